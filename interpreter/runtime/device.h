@@ -45,7 +45,7 @@ class Device {
   virtual void launch(const Kernel& kernel, int instruction) = 0;
   // A device may hold launched kernels back, to fuse them. This starts them, as uploads, downloads and synchronize()
   // do. It is called before an exchange is posted or polled, and when the rank stops at a probe.
-  virtual void flush() {}
+  virtual void flush() = 0;
   // A loop begins or an iteration ends, so the kernels up to the next call may be those since the last.
   virtual void mark_iteration() {}
   // Waits for all queued work, and returns the first fault since the last call.
