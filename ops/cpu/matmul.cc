@@ -18,9 +18,16 @@ namespace {
 constexpr int64_t kFewestForBlas = 64;
 constexpr int64_t kMostForSmallKernels = 1'000'000;
 
-// OpenBLAS would start a thread for each core before main(), and each would spin for milliseconds. Products are shared
-// out by their callers instead.
-[[gnu::constructor(101)]] void keep_blas_to_its_callers() { setenv("OPENBLAS_NUM_THREADS", "1", 1); }
+// OpenBLAS reads its settings before main().
+[[gnu::constructor(101)]] void set_up_blas() {
+  // It would start a thread for each core, and each would spin for milliseconds. Its callers share products out
+  // instead.
+  setenv("OPENBLAS_NUM_THREADS", "1", 1);
+  // Debian's goes by the processor's model, and gives those that are newer than itself SSE3 kernels.
+  if (const Width width = vector_width(); width != Width::kPlain) {
+    setenv("OPENBLAS_CORETYPE", width == Width::kAvx512 ? "SkylakeX" : "Haswell", 0);
+  }
+}
 
 template <class T>
 struct Matrix {

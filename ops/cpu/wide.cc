@@ -9,6 +9,7 @@ namespace {
 
 Width processors_width() {
 #ifdef __x86_64__
+  __builtin_cpu_init();  // this may run before the constructor that would call it
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Width::kPlain;
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");

@@ -1,13 +1,17 @@
 // What small graphs do not reach: every formula and type, lengths beyond a tile, rounding and faults.
 #include "ops/cpu/kernels.h"
 
+#include <cblas.h>
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <limits>
+#include <string_view>
 #include <vector>
 
 #include "ops/cpu/tiles.h"
+#include "ops/cpu/wide.h"
 #include "ops/host_tensor.h"
 
 namespace spmdrun {
@@ -181,6 +185,15 @@ TEST_CASE("an index out of range is reported, and touches nothing") {
   CHECK(out.bytes == tensor_of(DType::kF32, {3, 0, 0, 9}).bytes);
   CHECK(cpu::run(PutKernel{kernel}).kind == KernelFault::kIndexOutOfRange);
   CHECK(out.bytes == tensor_of(DType::kF32, {0, 0, 1, 9}).bytes);
+}
+
+TEST_CASE("OpenBLAS has kernels for our own vectors, and chooses for itself where we have none") {
+  if (cpu::vector_width() == cpu::Width::kPlain) {
+    CHECK(std::getenv("OPENBLAS_CORETYPE") == nullptr);
+  } else {
+    const std::string_view kernels = openblas_get_corename();
+    CHECK(kernels == (cpu::vector_width() == cpu::Width::kAvx512 ? "SkylakeX" : "Haswell"));
+  }
 }
 
 TEST_CASE("a large product is right in each library that may take it, and reads nothing of its result") {
