@@ -98,6 +98,12 @@ void check_indentation(const SourceText& source, size_t line_start) {
   }
 }
 
+void check_is_no_fence(const SourceText& source, size_t at) {
+  if (!source.text.substr(at).starts_with("```")) return;
+  refuse("bad-yaml", source.span(at, source.line_end(at)), "this line is a Markdown fence, not a part of the program",
+         "remove the ``` lines around the program");
+}
+
 // Whether the nearest line above that is indented no further has a dash in the column of `at`.
 bool is_under_dash(const SourceText& source, size_t at) {
   const size_t column = at - source.line_start(at);
@@ -177,6 +183,7 @@ void check_text(const SourceText& source) {
     }
     indenting = code == '\n' || (indenting && code == ' ');
   }
+  check_is_no_fence(source, source.next_token(0));
   find_unclosed(source, 0);
 }
 
@@ -228,6 +235,7 @@ void check_flow_list(const SourceText& source, Span list) {
 
 void explain_yaml_error(const SourceText& source, size_t read, size_t at, const std::string& message) {
   at = std::min(at, source.text.size());
+  check_is_no_fence(source, source.line_start(at));
   const Unclosed unclosed = find_unclosed(source, read);
   if (unclosed.quote <= at) check_quoted(source, unclosed.quote);
   if (message == "illegal flow end") {

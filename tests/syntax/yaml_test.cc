@@ -119,6 +119,7 @@ TEST_CASE("what yaml-cpp would let pass is refused") {
                          {"{mesh: 2} seed: 1", "bad-yaml", "seed: 1", "ended"},
                          {"  mesh: 2\nseed: 1\n", "bad-yaml", "seed: 1", "ended"},
                          {"# only a comment\n", "bad-value", "# only a comment", "empty"},
+                         {"```yaml\nmesh: 2\n```\n", "bad-yaml", "```yaml", "Markdown"},
                          {"- mesh: 2\n", "bad-value", "- mesh: 2", "map of keys"},
                      });
 }
@@ -134,6 +135,7 @@ TEST_CASE("faulty YAML is named by its cause") {
                      {"  - y: x\n - z: y\n", "bad-yaml", "- z: y", "line up"},
                      {"  - y: x\n      z: y\n", "bad-yaml", "z:", "continues the value"},
                      {"  - y: relu(x\n  )\n", "bad-yaml", ")", "indent the line further"},
+                     {"  - y: x\n```\n", "bad-yaml", "```", "Markdown"},
                      {"  - y: - x\n", "bad-yaml", "- x", "-x"},
                      {"  - y: *x\n", "bad-yaml", "*x", "no anchor"},
                      {"  - y: \"a\" + b\n", "bad-yaml", "+ b", "in quotes"},
