@@ -25,6 +25,9 @@ struct Overrides {
   std::string folder = ".";  // what the program's files are relative to
 };
 
+// Throws a Refusal if the overrides do not fit the program's mesh.
+Mesh mesh_of(const syntax::Program& program, const Overrides& overrides);
+
 // Reads the headers of tensor files, and allocates no tensor. Throws a Refusal with every independent error.
 // Library functions and the texts of overrides are added to `sources`.
 CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources);

@@ -34,8 +34,6 @@ struct Setup {
   std::optional<std::vector<syntax::Function>> library;  // read when a name is first looked up in it
 };
 
-Mesh mesh_of(const syntax::Program& program, const Overrides& overrides);
-
 class Elaborator;
 
 // These evaluate expressions with `constants`, which also collects their errors.

@@ -108,7 +108,7 @@ struct Report {
   Verdict verdict = Verdict::kRefused;
   std::string program;
   Sources sources;
-  std::optional<Mesh> mesh;  // once the program has been accepted
+  std::optional<Mesh> mesh;  // once the program has been read
   std::string backend = "none";
   std::string backend_description;
   std::vector<Process> processes;  // by rank, under a launcher

@@ -66,7 +66,7 @@ TEST_CASE_FIXTURE(Programs, "each verdict has its status, and JSON is all that s
 TEST_CASE_FIXTURE(Programs, "errors go to standard error, and the rest to standard output") {
   const Ended refused = run("spmdrun misspelt.yaml");
   CHECK(has(refused.error, "misspelt.yaml:5:8"));
-  CHECK(refused.out == "refused: 1 error\n");
+  CHECK(refused.out == "refused: 1 error; mesh 2\n");
 
   const Ended shown = run("spmdrun right.yaml --backend cpu --set scale=10 --show --watch xs");
   CHECK(shown.error.empty());

@@ -38,6 +38,14 @@ TEST_CASE("a wrong program is a mismatch with a cause, unless nothing is compare
   CHECK(verdict_of(run_text(kWrong, {.verify = false})) == "unverified");
 }
 
+TEST_CASE("a refusal names the mesh that it was for, if there is one") {
+  const std::string program = "mesh: 2\nsteps:\n  - y: all_reduce(ones([2]))\noutputs: [y]\n";
+  const Report refused = run_text(program, on_ranks(3));
+  CHECK(verdict_of(refused) == "refused");
+  CHECK(refused.mesh.value().ranks() == 3);
+  CHECK_FALSE(run_text(program + "]").mesh);
+}
+
 TEST_CASE("a budget holds up to its bound, and its remedy works") {
   const int64_t peak = check_text(kRight).peak_bytes[0];
   for (const auto& bound :

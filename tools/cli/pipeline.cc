@@ -52,7 +52,6 @@ class Pipeline {
  public:
   Pipeline(const ProgramFile& file, const RunOptions& options, Report& report)
       : options_(options), report_(report), program_(read_and_check(file)) {
-    report_.mesh = mesh();
     report_.diagnostics = program_.warnings;
     for (const Output& output : program_.outputs) {
       const Layout& layout = program_.graph.layout(output.value);
@@ -122,7 +121,9 @@ class Pipeline {
     if (const size_t slash = file.path.rfind('/'); overrides.folder == "." && slash != std::string::npos) {
       overrides.folder = file.path.substr(0, std::max<size_t>(slash, 1));
     }
-    return check_program(syntax::parse_program(sources, source), overrides, sources);
+    const syntax::Program written = syntax::parse_program(sources, source);
+    report_.mesh = mesh_of(written, overrides);
+    return check_program(written, overrides, sources);
   }
 
   void count() {

@@ -18,7 +18,7 @@ function drawHeader() {
   const axes = data.mesh.map(({ name, size }) => `${name}=${size}`).join(", ");
   const facts = [
     counted(rankCount(), "rank") + (data.mesh.length > 1 ? ` (${axes})` : ""),
-    `${bytesText(data.bytes)} in ${counted(data.calls, "call")}`,
+    data.stops.length > 0 && `${bytesText(data.bytes)} in ${counted(data.calls, "call")}`,
     data.seconds !== null && secondsText(data.seconds),
     data.prediction && `${secondsText(data.prediction.seconds)} predicted on ${data.prediction.hardware}`,
   ];
