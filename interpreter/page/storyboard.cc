@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "interpreter/page/scenes.h"
-#include "interpreter/verify/counterparts.h"
 
 namespace spmdrun::page {
 namespace {
@@ -73,7 +72,7 @@ class Storyboard {
         graph_(program.graph),
         report_(report),
         cause_(report.cause ? report.cause->span : Span()),
-        cause_iterations_(report.cause ? iterations_named_in(report.cause->message) : std::vector<int64_t>()),
+        cause_iterations_(report.cause ? report.cause->iterations : std::vector<int64_t>()),
         scenes_(find_scenes(program, report.sources, traffic, cause_)),
         ranks_(ranks_to_draw(graph_.mesh)) {
     for (int at = 0; at < static_cast<int>(graph_.instructions.size()); ++at) {

@@ -39,6 +39,7 @@ class Writer {
     if (report_.cause) {
       json["cause"] = place(report_.cause->span, true);
       json["cause"]["message"] = report_.cause->message;
+      json["cause"]["iterations"] = report_.cause->iterations;
     }
     json["communication"] = list(report_.communication);
     for (const Process& process : report_.processes) {

@@ -85,7 +85,9 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
                     {error_text(output.rel_error)},
                     {error_text(output.tolerance)},
                     {result, output.ok ? Ink::kGreen : Ink::kRed}});
-    if (!output.ok && !output.detail.empty()) details += fmt::format("{}: {}\n", name, clipped(output.detail, 1000));
+    const bool was_said = report.cause && report.cause->message.ends_with(output.detail);
+    if (!output.ok && !output.detail.empty() && !was_said)
+      details += fmt::format("{}: {}\n", name, clipped(output.detail, 1000));
   }
   std::string text = table_text(rows, "llrrl", style);
   if (passed > kMostOutputs) text += fmt::format("... and {} more that pass\n", passed - kMostOutputs);

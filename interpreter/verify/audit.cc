@@ -121,18 +121,20 @@ class Auditor {
     return plain::to_spread(pieces, type.layout, graph_.mesh);
   }
 
+  std::vector<int64_t> iterations_at(const Instruction& instruction) const {
+    return evaluator_.cursor().iterations(instruction);
+  }
+
   std::string place_text(const Instruction& instruction, size_t result, Spot spot) const {
     const Shape shape = graph_.layout(instruction.results[result]).local_shape(spot.rank);
     return fmt::format("{}{}: on rank {}, {}", graph_.origin(instruction).backward ? ", in the backward pass" : "",
-                       iteration_text(evaluator_.cursor().iterations(instruction)), spot.rank,
-                       element_text(spot.element, shape));
+                       iteration_text(iterations_at(instruction)), spot.rank, element_text(spot.element, shape));
   }
 
-  void blame_the_machine(ValueId value, Span span, std::string message) {
+  void blame_the_machine(ValueId value, Span span, std::string message, std::vector<int64_t> iterations = {}) {
     if (miscomputed_.of(value)) return;
-    const Diagnostic diagnostic{"miscomputed", std::move(message), span, kBlameTheMachine};
-    if (!audit_.first_miscomputed) audit_.first_miscomputed = diagnostic;
-    miscomputed_.start(value, diagnostic);
+    miscomputed_.start(value, {"miscomputed", std::move(message), span, kBlameTheMachine}, std::move(iterations));
+    if (!audit_.first_miscomputed) audit_.first_miscomputed = miscomputed_.of(value);
   }
 
   void blame(const Instruction& instruction, const Breach& breach) {
@@ -140,7 +142,8 @@ class Auditor {
         instruction.results[breach.result], graph_.origin(instruction).span,
         fmt::format("the machine got {} wrong{} is {} where its operands give {}", name_of_step(instruction),
                     place_text(instruction, breach.result, {breach.rank, breach.element}),
-                    number_text(breach.got, breach.exact), number_text(breach.exact, breach.got)));
+                    number_text(breach.got, breach.exact), number_text(breach.exact, breach.got)),
+        iterations_at(instruction));
   }
 
   void follow_non_finite(const Instruction& instruction, const Operands& operands, size_t result, const Spread& got) {
@@ -167,21 +170,25 @@ class Auditor {
                           "NaN never passes: look for 0 / 0, inf - inf, the mean of an empty piece, or the root or "
                           "logarithm of a negative number"};
       if (infinity) first.causes.push_back({infinity->diagnostic.span, "it uses an infinity from here"});
-      made_nan_.start(value, std::move(first));
+      made_nan_.start(value, std::move(first), iterations_at(instruction));
     }
     if (infinite && !made_infinite_.of(value) && has_pole(instruction)) {
-      made_infinite_.start(value, {"not-finite", says("makes an infinity that exact arithmetic does not", *infinite),
-                                   span, "an operand was rounded to zero: add a small constant, or use a wider type"});
+      made_infinite_.start(value,
+                           {"not-finite", says("makes an infinity that exact arithmetic does not", *infinite), span,
+                            "an operand was rounded to zero: add a small constant, or use a wider type"},
+                           iterations_at(instruction));
     }
     if ((!nan && !infinite) || overflowed_.of(value)) return;
     const Spread exact = plain::compute(graph_, instruction, operands)[result];
     const auto exact_at = [&](Spot spot) { return (*exact[spot.rank])[spot.element].real; };
     if (const auto spot =
             find_non_finite(got, [&](double /*element*/, Spot at) { return std::isfinite(exact_at(at)); })) {
-      overflowed_.start(value, {"overflow",
-                                fmt::format("{} should be {:.6g}",
-                                            says(fmt::format("overflows {}", name_of(dtype)), *spot), exact_at(*spot)),
-                                span, "scale the values down, or cast them to a wider type first"});
+      overflowed_.start(value,
+                        {"overflow",
+                         fmt::format("{} should be {:.6g}", says(fmt::format("overflows {}", name_of(dtype)), *spot),
+                                     exact_at(*spot)),
+                         span, "scale the values down, or cast them to a wider type first"},
+                        iterations_at(instruction));
     }
   }
 

@@ -2,7 +2,6 @@
 // updates and chaos do not matter.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "interpreter/verify/blame.h"
@@ -20,7 +19,7 @@ struct History {
 
 struct Audit {
   std::vector<History> outputs;
-  std::optional<Diagnostic> first_miscomputed;  // whether or not it reaches an output
+  Blame first_miscomputed;  // whether or not it reaches an output
 };
 
 Audit audit(Subject& subject);

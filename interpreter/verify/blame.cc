@@ -28,8 +28,8 @@ void Taint::flow(const Instruction& instruction) {
   }
 }
 
-void Taint::start(ValueId value, Diagnostic diagnostic) {
-  blames_[value] = std::make_shared<const Fault>(Fault{std::move(diagnostic), ++started_});
+void Taint::start(ValueId value, Diagnostic diagnostic, std::vector<int64_t> iterations) {
+  blames_[value] = std::make_shared<const Fault>(Fault{std::move(diagnostic), std::move(iterations), ++started_});
 }
 
 }  // namespace spmdrun::verification

@@ -12,6 +12,7 @@ namespace spmdrun::verification {
 
 struct Fault {
   Diagnostic diagnostic;
+  std::vector<int64_t> iterations;
   int64_t time = 0;
 };
 // Null for a value that nothing is held against.
@@ -24,7 +25,7 @@ class Taint {
   // Each result takes the earliest blame of the operands that it is made from.
   void flow(const Instruction& instruction);
   const Blame& of(ValueId value) const { return blames_[value]; }
-  void start(ValueId value, Diagnostic diagnostic);
+  void start(ValueId value, Diagnostic diagnostic, std::vector<int64_t> iterations = {});
   void clear(ValueId value) { blames_[value] = nullptr; }
 
  private:

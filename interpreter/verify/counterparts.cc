@@ -1,7 +1,6 @@
 #include "interpreter/verify/counterparts.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "interpreter/verify/expectation.h"
@@ -87,25 +86,6 @@ std::optional<Contrast> Counterparts::at_output(size_t output) {
   return contrast_of(state_->got[output], verification::has_expected_values(described)
                                               ? verification::expected_values(described)
                                               : state_->wanted[output]);
-}
-
-// The inverse of iteration_text().
-std::vector<int64_t> iterations_named_in(std::string_view message) {
-  constexpr std::string_view kLead = " in iteration ";
-  std::vector<int64_t> iterations;
-  const size_t lead = message.find(kLead);
-  if (lead == std::string_view::npos) return iterations;
-  std::string_view rest = message.substr(lead + kLead.size());
-  const bool is_list = rest.starts_with('[');
-  do {
-    rest.remove_prefix(std::min(rest.find_first_not_of("[, "), rest.size()));
-    int64_t iteration = 0;
-    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), iteration);
-    if (error != std::errc()) break;
-    iterations.push_back(iteration);
-    rest.remove_prefix(end - rest.data());
-  } while (is_list);
-  return iterations;
 }
 
 }  // namespace spmdrun

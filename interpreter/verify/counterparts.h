@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "interpreter/verify/verify.h"
@@ -35,8 +34,5 @@ class Counterparts {
   struct State;
   std::unique_ptr<State> state_;
 };
-
-// The iterations that the message of a cause speaks of, outermost first.
-std::vector<int64_t> iterations_named_in(std::string_view message);
 
 }  // namespace spmdrun

@@ -24,6 +24,7 @@ struct Comparison {
 struct Cause {
   Span span;
   std::string message;
+  std::vector<int64_t> iterations;  // of the repeats around it, outermost first
 };
 
 struct Findings {

@@ -121,9 +121,11 @@ class Examination {
     return meeting;
   }
 
+  std::vector<int64_t> iterations_at(const Instruction& mark) const { return ranks_.exact().cursor().iterations(mark); }
+
   Diagnostic report(const char* code, const std::string& lead, const Instruction& mark, const Meeting& meeting) const {
     const Description description = describe(*meeting.found, meeting.got, meeting.want, graph_, mark.operands[0]);
-    const std::string when = iteration_text(ranks_.exact().cursor().iterations(mark));
+    const std::string when = iteration_text(iterations_at(mark));
     return {code, fmt::format("{}{}: {}", lead, when, description.text), graph_.origin(mark).span, description.help};
   }
 
@@ -173,7 +175,7 @@ class Examination {
     if (!meeting.found) {
       taint_.clear(value);
     } else if (copies_ > 0 && !taint_.of(value) && !is_local_by_nature(value, *meeting.found)) {
-      taint_.start(value, difference("differs-from-one-device"));
+      taint_.start(value, difference("differs-from-one-device"), iterations_at(instruction));
     }
   }
 
@@ -194,7 +196,7 @@ class Examination {
                                    instruction, meeting);
     if (diagnostic.help.empty())
       diagnostic.help = "mend the steps that make the value, or claim the placement that it really has";
-    if (!taint_.of(value)) taint_.start(value, diagnostic);
+    if (!taint_.of(value)) taint_.start(value, diagnostic, iterations_at(instruction));
     if (!agreement_.cause_of_false_claim) agreement_.cause_of_false_claim = taint_.of(value);
     agreement_.false_claims.push_back(std::move(diagnostic));
   }

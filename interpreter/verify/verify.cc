@@ -56,7 +56,7 @@ class Verifier {
     if (!needs_no_audit || !passes_at_once()) judge_outputs();
     for (Diagnostic& warning : agreement_.unreached_claims) findings_.diagnostics.push_back(std::move(warning));
     if (std::optional<Diagnostic>& warning = agreement_.hidden_fault) {
-      if (cause_ && cause_->message == warning->message) {
+      if (cause_ && cause_->diagnostic.message == warning->message) {
         warning->message = "this gradient differs from one device's, as the error says";
         warning->help.clear();
       }
@@ -121,21 +121,22 @@ class Verifier {
     audit_ = audit(subject_);
     for (size_t i = 0; i < outputs_.size(); ++i) findings_.outputs.push_back(named(judge(i), i));
     if (audit_.first_miscomputed) blame(*audit_.first_miscomputed);
-    if (agreement_.cause_of_false_claim) blame(agreement_.cause_of_false_claim->diagnostic);
+    if (agreement_.cause_of_false_claim) blame(*agreement_.cause_of_false_claim);
     if (cause_) {
-      findings_.cause = Cause{cause_->span, cause_->message};
+      const Diagnostic& error = cause_->diagnostic;
+      findings_.cause = Cause{error.span, error.message, cause_->iterations};
       const auto is_the_cause = [&](const Diagnostic& claim) {
-        return claim.message == cause_->message && claim.span == cause_->span;
+        return claim.message == error.message && claim.span == error.span;
       };
       std::erase_if(agreement_.false_claims, is_the_cause);
       findings_.diagnostics.insert(findings_.diagnostics.begin(), agreement_.false_claims.begin(),
                                    agreement_.false_claims.end());
-      findings_.diagnostics.insert(findings_.diagnostics.begin(), *cause_);
+      findings_.diagnostics.insert(findings_.diagnostics.begin(), error);
     }
   }
 
   // The first cause stands.
-  void blame(const Diagnostic& cause) {
+  void blame(const Fault& cause) {
     if (!cause_) cause_ = cause;
   }
 
@@ -160,7 +161,7 @@ class Verifier {
       comparison.ok = false;
       comparison.detail = mishap->diagnostic.message;
       if (audit_.outputs[i].miscomputed) comparison.ratio = constant_ratio(got_[i], want_[i]);
-      blame(mishap->diagnostic);
+      blame(*mishap);
     } else if (!comparison.ok) {
       explain(i, found, comparison);
     } else if (!output.rel_error) {
@@ -211,20 +212,20 @@ class Verifier {
 
     const bool has_own_target = has_expected_values(output) || output.has_equals;
     if (output.rel_error && !std::isnan(comparison.rel_error)) {
-      blame({"beyond-rel-error",
-             fmt::format("{} is off by {:.3g}, and rel_error allows {:.3g}: {}", output.name, comparison.rel_error,
-                         comparison.tolerance, description.text),
-             evaluated.cause ? evaluated.cause->diagnostic.span : output.span,
-             "allow more, or use a finer codec or a wider type"});
+      blame({{"beyond-rel-error",
+              fmt::format("{} is off by {:.3g}, and rel_error allows {:.3g}: {}", output.name, comparison.rel_error,
+                          comparison.tolerance, description.text),
+              evaluated.cause ? evaluated.cause->diagnostic.span : output.span,
+              "allow more, or use a finer codec or a wider type"}});
     } else if (evaluated.cause) {
-      blame(evaluated.cause->diagnostic);
+      blame(*evaluated.cause);
     } else if (has_own_target) {
-      blame({"unmet-expectation", fmt::format("{} is not what `expect` says: {}", output.name, description.text),
-             output.span,
-             description.help.empty() ? "check the formula, and the expectation itself" : description.help});
+      blame({{"unmet-expectation", fmt::format("{} is not what `expect` says: {}", output.name, description.text),
+              output.span,
+              description.help.empty() ? "check the formula, and the expectation itself" : description.help}});
     } else {
-      blame({"differs-from-one-device", fmt::format("{} differs from one device's: {}", output.name, description.text),
-             binding_of(output), description.help});
+      blame({{"differs-from-one-device", fmt::format("{} differs from one device's: {}", output.name, description.text),
+              binding_of(output), description.help}});
     }
   }
 
@@ -276,7 +277,7 @@ class Verifier {
   Audit audit_;
   Expectations expectations_{subject_};
   Tolerances tolerances_{subject_, agreement_};
-  std::optional<Diagnostic> cause_;
+  std::optional<Fault> cause_;
   Findings findings_;
 };
 

@@ -18,7 +18,7 @@ TEST_CASE("the JSON report has the contract's fields") {
   const json expected = json::parse(R"({"version": 1, "verdict": "mismatch", "backend": "cpu", "ranks": 2,
       "diagnostics": [{"severity": "warning", "code": "redundant-sync", "line": 2, "column": 8, "message": "y", "help": "y"}],
       "outputs": [{"name": "y", "shape": [2], "ok": false, "rel_error": 0.75, "tolerance": 2e-6, "ratio": 0.25}],
-      "cause": {"line": 2, "message": "it is divided twice"},
+      "cause": {"line": 2, "message": "it is divided twice", "iterations": [2]},
       "communication": [{"line": 2, "collective": "all_reduce", "backward": false, "calls": 3, "bytes": 48,
                          "seconds": 0.5, "waiting_seconds": 0.25, "axes": ["world"], "tensors": {"y": 48}}],
       "peak_bytes": [96, 48], "timing": {"median_seconds": 2.5}})")

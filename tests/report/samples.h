@@ -43,7 +43,7 @@ inline Report mismatch_with(const std::string& text) {
       {span_of(report.sources, 0, "y: all_reduce(x)"), false, 0, 3, {{"y", "[2]", "f32", "replicated"}}, {0}}};
   report.values = {{text, {2}, "replicated", {counting({2}), std::nullopt}}};
   report.outputs = {{text, {2}, false, 0.75, 2e-6, 0.25, text}};
-  report.cause = {call, "it is divided twice"};
+  report.cause = {call, "it is divided twice", {2}};
   report.peak_bytes = {96, 48};
   report.run_seconds = {3, 1, 10, 2};
   return report;

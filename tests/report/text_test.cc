@@ -128,6 +128,13 @@ mismatch: 1 of 1 output out of tolerance; mesh 2; cpu back end, 2 ranks on 1 thr
 )");
 }
 
+TEST_CASE("an output's detail is not repeated after a cause that ends with it") {
+  Report report = mismatch_with("y");
+  report.outputs[0].detail = "divided twice";
+  CHECK(has(report_text(report).all(), "cause: it is divided twice"));
+  CHECK_FALSE(has(report_text(report).all(), "y: divided twice"));
+}
+
 TEST_CASE("no control character of the user's reaches the terminal") {
   const std::string text = report_text(mismatch_with("a\x1b[2J\a\rb"), {}, true).all();
   CHECK(std::none_of(text.begin(), text.end(), [](char c) { return c != '\n' && c >= 0 && c < ' '; }));

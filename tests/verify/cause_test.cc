@@ -102,6 +102,47 @@ TEST_CASE("a mismatch names its step and its pattern, whatever the type") {
   }
 }
 
+TEST_CASE("a cause has its iterations, outermost first") {
+  const auto iterations_of = [](const std::string& step) {
+    return run_steps(R"(
+      - y: all_reduce(sum(x * x), axis=dp)
+      - repeat: 4
+        as: i
+        steps:
+          - repeat: 9
+            as: j
+            steps:
+              - y: )" +
+                     step)
+        .cause.value_or(Cause())
+        .iterations;
+  };
+  CHECK(iterations_of("all_reduce(y + (i * 9 + j >= 25) * rank(tp), axis=tp, op=avg)") == std::vector<int64_t>{2, 7});
+  CHECK(iterations_of("sqrt(y * (1 - 2 * (i * 9 + j >= 12)))") == std::vector<int64_t>{1, 3});
+}
+
+TEST_CASE("the remedy for a varying value names the step that is missing") {
+  const auto help_for = [](const std::string& expression) {
+    return run_steps("\n      - y: " + expression).diagnostics.at(0).help;
+  };
+  CHECK(help_for("sum(x, dim=0)") == "the ranks' sum is the right value: all_reduce it over dp");
+  CHECK(help_for("mean(x * x)") == "the ranks' average is the right value: all_reduce it over dp with op=avg");
+  CHECK(help_for("max(x, dim=0)").starts_with("look for a collective that is missing"));
+  CHECK(help_for("tanh(x)").ends_with("claim sharded(0) with `assume`"));
+  CHECK(help_for("transpose(x)").ends_with("claim sharded(1) with `assume`"));
+}
+
+TEST_CASE("one wrong number is called a factor only if that is a size of the mesh") {
+  const auto names_a_factor = [](const std::string& expression) {
+    const Report report = run_steps("\n      - y: " + expression);
+    REQUIRE(report.outputs.at(0).ratio);
+    return report.outputs[0].detail.find("constant factor") != std::string::npos;
+  };
+  CHECK(names_a_factor("all_reduce(mean(x), axis=dp)"));
+  CHECK(names_a_factor("all_reduce(sum(x, dim=0), axis=dp) * (size() + 2)"));
+  CHECK_FALSE(names_a_factor("all_reduce(sum(x) ** 2, axis=dp)"));
+}
+
 TEST_CASE("an input that differs between ranks is the cause, unless it has been broadcast") {
   const auto line_of_cause = [](const std::string& weight) {
     const Report report = run_text(R"(mesh: 2

@@ -117,21 +117,72 @@ std::string reordering_text(const Side& got, const Side& want, size_t replica, c
   return "";
 }
 
-void describe_ratio(double ratio, const Mesh& mesh, Description& description) {
+// How a program would write the ratio with the mesh's sizes, or "".
+std::string name_of_ratio(double ratio, const Mesh& mesh) {
   std::vector<std::string> names;
   for (const int power : {1, -1, 2, -2}) {
     for (const auto& [size, name] : named_sizes(mesh)) {
       if (std::fabs(ratio / std::pow(size, power) - 1) > kFit) continue;
       names.push_back((power < 0 ? "1/" : "") + name + (std::abs(power) == 2 ? "**2" : ""));
     }
-    if (!names.empty()) break;
+    if (!names.empty()) return join_words(names, "or");
   }
+  return "";
+}
+
+// Any one number is a multiple of any other, so there a factor is telling only if it is a size of the mesh.
+bool describe_ratio(double ratio, size_t elements, const Mesh& mesh, Description& description) {
+  const std::string name = name_of_ratio(ratio, mesh);
+  if (name.empty() && elements == 1) return false;
   description.text += fmt::format("; it is off by a constant factor, {}", number_text(ratio, 1));
-  if (names.empty()) return;
-  description.text += " = " + join_words(names, "or");
+  if (name.empty()) return true;
+  description.text += " = " + name;
   description.help = ratio > 1
                          ? "look for a sum where an average belongs, or for a value that is summed twice"
                          : "look for an average where a sum belongs, or for a second division by the group's size";
+  return true;
+}
+
+// The mean of the replicas, times `factor`.
+Cells scaled_mean(const Side& got, double factor) {
+  const std::vector<Replica>& replicas = got.replicas;
+  Cells mean(replicas[0].cells->size(), plain::Cell{.real = 0});
+  for (size_t first = 0, end = 0; first < replicas.size(); first = end) {
+    while (end < replicas.size() && replicas[end].cells == replicas[first].cells) ++end;
+    const double weight = factor * static_cast<double>(end - first) / static_cast<double>(replicas.size());
+    for (size_t i = 0; i < mean.size(); ++i) mean[i].real += weight * real_of((*replicas[first].cells)[i], got.is_real);
+  }
+  return mean;
+}
+
+// Replicas that differ are most often terms that nobody has added up.
+std::string help_for_replicas(const Side& got, const Side& want, const Layout& layout, const Mesh& mesh) {
+  const AxisSet varying = layout.axes_where(Placement::kVarying);
+  const Replica& wanted = want.facing(0);
+  const auto is_like_wanted = [&](const Replica& replica) { return same_shape(replica, wanted); };
+  if (varying != 0 && std::all_of(got.replicas.begin(), got.replicas.end(), is_like_wanted)) {
+    std::vector<std::string> axes;
+    for (const int axis : axes_in(varying)) axes.push_back(mesh.name(axis));
+    const std::string over = mesh.axis_count() == 1 ? "" : " over " + join_words(axes, "and");
+    if (nearly_equal(scaled_mean(got, 1), true, *wanted.cells, want.is_real)) {
+      return fmt::format("the ranks' average is the right value: all_reduce it{} with op=avg", over);
+    }
+    if (nearly_equal(scaled_mean(got, mesh.group_size(varying)), true, *wanted.cells, want.is_real)) {
+      return fmt::format("the ranks' sum is the right value: all_reduce it{}", over);
+    }
+  }
+  return "look for a collective that is missing, or that acts on too few axes";
+}
+
+// A varying value that is short along one dimension is most often a block that nobody has claimed to be one.
+std::string help_for_shapes(const Replica& got, const Replica& want, const Layout& layout) {
+  if (layout.axes_where(Placement::kVarying) == 0 || !got.cells || got.shape.size() != want.shape.size()) return "";
+  const auto [own, whole] = std::mismatch(got.shape.begin(), got.shape.end(), want.shape.begin());
+  if (own == got.shape.end() || *own > *whole || !std::equal(own + 1, got.shape.end(), whole + 1)) return "";
+  return fmt::format(
+      "a varying value is compared as if every rank held all of it; if each holds a block, gather them, or claim "
+      "sharded({}) with `assume`",
+      own - got.shape.begin());
 }
 
 std::string shapes_text(const Replica& got, const Replica& want) {
@@ -170,16 +221,20 @@ std::optional<double> constant_ratio(const Side& got, const Side& want) {
 
 Description describe(const Disagreement& found, const Side& got, const Side& want, const Graph& graph, ValueId value) {
   const Replica& worst = got.replicas[found.replica];
-  if (found.shapes_differ) return {shapes_text(worst, want.facing(found.replica))};
+  const Layout& layout = graph.layout(value);
+  if (found.shapes_differ) {
+    const Replica& wanted = want.facing(found.replica);
+    return {shapes_text(worst, wanted), got.by_piece ? "" : help_for_shapes(worst, wanted, layout)};
+  }
   const plain::Cell got_cell = (*worst.cells)[found.element];
   const plain::Cell want_cell = (*want.facing(found.replica).cells)[found.element];
   const double a = real_of(got_cell, got.is_real);
   const double b = real_of(want_cell, want.is_real);
   const std::vector<bool>& off = found.off[found.replica];
   Description description;
-  description.text = fmt::format(
-      "{}, {} is {}", ranks_text(ranks_that_are_off(found, got, graph.layout(value)), graph.mesh),
-      element_text(found.element, worst.shape), got.is_real ? number_text(a, b) : std::to_string(got_cell.integer));
+  description.text = fmt::format("{}, {} is {}", ranks_text(ranks_that_are_off(found, got, layout), graph.mesh),
+                                 element_text(found.element, worst.shape),
+                                 got.is_real ? number_text(a, b) : std::to_string(got_cell.integer));
   if (!std::isnan(a) || !std::isnan(b)) {
     description.text += " where it should be " + (want.is_real ? number_text(b, a) : std::to_string(want_cell.integer));
   }
@@ -189,15 +244,14 @@ Description describe(const Disagreement& found, const Side& got, const Side& wan
   if (!std::isfinite(a) || !std::isfinite(b)) return description;
 
   description.ratio = constant_ratio(got, want);
-  if (description.ratio) {
-    describe_ratio(*description.ratio, graph.mesh, description);
-  } else if (const std::string order = reordering_text(got, want, found.replica, graph.mesh); !order.empty()) {
+  if (description.ratio && describe_ratio(*description.ratio, off.size(), graph.mesh, description)) return description;
+  if (const std::string order = reordering_text(got, want, found.replica, graph.mesh); !order.empty()) {
     description.text += "; " + order;
     description.help = "check the direction of each shift, and the order of the axes in each gather";
   } else if (const std::optional<int> other = rank_of_another_replica(got)) {
     description.text += fmt::format("; that is in rank {}'s copy, and the replicas on ranks {} and {} differ",
                                     worst.ranks[0], got.replicas[0].ranks[0], *other);
-    description.help = "look for a collective that is missing, or that acts on too few axes";
+    description.help = help_for_replicas(got, want, layout, graph.mesh);
   }
   return description;
 }
