@@ -2,10 +2,8 @@
 
 #include <fmt/core.h>
 #include <nccl.h>
-#include <strings.h>
 
-#include <cstdlib>
-
+#include "interpreter/backends/cuda/nccl_log.h"
 #include "interpreter/backends/cuda/shared_library.h"
 #include "ops/diagnostic.h"
 
@@ -34,12 +32,8 @@ struct Nccl {
   SPMDRUN_IMPORT(ncclRecv);
 };
 
-// NCCL logs to standard output, which may be holding a JSON report. At the level VERSION it ignores its log file.
 Nccl load_nccl() {
-  if (const char* level = std::getenv("NCCL_DEBUG")) {
-    if (strcasecmp(level, "VERSION") == 0) setenv("NCCL_DEBUG", "WARN", 1);
-    setenv("NCCL_DEBUG_FILE", "/dev/stderr", 0);
-  }
+  send_nccl_log_to_standard_error();
   return {};
 }
 
