@@ -20,6 +20,7 @@ with_cuda(
     nvcc_object,
     name = "entries_object",
     src = "entries.cu",
+    ptx = "entries.ptx",
     deps = [":launches"],
 )
 

@@ -22,20 +22,16 @@ struct FaultReporter {
   int32_t instruction = 0;
 
   // Of several bad indices the greatest, as unsigned, is kept, so that the message does not depend on a race.
-  SPMDRUN_ANYWHERE void report(KernelFault::Kind kind, int64_t index = 0, int64_t limit = 0) const {
-    const auto bits = static_cast<unsigned long long>(index);
+  SPMDRUN_ANYWHERE void report([[maybe_unused]] KernelFault::Kind kind, [[maybe_unused]] int64_t index = 0,
+                               [[maybe_unused]] int64_t limit = 0) const {
 #ifdef __CUDA_ARCH__
     const unsigned long long earlier = atomicCAS(&record->launch, 0ULL, launch);
-    if (earlier == 0 || earlier == launch) atomicMax(&record->index, bits);
-#else
-    const unsigned long long earlier = record->launch;
-    if (earlier == 0) record->launch = launch;
-    if (record->launch == launch && bits > record->index) record->index = bits;
-#endif
+    if (earlier == 0 || earlier == launch) atomicMax(&record->index, static_cast<unsigned long long>(index));
     if (earlier != 0) return;
     record->limit = limit;
     record->kind = kind;
     record->instruction = instruction;
+#endif
   }
 };
 

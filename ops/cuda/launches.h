@@ -1,5 +1,5 @@
 // A body is what one GPU thread does, given its number. No thread of a launch waits for another or reads what another
-// writes, so a host can run the same bodies one after another, in any order.
+// writes.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
-load("//tools/build/cuda:rules.bzl", "with_cuda", "without_cuda")
+load("//tools/build/cuda:rules.bzl", "nvcc_object", "with_cuda", "without_cuda")
+load("//tests/cuda/ptx:rules.bzl", "emulated_kernels")
 
 package(default_testonly = True)
 
@@ -40,10 +41,53 @@ with_cuda(
     alwayslink = True,
 )
 
+cc_library(
+    name = "sample_declarations",
+    hdrs = ["sample_kernels.h"],
+)
+
+with_cuda(
+    nvcc_object,
+    name = "sample_object",
+    src = "sample_kernels.cu",
+    ptx = "sample_kernels.ptx",
+    deps = [":sample_declarations"],
+)
+
+emulated_kernels(
+    name = "emulated_samples",
+    nvcc_object = ":sample_object",
+    ptx = ":sample_kernels.ptx",
+)
+
+with_cuda(
+    cc_library,
+    name = "sample_launcher",
+    hdrs = ["sample_launcher.h"],
+    deps = [
+        ":machines",
+        ":sample_declarations",
+        "//interpreter/backends/cuda:logic",
+    ],
+)
+
+with_cuda(
+    cc_test,
+    name = "planted_faults_test",
+    srcs = ["planted_faults_test.cc"],
+    deps = [
+        ":emulated_samples",
+        ":sample_launcher",
+        "//tests:main",
+        "//tests/cuda/stand_in",
+    ],
+)
+
 with_cuda(
     cc_library,
     name = "device_cases",
     srcs = [
+        "blocks_test.cc",
         "device_test.cc",
         "kernel_bench.cc",
         "kernel_bench.h",
@@ -54,6 +98,7 @@ with_cuda(
     ],
     deps = [
         ":machines",
+        ":sample_launcher",
         "//interpreter/backends/cuda:logic",
         "//ops/cpu",
         "//ops/cuda:launches",
@@ -67,6 +112,7 @@ with_cuda(
     name = "device_test",
     deps = [
         ":device_cases",
+        ":emulated_samples",
         ":pretend_machines",
     ],
 )
@@ -75,7 +121,10 @@ with_cuda(
 with_cuda(
     cc_binary,
     name = "device_test_on_gpus",
-    srcs = ["real_machine.cc"],
+    srcs = [
+        "real_machine.cc",
+        ":sample_object",
+    ],
     deps = [
         ":device_cases",
         ":machines",

@@ -80,19 +80,28 @@ struct Pair {
                     CUDA_R_32F, 3, &zero, buffers[0] + 64, CUDA_R_32F, 4, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
   }
 
-  void iota(void* out, int64_t count) const {
-    cuda::IotaBody body{static_cast<int64_t*>(out)};
+  template <class Body>
+  void launch(Body body, int64_t threads, unsigned block = 32) const {
     cuda::Beacon beacon;
-    std::array<void*, 3> arguments = {&body, &count, &beacon};
-    cudaLaunchKernel(cuda::entry_for(cuda::Body(body).index()), dim3(1), dim3(32), arguments.data(), 0, streams[0]);
+    std::array<void*, 3> arguments = {&body, &threads, &beacon};
+    cudaLaunchKernel(cuda::entry_for(cuda::Body(body).index()), dim3(1), dim3(block), arguments.data(), 0, streams[0]);
+  }
+
+  void iota(void* out, int64_t count) const { launch(cuda::IotaBody{static_cast<int64_t*>(out)}, count); }
+
+  void run_iota(void* out, int64_t count) const {
+    iota(out, count);
+    drain(0, streams[0]);
+  }
+
+  void fill(int64_t stride) const {
+    launch(cuda::MapBody<float>{{.ndim = 1, .shape = {2}, .out = buffers[0], .out_strides = {stride}}}, 2);
+    drain(0, streams[0]);
   }
 
   void sum_widely(const float* in) const {
-    cuda::WideReduceBody body{{.lines = {1, 2, 4}, .in = in, .out = buffers[0] + 64}};
-    int64_t threads = 1;
-    cuda::Beacon beacon;
-    std::array<void*, 3> arguments = {&body, &threads, &beacon};
-    cudaLaunchKernel(cuda::entry_for(cuda::Body(body).index()), dim3(1), dim3(32), arguments.data(), 0, streams[0]);
+    launch(cuda::WideReduceBody{{.lines = {1, 2, 4}, .in = in, .out = buffers[0] + 64}}, 1);
+    drain(0, streams[0]);
   }
 
   // Captures `work`, and gives the graph to `use`.
@@ -171,11 +180,15 @@ const std::vector<Misuse> kMisuses = {
        if (wrong) cublasSetStream(pair.blas, pair.streams[0]);
        pair.multiply(4);
      }},
-    {"of this GPU", [](Pair& pair, bool wrong) { pair.iota(pair.buffers[wrong ? 1 : 0], 1); }},
-    {"misaligned", [](Pair& pair, bool wrong) { pair.iota(pair.buffers[0] + (wrong ? 1 : 2), 1); }},
-    {"misaligned", [](Pair& pair, bool wrong) { pair.sum_widely(pair.buffers[0] + (wrong ? 2 : 4)); }},
-    {"not within one allocation",
+    {"out-of-bounds 8-byte write", [](Pair& pair, bool wrong) { pair.run_iota(pair.buffers[wrong ? 1 : 0], 1); }},
+    {"out-of-bounds 8-byte write", [](Pair& pair, bool wrong) { pair.run_iota(pair.buffers[0], wrong ? 129 : 128); }},
+    {"out-of-bounds 16-byte read",
      [](Pair& pair, bool wrong) { pair.sum_widely(pair.buffers[0] + (wrong ? 252 : 248)); }},
+    {"misaligned 8-byte write", [](Pair& pair, bool wrong) { pair.run_iota(pair.buffers[0] + (wrong ? 1 : 2), 1); }},
+    {"misaligned 16-byte read", [](Pair& pair, bool wrong) { pair.sum_widely(pair.buffers[0] + (wrong ? 2 : 4)); }},
+    {"a race", [](Pair& pair, bool wrong) { pair.fill(wrong ? 0 : 1); }},
+    {"a bad grid",
+     [](Pair& pair, bool wrong) { pair.launch(cuda::IotaBody{}, 0, cuda::kBlockThreads + (wrong ? 1 : 0)); }},
     {"during a capture",
      [](Pair& pair, bool wrong) {
        pair.with_graph([&] { wrong ? cudaStreamQuery(pair.streams[0]) : cudaSetDevice(0); });
@@ -202,12 +215,6 @@ const std::vector<Misuse> kMisuses = {
      }},
     {"a stream of another GPU",
      [](Pair& pair, bool wrong) { cudaMemsetAsync(pair.buffers[0], 0, 4, pair.streams[wrong ? 1 : 0]); }},
-    {"wrote outside",
-     [](Pair& pair, bool wrong) {
-       pair.iota(pair.buffers[0], kBytes / 8 + (wrong ? 1 : 0));
-       drain(0, pair.streams[0]);
-       cudaFree(pair.buffers[0]);
-     }},
     {"no deadline",
      [](Pair& pair, bool wrong) {
        pair.iota(pair.buffers[0], 1);

@@ -1,4 +1,11 @@
 load("//tools/build/cuda:rules.bzl", "with_cuda")
+load("//tests/cuda/ptx:rules.bzl", "emulated_kernels")
+
+emulated_kernels(
+    name = "shipped_kernels",
+    nvcc_object = "//ops/cuda:entries_object",
+    ptx = "//ops/cuda:entries.ptx",
+)
 
 # The CUDA back end on pretend GPUs. Link it in place of //interpreter/backends/cuda.
 with_cuda(
@@ -9,8 +16,10 @@ with_cuda(
     hdrs = glob(["*.h"]),
     visibility = ["//tests:__subpackages__"],
     deps = [
+        ":shipped_kernels",
         "//interpreter/backends/cuda:logic",
         "//interpreter/cluster:launcher",
+        "//tests/cuda/ptx:emulator",
     ],
     alwayslink = True,
 )

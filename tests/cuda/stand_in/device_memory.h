@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <span>
 
 namespace spmdrun::stand_in {
 
@@ -13,12 +14,14 @@ class DeviceMemory {
   DeviceMemory(const DeviceMemory&) = delete;
   DeviceMemory& operator=(const DeviceMemory&) = delete;
 
-  // Null if there is no room. The block starts as rubbish, between two guards that free() checks.
+  // Null if there is no room. The block starts as rubbish.
   void* allocate(size_t bytes);
   void free(void* memory);
   size_t free_bytes() const { return capacity_ - used_; }
   int blocks() const { return static_cast<int>(blocks_.size()); }
 
+  // The last block that starts at or before the address, if any does.
+  std::span<const std::byte> block_at(const void* address) const;
   // Whether the range lies within one block.
   bool holds(const void* memory, size_t bytes) const;
   bool is_own_address(const void* memory) const;

@@ -104,10 +104,8 @@ void enqueue_kernel(cudaStream_t stream, std::function<void()> run, const void* 
 // Runs the stream's work until `is_enough`, and of other streams' only what that needs. False if it is stuck before.
 bool advance(cudaStream_t stream, const std::function<bool()>& is_enough);
 
-// What entry_for() points to.
-using KernelEntry = std::function<void()> (*)(int gpu, void** arguments);
 // Checks a launch, and copies its arguments.
-std::function<void()> bind_kernel(int gpu, const cudaKernelNodeParams& kernel);
+std::function<void()> bind_kernel(int gpu, const cudaKernelNodeParams& call);
 
 void* find_cublas_symbol(const std::string& name);
 void* find_nccl_symbol(const std::string& name);

@@ -82,7 +82,7 @@ const char* cudaGetErrorName(cudaError_t error) {
 }
 
 const char* cudaGetErrorString(cudaError_t error) {
-  return error == cudaErrorInvalidValue ? last_violation() : "a pretend fault";
+  return error == cudaErrorInvalidValue || error == cudaErrorLaunchFailure ? last_violation() : "a pretend fault";
 }
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
@@ -204,7 +204,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
   });
 }
 
-cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args, size_t /*sharedMem*/,
+cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args, size_t sharedMem,
                              cudaStream_t stream) {
   return on_gpu_even_in_capture([&](PretendGpu& gpu) {
     require_stream(stream, current_gpu());
@@ -212,7 +212,8 @@ cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void
       require(!has_collective(stream->gpu), "a kernel's first launch behind a collective");
       require_no_capture();
     }
-    enqueue_kernel(stream, bind_kernel(stream->gpu, {const_cast<void*>(func), gridDim, blockDim, 0, args}), func);
+    const cudaKernelNodeParams call{const_cast<void*>(func), gridDim, blockDim, static_cast<unsigned>(sharedMem), args};
+    enqueue_kernel(stream, bind_kernel(stream->gpu, call), func);
     if (machine().capturing == nullptr) ++machine().launches.kernels;
     return cudaSuccess;
   });

@@ -1,4 +1,4 @@
-// A stand-in for the CUDA runtime, cuBLAS and NCCL, which runs the kernels' bodies on the host. It refuses much that
+// A stand-in for the CUDA runtime, cuBLAS and NCCL, which runs the kernels' PTX in an emulator. It refuses much that
 // the real libraries would let pass, hang on or get wrong. It is no evidence of a run on a GPU.
 #pragma once
 
@@ -38,7 +38,7 @@ const std::map<std::string, int>& calls();
 
 struct Launches {
   int kernels = 0;  // one by one, and not in a capture
-  int wide = 0;     // of all the kernels that were launched, captured or changed, those with a wide load or store
+  int wide = 0;     // of all the kernels that have run, those that loaded or stored a vector
   int graphs = 0;
   int captures = 0;
   int changed_nodes = 0;

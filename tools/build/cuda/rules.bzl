@@ -15,13 +15,24 @@ _NVCC_FLAGS = [
     "-I.",
 ]
 
+# The PTX is the one that this very compilation put into the object.
+_COMPILE = """
+set -e
+object=$1 ptx=$2
+shift 2
+kept=$(mktemp -d)
+trap 'rm -rf "$kept"' EXIT
+"$@" --keep --keep-dir "$kept" -o "$object"
+cp "$kept"/*.ptx "$ptx"
+"""
+
 def _nvcc_object(ctx):
     out = ctx.actions.declare_file(ctx.label.name + ".pic.o")
-    ctx.actions.run(
-        executable = NVCC,
-        arguments = _NVCC_FLAGS + ["-c", ctx.file.src.path, "-o", out.path],
+    ctx.actions.run_shell(
+        command = _COMPILE,
+        arguments = [out.path, ctx.outputs.ptx.path, NVCC] + _NVCC_FLAGS + ["-c", ctx.file.src.path],
         inputs = depset([ctx.file.src], transitive = [dep[CcInfo].compilation_context.headers for dep in ctx.attr.deps]),
-        outputs = [out],
+        outputs = [out, ctx.outputs.ptx],
         # The version is here so that a new toolkit misses the cache.
         env = {"NVCC_VERSION": NVCC_VERSION, "PATH": "/usr/bin:/bin"},
         mnemonic = "Nvcc",
@@ -30,10 +41,11 @@ def _nvcc_object(ctx):
     return [DefaultInfo(files = depset([out]))]
 
 nvcc_object = rule(
-    doc = "An object file, for the srcs of a cc_library.",
+    doc = "An object file, for the srcs of a cc_library, and its PTX.",
     implementation = _nvcc_object,
     attrs = {
         "deps": attr.label_list(providers = [CcInfo]),
+        "ptx": attr.output(mandatory = True),
         "src": attr.label(allow_single_file = [".cu"], mandatory = True),
     },
 )
