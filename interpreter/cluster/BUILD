@@ -23,6 +23,14 @@ cc_library(
 )
 
 cc_library(
+    name = "watchdog",
+    srcs = ["watchdog.cc"],
+    hdrs = ["watchdog.h"],
+    linkopts = ["-pthread"],
+    deps = [":interfaces"],
+)
+
+cc_library(
     name = "team",
     srcs = [
         "mailroom.cc",
@@ -30,18 +38,17 @@ cc_library(
         "shared_folder.cc",
         "shared_folder.h",
         "team.cc",
-        "watchdog.cc",
     ],
     hdrs = [
         "mailroom.h",
         "rendezvous.h",
         "team.h",
-        "watchdog.h",
     ],
     linkopts = ["-pthread"],
     deps = [
         ":interfaces",
         ":launcher",
+        ":watchdog",
     ],
 )
 

@@ -58,12 +58,21 @@ bool is_slurm_task(const Variables& variables) {
   return variables.count("SLURM_STEP_ID") || variables.count("SLURM_PROCID") > 0;
 }
 
+const char* slurm_size_variable(const Variables& variables) {
+  return variables.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+}
+
+bool is_only_slurm_task(const Variables& variables) {
+  return is_slurm_task(variables) && variables.count(slurm_size_variable(variables)) == 1;
+}
+
+const char* from_process(const char* name) { return std::getenv(name); }
+
 Launcher srun(const Variables& variables) {
   MpiFamily mpi = MpiFamily::kNone;
   if (variables.has("PMI_RANK") || variables.has("SPMDRUN_MPI")) mpi = MpiFamily::kMpich;
   if (variables.has("PMIX_RANK")) mpi = MpiFamily::kOpenMpi;
-  const char* size = variables.has("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
-  Launcher found = variables.launcher("srun", "SLURM_PROCID", size, "SLURM_LOCALID", mpi);
+  Launcher found = variables.launcher("srun", "SLURM_PROCID", slurm_size_variable(variables), "SLURM_LOCALID", mpi);
   found.job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID");
   return found;
 }
@@ -90,14 +99,19 @@ std::optional<Launcher> find_launcher(const Environment& environment) {
   if (variables.has("PMI_SIZE") && (!under_srun || variables.has("MPI_LOCALRANKID"))) {
     return variables.launcher("mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", MpiFamily::kMpich);
   }
+  // `srun -n1` is how a GPU is borrowed. A script around it may copy Slurm's numbers into torchrun's variables.
+  if (is_only_slurm_task(variables)) {
+    if (variables.has("RANK") && variables.count("WORLD_SIZE") > 1) return torchrun(variables);
+    return std::nullopt;
+  }
   if (under_srun && (variables.has("PMIX_RANK") || variables.has("PMI_RANK"))) return srun(variables);
   if (variables.has("WORLD_SIZE") && variables.has("RANK")) return torchrun(variables);
   if (under_srun) return srun(variables);
   return std::nullopt;
 }
 
-std::optional<Launcher> find_launcher() {
-  return find_launcher([](const char* name) -> const char* { return std::getenv(name); });
-}
+std::optional<Launcher> find_launcher() { return find_launcher(from_process); }
+
+bool is_only_slurm_task() { return is_only_slurm_task(Variables(from_process)); }
 
 }  // namespace spmdrun

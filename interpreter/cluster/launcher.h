@@ -32,4 +32,7 @@ using Environment = std::function<const char*(const char* name)>;
 std::optional<Launcher> find_launcher(const Environment& environment);
 std::optional<Launcher> find_launcher();
 
+// Whether srun started this process as a step of one task, which counts as no launcher.
+bool is_only_slurm_task();
+
 }  // namespace spmdrun

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
+
+#include "ops/source.h"
 
 namespace spmdrun {
 
@@ -17,6 +20,8 @@ class Peers {
 
   // Every process calls it, and gets what each gave, by rank.
   virtual std::vector<std::string> all_gather(const std::string& own) = 0;
+  // Where this rank is, for the message about a job that runs out of time.
+  virtual void publish(uint64_t position, Span step) = 0;
   // Throws if there is no use in waiting any longer: another process has failed, or is lost.
   virtual void check() = 0;
 };

@@ -51,7 +51,9 @@ class Team : public Peers {
   // What the steps that are published point into.
   void set_sources(const Sources& sources);
   std::shared_ptr<const Sources> sources() const;
-  void publish(uint64_t position = 0, Span step = {}) { mailroom_->publish({position, step, programs_}); }
+  void publish(uint64_t position, Span step) override { mailroom_->publish({position, step, programs_}); }
+  // At no step.
+  void publish() { publish(0, {}); }
 
   // Rank 0 gets what each gave, and the others nothing.
   std::vector<std::string> gather(std::string own);

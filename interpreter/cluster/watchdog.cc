@@ -10,8 +10,9 @@ constexpr std::chrono::milliseconds kTick(100);
 
 }  // namespace
 
-Watchdog::Watchdog(Seconds grace, std::function<void(const std::optional<Diagnostic>&)> last_resort)
-    : grace_(grace), last_resort_(std::move(last_resort)), thread_([this] { keep_watch(); }) {}
+Watchdog::Watchdog(Seconds grace, std::function<void(const std::optional<Diagnostic>&)> last_resort,
+                   std::function<std::optional<Diagnostic>()> poll)
+    : grace_(grace), last_resort_(std::move(last_resort)), poll_(std::move(poll)), thread_([this] { keep_watch(); }) {}
 
 Watchdog::~Watchdog() {
   {
@@ -30,7 +31,8 @@ void Watchdog::arm(Clock::time_point deadline) {
 }
 
 void Watchdog::disarm() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  dismissal_.wait(lock, [this] { return !has_given_up_; });
   is_armed_ = false;
 }
 
@@ -60,8 +62,10 @@ void Watchdog::keep_watch() {
                 "see whether a process was stopped, or a host has lost its network"};
       has_alarm_ = true;
     }
-    if (!is_armed_ || (!alarm_ && Clock::now() < deadline_) || (overdue_ += kTick) < grace_) continue;
-    const std::optional<Diagnostic> alarm = alarm_;
+    if (!is_armed_) continue;
+    const std::optional<Diagnostic> alarm = alarm_ || !poll_ ? alarm_ : poll_();
+    if ((!alarm && Clock::now() < deadline_) || (overdue_ += kTick) < grace_) continue;
+    has_given_up_ = true;
     lock.unlock();
     last_resort_(alarm);
     return;

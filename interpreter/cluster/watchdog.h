@@ -12,17 +12,19 @@
 
 namespace spmdrun::cluster {
 
-// Ends a process whose main thread is stuck in a kernel, a library or a file system. Its own thread only reads the
-// clock. Any thread may call it.
+// Ends a process whose main thread is stuck in a kernel, a library or a file system. Any thread may call it.
 class Watchdog {
  public:
-  // `last_resort` must end the process. It is given the alarm, or nothing if the deadline has passed.
-  Watchdog(Seconds grace, std::function<void(const std::optional<Diagnostic>& alarm)> last_resort);
+  // `last_resort` must not return. It is given the alarm, or nothing if the deadline has passed. While the watchdog is
+  // armed, its thread calls `poll` now and then, and what that returns is an alarm until it is disarmed.
+  Watchdog(Seconds grace, std::function<void(const std::optional<Diagnostic>& alarm)> last_resort,
+           std::function<std::optional<Diagnostic>()> poll = nullptr);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
-  // The main thread must call one of these two again within the grace after `deadline`, or after an alarm.
+  // The main thread must call one of these two again within the grace after `deadline`, or after an alarm. Once
+  // the last resort has begun, disarm() never returns.
   void arm(Clock::time_point deadline);
   void disarm();
 
@@ -39,10 +41,12 @@ class Watchdog {
 
   Seconds grace_;
   std::function<void(const std::optional<Diagnostic>&)> last_resort_;
+  std::function<std::optional<Diagnostic>()> poll_;
   mutable std::mutex mutex_;
   std::condition_variable dismissal_;
   bool is_dismissed_ = false;
   bool is_armed_ = false;
+  bool has_given_up_ = false;
   Clock::time_point deadline_;
   Seconds overdue_{0};
   std::optional<Seconds> food_;

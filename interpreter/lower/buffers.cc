@@ -10,13 +10,12 @@ namespace {
 
 // Small buffers lie apart, where they waste little on alignment and cannot split the room that a large one needs.
 constexpr int64_t kSmallestLarge = 1024;
-constexpr int64_t kLargeGrain = 256;
 constexpr int64_t kSmallGrain = 16;
 
 }  // namespace
 
-BufferId Buffers::add(int64_t bytes) {
-  buffers_.push_back({bytes});
+BufferId Buffers::add(int64_t bytes, int64_t misalignment) {
+  buffers_.push_back({bytes, misalignment});
   return static_cast<BufferId>(buffers_.size()) - 1;
 }
 
@@ -51,14 +50,14 @@ void Buffers::close_loop(int64_t time) {
 
 bool Buffers::can_overwrite(const Buffer& buffer, BufferId other) const {
   return buffers_[other].last == std::max(buffer.first, buffer.overwrites_until) &&
-         buffers_[other].bytes == buffer.bytes &&
+         fit_one_place(buffers_[other], buffer) &&
          std::any_of(buffer.may_overwrite.begin(), buffer.may_overwrite.end(),
                      [&](BufferId allowed) { return allowed != kNoBuffer && owner(allowed) == other; });
 }
 
 bool Buffers::try_to_share(BufferId carried, BufferId next) {
   Buffer& made = buffers_[owner(next)];
-  if (made.first <= loops_.back().begin || made.bytes != buffers_[carried].bytes) return false;
+  if (made.first <= loops_.back().begin || !fit_one_place(made, buffers_[carried])) return false;
   if (buffers_[carried].last >= made.first && !can_overwrite(made, carried)) return false;
   made.shares = carried;
   use(carried, made.last);
@@ -77,11 +76,12 @@ int64_t Buffers::pack(std::vector<BufferId> chosen, int64_t grain, std::vector<i
       return b != kNoBuffer && can_overwrite(buffer, owner(b));
     });
     block_of[id] = reused == buffer.may_overwrite.end() ? blocks.size() : block_of[owner(*reused)];
-    if (block_of[id] == blocks.size()) blocks.push_back({(buffer.bytes + grain - 1) / grain * grain, buffer.first});
+    const int64_t end = buffer.misalignment + buffer.bytes;
+    if (block_of[id] == blocks.size()) blocks.push_back({(end + grain - 1) / grain * grain, buffer.first});
     blocks[block_of[id]].last = buffer.last;
   }
   const Arena arena = place_blocks(blocks);
-  for (const BufferId id : chosen) offsets[id] = arena.offsets[block_of[id]];
+  for (const BufferId id : chosen) offsets[id] = saturating_add(arena.offsets[block_of[id]], buffers_[id].misalignment);
   return arena.bytes;
 }
 
@@ -92,10 +92,10 @@ Arena Buffers::arrange() const {
   for (BufferId id = 0; id < count; ++id) {
     const Buffer& buffer = buffers_[id];
     if (buffer.bytes == 0 || buffer.first == kNever || buffer.shares != kNoBuffer) continue;
-    (buffer.bytes >= kSmallestLarge ? large : small).push_back(id);
+    (buffer.bytes >= kSmallestLarge || keeps_misalignments_ ? large : small).push_back(id);
   }
   Arena arena{0, std::vector<int64_t>(count)};
-  const int64_t large_bytes = pack(std::move(large), kLargeGrain, arena.offsets);
+  const int64_t large_bytes = pack(std::move(large), kArenaAlignment, arena.offsets);
   arena.bytes = saturating_add(large_bytes, pack(small, kSmallGrain, arena.offsets));
   for (const BufferId id : small) arena.offsets[id] = saturating_add(arena.offsets[id], large_bytes);
   for (BufferId id = 0; id < count; ++id) arena.offsets[id] = arena.offsets[owner(id)];

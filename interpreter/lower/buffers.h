@@ -12,7 +12,10 @@ namespace spmdrun {
 // When each of a rank's buffers is needed, and from that, where in one arena it lies. Time counts steps.
 class Buffers {
  public:
-  BufferId add(int64_t bytes);
+  // With `keeps_misalignments`, each buffer lies its `misalignment` past a multiple of kArenaAlignment.
+  explicit Buffers(bool keeps_misalignments) : keeps_misalignments_(keeps_misalignments) {}
+
+  BufferId add(int64_t bytes, int64_t misalignment);
   int64_t bytes(BufferId buffer) const { return buffers_[buffer].bytes; }
   // The buffer whose memory this one is.
   BufferId owner(BufferId buffer) const;
@@ -37,6 +40,7 @@ class Buffers {
 
   struct Buffer {
     int64_t bytes = 0;
+    int64_t misalignment = 0;
     int64_t first = kNever;
     int64_t last = kNever;
     BufferId shares = kNoBuffer;
@@ -48,10 +52,14 @@ class Buffers {
     std::vector<BufferId> kept;
   };
 
+  static bool fit_one_place(const Buffer& a, const Buffer& b) {
+    return a.bytes == b.bytes && a.misalignment == b.misalignment;
+  }
   bool can_overwrite(const Buffer& buffer, BufferId other) const;
   // Places the buffers from 0 on, each rounded up to `grain` bytes, and returns the bytes needed.
   int64_t pack(std::vector<BufferId> chosen, int64_t grain, std::vector<int64_t>& offsets) const;
 
+  bool keeps_misalignments_;
   std::vector<Buffer> buffers_;
   std::vector<Loop> loops_;
 };

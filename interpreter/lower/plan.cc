@@ -40,8 +40,8 @@ void lower_instruction(Planner& planner, const Instruction& instruction, LoopLow
   std::visit(lower_form, instruction.form);
 }
 
-RankPlan plan_rank(Survey& survey, int rank, Planner::Goal goal) try {
-  Planner planner(survey, rank, goal);
+RankPlan plan_rank(Survey& survey, int rank, Planner::Goal goal, const Plan* aligned_like) try {
+  Planner planner(survey, rank, goal, aligned_like != nullptr ? &aligned_like->of(rank) : nullptr);
   LoopLowering loops;
   const std::vector<Instruction>& instructions = survey.graph.instructions;
   for (int i = 0; i < static_cast<int>(instructions.size()); ++i) {
@@ -64,18 +64,19 @@ RankPlan plan_rank(Survey& survey, int rank, Planner::Goal goal) try {
 }
 
 Plan plan_classes(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
-                  Planner::Goal goal) {
+                  Planner::Goal goal, const Plan* aligned_like = nullptr) {
   Survey survey(graph, outputs, probed);
   RankClasses classes = classify_ranks(survey);
   Plan plan{std::move(classes.of_rank), {}, survey.length};
-  for (const int rank : classes.first_ranks) plan.classes.push_back(plan_rank(survey, rank, goal));
+  for (const int rank : classes.first_ranks) plan.classes.push_back(plan_rank(survey, rank, goal, aligned_like));
   return plan;
 }
 
 }  // namespace
 
-Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed) {
-  return plan_classes(graph, outputs, probed, Planner::kSteps);
+Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
+               const Plan* aligned_like) {
+  return plan_classes(graph, outputs, probed, Planner::kSteps, aligned_like);
 }
 
 std::vector<int64_t> planned_peak_bytes(const Graph& graph, const std::vector<ValueId>& outputs) {

@@ -141,6 +141,7 @@ struct RankPlan {
   int number_slots = 0;
   int64_t arena_bytes = 0;
   std::vector<int64_t> buffer_offsets;
+  std::vector<int> buffer_instructions;  // that made each buffer
 };
 
 struct Plan {
@@ -151,7 +152,13 @@ struct Plan {
   const RankPlan& of(int rank) const { return classes[class_of_rank[rank]]; }
 };
 
-// `probed` is empty, or has an entry for each instruction. Probes change no kernel's operands, and so no result.
-Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed);
+// An arena starts at a multiple of this, and no library looks at more of an address.
+constexpr int64_t kArenaAlignment = 256;
+
+// `probed` is empty, or has an entry for each instruction. Probes change no kernel's operands, but they move buffers.
+// With `aligned_like`, a plan of the same graph, each buffer lies as far past a multiple of kArenaAlignment as it does
+// there. cuBLAS may choose its kernel, and so its order of summation, by that.
+Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
+               const Plan* aligned_like = nullptr);
 
 }  // namespace spmdrun

@@ -17,8 +17,13 @@ void check_size(const Shape& shape) {
 
 }  // namespace
 
-Planner::Planner(Survey& survey, int rank, Goal goal)
-    : survey_(survey), rank_(rank), goal_(goal), bound_(survey.graph.values.size()) {
+Planner::Planner(Survey& survey, int rank, Goal goal, const RankPlan* aligned_like)
+    : survey_(survey),
+      rank_(rank),
+      goal_(goal),
+      aligned_like_(aligned_like),
+      bound_(survey.graph.values.size()),
+      buffers_(aligned_like != nullptr) {
   for (const Holders& holders : survey.holder_sets) is_holder_.push_back(is_among(holders, mesh(), rank));
 }
 
@@ -44,9 +49,20 @@ Shape Planner::shape_of(ValueId value) const {
   return shape;
 }
 
+// An instruction makes the same buffers, in the same order, in both plans. A probe's copies come after them.
+int64_t Planner::next_misalignment() {
+  if (aligned_like_ == nullptr || instruction_ == kNoInstruction) return 0;
+  const std::vector<int>& makers = aligned_like_->buffer_instructions;
+  size_t& next = next_buffer_there_;
+  while (next < makers.size() && makers[next] < instruction_) ++next;
+  if (next == makers.size() || makers[next] != instruction_) return 0;
+  return aligned_like_->buffer_offsets[next++] % kArenaAlignment;
+}
+
 Tensor Planner::new_tensor(DType dtype, Shape shape) {
   check_size(shape);
-  const BufferId buffer = buffers_.add(element_count(shape) * byte_size(dtype));
+  const BufferId buffer = buffers_.add(element_count(shape) * byte_size(dtype), next_misalignment());
+  if (keeps_steps()) plan_.buffer_instructions.push_back(instruction_);
   return Tensor::row_major({buffer, 0}, dtype, std::move(shape));
 }
 

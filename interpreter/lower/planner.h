@@ -35,7 +35,8 @@ struct Unpacking {
 class Planner {
  public:
   enum Goal { kSteps, kMemoryOnly };
-  Planner(Survey& survey, int rank, Goal goal);
+  // See make_plan() for `aligned_like`.
+  Planner(Survey& survey, int rank, Goal goal, const RankPlan* aligned_like = nullptr);
 
   Survey& survey() { return survey_; }
   const Graph& graph() const { return survey_.graph; }
@@ -111,12 +112,15 @@ class Planner {
   using Binding = std::variant<Tensor, Number>;
 
   const Binding& binding(ValueId value) const;
+  int64_t next_misalignment();
   void wait_for(BufferId buffer);
   void finish_exchange(size_t index);
 
   Survey& survey_;
   int rank_;
   Goal goal_;
+  const RankPlan* aligned_like_;
+  size_t next_buffer_there_ = 0;
   std::vector<bool> is_holder_;
   std::vector<const Binding*> bound_;
   std::deque<Binding> bindings_;

@@ -29,6 +29,7 @@ class Writer {
     json["program"] = report_.program;
     json["backend"] = report_.backend;
     json["backend_description"] = report_.backend_description;
+    if (!report_.backend_note.empty()) json["backend_note"] = report_.backend_note;
     json["ranks"] = report_.mesh ? report_.mesh->ranks() : 0;
     json["mesh"] = Json::object();
     if (report_.mesh) {

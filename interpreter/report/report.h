@@ -111,6 +111,7 @@ struct Report {
   std::optional<Mesh> mesh;  // once the program has been read
   std::string backend = "none";
   std::string backend_description;
+  std::string backend_note;        // why `--backend auto` left GPUs unused
   std::vector<Process> processes;  // by rank, under a launcher
   std::vector<Diagnostic> diagnostics;
   std::vector<StepRow> steps;

@@ -21,11 +21,17 @@ struct FaultAt {
 // A failure of queued work, which may come to light at a later step, and on another rank that shares the queue.
 class QueuedFailure : public Failure {
  public:
-  QueuedFailure(Diagnostic diagnostic, int rank, int instruction)
+  QueuedFailure(Diagnostic diagnostic, int rank, std::optional<int> instruction = std::nullopt)
       : Failure(std::move(diagnostic)), rank(rank), instruction(instruction) {}
 
   int rank;
-  int instruction;  // as given to launch()
+  std::optional<int> instruction;  // as given to launch(), unless the diagnostic already has its span
+};
+
+// Of an exchange that ran beside a device's queue.
+struct ExchangeTime {
+  double seconds = 0;
+  double waiting_seconds = 0;  // for which the queue stood still
 };
 
 // One rank's memory and arithmetic. Work may be queued, and then runs in the order asked. One thread at a time calls a
@@ -56,8 +62,8 @@ class Device {
   virtual void stamp(int slot) = 0;
   // That time, in seconds since the back end opened. Valid after synchronize().
   virtual double stamped_seconds(int slot) = 0;
-  // How long the exchange that was just polled to its end ran beside the queue, where no stamp sees it.
-  virtual double take_seconds_aside() { return 0; }
+  // Likewise, of the exchange that was polled to its end just before that stamp, if it ran beside the queue.
+  virtual std::optional<ExchangeTime> exchange_time(int /*slot*/) { return std::nullopt; }
 };
 
 }  // namespace spmdrun

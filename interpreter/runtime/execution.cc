@@ -18,13 +18,15 @@ constexpr std::chrono::microseconds kLongestSpin(50);
 constexpr std::chrono::microseconds kLongestSleep(250);
 constexpr std::chrono::milliseconds kBetweenReports(50);
 
-Plan plan_within_limits(const Job& job, const std::vector<bool>& probed) {
+Plan plan_within_limits(const Job& job, const Backend& backend, const std::vector<bool>& probed) {
   const int ranks = job.graph.mesh.ranks();
   if (ranks > kMaxRunRanks) {
     refuse("too-big", {}, fmt::format("a run has at most {} ranks, and this mesh has {}", kMaxRunRanks, ranks),
            "run it on a smaller mesh; `spmdrun check` and `spmdrun plan` take this one");
   }
-  Plan plan = make_plan(job.graph, job.outputs, probed);
+  std::optional<Plan> of_the_run;
+  if (!probed.empty() && !backend.is_deterministic()) of_the_run = make_plan(job.graph, job.outputs, {});
+  Plan plan = make_plan(job.graph, job.outputs, probed, of_the_run ? &*of_the_run : nullptr);
   for (int rank = 0; rank < ranks; ++rank) {
     if (plan.of(rank).arena_bytes != kSaturated) continue;
     fail("out-of-memory", {}, fmt::format("on rank {}, the tensors need more memory than any machine has", rank),
@@ -48,7 +50,7 @@ Execution::Execution(const Job& job, Backend& backend, const std::vector<bool>& 
     : job_(job),
       backend_(backend),
       first_rank_(backend.only_rank().value_or(0)),
-      plan_(plan_within_limits(job, probed)),
+      plan_(plan_within_limits(job, backend, probed)),
       context_{job, backend.transport(), backend.uses_host_memory()},
       crew_(backend.workers()) {
   prepare_backend(backend);

@@ -57,6 +57,7 @@ void PostedExchange::post(const Poster& poster, const step::Post& step, uint64_t
                           std::byte* receive) {
   exchange_ = step.exchange;
   exchange_.sequence = sequence;
+  exchange_.step = poster.step;
   exchange_.send = send;
   exchange_.receive = receive;
   exchange_.counts = step.counts;

@@ -19,6 +19,7 @@ class PostedExchange {
     Device& device;
     Transport& transport;
     int instruction;
+    Span step;
   };
 
   // What the rank would send to itself, or gets from nobody, its device copies or zeroes.

@@ -37,7 +37,7 @@ auto RankRunner::naming_the_rank(int instruction, const Work& work) {
   } catch (QueuedFailure& failure) {
     Diagnostic& diagnostic = failure.diagnostics.front();
     diagnostic.message = fmt::format("on rank {}, {}", failure.rank, diagnostic.message);
-    diagnostic.span = span_of(failure.instruction);
+    if (failure.instruction) diagnostic.span = span_of(*failure.instruction);
     throw;
   } catch (Failure& failure) {
     Diagnostic& diagnostic = failure.diagnostics.front();

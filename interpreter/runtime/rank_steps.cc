@@ -131,8 +131,10 @@ bool RankRunner::take(const step::Calculate& calculation) {
 
 bool RankRunner::take(const step::Post& post) {
   device_.flush();
-  exchanges_[post.slot].post({context_.job.graph.mesh, rank_, device_, context_.transport, step().instruction}, post,
-                             post.exchange.sequence + looped_, address(post.send), address(post.receive));
+  const int instruction = step().instruction;
+  exchanges_[post.slot].post(
+      {context_.job.graph.mesh, rank_, device_, context_.transport, instruction, span_of(instruction)}, post,
+      post.exchange.sequence + looped_, address(post.send), address(post.receive));
   context_.doorbell.ring();
   note_time();
   return true;
@@ -153,7 +155,6 @@ bool RankRunner::take(const step::Finish& finish) {
     } else {
       note_time();
     }
-    timer_.add_aside(next_, device_.take_seconds_aside());
     waiting_since_.reset();
     return true;
   }

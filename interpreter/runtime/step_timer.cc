@@ -45,7 +45,12 @@ std::optional<StepTimer::Fault> StepTimer::collect(Deadline deadline) {
   for (size_t slot = 0; slot < stamps_.size(); ++slot) {
     const double now = device_.stamped_seconds(static_cast<int>(slot));
     if (const Stamp& stamp = stamps_[slot]; stamp.step != kNoStep) {
-      const InstructionTime time = stamp.time.value_or(InstructionTime{std::max(0.0, now - before)});
+      InstructionTime time = stamp.time.value_or(InstructionTime{std::max(0.0, now - before)});
+      // An exchange that ran beside other steps has no place among the events, apart from the wait for it.
+      if (const std::optional<ExchangeTime> aside = device_.exchange_time(static_cast<int>(slot))) {
+        times_[stamp.step].seconds += aside->seconds;
+        time = {0, time.waiting_seconds + aside->waiting_seconds};
+      }
       times_[stamp.step] += time;
       if (!executions_.empty()) log(stamp.step, now, time);
     }

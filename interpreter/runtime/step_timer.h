@@ -23,8 +23,6 @@ class StepTimer {
   void count(int step, uint64_t position);
   // `step` ends now, and took `time` by the host's clock.
   void count_as(int step, uint64_t position, const InstructionTime& time);
-  // Time that ran beside other steps, and so has no place among the events.
-  void add_aside(int step, double seconds) { times_[step].seconds += seconds; }
   // collect() must come before the next resume() or count().
   bool is_full() const { return stamps_.size() == Device::kStampSlots; }
 

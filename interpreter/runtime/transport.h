@@ -5,6 +5,7 @@
 #include <span>
 
 #include "ops/dtype.h"
+#include "ops/source.h"
 #include "placement/mesh.h"
 #include "placement/placement.h"
 
@@ -43,6 +44,7 @@ struct Exchange {
   std::span<const int64_t> counts;
   std::span<const Transfer> sends;
   std::span<const Transfer> receives;
+  Span step;  // for a failure that comes to light later
 };
 
 // Moves buffers between ranks, and never blocks. A rank may have several exchanges posted. Different threads may call

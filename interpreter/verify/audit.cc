@@ -8,11 +8,11 @@
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/error_bounds.h"
 #include "interpreter/verify/plain/compute.h"
+#include "interpreter/verify/repeatability.h"
 
 namespace spmdrun::verification {
 namespace {
 
-using plain::Cell;
 using plain::Operands;
 using plain::Spread;
 
@@ -79,11 +79,12 @@ class Auditor {
     while (!evaluator_.done()) {
       const Instruction& next = graph_.instructions[evaluator_.cursor().at()];
       for (Taint* taint : {&miscomputed_, &overflowed_, &made_infinite_, &made_nan_}) taint->flow(next);
+      repeatability_.follow(next);
       subject_.step(evaluator_, "checking each step of the run");
     }
     for (size_t i = 0; i < subject_.program().outputs.size(); ++i) {
       const Output& output = subject_.program().outputs[i];
-      check_that_it_repeats(output, subject_.run().outputs[i]);
+      check_that_it_repeats(i);
       const ValueId value = output.value;
       audit_.outputs.push_back(
           {miscomputed_.of(value), overflowed_.of(value), made_infinite_.of(value), made_nan_.of(value)});
@@ -192,20 +193,12 @@ class Auditor {
     }
   }
 
-  void check_that_it_repeats(const Output& output, const Pieces& first) {
-    const Spread before = plain::to_spread(first, graph_.layout(output.value), graph_.mesh);
-    const Spread& now = evaluator_.value(output.value);
-    const bool is_real = is_float(graph_.type(output.value).dtype);
-    const auto same = [&](Cell a, Cell b) {
-      return a.integer == b.integer || (is_real && (a.real == b.real || (std::isnan(a.real) && std::isnan(b.real))));
-    };
-    for (int rank = 0; rank < graph_.mesh.ranks(); ++rank) {
-      if (!now[rank] || (rank > 0 && now[rank] == now[rank - 1] && before[rank] == before[rank - 1])) continue;
-      if (before[rank] &&
-          std::equal(now[rank]->begin(), now[rank]->end(), before[rank]->begin(), before[rank]->end(), same))
-        continue;
-      return blame_the_machine(output.value, output.span,
-                               fmt::format("a second run gave rank {} another {} than the first", rank, output.name));
+  void check_that_it_repeats(size_t index) {
+    const Output& output = subject_.program().outputs[index];
+    if (miscomputed_.of(output.value)) return;
+    if (const std::optional<int> rank = repeatability_.find_differing_rank(index, evaluator_.value(output.value))) {
+      blame_the_machine(output.value, output.span,
+                        fmt::format("a second run gave rank {} another {} than the first", *rank, output.name));
     }
   }
 
@@ -218,6 +211,7 @@ class Auditor {
   Taint overflowed_{graph_};
   Taint made_infinite_{graph_};
   Taint made_nan_{graph_};
+  Repeatability repeatability_{subject_};
   Audit audit_;
 };
 

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <list>
 #include <map>
 
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/cost.h"
+#include "interpreter/verify/ensemble.h"
 #include "interpreter/verify/gradient_ledger.h"
-#include "interpreter/verify/rounding.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -22,47 +21,6 @@ const Instruction& source_of(const Graph& graph, ValueId value) {
   while (std::holds_alternative<form::View>(graph.definer(value).form)) value = graph.definer(value).operands[0];
   return graph.definer(value);
 }
-
-// The exact evaluation of a graph, and noisy copies that keep in step with it.
-class Crew {
- public:
-  Crew(Subject& subject, Evaluator (Subject::*make)(plain::Rule), int copies, int first_copy)
-      : subject_(subject), exact_((subject.*make)(nullptr)) {
-    for (int copy = first_copy; copy < first_copy + copies; ++copy) {
-      const Noise noise{.copy = static_cast<uint64_t>(copy), .precision = DType::kF64, .guide = &exact_};
-      copies_.push_back((subject.*make)(with_noise(exact_.graph(), noise)));
-    }
-  }
-
-  Evaluator& exact() { return exact_; }
-  const Evaluator& exact() const { return exact_; }
-
-  const Instruction& step() {
-    const Instruction& instruction = subject_.step(exact_, kPhase);
-    copies_.remove_if([](Evaluator& copy) {
-      try {
-        copy.step();
-        return false;
-      } catch (const Refusal&) {
-        return true;  // noise has pushed an index out of range
-      }
-    });
-    return instruction;
-  }
-
-  Side whole(ValueId value) const { return wholes_of(exact_.value(value), exact_.graph(), value); }
-
-  Wobble wobble(ValueId value, const Side& exact) const {
-    Wobble wobble{exact};
-    for (const Evaluator& copy : copies_) wobble.copies.push_back(wholes_of(copy.value(value), copy.graph(), value));
-    return wobble;
-  }
-
- private:
-  Subject& subject_;
-  Evaluator exact_;
-  std::list<Evaluator> copies_;
-};
 
 // A value on the ranks and its counterpart on one device.
 struct Meeting {
@@ -77,18 +35,18 @@ class Examination {
       : subject_(subject),
         graph_(subject.graph()),
         copies_(look == Look::kClose ? 2 * noisy_pairs(subject.program()) : 0),
-        ranks_(subject, &Subject::on_ranks, copies_, 0),
-        one_(subject, &Subject::on_one_device, copies_, copies_),
+        ranks_(subject, &Subject::on_ranks, copies_, {.precision = DType::kF64}),
+        one_(subject, &Subject::on_one_device, copies_, {static_cast<uint64_t>(copies_), DType::kF64}),
         taint_(graph_) {}
 
   Agreement run() {
     while (!ranks_.exact().done()) {
-      const Instruction& instruction = ranks_.step();
+      const Instruction& instruction = ranks_.step(kPhase);
       taint_.flow(instruction);
       if (copies_ > 0) follow_varying_inputs(instruction);
       if (const auto* mark = std::get_if<form::Mark>(&instruction.form)) visit(instruction, *mark);
     }
-    while (!one_.exact().done()) one_.step();
+    while (!one_.exact().done()) one_.step(kPhase);
     compare_outputs();
     for (const auto& [site, claim] : claims_) {
       if (claim.is_reached) continue;
@@ -217,9 +175,9 @@ class Examination {
   Subject& subject_;
   const Graph& graph_;
   int copies_;
-  Crew ranks_;
-  Crew one_;
-  plain::MarkFinder finder_{one_.exact(), [this]() -> const Instruction& { return one_.step(); }};
+  Ensemble ranks_;
+  Ensemble one_;
+  plain::MarkFinder finder_{one_.exact(), [this]() -> const Instruction& { return one_.step(kPhase); }};
   Taint taint_;
   GradientLedger gradients_{graph_};
   std::map<int, Claim> claims_;

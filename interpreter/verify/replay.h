@@ -8,7 +8,7 @@
 
 namespace spmdrun {
 
-// The same run again, bit for bit, stopping at chosen instructions.
+// The same run again, stopping at chosen instructions. On a deterministic back end it has the same bits.
 class Replay {
  public:
   virtual ~Replay() = default;

@@ -16,6 +16,7 @@ struct FinishedRun {
   const Sources& sources;
   const std::vector<Pieces>& outputs;  // in the order of program.outputs
   StartReplay replay;
+  bool is_deterministic = true;  // as Backend::is_deterministic
   // Called often with what is being done and how much of it is done, from 0 to 1. It may throw, to end the work.
   std::function<void(const char* phase, double done)> progress;
 };

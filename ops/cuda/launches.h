@@ -9,14 +9,16 @@
 
 #include "ops/cuda/chain_body.h"
 #include "ops/cuda/element_bodies.h"
+#include "ops/cuda/order_key_body.h"
 #include "ops/cuda/sum_bodies.h"
 #include "ops/cuda/topk_bodies.h"
 #include "ops/kernels.h"
 
 namespace spmdrun::cuda {
 
-using Body = std::variant<MapBody<float>, MapBody<double>, MapBody<int64_t>, IotaBody, TakeBody, PutBody, ReduceBody,
-                          ScanBody, MatmulBody, CombineBody, SelectBody, MergeBody, ChainBody, WideReduceBody>;
+using Body =
+    std::variant<MapBody<float>, MapBody<double>, MapBody<int64_t>, IotaBody, TakeBody, PutBody, ReduceBody, ScanBody,
+                 MatmulBody, CombineBody, SelectBody, MergeBody, ChainBody, WideReduceBody, OrderKeyBody>;
 
 constexpr int kBlockThreads = 256;
 // Enough to fill the largest GPU several times over. Beyond that, a thread takes several numbers in turn.

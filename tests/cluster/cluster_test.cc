@@ -40,6 +40,14 @@ TEST_CASE("the innermost launcher counts, and a batch script or a shell is none"
   CHECK(seen_in({{"WORLD_SIZE", "8"}}) == "alone");
   CHECK(seen_in({{"SPMDRUN_LAUNCHER", "none"}}, open_mpi) == "alone");
   CHECK(seen_in(step) == "srun 1/2");
+  const Variables one_task = {
+      {"SLURM_NTASKS", "8"}, {"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_ID", "0"}};
+  CHECK(seen_in(one_task) == "alone");
+  CHECK(seen_in({{"PMIX_RANK", "0"}}, one_task) == "alone");
+  CHECK(seen_in({{"PMI_RANK", "0"}, {"PMI_SIZE", "1"}}, one_task) == "alone");
+  CHECK(seen_in({{"WORLD_SIZE", "1"}, {"RANK", "0"}}, one_task) == "alone");
+  CHECK(seen_in({{"PMIX_RANK", "0"}, {"WORLD_SIZE", "4"}, {"RANK", "2"}}, one_task) == "torchrun 2/4");
+  CHECK(seen_in({{"OMPI_COMM_WORLD_SIZE", "4"}, {"OMPI_COMM_WORLD_RANK", "2"}}, one_task) == "mpirun 2/4 open");
   CHECK(seen_in({{"PMIX_RANK", "1"}, {"WORLD_SIZE", "2"}, {"RANK", "1"}}, step) == "srun 1/2 open");
   CHECK(seen_in({{"PMI_RANK", "1"}, {"PMI_SIZE", "2"}}, step) == "srun 1/2 mpich");
   CHECK(seen_in({{"PMI_RANK", "2"}, {"PMI_SIZE", "3"}, {"MPI_LOCALRANKID", "0"}}, step) == "mpirun 2/3 mpich");

@@ -22,6 +22,22 @@ expect 2 'wrong-launch.*CPU ranks in several processes need MPI' "$on_one_gpu" 4
 on_rank=(bash -c 'if ((RANK == $0)); then export "SPMDRUN_STAND_IN_$1"; fi; exec "${@:2}"')
 expect 2 'processes-differ.*has cuda.*rank 1.*has cpu' "$on_one_gpu" 4 "${on_rank[@]}" 1 DEVICES=0 "$spmdrun" training.yaml --rendezvous job
 expect 3 'backend-unavailable.*on rank 2 .*has no room' "$on_one_gpu" 4 "${on_rank[@]}" 2 MEMORY_MIB=20 "${alone[@]}" training.yaml
+expect 0 'note: the ranks run on the CPU, because .*libnccl' \
+  env SPMDRUN_STAND_IN_DEVICES=4 SPMDRUN_NCCL=/missing mpirun.openmpi -n 4 "$spmdrun" training.yaml
+expect 3 'timeout.*rank [0-3].*training.yaml:[0-9]' \
+  "$on_one_gpu" 4 "${on_rank[@]}" 2 HUNG_COLLECTIVE=2 env SPMDRUN_STAND_IN_ABORT_HANGS=1 "${alone[@]}" training.yaml --timeout 4
+# Rank 0 is blocked in NCCL when rank 3 fails, and must not wait out the hour of the default --timeout.
+expect 3 'device-error.*on rank 3 ' \
+  "$on_one_gpu" 4 "${on_rank[@]}" 0 BLOCKED_GROUP=4 "${on_rank[@]}" 3 FAULTY_KERNEL=1 "${alone[@]}" training.yaml
+expect 3 'timeout.*training.yaml:[0-9]' "$on_one_gpu" 4 "${on_rank[@]}" 1 BLOCKED_GROUP=4 "${alone[@]}" training.yaml --timeout 3
+
+# A suite keeps its communicators, unless a program is stopped in the middle.
+suite=(env SPMDRUN_STAND_IN_TALLY=1 "$spmdrun" test --backend cuda --rendezvous job --ranks 3)
+printf 'mesh: 3\ninputs: {x: {shape: [3], placement: sharded(0)}}\nsteps: [y: gather(x)]\noutputs: [y]\n' | tee a.yaml >z.yaml
+expect 0 '4 passed.* 1 x ncclCommDestroy.* 1 x ncclCommInitRank' "$on_one_gpu" 3 "${suite[@]}" a.yaml z.yaml --dtype f32,f64
+expect 0 '3 passed.* 1 x ncclCommAbort.* 2 x ncclCommInitRank' "$on_one_gpu" 3 "${suite[@]}" a.yaml bad_index.yaml z.yaml
+expect 3 'timeout.*NCCL has hung in an earlier program.*0 passed, 2 failed' \
+  "$on_one_gpu" 3 "${on_rank[@]}" 0 BLOCKED_GROUP=2 "${suite[@]}" a.yaml z.yaml --timeout 2
 rm status.*
 expect 3 'device-error.*on rank 3 .*GPU 0 failed.*training.yaml:[0-9]' \
   "$on_one_gpu" 4 ./recorded "${on_rank[@]}" 3 FAULTY_KERNEL=9 "${alone[@]}" training.yaml

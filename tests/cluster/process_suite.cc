@@ -55,8 +55,9 @@ TEST_CASE("processes: the suite over NCCL" * doctest::skip()) {
   team.assemble([&](Deadline deadline) {
     return cluster::meet_at("suite-" + std::to_string(launcher.size), launcher, deadline);
   });
-  run_suite(team, [&](const Mesh& mesh) { return open_cuda_rank(mesh, team); });
-  team.all_gather("");
+  CudaContext cuda(&team);
+  run_suite(team, [&](const Mesh& mesh) { return cuda.open(mesh); });
+  cuda.close();
   CHECK(team.finish(0, std::nullopt).status == 0);
 }
 

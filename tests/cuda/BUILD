@@ -1,5 +1,5 @@
-load("//tools/build/cuda:rules.bzl", "nvcc_object", "with_cuda", "without_cuda")
 load("//tests/cuda/ptx:rules.bzl", "emulated_kernels")
+load("//tools/build/cuda:rules.bzl", "nvcc_object", "with_cuda", "without_cuda")
 
 package(default_testonly = True)
 
@@ -21,6 +21,13 @@ cc_test(
         "//ops/cuda:launches",
         "//tests:main",
     ],
+)
+
+sh_test(
+    name = "run_bundle_test",
+    size = "small",
+    srcs = ["run_bundle_test.sh"],
+    data = ["run_bundle.sh"],
 )
 
 cc_library(

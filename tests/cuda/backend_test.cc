@@ -1,11 +1,9 @@
 // What only pretend GPUs can show: faults, and which library calls the back end makes.
 #include <doctest/doctest.h>
 
-#include <numeric>
 #include <string>
 #include <vector>
 
-#include "interpreter/backends/cuda/waiting.h"
 #include "ops/diagnostic.h"
 #include "tests/cuda/machines.h"
 #include "tests/cuda/stand_in/stand_in.h"
@@ -15,16 +13,27 @@ namespace {
 
 constexpr int64_t kRoom = 64;  // i64 elements in each buffer
 
+Span step_of(uint64_t sequence) { return {0, static_cast<uint32_t>(sequence), static_cast<uint32_t>(sequence + 1)}; }
+
+int calls_of(const std::string& name) { return stand_in::calls().contains(name) ? stand_in::calls().at(name) : 0; }
+
 // The back end for a line of ranks, each with a buffer to send and one to receive.
 struct Ranks {
+  CudaContext context;
   std::unique_ptr<Backend> backend;
   std::vector<Exchange> exchanges;
   uint64_t sequence = 0;
 
-  Ranks(int count, const stand_in::Settings& settings, Deadline deadline = in_a_minute()) {
+  Ranks(int count, const stand_in::Settings& settings) {
     stand_in::reset(settings);
-    backend = open_cuda_backend(line_of(count));
-    prepare(deadline);
+    open(count);
+  }
+
+  void open(int count) {
+    backend.reset();
+    backend = context.open(line_of(count));
+    exchanges.clear();
+    prepare();
     for (int rank = 0; rank < count; ++rank) {
       std::byte* send = backend->device(rank).allocate(16 * kRoom);
       backend->device(rank).launch(IotaKernel{kRoom, reinterpret_cast<int64_t*>(send)}, 0);
@@ -35,6 +44,7 @@ struct Ranks {
   Ranks& operator=(const Ranks&) = delete;
   ~Ranks() {
     backend.reset();
+    context.close();
     CHECK(stand_in::take_violations().empty());
   }
 
@@ -43,21 +53,30 @@ struct Ranks {
     backend->prepare({&axes, 1}, 8 * kRoom, deadline);
   }
 
-  // Whether it finished within a generous number of polls.
+  // Whether one poll of each rank finished it.
   bool exchange(Exchange::Kind kind, std::span<const int64_t> counts = {}) {
     ++sequence;
-    std::vector<int> waiting(exchanges.size());
-    std::iota(waiting.begin(), waiting.end(), 0);
-    for (const int rank : waiting) {
+    const int ranks = static_cast<int>(exchanges.size());
+    for (int rank = 0; rank < ranks; ++rank) {
       exchanges[rank].kind = kind;
       exchanges[rank].counts = counts;
       exchanges[rank].sequence = sequence;
+      exchanges[rank].step = step_of(sequence);
       backend->transport().post(rank, exchanges[rank]);
     }
-    for (int round = 0; round < 100; ++round) {
-      std::erase_if(waiting, [&](int rank) { return backend->transport().poll(rank, exchanges[rank]); });
+    bool is_done = true;
+    for (int rank = 0; rank < ranks; ++rank) is_done = backend->transport().poll(rank, exchanges[rank]) && is_done;
+    return is_done;
+  }
+
+  // As the pipeline does when a run fails.
+  void abandon() {
+    try {
+      const std::unique_ptr<Backend> unwound = std::move(backend);
+      fail("timeout", {}, "");
+    } catch (const Failure&) {
+      CHECK(backend == nullptr);
     }
-    return waiting.empty();
   }
 
   int64_t received(int rank, int64_t index) const {
@@ -86,7 +105,7 @@ TEST_CASE("each reason for having no GPU is told") {
   };
   for (const auto& [settings, reason] : cases) {
     stand_in::reset(settings);
-    CHECK_FALSE(has_usable_gpu());
+    CHECK(usable_gpu_count() == 0);
     const std::string failure = failure_of([] { open_cuda_backend(line_of(2)); });
     CHECK_MESSAGE(failure.starts_with("backend-unavailable: the cuda back end cannot run: " + reason), failure);
   }
@@ -103,6 +122,12 @@ TEST_CASE("a collective between GPUs is NCCL's own, and ranks on one GPU need no
     std::vector<int64_t> counts;
     std::map<std::string, int> calls;
   };
+  const auto exchanging_calls = [] {
+    std::map<std::string, int> calls = stand_in::calls();
+    std::erase_if(calls,
+                  [](const auto& call) { return call.first.starts_with("ncclComm") || call.first == "cublasCreate"; });
+    return calls;
+  };
   const std::vector<Case> cases = {
       {Exchange::kBroadcast, {}, {{"ncclBroadcast", 2}}},
       {Exchange::kReduce, {}, {{"ncclReduce", 2}}},
@@ -115,9 +140,9 @@ TEST_CASE("a collective between GPUs is NCCL's own, and ranks on one GPU need no
   for (const Case& one : cases) {
     CAPTURE(one.calls.begin()->first);
     CHECK(Ranks(4, {.devices = 2}).exchange(one.kind, one.counts));
-    CHECK(stand_in::calls() == one.calls);
+    CHECK(exchanging_calls() == one.calls);
     CHECK(Ranks(4, {.devices = 1}).exchange(one.kind, one.counts));
-    CHECK(stand_in::calls().empty());
+    CHECK(exchanging_calls().empty());
   }
 }
 
@@ -205,29 +230,57 @@ TEST_CASE("a lack of memory is a failure that leaves the GPU usable, and release
   CHECK(device.allocate(kBytes) != nullptr);
 }
 
-TEST_CASE("a fault on one GPU ends an exchange that the others wait in") {
+TEST_CASE("the host waits for no exchange: events order them between the kernels") {
+  for (const char* off : {"", "overlap"}) {
+    const FeaturesOff features(off);
+    Ranks ranks(2, {.devices = 2});
+    for (int round = 0; round < 3; ++round) {
+      CHECK(ranks.exchange(Exchange::kAllReduce));
+      for (const int rank : {0, 1}) {
+        const Exchange& own = ranks.exchanges[rank];
+        const MapOperand sum{own.receive, DType::kI64, {1}};
+        void* next = const_cast<std::byte*>(own.send);
+        ranks.backend->device(rank).launch(
+            MapKernel{Formula::kCopy, DType::kI64, 1, {4}, {sum}, next, DType::kI64, {1}}, 1);
+      }
+    }
+    CHECK(stand_in::kernels_run() == 0);
+    CHECK(ranks.received(0, 3) == 24);
+  }
+}
+
+TEST_CASE("a fault on one GPU ends the wait of another, which is in an exchange with it") {
   Ranks ranks(2, {.devices = 2, .faulty_kernel = 2});
-  CHECK(failure_of([&] { ranks.exchange(Exchange::kAllReduce); }) ==
+  ranks.exchange(Exchange::kAllReduce);
+  CHECK(failure_of([&] { ranks.received(0, 0); }) ==
         "device-error: GPU 1 failed while running its queued work: a pretend fault (cudaErrorIllegalAddress)");
 }
 
 TEST_CASE("an error that NCCL meets later is a failure, not a result") {
   Ranks ranks(2, {.devices = 2, .failed_collective = 1});
-  CHECK(failure_of([&] { ranks.exchange(Exchange::kAllReduce); }).starts_with("device-error: NCCL failed"));
+  ranks.exchange(Exchange::kAllReduce);
+  CHECK(failure_of([&] { ranks.received(0, 0); }).starts_with("device-error: NCCL failed"));
 }
 
-TEST_CASE("a collective that hangs is never done, no wait outlasts its deadline, and the next run is sound") {
-  const FeaturesOff one_stream("overlap");
-  Ranks ranks(3, {.devices = 2, .hung_collective = 1});
-  CHECK_FALSE(ranks.exchange(Exchange::kAllReduce));
-  Device& device = ranks.backend->device(2);
-  const Deadline now = Deadline::clock::now();
-  std::byte host{};
-  CHECK(failure_of([&] { device.synchronize(now); }).starts_with("timeout: GPU 1"));
-  CHECK(failure_of([&] { device.download(&host, ranks.exchanges[2].send, 1, now); }).starts_with("timeout: GPU 1"));
-  ranks.prepare();
-  CHECK(ranks.exchange(Exchange::kAllReduce));
-  CHECK(ranks.received(2, 3) == 9);
+TEST_CASE("a collective that hangs is named at the deadline, although the host has gone past it") {
+  for (const char* off : {"", "overlap"}) {
+    const FeaturesOff features(off);
+    Ranks ranks(3, {.devices = 2, .hung_collective = 2});
+    for (int round = 0; round < 3; ++round) CHECK(ranks.exchange(Exchange::kAllReduce));
+    try {
+      ranks.backend->device(2).synchronize(Deadline::clock::now() + std::chrono::milliseconds(200));
+      FAIL("no failure");
+    } catch (const QueuedFailure& failure) {
+      CHECK(failure.diagnostics.front().code == "timeout");
+      CHECK(failure.diagnostics.front().span == step_of(2));
+    }
+
+    ranks.abandon();
+    ranks.open(3);
+    CHECK(calls_of("ncclCommAbort") == 2);
+    CHECK(ranks.exchange(Exchange::kAllReduce));
+    CHECK(ranks.received(2, 3) == 9);
+  }
 }
 
 TEST_CASE("kernels and known products pass a collective that hangs, and a new product waits up to the deadline") {
@@ -241,12 +294,10 @@ TEST_CASE("kernels and known products pass a collective that hangs, and a new pr
   };
   multiply(2);
   ranks.prepare(Deadline::clock::now() + std::chrono::seconds(1));
-  CHECK_FALSE(ranks.exchange(Exchange::kAllReduce));
+  for (int rank = 0; rank < 3; ++rank) ranks.backend->transport().post(rank, ranks.exchanges[rank]);
   CHECK(failure_of([&] { multiply(2); }) == "no failure");
-  CHECK(failure_of([&] { multiply(3); }).starts_with("timeout: GPU 1"));
-  ranks.prepare();
-  CHECK(ranks.exchange(Exchange::kAllReduce));
-  CHECK(ranks.received(2, 3) == 9);
+  CHECK(failure_of([&] { multiply(3); }).starts_with("timeout: GPU"));
+  ranks.abandon();
 }
 
 TEST_CASE("a collective waits for the kernels before its post, and not for those after it") {
@@ -254,20 +305,41 @@ TEST_CASE("a collective waits for the kernels before its post, and not for those
     const FeaturesOff features(off.c_str());
     Ranks ranks(2, {.devices = 2});
     Transport& transport = ranks.backend->transport();
+    Device& first = ranks.backend->device(0);
     transport.post(0, ranks.exchanges[0]);
-    ranks.backend->device(0).launch(IotaKernel{8, reinterpret_cast<int64_t*>(ranks.exchanges[0].receive) + 8}, 1);
-    ranks.backend->device(0).flush();
+    first.launch(IotaKernel{8, reinterpret_cast<int64_t*>(ranks.exchanges[0].receive) + 8}, 1);
+    first.flush();
     transport.post(1, ranks.exchanges[1]);
-    REQUIRE(cuda::poll_until(in_a_minute(), [&] { return transport.poll(0, ranks.exchanges[0]); }));
+    REQUIRE(transport.poll(1, ranks.exchanges[1]));
+    CHECK(ranks.received(1, 3) == 6);
     CHECK(stand_in::kernels_run() == (off.empty() ? 2 : 3));
-    CHECK((ranks.backend->device(0).take_seconds_aside() > 0) == off.empty());
-    CHECK(ranks.backend->device(0).take_seconds_aside() == 0);
-    CHECK(ranks.received(0, 3) == 6);
+
+    REQUIRE(transport.poll(0, ranks.exchanges[0]));
+    for (const int slot : {0, 1}) first.stamp(slot);
+    first.synchronize(in_a_minute());
+    CHECK((first.exchange_time(0).value_or(ExchangeTime()).seconds > 0) == off.empty());
+    CHECK_FALSE(first.exchange_time(1).has_value());
   }
 }
 
+TEST_CASE("GPUs and communicators are kept from one back end to the next, and destroyed at the end") {
+  {
+    Ranks ranks(2, {.devices = 2});
+    for (const int count : {5, 1, 2, 3}) {
+      ranks.open(count);
+      CHECK(ranks.exchange(Exchange::kAllReduce));
+      CHECK(ranks.received(count - 1, 3) == 3 * count);
+    }
+  }
+  CHECK(calls_of("cublasCreate") == 2);
+  CHECK(calls_of("ncclCommInitRank") == 2);
+  CHECK(calls_of("ncclCommDestroy") == 2);
+  CHECK(stand_in::live_objects() == 0);
+}
+
 TEST_CASE("closing the back end ends a collective that hangs, and frees everything") {
-  CHECK_FALSE(Ranks(2, {.devices = 2, .hung_collective = 1}).exchange(Exchange::kAllReduce));
+  Ranks(2, {.devices = 2, .hung_collective = 1}).exchange(Exchange::kAllReduce);
+  CHECK(calls_of("ncclCommAbort") == 2);
   CHECK(stand_in::live_objects() == 0);
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "interpreter/backends/cuda/blas.h"
-#include "interpreter/backends/cuda/communicator.h"
+#include "interpreter/backends/cuda/nccl_library.h"
 #include "interpreter/backends/cuda/shared_library.h"
 #include "ops/diagnostic.h"
 #include "tests/cuda/machines.h"
@@ -19,7 +19,7 @@ namespace {
 TEST_CASE("it opens if there is a GPU, and otherwise says why not") {
   const CudaSurvey survey = survey_cuda();
   CHECK(survey.gpus.empty() != survey.reason_for_none.empty());
-  CHECK(survey.gpus.empty() != has_usable_gpu());
+  CHECK(std::ssize(survey.gpus) == usable_gpu_count());
   CHECK_FALSE(survey.runtime_version.empty());
   if (survey.gpus.empty()) {
     const std::string message = "the cuda back end cannot run: " + survey.reason_for_none;

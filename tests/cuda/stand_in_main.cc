@@ -1,5 +1,5 @@
 // The spmdrun command on the stand-in, for tests. SPMDRUN_STAND_IN_DEVICES says how many GPUs it pretends to have.
-// With SPMDRUN_STAND_IN_TALLY set, it ends by saying what was launched.
+// With SPMDRUN_STAND_IN_TALLY set, it ends by saying what was launched and called.
 #include <cstdio>
 #include <cstdlib>
 
@@ -14,6 +14,8 @@ int main(int argc, char** argv) {
     const spmdrun::stand_in::Launches& launches = spmdrun::stand_in::launches();
     std::fprintf(stderr, "stand-in: %d kernels alone, %d graphs captured, %d launched, %d nodes changed\n",
                  launches.kernels, launches.captures, launches.graphs, launches.changed_nodes);
+    for (const auto& [call, count] : spmdrun::stand_in::calls())
+      std::fprintf(stderr, "stand-in: %d x %s\n", count, call.c_str());
   }
   std::vector<std::string> violations = spmdrun::stand_in::take_violations();
   if (status != kFailed && spmdrun::stand_in::live_objects() > 0) violations.emplace_back("something was never freed");

@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <functional>
+#include <set>
 #include <string>
 
 #include "ops/cuda/launches.h"
@@ -35,17 +36,14 @@ struct Pair {
     stand_in::reset({.devices = 2});
     ncclUniqueId id;
     ncclGetUniqueId(&id);
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
     ncclGroupStart();
     for (const int gpu : {1, 0}) {
       cudaSetDevice(gpu);
       cudaStreamCreateWithFlags(&streams[gpu], cudaStreamNonBlocking);
       cudaMalloc(&buffers[gpu], kBytes);
-      ncclCommInitRankConfig(&comms[gpu], 2, id, gpu, &config);
+      ncclCommInitRank(&comms[gpu], 2, id, gpu);
     }
     ncclGroupEnd();
-    let_nccl_finish();
     cublasCreate(&blas);
     cublasSetStream(blas, streams[0]);
     cublasSetWorkspace(blas, buffers[0], kBytes);
@@ -56,10 +54,6 @@ struct Pair {
     for (ncclComm_t comm : comms) ncclCommAbort(comm);
     cudaSetDevice(0);
     cublasDestroy(blas);
-  }
-
-  void let_nccl_finish() const {
-    for (ncclResult_t state = ncclInProgress; state == ncclInProgress;) ncclCommGetAsyncError(comms[0], &state);
   }
 
   // A count of 0 makes no call.
@@ -146,30 +140,28 @@ const std::vector<Misuse> kMisuses = {
        }
        ncclGroupEnd();
      }},
-    {"still in progress",
+    {"unmatched send",
      [](Pair& pair, bool wrong) {
-       pair.all_reduce(4, 4);
-       if (!wrong) pair.let_nccl_finish();
-       cudaMemsetAsync(pair.buffers[0], 0, 4, pair.streams[0]);
+       ncclGroupStart();
+       ncclSend(pair.buffers[0], 4, ncclFloat32, 0, pair.comms[0], pair.streams[0]);
+       if (!wrong) ncclRecv(pair.buffers[0] + 4, 4, ncclFloat32, 0, pair.comms[0], pair.streams[0]);
+       ncclGroupEnd();
      }},
     {"first launch",
      [](Pair& pair, bool wrong) {
        if (!wrong) pair.iota(pair.buffers[0], 1);
        pair.all_reduce(4, 4);
-       pair.let_nccl_finish();
        pair.iota(pair.buffers[0], 1);
      }},
     {"may load a kernel",
      [](Pair& pair, bool wrong) {
        pair.all_reduce(4, 4);
-       pair.let_nccl_finish();
        if (!wrong) drain(0, pair.streams[0]);
        pair.multiply(4);
      }},
     {"while a collective is in flight",
      [](Pair& pair, bool wrong) {
        pair.all_reduce(4, 4);
-       pair.let_nccl_finish();
        if (!wrong) drain(0, pair.streams[0]);
        void* memory = nullptr;
        cudaMalloc(&memory, 1);
@@ -201,7 +193,6 @@ const std::vector<Misuse> kMisuses = {
     {"instantiating a graph",
      [](Pair& pair, bool wrong) {
        pair.all_reduce(4, 4);
-       pair.let_nccl_finish();
        if (!wrong) drain(0, pair.streams[0]);
        pair.with_graph([] {});
      }},
@@ -273,6 +264,27 @@ TEST_CASE("two streams of a GPU keep no order but that of events") {
     cudaEventDestroy(event);
     CHECK(stand_in::take_violations().empty());
   }
+}
+
+TEST_CASE("a product's order of summation depends on its operands' alignment") {
+  const Pair pair;
+  const std::array<float, 6> operands = {0x1p24F, 1, 1, 1, 1, 1};
+  const float one = 1;
+  const float zero = 0;
+  std::set<float> sums;
+  for (const int offset : {0, 4, 8}) {
+    float* a = pair.buffers[0];
+    float* sum = pair.buffers[0] + 64 + offset;
+    float got = 0;
+    cudaMemcpyAsync(a, operands.data(), sizeof operands, cudaMemcpyHostToDevice, pair.streams[0]);
+    cublasGemmEx_64(pair.blas, CUBLAS_OP_N, CUBLAS_OP_N, 1, 1, 3, &one, a, CUDA_R_32F, 1, a + 3, CUDA_R_32F, 3, &zero,
+                    sum, CUDA_R_32F, 1, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+    REQUIRE(drain(0, pair.streams[0]));
+    cudaMemcpyAsync(&got, sum, sizeof got, cudaMemcpyDeviceToHost, pair.streams[0]);
+    REQUIRE(drain(0, pair.streams[0]));
+    sums.insert(got);
+  }
+  CHECK(sums == std::set<float>{0x1p24F, 0x1p24F + 2});
 }
 
 TEST_CASE("the host cannot read a device pointer") {

@@ -21,18 +21,25 @@ sh_test(
     ],
 )
 
-with_cuda(
-    sh_test,
-    name = "on_the_stand_in",
-    size = "small",
-    srcs = ["programs_test.sh"],
-    args = [
-        "$(rootpath //tests/cuda:spmdrun_stand_in)",
-        "cuda",
-    ],
-    data = [
-        ":programs",
-        "//tests/cuda:spmdrun_stand_in",
-    ],
-    env = {"SPMDRUN_STAND_IN_DEVICES": "2"},
-)
+[
+    with_cuda(
+        sh_test,
+        name = "on_%d_emulated_gpus" % devices,
+        srcs = ["programs_test.sh"],
+        args = [
+            "$(rootpath //tests/cuda:spmdrun_stand_in)",
+            "cuda",
+            "programs",
+        ],
+        data = [
+            ":programs",
+            "//programs",
+            "//tests/cuda:spmdrun_stand_in",
+        ],
+        env = {"SPMDRUN_STAND_IN_DEVICES": str(devices)},
+    )
+    for devices in [
+        1,
+        2,
+    ]
+]

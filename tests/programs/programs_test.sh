@@ -1,3 +1,3 @@
 #!/usr/bin/env bash
-# programs_test.sh SPMDRUN BACKEND
-exec "$1" test tests/programs --backend "$2"
+# programs_test.sh SPMDRUN BACKEND [FOLDER...]
+exec "$1" test tests/programs "${@:3}" --backend "$2"

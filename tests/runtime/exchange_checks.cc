@@ -1,6 +1,8 @@
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <numeric>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -16,16 +18,27 @@ constexpr int64_t kLong = 70'001;  // several of any transport's slices, and a p
 
 Deadline soon() { return std::chrono::steady_clock::now() + std::chrono::minutes(1); }
 
-// Small enough for a sum over 7 members to be exact in every type.
-double sent_value(DType dtype, int member, int64_t index) {
+// Small enough for a sum over 7 members to be exact in every type. A maximum or a minimum of floats also gets negative
+// numbers, infinities, and from each member in turn a NaN, which must win.
+double sent_value(const Exchange& exchange, int member, int64_t index) {
   const int64_t mixed = index * index / 3 + index * (member + 1) + int64_t{5} * member;
-  return static_cast<double>(mixed % (dtype == DType::kBool ? 2 : 17));
+  const auto value = static_cast<double>(mixed % (exchange.dtype == DType::kBool ? 2 : 17));
+  if (!is_float(exchange.dtype) || exchange.op == ReduceOp::kSum) return value;
+  if (index % 9 == member) return member % 2 == 0 ? NAN : -NAN;
+  return value == 0 ? -INFINITY : value == 16 ? INFINITY : (value - 11) / 4;
+}
+
+// So that a NaN equals a NaN.
+std::vector<std::optional<double>> comparable(const std::vector<double>& values) {
+  std::vector<std::optional<double>> numbers;
+  for (const double value : values) numbers.push_back(std::isnan(value) ? std::nullopt : std::optional(value));
+  return numbers;
 }
 
 double reduced_value(const Exchange& exchange, int members, int64_t index) {
-  double total = sent_value(exchange.dtype, 0, index);
+  double total = sent_value(exchange, 0, index);
   for (int member = 1; member < members; ++member) {
-    total = apply(formula_of(exchange.op), total, sent_value(exchange.dtype, member, index));
+    total = apply(formula_of(exchange.op), total, sent_value(exchange, member, index));
   }
   return total;
 }
@@ -36,7 +49,7 @@ std::vector<double> expected(const std::vector<Exchange>& all, int member) {
   std::vector<double> values;
   const auto append = [&](int64_t first, int64_t count, int sender) {
     for (int64_t i = first; i < first + count; ++i) {
-      values.push_back(sender < 0 ? reduced_value(own, members, i) : sent_value(own.dtype, sender, i));
+      values.push_back(sender < 0 ? reduced_value(own, members, i) : sent_value(own, sender, i));
     }
   };
   if (own.kind == Exchange::kAllGather) {
@@ -99,7 +112,7 @@ class Group {
     const BufferLengths lengths = buffer_lengths(exchange, rank);
     HostTensor sent = HostTensor::zeros(exchange.dtype, {lengths.send + 1});
     for (int64_t i = 0; i <= lengths.send; ++i) {
-      store_element(exchange.dtype, sent.bytes.data(), i, sent_value(exchange.dtype, rank, i));
+      store_element(exchange.dtype, sent.bytes.data(), i, sent_value(exchange, rank, i));
     }
     exchange.axes = 1;
     exchange.sequence = sequence;
@@ -128,7 +141,7 @@ class Group {
     CHECK_FALSE(backend_->device(rank).synchronize(soon()).has_value());
     std::vector<double> want = expected(all, rank);
     want.push_back(0);
-    CHECK(elements_of(got) == want);
+    CHECK(comparable(elements_of(got)) == comparable(want));
   }
 
   int ranks_;
@@ -183,6 +196,9 @@ void check_exchanges(const OpenBackend& open, int ranks) {
       if (dtype == DType::kBool && op == ReduceOp::kSum) continue;
       group.check(exchange_of(Exchange::kAllReduce, dtype, 37, 0, op));
       check_blocks(group, uneven, dtype, op);
+      if (!is_float(dtype)) continue;
+      group.check(exchange_of(Exchange::kReduce, dtype, 37, ranks - 1, op));
+      check_blocks(group, std::vector<int64_t>(ranks, 11), dtype, op);
     }
   }
   for (int root = 0; root < ranks; ++root) {

@@ -3,10 +3,13 @@
 #include <doctest/doctest.h>
 
 #include <random>
+#include <set>
+#include <utility>
 
 #include "interpreter/backends/cpu/cpu_backend.h"
 #include "interpreter/verify/evaluator.h"
 #include "tests/runtime/sketch.h"
+#include "tests/runtime/watched_backend.h"
 
 namespace spmdrun {
 namespace {
@@ -121,6 +124,17 @@ TEST_CASE("random graphs give what the plain evaluator gives") {
   }
 }
 
+// All instructions, or every third.
+std::vector<bool> probes_for(const Graph& graph, unsigned seed) {
+  std::vector<bool> probed;
+  for (const Instruction& instruction : graph.instructions) {
+    const bool is_loop = std::holds_alternative<form::LoopBegin>(instruction.form) ||
+                         std::holds_alternative<form::LoopEnd>(instruction.form);
+    probed.push_back(!is_loop && (seed % 3 == 0 || probed.size() % 3 == seed % 3));
+  }
+  return probed;
+}
+
 TEST_CASE("a replay shows each probed instruction's results, iteration by iteration") {
   const auto backend = open_cpu_backend(mesh_of({3}));
   for (unsigned seed = 0; seed < 300; ++seed) {
@@ -129,12 +143,7 @@ TEST_CASE("a replay shows each probed instruction's results, iteration by iterat
     random.sketch.mark(random.outputs[0]);
     const Graph& graph = random.sketch.graph;
     const Job job = random.sketch.job(random.outputs);
-    std::vector<bool> probed;
-    for (const Instruction& instruction : graph.instructions) {
-      const bool is_loop = std::holds_alternative<form::LoopBegin>(instruction.form) ||
-                           std::holds_alternative<form::LoopEnd>(instruction.form);
-      probed.push_back(!is_loop && (seed % 3 == 0 || probed.size() % 3 == seed % 3));
-    }
+    const std::vector<bool> probed = probes_for(graph, seed);
     const std::unique_ptr<Replay> replay = replay_job(job, *backend, probed);
     const auto inputs = [&](int input) {
       Pieces pieces;
@@ -154,6 +163,46 @@ TEST_CASE("a replay shows each probed instruction's results, iteration by iterat
       }
     }
   }
+}
+
+struct NondeterministicBackend : WatchedBackend {
+  using WatchedBackend::WatchedBackend;
+  bool is_deterministic() const override { return false; }
+};
+
+TEST_CASE("where a library chooses the order of sums, a replay aligns each product's operands as the run did") {
+  const Mesh mesh = mesh_of({3});
+  const auto cpu = open_cpu_backend_on(mesh, 1);
+  NondeterministicBackend backend(*cpu, mesh);
+  std::vector<std::vector<uintptr_t>> misalignments(3);
+  backend.on_launch = [&](int rank, const Kernel& kernel, int /*instruction*/) {
+    const auto* product = std::get_if<MatmulKernel>(&kernel);
+    if (product == nullptr) return;
+    for (const void* data : {product->a.data, product->b.data, static_cast<const void*>(product->out)}) {
+      misalignments[rank].push_back(reinterpret_cast<uintptr_t>(data) % 256);
+    }
+  };
+  std::set<uintptr_t> seen;
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    INFO("seed ", seed);
+    RandomGraph random(seed);
+    random.sketch.mark(random.outputs[0]);
+    const Job job = random.sketch.job(random.outputs);
+    run_job(job, backend);
+    const auto of_the_run = std::exchange(misalignments, std::vector<std::vector<uintptr_t>>(3));
+    seen.insert(of_the_run[0].begin(), of_the_run[0].end());
+
+    std::vector<bool> probed = probes_for(job.graph, seed);
+    probed.back() = true;
+    const std::unique_ptr<Replay> replay = replay_job(job, backend, probed);
+    std::vector<Pieces> last;
+    for (plain::Cursor cursor(job.graph); !cursor.done(); cursor.advance()) {
+      if (probed[cursor.at()]) last = replay->next(cursor.at());
+    }
+    CHECK(last.at(0).at(0).value().bytes == run_job(job, *cpu).outputs[0][0].value().bytes);
+    CHECK(std::exchange(misalignments, std::vector<std::vector<uintptr_t>>(3)) == of_the_run);
+  }
+  CHECK(seen.size() > 1);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "interpreter/backends/cpu/cpu_backend.h"
@@ -13,18 +14,20 @@
 namespace spmdrun::testing {
 namespace {
 
-enum class Flaw : uint8_t { kNone, kOneElement, kOneElementOnce, kOneTerm };
+enum class Flaw : uint8_t { kNone, kOneElement, kOneElementOnce, kLastBitOnce, kOneTerm };
+enum class Determinism : uint8_t { kPromised, kNotPromised };
 
 // The victim gets one wrong element in each exchange, or sends zeros.
 class FlawedBackend : public Backend, Transport {
  public:
-  FlawedBackend(const Mesh& mesh, Flaw flaw, int victim)
-      : inner_(open_cpu_backend(mesh)), flaw_(flaw), victim_(victim) {}
+  FlawedBackend(const Mesh& mesh, Flaw flaw, int victim, Determinism determinism = Determinism::kPromised)
+      : inner_(open_cpu_backend(mesh)), flaw_(flaw), victim_(victim), determinism_(determinism) {}
 
   std::string name() const override { return inner_->name(); }
   std::string description() const override { return inner_->description(); }
   int workers() const override { return inner_->workers(); }
   bool uses_host_memory() const override { return true; }
+  bool is_deterministic() const override { return determinism_ == Determinism::kPromised; }
   void prepare(std::span<const AxisSet> groups, int64_t largest, Deadline deadline) override {
     inner_->prepare(groups, largest, deadline);
   }
@@ -42,19 +45,21 @@ class FlawedBackend : public Backend, Transport {
   bool poll(int rank, const Exchange& exchange) override {
     if (rank != victim_) return inner_->transport().poll(rank, exchange);
     if (!inner_->transport().poll(rank, flaw_ == Flaw::kOneTerm ? forged_[&exchange] : exchange)) return false;
-    if (flaw_ == Flaw::kOneElement || (flaw_ == Flaw::kOneElementOnce && !has_struck_)) {
+    const bool is_first = !std::exchange(has_struck_, true);
+    const int64_t width = byte_size(exchange.dtype);
+    std::byte* element = exchange.receive + (exchange.receives.empty() ? 0 : exchange.receives[0].offset) * width;
+    if (flaw_ == Flaw::kOneElement || (flaw_ == Flaw::kOneElementOnce && is_first)) {
       // In a float, this bit is worth at least a sixteenth of the value.
-      const int64_t width = byte_size(exchange.dtype);
-      const int64_t element = exchange.receives.empty() ? 0 : exchange.receives[0].offset;
-      exchange.receive[element * width + std::max<int64_t>(width - 2, 0)] ^= std::byte{0x40};
-      has_struck_ = true;
+      element[std::max<int64_t>(width - 2, 0)] ^= std::byte{0x40};
     }
+    if (flaw_ == Flaw::kLastBitOnce && is_first) element[0] ^= std::byte{1};
     return true;
   }
 
   std::unique_ptr<Backend> inner_;
   Flaw flaw_;
   int victim_;
+  Determinism determinism_;
   bool has_struck_ = false;
   std::map<const Exchange*, Exchange> forged_;
   std::vector<std::byte> zeros_ = std::vector<std::byte>(1 << 16);
@@ -80,13 +85,16 @@ const std::vector<Case> kCollectives = {
     {"partial", "- y: reduce_scatter(x)", 1, 2},
 };
 
-Report run_with(Flaw flaw, const Case& item, const std::string& dtype) {
+Report run_with(Flaw flaw, const Case& item, const std::string& dtype,
+                Determinism determinism = Determinism::kPromised) {
   RunOptions options;
   const int victim = flaw == Flaw::kOneTerm ? item.sender : item.receiver;
-  options.open_backend = [&](const Mesh& mesh) { return std::make_unique<FlawedBackend>(mesh, flaw, victim); };
+  options.open_backend = [&](const Mesh& mesh) {
+    return std::make_unique<FlawedBackend>(mesh, flaw, victim, determinism);
+  };
   return run_text("mesh: 4\ndtype: " + dtype +
                       "\ninputs:\n  x: {shape: [8, 12], init: uniform, low: 1, high: 2, placement: " + item.placement +
-                      "}\nsteps:\n  " + item.step + "\n  - z: y * 3\noutputs: [z]\n",
+                      "}\nsteps:\n  " + item.step + "\n  - z: y * 4\noutputs: [z]\n",
                   options);
 }
 
@@ -109,10 +117,24 @@ TEST_CASE("one corrupt element, or one rank's missing term, is caught in every c
 
 TEST_CASE("a fault that does not come again in the replay is caught too") {
   for (const Case& item : kCollectives) {
-    const Report report = run_with(Flaw::kOneElementOnce, item, "bf16");
-    INFO(text_of(report));
-    REQUIRE(verdict_of(report) == "mismatch");
-    CHECK(report.diagnostics[0].message.find("a second run") != std::string::npos);
+    for (const Determinism determinism : {Determinism::kPromised, Determinism::kNotPromised}) {
+      const Report report = run_with(Flaw::kOneElementOnce, item, "bf16", determinism);
+      INFO(text_of(report));
+      REQUIRE(verdict_of(report) == "mismatch");
+      CHECK(report.diagnostics[0].message.find("a second run") != std::string::npos);
+    }
+  }
+}
+
+TEST_CASE("a run may differ from its replay in the last bit, but only after a sum whose order a library chooses") {
+  for (const Case& item : kCollectives) {
+    for (const std::string dtype : {"f64", "f32", "bf16", "f16"}) {
+      INFO(item.step, " in ", dtype);
+      const bool sums = std::string_view(item.placement) == "partial";
+      CHECK(verdict_of(run_with(Flaw::kLastBitOnce, item, dtype, Determinism::kPromised)) == "mismatch");
+      CHECK(verdict_of(run_with(Flaw::kLastBitOnce, item, dtype, Determinism::kNotPromised)) ==
+            (sums ? "verified" : "mismatch"));
+    }
   }
 }
 

@@ -6,20 +6,62 @@
 #include <algorithm>
 
 #include "interpreter/backends/cpu/cpu_backend.h"
-#include "interpreter/backends/cuda/cuda_backend.h"
 #include "interpreter/report/plain_text.h"
 #include "tools/cli/free_memory.h"
 
 namespace spmdrun {
 
-std::string chosen_backend(const std::string& asked) {
-  if (asked != "auto") return asked;
-  return has_usable_gpu() ? "cuda" : "cpu";
+namespace {
+
+BackendChoice cpu_because(const std::string& reason, const char* remedy) {
+  return {"cpu", fmt::format("the ranks run on the CPU, because {}. To use the GPUs, {}", reason, remedy)};
 }
 
-std::unique_ptr<Backend> open_backend(const std::string& asked, const Mesh& mesh, int runs) {
-  if (chosen_backend(asked) == "cuda") return open_cuda_backend(mesh);
-  return runs == 1 ? open_cpu_backend(mesh) : open_cpu_backend_on(mesh, std::max(1, usable_cores() / runs));
+constexpr const char* kToFindCublas = "set SPMDRUN_CUBLAS to the file of a cuBLAS that works";
+constexpr const char* kToFindNccl = "set SPMDRUN_NCCL to the file of an NCCL that works";
+
+// Empty if `auto` can use all the GPUs.
+std::string note_on_nccl(int gpus) {
+  const std::string reason = gpus > 1 ? why_no_nccl() : "";
+  if (reason.empty()) return "";
+  return fmt::format("the ranks share one of the {} GPUs, because {}. To use them all, {}", gpus, reason, kToFindNccl);
+}
+
+}  // namespace
+
+BackendChoice choose_backend(const std::string& asked, bool needs_nccl) {
+  if (asked != "auto") return {asked};
+  if (usable_gpu_count() == 0) return {"cpu"};
+  if (const std::string reason = why_no_cublas(); !reason.empty()) return cpu_because(reason, kToFindCublas);
+  if (const std::string reason = needs_nccl ? why_no_nccl() : ""; !reason.empty()) {
+    return cpu_because(reason, kToFindNccl);
+  }
+  return {"cuda"};
+}
+
+const BackendChoice& LocalBackends::choice() {
+  if (choice_) return *choice_;
+  choice_ = choose_backend(asked_, /*needs_nccl=*/false);
+  try {
+    // A cuBLAS that loads may still fail to start. The GPU stays open for the first program.
+    if (asked_ == "auto" && choice_->name == "cuda") cuda_.open(Mesh({{"world", 1}}));
+  } catch (const Failure& failure) {
+    choice_ =
+        cpu_because(failure.what(), "see their state with nvidia-smi, and their libraries with `spmdrun devices`");
+  }
+  return *choice_;
+}
+
+std::unique_ptr<Backend> LocalBackends::open(const Mesh& mesh, int runs) {
+  if (choice().name == "cpu") {
+    return runs == 1 ? open_cpu_backend(mesh) : open_cpu_backend_on(mesh, std::max(1, usable_cores() / runs));
+  }
+  if (asked_ != "auto" || mesh.ranks() == 1) return cuda_.open(mesh);
+  if (!gpus_are_usable_together_) {
+    choice_->note = note_on_nccl(usable_gpu_count());
+    gpus_are_usable_together_ = choice_->note.empty();
+  }
+  return *gpus_are_usable_together_ ? cuda_.open(mesh) : cuda_.open(mesh, /*max_gpus=*/1);
 }
 
 int usable_cores() {
@@ -40,13 +82,16 @@ std::string devices_text() {
   }
   const auto add_version = [&](std::string_view part, const std::string& version) {
     if (!version.empty() || !cuda.gpus.empty())
-      text += fmt::format("       {}: {}\n", part, version.empty() ? "not found" : version);
+      text += fmt::format("       {}: {}\n", part, version.empty() ? "none that can be used" : version);
   };
   add_version("built with CUDA", cuda.runtime_version);
   add_version("driver for CUDA", cuda.driver_version);
   add_version("cuBLAS", cuda.cublas_version);
   add_version("NCCL", cuda.nccl_version);
-  return text + fmt::format("auto:  {}\n", cuda.gpus.empty() ? "cpu" : "cuda");
+  BackendChoice choice = LocalBackends("auto").choice();
+  if (choice.name == "cuda") choice.note = note_on_nccl(static_cast<int>(cuda.gpus.size()));
+  text += fmt::format("auto:  {}\n", choice.name);
+  return choice.note.empty() ? text : text + fmt::format("       {}\n", visible(choice.note));
 }
 
 }  // namespace spmdrun

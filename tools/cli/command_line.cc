@@ -1,6 +1,7 @@
 #include "tools/cli/command_line.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -66,17 +67,41 @@ class CommandLine {
       require_output_written();
     });
     if (!finished) status = report_trouble(trouble, json_path_among(arguments));
-    return launch_ ? launch_->finish(status, trouble) : status;
+    // The reports are out by now, so an NCCL that hangs as it ends cannot hold them up.
+    if (local_) local_->close();
+    if (launch_) status = launch_->finish(status, trouble);
+    if (is_cuda_stuck()) _exit(status);
+    return status;
   }
 
  private:
   void join_launch(const std::vector<std::string>& arguments) {
     const std::optional<Launcher> launcher = launcher_for(invocation_);
-    if (!launcher) return;
+    if (!launcher) {
+      local_.emplace(invocation_.backend);
+      return;
+    }
     launch_.emplace(*launcher, invocation_).join(arguments, kVersion);
-    invocation_.backend = launch_->backend_name();
     invocation_.options.team = &launch_->team();
     invocation_.jobs = 1;
+  }
+
+  std::string backend_name() { return (launch_ ? launch_->backend() : local_->choice()).name; }
+  std::string backend_note() const { return launch_ ? launch_->backend().note : local_ ? local_->note() : ""; }
+  void print_backend_note() {
+    if (const std::string note = backend_note(); !note.empty() && !is_quiet()) {
+      console_.write(Console::kError, fmt::format("note: {}\n\n", visible(note)));
+    }
+  }
+
+  // Ends the process for a run that is stuck in a library, after `report_failure` has written what it can.
+  void on_stuck_run(const std::function<void(Report&)>& report_failure) {
+    invocation_.options.give_up = [this, report_failure](Report report) {
+      Report ignored;
+      if (!is_quiet()) attempt(ignored, [&] { report_failure(report); });
+      const int status = exit_status(report.verdict);
+      _exit(launch_ ? launch_->finish(status, {}) : status);
+    };
   }
 
   bool is_quiet() const { return launch_ && launch_->is_quiet(); }
@@ -126,6 +151,7 @@ class CommandLine {
     console_.end_progress();
     if (is_quiet()) return exit_status(trouble.verdict);
     const bool speaks_for_all = wait_for_turn_to_complain();
+    if (launch_) print_backend_note();
     const TextStyle style = Console::style(Console::kError);
     for (const Diagnostic& error : trouble.diagnostics) {
       console_.write(Console::kError, diagnostic_text(error, trouble.sources, style));
@@ -140,8 +166,9 @@ class CommandLine {
 
   int dispatch() {
     invocation_.options.open_backend = [this](const Mesh& mesh) {
-      return launch_ ? launch_->open_backend(mesh) : open_backend(invocation_.backend, mesh, jobs_);
+      return launch_ ? launch_->open_backend(mesh) : local_->open(mesh, jobs_);
     };
+    on_stuck_run([this](const Report& report) { report_trouble(report, invocation_.json_path); });
     const TextStyle style = Console::style(Console::kOut);
     switch (invocation_.command) {
       case Command::kRun:
@@ -176,11 +203,17 @@ class CommandLine {
   int run_one(const TextStyle& style) {
     RunOptions& options = invocation_.options;
     options.progress = [this](const char* phase, double done) { show_progress(phase, done); };
+    on_stuck_run([&](Report& report) { deliver_reports(report, style); });
     const ProgramFile file = {invocation_.operands[0]};
     Report report = invocation_.command == Command::kRun ? run_program(file, options) : check_only(file, options);
-    if (is_quiet()) return exit_status(report.verdict);
+    if (!is_quiet()) deliver_reports(report, style);
+    return exit_status(report.verdict);
+  }
+
+  void deliver_reports(Report& report, const TextStyle& style) {
+    report.backend_note = backend_note();
     attempt(report, [&] {
-      save_outputs(report, options.save_path);
+      save_outputs(report, invocation_.options.save_path);
       if (!invocation_.csv_path.empty() && report.accounts) deliver(invocation_.csv_path, accounts_csv({&report, 1}));
       if (!invocation_.trace_path.empty() && report.timeline) deliver(invocation_.trace_path, chrome_trace(report));
     });
@@ -191,12 +224,12 @@ class CommandLine {
 
     const ReportText text = prints_for_people() ? report_text(report, style, invocation_.show) : ReportText();
     print(text.steps + text.outputs);
+    print_backend_note();
     console_.write(Console::kError,
                    diagnostics_text(report.diagnostics, report.sources, Console::style(Console::kError)));
     print(text.cause + text.verdict);
     require_output_written();
     if (json_is_owed_) deliver_json(report_json(report, invocation_.show));
-    return exit_status(report.verdict);
   }
 
   int compare_meshes(const TextStyle& style) {
@@ -224,7 +257,9 @@ class CommandLine {
   void calibrate() {
     const std::string path = invocation_.operands.empty() ? "-" : invocation_.operands[0];
     if (path != "-") admit_hardware_destination(path);
+    invocation_.backend = backend_name();
     const std::string hardware = calibrated_hardware(invocation_);
+    print_backend_note();
     if (path != "-") write_whole(path, hardware);
     print(hardware);
   }
@@ -232,7 +267,7 @@ class CommandLine {
   int run_suite(const TextStyle& style) {
     const std::vector<PlannedTest> tests = plan_tests(invocation_);
     if (launch_) launch_->agree_on_tests(tests.size());
-    invocation_.backend = invocation_.plans ? "none" : chosen_backend(invocation_.backend);
+    invocation_.backend = invocation_.plans ? "none" : backend_name();
     jobs_ = invocation_.jobs > 0 ? invocation_.jobs : std::min(usable_cores(), kMostDefaultJobs);
     jobs_ = static_cast<int>(std::min<size_t>(jobs_, tests.size()));
     if (invocation_.backend == "cuda") jobs_ = 1;  // one run's allocation could deadlock another's collective
@@ -240,7 +275,7 @@ class CommandLine {
     size_t passed = 0;
     size_t finished = 0;
     show_progress("testing", 0);
-    const std::vector<TestResult> results = run_tests(tests, invocation_.options, jobs_, [&](const TestResult& result) {
+    std::vector<TestResult> results = run_tests(tests, invocation_.options, jobs_, [&](const TestResult& result) {
       passed += result.passed() ? 1 : 0;
       print(test_text(result, style));
       if (under_github_actions() && !is_quiet()) {
@@ -249,6 +284,8 @@ class CommandLine {
       show_progress("testing", static_cast<double>(++finished) / static_cast<double>(tests.size()));
     });
     console_.end_progress();
+    for (TestResult& result : results) result.report.backend_note = backend_note();
+    print_backend_note();
     print(fmt::format("\nback end: {}\n{} passed, {} failed\n", invocation_.backend, passed, results.size() - passed));
     if (!invocation_.junit_path.empty()) deliver(invocation_.junit_path, junit_xml(results));
     require_output_written();
@@ -258,7 +295,9 @@ class CommandLine {
 
   Console console_;
   Invocation invocation_;
+  // One of these, once the command line has been read.
   std::optional<Launch> launch_;
+  std::optional<LocalBackends> local_;
   int jobs_ = 1;
   bool json_is_owed_ = false;  // its destination has been admitted
   bool json_was_tried_ = false;

@@ -6,14 +6,13 @@
 #include <cstdlib>
 #include <thread>
 
-#include "interpreter/backends/cuda/cuda_backend.h"
+#include "interpreter/backends/cpu/cpu_backend.h"
 #include "interpreter/backends/mpi/mpi_backend.h"
 #include "interpreter/backends/mpi/mpi_channel.h"
 #include "interpreter/cluster/agreement.h"
 #include "interpreter/cluster/rendezvous.h"
 #include "interpreter/report/diagnostic_text.h"
 #include "interpreter/report/json.h"
-#include "tools/cli/backends.h"
 #include "tools/cli/destinations.h"
 #include "tools/cli/launched_run.h"
 #include "tools/cli/output_file.h"
@@ -55,7 +54,7 @@ Launch::Launch(const Launcher& launcher, const Invocation& invocation)
 std::unique_ptr<Channel> Launch::open_channel(cluster::Clock::time_point deadline) {
   const Launcher& launcher = team_.launcher();
   if (!invocation_.rendezvous_path.empty()) return cluster::meet_at(invocation_.rendezvous_path, launcher, deadline);
-  if (launcher.mpi == MpiFamily::kNone && backend_ == "cuda") {
+  if (launcher.mpi == MpiFamily::kNone && backend_.name == "cuda") {
     refuse_without_mpi(launcher, "so no way to pass NCCL's id",
                        "add --rendezvous FILE, on a file system that all hosts share");
   }
@@ -69,10 +68,10 @@ std::unique_ptr<Channel> Launch::open_channel(cluster::Clock::time_point deadlin
 
 void Launch::join(const std::vector<std::string>& arguments, std::string_view version) {
   team_.assemble([&](cluster::Clock::time_point deadline) {
-    backend_ = chosen_backend(invocation_.backend);
+    backend_ = choose_backend(invocation_.backend, /*needs_nccl=*/true);
     return open_channel(deadline);
   });
-  if (backend_.empty()) backend_ = chosen_backend(invocation_.backend);
+  if (team_.size() == 1) backend_ = choose_backend(invocation_.backend, /*needs_nccl=*/false);
   const std::string& job = team_.launcher().job;
   std::vector<cluster::Fact> facts = {
       {"their version", fmt::format("{}, build {}", version.substr(0, version.find(" (")), cluster::build_id()),
@@ -82,13 +81,13 @@ void Launch::join(const std::vector<std::string>& arguments, std::string_view ve
        "give every process the same command line"}};
   for (cluster::Fact& option : options_as_facts(arguments)) facts.push_back(std::move(option));
   facts.push_back(
-      {"their back end", backend_, "choose one with --backend; `spmdrun devices` says why a host has no GPU"});
+      {"their back end", backend_.name, "choose one with --backend; `spmdrun devices` says why a host has no GPU"});
   cluster::agree(team_, facts);
 }
 
 std::unique_ptr<Backend> Launch::open_backend(const Mesh& mesh) {
-  if (backend_ == "cuda") return open_cuda_rank(mesh, team_);
-  if (team_.size() == 1) return spmdrun::open_backend(backend_, mesh, 1);
+  if (backend_.name == "cuda") return cuda_.open(mesh);
+  if (team_.size() == 1) return open_cpu_backend(mesh);
   if (!mpi_) {
     refuse("wrong-launch", {}, "CPU ranks in several processes need MPI, and --rendezvous serves only GPU ranks",
            "start them with mpirun or `srun --mpi=pmix`, and leave out --rendezvous");
@@ -129,8 +128,19 @@ void Launch::give_up(const Diagnostic& why, const Sources& sources) const {
   _exit(exit_status(report.verdict));
 }
 
+// The others wait at its barrier for as long as rank 0 takes to write its files. Rank 0 skips it after a failure, and
+// its order to exit then ends their wait.
+void Launch::close_gpus() try {
+  team_.leads() ? team_.begin("at the end") : team_.begin("at the end", Deadline::max());
+  cuda_.close();
+} catch (const DiagnosedError&) {
+  // Team::finish() tells of a rank that is lost.
+}
+
 int Launch::finish(int status, const Report& trouble) {
   if (!team_.is_assembled()) return status;
+  const bool has_failed = trouble_of(trouble) || (team_.leads() && status == exit_status(Verdict::kFailed));
+  if (backend_.name == "cuda" && !has_failed) close_gpus();
   const cluster::Team::Ending ending = team_.finish(status, trouble_of(trouble));
   if (ending.loss) print_as_survivor(*ending.loss, *team_.sources());
   // MPI and CUDA may wait, as the process exits, for the rank that is gone.
@@ -141,7 +151,7 @@ int Launch::finish(int status, const Report& trouble) {
 std::optional<Launcher> launcher_for(const Invocation& invocation) {
   const bool runs = invocation.command == Command::kRun || (invocation.command == Command::kTest && !invocation.plans);
   std::optional<Launcher> launcher = runs ? find_launcher() : std::nullopt;
-  if (!launcher && !invocation.rendezvous_path.empty()) {
+  if (!launcher && !invocation.rendezvous_path.empty() && !(runs && is_only_slurm_task())) {
     refuse("wrong-launch", {}, "--rendezvous is for a run with a process for each rank, but no launcher started one",
            "start it with torchrun, srun or mpirun, or leave out --rendezvous to run every rank in this process");
   }

@@ -8,6 +8,7 @@
 
 #include "interpreter/backends/mpi/library.h"
 #include "interpreter/cluster/team.h"
+#include "tools/cli/backends.h"
 #include "tools/cli/invocation.h"
 
 namespace spmdrun {
@@ -23,8 +24,8 @@ class Launch {
   // Whether another process prints in this one's place.
   bool is_quiet() const { return team_.is_assembled() && !team_.leads(); }
 
-  // "cpu" or "cuda", the same in all.
-  const std::string& backend_name() const { return backend_; }
+  // Its name is the same in all.
+  const BackendChoice& backend() const { return backend_; }
   std::unique_ptr<Backend> open_backend(const Mesh& mesh);
   void agree_on_tests(size_t count);
 
@@ -35,11 +36,13 @@ class Launch {
   std::unique_ptr<Channel> open_channel(cluster::Clock::time_point deadline);
   void print_as_survivor(const Diagnostic& error, const Sources& sources) const;
   [[noreturn]] void give_up(const Diagnostic& why, const Sources& sources) const;
+  void close_gpus();
 
   const Invocation& invocation_;
-  std::string backend_;
+  BackendChoice backend_;
   std::unique_ptr<mpi::Library> mpi_;
   cluster::Team team_;
+  CudaContext cuda_{&team_};
 };
 
 // The launcher, if there is one and the command runs programs. Every process does the other commands by itself.

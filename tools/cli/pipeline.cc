@@ -80,6 +80,7 @@ class Pipeline {
     plan_memory();
     const std::unique_ptr<Backend> backend =
         options_.open_backend ? options_.open_backend(mesh()) : open_cpu_backend(mesh());
+    if (options_.give_up) backend->set_last_resort([this](const Diagnostic& why) { give_up(why); });
     report_.backend = backend->name();
     report_.backend_description = backend->description();
     if (team_ != nullptr) list_processes(*team_, *backend, report_);
@@ -91,6 +92,7 @@ class Pipeline {
     const Job again = replayed_job();
     FinishedRun finished = {program_, report_.sources, result.outputs,
                             [&](const std::vector<bool>& probed) { return replay(again, *backend, probed); }};
+    finished.is_deterministic = backend->is_deterministic();
     finished.progress = [this](const char* phase, double done) {
       if (team_ != nullptr) team_->check();
       if (options_.progress) options_.progress(phase, done);
@@ -107,6 +109,12 @@ class Pipeline {
 
  private:
   const Mesh& mesh() const { return program_.graph.mesh; }
+
+  void give_up(const Diagnostic& why) const {
+    report_.stop(Verdict::kFailed, {why});
+    if (team_ != nullptr) conclude_together(*team_, report_);
+    options_.give_up(report_);
+  }
 
   void announce(const char* phase) const {
     if (options_.progress) options_.progress(phase, 0);

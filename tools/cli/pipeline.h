@@ -40,6 +40,9 @@ struct RunOptions {
   bool timeline = false;                     // a run's report has one
   bool page = false;                         // the report has a story
   std::shared_ptr<const Hardware> hardware;  // for a plan
+  // For a run that is stuck in a library after its deadline. Another thread calls it with the report that run_program()
+  // will now never return, and it must not return either.
+  std::function<void(Report)> give_up;
   // Called by one thread at a time, with a phase that outlives the call.
   std::function<void(const char* phase, double done)> progress;
 };

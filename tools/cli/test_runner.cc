@@ -1,5 +1,7 @@
 #include "tools/cli/test_runner.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -10,52 +12,75 @@
 namespace spmdrun {
 namespace {
 
-TestResult run_test(const PlannedTest& test, RunOptions options) {
-  options.overrides = test.overrides;
-  const auto start = std::chrono::steady_clock::now();
-  const bool plans = options.hardware != nullptr;
-  TestResult result = {test.options,
-                       test.expected.verdict,
-                       test.expected.error,
-                       0,
-                       plans ? check_only(*test.file, options) : run_program(*test.file, options),
-                       plans};
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  // All results stay until the end, so they keep only what is reported.
-  for (OutputValue& value : result.report.values) value.pieces.clear();
-  result.report.steps = std::vector<StepRow>();
-  result.report.accounts.reset();
-  return result;
-}
+using Clock = std::chrono::steady_clock;
+
+class TestRunner {
+ public:
+  TestRunner(const std::vector<PlannedTest>& tests, const RunOptions& options)
+      : tests_(tests), options_(options), results_(tests.size()), done_(tests.size()) {}
+
+  std::vector<TestResult> run(int jobs, const std::function<void(const TestResult&)>& finished) {
+    std::vector<std::jthread> workers(std::min<size_t>(jobs, tests_.size()));
+    for (std::jthread& worker : workers) worker = std::jthread([this] { work(); });
+    for (size_t i = 0; i < tests_.size(); ++i) {
+      std::unique_lock lock(mutex_);
+      one_is_done_.wait(lock, [&]() -> bool { return done_[i]; });
+      lock.unlock();
+      finished(results_[i]);
+    }
+    for (std::jthread& worker : workers) has_stuck_worker_ ? worker.detach() : worker.join();
+    return std::move(results_);
+  }
+
+ private:
+  void work() {
+    for (size_t i = next_++; i < tests_.size(); i = next_++) {
+      const Clock::time_point start = Clock::now();
+      RunOptions options = options_;
+      options.overrides = tests_[i].overrides;
+      options.give_up = [=, this](Report report) { take_over(i, start, std::move(report)); };
+      const ProgramFile& file = *tests_[i].file;
+      record(i, start, options.hardware != nullptr ? check_only(file, options) : run_program(file, options));
+    }
+  }
+
+  // The thread that found a worker stuck does the rest of its tests, so that the suite still has its report.
+  [[noreturn]] void take_over(size_t i, Clock::time_point start, Report report) {
+    has_stuck_worker_ = true;
+    work();
+    record(i, start, std::move(report));  // last, since the runner may be gone once every test is done
+    while (true) pause();
+  }
+
+  void record(size_t i, Clock::time_point start, Report report) {
+    // All results stay until the end, so they keep only what is reported.
+    for (OutputValue& value : report.values) value.pieces.clear();
+    report.steps = std::vector<StepRow>();
+    report.accounts.reset();
+    const PlannedTest& test = tests_[i];
+    const std::chrono::duration<double> taken = Clock::now() - start;
+    results_[i] = {test.options,  test.expected.verdict, test.expected.error,
+                   taken.count(), std::move(report),     options_.hardware != nullptr};
+    const std::lock_guard lock(mutex_);
+    done_[i] = true;
+    one_is_done_.notify_one();
+  }
+
+  const std::vector<PlannedTest>& tests_;
+  const RunOptions& options_;
+  std::vector<TestResult> results_;
+  std::vector<bool> done_;
+  std::mutex mutex_;
+  std::condition_variable one_is_done_;
+  std::atomic<size_t> next_ = 0;
+  std::atomic<bool> has_stuck_worker_ = false;
+};
 
 }  // namespace
 
 std::vector<TestResult> run_tests(const std::vector<PlannedTest>& tests, const RunOptions& options, int jobs,
                                   const std::function<void(const TestResult&)>& finished) {
-  std::vector<TestResult> results(tests.size());
-  std::vector<bool> done(tests.size());
-  std::mutex mutex;
-  std::condition_variable one_is_done;
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < tests.size(); i = next++) {
-      results[i] = run_test(tests[i], options);
-      const std::lock_guard lock(mutex);
-      done[i] = true;
-      one_is_done.notify_one();
-    }
-  };
-  std::vector<std::jthread> workers(std::min<size_t>(jobs, tests.size()));
-  for (std::jthread& worker : workers) worker = std::jthread(work);
-
-  for (size_t i = 0; i < tests.size(); ++i) {
-    std::unique_lock lock(mutex);
-    one_is_done.wait(lock, [&]() -> bool { return done[i]; });
-    lock.unlock();
-    finished(results[i]);
-  }
-  workers.clear();
-  return results;
+  return TestRunner(tests, options).run(jobs, finished);
 }
 
 }  // namespace spmdrun

@@ -34,7 +34,7 @@ without_cuda(
     alwayslink = True,
 )
 
-# All of the back end but what the tests' stand-in replaces: the CUDA runtime, the kernels' entries and the loader.
+# All of the back end but what the tests' stand-in replaces: the CUDA runtime and the loader.
 with_cuda(
     cc_library,
     name = "logic",
@@ -49,6 +49,7 @@ with_cuda(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//interpreter/cluster:interfaces",
+        "//interpreter/cluster:watchdog",
         "//interpreter/runtime:interfaces",
         "//ops/cuda:launches",
         "//tools/build:fmt",

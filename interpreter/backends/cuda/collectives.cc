@@ -61,7 +61,7 @@ class Collective {
   template <class Call>
   void on_every_site(Call call) const {
     if (nccl_ == nullptr) return;
-    nccl_->together([&] {
+    nccl_->together(common_.step, [&] {
       for (int site = 0; site < site_count(); ++site) call(site);
     });
   }

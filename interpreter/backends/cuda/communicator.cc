@@ -1,52 +1,17 @@
 #include "interpreter/backends/cuda/communicator.h"
 
-#include <fmt/core.h>
-#include <nccl.h>
+#include <algorithm>
+#include <utility>
 
-#include "interpreter/backends/cuda/nccl_log.h"
-#include "interpreter/backends/cuda/shared_library.h"
-#include "ops/diagnostic.h"
+#include "interpreter/backends/cuda/nccl_library.h"
 
 namespace spmdrun::cuda {
 namespace {
 
-constexpr const char* kNcclHelp =
-    "run with NCCL_DEBUG=WARN for NCCL's account, or on one GPU with CUDA_VISIBLE_DEVICES=0";
+// A longer maximum or minimum goes in turns, so that its memory need not be planned.
+constexpr int64_t kKeyBytes = int64_t{4} << 20;
 
-struct Nccl {
-  SharedLibrary library{"libnccl.so.2", "SPMDRUN_NCCL", "run on one GPU with CUDA_VISIBLE_DEVICES=0"};
-  SPMDRUN_IMPORT(ncclGetVersion);
-  SPMDRUN_IMPORT(ncclGetErrorString);
-  SPMDRUN_IMPORT(ncclGetUniqueId);
-  SPMDRUN_IMPORT(ncclCommInitRankConfig);
-  SPMDRUN_IMPORT(ncclCommGetAsyncError);
-  SPMDRUN_IMPORT(ncclCommAbort);
-  SPMDRUN_IMPORT(ncclGroupStart);
-  SPMDRUN_IMPORT(ncclGroupEnd);
-  SPMDRUN_IMPORT(ncclBroadcast);
-  SPMDRUN_IMPORT(ncclReduce);
-  SPMDRUN_IMPORT(ncclAllReduce);
-  SPMDRUN_IMPORT(ncclAllGather);
-  SPMDRUN_IMPORT(ncclReduceScatter);
-  SPMDRUN_IMPORT(ncclSend);
-  SPMDRUN_IMPORT(ncclRecv);
-};
-
-Nccl load_nccl() {
-  send_nccl_log_to_standard_error();
-  return {};
-}
-
-const Nccl& nccl() {
-  static const Nccl loaded = load_nccl();
-  return loaded;
-}
-
-// The communicators never block, so any call may be still in progress.
-void check(ncclResult_t result, const char* doing) {
-  if (result == ncclSuccess || result == ncclInProgress) return;
-  fail("device-error", {}, fmt::format("NCCL failed in {}: {}", doing, nccl().ncclGetErrorString(result)), kNcclHelp);
-}
+bool would_drop_nan(Reduction how) { return is_float(how.dtype) && how.op != ReduceOp::kSum; }
 
 ncclDataType_t data_type(DType type) {
   switch (type) {
@@ -76,92 +41,118 @@ ncclRedOp_t operation(ReduceOp op) {
 
 }  // namespace
 
-std::string nccl_version() {
-  int code = 0;
-  check(nccl().ncclGetVersion(&code), "ncclGetVersion");
-  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
-}
+Communicator::Communicator(std::vector<Gpu*> gpus, int first, int members, NcclWatchdog& watchdog)
+    : gpus_(std::move(gpus)), first_(first), members_(members), watchdog_(watchdog), handles_(gpus_.size()) {}
 
-std::string new_nccl_id() {
-  ncclUniqueId id;
-  check(nccl().ncclGetUniqueId(&id), "ncclGetUniqueId");
-  return {id.internal, sizeof id.internal};
-}
-
-void Communicator::connect() { connect(new_nccl_id(), static_cast<int>(streams_.size()), 0); }
-
-void Communicator::connect(const std::string& id, int members, int first) {
+void Communicator::connect(const std::string& id) {
+  for (Gpu* gpu : gpus_) {
+    if (gpu->order_keys == nullptr) gpu->order_keys = gpu->memory.allocate(kKeyBytes);
+  }
   ncclUniqueId unique = {};
   id.copy(unique.internal, sizeof unique.internal);
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  group([&] {
-    for (int gpu = 0; gpu < static_cast<int>(streams_.size()); ++gpu) {
-      streams_[gpu]->select();
-      check(nccl().ncclCommInitRankConfig(&handles_[gpu], members, unique, first + gpu, &config),
-            "ncclCommInitRankConfig");
+  try {
+    group({}, [&] {
+      for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+        stream_of(gpu).select();
+        check_nccl(nccl().ncclCommInitRank(&handles_[gpu], members_, unique, first_ + gpu), "ncclCommInitRank");
+      }
+    });
+  } catch (...) {
+    handles_.assign(handles_.size(), nullptr);  // NCCL ends the communicators of a group that failed
+    throw;
+  }
+}
+
+void Communicator::check_health() const {
+  for (ncclComm_t handle : handles_) {
+    ncclResult_t state = ncclSuccess;
+    check_nccl(nccl().ncclCommGetAsyncError(handle, &state), "ncclCommGetAsyncError");
+    check_nccl(state, "an exchange between GPUs");
+  }
+}
+
+void Communicator::group(Span step, const std::function<void()>& calls) {
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) stream_of(gpu).make_room();
+  watchdog_.watch(stream_of(0).deadline(), step, [&] {
+    check_nccl(nccl().ncclGroupStart(), "ncclGroupStart");
+    try {
+      calls();
+    } catch (...) {
+      nccl().ncclGroupEnd();  // or this thread's next calls would join the broken group
+      throw;
     }
+    check_nccl(nccl().ncclGroupEnd(), "ncclGroupEnd");
   });
 }
 
-bool Communicator::is_ready() const {
-  bool ready = true;
-  for (ncclComm_t handle : handles_) {
-    ncclResult_t state = ncclSuccess;
-    check(nccl().ncclCommGetAsyncError(handle, &state), "ncclCommGetAsyncError");
-    check(state, "an exchange between GPUs");
-    ready = ready && state == ncclSuccess;
-  }
-  return ready;
+void Communicator::together(Span step, const std::function<void()>& calls) {
+  extrema_.assign(gpus_.size(), {});
+  group(step, calls);
+  for (size_t extremum = 0; extremum < extrema_[0].size(); ++extremum) reduce_as_keys(step, extremum);
 }
 
-void Communicator::check_health() const { is_ready(); }
-
-void Communicator::group(const std::function<void()>& calls) {
-  check(nccl().ncclGroupStart(), "ncclGroupStart");
-  try {
-    calls();
-  } catch (...) {
-    nccl().ncclGroupEnd();  // or this thread's next calls would join the broken group
-    throw;
+void Communicator::reduce_as_keys(Span step, size_t extremum) {
+  const Extremum& common = extrema_[0][extremum];
+  const DType dtype = common.how.dtype;
+  const Reduction of_keys{order_key_type(dtype), common.how.op};
+  const int64_t turn = kKeyBytes / byte_size(of_keys.dtype);
+  for (int64_t first = 0; first < common.count; first += turn) {
+    const int64_t count = std::min(turn, common.count - first);
+    const int64_t offset = first * byte_size(dtype);
+    const auto convert = [&](int gpu, OrderKeyBody::Direction direction, const void* in, void* out) {
+      stream_of(gpu).launch({count, OrderKeyBody{direction, of_keys.op, dtype, in, out}});
+    };
+    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+      convert(gpu, OrderKeyBody::kToKeys, extrema_[gpu][extremum].send + offset, gpus_[gpu]->order_keys);
+    }
+    group(step, [&] {
+      for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+        std::byte* keys = gpus_[gpu]->order_keys;
+        common.root ? reduce(gpu, keys, keys, count, of_keys, *common.root)
+                    : all_reduce(gpu, keys, keys, count, of_keys);
+      }
+    });
+    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+      if (common.root.value_or(first_ + gpu) != first_ + gpu) continue;
+      convert(gpu, OrderKeyBody::kFromKeys, gpus_[gpu]->order_keys, extrema_[gpu][extremum].receive + offset);
+    }
   }
-  check(nccl().ncclGroupEnd(), "ncclGroupEnd");
-  if (streams_.front()->wait_until(streams_.front()->deadline(), [&] { return is_ready(); })) return;
-  fail("timeout", {}, "NCCL was still connecting the GPUs when the time ran out", kNcclHelp);
-}
-
-void Communicator::together(const std::function<void()>& calls) {
-  for (Stream* stream : streams_) stream->make_room();
-  group(calls);
 }
 
 void Communicator::broadcast(int gpu, const std::byte* send, std::byte* receive, size_t bytes, int root) {
-  check(nccl().ncclBroadcast(send, receive, bytes, ncclUint8, root, handles_[gpu], streams_[gpu]->handle()),
-        "ncclBroadcast");
+  check_nccl(nccl().ncclBroadcast(send, receive, bytes, ncclUint8, root, handles_[gpu], stream_of(gpu).handle()),
+             "ncclBroadcast");
 }
 
 void Communicator::reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how, int root) {
-  check(nccl().ncclReduce(send, receive, count, data_type(how.dtype), operation(how.op), root, handles_[gpu],
-                          streams_[gpu]->handle()),
-        "ncclReduce");
+  if (would_drop_nan(how)) return extrema_[gpu].push_back({send, receive, count, how, root});
+  check_nccl(nccl().ncclReduce(send, receive, count, data_type(how.dtype), operation(how.op), root, handles_[gpu],
+                               stream_of(gpu).handle()),
+             "ncclReduce");
 }
 
 void Communicator::all_reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how) {
-  check(nccl().ncclAllReduce(send, receive, count, data_type(how.dtype), operation(how.op), handles_[gpu],
-                             streams_[gpu]->handle()),
-        "ncclAllReduce");
+  if (would_drop_nan(how)) return extrema_[gpu].push_back({send, receive, count, how});
+  check_nccl(nccl().ncclAllReduce(send, receive, count, data_type(how.dtype), operation(how.op), handles_[gpu],
+                                  stream_of(gpu).handle()),
+             "ncclAllReduce");
 }
 
 void Communicator::all_gather(int gpu, const std::byte* send, std::byte* receive, size_t block_bytes) {
-  check(nccl().ncclAllGather(send, receive, block_bytes, ncclUint8, handles_[gpu], streams_[gpu]->handle()),
-        "ncclAllGather");
+  check_nccl(nccl().ncclAllGather(send, receive, block_bytes, ncclUint8, handles_[gpu], stream_of(gpu).handle()),
+             "ncclAllGather");
 }
 
 void Communicator::reduce_scatter(int gpu, const std::byte* send, std::byte* receive, int64_t block_count,
                                   Reduction how) {
-  check(nccl().ncclReduceScatter(send, receive, block_count, data_type(how.dtype), operation(how.op), handles_[gpu],
-                                 streams_[gpu]->handle()),
-        "ncclReduceScatter");
+  if (would_drop_nan(how)) {
+    const int64_t block_bytes = block_count * byte_size(how.dtype);
+    for (int root = 0; root < members_; ++root) reduce(gpu, send + root * block_bytes, receive, block_count, how, root);
+    return;
+  }
+  check_nccl(nccl().ncclReduceScatter(send, receive, block_count, data_type(how.dtype), operation(how.op),
+                                      handles_[gpu], stream_of(gpu).handle()),
+             "ncclReduceScatter");
 }
 
 void Communicator::send(int from, const std::byte* send, int to, std::byte* receive, size_t bytes) {
@@ -170,51 +161,11 @@ void Communicator::send(int from, const std::byte* send, int to, std::byte* rece
 }
 
 void Communicator::send_to(int gpu, const std::byte* send, size_t bytes, int peer) {
-  check(nccl().ncclSend(send, bytes, ncclUint8, peer, handles_[gpu], streams_[gpu]->handle()), "ncclSend");
+  check_nccl(nccl().ncclSend(send, bytes, ncclUint8, peer, handles_[gpu], stream_of(gpu).handle()), "ncclSend");
 }
 
 void Communicator::receive_from(int gpu, std::byte* receive, size_t bytes, int peer) {
-  check(nccl().ncclRecv(receive, bytes, ncclUint8, peer, handles_[gpu], streams_[gpu]->handle()), "ncclRecv");
-}
-
-void Communicators::connect(const std::vector<Stream*>& streams) {
-  const auto [entry, is_new] = connected_.try_emplace(streams, streams);
-  if (!is_new) return;
-  try {
-    entry->second.connect();
-  } catch (...) {
-    abort_all();
-    throw;
-  }
-}
-
-Communicator& Communicators::among(const std::vector<Stream*>& streams) {
-  const auto entry = connected_.find(streams);
-  if (entry == connected_.end()) fail("internal-error", {}, "these GPUs were not connected before the run");
-  return entry->second;
-}
-
-Communicator& Communicators::join(Stream& stream, const std::string& id, int members, int index) {
-  joined_.emplace_back(std::vector{&stream}).connect(id, members, index);
-  return joined_.back();
-}
-
-// Idle communicators are aborted too, since ncclCommDestroy may wait with no deadline. It is one group because an abort
-// frees memory, and so waits for the collectives of any communicator that has not been told yet.
-void Communicators::abort_all() noexcept {
-  bool grouped = false;
-  const auto abort = [&](const Communicator& communicator) {
-    for (ncclComm_t handle : communicator.handles_) {
-      if (handle == nullptr) continue;
-      grouped = grouped || nccl().ncclGroupStart() == ncclSuccess;
-      nccl().ncclCommAbort(handle);
-    }
-  };
-  for (const auto& entry : connected_) abort(entry.second);
-  for (const Communicator& communicator : joined_) abort(communicator);
-  if (grouped) nccl().ncclGroupEnd();
-  connected_.clear();
-  joined_.clear();
+  check_nccl(nccl().ncclRecv(receive, bytes, ncclUint8, peer, handles_[gpu], stream_of(gpu).handle()), "ncclRecv");
 }
 
 }  // namespace spmdrun::cuda

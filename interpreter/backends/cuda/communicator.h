@@ -2,14 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <functional>
-#include <map>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "interpreter/backends/cuda/stream.h"
+#include "interpreter/backends/cuda/gpu.h"
+#include "interpreter/backends/cuda/nccl_watchdog.h"
 #include "ops/dtype.h"
 #include "placement/placement.h"
 
@@ -17,32 +16,30 @@ struct ncclComm;
 
 namespace spmdrun::cuda {
 
-// Loads NCCL, or throws a Failure.
-std::string nccl_version();
-// What the processes of one communicator need to find one another. Its maker must be among them.
-std::string new_nccl_id();
-
 struct Reduction {
   DType dtype = DType::kF32;
   ReduceOp op = ReduceOp::kSum;
 };
 
-// NCCL among some GPUs of this process. `gpu`, `root`, `from` and `to` are positions in its list of streams.
-// One that was joined has a single stream, and `root` and `peer` count its members in all the processes.
+// A blocking NCCL communicator, whose calls go on the lanes of some GPUs of this process. `gpu`, `from` and `to` are
+// positions in that list of GPUs. `root` and `peer` count the members in all processes.
 class Communicator {
  public:
-  explicit Communicator(std::vector<Stream*> streams) : streams_(std::move(streams)), handles_(streams_.size()) {}
+  // Its GPUs are members `first` and so on, of `members`.
+  Communicator(std::vector<Gpu*> gpus, int first, int members, NcclWatchdog& watchdog);
 
-  void connect();
-  // Its streams become members `first` and so on, of `members`.
-  void connect(const std::string& id, int members, int first);
+  // All members give the same id.
+  void connect(const std::string& id);
+  // Null where connecting failed.
+  const std::vector<ncclComm*>& handles() const { return handles_; }
   // Throws if NCCL has met an error since it was called.
   void check_health() const;
 
   // Runs `calls` as one NCCL group, and returns once they are on the streams. Each GPU's part of a collective must be
-  // among them, so whatever is on a stream can finish with no more help from the host.
-  void together(const std::function<void()>& calls);
+  // among them, so whatever is on a stream can finish with no more help from this host.
+  void together(Span step, const std::function<void()>& calls);
 
+  // In the reductions a NaN wins a maximum or a minimum, as it does on the CPU.
   void broadcast(int gpu, const std::byte* send, std::byte* receive, size_t bytes, int root);
   void reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how, int root);
   void all_reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how);
@@ -54,34 +51,27 @@ class Communicator {
   void receive_from(int gpu, std::byte* receive, size_t bytes, int peer);
 
  private:
-  friend class Communicators;
+  // One GPU's part in a maximum or a minimum of floats. It needs kernels around NCCL's call, so it waits for the end of
+  // the group.
+  struct Extremum {
+    const std::byte* send = nullptr;
+    std::byte* receive = nullptr;
+    int64_t count = 0;
+    Reduction how;
+    std::optional<int> root;
+  };
 
-  void group(const std::function<void()>& calls);
-  bool is_ready() const;
+  int gpu_count() const { return static_cast<int>(gpus_.size()); }
+  Stream& stream_of(int gpu) const { return gpus_[gpu]->lane.stream(); }
+  void group(Span step, const std::function<void()>& calls);
+  void reduce_as_keys(Span step, size_t extremum);
 
-  std::vector<Stream*> streams_;
+  std::vector<Gpu*> gpus_;
+  int first_;
+  int members_;
+  NcclWatchdog& watchdog_;
   std::vector<ncclComm*> handles_;
-};
-
-// One communicator for each set of GPUs that exchange.
-class Communicators {
- public:
-  Communicators() = default;
-  ~Communicators() { abort_all(); }
-  Communicators(const Communicators&) = delete;
-  Communicators& operator=(const Communicators&) = delete;
-
-  // Connects them, unless they are already.
-  void connect(const std::vector<Stream*>& streams);
-  Communicator& among(const std::vector<Stream*>& streams);
-  // With other processes, which give the same id.
-  Communicator& join(Stream& stream, const std::string& id, int members, int index);
-  // Ends them all, and with them any collective that hangs.
-  void abort_all() noexcept;
-
- private:
-  std::map<std::vector<Stream*>, Communicator> connected_;
-  std::deque<Communicator> joined_;
+  std::vector<std::vector<Extremum>> extrema_;  // of each GPU, in the group that is open
 };
 
 }  // namespace spmdrun::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -34,12 +35,38 @@ struct CudaSurvey {
 // a GPU.
 CudaSurvey survey_cuda();
 
-// Whether survey_cuda() would list a GPU, without loading cuBLAS or NCCL.
-bool has_usable_gpu();
+// How many GPUs survey_cuda() would list, without loading cuBLAS or NCCL.
+int usable_gpu_count();
+// Each loads that library, and says why it cannot be used, or "" if it can.
+std::string why_no_cublas();
+std::string why_no_nccl();
 
-// Throws the Failure `backend-unavailable`, with the reason, if there is no GPU that it can use.
-std::unique_ptr<Backend> open_cuda_backend(const Mesh& mesh);
-// The same for this process's rank alone, on the GPU of its local rank. Every process calls it.
-std::unique_ptr<Backend> open_cuda_rank(const Mesh& mesh, Peers& peers);
+namespace cuda {
+class DevicePool;
+}
+
+// Opens CUDA back ends, one at a time. The GPUs and communicators of each are kept for the next, unless its program
+// ended in an error.
+class CudaContext {
+ public:
+  // With `peers`, a back end runs this process's rank alone, and every process makes the same calls.
+  explicit CudaContext(Peers* peers = nullptr);
+
+  // Throws the Failure `backend-unavailable`, with the reason, if there is no GPU that it can use.
+  std::unique_ptr<Backend> open(const Mesh& mesh, int max_gpus = INT_MAX);
+  // After the last back end: waits for the other processes, and destroys the communicators. Throws if a process is
+  // lost. Without this call, communicators between processes are aborted.
+  void close();
+
+ private:
+  Peers* peers_;
+  std::vector<GpuInfo> gpus_;
+  std::shared_ptr<cuda::DevicePool> pool_;
+};
+
+inline std::unique_ptr<Backend> open_cuda_backend(const Mesh& mesh) { return CudaContext().open(mesh); }
+
+// Whether a call of NCCL's has hung for good. CUDA's exit handlers may then hang too, so end the process with _exit().
+bool is_cuda_stuck();
 
 }  // namespace spmdrun

@@ -1,15 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
-#include <memory>
-#include <span>
+#include <utility>
 #include <vector>
 
 #include "interpreter/backends/cuda/backlog.h"
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/clock.h"
-#include "interpreter/backends/cuda/cuda_backend.h"
 #include "interpreter/backends/cuda/lane.h"
 #include "interpreter/backends/cuda/memory.h"
 #include "interpreter/backends/cuda/stream.h"
@@ -34,29 +31,19 @@ struct Gpu {
   std::byte* scratch = memory.allocate(kScratchBytes);
   Backlog backlog{stream, blas, clock, scratch, features};
   Lane lane{stream};
+  std::byte* order_keys = nullptr;  // for the lane, once the GPU is in a communicator
 };
 
 // Neighbouring ranks share a GPU, in blocks whose sizes differ by one at most.
 class Gpus {
  public:
-  Gpus(int ranks, std::span<const GpuInfo> chosen) : ranks_(ranks) {
-    const Deadline opened = Deadline::clock::now();
-    for (const GpuInfo& gpu : chosen) all.push_back(std::make_unique<Gpu>(gpu.index, opened));
-  }
-  Gpus(const Gpus&) = delete;
-  Gpus& operator=(const Gpus&) = delete;
-
-  // Freeing on one GPU may wait for the others, so if one hangs they are all left to the end of the process.
-  ~Gpus() {
-    if (std::all_of(all.begin(), all.end(), [](const auto& gpu) { return gpu->stream.can_clean_up(); })) return;
-    for (const auto& gpu : all) gpu->stream.give_up();
-  }
+  Gpus(int ranks, std::vector<Gpu*> gpus) : all(std::move(gpus)), ranks_(ranks) {}
 
   int count() const { return static_cast<int>(all.size()); }
   int position_of(int rank) const { return static_cast<int>(int64_t{rank} * count() / ranks_); }
   Gpu& of(int rank) const { return *all[position_of(rank)]; }
 
-  std::vector<std::unique_ptr<Gpu>> all;
+  std::vector<Gpu*> all;
 
  private:
   int ranks_;

@@ -7,10 +7,10 @@
 namespace spmdrun::cuda {
 namespace {
 
-std::vector<Stream*> streams_of(std::span<const Site> sites) {
-  std::vector<Stream*> streams;
-  for (const Site& site : sites) streams.push_back(&site.gpu->lane.stream());
-  return streams;
+std::vector<Gpu*> gpus_of(std::span<const Site> sites) {
+  std::vector<Gpu*> gpus;
+  for (const Site& site : sites) gpus.push_back(site.gpu);
+  return gpus;
 }
 
 // Both halves of a transfer, by index in the group.
@@ -39,6 +39,13 @@ Move move_of(int from, const Exchange& sender, const Transfer& sent, const Excha
 
 }  // namespace
 
+GpuTransport::~GpuTransport() {
+  for (int gpu = 0; gpu < gpus_.count(); ++gpu) {
+    gpus_.all[gpu]->memory.release(staging_[gpu].data());
+    gpus_.all[gpu]->memory.release(tables_[gpu]);
+  }
+}
+
 std::vector<Site> GpuTransport::sites_of(int rank, AxisSet axes) const {
   std::vector<Site> sites;
   int index = 0;
@@ -53,7 +60,7 @@ std::vector<Site> GpuTransport::sites_of(int rank, AxisSet axes) const {
 }
 
 Communicator* GpuTransport::communicator_of(std::span<const Site> sites) {
-  return sites.size() == 1 ? nullptr : &communicators_.among(streams_of(sites));
+  return sites.size() == 1 ? nullptr : &pool_.communicator_among(gpus_of(sites));
 }
 
 void GpuTransport::reserve_staging(size_t bytes) {
@@ -66,10 +73,9 @@ void GpuTransport::reserve_staging(size_t bytes) {
 }
 
 void GpuTransport::prepare(std::span<const AxisSet> groups, int64_t largest_reduction) {
-  if (!posted_.empty()) communicators_.abort_all();  // the last run was abandoned, perhaps in a collective that hangs
   posted_.clear();
   arrivals_.clear();
-  for (const auto& gpu : gpus_.all) gpu->stream.wait_for_gpu();
+  for (Gpu* gpu : gpus_.all) gpu->stream.wait_for_gpu();
   for (int gpu = 0; mesh_.ranks() > CombineBody::kFew && gpu < gpus_.count(); ++gpu) {
     if (tables_[gpu] == nullptr) tables_[gpu] = gpus_.all[gpu]->memory.allocate(mesh_.ranks() * sizeof(void*));
   }
@@ -80,7 +86,7 @@ void GpuTransport::prepare(std::span<const AxisSet> groups, int64_t largest_redu
       if (mesh_.index_in_group(rank, axes) != 0) continue;
       const std::vector<Site> sites = sites_of(rank, axes);
       if (sites.size() == 1) continue;
-      communicators_.connect(streams_of(sites));
+      pool_.connect(gpus_of(sites));
       needs_staging = needs_staging || static_cast<int>(sites.size()) < mesh_.group_size(axes);
     }
   }
@@ -94,7 +100,7 @@ void GpuTransport::note_posted(int rank, const Exchange& exchange, size_t unqueu
 void GpuTransport::queue_between_gpus(std::span<const int> ranks, const Exchange& exchange, Communicator& nccl,
                                       const std::function<void()>& queue) {
   std::vector<uint64_t> marks(gpus_.count());
-  std::vector<std::shared_ptr<Lane::Trip>> trips(gpus_.count());
+  Lane::Trips trips(gpus_.count());
   for (const int rank : ranks) {
     uint64_t& latest = marks[gpus_.position_of(rank)];
     latest = std::max(latest, posted_.at(key_of(rank, exchange)).kernels);
@@ -102,8 +108,7 @@ void GpuTransport::queue_between_gpus(std::span<const int> ranks, const Exchange
   for (const int rank : ranks) {
     const int gpu = gpus_.position_of(rank);
     if (trips[gpu] != nullptr) continue;
-    gpus_.of(rank).lane.follow(marks[gpu]);
-    trips[gpu] = gpus_.of(rank).lane.begin();
+    trips[gpu] = gpus_.of(rank).lane.begin(marks[gpu], {rank, exchange.sequence, exchange.step, &nccl});
   }
   queue();
   for (int gpu = 0; gpu < gpus_.count(); ++gpu) {
@@ -112,7 +117,6 @@ void GpuTransport::queue_between_gpus(std::span<const int> ranks, const Exchange
   for (const int rank : ranks) {
     Posted& posted = posted_.at(key_of(rank, exchange));
     const auto& trip = trips[gpus_.position_of(rank)];
-    posted.nccl = &nccl;
     if (posted.trips.empty() || posted.trips.back() != trip) posted.trips.push_back(trip);
   }
 }
@@ -180,7 +184,7 @@ void GpuTransport::post_transfers(int rank, const Exchange& exchange) {
         nccl.send(site_of(sites, move.from), move.send, site_of(sites, move.to), move.receive, move.bytes);
       }
     };
-    queue_between_gpus(distant, exchange, nccl, [&] { nccl.together(calls); });
+    queue_between_gpus(distant, exchange, nccl, [&] { nccl.together(exchange.step, calls); });
   }
   for (const Move& move : moves) {
     if (is_local(move)) gpus_.of(rank).stream.copy(move.receive, move.send, move.bytes);
@@ -193,12 +197,7 @@ bool GpuTransport::poll(int rank, const Exchange& exchange) {
   if (entry == posted_.end()) return true;
   const Posted& posted = entry->second;
   if (posted.unqueued > 0) return false;
-  if (posted.nccl != nullptr) {
-    const bool finished = gpus_.of(rank).lane.has_ended(*posted.trips.back());
-    posted.nccl->check_health();  // also if it has finished: a collective that fails leaves the stream too
-    if (!finished) return false;
-    for (const auto& trip : posted.trips) gpus_.of(rank).lane.count(*trip);
-  }
+  for (const auto& trip : posted.trips) gpus_.of(rank).lane.join(trip);
   posted_.erase(entry);
   return true;
 }

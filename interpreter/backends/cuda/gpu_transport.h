@@ -11,6 +11,7 @@
 
 #include "interpreter/backends/cuda/collectives.h"
 #include "interpreter/backends/cuda/communicator.h"
+#include "interpreter/backends/cuda/device_pool.h"
 #include "interpreter/backends/cuda/gpu.h"
 #include "interpreter/runtime/transport.h"
 
@@ -20,14 +21,17 @@ namespace spmdrun::cuda {
 // GPUs see exchanges in one order, and no stream waits for a call that the host has yet to make.
 class GpuTransport : public Transport {
  public:
-  GpuTransport(Mesh mesh, const Gpus& gpus)
-      : mesh_(std::move(mesh)), gpus_(gpus), staging_(gpus.all.size()), tables_(gpus.all.size()) {}
+  GpuTransport(Mesh mesh, const Gpus& gpus, DevicePool& pool)
+      : mesh_(std::move(mesh)), gpus_(gpus), pool_(pool), staging_(gpus.all.size()), tables_(gpus.all.size()) {}
+  GpuTransport(const GpuTransport&) = delete;
+  GpuTransport& operator=(const GpuTransport&) = delete;
+  ~GpuTransport() override;
 
   // As Backend::prepare.
   void prepare(std::span<const AxisSet> groups, int64_t largest_reduction);
 
   void post(int rank, const Exchange& exchange) override;
-  // An exchange between GPUs is done only when it has run, so that one that hangs or fails is the step named.
+  // An exchange is done once it is queued: the rank's later kernels wait for it on the GPU, and the host goes on.
   bool poll(int rank, const Exchange& exchange) override;
 
  private:
@@ -36,10 +40,9 @@ class GpuTransport : public Transport {
 
   struct Posted {
     const Exchange* exchange = nullptr;
-    size_t unqueued = 0;                             // its transfers, or 1 for a collective
-    uint64_t kernels = 0;                            // the lane's mark of those before it
-    Communicator* nccl = nullptr;                    // once some of it has gone through NCCL
-    std::vector<std::shared_ptr<Lane::Trip>> trips;  // of that part
+    size_t unqueued = 0;   // its transfers, or 1 for a collective
+    uint64_t kernels = 0;  // the lane's mark of those before it
+    Lane::Trips trips;     // of what has gone through NCCL
   };
 
   static Key key_of(int rank, const Exchange& exchange) { return {exchange.axes, exchange.sequence, rank}; }
@@ -55,11 +58,11 @@ class GpuTransport : public Transport {
 
   Mesh mesh_;
   const Gpus& gpus_;
+  DevicePool& pool_;
   std::vector<std::span<std::byte>> staging_;
   std::vector<std::byte*> tables_;
   std::map<Key, Posted> posted_;
   std::map<Key, int> arrivals_;  // at each collective that waits for members, under the rank of its first
-  Communicators communicators_;
 };
 
 }  // namespace spmdrun::cuda

@@ -7,7 +7,7 @@
 namespace spmdrun::cuda {
 namespace {
 
-// The position of this process's GPU in a communicator's list of streams.
+// The position of this process's GPU in a communicator's list of GPUs.
 constexpr int kOwn = 0;
 
 // The NCCL calls that make up one member's part in an exchange.
@@ -94,42 +94,26 @@ class Calls {
 
 }  // namespace
 
-void ProcessTransport::connect(std::span<const AxisSet> groups) {
-  const int rank = peers_.rank();
-  for (const AxisSet axes : groups) {
-    if (by_axes_.contains(axes)) continue;
-    const int index = mesh_.index_in_group(rank, axes);
-    const std::string id = peers_.all_gather(index == 0 ? new_nccl_id() : "").at(mesh_.member(rank, axes, 0));
-    Communicator& joined = communicators_.join(stream_, id, mesh_.group_size(axes), index);
-    by_axes_[axes] = &joined;
-  }
-}
-
-void ProcessTransport::check_health() const {
-  for (const auto& entry : by_axes_) entry.second->check_health();
+void ProcessTransport::prepare(std::span<const AxisSet> groups) {
+  trips_.clear();
+  gpu_.stream.wait_for_gpu();
+  for (const AxisSet axes : groups) by_axes_[axes] = &pool_.join(gpu_, mesh_, axes);
 }
 
 void ProcessTransport::post(int rank, const Exchange& exchange) {
   Communicator& nccl = *by_axes_.at(exchange.axes);
   const Calls calls(nccl, mesh_.index_in_group(rank, exchange.axes), exchange);
   if (calls.is_empty()) return;
-  nccl.together([&] { calls.make(); });
-  tickets_[&exchange] = stream_.take_ticket();
+  Lane& lane = gpu_.lane;
+  const auto trip = lane.begin(lane.mark_kernels(), {rank, exchange.sequence, exchange.step, &nccl});
+  nccl.together(exchange.step, [&] { calls.make(); });
+  lane.end(trip);
+  trips_[&exchange] = trip;
 }
 
 bool ProcessTransport::poll(int /*rank*/, const Exchange& exchange) {
-  const auto entry = tickets_.find(&exchange);
-  if (entry == tickets_.end()) return true;
-  const bool finished = stream_.reached(entry->second);
-  check_health();  // also if it has finished: a collective that fails leaves the stream too
-  if (finished) tickets_.erase(entry);
-  return finished;
-}
-
-bool ProcessTransport::poll_all() {
-  check_health();
-  std::erase_if(tickets_, [&](const auto& entry) { return stream_.reached(entry.second); });
-  return tickets_.empty();
+  if (const auto posted = trips_.extract(&exchange)) gpu_.lane.join(posted.mapped());
+  return true;
 }
 
 }  // namespace spmdrun::cuda

@@ -20,6 +20,18 @@ void RankDevice::launch(const Kernel& kernel, int instruction) {
   gpu_.backlog.add(rank_, kernel, {faults_, ++launches_, instruction});
 }
 
+void RankDevice::stamp(int slot) {
+  gpu_.backlog.stamp(rank_, &stamps_.at(slot));
+  joined_before_.erase(slot);
+  if (Lane::Trips joined = gpu_.lane.take_joined(); !joined.empty()) joined_before_[slot] = std::move(joined);
+}
+
+std::optional<ExchangeTime> RankDevice::exchange_time(int slot) {
+  const auto entry = joined_before_.find(slot);
+  if (entry == joined_before_.end()) return std::nullopt;
+  return gpu_.lane.time_of(entry->second);
+}
+
 std::optional<FaultAt> RankDevice::synchronize(Deadline deadline) {
   gpu_.clock.collect(deadline);
   if (!may_have_faulted_) return std::nullopt;

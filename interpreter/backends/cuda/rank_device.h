@@ -1,11 +1,29 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "interpreter/backends/cuda/gpu.h"
 #include "interpreter/runtime/device.h"
 
 namespace spmdrun::cuda {
+
+// A record for each of some ranks, in a GPU's memory.
+class FaultRecords {
+ public:
+  FaultRecords(Gpu& gpu, int ranks) : memory_(gpu.memory), records_(memory_.allocate(ranks * sizeof(FaultRecord))) {
+    gpu.stream.zero(records_, ranks * sizeof(FaultRecord));
+  }
+  ~FaultRecords() { memory_.release(records_); }
+  FaultRecords(const FaultRecords&) = delete;
+  FaultRecords& operator=(const FaultRecords&) = delete;
+
+  FaultRecord* at(int index) const { return reinterpret_cast<FaultRecord*>(records_) + index; }
+
+ private:
+  Memory& memory_;
+  std::byte* records_;
+};
 
 // One rank's share of a GPU.
 class RankDevice : public Device {
@@ -21,9 +39,9 @@ class RankDevice : public Device {
   void flush() override { gpu_.stream.start_held_back(); }
   void mark_iteration() override { flush(); }
   std::optional<FaultAt> synchronize(Deadline deadline) override;
-  void stamp(int slot) override { gpu_.backlog.stamp(rank_, &stamps_.at(slot)); }
+  void stamp(int slot) override;
   double stamped_seconds(int slot) override { return stamps_.at(slot); }
-  double take_seconds_aside() override { return gpu_.lane.take_counted_seconds(); }
+  std::optional<ExchangeTime> exchange_time(int slot) override;
 
  private:
   int rank_;
@@ -32,6 +50,7 @@ class RankDevice : public Device {
   unsigned long long launches_ = 0;
   bool may_have_faulted_ = false;
   std::array<double, kStampSlots> stamps_{};
+  std::map<int, Lane::Trips> joined_before_;  // by the slot of the stamp that followed
 };
 
 }  // namespace spmdrun::cuda

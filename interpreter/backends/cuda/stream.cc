@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "interpreter/backends/cuda/nccl_watchdog.h"
 #include "interpreter/backends/cuda/waiting.h"
 #include "ops/diagnostic.h"
 
@@ -173,26 +174,24 @@ bool Stream::is_idle() {
   return true;
 }
 
-void Stream::fail_for_lateness() const {
+void Stream::wait_until(Deadline deadline, const std::function<bool()>& is_done) const {
+  const auto observe = [&](WaitState state) {
+    if (wait_observer_) wait_observer_(state);
+    return state == WaitState::kFinished;
+  };
+  if (poll_until(deadline, [&] { return observe(is_done() ? WaitState::kFinished : WaitState::kWaiting); })) return;
+  observe(WaitState::kLate);
   const std::string message = fmt::format("GPU {} had not finished its work when the time ran out", gpu_);
   fail_at_last_launch({"timeout", message, {}, "allow more with --timeout"});
 }
 
-bool Stream::wait_until(Deadline deadline, const std::function<bool()>& is_done) const {
-  return poll_until(deadline, [&] {
-    if (is_done()) return true;
-    if (while_waiting_) while_waiting_();
-    return false;
-  });
-}
-
 void Stream::wait(Deadline deadline) {
   start_held_back();
-  if (!wait_until(deadline, [&] { return is_idle(); })) fail_for_lateness();
+  wait_until(deadline, [&] { return is_idle(); });
 }
 
 void Stream::wait_for_tickets() {
-  if (!tickets_.empty() && !wait_until(deadline_, [&] { return reached(tickets_.back().number); })) fail_for_lateness();
+  if (!tickets_.empty()) wait_until(deadline_, [&] { return reached(tickets_.back().number); });
   if (second_ != nullptr) second_->wait_for_tickets();
 }
 
@@ -202,7 +201,7 @@ void Stream::wait_for_gpu() {
 }
 
 bool Stream::can_clean_up() noexcept {
-  if (given_up_ || cudaSetDevice(gpu_) != cudaSuccess) return false;
+  if (given_up_ || NcclWatchdog::has_given_up() || cudaSetDevice(gpu_) != cudaSuccess) return false;
   cudaError_t status = cudaErrorNotReady;
   poll_until(seconds_from_now(kCleanUpSeconds), [&] {
     status = cudaStreamQuery(handle_);

@@ -81,10 +81,11 @@ class Stream {
   // What is queued from now on waits, on the GPU, for the work that the other stream's ticket stands for.
   void follow(const Stream& other, uint64_t ticket);
   void wait(Deadline deadline);
-  // False if the deadline came first.
-  bool wait_until(Deadline deadline, const std::function<bool()>& is_done) const;
-  // `check` is called during every such wait, and may throw to end it.
-  void while_waiting(std::function<void()> check) { while_waiting_ = std::move(check); }
+  enum class WaitState : uint8_t { kWaiting, kFinished, kLate };
+  // It is called at each poll of every wait for this GPU, and may throw to end the wait.
+  void observe_waits(const std::function<void(WaitState)>& observer) {
+    wait_observer_ = for_exchanges().wait_observer_ = observer;
+  }
   // These two take in the second stream.
   void wait_for_tickets();
   void wait_for_gpu();
@@ -104,7 +105,7 @@ class Stream {
   cudaEvent_t event_of(uint64_t ticket) const;
   bool is_done(cudaError_t queried) const;
   bool is_idle();
-  [[noreturn]] void fail_for_lateness() const;
+  void wait_until(Deadline deadline, const std::function<bool()>& is_done) const;
   void launch_with(const Launch& launch, Beacon beacon);
   [[noreturn]] void fail_at_last_launch(Diagnostic diagnostic) const;
 
@@ -115,7 +116,7 @@ class Stream {
   volatile uint64_t* started_ = nullptr;  // the rank plus 1, above the instruction; 0 if none since the GPU was idle
   Deadline deadline_ = Deadline::max();
   std::function<void()> start_;
-  std::function<void()> while_waiting_;
+  std::function<void(WaitState)> wait_observer_;
   uint64_t queued_ = 0;
   uint64_t finished_ = 0;
   std::deque<Ticket> tickets_;  // rising, so those that have been reached come first, and are used again

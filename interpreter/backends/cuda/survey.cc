@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "interpreter/backends/cuda/blas.h"
-#include "interpreter/backends/cuda/communicator.h"
+#include "interpreter/backends/cuda/nccl_library.h"
 #include "ops/diagnostic.h"
 
 namespace spmdrun {
@@ -32,6 +32,15 @@ std::string version_or_nothing(std::string (*version)()) {
     return version();
   } catch (const Failure&) {
     return "";
+  }
+}
+
+std::string why_no_version(std::string (*version)()) {
+  try {
+    version();
+    return "";
+  } catch (const Failure& failure) {
+    return failure.what();
   }
 }
 
@@ -70,6 +79,8 @@ CudaSurvey survey_cuda() {
   return survey;
 }
 
-bool has_usable_gpu() { return !cuda::survey_gpus().gpus.empty(); }
+int usable_gpu_count() { return static_cast<int>(cuda::survey_gpus().gpus.size()); }
+std::string why_no_cublas() { return cuda::why_no_version(cuda::cublas_version); }
+std::string why_no_nccl() { return cuda::why_no_version(cuda::nccl_version); }
 
 }  // namespace spmdrun

@@ -6,13 +6,19 @@ namespace spmdrun {
 
 CudaSurvey survey_cuda() { return {.reason_for_none = "this spmdrun was built without the CUDA Toolkit"}; }
 
-bool has_usable_gpu() { return false; }
+int usable_gpu_count() { return 0; }
+std::string why_no_cublas() { return survey_cuda().reason_for_none; }
+std::string why_no_nccl() { return survey_cuda().reason_for_none; }
 
-std::unique_ptr<Backend> open_cuda_backend(const Mesh& /*mesh*/) {
+CudaContext::CudaContext(Peers* peers) : peers_(peers) {}
+
+std::unique_ptr<Backend> CudaContext::open(const Mesh& /*mesh*/, int /*max_gpus*/) {
   fail("backend-unavailable", {}, "the cuda back end cannot run: " + survey_cuda().reason_for_none,
        "use --backend cpu, or install the CUDA Toolkit and NCCL, set CUDA_HOME and build again");
 }
 
-std::unique_ptr<Backend> open_cuda_rank(const Mesh& mesh, Peers& /*peers*/) { return open_cuda_backend(mesh); }
+void CudaContext::close() {}
+
+bool is_cuda_stuck() { return false; }
 
 }  // namespace spmdrun

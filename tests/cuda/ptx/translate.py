@@ -130,7 +130,8 @@ class Translator:
         lines += [
             f"static const PtxRange globals[] = {{{''.join(entry + ', ' for entry in self.globals)}{{0}}}};",
             f"static const uint32_t shared_sizes[] = {{{', '.join(map(str, self.shared_sizes))}}};",
-            f"static const PtxModule module = {{globals, {len(self.globals)}, shared_sizes, {len(self.shared_sizes)}}};",
+            "static const PtxModule module = "
+            f"{{globals, {len(self.globals)}, shared_sizes, {len(self.shared_sizes)}}};",
             "__attribute__((constructor)) static void register_kernels(void) {",
             *(self.registration(function) for function in self.module.functions if function.is_kernel),
             "}",

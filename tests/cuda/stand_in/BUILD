@@ -1,5 +1,5 @@
-load("//tools/build/cuda:rules.bzl", "with_cuda")
 load("//tests/cuda/ptx:rules.bzl", "emulated_kernels")
+load("//tools/build/cuda:rules.bzl", "with_cuda")
 
 emulated_kernels(
     name = "shipped_kernels",

@@ -76,21 +76,29 @@ struct Product {
     return [product = *this] { product.run<T>(); };
   }
 
+  // The term at which each sum starts. cuBLAS chooses its kernel, and so its order, by the operands' alignment.
+  int64_t first_term() const {
+    uintptr_t turn = machine().settings.products_vary ? ++machine().products_run : 0;
+    for (const Matrix& matrix : {a, b, c}) turn = turn * 3 + reinterpret_cast<uintptr_t>(matrix.data) % 256 / 16;
+    return static_cast<int64_t>(turn % a.columns);
+  }
+
   template <class T>
   void run() const {
+    const int64_t first = first_term();
     std::vector<T> right(b.rows * b.columns);
     for (int64_t batch = 0; batch < batches; ++batch) {
       for (int64_t i = 0; i < std::ssize(right); ++i) {
         right[i] = load_element<T>(type, b.data, b.at(batch, i % b.rows, i / b.rows));
       }
-      for (int64_t top = 0; top < c.rows; top += kBand) run_band(batch, top, right);
+      for (int64_t top = 0; top < c.rows; top += kBand) run_band(batch, top, first, right);
     }
   }
 
   // A fixed number of rows at once, which the compiler vectorises.
   static constexpr int64_t kBand = 16;
   template <class T>
-  void run_band(int64_t batch, int64_t top, const std::vector<T>& right) const {
+  void run_band(int64_t batch, int64_t top, int64_t first, const std::vector<T>& right) const {
     const int64_t rows = std::min(kBand, c.rows - top);
     std::vector<std::array<T, kBand>> left(a.columns);
     for (int64_t k = 0; k < a.columns; ++k) {
@@ -98,7 +106,7 @@ struct Product {
     }
     for (int64_t column = 0; column < c.columns; ++column) {
       std::array<T, kBand> sums{};
-      for (int64_t k = 0; k < a.columns; ++k) {
+      for (int64_t i = 0, k = first; i < a.columns; ++i, k = k + 1 < a.columns ? k + 1 : 0) {
         const T factor = right[column * b.rows + k];
         for (int64_t row = 0; row < kBand; ++row) sums[row] += left[k][row] * factor;
       }
@@ -146,6 +154,8 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   return guarded(CUBLAS_STATUS_INVALID_VALUE, [&] {
     require(current_gpu() >= 0, "a call before cudaSetDevice");
     require_no_collective();
+    if (machine().settings.cublas_fails) return CUBLAS_STATUS_NOT_INITIALIZED;
+    ++machine().calls["cublasCreate"];
     *handle = new cublasContext{current_gpu()};
     ++machine().handles;
     return CUBLAS_STATUS_SUCCESS;

@@ -57,6 +57,11 @@ Settings settings_from_environment() {
   settings.faulty_kernel = setting("FAULTY_KERNEL", 0);
   settings.hung_collective = setting("HUNG_COLLECTIVE", 0);
   settings.failed_collective = setting("FAILED_COLLECTIVE", 0);
+  settings.blocked_group = setting("BLOCKED_GROUP", 0);
+  settings.nccl_version = setting("NCCL_VERSION", settings.nccl_version);
+  settings.cublas_fails = setting("CUBLAS_FAILS", 0) != 0;
+  settings.products_vary = setting("PRODUCTS_VARY", 0) != 0;
+  settings.abort_hangs = setting("ABORT_HANGS", 0) != 0;
   return settings;
 }
 
@@ -115,8 +120,7 @@ void require_device_range(int gpu, const void* memory, size_t bytes, size_t alig
 bool has_collective(int gpu) {
   return std::any_of(machine().streams.begin(), machine().streams.end(), [&](const auto& stream) {
     const auto is_collective = [](const auto& work) { return work->communicator != nullptr; };
-    return stream->gpu == gpu &&
-           (stream->awaits_nccl || std::any_of(stream->queue.begin(), stream->queue.end(), is_collective));
+    return stream->gpu == gpu && std::any_of(stream->queue.begin(), stream->queue.end(), is_collective);
   });
 }
 
@@ -134,7 +138,6 @@ bool overlap(const void* a, size_t a_bytes, const void* b, size_t b_bytes) {
 void enqueue(const std::shared_ptr<Work>& work) {
   require_no_capture();
   for (cudaStream_t stream : work->streams) {
-    require(!stream->awaits_nccl, "queueing work while an NCCL call on that stream is still in progress");
     stream->queue.push_back(work);
     stream->was_asked = false;
   }

@@ -45,6 +45,8 @@ struct Machine {
   int handles = 0;                                 // events, graphs, cuBLAS handles and communicators
   int kernels_run = 0;
   int collectives_queued = 0;
+  int groups_ended = 0;
+  int products_run = 0;
   std::vector<std::string> violations;
   std::map<std::string, int> calls;
   Launches launches;
@@ -117,6 +119,5 @@ void* find_nccl_symbol(const std::string& name);
 struct CUstream_st {
   int gpu = 0;
   std::deque<std::shared_ptr<spmdrun::stand_in::Work>> queue;
-  bool was_asked = false;    // the first query after new work only says "not ready"
-  bool awaits_nccl = false;  // NCCL has taken a call for it, and is still in progress
+  bool was_asked = false;  // the first query after new work only says "not ready"
 };

@@ -1,4 +1,4 @@
-// NCCL's calls, for non-blocking communicators that one thread drives.
+// NCCL's calls, for blocking communicators that one thread drives.
 #include <nccl.h>
 #include <unistd.h>
 
@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "interpreter/cluster/launcher.h"
@@ -17,13 +18,14 @@ using namespace spmdrun::stand_in;
 
 namespace {
 
+constexpr std::chrono::milliseconds kBetweenPolls(1);
+
 // What the ranks of one communicator share.
 struct World {
   std::vector<int> gpus;  // -1 until that rank joins
   std::vector<std::vector<NcclCall>> calls;
-  std::vector<std::shared_ptr<Work>> in_progress;
-  int polls_left = 0;  // until that is on the streams
   ncclResult_t error = ncclSuccess;
+  bool is_ending = false;
   std::shared_ptr<DistantRanks> distant;  // under a launcher, where only one of the ranks is here
 };
 
@@ -39,6 +41,7 @@ thread_local Group group;
 struct ncclComm {
   std::shared_ptr<World> world;
   int rank = 0;
+  size_t collectives = 0;
 };
 
 namespace {
@@ -61,10 +64,11 @@ ncclResult_t record(const char* name, ncclComm_t comm, NcclCall call, ncclDataTy
   return guarded(ncclInvalidUsage, [&] {
     World& world = *comm->world;
     require(group.depth > 0, "an NCCL call outside a group, which would stall the one thread");
-    require(world.polls_left == 0 && world.error == ncclSuccess, "a call on a communicator that is not ready");
+    require(!world.is_ending, "a call on a communicator that is being ended");
     require_stream(call.stream, world.gpus[comm->rank]);
     call.dtype = dtype_of(type);
     call.op = op_of(op);
+    if (call.kind != NcclCall::kSend && call.kind != NcclCall::kReceive) call.number = comm->collectives++;
     world.calls[comm->rank].push_back(call);
     if (std::count(group.called.begin(), group.called.end(), comm->world) == 0) group.called.push_back(comm->world);
     ++machine().calls[name];
@@ -72,24 +76,14 @@ ncclResult_t record(const char* name, ncclComm_t comm, NcclCall call, ncclDataTy
   });
 }
 
-void hold_streams(const World& world, bool held) {
-  for (const auto& work : world.in_progress) {
-    for (cudaStream_t stream : work->streams) stream->awaits_nccl = held;
-  }
+[[noreturn]] void hang() {
+  while (true) pause();
 }
 
-void start_progress(World& world) {
-  const size_t ranks = world.gpus.size();
-  const auto calls = std::exchange(world.calls, std::vector<std::vector<NcclCall>>(ranks));
-  world.in_progress =
-      world.distant ? std::vector{world.distant->work_for(calls[world.distant->rank()])} : match_calls(calls);
-  world.polls_left = 2 * static_cast<int>(ranks);
-  hold_streams(world, true);
-}
-
-void finish_progress(World& world) {
-  hold_streams(world, false);
-  for (const auto& work : std::exchange(world.in_progress, {})) {
+void enqueue_calls(World& world) {
+  const auto calls = std::exchange(world.calls, std::vector<std::vector<NcclCall>>(world.gpus.size()));
+  for (const auto& work :
+       world.distant ? std::vector{world.distant->work_for(calls[world.distant->rank()])} : match_calls(calls)) {
     const int number = ++machine().collectives_queued;
     work->communicator = &world;
     work->hangs = number == machine().settings.hung_collective;
@@ -98,10 +92,17 @@ void finish_progress(World& world) {
   }
 }
 
+void end(const char* name, ncclComm_t comm) {
+  ++machine().calls[name];
+  comm->world->is_ending = true;
+  delete comm;
+  --machine().handles;
+}
+
 }  // namespace
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = 0;
+  *version = machine().settings.nccl_version;
   return ncclSuccess;
 }
 
@@ -118,11 +119,9 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank, ncclConfig_t* config) {
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank) {
   return guarded(ncclInvalidUsage, [&] {
     require(group.depth > 0, "an NCCL call outside a group, which would stall the one thread");
-    require(config != nullptr && config->size == sizeof *config && config->blocking == 0,
-            "a blocking communicator, which cannot be given a deadline");
     require(current_gpu() >= 0, "a call before cudaSetDevice");
     require_no_collective();
     std::shared_ptr<World>& world = group.joining[std::string(commId.internal, sizeof commId.internal)];
@@ -131,34 +130,36 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
     require(static_cast<int>(gpus.size()) == nranks && rank >= 0 && rank < nranks && gpus[rank] < 0, "a bad rank");
     require(std::count(gpus.begin(), gpus.end(), current_gpu()) == 0, "two NCCL ranks on one GPU");
     gpus[rank] = current_gpu();
-    world->polls_left = 2 * nranks;
     if (find_launcher()) world->distant = std::make_shared<DistantRanks>(commId.internal, rank, nranks);
     *comm = new ncclComm{world, rank};
     ++machine().handles;
-    return ncclInProgress;
-  });
-}
-
-ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
-  return guarded(ncclInvalidUsage, [&] {
-    World& world = *comm->world;
-    const bool is_joining = world.distant && !world.distant->have_all_joined();
-    if (!is_joining && world.polls_left > 0 && --world.polls_left == 0) finish_progress(world);
-    *asyncError = world.polls_left > 0 ? ncclInProgress : world.error;
+    ++machine().calls["ncclCommInitRank"];
     return ncclSuccess;
   });
 }
 
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
+  *asyncError = comm->world->error;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  const ncclResult_t result = guarded(ncclInvalidUsage, [&] {
+    require_no_collective();
+    require(!comm->world->distant || comm->world->distant->have_sends_arrived(),
+            "destroying a communicator before a peer has received what it sent");
+    return ncclSuccess;
+  });
+  end("ncclCommDestroy", comm);
+  return result;
+}
+
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  World& world = *comm->world;
-  hold_streams(world, false);
-  world.in_progress.clear();
-  world.error = ncclRemoteError;
+  if (machine().settings.abort_hangs) hang();
   for (const auto& stream : machine().streams) {
-    std::erase_if(stream->queue, [&](const auto& work) { return work->communicator == &world; });
+    std::erase_if(stream->queue, [&](const auto& work) { return work->communicator == comm->world.get(); });
   }
-  delete comm;
-  --machine().handles;
+  end("ncclCommAbort", comm);
   return ncclSuccess;
 }
 
@@ -172,13 +173,15 @@ ncclResult_t ncclGroupEnd() {
     require(group.depth > 0, "ending a group that was not started");
     if (--group.depth > 0) return ncclSuccess;
     const Group ended = std::exchange(group, {});
-    for (const auto& entry : ended.joining) {
-      const std::vector<int>& gpus = entry.second->gpus;
-      require(entry.second->distant || std::count(gpus.begin(), gpus.end(), -1) == 0,
+    if (ended.joining.empty() && ended.called.empty()) return ncclSuccess;
+    if (++machine().groups_ended == machine().settings.blocked_group) hang();
+    for (const auto& [id, world] : ended.joining) {
+      require(world->distant || std::count(world->gpus.begin(), world->gpus.end(), -1) == 0,
               "a communicator that some rank did not join");
+      while (world->distant && !world->distant->have_all_joined()) std::this_thread::sleep_for(kBetweenPolls);
     }
-    for (const auto& world : ended.called) start_progress(*world);
-    return ended.joining.empty() && ended.called.empty() ? ncclSuccess : ncclInProgress;
+    for (const auto& world : ended.called) enqueue_calls(*world);
+    return ncclSuccess;
   });
 }
 
@@ -219,20 +222,12 @@ ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int
 }
 
 void* spmdrun::stand_in::find_nccl_symbol(const std::string& name) {
-  static const std::map<std::string, void*> symbols = {SPMDRUN_EXPORT(ncclGetVersion),
-                                                       SPMDRUN_EXPORT(ncclGetErrorString),
-                                                       SPMDRUN_EXPORT(ncclGetUniqueId),
-                                                       SPMDRUN_EXPORT(ncclCommInitRankConfig),
-                                                       SPMDRUN_EXPORT(ncclCommGetAsyncError),
-                                                       SPMDRUN_EXPORT(ncclCommAbort),
-                                                       SPMDRUN_EXPORT(ncclGroupStart),
-                                                       SPMDRUN_EXPORT(ncclGroupEnd),
-                                                       SPMDRUN_EXPORT(ncclBroadcast),
-                                                       SPMDRUN_EXPORT(ncclReduce),
-                                                       SPMDRUN_EXPORT(ncclAllReduce),
-                                                       SPMDRUN_EXPORT(ncclAllGather),
-                                                       SPMDRUN_EXPORT(ncclReduceScatter),
-                                                       SPMDRUN_EXPORT(ncclSend),
-                                                       SPMDRUN_EXPORT(ncclRecv)};
+  static const std::map<std::string, void*> symbols = {
+      SPMDRUN_EXPORT(ncclGetVersion),   SPMDRUN_EXPORT(ncclGetErrorString), SPMDRUN_EXPORT(ncclGetUniqueId),
+      SPMDRUN_EXPORT(ncclCommInitRank), SPMDRUN_EXPORT(ncclCommDestroy),    SPMDRUN_EXPORT(ncclCommGetAsyncError),
+      SPMDRUN_EXPORT(ncclCommAbort),    SPMDRUN_EXPORT(ncclGroupStart),     SPMDRUN_EXPORT(ncclGroupEnd),
+      SPMDRUN_EXPORT(ncclBroadcast),    SPMDRUN_EXPORT(ncclReduce),         SPMDRUN_EXPORT(ncclAllReduce),
+      SPMDRUN_EXPORT(ncclAllGather),    SPMDRUN_EXPORT(ncclReduceScatter),  SPMDRUN_EXPORT(ncclSend),
+      SPMDRUN_EXPORT(ncclRecv)};
   return symbols.at(name);
 }

@@ -39,9 +39,11 @@ std::vector<std::byte> whole_result(const Calls& calls) {
     for (const NcclCall& call : calls) append(call.send, block);
   } else {
     const size_t blocks = first.kind == NcclCall::kReduceScatter ? calls.size() : 1;
-    append(calls.back().send, block * blocks);
-    for (auto call = calls.rbegin() + 1; call != calls.rend(); ++call) {
-      (is_float(first.dtype) ? fold<double> : fold<int64_t>)(*call, whole.data(), first.count * blocks);
+    // Each collective starts its ring at another rank.
+    append(calls[first.number % calls.size()].send, block * blocks);
+    for (size_t i = 1; i < calls.size(); ++i) {
+      const NcclCall& call = calls[(first.number + i) % calls.size()];
+      (is_float(first.dtype) ? fold<double> : fold<int64_t>)(call, whole.data(), first.count * blocks);
     }
   }
   return whole;
@@ -91,9 +93,10 @@ std::shared_ptr<Work> match_collective(const Calls& calls) {
 
 std::shared_ptr<Work> match_transfer(const NcclCall& send, const NcclCall& receive) {
   require(send.count == receive.count && send.dtype == receive.dtype, "unequal counts or types");
-  require(send.stream != receive.stream, "a send to oneself");
-  return std::make_shared<Work>(
-      Work{{send.stream, receive.stream}, [=] { std::memcpy(receive.receive, send.send, block_bytes(send)); }});
+  auto work =
+      std::make_shared<Work>(Work{{send.stream}, [=] { std::memcpy(receive.receive, send.send, block_bytes(send)); }});
+  if (receive.stream != send.stream) work->streams.push_back(receive.stream);
+  return work;
 }
 
 std::vector<std::shared_ptr<Work>> match_calls(const std::vector<Calls>& by_rank) {

@@ -22,6 +22,7 @@ struct NcclCall {
   int other = 0;  // the root or the peer
   DType dtype = DType::kU8;
   ReduceOp op = ReduceOp::kSum;
+  size_t number = 0;  // among its rank's collectives on the communicator
 };
 
 void require_buffers(const NcclCall& call, int rank, int ranks);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <fstream>
@@ -10,6 +11,8 @@
 
 namespace spmdrun::stand_in {
 namespace {
+
+constexpr size_t kMaxBufferedBytes = 16;
 
 size_t sent_bytes(const NcclCall& call, int rank, int ranks) {
   if (call.kind == NcclCall::kBroadcast && rank != call.other) return 0;
@@ -43,10 +46,11 @@ std::string DistantRanks::next_path(Lane lane, int from, int to) {
   return fmt::format("{}.{}.{}.{}.{}", id_, static_cast<char>(lane), from, to, from == to ? count / 2 : count);
 }
 
-void DistantRanks::post(Lane lane, int to, const std::string& bytes) {
-  const std::string path = next_path(lane, rank_, to);
+std::string DistantRanks::post(Lane lane, int to, const std::string& bytes) {
+  std::string path = next_path(lane, rank_, to);
   std::ofstream(path + ".draft", std::ios::binary) << bytes;
   require(std::rename((path + ".draft").c_str(), path.c_str()) == 0, "an id that ncclGetUniqueId did not give");
+  return path;
 }
 
 bool DistantRanks::collect(std::vector<Awaited>& awaited) {
@@ -60,7 +64,7 @@ bool DistantRanks::collect(std::vector<Awaited>& awaited) {
     bytes << file.rdbuf();
     one.bytes = bytes.str();
     std::remove(one.path.c_str());
-    if (one.lane == kTransfer) post(kReceipt, one.from, "");
+    if (one.lane == kTransfer && one.bytes->size() > sizeof(NcclCall) + kMaxBufferedBytes) post(kReceipt, one.from, "");
   }
   return has_all;
 }
@@ -73,12 +77,19 @@ bool DistantRanks::have_all_joined() {
   return true;
 }
 
+bool DistantRanks::have_sends_arrived() const {
+  return std::none_of(buffered_sends_.begin(), buffered_sends_.end(),
+                      [](const std::string& path) { return std::ifstream(path).is_open(); });
+}
+
 std::vector<DistantRanks::Awaited> DistantRanks::begin(const NcclCall& call) {
   if (call.kind == NcclCall::kReceive) return {await(kTransfer, call.other)};
   const std::string parcel = parcel_of(call, rank_, ranks_);
   if (call.kind == NcclCall::kSend) {
-    post(kTransfer, call.other, parcel);
-    return {await(kReceipt, call.other)};
+    std::string path = post(kTransfer, call.other, parcel);
+    if (sent_bytes(call, rank_, ranks_) > kMaxBufferedBytes) return {await(kReceipt, call.other)};
+    buffered_sends_.push_back(std::move(path));
+    return {};
   }
   std::vector<Awaited> awaited;
   for (int peer = 0; peer < ranks_; ++peer) {
@@ -97,7 +108,6 @@ void DistantRanks::complete(const NcclCall& call, const std::vector<Awaited>& ar
     calls.back().receive = parcel.from == rank_ ? call.receive : unwanted.data();
   }
   if (call.kind != NcclCall::kReceive) return match_collective(calls)->run();
-  calls[0].stream = nullptr;
   match_transfer(calls[0], call)->run();
 }
 
@@ -105,7 +115,7 @@ std::shared_ptr<Work> DistantRanks::work_for(const std::vector<NcclCall>& calls)
   for (const NcclCall& call : calls) {
     require_buffers(call, rank_, ranks_);
     const bool is_transfer = call.kind == NcclCall::kSend || call.kind == NcclCall::kReceive;
-    require(!is_transfer || call.other != rank_, "a send to oneself");
+    require(!is_transfer || call.other != rank_, "a send to oneself, which the stand-in has only within one process");
   }
   const auto awaited = std::make_shared<std::vector<std::vector<Awaited>>>();
   auto work = std::make_shared<Work>();

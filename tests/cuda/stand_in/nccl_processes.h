@@ -12,13 +12,15 @@
 namespace spmdrun::stand_in {
 
 // One process's rank in a communicator whose other ranks are in other processes of this host. Data goes through files
-// whose names start with `id`. A call holds its stream until its peers have made theirs, and a send until it is taken.
+// whose names start with `id`. A call holds its stream until its peers have made theirs, and a send until it is taken,
+// unless it is so short that NCCL would have had room to buffer it.
 class DistantRanks : public std::enable_shared_from_this<DistantRanks> {
  public:
   DistantRanks(std::string id, int rank, int ranks);
 
   int rank() const { return rank_; }
   bool have_all_joined();
+  bool have_sends_arrived() const;
   // For this rank's calls in one group.
   std::shared_ptr<Work> work_for(const std::vector<NcclCall>& calls);
 
@@ -32,7 +34,8 @@ class DistantRanks : public std::enable_shared_from_this<DistantRanks> {
   };
 
   std::string next_path(Lane lane, int from, int to);
-  void post(Lane lane, int to, const std::string& bytes);
+  // Returns the file, which its receiver removes.
+  std::string post(Lane lane, int to, const std::string& bytes);
   Awaited await(Lane lane, int from) { return {lane, from, next_path(lane, from, rank_), std::nullopt}; }
   bool collect(std::vector<Awaited>& awaited);
   std::vector<Awaited> begin(const NcclCall& call);
@@ -43,6 +46,7 @@ class DistantRanks : public std::enable_shared_from_this<DistantRanks> {
   int ranks_;
   std::map<std::tuple<Lane, int, int>, int> counts_;
   std::vector<Awaited> joiners_;
+  std::vector<std::string> buffered_sends_;
 };
 
 }  // namespace spmdrun::stand_in

@@ -14,14 +14,20 @@ struct Settings {
   size_t memory_bytes = size_t{8} << 30;  // of each
   int driver_version = 99000;             // 0 for no driver
   int compute_major = 9;
+  int nccl_version = 22800;
+  bool cublas_fails = false;  // it loads, and cannot start
+  // A product's order of summation always depends on how its operands are aligned, and NCCL's changes with every call.
+  bool products_vary = false;  // from call to call too
+  bool abort_hangs = false;
   // Counting from 1, and 0 for none.
   int faulty_kernel = 0;
   int hung_collective = 0;
   int failed_collective = 0;
+  int blocked_group = 0;  // its ncclGroupEnd never returns; those that connect count too
 };
 
-// From SPMDRUN_STAND_IN_DEVICES, _MEMORY_MIB, _FAULTY_KERNEL, _HUNG_COLLECTIVE and _FAILED_COLLECTIVE. These hold until
-// the first reset().
+// From SPMDRUN_STAND_IN_DEVICES, _MEMORY_MIB, _NCCL_VERSION, and likewise for the fields after it. These hold until the
+// first reset(). A library is missing if SPMDRUN_CUBLAS or SPMDRUN_NCCL names a file that is.
 Settings settings_from_environment();
 
 // Starts again with new GPUs. Nothing from the old ones may be used.
@@ -33,7 +39,7 @@ std::vector<std::string> take_violations();
 // Allocations, streams, events, graphs, cuBLAS handles and communicators not yet given back.
 int live_objects();
 
-// How often each NCCL exchange and cuBLAS product has been called.
+// How often the calls that exchange, multiply, or start and end a library have been made.
 const std::map<std::string, int>& calls();
 
 struct Launches {

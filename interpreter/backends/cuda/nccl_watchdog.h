@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "interpreter/cluster/peers.h"
+#include "interpreter/cluster/watchdog.h"
+#include "interpreter/runtime/backend.h"
+
+namespace spmdrun::cuda {
+
+// NCCL's calls have no deadline, and some block: those that connect wait for every peer, and any may wait for a GPU
+// that hangs. Aborting a communicator while a thread is inside it is not safe, so a call that stays blocked is never
+// left.
+class NcclWatchdog {
+ public:
+  // `peers` is null unless each rank has a process of its own.
+  explicit NcclWatchdog(Peers* peers) : peers_(peers) {}
+
+  void set_last_resort(Backend::LastResort last_resort) { last_resort_ = std::move(last_resort); }
+
+  // Makes the calls on this thread. If they are still blocked a little after the deadline, or after another process has
+  // failed, the watchdog's thread calls the last resort, and this never returns. `step` is the one to name.
+  void watch(Deadline deadline, Span step, const std::function<void()>& calls);
+
+  // For NCCL's calls that end communicators, which may hang too. They get a thread of their own, which is left behind
+  // if they take more than a few seconds.
+  static void run_or_abandon(std::function<void()> calls);
+
+  // Whether some thread of this process is inside NCCL for good. It may hold the driver's locks, so nothing may call
+  // CUDA any more.
+  static bool has_given_up();
+
+ private:
+  std::optional<Diagnostic> failure_of_a_peer() const;
+  void give_up(const std::optional<Diagnostic>& cause) const;
+
+  Peers* peers_;
+  Backend::LastResort last_resort_;
+  Span step_;
+  std::optional<cluster::Watchdog> watchdog_;  // started by the first call
+};
+
+}  // namespace spmdrun::cuda

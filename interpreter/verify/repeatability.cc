@@ -1,0 +1,75 @@
+#include "interpreter/verify/repeatability.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "interpreter/verify/ensemble.h"
+
+namespace spmdrun::verification {
+namespace {
+
+using plain::Cell;
+using plain::Spread;
+
+// Most runs need one. The rest are for an element that some copies happen to leave in place, and for near-ties.
+constexpr int kMaxCopies = 16;
+
+std::optional<int> first_rank_with_other_bits(const Spread& a, const Spread& b, bool is_real) {
+  const auto same = [&](Cell x, Cell y) {
+    return x.integer == y.integer || (is_real && (x.real == y.real || (std::isnan(x.real) && std::isnan(y.real))));
+  };
+  for (int rank = 0; rank < std::ssize(b); ++rank) {
+    if (!b[rank] || (rank > 0 && b[rank] == b[rank - 1] && a[rank] == a[rank - 1])) continue;
+    if (!a[rank] || !std::equal(b[rank]->begin(), b[rank]->end(), a[rank]->begin(), a[rank]->end(), same)) return rank;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void Repeatability::follow(const Instruction& instruction) {
+  if (subject_.run().is_deterministic) return;
+  reordered_.flow(instruction);
+  const Graph& graph = subject_.graph();
+  const bool is_a_library_call = std::holds_alternative<form::Contract>(instruction.form) ||
+                                 std::holds_alternative<form::Collective>(instruction.form);
+  if (!is_a_library_call || !is_float_sum(graph, instruction)) return;
+  for (const ValueId result : instruction.results) {
+    if (is_float(graph.type(result).dtype) && !reordered_.of(result)) reordered_.start(result, {});
+  }
+}
+
+void Repeatability::add_noisy_copy() {
+  Ensemble ensemble(subject_, &Subject::on_ranks, 1, {.copy = static_cast<uint64_t>(copies_++)});
+  while (!ensemble.exact().done()) ensemble.step("comparing the run with its replay");
+  const std::vector<Output>& outputs = subject_.program().outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto pieces_in = [&](const plain::Evaluator& evaluator) {
+      return pieces_of(evaluator.value(outputs[i].value), subject_.graph(), outputs[i].value);
+    };
+    if (i == wobbles_.size()) wobbles_.push_back({pieces_in(ensemble.exact())});
+    for (const plain::Evaluator& copy : ensemble.copies()) wobbles_[i].copies.push_back(pieces_in(copy));
+  }
+}
+
+std::optional<int> Repeatability::find_differing_rank(size_t output, const Spread& replayed) {
+  const Graph& graph = subject_.graph();
+  const ValueId value = subject_.program().outputs[output].value;
+  const DType dtype = graph.type(value).dtype;
+  const Spread run = plain::to_spread(subject_.run().outputs[output], graph.layout(value), graph.mesh);
+  const std::optional<int> rank = first_rank_with_other_bits(run, replayed, is_float(dtype));
+  if (!rank || !reordered_.of(value)) return rank;
+
+  // Two roundoffs are at least the gap between neighbouring floats.
+  Leeway leeway{.relative = 2 * unit_roundoff(dtype), .nan_equals_nan = true};
+  while (true) {
+    if (copies_ > 0) leeway.wobbles = {wobbles_[output]};
+    const std::optional<Disagreement> found =
+        disagreement(pieces_of(run, graph, value), pieces_of(replayed, graph, value), leeway);
+    if (!found) return std::nullopt;
+    if (copies_ == kMaxCopies) return static_cast<int>(found->replica);
+    add_noisy_copy();
+  }
+}
+
+}  // namespace spmdrun::verification
