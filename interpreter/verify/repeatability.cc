@@ -13,6 +13,10 @@ using plain::Spread;
 
 // Most runs need one. The rest are for an element that some copies happen to leave in place, and for near-ties.
 constexpr int kMaxCopies = 16;
+// A leeway is 4 times the movement, which is no margin at a near-tie that the noise just fails to reach. So every other
+// pair of copies has 4 times the noise instead, with a weight that leaves 4 * 0.3 = 1.2 times its movement.
+constexpr double kAmplifiedGain = 4;
+constexpr double kAmplifiedWeight = 0.3;
 
 std::optional<int> first_rank_with_other_bits(const Spread& a, const Spread& b, bool is_real) {
   const auto same = [&](Cell x, Cell y) {
@@ -40,15 +44,18 @@ void Repeatability::follow(const Instruction& instruction) {
 }
 
 void Repeatability::add_noisy_copy() {
-  Ensemble ensemble(subject_, &Subject::on_ranks, 1, {.copy = static_cast<uint64_t>(copies_++)});
+  const auto copy = static_cast<uint64_t>(copies_++);
+  const size_t is_amplified = copy / 2 % 2;
+  Ensemble ensemble(subject_, &Subject::on_ranks, 1, {.copy = copy, .gain = is_amplified ? kAmplifiedGain : 1});
   while (!ensemble.exact().done()) ensemble.step("comparing the run with its replay");
   const std::vector<Output>& outputs = subject_.program().outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto pieces_in = [&](const plain::Evaluator& evaluator) {
       return pieces_of(evaluator.value(outputs[i].value), subject_.graph(), outputs[i].value);
     };
-    if (i == wobbles_.size()) wobbles_.push_back({pieces_in(ensemble.exact())});
-    for (const plain::Evaluator& copy : ensemble.copies()) wobbles_[i].copies.push_back(pieces_in(copy));
+    if (copy == 0) wobbles_[i] = {{pieces_in(ensemble.exact())}, {pieces_in(ensemble.exact()), {}, kAmplifiedWeight}};
+    for (const plain::Evaluator& noisy : ensemble.copies())
+      wobbles_[i][is_amplified].copies.push_back(pieces_in(noisy));
   }
 }
 
@@ -63,7 +70,7 @@ std::optional<int> Repeatability::find_differing_rank(size_t output, const Sprea
   // Two roundoffs are at least the gap between neighbouring floats.
   Leeway leeway{.relative = 2 * unit_roundoff(dtype), .nan_equals_nan = true};
   while (true) {
-    if (copies_ > 0) leeway.wobbles = {wobbles_[output]};
+    leeway.wobbles = wobbles_[output];
     const std::optional<Disagreement> found =
         disagreement(pieces_of(run, graph, value), pieces_of(replayed, graph, value), leeway);
     if (!found) return std::nullopt;

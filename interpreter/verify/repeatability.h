@@ -14,7 +14,8 @@ namespace spmdrun::verification {
 // element may differ by as much as rounding can move it.
 class Repeatability {
  public:
-  explicit Repeatability(Subject& subject) : subject_(subject), reordered_(subject.graph()) {}
+  explicit Repeatability(Subject& subject)
+      : subject_(subject), reordered_(subject.graph()), wobbles_(subject.program().outputs.size()) {}
 
   // Call it with each instruction of the replay.
   void follow(const Instruction& instruction);
@@ -27,7 +28,7 @@ class Repeatability {
   Subject& subject_;
   Taint reordered_;
   int copies_ = 0;
-  std::vector<Wobble> wobbles_;  // for each output, once there is a copy
+  std::vector<std::vector<Wobble>> wobbles_;  // for each output: with plain noise, and with amplified noise
 };
 
 }  // namespace spmdrun::verification

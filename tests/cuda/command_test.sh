@@ -120,4 +120,15 @@ done
 
 # A replay need not add in the run's order.
 for dtype in f64 f32 bf16; do expect 0 verified 'DEVICES=3 PRODUCTS_VARY=1' --dtype $dtype; done
+cat >"$program" <<'PROGRAM'
+mesh: 3
+dtype: f16
+inputs:
+  terms: {shape: [60, 200], placement: partial}
+steps:
+  - rounded: round(9 * tanh(rms_norm(sigmoid(all_reduce(terms)))))
+  - order: argmax(all_reduce(terms), 1)
+outputs: [rounded, order]
+PROGRAM
+for seed in 1 2 3; do expect 0 verified DEVICES=3 --seed $seed; done
 ((failures == 0))

@@ -33,7 +33,7 @@ class Allowance {
   Allowance(const Side& got, const Side& want, const Leeway& leeway, size_t replica)
       : want_(*want.facing(replica).cells), want_is_real_(want.is_real) {
     for (const Wobble& wobble : leeway.wobbles) {
-      for (const Side& copy : wobble.copies) widen(wobble.exact, copy, replica);
+      for (const Side& copy : wobble.copies) widen(wobble.exact, copy, wobble.weight, replica);
     }
     if (!got.is_real && !want.is_real) return;
     relative_ = leeway.relative;
@@ -55,7 +55,7 @@ class Allowance {
     return std::isfinite(value) ? std::fabs(value) : 0;
   }
 
-  void widen(const Side& exact, const Side& copy, size_t replica) {
+  void widen(const Side& exact, const Side& copy, double weight, size_t replica) {
     const Cells& a = *exact.facing(replica).cells;
     const Cells& b = *copy.facing(replica).cells;
     moved_.resize(a.size());
@@ -63,7 +63,7 @@ class Allowance {
     for (size_t i = 0; i < a.size(); ++i) {
       const double gap = gap_between(a[i], exact.is_real, b[i], copy.is_real);
       if (std::isinf(gap)) flipped_[i] = true;
-      if (std::isfinite(gap)) moved_[i] = std::max(moved_[i], gap);
+      if (std::isfinite(gap)) moved_[i] = std::max(moved_[i], weight * gap);
     }
   }
 

@@ -13,6 +13,7 @@ namespace spmdrun::verification {
 struct Wobble {
   Side exact;
   std::vector<Side> copies;
+  double weight = 1;  // of their movement; under 1 where the noise was amplified
 };
 
 // An element may be off by `relative` of itself, by `typical` of the tensor's small elements, and by a few times the
