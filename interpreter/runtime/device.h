@@ -28,6 +28,12 @@ class QueuedFailure : public Failure {
   std::optional<int> instruction;  // as given to launch(), unless the diagnostic already has its span
 };
 
+// The failure of another process, which ended a wait in this one. It says already whose it is.
+class PeerFailure : public Failure {
+ public:
+  explicit PeerFailure(const Failure& failure) : Failure(failure) {}
+};
+
 // Of an exchange that ran beside a device's queue.
 struct ExchangeTime {
   double seconds = 0;

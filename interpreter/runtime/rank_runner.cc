@@ -34,6 +34,8 @@ auto RankRunner::naming_the_rank(int instruction, const Work& work) {
   const auto span = [&] { return span_of(instruction == kNoInstruction ? step().instruction : instruction); };
   try {
     return work();
+  } catch (const PeerFailure&) {
+    throw;
   } catch (QueuedFailure& failure) {
     Diagnostic& diagnostic = failure.diagnostics.front();
     diagnostic.message = fmt::format("on rank {}, {}", failure.rank, diagnostic.message);

@@ -37,6 +37,9 @@ struct Job {
   // May be called from several threads at once.
   std::function<HostTensor(int input, int rank)> input_piece;
   Deadline deadline = Deadline::max();
+  // For replay_job(), which waits for its caller at each probe. If given, it is asked for a new deadline as the replay
+  // starts and as it goes on to each probe.
+  std::function<Deadline()> next_deadline;
   // Timed runs after the first, which then counts as the warm-up.
   int repeat = 0;
   // Called now and then, by one thread at a time, with how much is done, from 0 to 1. It may throw, to end the run.
@@ -63,7 +66,7 @@ struct RunResult {
 // Throws a Refusal for a fault that only the values show, and a Failure when the machine lets the run down.
 RunResult run_job(const Job& job, Backend& backend);
 
-// The job and the back end must outlive the replay.
+// The back end, and what the job refers to, must outlive the replay.
 std::unique_ptr<Replay> replay_job(const Job& job, Backend& backend, const std::vector<bool>& probed);
 
 }  // namespace spmdrun

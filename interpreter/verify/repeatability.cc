@@ -35,9 +35,7 @@ void Repeatability::follow(const Instruction& instruction) {
   if (subject_.run().is_deterministic) return;
   reordered_.flow(instruction);
   const Graph& graph = subject_.graph();
-  const bool is_a_library_call = std::holds_alternative<form::Contract>(instruction.form) ||
-                                 std::holds_alternative<form::Collective>(instruction.form);
-  if (!is_a_library_call || !is_float_sum(graph, instruction)) return;
+  if (!is_library_sum(graph, instruction)) return;
   for (const ValueId result : instruction.results) {
     if (is_float(graph.type(result).dtype) && !reordered_.of(result)) reordered_.start(result, {});
   }
@@ -46,7 +44,8 @@ void Repeatability::follow(const Instruction& instruction) {
 void Repeatability::add_noisy_copy() {
   const auto copy = static_cast<uint64_t>(copies_++);
   const size_t is_amplified = copy / 2 % 2;
-  Ensemble ensemble(subject_, &Subject::on_ranks, 1, {.copy = copy, .gain = is_amplified ? kAmplifiedGain : 1});
+  Ensemble ensemble(subject_, &Subject::on_ranks, 1,
+                    {.copy = copy, .gain = is_amplified ? kAmplifiedGain : 1, .reorders = true});
   while (!ensemble.exact().done()) ensemble.step("comparing the run with its replay");
   const std::vector<Output>& outputs = subject_.program().outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {

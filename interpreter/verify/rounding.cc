@@ -66,13 +66,15 @@ bool all_short(const Spread& spread) {
 // Adds noise to the results of one execution of an instruction.
 class Shaker {
  public:
-  Shaker(const Graph& graph, const Noise& noise, const Instruction& instruction, const Operands& operands)
+  Shaker(const Graph& graph, const Noise& noise, const Instruction& instruction, const Operands& operands,
+         uint64_t execution)
       : graph_(graph),
         noise_(noise),
         instruction_(instruction),
         operands_(operands),
         guide_operands_(operands),
-        seed_(mixed(noise.copy / 2 + 1)) {
+        seed_(mixed(noise.copy / 2 + 1)),
+        execution_(execution) {
     if (noise.guide == nullptr) return;
     for (size_t k = 0; k < instruction.operands.size(); ++k)
       guide_operands_[k] = &noise.guide->value(instruction.operands[k]);
@@ -107,8 +109,8 @@ class Shaker {
   }
 
   // Between 0.5 and 1 in size. Like rounding, it is the same for equal values, so that it breaks no true tie.
-  double draw(double value) const {
-    const uint64_t bits = mixed(same_bits<uint64_t>(std::fabs(value)) ^ seed_);
+  double draw(double value, uint64_t salt = 0) const {
+    const uint64_t bits = mixed(same_bits<uint64_t>(std::fabs(value)) ^ seed_ ^ salt);
     const double sample = static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-64;
     return (noise_.copy % 2 == 0 ? 1 : -1) * (sample + std::copysign(0.5, sample));
   }
@@ -166,6 +168,7 @@ class Shaker {
   void shake_sums(std::vector<Spread>& results) const {
     const bool is_collective = std::holds_alternative<form::Collective>(instruction_.form);
     const bool is_product = std::holds_alternative<form::Contract>(instruction_.form);
+    const bool is_reordered = noise_.reorders && is_library_sum(graph_, instruction_);
     const std::vector<Spread> magnitudes = magnitudes_of_terms(graph_, instruction_, operands_);
     for (size_t k = 0; k < results.size(); ++k) {
       const DType own = graph_.type(instruction_.results[k]).dtype;
@@ -178,10 +181,12 @@ class Shaker {
         const double of_total = size(precision(own)) + size(running) * std::sqrt(terms) / 4 + terms * 0x1p-53;
         const double of_terms = size(running) / (is_collective ? 2 : 1);
         const Cells& guide = guide_of(k, rank, cells);
+        const uint64_t of_piece = mixed(mixed(mixed(execution_) + k) + rank);
         for (size_t i = 0; i < cells.size(); ++i) {
           const double value = guide[i].real;
           const double magnitude = (*magnitudes[k][rank])[i].real;
-          const double step = draw(value) * std::copysign(of_total * std::fabs(value) + of_terms * magnitude, value);
+          const double step = draw(value, is_reordered ? mixed(of_piece + i) : 0) *
+                              std::copysign(of_total * std::fabs(value) + of_terms * magnitude, value);
           const bool is_exact = short_terms && is_short_in(own, value) && magnitude * unit_roundoff(running) < 1;
           if (!is_exact && std::isfinite(step)) cells[i].real += step;
         }
@@ -195,6 +200,7 @@ class Shaker {
   const Operands& operands_;
   Operands guide_operands_;
   uint64_t seed_;
+  uint64_t execution_;
 };
 
 }  // namespace
@@ -215,6 +221,12 @@ bool is_float_sum(const Graph& graph, const Instruction& instruction) {
   }
   return sums && std::any_of(instruction.results.begin(), instruction.results.end(),
                              [&](ValueId result) { return is_float(graph.type(result).dtype); });
+}
+
+bool is_library_sum(const Graph& graph, const Instruction& instruction) {
+  return (std::holds_alternative<form::Contract>(instruction.form) ||
+          std::holds_alternative<form::Collective>(instruction.form)) &&
+         is_float_sum(graph, instruction);
 }
 
 std::vector<Spread> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
@@ -249,10 +261,10 @@ int64_t term_count(const Graph& graph, const Instruction& sum, const Operands& o
 }
 
 plain::Rule with_noise(const Graph& graph, const Noise& noise) {
-  return [&graph, noise](int at, const Operands& operands) {
+  return [&graph, noise, executions = uint64_t{0}](int at, const Operands& operands) mutable {
     const Instruction& instruction = graph.instructions[at];
     std::vector<Spread> results = plain::compute(graph, instruction, operands);
-    Shaker(graph, noise, instruction, operands).shake(results);
+    Shaker(graph, noise, instruction, operands, ++executions).shake(results);
     return results;
   };
 }

@@ -14,6 +14,8 @@ double unit_roundoff(DType dtype);
 
 // Whether the instruction adds up floats, in an order that the machine may choose.
 bool is_float_sum(const Graph& graph, const Instruction& instruction);
+// Whether it is such a sum, and one that cuBLAS or NCCL makes on a GPU.
+bool is_library_sum(const Graph& graph, const Instruction& instruction);
 // For each element of a sum's results, the sum of its terms' magnitudes.
 std::vector<plain::Spread> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
                                                const plain::Operands& operands);
@@ -26,6 +28,8 @@ struct Noise {
   // The noise, in units of that type's roundoff. It is never under 512 of f64's.
   double gain = 1;
   bool on_inputs = false;
+  // Whether equal terms may give unequal sums, in the calls for which a library chooses the order.
+  bool reorders = false;
   // An exact evaluation that has just taken the same step. With it, copies 2k and 2k + 1 get opposite noise, so that
   // between them they see both sides of a near-tie.
   const plain::Evaluator* guide = nullptr;

@@ -22,13 +22,16 @@ expect 2 'wrong-launch.*CPU ranks in several processes need MPI' "$on_one_gpu" 4
 on_rank=(bash -c 'if ((RANK == $0)); then export "SPMDRUN_STAND_IN_$1"; fi; exec "${@:2}"')
 expect 2 'processes-differ.*has cuda.*rank 1.*has cpu' "$on_one_gpu" 4 "${on_rank[@]}" 1 DEVICES=0 "$spmdrun" training.yaml --rendezvous job
 expect 3 'backend-unavailable.*on rank 2 .*has no room' "$on_one_gpu" 4 "${on_rank[@]}" 2 MEMORY_MIB=20 "${alone[@]}" training.yaml
-expect 0 'note: the ranks run on the CPU, because .*libnccl' \
+expect 0 'note: the back end is the CPU, because .*libnccl' \
   env SPMDRUN_STAND_IN_DEVICES=4 SPMDRUN_NCCL=/missing mpirun.openmpi -n 4 "$spmdrun" training.yaml
 expect 3 'timeout.*rank [0-3].*training.yaml:[0-9]' \
   "$on_one_gpu" 4 "${on_rank[@]}" 2 HUNG_COLLECTIVE=2 env SPMDRUN_STAND_IN_ABORT_HANGS=1 "${alone[@]}" training.yaml --timeout 4
 # Rank 0 is blocked in NCCL when rank 3 fails, and must not wait out the hour of the default --timeout.
 expect 3 'device-error.*on rank 3 ' \
   "$on_one_gpu" 4 "${on_rank[@]}" 0 BLOCKED_GROUP=4 "${on_rank[@]}" 3 FAULTY_KERNEL=1 "${alone[@]}" training.yaml
+# Rank 0 is waiting for its GPU when rank 1 fails, and the failure is not rank 0's.
+expect 3 'error\[device-error\]: on rank 1 ' \
+  "$on_one_gpu" 2 "${on_rank[@]}" 1 FAULTY_KERNEL=2 "${alone[@]}" training.yaml --mesh dp=1
 expect 3 'timeout.*training.yaml:[0-9]' "$on_one_gpu" 4 "${on_rank[@]}" 1 BLOCKED_GROUP=4 "${alone[@]}" training.yaml --timeout 3
 
 # A suite keeps its communicators, unless a program is stopped in the middle.

@@ -46,15 +46,16 @@ SPMDRUN_GPU_OFF=fusion,grafs expect 2 'command-line.*SPMDRUN_GPU_OFF lists .graf
 for hang in 'HUNG_COLLECTIVE=2 ABORT_HANGS=1' BLOCKED_GROUP=3; do
   expect 3 'timeout.*program.yaml:9:.*"verdict":"failed"' "DEVICES=2 $hang" --timeout 1 --json /dev/stderr
 done
+expect 3 'timeout.*program.yaml:9:' 'DEVICES=2 HUNG_COLLECTIVE=4' --timeout 1  # in the replay
 expect 3 'timeout.*NCCL was still connecting the GPUs' 'DEVICES=2 BLOCKED_GROUP=1' --timeout 1
 
 # Where a library is missing, auto does without it and says why, and cuda fails.
-SPMDRUN_CUBLAS=/missing expect 0 'note: the ranks run on the CPU, because .*libcublas.*verified.*cpu back end' DEVICES=1
-SPMDRUN_CUBLAS=/missing expect 0 '"backend_note":"the ranks run on the CPU' DEVICES=1 --json -
+SPMDRUN_CUBLAS=/missing expect 0 'note: the back end is the CPU, because .*libcublas.*verified.*cpu back end' DEVICES=1
+SPMDRUN_CUBLAS=/missing expect 0 '"backend_note":"the back end is the CPU' DEVICES=1 --json -
 SPMDRUN_CUBLAS=/missing expect 3 'backend-unavailable.*libcublas' DEVICES=1 --backend cuda
-expect 0 'on the CPU, because cuBLAS failed while starting.*verified.*cpu back end' 'DEVICES=1 CUBLAS_FAILS=1'
+expect 0 'is the CPU, because cuBLAS failed while starting.*verified.*cpu back end' 'DEVICES=1 CUBLAS_FAILS=1'
 expect 3 'backend-unavailable.*cuBLAS failed while starting' 'DEVICES=1 CUBLAS_FAILS=1' --backend cuda
-expect 0 'on the CPU, because GPU 0 has no room.*verified' 'DEVICES=1 MEMORY_MIB=20'
+expect 0 'is the CPU, because GPU 0 has no room.*verified' 'DEVICES=1 MEMORY_MIB=20'
 SPMDRUN_NCCL=/missing expect 0 'share one of the 2 GPUs, because .*libnccl.*verified.*4 ranks on 1 x' DEVICES=2
 SPMDRUN_NCCL=/missing expect 3 'backend-unavailable.*libnccl' DEVICES=2 --backend cuda
 expect 0 'needs NCCL 2.22.0 or later, and the one that loaded is 2.21.5.*4 ranks on 1 x' 'DEVICES=2 NCCL_VERSION=22105'
@@ -131,4 +132,15 @@ steps:
 outputs: [rounded, order]
 PROGRAM
 for seed in 1 2 3; do expect 0 verified DEVICES=3 --seed $seed; done
+# Nor need two sums of the same terms be equal.
+cat >"$program" <<'PROGRAM'
+mesh: 3
+inputs:
+  terms: {shape: [60], placement: partial}
+steps:
+  - gap: all_reduce(terms) - all_gather(reduce_scatter(terms))
+  - worst: max(abs(gap))
+outputs: [gap, worst]
+PROGRAM
+for dtype in f32 bf16; do expect 0 verified DEVICES=3 --dtype $dtype; done
 ((failures == 0))

@@ -36,7 +36,9 @@ const std::vector<std::pair<Mistake, std::string>> kMistakes = {
 };
 
 TEST_CASE("each planted mistake is a fault that names its kernel, and its right form is not") {
-  for (const auto& [mistake, complaint] : kMistakes) {
+  for (const auto& entry : kMistakes) {
+    const Mistake mistake = entry.first;
+    const std::string& complaint = entry.second;
     INFO(static_cast<int>(mistake));
     stand_in::reset({});
     SampleLauncher gpu;

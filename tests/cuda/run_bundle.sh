@@ -55,6 +55,11 @@ print_row() {
 }
 not_run() { print_row 'not run' "$1" '' "$2"; }
 
+# doctest calls the signal that ends it at the time limit a crash.
+shows_a_failure() { grep -Eq '^FAIL|ERROR:|^========= Invalid' < <(grep -v 'CRASHED: SIGTERM' "$1"); }
+has_nccl() { [[ $devices != *'NCCL: none that can be used'* ]]; }
+NO_NCCL='there is no NCCL that can be used; see SPMDRUN_NCCL in docs/gpu.md'
+
 # check TITLE PATTERN COMMAND... passes if the command exits 0 and prints the pattern.
 check() {
   local title=$1 pattern=$2 start=$SECONDS status remark
@@ -69,7 +74,7 @@ check() {
   remark=$(grep -Eo '[0-9]+ passed[ ,|]+[0-9]+ failed|^verified' output | head -1 | tr -s ' |' ' ')
   if ((status == 0)) && grep -Eq "$pattern" output; then
     print_row ok "$title" "$((SECONDS - start)) s" "$remark"
-  elif ((status != 0 && SECONDS >= row_ends)) && ! grep -Eq '^FAIL|ERROR:|^========= Invalid' output; then
+  elif ((status != 0 && SECONDS >= row_ends)) && ! shows_a_failure output; then
     print_row 'not finished' "$title" "$((SECONDS - start)) s" 'it ran out of time'
   else
     print_row FAILED "$title" "$((SECONDS - start)) s" "${remark:+$remark, }exit status $status"
@@ -91,7 +96,7 @@ row_kernels() {
 }
 
 row_exchanges() {
-  check_device "NCCL's calls, with one rank" 'nccl:*'
+  if has_nccl; then check_device "NCCL's calls, with one rank" 'nccl:*'; else not_run "NCCL's calls" "$NO_NCCL"; fi
   check_device "every exchange, on $gpus GPU(s)" 'transport:*'
   ((gpus > 1)) || not_run 'NCCL between GPUs' 'there is one GPU'
 }
@@ -129,6 +134,7 @@ row_sanitizer() {
 # Real NCCL calls between ranks, for which one GPU is enough.
 row_processes() {
   local ranks=$1 fitting
+  has_nccl || { not_run "$ranks NCCL processes" "$NO_NCCL" && return; }
   check "every exchange, as $ranks NCCL processes" "$ALL_PASSED" \
     ./on_one_gpu "$ranks" ./process_suite --no-skip '--test-case=processes: the suite over NCCL'
   [[ -d cases ]] || { not_run "cases, as $ranks NCCL processes" 'the bundle was made without them' && return; }

@@ -5,7 +5,7 @@ mkdir "$TEST_TMPDIR/files" && cp tests/cuda/run_bundle.sh "$TEST_TMPDIR/run" && 
 echo stand-in | tee files/kind >files/commit
 cat >files/spmdrun <<'SCRIPT'
 #!/bin/bash
-if [[ $1 == devices ]]; then echo "auto:  ${AUTO:-cuda}" && exit; fi
+if [[ $1 == devices ]]; then printf 'NCCL: %s\nauto:  %s\n' "${NCCL:-2.28.3}" "${AUTO:-cuda}" && exit; fi
 mkdir "$TEST_TMPDIR/busy" || exit 9
 sleep 0.1
 rmdir "$TEST_TMPDIR/busy"
@@ -38,4 +38,6 @@ ACT='echo 3 passed, 0 failed; exit 70' expect 1 'FAILED +programs.*exit status 7
 ACT='sleep 60' expect 4 'not finished +first .*ran out of time.*not finished +kernels .*no time.*run first kernels' \
   first kernels --seconds 5
 ACT='echo FAIL a.yaml; sleep 60' expect 1 'FAILED +programs' programs --seconds 5
+ACT='echo FATAL ERROR: test case CRASHED: SIGTERM; sleep 60' expect 4 'not finished +kernels' kernels --seconds 3
+NCCL='none that can be used' expect 0 'not run +exchanges.*ok +exchanges.*not run +processes-2' exchanges processes-2
 ((failures == 0))

@@ -14,7 +14,7 @@ namespace spmdrun {
 namespace {
 
 BackendChoice cpu_because(const std::string& reason, const char* remedy) {
-  return {"cpu", fmt::format("the ranks run on the CPU, because {}. To use the GPUs, {}", reason, remedy)};
+  return {"cpu", fmt::format("the back end is the CPU, because {}. To use the GPUs, {}", reason, remedy)};
 }
 
 constexpr const char* kToFindCublas = "set SPMDRUN_CUBLAS to the file of a cuBLAS that works";

@@ -33,7 +33,8 @@ void admit_hardware_destination(const std::string& path) {
 }
 
 std::string calibrated_hardware(const Invocation& invocation) {
-  const std::vector<GpuInfo> gpus = invocation.backend == "cuda" ? survey_cuda().gpus : std::vector<GpuInfo>();
+  std::vector<GpuInfo> gpus = invocation.backend == "cuda" ? survey_cuda().gpus : std::vector<GpuInfo>();
+  if (gpus.size() > 1 && !why_no_nccl().empty()) gpus.resize(1);  // all the ranks then share the first
   RunOptions options = invocation.options;
   const int ranks = options.overrides.ranks.value_or(std::max(2, static_cast<int>(gpus.size())));
   if (ranks < 2) refuse("bad-option", {}, "one rank has no link to measure", "give --ranks 2 or more");

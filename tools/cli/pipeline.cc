@@ -31,8 +31,9 @@
 namespace spmdrun {
 namespace {
 
-// A replay waits for the verifier between its stops, so its deadline only guards against a hang.
-constexpr double kReplayTimeouts = 20;
+// A replay waits for the verifier at each probe. The way to the next is slower than in the run, and may be all of it.
+constexpr double kTimeoutsToAProbe = 2;
+constexpr double kLeastSecondsToAProbe = 10;
 
 Deadline deadline_after(double seconds) {
   constexpr double kNever = 1e9;
@@ -152,19 +153,23 @@ class Pipeline {
     report_.peak_bytes = planned_bytes_;
   }
 
-  Job bare_job(double timeout_seconds) const {
+  Job bare_job() const {
     return {program_.graph, outputs_,
-            [this](int input, int rank) { return input_piece(program_.inputs[input], mesh(), rank); },
-            deadline_after(timeout_seconds)};
+            [this](int input, int rank) { return input_piece(program_.inputs[input], mesh(), rank); }};
   }
 
+  // Under a launcher, the team keeps the time instead.
   Job replayed_job() const {
-    return bare_job(kReplayTimeouts * std::max(options_.timeout_seconds, kDefaultTimeoutSeconds));
+    Job job = bare_job();
+    const double seconds = std::max(kTimeoutsToAProbe * options_.timeout_seconds, kLeastSecondsToAProbe);
+    job.next_deadline = [seconds] { return deadline_after(seconds); };
+    return job;
   }
 
   Job job(const Backend& backend) {
     announce("running");
-    Job job = bare_job(options_.timeout_seconds);
+    Job job = bare_job();
+    job.deadline = deadline_after(options_.timeout_seconds);
     job.repeat = options_.repeat;
     if (options_.progress) job.progress = [this](double done) { options_.progress("running", done); };
     bookkeeper_.prepare(job, backend);

@@ -21,6 +21,8 @@ auto blaming(int rank, int instruction, const Work& work) {
     return work();
   } catch (const QueuedFailure&) {
     throw;
+  } catch (const PeerFailure&) {
+    throw;
   } catch (const Failure& failure) {
     throw QueuedFailure(failure.diagnostics.front(), rank, instruction);
   }

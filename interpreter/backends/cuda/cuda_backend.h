@@ -59,7 +59,7 @@ class CudaContext {
   void close();
 
  private:
-  Peers* peers_;
+  [[maybe_unused]] Peers* peers_;  // unused in a build without the toolkit
   std::vector<GpuInfo> gpus_;
   std::shared_ptr<cuda::DevicePool> pool_;
 };

@@ -65,7 +65,9 @@ DevicePool::~DevicePool() {
   }
   if (!handles.empty() && !NcclWatchdog::has_given_up()) {
     const bool is_quiet = is_sound_ && (peers_ == nullptr || has_passed_barrier_);
-    NcclWatchdog::run_or_abandon([handles, end = is_quiet ? nccl().ncclCommDestroy : nccl().ncclCommAbort] {
+    const auto end = is_quiet ? nccl().ncclCommDestroy : nccl().ncclCommAbort;
+    NcclWatchdog::run_or_abandon([handles, end, gpu = gpus_.begin()->first] {
+      cudaSetDevice(gpu);  // or NCCL would start CUDA on GPU 0, which may be another process's
       nccl().ncclGroupStart();
       for (ncclComm_t handle : handles) end(handle);
       nccl().ncclGroupEnd();
@@ -83,7 +85,11 @@ void DevicePool::observe_wait(Stream::WaitState state) {
     if (state == Stream::WaitState::kLate) gpu.lane.fail_if_exchanging();
     if (state != Stream::WaitState::kWaiting || peers_ == nullptr) continue;
     if (exchange != nullptr) peers_->publish(exchange->sequence, exchange->step);  // the host is further on
-    peers_->check();
+    try {
+      peers_->check();
+    } catch (const Failure& failure) {
+      throw PeerFailure(failure);
+    }
   }
 }
 

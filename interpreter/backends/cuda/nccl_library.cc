@@ -8,7 +8,7 @@
 namespace spmdrun::cuda {
 namespace {
 
-// The first in which communicators can be aborted or destroyed as one group.
+// The minimum that docs/gpu.md states.
 constexpr int kOldestVersion = NCCL_VERSION(2, 22, 0);
 constexpr const char* kWithoutNccl = "run on one GPU with CUDA_VISIBLE_DEVICES=0";
 

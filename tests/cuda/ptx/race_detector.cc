@@ -46,8 +46,10 @@ void RaceDetector::Page::split_into(uint32_t bytes) {
 
 RaceDetector::Page& RaceDetector::global_page(uint64_t number) {
   CachedPage& cached = cache_[number % cache_.size()];
-  if (cached.page == nullptr || cached.number != number) cached = {number, &global_pages_[number]};
-  return *cached.page;
+  if (cached.page != nullptr && cached.number == number) return *cached.page;
+  Page& page = global_pages_[number];
+  cached = {number, &page};
+  return page;
 }
 
 bool RaceDetector::happened_before(const Accessors& earlier, uint32_t thread) const {

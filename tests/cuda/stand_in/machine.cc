@@ -95,8 +95,7 @@ const std::map<std::string, int>& calls() { return machine().calls; }
 
 const Launches& launches() { return machine().launches; }
 
-void require(bool condition, const char* violation) {
-  if (condition) return;
+void violate(const char* violation) {
   machine().violations.emplace_back(violation);
   throw Violation();
 }

@@ -59,7 +59,10 @@ int& current_gpu();
 
 struct Violation : std::exception {};
 // Otherwise, notes a violation and throws it.
-void require(bool condition, const char* violation);
+[[noreturn]] void violate(const char* violation);
+inline void require(bool condition, const char* violation) {
+  if (!condition) violate(violation);
+}
 const char* last_violation();
 
 // Runs the body of a library call, and turns a violation into that library's status.
