@@ -18,6 +18,10 @@ using plain::Spread;
 
 constexpr const char* kBlameTheMachine =
     "the program is not at fault: suspect the hardware, a library or spmdrun itself, and try another back end";
+constexpr const char* kBlameTheOrderOrTheMachine =
+    "cuBLAS and NCCL choose the order of their sums, and one order may overflow where another does not. If the values "
+    "come near their type's limit, scale them down or use a wider type. If not, suspect the hardware, a library or "
+    "spmdrun itself, and try another back end";
 
 // Views and numbers involve no device.
 std::vector<bool> instructions_to_probe(const Graph& graph) {
@@ -132,9 +136,10 @@ class Auditor {
                        iteration_text(iterations_at(instruction)), spot.rank, element_text(spot.element, shape));
   }
 
-  void blame_the_machine(ValueId value, Span span, std::string message, std::vector<int64_t> iterations = {}) {
+  void blame_the_machine(ValueId value, Span span, std::string message, const char* help,
+                         std::vector<int64_t> iterations = {}) {
     if (miscomputed_.of(value)) return;
-    miscomputed_.start(value, {"miscomputed", std::move(message), span, kBlameTheMachine}, std::move(iterations));
+    miscomputed_.start(value, {"miscomputed", std::move(message), span, help}, std::move(iterations));
     if (!audit_.first_miscomputed) audit_.first_miscomputed = miscomputed_.of(value);
   }
 
@@ -144,7 +149,7 @@ class Auditor {
         fmt::format("the machine got {} wrong{} is {} where its operands give {}", name_of_step(instruction),
                     place_text(instruction, breach.result, {breach.rank, breach.element}),
                     number_text(breach.got, breach.exact), number_text(breach.exact, breach.got)),
-        iterations_at(instruction));
+        kBlameTheMachine, iterations_at(instruction));
   }
 
   void follow_non_finite(const Instruction& instruction, const Operands& operands, size_t result, const Spread& got) {
@@ -198,7 +203,8 @@ class Auditor {
     if (miscomputed_.of(output.value)) return;
     if (const std::optional<int> rank = repeatability_.find_differing_rank(index, evaluator_.value(output.value))) {
       blame_the_machine(output.value, output.span,
-                        fmt::format("a second run gave rank {} another {} than the first", *rank, output.name));
+                        fmt::format("a second run gave rank {} another {} than the first", *rank, output.name),
+                        repeatability_.may_be_reordered(output.value) ? kBlameTheOrderOrTheMachine : kBlameTheMachine);
     }
   }
 

@@ -45,7 +45,7 @@ void Repeatability::add_noisy_copy() {
   const auto copy = static_cast<uint64_t>(copies_++);
   const size_t is_amplified = copy / 2 % 2;
   Ensemble ensemble(subject_, &Subject::on_ranks, 1,
-                    {.copy = copy, .gain = is_amplified ? kAmplifiedGain : 1, .reorders = true});
+                    {.copy = copy, .gain = is_amplified ? kAmplifiedGain : 1, .reorders = true, .underflows = true});
   while (!ensemble.exact().done()) ensemble.step("comparing the run with its replay");
   const std::vector<Output>& outputs = subject_.program().outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -64,7 +64,7 @@ std::optional<int> Repeatability::find_differing_rank(size_t output, const Sprea
   const DType dtype = graph.type(value).dtype;
   const Spread run = plain::to_spread(subject_.run().outputs[output], graph.layout(value), graph.mesh);
   const std::optional<int> rank = first_rank_with_other_bits(run, replayed, is_float(dtype));
-  if (!rank || !reordered_.of(value)) return rank;
+  if (!rank || !may_be_reordered(value)) return rank;
 
   // Two roundoffs are at least the gap between neighbouring floats.
   Leeway leeway{.relative = 2 * unit_roundoff(dtype), .nan_equals_nan = true};

@@ -19,6 +19,7 @@ class Repeatability {
 
   // Call it with each instruction of the replay.
   void follow(const Instruction& instruction);
+  bool may_be_reordered(ValueId value) const { return static_cast<bool>(reordered_.of(value)); }
   // A rank whose piece of the output differs by more than that.
   std::optional<int> find_differing_rank(size_t output, const plain::Spread& replayed);
 

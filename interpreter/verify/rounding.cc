@@ -18,6 +18,7 @@ using plain::Spread;
 using plain::Work;
 
 constexpr double kLeastNoise = 0x1p-44;
+constexpr double kSmallestNormalF16 = 0x1p-14;
 
 // Calls `change` with a copy of each distinct piece, and the first rank that has it.
 template <class Change>
@@ -99,6 +100,12 @@ class Shaker {
  private:
   DType precision(DType own) const { return noise_.precision.value_or(own); }
   double size(DType dtype) const { return std::max(kLeastNoise, noise_.gain * unit_roundoff(dtype)); }
+  // Rounding never moves a value by more than itself.
+  double size_at(DType own, double value) const {
+    const double relative = size(precision(own));
+    if (!noise_.underflows || own != DType::kF16 || !(std::fabs(value) < kSmallestNormalF16)) return relative;
+    return relative * kSmallestNormalF16 / std::max(std::fabs(value), relative * kSmallestNormalF16);
+  }
   bool is_short_in(DType own, double value) const {
     return is_short(value) && plain::rounded(precision(own), value) == value;
   }
@@ -123,7 +130,6 @@ class Shaker {
 
   void shake_elements(Formula formula, Spread& result) const {
     const DType dtype = graph_.type(instruction_.results[0]).dtype;
-    const double relative = size(precision(dtype));
     const bool adds = formula == Formula::kAdd || formula == Formula::kSub;
     const bool scales = formula == Formula::kMul || formula == Formula::kDiv;
     const Operands none;
@@ -140,7 +146,7 @@ class Shaker {
             adds ? a == 0 || b == 0 : scales && (b == 1 || (a == 1 && formula == Formula::kMul));
         // A short sum may have swallowed a tiny term.
         if (changes_nothing || (is_short_in(dtype, value) && (!adds || (is_short(a) && is_short(b))))) continue;
-        cells[i].real *= 1 + relative * draw(value);
+        cells[i].real *= 1 + size_at(dtype, value) * draw(value);
       }
     });
   }
@@ -178,13 +184,14 @@ class Shaker {
       results[k] = changed(results[k], [&](Cells& cells, int rank) {
         // Errors that grow with the running total add up like a random walk, or at worst in proportion.
         const auto terms = static_cast<double>(term_count(graph_, instruction_, operands_, rank));
-        const double of_total = size(precision(own)) + size(running) * std::sqrt(terms) / 4 + terms * 0x1p-53;
+        const double of_running = size(running) * std::sqrt(terms) / 4 + terms * 0x1p-53;
         const double of_terms = size(running) / (is_collective ? 2 : 1);
         const Cells& guide = guide_of(k, rank, cells);
         const uint64_t of_piece = mixed(mixed(mixed(execution_) + k) + rank);
         for (size_t i = 0; i < cells.size(); ++i) {
           const double value = guide[i].real;
           const double magnitude = (*magnitudes[k][rank])[i].real;
+          const double of_total = size_at(own, value) + of_running;
           const double step = draw(value, is_reordered ? mixed(of_piece + i) : 0) *
                               std::copysign(of_total * std::fabs(value) + of_terms * magnitude, value);
           const bool is_exact = short_terms && is_short_in(own, value) && magnitude * unit_roundoff(running) < 1;

@@ -30,6 +30,8 @@ struct Noise {
   bool on_inputs = false;
   // Whether equal terms may give unequal sums, in the calls for which a library chooses the order.
   bool reorders = false;
+  // Whether f16's subnormals, which begin at 6e-5, get as much noise as its smallest normal number.
+  bool underflows = false;
   // An exact evaluation that has just taken the same step. With it, copies 2k and 2k + 1 get opposite noise, so that
   // between them they see both sides of a near-tie.
   const plain::Evaluator* guide = nullptr;

@@ -132,7 +132,27 @@ steps:
 outputs: [rounded, order]
 PROGRAM
 for seed in 1 2 3; do expect 0 verified DEVICES=3 --seed $seed; done
-# Nor need two sums of the same terms be equal.
+cat >"$program" <<'PROGRAM'
+mesh: 3
+dtype: f16
+inputs:
+  terms: {shape: [4000], placement: partial}
+steps:
+  - subnormal: all_reduce(terms) / 1000 / 1000
+outputs: [subnormal]
+PROGRAM
+expect 0 verified DEVICES=3
+cat >"$program" <<'PROGRAM'
+mesh: 3
+dtype: f16
+inputs:
+  terms: {data: [40000.0, 40000.0, -40000.0], placement: sharded(0)}
+steps:
+  - total: all_reduce(sum(terms))
+outputs: [total]
+PROGRAM
+expect 1 'one order may overflow' DEVICES=3
+# Two sums of the same terms need not be equal.
 cat >"$program" <<'PROGRAM'
 mesh: 3
 inputs:
