@@ -29,6 +29,13 @@ std::optional<int> first_rank_with_other_bits(const Spread& a, const Spread& b, 
   return std::nullopt;
 }
 
+Leeway leeway_without_noise(DType dtype) {
+  if (dtype == DType::kF64) return tight_in_f64();
+  if (dtype == DType::kF32) return tight_in_f32();
+  // Two roundoffs are at least the gap between neighbouring floats.
+  return {2 * unit_roundoff(dtype), 2 * unit_roundoff(dtype)};
+}
+
 }  // namespace
 
 void Repeatability::follow(const Instruction& instruction) {
@@ -66,8 +73,8 @@ std::optional<int> Repeatability::find_differing_rank(size_t output, const Sprea
   const std::optional<int> rank = first_rank_with_other_bits(run, replayed, is_float(dtype));
   if (!rank || !may_be_reordered(value)) return rank;
 
-  // Two roundoffs are at least the gap between neighbouring floats.
-  Leeway leeway{.relative = 2 * unit_roundoff(dtype), .nan_equals_nan = true};
+  Leeway leeway = leeway_without_noise(dtype);
+  leeway.nan_equals_nan = true;
   while (true) {
     leeway.wobbles = wobbles_[output];
     const std::optional<Disagreement> found =

@@ -42,6 +42,9 @@ bool can_round(Formula formula) {
   return formula >= Formula::kExp && formula <= Formula::kPow && formula != Formula::kFloorDiv;
 }
 
+// The sign compares its operand with zero.
+bool can_tie(Formula formula) { return is_comparison(formula) || formula == Formula::kSign; }
+
 uint64_t mixed(uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
@@ -86,7 +89,7 @@ class Shaker {
     const auto* map = std::get_if<form::Map>(&instruction_.form);
     if (is_float_sum(graph_, instruction_)) {
       shake_sums(results);
-    } else if (map != nullptr && !type.is_number && is_comparison(map->formula) && is_float(map->arithmetic)) {
+    } else if (map != nullptr && !type.is_number && can_tie(map->formula) && is_float(map->arithmetic)) {
       if (noise_.guide != nullptr && noise_.copy % 2 == 1) make_ties(map->formula, results[0]);
     } else if (!type.is_number && is_float(type.dtype)) {
       if (map != nullptr && (can_round(map->formula) || (map->formula == Formula::kCopy && narrows()))) {
@@ -184,7 +187,9 @@ class Shaker {
       results[k] = changed(results[k], [&](Cells& cells, int rank) {
         // Errors that grow with the running total add up like a random walk, or at worst in proportion.
         const auto terms = static_cast<double>(term_count(graph_, instruction_, operands_, rank));
-        const double of_running = size(running) * std::sqrt(terms) / 4 + terms * 0x1p-53;
+        // Equal terms round alike, so two orders of them do differ in proportion.
+        const double growth = std::max(std::sqrt(terms) / 4, is_reordered ? terms / 8 : 0);
+        const double of_running = size(running) * growth + terms * 0x1p-53;
         const double of_terms = size(running) / (is_collective ? 2 : 1);
         const Cells& guide = guide_of(k, rank, cells);
         const uint64_t of_piece = mixed(mixed(mixed(execution_) + k) + rank);

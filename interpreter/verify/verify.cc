@@ -17,8 +17,6 @@ namespace spmdrun {
 namespace verification {
 namespace {
 
-// A large f32 run that is this close to the reference, element by element, needs no audit.
-constexpr double kTightInF32 = 0x1p-15;
 constexpr double kLargestTolerance = 1e300;
 
 // Where what is wanted is zero, errors are absolute.
@@ -107,7 +105,7 @@ class Verifier {
         if (!passed.back().ok) return false;
         continue;
       }
-      const Leeway tight = dtype_of(i) == DType::kF32 ? Leeway{kTightInF32, kTightInF32} : tight_in_f64();
+      const Leeway tight = dtype_of(i) == DType::kF32 ? tight_in_f32() : tight_in_f64();
       if (disagreement(got_[i], want_[i], tight)) return false;
       const double error = relative_error(distance(got_[i], want_[i]), scale_of(norm(want_[i])));
       const double tolerance = std::max(error, got_[i].is_real ? tight.relative : 0);

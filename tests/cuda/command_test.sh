@@ -152,6 +152,17 @@ steps:
 outputs: [total]
 PROGRAM
 expect 1 'one order may overflow' DEVICES=3
+# The roundings of equal terms do not cancel.
+cat >"$program" <<'PROGRAM'
+mesh: 1
+inputs:
+  small: {shape: [16, 1], init: uniform, placement: replicated}
+steps:
+  - terms: where(arange(20000) == 0, 16384, small)
+  - y: terms @ ones([20000, 1])
+outputs: [y]
+PROGRAM
+expect 0 verified 'DEVICES=1 PRODUCTS_VARY=1'
 # Two sums of the same terms need not be equal.
 cat >"$program" <<'PROGRAM'
 mesh: 3

@@ -27,6 +27,8 @@ struct Leeway {
 
 // What two evaluations in f64 may differ by without further ado.
 inline Leeway tight_in_f64() { return {0x1p-40, 0x1p-40}; }
+// Likewise for a run in f32. A large one that is this close to the reference needs no audit.
+inline Leeway tight_in_f32() { return {0x1p-15, 0x1p-15}; }
 
 struct Disagreement {
   bool shapes_differ = false;

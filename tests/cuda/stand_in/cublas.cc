@@ -80,7 +80,7 @@ struct Product {
   int64_t first_term() const {
     uintptr_t turn = machine().settings.products_vary ? ++machine().products_run : 0;
     for (const Matrix& matrix : {a, b, c}) turn = turn * 3 + reinterpret_cast<uintptr_t>(matrix.data) % 256 / 16;
-    return static_cast<int64_t>(turn % a.columns);
+    return static_cast<int64_t>(turn * 7919 % a.columns);  // far apart, also in a long sum
   }
 
   template <class T>
