@@ -36,8 +36,7 @@ void mark_claims(Builder& builder, const Object& result, const Expr& call) {
   int part = 0;
   for (const Term& claimed : result.terms()) {
     const form::Mark mark{form::Mark::kClaim, std::string(builder.sources.text(call.items[0].span)), call.site, part++};
-    if (claimed.varying_axes() == 0 && !builder.ancestry[claimed.id()].lossy_codec.exists())
-      builder.emit_several(mark, {claimed}, {});
+    if (claimed.varying_axes() == 0) builder.emit_several(mark, {claimed}, {});
   }
 }
 

@@ -16,6 +16,7 @@ namespace {
 struct Pass {
   std::unique_ptr<Elaborator> elaborator;
   std::vector<std::vector<NamedTensor>> tensors;  // of each compared name
+  std::vector<std::vector<NamedTensor>> equals;   // likewise, in the reference
 };
 
 // A later step may show that a loop has to be unrolled, and then the pass starts again.
@@ -30,6 +31,9 @@ Pass run_pass(Setup& setup, Elaborator::Role role, const std::vector<Compared>& 
       for (const Compared& compared : names) {
         pass.tensors.emplace_back();
         pass.elaborator->attempt([&] { pass.tensors.back() = tensors_of(compared, *pass.elaborator); });
+        pass.equals.emplace_back();
+        if (role != Elaborator::kReference) continue;
+        pass.elaborator->attempt([&] { pass.equals.back() = tensors_of_equals(compared, *pass.elaborator); });
       }
       return pass;
     } catch (const MustUnroll& needed) {
@@ -67,16 +71,33 @@ void link_to_reference(const std::vector<Compared>& names, const Pass& ranks, co
                        std::vector<Output>& outputs) {
   auto output = outputs.begin();
   for (size_t i = 0; i < names.size(); ++i) {
-    const auto is_same_entry = [](const NamedTensor& a, const NamedTensor& b) { return a.name == b.name; };
-    if (!std::equal(ranks.tensors[i].begin(), ranks.tensors[i].end(), reference.tensors[i].begin(),
-                    reference.tensors[i].end(), is_same_entry)) {
-      refuse("not-on-one-device", names[i].name.span,
-             fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with",
-                         names[i].name.text, ranks.tensors[i].size(), reference.tensors[i].size()),
-             "a list is compared entry by entry: join it with concat or stack");
-    }
-    for (const NamedTensor& tensor : reference.tensors[i]) (output++)->reference = tensor.value;
+    const std::vector<NamedTensor>& own = ranks.tensors[i];
+    const auto link = [&](const std::vector<NamedTensor>& others, ValueId Output::*member, bool is_needed) {
+      const auto is_same_entry = [](const NamedTensor& a, const NamedTensor& b) { return a.name == b.name; };
+      if (std::equal(own.begin(), own.end(), others.begin(), others.end(), is_same_entry)) {
+        for (ptrdiff_t k = 0; k < std::ssize(others); ++k) output[k].*member = others[k].value;
+      } else if (is_needed) {
+        refuse("not-on-one-device", names[i].name.span,
+               fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with",
+                           names[i].name.text, own.size(), others.size()),
+               "a list is compared entry by entry: join it with concat or stack");
+      }
+    };
+    link(reference.tensors[i], &Output::reference, needs_reference(names[i]));
+    link(reference.equals[i], &Output::equals, names[i].expectation != nullptr && names[i].expectation->equals);
+    output += std::ssize(own);
   }
+}
+
+std::set<ValueId> lossy_claims_in(const Builder& builder) {
+  std::set<ValueId> claimed;
+  for (const Instruction& instruction : builder.graph.instructions) {
+    const auto* mark = std::get_if<form::Mark>(&instruction.form);
+    if (mark != nullptr && mark->purpose == form::Mark::kClaim &&
+        builder.ancestry[instruction.operands[0]].lossy_codec.exists())
+      claimed.insert(instruction.operands[0]);
+  }
+  return claimed;
 }
 
 CheckedProgram check(Setup& setup, const Overrides& overrides) {
@@ -113,6 +134,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   const Pass reference = run_pass(setup, Elaborator::kReference, names, unrolling);
   refuse_reference_errors(reference, names);
   link_to_reference(names, ranks, reference, checked.outputs);
+  checked.lossy_claims = lossy_claims_in(builder);
   checked.inputs = std::move(setup.inputs);
   checked.graph = std::move(builder.graph);
   checked.reference = std::move(reference.elaborator->builder.graph);

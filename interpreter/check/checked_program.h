@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,9 +19,11 @@ struct Output {
   std::string name;
   Span span;
   ValueId value = kNoValue;
-  ValueId reference = kNoValue;  // in the reference graph: the same name, or what `equals` gives
-  bool has_equals = false;
-  // What to compare with in place of the reference.
+  // These two are in the reference graph. The first is the same name, and may be missing if the output is not listed
+  // and has an expectation with values.
+  ValueId reference = kNoValue;
+  ValueId equals = kNoValue;
+  bool is_listed = false;  // under `outputs`
   std::variant<std::monostate, StoredTensor, std::shared_ptr<const WrittenTensor>, std::shared_ptr<const WrittenPieces>>
       expected;
   std::optional<double> rel_error;
@@ -43,6 +46,10 @@ struct CheckedProgram {
   // The same program on one device. Its values keep their declared types, but every float stands for an f64. It has
   // no Collective, and its Input instructions mean whole_input().
   Graph reference;
+  // Whether that is made from the program's `reference` steps, whose marks do not correspond to the ranks'.
+  bool has_own_reference = false;
+  // The operands of the claims that a lossy codec reaches. One device has other values there.
+  std::set<ValueId> lossy_claims;
   std::vector<Output> outputs;
   Budget budget;
   std::vector<Diagnostic> warnings;

@@ -48,6 +48,7 @@ class Elaborator {
   // Where an option or a placement is expected.
   Object evaluate_word(const syntax::Expr& expr);
   Object look_up(const syntax::Word& name);
+  bool is_bound(const std::string& name) const { return find(name) != nullptr; }
   // Makes `span` the origin of what is built next.
   void stand_at(Span span);
 

@@ -26,6 +26,13 @@ void add_tensors(const Object& object, const std::string& name, Span span, std::
     add_tensors(object.items()[i], fmt::format("{}[{}]", name, i), span, tensors);
 }
 
+std::vector<NamedTensor> tensors_in(const Object& object, const syntax::Word& name, Elaborator& pass) {
+  pass.stand_at(name.span);
+  std::vector<NamedTensor> tensors;
+  add_tensors(object, name.text, name.span, tensors);
+  return tensors;
+}
+
 void check_placement(const syntax::Placements& written, const NamedTensor& tensor, Builder& ranks,
                      Elaborator& constants) {
   const Term term(ranks, tensor.value);
@@ -67,7 +74,6 @@ void add_expectation(const syntax::Expectation& expected, const NamedTensor& ten
   if (expected.placement) check_placement(*expected.placement, tensor, ranks, constants);
   if (expected.shape) check_shape(*expected.shape, tensor, ranks, constants);
   if (expected.rel_error) output.rel_error = non_negative(*expected.rel_error, "rel_error", constants);
-  output.has_equals = expected.equals.has_value();
   if (expected.data) output.expected = expected.data;
   if (expected.file) output.expected = find_file(*expected.file, overrides);
   if (expected.pieces) output.expected = expected.pieces;
@@ -85,6 +91,12 @@ void add_expectation(const syntax::Expectation& expected, const NamedTensor& ten
 
 }  // namespace
 
+bool needs_reference(const Compared& compared) {
+  const syntax::Expectation* expected = compared.expectation;
+  return compared.is_listed || expected == nullptr ||
+         !(expected->data || expected->file || expected->pieces || expected->equals);
+}
+
 std::vector<Compared> names_to_compare(const syntax::Program& program) {
   std::vector<Compared> all;
   std::map<std::string, size_t> positions;
@@ -93,23 +105,25 @@ std::vector<Compared> names_to_compare(const syntax::Program& program) {
     if (is_new) all.push_back({name});
     return all[position->second];
   };
-  for (const syntax::Word& name : program.outputs) entry(name);
+  for (const syntax::Word& name : program.outputs) entry(name).is_listed = true;
   for (const syntax::Expectation& expectation : program.expect) entry(expectation.name).expectation = &expectation;
   return all;
 }
 
 std::vector<NamedTensor> tensors_of(const Compared& compared, Elaborator& pass) {
-  const bool has_equals = pass.builder.is_reference && compared.expectation != nullptr && compared.expectation->equals;
-  const Object object = has_equals ? pass.evaluate(compared.expectation->equals.value()) : pass.look_up(compared.name);
-  pass.stand_at(compared.name.span);
-  std::vector<NamedTensor> tensors;
-  add_tensors(object, compared.name.text, compared.name.span, tensors);
-  return tensors;
+  if (pass.builder.is_reference && !needs_reference(compared) && !pass.is_bound(compared.name.text)) return {};
+  return tensors_in(pass.look_up(compared.name), compared.name, pass);
+}
+
+std::vector<NamedTensor> tensors_of_equals(const Compared& compared, Elaborator& reference) {
+  if (compared.expectation == nullptr || !compared.expectation->equals) return {};
+  return tensors_in(reference.evaluate(*compared.expectation->equals), compared.name, reference);
 }
 
 Output describe_output(const Compared& compared, const NamedTensor& tensor, Builder& ranks, const Overrides& overrides,
                        Elaborator& constants) {
   Output output{tensor.name, compared.name.span, tensor.value};
+  output.is_listed = compared.is_listed;
   if (compared.expectation != nullptr)
     add_expectation(*compared.expectation, tensor, ranks, overrides, constants, output);
   const Span codec = ranks.ancestry[tensor.value].lossy_codec;

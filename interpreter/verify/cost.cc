@@ -104,7 +104,7 @@ bool can_be_wrong(const CheckedProgram& program) {
   };
   return std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||
          std::any_of(program.outputs.begin(), program.outputs.end(),
-                     [](const Output& output) { return output.has_equals; });
+                     [](const Output& output) { return output.equals != kNoValue; });
 }
 
 int noisy_pairs(const CheckedProgram& program) {

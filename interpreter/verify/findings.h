@@ -11,10 +11,21 @@
 
 namespace spmdrun {
 
+// The test that the run's value of an output passed.
+enum class Criterion : uint8_t {
+  kNone,         // it did not pass
+  kTolerance,    // its error is within the derived tolerance
+  kAudit,        // its error is larger than that, but under 10%, and every step was computed within rounding
+  kElementwise,  // every element is within a fixed tight bound, which spares a large run the audit
+  kRelError,     // its error is within the `rel_error` that the program states
+};
+
 struct Comparison {
   std::string name;
   Shape shape;
   bool ok = false;
+  bool is_inconclusive = false;  // it is not ok, but nothing shows it to be wrong
+  Criterion passed_by = Criterion::kNone;
   double rel_error = 0;  // of the worst replica; NaN if the value has one, or the shapes differ
   double tolerance = 0;
   std::optional<double> ratio;  // where got = ratio * want, and it is not 1
@@ -29,8 +40,9 @@ struct Cause {
 
 struct Findings {
   std::vector<Comparison> outputs;
-  std::vector<Diagnostic> diagnostics;  // errors, such as a false claim, and warnings
-  std::optional<Cause> cause;           // there exactly when the verdict is a mismatch
+  std::vector<Diagnostic> diagnostics;  // errors, with the cause first
+  std::optional<Cause> cause;           // there unless the run is verified
+  bool is_inconclusive = false;         // the cause is a lack of evidence, and nothing is shown to be wrong
 };
 
 // One binding of a watched name.

@@ -111,6 +111,7 @@ class Examination {
 
   void visit(const Instruction& instruction, const form::Mark& mark) {
     const ValueId value = instruction.operands[0];
+    if (mark.purpose == form::Mark::kClaim && subject_.program().lossy_claims.contains(value)) return;
     const bool is_varying = graph_.layout(value).axes_where(Placement::kVarying) != 0;
     if (mark.purpose == form::Mark::kClaim) claims_[mark.site].span = graph_.origin(instruction).span;
 
@@ -166,7 +167,7 @@ class Examination {
       const Output& output = subject_.program().outputs[i];
       Evaluated evaluated{std::move(ranks[i]), std::move(one_device[i]), std::nullopt, taint_.of(output.value)};
       if (!has_expected_values(output) && !output.rel_error) {
-        evaluated.disagreement = meet(output.value, output.reference, false).found;
+        evaluated.disagreement = meet(output.value, wanted_value(output), false).found;
       }
       agreement_.outputs.push_back(std::move(evaluated));
     }

@@ -18,7 +18,7 @@ Subject::Subject(const FinishedRun& run)
       wholes_(run.program.inputs.size()) {
   for (const Output& output : program().outputs) {
     outputs_.push_back(output.value);
-    if (output.reference != kNoValue) reference_outputs_.push_back(output.reference);
+    if (wanted_value(output) != kNoValue) reference_outputs_.push_back(wanted_value(output));
   }
 }
 
@@ -87,8 +87,8 @@ std::vector<Side> Subject::outputs_of(Evaluator& evaluator, const char* phase) c
   for (const Output& output : program().outputs) {
     if (&evaluator.graph() == &graph()) {
       sides.push_back(side_of(evaluator.value(output.value), output));
-    } else if (output.reference != kNoValue) {
-      sides.push_back(wholes_of(evaluator.value(output.reference), evaluator.graph(), output.reference));
+    } else if (wanted_value(output) != kNoValue) {
+      sides.push_back(wholes_of(evaluator.value(wanted_value(output)), evaluator.graph(), wanted_value(output)));
     } else {
       sides.emplace_back();
     }

@@ -46,6 +46,7 @@ class Subject {
   std::vector<plain::Spread> wholes_;
 };
 
+inline ValueId wanted_value(const Output& output) { return output.equals != kNoValue ? output.equals : output.reference; }
 inline bool has_expected_values(const Output& output) { return output.expected.index() != 0; }
 
 }  // namespace spmdrun::verification

@@ -208,7 +208,7 @@ class Verifier {
       comparison.tolerance = std::min(comparison.tolerance, tolerances_.in_f64(i) / scale_of(norm(want_[i])));
     }
 
-    const bool has_own_target = has_expected_values(output) || output.has_equals;
+    const bool has_own_target = has_expected_values(output) || output.equals != kNoValue;
     if (output.rel_error && !std::isnan(comparison.rel_error)) {
       blame({{"beyond-rel-error",
               fmt::format("{} is off by {:.3g}, and rel_error allows {:.3g}: {}", output.name, comparison.rel_error,
