@@ -89,15 +89,15 @@ void link_to_reference(const std::vector<Compared>& names, const Pass& ranks, co
   }
 }
 
-std::set<ValueId> lossy_claims_in(const Builder& builder) {
-  std::set<ValueId> claimed;
+std::set<ValueId> lossy_values_in(const Builder& builder) {
+  std::set<ValueId> lossy;
   for (const Instruction& instruction : builder.graph.instructions) {
     const auto* mark = std::get_if<form::Mark>(&instruction.form);
-    if (mark != nullptr && mark->purpose == form::Mark::kClaim &&
+    if (mark != nullptr && mark->purpose != form::Mark::kBinding &&
         builder.ancestry[instruction.operands[0]].lossy_codec.exists())
-      claimed.insert(instruction.operands[0]);
+      lossy.insert(instruction.operands[0]);
   }
-  return claimed;
+  return lossy;
 }
 
 CheckedProgram check(Setup& setup, const Overrides& overrides) {
@@ -134,7 +134,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   const Pass reference = run_pass(setup, Elaborator::kReference, names, unrolling);
   refuse_reference_errors(reference, names);
   link_to_reference(names, ranks, reference, checked.outputs);
-  checked.lossy_claims = lossy_claims_in(builder);
+  checked.lossy_values = lossy_values_in(builder);
   checked.inputs = std::move(setup.inputs);
   checked.graph = std::move(builder.graph);
   checked.reference = std::move(reference.elaborator->builder.graph);

@@ -27,6 +27,7 @@ struct Output {
   std::variant<std::monostate, StoredTensor, std::shared_ptr<const WrittenTensor>, std::shared_ptr<const WrittenPieces>>
       expected;
   std::optional<double> rel_error;
+  bool has_expected_shape = false;
 };
 
 struct Bound {
@@ -48,8 +49,8 @@ struct CheckedProgram {
   Graph reference;
   // Whether that is made from the program's `reference` steps, whose marks do not correspond to the ranks'.
   bool has_own_reference = false;
-  // The operands of the claims that a lossy codec reaches. One device has other values there.
-  std::set<ValueId> lossy_claims;
+  // The claimed values and the gradients that a lossy codec reaches. One device has other values there.
+  std::set<ValueId> lossy_values;
   std::vector<Output> outputs;
   Budget budget;
   std::vector<Diagnostic> warnings;

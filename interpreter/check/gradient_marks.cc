@@ -62,16 +62,18 @@ void GradientMarks::follow(Builder& builder, const Operation& operation, const s
 }
 
 void GradientMarks::note(Builder& builder, const Term& gradient, std::vector<int> made_from, int site, int part) {
-  if (builder.ancestry[gradient.id()].lossy_codec.exists()) return;
+  // What `grad` itself gives is always marked, so that the verifier can see whether it is zero, and can scale it.
+  const bool is_source = made_from.empty();
+  const bool is_lossy = builder.ancestry[gradient.id()].lossy_codec.exists();
   std::sort(made_from.begin(), made_from.end());
   made_from.erase(std::unique(made_from.begin(), made_from.end()), made_from.end());
-  if (gradient.varying_axes() == 0) {
+  if (is_source || (gradient.varying_axes() == 0 && !is_lossy)) {
     constexpr size_t kLongestName = 200;
     const std::string name(builder.sources.text(builder.origin().span).substr(0, kLongestName));
     builder.emit_several(form::Mark{form::Mark::kGradient, name, site, part, std::move(made_from)}, {gradient}, {});
     made_from = {site};
   }
-  last_marks_[gradient.id()] = std::move(made_from);
+  if (!is_lossy) last_marks_[gradient.id()] = std::move(made_from);
 }
 
 void GradientMarks::carry(ValueId from, ValueId to) {

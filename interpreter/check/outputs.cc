@@ -73,6 +73,7 @@ void add_expectation(const syntax::Expectation& expected, const NamedTensor& ten
                      const Overrides& overrides, Elaborator& constants, Output& output) {
   if (expected.placement) check_placement(*expected.placement, tensor, ranks, constants);
   if (expected.shape) check_shape(*expected.shape, tensor, ranks, constants);
+  output.has_expected_shape = expected.shape.has_value();
   if (expected.rel_error) output.rel_error = non_negative(*expected.rel_error, "rel_error", constants);
   if (expected.data) output.expected = expected.data;
   if (expected.file) output.expected = find_file(*expected.file, overrides);

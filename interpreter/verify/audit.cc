@@ -7,6 +7,7 @@
 
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/error_bounds.h"
+#include "interpreter/verify/integers.h"
 #include "interpreter/verify/plain/compute.h"
 #include "interpreter/verify/repeatability.h"
 
@@ -77,7 +78,9 @@ class Auditor {
         graph_(subject.graph()),
         probed_(instructions_to_probe(graph_)),
         replay_(subject.run().replay(probed_)),
-        evaluator_(subject.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })) {}
+        evaluator_(subject.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })) {
+    if (rounding_can_change_integers(subject.program())) integers_.emplace(subject, evaluator_);
+  }
 
   Audit run() {
     while (!evaluator_.done()) {
@@ -85,13 +88,15 @@ class Auditor {
       for (Taint* taint : {&miscomputed_, &overflowed_, &made_infinite_, &made_nan_}) taint->flow(next);
       repeatability_.follow(next);
       subject_.step(evaluator_, "checking each step of the run");
+      if (integers_) integers_->step();
     }
     for (size_t i = 0; i < subject_.program().outputs.size(); ++i) {
       const Output& output = subject_.program().outputs[i];
       check_that_it_repeats(i);
       const ValueId value = output.value;
-      audit_.outputs.push_back(
-          {miscomputed_.of(value), overflowed_.of(value), made_infinite_.of(value), made_nan_.of(value)});
+      audit_.outputs.push_back({miscomputed_.of(value), overflowed_.of(value), made_infinite_.of(value),
+                                made_nan_.of(value), integers_ ? integers_->changed(value) : nullptr,
+                                integers_ ? integers_->too_coarse(value) : nullptr});
     }
     return std::move(audit_);
   }
@@ -107,6 +112,10 @@ class Auditor {
     if (const std::optional<Breach> breach = find_breach(graph_, instruction, operands, results))
       blame(instruction, *breach);
     for (size_t k = 0; k < results.size(); ++k) follow_non_finite(instruction, operands, k, results[k]);
+    for (size_t k = 0; k < instruction.operands.size(); ++k) {
+      if (overflowed_.of(instruction.operands[k]))
+        audit_.overflow_tests.record(graph_, evaluator_.cursor(), operands, k, results[0]);
+    }
     return results;
   }
 
@@ -218,6 +227,7 @@ class Auditor {
   Taint made_infinite_{graph_};
   Taint made_nan_{graph_};
   Repeatability repeatability_{subject_};
+  std::optional<IntegerAudit> integers_;
   Audit audit_;
 };
 

@@ -15,11 +15,14 @@ struct History {
   Blame overflowed;
   Blame made_infinite;
   Blame made_nan;
+  Blame changed_integer;
+  Blame made_coarse_integer;
 };
 
 struct Audit {
   std::vector<History> outputs;
   Blame first_miscomputed;  // whether or not it reaches an output
+  OverflowTests overflow_tests;
 };
 
 Audit audit(Subject& subject);

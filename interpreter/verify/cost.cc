@@ -100,9 +100,14 @@ bool can_be_wrong(const CheckedProgram& program) {
   const Graph& graph = program.graph;
   const auto is_unchecked = [&](const Instruction& instruction) {
     const auto* mark = std::get_if<form::Mark>(&instruction.form);
+    if (const auto* input = std::get_if<form::Input>(&instruction.form)) {
+      const InputSource& source = program.inputs[input->index];
+      return source.layout.axes_where(Placement::kVarying) != 0 ||
+             std::holds_alternative<std::shared_ptr<const WrittenPieces>>(source.values);
+    }
     return graph.origin(instruction).per_rank || (mark != nullptr && mark->purpose != form::Mark::kBinding);
   };
-  return std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||
+  return program.has_own_reference || std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||
          std::any_of(program.outputs.begin(), program.outputs.end(),
                      [](const Output& output) { return output.equals != kNoValue; });
 }

@@ -20,9 +20,7 @@ Side side_of(const Pieces& pieces, const Graph& graph, ValueId value) {
 
 double relative_error(const Side& got, const Side& want) {
   const verification::Distance off = distance(got, want);
-  if (off.shapes_differ || off.has_nan) return NAN;
-  const double size = norm(want);
-  return off.infinities_differ ? INFINITY : off.finite / (size > 0 ? size : 1);
+  return off.infinite_share > 0 && !off.has_nan ? INFINITY : verification::relative_error(off, norm(want));
 }
 
 std::optional<Contrast> contrast_of(const Side& got, const Side& want) {
@@ -65,7 +63,7 @@ Counterparts::~Counterparts() = default;
 
 std::optional<Contrast> Counterparts::at_input(ValueId input, const Pieces& pieces) const {
   const Side got = side_of(pieces, state_->subject.graph(), input);
-  return contrast_of(got, {got.is_real, false, {got.replicas.at(0)}});
+  return contrast_of(got, first_replica(got));
 }
 
 std::optional<Contrast> Counterparts::at_mark(const Instruction& mark, const std::vector<int64_t>& key,

@@ -21,11 +21,39 @@ const Instruction& Ensemble::step(const char* phase) {
   return instruction;
 }
 
+void Ensemble::restart_from(ValueId value, const plain::Spread& spread) {
+  exact_.replace(value, spread);
+  for (plain::Evaluator& copy : copies_) copy.replace(value, spread);
+}
+
+void Ensemble::scale(ValueId value, double factor) {
+  const auto scale_in = [&](plain::Evaluator& evaluator) {
+    evaluator.replace(value, plain::changed(evaluator.value(value), [&](plain::Cells& cells, int /*rank*/) {
+                        for (plain::Cell& cell : cells) cell.real *= factor;
+                      }));
+  };
+  scale_in(exact_);
+  for (plain::Evaluator& copy : copies_) scale_in(copy);
+}
+
 Wobble Ensemble::wobble(ValueId value, const Side& exact) const {
   Wobble wobble{exact};
   for (const plain::Evaluator& copy : copies_)
     wobble.copies.push_back(wholes_of(copy.value(value), copy.graph(), value));
   return wobble;
+}
+
+WeightedCopy copy_of_any_run(Subject& subject, uint64_t copy) {
+  const bool is_amplified = copy / 2 % 2 == 1;
+  Ensemble ensemble(subject, &Subject::on_ranks, 1,
+                    {.copy = copy, .gain = is_amplified ? 4.0 : 1.0, .reorders = true, .underflows = true});
+  while (!ensemble.exact().done()) ensemble.step("deriving the tolerance");
+  WeightedCopy result{.weight = is_amplified ? 0.3 : 1};
+  for (const Output& output : subject.program().outputs) {
+    result.exact.push_back(ensemble.exact().value(output.value));
+    for (const plain::Evaluator& noisy : ensemble.copies()) result.outputs.push_back(noisy.value(output.value));
+  }
+  return result;
 }
 
 }  // namespace spmdrun::verification

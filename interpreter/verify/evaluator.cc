@@ -7,10 +7,11 @@
 namespace spmdrun {
 namespace plain {
 
-Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule)
+Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule, Override override)
     : graph_(graph),
       inputs_(std::move(inputs)),
       rule_(std::move(rule)),
+      override_(std::move(override)),
       cursor_(graph),
       last_uses_(last_uses(graph, kept)),
       values_(graph.values.size()) {}
@@ -49,6 +50,7 @@ const Instruction& Evaluator::step() {
       operands.push_back(&input);
     }
     std::vector<Spread> results = rule_ ? rule_(at, operands) : compute(graph_, instruction, operands);
+    if (override_ && !results.empty()) override_(cursor_, operands, results[0]);
     for (size_t i = 0; i < results.size(); ++i) values_[instruction.results[i]] = std::move(results[i]);
   }
   cursor_.advance();

@@ -23,11 +23,14 @@ namespace plain {
 using Inputs = std::function<Spread(int input)>;
 // Gives an instruction's results in place of compute().
 using Rule = std::function<std::vector<Spread>(int instruction, const Operands& operands)>;
+// May change an instruction's first result afterwards. The cursor is still at that instruction.
+using Override = std::function<void(const Cursor& cursor, const Operands& operands, Spread& result)>;
 
 // Goes one instruction at a time, so that several can keep in step. Its memory does not grow with a loop's count.
 class Evaluator {
  public:
-  Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule = nullptr);
+  Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule = nullptr,
+            Override override = nullptr);
 
   const Graph& graph() const { return graph_; }
   const Cursor& cursor() const { return cursor_; }
@@ -36,6 +39,8 @@ class Evaluator {
   const Instruction& step();
   // A kept value, or an operand or result of the latest step.
   const Spread& value(ValueId id) const { return values_[id]; }
+  // The evaluation goes on from `spread` in place of such a value.
+  void replace(ValueId id, Spread spread) { values_[id] = std::move(spread); }
 
  private:
   void carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first);
@@ -44,6 +49,7 @@ class Evaluator {
   const Graph& graph_;
   Inputs inputs_;
   Rule rule_;
+  Override override_;
   Cursor cursor_;
   std::vector<std::vector<ValueId>> last_uses_;
   std::vector<Spread> values_;

@@ -53,6 +53,11 @@ DType precision_of(const Output& output, const Side& want, DType dtype) {
   return is_f32 ? DType::kF32 : DType::kF64;
 }
 
+Leeway leeway_for(const Side& value, DType precision) {
+  if (!value.is_real) return {};
+  return precision == DType::kF64 ? tight_in_f64() : Leeway{kTypedPrecision};
+}
+
 }  // namespace
 
 Side expected_values(const Output& output) {
@@ -86,8 +91,7 @@ const std::vector<Side>& Expectations::noisy_copy(DType precision, int copy) {
 std::optional<Disagreement> Expectations::check(size_t output, const Side& want, const Side& exact, const Side& got) {
   const Output& declared = subject_.program().outputs[output];
   const DType precision = precision_of(declared, want, subject_.graph().type(declared.value).dtype);
-  Leeway leeway = precision == DType::kF64 ? tight_in_f64() : Leeway{kTypedPrecision};
-  if (!got.is_real) leeway = Leeway();
+  Leeway leeway = leeway_for(got, precision);
   std::optional<Disagreement> found = disagreement(exact, want, leeway);
   if (found && found->shapes_differ) return found;
   if (!found || !disagreement(got, want, leeway)) return std::nullopt;
@@ -102,6 +106,22 @@ std::optional<Disagreement> Expectations::check(size_t output, const Side& want,
     const std::vector<Side>& noisy = noisy_copy(precision, copy);
     if (!noisy.empty()) leeway.wobbles[0].copies.push_back(noisy[output]);
   }
+}
+
+bool Expectations::is_met_by(const Side& other, size_t output, const Side& want, const Side& exact) {
+  const Distance off = distance(other, want);
+  // Noise can stand for any rounding, however gross. What is typed to show such rounding is not one device's value.
+  if (off.shapes_differ || (norm(want) > 0 && relative_error(off, norm(want)) > kMaxError)) return false;
+  const Output& declared = subject_.program().outputs[output];
+  const DType precision = precision_of(declared, want, subject_.graph().type(declared.value).dtype);
+  Leeway leeway = leeway_for(other, precision);
+  leeway.wobbles = {Wobble{exact}};
+  for (int copy = 0; disagreement(other, want, leeway); ++copy) {
+    if (copy == kMostCopies) return false;
+    const std::vector<Side>& noisy = noisy_copy(precision, copy);
+    if (!noisy.empty()) leeway.wobbles[0].copies.push_back(noisy[output]);
+  }
+  return true;
 }
 
 }  // namespace spmdrun::verification

@@ -18,6 +18,8 @@ class Expectations {
 
   // `exact` is the output as the ranks give it in f64, and `got` as the run did. Either may meet the expectation.
   std::optional<Disagreement> check(size_t output, const Side& want, const Side& exact, const Side& got);
+  // Whether `other`, such as one device's value, meets an expectation that the ranks meet.
+  bool is_met_by(const Side& other, size_t output, const Side& want, const Side& exact);
 
  private:
   const std::vector<Side>& noisy_copy(DType precision, int copy);

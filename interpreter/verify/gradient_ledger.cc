@@ -1,87 +1,98 @@
 #include "interpreter/verify/gradient_ledger.h"
 
 #include <algorithm>
-#include <set>
 
 namespace spmdrun::verification {
 namespace {
 
-// The values that `value` is a sum, a multiple or a rearrangement of.
-std::vector<ValueId> linear_operands(const Graph& graph, ValueId value) {
-  const Instruction& definer = graph.definer(value);
-  const auto result = std::find(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
-  if (const auto* loop = std::get_if<form::LoopBegin>(&definer.form)) {
-    if (result == 0) return {};
-    return {definer.operands[result - 1], graph.instructions[loop->end].operands[result - 1]};
-  }
-  if (std::holds_alternative<form::LoopEnd>(definer.form) || std::holds_alternative<form::Collective>(definer.form)) {
-    return {definer.operands[result]};
-  }
-  const auto* map = std::get_if<form::Map>(&definer.form);
-  const bool is_linear = map == nullptr ? !std::holds_alternative<form::Contract>(definer.form)
-                                        : map->formula <= Formula::kNeg ||
-                                              (map->formula >= Formula::kAdd && map->formula <= Formula::kDiv);
-  return is_linear ? definer.operands : std::vector<ValueId>();
+bool is_linear(const Instruction& instruction) {
+  const auto* map = std::get_if<form::Map>(&instruction.form);
+  if (map == nullptr) return !std::holds_alternative<form::Contract>(instruction.form);
+  return map->formula <= Formula::kNeg || (map->formula >= Formula::kAdd && map->formula <= Formula::kDiv);
 }
 
 }  // namespace
 
-void GradientLedger::record(const Instruction& mark, bool agrees, const std::function<Diagnostic()>& describe) {
-  const auto [place, is_new] = entries_.try_emplace(mark.operands[0]);
-  Entry& entry = place->second;
-  if (is_new) entry.is_derived = !std::get<form::Mark>(mark.form).made_from.empty();
-  if (agrees || entry.difference) return;
-  entry.difference = describe();
-  entry.time = ++differences_;
+const form::Mark* as_gradient_source(const Instruction& instruction) {
+  const auto* mark = std::get_if<form::Mark>(&instruction.form);
+  return mark != nullptr && mark->purpose == form::Mark::kGradient && mark->made_from.empty() ? mark : nullptr;
 }
 
-std::vector<ValueId> GradientLedger::sources_of(ValueId gradient) const {
-  std::vector<ValueId> sources;
-  std::set<ValueId> seen = {gradient};
-  std::vector<ValueId> pending;
-  if (entries_.at(gradient).is_derived) pending.push_back(gradient);
-  while (!pending.empty()) {
-    const std::vector<ValueId> operands = linear_operands(graph_, pending.back());
-    pending.pop_back();
-    for (const ValueId operand : operands) {
-      if (seen.insert(operand).second) (entries_.contains(operand) ? sources : pending).push_back(operand);
-    }
+GradientLedger::GradientLedger(const Graph& graph) : graph_(graph) {
+  for (const Instruction& instruction : graph.instructions) {
+    if (const form::Mark* mark = as_gradient_source(instruction)) sources_.emplace(instruction.operands[0], mark);
   }
-  return sources;
 }
 
-std::optional<Diagnostic> GradientLedger::unmended() const {
-  if (differences_ == 0) return std::nullopt;
-  // Whatever a gradient that always agrees was made from has been mended.
-  std::set<ValueId> mended;
-  std::vector<ValueId> pending;
-  for (const auto& [value, entry] : entries_) {
-    if (!entry.difference) pending.push_back(value);
-  }
-  while (!pending.empty()) {
-    const std::vector<ValueId> sources = sources_of(pending.back());
-    pending.pop_back();
-    for (const ValueId source : sources) {
-      if (mended.insert(source).second) pending.push_back(source);
+void GradientLedger::agrees(ValueId gradient) { entries_[gradient].agrees_at_last = true; }
+
+void GradientLedger::differs(ValueId gradient, const std::function<GradientDifference()>& describe) {
+  Entry& entry = entries_[gradient];
+  entry.agrees_at_last = false;
+  if (!entry.difference) entry.difference.emplace(describe()).fault.time = ++differences_;
+}
+
+std::vector<ValueId> GradientLedger::made_from(std::vector<ValueId> gradients,
+                                               const std::function<bool(ValueId)>& is_wanted) const {
+  std::vector<ValueId> found;
+  std::set<ValueId> seen(gradients.begin(), gradients.end());
+  while (!gradients.empty()) {
+    const ValueId value = gradients.back();
+    gradients.pop_back();
+    if (sources_.contains(value) || !is_linear(graph_.definer(value))) continue;
+    for (const ValueId operand : operands_of(graph_, value)) {
+      if (seen.insert(operand).second) (is_wanted(operand) ? found : gradients).push_back(operand);
     }
   }
+  return found;
+}
 
-  const Entry* first = nullptr;
+std::vector<GradientDifference> GradientLedger::suspects(const std::vector<Output>& outputs) const {
+  if (differences_ == 0) return {};
+  const auto is_recorded = [&](ValueId value) { return entries_.contains(value); };
+  ValueSet always_agrees(graph_.values.size());
+  std::vector<ValueId> pending;
   for (const auto& [value, entry] : entries_) {
-    if (!entry.difference || mended.contains(value) || (first != nullptr && first->time < entry.time)) continue;
-    const std::vector<ValueId> sources = sources_of(value);
-    const auto differed_before = [&, time = entry.time](ValueId source) {
-      return entries_.at(source).difference && entries_.at(source).time < time;
+    always_agrees[value] = !entry.difference;
+    if (entry.agrees_at_last) pending.push_back(value);
+  }
+  std::set<ValueId> mended(pending.begin(), pending.end());
+  while (!pending.empty()) {
+    pending = made_from(std::move(pending), is_recorded);
+    std::erase_if(pending, [&](ValueId source) { return !mended.insert(source).second; });
+  }
+  std::vector<ValueId> results;
+  results.reserve(outputs.size());
+  for (const Output& output : outputs) results.push_back(output.value);
+  const ValueSet escapes = ancestors(graph_, std::move(results), always_agrees);
+
+  std::vector<GradientDifference> suspects;
+  for (const auto& [value, entry] : entries_) {
+    if (!entry.difference || (mended.contains(value) && !escapes[value])) continue;
+    const std::vector<ValueId> sources = made_from({value}, is_recorded);
+    const auto differed_before = [&, time = entry.difference->fault.time](ValueId source) {
+      const std::optional<GradientDifference>& earlier = entries_.at(source).difference;
+      return earlier && earlier->fault.time < time;
     };
-    if (std::none_of(sources.begin(), sources.end(), differed_before)) first = &entry;
+    if (std::any_of(sources.begin(), sources.end(), differed_before)) continue;
+    suspects.emplace_back(*entry.difference).is_mended = mended.contains(value);
   }
-  if (first == nullptr || !first->difference) return std::nullopt;
-  Diagnostic warning = *first->difference;
-  warning.severity = Diagnostic::kWarning;
-  warning.why = "clipping or Adam can hide this from the outputs";
-  if (warning.help.empty())
-    warning.help = "check how the gradient is reduced, and the grad= of each collective that it crosses";
-  return warning;
+  std::sort(suspects.begin(), suspects.end(), [](const auto& a, const auto& b) { return a.fault.time < b.fault.time; });
+  return suspects;
+}
+
+GradientSources GradientLedger::sources_of(const std::vector<GradientDifference>& differences) const {
+  std::vector<ValueId> values;
+  values.reserve(differences.size());
+  for (const GradientDifference& difference : differences) values.push_back(difference.value);
+  const std::vector<ValueId> earlier = made_from(values, [&](ValueId value) { return sources_.contains(value); });
+  values.insert(values.end(), earlier.begin(), earlier.end());
+  GradientSources found;
+  for (const ValueId value : values) {
+    for (auto [at, end] = sources_.equal_range(value); at != end; ++at)
+      found.emplace(at->second->site, at->second->part);
+  }
+  return found;
 }
 
 }  // namespace spmdrun::verification

@@ -1,39 +1,58 @@
-// Finds a per_rank gradient that is wrong although no output may show it.
+// Records which per_rank gradients differ from one device's, and finds those that the program is not seen to mend.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
+#include <utility>
 #include <vector>
 
-#include "ops/diagnostic.h"
-#include "ops/graph.h"
+#include "interpreter/check/checked_program.h"
+#include "interpreter/verify/blame.h"
+#include "interpreter/verify/dataflow.h"
 
 namespace spmdrun::verification {
 
+// The mark, if the instruction is one of what a per_rank `grad` itself gave.
+const form::Mark* as_gradient_source(const Instruction& instruction);
+// Such marks by their site and part, which are the same in the reference.
+using GradientSources = std::set<std::pair<int, int>>;
+
+// A gradient that left one device's at its own step.
+struct GradientDifference {
+  ValueId value = kNoValue;
+  Fault fault;
+  bool is_mesh_factor = false;  // it is one device's, times or over the size of a group
+  bool is_mended = false;       // by a later reduction or plain factor, for one of its uses at least
+};
+
 class GradientLedger {
  public:
-  explicit GradientLedger(const Graph& graph) : graph_(graph) {}
+  explicit GradientLedger(const Graph& graph);
 
   // Each time that a gradient's mark is compared with one device.
-  void record(const Instruction& mark, bool agrees, const std::function<Diagnostic()>& describe);
+  void agrees(ValueId gradient);
+  void differs(ValueId gradient, const std::function<GradientDifference()>& describe);
 
-  // A warning about the first gradient that left one device's, and that no later reduction or factor brought back.
-  std::optional<Diagnostic> unmended() const;
+  // In order of time. Left out are those that are mended on every way to an output.
+  std::vector<GradientDifference> suspects(const std::vector<Output>& outputs) const;
+  // The results of `grad` that these were made from.
+  GradientSources sources_of(const std::vector<GradientDifference>& differences) const;
 
  private:
   struct Entry {
-    bool is_derived = false;               // from other marked gradients
-    std::optional<Diagnostic> difference;  // the first
-    int64_t time = 0;
+    std::optional<GradientDifference> difference;  // the first
+    bool agrees_at_last = false;
   };
 
-  // The nearest recorded gradients that it was made from. A mark's own list of sites cannot tell apart the tensors of
-  // one bucket, nor the calls of one function.
-  std::vector<ValueId> sources_of(ValueId gradient) const;
+  // The nearest values for which `is_wanted` holds that these are sums, multiples or rearrangements of. A mark's own
+  // list of sites cannot tell apart the tensors of one bucket, nor the calls of one function.
+  std::vector<ValueId> made_from(std::vector<ValueId> gradients, const std::function<bool(ValueId)>& is_wanted) const;
 
   const Graph& graph_;
+  std::multimap<ValueId, const form::Mark*> sources_;
   std::map<ValueId, Entry> entries_;
   int64_t differences_ = 0;
 };

@@ -4,87 +4,170 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/cost.h"
 #include "interpreter/verify/ensemble.h"
-#include "interpreter/verify/gradient_ledger.h"
 
 namespace spmdrun::verification {
 namespace {
 
 using plain::Evaluator;
+using plain::Spread;
 
 constexpr const char* kPhase = "comparing with one device";
+// Noise starts at 2^-44. Past this it has been amplified 16,000 times, and is still a millionth of 0.1%.
+constexpr double kRestartMovement = 0x1p-30;
 
 const Instruction& source_of(const Graph& graph, ValueId value) {
   while (std::holds_alternative<form::View>(graph.definer(value).form)) value = graph.definer(value).operands[0];
   return graph.definer(value);
 }
 
-// A value on the ranks and its counterpart on one device.
+// Every replica gets the pieces of the first.
+Spread with_equal_replicas(Spread spread, const Layout& layout, const Mesh& mesh) {
+  const AxisSet copies = layout.axes_where(Placement::kReplicated) | layout.axes_where(Placement::kVarying);
+  for (int rank = 0; rank < mesh.ranks(); ++rank) spread[rank] = spread[mesh.member(rank, copies, 0)];
+  return spread;
+}
+
+// A value on the ranks and its counterpart.
 struct Meeting {
   Side got;
   Side want;
-  std::optional<Disagreement> found;
+  Match match;
 };
 
 class Examination {
  public:
-  Examination(Subject& subject, Look look)
+  Examination(Subject& subject, Look look, const GradientScaling& scaling)
       : subject_(subject),
+        program_(subject.program()),
         graph_(subject.graph()),
-        copies_(look == Look::kClose ? 2 * noisy_pairs(subject.program()) : 0),
+        scaling_(scaling),
+        copies_(look == Look::kClose ? 2 * noisy_pairs(program_) : 0),
         ranks_(subject, &Subject::on_ranks, copies_, {.precision = DType::kF64}),
         one_(subject, &Subject::on_one_device, copies_, {static_cast<uint64_t>(copies_), DType::kF64}),
-        taint_(graph_) {}
+        was_unequal_(graph_.values.size()) {
+    agreement_.always_equal.resize(graph_.values.size());
+    for (const Output& output : program_.outputs) {
+      output_names_.insert(output.name);
+      for (const ValueId alias : aliases_of(graph_, output.value)) {
+        output_values_.insert(alias);
+        if (output.rel_error) bounded_values_.insert(alias);
+      }
+    }
+  }
 
   Agreement run() {
     while (!ranks_.exact().done()) {
-      const Instruction& instruction = ranks_.step(kPhase);
-      taint_.flow(instruction);
-      if (copies_ > 0) follow_varying_inputs(instruction);
-      if (const auto* mark = std::get_if<form::Mark>(&instruction.form)) visit(instruction, *mark);
+      const Instruction& instruction = step(ranks_);
+      for (Taint* taint : {&differs_, &lasting_gap_, &unresolved_}) taint->flow(instruction);
+      if (copies_ > 0 && !program_.has_own_reference) follow_varying_inputs(instruction);
+      const auto* mark = std::get_if<form::Mark>(&instruction.form);
+      if (mark == nullptr) continue;
+      if (mark->purpose == form::Mark::kClaim) visit_claim(instruction, claims_[mark->site]);
+      if (mark->purpose == form::Mark::kGradient) visit_gradient(instruction);
+      if (mark->purpose == form::Mark::kBinding && copies_ > 0) visit_binding(instruction, *mark);
     }
-    while (!one_.exact().done()) one_.step(kPhase);
-    compare_outputs();
-    for (const auto& [site, claim] : claims_) {
-      if (claim.is_reached) continue;
-      agreement_.unreached_claims.push_back({.code = "unchecked-claim",
-                                             .message = "one device never reaches this claim, so it is not checked",
-                                             .span = claim.span,
-                                             .help = "make the claim after the loop, where one device arrives too",
-                                             .severity = Diagnostic::kWarning});
-    }
-    agreement_.hidden_fault = gradients_.unmended();
+    while (!one_.exact().done()) step(one_);
+    for (const Output& output : program_.outputs) agreement_.outputs.push_back(evaluate(output));
+    conclude();
     return std::move(agreement_);
   }
 
  private:
   struct Claim {
     Span span;
-    bool is_reached = false;
+    bool is_checked = false;
     bool is_false = false;
+    Blame unresolved;
+  };
+  struct GradientSource {
+    std::set<const Instruction*> marks;
+    bool has_elements = false;
+    bool is_zero = true;
   };
 
-  Meeting meet(ValueId value, ValueId reference, bool nan_equals_nan) const {
-    Meeting meeting{ranks_.whole(value), one_.whole(reference)};
+  const Instruction& step(Ensemble& ensemble) {
+    const Instruction& instruction = ensemble.step(kPhase);
+    const form::Mark* source = as_gradient_source(instruction);
+    if (source != nullptr && scaling_.sources.contains({source->site, source->part}))
+      ensemble.scale(instruction.operands[0], scaling_.factor);
+    return instruction;
+  }
+
+  bool is_varying(ValueId value) const { return graph_.layout(value).axes_where(Placement::kVarying) != 0; }
+  std::vector<int64_t> iterations_at(const Instruction& mark) const { return ranks_.exact().cursor().iterations(mark); }
+
+  // One device's value at the same point, if it comes by.
+  std::optional<ValueId> counterpart(const Instruction& mark) {
+    if (program_.has_own_reference) return std::nullopt;
+    return finder_.seek(ranks_.exact().cursor().key(mark));
+  }
+
+  // `wobbles` is called only if the two are not tightly equal.
+  template <class Wobbles>
+  Match match(const Side& got, const Side& want, bool nan_equals_nan, const Wobbles& wobbles) {
     Leeway leeway = tight_in_f64();
     leeway.nan_equals_nan = nan_equals_nan;
-    meeting.found = disagreement(meeting.got, meeting.want, leeway);
-    if (meeting.found && !meeting.found->shapes_differ && copies_ > 0) {
-      leeway.wobbles = {ranks_.wobble(value, meeting.got), one_.wobble(reference, meeting.want)};
-      meeting.found = disagreement(meeting.got, meeting.want, leeway);
-    }
+    std::optional<Disagreement> found = disagreement(got, want, leeway);
+    if (!found) return {};
+    if (found->shapes_differ || copies_ == 0) return {Match::kDifferent, std::move(*found)};
+    leeway.wobbles = wobbles();
+    found = disagreement(got, want, leeway);
+    if (found) return {Match::kDifferent, std::move(*found)};
+    std::optional<Unresolved> open = unresolved(got, want, leeway, max_residue(subject_));
+    if (!open) return {};
+    // Noise does not multiply a whole tensor by the size of a group.
+    const bool is_plain = got.is_real && !open->are_near_ties && is_mesh_factor(constant_ratio(got, want), graph_.mesh);
+    return {is_plain ? Match::kDifferent : Match::kUnresolved, std::move(open->elements)};
+  }
+
+  Match match_with(const Side& got, ValueId value, const Side& want, ValueId reference, bool nan_equals_nan) {
+    return match(got, want, nan_equals_nan, [&] {
+      return std::vector<Wobble>{ranks_.wobble(value, got), one_.wobble(reference, want)};
+    });
+  }
+
+  Match match_replicas(const Side& got, ValueId value) {
+    return match(got, first_replica(got), true, [&] {
+      const Wobble all = ranks_.wobble(value, got);
+      Wobble first{first_replica(got)};
+      for (const Side& copy : all.copies) first.copies.push_back(first_replica(copy));
+      return std::vector<Wobble>{all, first};
+    });
+  }
+
+  Meeting meet(ValueId value, ValueId reference, bool nan_equals_nan) {
+    Meeting meeting{ranks_.whole(value), one_.whole(reference)};
+    meeting.match = match_with(meeting.got, value, meeting.want, reference, nan_equals_nan);
     return meeting;
   }
 
-  std::vector<int64_t> iterations_at(const Instruction& mark) const { return ranks_.exact().cursor().iterations(mark); }
+  Description describe_meeting(const Instruction& mark, const Meeting& meeting) const {
+    return describe(meeting.match.elements, meeting.got, meeting.want, graph_, mark.operands[0]);
+  }
 
-  Diagnostic report(const char* code, const std::string& lead, const Instruction& mark, const Meeting& meeting) const {
-    const Description description = describe(*meeting.found, meeting.got, meeting.want, graph_, mark.operands[0]);
-    const std::string when = iteration_text(iterations_at(mark));
-    return {code, fmt::format("{}{}: {}", lead, when, description.text), graph_.origin(mark).span, description.help};
+  Fault fault_at(const Instruction& mark, const char* code, const std::string& lead, const Description& found) const {
+    std::vector<int64_t> iterations = iterations_at(mark);
+    const std::string message = fmt::format("{}{}: {}", lead, iteration_text(iterations), found.text);
+    return {{code, message, graph_.origin(mark).span, found.help}, std::move(iterations)};
+  }
+
+  Fault unresolved_at(const Instruction& mark, const std::string& name, const std::string& detail) const {
+    std::vector<int64_t> iterations = iterations_at(mark);
+    return {ill_conditioned(name + iteration_text(iterations), graph_.origin(mark).span, detail),
+            std::move(iterations)};
+  }
+
+  static void start(Taint& taint, ValueId value, Fault fault) {
+    taint.start(value, std::move(fault.diagnostic), std::move(fault.iterations));
+  }
+
+  void clear(ValueId value) {
+    for (Taint* taint : {&differs_, &lasting_gap_, &unresolved_}) taint->clear(value);
   }
 
   // One device takes rank 0's, so the others are wrong until a collective replaces them.
@@ -92,10 +175,10 @@ class Examination {
     if (const auto* input = std::get_if<form::Input>(&instruction.form)) {
       const ValueId value = instruction.results[0];
       if (graph_.mesh.group_size(graph_.layout(value).axes_where(Placement::kVarying)) == 1) return;
-      const InputSource& source = subject_.program().inputs[input->index];
+      const InputSource& source = program_.inputs[input->index];
       const Side replicas = ranks_.whole(value);
-      if (!disagreement(replicas, {replicas.is_real, false, {replicas.replicas[0]}}, {})) return;
-      taint_.start(
+      if (!disagreement(replicas, first_replica(replicas), {})) return;
+      differs_.start(
           value,
           {"differs-from-one-device",
            fmt::format("each rank starts from a {} of its own, and one device from rank 0's", source.name), source.span,
@@ -104,38 +187,52 @@ class Examination {
     } else if (std::holds_alternative<form::Collective>(instruction.form)) {
       for (size_t k = 0; k < instruction.operands.size(); ++k) {
         if (std::holds_alternative<form::Input>(source_of(graph_, instruction.operands[k]).form))
-          taint_.clear(instruction.results[k]);
+          differs_.clear(instruction.results[k]);
       }
     }
   }
 
-  void visit(const Instruction& instruction, const form::Mark& mark) {
+  // Nothing is claimed about a varying value, but one that is equal is in the clear, and one in a loop may drift.
+  void visit_binding(const Instruction& instruction, const form::Mark& mark) {
     const ValueId value = instruction.operands[0];
-    if (mark.purpose == form::Mark::kClaim && subject_.program().lossy_claims.contains(value)) return;
-    const bool is_varying = graph_.layout(value).axes_where(Placement::kVarying) != 0;
-    if (mark.purpose == form::Mark::kClaim) claims_[mark.site].span = graph_.origin(instruction).span;
-
-    // Nothing is claimed about a varying value, but one that agrees is in the clear.
-    const bool is_telling =
-        mark.purpose == form::Mark::kBinding ? copies_ > 0 && (!is_varying || taint_.of(value)) : !is_varying;
-    const std::optional<ValueId> reference =
-        is_telling ? finder_.seek(ranks_.exact().cursor().key(instruction)) : std::nullopt;
+    const bool is_in_loop = !iterations_at(instruction).empty();
+    const bool is_tainted = differs_.of(value) || lasting_gap_.of(value) || unresolved_.of(value);
+    if (is_varying(value) && !is_tainted && !is_in_loop) return;
+    const std::optional<ValueId> reference = counterpart(instruction);
     if (!reference) return;
+    const Meeting meeting = meet(value, *reference, true);
+    if (meeting.match.outcome != Match::kEqual) was_unequal_[value] = true;
+    agreement_.always_equal[value] = !was_unequal_[value];
 
-    const Meeting meeting = meet(value, *reference, mark.purpose != form::Mark::kClaim);
-    if (mark.purpose == form::Mark::kClaim) return check_claim(instruction, claims_[mark.site], meeting);
-    const bool is_gradient = mark.purpose == form::Mark::kGradient;
-    const auto difference = [&](const char* code) {
-      return report(
-          code, is_gradient ? "this gradient differs from one device's" : mark.name + " leaves one device's value here",
-          instruction, meeting);
-    };
-    if (is_gradient) gradients_.record(instruction, !meeting.found, [&] { return difference("hidden-fault"); });
-    if (!meeting.found) {
-      taint_.clear(value);
-    } else if (copies_ > 0 && !taint_.of(value) && !is_local_by_nature(value, *meeting.found)) {
-      taint_.start(value, difference("differs-from-one-device"), iterations_at(instruction));
+    if (meeting.match.outcome == Match::kEqual) {
+      clear(value);
+      if (!plain_gaps_.empty()) plain_gaps_.erase(plain::site_of_mark(graph_, instruction));
+      if (is_in_loop) restart_if_noisy(value, *reference, meeting);
+    } else if (meeting.match.outcome == Match::kDifferent) {
+      note_difference(instruction, mark, meeting);
+    } else if (const auto gap = plain_gaps_.find(plain::site_of_mark(graph_, instruction));
+               gap != plain_gaps_.end() && gap->second) {
+      if (!lasting_gap_.of(value)) start(lasting_gap_, value, *gap->second);
+    } else if (!unresolved_.of(value) && !is_varying(value)) {
+      start(unresolved_, value, unresolved_at(instruction, mark.name, describe_meeting(instruction, meeting).text));
     }
+  }
+
+  void note_difference(const Instruction& instruction, const form::Mark& mark, const Meeting& meeting) {
+    const ValueId value = instruction.operands[0];
+    const auto difference = [&] {
+      return fault_at(instruction, "differs-from-one-device", mark.name + " leaves one device's value here",
+                      describe_meeting(instruction, meeting));
+    };
+    if (!is_varying(value) && !differs_.of(value) && !is_local_by_nature(value, meeting.match.elements))
+      start(differs_, value, difference());
+    if (meeting.match.elements.shapes_differ || graph_.type(value).is_number) return;
+    const auto [gap, is_new] = plain_gaps_.try_emplace(plain::site_of_mark(graph_, instruction));
+    if (!is_new) return;
+    // Right programs have values that differ too, such as a local loss or a sum that is divided later.
+    const bool is_output = output_names_.contains(mark.name) || output_values_.contains(value);
+    if (is_output || (!is_varying(value) && !is_mesh_factor(constant_ratio(meeting.got, meeting.want), graph_.mesh)))
+      gap->second = differs_.of(value) ? *differs_.of(value) : difference();
   }
 
   // A rank's sizes, and what it makes to those sizes, are meant to differ from one device's.
@@ -144,55 +241,159 @@ class Examination {
            (found.shapes_differ && !std::holds_alternative<form::Collective>(source_of(graph_, value).form));
   }
 
-  void check_claim(const Instruction& instruction, Claim& claim, const Meeting& meeting) {
-    const ValueId value = instruction.operands[0];
-    claim.is_reached = true;
-    if (!meeting.found) return taint_.clear(value);
-    if (claim.is_false) return;
-    claim.is_false = true;
-    const std::string placement = graph_.layout(value).placement_text(graph_.mesh);
-    Diagnostic diagnostic = report("false-claim", fmt::format("taken as {}, this is not one device's value", placement),
-                                   instruction, meeting);
-    if (diagnostic.help.empty())
-      diagnostic.help = "mend the steps that make the value, or claim the placement that it really has";
-    if (!taint_.of(value)) taint_.start(value, diagnostic, iterations_at(instruction));
-    if (!agreement_.cause_of_false_claim) agreement_.cause_of_false_claim = taint_.of(value);
-    agreement_.false_claims.push_back(std::move(diagnostic));
+  // A long loop amplifies rounding until it could hide a fault. So while the two sides are still equal, both go on
+  // from the ranks' value.
+  void restart_if_noisy(ValueId value, ValueId reference, const Meeting& meeting) {
+    if (!meeting.got.is_real || !meeting.want.is_real || graph_.type(value).is_number || ranks_.copies().empty())
+      return;
+    const Side noisy = wholes_of(ranks_.copies().front().value(value), graph_, value);
+    if (!(distance(noisy, meeting.got).finite > kRestartMovement * norm(meeting.got))) return;
+    ranks_.restart_from(value, with_equal_replicas(ranks_.exact().value(value), graph_.layout(value), graph_.mesh));
+    one_.restart_from(reference, {meeting.got.replicas[0].cells});
   }
 
-  void compare_outputs() {
-    std::vector<Side> ranks = subject_.outputs_of(ranks_.exact(), kPhase);
-    std::vector<Side> one_device = subject_.outputs_of(one_.exact(), kPhase);
-    for (size_t i = 0; i < ranks.size(); ++i) {
-      const Output& output = subject_.program().outputs[i];
-      Evaluated evaluated{std::move(ranks[i]), std::move(one_device[i]), std::nullopt, taint_.of(output.value)};
-      if (!has_expected_values(output) && !output.rel_error) {
-        evaluated.disagreement = meet(output.value, wanted_value(output), false).found;
+  void visit_gradient(const Instruction& instruction) {
+    const ValueId value = instruction.operands[0];
+    if (as_gradient_source(instruction) != nullptr) {
+      GradientSource& source = gradient_sources_[plain::site_of_mark(graph_, instruction)];
+      if (source.is_zero) {
+        const Side pieces = pieces_of(ranks_.exact().value(value), graph_, value);
+        source.marks.insert(&instruction);
+        source.has_elements |= count_elements(pieces) > 0;
+        source.is_zero = is_zero(pieces);
       }
-      agreement_.outputs.push_back(std::move(evaluated));
+    }
+    if (is_varying(value) || program_.lossy_values.contains(value)) return;
+    const std::optional<ValueId> reference = counterpart(instruction);
+    if (!reference) return;
+    const Meeting meeting = meet(value, *reference, true);
+    if (meeting.match.outcome == Match::kEqual) {
+      gradients_.agrees(value);
+      return clear(value);
+    }
+    if (meeting.match.outcome == Match::kUnresolved) return;
+    const auto difference = [&](const char* code) {
+      return fault_at(instruction, code, "this gradient differs from one device's",
+                      describe_meeting(instruction, meeting));
+    };
+    gradients_.differs(value, [&] {
+      return GradientDifference{value, difference("hidden-fault"),
+                                is_mesh_factor(constant_ratio(meeting.got, meeting.want), graph_.mesh)};
+    });
+    if (copies_ > 0 && !differs_.of(value) && !is_local_by_nature(value, meeting.match.elements))
+      start(differs_, value, difference("differs-from-one-device"));
+  }
+
+  // Where one device has no such value, the replicas at least must be equal.
+  void visit_claim(const Instruction& instruction, Claim& claim) {
+    const ValueId value = instruction.operands[0];
+    claim.span = graph_.origin(instruction).span;
+    const bool is_bounded = bounded_values_.contains(value);
+    const bool has_counterpart = !program_.has_own_reference && !program_.lossy_values.contains(value) && !is_bounded;
+    const std::optional<ValueId> reference = has_counterpart ? counterpart(instruction) : std::nullopt;
+    claim.is_checked |= reference || !has_counterpart;
+    if (is_bounded) return;
+
+    Meeting meeting{ranks_.whole(value)};
+    if (reference) {
+      meeting.want = one_.whole(*reference);
+      meeting.match = match_with(meeting.got, value, meeting.want, *reference, false);
+      if (meeting.match.outcome == Match::kEqual) clear(value);
+    } else {
+      meeting.match = match_replicas(meeting.got, value);
+    }
+    if (meeting.match.outcome == Match::kEqual || claim.is_false) return;
+    Description found = reference ? describe_meeting(instruction, meeting)
+                                  : Description{describe_replicas(meeting.match.elements, meeting.got)};
+    if (meeting.match.outcome == Match::kUnresolved && !lasting_gap_.of(value)) {
+      if (!unresolved_.of(value)) start(unresolved_, value, unresolved_at(instruction, "this value", found.text));
+      if (!claim.unresolved) claim.unresolved = unresolved_.of(value);
+      return;
+    }
+    claim.is_false = true;
+    if (found.help.empty())
+      found.help = "mend the steps that make the value, or claim the placement that it really has";
+    const std::string lead = fmt::format("taken as {}, {}", graph_.layout(value).placement_text(graph_.mesh),
+                                         reference ? "this is not one device's value" : "its replicas differ");
+    const Fault fault = fault_at(instruction, "false-claim", lead, found);
+    // What differs from one device after a lossy codec is no cause of replicas that differ.
+    if (!differs_.of(value) || !reference) start(differs_, value, fault);
+    if (!agreement_.cause_of_false_claim) agreement_.cause_of_false_claim = differs_.of(value);
+    agreement_.false_claims.push_back(fault.diagnostic);
+  }
+
+  Evaluated evaluate(const Output& output) {
+    const ValueId value = output.value;
+    Evaluated evaluated{.ranks = ranks_.whole(value),
+                        .cause = differs_.of(value),
+                        .lasting_gap = lasting_gap_.of(value),
+                        .unresolved_from = unresolved_.of(value)};
+    evaluated.as_expected =
+        has_expected_pieces(output) ? pieces_of(ranks_.exact().value(value), graph_, value) : evaluated.ranks;
+    const auto compare = [&](ValueId reference, Side& side, Match& found) {
+      if (reference == kNoValue) return;
+      side = one_.whole(reference);
+      if (!output.rel_error) found = match_with(evaluated.ranks, value, side, reference, scaling_.factor != 1);
+    };
+    compare(output.reference, evaluated.one_device, evaluated.with_one_device);
+    compare(output.equals, evaluated.equals, evaluated.with_equals);
+    if (has_expected_values(output) && !has_expected_pieces(output) && !output.rel_error)
+      evaluated.among_replicas = match_replicas(evaluated.ranks, value);
+    return evaluated;
+  }
+
+  void conclude() {
+    for (const auto& [site, claim] : claims_) {
+      if (claim.unresolved) agreement_.unchecked_claims.push_back(*claim.unresolved);
+      if (claim.is_checked) continue;
+      agreement_.unchecked_claims.push_back(
+          {{"unchecked-claim", "one device never reaches this claim, so there is nothing to check it against",
+            claim.span, "make the claim after the loop, where one device arrives too"}});
+    }
+    agreement_.suspect_gradients = gradients_.suspects(program_.outputs);
+    agreement_.their_sources = gradients_.sources_of(agreement_.suspect_gradients);
+    for (const auto& [site, source] : gradient_sources_) {
+      if (source.is_zero && source.has_elements)
+        agreement_.zero_gradients.emplace_back(source.marks.begin(), source.marks.end());
     }
   }
 
   Subject& subject_;
+  const CheckedProgram& program_;
   const Graph& graph_;
+  const GradientScaling& scaling_;
   int copies_;
   Ensemble ranks_;
   Ensemble one_;
-  plain::MarkFinder finder_{one_.exact(), [this]() -> const Instruction& { return one_.step(kPhase); }};
-  Taint taint_;
+  plain::MarkFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
+  std::set<std::string> output_names_;
+  std::set<ValueId> output_values_;
+  std::set<ValueId> bounded_values_;  // the outputs with a rel_error, which is all that they are held to
+  Taint differs_{graph_};
+  Taint lasting_gap_{graph_};
+  Taint unresolved_{graph_};
+  ValueSet was_unequal_;
+  // The steps that plainly differed and have not been equal since. A right program may have those without a fault.
+  std::map<std::vector<int>, std::optional<Fault>> plain_gaps_;
   GradientLedger gradients_{graph_};
+  std::map<std::vector<int>, GradientSource> gradient_sources_;
   std::map<int, Claim> claims_;
   Agreement agreement_;
 };
 
 }  // namespace
 
-bool Agreement::is_complete() const {
-  return false_claims.empty() && !hidden_fault &&
-         std::none_of(outputs.begin(), outputs.end(),
-                      [](const Evaluated& output) { return output.disagreement.has_value(); });
+Agreement compare_with_one_device(Subject& subject, Look look, const GradientScaling& scaling) {
+  return Examination(subject, look, scaling).run();
 }
 
-Agreement compare_with_one_device(Subject& subject, Look look) { return Examination(subject, look).run(); }
+Diagnostic ill_conditioned(const std::string& name, Span span, const std::string& detail) {
+  return {
+      "ill-conditioned",
+      fmt::format("even in f64, rounding moves {} so far that a fault of 0.1% could hide behind it: {}", name, detail),
+      span,
+      "compare an earlier value, run fewer iterations, or avoid what magnifies rounding here, such as a difference "
+      "of huge numbers, a row that is wholly masked, or the sign or order of values that are equal but for rounding"};
+}
 
 }  // namespace spmdrun::verification

@@ -2,36 +2,66 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <string>
 #include <vector>
 
 #include "interpreter/verify/blame.h"
 #include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/gradient_ledger.h"
 #include "interpreter/verify/subject.h"
 
 namespace spmdrun::verification {
 
+// How two values in f64 compare.
+struct Match {
+  enum Outcome : uint8_t {
+    kEqual,       // closely enough to have shown a fault of 0.1%
+    kUnresolved,  // noise explains the difference, and could hide a fault
+    kDifferent,
+  };
+  Outcome outcome = kEqual;
+  Disagreement elements;  // unless they are equal
+};
+
 struct Evaluated {
+  // These are whole, and the last two have no replicas where the output has no such counterpart.
   Side ranks;
   Side one_device;
-  // Only for an output that is judged against one device, within the derived tolerance.
-  std::optional<Disagreement> disagreement;
-  Blame cause;  // the step from which it differs from one device for good
+  Side equals;
+  Side as_expected;  // the ranks' value, cut as the output's expectation is
+  Match with_one_device;
+  Match with_equals;
+  Match among_replicas;  // where only `data` or `file` would tell them apart
+  Blame cause;           // the step from which it differs from one device for good
+  Blame lasting_gap;     // a step that plainly differed, until noise grew as large as the difference
+  Blame unresolved_from;
 };
 
 struct Agreement {
   std::vector<Evaluated> outputs;
   std::vector<Diagnostic> false_claims;
   Blame cause_of_false_claim;
-  std::vector<Diagnostic> unreached_claims;
-  std::optional<Diagnostic> hidden_fault;
-
-  bool is_complete() const;
+  std::vector<Fault> unchecked_claims;
+  std::vector<GradientDifference> suspect_gradients;
+  GradientSources their_sources;
+  ValueSet always_equal;  // the bound values that were one device's whenever they were compared
+  // The results of per_rank `grad`s that were exactly zero in every iteration, by the step that gave them.
+  std::vector<std::vector<const Instruction*>> zero_gradients;
 };
 
-// A quick look allows only a tight bound. A close one derives the tolerance from noisy copies, and finds causes.
+// A quick look allows only a tight bound, so its differences may be rounding. A close one derives the tolerance from
+// noisy copies, and finds causes.
 enum class Look : uint8_t { kQuick, kClose };
 
-Agreement compare_with_one_device(Subject& subject, Look look);
+// Multiplies some gradients by a factor, on the ranks and on one device alike.
+struct GradientScaling {
+  GradientSources sources;
+  double factor = 1;
+};
+
+Agreement compare_with_one_device(Subject& subject, Look look, const GradientScaling& scaling = {});
+
+// For a value whose match is unresolved.
+Diagnostic ill_conditioned(const std::string& name, Span span, const std::string& detail);
 
 }  // namespace spmdrun::verification

@@ -13,10 +13,6 @@ using plain::Spread;
 
 // Most runs need one. The rest are for an element that some copies happen to leave in place, and for near-ties.
 constexpr int kMaxCopies = 16;
-// A leeway is 4 times the movement, which is no margin at a near-tie that the noise just fails to reach. So every other
-// pair of copies has 4 times the noise instead, with a weight that leaves 4 * 0.3 = 1.2 times its movement.
-constexpr double kAmplifiedGain = 4;
-constexpr double kAmplifiedWeight = 0.3;
 
 std::optional<int> first_rank_with_other_bits(const Spread& a, const Spread& b, bool is_real) {
   const auto same = [&](Cell x, Cell y) {
@@ -33,7 +29,7 @@ Leeway leeway_without_noise(DType dtype) {
   if (dtype == DType::kF64) return tight_in_f64();
   if (dtype == DType::kF32) return tight_in_f32();
   // Two roundoffs are at least the gap between neighbouring floats.
-  return {2 * unit_roundoff(dtype), 2 * unit_roundoff(dtype)};
+  return {.relative = 2 * unit_roundoff(dtype), .typical = 2 * unit_roundoff(dtype)};
 }
 
 }  // namespace
@@ -49,19 +45,11 @@ void Repeatability::follow(const Instruction& instruction) {
 }
 
 void Repeatability::add_noisy_copy() {
-  const auto copy = static_cast<uint64_t>(copies_++);
-  const size_t is_amplified = copy / 2 % 2;
-  Ensemble ensemble(subject_, &Subject::on_ranks, 1,
-                    {.copy = copy, .gain = is_amplified ? kAmplifiedGain : 1, .reorders = true, .underflows = true});
-  while (!ensemble.exact().done()) ensemble.step("comparing the run with its replay");
+  const WeightedCopy copy = copy_of_any_run(subject_, copies_++);
   const std::vector<Output>& outputs = subject_.program().outputs;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto pieces_in = [&](const plain::Evaluator& evaluator) {
-      return pieces_of(evaluator.value(outputs[i].value), subject_.graph(), outputs[i].value);
-    };
-    if (copy == 0) wobbles_[i] = {{pieces_in(ensemble.exact())}, {pieces_in(ensemble.exact()), {}, kAmplifiedWeight}};
-    for (const plain::Evaluator& noisy : ensemble.copies())
-      wobbles_[i][is_amplified].copies.push_back(pieces_in(noisy));
+  for (size_t i = 0; i < copy.outputs.size(); ++i) {
+    const auto pieces = [&](const Spread& spread) { return pieces_of(spread, subject_.graph(), outputs[i].value); };
+    wobbles_[i].push_back({pieces(copy.exact[i]), {pieces(copy.outputs[i])}, copy.weight});
   }
 }
 

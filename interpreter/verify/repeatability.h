@@ -29,7 +29,7 @@ class Repeatability {
   Subject& subject_;
   Taint reordered_;
   int copies_ = 0;
-  std::vector<std::vector<Wobble>> wobbles_;  // for each output: with plain noise, and with amplified noise
+  std::vector<std::vector<Wobble>> wobbles_;  // for each output
 };
 
 }  // namespace spmdrun::verification

@@ -12,31 +12,13 @@ namespace {
 
 using plain::Cell;
 using plain::Cells;
+using plain::changed;
 using plain::Operands;
 using plain::Piece;
 using plain::Spread;
 using plain::Work;
 
-constexpr double kLeastNoise = 0x1p-44;
 constexpr double kSmallestNormalF16 = 0x1p-14;
-
-// Calls `change` with a copy of each distinct piece, and the first rank that has it.
-template <class Change>
-Spread changed(const Spread& spread, const Change& change) {
-  Spread result(spread.size());
-  std::map<const Cells*, Piece> done;
-  for (int rank = 0; rank < std::ssize(spread); ++rank) {
-    if (!spread[rank]) continue;
-    Piece& piece = done[spread[rank].get()];
-    if (!piece) {
-      Cells cells = *spread[rank];
-      change(cells, rank);
-      piece = plain::share(std::move(cells));
-    }
-    result[rank] = piece;
-  }
-  return result;
-}
 
 bool can_round(Formula formula) {
   return formula >= Formula::kExp && formula <= Formula::kPow && formula != Formula::kFloorDiv;

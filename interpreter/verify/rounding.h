@@ -9,6 +9,9 @@
 
 namespace spmdrun::verification {
 
+// The relative size of the noise that stands for rounding in f64: 512 times its roundoff.
+constexpr double kLeastNoise = 0x1p-44;
+
 // The most that rounding to a float type changes a value, relative to it.
 double unit_roundoff(DType dtype);
 

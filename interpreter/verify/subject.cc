@@ -1,6 +1,7 @@
 #include "interpreter/verify/subject.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "interpreter/tensors/inputs.h"
@@ -18,7 +19,9 @@ Subject::Subject(const FinishedRun& run)
       wholes_(run.program.inputs.size()) {
   for (const Output& output : program().outputs) {
     outputs_.push_back(output.value);
-    if (wanted_value(output) != kNoValue) reference_outputs_.push_back(wanted_value(output));
+    for (const ValueId value : {output.reference, output.equals}) {
+      if (value != kNoValue) reference_outputs_.push_back(value);
+    }
   }
 }
 
@@ -38,18 +41,35 @@ Evaluator Subject::on_ranks(plain::Rule rule) {
     if (pieces_[input].empty()) pieces_[input] = read_pieces(program().inputs[input]);
     return pieces_[input];
   };
-  return {graph(), inputs, outputs_, std::move(rule)};
+  return {graph(), inputs, outputs_, std::move(rule), overflow_tests_.on_ranks(graph())};
+}
+
+const Spread& Subject::whole(int input) {
+  if (wholes_[input].empty())
+    wholes_[input] = {plain::share(plain::to_cells(whole_input(program().inputs[input], graph().mesh)))};
+  return wholes_[input];
 }
 
 Evaluator Subject::on_one_device(plain::Rule rule) {
-  const auto inputs = [this](int input) {
-    if (wholes_[input].empty()) {
-      wholes_[input] = {plain::share(plain::to_cells(whole_input(program().inputs[input], graph().mesh)))};
-    }
-    return wholes_[input];
-  };
-  return {program().reference, inputs, reference_outputs_, std::move(rule)};
+  const Graph& reference = program().reference;
+  return {reference, [this](int input) { return whole(input); }, reference_outputs_, std::move(rule),
+          overflow_tests_.on_one_device(reference)};
 }
+
+Subject::Scales Subject::input_scales() {
+  if (input_scales_) return *input_scales_;
+  std::vector<double> scales;
+  for (int input = 0; input < std::ssize(program().inputs); ++input) {
+    if (!is_float(program().inputs[input].dtype)) continue;
+    const Side side{.replicas = {{.cells = whole(input)[0]}}};
+    if (const double size = norm(side); size > 0) scales.push_back(size / std::sqrt(count_elements(side)));
+  }
+  if (scales.empty()) return input_scales_.emplace(Scales{});
+  const auto [smallest, largest] = std::minmax_element(scales.begin(), scales.end());
+  return input_scales_.emplace(Scales{*smallest, *largest});
+}
+
+double max_residue(Subject& subject) { return 0x1p-14 * std::max(1.0, subject.input_scales().smallest); }
 
 Evaluator Subject::on_ranks_from_exact_inputs() {
   const auto inputs = [this](int input) {
@@ -57,7 +77,7 @@ Evaluator Subject::on_ranks_from_exact_inputs() {
     if (is_float(exact.dtype)) exact.dtype = DType::kF64;
     return read_pieces(exact);
   };
-  return {graph(), inputs, outputs_};
+  return {graph(), inputs, outputs_, nullptr, overflow_tests_.on_ranks(graph())};
 }
 
 const Instruction& Subject::step(Evaluator& evaluator, const char* phase) const {
@@ -65,7 +85,7 @@ const Instruction& Subject::step(Evaluator& evaluator, const char* phase) const 
   try {
     return evaluator.step();
   } catch (Refusal& refusal) {
-    if (&evaluator.graph() == &program().reference) {
+    if (&evaluator.graph() == &program().reference && !program().has_own_reference) {
       Diagnostic& diagnostic = refusal.diagnostics.front();
       diagnostic.code = "not-on-one-device";
       diagnostic.message = "the program cannot run on one device: there, " + diagnostic.message;
@@ -77,8 +97,8 @@ const Instruction& Subject::step(Evaluator& evaluator, const char* phase) const 
 }
 
 Side Subject::side_of(const Spread& spread, const Output& output) const {
-  const bool by_piece = std::holds_alternative<std::shared_ptr<const WrittenPieces>>(output.expected);
-  return by_piece ? pieces_of(spread, graph(), output.value) : wholes_of(spread, graph(), output.value);
+  return has_expected_pieces(output) ? pieces_of(spread, graph(), output.value)
+                                     : wholes_of(spread, graph(), output.value);
 }
 
 std::vector<Side> Subject::outputs_of(Evaluator& evaluator, const char* phase) const {
@@ -87,8 +107,8 @@ std::vector<Side> Subject::outputs_of(Evaluator& evaluator, const char* phase) c
   for (const Output& output : program().outputs) {
     if (&evaluator.graph() == &graph()) {
       sides.push_back(side_of(evaluator.value(output.value), output));
-    } else if (wanted_value(output) != kNoValue) {
-      sides.push_back(wholes_of(evaluator.value(wanted_value(output)), evaluator.graph(), wanted_value(output)));
+    } else if (const ValueId value = output.equals != kNoValue ? output.equals : output.reference; value != kNoValue) {
+      sides.push_back(wholes_of(evaluator.value(value), evaluator.graph(), value));
     } else {
       sides.emplace_back();
     }

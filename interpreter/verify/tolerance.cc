@@ -1,14 +1,30 @@
 #include "interpreter/verify/tolerance.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
+#include "interpreter/verify/compare/clusters.h"
 #include "interpreter/verify/rounding.h"
 
 namespace spmdrun::verification {
 namespace {
 
 constexpr double kMargin = 4;
+constexpr int kFurtherCopies = 16;
+constexpr double kLargestTolerance = 1e300;
+// f32's rounding is 10% of a result that is some 2^-20 of its terms, so a result has to count as zero before that.
+constexpr double kAboutZero = 0x1p-17;
+
+Side all_of(const Side& side) { return side; }
+
+double coarsest_roundoff(const Graph& graph) {
+  double coarsest = kLeastNoise;
+  for (const Value& value : graph.values) {
+    if (is_float(value.type->dtype)) coarsest = std::max(coarsest, unit_roundoff(value.type->dtype));
+  }
+  return coarsest;
+}
 
 }  // namespace
 
@@ -17,21 +33,75 @@ const std::vector<Side>& Tolerances::evaluated(Copy& copy, plain::Rule rule) {
   return *copy;
 }
 
-double Tolerances::movement(const std::vector<Side>& copy, size_t output) const {
-  return copy.empty() ? 0 : distance(copy[output], agreement_.outputs[output].ranks).finite;
+double Tolerances::movement(const std::vector<Side>& copy, size_t output, const Part& part) const {
+  return copy.empty() ? 0 : distance(part(copy[output]), part(agreement_.outputs[output].as_expected)).finite;
+}
+
+double Tolerances::movement_at_own_types(size_t output, const Part& part, Effort effort) {
+  const Graph& graph = subject_.graph();
+  // Rounding is biased where small updates stall, which noise does not show.
+  double most = movement(evaluated(rounded_, with_rounding(graph, Range::kUnlimited)), output, part);
+  if (!subject_.is_large() || most == 0 || effort == Effort::kBound)
+    most = std::max(most, movement(evaluated(noisy_, with_noise(graph, {})), output, part));
+  if (effort == Effort::kEstimate) return most;
+  while (std::ssize(further_) < kFurtherCopies) further_.push_back(copy_of_any_run(subject_, further_.size()));
+  for (const WeightedCopy& copy : further_) {
+    if (copy.outputs.empty()) continue;
+    const Output& declared = subject_.program().outputs[output];
+    const Side side = subject_.side_of(copy.outputs[output], declared);
+    most = std::max(most, copy.weight * distance(part(side), part(agreement_.outputs[output].as_expected)).finite);
+  }
+  return most;
+}
+
+double Tolerances::movement_in_f64(size_t output, const Part& part) {
+  return movement(evaluated(noisy_in_f64_, with_noise(subject_.graph(), {.precision = DType::kF64})), output, part);
 }
 
 double Tolerances::at_own_types(size_t output) {
-  const Graph& graph = subject_.graph();
-  // Rounding is biased where small updates stall, which noise does not show.
-  double most = movement(evaluated(rounded_, with_rounding(graph, Range::kUnlimited)), output);
-  if (!subject_.is_large() || most == 0)
-    most = std::max(most, movement(evaluated(noisy_, with_noise(graph, {})), output));
-  return kMargin * most;
+  return kMargin * movement_at_own_types(output, all_of, Effort::kEstimate);
 }
 
-double Tolerances::in_f64(size_t output) {
-  return kMargin * movement(evaluated(noisy_in_f64_, with_noise(subject_.graph(), {.precision = DType::kF64})), output);
+double Tolerances::in_f64(size_t output) { return kMargin * movement_in_f64(output, all_of); }
+
+bool Tolerances::is_chaotic(size_t output) {
+  return movement_in_f64(output, all_of) > 0x1p30 * kLeastNoise * norm(agreement_.outputs[output].as_expected);
+}
+
+// Noise moves a result in proportion to its terms. A result that is small beside them must also be small beside the
+// inputs, or `x + 1e9 - 1e9` would count as zero.
+bool Tolerances::cancels(size_t output, const Side& want, const Part& part) {
+  const double root_count = std::sqrt(std::max<int64_t>(count_elements(want), 1));
+  const double size = std::max(norm(part(want)), norm(part(agreement_.outputs[output].as_expected))) / root_count;
+  const double moved = movement_in_f64(output, part) / root_count;
+  if (!want.is_real && !agreement_.outputs[output].ranks.is_real) return false;
+  if (moved == 0 || moved > max_residue(subject_) || size > kAboutZero * moved / kLeastNoise) return false;
+  return size <= moved / 8 || size <= kAboutZero * std::min(1.0, subject_.input_scales().largest);
+}
+
+std::vector<Accuracy> Tolerances::measure(size_t output, const Side& got, const Side& want, Wanted wanted,
+                                          Effort effort) {
+  if (distance(got, want).shapes_differ) return {{NAN, kMargin * kLeastNoise}};
+  std::vector<Part> parts = {all_of};
+  if (got.is_real && has_masks(want)) parts.emplace_back([&](const Side& side) { return without_masks(side, want); });
+  const DType dtype = subject_.graph().type(subject_.program().outputs[output].value).dtype;
+  std::vector<Accuracy> accuracies;
+  for (const Part& part : parts) {
+    const Side expected = part(want);
+    const Distance off = distance(part(got), expected);
+    double scale = norm(expected);
+    const double moved = movement_at_own_types(output, part, effort);
+    double allowed = kMargin * moved;
+    if (wanted == Wanted::kRounded) allowed += distance(part(agreement_.outputs[output].as_expected), expected).finite;
+    if (off.finite > kMaxError * scale && cancels(output, want, part)) {
+      scale = std::max(moved / coarsest_roundoff(subject_.graph()), movement_in_f64(output, part) / kLeastNoise);
+    }
+    const double least = got.is_real ? 2 * unit_roundoff(dtype) : 0;
+    // Nothing but zero is within any share of zero.
+    const double error = scale == 0 && off.finite > 0 && !off.has_nan ? INFINITY : relative_error(off, scale);
+    accuracies.push_back({error, std::clamp(scale > 0 ? allowed / scale : 0, least, kLargestTolerance)});
+  }
+  return accuracies;
 }
 
 bool Tolerances::is_changed_by_overflow(size_t output) {
@@ -40,7 +110,7 @@ bool Tolerances::is_changed_by_overflow(size_t output) {
   const std::vector<Side>& with = evaluated(overflowing_, with_rounding(graph, Range::kOfTheType));
   if (without.empty() || with.empty()) return true;
   const Distance change = distance(with[output], without[output]);
-  return change.has_nan || change.infinities_differ || change.finite > at_own_types(output) / 2;
+  return change.has_nan || change.infinite_share > 0 || change.finite > at_own_types(output) / 2;
 }
 
 }  // namespace spmdrun::verification

@@ -194,6 +194,23 @@ std::string shapes_text(const Replica& got, const Replica& want) {
 
 }  // namespace
 
+bool is_mesh_factor(std::optional<double> ratio, const Mesh& mesh) {
+  return ratio && !name_of_ratio(*ratio, mesh).empty();
+}
+
+std::string describe_replicas(const Disagreement& found, const Side& got) {
+  const Replica& first = got.replicas[0];
+  const Replica& other = got.replicas[found.replica];
+  const auto text = [&](const Replica& replica, const Replica& beside) {
+    if (found.shapes_differ) return to_string(replica.shape);
+    const plain::Cell cell = (*replica.cells)[found.element];
+    return got.is_real ? number_text(cell.real, (*beside.cells)[found.element].real) : std::to_string(cell.integer);
+  };
+  return fmt::format("{} is {} on rank {} and {} on rank {}",
+                     found.shapes_differ ? "the shape" : element_text(found.element, first.shape), text(first, other),
+                     first.ranks[0], text(other, first), other.ranks[0]);
+}
+
 std::optional<double> constant_ratio(const Side& got, const Side& want) {
   const auto each_pair = [&](const auto& visit) {
     for (size_t r = 0; r < got.replicas.size(); ++r) {

@@ -19,6 +19,11 @@ struct Description {
 // `got` is `value` of `graph`.
 Description describe(const Disagreement& found, const Side& got, const Side& want, const Graph& graph, ValueId value);
 
+// `found` is between `got` and its own first replica.
+std::string describe_replicas(const Disagreement& found, const Side& got);
+
+// Whether it is the size of an axis or of the mesh, its square, or the reciprocal of one of those.
+bool is_mesh_factor(std::optional<double> ratio, const Mesh& mesh);
 // The factor, if every replica is the same multiple of `want` and that is not 1.
 std::optional<double> constant_ratio(const Side& got, const Side& want);
 

@@ -94,6 +94,41 @@ Side pieces_of(const Spread& spread, const Graph& graph, ValueId value) {
   return side;
 }
 
+Side first_replica(const Side& side) { return {side.is_real, false, {side.replicas[0]}}; }
+
+Side cut_into_pieces(const Side& whole, const Graph& graph, ValueId value) {
+  const Layout& layout = graph.layout(value);
+  if (layout.axes_where(Placement::kPartial) != 0) return {};
+  const Replica& all = whole.replicas[0];
+  Side side{whole.is_real, true};
+  for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
+    Replica& piece = side.replicas.emplace_back(Replica{{rank}});
+    if (!layout.is_held_by(graph.mesh, rank)) continue;
+    if (layout.whole_shape(rank) != all.shape) return {};
+    const Box box = layout.box(rank);
+    piece.shape = box.size;
+    const plain::Path path = plain::path_within({Shape(all.shape.size(), 0), all.shape}, box.offset);
+    piece.cells = box.size == all.shape ? all.cells : plain::share(plain::collect(*all.cells, path, box.size));
+  }
+  return side;
+}
+
+int64_t count_elements(const Side& side) {
+  int64_t count = 0;
+  for (const Replica& replica : side.replicas) {
+    const int64_t own = replica.cells ? std::ssize(*replica.cells) : 0;
+    count = side.by_piece ? count + own : std::max(count, own);
+  }
+  return count;
+}
+
+bool is_zero(const Side& side) {
+  return std::all_of(side.replicas.begin(), side.replicas.end(), [&](const Replica& replica) {
+    return !replica.cells || std::all_of(replica.cells->begin(), replica.cells->end(),
+                                         [&](Cell cell) { return plain::real_of(cell, side.is_real) == 0; });
+  });
+}
+
 double gap_between(Cell a, bool a_is_real, Cell b, bool b_is_real) {
   const double x = plain::real_of(a, a_is_real);
   const double y = plain::real_of(b, b_is_real);
@@ -115,15 +150,24 @@ Distance distance(const Side& got, const Side& want) {
     if (!same_shape(a, b)) return {.shapes_differ = true};
     if (!a.cells || (repeats_the_last(got, r) && repeats_the_last(want, r))) continue;
     SquareSum sum;
+    double infinite = 0;
     for (size_t i = 0; i < a.cells->size(); ++i) {
       const double gap = gap_between((*a.cells)[i], got.is_real, (*b.cells)[i], want.is_real);
       result.has_nan |= std::isnan(gap);
-      result.infinities_differ |= std::isinf(gap);
+      infinite += std::isinf(gap) ? 1 : 0;
       sum.add(gap);
     }
+    if (infinite > 0)
+      result.infinite_share = std::max(result.infinite_share, infinite / static_cast<double>(a.cells->size()));
     result.finite = got.by_piece ? std::hypot(result.finite, sum.root()) : std::max(result.finite, sum.root());
   }
   return result;
+}
+
+double relative_error(const Distance& off, double scale) {
+  constexpr double kLargest = 1e300;
+  if (off.shapes_differ || off.has_nan) return NAN;
+  return std::min(std::hypot(off.finite / (scale > 0 ? scale : 1), std::sqrt(off.infinite_share)), kLargest);
 }
 
 double norm(const Side& side) {

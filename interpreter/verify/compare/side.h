@@ -25,15 +25,23 @@ struct Side {
 // The whole value, once for each index along its replicated and varying axes.
 Side wholes_of(const plain::Spread& spread, const Graph& graph, ValueId value);
 Side pieces_of(const plain::Spread& spread, const Graph& graph, ValueId value);
+Side first_replica(const Side& side);
+// What each rank would hold of `whole` under the layout of `value`. No replicas if it is partial, or of another shape.
+Side cut_into_pieces(const Side& whole, const Graph& graph, ValueId value);
+// Of one replica, or of all the pieces.
+int64_t count_elements(const Side& side);
+bool is_zero(const Side& side);
 
 struct Distance {
   double finite = 0;  // the norm of the difference, over the elements that are finite on both sides
   bool has_nan = false;
-  bool infinities_differ = false;
+  double infinite_share = 0;  // of the elements, those that differ by an infinity
   bool shapes_differ = false;
 };
 // That of the worst replica, or of all the pieces together.
 Distance distance(const Side& got, const Side& want);
+// Relative to `scale`, or absolute if that is zero. An element that differs by an infinity counts as wholly wrong.
+double relative_error(const Distance& off, double scale);
 // Over the finite elements.
 double norm(const Side& side);
 

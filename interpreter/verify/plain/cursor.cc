@@ -36,6 +36,14 @@ std::vector<int64_t> Cursor::key(const Instruction& mark) const {
   return mark_key(graph_, mark, [this](ValueId counter) { return index_of(counter); });
 }
 
+std::vector<int64_t> Cursor::position(const Instruction& instruction) const {
+  const Origin& origin = graph_.origin(instruction);
+  std::vector<int64_t> position = iterations(instruction);
+  position.insert(position.end(), {origin.span.source, origin.span.begin, origin.span.end});
+  for (int at = origin.frame; at != 0; at = graph_.frames[at].parent) position.push_back(graph_.frames[at].site);
+  return position;
+}
+
 std::vector<int64_t> Cursor::iterations(const Instruction& instruction) const {
   std::vector<int64_t> found;
   for (int at = graph_.origin(instruction).frame; at != 0; at = graph_.frames[at].parent) {
@@ -44,6 +52,13 @@ std::vector<int64_t> Cursor::iterations(const Instruction& instruction) const {
   }
   std::reverse(found.begin(), found.end());
   return found;
+}
+
+std::vector<int> site_of_mark(const Graph& graph, const Instruction& mark) {
+  const auto& point = std::get<form::Mark>(mark.form);
+  std::vector<int> site = {point.site, point.part, point.purpose};
+  for (int at = graph.origin(mark).frame; at != 0; at = graph.frames[at].parent) site.push_back(graph.frames[at].site);
+  return site;
 }
 
 std::vector<double> execution_counts(const Graph& graph) {

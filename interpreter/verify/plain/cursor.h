@@ -25,6 +25,8 @@ class Cursor {
   int64_t loop_index() const { return loops_.back().index; }
   // These take an instruction within the present loops.
   std::vector<int64_t> key(const Instruction& mark) const;
+  // Like a key, but for any instruction, and not in order. Those that one operation is written with share a position.
+  std::vector<int64_t> position(const Instruction& instruction) const;
   // Of the repeats around it, outermost first.
   std::vector<int64_t> iterations(const Instruction& instruction) const;
 
@@ -42,6 +44,9 @@ class Cursor {
   double executed_ = 0;
   double total_ = 0;
 };
+
+// The same for every iteration of a mark, whether or not its loops were written out.
+std::vector<int> site_of_mark(const Graph& graph, const Instruction& mark);
 
 // How many times each instruction runs.
 std::vector<double> execution_counts(const Graph& graph);

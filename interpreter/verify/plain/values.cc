@@ -1,6 +1,7 @@
 #include "interpreter/verify/plain/values.h"
 
 #include <algorithm>
+#include <map>
 #include <thread>
 
 #include "ops/arithmetic.h"
@@ -80,6 +81,22 @@ Spread on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands
     if (!type.is_number && !type.layout.is_held_by(mesh, rank)) continue;
     const int twin = find_twin(mesh, type.layout, operands, rank);
     result[rank] = twin >= 0 ? result[twin] : share(make(rank));
+  }
+  return result;
+}
+
+Spread changed(const Spread& spread, const std::function<void(Cells& cells, int rank)>& change) {
+  Spread result(spread.size());
+  std::map<const Cells*, Piece> done;
+  for (int rank = 0; rank < std::ssize(spread); ++rank) {
+    if (!spread[rank]) continue;
+    Piece& piece = done[spread[rank].get()];
+    if (!piece) {
+      Cells cells = *spread[rank];
+      change(cells, rank);
+      piece = share(std::move(cells));
+    }
+    result[rank] = piece;
   }
   return result;
 }

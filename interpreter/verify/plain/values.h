@@ -43,6 +43,9 @@ int find_twin(const Mesh& mesh, const Layout& result, const Operands& operands, 
 Spread on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands,
                     const std::function<Cells(int rank)>& make);
 
+// Calls `change` with a copy of each distinct piece, and the first rank that has it.
+Spread changed(const Spread& spread, const std::function<void(Cells& cells, int rank)>& change);
+
 // Calls `work` on parts of [0, count), from several threads if it has more than `grain` items.
 void in_parallel(int64_t count, int64_t grain, const std::function<void(int64_t begin, int64_t end)>& work);
 

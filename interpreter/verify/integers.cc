@@ -1,0 +1,162 @@
+#include "interpreter/verify/integers.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/plain/compute.h"
+
+namespace spmdrun::verification {
+namespace {
+
+using plain::Cell;
+using plain::Cells;
+using plain::Operands;
+using plain::Spread;
+
+// Larger floats are whole numbers only because they have no bits left for a fraction.
+constexpr double kLargestCount = 0x1p40;
+
+bool is_integer_type(DType dtype) { return !is_float(dtype) && dtype != DType::kBool; }
+
+// Whether it turns floats into the whole numbers near them.
+bool quantizes(const Graph& graph, const Instruction& instruction) {
+  const auto* map = std::get_if<form::Map>(&instruction.form);
+  if (map == nullptr || graph.type(instruction.results[0]).is_number) return false;
+  if (map->formula == Formula::kCopy) {
+    return is_float(graph.type(instruction.operands[0]).dtype) &&
+           is_integer_type(graph.type(instruction.results[0]).dtype);
+  }
+  return is_float(map->arithmetic) && (map->formula == Formula::kRound || map->formula == Formula::kFloorDiv);
+}
+
+// Whether its outcome jumps when a float operand moves a little.
+bool is_discrete(const Graph& graph, const Instruction& instruction) {
+  if (std::holds_alternative<form::TopK>(instruction.form)) return is_float(graph.type(instruction.operands[0]).dtype);
+  const auto* map = std::get_if<form::Map>(&instruction.form);
+  if (map == nullptr) return false;
+  const bool decides = is_comparison(map->formula) || map->formula == Formula::kSign ||
+                       !is_float(graph.type(instruction.results[0]).dtype);
+  return quantizes(graph, instruction) || (is_float(map->arithmetic) && decides);
+}
+
+bool holds_whole_numbers(const Spread& spread) {
+  const auto is_whole = [](Cell cell) {
+    return std::isinf(cell.real) || (cell.real == std::rint(cell.real) && std::fabs(cell.real) < kLargestCount);
+  };
+  return std::all_of(spread.begin(), spread.end(), [&](const plain::Piece& piece) {
+    return !piece || std::all_of(piece->begin(), piece->end(), is_whole);
+  });
+}
+
+// An overflow is not for this audit to report.
+bool is_another_whole_number(double got, double exact) { return std::isfinite(got) && std::fabs(got - exact) >= 0.5; }
+
+}  // namespace
+
+bool rounding_can_change_integers(const CheckedProgram& program) {
+  const Graph& graph = program.graph;
+  const auto moves_integers = [&](const Instruction& instruction) {
+    if (!std::holds_alternative<form::Map>(instruction.form)) return false;
+    const DType result = graph.type(instruction.results[0]).dtype;
+    return std::any_of(instruction.operands.begin(), instruction.operands.end(), [&](ValueId operand) {
+      const Type& type = graph.type(operand);
+      if (type.is_number) return false;
+      return is_float(type.dtype) ? is_integer_type(result) : is_integer_type(type.dtype) && is_half(result);
+    });
+  };
+  return std::any_of(graph.instructions.begin(), graph.instructions.end(), moves_integers) ||
+         std::any_of(program.outputs.begin(), program.outputs.end(),
+                     [&](const Output& output) { return !is_float(graph.type(output.value).dtype); });
+}
+
+IntegerAudit::IntegerAudit(Subject& subject, const plain::Evaluator& run)
+    : subject_(subject),
+      graph_(subject.graph()),
+      run_(run),
+      exact_(subject.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })) {}
+
+void IntegerAudit::step() {
+  const Instruction& next = graph_.instructions[exact_.cursor().at()];
+  changed_.flow(next);
+  too_coarse_.flow(next);
+  subject_.step(exact_, "checking each step of the run");
+}
+
+std::vector<Spread> IntegerAudit::adopt(int at, const Operands& operands) {
+  const Instruction& instruction = graph_.instructions[at];
+  std::vector<Spread> results = plain::compute(graph_, instruction, operands);
+  if (!is_discrete(graph_, instruction)) return results;
+  inspect(instruction, operands, results[0]);
+  return {run_.value(instruction.results[0])};
+}
+
+void IntegerAudit::inspect(const Instruction& instruction, const Operands& operands, const Spread& exact) {
+  const ValueId result = instruction.results[0];
+  if (changed_.of(result)) return;
+  const bool is_real = is_float(graph_.type(result).dtype);
+  const bool sorts = std::holds_alternative<form::TopK>(instruction.form);
+  const bool is_quantized = quantizes(graph_, instruction);
+  const Span span = graph_.origin(instruction).span;
+  const std::vector<int64_t> iterations = exact_.cursor().iterations(instruction);
+  Operands of_the_run;
+  for (const ValueId operand : instruction.operands) of_the_run.push_back(&run_.value(operand));
+
+  for (size_t k = 0; k < operands.size(); ++k) {
+    const DType dtype = graph_.type(instruction.operands[k]).dtype;
+    if (!is_float(dtype) || !holds_whole_numbers(*operands[k])) continue;
+    for (int rank = 0; rank < std::ssize(exact); ++rank) {
+      if (!exact[rank]) continue;
+      const Cells& outcome = *run_.value(result)[rank];
+      const auto differs = [&](int64_t i) { return gap_between(outcome[i], is_real, (*exact[rank])[i], is_real) > 0; };
+      const auto report = [&](double got, double wanted) {
+        changed_.start(result,
+                       {"changed-integer",
+                        fmt::format("rounding has changed a whole number that this step depends on{}: on rank {}, it "
+                                    "gets {:.12g} in {} where it should get {:.12g}",
+                                    iteration_text(iterations), rank, got, name_of(dtype), wanted),
+                        span,
+                        "keep ids, positions and counts in an integer type: bf16 holds whole numbers only up to 256, "
+                        "f16 up to 2,048 and f32 up to 16,777,216"},
+                       iterations);
+      };
+      if (sorts) {
+        bool has_other_order = false;
+        for (int64_t i = 0; i < std::ssize(outcome); ++i) has_other_order |= differs(i);
+        const Cells& got = *(*of_the_run[k])[rank];
+        const Cells& wanted = *(*operands[k])[rank];
+        for (size_t i = 0; i < got.size() && has_other_order; ++i) {
+          if (is_another_whole_number(got[i].real, wanted[i].real)) return report(got[i].real, wanted[i].real);
+        }
+        continue;
+      }
+      const plain::MapOperand got({graph_, instruction, of_the_run, rank}, k, true);
+      const plain::MapOperand wanted({graph_, instruction, operands, rank}, k, true);
+      for (int64_t i = 0; i < std::ssize(outcome); ++i) {
+        if (differs(i) && is_another_whole_number(got[i].real, wanted[i].real))
+          return report(got[i].real, wanted[i].real);
+      }
+    }
+  }
+
+  for (int rank = 0; rank < std::ssize(exact) && is_quantized && !too_coarse_.of(result); ++rank) {
+    for (int64_t i = 0; exact[rank] && i < std::ssize(*exact[rank]); ++i) {
+      const Cell got = (*run_.value(result)[rank])[i];
+      const Cell wanted = (*exact[rank])[i];
+      if (!(gap_between(got, is_real, wanted, is_real) > 1)) continue;
+      return too_coarse_.start(
+          result,
+          {"lost-precision",
+           fmt::format("{} is too coarse to settle the whole numbers that this step makes{}: on rank {}, it gives "
+                       "{:.12g} where exact arithmetic gives {:.12g}",
+                       name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,
+                       plain::real_of(got, is_real), plain::real_of(wanted, is_real)),
+           span, "compute the value in a wider type before it is rounded, or state a `rel_error` under `expect`"},
+          iterations);
+    }
+  }
+}
+
+}  // namespace spmdrun::verification
