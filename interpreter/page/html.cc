@@ -204,6 +204,8 @@ class Writer {
       const Comparison& output = report_.outputs[check.output];
       array.push_back({{"name", name(output.name)},
                        {"ok", output.ok},
+                       {"inconclusive", output.is_inconclusive},
+                       {"reason", reason_for_pass(output.passed_by)},
                        {"error", number(output.rel_error)},
                        {"tolerance", number(output.tolerance)},
                        {"detail", prose(output.detail)},

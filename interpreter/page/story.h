@@ -75,7 +75,7 @@ struct Stop : Scene {
   std::vector<int64_t> iterations;  // of the repeats around it, outermost first
   std::vector<Span> callers;        // innermost first
   bool follows_gap = false;
-  bool is_suspect = false;  // it is at the place and the iteration of a mismatch's cause
+  bool is_suspect = false;  // it is at the place and the iteration of the report's cause
 };
 
 // A scalar over the iterations of a repeat.

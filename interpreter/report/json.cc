@@ -232,7 +232,9 @@ class Writer {
     Json array = Json::array();
     for (size_t i = 0; i < std::max(report_.values.size(), report_.outputs.size()); ++i) {
       Json json;
-      for (const char* key : {"name", "shape", "ok", "rel_error", "tolerance"}) json[key] = nullptr;
+      for (const char* key : {"name", "shape", "ok", "inconclusive", "passed_by", "rel_error", "tolerance"}) {
+        json[key] = nullptr;
+      }
       if (i < report_.values.size()) {
         const OutputValue& value = report_.values[i];
         json["name"] = value.name;
@@ -250,6 +252,8 @@ class Writer {
     json["name"] = output.name;
     json["shape"] = output.shape;
     json["ok"] = output.ok;
+    json["inconclusive"] = output.is_inconclusive;
+    if (output.passed_by != Criterion::kNone) json["passed_by"] = name_of(output.passed_by);
     json["rel_error"] = output.rel_error;
     json["tolerance"] = output.tolerance;
     if (output.ratio) json["ratio"] = *output.ratio;

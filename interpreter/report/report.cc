@@ -8,7 +8,7 @@
 namespace spmdrun {
 
 std::string_view name_of(Verdict verdict) {
-  static constexpr std::array<std::string_view, 6> kNames = {"verified", "unverified", "checked",
+  static constexpr std::array<std::string_view, 7> kNames = {"verified", "unverified", "checked", "inconclusive",
                                                              "mismatch", "refused",    "failed"};
   return kNames[static_cast<int>(verdict)];
 }
@@ -16,7 +16,28 @@ std::string_view name_of(Verdict verdict) {
 int exit_status(Verdict verdict) {
   if (verdict == Verdict::kMismatch) return 1;
   if (verdict == Verdict::kRefused) return 2;
-  return verdict == Verdict::kFailed ? 3 : 0;
+  if (verdict == Verdict::kFailed) return 3;
+  return verdict == Verdict::kInconclusive ? 4 : 0;
+}
+
+std::string_view name_of(Criterion criterion) {
+  static constexpr std::array<std::string_view, 5> kNames = {"none", "tolerance", "audit", "elementwise", "rel_error"};
+  return kNames.at(static_cast<int>(criterion));
+}
+
+std::string_view reason_for_pass(Criterion criterion) {
+  switch (criterion) {
+    case Criterion::kAudit:
+      return "every step was within rounding, and the error is under 10%";
+    case Criterion::kElementwise:
+      return "every element is within a tight bound";
+    case Criterion::kRelError:
+      return "within the `rel_error` that the program states";
+    case Criterion::kNone:
+    case Criterion::kTolerance:
+      break;
+  }
+  return "";
 }
 
 double Report::median_seconds() const {

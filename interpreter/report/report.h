@@ -24,9 +24,15 @@ namespace page {
 struct Story;  // interpreter/page/story.h
 }
 
-enum class Verdict : uint8_t { kVerified, kUnverified, kChecked, kMismatch, kRefused, kFailed };
+// From best to worst, which is not the order of their exit statuses.
+enum class Verdict : uint8_t { kVerified, kUnverified, kChecked, kInconclusive, kMismatch, kRefused, kFailed };
 std::string_view name_of(Verdict verdict);
 int exit_status(Verdict verdict);
+
+// As the JSON report has it.
+std::string_view name_of(Criterion criterion);
+// Why an output passed, where the tolerance beside its error does not say so. Otherwise "".
+std::string_view reason_for_pass(Criterion criterion);
 
 // All executions of one communication step.
 struct Communication {
@@ -139,7 +145,6 @@ struct Report {
   void stop(Verdict why, const std::vector<Diagnostic>& errors);
 };
 
-// The one with the highest exit status.
 Verdict worst_verdict(const std::vector<Report>& reports);
 
 }  // namespace spmdrun

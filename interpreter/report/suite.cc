@@ -64,6 +64,7 @@ std::string TestResult::name() const { return options.empty() ? report.program :
 
 bool TestResult::needs_a_run() const {
   if (!planned || report.verdict != Verdict::kChecked) return false;
+  if (expected_verdict == "inconclusive") return true;
   if (expected_verdict == "mismatch") return expected_error != "over-budget";
   return expected_verdict == "refused" &&
          (expected_error == "index-out-of-range" || expected_error == "bad-arithmetic" || expected_error == "too-big");
@@ -110,7 +111,9 @@ std::string github_annotations(const TestResult& result) {
   std::string text;
   for (const Diagnostic& diagnostic : report.diagnostics) text += annotation(result, diagnostic);
   if (result.passed() || report.first_error() != nullptr) return text;
-  if (report.cause) return text + annotation(result, {"mismatch", report.cause->message, report.cause->span});
+  if (const std::optional<Cause>& cause = report.cause) {
+    return text + annotation(result, {std::string(name_of(report.verdict)), cause->message, cause->span});
+  }
   return text + annotation(result, {"unexpected verdict", result.shortfall()});
 }
 
@@ -146,8 +149,9 @@ Verdict suite_verdict(const std::vector<TestResult>& results) {
   Verdict verdict = !results.empty() && results[0].planned ? Verdict::kChecked : Verdict::kVerified;
   for (const TestResult& result : results) {
     if (result.passed()) continue;
-    if (result.report.verdict != Verdict::kFailed) return Verdict::kMismatch;
-    verdict = Verdict::kFailed;
+    const Verdict own = result.report.verdict;
+    if (own != Verdict::kFailed && own != Verdict::kInconclusive) return Verdict::kMismatch;
+    verdict = std::max(verdict, own);
   }
   return verdict;
 }

@@ -21,7 +21,7 @@ struct TestResult {
   std::string name() const;
   // How the report falls short of what the program expects, or "" if it passes.
   std::string shortfall() const;
-  // Whether it was only planned, and expects a fault that values alone can show.
+  // Whether it was only planned, and expects a verdict that values alone can show.
   bool needs_a_run() const;
   bool passed() const { return shortfall().empty(); }
 };
@@ -32,7 +32,8 @@ std::string test_text(const TestResult& result, const TextStyle& style);
 std::string github_annotations(const TestResult& result);
 std::string junit_xml(const std::vector<TestResult>& results);
 
-// Verified (for plans, checked) if all passed, failed if only the machine kept them from it, and otherwise a mismatch.
+// Verified (for plans, checked) if all passed. Of the tests that did not, any that is neither failed nor inconclusive
+// makes it a mismatch. Otherwise it is the worst of their verdicts.
 Verdict suite_verdict(const std::vector<TestResult>& results);
 
 }  // namespace spmdrun

@@ -16,7 +16,7 @@ namespace spmdrun {
 namespace {
 
 constexpr int kWidestName = 40;
-constexpr size_t kMostOutputs = 40;  // of those that pass, and again of those that do not
+constexpr size_t kMostOutputs = 40;  // each of those that pass, are inconclusive and are wrong
 
 std::string processes_text(const std::vector<Process>& processes) {
   constexpr size_t kMostListed = 64;
@@ -69,28 +69,41 @@ std::string error_text(double error) {
   return error == 0 ? "0" : fmt::format("{:.1e}", error);
 }
 
+Cell result_cell(const Comparison& output) {
+  if (output.ok) {
+    const std::string_view reason = reason_for_pass(output.passed_by);
+    return {reason.empty() ? "ok" : fmt::format("ok: {}", reason), Ink::kGreen};
+  }
+  if (output.is_inconclusive) return {"INCONCLUSIVE", Ink::kYellow};
+  return {output.ratio ? fmt::format("MISMATCH: {:.6g} times what it should be", *output.ratio) : "MISMATCH",
+          Ink::kRed};
+}
+
 std::string outputs_text(const Report& report, const TextStyle& style) {
   if (report.outputs.empty()) return "";
   std::vector<std::vector<Cell>> rows = {{{"output"}, {"shape"}, {"rel. error"}, {"tolerance"}, {""}}};
   std::string details;
   size_t passed = 0;
+  size_t inconclusive = 0;
   size_t failed = 0;
   for (const Comparison& output : report.outputs) {
-    if (++(output.ok ? passed : failed) > kMostOutputs) continue;
+    size_t& count = output.ok ? passed : (output.is_inconclusive ? inconclusive : failed);
+    if (++count > kMostOutputs) continue;
     const std::string name = clipped(output.name, kWidestName);
-    std::string result = output.ok ? "ok" : "MISMATCH";
-    if (!output.ok && output.ratio) result += fmt::format(": {:.6g} times what it should be", *output.ratio);
     rows.push_back({{name},
                     {to_string(output.shape)},
                     {error_text(output.rel_error)},
                     {error_text(output.tolerance)},
-                    {result, output.ok ? Ink::kGreen : Ink::kRed}});
+                    result_cell(output)});
     const bool was_said = report.cause && report.cause->message.ends_with(output.detail);
     if (!output.ok && !output.detail.empty() && !was_said)
       details += fmt::format("{}: {}\n", name, clipped(output.detail, 1000));
   }
   std::string text = table_text(rows, "llrrl", style);
   if (passed > kMostOutputs) text += fmt::format("... and {} more that pass\n", passed - kMostOutputs);
+  if (inconclusive > kMostOutputs) {
+    text += fmt::format("... and {} more that are inconclusive\n", inconclusive - kMostOutputs);
+  }
   if (failed > kMostOutputs) text += fmt::format("... and {} more that do not pass\n", failed - kMostOutputs);
   return text + (details.empty() ? "" : "\n" + details) + "\n";
 }
@@ -107,13 +120,23 @@ std::string unrepeated_cause_text(const Report& report, const TextStyle& style) 
 std::string summary(const Report& report) {
   const auto errors = std::count_if(report.diagnostics.begin(), report.diagnostics.end(),
                                     [](const Diagnostic& each) { return each.severity == Diagnostic::kError; });
-  const auto wrong =
-      std::count_if(report.outputs.begin(), report.outputs.end(), [](const Comparison& each) { return !each.ok; });
+  int64_t audited = 0;
+  int64_t inconclusive = 0;
+  int64_t wrong = 0;
+  for (const Comparison& output : report.outputs) {
+    if (output.passed_by == Criterion::kAudit) ++audited;
+    if (!output.ok) ++(output.is_inconclusive ? inconclusive : wrong);
+  }
   const std::string outputs = counted(static_cast<int64_t>(report.outputs.size()), "output");
   std::string text;
   switch (report.verdict) {
     case Verdict::kVerified:
-      text = outputs + " within tolerance";
+      text = audited == 0 ? outputs + " within tolerance"
+                          : fmt::format("{} of {} over the tolerance, but only through rounding", audited, outputs);
+      break;
+    case Verdict::kInconclusive:
+      text = fmt::format("nothing was shown to be wrong, but {} could not be verified",
+                         inconclusive > 0 ? fmt::format("{} of {}", inconclusive, outputs) : "the run");
       break;
     case Verdict::kUnverified:
       text = "nothing was compared";
@@ -131,9 +154,10 @@ std::string summary(const Report& report) {
 
 std::string verdict_text(const Report& report, const TextStyle& style) {
   Ink ink = exit_status(report.verdict) == 0 ? Ink::kGreen : Ink::kRed;
-  if (report.verdict == Verdict::kUnverified) ink = Ink::kYellow;
+  if (report.verdict == Verdict::kUnverified || report.verdict == Verdict::kInconclusive) ink = Ink::kYellow;
   std::string text = style.paint(ink, name_of(report.verdict)) + ": " + summary(report);
   if (report.mesh) text += "; mesh " + clipped(report.mesh->to_string(), 200);
+  if (report.ran() && report.mesh && report.mesh->ranks() == 1) text += "; on one rank, nothing was distributed";
   if (!report.backend_description.empty()) {
     text += fmt::format("; {} back end, {}", report.backend, visible(report.backend_description));
   }

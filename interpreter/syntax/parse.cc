@@ -117,7 +117,7 @@ std::string find_setting(std::string_view text, std::string_view key) {
 ExpectedOutcome find_outcome(std::string_view text) {
   ExpectedOutcome outcome{"verified", find_setting(text, "expect_error")};
   const std::string verdict = find_setting(text, "expect_verdict");
-  if (verdict == "mismatch") outcome.verdict = verdict;
+  if (verdict == "mismatch" || verdict == "inconclusive") outcome.verdict = verdict;
   if (verdict == "refused" || (verdict.empty() && !outcome.error.empty())) outcome.verdict = "refused";
   return outcome;
 }
@@ -136,14 +136,15 @@ class ProgramReader {
   }
 
   void read_outcome(ExpectedOutcome& expected) {
-    const std::vector<std::string> verdicts = {"verified", "mismatch", "refused"};
+    const std::vector<std::string> verdicts = {"verified", "mismatch", "refused", "inconclusive"};
     read("expect_verdict", [&](const Entry& entry) { expected.verdict = verdicts[choice_of(entry, verdicts)]; });
     read("expect_error", [&](const Entry& entry) {
       expected.error = text_of(entry, "expect_error: partial-not-linear").text;
       if (fields_.find("expect_verdict") == nullptr) expected.verdict = "refused";
-      if (expected.verdict == "refused") return;
-      refuse("conflicting-keys", entry.key.span, "`expect_error` goes only with `expect_verdict: refused`",
-             "remove `expect_error`, or expect a refusal");
+      if (expected.verdict == "refused" || expected.verdict == "inconclusive") return;
+      refuse("conflicting-keys", entry.key.span,
+             "`expect_error` goes only with `expect_verdict: refused` or `expect_verdict: inconclusive`",
+             "remove `expect_error`, or expect one of those verdicts");
     });
   }
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 SPMDRUN = Path("spmdrun").absolute()
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
-EXIT_STATUS = {"mismatch": 1, "refused": 2}
+EXIT_STATUS = {"mismatch": 1, "refused": 2, "inconclusive": 4}
 
 
 def plain(line):

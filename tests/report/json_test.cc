@@ -33,6 +33,23 @@ TEST_CASE("the JSON report has the contract's fields") {
         R"([{"dtype":"f32","shape":[2],"values":[0.0,1.0]},null])");
 }
 
+TEST_CASE("an output tells whether it is inconclusive, and which test it passed") {
+  Report report = inconclusive_with("y");
+  for (const Criterion criterion :
+       {Criterion::kTolerance, Criterion::kAudit, Criterion::kElementwise, Criterion::kRelError}) {
+    report.outputs.push_back({.ok = true, .passed_by = criterion});
+  }
+  const json written = json::parse(report_json(report));
+  CHECK(written["verdict"] == "inconclusive");
+  CHECK(written["cause"]["line"] == 2);
+  json results;
+  for (const json& output : written["outputs"]) {
+    results.push_back({output.at("ok"), output.at("inconclusive"), output.at("passed_by")});
+  }
+  CHECK(results == json::parse(R"([[false, true, null], [true, false, "tolerance"], [true, false, "audit"],
+                                   [true, false, "elementwise"], [true, false, "rel_error"]])"));
+}
+
 TEST_CASE("a report that stopped before there was a program has every field but the cause") {
   Report stopped;
   stopped.stop(Verdict::kFailed, {{"code", "message"}});

@@ -42,10 +42,20 @@ inline Report mismatch_with(const std::string& text) {
   report.steps = {
       {span_of(report.sources, 0, "y: all_reduce(x)"), false, 0, 3, {{"y", "[2]", "f32", "replicated"}}, {0}}};
   report.values = {{text, {2}, "replicated", {counting({2}), std::nullopt}}};
-  report.outputs = {{text, {2}, false, 0.75, 2e-6, 0.25, text}};
+  report.outputs = {{.name = text, .shape = {2}, .rel_error = 0.75, .tolerance = 2e-6, .ratio = 0.25, .detail = text}};
   report.cause = {call, "it is divided twice", {2}};
   report.peak_bytes = {96, 48};
   report.run_seconds = {3, 1, 10, 2};
+  return report;
+}
+
+// The same run, with nothing shown to be wrong.
+inline Report inconclusive_with(const std::string& text) {
+  Report report = mismatch_with(text);
+  report.verdict = Verdict::kInconclusive;
+  report.outputs = {{.name = text, .shape = {2}, .is_inconclusive = true, .rel_error = 1, .tolerance = 2e-6}};
+  report.cause->message = "rounding decides this result";
+  report.diagnostics = {{"lost-precision", report.cause->message, report.cause->span, "use f64"}};
   return report;
 }
 

@@ -29,6 +29,30 @@ TEST_CASE("a suite has failed only if the machine is all that let it down") {
   CHECK(suite_verdict({machine, stopped(Verdict::kRefused, "verified"), machine}) == Verdict::kMismatch);
 }
 
+TEST_CASE("an inconclusive run passes only where it is expected, and a plan cannot tell") {
+  const Report report = inconclusive_with("p");
+  CHECK(test_text({"", "inconclusive", "lost-precision", 0, report}, {}) == "ok    p (inconclusive, as expected)\n");
+  CHECK_FALSE(TestResult{"", "inconclusive", "empty-comparison", 0, report}.passed());
+  CHECK_FALSE(TestResult{"", "mismatch", "", 0, report}.passed());
+  CHECK(TestResult{"", "inconclusive", "", 0, {.verdict = Verdict::kChecked}, true}.passed());
+
+  const TestResult surprise = {"", "verified", "", 0, report};
+  CHECK(has(test_text(surprise, {}), "FAIL  p: inconclusive, but expected verified"));
+  CHECK(has(junit_xml({surprise}), R"(<failure type="inconclusive" message="inconclusive, but expected verified">)"));
+  CHECK(github_annotations(surprise).starts_with("::error file=p,line=2,col=8,title=spmdrun%3A lost-precision::"));
+}
+
+TEST_CASE("a mismatch, a refusal and a failure all outrank an inconclusive run") {
+  const TestResult inconclusive = {"", "verified", "", 0, inconclusive_with("p")};
+  CHECK(suite_verdict({stopped(Verdict::kRefused, "refused"), inconclusive}) == Verdict::kInconclusive);
+  CHECK(suite_verdict({stopped(Verdict::kFailed, "verified"), inconclusive}) == Verdict::kFailed);
+  CHECK(suite_verdict({inconclusive, stopped(Verdict::kRefused, "verified")}) == Verdict::kMismatch);
+  CHECK(worst_verdict({{.verdict = Verdict::kChecked}, inconclusive.report}) == Verdict::kInconclusive);
+  for (const Verdict worse : {Verdict::kMismatch, Verdict::kRefused, Verdict::kFailed}) {
+    CHECK(worst_verdict({{.verdict = worse}, inconclusive.report}) == worse);
+  }
+}
+
 TEST_CASE("JUnit counts failures and errors apart, and users' text is never markup") {
   const std::string xml = junit_xml({stopped(Verdict::kRefused, "refused"),
                                      stopped(Verdict::kFailed, "verified"),

@@ -128,6 +128,51 @@ mismatch: 1 of 1 output out of tolerance; mesh 2; cpu back end, 2 ranks on 1 thr
 )");
 }
 
+TEST_CASE("an inconclusive run gives its reason once, and is not worded as a mismatch") {
+  Report report = inconclusive_with("y");
+  const ReportText text = report_text(report);
+  CHECK(has(text.outputs, "y       [2]       1.0e+00    2.0e-06  INCONCLUSIVE\n"));
+  CHECK(has(text.diagnostics, "error[lost-precision]: rounding decides this result"));
+  CHECK(text.cause.empty());
+  CHECK(text.verdict.starts_with(
+      "inconclusive: nothing was shown to be wrong, but 1 of 1 output could not be verified; mesh 2; cpu"));
+  CHECK(report_text(report, {.colour = true}).verdict.starts_with("\x1b[1;33minconclusive"));
+  CHECK(exit_status(report.verdict) == 4);
+
+  report.outputs = {{.name = "y", .ok = true}};
+  CHECK(has(report_text(report).verdict, "but the run could not be verified"));
+}
+
+TEST_CASE("beside a mismatch, inconclusive outputs are not counted as wrong, and do not crowd it out") {
+  Report report = mismatch_with("y");
+  report.outputs.insert(report.outputs.begin(), 50, inconclusive_with("z").outputs[0]);
+  const ReportText text = report_text(report);
+  CHECK(has(text.outputs, "MISMATCH"));
+  CHECK(has(text.outputs, "10 more that are inconclusive"));
+  CHECK(text.verdict.starts_with("mismatch: 1 of 51 outputs out of tolerance"));
+}
+
+TEST_CASE("an output says which test it passed, unless that is the tolerance") {
+  const auto passing_by = [](Criterion criterion) {
+    Report report = {.verdict = Verdict::kVerified};
+    report.outputs = {{.name = "y", .ok = true, .passed_by = criterion, .rel_error = 0.01, .tolerance = 2e-6}};
+    return report_text(report).all();
+  };
+  CHECK(has(passing_by(Criterion::kTolerance), "  ok\n\nverified: 1 output within tolerance\n"));
+  CHECK(has(passing_by(Criterion::kAudit),
+            "  ok: every step was within rounding, and the error is under 10%\n\n"
+            "verified: 1 of 1 output over the tolerance, but only through rounding\n"));
+  CHECK(has(passing_by(Criterion::kElementwise), "  ok: every element"));
+  CHECK(has(passing_by(Criterion::kRelError), "  ok: within the `rel_error`"));
+}
+
+TEST_CASE("on one rank, the verdict line says that nothing was distributed") {
+  Report report = mismatch_with("y");
+  CHECK_FALSE(has(report_text(report).verdict, "distributed"));
+  report.mesh = Mesh({{"dp", 1}, {"tp", 1}});
+  CHECK(has(report_text(report).verdict, "; on one rank, nothing was distributed; cpu back end"));
+}
+
 TEST_CASE("an output's detail is not repeated after a cause that ends with it") {
   Report report = mismatch_with("y");
   report.outputs[0].detail = "divided twice";

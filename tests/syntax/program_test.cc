@@ -239,6 +239,9 @@ TEST_CASE("the expected outcome is read even from a program that is refused") {
   };
   CHECK(outcome("mesh: 2") == "verified ");
   CHECK(outcome("mesh: 2\nexpect_verdict: mismatch") == "mismatch ");
+  CHECK(outcome("mesh: 2\nexpect_verdict: inconclusive\nexpect_error: lost-precision") ==
+        "inconclusive lost-precision");
+  CHECK(outcome("mesh: [\nexpect_verdict: inconclusive") == "inconclusive ");
   CHECK(outcome("mesh: 0\nexpect_error: bad-value") == "refused bad-value");
   CHECK(outcome(repeated("a: 1\n", 50) + "expect_verdict: refused") == "refused ");
   CHECK(outcome("mesh: [\nexpect_verdict: 'refused'\nexpect_error: bad-yaml # why") == "refused bad-yaml");

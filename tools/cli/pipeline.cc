@@ -202,6 +202,7 @@ class Pipeline {
       Findings findings = verify(run);
       report_.outputs = std::move(findings.outputs);
       report_.cause = std::move(findings.cause);
+      is_inconclusive_ = findings.is_inconclusive;
       report_.diagnostics.insert(report_.diagnostics.end(), findings.diagnostics.begin(), findings.diagnostics.end());
     }
     if (!options_.watch.empty()) {
@@ -219,11 +220,13 @@ class Pipeline {
     report_.story = std::make_shared<page::Story>(std::move(story));
   }
 
-  // Any sign of a fault is a mismatch, and every mismatch has a cause.
+  // Any sign of a fault is a mismatch, even beside a lack of evidence. Both verdicts have a cause.
   void conclude(Verdict if_faultless) {
-    for (Diagnostic& excess : budget_excesses(program_.budget, report_, planned_bytes_)) {
-      report_.diagnostics.push_back(std::move(excess));
-    }
+    const std::vector<Diagnostic> excesses = budget_excesses(program_.budget, report_, planned_bytes_);
+    std::vector<Diagnostic>& diagnostics = report_.diagnostics;
+    const bool is_budget_the_cause = is_inconclusive_ && !excesses.empty();
+    diagnostics.insert(is_budget_the_cause ? diagnostics.begin() : diagnostics.end(), excesses.begin(), excesses.end());
+    if (is_budget_the_cause) report_.cause = {excesses.front().span, excesses.front().message};
     for (size_t i = 0; i < report_.outputs.size() && !report_.cause; ++i) {
       const Comparison& output = report_.outputs[i];
       if (!output.ok) report_.cause = {program_.outputs[i].span, output.name + " is out of tolerance"};
@@ -231,7 +234,11 @@ class Pipeline {
     if (const Diagnostic* error = report_.first_error(); error != nullptr && !report_.cause) {
       report_.cause = {error->span, error->message};
     }
-    report_.verdict = report_.cause ? Verdict::kMismatch : if_faultless;
+    if (is_inconclusive_ && !is_budget_the_cause) {
+      report_.verdict = Verdict::kInconclusive;
+    } else {
+      report_.verdict = report_.cause ? Verdict::kMismatch : if_faultless;
+    }
   }
 
   const RunOptions& options_;
@@ -241,6 +248,7 @@ class Pipeline {
   std::vector<ValueId> outputs_;
   std::vector<TrafficRow> traffic_;
   std::vector<int64_t> planned_bytes_;
+  bool is_inconclusive_ = false;  // as the verifier found
   Bookkeeper bookkeeper_{program_.graph, traffic_, options_, report_};
 };
 

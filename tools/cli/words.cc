@@ -118,7 +118,7 @@ std::string help_text() {
     line.resize(kHelpColumn, ' ');
     text += line.append(spec.help) + "\n";
   }
-  return text + "\nExit status: 0 verified, 1 mismatch, 2 refused, 3 the machine failed.\n";
+  return text + "\nExit status: 0 verified, 1 mismatch, 2 refused, 3 the machine failed, 4 inconclusive.\n";
 }
 
 }  // namespace spmdrun

@@ -1,5 +1,5 @@
 // What the ranks got, beside what was wanted.
-import { checkOf, errorOf, outputOf, pictureAt, real, typeOf } from "./data.js";
+import { checkOf, data, errorOf, outputOf, pictureAt, real, typeOf } from "./data.js";
 import { button, element, themeColour } from "./dom.js";
 import { openCloseup } from "./pieces.js";
 import { drawTensor, heatWords, scaleFor } from "./tensor.js";
@@ -18,7 +18,8 @@ const CLOSE = { f64: 1e-12, f32: 1e-5, f16: 2e-3, bf16: 1e-2 };
  */
 export function isWrong(role, isCause) {
   const output = outputOf(role);
-  if (output) return !output.ok;
+  if (output) return !output.ok && !output.inconclusive;
+  if (data.verdict === "inconclusive") return false;
   return Boolean(checkOf(role)?.drawn) && errorOf(role) > (isCause ? 0 : PLAINLY_OFF);
 }
 
@@ -32,7 +33,9 @@ export function errorWords(role, wrong) {
   const error = checkOf(role)?.error ?? null;
   if (output) {
     const figures = `relative error ${numberText(real(output.error), 2)}, tolerance ${numberText(real(output.tolerance), 2)}`;
-    return `${output.ok ? "✓ Within tolerance" : "✗ Off"}: ${figures}${output.detail ? `; ${output.detail}` : ""}.`;
+    const pass = output.reason ? "✓ Passed" : "✓ Within tolerance";
+    const failure = output.inconclusive ? "? Inconclusive" : "✗ Off";
+    return `${output.ok ? pass : failure}: ${[figures, output.reason, output.detail].filter(Boolean).join("; ")}.`;
   }
   if (error === null) return "";
   if (error === 0) return "✓ One device has exactly the same here.";

@@ -21,7 +21,8 @@
  *   step: number, caller: number, backward: boolean, perRank: boolean, reason: string, iterations: number[],
  *   reads: Role[], gives: Role[], leftOut: number, followsGap: boolean, suspect: boolean,
  *   collective?: Collective}} Stop
- * @typedef {{name: string, ok: boolean, error: Real, tolerance: Real, detail: string, check: number}} Output
+ * @typedef {{name: string, ok: boolean, inconclusive: boolean, reason: string, error: Real, tolerance: Real,
+ *   detail: string, check: number}} Output
  * @typedef {{tensor: string, bytes: number, place: number, collective: string, axes: string,
  *   backward: boolean}} Traffic
  * @typedef {{name: string, byIteration: boolean, ranks: number[],

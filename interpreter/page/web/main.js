@@ -10,7 +10,8 @@ import { addTimeline } from "./timeline.js";
 import { bytesText, counted, secondsText } from "./words.js";
 
 function drawHeader() {
-  const sign = { verified: "✓ ", mismatch: "✗ ", refused: "✗ ", failed: "✗ " }[data.verdict] ?? "";
+  const sign = { verified: "✓ ", inconclusive: "? ", mismatch: "✗ ", refused: "✗ ", failed: "✗ " }[data.verdict] ?? "";
+  document.body.classList.toggle("inconclusive-run", data.verdict === "inconclusive");
   fill(byId("verdict"), sign + data.verdict).className = data.verdict;
   fill(byId("program"), data.program);
   document.title = `${data.program}: ${data.verdict}`;
@@ -18,6 +19,7 @@ function drawHeader() {
   const axes = data.mesh.map(({ name, size }) => `${name}=${size}`).join(", ");
   const facts = [
     counted(rankCount(), "rank") + (data.mesh.length > 1 ? ` (${axes})` : ""),
+    data.seconds !== null && rankCount() === 1 && "nothing was distributed",
     data.stops.length > 0 && `${bytesText(data.bytes)} in ${counted(data.calls, "call")}`,
     data.seconds !== null && secondsText(data.seconds),
     data.prediction && `${secondsText(data.prediction.seconds)} predicted on ${data.prediction.hardware}`,
@@ -33,7 +35,10 @@ function drawNotices() {
     const line = placeInProgram(fault.place)?.from[0];
     const lead = element("strong", "", line ? `Line ${line}: ` : "");
     const link = causeStop() >= 0 && button("link", () => visitStop(causeStop()), "Show the step");
-    notices.append(element("div", "diagnostic error", element("p", "", lead, fault.text, " ", link)));
+    const meaning =
+      data.verdict === "inconclusive" &&
+      element("p", "", "Nothing was shown to be wrong, but this run gives too little evidence to call the program right.");
+    notices.append(element("div", "diagnostic error", element("p", "", lead, fault.text, " ", link), meaning));
   }
   notices.append(...data.diagnostics.filter((diagnostic) => !rowOfDiagnostic(diagnostic)).map(diagnosticBox));
   const hasValues = data.pictures.length > 0;

@@ -91,6 +91,15 @@ function drawHeading(stop, chosen, choose) {
 }
 
 /**
+ * Whether it is drawn beside what was wanted. The cause of an inconclusive run is, though it is not called wrong.
+ * @param {Stop} stop
+ * @param {boolean} wrong
+ */
+function hasContrast(stop, wrong) {
+  return wrong || stop.kind === "output" || (stop.suspect && data.verdict === "inconclusive");
+}
+
+/**
  * @param {Stop} stop
  * @param {number} index  of the value that it gives
  * @param {boolean} wrong
@@ -98,7 +107,7 @@ function drawHeading(stop, chosen, choose) {
  */
 function drawRows(stop, index, wrong, room) {
   const role = stop.gives[index];
-  const contrast = wrong || stop.kind === "output" ? checkOf(role)?.drawn : undefined;
+  const contrast = hasContrast(stop, wrong) ? checkOf(role)?.drawn : undefined;
   const words = errorWords(role, wrong);
   const remark = words && element("p", wrong ? "remark wrong" : "remark", words);
   const comparison = [remark, contrast && drawContrast(contrast, wrong, room)];
@@ -120,7 +129,7 @@ function drawRows(stop, index, wrong, room) {
 
 /**
  * @param {Stop} stop
- * @param {boolean} isCause  of a mismatch
+ * @param {boolean} isCause  of the verdict
  * @param {number} [chosen]  which of the values that it gives; by default the first, or the one furthest off
  */
 export function drawStop(stop, isCause, chosen) {
@@ -131,7 +140,7 @@ export function drawStop(stop, isCause, chosen) {
 
   // Rows give up height until the whole step is in view, or would no longer be legible.
   const [scene, wrong] = [byId("scene"), isWrong(stop.gives[index], isCause && index === worst)];
-  const rows = 1 + (stop.collective ? 1 : stop.reads.length) + (wrong || stop.kind === "output" ? 1 : 0);
+  const rows = 1 + (stop.collective ? 1 : stop.reads.length) + (hasContrast(stop, wrong) ? 1 : 0);
   const spare = scene.clientHeight - byId("heading").offsetHeight - AROUND_ROWS - (stop.collective ? ARROWS_HEIGHT : 0);
   const height = Math.max(LOWEST_ROW, Math.min(spare / rows - CAPTION_HEIGHT, TALLEST_ROW));
   const width = byId("stage").clientWidth;

@@ -11,7 +11,7 @@ const PLAY_MILLISECONDS = 1400;
 let presentStop = 0;
 let playTimer = 0;
 
-/** Where a mismatch begins, or -1. A function's step may stand at the cause several times, and be right at first. */
+/** The stop of the cause, or -1. A function's step may stand at the cause several times, and be right at first. */
 export function causeStop() {
   const errors = data.stops.map((stop) => (stop.suspect ? Math.max(...stop.gives.map(errorOf)) : -1));
   const most = Math.max(-1, ...errors);

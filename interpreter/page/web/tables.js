@@ -28,13 +28,20 @@ function gauge(bytes, most, colour) {
   return element("span", "gauge", element("span", "", bytesText(bytes)), element("span", "", bar));
 }
 
+/** @param {import("./data.js").Output} output */
+function resultOf({ ok, inconclusive, reason }) {
+  if (inconclusive) return element("strong", "inconclusive", "? inconclusive");
+  if (!ok) return element("strong", "wrong", "✗ off");
+  return element("span", "", element("strong", "right", "✓ ok"), reason && `: ${reason}`);
+}
+
 export function addOutputs() {
   if (data.outputs.length === 0) return;
-  const rows = data.outputs.map(({ name, ok, error, tolerance, check }) => [
-    button("link", () => visitStop(data.stops.findIndex((stop) => stop.gives[0].check === check)), name),
-    numberText(real(error), 2),
-    numberText(real(tolerance), 2),
-    element("strong", ok ? "right" : "wrong", ok ? "✓ ok" : "✗ off"),
+  const rows = data.outputs.map((output) => [
+    button("link", () => visitStop(data.stops.findIndex((stop) => stop.gives[0].check === output.check)), output.name),
+    numberText(real(output.error), 2),
+    numberText(real(output.tolerance), 2),
+    resultOf(output),
   ]);
   addSection("outputs", "Outputs", table(["output", "relative error", "tolerance", ""], rows));
 }
