@@ -50,8 +50,6 @@ namespace {
 constexpr Seconds kAfterAFault(2);
 
 constexpr const char* kVerifying = "during verification";
-// A stretch of a replay is slower than the same stretch of the run, and may be all of it.
-constexpr double kTimeoutsOfAStretch = 2;
 constexpr size_t kMostProbesOfAStretch = 4096;
 constexpr double kMostElementsOfAStretch = 1 << 22;
 
@@ -171,7 +169,7 @@ class LedReplay : public Replay {
 
  private:
   void ask(const Request& request) {
-    team_.begin(kVerifying, kTimeoutsOfAStretch);
+    team_.begin(kVerifying, job_.deadline);
     team_.broadcast(wire::encode(request));
   }
 
@@ -228,9 +226,10 @@ void serve_replays(Team& team, Job job, Backend& backend) {
   keep_in_touch(team, job);
   std::optional<Stretches> own;
   while (true) {
+    // Rank 0 keeps the time between stretches, and its heartbeats show that it is still there.
     team.begin(kVerifying, Clock::time_point::max());
     const auto request = wire::decode<Request>(team.broadcast(""));
-    team.begin(kVerifying, kTimeoutsOfAStretch);
+    team.begin(kVerifying, job.deadline);
     if (request) own.emplace(team, job, backend, std::vector<bool>(request->begin(), request->end()));
     std::deque<int> instructions;
     team.gather(wire::encode(own.value().run(instructions)));

@@ -92,9 +92,7 @@ void Team::begin(const char* phase, Clock::time_point deadline) {
   watchdog_.arm(deadline);
 }
 
-void Team::begin(const char* phase, double timeouts) {
-  begin(phase, after(std::max(timeouts * timeout_, kLeastPatience)));
-}
+void Team::begin(const char* phase) { begin(phase, after(std::max(timeout_, kLeastPatience))); }
 
 void Team::set_sources(const Sources& sources) {
   publish();

@@ -47,7 +47,7 @@ class Team : public Peers {
   // What is being done, as in "during the run", and until when it may take.
   void begin(const char* phase, Clock::time_point deadline);
   // The same for work that `--timeout` is not about, and that has at least ten seconds.
-  void begin(const char* phase, double timeouts = 1);
+  void begin(const char* phase);
   // What the steps that are published point into.
   void set_sources(const Sources& sources);
   std::shared_ptr<const Sources> sources() const;

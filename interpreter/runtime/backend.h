@@ -32,8 +32,6 @@ class Backend {
   // Called before each run, and before its buffers are allocated, with every set of axes that it exchanges over and
   // the bytes in its largest buffer that is reduced. Forgets any exchange left by a run that was abandoned.
   virtual void prepare(std::span<const AxisSet> groups, int64_t largest_reduction, Deadline deadline) = 0;
-  // Replaces the deadline that prepare() was given.
-  virtual void set_deadline(Deadline /*deadline*/) {}
 
   // For a library call that is still blocked after the deadline, and cannot be interrupted. Another thread then calls
   // the last resort, which must not return.

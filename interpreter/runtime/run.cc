@@ -18,12 +18,11 @@ namespace {
 class JobReplay : public Replay {
  public:
   JobReplay(Job job, Backend& backend, const std::vector<bool>& probed)
-      : job_(std::move(job)), backend_(backend), execution_(with_new_deadline(), backend, probed) {
+      : job_(std::move(job)), execution_(job_, backend, probed) {
     execution_.restart();
   }
 
   std::vector<Pieces> next(int instruction) override try {
-    backend_.set_deadline(with_new_deadline().deadline);
     if (execution_.run_to_probe() != instruction) throw std::logic_error("a replay is not where its caller expects");
     std::vector<Pieces> values = execution_.read_probe();
     execution_.leave_probe();
@@ -33,13 +32,7 @@ class JobReplay : public Replay {
   }
 
  private:
-  const Job& with_new_deadline() {
-    if (job_.next_deadline) job_.deadline = job_.next_deadline();
-    return job_;
-  }
-
   Job job_;
-  Backend& backend_;
   Execution execution_;
 };
 

@@ -37,9 +37,6 @@ struct Job {
   // May be called from several threads at once.
   std::function<HostTensor(int input, int rank)> input_piece;
   Deadline deadline = Deadline::max();
-  // For replay_job(), which waits for its caller at each probe. If given, it is asked for a new deadline as the replay
-  // starts and as it goes on to each probe.
-  std::function<Deadline()> next_deadline;
   // Timed runs after the first, which then counts as the warm-up.
   int repeat = 0;
   // Called now and then, by one thread at a time, with how much is done, from 0 to 1. It may throw, to end the run.

@@ -1,7 +1,10 @@
 #include <doctest/doctest.h>
 
+#include <chrono>
 #include <new>
 #include <stdexcept>
+#include <thread>
+#include <utility>
 
 #include "tests/cli/samples.h"
 #include "tests/support/programs.h"
@@ -36,6 +39,26 @@ TEST_CASE("a wrong program is a mismatch with a cause, unless nothing is compare
   CHECK(report.sources.line_number(report.cause.value().span) == 6);
   CHECK(verdict_of(run_text(kWrong, on_ranks(1))) == "verified");
   CHECK(verdict_of(run_text(kWrong, {.verify = false})) == "unverified");
+}
+
+TEST_CASE("a run that lacks evidence is inconclusive, with a reason and a remedy") {
+  for (const auto& [program, code] :
+       {std::pair(kImprecise, "lost-precision"), std::pair(kZeroGradient, "empty-comparison")}) {
+    const Report report = run_text(program);
+    INFO(text_of(report));
+    REQUIRE(verdict_of(report) == "inconclusive");
+    CHECK(report.cause);
+    REQUIRE(report.first_error() != nullptr);
+    CHECK(report.first_error()->code == std::string(code));
+    CHECK_FALSE(report.first_error()->help.empty());
+  }
+}
+
+TEST_CASE("an inconclusive run that is over its budget is a mismatch, with the budget as its cause") {
+  const Report report = run_text(kImprecise + "budget: {bytes: 1}\n");
+  CHECK(verdict_of(report) == "mismatch");
+  CHECK(codes_of(report) == Texts{"over-budget", "lost-precision"});
+  CHECK(report.sources.line_number(report.cause.value().span) == 7);
 }
 
 TEST_CASE("a refusal names the mesh that it was for, if there is one") {
@@ -93,6 +116,25 @@ TEST_CASE("whatever the machine throws is a failure, and never a verdict on the 
   const Report late = run_text(kEndless, {.timeout_seconds = 0.05});
   CHECK(verdict_of(late) == "failed");
   CHECK(codes_of(late) == Texts{"timeout"});
+}
+
+TEST_CASE("verification, watching and drawing the page all end at the timeout") {
+  for (const auto& [slow_phase, remedy] :
+       {std::pair("verifying", "add --no-verify"), std::pair("watching", "leave out --watch"),
+        std::pair("drawing the page", "leave out --html")}) {
+    RunOptions options = {.timeout_seconds = 2, .watch = {"xs"}, .page = true};
+    options.progress = [slow = std::string(slow_phase)](const char* phase, double /*done*/) mutable {
+      if (phase != slow) return;
+      slow.clear();
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+    };
+    const Report report = run_text(kRight, options);
+    INFO(text_of(report));
+    CHECK(report.ran());
+    CHECK(verdict_of(report) == "failed");
+    REQUIRE(codes_of(report) == Texts{"timeout"});
+    CHECK(has(report.diagnostics[0].help, remedy));
+  }
 }
 
 TEST_CASE("a watched value is followed beside the reference's") {

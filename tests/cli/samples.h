@@ -31,6 +31,27 @@ steps:
 outputs: [y]
 )";
 
+// Nothing of x is left in f32.
+inline const std::string kImprecise = R"(mesh: 2
+inputs:
+  x: {shape: [4], placement: sharded(0)}
+steps:
+  - y: all_gather(x + 1e9 - 1e9)
+outputs: [y]
+)";
+
+// b starts at zero, so da is zero whether or not it is reduced.
+inline const std::string kZeroGradient = R"(mesh: 4
+inputs:
+  x: {shape: [8, 4], placement: sharded(0)}
+  a: {shape: [4, 2], placement: replicated}
+  b: {shape: [2, 4], init: zeros, placement: replicated}
+steps:
+  - per_rank:
+      - da: grad(mean(tanh(x + x @ a @ b)), a)
+outputs: [da]
+)";
+
 inline const std::string kMisspelt = R"(mesh: 2
 inputs:
   weight: {shape: [2]}

@@ -35,6 +35,9 @@ expect 0 '2 passed, 0 failed' "${mpirun[@]}" -n 3 "$spmdrun" test bad_index.yaml
 # mpirun is not shown the statuses, or it would kill the slower ranks before theirs were recorded.
 expect 0 'mismatch' "${mpirun[@]}" -n 4 sh -c './recorded "$@"; true' sh "$spmdrun" training.yaml --set scale=2
 expect_statuses 1 0 1 2 3
+rm -f status.*
+expect 0 'inconclusive' "${mpirun[@]}" -n 2 sh -c './recorded "$@"; true' sh "$spmdrun" imprecise.yaml
+expect_statuses 4 0 1
 
 # Wrong launches.
 expect 2 'wrong-launch.*started 2 processes.*mesh has 4 ranks.*world of its own' "${mpirun[@]}" -n 2 "$spmdrun" training.yaml
@@ -67,5 +70,8 @@ write_npy there ABcd
 expect 0 'verified' "${apart[@]}"
 
 expect 3 'timeout.*time ran out with rank [0-3].*endless.yaml:[68]' "${mpirun[@]}" -n 4 "$spmdrun" endless.yaml --timeout 1
+expect 3 'timeout.*during verification.*--no-verify' "${mpirun[@]}" -n 2 "$spmdrun" endless_reference.yaml --timeout 3
+expect 3 'timeout.*during verification.*1 passed, 1 failed' \
+  "${mpirun[@]}" -n 2 "$spmdrun" test endless_reference.yaml training.yaml --mesh dp=2,tp=1 --timeout 3
 LD_DEBUG=files "$spmdrun" training.yaml 2>&1 | grep libmpi && complain "MPI is loaded with no launcher"
 ((failures == 0))

@@ -31,15 +31,21 @@
 namespace spmdrun {
 namespace {
 
-// A replay waits for the verifier at each probe. The way to the next is slower than in the run, and may be all of it.
-constexpr double kTimeoutsToAProbe = 2;
-constexpr double kLeastSecondsToAProbe = 10;
-
 Deadline deadline_after(double seconds) {
   constexpr double kNever = 1e9;
   if (seconds >= kNever) return Deadline::max();
   return Deadline::clock::now() +
          std::chrono::duration_cast<Deadline::duration>(std::chrono::duration<double>(seconds));
+}
+
+// Does `work`, which follows the run. A timeout in it, even from deep in a replay, then says how to do without it.
+void after_the_run(std::string_view remedy, const std::function<void()>& work) try {
+  work();
+} catch (Failure& failure) {
+  for (Diagnostic& error : failure.diagnostics) {
+    if (error.code == "timeout") error.help += fmt::format("; the run itself had finished, so you can also {}", remedy);
+  }
+  throw;
 }
 
 Communication communication_of(const TrafficRow& row, const Mesh& mesh) {
@@ -89,15 +95,19 @@ class Pipeline {
                             memory_needs_here(program_, planned_bytes_, backend->uses_host_memory(), options_));
 
     RunResult result = team_ == nullptr ? run_job(job(*backend), *backend) : run_with_team(*backend);
-    record(result, *backend);
     const Job again = replayed_job();
     FinishedRun finished = {program_, report_.sources, result.outputs,
                             [&](const std::vector<bool>& probed) { return replay(again, *backend, probed); }};
     finished.is_deterministic = backend->is_deterministic();
-    finished.progress = [this](const char* phase, double done) {
+    finished.progress = [this, deadline = again.deadline](const char* phase, double done) {
       if (team_ != nullptr) team_->check();
       if (options_.progress) options_.progress(phase, done);
+      if (Deadline::clock::now() > deadline) {
+        fail("timeout", {}, "time ran out during verification",
+             "allow more with --timeout, or make the program smaller");
+      }
     };
+    record(result, finished.replay);
     examine(finished);
     conclude(options_.verify ? Verdict::kVerified : Verdict::kUnverified);
     if (options_.page) film(finished, result.logs);
@@ -158,11 +168,10 @@ class Pipeline {
             [this](int input, int rank) { return input_piece(program_.inputs[input], mesh(), rank); }};
   }
 
-  // Under a launcher, the team keeps the time instead.
+  // Made as the run ends. Its deadline is that of verification, which all replays share.
   Job replayed_job() const {
     Job job = bare_job();
-    const double seconds = std::max(kTimeoutsToAProbe * options_.timeout_seconds, kLeastSecondsToAProbe);
-    job.next_deadline = [seconds] { return deadline_after(seconds); };
+    job.deadline = deadline_after(options_.timeout_seconds);
     return job;
   }
 
@@ -189,17 +198,18 @@ class Pipeline {
     return team_ == nullptr ? replay_job(again, backend, probed) : cluster::lead_replay(*team_, again, backend, probed);
   }
 
-  void record(const RunResult& result, Backend& backend) {
+  void record(const RunResult& result, const StartReplay& start_replay) {
     report_.peak_bytes = result.peak_bytes;
     report_.run_seconds = result.run_seconds;
-    const Job again = replayed_job();
-    bookkeeper_.record_run(result, [&](const std::vector<bool>& probed) { return replay(again, backend, probed); });
+    after_the_run("add --no-verify, and leave out --accounts and --csv",
+                  [&] { bookkeeper_.record_run(result, start_replay); });
   }
 
   void examine(const FinishedRun& run) {
     if (options_.verify) {
       announce("verifying");
-      Findings findings = verify(run);
+      Findings findings;
+      after_the_run("add --no-verify", [&] { findings = verify(run); });
       report_.outputs = std::move(findings.outputs);
       report_.cause = std::move(findings.cause);
       is_inconclusive_ = findings.is_inconclusive;
@@ -208,14 +218,15 @@ class Pipeline {
     if (!options_.watch.empty()) {
       announce("watching");
       WatchLog log;
-      watch(run, options_.watch, [&](const Sighting& sighting) { log.add(sighting); });
+      after_the_run("leave out --watch",
+                    [&] { watch(run, options_.watch, [&](const Sighting& sighting) { log.add(sighting); }); });
       report_.watched = log.finish();
     }
   }
 
   void film(const FinishedRun& run, const std::vector<RankLog>& logs) {
     page::Story story = page::make_storyboard(program_, traffic_, report_);
-    page::film(story, run, {options_.verify, options_.watch});
+    after_the_run("leave out --html", [&] { page::film(story, run, {options_.verify, options_.watch}); });
     page::add_timelines(story, program_.graph, logs);
     report_.story = std::make_shared<page::Story>(std::move(story));
   }

@@ -31,7 +31,8 @@ struct RunOptions {
   cluster::Team* team = nullptr;  // of a run with a process for each rank, which only rank 0's report is about
   bool verify = true;
   int repeat = 0;
-  double timeout_seconds = kDefaultTimeoutSeconds;  // for the run, not its verification
+  // For the run, and then as long again for all that looks at its values: verification, `watch` and the page.
+  double timeout_seconds = kDefaultTimeoutSeconds;
   std::vector<std::string> watch;
   std::string save_path;  // if given, the report's values are also put together whole
   bool list_ir = false;

@@ -46,13 +46,9 @@ class LocalBackend : public Backend {
   bool is_deterministic() const override { return false; }
 
   void prepare(std::span<const AxisSet> groups, int64_t largest_reduction, Deadline deadline) override {
-    set_deadline(deadline);
+    for (Gpu* gpu : gpus_.all) gpu->stream.set_deadline(deadline);
     transport_.prepare(groups, largest_reduction);
     for (RankDevice& device : devices_) device.synchronize(deadline);  // drops the faults of a run that was abandoned
-  }
-
-  void set_deadline(Deadline deadline) override {
-    for (Gpu* gpu : gpus_.all) gpu->stream.set_deadline(deadline);
   }
 
   void set_last_resort(const LastResort& last_resort) override { pool_->watchdog().set_last_resort(last_resort); }

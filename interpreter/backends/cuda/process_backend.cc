@@ -50,12 +50,11 @@ class ProcessBackend : public Backend {
   std::optional<int> only_rank() const override { return rank_; }
 
   void prepare(std::span<const AxisSet> groups, int64_t /*largest_reduction*/, Deadline deadline) override {
-    set_deadline(deadline);
+    gpu_.stream.set_deadline(deadline);
     device_.synchronize(deadline);
     transport_.prepare(groups);
   }
 
-  void set_deadline(Deadline deadline) override { gpu_.stream.set_deadline(deadline); }
   void set_last_resort(const LastResort& last_resort) override { pool_->watchdog().set_last_resort(last_resort); }
   bool poll_exchanges() override { return gpu_.lane.oldest_unfinished() == nullptr; }
 
