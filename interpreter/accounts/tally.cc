@@ -122,10 +122,15 @@ class Ledger {
     InstructionTimes of_rows(rows_.size());
     InstructionTimes of_entries(shares_.size());
     for (const RankTimes& rank : ranks) {
+      // A bucket has a timed step and a share for each tensor, so its steps are added up before they are shared out.
+      std::map<int, InstructionTime> totals;
       for (const TimedInstruction& timed : rank) {
-        if (timed.instruction >= std::ssize(shares_)) continue;
-        of_entries.add(timed.instruction, timed.time);
-        for (const Share& share : shares_[timed.instruction]) of_rows.add(share.row, part_of(timed.time, share.part));
+        const bool has_rows = timed.instruction < std::ssize(shares_) && !shares_[timed.instruction].empty();
+        if (has_rows) totals[timed.instruction] += timed.time;
+      }
+      for (const auto& [entry, time] : totals) {
+        of_entries.add(entry, time);
+        for (const Share& share : shares_[entry]) of_rows.add(share.row, part_of(time, share.part));
       }
       of_rows.end_rank();
       of_entries.end_rank();

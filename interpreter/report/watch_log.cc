@@ -114,9 +114,9 @@ std::string tensors_text(const std::vector<const Glimpse*>& glimpses, const Sour
 }  // namespace
 
 void WatchLog::add(const Sighting& sighting) {
-  auto series = std::find_if(series_.begin(), series_.end(),
-                             [&](const Series& other) { return other.watched.name == sighting.name; });
-  if (series == series_.end()) series = series_.insert(series, {{sighting.name}});
+  const auto [place, is_new] = places_.try_emplace(sighting.name, series_.size());
+  if (is_new) series_.push_back({{sighting.name}});
+  Series* series = &series_[place->second];
   std::vector<Glimpse>& glimpses = series->watched.glimpses;
   if (series->ends_off_stride) glimpses.pop_back();
   Glimpse glimpse = glimpse_of(sighting);
@@ -134,6 +134,7 @@ std::vector<Watched> WatchLog::finish() {
   all.reserve(series_.size());
   for (Series& series : series_) all.push_back(std::move(series.watched));
   series_.clear();
+  places_.clear();
   return all;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "interpreter/report/plain_text.h"
@@ -25,6 +26,7 @@ class WatchLog {
     bool ends_off_stride = false;  // the last glimpse is there only because it is the latest
   };
   std::vector<Series> series_;
+  std::unordered_map<std::string, size_t> places_;  // in `series_`, by name
 };
 
 std::string watched_text(const std::vector<Watched>& watched, const Sources& sources, const TextStyle& style);

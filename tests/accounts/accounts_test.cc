@@ -1,6 +1,7 @@
 #include "interpreter/accounts/accounts.h"
 
 #include <doctest/doctest.h>
+#include <sys/resource.h>
 
 #include <chrono>
 #include <cmath>
@@ -246,6 +247,29 @@ expect:
   CHECK(codecs[0].rel_error > 0.5);
   CHECK(codecs[1].ratio() == 1);
   CHECK(codecs[1].rel_error < 1e-6);
+}
+
+TEST_CASE("the memory for a bucket's accounts does not grow with the square of its tensors") {
+  const auto peak_mebibytes = [] {
+    rusage usage = {};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss / 1024;
+  };
+  const auto before = peak_mebibytes();
+  const Report report = run_text(R"(mesh: 2
+inputs:
+  gs: {count: 20000, shape: [2], placement: partial}
+steps:
+  - ys: all_reduce(gs)
+outputs: [ys])",
+                                 {.verify = false});
+  // It takes about 100 MiB, or a few times that under a sanitizer. One word for each pair of tensors would be 3 GiB.
+  CHECK(peak_mebibytes() - before < 1500);
+
+  double seconds = 0;
+  REQUIRE(report.accounts);
+  for (const Account& row : report.accounts->rows) seconds += row.level == Account::kTensor ? row.seconds.value() : 0;
+  CHECK(seconds == Approx(report.communication.at(0).seconds.value()).scale(0));
 }
 
 }  // namespace
