@@ -83,7 +83,11 @@ class HardwareReader {
 
   void read_map(const YamlNode& map, const std::string& prefix) {
     for (size_t i = 0; i < map.items().size(); i += 2) {
-      read_entry(prefix + std::string(map.items()[i].text()), map.items()[i].span, map.items()[i + 1]);
+      std::string_view key = map.items()[i].text();
+      if (prefix.empty() && syntax::is_extension_key(key)) continue;
+      if (const std::optional<DType> dtype = syntax::dtype_spelt(key); dtype && prefix == "flops.")
+        key = name_of(*dtype);
+      read_entry(prefix + std::string(key), map.items()[i].span, map.items()[i + 1]);
     }
   }
 
@@ -101,8 +105,9 @@ class HardwareReader {
     if (key == "description") {
       hardware_.description = value.text();
     } else if (key == "overlap") {
-      if (value.text() != "true" && value.text() != "false") wrong(value.span, "overlap is true or false", "write one");
-      hardware_.overlap = value.text() == "true";
+      const std::optional<Scalar> truth = syntax::constant_named(value.text());
+      if (!truth || truth->dtype() != DType::kBool) wrong(value.span, "overlap is true or false", "write one");
+      hardware_.overlap = truth->as_integer() != 0;
     } else if (key == "flops" || key == "inside_node" || key == "between_nodes") {
       if (value.kind != YamlNode::kMap) {
         wrong(value.span, key + " must be a map",

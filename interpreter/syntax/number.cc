@@ -71,6 +71,13 @@ std::optional<Scalar> constant_named(std::string_view word) {
   return std::nullopt;
 }
 
+std::optional<DType> dtype_spelt(std::string_view name) {
+  for (const std::string_view module : {"torch.", "np.", "numpy.", "jnp."}) {
+    if (name.starts_with(module)) name.remove_prefix(module.size());
+  }
+  return dtype_named(name);
+}
+
 std::optional<Scalar> read_number(std::string_view text, Span span) {
   if (const auto constant = constant_named(text)) return constant;
   const bool negative = text.starts_with('-');

@@ -15,4 +15,7 @@ std::optional<Scalar> read_number(std::string_view text, Span span);
 // `inf`, `true` and `false`: the numbers that an expression writes as words.
 std::optional<Scalar> constant_named(std::string_view word);
 
+// A type by any of its names, which may have a module before it: f32, float32, torch.float32.
+std::optional<DType> dtype_spelt(std::string_view name);
+
 }  // namespace spmdrun::syntax

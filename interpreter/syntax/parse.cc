@@ -15,7 +15,6 @@
 namespace spmdrun::syntax {
 namespace {
 
-// Keys that start with "x-" hold values for aliases to name, as in Docker Compose and OpenAPI.
 Fields read_top_level(Reader& reader, const YamlNode& root, std::string_view owner,
                       const std::vector<std::string>& keys) {
   if (root.kind != YamlNode::kMap) {
@@ -26,7 +25,7 @@ Fields read_top_level(Reader& reader, const YamlNode& root, std::string_view own
   }
   std::vector<Entry> entries;
   for (const Entry& entry : reader.entries({root, root}, "mesh: 2")) {
-    if (!entry.name().starts_with("x-")) entries.push_back(entry);
+    if (!is_extension_key(entry.name())) entries.push_back(entry);
   }
   return reader.fields(entries, owner, keys);
 }

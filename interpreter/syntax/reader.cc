@@ -255,11 +255,7 @@ size_t choice_of(const Entry& entry, const std::vector<std::string>& choices) {
 }
 
 DType dtype_of(const Entry& entry) {
-  std::string_view name = entry.value.text();
-  for (const std::string_view module : {"torch.", "np.", "numpy.", "jnp."}) {
-    if (name.starts_with(module)) name.remove_prefix(module.size());
-  }
-  if (const auto dtype = dtype_named(name)) return *dtype;
+  if (const auto dtype = dtype_spelt(entry.value.text())) return *dtype;
   std::vector<std::string> names;
   names.reserve(kDTypeCount);
   for (int type = 0; type < kDTypeCount; ++type) names.emplace_back(name_of(static_cast<DType>(type)));

@@ -43,4 +43,7 @@ struct YamlDocument {
 
 void read_yaml(const Sources& sources, int source, YamlDocument& document);
 
+// Such a top-level key only holds values for aliases to name, as in Docker Compose and OpenAPI.
+inline bool is_extension_key(std::string_view key) { return key.starts_with("x-"); }
+
 }  // namespace spmdrun::syntax

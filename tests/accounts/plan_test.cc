@@ -177,6 +177,25 @@ TEST_CASE("calibration recovers the figures of a machine that follows the model"
   CHECK(found.inside_node.bandwidth == about(3e9, 0.01));
 }
 
+TEST_CASE("a hardware file takes the spellings that a program does") {
+  const auto read = [](const std::string& text) { return hardware_yaml(*on_hardware(text).hardware); };
+  CHECK(read(R"(x-link: &link {latency: 1E-3, bandwidth: 1_000}
+like: h100
+flops: {float64: 0x10, fp32: 2., torch.bfloat16: 3e3}
+inside_node: *link
+between_nodes: {<<: *link, bandwidth: 0o10}
+functions_per_second: .inf
+overlap: FALSE
+)") == read(R"(like: h100
+flops: {f64: 16, f32: 2, bf16: 3000}
+inside_node: {latency: 0.001, bandwidth: 1000}
+between_nodes: {latency: 0.001, bandwidth: 8}
+functions_per_second: inf
+overlap: false
+)"));
+  CHECK(on_hardware(kToy + "overlap: True").hardware->overlap);
+}
+
 TEST_CASE("a wrong hardware file is refused with its cause") {
   const std::vector<std::pair<std::string, std::string>> files = {
       {"", "a map of figures"},
@@ -188,6 +207,8 @@ TEST_CASE("a wrong hardware file is refused with its cause") {
       {"like: h100\nranks_per_node: 2.5", "whole number"},
       {"like: h100\ninside_node: {latency: -1}", "0 or more"},
       {"like: h100\nflops: 1e12", "must be a map"},
+      {"like: h100\nflops: {f32: 1e12, float32: 2e12}", "flops.f32 is given twice"},
+      {"like: h100\noverlap: inf", "true or false"},
       {"like: h100\noverlap: maybe", "true or false"},
   };
   for (const auto& file : files) {
