@@ -117,5 +117,21 @@ TEST_CASE("a wrong command line is refused with its cause") {
   }
 }
 
+TEST_CASE("an unknown option, or a value of the wrong kind, has the code that `explain` gives for it") {
+  const auto code_of = [](const Texts& arguments) -> std::string {
+    try {
+      parse_invocation(arguments);
+    } catch (const Refusal& refusal) {
+      return refusal.diagnostics[0].code;
+    }
+    return "accepted";
+  };
+  CHECK(code_of({"p.yaml", "--nonsense"}) == "command-line");
+  CHECK(code_of({"p.yaml", "--json"}) == "command-line");
+  CHECK(code_of({"p.yaml", "--junit", "r.xml"}) == "command-line");
+  CHECK(code_of({"p.yaml", "--ranks", "many"}) == "command-line");
+  CHECK(code_of({"p.yaml", "--ranks", "0"}) == "bad-option");
+}
+
 }  // namespace
 }  // namespace spmdrun::testing

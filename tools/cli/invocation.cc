@@ -21,7 +21,7 @@ constexpr uint64_t kMostRepeats = 1'000'000;
 constexpr uint64_t kMostJobs = 64;
 
 [[noreturn]] void wrong(std::string message, std::string help) {
-  refuse("bad-option", {}, std::move(message), std::move(help));
+  refuse("command-line", {}, std::move(message), std::move(help));
 }
 
 // Keeps empty parts, so that "1,,2" is refused.
@@ -40,10 +40,10 @@ std::vector<std::string> split(std::string_view text, char separator) {
 uint64_t whole_number(std::string_view what, const std::string& text, uint64_t least, uint64_t most) {
   uint64_t number = 0;
   const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (result.ec != std::errc() || result.ptr != text.data() + text.size() || number < least || number > most) {
-    wrong(fmt::format("{} cannot be `{}`", what, text), fmt::format("give a whole number from {} to {}", least, most));
-  }
-  return number;
+  const bool is_number = result.ec == std::errc() && result.ptr == text.data() + text.size();
+  if (is_number && number >= least && number <= most) return number;
+  refuse(is_number ? "bad-option" : "command-line", {}, fmt::format("{} cannot be `{}`", what, text),
+         fmt::format("give a whole number from {} to {}", least, most));
 }
 
 int axis_size(std::string_view what, const std::string& text) {

@@ -27,7 +27,7 @@ constexpr std::array<OptionSpec, 25> kOptions = {{
     {"--csv", "FILE", "run check plan", "write those as one table"},
     {"--trace", "FILE", "run", "write a Chrome trace, which Perfetto opens"},
     {"--save", "FILE.safetensors", "run", "write the outputs, whole"},
-    {"--timeout", "SECONDS", "run test", "give up on a run after this long (3600; inf for never)"},
+    {"--timeout", "SECONDS", "run test", "how long a run may take, and then its verification (3600; or inf)"},
     {"--rendezvous", "FILE", "run test", "where GPU ranks meet under a launcher with no MPI"},
     {"--no-verify", "", "run", "run, and compare nothing"},
     {"--repeat", "N", "run", "time N runs of the steps, after a warm-up"},
@@ -45,7 +45,7 @@ constexpr std::array<OptionSpec, 25> kOptions = {{
   names.reserve(kOptions.size());
   for (const OptionSpec& spec : kOptions) names.emplace_back(spec.name);
   const std::string near = nearest_name(word.substr(0, word.find('=')), names);
-  refuse("bad-option", {}, "there is no option " + word,
+  refuse("command-line", {}, "there is no option " + word,
          near.empty() ? "`spmdrun --help` lists the options" : "did you mean " + near + "?");
 }
 
@@ -53,9 +53,10 @@ constexpr std::array<OptionSpec, 25> kOptions = {{
 void require_values(const OptionSpec& spec, const std::vector<std::string>& values) {
   const std::string name(spec.name);
   for (const std::string& value : values) {
-    if (spec.value.empty() && value != "true") refuse("bad-option", {}, name + " takes no value", "write just " + name);
+    if (spec.value.empty() && value != "true")
+      refuse("command-line", {}, name + " takes no value", "write just " + name);
     if (value.empty() || value.starts_with("--")) {
-      refuse("bad-option", {}, name + " needs a value", "write " + name + " " + std::string(spec.value));
+      refuse("command-line", {}, name + " needs a value", "write " + name + " " + std::string(spec.value));
     }
   }
 }
@@ -77,7 +78,7 @@ Words split_words(const std::vector<std::string>& arguments) {
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Error& error) {
-    refuse("bad-option", {}, error.what(), "`spmdrun --help` lists the options");
+    refuse("command-line", {}, error.what(), "`spmdrun --help` lists the options");
   }
 
   Words words;
