@@ -12,6 +12,7 @@
 #include "interpreter/page/story.h"
 #include "interpreter/page/template.h"
 #include "interpreter/plan/prediction.h"
+#include "interpreter/report/log_commands.h"
 #include "interpreter/report/plain_text.h"
 
 namespace spmdrun::page {
@@ -291,7 +292,7 @@ std::string report_html(const Report& report) {
   const size_t marker = page.find(kMarker);
   std::string html(page.substr(0, marker));
   // Without a "<", no text can end the script element that holds the data.
-  for (const char c : Writer(report).write().dump(-1, ' ', false, Json::error_handler_t::replace)) {
+  for (const char c : json_for_logs(Writer(report).write().dump(-1, ' ', false, Json::error_handler_t::replace))) {
     if (c == '<') {
       html += "\\u003c";
     } else {

@@ -8,6 +8,7 @@ package(default_visibility = [
 cc_library(
     name = "report",
     srcs = [
+        "log_commands.cc",
         "plain_text.cc",
         "report.cc",
         "step_table.cc",
@@ -15,6 +16,7 @@ cc_library(
         "watch_log.cc",
     ],
     hdrs = [
+        "log_commands.h",
         "plain_text.h",
         "report.h",
         "step_table.h",

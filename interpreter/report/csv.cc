@@ -9,6 +9,7 @@
 
 #include "interpreter/accounts/accounts.h"
 #include "interpreter/plan/prediction.h"
+#include "interpreter/report/log_commands.h"
 #include "interpreter/report/plain_text.h"
 
 namespace spmdrun {
@@ -146,7 +147,7 @@ class Table {
 
 std::string csv_text(std::string_view text) {
   if (text.empty()) return "";
-  const std::string shown = visible(text);
+  const std::string shown = escape_inline_commands(visible(text), "\\x5b");
   std::string cell = would_be_misread(shown) ? "\"'" : "\"";
   for (const char c : shown) cell.append(c == '"' ? 2 : 1, c);
   return cell + '"';

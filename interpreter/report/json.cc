@@ -6,6 +6,7 @@
 
 #include "interpreter/accounts/accounts.h"
 #include "interpreter/plan/prediction.h"
+#include "interpreter/report/log_commands.h"
 #include "ops/element.h"
 
 namespace spmdrun {
@@ -111,8 +112,8 @@ class Writer {
     json["bytes"] = row.bytes;
     json["seconds"] = maybe(row.seconds);
     json["waiting_seconds"] = maybe(row.waiting_seconds);
-    json["tensors"] = Json::object();
-    for (const auto& tensor : row.tensors) json["tensors"][tensor.first] = tensor.second;
+    // The names are distinct, and to insert them one by one would search an ordered object for each.
+    json["tensors"] = Json::object_t(row.tensors.begin(), row.tensors.end());
     return json;
   }
 
@@ -263,7 +264,9 @@ class Writer {
   const Report& report_;
 };
 
-std::string dumped(const Json& json) { return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"; }
+std::string dumped(const Json& json) {
+  return json_for_logs(json.dump(-1, ' ', true, Json::error_handler_t::replace)) + "\n";
+}
 
 }  // namespace
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "interpreter/report/log_commands.h"
 #include "interpreter/report/text.h"
 
 namespace spmdrun {
@@ -26,7 +27,8 @@ std::string replaced(std::string_view text, Replacements replacements) {
 
 // Of text that is already visible.
 std::string xml(std::string_view text) {
-  return replaced(text, {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}});
+  return escape_inline_commands(replaced(text, {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}}),
+                                "&#91;");
 }
 
 std::string findings(const Report& report, const TextStyle& style) {
@@ -55,7 +57,8 @@ std::string annotation(const TestResult& result, const Diagnostic& diagnostic) {
   std::string message = clipped(diagnostic.message, 1000);
   if (!diagnostic.help.empty()) message += "\nhelp: " + clipped(diagnostic.help, 1000);
   const std::string title = "spmdrun: " + diagnostic.code + (result.options.empty() ? "" : " with " + result.options);
-  return fmt::format("{},title={}::{}\n", text, property(title), replaced(message, {{'%', "%25"}, {'\n', "%0A"}}));
+  text += fmt::format(",title={}::{}\n", property(title), replaced(message, {{'%', "%25"}, {'\n', "%0A"}}));
+  return escape_inline_commands(text, "\\x5b");
 }
 
 }  // namespace
@@ -135,7 +138,7 @@ std::string junit_xml(const std::vector<TestResult>& results) {
     ++(machine ? errors : failures);
     cases += fmt::format(">\n      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n    </testcase>\n",
                          machine ? "error" : "failure", name_of(report.verdict), xml(visible(result.shortfall())),
-                         xml(findings(report, {})));
+                         xml(text_for_logs(findings(report, {}))));
   }
   const std::string totals = fmt::format(R"(name="spmdrun" tests="{}" failures="{}" errors="{}" time="{:.6f}")",
                                          results.size(), failures, errors, seconds);

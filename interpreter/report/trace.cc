@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "interpreter/accounts/timeline.h"
+#include "interpreter/report/log_commands.h"
 #include "interpreter/report/plain_text.h"
 
 namespace spmdrun {
@@ -22,7 +23,7 @@ std::string json_string(std::string_view visible_text) {
     if (c == '"' || c == '\\') text += '\\';
     text += c;
   }
-  return text + '"';
+  return json_for_logs(text) + '"';
 }
 
 std::string rank_name(const Mesh& mesh, int rank) {

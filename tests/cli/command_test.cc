@@ -63,6 +63,18 @@ TEST_CASE_FIXTURE(Programs, "each verdict has its status, and JSON is all that s
   }
 }
 
+TEST_CASE_FIXTURE(Programs, "an inconclusive run exits with 4, and a test may expect it") {
+  write("imprecise.yaml", kImprecise);
+  write("expected.yaml", kZeroGradient + "expect_verdict: inconclusive\nexpect_error: empty-comparison\n");
+  const Ended ended = run("spmdrun imprecise.yaml");
+  CHECK(ended.status == 4);
+  CHECK(has(ended.error, "error[lost-precision]"));
+  CHECK(has(ended.out, "\ninconclusive: "));
+  CHECK(run("spmdrun test expected.yaml right.yaml").status == 0);
+  CHECK(run("spmdrun test imprecise.yaml right.yaml").status == 4);
+  CHECK(run("spmdrun test imprecise.yaml wrong.yaml").status == 1);
+}
+
 TEST_CASE_FIXTURE(Programs, "errors go to standard error, and the rest to standard output") {
   const Ended refused = run("spmdrun misspelt.yaml");
   CHECK(has(refused.error, "misspelt.yaml:5:8"));
@@ -158,6 +170,24 @@ TEST_CASE_FIXTURE(Programs, "spmdrun test writes JUnit, and annotates under GitH
   CHECK(has(read("results.xml"), R"(tests="4" failures="1")"));
   CHECK_FALSE(has(ended.out, "::error"));
   CHECK(has(run("GITHUB_ACTIONS=true " + command).out, "\n::error file=wrong.yaml,line=6,"));
+}
+
+TEST_CASE_FIXTURE(Programs, "no output lets a program or its name start a command in a CI log") {
+  // The comment is within the text of the step that is at fault.
+  write("##[a].yaml",
+        "mesh: 2\ninputs:\n  x: {shape: [4], placement: replicated}\nsteps:\n  - per_rank:\n"
+        "      - y: [all_reduce(x),  # ##[error]b ##vso[c]\n          x]\noutputs: [y]\n");
+  write("key.yaml", kRight + "'##[a]': 1\n");
+  for (const std::string arguments :
+       {"'##[a].yaml'", "'##[a].yaml' --json -", "'##[a].yaml' --csv -", "'##[a].yaml' --trace -",
+        "'##[a].yaml' --html -", "key.yaml", "test '##[a].yaml' key.yaml", "test '##[a].yaml' key.yaml --junit -",
+        "test '##[a].yaml' --json -", "'--##[a]'", "plan right.yaml --mesh world=2 --mesh '::error::##[a]=2'"}) {
+    CAPTURE(arguments);
+    const Ended ended = run("GITHUB_ACTIONS=true spmdrun " + arguments);
+    const std::string log = "\n" + ended.out + ended.error;
+    CHECK(has(log, "##"));
+    for (const char* marker : {"##[", "##vso[", "\n::error::"}) CHECK_FALSE(has(log, marker));
+  }
 }
 
 }  // namespace

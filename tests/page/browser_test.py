@@ -206,6 +206,16 @@ class PageTest(unittest.TestCase):
         page.one("#notices .link").click()
         self.assertEqual(position(), cause)
 
+    def test_an_inconclusive_run_has_its_own_colour_and_calls_nothing_wrong(self):
+        page.open(WRONG_IN_ITERATION_20, status=1)
+        of_a_mismatch = page.one("#verdict").value_of_css_property("background-color")
+        page.open(BY_EYE.replace("all_reduce(term)", "all_reduce(term) + 1e9 - 1e9"), status=4)
+        self.assertEqual(page.one("#verdict").text, "? inconclusive")
+        self.assertNotEqual(page.one("#verdict").value_of_css_property("background-color"), of_a_mismatch)
+        self.assertIn("Nothing was shown to be wrong", page.one("#notices").text)
+        self.assertIn("? inconclusive", page.one("#outputs").text)
+        self.assertEqual(page.texts(".wrong"), [])
+
     def test_an_unmet_expectation_is_drawn_beside_what_it_expects(self):
         page.open(BY_EYE + "expect:\n  y: {data: [[6], [20]]}\n", status=1)
         self.assertEqual(contrast(), [[6, 22], [6, 20], [0, 2]])

@@ -72,6 +72,12 @@ TEST_CASE("JSON stays valid for NaN, infinity and any bytes") {
   CHECK(output["name"] == std::string("\"\\\0\n重\xef\xbf\xbd", 10));
 }
 
+TEST_CASE("JSON keeps the value of a text that would be a command in a CI log") {
+  const std::string text = report_json(mismatch_with("##[error]"));
+  CHECK_FALSE(has(text, "##["));
+  CHECK(json::parse(text)["program"] == "##[error]");
+}
+
 TEST_CASE("a trace is JSON for any bytes, and an arrow's ends lie within their slices") {
   Report report = mismatch_with("\"\\\t重\xff");
   const Span call = report.communication[0].span;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interpreter/report/diagnostic_text.h"
+#include "interpreter/report/log_commands.h"
 #include "tests/report/samples.h"
 
 namespace spmdrun {
@@ -14,6 +15,13 @@ TEST_CASE("what a terminal would obey is made visible, and other text is kept") 
   CHECK(visible(std::string("\0\x7f", 2)) == R"(\x00\x7f)");
   CHECK(visible("\xc2\x9b \xe2\x80\xae") == R"(\x9b \u202e)");
   CHECK(visible("\xff \xc0\xaf \xed\xa0\x80 \xe2\x82") == R"(\xff \xc0\xaf \xed\xa0\x80 \xe2\x82)");
+}
+
+TEST_CASE("what a CI runner would obey is escaped, and other text is kept") {
+  CHECK(text_for_logs("a ###[error] ##vso[x]\n") == "a ###\\x5berror] ##vso\\x5bx]\n");
+  CHECK(text_for_logs("::a::\n \u00a0::b::\n") == "\\x3a:a::\n \u00a0\\x3a:b::\n");
+  const std::string harmless = "x[0] #[1] std::max\n\n  ::: main.yaml:1:4\nη";
+  CHECK(text_for_logs(harmless) == harmless);
 }
 
 TEST_CASE("text is cut by columns, between characters") {

@@ -127,7 +127,7 @@ class CommandLine {
   void deliver(const std::string& path, const std::string& content) {
     if (is_quiet()) return;
     if (path == "-") {
-      console_.write(Console::kOut, content);
+      console_.write_verbatim(Console::kOut, content);
     } else {
       write_whole(path, content);
     }
@@ -279,7 +279,7 @@ class CommandLine {
       passed += result.passed() ? 1 : 0;
       print(test_text(result, style));
       if (under_github_actions() && !is_quiet()) {
-        console_.write(prints_for_people() ? Console::kOut : Console::kError, github_annotations(result));
+        console_.write_verbatim(prints_for_people() ? Console::kOut : Console::kError, github_annotations(result));
       }
       show_progress("testing", static_cast<double>(++finished) / static_cast<double>(tests.size()));
     });

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "interpreter/explain/explanations.h"
+#include "interpreter/report/log_commands.h"
 #include "tools/cli/output_file.h"
 
 namespace spmdrun {
@@ -62,7 +63,9 @@ TextStyle Console::style(Stream stream) {
   return style;
 }
 
-void Console::write(Stream stream, std::string_view text) {
+void Console::write(Stream stream, std::string_view text) { write_verbatim(stream, text_for_logs(text)); }
+
+void Console::write_verbatim(Stream stream, std::string_view text) {
   const std::lock_guard lock(mutex_);
   erase_progress();
   const int error = write_all(stream, text);

@@ -26,7 +26,10 @@ class Console {
   ~Console() { end_progress(); }
 
   static TextStyle style(Stream stream);
+  // Whole lines for people, which cannot start a command in a CI log.
   void write(Stream stream, std::string_view text);
+  // For annotations and file formats, which have escapes of their own.
+  void write_verbatim(Stream stream, std::string_view text);
   // The errno of a write to standard output that failed, or 0. A reader that has left, such as `head`, is no failure.
   int output_error();
 

@@ -13,6 +13,7 @@
 #include "interpreter/cluster/rendezvous.h"
 #include "interpreter/report/diagnostic_text.h"
 #include "interpreter/report/json.h"
+#include "interpreter/report/log_commands.h"
 #include "tools/cli/destinations.h"
 #include "tools/cli/launched_run.h"
 #include "tools/cli/output_file.h"
@@ -103,9 +104,9 @@ void Launch::print_as_survivor(const Diagnostic& error, const Sources& sources) 
   const std::string step =
       error.span.exists() ? fmt::format(", at {}:{}", sources.name(error.span.source), sources.line_number(error.span))
                           : "";
-  write_all(
-      STDERR_FILENO,
-      visible(fmt::format("{}{}: error[{}]: {}", team_.name(team_.rank()), step, error.code, error.message)) + "\n");
+  const std::string line =
+      fmt::format("{}{}: error[{}]: {}", team_.name(team_.rank()), step, error.code, error.message);
+  write_all(STDERR_FILENO, text_for_logs(visible(line)) + "\n");
 }
 
 void Launch::give_up(const Diagnostic& why, const Sources& sources) const {
@@ -116,7 +117,7 @@ void Launch::give_up(const Diagnostic& why, const Sources& sources) const {
   }
   Report report = {.program = invocation_.operands[0], .sources = sources};
   report.stop(Verdict::kFailed, {why});
-  write_all(STDERR_FILENO, diagnostic_text(why, sources, TextStyle()));
+  write_all(STDERR_FILENO, text_for_logs(diagnostic_text(why, sources, TextStyle())));
   Report ignored;
   attempt(ignored, [&] {
     if (invocation_.json_path == "-") {

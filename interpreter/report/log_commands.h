@@ -1,0 +1,17 @@
+// A CI runner obeys commands that it finds in a job's output: GitHub's "::" at the start of a line, and GitHub's "##["
+// and Azure's "##vso[" anywhere. These take whole output, since a marker can form where two texts meet.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace spmdrun {
+
+// Writes the "[" of each such marker as `escape`.
+std::string escape_inline_commands(std::string_view text, std::string_view escape);
+// Whole lines for people, in which no command can start. A marker reads "##\x5b" or "\x3a:".
+std::string text_for_logs(std::string_view text);
+// JSON that has the same value.
+std::string json_for_logs(std::string_view json);
+
+}  // namespace spmdrun
