@@ -9,6 +9,8 @@ import { addMemory, addOutputs, addTraffic } from "./tables.js";
 import { addTimeline } from "./timeline.js";
 import { bytesText, counted, secondsText } from "./words.js";
 
+const INCONCLUSIVE = "Nothing was shown to be wrong, but this run gives too little evidence to call the program right.";
+
 function drawHeader() {
   const sign = { verified: "✓ ", inconclusive: "? ", mismatch: "✗ ", refused: "✗ ", failed: "✗ " }[data.verdict] ?? "";
   document.body.classList.toggle("inconclusive-run", data.verdict === "inconclusive");
@@ -35,9 +37,7 @@ function drawNotices() {
     const line = placeInProgram(fault.place)?.from[0];
     const lead = element("strong", "", line ? `Line ${line}: ` : "");
     const link = causeStop() >= 0 && button("link", () => visitStop(causeStop()), "Show the step");
-    const meaning =
-      data.verdict === "inconclusive" &&
-      element("p", "", "Nothing was shown to be wrong, but this run gives too little evidence to call the program right.");
+    const meaning = data.verdict === "inconclusive" && element("p", "", INCONCLUSIVE);
     notices.append(element("div", "diagnostic error", element("p", "", lead, fault.text, " ", link), meaning));
   }
   notices.append(...data.diagnostics.filter((diagnostic) => !rowOfDiagnostic(diagnostic)).map(diagnosticBox));
