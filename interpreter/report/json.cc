@@ -6,6 +6,7 @@
 
 #include "interpreter/accounts/accounts.h"
 #include "interpreter/plan/prediction.h"
+#include "interpreter/report/log_commands.h"
 #include "ops/element.h"
 
 namespace spmdrun {
@@ -111,8 +112,8 @@ class Writer {
     json["bytes"] = row.bytes;
     json["seconds"] = maybe(row.seconds);
     json["waiting_seconds"] = maybe(row.waiting_seconds);
-    json["tensors"] = Json::object();
-    for (const auto& tensor : row.tensors) json["tensors"][tensor.first] = tensor.second;
+    // The names are distinct, and to insert them one by one would search an ordered object for each.
+    json["tensors"] = Json::object_t(row.tensors.begin(), row.tensors.end());
     return json;
   }
 
@@ -232,7 +233,9 @@ class Writer {
     Json array = Json::array();
     for (size_t i = 0; i < std::max(report_.values.size(), report_.outputs.size()); ++i) {
       Json json;
-      for (const char* key : {"name", "shape", "ok", "rel_error", "tolerance"}) json[key] = nullptr;
+      for (const char* key : {"name", "shape", "ok", "inconclusive", "passed_by", "rel_error", "tolerance"}) {
+        json[key] = nullptr;
+      }
       if (i < report_.values.size()) {
         const OutputValue& value = report_.values[i];
         json["name"] = value.name;
@@ -250,6 +253,8 @@ class Writer {
     json["name"] = output.name;
     json["shape"] = output.shape;
     json["ok"] = output.ok;
+    json["inconclusive"] = output.is_inconclusive;
+    if (output.passed_by != Criterion::kNone) json["passed_by"] = name_of(output.passed_by);
     json["rel_error"] = output.rel_error;
     json["tolerance"] = output.tolerance;
     if (output.ratio) json["ratio"] = *output.ratio;
@@ -259,7 +264,9 @@ class Writer {
   const Report& report_;
 };
 
-std::string dumped(const Json& json) { return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n"; }
+std::string dumped(const Json& json) {
+  return json_for_logs(json.dump(-1, ' ', true, Json::error_handler_t::replace)) + "\n";
+}
 
 }  // namespace
 

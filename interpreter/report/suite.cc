@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "interpreter/report/log_commands.h"
 #include "interpreter/report/text.h"
 
 namespace spmdrun {
@@ -26,7 +27,8 @@ std::string replaced(std::string_view text, Replacements replacements) {
 
 // Of text that is already visible.
 std::string xml(std::string_view text) {
-  return replaced(text, {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}});
+  return escape_inline_commands(replaced(text, {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}}),
+                                "&#91;");
 }
 
 std::string findings(const Report& report, const TextStyle& style) {
@@ -55,7 +57,8 @@ std::string annotation(const TestResult& result, const Diagnostic& diagnostic) {
   std::string message = clipped(diagnostic.message, 1000);
   if (!diagnostic.help.empty()) message += "\nhelp: " + clipped(diagnostic.help, 1000);
   const std::string title = "spmdrun: " + diagnostic.code + (result.options.empty() ? "" : " with " + result.options);
-  return fmt::format("{},title={}::{}\n", text, property(title), replaced(message, {{'%', "%25"}, {'\n', "%0A"}}));
+  text += fmt::format(",title={}::{}\n", property(title), replaced(message, {{'%', "%25"}, {'\n', "%0A"}}));
+  return escape_inline_commands(text, "\\x5b");
 }
 
 }  // namespace
@@ -64,6 +67,7 @@ std::string TestResult::name() const { return options.empty() ? report.program :
 
 bool TestResult::needs_a_run() const {
   if (!planned || report.verdict != Verdict::kChecked) return false;
+  if (expected_verdict == "inconclusive") return true;
   if (expected_verdict == "mismatch") return expected_error != "over-budget";
   return expected_verdict == "refused" &&
          (expected_error == "index-out-of-range" || expected_error == "bad-arithmetic" || expected_error == "too-big");
@@ -110,7 +114,9 @@ std::string github_annotations(const TestResult& result) {
   std::string text;
   for (const Diagnostic& diagnostic : report.diagnostics) text += annotation(result, diagnostic);
   if (result.passed() || report.first_error() != nullptr) return text;
-  if (report.cause) return text + annotation(result, {"mismatch", report.cause->message, report.cause->span});
+  if (const std::optional<Cause>& cause = report.cause) {
+    return text + annotation(result, {std::string(name_of(report.verdict)), cause->message, cause->span});
+  }
   return text + annotation(result, {"unexpected verdict", result.shortfall()});
 }
 
@@ -132,7 +138,7 @@ std::string junit_xml(const std::vector<TestResult>& results) {
     ++(machine ? errors : failures);
     cases += fmt::format(">\n      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n    </testcase>\n",
                          machine ? "error" : "failure", name_of(report.verdict), xml(visible(result.shortfall())),
-                         xml(findings(report, {})));
+                         xml(text_for_logs(findings(report, {}))));
   }
   const std::string totals = fmt::format(R"(name="spmdrun" tests="{}" failures="{}" errors="{}" time="{:.6f}")",
                                          results.size(), failures, errors, seconds);
@@ -146,8 +152,9 @@ Verdict suite_verdict(const std::vector<TestResult>& results) {
   Verdict verdict = !results.empty() && results[0].planned ? Verdict::kChecked : Verdict::kVerified;
   for (const TestResult& result : results) {
     if (result.passed()) continue;
-    if (result.report.verdict != Verdict::kFailed) return Verdict::kMismatch;
-    verdict = Verdict::kFailed;
+    const Verdict own = result.report.verdict;
+    if (own != Verdict::kFailed && own != Verdict::kInconclusive) return Verdict::kMismatch;
+    verdict = std::max(verdict, own);
   }
   return verdict;
 }

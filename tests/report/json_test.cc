@@ -33,6 +33,23 @@ TEST_CASE("the JSON report has the contract's fields") {
         R"([{"dtype":"f32","shape":[2],"values":[0.0,1.0]},null])");
 }
 
+TEST_CASE("an output tells whether it is inconclusive, and which test it passed") {
+  Report report = inconclusive_with("y");
+  for (const Criterion criterion :
+       {Criterion::kTolerance, Criterion::kAudit, Criterion::kElementwise, Criterion::kRelError}) {
+    report.outputs.push_back({.ok = true, .passed_by = criterion});
+  }
+  const json written = json::parse(report_json(report));
+  CHECK(written["verdict"] == "inconclusive");
+  CHECK(written["cause"]["line"] == 2);
+  json results;
+  for (const json& output : written["outputs"]) {
+    results.push_back({output.at("ok"), output.at("inconclusive"), output.at("passed_by")});
+  }
+  CHECK(results == json::parse(R"([[false, true, null], [true, false, "tolerance"], [true, false, "audit"],
+                                   [true, false, "elementwise"], [true, false, "rel_error"]])"));
+}
+
 TEST_CASE("a report that stopped before there was a program has every field but the cause") {
   Report stopped;
   stopped.stop(Verdict::kFailed, {{"code", "message"}});
@@ -53,6 +70,12 @@ TEST_CASE("JSON stays valid for NaN, infinity and any bytes") {
   CHECK(output["rel_error"].is_null());
   CHECK(output["tolerance"].is_null());
   CHECK(output["name"] == std::string("\"\\\0\n重\xef\xbf\xbd", 10));
+}
+
+TEST_CASE("JSON keeps the value of a text that would be a command in a CI log") {
+  const std::string text = report_json(mismatch_with("##[error]"));
+  CHECK_FALSE(has(text, "##["));
+  CHECK(json::parse(text)["program"] == "##[error]");
 }
 
 TEST_CASE("a trace is JSON for any bytes, and an arrow's ends lie within their slices") {

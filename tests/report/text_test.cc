@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interpreter/report/diagnostic_text.h"
+#include "interpreter/report/log_commands.h"
 #include "tests/report/samples.h"
 
 namespace spmdrun {
@@ -14,6 +15,13 @@ TEST_CASE("what a terminal would obey is made visible, and other text is kept") 
   CHECK(visible(std::string("\0\x7f", 2)) == R"(\x00\x7f)");
   CHECK(visible("\xc2\x9b \xe2\x80\xae") == R"(\x9b \u202e)");
   CHECK(visible("\xff \xc0\xaf \xed\xa0\x80 \xe2\x82") == R"(\xff \xc0\xaf \xed\xa0\x80 \xe2\x82)");
+}
+
+TEST_CASE("what a CI runner would obey is escaped, and other text is kept") {
+  CHECK(text_for_logs("a ###[error] ##vso[x]\n") == "a ###\\x5berror] ##vso\\x5bx]\n");
+  CHECK(text_for_logs("::a::\n \u00a0::b::\n") == "\\x3a:a::\n \u00a0\\x3a:b::\n");
+  const std::string harmless = "x[0] #[1] std::max\n\n  ::: main.yaml:1:4\nη";
+  CHECK(text_for_logs(harmless) == harmless);
 }
 
 TEST_CASE("text is cut by columns, between characters") {
@@ -126,6 +134,51 @@ cause: it is divided twice
 
 mismatch: 1 of 1 output out of tolerance; mesh 2; cpu back end, 2 ranks on 1 thread
 )");
+}
+
+TEST_CASE("an inconclusive run gives its reason once, and is not worded as a mismatch") {
+  Report report = inconclusive_with("y");
+  const ReportText text = report_text(report);
+  CHECK(has(text.outputs, "y       [2]       1.0e+00    2.0e-06  INCONCLUSIVE\n"));
+  CHECK(has(text.diagnostics, "error[lost-precision]: rounding decides this result"));
+  CHECK(text.cause.empty());
+  CHECK(text.verdict.starts_with(
+      "inconclusive: nothing was shown to be wrong, but 1 of 1 output could not be verified; mesh 2; cpu"));
+  CHECK(report_text(report, {.colour = true}).verdict.starts_with("\x1b[1;33minconclusive"));
+  CHECK(exit_status(report.verdict) == 4);
+
+  report.outputs = {{.name = "y", .ok = true}};
+  CHECK(has(report_text(report).verdict, "but the run could not be verified"));
+}
+
+TEST_CASE("beside a mismatch, inconclusive outputs are not counted as wrong, and do not crowd it out") {
+  Report report = mismatch_with("y");
+  report.outputs.insert(report.outputs.begin(), 50, inconclusive_with("z").outputs[0]);
+  const ReportText text = report_text(report);
+  CHECK(has(text.outputs, "MISMATCH"));
+  CHECK(has(text.outputs, "10 more that are inconclusive"));
+  CHECK(text.verdict.starts_with("mismatch: 1 of 51 outputs out of tolerance"));
+}
+
+TEST_CASE("an output says which test it passed, unless that is the tolerance") {
+  const auto passing_by = [](Criterion criterion) {
+    Report report = {.verdict = Verdict::kVerified};
+    report.outputs = {{.name = "y", .ok = true, .passed_by = criterion, .rel_error = 0.01, .tolerance = 2e-6}};
+    return report_text(report).all();
+  };
+  CHECK(has(passing_by(Criterion::kTolerance), "  ok\n\nverified: 1 output within tolerance\n"));
+  CHECK(has(passing_by(Criterion::kAudit),
+            "  ok: every step was within rounding, and the error is under 10%\n\n"
+            "verified: 1 of 1 output over the tolerance, but only through rounding\n"));
+  CHECK(has(passing_by(Criterion::kElementwise), "  ok: every element"));
+  CHECK(has(passing_by(Criterion::kRelError), "  ok: within the `rel_error`"));
+}
+
+TEST_CASE("on one rank, the verdict line says that nothing was distributed") {
+  Report report = mismatch_with("y");
+  CHECK_FALSE(has(report_text(report).verdict, "distributed"));
+  report.mesh = Mesh({{"dp", 1}, {"tp", 1}});
+  CHECK(has(report_text(report).verdict, "; on one rank, nothing was distributed; cpu back end"));
 }
 
 TEST_CASE("an output's detail is not repeated after a cause that ends with it") {
