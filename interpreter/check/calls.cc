@@ -6,6 +6,7 @@
 #include "interpreter/check/elaborator.h"
 #include "interpreter/check/library.h"
 #include "interpreter/check/library_errors.h"
+#include "interpreter/check/size_factors.h"
 #include "interpreter/syntax/parse.h"
 
 namespace spmdrun {
@@ -77,7 +78,7 @@ Object Elaborator::evaluate_call(const Expr& call) {
   if (const syntax::Function* function = find_function(call)) return call_function(*function, call);
   const Operation* operation = find_operation(call.text);
   if (operation == nullptr) refuse_callee(call);
-  if (role_ == kConstants && call.text == "rank") {
+  if (evaluates_constants() && call.text == "rank") {
     refuse("per-rank-only", call.span, "params and inputs are the same for all ranks, so rank() has no meaning here",
            "use it in a per_rank block");
   }
@@ -183,12 +184,16 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
   }
   spend(static_cast<int64_t>(operands.size()) / 4, call.span);
   stand_at(call.span);
+  SizeFactor factor;
+  if (role_ == kConstants) factor = size_factor_in_params(operation.name, arguments);
+  if (role_ == kRanks && !setup_.has_own_reference())
+    factor = size_factor_in_steps(operation.name, arguments, setup_, builder);
   const bool has_memory = operation.name == "all_reduce";
   Object result = invoke(builder, operation, std::move(arguments),
                          {step_memory_, has_memory ? step_identity(builder.graph, at_.frame, call.site) : ""});
   if (operation.name == "assume") mark_claims(builder, result, call);
   gradient_marks_.follow(builder, operation, operands, result, call.site);
-  return result;
+  return factor.axes == 0 ? result : result.with_size_factor(factor);
 }
 
 }  // namespace spmdrun

@@ -7,6 +7,7 @@
 
 #include "interpreter/check/elaborator.h"
 #include "interpreter/check/outputs.h"
+#include "interpreter/check/partial_outputs.h"
 #include "interpreter/check/rehearsal.h"
 #include "interpreter/check/setup.h"
 
@@ -47,8 +48,25 @@ void refuse_if_any(std::vector<Diagnostic> errors, const std::vector<Diagnostic>
   if (!errors.empty()) throw Refusal(std::move(errors));
 }
 
-// Any error here that the ranks' pass did not have comes from the mesh's sizes.
-void refuse_reference_errors(const Pass& reference, const std::vector<Compared>& names) {
+// What to do about a program that runs on the mesh, but not on one device.
+std::string one_device_help(const Setup& setup, std::string_view remedy) {
+  std::vector<std::string> changed;
+  for (const syntax::Definition& param : setup.program.params) {
+    if ((setup.params.at(param.name.text).sizes_read & ~setup.axes_sizing_inputs) != 0)
+      changed.push_back(param.name.text);
+  }
+  const std::string in_params =
+      changed.empty()
+          ? ""
+          : fmt::format(". There size() is 1 in {} too, since no input depends on it", join_words(changed, "and"));
+  return fmt::format(
+      "{}{}. For a count that must stay the same, such as that of a pipeline's stages, write a literal; or say under "
+      "`reference:` what one device computes",
+      remedy, in_params);
+}
+
+// Without steps of its own, any error of the reference that the ranks' pass did not have comes from the mesh's sizes.
+void refuse_reference_errors(const Setup& setup, const Pass& reference, const std::vector<Compared>& names) {
   std::vector<Diagnostic> errors = reference.elaborator->errors;
   for (Diagnostic& error : errors) {
     const auto is_in_equals = [&](const Compared& compared) {
@@ -56,18 +74,19 @@ void refuse_reference_errors(const Pass& reference, const std::vector<Compared>&
       const Span equals = compared.expectation->equals->span;
       return error.span.source == equals.source && error.span.begin >= equals.begin && error.span.end <= equals.end;
     };
-    if (std::any_of(names.begin(), names.end(), is_in_equals)) continue;
+    if (setup.has_own_reference() || std::any_of(names.begin(), names.end(), is_in_equals)) continue;
     error.code = "not-on-one-device";
     error.message = "on one device, " + error.message;
-    error.help =
-        "the reference is this program with rank() = 0, size() = 1 and whole tensors: take sizes from shape(x, dim) "
-        "and size(), and bind names before a repeat that may not run";
+    error.help = one_device_help(
+        setup,
+        "take sizes from shape(x, dim) and size(), and bind names before a repeat that may not run: one device runs "
+        "this program with rank() = 0, size() = 1 and whole tensors");
     error.fix.clear();
   }
   refuse_if_any(std::move(errors));
 }
 
-void link_to_reference(const std::vector<Compared>& names, const Pass& ranks, const Pass& reference,
+void link_to_reference(const Setup& setup, const std::vector<Compared>& names, const Pass& ranks, const Pass& reference,
                        std::vector<Output>& outputs) {
   auto output = outputs.begin();
   for (size_t i = 0; i < names.size(); ++i) {
@@ -77,15 +96,28 @@ void link_to_reference(const std::vector<Compared>& names, const Pass& ranks, co
       if (std::equal(own.begin(), own.end(), others.begin(), others.end(), is_same_entry)) {
         for (ptrdiff_t k = 0; k < std::ssize(others); ++k) output[k].*member = others[k].value;
       } else if (is_needed) {
-        refuse("not-on-one-device", names[i].name.span,
+        const std::string remedy = "a list is compared entry by entry";
+        const bool is_own = setup.has_own_reference();
+        refuse(is_own ? "shape-mismatch" : "not-on-one-device", names[i].name.span,
                fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with",
                            names[i].name.text, own.size(), others.size()),
-               "a list is compared entry by entry: join it with concat or stack");
+               is_own ? remedy + ", so give it the same entries in `steps` and in `reference`"
+                      : one_device_help(setup, remedy + ", so join it with concat or stack for one device"));
       }
     };
     link(reference.tensors[i], &Output::reference, needs_reference(names[i]));
     link(reference.equals[i], &Output::equals, names[i].expectation != nullptr && names[i].expectation->equals);
     output += std::ssize(own);
+  }
+}
+
+// A function that both passes call gives its warnings twice.
+void add_new_warnings(const std::vector<Diagnostic>& more, std::vector<Diagnostic>& warnings) {
+  for (const Diagnostic& warning : more) {
+    const auto is_same = [&](const Diagnostic& other) {
+      return other.code == warning.code && other.span == warning.span;
+    };
+    if (std::none_of(warnings.begin(), warnings.end(), is_same)) warnings.push_back(warning);
   }
 }
 
@@ -128,12 +160,21 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
            "the program names nothing to compare, so no run could show a fault",
            fmt::format("add `outputs: [{}]`", ends_with_name ? steps.back().names[0].text : "y"));
   }
+  refuse_partial_outputs(names, setup.program.steps_end, *ranks.elaborator);
   rehearse_numbers(builder.graph);
 
+  checked.has_own_reference = setup.has_own_reference();
+  no_loops.work = 0;
+  Elaborator one_device_constants(setup, Elaborator::kOneDeviceConstants, no_loops);
+  if (!checked.has_own_reference) evaluate_one_device_params(setup, one_device_constants);
   unrolling.work = 0;
   const Pass reference = run_pass(setup, Elaborator::kReference, names, unrolling);
-  refuse_reference_errors(reference, names);
-  link_to_reference(names, ranks, reference, checked.outputs);
+  refuse_reference_errors(setup, reference, names);
+  link_to_reference(setup, names, ranks, reference, checked.outputs);
+  if (checked.has_own_reference) {
+    rehearse_numbers(reference.elaborator->builder.graph);
+    add_new_warnings(reference.elaborator->builder.warnings, builder.warnings);
+  }
   checked.lossy_claims = lossy_claims_in(builder);
   checked.inputs = std::move(setup.inputs);
   checked.graph = std::move(builder.graph);

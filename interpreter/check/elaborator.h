@@ -31,7 +31,8 @@ struct Runaway {
 class Elaborator {
  public:
   enum Role : uint8_t {
-    kConstants,  // params, shapes and placements: size() is that of the real mesh
+    kConstants,           // params, shapes and placements: size() is that of the real mesh
+    kOneDeviceConstants,  // params again: size() counts only along the axes on whose sizes an input depends
     kRanks,
     kReference,
   };
@@ -85,6 +86,8 @@ class Elaborator {
   // Thrown at a name whose own step was refused: its error has been reported already.
   struct FollowsFromError {};
 
+  bool evaluates_constants() const { return role_ == kConstants || role_ == kOneDeviceConstants; }
+
   // steps.cc
   std::optional<Object> run_steps(const std::vector<syntax::Step>& steps);
   Object evaluate_all(const std::vector<syntax::Expr>& values);
@@ -115,6 +118,7 @@ class Elaborator {
 
   Setup& setup_;
   const Role role_;
+  const Params& params_;
   Unrolling& unrolling_;
   Scope globals_;
   Position at_;

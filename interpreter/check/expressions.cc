@@ -30,22 +30,18 @@ Argument argument_of(const Expr& expr, Object value) { return {std::move(value),
 
 const Object* Elaborator::find(const std::string& name) const {
   if (const auto local = at_.scope->find(name); local != at_.scope->end()) return &local->second;
-  const auto param = setup_.params.find(name);
-  return param == setup_.params.end() ? nullptr : &param->second;
+  const auto param = params_.find(name);
+  return param == params_.end() ? nullptr : &param->second.value;
 }
 
 Object Elaborator::look_up(const syntax::Word& name) {
   const Object* found = find(name.text);
   if (found == nullptr) refuse_name(name);
+  const Param* param = at_.scope->contains(name.text) ? nullptr : &params_.at(name.text);
+  if (param != nullptr && !param->errors.empty()) throw Refusal(param->errors);
   if (found->kind() == Object::kBroken) throw FollowsFromError();
-  if (at_.scope->contains(name.text)) return *found;
-  if (role_ == kRanks && at_.per_rank && setup_.params_that_are_sizes.contains(name.text)) {
-    stand_at(name.span);
-    builder.warn(
-        "constant-size",
-        fmt::format("{} keeps its value on one device, so the reference cannot tell if it is used wrongly", name.text),
-        "inside per_rank write size(), which is 1 in the reference");
-  }
+  if (param == nullptr) return *found;
+  builder.sizes_read |= param->sizes_read;
   std::vector<Term> numbers = found->terms();
   for (Term& number : numbers) number = Term(builder, number.known().at(0));
   spend(static_cast<int64_t>(numbers.size()) / 8, name.span);
@@ -56,13 +52,13 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
   Diagnostic error{"unknown-name", fmt::format("nothing is named {} here", name.text), name.span};
   std::vector<std::string> known;
   for (const auto& entry : *at_.scope) known.push_back(entry.first);
-  for (const auto& entry : setup_.params) known.push_back(entry.first);
+  for (const auto& entry : params_) known.push_back(entry.first);
   std::sort(known.begin(), known.end());
   const std::string near = errors.size() < 20 ? nearest_name(name.text, known) : "";
   if (at_.function != nullptr && globals_.contains(name.text)) {
     error.help = fmt::format("a function sees only its arguments and the params: pass {} to {}", name.text,
                              at_.function->name.text);
-  } else if (role_ == kConstants) {
+  } else if (evaluates_constants()) {
     error.help = near.empty() ? "only earlier params can be used here" : fmt::format("did you mean {}?", near);
   } else if (const Operation* operation = find_operation(name.text)) {
     error.help = fmt::format("to call it, write {}({})", name.text,
@@ -71,7 +67,9 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
     error.help = fmt::format("did you mean {}?", near);
     error.fix = {{name.span, near}};
   } else if (const std::string own = own_name_for(name.text); own == "size" || own == "rank") {
-    error.help = fmt::format("in a per_rank block it is {}()", own);
+    error.help = own == "size" ? "the number of ranks is size()" : "in a per_rank block it is rank()";
+  } else if (role_ == kReference && setup_.has_own_reference()) {
+    error.help = "`reference` sees the inputs and the params, but not what `steps` binds: compute it there too";
   } else {
     error.help = "define it under `inputs` or `params`, or in an earlier step";
   }

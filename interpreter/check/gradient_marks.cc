@@ -28,8 +28,9 @@ bool GradientMarks::stays_a_gradient(std::string_view operation, const std::vect
     return is_gradient(operands[0]) && is_plain_factor(operands[1], operands[0]);
   if (is_among(operation, {"+", "-", "concat", "stack"})) {
     return std::all_of(operands.begin(), operands.end(), [&](const Term& term) {
-      return term.is_known() ? term.is_known_to_be(0)
-                             : is_gradient(term) || term.builder().graph.values[term.id()].is_zero;
+      if (term.is_known()) return term.is_known_to_be(0);
+      const Builder& builder = term.builder();
+      return is_gradient(term) || builder.graph.values[term.id()].is_zero || builder.zero_inputs.contains(term.id());
     });
   }
   return is_gradient(operands[0]) &&

@@ -6,6 +6,7 @@
 
 #include "interpreter/check/elaborator.h"
 #include "interpreter/check/setup.h"
+#include "interpreter/tensors/float_range.h"
 #include "interpreter/tensors/tensor_file.h"
 #include "ops/arithmetic.h"
 #include "ops/families/call.h"
@@ -16,7 +17,7 @@ namespace {
 using Placements = std::vector<std::pair<int, Placement>>;
 
 bool fits(const Scalar& value, DType dtype) {
-  if (is_float(dtype)) return true;
+  if (is_float(dtype)) return !overflows(value.as_real(), dtype);
   if (value.is_real() && !(value.as_real() == std::trunc(value.as_real()) && std::fabs(value.as_real()) < 0x1p63))
     return false;
   return value.as_integer() >= identity_of<int64_t>(ReduceOp::kMax, dtype) &&
@@ -25,6 +26,12 @@ bool fits(const Scalar& value, DType dtype) {
 
 void require_fit(const Scalar& value, DType dtype, Span span) {
   if (fits(value, dtype)) return;
+  if (is_float(dtype)) {
+    refuse("bad-input", span,
+           fmt::format("{} does not fit in {}, which ends at {:g}", value.to_string(), name_of(dtype),
+                       largest_finite(dtype)),
+           "change the number, or give the input a wider dtype");
+  }
   refuse("bad-input", span, fmt::format("{} is not a value of type {}", value.to_string(), name_of(dtype)),
          "change the number, or the input's dtype");
 }
@@ -64,7 +71,22 @@ GeneratedTensor generator_of(const syntax::Input& input, DType dtype, uint64_t s
     require_fit(made.low, dtype, span);
     require_fit(Scalar::integer(made.high.as_integer() - 1), dtype, span);
   }
+  if (made.kind == GeneratedTensor::kUniform) {
+    require_fit(made.low, dtype, span);
+    require_fit(made.high, dtype, span);
+  }
+  if (made.kind == GeneratedTensor::kNormal) require_fit(Scalar::real(made.deviation), dtype, span);
   return made;
+}
+
+void require_arange_fit(const Shape& shape, DType dtype, Span span) {
+  // In floating point, because the shape has not been held against the limit of elements yet.
+  double count = 1;
+  for (const int64_t size : shape) count *= static_cast<double>(size);
+  if (count == 0 || dtype == DType::kI64 || fits(Scalar::real(count - 1), dtype)) return;
+  refuse("bad-input", span,
+         fmt::format("arange counts up to {:.0f}, which does not fit in {}", count - 1, name_of(dtype)),
+         "make the shape smaller, or give the input a wider dtype");
 }
 
 Placements placements_of(const syntax::Input& input, int ndim, Elaborator& constants) {
@@ -96,7 +118,9 @@ InputSource describe(const syntax::Input& input, const Setup& setup, const Overr
   InputSource source{input.name.text, input.name.span, input.dtype.value_or(setup.default_float)};
   if (input.shape) {
     if (!input.dtype && input.init == GeneratedTensor::kRandint) source.dtype = DType::kI64;
-    source.layout = layout_of(input, evaluate_shape(*input.shape, constants), constants);
+    const Shape shape = evaluate_shape(*input.shape, constants);
+    if (input.init == GeneratedTensor::kArange) require_arange_fit(shape, source.dtype, input.name.span);
+    source.layout = layout_of(input, shape, constants);
     source.values = generator_of(input, source.dtype, overrides.seed.value_or(setup.program.seed), constants);
   } else if (input.data) {
     require_fit(*input.data, source.dtype);
@@ -191,6 +215,7 @@ StoredTensor find_file(const syntax::FileReference& file, const Overrides& overr
 void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& constants) {
   for (const syntax::Input& input : setup.program.inputs) {
     NamedInput named{input.name, NamedInput::kRefused};
+    constants.builder.sizes_read = 0;
     constants.attempt([&] {
       if (setup.params.contains(input.name.text))
         refuse("bad-input", input.name.span, fmt::format("{} is the name of a param too", input.name.text),
@@ -203,6 +228,8 @@ void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& const
         setup.inputs.push_back(source);
       }
     });
+    named.sizes_read = constants.builder.sizes_read;
+    setup.axes_sizing_inputs |= named.sizes_read;
     setup.named_inputs.push_back(named);
   }
 }

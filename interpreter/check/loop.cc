@@ -28,7 +28,7 @@ bool is_same_value(const Term& a, const Term& b) {
 
 // Whether they differ at most in their numbers and tensors.
 bool is_same_arrangement(const Object& a, const Object& b) {
-  if (a.kind() != b.kind()) return false;
+  if (a.kind() != b.kind() || a.size_factor().axes != b.size_factor().axes) return false;
   if (a.kind() == Object::kTerm || a.kind() == Object::kBroken) return true;
   return a.text() == b.text() &&
          std::equal(a.items().begin(), a.items().end(), b.items().begin(), b.items().end(), is_same_arrangement);

@@ -111,7 +111,14 @@ std::vector<Compared> names_to_compare(const syntax::Program& program) {
 }
 
 std::vector<NamedTensor> tensors_of(const Compared& compared, Elaborator& pass) {
-  if (pass.builder.is_reference && !needs_reference(compared) && !pass.is_bound(compared.name.text)) return {};
+  if (pass.builder.is_reference && !pass.is_bound(compared.name.text)) {
+    if (!needs_reference(compared)) return {};
+    refuse("unknown-name", compared.name.span,
+           fmt::format("the reference does not bind {}, so there is nothing to compare it with", compared.name.text),
+           fmt::format("outputs are compared by name: add a step `- {}: ...` to `reference`, or give its values under "
+                       "`expect` and leave it out of `outputs`",
+                       compared.name.text));
+  }
   return tensors_in(pass.look_up(compared.name), compared.name, pass);
 }
 

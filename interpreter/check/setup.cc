@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "interpreter/check/elaborator.h"
+#include "interpreter/check/size_factors.h"
 #include "interpreter/syntax/parse.h"
 
 namespace spmdrun {
@@ -22,6 +23,22 @@ namespace {
 bool is_numbers(const Object& object) {
   if (object.kind() != Object::kList) return object.is_number();
   return std::all_of(object.items().begin(), object.items().end(), is_numbers);
+}
+
+Param evaluate_param(const Setup& setup, const syntax::Definition& definition, Elaborator& constants) {
+  const auto replaced = setup.replaced_params.find(definition.name.text);
+  const syntax::Expr& written = replaced == setup.replaced_params.end() ? definition.value : replaced->second;
+  Param param;
+  constants.builder.sizes_read = 0;
+  constants.attempt([&] {
+    const Object given = constants.evaluate(written);
+    if (!is_numbers(given))
+      refuse("bad-argument", written.span, fmt::format("a param is a number, but this is {}", given.description()),
+             "tensors go under `inputs`");
+    param.value = through_param(given, definition.name.span);
+  });
+  param.sizes_read = constants.builder.sizes_read;
+  return param;
 }
 
 }  // namespace
@@ -61,24 +78,19 @@ Mesh mesh_of(const syntax::Program& program, const Overrides& overrides) {
 void evaluate_params(Setup& setup, const Overrides& overrides, Elaborator& constants) {
   std::vector<std::string> names;
   for (const syntax::Definition& param : setup.program.params) names.push_back(param.name.text);
-  std::map<std::string, syntax::Expr> replaced;
   for (const auto& [name, text] : overrides.params) {
     if (std::find(names.begin(), names.end(), name) == names.end()) refuse_unknown("--set", name, "param", names);
-    replaced[name] = syntax::parse_expression(setup.sources, setup.sources.add("--set " + name, text));
+    setup.replaced_params[name] = syntax::parse_expression(setup.sources, setup.sources.add("--set " + name, text));
   }
-  for (const syntax::Definition& param : setup.program.params) {
-    const syntax::Expr& written = replaced.contains(param.name.text) ? replaced[param.name.text] : param.value;
-    Object value;
-    constants.attempt([&] {
-      const Object given = constants.evaluate(written);
-      if (!is_numbers(given))
-        refuse("bad-argument", written.span, fmt::format("a param is a number, but this is {}", given.description()),
-               "tensors go under `inputs`");
-      value = given;
-    });
-    setup.params[param.name.text] = value;
-    if (written.kind == syntax::Expr::kCall && written.text == "size")
-      setup.params_that_are_sizes.insert(param.name.text);
+  for (const syntax::Definition& param : setup.program.params)
+    setup.params[param.name.text] = evaluate_param(setup, param, constants);
+}
+
+void evaluate_one_device_params(Setup& setup, Elaborator& constants) {
+  for (const syntax::Definition& definition : setup.program.params) {
+    Param param = evaluate_param(setup, definition, constants);
+    param.errors = std::exchange(constants.errors, {});
+    setup.one_device_params[definition.name.text] = std::move(param);
   }
 }
 

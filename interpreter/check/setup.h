@@ -1,10 +1,9 @@
-// What is settled before the steps, once, for the ranks and the reference alike.
+// What is settled before the steps: the mesh, the params and the inputs.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -20,18 +19,30 @@ struct NamedInput {
   syntax::Word name;
   int first = 0;             // in Setup::inputs
   std::optional<int> count;  // of a list
+  AxisSet sizes_read = 0;    // the axes on whose sizes it depends
 };
+
+struct Param {
+  Object value;
+  AxisSet sizes_read = 0;          // the axes on whose sizes it depends
+  std::vector<Diagnostic> errors;  // if it has a value on the real mesh, but none on one device
+};
+using Params = std::map<std::string, Param>;
 
 struct Setup {
   const syntax::Program& program;
   Sources& sources;
   Mesh mesh;
   DType default_float = DType::kF32;
-  std::map<std::string, Object> params;
-  std::set<std::string> params_that_are_sizes;
+  std::map<std::string, syntax::Expr> replaced_params;  // by --set
+  Params params;
+  Params one_device_params;        // in which size() counts only along `axes_sizing_inputs`
+  AxisSet axes_sizing_inputs = 0;  // the axes on whose sizes some input depends
   std::vector<InputSource> inputs;
   std::vector<NamedInput> named_inputs;
   std::optional<std::vector<syntax::Function>> library;  // read when a name is first looked up in it
+
+  bool has_own_reference() const { return !program.reference.empty(); }
 };
 
 class Elaborator;
@@ -39,6 +50,8 @@ class Elaborator;
 // These evaluate expressions with `constants`, which also collects their errors.
 void evaluate_params(Setup& setup, const Overrides& overrides, Elaborator& constants);
 void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& constants);
+// After the inputs. An error is kept with its param, since it matters only if one device uses that.
+void evaluate_one_device_params(Setup& setup, Elaborator& constants);
 // Each axis with its placement, in the order in which they cut.
 std::vector<std::pair<int, Placement>> evaluate_placements(const syntax::Placements& written, int ndim,
                                                            Elaborator& constants);

@@ -9,10 +9,16 @@
 namespace spmdrun {
 namespace {
 
-Mesh one_device(const Mesh& mesh) {
+Mesh collapsed(const Mesh& mesh, AxisSet kept = 0) {
   std::vector<MeshAxis> axes = mesh.axes();
-  for (MeshAxis& axis : axes) axis.size = 1;
+  for (const int axis : axes_in(mesh.all_axes() & ~kept)) axes[axis].size = 1;
   return Mesh(std::move(axes));
+}
+
+const Params& params_for(const Setup& setup, Elaborator::Role role) {
+  const bool on_one_device =
+      role == Elaborator::kOneDeviceConstants || (role == Elaborator::kReference && !setup.has_own_reference());
+  return on_one_device ? setup.one_device_params : setup.params;
 }
 
 Term emit_input(Builder& builder, const InputSource& input, int index) {
@@ -20,20 +26,23 @@ Term emit_input(Builder& builder, const InputSource& input, int index) {
       builder.is_reference ? Layout::replicated(builder.mesh(), input.layout.whole_shape()) : input.layout;
   Term term = builder.emit(form::Input{index}, {}, {input.dtype, layout});
   const auto* generated = std::get_if<GeneratedTensor>(&input.values);
-  builder.graph.values[term.id()].is_zero = generated != nullptr && generated->kind == GeneratedTensor::kZeros;
+  if (generated != nullptr && generated->kind == GeneratedTensor::kZeros) builder.zero_inputs.insert(term.id());
   return term;
 }
 
 }  // namespace
 
 Elaborator::Elaborator(Setup& setup, Role role, Unrolling& unrolling)
-    : builder(role == kReference ? one_device(setup.mesh) : setup.mesh, setup.sources, setup.default_float,
+    : builder(role == kReference ? collapsed(setup.mesh) : setup.mesh, setup.sources, setup.default_float,
               role == kReference),
       setup_(setup),
       role_(role),
+      params_(params_for(setup, role)),
       unrolling_(unrolling) {
   at_.scope = &globals_;
-  at_.per_rank = role == kConstants;
+  at_.per_rank = evaluates_constants();
+  if (role == kOneDeviceConstants) builder.counted_mesh = collapsed(setup.mesh, setup.axes_sizing_inputs);
+  if (role == kReference && setup.has_own_reference()) builder.counted_mesh = setup.mesh;
   for (const syntax::Function& function : setup.program.functions) functions_[function.name.text] = &function;
 }
 
@@ -112,7 +121,7 @@ void Elaborator::run_program() {
       bound = named.count ? Object::list(std::move(entries)) : entries[0];
     });
   }
-  run_steps(setup_.program.steps);
+  run_steps(role_ == kReference && setup_.has_own_reference() ? setup_.program.reference : setup_.program.steps);
 }
 
 std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& steps) {

@@ -89,6 +89,14 @@ std::vector<Word> read_outputs(Reader& reader, const Entry& entry) {
   return names;
 }
 
+std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
+  if (entry.value.kind != YamlNode::kScalar && entry.value.items().empty()) {
+    refuse("bad-step", entry.key.span, "`reference` has no steps",
+           "list the steps that one device runs in place of `steps`, or remove the key");
+  }
+  return read_steps(reader, entry);
+}
+
 void check_inputs_are_not_params(Reader& reader, const Program& program) {
   std::unordered_map<std::string_view, Span> params;
   for (const Definition& param : program.params) params.emplace(param.name.text, param.name.span);
@@ -126,9 +134,10 @@ class ProgramReader {
  public:
   ProgramReader(Reader& reader, const YamlNode& root)
       : reader_(reader),
-        fields_(read_top_level(reader, root, "a program",
-                               {"version", "description", "mesh", "params", "dtype", "seed", "inputs", "functions",
-                                "steps", "outputs", "expect", "expect_verdict", "expect_error", "budget"})) {
+        fields_(
+            read_top_level(reader, root, "a program",
+                           {"version", "description", "mesh", "params", "dtype", "seed", "inputs", "functions", "steps",
+                            "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"})) {
     if (fields_.find("mesh") == nullptr && !fields_.has_unknown_key) {
       reader.note({"missing-key", "the program has no `mesh`", root.size > 0 ? root.items()[0].span : root.span,
                    "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"});
@@ -158,7 +167,11 @@ class ProgramReader {
               [&](const Entry& input) { program.inputs.push_back(read_input(reader_, input)); });
     check_inputs_are_not_params(reader_, program);
     read("functions", [&](const Entry& entry) { program.functions = read_functions(reader_, entry); });
-    read("steps", [&](const Entry& entry) { program.steps = read_steps(reader_, entry); });
+    read("steps", [&](const Entry& entry) {
+      program.steps = read_steps(reader_, entry);
+      program.steps_end = find_steps_end(reader_, entry.value);
+    });
+    read("reference", [&](const Entry& entry) { program.reference = read_reference(reader_, entry); });
     read("outputs", [&](const Entry& entry) { program.outputs = read_outputs(reader_, entry); });
     read_each("expect", "expect: {y: {data: [1, 2]}}",
               [&](const Entry& value) { program.expect.push_back(read_expectation(reader_, value)); });

@@ -9,6 +9,7 @@
 namespace spmdrun::syntax {
 
 std::vector<Step> read_steps(Reader& reader, const Entry& steps);
+StepsEnd find_steps_end(const Reader& reader, const YamlNode& steps);
 std::vector<Function> read_functions(Reader& reader, const Entry& functions);
 
 Input read_input(Reader& reader, const Entry& entry);

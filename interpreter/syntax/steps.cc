@@ -257,6 +257,22 @@ std::vector<Step> read_steps(Reader& reader, const Entry& steps) {
   return result;
 }
 
+StepsEnd find_steps_end(const Reader& reader, const YamlNode& steps) {
+  if (steps.items().empty()) return {};
+  const SourceText& source = reader.source();
+  const size_t begin = steps.span.begin;
+  if (source.text[begin] == '-') {
+    const size_t end = source.line_end(steps.span.end - 1);
+    return {source.span(end, end), static_cast<int>(begin - source.line_start(begin))};
+  }
+  // The span of an alias is that of its anchor, which may stand outside the list.
+  const size_t end = steps.items().back().span.end;
+  const bool is_last_text =
+      end > begin && source.text.find_first_not_of(", \t\n", source.next_token(end)) + 1 == steps.span.end;
+  const size_t at = is_last_text ? end : steps.span.end - 1;
+  return {source.span(at, at), std::nullopt};
+}
+
 std::vector<Function> read_functions(Reader& reader, const Entry& functions) {
   std::vector<Function> result;
   std::unordered_map<std::string, Span> seen;

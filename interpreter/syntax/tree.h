@@ -107,6 +107,12 @@ struct Axis {
   int64_t size = 1;
 };
 
+// Where a fix can add a step after the last one.
+struct StepsEnd {
+  Span span;                  // empty; it does not exist if there are no steps
+  std::optional<int> indent;  // of the dashes, unless the list is in brackets
+};
+
 struct Program {
   std::string description;
   std::vector<Axis> mesh;
@@ -117,6 +123,8 @@ struct Program {
   std::vector<Input> inputs;
   std::vector<Function> functions;
   std::vector<Step> steps;
+  StepsEnd steps_end;
+  std::vector<Step> reference;  // what one device runs in place of `steps`, unless it is empty
   std::vector<Word> outputs;
   std::vector<Expectation> expect;
   std::vector<Definition> budget;  // named bytes, collectives or memory

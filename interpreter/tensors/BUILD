@@ -1,4 +1,5 @@
 PUBLIC_HEADERS = [
+    "float_range.h",
     "inputs.h",
     "tensor_file.h",
 ]

@@ -1,9 +1,12 @@
 #include "interpreter/tensors/inputs.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <cstring>
 #include <functional>
 
+#include "interpreter/tensors/float_range.h"
 #include "interpreter/tensors/generate.h"
 #include "interpreter/tensors/runs.h"
 #include "interpreter/tensors/tensor_file.h"
@@ -35,6 +38,20 @@ HostTensor written_part(const std::vector<Scalar>& values, const Shape& shape, c
   return result;
 }
 
+// Whether a large std overflows depends on the draws, so the checker cannot tell.
+void require_finite_draws(const InputSource& input, const GeneratedTensor& recipe, const HostTensor& drawn) {
+  // The ziggurat's tail starts at 3.66, and 53 random bits take it at most ln(2^53) / 3.65 = 10.1 further.
+  constexpr double kLargestDraw = 14;
+  if (recipe.kind != GeneratedTensor::kNormal || recipe.deviation <= largest_finite(input.dtype) / kLargestDraw) return;
+  for (int64_t i = 0, count = element_count(drawn.shape); i < count; ++i) {
+    if (std::isfinite(load_element<double>(drawn.dtype, drawn.bytes.data(), i))) continue;
+    refuse("bad-input", input.span,
+           fmt::format("with a std of {:g}, some values of {} do not fit in {}, which ends at {:g}", recipe.deviation,
+                       input.name, name_of(input.dtype), largest_finite(input.dtype)),
+           "make std smaller, or give the input a wider dtype");
+  }
+}
+
 // Of an input that is not given in pieces.
 HostTensor input_part(const InputSource& input, const Mesh& mesh, int rank, const Box& box) {
   const Shape whole = input.layout.whole_shape(rank);
@@ -42,7 +59,9 @@ HostTensor input_part(const InputSource& input, const Mesh& mesh, int rank, cons
     return read_stored_tensor(*stored, box, input.dtype);
   if (const auto* recipe = std::get_if<GeneratedTensor>(&input.values)) {
     const AxisSet own = input.layout.axes_where(Placement::kPartial) | input.layout.axes_where(Placement::kVarying);
-    return generate(*recipe, input.name, mesh.index_in_group(rank, own), whole, box, input.dtype);
+    HostTensor drawn = generate(*recipe, input.name, mesh.index_in_group(rank, own), whole, box, input.dtype);
+    require_finite_draws(input, *recipe, drawn);
+    return drawn;
   }
   return written_part(std::get<std::shared_ptr<const WrittenTensor>>(input.values)->values, whole, box, input.dtype);
 }

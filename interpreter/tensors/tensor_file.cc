@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "interpreter/tensors/float_range.h"
 #include "interpreter/tensors/formats.h"
 #include "interpreter/tensors/open_file.h"
 #include "interpreter/tensors/runs.h"
@@ -85,6 +86,7 @@ class Converter {
   }
 
   void store_real(double value, std::byte* to, int64_t i) const {
+    if (overflows(value, dtype_)) refuse_value(fmt::format("{}", value));
     if (!is_integer(dtype_)) return store_element(dtype_, to, i, value);
     if (std::trunc(value) != value || value < -0x1p63 || value >= 0x1p63) refuse_value(fmt::format("{}", value));
     store_integer(static_cast<int64_t>(value), to, i);
@@ -92,7 +94,9 @@ class Converter {
 
   void store_integer(int64_t value, std::byte* to, int64_t i) const {
     store_element(dtype_, to, i, value);
-    if (is_integer(dtype_) && load_element<int64_t>(dtype_, to, i) != value) refuse_value(std::to_string(value));
+    if (is_integer(dtype_) ? load_element<int64_t>(dtype_, to, i) != value
+                           : overflows(static_cast<double>(value), dtype_))
+      refuse_value(std::to_string(value));
   }
 
   [[noreturn]] void refuse_value(const std::string& value) const {

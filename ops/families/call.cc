@@ -195,10 +195,11 @@ std::vector<int> Call::dims(std::string_view name, int ndim) const {
   std::vector<int> dims;
   for (int d = 0; d < ndim && !has(name); ++d) dims.push_back(d);
   for (const int64_t given : has(name) ? integers(name) : Shape()) {
-    const int dim = checked_dim(name, given, ndim);
+    const int dim = checked_dim(name, given, std::max(ndim, 1));
     if (std::count(dims.begin(), dims.end(), dim) != 0) reject(name, fmt::format("dimension {} is named twice", dim));
     dims.push_back(dim);
   }
+  if (ndim == 0) dims.clear();
   return dims;
 }
 

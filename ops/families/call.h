@@ -46,7 +46,7 @@ class Call {
   bool flag(std::string_view name, bool otherwise) const { return real(name, otherwise ? 1 : 0) != 0; }
   // Counted from the front.
   int dim(std::string_view name, int ndim, int otherwise = 0) const;
-  // One or a list, in the order given; all by default.
+  // One or a list, in the order given; all by default. As in PyTorch, a scalar takes 0 and -1, which name nothing.
   std::vector<int> dims(std::string_view name, int ndim) const;
 
   // The first choice by default.

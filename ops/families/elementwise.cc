@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ops/families/families.h"
@@ -34,12 +36,26 @@ Object gelu(Call& call) {
              {call.term("x")});
 }
 
-// Not maximum and minimum, which would halve the gradient at a bound.
+bool may_be_nan(const Term& x) {
+  if (!x.is_known()) return is_float(x.dtype());
+  const auto entries = x.known().entries();
+  return std::any_of(entries.begin(), entries.end(), [](const Scalar& entry) { return std::isnan(entry.as_real()); });
+}
+
+Term detached(const Term& x) { return x.is_number() ? x : pass_through(x, form::View::kDetach); }
+
+// Not maximum and minimum, which would halve the gradient at a bound. As in PyTorch, a bound that is NaN gives NaN, and
+// no gradient.
+Term bounded(const Term& x, Formula is_beyond, const Term& bound) {
+  const Term within = where(map(is_beyond, {x, bound}), bound, x);
+  return may_be_nan(bound) ? where(equal(bound, bound), within, detached(bound)) : within;
+}
+
 Object clamp(Call& call) {
   Term x = call.term("x");
   if (!call.has("min") && !call.has("max")) call.reject("min", "clamp needs min, max or both");
-  if (call.has("min")) x = where(x < call.term("min"), call.term("min"), x);
-  if (call.has("max")) x = where(x > call.term("max"), call.term("max"), x);
+  if (call.has("min")) x = bounded(x, Formula::kLess, call.term("min"));
+  if (call.has("max")) x = bounded(x, Formula::kGreater, call.term("max"));
   return x;
 }
 
@@ -52,10 +68,7 @@ Object cast(Call& call) {
   return convert_to(x, dtype);
 }
 
-Object detach(Call& call) {
-  const Term x = call.term("x");
-  return x.is_number() ? x : pass_through(x, form::View::kDetach);
-}
+Object detach(Call& call) { return detached(call.term("x")); }
 
 }  // namespace
 
@@ -64,7 +77,7 @@ Family elementwise_family() {
   return {"Elementwise",
           Family::kMaths,
           {
-              binary(kAdd, "Sum. A partial is added only to another partial, or to known zeros.",
+              binary(kAdd, "Sum. A partial is added only to another partial, or to zeros that a step made.",
                      {"x + y", "x + v", "k + 1", "k + x"}),
               binary(kSub, "Difference, with the same rule.", {"x - y", "2 - t"}),
               binary(kMul, "Product. One factor may be partial, if the other is replicated.",
@@ -107,7 +120,7 @@ Family elementwise_family() {
                [](Call& call) { return where(call.term("condition"), call.term("a"), call.term("b")); }},
               {"clamp",
                "x, min=none, max=none",
-               "Limits x to a range.",
+               "Limits x to a range. A bound that is NaN gives NaN.",
                {"clamp(x, -0.5, 1)", "clamp(k, max=2)", "clamp(x, y, p)"},
                clamp},
               {"cast",

@@ -28,6 +28,9 @@ Term logsumexp_of(const Term& x, const std::vector<int>& dims);
 DType float_type_of(const Term& x);
 // A tensor whose dimensions are all whole, as a vector.
 Term flatten(const Term& x);
+// As in PyTorch, an operation along a dimension takes a scalar for a vector of one entry, and gives a scalar back.
+Term at_least_1d(const Term& x);
+Term scalar_if(const Term& given, const Term& result);
 // Of a whole dimension, unchecked.
 Term slice(const Term& x, int dim, const Term& start, const Extent& length);
 

@@ -22,15 +22,17 @@ Term log_softmax_of(const Term& x, int dim) {
 }
 
 Object softmax(Call& call) {
-  const Term x = call.tensor("x");
+  const Term given = call.tensor("x");
+  const Term x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim(), -1);
   const Term weights = map(Formula::kExp, {lowered(x, dim)});
-  return convert_to(weights / reduce(weights, ReduceOp::kSum, {dim}), float_type_of(x));
+  return scalar_if(given, convert_to(weights / reduce(weights, ReduceOp::kSum, {dim}), float_type_of(x)));
 }
 
 Object log_softmax(Call& call) {
-  const Term x = call.tensor("x");
-  return convert_to(log_softmax_of(x, call.dim("dim", x.ndim(), -1)), float_type_of(x));
+  const Term given = call.tensor("x");
+  const Term x = at_least_1d(given);
+  return scalar_if(given, convert_to(log_softmax_of(x, call.dim("dim", x.ndim(), -1)), float_type_of(x)));
 }
 
 Object normalize(Call& call, bool centres) {

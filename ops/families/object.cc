@@ -20,6 +20,12 @@ std::string Object::description() const {
   return term_.is_known() && term_.varying_axes() == 0 ? "the number " + term_.known().at(0).to_string() : "a number";
 }
 
+Object Object::with_size_factor(SizeFactor factor) const {
+  Object marked = *this;
+  marked.size_factor_ = factor;
+  return marked;
+}
+
 std::vector<Term> Object::terms() const {
   std::vector<Term> terms;
   collect(terms);
@@ -38,7 +44,7 @@ Object Object::with_terms(const std::vector<Term>& terms) const {
 }
 
 Object Object::refilled(const Term*& next) const {
-  if (kind_ == kTerm) return *next++;
+  if (kind_ == kTerm) return Object(*next++).with_size_factor(size_factor_);
   if (kind_ != kList) return *this;
   std::vector<Object> filled;
   filled.reserve(items().size());

@@ -10,6 +10,12 @@
 
 namespace spmdrun {
 
+// Marks a number that is size(..) or its reciprocal, or that has one as a factor.
+struct SizeFactor {
+  AxisSet axes = 0;  // none if it is not such a number
+  Span param;        // the name of the param that it came through, if any
+};
+
 // What an expression gives.
 class Object {
  public:
@@ -33,6 +39,8 @@ class Object {
   const Term& term() const { return term_; }
   const std::string& text() const { return compound_->text; }
   const std::vector<Object>& items() const { return compound_->items; }
+  const SizeFactor& size_factor() const { return size_factor_; }
+  Object with_size_factor(SizeFactor factor) const;
   // How many objects it is made of, and how deeply they nest.
   size_t weight() const { return compound_ ? compound_->weight : 1; }
   int depth() const { return compound_ ? compound_->depth : 0; }
@@ -41,7 +49,7 @@ class Object {
   std::string description() const;
   // The numbers and tensors in it, in order.
   std::vector<Term> terms() const;
-  // The same lists around other terms.
+  // The same lists and size factors around other terms.
   Object with_terms(const std::vector<Term>& terms) const;
 
  private:
@@ -57,6 +65,7 @@ class Object {
   Object refilled(const Term*& next) const;
 
   Kind kind_ = kBroken;
+  SizeFactor size_factor_;
   Term term_;
   std::shared_ptr<const Compound> compound_;
 };

@@ -26,8 +26,9 @@ Object rank(Call& call) {
 }
 
 Object size(Call& call) {
-  require_per_rank(call, "for a constant, add a param such as `N: size()`, which keeps its value in the reference too");
-  return number(call.builder, call.mesh().group_size(call.axes()));
+  const AxisSet axes = call.axes();
+  call.builder.sizes_read |= axes;
+  return Object(number(call.builder, call.builder.counted_mesh.group_size(axes))).with_size_factor({axes});
 }
 
 // The index in the group that each rank gets its piece from, or -1.
@@ -143,7 +144,7 @@ Family per_rank_family() {
                rank},
               {"size",
                "axis=all",
-               "The number of ranks in the group. It is 1 in the reference.",
+               "The number of ranks in the group. It may stand in any step, and is 1 on one device.",
                {"all_reduce(replicate(x)) / size()"},
                size},
               {"shift",

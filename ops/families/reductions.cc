@@ -11,7 +11,9 @@ using Reducer = std::function<Term(Call&, const Term&, const std::vector<int>&)>
 std::function<Object(Call&)> reduction(const Reducer& reducer) {
   return [reducer](Call& call) {
     const Term x = call.tensor("x");
-    const std::vector<int> dims = call.dims("dim", x.ndim());
+    std::vector<int> dims = call.dims("dim", x.ndim());
+    // As in PyTorch, an empty list stands for all dimensions.
+    if (dims.empty()) dims = consecutive(x.ndim());
     const Term reduced = reducer(call, x, dims);
     return call.flag("keepdim", false) ? reduced : squeeze(reduced, dims);
   };

@@ -19,26 +19,28 @@ Term leading_indices(const Call& call, const Term& x, int dim, const Extent& cou
 }
 
 Object topk(Call& call) {
-  const Term x = call.tensor("x");
+  const Term given = call.tensor("x");
+  const Term x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim(), -1);
   const Term indices = leading_indices(call, x, dim, call.count("k"));
-  return Object::list({take(x, indices, dim, true), indices});
+  return Object::list({scalar_if(given, take(x, indices, dim, true)), scalar_if(given, indices)});
 }
 
 Object argmax(Call& call) {
-  Term x = call.tensor("x");
-  if (!call.has("dim")) {
-    for (int d = 0; d < x.ndim(); ++d) require_whole(x, d);
-    x = flatten(x);
-  }
+  const Term given = call.tensor("x");
+  for (int d = 0; d < given.ndim() && !call.has("dim"); ++d) require_whole(given, d);
+  const Term x = call.has("dim") ? at_least_1d(given) : flatten(given);
   const int dim = call.dim("dim", x.ndim());
-  const Term index = leading_indices(call, x, dim, 1);
-  return call.flag("keepdim", false) && call.has("dim") ? index : squeeze(index, {dim});
+  Term index = leading_indices(call, x, dim, 1);
+  if (!call.flag("keepdim", false)) return squeeze(index, {dim});
+  while (index.ndim() < given.ndim()) index = unsqueeze(index, 0);
+  return scalar_if(given, index);
 }
 
 Object cumsum(Call& call) {
-  const Term x = call.tensor("x");
-  return scan(is_float(x.dtype()) ? x : convert_to(x, DType::kI64), call.dim("dim", x.ndim()), false);
+  const Term given = call.tensor("x");
+  const Term x = at_least_1d(is_float(given.dtype()) ? given : convert_to(given, DType::kI64));
+  return scalar_if(given, scan(x, call.dim("dim", x.ndim()), false));
 }
 
 void require_same_ndim(const Call& call, const Term& x, std::string_view name, const Term& other) {
@@ -50,10 +52,12 @@ void require_same_ndim(const Call& call, const Term& x, std::string_view name, c
 }
 
 Object take_along_dim(Call& call) {
-  const Term x = call.tensor("x");
-  const Term indices = call.indices("indices");
+  const Term given = call.tensor("x");
+  Term indices = call.indices("indices");
+  require_same_ndim(call, given, "indices", indices);
+  const Term x = at_least_1d(given);
+  indices = at_least_1d(indices);
   const int dim = call.dim("dim", x.ndim());
-  require_same_ndim(call, x, "indices", indices);
   require_whole(x, dim);
   require_whole(indices, dim);
   std::vector<int> factors = consecutive(x.ndim());
@@ -64,20 +68,21 @@ Object take_along_dim(Call& call) {
     aligned.factors[dim] = operand.dim(dim);
     operand = expand(operand, aligned.factors);
   }
-  return take(aligned.operands[1], aligned.operands[0], dim, true);
+  return scalar_if(given, take(aligned.operands[1], aligned.operands[0], dim, true));
 }
 
 Object index_add(Call& call) {
-  const Term x = call.tensor("x");
+  const Term given = call.tensor("x");
+  const Term x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim());
-  Term indices = call.indices("indices");
-  if (indices.ndim() == 0) indices = unsqueeze(indices, 0);
+  const Term indices = at_least_1d(call.indices("indices"));
   if (indices.ndim() != 1)
     call.reject("indices",
                 fmt::format("the indices must be a vector, but have shape {}", indices.layout().shape_text()),
                 "reshape them to [-1]", "shape-mismatch");
-  const Term source = call.tensor("source");
-  require_same_ndim(call, x, "source", source);
+  Term source = call.tensor("source");
+  require_same_ndim(call, given, "source", source);
+  source = at_least_1d(source);
   require_whole(x, dim);
   require_whole(source, dim);
   require_whole(indices, 0);
@@ -86,7 +91,7 @@ Object index_add(Call& call) {
   // Unlike +, this does not broadcast.
   const Aligned aligned =
       align(call.builder, {{x, consecutive(x.ndim())}, {added, consecutive(x.ndim())}}, Linearity::kSum);
-  return aligned.operands[0] + aligned.operands[1];
+  return scalar_if(given, aligned.operands[0] + aligned.operands[1]);
 }
 
 Object tril(Call& call) {
@@ -113,7 +118,7 @@ Family selection_family() {
               {"argmax",
                "x, dim=all, keepdim=false",
                "The index of the largest value.",
-               {"argmax(x, 1)", "argmax(t)"},
+               {"argmax(x, 1)", "argmax(t)", "argmax(x, keepdim=true)"},
                argmax},
               {"cumsum", "x, dim", "Running sums.", {"cumsum(x, 1)", "cumsum(k > 0, dim=0)"}, cumsum},
               {"take_along_dim",

@@ -14,15 +14,16 @@ Object transpose(Call& call) {
   const Term x = call.tensor("x");
   if (x.ndim() < 2 && !call.has("a") && !call.has("b"))
     call.reject("x", "transpose needs two dimensions", "unsqueeze(x, 1) makes a vector a column");
-  std::vector<int> order = consecutive(x.ndim());
-  std::swap(order[call.dim("a", x.ndim(), -2)], order[call.dim("b", x.ndim(), -1)]);
-  return permute(x, order);
+  const Term lifted = at_least_1d(x);
+  std::vector<int> order = consecutive(lifted.ndim());
+  std::swap(order[call.dim("a", lifted.ndim(), -2)], order[call.dim("b", lifted.ndim(), -1)]);
+  return scalar_if(x, permute(lifted, order));
 }
 
 Object permute_dims(Call& call) {
   const Term x = call.tensor("x");
   const std::vector<int> order = call.dims("order", x.ndim());
-  if (static_cast<int>(order.size()) != x.ndim())
+  if (std::ssize(call.integers("order")) != x.ndim())
     call.reject("order", fmt::format("the order must name all {} dimensions", x.ndim()));
   return permute(x, order);
 }
@@ -149,6 +150,12 @@ Object shape(Call& call) {
 }  // namespace
 
 Term slice(const Term& x, int dim, const Term& start, const Extent& length) { return window(x, {dim}, start, length); }
+
+Term at_least_1d(const Term& x) { return x.ndim() == 0 ? unsqueeze(x, 0) : x; }
+
+Term scalar_if(const Term& given, const Term& result) {
+  return given.ndim() == 0 && result.dim(0).is_unit() ? squeeze(result, {0}) : result;
+}
 
 Family shape_family() {
   return {

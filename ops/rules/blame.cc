@@ -106,14 +106,19 @@ std::string describe(const Term& term, int axis) {
                      over(term.builder().mesh(), only_axis(axis)));
 }
 
+AxisSet partial_axes_of(const Term& term) {
+  return term.is_known() ? 0 : term.layout().axes_where(Placement::kPartial);
+}
+
 bool is_placed_by_gradient(const Term& term, int axis) {
   const Graph& graph = term.builder().graph;
   return graph.origin(graph.definer(first_placed(graph, term.id(), axis))).backward;
 }
 
-std::string replicated_text(const Term& term, AxisSet axes) {
+std::string replicated_text(const Term& term, AxisSet axes) { return replicated_text(term, axes, text_of(term)); }
+
+std::string replicated_text(const Term& term, AxisSet axes, std::string text) {
   const Layout& layout = term.layout();
-  std::string text = text_of(term);
   const auto wrap = [&](std::string_view step, AxisSet some, std::string_view options) {
     if (some != 0) text = fmt::format("{}({}{}{})", step, text, options, axis_option(term.builder().mesh(), some));
   };
@@ -178,6 +183,11 @@ Complaint& Complaint::remedy(std::string_view lead, std::vector<Edit> edits) {
 
 Complaint& Complaint::remedy_by_replicating(std::string_view lead, const Term& term, AxisSet axes) {
   return remedy(lead, {{span_of(term), replicated_text(term, axes)}});
+}
+
+Complaint& Complaint::fix(std::vector<Edit> edits) {
+  diagnostic_.fix = std::move(edits);
+  return *this;
 }
 
 Complaint& Complaint::or_else(std::string_view text) { return help(fmt::format("{}; or {}", diagnostic_.help, text)); }

@@ -21,11 +21,14 @@ std::string axis_option(const Mesh& mesh, AxisSet axes);
 // "p is partial over tp".
 std::string describe(const Term& term, int axis);
 
+// None for a number.
+AxisSet partial_axes_of(const Term& term);
 // Whether `term` got its placement along `axis` in a backward step.
 bool is_placed_by_gradient(const Term& term, int axis);
 
 // The steps that make `term` replicated over `axes`, written around its text.
 std::string replicated_text(const Term& term, AxisSet axes);
+std::string replicated_text(const Term& term, AxisSet axes, std::string text);
 
 // An error at the call being built.
 class Complaint {
@@ -40,6 +43,8 @@ class Complaint {
   // The help reads "lead: " and the call with the edits made.
   Complaint& remedy(std::string_view lead, std::vector<Edit> edits);
   Complaint& remedy_by_replicating(std::string_view lead, const Term& term, AxisSet axes);
+  // For edits outside the call, which the help has to describe.
+  Complaint& fix(std::vector<Edit> edits);
   Complaint& or_else(std::string_view text);
   [[noreturn]] void raise();
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -60,8 +61,12 @@ class Builder {
   const DType default_float;
   const bool is_reference;  // one device: nothing is placed, and communication passes values through
 
+  Mesh counted_mesh;       // the one whose ranks size() counts: the graph's, unless the checker sets another
+  AxisSet sizes_read = 0;  // the axes that size() has been asked about, until the checker clears it
+
   Subject subject;
   std::vector<Ancestry> ancestry;  // one for each value
+  std::set<ValueId> zero_inputs;   // those with `init: zeros`, which the placement rules treat like any other input
   std::map<ValueId, GradientSync> gradient_syncs;
   std::map<ValueId, std::string> shard_labels;  // the operand, as written, of each local `shard`
   std::map<int, int> recomputed;                // the instructions [first, second) of each outermost `recompute`

@@ -35,6 +35,16 @@ std::string why_not_linear(const std::string& name, ReduceOp op) {
       .raise();
 }
 
+// A weight that starts at zero has been used by the time that it is updated. An accumulator has not.
+bool is_unused_zero_input(const Builder& builder, const Term& term) {
+  const auto uses_it = [&](const Instruction& instruction) {
+    return !std::holds_alternative<form::Mark>(instruction.form) &&
+           std::find(instruction.operands.begin(), instruction.operands.end(), term.id()) != instruction.operands.end();
+  };
+  return builder.zero_inputs.contains(term.id()) &&
+         std::none_of(builder.graph.instructions.begin(), builder.graph.instructions.end(), uses_it);
+}
+
 [[noreturn]] void refuse_counted_per_rank(const Builder& builder, const Term& partial, const Term& other, int axis) {
   const bool is_gradient = is_placed_by_gradient(partial, axis);
   Complaint complaint(builder, "counted-per-rank",
@@ -47,8 +57,14 @@ std::string why_not_linear(const std::string& name, ReduceOp op) {
                            : "every rank puts it into its own term, and the terms are summed later")
       .trace(partial, axis)
       .remedy_by_replicating("reduce first", partial, only_axis(axis));
-  // A weight that meets its own unreduced gradient is not meant to become a term.
-  if (!other.is_number() && partial.placement(axis).op == ReduceOp::kSum && !is_gradient) {
+  const bool sums = partial.placement(axis).op == ReduceOp::kSum;
+  if (sums && is_unused_zero_input(builder, other)) {
+    complaint.or_else(
+        fmt::format("to add up terms and reduce them once, start from zeros_like({}) in a step: an input does not "
+                    "count as zeros, whatever its init",
+                    text_of(other)));
+  } else if (sums && !other.is_number() && !is_gradient) {
+    // A weight that meets its own unreduced gradient is not meant to become a term.
     complaint.or_else(fmt::format("count it once with as_partial({}{})", text_of(other),
                                   axis_option(builder.mesh(), only_axis(axis))));
   }

@@ -9,6 +9,7 @@ steps:
   - total: reduce(terms)              # 90 120 | nothing | nothing
 outputs: [copy, terms]
 expect:
+  terms: {placement: partial}         # an output that no rank holds has to be asked for
   total: {data: [90, 120]}
 
 # Try: change `broadcast(price)` to `price`. That is refused, since ranks 1 and 2 would not have the price.

@@ -9,6 +9,7 @@ steps:
   - shares: x / total                             # now each rank can go on alone
 outputs: [terms, shares]
 expect:
+  terms: {placement: partial}
   total: {data: [6, 60]}
   largest: {data: [3, 30]}
 

@@ -9,6 +9,7 @@ steps:
   - average: all_reduce(terms)        # so the terms are summed, not averaged
 outputs: [blocks, terms]
 expect:
+  terms: {placement: partial}
   average: {data: 4}
 
 # The ranks' own means are 1.5, 3.5, 10 and 0/0. No average of those is 4: see the pitfall mean_of_means.

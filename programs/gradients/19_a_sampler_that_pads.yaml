@@ -12,9 +12,7 @@ steps:
   - counts: where(place < ROWS, 1.0, 0.0)         # so it gets no weight
   - loss: sum(counts * (x @ w) ** 2) / all_reduce(sum(counts))
   - loss, dw: all_reduce(loss, grad(loss, w))
-# One device would run the same padded batch, and agree. So say what is wanted: the result for the data as it is.
-expect:
-  loss: {equals: mean((data @ w) ** 2)}
-  dw: {equals: "grad(mean((data @ w) ** 2), w)"}
+# On one device size() is 1, so nothing is padded, and these are compared with the result for the data as it is.
+outputs: [loss, dw]
 
 # Try: change `place < ROWS` to `place < PADDED`, so that the duplicate counts. Both results are a mismatch.

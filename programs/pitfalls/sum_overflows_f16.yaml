@@ -3,9 +3,8 @@
 expect_verdict: mismatch
 mesh: 4
 dtype: f16
-params: {N: size()}
 inputs:
-  g: {shape: [N, 3], init: uniform, low: 40000, high: 50000, placement: sharded(0)}
+  g: {shape: [size(), 3], init: uniform, low: 40000, high: 50000, placement: sharded(0)}
 steps:
-  - average: all_reduce(sum(g, dim=0)) / N
+  - average: all_reduce(sum(g, dim=0)) / shape(g, 0)
 outputs: [average]

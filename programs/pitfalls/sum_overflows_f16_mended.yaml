@@ -2,9 +2,8 @@
 expect_verdict: verified
 mesh: 4
 dtype: f16
-params: {N: size()}
 inputs:
-  g: {shape: [N, 3], init: uniform, low: 40000, high: 50000, placement: sharded(0)}
+  g: {shape: [size(), 3], init: uniform, low: 40000, high: 50000, placement: sharded(0)}
 steps:
-  - average: all_reduce(sum(g / N, dim=0))
+  - average: all_reduce(sum(g / shape(g, 0), dim=0))
 outputs: [average]

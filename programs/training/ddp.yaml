@@ -55,4 +55,5 @@ steps:
       # The loss is the mean over the whole batch, so each rank has a term of the gradient: sum them, in one bucket.
       - grads: all_reduce(grad(loss, weights))
       - weights, m, v: update(weights, grads, m, v, step + 1)
+  - loss: all_reduce(loss)    # only to report it: the gradients did not need the sum
 outputs: [loss, weights]

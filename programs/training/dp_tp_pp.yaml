@@ -67,4 +67,5 @@ steps:
       # Once a step, not once a micro-batch.
       - grads: all_reduce(grad(loss, weights), axis=dp)
       - weights, m, v: update(weights, grads, m, v, step + 1)
+  - loss: all_reduce(loss, axis=[dp, tp])    # only to report it: the gradients did not need the sum
 outputs: [loss, weights]

@@ -57,4 +57,5 @@ steps:
       # Each gradient is sharded like its weight, and so are `m` and `v`.
       - grads: grad(loss, weights)
       - weights, m, v: update(weights, grads, m, v, step + 1)
+  - loss: all_reduce(loss)    # only to report it: the gradients did not need the sum
 outputs: [loss, weights]

@@ -59,4 +59,5 @@ steps:
       - loss: loss_of(layer_norm(x) @ head, ids)
       - grads: grad(loss, weights)
       - weights, m, v: update(weights, grads, m, v, step + 1)
+  - loss: all_reduce(loss)    # only to report it: the gradients did not need the sum
 outputs: [loss, weights]

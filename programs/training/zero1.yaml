@@ -56,4 +56,5 @@ steps:
       # The weights are replicated, so this `shard` only cuts: it sends nothing.
       - blocks, m, v: update(shard(weights, dim=-1), grads, m, v, step + 1)
       - weights: all_gather(blocks)
+  - loss: all_reduce(loss)    # only to report it: the gradients did not need the sum
 outputs: [loss, weights]

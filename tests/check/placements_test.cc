@@ -45,7 +45,7 @@ TEST_CASE("placements follow the rules, and the result verifies") {
            {"| y: all_gather(all_to_all(cols, dim=0, axis=a), axis=a)", "replicated"},
            {"| y: all_reduce([whole, 0 * whole][rank(a)], axis=a)", "replicated"},
        }) {
-    const Report report = run_text(sample(expected.steps));
+    const Report report = run_text(expecting(sample(expected.steps), expected.outcome));
     INFO(expected.steps, "\n", text_of(report));
     CHECK(verdict_of(report) == "verified");
     CHECK(outcome_of(report) == expected.outcome);
@@ -114,16 +114,18 @@ const std::initializer_list<Case> kMendable = {
     {"y: assume(rows_ab, Shard(0))", "bad-placement"},
 };
 
-// A remedy mends one thing, so a step with faults on two axes takes two.
+// A remedy mends one thing, so a step with faults on two axes takes two, and a result that is left partial a third.
 TEST_CASE("each remedy leads to a program that is accepted") {
   for (const Case& expected : kMendable) {
     std::string program = sample(expected.steps);
     Report report = check_text(program);
     INFO(expected.steps, "\n", text_of(report));
     REQUIRE(outcome_of(report) == expected.outcome);
-    for (int round = 0; round < 2 && verdict_of(report) == "refused"; ++round) {
+    for (int round = 0; round < 3 && verdict_of(report) == "refused"; ++round) {
       REQUIRE_FALSE(report.first_error()->fix.empty());
-      CHECK(report.first_error()->help.find(report.first_error()->fix[0].text) != std::string::npos);
+      const std::string& text = report.first_error()->fix[0].text;
+      const std::string shown = text.starts_with("\n  - ") ? text.substr(5) : text;
+      CHECK(report.first_error()->help.find(shown) != std::string::npos);
       program = with_fix(report, *report.first_error());
       report = check_text(program);
     }
@@ -153,7 +155,7 @@ TEST_CASE("other faults have their codes") {
            {"y: send(first, to=4)", "no-such-rank"},
            {"y: all_gather(rows, axis=c)", "unknown-axis"},
            {"y: all_gather(rows_ab, dim=0)", "per-rank-only"},
-           {"y: whole * size()", "per-rank-only"},
+           {"y: whole * rank()", "per-rank-only"},
            {"y: shift(whole)", "per-rank-only"},
            {"| y: shard(first, root=1)", "not-on-this-rank"},
            {"| y: sum(whole, dim=rank(a))", "differs-by-rank"},

@@ -82,6 +82,31 @@ TEST_CASE("pieces make a whole as their placement says, or are refused") {
   }
 }
 
+TEST_CASE("an input that does not fit its type is refused on its line") {
+  const auto program = [](const char* input) {
+    return fmt::format("mesh: 2\ninputs:\n  x: {{{}}}\nsteps:\n  - y: x > 0\noutputs: [y]\n", input);
+  };
+  RunOptions in_f16;
+  in_f16.overrides.dtype = DType::kF16;
+  for (const char* input :
+       {"data: [1, 131072]", "data: -65520.0", "pieces: [[1], [1e5]], placement: sharded(0)", "data: 1e39, dtype: f32",
+        "data: 3.4e38, dtype: bf16", "shape: [300, 300], init: arange", "shape: [257], init: arange, dtype: u8",
+        "shape: [2], init: uniform, high: 1e5", "shape: [2], init: uniform, low: -1e5",
+        "shape: [2], init: randint, high: 100000, dtype: f16", "shape: [2], std: 1e5", "shape: [1000], std: 40000"}) {
+    const Report report = run_text(program(input), in_f16);
+    INFO(input, "\n", text_of(report));
+    REQUIRE(verdict_of(report) == "refused");
+    CHECK(report.first_error()->code == "bad-input");
+    CHECK(report.sources.position(report.first_error()->span).line == 3);
+  }
+  for (const char* input :
+       {"data: [65519, -inf, inf]", "data: 131072, dtype: bf16", "shape: [256], init: arange, dtype: u8",
+        "shape: [2], init: uniform, high: 65504", "shape: [8], std: 10000"}) {
+    INFO(input);
+    CHECK(verdict_of(run_text(program(input), in_f16)) == "verified");
+  }
+}
+
 TEST_CASE("functions take keywords, defaults and options, and may hold per_rank code") {
   const Report report = run_text(R"(mesh: {dp: 2, tp: 2}
 inputs:

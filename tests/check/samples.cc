@@ -35,6 +35,10 @@ steps:
   return program + "\noutputs: [y]\n";
 }
 
+std::string expecting(const std::string& program, const std::string& placement) {
+  return program + "expect:\n  y:\n    placement: " + placement + "\n";
+}
+
 std::string outcome_of(const Report& report) {
   return report.first_error() != nullptr ? report.first_error()->code : report.values[0].placement;
 }

@@ -2,6 +2,7 @@ cc_test(
     name = "operations",
     srcs = [
         "derivatives_test.cc",
+        "edge_cases_test.cc",
         "every_placement_test.cc",
         "examples.cc",
         "examples.h",

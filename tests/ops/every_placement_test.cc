@@ -48,16 +48,24 @@ std::string program_of(const Example& example, const std::string& mesh, const st
                      outputs);
 }
 
+// A partial output is reduced as its error says.
+Report run_with_outputs_reduced(std::string& program) {
+  Report report = run_text(program);
+  if (verdict_of(report) != "refused" || report.first_error()->code != "partial-output") return report;
+  program = with_fix(report, *report.first_error());
+  return run_text(program);
+}
+
 // Whether the placements were accepted. What is accepted must verify.
 bool verifies_if_accepted(const Example& example, const std::string& mesh, const std::vector<std::string>& placements) {
   std::string program = program_of(example, mesh, placements, true);
-  Report report = run_text(program);
+  Report report = run_with_outputs_reduced(program);
   const auto is_about_extremes = [&](const std::string& code) {
     return code == "gradient-through-max" || code == "wrong-reduce-op";
   };
   if (verdict_of(report) == "refused" && is_about_extremes(report.first_error()->code)) {
     program = program_of(example, mesh, placements, false);
-    report = run_text(program);
+    report = run_with_outputs_reduced(program);
   }
   INFO(program, text_of(report));
   if (verdict_of(report) != "refused") {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 
@@ -168,6 +169,16 @@ TEST_CASE("a value that does not fit the integer type is refused") {
   CHECK(values_of(read_whole(whole_number.path, {}, DType::kI8)) == std::vector{-3.0});
   const TemporaryFile largest(npy(">i8", "(1L,)", "\x7f\xff\xff\xff\xff\xff\xff\xfe"));
   CHECK(values_of<int64_t>(read_whole(largest.path)) == std::vector{INT64_MAX - 1});
+}
+
+TEST_CASE("a finite value that would become infinite is refused") {
+  const auto f32 = [](uint32_t bits) { return npy("<f4", "(1,)", little_endian(bits, 4)); };
+  check_refused(TemporaryFile(f32(0x48000000)).path, "bad-tensor-file", "holds 131072, which does not fit in f16", {},
+                DType::kF16);
+  check_refused(TemporaryFile(npy("<i4", "(1,)", little_endian(70000, 4))).path, "bad-tensor-file", "holds 70000", {},
+                DType::kF16);
+  CHECK(values_of(read_whole(TemporaryFile(f32(0x477fe100)).path, {}, DType::kF16)) == std::vector{65504.0});
+  CHECK(values_of(read_whole(TemporaryFile(f32(0x7f800000)).path, {}, DType::kF16)) == std::vector{HUGE_VAL});
 }
 
 TEST_CASE("safetensors may be unaligned, out of order, and hold what is not asked for") {
