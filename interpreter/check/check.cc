@@ -102,7 +102,7 @@ void link_to_reference(const Setup& setup, const std::vector<Compared>& names, c
                fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with",
                            names[i].name.text, own.size(), others.size()),
                is_own ? remedy + ", so give it the same entries in `steps` and in `reference`"
-                      : one_device_help(setup, remedy + ", so join it with concat or stack for one device"));
+                      : one_device_help(setup, remedy + ", so give it a length that does not depend on the ranks"));
       }
     };
     link(reference.tensors[i], &Output::reference, needs_reference(names[i]));

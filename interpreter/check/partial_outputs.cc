@@ -14,6 +14,20 @@ bool asks_for_terms(const Compared& compared) {
   return compared.expectation != nullptr && (compared.expectation->placement || compared.expectation->pieces);
 }
 
+// A reduction by hand in per_rank, such as a ring of size() - 1 hops, takes no step on one rank. Its result is then
+// still the partial that it started from, although that rank holds the whole value.
+bool is_reduced_by_hand_on_one_rank(const std::string& name, const std::vector<Term>& terms, const Graph& graph) {
+  const auto is_whole = [&](const Term& term) { return graph.mesh.group_size(partial_axes_of(term)) == 1; };
+  const auto binds_name = [&](const Instruction& instruction) {
+    const auto* mark = std::get_if<form::Mark>(&instruction.form);
+    return mark != nullptr && mark->purpose == form::Mark::kBinding &&
+           (mark->name == name || mark->name.starts_with(name + "["));
+  };
+  if (!std::all_of(terms.begin(), terms.end(), is_whole)) return false;
+  const auto last = std::find_if(graph.instructions.rbegin(), graph.instructions.rend(), binds_name);
+  return last != graph.instructions.rend() && graph.origin(*last).per_rank;
+}
+
 // An expression for `value`, which is written `text`, with its partial tensors reduced.
 std::string reduced_text(const Object& value, const std::string& text) {
   const std::vector<Term> terms = value.terms();
@@ -51,6 +65,7 @@ void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::St
     const Object value = ranks.look_up(compared.name);
     const std::vector<Term> terms = value.terms();
     if (std::none_of(terms.begin(), terms.end(), partial_axes_of)) continue;
+    if (is_reduced_by_hand_on_one_rank(compared.name.text, terms, ranks.builder.graph)) continue;
     partial.push_back(compared.name);
     steps += reducing_step(compared.name.text, value, end);
   }

@@ -44,7 +44,7 @@ TEST_CASE("a gradient is placed, and sent, as the table says") {
            {"| y: grad(sum(sin(last)), last)", "on(1)", ""},
            {"| y: grad(sum(rows_ab) * sum(sync_grad(whole)), whole)", "varying", "all_reduce'"},
        }) {
-    const Report report = run_text(sample(expected.steps));
+    const Report report = run_text(expecting(sample(expected.steps), expected.placement));
     INFO(expected.steps, "\n", text_of(report));
     CHECK(verdict_of(report) == "verified");
     CHECK(outcome_of(report) == expected.placement);
@@ -60,7 +60,8 @@ TEST_CASE("the gradients of one bucket go back in one bucket") {
 }
 
 TEST_CASE("a value and what communication makes of it are two values, on one device too") {
-  CHECK(verdict_of(run_text(sample("copy: replicate(first); y: grad(sum(copy * first * first), copy)"))) == "verified");
+  const std::string program = sample("copy: replicate(first); y: grad(sum(copy * first * first), copy)");
+  CHECK(verdict_of(run_text(expecting(program, "partial"))) == "verified");
 }
 
 TEST_CASE("outside per_rank the gradient is the true one, whatever grad= says inside") {
@@ -76,6 +77,7 @@ steps:
       - mine: first * sum(all_gather(x, grad=none)) * (rank() + 1)
   - dx, dw, dfirst: grad(sum(sin(spread)) + sum(mine), x, w, first)
 outputs: [dx, dw, dfirst]
+expect: {dw: {placement: partial}}
 )");
   INFO(text_of(report));
   CHECK(verdict_of(report) == "verified");

@@ -2,6 +2,8 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "tests/check/samples.h"
 
 namespace spmdrun::testing {
@@ -56,8 +58,9 @@ TEST_CASE("pieces make a whole as their placement says, or are refused") {
         {"pieces: [[1], [2], [3], [4, 5]], placement: {b: sharded(0), a: sharded(0)}", "[1, 3, 2, 4, 5]"},
         {"pieces: [null, null, 1, 2], placement: {a: on(1), b: partial(max)}", "2"},
         {"pieces: [[1], [1], [2, 3], [2, 3]], placement: {a: sharded(0)}", "[1, 2, 3]"}}) {
-    const Report report =
-        run_text(fmt::format("mesh: {{a: 2, b: 2}}\ninputs:\n  x: {{{}}}\nexpect:\n  x: {{data: {}}}\n", input, whole));
+    const std::string placement = std::strstr(input, "placement");
+    const Report report = run_text(fmt::format(
+        "mesh: {{a: 2, b: 2}}\ninputs:\n  x: {{{}}}\nexpect:\n  x: {{data: {}, {}}}\n", input, whole, placement));
     INFO(text_of(report));
     CHECK(verdict_of(report) == "verified");
   }
@@ -117,7 +120,7 @@ functions:
         - return: all_reduce(sum(v), axis=over) * scale, shape(v, 0)
 steps:
   - mean, rank: total(x, scale=0.25, over=tp)
-  - y: mean(x) * mean
+  - y: all_reduce(mean(x), axis=tp) * mean
 expect:
   mean: {data: 2.5, placement: replicated}
   y: {data: 6.25}

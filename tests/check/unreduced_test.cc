@@ -62,6 +62,27 @@ TEST_CASE("only a placement or pieces ask for a partial output") {
   }
 }
 
+TEST_CASE("on one rank a forgotten all_reduce is refused too, but not a ring that has no hop to take") {
+  CHECK(outcome_of(check_text(fmt::format("{}steps: [s: sum(x)]\noutputs: [s]\n", kRows), on_ranks(1))) ==
+        "partial-output");
+  const auto ring = [](const char* hops, int ranks) {
+    return verdict_of(run_text(fmt::format(R"({}steps:
+  - term: sum(x)
+  - per_rank:
+      - total: term
+      - repeat: {}
+        steps:
+          - term: shift(term)
+          - total: total + term
+outputs: [total]
+)",
+                                           kRows, hops),
+                               on_ranks(ranks)));
+  };
+  CHECK(ring("size() - 1", 1) == "verified");
+  CHECK(ring("0", 2) == "refused");
+}
+
 std::string with_zero_input(const std::string& steps) {
   return fmt::format(R"(mesh: 3
 inputs:

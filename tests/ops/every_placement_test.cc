@@ -49,11 +49,11 @@ std::string program_of(const Example& example, const std::string& mesh, const st
 }
 
 // A partial output is reduced as its error says.
-Report run_with_outputs_reduced(std::string& program) {
-  Report report = run_text(program);
+Report run_with_outputs_reduced(std::string& program, const RunOptions& options = {}) {
+  Report report = run_text(program, options);
   if (verdict_of(report) != "refused" || report.first_error()->code != "partial-output") return report;
   program = with_fix(report, *report.first_error());
-  return run_text(program);
+  return run_text(program, options);
 }
 
 // Whether the placements were accepted. What is accepted must verify.
@@ -149,7 +149,8 @@ TEST_CASE("all maths verifies in the other float types") {
     for (const DType dtype : {DType::kF64, DType::kBF16, DType::kF16}) {
       RunOptions options;
       options.overrides.dtype = dtype;
-      const Report report = run_text(program_of(example, "2", {}, false), options);
+      std::string program = program_of(example, "2", {}, false);
+      const Report report = run_with_outputs_reduced(program, options);
       INFO(example.expression, text_of(report));
       CHECK(verdict_of(report) == "verified");
     }

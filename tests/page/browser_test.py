@@ -86,6 +86,7 @@ steps:
       - loss: mean(tanh(x @ w) ** 2)
       - w: w - all_reduce(grad(loss, w), axis=dp)
 outputs: [w, loss]
+expect: {loss: {placement: partial}}
 """
 
 # Visits every stop, and every value that it gives.

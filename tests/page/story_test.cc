@@ -138,7 +138,7 @@ TEST_CASE("a long program on many ranks fits on a page") {
   for (int i = 0; i < 700; ++i) yaml += "  - p: p * 1.001  # " + std::string(500, '<') + "\n";
   RunOptions options = with_page();
   options.verify = false;
-  const Report report = run_text(yaml + "outputs: [p]\n", options);
+  const Report report = run_text(yaml + "expect: {p: {placement: partial}}\n", options);
   REQUIRE(verdict_of(report) == "unverified");
   CHECK(page::report_html(report).size() < kMostPageBytes);
   CHECK(report.story->omissions == std::vector<std::string>{"The later steps did not fit on the page."});

@@ -68,12 +68,12 @@ TEST_CASE("each form has its meaning") {
 
 TEST_CASE("collectives move uneven and empty blocks") {
   const std::vector<std::pair<std::string, std::vector<Numbers>>> cases = {
-      {"- y: sum(s)", {{3}, {7}, {0}}},
+      {"- y: sum(s)\nexpect: {y: {placement: partial}}", {{3}, {7}, {0}}},
       {"- y: gather(s, root=2)", {{}, {}, {1, 2, 3, 4}}},
       {"- y: all_reduce(min(s), op=min)", {{1}, {1}, {1}}},
       {"- y: reduce_scatter(sum(s) * a, dim=1)", {{10, 40}, {20, 50}, {30, 60}}},
       {"- y: all_to_all(shard(a), dim=1)", {{1, 4}, {2, 5}, {3, 6}}},
-      {"- y: as_partial(sum(a))", {{21}, {0}, {0}}},
+      {"- y: as_partial(sum(a))\nexpect: {y: {placement: partial}}", {{21}, {0}, {0}}},
       {"- per_rank:\n      - y: shift(sum(s) + rank(), wrap=false)", {{0}, {3}, {8}}},
   };
   for (const auto& item : cases) {
