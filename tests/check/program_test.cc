@@ -2,6 +2,8 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
+#include <cstring>
+
 #include "tests/check/samples.h"
 
 namespace spmdrun::testing {
@@ -56,8 +58,9 @@ TEST_CASE("pieces make a whole as their placement says, or are refused") {
         {"pieces: [[1], [2], [3], [4, 5]], placement: {b: sharded(0), a: sharded(0)}", "[1, 3, 2, 4, 5]"},
         {"pieces: [null, null, 1, 2], placement: {a: on(1), b: partial(max)}", "2"},
         {"pieces: [[1], [1], [2, 3], [2, 3]], placement: {a: sharded(0)}", "[1, 2, 3]"}}) {
-    const Report report =
-        run_text(fmt::format("mesh: {{a: 2, b: 2}}\ninputs:\n  x: {{{}}}\nexpect:\n  x: {{data: {}}}\n", input, whole));
+    const std::string placement = std::strstr(input, "placement");
+    const Report report = run_text(fmt::format(
+        "mesh: {{a: 2, b: 2}}\ninputs:\n  x: {{{}}}\nexpect:\n  x: {{data: {}, {}}}\n", input, whole, placement));
     INFO(text_of(report));
     CHECK(verdict_of(report) == "verified");
   }
@@ -82,6 +85,31 @@ TEST_CASE("pieces make a whole as their placement says, or are refused") {
   }
 }
 
+TEST_CASE("an input that does not fit its type is refused on its line") {
+  const auto program = [](const char* input) {
+    return fmt::format("mesh: 2\ninputs:\n  x: {{{}}}\nsteps:\n  - y: x > 0\noutputs: [y]\n", input);
+  };
+  RunOptions in_f16;
+  in_f16.overrides.dtype = DType::kF16;
+  for (const char* input :
+       {"data: [1, 131072]", "data: -65520.0", "pieces: [[1], [1e5]], placement: sharded(0)", "data: 1e39, dtype: f32",
+        "data: 3.4e38, dtype: bf16", "shape: [300, 300], init: arange", "shape: [257], init: arange, dtype: u8",
+        "shape: [2], init: uniform, high: 1e5", "shape: [2], init: uniform, low: -1e5",
+        "shape: [2], init: randint, high: 100000, dtype: f16", "shape: [2], std: 1e5", "shape: [1000], std: 40000"}) {
+    const Report report = run_text(program(input), in_f16);
+    INFO(input, "\n", text_of(report));
+    REQUIRE(verdict_of(report) == "refused");
+    CHECK(report.first_error()->code == "bad-input");
+    CHECK(report.sources.position(report.first_error()->span).line == 3);
+  }
+  for (const char* input :
+       {"data: [65519, -inf, inf]", "data: 131072, dtype: bf16", "shape: [256], init: arange, dtype: u8",
+        "shape: [2], init: uniform, high: 65504", "shape: [8], std: 10000"}) {
+    INFO(input);
+    CHECK(verdict_of(run_text(program(input), in_f16)) == "verified");
+  }
+}
+
 TEST_CASE("functions take keywords, defaults and options, and may hold per_rank code") {
   const Report report = run_text(R"(mesh: {dp: 2, tp: 2}
 inputs:
@@ -92,7 +120,7 @@ functions:
         - return: all_reduce(sum(v), axis=over) * scale, shape(v, 0)
 steps:
   - mean, rank: total(x, scale=0.25, over=tp)
-  - y: mean(x) * mean
+  - y: all_reduce(mean(x), axis=tp) * mean
 expect:
   mean: {data: 2.5, placement: replicated}
   y: {data: 6.25}
