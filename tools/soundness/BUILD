@@ -1,18 +1,30 @@
 package(default_visibility = ["//tests:__subpackages__"])
 
 cc_library(
+    name = "runs",
+    srcs = ["runs.cc"],
+    hdrs = ["runs.h"],
+    deps = ["//tools/cli:pipeline"],
+)
+
+cc_library(
     name = "generator",
     srcs = [
         "communication.cc",
         "draft.cc",
         "draft.h",
+        "expectations.cc",
+        "expectations.h",
         "generator.cc",
+        "masks.cc",
         "maths.cc",
         "moves.h",
         "mutants.cc",
+        "training.cc",
     ],
     hdrs = ["generator.h"],
     deps = [
+        ":runs",
         "//placement",
         "//tools/build:fmt",
     ],
@@ -24,6 +36,7 @@ cc_library(
     hdrs = ["trials.h"],
     deps = [
         ":generator",
+        ":runs",
         "//tools/cli:pipeline",
     ],
 )

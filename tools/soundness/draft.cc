@@ -5,6 +5,17 @@
 #include <algorithm>
 
 namespace spmdrun::soundness {
+namespace {
+
+void append_item(std::string& list, const std::string& item) { list += (list.empty() ? "" : ", ") + item; }
+
+std::string flow_map(const std::map<std::string, std::string>& entries) {
+  std::string items;
+  for (const auto& [key, value] : entries) append_item(items, fmt::format("{}: {}", key, value));
+  return "{" + items + "}";
+}
+
+}  // namespace
 
 int Dice::between(int64_t low, int64_t high) {
   uint64_t bits = state_ += 0x9e3779b97f4a7c15U;
@@ -44,30 +55,99 @@ Draft::Draft(uint64_t seed) : dice(seed) {
   }
   mesh = Mesh(std::move(axes));
   dtype = dice.pick({"f32", "f32", "f64", "bf16", "bf16", "f16"});
+  input_seed_ = dice.between(0, 9999);
+  inputs_follow_size_ = dice.one_in(3);
 }
 
 int64_t Draft::some_size() { return dice.one_in(10) ? dice.between(14, 40) : dice.between(2, 13); }
 
-std::string Draft::float_input(const Shape& shape, const Placements& placements, double deviation) {
-  std::string where;
+std::string Draft::placement_map(const Placements& placements) const {
+  std::string items;
   for (int axis = 0; axis < mesh.axis_count(); ++axis) {
-    where += fmt::format("{}{}: {}", axis > 0 ? ", " : "", mesh.name(axis), placements[axis].to_string());
+    append_item(items, fmt::format("{}: {}", mesh.name(axis), placements[axis].to_string()));
   }
-  // Small integers make exact ties and exact cancellation, which normal values never do.
-  const std::string source =
-      deviation == 1 && dice.one_in(8) ? "init: randint, low: -2, high: 3" : fmt::format("std: {:.3f}", deviation);
-  std::string name = fmt::format("w{}", ++names_);
-  inputs_ += fmt::format("  {}: {{shape: {}, {}, placement: {{{}}}}}\n", name, to_string(shape), source, where);
-  if (source[0] == 'i') return "(" + name + " * 0.5)";
-  weights.push_back(name);
+  return "{" + items + "}";
+}
+
+std::string Draft::claim(const Placements& placements) const {
+  std::string keywords;
+  for (int axis = 0; axis < mesh.axis_count(); ++axis) {
+    keywords += fmt::format(", {}={}", mesh.name(axis), placements[axis].to_string());
+  }
+  return keywords;
+}
+
+std::string Draft::declare_input(char prefix, const std::string& shape, const std::string& source,
+                                 const Placements& placements) {
+  std::string name = fmt::format("{}{}", prefix, ++names_);
+  inputs_ += fmt::format("  {}: {{shape: {}, {}, placement: {}}}\n", name, shape, source, placement_map(placements));
   return name;
 }
 
+std::string Draft::random_input(const std::string& shape, const Placements& placements, double deviation) {
+  // Small integers make exact ties and exact cancellation, which normal values never do.
+  if (deviation == 1 && dice.one_in(8)) {
+    return "(" + declare_input('w', shape, "init: randint, low: -2, high: 3", placements) + " * 0.5)";
+  }
+  return weights.emplace_back(declare_input('w', shape, fmt::format("std: {:.3f}", deviation), placements));
+}
+
+std::string Draft::float_input(const Shape& shape, const Placements& placements, double deviation) {
+  return random_input(to_string(shape), placements, deviation);
+}
+
 std::string Draft::index_input(const Shape& shape, int64_t limit) {
-  std::string name = fmt::format("i{}", ++names_);
-  inputs_ += fmt::format("  {}: {{shape: {}, init: randint, high: {}, placement: replicated}}\n", name,
-                         to_string(shape), limit);
+  return declare_input('i', to_string(shape), fmt::format("init: randint, high: {}", limit), replicated());
+}
+
+std::string Draft::zero_input(const Shape& shape) {
+  return weights.emplace_back(declare_input('w', to_string(shape), "init: zeros", replicated()));
+}
+
+std::string Draft::batch_rows(int axis) {
+  if (!inputs_follow_size_) return std::to_string(mesh.size(axis) * dice.between(1, 4));
+  const int each = dice.between(2, 8);
+  const std::string ranks = size_call(axis);
+  return param(fmt::format("B{}", ++names_), fmt::format("{} * {}", each, ranks));
+}
+
+std::string Draft::batch_input(const std::string& rows, int64_t width, int axis) {
+  Placements by_rows = replicated();
+  by_rows[axis] = Placement::sharded(0);
+  return random_input(fmt::format("[{}, {}]", rows, width), by_rows, 1);
+}
+
+std::string Draft::param(const std::string& name, const std::string& expression) {
+  params_.try_emplace(name, expression);
   return name;
+}
+
+std::string Draft::size_call(int axis) {
+  return mesh.axis_count() == 1 && dice.one_in(2) ? "size()" : "size(" + mesh.name(axis) + ")";
+}
+
+std::string Draft::divided_by_size(const std::string& factor, int axis) {
+  const std::string ranks = size_call(axis);
+  if (inputs_follow_size_ || dice.one_in(3)) return factor + " / " + ranks;
+  if (dice.one_in(2)) return factor + " / " + param("N_" + mesh.name(axis), ranks);
+  return factor + " * " + param("scale_" + mesh.name(axis), "1 / " + ranks);
+}
+
+void Draft::add_output(Tensor tensor, const std::string& formula) {
+  const auto is_partial = [](Placement place) { return place.kind == Placement::kPartial; };
+  if (dice.one_in(3)) {
+    for (int axis = 0; axis < mesh.axis_count(); ++axis) {
+      if (is_partial(tensor.placements[axis])) make_replicated(tensor, axis);
+    }
+  }
+  results.push_back({tensor.name, formula});
+  if (std::any_of(tensor.placements.begin(), tensor.placements.end(), is_partial)) {
+    results.back().expect["placement"] = placement_map(tensor.placements);
+  }
+}
+
+void Draft::add_reduced_output(const std::string& name, ReduceOp op) {
+  results.push_back({bind(fmt::format("all_reduce({0}, axis=partial_axes({0}), op={1})", name, name_of(op)))});
 }
 
 std::string Draft::fresh_name() { return fmt::format("v{}", ++names_); }
@@ -134,14 +214,25 @@ void Draft::make_replicated(Tensor& tensor, int axis) {
        axis, "", Placement::replicated());
 }
 
+void Draft::make_all_replicated(Tensor& tensor) {
+  for (int axis = 0; axis < mesh.axis_count(); ++axis) make_replicated(tensor, axis);
+}
+
 std::string Draft::text() const {
   std::string axes;
-  for (const MeshAxis& axis : mesh.axes())
-    axes += fmt::format("{}{}: {}", axes.empty() ? "" : ", ", axis.name, axis.size);
-  std::string names;
-  for (const std::string& name : outputs) names += (names.empty() ? "" : ", ") + name;
-  return fmt::format("mesh: {{{}}}\ndtype: {}\nseed: {}\ninputs:\n{}steps:\n{}outputs: [{}]\n", axes, dtype,
-                     Dice(dice).between(0, 9999), inputs_, steps_, names);
+  for (const MeshAxis& axis : mesh.axes()) append_item(axes, fmt::format("{}: {}", axis.name, axis.size));
+  std::string outputs;
+  std::string expect;
+  for (const Result& result : results) {
+    if (result.is_listed) append_item(outputs, result.name);
+    if (!result.expect.empty()) expect += fmt::format("  {}: {}\n", result.name, flow_map(result.expect));
+  }
+  std::string text = fmt::format("mesh: {{{}}}\ndtype: {}\nseed: {}\n", axes, dtype, input_seed_);
+  if (!params_.empty()) text += "params: " + flow_map(params_) + "\n";
+  text += fmt::format("inputs:\n{}steps:\n{}", inputs_, steps_);
+  if (!outputs.empty()) text += "outputs: [" + outputs + "]\n";
+  if (!expect.empty()) text += "expect:\n" + expect;
+  return text;
 }
 
 }  // namespace spmdrun::soundness

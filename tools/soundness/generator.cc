@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "tools/soundness/expectations.h"
 #include "tools/soundness/moves.h"
 
 namespace spmdrun::soundness {
@@ -22,36 +23,59 @@ Tensor first_tensor(Draft& draft) {
 
 void differentiate(Draft& draft, Tensor h) {
   draft.finish_sums(h);
-  std::string loss = fmt::format("{}(sin({}))", draft.dice.pick({"sum", "mean"}), h.name);
+  const bool is_sum = draft.dice.one_in(2);
+  std::string expression = fmt::format("{}(sin({}))", is_sum ? "sum" : "mean", h.name);
+  std::string formula =
+      fmt::format(fmt::runtime(is_sum ? "mean(sin({})) * {}" : "sum(sin({})) / {}"), h.name, element_count(h.shape));
   if (h.ndim() == 2 && draft.dice.one_in(3)) {
     draft.make_whole(h, 1);
-    loss = fmt::format("cross_entropy({}, {})", h.name, draft.index_input({h.shape[0]}, h.shape[1]));
+    const std::string labels = draft.index_input({h.shape[0]}, h.shape[1]);
+    expression = fmt::format("cross_entropy({}, {})", h.name, labels);
+    formula = fmt::format("-mean(take_along_dim(log_softmax({}), unsqueeze({}, 1), 1))", h.name, labels);
   }
-  draft.outputs.push_back(draft.bind(loss));
-  std::string call = "grad(" + draft.outputs.back();
+  Tensor loss{draft.bind(expression), {}, h.placements};
+  for (Placement& place : loss.placements) {
+    if (place.kind == Placement::kSharded) place = Placement::partial();
+  }
+  draft.add_output(loss, formula);
+  std::string call = "grad(" + loss.name;
   std::string names;
   for (const std::string& weight : draft.weights) {
     call += ", " + weight;
     names += (names.empty() ? "d" : ", d") + weight;
-    draft.outputs.push_back("d" + weight);
   }
   draft.write(fmt::format("- {}: {})", names, call));
+  for (const std::string& weight : draft.weights) draft.add_reduced_output("d" + weight);
 }
 
-}  // namespace
-
-std::string generate_program(uint64_t seed, bool by_hand) {
-  Draft draft(seed);
+void write_steps(Draft& draft, bool by_hand) {
   Tensor h = first_tensor(draft);
   for (int left = draft.dice.between(2, by_hand ? 4 : 12); left > 0; --left) {
     const std::span<const Move> moves = draft.dice.one_in(3) ? communication_moves() : maths_moves();
     moves[draft.dice.between(0, std::ssize(moves) - 1)](draft, h);
   }
   if (by_hand) communicate_by_hand(draft, h);
-  draft.outputs.push_back(h.name);
+  if (draft.dice.one_in(6)) {
+    add_masked_output(draft, h);
+    // Other outputs would show a fault that the mask hides in this one.
+    if (draft.dice.one_in(2)) return;
+  } else {
+    draft.add_output(h);
+  }
   if (!draft.dice.one_in(4)) differentiate(draft, h);
-  if (by_hand || draft.dice.one_in(5)) train_by_hand(draft, h);
-  return draft.text();
+  if (by_hand || draft.dice.one_in(4)) train(draft, h, draft.dice.one_in(5) ? Style::kPlacements : Style::kPerRank);
+}
+
+}  // namespace
+
+std::string generate_program(uint64_t seed, bool by_hand) {
+  // A draft with nothing left to compare gives way to that of a seed far outside any trial's range.
+  for (constexpr uint64_t kStride = uint64_t{1} << 40;; seed += kStride) {
+    Draft draft(seed);
+    write_steps(draft, by_hand);
+    choose_expectations(draft);
+    if (!draft.results.empty()) return draft.text();
+  }
 }
 
 }  // namespace spmdrun::soundness

@@ -15,7 +15,10 @@ struct Mutant {
   std::string text;
 };
 
-// Each has one collective within a per_rank block dropped or doubled, or given another op, axis, root or gradient rule.
+// Each has one fault that leaves the value on one device as it was:
+// - a collective within a per_rank block is dropped or doubled, or given another op, axis, root or gradient rule;
+// - its result is 0.2% too large on one rank, or in one element;
+// - an all_reduce is also divided by the number of ranks, or such a division is dropped or done twice.
 // `axes` are the names of the program's mesh axes.
 std::vector<Mutant> mutants_of(const std::string& text, const std::vector<std::string>& axes);
 

@@ -14,8 +14,9 @@ namespace {
 
 constexpr const char* kUsage = R"(Measures the verifier on generated programs.
 
-usage: soundness valid COUNT [FIRST_SEED]     each must verify
-       soundness mutate COUNT [FIRST_SEED]    each way of breaking their per_rank blocks must be caught
+usage: soundness valid COUNT [FIRST_SEED]     each must be verified or inconclusive; of 2,000 or more that are wholly in
+                                              f32 and f64, at most 0.5% may be inconclusive
+       soundness mutate COUNT [FIRST_SEED]    no mutant of theirs that changes a result by 0.1% may be verified
        soundness mutate-files PROGRAM...      the same, for programs in files
        soundness print SEED                   a program of `valid`
        soundness print-by-hand SEED           a program of `mutate`
@@ -59,8 +60,8 @@ int main(int argc, char** argv) try {
     fmt::print(stderr, "{}", spmdrun::soundness::kUsage);
     return 2;
   }
-  for (const std::string& failure : tally.failures) fmt::print("{}\n", failure);
-  for (const auto& [outcome, count] : tally.counts) fmt::print("{:8} {}\n", count, outcome);
+  spmdrun::soundness::check_inconclusive_share(tally);
+  fmt::print("{}", spmdrun::soundness::summary_of(tally));
   return tally.failures.empty() ? 0 : 1;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

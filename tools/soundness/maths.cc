@@ -109,17 +109,10 @@ void product(Draft& draft, Tensor& h) {
   draft.update(h, filled(draft.dice.one_in(3) ? einsum : draft.dice.pick({"X @ Y", "matmul(X, Y)"}), h, w));
 }
 
-void attention(Draft& draft, Tensor& h) {
-  if (h.ndim() < 2) return;
-  const int last = h.ndim() - 1;
+// A bias starts at zero.
+void bias(Draft& draft, Tensor& h) {
   draft.finish_sums(h);
-  for (const int dim : {last, last - 1}) {
-    if (h.cutter(dim) >= 0) draft.make_replicated(h, h.cutter(dim));
-  }
-  const int64_t rows = h.shape[last - 1];
-  const std::string scores = draft.bind(filled(fmt::format("tanh(X) @ transpose(X) / sqrt({})", h.shape[last]), h));
-  const std::string mask = fmt::format("tril(ones([{0}, {0}])) + eye({0}) > 0", rows);
-  draft.update(h, fmt::format("softmax(where({}, {}, -inf)) @ {}", mask, scores, h.name));
+  draft.update(h, h.name + " + " + draft.zero_input({h.shape.back()}));
 }
 
 void reduction(Draft& draft, Tensor& h) {
@@ -216,9 +209,10 @@ void selection(Draft& draft, Tensor& h) {
   const int way = draft.dice.between(0, 4);
   if (way == 0) {
     const std::string values = draft.fresh_name();
-    draft.outputs.push_back(draft.fresh_name());
+    draft.results.push_back({draft.fresh_name()});
     h.shape[dim] = draft.dice.between(std::min<int64_t>(2, size), size);
-    draft.write(fmt::format("- {}, {}: topk({}, {}, dim={})", values, draft.outputs.back(), h.name, h.shape[dim], dim));
+    draft.write(
+        fmt::format("- {}, {}: topk({}, {}, dim={})", values, draft.results.back().name, h.name, h.shape[dim], dim));
     h.name = values;
   } else if (way == 1) {
     draft.update(h, filled(fmt::format("X - take_along_dim(X, unsqueeze(argmax(X, {0}), {0}), {0})", dim), h));
@@ -247,7 +241,8 @@ void integers(Draft& draft, Tensor& h) {
   const std::string whole = draft.bind(fmt::format("cast(round(9 * abs(tanh({}))), {})", h.name, type));
   const std::string formula =
       type == "bool" ? "sum(Y)" : draft.dice.pick({"Y * Y - 3", "Y // 2 + Y % 3", "sum(Y, dim=0)", "max(Y)", "Y > 4"});
-  draft.outputs.push_back(draft.bind(filled(formula, h, whole)));
+  draft.add_reduced_output(draft.bind(filled(formula, h, whole)),
+                           formula == "max(Y)" ? ReduceOp::kMax : ReduceOp::kSum);
 }
 
 void loop(Draft& draft, Tensor& h) {
@@ -262,9 +257,10 @@ void loop(Draft& draft, Tensor& h) {
               1);
 }
 
-constexpr std::array<Move, 18> kMoves = {unary,     unary,     binary,    binary,    linear,        product,
-                                         product,   attention, reduction, reduction, normalisation, permutation,
-                                         reshaping, slicing,   selection, lookup,    integers,      loop};
+constexpr std::array<Move, 20> kMoves = {unary,         unary,       binary,    binary,    linear,
+                                         product,       product,     attention, reduction, reduction,
+                                         normalisation, permutation, reshaping, slicing,   selection,
+                                         lookup,        integers,    loop,      bias,      masked_reduction};
 
 }  // namespace
 

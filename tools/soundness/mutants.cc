@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <optional>
+#include <regex>
 #include <string_view>
 
 #include "tools/soundness/generator.h"
@@ -104,29 +105,107 @@ std::vector<Mutant> variants_of(const Call& call, const std::vector<std::string>
   return variants;
 }
 
-}  // namespace
+// The result of the call, 0.2% too large in one place. Both factors are 1 on one device.
+std::vector<Mutant> small_faults_of(const Call& call) {
+  if (call.operands.size() != 1) return {};
+  const std::string is_first =
+      fmt::format("reshape(arange(shape(reshape({0}, [-1]), 0)) == 0, shape({0}))", call.text());
+  return {{"a factor of 1.002 on one rank after", fmt::format("({} * (1 + 0.002 * (rank() == 1)))", call.text())},
+          {"a factor of 1.002 on one element after",
+           fmt::format("where({0}, {1} * (1 + 0.002 * (size() > 1)), {1})", is_first, call.text())}};
+}
 
-std::vector<Mutant> mutants_of(const std::string& text, const std::vector<std::string>& axes) {
-  std::vector<Mutant> mutants;
+// A param that is size() or its reciprocal.
+struct SizeParam {
+  std::string name;
+  bool is_reciprocal = false;
+};
+
+std::vector<SizeParam> size_params_of(const std::string& text) {
+  static const std::regex declaration(R"((\w+): (1 / )?size\(\w*\) *[,}#\n])");
+  const std::string head = text.substr(0, std::min(text.find("\ninputs:"), text.find("steps:"))) + "\n";
+  std::vector<SizeParam> params;
+  for (std::sregex_iterator match(head.begin(), head.end(), declaration), end; match != end; ++match) {
+    params.push_back({match->str(1), (*match)[2].matched});
+  }
+  return params;
+}
+
+std::vector<Mutant> divisions_of(const Call& call, const std::vector<SizeParam>& params) {
+  if (call.name != "all_reduce" || call.operands.size() != 1) return {};
+  std::vector<std::string> divisions = {fmt::format("/ size({})", call.option("axis"))};
+  for (const SizeParam& param : params) divisions.push_back((param.is_reciprocal ? "* " : "/ ") + param.name);
+  std::vector<Mutant> variants;
+  for (const std::string& division : divisions) {
+    variants.push_back({fmt::format("`{}` after", division), fmt::format("({} {})", call.text(), division)});
+  }
+  return variants;
+}
+
+// Matches a multiplication or a division by the number of ranks.
+std::regex scaling_pattern(const std::vector<SizeParam>& params) {
+  std::string factors = R"(size\(\w*\))";
+  for (const SizeParam& param : params) factors += "|" + param.name + "\\b";
+  return std::regex(" [*/] (" + factors + ")");
+}
+
+// A line of `steps` or `functions`, without its comment.
+struct StepLine {
+  int number = 0;
+  size_t start = 0;
+  std::string text;
+  bool is_per_rank = false;
+};
+
+std::vector<StepLine> step_lines_of(const std::string& text) {
+  std::vector<StepLine> lines;
   size_t block_indent = std::string::npos;  // of the per_rank block that the line is in
+  bool has_steps = false;
   int number = 1;
   for (size_t start = 0; start < text.size(); ++number) {
     const size_t end = std::min(text.find('\n', start), text.size());
-    std::string_view line = std::string_view(text).substr(start, end - start);
-    line = line.substr(0, line.find('#'));
+    std::string line = text.substr(start, end - start);
+    line.erase(std::min(line.find('#'), line.size()));
+    if (is_letter(line[0])) has_steps = line.starts_with("steps:") || line.starts_with("functions:");
     const size_t indent = line.find_first_not_of(' ');
     if (indent <= block_indent && indent != std::string::npos) {
       block_indent = line.find("per_rank:") != std::string::npos ? indent : std::string::npos;
     }
-    for (size_t column = 0; column < line.size() && block_indent != std::string::npos; ++column) {
-      const std::optional<Call> call = line[column] == '(' ? collective_at(text, start + column) : std::nullopt;
-      if (!call) continue;
-      for (const Mutant& variant : variants_of(*call, axes)) {
-        mutants.push_back({fmt::format("line {}: {} {}", number, variant.change, call->name),
-                           text.substr(0, call->begin) + variant.text + text.substr(call->end)});
-      }
-    }
+    if (has_steps) lines.push_back({number, start, std::move(line), block_indent != std::string::npos});
     start = end + 1;
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::vector<Mutant> mutants_of(const std::string& text, const std::vector<std::string>& axes) {
+  const std::vector<SizeParam> params = size_params_of(text);
+  const std::regex scaling = scaling_pattern(params);
+  std::vector<Mutant> mutants;
+  for (const StepLine& line : step_lines_of(text)) {
+    // Puts each variant in the place of the text from `begin` to `end`.
+    const auto add = [&](const std::vector<Mutant>& variants, const std::string& what, size_t begin, size_t end) {
+      for (const Mutant& variant : variants) {
+        mutants.push_back({fmt::format("line {}: {} {}", line.number, variant.change, what),
+                           text.substr(0, begin) + variant.text + text.substr(end)});
+      }
+    };
+    for (size_t column = 0; column < line.text.size(); ++column) {
+      const std::optional<Call> call =
+          line.text[column] == '(' ? collective_at(text, line.start + column) : std::nullopt;
+      if (!call) continue;
+      if (line.is_per_rank) {
+        add(variants_of(*call, axes), call->name, call->begin, call->end);
+        add(small_faults_of(*call), call->name, call->begin, call->end);
+      }
+      add(divisions_of(*call, params), call->name, call->begin, call->end);
+    }
+    for (std::sregex_iterator match(line.text.begin(), line.text.end(), scaling), end; match != end; ++match) {
+      const std::string found = match->str();
+      const size_t begin = line.start + match->position();
+      add({{"dropped", ""}, {"doubled", found + found}}, "`" + found.substr(1) + "`", begin, begin + found.size());
+    }
   }
   return mutants;
 }

@@ -5,33 +5,31 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
-#include <utility>
 
-#include "ops/element.h"
 #include "tools/soundness/generator.h"
+#include "tools/soundness/runs.h"
 
 namespace spmdrun::soundness {
 namespace {
 
 constexpr double kVisibleChange = 1e-3;
+// What is zero but for rounding has no relative error.
+constexpr double kMinChange = 1e-10;
+constexpr double kMaxInconclusivePercent = 0.5;
+// Among fewer, chance alone could pass that share.
+constexpr int64_t kMinProgramsForShare = 2000;
 
-Report run_in(DType dtype, const ProgramFile& program, bool verify) {
+constexpr const char* kFullPrecision = "f32 and f64";
+constexpr const char* kHalfPrecision = "16-bit types";
+
+Report verify_in(DType dtype, const ProgramFile& program) {
   RunOptions options;
   options.overrides.dtype = dtype;
-  options.verify = verify;
-  options.save_path = "unwritten";  // for the whole values: the pipeline itself writes no file
-
   return run_program(program, options);
 }
 
-// A cast to a narrow type would let a harmless change move the result by its rounding.
-Report run_all_in_f64(const std::string& path, std::string text) {
-  for (const std::string_view narrow : {", bf16)", ", f16)", ", f32)"}) {
-    for (size_t at = text.find(narrow); at != std::string::npos; at = text.find(narrow, at)) {
-      text.replace(at, narrow.size(), ", f64)");
-    }
-  }
-  return run_in(DType::kF64, {path, std::move(text)}, false);
+double inconclusive_percent(const ValidPrograms& programs) {
+  return 100.0 * static_cast<double>(programs.inconclusive.size()) / static_cast<double>(programs.count);
 }
 
 std::string first_error(const Report& report) {
@@ -40,17 +38,13 @@ std::string first_error(const Report& report) {
   return fmt::format("{} on line {}: {}", error->code, report.sources.position(error->span).line, error->message);
 }
 
-bool differs(const HostTensor& got, const HostTensor& want) {
-  if (got.shape != want.shape) return true;
-  double error = 0;
-  double size = 0;
-  for (int64_t i = 0; i < element_count(want.shape); ++i) {
-    const auto wanted = load_element<double>(want.dtype, want.bytes.data(), i);
-    error = std::hypot(error, load_element<double>(got.dtype, got.bytes.data(), i) - wanted);
-    size = std::hypot(size, wanted);
-  }
-  // What is zero but for rounding has no relative error.
-  return !(error <= kVisibleChange * size + 1e-12);
+// Element by element, since in a norm one mask would hide all the others.
+bool differs(const HostTensor& mutated, const HostTensor& original) {
+  if (mutated.shape != original.shape) return true;
+  const auto is_unchanged = [](double got, double want) {
+    return got == want || (std::isfinite(want) && std::abs(got - want) <= kVisibleChange * std::abs(want) + kMinChange);
+  };
+  return !std::ranges::equal(elements_of(mutated), elements_of(original), is_unchanged);
 }
 
 // By the pieces of unverified runs, so that the verifier has no part in it.
@@ -79,23 +73,37 @@ bool has_changed(const Report& mutant, const Report& original) {
 
 void try_valid_program(const ProgramFile& program, Tally& tally) {
   const Report report = run_program(program, {});
-  if (report.verdict != Verdict::kVerified) {
-    ++tally.counts["not verified"];
-    tally.failures.push_back(fmt::format("{}: {}", program.path, first_error(report)));
+  const bool is_half = report.sources.text(0).find("f16") != std::string_view::npos;  // bf16 too
+  ValidPrograms& programs = is_half ? tally.half_precision : tally.full_precision;
+  ++programs.count;
+  const std::string outcome =
+      fmt::format("in {}: {}", is_half ? kHalfPrecision : kFullPrecision, name_of(report.verdict));
+  ++tally.counts[outcome];
+  if (report.verdict == Verdict::kVerified) {
+    std::set<std::string> warnings;
+    for (const Diagnostic& warning : report.diagnostics) warnings.emplace(warning.code);
+    for (const std::string& code : warnings) ++tally.counts[fmt::format("{}, with the warning {}", outcome, code)];
     return;
   }
-  ++tally.counts["verified"];
-  std::set<std::string> warnings;
-  for (const Diagnostic& warning : report.diagnostics) warnings.insert(warning.code);
-  for (const std::string& code : warnings) ++tally.counts["verified, with the warning " + code];
-  if (warnings.contains("hidden-fault")) tally.failures.push_back(program.path + ": a needless hidden-fault warning");
+  const std::string line = fmt::format("{}: {}, {}", program.path, name_of(report.verdict), first_error(report));
+  (report.verdict == Verdict::kInconclusive ? programs.inconclusive : tally.failures).push_back(line);
+  if (const Diagnostic* error = report.first_error()) ++tally.counts[fmt::format("{}, for {}", outcome, error->code)];
 }
 
 void try_mutants(const ProgramFile& program, Tally& tally) {
-  const Report as_written = run_in(DType::kF64, program, true);
-  if (as_written.verdict != Verdict::kVerified) {
-    ++tally.counts["programs left out, as they do not verify in f64"];
+  const Report as_written = verify_in(DType::kF64, program);
+  if (as_written.verdict != Verdict::kVerified && as_written.verdict != Verdict::kInconclusive) {
+    ++tally.counts[fmt::format("programs left out, as their verdict in f64 is {}", name_of(as_written.verdict))];
     return;
+  }
+  // A program can miss its own `expect` in a narrower type. A mutant's mismatch would then show nothing.
+  std::vector<DType> dtypes;
+  for (const DType dtype : {DType::kF32, DType::kBF16}) {
+    if (verify_in(dtype, program).verdict == Verdict::kMismatch) {
+      ++tally.counts[fmt::format("programs left out in {}, where they are a mismatch themselves", name_of(dtype))];
+    } else {
+      dtypes.push_back(dtype);
+    }
   }
   const std::string text(as_written.sources.text(0));
   const Report original = run_all_in_f64(program.path, text);
@@ -103,7 +111,6 @@ void try_mutants(const ProgramFile& program, Tally& tally) {
   const Mesh mesh = original.mesh.value_or(Mesh());
   for (const MeshAxis& axis : mesh.axes()) axes.push_back(axis.name);
   for (const Mutant& mutant : mutants_of(text, axes)) {
-    const ProgramFile broken{program.path, mutant.text};
     const auto fail = [&](const std::string& what) {
       tally.failures.push_back(fmt::format("{}, {}: {}", program.path, mutant.change, what));
     };
@@ -115,14 +122,37 @@ void try_mutants(const ProgramFile& program, Tally& tally) {
     } else if (!has_changed(exact, original)) {
       ++tally.counts["mutants that change no output by 0.1%"];
     } else {
-      for (const DType dtype : {DType::kF32, DType::kBF16}) {
-        const Report report = run_in(dtype, broken, true);
-        const bool is_caught = report.verdict == Verdict::kMismatch || report.verdict == Verdict::kRefused;
-        ++tally.counts[fmt::format("mutants {} in {}", is_caught ? "caught" : "missed", name_of(dtype))];
-        if (!is_caught) fail(fmt::format("missed in {} ({})", name_of(dtype), first_error(report)));
+      for (const DType dtype : dtypes) {
+        const Report report = verify_in(dtype, {program.path, mutant.text});
+        const std::string outcome = fmt::format("in {}: {}", name_of(dtype), name_of(report.verdict));
+        ++tally.counts["mutants " + outcome];
+        if (report.verdict == Verdict::kVerified) fail(outcome);
+        if (report.verdict == Verdict::kFailed) fail(fmt::format("{}, {}", outcome, first_error(report)));
       }
     }
   }
+}
+
+void check_inconclusive_share(Tally& tally) {
+  const ValidPrograms& programs = tally.full_precision;
+  if (programs.count < kMinProgramsForShare || inconclusive_percent(programs) <= kMaxInconclusivePercent) return;
+  tally.failures.push_back(
+      fmt::format("more than {}% of the programs in {} are inconclusive", kMaxInconclusivePercent, kFullPrecision));
+}
+
+std::string summary_of(const Tally& tally) {
+  std::string text;
+  for (const std::string& line : tally.full_precision.inconclusive) text += line + "\n";
+  for (const std::string& line : tally.failures) text += "FAILED " + line + "\n";
+  for (const auto& [outcome, count] : tally.counts) text += fmt::format("{:8} {}\n", count, outcome);
+  const auto add_share = [&](const ValidPrograms& programs, const char* precision) {
+    if (programs.count == 0) return;
+    text += fmt::format("{:7.2f}% of {} programs in {} are inconclusive\n", inconclusive_percent(programs),
+                        programs.count, precision);
+  };
+  add_share(tally.full_precision, kFullPrecision);
+  add_share(tally.half_precision, kHalfPrecision);
+  return text;
 }
 
 }  // namespace spmdrun::soundness

@@ -10,14 +10,28 @@
 
 namespace spmdrun::soundness {
 
+// The valid programs of one precision.
+struct ValidPrograms {
+  int64_t count = 0;
+  std::vector<std::string> inconclusive;  // each with its reason, in a line
+};
+
 struct Tally {
   std::map<std::string, int64_t> counts;  // by outcome
   std::vector<std::string> failures;      // false alarms and misses, each in a line
+  ValidPrograms full_precision;           // wholly in f32 and f64
+  ValidPrograms half_precision;           // with any 16-bit type
 };
 
+// It must be verified or inconclusive.
 void try_valid_program(const ProgramFile& program, Tally& tally);
 
-// Every mutant whose result in f64 differs from the program's by more than 0.1% must be a mismatch in f32 and in bf16.
+// No mutant that changes an element of a result in f64 by more than 0.1% may be verified in f32 or in bf16.
 void try_mutants(const ProgramFile& program, Tally& tally);
+
+// Adds a failure if more than 0.5% of at least 2,000 programs in full precision were inconclusive.
+void check_inconclusive_share(Tally& tally);
+
+std::string summary_of(const Tally& tally);
 
 }  // namespace spmdrun::soundness
