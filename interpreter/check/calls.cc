@@ -191,6 +191,7 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
   const bool has_memory = operation.name == "all_reduce";
   Object result = invoke(builder, operation, std::move(arguments),
                          {step_memory_, has_memory ? step_identity(builder.graph, at_.frame, call.site) : ""});
+  uses_mesh_size |= operation.name == "size";
   if (operation.name == "assume") mark_claims(builder, result, call);
   gradient_marks_.follow(builder, operation, operands, result, call.site);
   return factor.axes == 0 ? result : result.with_size_factor(factor);

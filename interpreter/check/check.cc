@@ -175,6 +175,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
     rehearse_numbers(reference.elaborator->builder.graph);
     add_new_warnings(reference.elaborator->builder.warnings, builder.warnings);
   }
+  checked.uses_mesh_size = ranks.elaborator->uses_mesh_size;
   checked.lossy_values = lossy_values_in(builder);
   checked.inputs = std::move(setup.inputs);
   checked.graph = std::move(builder.graph);

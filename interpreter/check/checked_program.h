@@ -49,6 +49,8 @@ struct CheckedProgram {
   Graph reference;
   // Whether that is made from the program's `reference` steps, whose marks do not correspond to the ranks'.
   bool has_own_reference = false;
+  // Whether a step uses size(), or a param that has another value on one device.
+  bool uses_mesh_size = false;
   // The claimed values and the gradients that a lossy codec reaches. One device has other values there.
   std::set<ValueId> lossy_values;
   std::vector<Output> outputs;

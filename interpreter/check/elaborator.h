@@ -40,6 +40,7 @@ class Elaborator {
 
   Builder builder;
   std::vector<Diagnostic> errors;
+  bool uses_mesh_size = false;  // a step has used a number that is another on one device
 
   // Binds the inputs and runs the steps. A MustUnroll that escapes asks for another pass.
   void run_program();

@@ -42,6 +42,7 @@ Object Elaborator::look_up(const syntax::Word& name) {
   if (found->kind() == Object::kBroken) throw FollowsFromError();
   if (param == nullptr) return *found;
   builder.sizes_read |= param->sizes_read;
+  uses_mesh_size |= (param->sizes_read & ~setup_.axes_sizing_inputs) != 0;
   std::vector<Term> numbers = found->terms();
   for (Term& number : numbers) number = Term(builder, number.known().at(0));
   spend(static_cast<int64_t>(numbers.size()) / 8, name.span);

@@ -107,7 +107,8 @@ bool can_be_wrong(const CheckedProgram& program) {
     }
     return graph.origin(instruction).per_rank || (mark != nullptr && mark->purpose != form::Mark::kBinding);
   };
-  return program.has_own_reference || std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||
+  return program.has_own_reference || program.uses_mesh_size ||
+         std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||
          std::any_of(program.outputs.begin(), program.outputs.end(),
                      [](const Output& output) { return output.equals != kNoValue; });
 }

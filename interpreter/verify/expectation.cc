@@ -53,9 +53,13 @@ DType precision_of(const Output& output, const Side& want, DType dtype) {
   return is_f32 ? DType::kF32 : DType::kF64;
 }
 
-Leeway leeway_for(const Side& value, DType precision) {
+Leeway leeway_for(const Side& value, const Side& want, DType precision) {
   if (!value.is_real) return {};
-  return precision == DType::kF64 ? tight_in_f64() : Leeway{kTypedPrecision};
+  if (precision != DType::kF64) return {kTypedPrecision};
+  // Ten digits or more were printed from f64. From 14 on, their rounding is within the tight bound.
+  Leeway leeway = tight_in_f64();
+  for (int digits = 13; digits >= 9 && have_at_most(want, digits); --digits) leeway.digits = digits > 9 ? digits : 0;
+  return leeway;
 }
 
 }  // namespace
@@ -91,7 +95,7 @@ const std::vector<Side>& Expectations::noisy_copy(DType precision, int copy) {
 std::optional<Disagreement> Expectations::check(size_t output, const Side& want, const Side& exact, const Side& got) {
   const Output& declared = subject_.program().outputs[output];
   const DType precision = precision_of(declared, want, subject_.graph().type(declared.value).dtype);
-  Leeway leeway = leeway_for(got, precision);
+  Leeway leeway = leeway_for(got, want, precision);
   std::optional<Disagreement> found = disagreement(exact, want, leeway);
   if (found && found->shapes_differ) return found;
   if (!found || !disagreement(got, want, leeway)) return std::nullopt;
@@ -114,7 +118,7 @@ bool Expectations::is_met_by(const Side& other, size_t output, const Side& want,
   if (off.shapes_differ || (norm(want) > 0 && relative_error(off, norm(want)) > kMaxError)) return false;
   const Output& declared = subject_.program().outputs[output];
   const DType precision = precision_of(declared, want, subject_.graph().type(declared.value).dtype);
-  Leeway leeway = leeway_for(other, precision);
+  Leeway leeway = leeway_for(other, want, precision);
   leeway.wobbles = {Wobble{exact}};
   for (int copy = 0; disagreement(other, want, leeway); ++copy) {
     if (copy == kMostCopies) return false;

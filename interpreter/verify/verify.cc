@@ -87,8 +87,11 @@ class Verifier {
     // A difference without a pattern may be what the algorithm is meant to give.
     if (error.code == "differs-from-one-device" && error.help.empty() && !program_.has_own_reference) {
       error.help =
-          "check what each rank computes here; if the algorithm is meant to depend on the number of ranks, as local "
-          "SGD does, say what one device should compute under a top-level `reference:`";
+          std::string(program_.uses_mesh_size
+                          ? "size() is 1 on one device, so write a literal for a count that must stay the same"
+                          : "check what each rank computes here") +
+          "; if the algorithm is meant to depend on the number of ranks, as local SGD does, say what one device should "
+          "compute under a top-level `reference:`";
     }
     findings_.cause = Cause{error.span, error.message, fault.iterations};
     findings_.diagnostics = {error};

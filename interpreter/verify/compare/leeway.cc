@@ -56,7 +56,8 @@ class Allowance {
   bool covers(size_t i, double gap) {
     if (std::isinf(gap)) return !flipped_.empty() && flipped_[i];
     if (!is_real_) return gap <= kTimesTheNoise * moved(i);
-    const double own = std::numeric_limits<double>::min() + leeway_.relative * size(i) + kTimesTheNoise * moved(i);
+    double own = std::numeric_limits<double>::min() + leeway_.relative * size(i) + kTimesTheNoise * moved(i);
+    if (leeway_.digits > 0) own += 5 * std::pow(10, std::floor(std::log10(size(i))) - leeway_.digits);
     if (gap <= own) return true;
     const Floor& floor = floor_at(size(i));
     const double most = std::isinf(leeway_.max_typical) ? INFINITY : leeway_.max_typical * size(i);

@@ -26,6 +26,7 @@ struct Leeway {
   double relative = 0;
   double typical = 0;
   double max_typical = INFINITY;  // what `typical` may come to, relative to the element
+  int digits = 0;                 // if the wanted values were rounded to so many, half of the last is allowed too
   bool nan_equals_nan = false;
   std::vector<Wobble> wobbles;
 };
