@@ -140,7 +140,10 @@ Judgement OutputJudge::judge_within_rounding(size_t i) {
     return judgement;
   }
   if (of_the_program) return {in_f64, of_the_program, judgement.standard};
-  if ((judgement.fault = changed_integer(i, want))) return judgement;
+  if ((judgement.fault = changed_integer(i, want))) {
+    comparison.tolerance = 0;
+    return judgement;
+  }
   if (is_expected && (judgement.fault = missed_expectation(i, comparison))) return judgement;
   judgement.fault = lack_of_evidence(i, want, comparison);
   comparison.is_inconclusive = static_cast<bool>(judgement.fault);
@@ -180,8 +183,14 @@ Blame OutputJudge::fault_in_f64(size_t i, Comparison& comparison) {
   const Match& match = evaluated.with_one_device;
   const bool differs =
       match.outcome == Match::kDifferent || (match.outcome == Match::kUnresolved && evaluated.lasting_gap);
-  if (targets.is_held_to_one_device && differs)
-    return fault_of_difference(i, match.elements, evaluated.ranks, evaluated.one_device, false, comparison);
+  if (targets.is_held_to_one_device && differs) {
+    Fault fault = *fault_of_difference(i, match.elements, evaluated.ranks, evaluated.one_device, false, comparison);
+    if (has_expectation(output) && output.is_listed) {
+      fault.diagnostic.causes.push_back(
+          {output.span, "its expectation is met, but a name under `outputs` is compared with one device too"});
+    }
+    return blame_of(std::move(fault));
+  }
   if (evaluated.among_replicas.outcome != Match::kDifferent) return nullptr;
   comparison.detail = describe_replicas(evaluated.among_replicas.elements, evaluated.ranks);
   return blame_of({{"replicas-differ", fmt::format("the replicas of {} differ: {}", output.name, comparison.detail),
@@ -197,11 +206,15 @@ Blame OutputJudge::fault_of_difference(size_t i, const Disagreement& found, cons
   const Description description = describe(found, got, want, subject_.graph(), output.value);
   comparison.ratio = description.ratio;
   comparison.detail = description.text;
+  // The run's own figures would not show the fault.
   if (comparison.rel_error <= comparison.tolerance) {
     const double size = norm(want);
+    const double in_f64 =
+        got.is_real ? std::max(tolerances_.in_f64(i) / (size > 0 ? size : 1), tight_in_f64().relative) : 0;
     comparison.rel_error = relative_error(distance(got, want), size);
-    comparison.tolerance = std::min(comparison.tolerance, tolerances_.in_f64(i) / (size > 0 ? size : 1));
-    comparison.detail += "; found element by element in f64, where rounding cannot hide it";
+    if (comparison.rel_error <= std::min(comparison.tolerance, kMaxError))
+      comparison.detail += "; found element by element in f64, where rounding cannot hide it";
+    comparison.tolerance = std::min({comparison.tolerance, in_f64, kMaxError});
   }
   if (evaluated.cause) return evaluated.cause;
   if (is_expectation) {
@@ -241,7 +254,7 @@ Blame OutputJudge::missed_expectation(size_t i, Comparison& comparison) {
   if (const std::optional<Disagreement> found = disagreement(got_[i], want, {.relative = comparison.tolerance}))
     comparison.detail = describe(*found, got_[i], want, subject_.graph(), output.value).text;
   return blame_of(lost_precision(i, "unmet-expectation",
-                                 fmt::format("exact arithmetic gives the {} that `expect` states, but the run's {}: {}",
+                                 fmt::format("{} meets its expectation in exact arithmetic, but in the run it {}: {}",
                                              output.name, share_text(accuracy.error), comparison.detail)));
 }
 
@@ -286,7 +299,8 @@ Fault OutputJudge::lost_precision(size_t i, const char* code, const std::string&
   Fault fault{{code, message, step_that_binds(subject_.graph(), output.value, output.span)}};
   if (const Blame& step = lost_precision_[i]; step && step->diagnostic.span.exists()) {
     fault.diagnostic.span = step->diagnostic.span;
-    fault.diagnostic.why = fmt::format("rounding has moved this by more than 10%{}", iteration_text(step->iterations));
+    fault.diagnostic.why = step->diagnostic.why;
+    fault.diagnostic.causes = step->diagnostic.causes;
     fault.iterations = step->iterations;
   }
   const bool is_f64 = subject_.graph().type(output.value).dtype == DType::kF64;

@@ -4,6 +4,7 @@
 
 #include "interpreter/verify/compare/clusters.h"
 #include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/rounding.h"
 
 namespace spmdrun::verification {
@@ -23,6 +24,7 @@ void blame_outputs(Subject& subject, plain::Rule rule, std::vector<Blame>& blame
   plain::Evaluator exact = subject.on_ranks();
   plain::Evaluator copy = subject.on_ranks(std::move(rule));
   Taint far_off(graph);
+  Taint narrowed(graph);  // from the first step that rounded to 16 bits
   while (!exact.done()) {
     const Instruction& instruction = subject.step(exact, kPhase);
     try {
@@ -32,14 +34,28 @@ void blame_outputs(Subject& subject, plain::Rule rule, std::vector<Blame>& blame
       return;
     }
     far_off.flow(instruction);
+    narrowed.flow(instruction);
     if (std::holds_alternative<form::LoopBegin>(instruction.form) ||
         std::holds_alternative<form::LoopEnd>(instruction.form))
       continue;
     for (const ValueId value : instruction.results) {
-      if (!is_far_off(pieces_of(copy.value(value), graph, value), pieces_of(exact.value(value), graph, value))) {
+      const Side got = pieces_of(copy.value(value), graph, value);
+      const Side wanted = pieces_of(exact.value(value), graph, value);
+      const Span span = graph.origin(instruction).span;
+      const bool is_narrow = is_half(graph.type(value).dtype);
+      if (is_narrow && !narrowed.of(value) && distance(got, wanted).finite > 0) narrowed.start(value, {.span = span});
+      if (!is_far_off(got, wanted)) {
         far_off.clear(value);
       } else if (!far_off.of(value)) {
-        far_off.start(value, {.span = graph.origin(instruction).span}, exact.cursor().iterations(instruction));
+        const std::vector<int64_t> iterations = exact.cursor().iterations(instruction);
+        Diagnostic step{.span = span, .why = "rounding has moved this by more than 10%" + iteration_text(iterations)};
+        // A step in a wide type only magnifies what a narrow one has lost.
+        if (!is_narrow && narrowed.of(value) && narrowed.of(value)->diagnostic.span != span) {
+          step = {.span = narrowed.of(value)->diagnostic.span,
+                  .why = "this rounds to 16 bits",
+                  .causes = {{span, step.why}}};
+        }
+        far_off.start(value, std::move(step), iterations);
       }
     }
   }

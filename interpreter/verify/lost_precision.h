@@ -8,7 +8,7 @@
 
 namespace spmdrun::verification {
 
-// For each output, such a step, in a fault that has only its span and iterations. Null where imitations of the run's
+// For each output, such a step, in a fault without a code, a message or help. Null where imitations of the run's
 // rounding stay closer.
 std::vector<Blame> find_lost_precision(Subject& subject);
 

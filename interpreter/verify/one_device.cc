@@ -311,8 +311,7 @@ class Examination {
       return;
     }
     claim.is_false = true;
-    if (found.help.empty())
-      found.help = "mend the steps that make the value, or claim the placement that it really has";
+    if (!reference) found.help = "look for a collective that is missing, or claim the placement that it really has";
     const std::string lead = fmt::format("taken as {}, {}", graph_.layout(value).placement_text(graph_.mesh),
                                          reference ? "this is not one device's value" : "its replicas differ");
     const Fault fault = fault_at(instruction, "false-claim", lead, found);

@@ -82,21 +82,32 @@ class Verifier {
     return find_hidden_fault(subject_, agreement_, standards);
   }
 
+  // A difference from one device that has no pattern may be just what the algorithm is meant to give.
+  void add_general_help(Diagnostic& error) const {
+    const bool is_claim = error.code == "false-claim";
+    if (!error.help.empty() || (!is_claim && error.code != "differs-from-one-device")) return;
+    error.help = is_claim ? "mend the steps that make the value, or claim the placement that it really has"
+                          : "check what each rank computes here";
+    if (program_.has_own_reference) return;
+    if (program_.uses_mesh_size) {
+      error.help +=
+          ". On one device size() is 1, so a count that belongs to the model, such as that of a pipeline's stages, "
+          "needs a literal";
+    }
+    error.help +=
+        ". If the algorithm is meant to depend on the number of ranks, as local SGD does, say what one device should "
+        "compute under a top-level `reference:`";
+  }
+
   void report_mismatch(Fault fault) {
     Diagnostic& error = fault.diagnostic;
-    // A difference without a pattern may be what the algorithm is meant to give.
-    if (error.code == "differs-from-one-device" && error.help.empty() && !program_.has_own_reference) {
-      error.help =
-          std::string(program_.uses_mesh_size
-                          ? "size() is 1 on one device, so write a literal for a count that must stay the same"
-                          : "check what each rank computes here") +
-          "; if the algorithm is meant to depend on the number of ranks, as local SGD does, say what one device should "
-          "compute under a top-level `reference:`";
-    }
+    add_general_help(error);
     findings_.cause = Cause{error.span, error.message, fault.iterations};
     findings_.diagnostics = {error};
     for (Diagnostic& claim : agreement_.false_claims) {
-      if (claim.message != error.message || claim.span != error.span) findings_.diagnostics.push_back(std::move(claim));
+      if (claim.message == error.message && claim.span == error.span) continue;
+      add_general_help(claim);
+      findings_.diagnostics.push_back(std::move(claim));
     }
   }
 

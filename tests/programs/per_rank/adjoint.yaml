@@ -22,8 +22,6 @@ steps:
       - reduce_scatter: grad(loss(reduce_scatter(x, dim=1, grad=adjoint)), x)
       - reduce_scatter_avg: grad(loss(reduce_scatter(x, dim=1, op=avg, grad=adjoint)), x)
       - all_to_all: grad(loss(all_to_all(x, dim=1, concat_dim=0, grad=adjoint)), x)
-outputs: [all_reduce, all_reduce_avg, reduce, reduce_avg, broadcast, all_gather, all_gather_1, gather, scatter,
-          reduce_scatter, reduce_scatter_avg, all_to_all]
 expect:  # written by tools/pytorch/compare_per_rank.py --pin, with PyTorch 2.13.0
   all_reduce: {pieces: [[[2268.0, 5940.0, 4968.0, 18144.0, 13500.0, 0.0]], [[2268.0, 5940.0, 4968.0, 18144.0, 13500.0, 0.0]], [[2268.0, 5940.0, 4968.0, 18144.0, 13500.0, 0.0]]]}
   all_reduce_avg: {pieces: [[[252.0, 660.0, 552.0, 2016.0, 1500.0, 0.0]], [[252.0, 660.0, 552.0, 2016.0, 1500.0, 0.0]], [[252.0, 660.0, 552.0, 2016.0, 1500.0, 0.0]]]}

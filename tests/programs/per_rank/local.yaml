@@ -24,8 +24,6 @@ steps:
       - all_to_all: grad(loss(all_to_all(x, dim=1, concat_dim=0, grad=local)), x)
       - all_reduce_max: grad(loss(all_reduce(x, op=max, grad=local)), x)
       - all_reduce_min: grad(loss(all_reduce(x, op=min, grad=local)), x)
-outputs: [all_reduce, all_reduce_avg, reduce, reduce_avg, broadcast, all_gather, all_gather_1, gather, scatter,
-          reduce_scatter, reduce_scatter_avg, all_to_all, all_reduce_max, all_reduce_min]
 expect:  # written by tools/pytorch/compare_per_rank.py --pin, with PyTorch 2.13.0
   all_reduce: {pieces: [[[36.0, 180.0, 216.0, 1008.0, 900.0, 0.0]], [[756.0, 1980.0, 1656.0, 6048.0, 4500.0, 0.0]], [[1476.0, 3780.0, 3096.0, 11088.0, 8100.0, 0.0]]]}
   all_reduce_avg: {pieces: [[[4.0, 20.0, 24.0, 112.0, 100.0, 0.0]], [[84.0, 220.0, 184.0, 672.0, 500.0, 0.0]], [[164.0, 420.0, 344.0, 1232.0, 900.0, 0.0]]]}

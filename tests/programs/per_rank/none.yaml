@@ -24,8 +24,6 @@ steps:
       - all_to_all: grad(loss(all_to_all(x, dim=1, concat_dim=0, grad=none)) + sum(x), x)
       - all_reduce_max: grad(loss(all_reduce(x, op=max, grad=none)) + sum(x), x)
       - all_reduce_min: grad(loss(all_reduce(x, op=min, grad=none)) + sum(x), x)
-outputs: [all_reduce, all_reduce_avg, reduce, reduce_avg, broadcast, all_gather, all_gather_1, gather, scatter,
-          reduce_scatter, reduce_scatter_avg, all_to_all, all_reduce_max, all_reduce_min]
 expect:  # written by tools/pytorch/compare_per_rank.py --pin, with PyTorch 2.13.0
   all_reduce: {pieces: [[[1.0, 1.0, 1.0, 1.0, 1.0, 1.0]], [[1.0, 1.0, 1.0, 1.0, 1.0, 1.0]], [[1.0, 1.0, 1.0, 1.0, 1.0, 1.0]]]}
   all_reduce_avg: {pieces: [[[1.0, 1.0, 1.0, 1.0, 1.0, 1.0]], [[1.0, 1.0, 1.0, 1.0, 1.0, 1.0]], [[1.0, 1.0, 1.0, 1.0, 1.0, 1.0]]]}

@@ -16,7 +16,6 @@ steps:
       - all_read_rank_0: grad(loss(shift(x, by=rank())), x)
       - sent: grad(loss(send(first, to=2)), first)
       - synced: grad(loss(sync_grad(w) * sum(x)), w)
-outputs: [ring, backwards, line, all_read_rank_0, sent, synced]
 expect:  # written by tools/pytorch/compare_per_rank.py --pin, with PyTorch 2.13.0
   ring: {pieces: [[22.0, -48.0], [126.0, 220.0], [14.0, -16.0]]}
   backwards: {pieces: [[22.0, -48.0], [126.0, 220.0], [14.0, -16.0]]}

@@ -17,7 +17,6 @@ steps:
       - of_replicas: grad(loss(all_reduce(w, axis=[dp, tp], grad=adjoint)), w)
       - a, b: all_reduce(x, x * w, axis=dp, op=avg, grad=adjoint)
       - bucket: grad(loss(a + 2 * b) + rank(tp) * sum(a), x)
-outputs: [over_tp, over_dp, mixed, there_and_back, of_replicas, bucket]
 expect:  # written by tools/pytorch/compare_per_rank.py --pin, with PyTorch 2.13.0
   over_tp: {pieces: [[288.0, 168.0], [864.0, -420.0], [19656.0, 864.0], [5616.0, -1296.0]]}
   over_dp: {pieces: [[48.0, -504.0], [990.0, -3410.0], [336.0, -1008.0], [660.0, -4092.0]]}
