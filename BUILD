@@ -6,6 +6,7 @@ cc_binary(
 )
 
 exports_files([
+    "CHANGELOG.md",
     "LICENSE",
     "README.md",
 ])

@@ -27,14 +27,14 @@ const form::Map* written_comparison(const Graph& graph, const Instruction& instr
 
 // Such as `abs(g) < inf`, `abs(g) > 65504`, `g != g` and `g * 0 == 0`.
 bool tests_for_overflow(Formula formula, const plain::Work& work, size_t tested) {
-  if (work.instruction.operands[0] == work.instruction.operands[1]) return true;
+  const Cells& own = work.cells(tested);
   const Cells& other = work.cells(1 - tested);
+  const bool equates = formula == Formula::kEqual || formula == Formula::kNotEqual;
+  const auto has_same_bits = [](Cell a, Cell b) { return a.integer == b.integer; };
+  if (equates && std::equal(own.begin(), own.end(), other.begin(), other.end(), has_same_bits)) return true;
   if (other.size() != 1) return false;
   const double limit = plain::real_of(other[0], is_float(work.dtype(1 - tested)));
-  if (formula == Formula::kEqual || formula == Formula::kNotEqual) {
-    if (limit == 0) return true;
-  }
-  return std::fabs(limit) >= kLeastLimit;
+  return (equates && limit == 0) || std::fabs(limit) >= kLeastLimit;
 }
 
 std::vector<int64_t> by_falling_magnitude(const plain::MapOperand& operand, int64_t count) {

@@ -14,6 +14,7 @@
             [
                 "cause_test.cc",
                 "expectation_test.cc",
+                "loss_scaler_test.cc",
                 "verdict_test.cc",
             ],
             [],

@@ -132,6 +132,15 @@ TEST_CASE("the remedy for a varying value names the step that is missing") {
   CHECK(help_for("transpose(x)").ends_with("claim sharded(1) with `assume`"));
 }
 
+TEST_CASE("a difference without a pattern mentions `reference`, and a plain factor does not") {
+  const auto mentions_reference = [](const std::string& expression) {
+    return run_steps("\n      - y: " + expression).diagnostics.at(0).help.find("`reference:`") != std::string::npos;
+  };
+  CHECK(mentions_reference("all_reduce(tanh(mean(x, dim=0)), op=avg)"));
+  CHECK(mentions_reference("assume(x - mean(x, dim=0), dp=sharded(0))"));
+  CHECK_FALSE(mentions_reference("all_reduce(mean(x, dim=0))"));
+}
+
 TEST_CASE("one wrong number is called a factor only if that is a size of the mesh") {
   const auto names_a_factor = [](const std::string& expression) {
     const Report report = run_steps("\n      - y: " + expression);

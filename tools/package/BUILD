@@ -4,6 +4,7 @@ filegroup(
         ["*"],
         exclude = ["BUILD"],
     ) + [
+        "//:CHANGELOG.md",
         "//:LICENSE",
         "//:README.md",
         "//docs",

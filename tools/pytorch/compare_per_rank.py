@@ -108,7 +108,9 @@ def agrees(path: Path, spmdrun: str, should_pin: bool) -> bool:
     program = load(path)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        _, inputs = run_in_spmdrun(spmdrun, program | {"steps": [], "outputs": list(program["inputs"])}, scratch)
+        # A partial input is refused as an output unless its placement is stated.
+        placed = {name: {"placement": source.get("placement", "on(0)")} for name, source in program["inputs"].items()}
+        _, inputs = run_in_spmdrun(spmdrun, program | {"steps": [], "outputs": [], "expect": placed}, scratch)
         sizes, ours = run_in_spmdrun(spmdrun, program, scratch)
         theirs = run_in_torch(sizes, program, inputs, scratch)
     held: Pieces = {}
