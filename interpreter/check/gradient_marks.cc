@@ -40,7 +40,7 @@ bool GradientMarks::stays_a_gradient(std::string_view operation, const std::vect
 
 void GradientMarks::follow(Builder& builder, const Operation& operation, const std::vector<Term>& operands,
                            const Object& result, int site) {
-  const bool starts = operation.name == "grad" && builder.origin().per_rank;
+  const bool starts = operation.name == "grad";
   if (!starts && std::none_of(operands.begin(), operands.end(), [&](const Term& term) { return is_gradient(term); }))
     return;
   const std::vector<Term> results = result.terms();
@@ -55,7 +55,7 @@ void GradientMarks::follow(Builder& builder, const Operation& operation, const s
       }
     } else if (!starts) {
       // Communication gives one result for each operand.
-      if (operation.name == "grad" || !is_gradient(operands[i])) continue;
+      if (!is_gradient(operands[i])) continue;
       made_from = last_marks_[operands[i].id()];
     }
     note(builder, results[i], std::move(made_from), site, static_cast<int>(i));
@@ -65,16 +65,15 @@ void GradientMarks::follow(Builder& builder, const Operation& operation, const s
 void GradientMarks::note(Builder& builder, const Term& gradient, std::vector<int> made_from, int site, int part) {
   // What `grad` itself gives is always marked, so that the verifier can see whether it is zero, and can scale it.
   const bool is_source = made_from.empty();
-  const bool is_lossy = builder.ancestry[gradient.id()].lossy_codec.exists();
   std::sort(made_from.begin(), made_from.end());
   made_from.erase(std::unique(made_from.begin(), made_from.end()), made_from.end());
-  if (is_source || (gradient.varying_axes() == 0 && !is_lossy)) {
+  if (is_source || gradient.varying_axes() == 0) {
     constexpr size_t kLongestName = 200;
     const std::string name(builder.sources.text(builder.origin().span).substr(0, kLongestName));
     builder.emit_several(form::Mark{form::Mark::kGradient, name, site, part, std::move(made_from)}, {gradient}, {});
     made_from = {site};
   }
-  if (!is_lossy) last_marks_[gradient.id()] = std::move(made_from);
+  if (!is_source || builder.origin().per_rank) last_marks_[gradient.id()] = std::move(made_from);
 }
 
 void GradientMarks::carry(ValueId from, ValueId to) {

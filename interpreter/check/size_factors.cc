@@ -42,11 +42,11 @@ bool takes_reciprocal(std::string_view operation, const std::vector<Argument>& a
 SizeFactor size_factor_in_params(std::string_view operation, const std::vector<Argument>& arguments) {
   if (takes_reciprocal(operation, arguments)) return arguments[0].value.size_factor();
   if (operation == "/" && is_number(arguments[0], 1)) return arguments[1].value.size_factor();
-  if (operation != "*") return {};
-  // size(dp) * size(tp) is size([dp, tp]).
+  if (operation != "*" && operation != "/" && operation != "//") return {};
+  // size(dp) * size(tp) is size([dp, tp]), and that over size(tp) is size(dp).
   const AxisSet a = arguments[0].value.size_factor().axes;
   const AxisSet b = arguments[1].value.size_factor().axes;
-  return a != 0 && b != 0 && (a & b) == 0 ? SizeFactor{a | b} : SizeFactor();
+  return a != 0 && b != 0 && (a & b) == (operation == "*" ? 0 : b) ? SizeFactor{a ^ b} : SizeFactor();
 }
 
 Object through_param(const Object& value, Span name) {

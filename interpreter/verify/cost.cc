@@ -105,7 +105,7 @@ bool can_be_wrong(const CheckedProgram& program) {
       return source.layout.axes_where(Placement::kVarying) != 0 ||
              std::holds_alternative<std::shared_ptr<const WrittenPieces>>(source.values);
     }
-    return graph.origin(instruction).per_rank || (mark != nullptr && mark->purpose != form::Mark::kBinding);
+    return graph.origin(instruction).per_rank || (mark != nullptr && mark->purpose == form::Mark::kClaim);
   };
   return program.has_own_reference || program.uses_mesh_size ||
          std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||

@@ -45,8 +45,9 @@ Wobble Ensemble::wobble(ValueId value, const Side& exact) const {
 
 WeightedCopy copy_of_any_run(Subject& subject, uint64_t copy) {
   const bool is_amplified = copy / 2 % 2 == 1;
-  Ensemble ensemble(subject, &Subject::on_ranks, 1,
-                    {.copy = copy, .gain = is_amplified ? 4.0 : 1.0, .reorders = true, .underflows = true});
+  Ensemble ensemble(
+      subject, &Subject::on_ranks, 1,
+      {.copy = copy, .gain = is_amplified ? 4.0 : 1.0, .reorders = Noise::kLibrarySums, .underflows = true});
   while (!ensemble.exact().done()) ensemble.step("deriving the tolerance");
   WeightedCopy result{.weight = is_amplified ? 0.3 : 1};
   for (const Output& output : subject.program().outputs) {

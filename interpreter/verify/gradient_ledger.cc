@@ -11,6 +11,14 @@ bool is_linear(const Instruction& instruction) {
   return map->formula <= Formula::kNeg || (map->formula >= Formula::kAdd && map->formula <= Formula::kDiv);
 }
 
+ValueSet source_values(const Graph& graph) {
+  ValueSet sources(graph.values.size());
+  for (const Instruction& instruction : graph.instructions) {
+    if (as_gradient_source(instruction) != nullptr) sources[instruction.operands[0]] = true;
+  }
+  return sources;
+}
+
 }  // namespace
 
 const form::Mark* as_gradient_source(const Instruction& instruction) {
@@ -18,11 +26,24 @@ const form::Mark* as_gradient_source(const Instruction& instruction) {
   return mark != nullptr && mark->purpose == form::Mark::kGradient && mark->made_from.empty() ? mark : nullptr;
 }
 
-GradientLedger::GradientLedger(const Graph& graph) : graph_(graph) {
-  for (const Instruction& instruction : graph.instructions) {
-    if (const form::Mark* mark = as_gradient_source(instruction)) sources_.emplace(instruction.operands[0], mark);
+GradientSources sources_of(const Graph& graph, const std::vector<ValueId>& values) {
+  if (values.empty()) return {};
+  const ValueSet between = ancestors(graph, values, source_values(graph));
+  ValueSet is_reached(graph.values.size());
+  for (const ValueId value : values) is_reached[value] = true;
+  for (ValueId value = 0; value < std::ssize(between); ++value) {
+    if (!between[value]) continue;
+    for (const ValueId operand : operands_of(graph, value)) is_reached[operand] = true;
   }
+  GradientSources found;
+  for (const Instruction& instruction : graph.instructions) {
+    const form::Mark* mark = as_gradient_source(instruction);
+    if (mark != nullptr && is_reached[instruction.operands[0]]) found.emplace(mark->site, mark->part);
+  }
+  return found;
 }
+
+GradientLedger::GradientLedger(const Graph& graph) : graph_(graph), is_source_(source_values(graph)) {}
 
 void GradientLedger::agrees(ValueId gradient) { entries_[gradient].agrees_at_last = true; }
 
@@ -32,16 +53,15 @@ void GradientLedger::differs(ValueId gradient, const std::function<GradientDiffe
   if (!entry.difference) entry.difference.emplace(describe()).fault.time = ++differences_;
 }
 
-std::vector<ValueId> GradientLedger::made_from(std::vector<ValueId> gradients,
-                                               const std::function<bool(ValueId)>& is_wanted) const {
+std::vector<ValueId> GradientLedger::made_from(std::vector<ValueId> gradients) const {
   std::vector<ValueId> found;
   std::set<ValueId> seen(gradients.begin(), gradients.end());
   while (!gradients.empty()) {
     const ValueId value = gradients.back();
     gradients.pop_back();
-    if (sources_.contains(value) || !is_linear(graph_.definer(value))) continue;
+    if (is_source_[value] || !is_linear(graph_.definer(value))) continue;
     for (const ValueId operand : operands_of(graph_, value)) {
-      if (seen.insert(operand).second) (is_wanted(operand) ? found : gradients).push_back(operand);
+      if (seen.insert(operand).second) (entries_.contains(operand) ? found : gradients).push_back(operand);
     }
   }
   return found;
@@ -49,7 +69,6 @@ std::vector<ValueId> GradientLedger::made_from(std::vector<ValueId> gradients,
 
 std::vector<GradientDifference> GradientLedger::suspects(const std::vector<Output>& outputs) const {
   if (differences_ == 0) return {};
-  const auto is_recorded = [&](ValueId value) { return entries_.contains(value); };
   ValueSet always_agrees(graph_.values.size());
   std::vector<ValueId> pending;
   for (const auto& [value, entry] : entries_) {
@@ -58,7 +77,7 @@ std::vector<GradientDifference> GradientLedger::suspects(const std::vector<Outpu
   }
   std::set<ValueId> mended(pending.begin(), pending.end());
   while (!pending.empty()) {
-    pending = made_from(std::move(pending), is_recorded);
+    pending = made_from(std::move(pending));
     std::erase_if(pending, [&](ValueId source) { return !mended.insert(source).second; });
   }
   std::vector<ValueId> results;
@@ -69,7 +88,7 @@ std::vector<GradientDifference> GradientLedger::suspects(const std::vector<Outpu
   std::vector<GradientDifference> suspects;
   for (const auto& [value, entry] : entries_) {
     if (!entry.difference || (mended.contains(value) && !escapes[value])) continue;
-    const std::vector<ValueId> sources = made_from({value}, is_recorded);
+    const std::vector<ValueId> sources = made_from({value});
     const auto differed_before = [&, time = entry.difference->fault.time](ValueId source) {
       const std::optional<GradientDifference>& earlier = entries_.at(source).difference;
       return earlier && earlier->fault.time < time;
@@ -79,20 +98,6 @@ std::vector<GradientDifference> GradientLedger::suspects(const std::vector<Outpu
   }
   std::sort(suspects.begin(), suspects.end(), [](const auto& a, const auto& b) { return a.fault.time < b.fault.time; });
   return suspects;
-}
-
-GradientSources GradientLedger::sources_of(const std::vector<GradientDifference>& differences) const {
-  std::vector<ValueId> values;
-  values.reserve(differences.size());
-  for (const GradientDifference& difference : differences) values.push_back(difference.value);
-  const std::vector<ValueId> earlier = made_from(values, [&](ValueId value) { return sources_.contains(value); });
-  values.insert(values.end(), earlier.begin(), earlier.end());
-  GradientSources found;
-  for (const ValueId value : values) {
-    for (auto [at, end] = sources_.equal_range(value); at != end; ++at)
-      found.emplace(at->second->site, at->second->part);
-  }
-  return found;
 }
 
 }  // namespace spmdrun::verification

@@ -15,10 +15,13 @@
 
 namespace spmdrun::verification {
 
-// The mark, if the instruction is one of what a per_rank `grad` itself gave.
+// The mark, if the instruction is one of what a `grad` itself gave.
 const form::Mark* as_gradient_source(const Instruction& instruction);
 // Such marks by their site and part, which are the same in the reference.
 using GradientSources = std::set<std::pair<int, int>>;
+
+// The results of `grad` that these values are, or are most directly computed from.
+GradientSources sources_of(const Graph& graph, const std::vector<ValueId>& values);
 
 // A gradient that left one device's at its own step.
 struct GradientDifference {
@@ -38,8 +41,6 @@ class GradientLedger {
 
   // In order of time. Left out are those that are mended on every way to an output.
   std::vector<GradientDifference> suspects(const std::vector<Output>& outputs) const;
-  // The results of `grad` that these were made from.
-  GradientSources sources_of(const std::vector<GradientDifference>& differences) const;
 
  private:
   struct Entry {
@@ -47,12 +48,12 @@ class GradientLedger {
     bool agrees_at_last = false;
   };
 
-  // The nearest values for which `is_wanted` holds that these are sums, multiples or rearrangements of. A mark's own
+  // The nearest recorded gradients that these are sums, multiples or rearrangements of. A mark's own
   // list of sites cannot tell apart the tensors of one bucket, nor the calls of one function.
-  std::vector<ValueId> made_from(std::vector<ValueId> gradients, const std::function<bool(ValueId)>& is_wanted) const;
+  std::vector<ValueId> made_from(std::vector<ValueId> gradients) const;
 
   const Graph& graph_;
-  std::multimap<ValueId, const form::Mark*> sources_;
+  ValueSet is_source_;
   std::map<ValueId, Entry> entries_;
   int64_t differences_ = 0;
 };

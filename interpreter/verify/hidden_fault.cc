@@ -30,8 +30,9 @@ void for_each_factor(const Graph& graph, const Visit& visit) {
   }
 }
 
-// The values that go on, before they are one device's again, to be scaled by a number that is another on one device.
-ValueSet scaled_by_mesh_size(const CheckedProgram& program, const ValueSet& always_equal) {
+// The values that go on to be scaled by a number that is another on one device. The way there may not pass `stops`, nor
+// a product, as that of the next iteration's forward pass.
+ValueSet scaled_by_mesh_size(const CheckedProgram& program, ValueSet stops) {
   Factors on_one_device;
   for_each_factor(program.reference, [&](const Factors::key_type& place, double factor, ValueId /*tensor*/) {
     on_one_device.emplace(place, factor);
@@ -44,19 +45,28 @@ ValueSet scaled_by_mesh_size(const CheckedProgram& program, const ValueSet& alwa
     const double first = on_ranks.emplace(place, factor).first->second;
     if (first != (other == on_one_device.end() ? 1 : other->second)) scaled.push_back(tensor);
   });
-  return ancestors(program.graph, std::move(scaled), always_equal);
+  for (const Instruction& instruction : program.graph.instructions) {
+    if (std::holds_alternative<form::Contract>(instruction.form)) stops[instruction.results[0]] = true;
+  }
+  return ancestors(program.graph, std::move(scaled), stops);
 }
 
 // What the outputs do when the suspect gradients are scaled down.
 struct Response {
   std::vector<ValueId> differing;  // from one device's
   std::vector<ValueId> moving;
+  std::vector<ValueId> still;  // without scalars if others move: a logged cosine is rightly the same at any scale
 };
 
 Response response_to_scaling(Subject& subject, const Agreement& agreement, const std::vector<size_t>& outputs) {
+  std::vector<ValueId> gradients;
+  for (const GradientDifference& suspect : agreement.suspect_gradients) gradients.push_back(suspect.value);
+  for (const HiddenFactor& factor : agreement.hidden_factors) gradients.push_back(factor.operand);
+  const GradientSources sources = sources_of(subject.graph(), gradients);
   Response response;
+  std::vector<bool> moves(agreement.outputs.size());
   for (const double factor : kScales) {
-    const GradientScaling scaling{agreement.their_sources, factor};
+    const GradientScaling scaling{sources, factor};
     Agreement scaled;
     const auto differs = [&](size_t i) { return scaled.outputs[i].with_one_device.outcome == Match::kDifferent; };
     try {
@@ -68,14 +78,29 @@ Response response_to_scaling(Subject& subject, const Agreement& agreement, const
       continue;
     }
     for (const size_t i : outputs) {
-      const ValueId value = subject.program().outputs[i].value;
-      if (differs(i)) response.differing.push_back(value);
-      if (disagreement(scaled.outputs[i].ranks, agreement.outputs[i].ranks, tight_in_f64()))
-        response.moving.push_back(value);
+      if (differs(i)) response.differing.push_back(subject.program().outputs[i].value);
+      if (disagreement(scaled.outputs[i].ranks, agreement.outputs[i].ranks, tight_in_f64())) moves[i] = true;
     }
     if (!response.differing.empty()) break;
   }
+  const bool any_moves = std::find(moves.begin(), moves.end(), true) != moves.end();
+  for (const size_t i : outputs) {
+    const ValueId value = subject.program().outputs[i].value;
+    if (moves[i]) {
+      response.moving.push_back(value);
+    } else if (!any_moves || count_elements(agreement.outputs[i].ranks) > 1) {
+      response.still.push_back(value);
+    }
+  }
   return response;
+}
+
+Fault explained(Fault fault) {
+  fault.diagnostic.why =
+      "the outputs do not show it, because a later step, such as a clip, undoes the gradient's scale";
+  if (fault.diagnostic.help.empty())
+    fault.diagnostic.help = "check how the gradient is reduced, and the grad= of each collective that it crosses";
+  return fault;
 }
 
 }  // namespace
@@ -83,7 +108,8 @@ Response response_to_scaling(Subject& subject, const Agreement& agreement, const
 std::optional<Fault> find_hidden_fault(Subject& subject, const Agreement& agreement,
                                        const std::vector<Standard>& standards) {
   const std::vector<GradientDifference>& suspects = agreement.suspect_gradients;
-  if (suspects.empty()) return std::nullopt;
+  const std::vector<HiddenFactor>& factors = agreement.hidden_factors;
+  if (suspects.empty() && factors.empty()) return std::nullopt;
   const CheckedProgram& program = subject.program();
   const auto reaching = [&](Standard standard) {
     std::vector<ValueId> values;
@@ -99,11 +125,14 @@ std::optional<Fault> find_hidden_fault(Subject& subject, const Agreement& agreem
   for (size_t i = 0; i < standards.size(); ++i) {
     if (standards[i] == Standard::kEqual) equal_outputs.push_back(i);
   }
-  const bool is_seen = std::any_of(suspects.begin(), suspects.end(),
-                                   [&](const GradientDifference& suspect) { return reaches_equal[suspect.value]; });
+  const bool is_seen =
+      std::any_of(suspects.begin(), suspects.end(),
+                  [&](const auto& suspect) { return reaches_equal[suspect.value]; }) ||
+      std::any_of(factors.begin(), factors.end(), [&](const auto& factor) { return reaches_equal[factor.result]; });
   const Response response = is_seen ? response_to_scaling(subject, agreement, equal_outputs) : Response();
   const ValueSet shows = ancestors(program.graph, response.differing);
   const ValueSet matters = ancestors(program.graph, response.moving);
+  const ValueSet is_hidden = ancestors(program.graph, response.still);
   const ValueSet is_divided = scaled_by_mesh_size(program, agreement.always_equal);
 
   const auto is_fault = [&](const GradientDifference& suspect) {
@@ -115,17 +144,16 @@ std::optional<Fault> find_hidden_fault(Subject& subject, const Agreement& agreem
     // After an approximation every gradient differs a little, so only a plain factor is telling.
     return suspect.is_mesh_factor && (reaches_bounded[value] || !reaches_free[value]);
   };
-  auto found = std::find_if(suspects.begin(), suspects.end(), is_fault);
-  if (found == suspects.end()) {
-    found = std::find_if(suspects.begin(), suspects.end(),
-                         [&](const GradientDifference& suspect) { return shows[suspect.value]; });
+  for (const GradientDifference& suspect : suspects) {
+    if (is_fault(suspect)) return explained(suspect.fault);
   }
-  if (found == suspects.end()) return std::nullopt;
-  Fault fault = found->fault;
-  fault.diagnostic.why = "the outputs do not show it, as happens with clipping or Adam";
-  if (fault.diagnostic.help.empty())
-    fault.diagnostic.help = "check how the gradient is reduced, and the grad= of each collective that it crosses";
-  return fault;
+  for (const HiddenFactor& factor : factors) {
+    if (shows[factor.result] || (factor.is_cancelled && is_hidden[factor.result])) return explained(factor.fault);
+  }
+  for (const GradientDifference& suspect : suspects) {
+    if (shows[suspect.value]) return explained(suspect.fault);
+  }
+  return std::nullopt;
 }
 
 }  // namespace spmdrun::verification

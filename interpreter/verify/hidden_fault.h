@@ -1,4 +1,4 @@
-// A per_rank gradient that differs from one device's is a fault even if clipping or Adam hides it from the outputs. It
+// A gradient that differs from one device's is a fault even if clipping or Adam hides it from the outputs. It
 // is none if the program makes up for the difference later.
 #pragma once
 

@@ -17,7 +17,7 @@ using plain::Operands;
 using plain::Spread;
 
 // Larger floats are whole numbers only because they have no bits left for a fraction.
-constexpr double kLargestCount = 0x1p40;
+constexpr double kLargestCount = 0x1p53;
 
 bool is_integer_type(DType dtype) { return !is_float(dtype) && dtype != DType::kBool; }
 

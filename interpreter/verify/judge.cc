@@ -36,7 +36,7 @@ Accuracy worst(const std::vector<Accuracy>& accuracies, bool (*is_bad)(const Acc
 }
 
 std::string share_text(double error) {
-  if (std::isinf(error)) return "is not zero, as it should be";
+  if (std::isinf(error)) return "misses an exact zero";
   return error < 10 ? fmt::format("is off by {:.3g}%", 100 * error)
                     : fmt::format("is off by {:.3g} times its size", error);
 }
@@ -282,11 +282,10 @@ Blame OutputJudge::lack_of_evidence(size_t i, const Side& want, Comparison& comp
         worst(tolerances_.measure(i, got_[i], targets.one_device, Wanted::kExact, Effort::kEstimate), is_too_far);
     if (is_too_far(accuracy)) {
       report(accuracy, comparison);
-      return blame_of(lost_precision(
-          i, "lost-precision",
-          fmt::format("the ranks equal one device in f64, but rounding is so large that the run's {} {}, where 10% is "
-                      "the most that counts as verified",
-                      output.name, share_text(accuracy.error))));
+      return blame_of(lost_precision(i, "lost-precision",
+                                     fmt::format("the ranks equal one device in f64, but through rounding the run's {} "
+                                                 "{}, and only an output within 10% is verified",
+                                                 output.name, share_text(accuracy.error))));
     }
   }
   const bool has_other_integers = !got_[i].is_real && disagreement(got_[i], want, {});

@@ -51,8 +51,14 @@ class Examination {
         one_(subject, &Subject::on_one_device, copies_, {static_cast<uint64_t>(copies_), DType::kF64}),
         was_unequal_(graph_.values.size()) {
     agreement_.always_equal.resize(graph_.values.size());
+    for (const InputSource& input : program_.inputs) {
+      const auto* generated = std::get_if<GeneratedTensor>(&input.values);
+      const bool is_zeros = generated != nullptr && generated->kind == GeneratedTensor::kZeros;
+      const AxisSet own = input.layout.axes_where(Placement::kPartial) | input.layout.axes_where(Placement::kVarying);
+      if (!is_zeros && own == 0) shared_names_.insert(input.name);
+    }
     for (const Output& output : program_.outputs) {
-      output_names_.insert(output.name);
+      shared_names_.insert(output.name);
       for (const ValueId alias : aliases_of(graph_, output.value)) {
         output_values_.insert(alias);
         if (output.rel_error) bounded_values_.insert(alias);
@@ -92,6 +98,8 @@ class Examination {
 
   const Instruction& step(Ensemble& ensemble) {
     const Instruction& instruction = ensemble.step(kPhase);
+    const bool is_ranks = &ensemble == &ranks_;
+    (is_ranks ? on_ranks_ : on_one_device_).follow(ensemble.exact(), instruction, is_ranks ? &differs_ : nullptr);
     const form::Mark* source = as_gradient_source(instruction);
     if (source != nullptr && scaling_.sources.contains({source->site, source->part}))
       ensemble.scale(instruction.operands[0], scaling_.factor);
@@ -207,13 +215,15 @@ class Examination {
     if (meeting.match.outcome == Match::kEqual) {
       clear(value);
       if (!plain_gaps_.empty()) plain_gaps_.erase(plain::site_of_mark(graph_, instruction));
+      if (!is_zero(meeting.got)) shared_names_.insert(mark.name);
       if (is_in_loop) restart_if_noisy(value, *reference, meeting);
-    } else if (meeting.match.outcome == Match::kDifferent) {
-      note_difference(instruction, mark, meeting);
-    } else if (const auto gap = plain_gaps_.find(plain::site_of_mark(graph_, instruction));
-               gap != plain_gaps_.end() && gap->second) {
+      return;
+    }
+    if (meeting.match.outcome == Match::kDifferent) note_difference(instruction, mark, meeting);
+    const auto gap = is_in_loop ? plain_gaps_.find(plain::site_of_mark(graph_, instruction)) : plain_gaps_.end();
+    if (gap != plain_gaps_.end() && gap->second) {
       if (!lasting_gap_.of(value)) start(lasting_gap_, value, *gap->second);
-    } else if (!unresolved_.of(value) && !is_varying(value)) {
+    } else if (meeting.match.outcome == Match::kUnresolved && !unresolved_.of(value) && !is_varying(value)) {
       start(unresolved_, value, unresolved_at(instruction, mark.name, describe_meeting(instruction, meeting).text));
     }
   }
@@ -230,8 +240,9 @@ class Examination {
     const auto [gap, is_new] = plain_gaps_.try_emplace(plain::site_of_mark(graph_, instruction));
     if (!is_new) return;
     // Right programs have values that differ too, such as a local loss or a sum that is divided later.
-    const bool is_output = output_names_.contains(mark.name) || output_values_.contains(value);
-    if (is_output || (!is_varying(value) && !is_mesh_factor(constant_ratio(meeting.got, meeting.want), graph_.mesh)))
+    const bool should_be_equal = shared_names_.contains(mark.name) || output_values_.contains(value);
+    if (should_be_equal ||
+        (!is_varying(value) && !is_mesh_factor(constant_ratio(meeting.got, meeting.want), graph_.mesh)))
       gap->second = differs_.of(value) ? *differs_.of(value) : difference();
   }
 
@@ -255,6 +266,7 @@ class Examination {
   void visit_gradient(const Instruction& instruction) {
     const ValueId value = instruction.operands[0];
     if (as_gradient_source(instruction) != nullptr) {
+      if (!graph_.origin(instruction).per_rank) return;
       GradientSource& source = gradient_sources_[plain::site_of_mark(graph_, instruction)];
       if (source.is_zero) {
         const Side pieces = pieces_of(ranks_.exact().value(value), graph_, value);
@@ -263,9 +275,10 @@ class Examination {
         source.is_zero = is_zero(pieces);
       }
     }
-    if (is_varying(value) || program_.lossy_values.contains(value)) return;
+    if (is_varying(value)) return;
     const std::optional<ValueId> reference = counterpart(instruction);
     if (!reference) return;
+    if (program_.lossy_values.contains(value)) return visit_lossy_gradient(instruction, *reference);
     const Meeting meeting = meet(value, *reference, true);
     if (meeting.match.outcome == Match::kEqual) {
       gradients_.agrees(value);
@@ -282,6 +295,22 @@ class Examination {
     });
     if (copies_ > 0 && !differs_.of(value) && !is_local_by_nature(value, meeting.match.elements))
       start(differs_, value, difference("differs-from-one-device"));
+  }
+
+  // After a lossy codec only a factor is telling, and only before the weights have drifted from one device's.
+  void visit_lossy_gradient(const Instruction& instruction, ValueId reference) {
+    const ValueId value = instruction.operands[0];
+    const std::vector<int64_t> iterations = iterations_at(instruction);
+    if (std::any_of(iterations.begin(), iterations.end(), [](int64_t iteration) { return iteration > 0; })) return;
+    const std::optional<double> factor = rough_mesh_factor(ranks_.whole(value), one_.whole(reference), graph_.mesh);
+    if (!factor) return gradients_.agrees(value);
+    gradients_.differs(value, [&] {
+      return GradientDifference{value,
+                                fault_at(instruction, "hidden-fault",
+                                         "this gradient differs from one device's by far more than its codec loses",
+                                         describe_factor(*factor, graph_.mesh)),
+                                true};
+    });
   }
 
   // Where one device has no such value, the replicas at least must be equal.
@@ -350,7 +379,7 @@ class Examination {
             claim.span, "make the claim after the loop, where one device arrives too"}});
     }
     agreement_.suspect_gradients = gradients_.suspects(program_.outputs);
-    agreement_.their_sources = gradients_.sources_of(agreement_.suspect_gradients);
+    if (!program_.has_own_reference) agreement_.hidden_factors = on_ranks_.factors_against(on_one_device_);
     for (const auto& [site, source] : gradient_sources_) {
       if (source.is_zero && source.has_elements)
         agreement_.zero_gradients.emplace_back(source.marks.begin(), source.marks.end());
@@ -365,7 +394,8 @@ class Examination {
   Ensemble ranks_;
   Ensemble one_;
   plain::MarkFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
-  std::set<std::string> output_names_;
+  // The outputs, and the names that have held one device's value. Zeros do not count: a local sum starts from them too.
+  std::set<std::string> shared_names_;
   std::set<ValueId> output_values_;
   std::set<ValueId> bounded_values_;  // the outputs with a rel_error, which is all that they are held to
   Taint differs_{graph_};
@@ -375,6 +405,8 @@ class Examination {
   // The steps that plainly differed and have not been equal since. A right program may have those without a fault.
   std::map<std::vector<int>, std::optional<Fault>> plain_gaps_;
   GradientLedger gradients_{graph_};
+  OperandMagnitudes on_ranks_{graph_};
+  OperandMagnitudes on_one_device_{program_.reference};
   std::map<std::vector<int>, GradientSource> gradient_sources_;
   std::map<int, Claim> claims_;
   Agreement agreement_;

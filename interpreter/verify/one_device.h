@@ -8,6 +8,7 @@
 #include "interpreter/verify/blame.h"
 #include "interpreter/verify/compare/leeway.h"
 #include "interpreter/verify/gradient_ledger.h"
+#include "interpreter/verify/hidden_factors.h"
 #include "interpreter/verify/subject.h"
 
 namespace spmdrun::verification {
@@ -33,7 +34,7 @@ struct Evaluated {
   Match with_equals;
   Match among_replicas;  // where only `data` or `file` would tell them apart
   Blame cause;           // the step from which it differs from one device for good
-  Blame lasting_gap;     // a step that plainly differed, until noise grew as large as the difference
+  Blame lasting_gap;     // a step in a loop that plainly differed, and has not been equal since
   Blame unresolved_from;
 };
 
@@ -43,7 +44,7 @@ struct Agreement {
   Blame cause_of_false_claim;
   std::vector<Fault> unchecked_claims;
   std::vector<GradientDifference> suspect_gradients;
-  GradientSources their_sources;
+  std::vector<HiddenFactor> hidden_factors;
   ValueSet always_equal;  // the bound values that were one device's whenever they were compared
   // The results of per_rank `grad`s that were exactly zero in every iteration, by the step that gave them.
   std::vector<std::vector<const Instruction*>> zero_gradients;

@@ -25,16 +25,24 @@ const form::Map* written_comparison(const Graph& graph, const Instruction& instr
   return compares && !graph.origin(instruction).backward ? map : nullptr;
 }
 
-// Such as `abs(g) < inf`, `abs(g) > 65504`, `g != g` and `g * 0 == 0`.
+// Such as `abs(g) < inf`, `norm > 100`, `g != g` and `g * 0 == 0`.
 bool tests_for_overflow(Formula formula, const plain::Work& work, size_t tested) {
-  const Cells& own = work.cells(tested);
-  const Cells& other = work.cells(1 - tested);
-  const bool equates = formula == Formula::kEqual || formula == Formula::kNotEqual;
-  const auto has_same_bits = [](Cell a, Cell b) { return a.integer == b.integer; };
-  if (equates && std::equal(own.begin(), own.end(), other.begin(), other.end(), has_same_bits)) return true;
-  if (other.size() != 1) return false;
-  const double limit = plain::real_of(other[0], is_float(work.dtype(1 - tested)));
-  return (equates && limit == 0) || std::fabs(limit) >= kLeastLimit;
+  const int64_t count = element_count(work.result_shape());
+  if (std::ssize(work.cells(tested)) != count) return false;
+  const plain::MapOperand own(work, tested, true);
+  const plain::MapOperand other(work, 1 - tested, true);
+  const bool is_limit = work.cells(1 - tested).size() == 1;
+  if (is_limit && (std::fabs(other[0].real) >= kLeastLimit || (count == 1 && other[0].real != 0))) return true;
+  if (formula != Formula::kEqual && formula != Formula::kNotEqual) return false;
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::isfinite(own[i].real) && own[i].real != other[i].real) return false;
+  }
+  return true;
+}
+
+std::vector<int64_t> key_of(std::vector<int64_t> place, const form::Map& comparison) {
+  place.push_back(static_cast<int64_t>(comparison.formula));
+  return place;
 }
 
 std::vector<int64_t> by_falling_magnitude(const plain::MapOperand& operand, int64_t count) {
@@ -77,14 +85,26 @@ void OverflowTests::record(const Graph& graph, const plain::Cursor& cursor, cons
       if ((*replica.cells)[i].integer != 0) test.in_wholes.push_back({i, (*outcomes.replicas[r].cells)[i]});
     }
   }
-  if (!test.in_wholes.empty()) tests_.emplace(cursor.position(instruction), std::move(test));
+  if (test.in_wholes.empty()) return;
+  const auto entry = tests_.emplace(key_of(cursor.position(instruction), *comparison), std::move(test)).first;
+  by_iteration_.emplace(key_of(cursor.iterations(instruction), *comparison), entry->first);
 }
 
 const OverflowTests::Test* OverflowTests::find(const Graph& graph, const plain::Cursor& cursor) const {
   const Instruction& instruction = graph.instructions[cursor.at()];
-  if (written_comparison(graph, instruction) == nullptr) return nullptr;
-  const auto found = tests_.find(cursor.position(instruction));
+  const form::Map* comparison = written_comparison(graph, instruction);
+  if (comparison == nullptr) return nullptr;
+  const auto found = tests_.find(key_of(cursor.position(instruction), *comparison));
   return found == tests_.end() ? nullptr : &found->second;
+}
+
+const OverflowTests::Test* OverflowTests::find_alike(const plain::Cursor& cursor, const plain::Work& work) const {
+  const form::Map* comparison = written_comparison(work.graph, work.instruction);
+  if (comparison == nullptr) return nullptr;
+  const auto found = by_iteration_.find(key_of(cursor.iterations(work.instruction), *comparison));
+  if (found == by_iteration_.end()) return nullptr;
+  const Test& test = tests_.at(found->second);
+  return tests_for_overflow(comparison->formula, work, test.tested) ? &test : nullptr;
 }
 
 plain::Override OverflowTests::on_ranks(const Graph& graph) const {
@@ -102,12 +122,12 @@ plain::Override OverflowTests::on_ranks(const Graph& graph) const {
   };
 }
 
-plain::Override OverflowTests::on_one_device(const Graph& reference) const {
+plain::Override OverflowTests::on_one_device(const CheckedProgram& program) const {
   if (empty()) return nullptr;
-  return [this, &reference](const plain::Cursor& cursor, const Operands& operands, Spread& result) {
-    const Test* test = find(reference, cursor);
+  return [this, &program](const plain::Cursor& cursor, const Operands& operands, Spread& result) {
+    const plain::Work work{program.reference, program.reference.instructions[cursor.at()], operands, 0};
+    const Test* test = program.has_own_reference ? find_alike(cursor, work) : find(program.reference, cursor);
     if (test == nullptr) return;
-    const plain::Work work{reference, reference.instructions[cursor.at()], operands, 0};
     const Cells& own = *result[0];
     // Nothing says where the ranks' pieces of a varying value lie in the whole, so the largest elements overflow.
     const bool is_aligned = test->shape == work.result_shape();

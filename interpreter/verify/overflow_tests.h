@@ -7,7 +7,9 @@
 #include <optional>
 #include <vector>
 
+#include "interpreter/check/checked_program.h"
 #include "interpreter/verify/evaluator.h"
+#include "interpreter/verify/plain/compute.h"
 
 namespace spmdrun::verification {
 
@@ -21,7 +23,7 @@ class OverflowTests {
 
   // These must not outlive the object.
   plain::Override on_ranks(const Graph& graph) const;
-  plain::Override on_one_device(const Graph& reference) const;
+  plain::Override on_one_device(const CheckedProgram& program) const;
 
  private:
   // What the comparison gave for an element that was not finite.
@@ -37,8 +39,12 @@ class OverflowTests {
   };
 
   const Test* find(const Graph& graph, const plain::Cursor& cursor) const;
+  // A program's own reference has other lines, so there the same comparison in the same iteration is the same test.
+  const Test* find_alike(const plain::Cursor& cursor, const plain::Work& work) const;
 
-  std::map<std::vector<int64_t>, Test> tests_;
+  using Key = std::vector<int64_t>;
+  std::map<Key, Test> tests_;
+  std::map<Key, Key> by_iteration_;
 };
 
 }  // namespace spmdrun::verification

@@ -159,7 +159,8 @@ class Shaker {
   void shake_sums(std::vector<Spread>& results) const {
     const bool is_collective = std::holds_alternative<form::Collective>(instruction_.form);
     const bool is_product = std::holds_alternative<form::Contract>(instruction_.form);
-    const bool is_reordered = noise_.reorders && is_library_sum(graph_, instruction_);
+    const bool is_reordered = noise_.reorders == Noise::kAllSums ||
+                              (noise_.reorders == Noise::kLibrarySums && is_library_sum(graph_, instruction_));
     const std::vector<Spread> magnitudes = magnitudes_of_terms(graph_, instruction_, operands_);
     for (size_t k = 0; k < results.size(); ++k) {
       const DType own = graph_.type(instruction_.results[k]).dtype;

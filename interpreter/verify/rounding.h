@@ -31,8 +31,9 @@ struct Noise {
   // The noise, in units of that type's roundoff. It is never under 512 of f64's.
   double gain = 1;
   bool on_inputs = false;
-  // Whether equal terms may give unequal sums, in the calls for which a library chooses the order.
-  bool reorders = false;
+  // The sums in which equal terms may give unequal results.
+  enum Reordered : uint8_t { kNoSums, kLibrarySums, kAllSums };
+  Reordered reorders = kNoSums;
   // Whether f16's subnormals, which begin at 6e-5, get as much noise as its smallest normal number.
   bool underflows = false;
   // An exact evaluation that has just taken the same step. With it, copies 2k and 2k + 1 get opposite noise, so that

@@ -53,23 +53,29 @@ const Spread& Subject::whole(int input) {
 Evaluator Subject::on_one_device(plain::Rule rule) {
   const Graph& reference = program().reference;
   return {reference, [this](int input) { return whole(input); }, reference_outputs_, std::move(rule),
-          overflow_tests_.on_one_device(reference)};
+          overflow_tests_.on_one_device(program())};
 }
 
 Subject::Scales Subject::input_scales() {
   if (input_scales_) return *input_scales_;
   std::vector<double> scales;
+  double most_elements = 0;
   for (int input = 0; input < std::ssize(program().inputs); ++input) {
     if (!is_float(program().inputs[input].dtype)) continue;
     const Side side{.replicas = {{.cells = whole(input)[0]}}};
+    most_elements = std::max(most_elements, static_cast<double>(count_elements(side)));
     if (const double size = norm(side); size > 0) scales.push_back(size / std::sqrt(count_elements(side)));
   }
   if (scales.empty()) return input_scales_.emplace(Scales{});
   const auto [smallest, largest] = std::minmax_element(scales.begin(), scales.end());
-  return input_scales_.emplace(Scales{*smallest, *largest});
+  return input_scales_.emplace(Scales{*smallest, *largest, most_elements});
 }
 
-double max_residue(Subject& subject) { return 0x1p-14 * std::max(1.0, subject.input_scales().smallest); }
+double max_residue(Subject& subject) {
+  // The noise in a sum of n elements, each less their mean, grows as n * n.
+  const Subject::Scales scales = subject.input_scales();
+  return (0x1p-14 + scales.most_elements * scales.most_elements * 0x1p-50) * std::max(1.0, scales.smallest);
+}
 
 Evaluator Subject::on_ranks_from_exact_inputs() {
   const auto inputs = [this](int input) {

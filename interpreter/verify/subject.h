@@ -45,6 +45,7 @@ class Subject {
   struct Scales {
     double smallest = 1;
     double largest = 1;
+    double most_elements = 0;  // in one of them
   };
   Scales input_scales();
 

@@ -13,8 +13,10 @@ namespace {
 constexpr double kMargin = 4;
 constexpr int kFurtherCopies = 16;
 constexpr double kLargestTolerance = 1e300;
-// f32's rounding is 10% of a result that is some 2^-20 of its terms, so a result has to count as zero before that.
-constexpr double kAboutZero = 0x1p-17;
+// Shares of a result's terms. f32's rounding is 10% of one that is some 2^-20 of them, so a value that converges to
+// zero has to count as zero before that. Any value does once it is a thousandth of f32's rounding.
+constexpr double kConverged = 0x1p-17;
+constexpr double kNegligible = 0x1p-34;
 
 Side all_of(const Side& side) { return side; }
 
@@ -68,15 +70,47 @@ bool Tolerances::is_chaotic(size_t output) {
   return movement_in_f64(output, all_of) > 0x1p30 * kLeastNoise * norm(agreement_.outputs[output].as_expected);
 }
 
-// Noise moves a result in proportion to its terms. A result that is small beside them must also be small beside the
-// inputs, or `x + 1e9 - 1e9` would count as zero.
-bool Tolerances::cancels(size_t output, const Side& want, const Part& part) {
+// Noise moves a result in proportion to its terms. Here equal sums get unequal noise, since the difference of two ways
+// to one sum cancels too.
+double Tolerances::terms_of(size_t output, const Part& part) {
+  const Noise noise{.reorders = Noise::kAllSums};
+  const double moved = movement(evaluated(reordered_, with_noise(subject_.graph(), noise)), output, part);
+  return std::max(moved, movement_at_own_types(output, part, Effort::kEstimate)) / coarsest_roundoff(subject_.graph());
+}
+
+bool Tolerances::cancels(size_t output, const Side& got, const Side& want, Wanted wanted, const Part& part) {
+  if (!got.is_real) return false;
+  const Noise noise{.precision = DType::kF64, .reorders = Noise::kAllSums};
   const double root_count = std::sqrt(std::max<int64_t>(count_elements(want), 1));
-  const double size = std::max(norm(part(want)), norm(part(agreement_.outputs[output].as_expected))) / root_count;
-  const double moved = movement_in_f64(output, part) / root_count;
-  if (!want.is_real && !agreement_.outputs[output].ranks.is_real) return false;
-  if (moved == 0 || moved > max_residue(subject_) || size > kAboutZero * moved / kLeastNoise) return false;
-  return size <= moved / 8 || size <= kAboutZero * std::min(1.0, subject_.input_scales().largest);
+  // An expectation and the exact value may each be the other's zero with some rounding on it.
+  const double exact = norm(part(agreement_.outputs[output].as_expected));
+  const double size =
+      wanted == Wanted::kRounded ? std::min(norm(part(want)), exact) : std::max(norm(part(want)), exact);
+  const double plain = movement_in_f64(output, part);
+  const double moved =
+      plain > 0 ? plain : movement(evaluated(reordered_in_f64_, with_noise(subject_.graph(), noise)), output, part);
+  if (moved == 0 || moved > max_residue(subject_) * root_count) return false;
+  if (size <= moved / 8) return true;
+  // It is more than f64's rounding. It must be small beside the inputs too, or `x + 1e9 - 1e9` would count as zero.
+  if (size > kConverged * std::min(1.0, subject_.input_scales().largest) * root_count) return false;
+  const double terms = moved / kLeastNoise;
+  // Rounding keeps a loop from getting as close to zero as it should. An update that is lost errs the other way.
+  return size <= kNegligible * terms ||
+         (size <= kConverged * terms && norm(part(got)) >= 4 * size && comes_from_a_loop(output));
+}
+
+bool Tolerances::comes_from_a_loop(size_t output) {
+  const Graph& graph = subject_.graph();
+  if (from_loops_.empty()) {
+    std::vector<ValueId> results;
+    for (const Instruction& instruction : graph.instructions) {
+      if (graph.frames[graph.origin(instruction).frame].is_repeat ||
+          std::holds_alternative<form::LoopEnd>(instruction.form))
+        results.insert(results.end(), instruction.results.begin(), instruction.results.end());
+    }
+    from_loops_ = descendants(graph, std::move(results));
+  }
+  return from_loops_[subject_.program().outputs[output].value];
 }
 
 std::vector<Accuracy> Tolerances::measure(size_t output, const Side& got, const Side& want, Wanted wanted,
@@ -93,8 +127,10 @@ std::vector<Accuracy> Tolerances::measure(size_t output, const Side& got, const 
     const double moved = movement_at_own_types(output, part, effort);
     double allowed = kMargin * moved;
     if (wanted == Wanted::kRounded) allowed += distance(part(agreement_.outputs[output].as_expected), expected).finite;
-    if (off.finite > kMaxError * scale && cancels(output, want, part)) {
-      scale = std::max(moved / coarsest_roundoff(subject_.graph()), movement_in_f64(output, part) / kLeastNoise);
+    if (off.finite > kMaxError * scale && cancels(output, got, want, wanted, part)) {
+      const double terms = terms_of(output, part);
+      allowed = std::max(allowed, kMargin * terms * coarsest_roundoff(subject_.graph()));
+      scale = std::max(terms, movement_in_f64(output, part) / kLeastNoise);
     }
     const double least = got.is_real ? 2 * unit_roundoff(dtype) : 0;
     // Nothing but zero is within any share of zero.

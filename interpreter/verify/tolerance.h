@@ -47,15 +47,20 @@ class Tolerances {
   double movement(const std::vector<Side>& copy, size_t output, const Part& part) const;
   double movement_at_own_types(size_t output, const Part& part, Effort effort);
   double movement_in_f64(size_t output, const Part& part);
-  bool cancels(size_t output, const Side& want, const Part& part);
+  bool cancels(size_t output, const Side& got, const Side& want, Wanted wanted, const Part& part);
+  double terms_of(size_t output, const Part& part);
+  bool comes_from_a_loop(size_t output);
 
   Subject& subject_;
   const Agreement& agreement_;
   Copy noisy_;
   Copy noisy_in_f64_;
+  Copy reordered_;
+  Copy reordered_in_f64_;
   Copy rounded_;
   Copy overflowing_;
   std::vector<WeightedCopy> further_;
+  ValueSet from_loops_;
 };
 
 }  // namespace spmdrun::verification

@@ -38,7 +38,8 @@ class Verifier {
     audit_ = audit(subject_);
     subject_.follow(std::move(audit_.overflow_tests));
     agreement_ = compare_with_one_device(subject_, Look::kQuick);
-    bool is_settled = agreement_.false_claims.empty() && agreement_.suspect_gradients.empty();
+    bool is_settled =
+        agreement_.false_claims.empty() && agreement_.suspect_gradients.empty() && agreement_.hidden_factors.empty();
     for (size_t i = 0; i < got_.size() && is_settled; ++i) is_settled = judge_.is_right_in_f64(i);
     if (!is_settled) look_closely();
 

@@ -80,6 +80,9 @@ void suggest_leaving_out(Complaint& complaint, const Call& call) {
     if (!other_step.empty()) complaint.or_else(other_step);
   } else if (!other_step.empty()) {
     complaint.remedy("use the step for that placement", {{span, other_step}});
+  } else if (wanted == Placement::kReplicated && have.kind == Placement::kVarying) {
+    complaint.because("nothing says that the ranks hold the same value")
+        .help(fmt::format("if they do, claim that first: assume({}, replicated)", text_of(x)));
   } else if (wanted == Placement::kReplicated && have.kind != Placement::kPartial) {
     complaint.remedy_by_replicating("give every rank all of it first", x, call.axes());
   } else {

@@ -136,6 +136,15 @@ expect: {y: {rel_error: 0.1}})",
   - per_rank: [y: 'w - 0.1 * sign(all_reduce(all_reduce(grad(sum(x * w), w))))']
 expect: {y: {rel_error: 0.1}})",
      "mismatch", "hidden-fault"},
+    {"nor does a lossy codec", R"(
+  - w: ones([])
+  - per_rank: [y: 'w - 0.1 * sign(all_reduce(grad(mean(x * w), w), codec=int8))']
+expect: {y: {rel_error: 0.1}})",
+     "mismatch", "hidden-fault"},
+    {"a sum that is zero but for the rounding of the inputs", R"(
+  - y: all_reduce(sum(x - 2.36))
+expect: {y: {data: 0}})",
+     "verified"},
     {"zeros that are expected", R"(
   - per_rank: [y: 0 * sum(x)]
 expect: {y: {data: 0}})",

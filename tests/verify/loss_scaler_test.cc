@@ -10,7 +10,7 @@ namespace spmdrun::testing {
 namespace {
 
 // `found` is 1 if the scaled gradient g has overflowed. The scale starts far too high, and is halved until it fits.
-Report train(const std::string& found) {
+Report train(const std::string& found, const std::string& more = "") {
   return run_text(R"(mesh: 4
 inputs:
   x: {shape: [16, 8], placement: sharded(0)}
@@ -28,7 +28,7 @@ steps:
           - w: where(found > 0, w, w - 0.1 * all_reduce(g, op=avg) / scale)
           - scale: where(found > 0, scale / 2, scale)
 outputs: [w, scale]
-)");
+)" + more);
 }
 
 TEST_CASE("a step that all ranks skip after an overflow verifies, however the program tests for it") {
@@ -41,6 +41,19 @@ TEST_CASE("a step that all ranks skip after an overflow verifies, however the pr
     CHECK(scale < 0x1p20);
     CHECK(scale > 0x1p10);
   }
+}
+
+TEST_CASE("a program's own reference sees the overflow too") {
+  const Report report = train("all_reduce(max(cast((abs(g) < inf) == false, f32)), op=max)", R"(reference:
+  - scale: 2.0 ** 20 * ones([])
+  - repeat: 10
+    steps:
+      - g: grad(mean((x @ w) ** 2), w)
+      - is_finite: min(cast(abs(g) < inf, f32))
+      - w, scale: where(is_finite > 0, w - 0.1 * g, w), where(is_finite > 0, scale, scale / 2)
+)");
+  INFO(text_of(report));
+  CHECK(verdict_of(report) == "verified");
 }
 
 TEST_CASE("a test for overflow that is not shared between the ranks is a mismatch") {

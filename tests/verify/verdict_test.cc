@@ -95,6 +95,14 @@ const std::vector<Case> kRight = {
           - dw, db: all_reduce(grad(mean((x @ w @ b - 1) ** 2), w, b), op=avg)
           - w, b: w - 0.1 * dw, b - 0.1 * db
   - y: w)"},
+    {"the difference between two ways to one product", "f32", R"(
+  - y: max(abs(all_gather(x @ w) - all_gather(x) @ w)))"},
+    {"shards of a summed gradient that are divided after they are clipped", "f32", R"(
+  - part: shard(w)
+  - per_rank:
+      - g: grad(mean((x @ all_gather(part, grad=adjoint)) ** 2), part)
+      - norm: sqrt(all_reduce(sum(g * g)))
+      - y: all_gather(part - g / norm * minimum(norm / size(), 0.001)))"},
     {"zeros that the placement rules vouch for", "f32", R"(
   - y: 0 * x)"},
 };
@@ -140,6 +148,11 @@ const std::vector<Case> kInconclusive = {
     steps:
       - v: v - 0.001 * all_reduce(mean(abs(x)))
   - y: v)",
+     {"lost-precision"}},
+    {"one small update that is lost",
+     "f32",
+     R"(
+  - y: w - 1e-9 * all_reduce(mean(abs(x))) - w)",
      {"lost-precision"}},
     {"a variance by the difference of squares",
      "f32",
@@ -236,6 +249,37 @@ const std::vector<Case> kWrong = {
           - w: w - 0.01 * sign(all_reduce(grad(mean((x @ w) ** 2), w)))
   - y: w + loss)",
      {"hidden-fault"}},
+    {"shards of a wrong gradient that clipping hides",
+     "f32",
+     R"(
+  - part: shard(w)
+  - per_rank:
+      - g: grad(mean((x @ all_gather(part, grad=adjoint)) ** 2), part)
+      - y: all_gather(part - g * minimum(1, 0.001 / sqrt(all_reduce(sum(g * g))))))",
+     {"hidden-fault"}},
+    {"shards of a wrong gradient that a sign hides",
+     "f32",
+     R"(
+  - part: shard(w)
+  - per_rank:
+      - y: all_gather(part - 0.1 * sign(grad(mean((x @ all_gather(part, grad=adjoint)) ** 2), part))))",
+     {"hidden-fault"}},
+    {"a second division outside per_rank that clipping hides",
+     "f32",
+     R"(
+  - g: all_reduce(grad(mean((x @ w) ** 2), w)) / size()
+  - y: w - g * minimum(1, 0.001 / sqrt(sum(g * g))))",
+     {"hidden-fault"}},
+    {"chaos on ranks that never communicate, seen through another name",
+     "f32",
+     R"(
+  - state: ones([24]) / 3
+  - per_rank:
+      - repeat: 300
+        steps:
+          - state: (3.9 + 0.05 * tanh(mean(x, dim=0))) * state * (1 - state)
+      - y: all_reduce(sin(state), op=avg))",
+     {"differs-from-one-device"}},
     {"a wrong gradient that shows, which is said once",
      "f32",
      R"(

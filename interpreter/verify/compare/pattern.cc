@@ -132,14 +132,10 @@ std::string name_of_ratio(double ratio, const Mesh& mesh) {
 
 // Any one number is a multiple of any other, so there a factor is telling only if it is a size of the mesh.
 bool describe_ratio(double ratio, size_t elements, const Mesh& mesh, Description& description) {
-  const std::string name = name_of_ratio(ratio, mesh);
-  if (name.empty() && elements == 1) return false;
-  description.text += fmt::format("; it is off by a constant factor, {}", number_text(ratio, 1));
-  if (name.empty()) return true;
-  description.text += " = " + name;
-  description.help = ratio > 1
-                         ? "look for a sum where an average belongs, or for a value that is summed twice"
-                         : "look for an average where a sum belongs, or for a second division by the group's size";
+  if (elements == 1 && !is_mesh_factor(ratio, mesh)) return false;
+  const Description factor = describe_factor(ratio, mesh);
+  description.text += "; " + factor.text;
+  description.help = factor.help;
   return true;
 }
 
@@ -196,6 +192,31 @@ std::string shapes_text(const Replica& got, const Replica& want) {
 
 bool is_mesh_factor(std::optional<double> ratio, const Mesh& mesh) {
   return ratio && !name_of_ratio(*ratio, mesh).empty();
+}
+
+Description describe_factor(double ratio, const Mesh& mesh) {
+  Description description{fmt::format("it is off by a constant factor, {}", number_text(ratio, 1))};
+  const std::string name = name_of_ratio(ratio, mesh);
+  if (name.empty()) return description;
+  description.text += " = " + name;
+  description.help = ratio > 1
+                         ? "look for a sum where an average belongs, or for a value that is summed twice"
+                         : "look for an average where a sum belongs, or for a second division by the group's size";
+  return description;
+}
+
+std::optional<double> rough_mesh_factor(const Side& got, const Side& want, const Mesh& mesh) {
+  if (!got.is_real || distance(got, want).shapes_differ) return std::nullopt;
+  for (const auto& [size, name] : named_sizes(mesh)) {
+    for (const double factor : {1.0 * size, 1.0 / size}) {
+      Side scaled = first_replica(want);
+      Cells cells = *scaled.replicas[0].cells;
+      for (plain::Cell& cell : cells) cell.real *= factor;
+      scaled.replicas[0].cells = plain::share(std::move(cells));
+      if (distance(got, scaled).finite < kMaxError * norm(scaled)) return factor;
+    }
+  }
+  return std::nullopt;
 }
 
 std::string describe_replicas(const Disagreement& found, const Side& got) {

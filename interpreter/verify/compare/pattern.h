@@ -24,6 +24,9 @@ std::string describe_replicas(const Disagreement& found, const Side& got);
 
 // Whether it is the size of an axis or of the mesh, its square, or the reciprocal of one of those.
 bool is_mesh_factor(std::optional<double> ratio, const Mesh& mesh);
+Description describe_factor(double ratio, const Mesh& mesh);
+// The size of an axis or of the mesh, or its reciprocal, if `got` is within 10% of `want` times that.
+std::optional<double> rough_mesh_factor(const Side& got, const Side& want, const Mesh& mesh);
 // The factor, if every replica is the same multiple of `want` and that is not 1.
 std::optional<double> constant_ratio(const Side& got, const Side& want);
 
