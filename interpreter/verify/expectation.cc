@@ -48,8 +48,8 @@ DType precision_of(const Output& output, const Side& want, DType dtype) {
   if (stored != nullptr && is_half(stored->dtype)) return stored->dtype;
   if (is_half(dtype) && (fit_in(want, dtype) || have_at_most(want, 4))) return dtype;
   if (dtype != DType::kF64 || (stored != nullptr && stored->dtype == DType::kF32)) return DType::kF32;
-  // Numbers with a few digits are meant exactly, and those with six to nine are what f32 prints.
-  const bool is_f32 = !have_at_most(want, 5) && (have_at_most(want, 9) || fit_in(want, DType::kF32));
+  // Numbers with one or two digits are meant exactly. f32 prints up to nine, and drops the zeros at their end.
+  const bool is_f32 = !have_at_most(want, 2) && (have_at_most(want, 9) || fit_in(want, DType::kF32));
   return is_f32 ? DType::kF32 : DType::kF64;
 }
 

@@ -8,47 +8,26 @@
 
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/cost.h"
-#include "interpreter/verify/ensemble.h"
 
 namespace spmdrun::verification {
 namespace {
-
-using plain::Evaluator;
-using plain::Spread;
-
-constexpr const char* kPhase = "comparing with one device";
-// Noise starts at 2^-44. Past this it has been amplified 16,000 times, and is still a millionth of 0.1%.
-constexpr double kRestartMovement = 0x1p-30;
 
 const Instruction& source_of(const Graph& graph, ValueId value) {
   while (std::holds_alternative<form::View>(graph.definer(value).form)) value = graph.definer(value).operands[0];
   return graph.definer(value);
 }
 
-// Every replica gets the pieces of the first.
-Spread with_equal_replicas(Spread spread, const Layout& layout, const Mesh& mesh) {
-  const AxisSet copies = layout.axes_where(Placement::kReplicated) | layout.axes_where(Placement::kVarying);
-  for (int rank = 0; rank < mesh.ranks(); ++rank) spread[rank] = spread[mesh.member(rank, copies, 0)];
-  return spread;
-}
-
-// A value on the ranks and its counterpart.
-struct Meeting {
-  Side got;
-  Side want;
-  Match match;
-};
-
 class Examination {
  public:
   Examination(Subject& subject, Look look, const GradientScaling& scaling)
-      : subject_(subject),
-        program_(subject.program()),
+      : program_(subject.program()),
         graph_(subject.graph()),
-        scaling_(scaling),
-        copies_(look == Look::kClose ? 2 * noisy_pairs(program_) : 0),
-        ranks_(subject, &Subject::on_ranks, copies_, {.precision = DType::kF64}),
-        one_(subject, &Subject::on_one_device, copies_, {static_cast<uint64_t>(copies_), DType::kF64}),
+        is_close_(look == Look::kClose),
+        is_scaled_(scaling.factor != 1),
+        both_(subject, is_close_ ? 2 * noisy_pairs(program_) : 0, scaling,
+              [this](const plain::Evaluator& evaluator, const Instruction& instruction) {
+                on_one_device_.follow(evaluator, instruction, nullptr);
+              }),
         was_unequal_(graph_.values.size()) {
     agreement_.always_equal.resize(graph_.values.size());
     for (const InputSource& input : program_.inputs) {
@@ -67,17 +46,18 @@ class Examination {
   }
 
   Agreement run() {
-    while (!ranks_.exact().done()) {
-      const Instruction& instruction = step(ranks_);
+    while (!both_.ranks().done()) {
+      const Instruction& instruction = both_.step_ranks();
+      on_ranks_.follow(both_.ranks(), instruction, &differs_);
       for (Taint* taint : {&differs_, &lasting_gap_, &unresolved_}) taint->flow(instruction);
-      if (copies_ > 0 && !program_.has_own_reference) follow_varying_inputs(instruction);
+      if (is_close_ && !program_.has_own_reference) follow_varying_inputs(instruction);
       const auto* mark = std::get_if<form::Mark>(&instruction.form);
       if (mark == nullptr) continue;
       if (mark->purpose == form::Mark::kClaim) visit_claim(instruction, claims_[mark->site]);
       if (mark->purpose == form::Mark::kGradient) visit_gradient(instruction);
-      if (mark->purpose == form::Mark::kBinding && copies_ > 0) visit_binding(instruction, *mark);
+      if (mark->purpose == form::Mark::kBinding && is_close_) visit_binding(instruction, *mark);
     }
-    while (!one_.exact().done()) step(one_);
+    both_.finish_one_device();
     for (const Output& output : program_.outputs) agreement_.outputs.push_back(evaluate(output));
     conclude();
     return std::move(agreement_);
@@ -96,62 +76,11 @@ class Examination {
     bool is_zero = true;
   };
 
-  const Instruction& step(Ensemble& ensemble) {
-    const Instruction& instruction = ensemble.step(kPhase);
-    const bool is_ranks = &ensemble == &ranks_;
-    (is_ranks ? on_ranks_ : on_one_device_).follow(ensemble.exact(), instruction, is_ranks ? &differs_ : nullptr);
-    const form::Mark* source = as_gradient_source(instruction);
-    if (source != nullptr && scaling_.sources.contains({source->site, source->part}))
-      ensemble.scale(instruction.operands[0], scaling_.factor);
-    return instruction;
-  }
-
   bool is_varying(ValueId value) const { return graph_.layout(value).axes_where(Placement::kVarying) != 0; }
-  std::vector<int64_t> iterations_at(const Instruction& mark) const { return ranks_.exact().cursor().iterations(mark); }
+  std::vector<int64_t> iterations_at(const Instruction& mark) const { return both_.ranks().cursor().iterations(mark); }
 
-  // One device's value at the same point, if it comes by.
-  std::optional<ValueId> counterpart(const Instruction& mark) {
-    if (program_.has_own_reference) return std::nullopt;
-    return finder_.seek(ranks_.exact().cursor().key(mark));
-  }
-
-  // `wobbles` is called only if the two are not tightly equal.
-  template <class Wobbles>
-  Match match(const Side& got, const Side& want, bool nan_equals_nan, const Wobbles& wobbles) {
-    Leeway leeway = tight_in_f64();
-    leeway.nan_equals_nan = nan_equals_nan;
-    std::optional<Disagreement> found = disagreement(got, want, leeway);
-    if (!found) return {};
-    if (found->shapes_differ || copies_ == 0) return {Match::kDifferent, std::move(*found)};
-    leeway.wobbles = wobbles();
-    found = disagreement(got, want, leeway);
-    if (found) return {Match::kDifferent, std::move(*found)};
-    std::optional<Unresolved> open = unresolved(got, want, leeway, max_residue(subject_));
-    if (!open) return {};
-    // Noise does not multiply a whole tensor by the size of a group.
-    const bool is_plain = got.is_real && !open->are_near_ties && is_mesh_factor(constant_ratio(got, want), graph_.mesh);
-    return {is_plain ? Match::kDifferent : Match::kUnresolved, std::move(open->elements)};
-  }
-
-  Match match_with(const Side& got, ValueId value, const Side& want, ValueId reference, bool nan_equals_nan) {
-    return match(got, want, nan_equals_nan, [&] {
-      return std::vector<Wobble>{ranks_.wobble(value, got), one_.wobble(reference, want)};
-    });
-  }
-
-  Match match_replicas(const Side& got, ValueId value) {
-    return match(got, first_replica(got), true, [&] {
-      const Wobble all = ranks_.wobble(value, got);
-      Wobble first{first_replica(got)};
-      for (const Side& copy : all.copies) first.copies.push_back(first_replica(copy));
-      return std::vector<Wobble>{all, first};
-    });
-  }
-
-  Meeting meet(ValueId value, ValueId reference, bool nan_equals_nan) {
-    Meeting meeting{ranks_.whole(value), one_.whole(reference)};
-    meeting.match = match_with(meeting.got, value, meeting.want, reference, nan_equals_nan);
-    return meeting;
+  Meeting meet(ValueId value, ValueId reference, NanPolicy nans = NanPolicy::kEqualsNan) {
+    return both_.meet(both_.on_ranks(value), value, reference, nans);
   }
 
   Description describe_meeting(const Instruction& mark, const Meeting& meeting) const {
@@ -184,7 +113,7 @@ class Examination {
       const ValueId value = instruction.results[0];
       if (graph_.mesh.group_size(graph_.layout(value).axes_where(Placement::kVarying)) == 1) return;
       const InputSource& source = program_.inputs[input->index];
-      const Side replicas = ranks_.whole(value);
+      const Side replicas = both_.on_ranks(value);
       if (!disagreement(replicas, first_replica(replicas), {})) return;
       differs_.start(
           value,
@@ -206,9 +135,9 @@ class Examination {
     const bool is_in_loop = !iterations_at(instruction).empty();
     const bool is_tainted = differs_.of(value) || lasting_gap_.of(value) || unresolved_.of(value);
     if (is_varying(value) && !is_tainted && !is_in_loop) return;
-    const std::optional<ValueId> reference = counterpart(instruction);
+    const std::optional<ValueId> reference = both_.counterpart(instruction);
     if (!reference) return;
-    const Meeting meeting = meet(value, *reference, true);
+    const Meeting meeting = meet(value, *reference);
     if (meeting.match.outcome != Match::kEqual) was_unequal_[value] = true;
     agreement_.always_equal[value] = !was_unequal_[value];
 
@@ -216,7 +145,7 @@ class Examination {
       clear(value);
       if (!plain_gaps_.empty()) plain_gaps_.erase(plain::site_of_mark(graph_, instruction));
       if (!is_zero(meeting.got)) shared_names_.insert(mark.name);
-      if (is_in_loop) restart_if_noisy(value, *reference, meeting);
+      if (is_in_loop) both_.restart_if_noisy(value, *reference, meeting);
       return;
     }
     if (meeting.match.outcome == Match::kDifferent) note_difference(instruction, mark, meeting);
@@ -252,34 +181,23 @@ class Examination {
            (found.shapes_differ && !std::holds_alternative<form::Collective>(source_of(graph_, value).form));
   }
 
-  // A long loop amplifies rounding until it could hide a fault. So while the two sides are still equal, both go on
-  // from the ranks' value.
-  void restart_if_noisy(ValueId value, ValueId reference, const Meeting& meeting) {
-    if (!meeting.got.is_real || !meeting.want.is_real || graph_.type(value).is_number || ranks_.copies().empty())
-      return;
-    const Side noisy = wholes_of(ranks_.copies().front().value(value), graph_, value);
-    if (!(distance(noisy, meeting.got).finite > kRestartMovement * norm(meeting.got))) return;
-    ranks_.restart_from(value, with_equal_replicas(ranks_.exact().value(value), graph_.layout(value), graph_.mesh));
-    one_.restart_from(reference, {meeting.got.replicas[0].cells});
-  }
-
   void visit_gradient(const Instruction& instruction) {
     const ValueId value = instruction.operands[0];
     if (as_gradient_source(instruction) != nullptr) {
       if (!graph_.origin(instruction).per_rank) return;
       GradientSource& source = gradient_sources_[plain::site_of_mark(graph_, instruction)];
       if (source.is_zero) {
-        const Side pieces = pieces_of(ranks_.exact().value(value), graph_, value);
+        const Side pieces = pieces_of(both_.ranks().value(value), graph_, value);
         source.marks.insert(&instruction);
         source.has_elements |= count_elements(pieces) > 0;
         source.is_zero = is_zero(pieces);
       }
     }
     if (is_varying(value)) return;
-    const std::optional<ValueId> reference = counterpart(instruction);
+    const std::optional<ValueId> reference = both_.counterpart(instruction);
     if (!reference) return;
     if (program_.lossy_values.contains(value)) return visit_lossy_gradient(instruction, *reference);
-    const Meeting meeting = meet(value, *reference, true);
+    const Meeting meeting = meet(value, *reference);
     if (meeting.match.outcome == Match::kEqual) {
       gradients_.agrees(value);
       return clear(value);
@@ -293,7 +211,7 @@ class Examination {
       return GradientDifference{value, difference("hidden-fault"),
                                 is_mesh_factor(constant_ratio(meeting.got, meeting.want), graph_.mesh)};
     });
-    if (copies_ > 0 && !differs_.of(value) && !is_local_by_nature(value, meeting.match.elements))
+    if (is_close_ && !differs_.of(value) && !is_local_by_nature(value, meeting.match.elements))
       start(differs_, value, difference("differs-from-one-device"));
   }
 
@@ -302,7 +220,8 @@ class Examination {
     const ValueId value = instruction.operands[0];
     const std::vector<int64_t> iterations = iterations_at(instruction);
     if (std::any_of(iterations.begin(), iterations.end(), [](int64_t iteration) { return iteration > 0; })) return;
-    const std::optional<double> factor = rough_mesh_factor(ranks_.whole(value), one_.whole(reference), graph_.mesh);
+    const std::optional<double> factor =
+        rough_mesh_factor(both_.on_ranks(value), both_.on_one_device(reference), graph_.mesh);
     if (!factor) return gradients_.agrees(value);
     gradients_.differs(value, [&] {
       return GradientDifference{value,
@@ -319,18 +238,13 @@ class Examination {
     claim.span = graph_.origin(instruction).span;
     const bool is_bounded = bounded_values_.contains(value);
     const bool has_counterpart = !program_.has_own_reference && !program_.lossy_values.contains(value) && !is_bounded;
-    const std::optional<ValueId> reference = has_counterpart ? counterpart(instruction) : std::nullopt;
+    const std::optional<ValueId> reference = has_counterpart ? both_.counterpart(instruction) : std::nullopt;
     claim.is_checked |= reference || !has_counterpart;
     if (is_bounded) return;
 
-    Meeting meeting{ranks_.whole(value)};
-    if (reference) {
-      meeting.want = one_.whole(*reference);
-      meeting.match = match_with(meeting.got, value, meeting.want, *reference, false);
-      if (meeting.match.outcome == Match::kEqual) clear(value);
-    } else {
-      meeting.match = match_replicas(meeting.got, value);
-    }
+    const Meeting meeting =
+        reference ? meet(value, *reference, NanPolicy::kDiffers) : both_.meet_replicas(both_.on_ranks(value), value);
+    if (reference && meeting.match.outcome == Match::kEqual) clear(value);
     if (meeting.match.outcome == Match::kEqual || claim.is_false) return;
     Description found = reference ? describe_meeting(instruction, meeting)
                                   : Description{describe_replicas(meeting.match.elements, meeting.got)};
@@ -352,21 +266,28 @@ class Examination {
 
   Evaluated evaluate(const Output& output) {
     const ValueId value = output.value;
-    Evaluated evaluated{.ranks = ranks_.whole(value),
+    Evaluated evaluated{.ranks = both_.on_ranks(value),
                         .cause = differs_.of(value),
                         .lasting_gap = lasting_gap_.of(value),
                         .unresolved_from = unresolved_.of(value)};
     evaluated.as_expected =
-        has_expected_pieces(output) ? pieces_of(ranks_.exact().value(value), graph_, value) : evaluated.ranks;
+        has_expected_pieces(output) ? pieces_of(both_.ranks().value(value), graph_, value) : evaluated.ranks;
     const auto compare = [&](ValueId reference, Side& side, Match& found) {
       if (reference == kNoValue) return;
-      side = one_.whole(reference);
-      if (!output.rel_error) found = match_with(evaluated.ranks, value, side, reference, scaling_.factor != 1);
+      if (output.rel_error) {
+        side = both_.on_one_device(reference);
+        return;
+      }
+      // Scaled gradients may give NaN on both sides, and that shows no fault.
+      Meeting meeting =
+          both_.meet(evaluated.ranks, value, reference, is_scaled_ ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
+      side = std::move(meeting.want);
+      found = std::move(meeting.match);
     };
     compare(output.reference, evaluated.one_device, evaluated.with_one_device);
     compare(output.equals, evaluated.equals, evaluated.with_equals);
     if (has_expected_values(output) && !has_expected_pieces(output) && !output.rel_error)
-      evaluated.among_replicas = match_replicas(evaluated.ranks, value);
+      evaluated.among_replicas = both_.meet_replicas(evaluated.ranks, value).match;
     return evaluated;
   }
 
@@ -386,14 +307,11 @@ class Examination {
     }
   }
 
-  Subject& subject_;
   const CheckedProgram& program_;
   const Graph& graph_;
-  const GradientScaling& scaling_;
-  int copies_;
-  Ensemble ranks_;
-  Ensemble one_;
-  plain::MarkFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
+  bool is_close_;
+  bool is_scaled_;
+  Lockstep both_;
   // The outputs, and the names that have held one device's value. Zeros do not count: a local sum starts from them too.
   std::set<std::string> shared_names_;
   std::set<ValueId> output_values_;

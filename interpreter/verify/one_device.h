@@ -9,20 +9,10 @@
 #include "interpreter/verify/compare/leeway.h"
 #include "interpreter/verify/gradient_ledger.h"
 #include "interpreter/verify/hidden_factors.h"
+#include "interpreter/verify/lockstep.h"
 #include "interpreter/verify/subject.h"
 
 namespace spmdrun::verification {
-
-// How two values in f64 compare.
-struct Match {
-  enum Outcome : uint8_t {
-    kEqual,       // closely enough to have shown a fault of 0.1%
-    kUnresolved,  // noise explains the difference, and could hide a fault
-    kDifferent,
-  };
-  Outcome outcome = kEqual;
-  Disagreement elements;  // unless they are equal
-};
 
 struct Evaluated {
   // These are whole, and the last two have no replicas where the output has no such counterpart.
@@ -53,12 +43,6 @@ struct Agreement {
 // A quick look allows only a tight bound, so its differences may be rounding. A close one derives the tolerance from
 // noisy copies, and finds causes.
 enum class Look : uint8_t { kQuick, kClose };
-
-// Multiplies some gradients by a factor, on the ranks and on one device alike.
-struct GradientScaling {
-  GradientSources sources;
-  double factor = 1;
-};
 
 Agreement compare_with_one_device(Subject& subject, Look look, const GradientScaling& scaling = {});
 

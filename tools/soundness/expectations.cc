@@ -56,9 +56,11 @@ std::string nested_lists(std::span<const double> elements, std::span<const int64
   return "[" + items + "]";
 }
 
-void state_value(Result& result, const HostTensor& exact, Dice& dice) {
+void state_value(Result& result, const HostTensor& exact, DType dtype, Dice& dice) {
   const bool is_small = element_count(exact.shape) <= kMaxDataElements;
-  if (!result.formula.empty() && (!is_small || dice.one_in(2))) {
+  // In 16 bits, the rounding of the inputs can move a single number by more than the margin.
+  const bool suits_equals = !is_half(dtype) || element_count(exact.shape) >= 4;
+  if (!result.formula.empty() && suits_equals && (!is_small || dice.one_in(2))) {
     result.expect["equals"] = '"' + result.formula + '"';
   } else if (is_small) {
     result.expect["data"] = nested_lists(elements_of(exact), exact.shape, dice.between(7, 17));
@@ -88,7 +90,7 @@ void choose_expectations(Draft& draft) {
     const HostTensor* want = whole_of(exact, result.name);
     const HostTensor* got = whole_of(as_written, result.name);
     if (want != nullptr && got != nullptr && is_near(*got, *want) && !draft.dice.one_in(4)) {
-      state_value(result, *want, draft.dice);
+      state_value(result, *want, got->dtype, draft.dice);
     }
   }
 }
