@@ -36,9 +36,13 @@ bool fit_in(const Side& side, DType dtype) {
   return all_values(side, [&](double value) { return plain::rounded(dtype, value) == value; });
 }
 
+// A larger whole number may be a real one whose fraction was not printed, as -1e9 is after a mask has been added.
+bool is_small(double value) { return std::fabs(value) < 1e6; }
+
 bool have_at_most(const Side& side, int digits) {
   return all_values(side, [&](double value) {
-    return value == std::rint(value) || std::strtod(fmt::format("{:.{}g}", value, digits).c_str(), nullptr) == value;
+    return (is_small(value) && value == std::rint(value)) ||
+           std::strtod(fmt::format("{:.{}g}", value, digits).c_str(), nullptr) == value;
   });
 }
 
@@ -48,8 +52,9 @@ DType precision_of(const Output& output, const Side& want, DType dtype) {
   if (stored != nullptr && is_half(stored->dtype)) return stored->dtype;
   if (is_half(dtype) && (fit_in(want, dtype) || have_at_most(want, 4))) return dtype;
   if (dtype != DType::kF64 || (stored != nullptr && stored->dtype == DType::kF32)) return DType::kF32;
-  // Numbers with one or two digits are meant exactly. f32 prints up to nine, and drops the zeros at their end.
-  const bool is_f32 = !have_at_most(want, 2) && (have_at_most(want, 9) || fit_in(want, DType::kF32));
+  // Small numbers with one or two digits are meant exactly. f32 prints up to nine, and drops the zeros at their end.
+  const bool is_exact = have_at_most(want, 2) && all_values(want, is_small);
+  const bool is_f32 = !is_exact && (have_at_most(want, 9) || fit_in(want, DType::kF32));
   return is_f32 ? DType::kF32 : DType::kF64;
 }
 

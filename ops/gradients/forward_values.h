@@ -20,6 +20,8 @@ class ForwardValues {
   Term value(ValueId id);
   // Unlike value(), this keeps nothing alive.
   std::vector<Dim> dims(ValueId id) const;
+  // Where the operand at `position` starts in the result of a Concat.
+  Extent concat_offset(const Instruction& concat, size_t position);
 
  private:
   using Range = std::pair<int, int>;
@@ -34,6 +36,7 @@ class ForwardValues {
   bool per_rank_;
   std::set<int> ranges_run_again_;
   std::unordered_map<ValueId, ValueId> copies_;
+  std::unordered_map<ValueId, std::vector<Extent>> concat_offsets_;  // by result
 };
 
 }  // namespace spmdrun

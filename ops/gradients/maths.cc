@@ -1,4 +1,3 @@
-#include <functional>
 #include <stdexcept>
 
 #include "ops/gradients/rules.h"
@@ -54,11 +53,7 @@ struct Rule {
   }
 
   Term operator()(const form::Concat& joined) const {
-    Extent start = 0;
-    for (size_t i = 0; i < position; ++i) {
-      start =
-          combine(graph().mesh, start, graph().layout(instruction.operands[i]).dims[joined.dim].whole, std::plus<>());
-    }
+    const Extent start = forward.concat_offset(instruction, position);
     return window(gradient, {joined.dim}, number(gradient.builder(), start), operand_dims()[joined.dim]);
   }
 
