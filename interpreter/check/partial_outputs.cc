@@ -35,7 +35,7 @@ std::string reduced_text(const Object& value, const std::string& text) {
   const auto reduced = [&](const Term& term) {
     return partial_axes_of(term) == 0 ? text : replicated_text(term, partial_axes_of(term), text);
   };
-  const std::string as_one = reduced(terms[0]);
+  std::string as_one = reduced(terms[0]);
   if (std::all_of(terms.begin(), terms.end(), [&](const Term& term) { return reduced(term) == as_one; })) return as_one;
   std::string entries;
   for (size_t i = 0; i < value.items().size(); ++i)

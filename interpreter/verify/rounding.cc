@@ -73,6 +73,10 @@ class Shaker {
       shake_sums(results);
     } else if (map != nullptr && !type.is_number && can_tie(map->formula) && is_float(map->arithmetic)) {
       if (noise_.guide != nullptr && noise_.copy % 2 == 1) make_ties(map->formula, results[0]);
+    } else if (std::holds_alternative<form::TopK>(instruction_.form)) {
+      const bool sorts_floats = is_float(graph_.type(instruction_.operands[0]).dtype);
+      if (sorts_floats && noise_.guide != nullptr && noise_.precision == DType::kF64 && noise_.copy % 4 == 3)
+        results = sorted_with_ties();
     } else if (!type.is_number && is_float(type.dtype)) {
       if (map != nullptr && (can_round(map->formula) || (map->formula == Formula::kCopy && narrows()))) {
         shake_elements(map->formula, results[0]);
@@ -154,6 +158,26 @@ class Shaker {
         if (std::fabs(a[i].real - b[i].real - gap) > std::fabs(gap)) cells[i] = if_equal;
       }
     });
+  }
+
+  // Likewise for a sort, where a value that ties with many others lands among them by its index.
+  std::vector<Spread> sorted_with_ties() const {
+    const Spread merged = changed(*operands_[0], [&](Cells& cells, int rank) {
+      const Cells& exact = *(*guide_operands_[0])[rank];
+      const Cells& noisy = *(*operands_[0])[rank];
+      std::vector<size_t> order;
+      for (size_t i = 0; i < cells.size(); ++i) {
+        if (std::isfinite(exact[i].real)) order.push_back(i);
+      }
+      std::sort(order.begin(), order.end(), [&](size_t a, size_t b) { return exact[a].real < exact[b].real; });
+      const auto moved = [&](size_t i) { return std::fabs(noisy[i].real - exact[i].real); };
+      for (size_t k = 1; k < order.size(); ++k) {
+        const size_t below = order[k - 1];
+        const size_t i = order[k];
+        if (exact[i].real - exact[below].real <= moved(i) + moved(below)) cells[i] = cells[below];
+      }
+    });
+    return plain::compute(graph_, instruction_, {&merged});
   }
 
   void shake_sums(std::vector<Spread>& results) const {

@@ -109,7 +109,8 @@ TEST_CASE("a param that keeps the number of ranks is refused at the step where i
                                      "      - a, b, c: b, c, S",
                                      18}}) {
     const Report report = check_text(with_gradient(kSizes, "shape: [B, 3]", steps));
-    INFO(steps, "\n", text_of(report));
+    const std::string context = fmt::format("{}\n{}", steps, text_of(report));
+    INFO(context);
     REQUIRE(result_of(report) == "constant-size");
     CHECK(line_of(report, report.first_error()->span) == line);
     CHECK(report.first_error()->help.find("shape(x, 0)") != std::string::npos);

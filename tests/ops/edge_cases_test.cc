@@ -66,8 +66,9 @@ TEST_CASE("a scalar has the dimensions 0 and -1, and no others") {
                                     {"grad(cumsum(s * s, {}), s)", "6"}}) {
     for (const int dim : {0, -1}) check_gives(fmt::format(fmt::runtime(call), dim), "[]", value);
     for (const int dim : {1, -2}) {
-      INFO(call);
-      CHECK(codes_of(run_step(fmt::format(fmt::runtime(call), dim), "shape: []")).at(0) == "bad-argument");
+      const std::string step = fmt::format(fmt::runtime(call), dim);
+      INFO(step);
+      CHECK(codes_of(run_step(step, "shape: []")).at(0) == "bad-argument");
     }
   }
   for (const char* call : {"shape(s, 0)", "select(s, 0, 0)", "permute(s, [0])", "concat([s, s])"}) {

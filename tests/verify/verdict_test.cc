@@ -448,6 +448,27 @@ outputs: [order]
   CHECK(verdict_of(report) == "inconclusive");
 }
 
+TEST_CASE("nor is a value that ties with zeros on one device, and is a residue on the ranks") {
+  const Report report = run_text(R"(mesh: 32
+inputs:
+  x: {shape: [32, 64], placement: sharded(0)}
+steps:
+  - per_rank:
+      - term: sum(sin(x), dim=0, keepdim=true)
+      - total: term
+      - repeat: size() - 1
+        steps:
+          - term: shift(term)
+          - total: total + term
+      - totals: all_gather(total + 0 * x)
+  - gaps: unsqueeze(totals - max(totals, dim=0, keepdim=true), 2)
+  - values, order: topk(pad(gaps, 2, 0, 7), 8)
+outputs: [order]
+)");
+  INFO(text_of(report));
+  CHECK(verdict_of(report) == "inconclusive");
+}
+
 TEST_CASE("right programs verify, and say which test they passed") {
   for (const Case& item : kRight) {
     const Report report = run_case(item);
