@@ -133,7 +133,7 @@ const std::vector<Case> kInconclusive = {
   - y: all_reduce(sum(x / 3, dim=0)) == sum(all_gather(x / 3), dim=0))",
      {"ill-conditioned"}},
     {"chaos",
-     "f64",
+     "f32",
      R"(
   - y: sigmoid(all_reduce(sum(x / 7, dim=0)))
   - repeat: 200
