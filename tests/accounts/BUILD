@@ -4,8 +4,6 @@ cc_test(
         "*.cc",
         "*.h",
     ]),
-    # What is tested is in the libraries, so optimising the tests would only slow the build.
-    copts = ["-O0"],
     data = ["//programs"],
     deps = [
         "//interpreter/report:csv",

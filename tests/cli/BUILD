@@ -1,11 +1,7 @@
-# What is tested is in the libraries, so optimising the tests would only slow the build.
-COPTS = ["-O0"]
-
 cc_test(
     name = "system_test",
     size = "small",
     srcs = ["system_test.cc"],
-    copts = COPTS,
     deps = [
         "//tests:main",
         "//tests/support:scratch",
@@ -22,7 +18,6 @@ cc_test(
         "samples.h",
         "steps_test.cc",
     ],
-    copts = COPTS,
     deps = [
         "//tests:main",
         "//tests/support",
@@ -37,7 +32,6 @@ cc_test(
         "samples.h",
         "suite_test.cc",
     ],
-    copts = COPTS,
     tags = ["threads"],
     deps = [
         "//tests:main",
@@ -56,7 +50,6 @@ cc_test(
         "process.h",
         "samples.h",
     ],
-    copts = COPTS,
     data = ["//:spmdrun"],
     deps = [
         "//tests:main",

@@ -2,7 +2,6 @@ cc_test(
     name = "story_test",
     size = "small",
     srcs = ["story_test.cc"],
-    copts = ["-O0"],
     deps = [
         "//interpreter/page:html",
         "//tests:main",

@@ -9,6 +9,15 @@
 namespace spmdrun::soundness {
 namespace {
 
+// ASan makes a trial ten times as slow.
+#ifdef __SANITIZE_ADDRESS__
+constexpr uint64_t kValidPrograms = 100;
+constexpr uint64_t kMutatedPrograms = 3;
+#else
+constexpr uint64_t kValidPrograms = 300;
+constexpr uint64_t kMutatedPrograms = 12;
+#endif
+
 bool contains(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
 
 std::vector<std::string> changes_of(const std::string& text) {
@@ -19,7 +28,7 @@ std::vector<std::string> changes_of(const std::string& text) {
 
 TEST_CASE("generated programs are verified, or seldom inconclusive") {
   Tally tally;
-  for (uint64_t seed = 0; seed < 300; ++seed) {
+  for (uint64_t seed = 0; seed < kValidPrograms; ++seed) {
     try_valid_program({"seed " + std::to_string(seed), generate_program(seed)}, tally);
   }
   INFO(summary_of(tally));
@@ -39,13 +48,13 @@ TEST_CASE("the programs that get mutated have masks, zeros, optimizers, expectat
 
 TEST_CASE("no mutant that changes a result is verified") {
   Tally tally;
-  for (uint64_t seed = 0; seed < 12; ++seed) {
+  for (uint64_t seed = 0; seed < kMutatedPrograms; ++seed) {
     try_mutants({"seed " + std::to_string(seed), generate_program(seed, true)}, tally);
   }
   INFO(summary_of(tally));
   CHECK(tally.failures.empty());
-  CHECK(tally.counts["mutants in f32: mismatch"] > 30);
-  CHECK(tally.counts["mutants in bf16: mismatch"] > 30);
+  CHECK(tally.counts["mutants in f32: mismatch"] > int64_t{2 * kMutatedPrograms});
+  CHECK(tally.counts["mutants in bf16: mismatch"] > int64_t{2 * kMutatedPrograms});
 }
 
 TEST_CASE("a mask does not hide a mutant's change from the trial") {

@@ -19,6 +19,8 @@ FLAGS = [
     *["-std=c++20", "-I.", "-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-missing-braces"],
     # At its full depth, the analyzer takes several times as long as all the other checks.
     *["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow,max-nodes=10000"],
+    # Most of a file's text is the standard library's templates. This parses only those that the file uses.
+    "-fdelayed-template-parsing",
 ]
 LIBRARIES = ["libstdc++-12-dev", "doctest-dev", "libcli11-dev", "libfmt-dev", "libyaml-cpp-dev", "nlohmann-json3-dev"]
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
