@@ -53,8 +53,8 @@ TEST_CASE("no mutant that changes a result is verified") {
   }
   INFO(summary_of(tally));
   CHECK(tally.failures.empty());
-  CHECK(tally.counts["mutants in f32: mismatch"] > int64_t{2 * kMutatedPrograms});
-  CHECK(tally.counts["mutants in bf16: mismatch"] > int64_t{2 * kMutatedPrograms});
+  CHECK(tally.counts["mutants in f32: mismatch"] > int64_t{5 * kMutatedPrograms / 2});
+  CHECK(tally.counts["mutants in bf16: mismatch"] > int64_t{5 * kMutatedPrograms / 2});
 }
 
 TEST_CASE("a mask does not hide a mutant's change from the trial") {
