@@ -1,8 +1,8 @@
 cc_binary(
     name = "spmdrun",
-    srcs = ["//tools/cli:main.cc"],
+    srcs = ["//interpreter/cli:main.cc"],
     visibility = ["//visibility:public"],
-    deps = ["//tools/cli"],
+    deps = ["//interpreter/cli"],
 )
 
 exports_files([

@@ -1,6 +1,8 @@
-cc_library(
+load("//tools/build:cc.bzl", "unity_library")
+
+unity_library(
     name = "placement",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/build/layers:placement"],
 )

@@ -1,11 +1,7 @@
-package(default_visibility = [
-    "//interpreter/page:__pkg__",
-    "//tests:__subpackages__",
-    "//tools:__subpackages__",
-])
+load("//tools/build:cc.bzl", "unity_library")
 
 # The report value, and what builds its parts.
-cc_library(
+unity_library(
     name = "report",
     srcs = [
         "log_commands.cc",
@@ -23,17 +19,18 @@ cc_library(
         "tensor_text.h",
         "watch_log.h",
     ],
+    visibility = ["//tools/build/layers:report"],
     deps = [
-        "//interpreter/accounts",
-        "//interpreter/lower",
-        "//interpreter/plan:prediction",
+        "//interpreter/compiler",
+        "//interpreter/perf:accounts",
+        "//interpreter/perf:prediction",
         "//interpreter/verify:findings",
-        "//ops:ir",
+        "//ops/ir",
         "//tools/build:fmt",
     ],
 )
 
-cc_library(
+unity_library(
     name = "text",
     srcs = [
         "accounts_text.cc",
@@ -49,6 +46,7 @@ cc_library(
         "suite.h",
         "text.h",
     ],
+    visibility = ["//tools/build/layers:report"],
     deps = [":report"],
 )
 
@@ -56,6 +54,7 @@ cc_library(
     name = "csv",
     srcs = ["csv.cc"],
     hdrs = ["csv.h"],
+    visibility = ["//tools/build/layers:report"],
     deps = [":report"],
 )
 
@@ -63,6 +62,7 @@ cc_library(
     name = "trace",
     srcs = ["trace.cc"],
     hdrs = ["trace.h"],
+    visibility = ["//tools/build/layers:report"],
     deps = [":report"],
 )
 
@@ -70,5 +70,6 @@ cc_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
+    visibility = ["//tools/build/layers:report"],
     deps = [":text"],
 )

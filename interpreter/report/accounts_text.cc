@@ -6,13 +6,13 @@
 #include <array>
 #include <optional>
 
-#include "interpreter/accounts/accounts.h"
-#include "interpreter/plan/prediction.h"
+#include "interpreter/perf/accounts.h"
+#include "interpreter/perf/prediction.h"
 
 namespace spmdrun {
 namespace {
 
-constexpr int kWidestName = 56;
+constexpr int kWidestAccountName = 56;
 constexpr size_t kMostRows = 40;
 
 using Line = std::vector<Cell>;
@@ -42,10 +42,10 @@ std::string cut_table(std::vector<Line> lines, std::string_view alignment, const
 }
 
 std::string subject_of(const Report& report, const Account& row) {
-  if (row.level == Account::kTensor) return one_line(row.tensor, kWidestName);
-  if (row.level == Account::kAxis) return clipped(row.axes, kWidestName);
+  if (row.level == Account::kTensor) return one_line(row.tensor, kWidestAccountName);
+  if (row.level == Account::kAxis) return clipped(row.axes, kWidestAccountName);
   if (row.level == Account::kIteration) return row.iterations.empty() ? "no repeat" : std::to_string(row.iterations[0]);
-  return one_line(report.sources.text(row.span), kWidestName);
+  return one_line(report.sources.text(row.span), kWidestAccountName);
 }
 
 std::string level_text(const Report& report, Account::Level level, const TextStyle& style) {
@@ -94,7 +94,7 @@ std::string codecs_text(const Report& report, const TextStyle& style) {
                               {kind + "decode"}}};
   for (const CodecAccount& row : report.accounts->codecs) {
     lines.push_back({line_cell(report, row.span),
-                     {one_line(row.tensor, kWidestName) + (row.backward ? " (recomputed)" : "")},
+                     {one_line(row.tensor, kWidestAccountName) + (row.backward ? " (recomputed)" : "")},
                      {std::to_string(row.calls)},
                      {bytes_text(static_cast<double>(row.plain_bytes))},
                      {bytes_text(static_cast<double>(row.encoded_bytes))},
@@ -115,7 +115,7 @@ Line plan_line(const Report& plan, const std::string& mesh) {
   const std::string verdict(name_of(plan.verdict));
   if (!plan.prediction || !plan.mesh) {
     Line line(9);
-    line.front() = {clipped(mesh, kWidestName)};
+    line.front() = {clipped(mesh, kWidestAccountName)};
     line.back() = {verdict, Ink::kRed};
     return line;
   }
@@ -123,7 +123,7 @@ Line plan_line(const Report& plan, const std::string& mesh) {
   const auto peak = static_cast<double>(*std::max_element(plan.peak_bytes.begin(), plan.peak_bytes.end()));
   Cell note = plan.verdict == Verdict::kChecked ? Cell() : Cell{"over budget", Ink::kRed};
   if (peak > prediction.memory_bytes) note = {note.text + (note.text.empty() ? "" : ", ") + "does not fit", Ink::kRed};
-  return {{clipped(plan.mesh->to_string(), kWidestName)},
+  return {{clipped(plan.mesh->to_string(), kWidestAccountName)},
           {std::to_string(plan.mesh->ranks())},
           {bytes_text(static_cast<double>(plan.total_bytes()))},
           {bytes_text(peak)},

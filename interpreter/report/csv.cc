@@ -7,8 +7,8 @@
 #include <cctype>
 #include <optional>
 
-#include "interpreter/accounts/accounts.h"
-#include "interpreter/plan/prediction.h"
+#include "interpreter/perf/accounts.h"
+#include "interpreter/perf/prediction.h"
 #include "interpreter/report/log_commands.h"
 #include "interpreter/report/plain_text.h"
 

@@ -6,8 +6,8 @@
 
 #include "interpreter/report/plain_text.h"
 #include "interpreter/verify/findings.h"
-#include "ops/diagnostic.h"
-#include "ops/source.h"
+#include "support/diagnostic.h"
+#include "support/source.h"
 
 namespace spmdrun {
 

@@ -4,10 +4,10 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "interpreter/accounts/accounts.h"
-#include "interpreter/plan/prediction.h"
+#include "interpreter/perf/accounts.h"
+#include "interpreter/perf/prediction.h"
 #include "interpreter/report/log_commands.h"
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun {
 namespace {

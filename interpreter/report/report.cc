@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "interpreter/lower/saturating.h"
+#include "interpreter/compiler/saturating.h"
 
 namespace spmdrun {
 

@@ -10,18 +10,18 @@
 #include <vector>
 
 #include "interpreter/verify/findings.h"
-#include "ops/diagnostic.h"
-#include "ops/host_tensor.h"
-#include "ops/source.h"
+#include "ops/ir/host_tensor.h"
 #include "placement/mesh.h"
+#include "support/diagnostic.h"
+#include "support/source.h"
 
 namespace spmdrun {
 
-struct Accounts;    // interpreter/accounts/accounts.h
-struct Timeline;    // interpreter/accounts/timeline.h
-struct Prediction;  // interpreter/plan/prediction.h
+struct Accounts;    // interpreter/perf/accounts.h
+struct Timeline;    // interpreter/perf/timeline.h
+struct Prediction;  // interpreter/perf/prediction.h
 namespace page {
-struct Story;  // interpreter/page/story.h
+struct Story;  // interpreter/report/html/page_model.h
 }
 
 // From best to worst, which is not the order of their exit statuses.

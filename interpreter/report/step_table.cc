@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "interpreter/lower/saturating.h"
+#include "interpreter/compiler/saturating.h"
 
 namespace spmdrun {
 namespace {

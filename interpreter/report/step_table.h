@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "interpreter/report/report.h"
-#include "ops/graph.h"
-#include "ops/input.h"
+#include "ops/ir/graph.h"
+#include "ops/ir/input.h"
 
 namespace spmdrun {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun {
 namespace {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "interpreter/accounts/timeline.h"
+#include "interpreter/perf/timeline.h"
 #include "interpreter/report/log_commands.h"
 #include "interpreter/report/plain_text.h"
 

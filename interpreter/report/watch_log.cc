@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "interpreter/report/tensor_text.h"
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun {
 namespace {

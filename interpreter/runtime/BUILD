@@ -1,4 +1,4 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/build:cc.bzl", "unity_library")
 
 cc_library(
     name = "interfaces",
@@ -7,22 +7,24 @@ cc_library(
         "device.h",
         "transport.h",
     ],
+    visibility = ["//tools/build/layers:runtime"],
     deps = [
-        "//ops:diagnostics",
-        "//ops:elements",
+        "//interpreter/compiler:exchange",
+        "//ops/ir:elements",
+        "//support:diagnostics",
     ],
 )
 
 cc_library(
     name = "times",
     hdrs = ["times.h"],
+    visibility = ["//tools/build/layers:runtime"],
 )
 
-cc_library(
+unity_library(
     name = "runtime",
     srcs = glob(["*.cc"]),
     hdrs = [
-        "crew.h",
         "execution.h",
         "logged_steps.h",
         "posted_exchange.h",
@@ -31,12 +33,21 @@ cc_library(
         "step_timer.h",
     ],
     linkopts = ["-pthread"],
+    visibility = ["//tools/build/layers:runtime"],
     deps = [
         ":interfaces",
+        ":replay",
         ":times",
-        "//interpreter/lower",
-        "//interpreter/verify:replay",
-        "//ops:ir",
+        "//interpreter/compiler",
+        "//ops/ir",
+        "//support:thread_pool",
         "//tools/build:fmt",
     ],
+)
+
+cc_library(
+    name = "replay",
+    hdrs = ["replay.h"],
+    visibility = ["//tools/build/layers:runtime"],
+    deps = ["//ops/ir:elements"],
 )

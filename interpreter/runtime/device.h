@@ -6,8 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include "ops/diagnostic.h"
-#include "ops/kernels.h"
+#include "ops/ir/kernels.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 

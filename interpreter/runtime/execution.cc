@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "interpreter/lower/saturating.h"
+#include "interpreter/compiler/saturating.h"
 #include "interpreter/runtime/logged_steps.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 namespace {

@@ -7,10 +7,10 @@
 #include <functional>
 #include <vector>
 
-#include "interpreter/lower/plan.h"
-#include "interpreter/runtime/crew.h"
+#include "interpreter/compiler/plan.h"
 #include "interpreter/runtime/rank_runner.h"
 #include "interpreter/runtime/run.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 

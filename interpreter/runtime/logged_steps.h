@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "interpreter/lower/plan.h"
+#include "interpreter/compiler/plan.h"
 #include "interpreter/runtime/times.h"
 
 namespace spmdrun {

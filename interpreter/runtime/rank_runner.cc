@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun {
 namespace {

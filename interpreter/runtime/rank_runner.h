@@ -10,12 +10,12 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/lower/plan.h"
-#include "interpreter/runtime/crew.h"
+#include "interpreter/compiler/plan.h"
 #include "interpreter/runtime/posted_exchange.h"
 #include "interpreter/runtime/run.h"
 #include "interpreter/runtime/step_timer.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 

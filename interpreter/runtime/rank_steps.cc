@@ -5,9 +5,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "interpreter/lower/tensor.h"
+#include "interpreter/compiler/tensor.h"
 #include "interpreter/runtime/rank_runner.h"
-#include "ops/arithmetic.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "interpreter/runtime/execution.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 namespace {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "interpreter/runtime/backend.h"
+#include "interpreter/runtime/replay.h"
 #include "interpreter/runtime/times.h"
-#include "interpreter/verify/replay.h"
-#include "ops/graph.h"
-#include "ops/host_tensor.h"
+#include "ops/ir/graph.h"
+#include "ops/ir/host_tensor.h"
 
 namespace spmdrun {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "interpreter/lower/plan.h"
+#include "interpreter/compiler/plan.h"
 #include "interpreter/runtime/device.h"
 #include "interpreter/runtime/times.h"
 

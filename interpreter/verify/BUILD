@@ -1,32 +1,28 @@
-package(default_visibility = ["//visibility:public"])
-
-cc_library(
-    name = "replay",
-    hdrs = ["replay.h"],
-    deps = ["//ops:elements"],
-)
+load("//tools/build:cc.bzl", "unity_library")
 
 cc_library(
     name = "findings",
     hdrs = ["findings.h"],
+    visibility = ["//tools/build/layers:verify"],
     deps = [
-        "//ops:diagnostics",
-        "//ops:elements",
+        "//ops/ir:elements",
+        "//support:diagnostics",
     ],
 )
 
-cc_library(
+unity_library(
     name = "evaluator",
     srcs = ["evaluator.cc"] + glob(["plain/*.cc"]),
     hdrs = ["evaluator.h"] + glob(["plain/*.h"]),
+    visibility = ["//tools/build/layers:verify"],
     deps = [
-        "//ops:ir",
+        "//ops/ir",
         "//tools/build:fmt",
         "//tools/build:openblas",
     ],
 )
 
-cc_library(
+unity_library(
     name = "verify",
     srcs = glob(
         [
@@ -38,7 +34,6 @@ cc_library(
             "counterparts.h",
             "evaluator.*",
             "findings.h",
-            "replay.h",
             "verify.h",
         ],
     ),
@@ -46,12 +41,13 @@ cc_library(
         "counterparts.h",
         "verify.h",
     ],
+    visibility = ["//tools/build/layers:verify"],
     deps = [
         ":evaluator",
         ":findings",
-        ":replay",
-        "//interpreter/check:checked_program",
-        "//interpreter/tensors",
+        "//interpreter/frontend/sema:checked_program",
+        "//interpreter/io",
+        "//interpreter/runtime:replay",
         "//tools/build:fmt",
     ],
 )

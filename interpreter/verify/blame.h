@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "ops/diagnostic.h"
-#include "ops/graph.h"
+#include "ops/ir/graph.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::verification {
 

@@ -1,7 +1,7 @@
 // What verifying a program will take.
 #pragma once
 
-#include "interpreter/check/checked_program.h"
+#include "interpreter/frontend/sema/checked_program.h"
 
 namespace spmdrun::verification {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ops/graph.h"
+#include "ops/ir/graph.h"
 
 namespace spmdrun::verification {
 

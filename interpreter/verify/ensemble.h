@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/compare/tolerance.h"
 #include "interpreter/verify/rounding.h"
 #include "interpreter/verify/subject.h"
 

@@ -6,7 +6,7 @@
 
 #include "interpreter/verify/plain/compute.h"
 #include "interpreter/verify/rounding.h"
-#include "ops/arithmetic.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun::verification {
 namespace {

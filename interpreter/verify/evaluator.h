@@ -8,8 +8,8 @@
 
 #include "interpreter/verify/plain/cursor.h"
 #include "interpreter/verify/plain/values.h"
-#include "ops/graph.h"
-#include "ops/host_tensor.h"
+#include "ops/ir/graph.h"
+#include "ops/ir/host_tensor.h"
 
 namespace spmdrun {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "interpreter/tensors/inputs.h"
-#include "interpreter/tensors/tensor_file.h"
+#include "interpreter/io/inputs.h"
+#include "interpreter/io/tensor_file.h"
 #include "interpreter/verify/rounding.h"
 
 namespace spmdrun::verification {

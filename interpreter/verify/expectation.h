@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/compare/tolerance.h"
 #include "interpreter/verify/subject.h"
 
 namespace spmdrun::verification {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "ops/diagnostic.h"
-#include "ops/host_tensor.h"
+#include "ops/ir/host_tensor.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 

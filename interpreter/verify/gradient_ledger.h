@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/check/checked_program.h"
+#include "interpreter/frontend/sema/checked_program.h"
 #include "interpreter/verify/blame.h"
 #include "interpreter/verify/dataflow.h"
 

@@ -9,7 +9,7 @@
 #include "interpreter/verify/findings.h"
 #include "interpreter/verify/hidden_fault.h"
 #include "interpreter/verify/one_device.h"
-#include "interpreter/verify/tolerance.h"
+#include "interpreter/verify/output_tolerances.h"
 
 namespace spmdrun::verification {
 

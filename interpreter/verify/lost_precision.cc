@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "interpreter/verify/compare/clusters.h"
-#include "interpreter/verify/compare/leeway.h"
 #include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/compare/tolerance.h"
 #include "interpreter/verify/rounding.h"
 
 namespace spmdrun::verification {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "interpreter/verify/blame.h"
-#include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/compare/tolerance.h"
 #include "interpreter/verify/gradient_ledger.h"
 #include "interpreter/verify/hidden_factors.h"
 #include "interpreter/verify/lockstep.h"

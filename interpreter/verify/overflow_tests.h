@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "interpreter/check/checked_program.h"
+#include "interpreter/frontend/sema/checked_program.h"
 #include "interpreter/verify/evaluator.h"
 #include "interpreter/verify/plain/compute.h"
 

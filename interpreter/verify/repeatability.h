@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "interpreter/verify/blame.h"
-#include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/compare/tolerance.h"
 #include "interpreter/verify/subject.h"
 
 namespace spmdrun::verification {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "interpreter/verify/plain/compute.h"
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun::verification {
 namespace {

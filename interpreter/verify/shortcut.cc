@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/compare/tolerance.h"
 #include "interpreter/verify/cost.h"
 #include "interpreter/verify/expectation.h"
 #include "interpreter/verify/rel_error.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "interpreter/tensors/inputs.h"
+#include "interpreter/io/inputs.h"
 #include "interpreter/verify/cost.h"
 
 namespace spmdrun::verification {

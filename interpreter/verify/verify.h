@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/check/checked_program.h"
+#include "interpreter/frontend/sema/checked_program.h"
+#include "interpreter/runtime/replay.h"
 #include "interpreter/verify/findings.h"
-#include "interpreter/verify/replay.h"
 
 namespace spmdrun {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "interpreter/tensors/inputs.h"
+#include "interpreter/io/inputs.h"
 #include "interpreter/verify/subject.h"
 #include "interpreter/verify/verify.h"
 

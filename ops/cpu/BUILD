@@ -14,9 +14,9 @@ cc_library(
         "-ldl",
         "-lm",
     ],
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/build/layers:cpu"],
     deps = [
-        "//ops:elements",
+        "//ops/ir:elements",
         "//tools/build:openblas",
     ],
 )

@@ -1,7 +1,7 @@
-// The kernels of ops/kernels.h, on the calling thread and the host's memory.
+// The kernels of ops/ir/kernels.h, on the calling thread and the host's memory.
 #pragma once
 
-#include "ops/kernels.h"
+#include "ops/ir/kernels.h"
 
 namespace spmdrun::cpu {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ops/kernels.h"
+#include "ops/ir/kernels.h"
 
 namespace spmdrun::cpu {
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "ops/arithmetic.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun::cpu {
 

@@ -1,19 +1,16 @@
+load("//tools/build:cc.bzl", "unity_library")
 load("//tools/build/cuda:rules.bzl", "nvcc_object", "with_cuda")
 
-package(default_visibility = [
-    "//interpreter/backends:__subpackages__",
-    "//tests:__subpackages__",
-])
-
 # What each GPU thread does, and the launches that make up a kernel. Plain C++.
-cc_library(
+unity_library(
     name = "launches",
     srcs = [
         "chains.cc",
         "launches.cc",
     ],
     hdrs = glob(["*.h"]),
-    deps = ["//ops:elements"],
+    visibility = ["//tools/build/layers:cuda"],
+    deps = ["//ops/ir:elements"],
 )
 
 with_cuda(
@@ -21,6 +18,7 @@ with_cuda(
     name = "entries_object",
     src = "entries.cu",
     ptx = "entries.ptx",
+    visibility = ["//tools/build/layers:cuda"],
     deps = [":launches"],
 )
 
@@ -29,6 +27,7 @@ with_cuda(
     name = "entries",
     srcs = [":entries_object"],
     linkstatic = True,
+    visibility = ["//tools/build/layers:cuda"],
     deps = ["@cuda//:runtime"],
     alwayslink = True,
 )

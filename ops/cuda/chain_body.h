@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "ops/arithmetic.h"
 #include "ops/cuda/quads.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun::cuda {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "ops/cuda/chain_body.h"
-#include "ops/kernels.h"
+#include "ops/ir/kernels.h"
 
 namespace spmdrun::cuda {
 

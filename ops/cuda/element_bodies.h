@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "ops/arithmetic.h"
 #include "ops/cuda/fault_record.h"
-#include "ops/kernels.h"
+#include "ops/ir/arithmetic.h"
+#include "ops/ir/kernels.h"
 
 namespace spmdrun::cuda {
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "ops/element.h"
-#include "ops/kernels.h"
+#include "ops/ir/element.h"
+#include "ops/ir/kernels.h"
 
 namespace spmdrun::cuda {
 

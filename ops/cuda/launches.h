@@ -12,7 +12,7 @@
 #include "ops/cuda/order_key_body.h"
 #include "ops/cuda/sum_bodies.h"
 #include "ops/cuda/topk_bodies.h"
-#include "ops/kernels.h"
+#include "ops/ir/kernels.h"
 
 namespace spmdrun::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "ops/element.h"
+#include "ops/ir/element.h"
 #include "placement/placement.h"
 
 namespace spmdrun::cuda {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 // An array stays in registers only if every index into it is a constant.
 #ifdef __CUDA_ARCH__

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "ops/arithmetic.h"
 #include "ops/cuda/element_bodies.h"
 #include "ops/cuda/quads.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun::cuda {
 

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "ops/arithmetic.h"
 #include "ops/cuda/element_bodies.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun::cuda {
 

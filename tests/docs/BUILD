@@ -6,9 +6,9 @@ cc_test(
         "//docs",
     ],
     deps = [
-        "//interpreter/explain",
+        "//interpreter/report/explain",
         "//tests:main",
-        "//tests/support",
+        "//tests/common",
         "//tools/docs:operations_page",
     ],
 )

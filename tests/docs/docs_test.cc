@@ -4,8 +4,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "interpreter/explain/explanations.h"
-#include "tests/support/programs.h"
+#include "interpreter/report/explain/explanations.h"
+#include "tests/common/programs.h"
 #include "tools/docs/operations_page.h"
 
 namespace spmdrun::testing {

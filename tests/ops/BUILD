@@ -1,4 +1,6 @@
-cc_test(
+load("//tools/build:cc.bzl", "unity_test")
+
+unity_test(
     name = "operations",
     srcs = [
         "derivatives_test.cc",
@@ -9,8 +11,8 @@ cc_test(
     ],
     data = ["//tools/pytorch:cases.yaml"],
     deps = [
-        "//ops/families",
+        "//ops/library",
         "//tests:main",
-        "//tests/support",
+        "//tests/common",
     ],
 )

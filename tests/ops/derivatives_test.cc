@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tests/common/programs.h"
 #include "tests/ops/examples.h"
-#include "tests/support/programs.h"
 
 namespace spmdrun::testing {
 namespace {

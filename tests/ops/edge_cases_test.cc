@@ -2,7 +2,7 @@
 #include <doctest/doctest.h>
 #include <fmt/core.h>
 
-#include "tests/support/programs.h"
+#include "tests/common/programs.h"
 
 namespace spmdrun::testing {
 namespace {

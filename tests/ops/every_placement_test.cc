@@ -6,8 +6,8 @@
 #include <random>
 #include <sstream>
 
+#include "tests/common/programs.h"
 #include "tests/ops/examples.h"
-#include "tests/support/programs.h"
 
 namespace spmdrun::testing {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/families/operation.h"
+#include "ops/library/operation.h"
 
 namespace spmdrun::testing {
 

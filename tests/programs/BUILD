@@ -27,14 +27,14 @@ sh_test(
         name = "on_%d_emulated_gpus" % devices,
         srcs = ["programs_test.sh"],
         args = [
-            "$(rootpath //tests/cuda:spmdrun_stand_in)",
+            "$(rootpath //tests/interpreter/backends/cuda:spmdrun_stand_in)",
             "cuda",
             "programs",
         ],
         data = [
             ":programs",
             "//programs",
-            "//tests/cuda:spmdrun_stand_in",
+            "//tests/interpreter/backends/cuda:spmdrun_stand_in",
         ],
         env = {"SPMDRUN_STAND_IN_DEVICES": str(devices)},
     )

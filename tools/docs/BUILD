@@ -3,7 +3,7 @@ cc_library(
     srcs = ["operations_page.cc"],
     hdrs = ["operations_page.h"],
     visibility = ["//tests:__subpackages__"],
-    deps = ["//ops/families"],
+    deps = ["//ops/library"],
 )
 
 cc_binary(

@@ -4,7 +4,7 @@
 
 #include <cctype>
 
-#include "ops/families/operation.h"
+#include "ops/library/operation.h"
 
 namespace spmdrun {
 namespace {

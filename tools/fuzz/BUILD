@@ -7,7 +7,7 @@
         linkstatic = True,
         deps = [
             ":checks",
-            "//interpreter/syntax",
+            "//interpreter/frontend/syntax",
         ],
     )
     for reader in [
@@ -25,5 +25,5 @@ cc_library(
         "require.h",
         "tensor_reader.h",
     ],
-    deps = ["//interpreter/tensors"],
+    deps = ["//interpreter/io"],
 )

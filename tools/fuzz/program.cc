@@ -3,9 +3,9 @@
 #include <string_view>
 #include <vector>
 
-#include "interpreter/syntax/parse.h"
-#include "interpreter/syntax/text.h"
-#include "ops/diagnostic.h"
+#include "interpreter/frontend/syntax/parse.h"
+#include "interpreter/frontend/syntax/text.h"
+#include "support/diagnostic.h"
 #include "tools/fuzz/require.h"
 
 namespace spmdrun::syntax {

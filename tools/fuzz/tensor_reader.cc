@@ -5,8 +5,8 @@
 
 #include <cstring>
 
-#include "interpreter/tensors/tensor_file.h"
-#include "ops/diagnostic.h"
+#include "interpreter/io/tensor_file.h"
+#include "support/diagnostic.h"
 #include "tools/fuzz/require.h"
 
 namespace spmdrun {

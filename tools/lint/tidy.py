@@ -24,18 +24,23 @@ FLAGS = [
 ]
 LIBRARIES = ["libstdc++-12-dev", "doctest-dev", "libcli11-dev", "libfmt-dev", "libyaml-cpp-dev", "nlohmann-json3-dev"]
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+# The command with which tools/build/cc.bzl joins a target's files.
+UNITY = re.compile(r"for file in (?P<sources>[^;]+);.*> (?P<output>\S+\.unity\.cc)")
 
 
 def own_flags(actions: Path) -> dict[str, list[str]]:
     """Those flags of each compiled file that change what its text means."""
+    everything = json.loads(actions.read_text()).get("actions", [])
+    joins = (UNITY.search(action["arguments"][-1]) for action in everything if action["mnemonic"] == "Genrule")
+    members = {join["output"]: join["sources"].split() for join in joins if join}
     flags = {}
-    for action in json.loads(actions.read_text()).get("actions", []):
-        words = action["arguments"]
+    for words in (action["arguments"] for action in everything if action["mnemonic"] == "CppCompile"):
         kept = [word for word in words if word.startswith("-D") and not word.startswith(("-D_", "-DNDEBUG"))]
         for option, folder in zip(words, words[1:], strict=False):
             if option == "-isystem":
                 kept += [option, folder]
-        flags[words[words.index("-c") + 1]] = kept
+        source = words[words.index("-c") + 1]
+        flags.update(dict.fromkeys(members.get(source, [source]), kept))
     return flags
 
 

@@ -1,13 +1,15 @@
+load("//tools/build:cc.bzl", "unity_library")
+
 package(default_visibility = ["//tests:__subpackages__"])
 
 cc_library(
     name = "runs",
     srcs = ["runs.cc"],
     hdrs = ["runs.h"],
-    deps = ["//tools/cli:pipeline"],
+    deps = ["//interpreter/api:pipeline"],
 )
 
-cc_library(
+unity_library(
     name = "generator",
     srcs = [
         "communication.cc",
@@ -37,7 +39,7 @@ cc_library(
     deps = [
         ":generator",
         ":runs",
-        "//tools/cli:pipeline",
+        "//interpreter/api:pipeline",
     ],
 )
 

@@ -97,12 +97,12 @@ void average_by_hand(Draft& draft, Tensor& h) {
   draft.update(h, h.name + " - " + average.name);
 }
 
-constexpr std::array<Move, 8> kMoves = {relocate, relocate,          relocate,     relocate,
-                                        relocate, cut_over_the_mesh, cut_unevenly, communicate_by_hand};
+constexpr std::array<Move, 8> kCommunicationMoves = {relocate, relocate,          relocate,     relocate,
+                                                     relocate, cut_over_the_mesh, cut_unevenly, communicate_by_hand};
 
 }  // namespace
 
-std::span<const Move> communication_moves() { return kMoves; }
+std::span<const Move> communication_moves() { return kCommunicationMoves; }
 
 std::string summed_by_hand(Draft& draft, const std::string& term, int axis) {
   const std::string over = "axis=" + draft.mesh.name(axis);

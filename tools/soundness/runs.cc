@@ -3,7 +3,7 @@
 #include <string_view>
 #include <utility>
 
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun::soundness {
 

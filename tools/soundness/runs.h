@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/cli/pipeline.h"
+#include "interpreter/api/pipeline.h"
 
 namespace spmdrun::soundness {
 

@@ -1,8 +1,10 @@
-cc_library(
+load("//tools/build:cc.bzl", "unity_library")
+
+unity_library(
     name = "cpu",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/build/layers:backends"],
     deps = [
         "//interpreter/runtime",
         "//interpreter/runtime:interfaces",

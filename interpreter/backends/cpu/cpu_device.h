@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/backends/cpu/chain.h"
+#include "interpreter/backends/cpu/fusion_group.h"
 #include "interpreter/runtime/device.h"
 
 namespace spmdrun {

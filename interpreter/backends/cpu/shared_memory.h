@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/backends/cpu/meeting.h"
+#include "interpreter/backends/cpu/pending_collective.h"
 #include "interpreter/runtime/transport.h"
 
 namespace spmdrun {

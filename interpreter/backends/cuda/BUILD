@@ -1,13 +1,14 @@
+load("//tools/build:cc.bzl", "unity_library")
 load("//tools/build/cuda:rules.bzl", "with_cuda", "without_cuda")
 
 # For code that is linked with either `cuda` or the tests' stand-in.
 cc_library(
     name = "interface",
     hdrs = ["cuda_backend.h"],
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/build/layers:backends"],
     deps = [
-        "//interpreter/cluster:interfaces",
         "//interpreter/runtime:interfaces",
+        "//interpreter/runtime/distributed:interfaces",
     ],
 )
 
@@ -15,7 +16,7 @@ with_cuda(
     cc_library,
     name = "cuda",
     hdrs = ["cuda_backend.h"],
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/build/layers:backends"],
     deps = [
         ":loader",
         ":logic",
@@ -29,14 +30,14 @@ without_cuda(
     name = "cuda",
     srcs = ["without_toolkit.cc"],
     hdrs = ["cuda_backend.h"],
-    visibility = ["//visibility:public"],
+    visibility = ["//tools/build/layers:backends"],
     deps = [":interface"],
     alwayslink = True,
 )
 
 # All of the back end but what the tests' stand-in replaces: the CUDA runtime and the loader.
 with_cuda(
-    cc_library,
+    unity_library,
     name = "logic",
     srcs = glob(
         ["*.cc"],
@@ -46,11 +47,11 @@ with_cuda(
         ],
     ),
     hdrs = glob(["*.h"]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = ["//tools/build/layers:backends"],
     deps = [
-        "//interpreter/cluster:interfaces",
-        "//interpreter/cluster:watchdog",
         "//interpreter/runtime:interfaces",
+        "//interpreter/runtime/distributed:interfaces",
+        "//interpreter/runtime/distributed:watchdog",
         "//ops/cuda:launches",
         "//tools/build:fmt",
         "@cuda//:headers",
@@ -66,6 +67,6 @@ with_cuda(
         "shared_library.h",
     ],
     linkopts = ["-ldl"],
-    deps = ["//ops:diagnostics"],
+    deps = ["//support:diagnostics"],
     alwayslink = True,
 )

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "interpreter/backends/cuda/shared_library.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "interpreter/backends/cuda/memory.h"
 #include "interpreter/backends/cuda/stream.h"
-#include "ops/kernels.h"
+#include "ops/ir/kernels.h"
 
 struct cublasContext;
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/cuda/chains.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {

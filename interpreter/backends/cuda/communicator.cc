@@ -13,7 +13,7 @@ constexpr int64_t kKeyBytes = int64_t{4} << 20;
 
 bool would_drop_nan(Reduction how) { return is_float(how.dtype) && how.op != ReduceOp::kSum; }
 
-ncclDataType_t data_type(DType type) {
+ncclDataType_t nccl_type(DType type) {
   switch (type) {
     case DType::kF64:
       return ncclFloat64;
@@ -126,14 +126,14 @@ void Communicator::broadcast(int gpu, const std::byte* send, std::byte* receive,
 
 void Communicator::reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how, int root) {
   if (would_drop_nan(how)) return extrema_[gpu].push_back({send, receive, count, how, root});
-  check_nccl(nccl().ncclReduce(send, receive, count, data_type(how.dtype), operation(how.op), root, handles_[gpu],
+  check_nccl(nccl().ncclReduce(send, receive, count, nccl_type(how.dtype), operation(how.op), root, handles_[gpu],
                                stream_of(gpu).handle()),
              "ncclReduce");
 }
 
 void Communicator::all_reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how) {
   if (would_drop_nan(how)) return extrema_[gpu].push_back({send, receive, count, how});
-  check_nccl(nccl().ncclAllReduce(send, receive, count, data_type(how.dtype), operation(how.op), handles_[gpu],
+  check_nccl(nccl().ncclAllReduce(send, receive, count, nccl_type(how.dtype), operation(how.op), handles_[gpu],
                                   stream_of(gpu).handle()),
              "ncclAllReduce");
 }
@@ -150,7 +150,7 @@ void Communicator::reduce_scatter(int gpu, const std::byte* send, std::byte* rec
     for (int root = 0; root < members_; ++root) reduce(gpu, send + root * block_bytes, receive, block_count, how, root);
     return;
   }
-  check_nccl(nccl().ncclReduceScatter(send, receive, block_count, data_type(how.dtype), operation(how.op),
+  check_nccl(nccl().ncclReduceScatter(send, receive, block_count, nccl_type(how.dtype), operation(how.op),
                                       handles_[gpu], stream_of(gpu).handle()),
              "ncclReduceScatter");
 }

@@ -9,7 +9,7 @@
 
 #include "interpreter/backends/cuda/gpu.h"
 #include "interpreter/backends/cuda/nccl_watchdog.h"
-#include "ops/dtype.h"
+#include "ops/ir/dtype.h"
 #include "placement/placement.h"
 
 struct ncclComm;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/cluster/peers.h"
 #include "interpreter/runtime/backend.h"
+#include "interpreter/runtime/distributed/peers.h"
 #include "placement/mesh.h"
 
 namespace spmdrun {

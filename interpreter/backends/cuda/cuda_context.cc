@@ -3,7 +3,7 @@
 #include "interpreter/backends/cuda/backends.h"
 #include "interpreter/backends/cuda/cuda_backend.h"
 #include "interpreter/backends/cuda/survey.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {

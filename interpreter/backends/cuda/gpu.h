@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/backends/cuda/backlog.h"
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/clock.h"
-#include "interpreter/backends/cuda/lane.h"
+#include "interpreter/backends/cuda/comm_stream.h"
+#include "interpreter/backends/cuda/launch_queue.h"
 #include "interpreter/backends/cuda/memory.h"
 #include "interpreter/backends/cuda/stream.h"
 

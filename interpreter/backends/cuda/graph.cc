@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {

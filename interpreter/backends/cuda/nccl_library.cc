@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "interpreter/backends/cuda/nccl_log.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {
@@ -19,7 +19,7 @@ int version_of(const SharedLibrary& library) {
 }
 
 // Up to 2.8, the minor version had one digit of the code.
-std::string version_text(int code) {
+std::string nccl_version_text(int code) {
   const int major_unit = code < 10000 ? 1000 : 10000;
   return fmt::format("{}.{}.{}", code / major_unit, code % major_unit / 100, code % 100);
 }
@@ -30,7 +30,7 @@ SharedLibrary load_library() {
   if (const int version = version_of(library); version < kOldestVersion) {
     fail("backend-unavailable", {},
          fmt::format("the cuda back end needs NCCL {} or later, and the one that loaded is {}",
-                     version_text(kOldestVersion), version_text(version)),
+                     nccl_version_text(kOldestVersion), nccl_version_text(version)),
          fmt::format("set SPMDRUN_NCCL to the file of a newer libnccl.so.2, or {}", kWithoutNccl));
   }
   return library;
@@ -43,7 +43,7 @@ const Nccl& nccl() {
   return loaded;
 }
 
-std::string nccl_version() { return version_text(version_of(nccl().library)); }
+std::string nccl_version() { return nccl_version_text(version_of(nccl().library)); }
 
 std::string new_nccl_id() {
   ncclUniqueId id;

@@ -3,9 +3,9 @@
 #include <functional>
 #include <optional>
 
-#include "interpreter/cluster/peers.h"
-#include "interpreter/cluster/watchdog.h"
 #include "interpreter/runtime/backend.h"
+#include "interpreter/runtime/distributed/peers.h"
+#include "interpreter/runtime/distributed/watchdog.h"
 
 namespace spmdrun::cuda {
 

@@ -7,7 +7,7 @@
 #include "interpreter/backends/cuda/backends.h"
 #include "interpreter/backends/cuda/process_transport.h"
 #include "interpreter/backends/cuda/rank_device.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {

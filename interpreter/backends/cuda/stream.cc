@@ -7,7 +7,7 @@
 
 #include "interpreter/backends/cuda/nccl_watchdog.h"
 #include "interpreter/backends/cuda/waiting.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
 namespace {

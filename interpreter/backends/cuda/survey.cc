@@ -5,7 +5,7 @@
 
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/nccl_library.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 namespace cuda {

@@ -1,6 +1,6 @@
 // The CUDA back end of a build that found no CUDA Toolkit.
 #include "interpreter/backends/cuda/cuda_backend.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "interpreter/backends/mpi/reductions.h"
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::mpi {
 namespace {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <string>
 
-#include "interpreter/cluster/launcher.h"
-#include "ops/dtype.h"
+#include "interpreter/runtime/distributed/launcher.h"
+#include "ops/ir/dtype.h"
 #include "placement/placement.h"
 
 namespace spmdrun::mpi {

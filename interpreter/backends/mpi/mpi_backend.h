@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "interpreter/backends/mpi/library.h"
-#include "interpreter/cluster/peers.h"
 #include "interpreter/runtime/backend.h"
+#include "interpreter/runtime/distributed/peers.h"
 #include "placement/mesh.h"
 
 namespace spmdrun::mpi {

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "interpreter/cluster/waiting.h"
+#include "interpreter/runtime/distributed/waiting.h"
 
 namespace spmdrun::mpi {
 namespace {

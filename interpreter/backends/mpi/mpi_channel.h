@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "interpreter/backends/mpi/library.h"
-#include "interpreter/cluster/channel.h"
+#include "interpreter/runtime/distributed/channel.h"
 
 namespace spmdrun::mpi {
 

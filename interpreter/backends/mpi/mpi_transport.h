@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "interpreter/backends/mpi/library.h"
-#include "interpreter/cluster/peers.h"
+#include "interpreter/runtime/distributed/peers.h"
 #include "interpreter/runtime/transport.h"
 
 namespace spmdrun::mpi {

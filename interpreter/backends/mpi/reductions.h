@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/dtype.h"
+#include "ops/ir/dtype.h"
 #include "placement/placement.h"
 
 namespace spmdrun::mpi {

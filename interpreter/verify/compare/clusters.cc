@@ -4,7 +4,7 @@
 #include <bitset>
 #include <cmath>
 
-#include "ops/element.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun::verification {
 namespace {

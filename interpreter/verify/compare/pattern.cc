@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/diagnostic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::verification {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/verify/compare/leeway.h"
+#include "interpreter/verify/compare/tolerance.h"
 
 namespace spmdrun::verification {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/arithmetic.h"
-#include "ops/diagnostic.h"
+#include "ops/ir/arithmetic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::plain {
 namespace {

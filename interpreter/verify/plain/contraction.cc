@@ -6,7 +6,7 @@
 #include <string>
 
 #include "interpreter/verify/plain/compute.h"
-#include "ops/arithmetic.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun::plain {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "ops/graph.h"
+#include "ops/ir/graph.h"
 
 namespace spmdrun::plain {
 

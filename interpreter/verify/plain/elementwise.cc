@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "interpreter/verify/plain/compute.h"
-#include "ops/arithmetic.h"
-#include "ops/diagnostic.h"
+#include "ops/ir/arithmetic.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::plain {
 namespace {

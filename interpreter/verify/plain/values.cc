@@ -4,7 +4,7 @@
 #include <map>
 #include <thread>
 
-#include "ops/arithmetic.h"
+#include "ops/ir/arithmetic.h"
 
 namespace spmdrun::plain {
 

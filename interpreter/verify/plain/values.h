@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "ops/graph.h"
-#include "ops/host_tensor.h"
+#include "ops/ir/graph.h"
+#include "ops/ir/host_tensor.h"
 
 namespace spmdrun::plain {
 

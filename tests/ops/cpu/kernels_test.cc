@@ -12,7 +12,7 @@
 
 #include "ops/cpu/tiles.h"
 #include "ops/cpu/wide.h"
-#include "ops/host_tensor.h"
+#include "ops/ir/host_tensor.h"
 
 namespace spmdrun {
 namespace {

@@ -1,7 +1,5 @@
 load("//tools/build/cuda:rules.bzl", "with_cuda", "without_cuda")
 
-package(default_visibility = ["//visibility:public"])
-
 with_cuda(
     cc_library,
     name = "nvtx",
@@ -9,6 +7,7 @@ with_cuda(
     hdrs = ["ranges.h"],
     linkopts = ["-ldl"],
     local_defines = ["SPMDRUN_HAS_CUDA"],
+    visibility = ["//tools/build/layers:backends"],
     deps = ["@cuda//:nvtx"],
 )
 
@@ -18,4 +17,5 @@ without_cuda(
     name = "nvtx",
     srcs = ["ranges.cc"],
     hdrs = ["ranges.h"],
+    visibility = ["//tools/build/layers:backends"],
 )

@@ -1,0 +1,147 @@
+#include "interpreter/api/resource_check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <string>
+
+#include "interpreter/api/free_memory.h"
+#include "interpreter/report/plain_text.h"
+#include "interpreter/runtime/run.h"
+#include "interpreter/verify/verify.h"
+#include "support/output_file.h"
+
+namespace spmdrun {
+namespace {
+
+// More than any address space: it bounds a claim where the free memory cannot be read.
+constexpr double kMostBytes = 0x1p52;
+
+struct Claims {
+  std::mutex mutex;
+  std::condition_variable released;
+  int64_t bytes = 0;
+};
+
+Claims& claims() {
+  static Claims all;
+  return all;
+}
+
+double bytes_of(const Shape& shape, DType dtype) {
+  double bytes = byte_size(dtype);
+  for (const int64_t size : shape) bytes *= static_cast<double>(size);
+  return bytes;
+}
+
+void admit_watched_names(const Graph& graph, const std::vector<std::string>& wanted) {
+  if (wanted.empty()) return;
+  std::set<std::string> bound;
+  for (const Instruction& instruction : graph.instructions) {
+    const auto* mark = std::get_if<form::Mark>(&instruction.form);
+    if (mark == nullptr || mark->purpose != form::Mark::kBinding) continue;
+    bound.insert(mark->name);
+    bound.insert(mark->name.substr(0, mark->name.find('[')));
+  }
+  for (const std::string& name : wanted) {
+    if (bound.contains(name)) continue;
+    const std::string near = nearest_name(name, {bound.begin(), bound.end()});
+    refuse("unknown-name", {}, fmt::format("cannot watch `{}`: no step binds that name to a tensor", name),
+           near.empty() ? "`spmdrun check` lists the steps" : fmt::format("did you mean `--watch {}`?", near));
+  }
+}
+
+void spare(const StoredTensor* stored, const std::string& save_path) {
+  if (stored == nullptr || !is_same_file(stored->path, save_path)) return;
+  refuse("unwritable-file", stored->span, fmt::format("--save would overwrite {}, which the program reads", save_path),
+         "save to another file");
+}
+
+[[noreturn]] void refuse_size(const CheckedProgram& program, const MemoryNeeds& needs, const FreeMemory& free) {
+  const Graph& graph = program.graph;
+  Diagnostic error = {.code = "too-big",
+                      .message = fmt::format("the run needs {} of memory, but {} is free {}", bytes_text(needs.total()),
+                                             bytes_text(free.bytes), free.limit),
+                      .help = "use smaller shapes; `spmdrun check` gives the traffic and the memory without running"};
+  if (needs.ranks + needs.outputs <= free.bytes)
+    error.help = "use smaller shapes, or run it unchecked with --no-verify";
+  double largest = 0;
+  for (const Value& value : graph.values) {
+    const Shape shape = value.type->layout.whole_shape();
+    const double bytes = bytes_of(shape, value.type->dtype);
+    if (bytes <= largest) continue;
+    largest = bytes;
+    const Instruction& definer = graph.instructions[value.definer];
+    const auto* input = std::get_if<form::Input>(&definer.form);
+    error.span = input != nullptr ? program.inputs[input->index].span : graph.origin(definer).span;
+    error.why = fmt::format("the largest value: {} of {} is {}", to_string(shape), name_of(value.type->dtype),
+                            bytes_text(bytes));
+  }
+  error.causes = {{{},
+                   fmt::format("{} for the ranks, {} for the outputs and {} to verify them", bytes_text(needs.ranks),
+                               bytes_text(needs.outputs), bytes_text(needs.verification))}};
+  throw Refusal(error);
+}
+
+}  // namespace
+
+void admit_options(const CheckedProgram& program, const RunOptions& options) {
+  if (const int ranks = program.graph.mesh.ranks(); ranks > kMaxRunRanks) {
+    refuse("too-big", {}, fmt::format("the mesh has {} ranks, and a run may have at most {}", ranks, kMaxRunRanks),
+           "run it on a smaller mesh, with --ranks or --mesh; `spmdrun check` gives this one's traffic and memory");
+  }
+  admit_watched_names(program.graph, options.watch);
+  if (options.save_path.empty()) return;
+  for (const InputSource& input : program.inputs) spare(std::get_if<StoredTensor>(&input.values), options.save_path);
+  for (const Output& output : program.outputs) spare(std::get_if<StoredTensor>(&output.expected), options.save_path);
+}
+
+MemoryNeeds memory_needs(const CheckedProgram& program, const std::vector<int64_t>& planned_bytes, bool ranks_on_host,
+                         const RunOptions& options) {
+  const Graph& graph = program.graph;
+  MemoryNeeds needs;
+  for (const int64_t bytes : planned_bytes) needs.ranks += ranks_on_host ? static_cast<double>(bytes) : 0;
+  // An input's piece is made on the host, and then copied to its rank.
+  double largest_piece = 0;
+  for (const InputSource& input : program.inputs) {
+    largest_piece = std::max(largest_piece, bytes_of(input.layout.local_shape(0), input.dtype));
+  }
+  needs.ranks += largest_piece;
+  for (const Output& output : program.outputs) {
+    const Type& type = graph.type(output.value);
+    for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
+      if (type.layout.is_held_by(graph.mesh, rank))
+        needs.outputs += bytes_of(type.layout.local_shape(rank), type.dtype);
+    }
+    // Once whole, and once encoded.
+    if (!options.save_path.empty()) needs.outputs += 2 * bytes_of(type.layout.whole_shape(), type.dtype);
+  }
+  if (options.verify || !options.watch.empty()) needs.verification = static_cast<double>(verification_bytes(program));
+  return needs;
+}
+
+MemoryClaim::MemoryClaim(const CheckedProgram& program, const MemoryNeeds& needs) {
+  Claims& all = claims();
+  std::unique_lock lock(all.mutex);
+  while (true) {
+    FreeMemory free = free_memory();
+    free.bytes = std::min(free.bytes, kMostBytes);
+    const auto claimed = static_cast<double>(all.bytes);
+    if (needs.total() + claimed <= free.bytes) break;
+    if (needs.total() > free.bytes + claimed) refuse_size(program, needs, free);
+    all.released.wait(lock);
+  }
+  bytes_ = static_cast<int64_t>(needs.total());
+  all.bytes += bytes_;
+}
+
+MemoryClaim::~MemoryClaim() {
+  const std::lock_guard lock(claims().mutex);
+  claims().bytes -= bytes_;
+  claims().released.notify_all();
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,102 @@
+#include "interpreter/backends/cuda/comm_stream.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "interpreter/backends/cuda/communicator.h"
+
+namespace spmdrun::cuda {
+namespace {
+
+[[noreturn]] void fail_at(const Lane::Origin& origin, Diagnostic diagnostic) {
+  diagnostic.span = origin.step;
+  diagnostic.why = "the first exchange that is not known to have succeeded";
+  throw QueuedFailure(std::move(diagnostic), origin.rank);
+}
+
+}  // namespace
+
+Lane::~Lane() {
+  unfinished_.clear();
+  joined_.clear();
+  if (!kernels_.can_clean_up()) return;
+  for (cudaEvent_t event : spare_events_) cudaEventDestroy(event);
+}
+
+uint64_t Lane::mark_kernels() { return is_aside() ? kernels_.take_ticket() : 0; }
+
+Lane::Event Lane::record(Stream& stream) {
+  stream.make_room();
+  if (spare_events_.empty()) {
+    cudaEvent_t made = nullptr;
+    stream.check(cudaEventCreate(&made), "making a timer");
+    spare_events_.push_back(made);
+  }
+  Event event(spare_events_.back(), [this](cudaEvent_t used) { spare_events_.push_back(used); });
+  spare_events_.pop_back();
+  stream.check(cudaEventRecord(event.get(), stream.handle()), "starting a timer");
+  return event;
+}
+
+std::shared_ptr<Lane::Trip> Lane::begin(uint64_t mark, const Origin& origin) {
+  if (is_aside()) stream_.follow(kernels_, mark);
+  return std::make_shared<Trip>(Trip{.origin = origin, .start = record(stream_)});
+}
+
+void Lane::end(const std::shared_ptr<Trip>& trip) {
+  if (is_aside()) trip->end = record(stream_);
+  trip->ticket = stream_.take_ticket();
+  unfinished_.push_back(trip);
+}
+
+void Lane::join(const std::shared_ptr<Trip>& trip) {
+  if (!is_aside()) return;
+  joined_.push_back(trip);
+  if (trip->awaited) return;  // by another rank of this GPU
+  trip->awaited = record(kernels_);
+  kernels_.follow(stream_, trip->ticket);
+}
+
+double Lane::seconds_between(const Event& from, const Event& to) const {
+  float milliseconds = 0;
+  stream_.select();
+  stream_.check(cudaEventElapsedTime(&milliseconds, from.get(), to.get()), "reading a timer");
+  return std::max(0.0, 1e-3 * milliseconds);
+}
+
+ExchangeTime Lane::time_of(const Trips& trips) const {
+  ExchangeTime time;
+  for (const auto& trip : trips) {
+    time.seconds += seconds_between(trip->start, trip->end);
+    time.waiting_seconds += seconds_between(trip->awaited, trip->end);
+  }
+  return time;
+}
+
+const Lane::Origin* Lane::oldest_unfinished() {
+  for (; !unfinished_.empty(); unfinished_.pop_front()) {
+    const Trip& trip = *unfinished_.front();
+    const bool has_finished = stream_.reached(trip.ticket);
+    try {
+      trip.origin.communicator->check_health();  // also if it has finished: a collective that fails leaves the stream
+    } catch (const Failure& failure) {
+      fail_at(trip.origin, failure.diagnostics.front());
+    }
+    if (!has_finished) return &trip.origin;
+  }
+  return nullptr;
+}
+
+void Lane::fail_if_exchanging() {
+  const Origin* origin = oldest_unfinished();
+  if (origin == nullptr) return;
+  stream_.select();
+  if (cudaEventQuery(unfinished_.front()->start.get()) != cudaSuccess) return;
+  fail_at(*origin, {"timeout",
+                    fmt::format("GPU {} was still exchanging with the others when the time ran out", stream_.gpu()),
+                    {},
+                    "allow more with --timeout, or run with NCCL_DEBUG=WARN for NCCL's account"});
+}
+
+}  // namespace spmdrun::cuda

@@ -1,0 +1,110 @@
+#include "interpreter/cli/console.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <string>
+
+#include "interpreter/report/explain/explanations.h"
+#include "interpreter/report/log_commands.h"
+#include "support/output_file.h"
+
+namespace spmdrun {
+namespace {
+
+constexpr std::chrono::milliseconds kQuietTime{2000};
+constexpr std::chrono::milliseconds kRedrawTime{200};
+constexpr int kBarWidth = 20;
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+std::atomic<bool> progress_is_drawn = false;
+
+void erase_progress() {
+  if (progress_is_drawn.exchange(false)) write_all(STDERR_FILENO, kEraseLine);
+}
+
+void end_at_once(int signal_number) {
+  abandon_unfinished_file();
+  erase_progress();
+  std::signal(signal_number, SIG_DFL);
+  std::raise(signal_number);
+}
+
+bool is_terminal(int descriptor) {
+  const char* kind = std::getenv("TERM");
+  return isatty(descriptor) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+}  // namespace
+
+void install_signal_handlers() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  for (const int signal_number : {SIGINT, SIGTERM, SIGHUP}) {
+    // What nohup or a shell has set aside stays so.
+    if (std::signal(signal_number, end_at_once) == SIG_IGN) std::signal(signal_number, SIG_IGN);
+  }
+}
+
+TextStyle Console::style(Stream stream) {
+  TextStyle style;
+  const char* no_colour = std::getenv("NO_COLOR");
+  style.colour = is_terminal(stream) && (no_colour == nullptr || *no_colour == '\0');
+  if (winsize size = {}; ioctl(stream, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) style.width = size.ws_col;
+  for (const Explanation& entry : explanations()) {
+    if (!entry.wrong.empty()) style.explained_codes.push_back(entry.code);
+  }
+  return style;
+}
+
+void Console::write(Stream stream, std::string_view text) { write_verbatim(stream, text_for_logs(text)); }
+
+void Console::write_verbatim(Stream stream, std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  erase_progress();
+  const int error = write_all(stream, text);
+  if (stream == kOut && error != 0 && error != EPIPE) output_error_ = error;
+}
+
+int Console::output_error() {
+  const std::lock_guard lock(mutex_);
+  return output_error_;
+}
+
+void Console::progress(const char* phase, double done) {
+  const std::lock_guard lock(mutex_);
+  if (phase_ == nullptr && !ended_ && is_terminal(kError))
+    drawer_ = std::thread([this] { draw_progress_until_ended(); });
+  phase_ = phase;
+  done_ = done > 0 ? std::min(done, 1.0) : 0;
+}
+
+void Console::end_progress() {
+  {
+    const std::lock_guard lock(mutex_);
+    ended_ = true;
+    erase_progress();
+  }
+  ended_changed_.notify_all();
+  if (drawer_.joinable()) drawer_.join();
+}
+
+void Console::draw_progress_until_ended() {
+  const auto start = std::chrono::steady_clock::now();
+  std::unique_lock lock(mutex_);
+  for (auto pause = kQuietTime; !ended_changed_.wait_for(lock, pause, [this] { return ended_; }); pause = kRedrawTime) {
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    const std::string bar(static_cast<size_t>(done_ * kBarWidth), '#');
+    progress_is_drawn = true;
+    write_all(kError, fmt::format("{}[{:<{}}] {:3.0f}% {}, {:.0f} s", kEraseLine, bar, kBarWidth, 100 * done_, phase_,
+                                  elapsed.count()));
+  }
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,79 @@
+#include "interpreter/cli/destinations.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+#include <initializer_list>
+
+#include "support/output_file.h"
+
+namespace spmdrun {
+namespace {
+
+struct Destination {
+  std::string_view option;
+  std::string path;
+};
+
+bool has_ending(std::string_view path, std::initializer_list<std::string_view> endings) {
+  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return path.ends_with(ending); });
+}
+
+bool is_named_like_input(std::string_view path) { return has_ending(path, {".yaml", ".yml", ".npy", ".safetensors"}); }
+
+void admit_name(const Destination& destination) {
+  const std::string& path = destination.path;
+  if (destination.option != "--save") {
+    if (!is_named_like_input(path)) return;
+    refuse("unwritable-file", {},
+           fmt::format("{} will not write a report to {}, which is named like a program or its data",
+                       destination.option, path),
+           fmt::format("{} takes the report's file, or - for standard output", destination.option));
+  }
+  if (path == "-" || has_ending(path, {".yaml", ".yml", ".json", ".npy", ".npz", ".pt", ".pth"})) {
+    refuse("unwritable-file", {}, fmt::format("--save writes a safetensors file, which `{}` does not name", path),
+           "end the name with .safetensors");
+  }
+}
+
+}  // namespace
+
+void admit_destinations(const Invocation& invocation) {
+  std::vector<Destination> all = {{"--json", invocation.json_path}, {"--junit", invocation.junit_path},
+                                  {"--csv", invocation.csv_path},   {"--trace", invocation.trace_path},
+                                  {"--html", invocation.html_path}, {"--save", invocation.options.save_path}};
+  std::erase_if(all, [](const Destination& destination) { return destination.path.empty(); });
+  for (auto destination = all.begin(); destination != all.end(); ++destination) {
+    const std::string& path = destination->path;
+    for (const std::string& program : invocation.operands) {
+      if (path == "-" || !is_same_file(path, program == "-" ? "/dev/stdin" : program)) continue;
+      refuse("unwritable-file", {}, fmt::format("{} would overwrite the program, {}", destination->option, path),
+             "write to another file");
+    }
+    if (path != "-" && !invocation.hardware.empty() && is_same_file(path, invocation.hardware)) {
+      refuse("unwritable-file", {}, fmt::format("{} would overwrite the hardware, {}", destination->option, path),
+             "write to another file");
+    }
+    admit_name(*destination);
+    for (auto other = all.begin(); other != destination; ++other) {
+      if (!is_same_file(path, other->path)) continue;
+      refuse("unwritable-file", {}, fmt::format("{} and {} both write to {}", other->option, destination->option, path),
+             "give each a file of its own");
+    }
+    if (path != "-") require_writable(path, destination->option);
+  }
+}
+
+bool may_take_stray_report(const std::string& path) {
+  constexpr std::string_view kStart = R"({"version":1,"verdict":)";
+  if (path == "-") return true;
+  if (is_named_like_input(path)) return false;
+  if (struct stat file = {}; stat(path.c_str(), &file) != 0 || file.st_size == 0) return true;
+  std::string start(kStart.size(), '\0');
+  std::ifstream(path).read(start.data(), static_cast<std::streamsize>(start.size()));
+  return start == kStart;
+}
+
+}  // namespace spmdrun

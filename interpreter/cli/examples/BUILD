@@ -1,0 +1,26 @@
+load("//tools/build:cc.bzl", "unity_library")
+load("//tools/build:embed.bzl", "embedded_files")
+
+embedded_files(
+    name = "programs",
+    srcs = ["//programs"],
+    folder = "programs",
+    function = "shipped_programs",
+    header = "interpreter/cli/examples/shipped_programs.h",
+)
+
+unity_library(
+    name = "examples",
+    srcs = [
+        "examples.cc",
+        "programs.cc",
+        "shipped_programs.h",
+    ],
+    hdrs = ["examples.h"],
+    copts = ["-O0"],
+    visibility = ["//tools/build/layers:cli"],
+    deps = [
+        "//interpreter/report:text",
+        "//support:output_file",
+    ],
+)

@@ -1,0 +1,189 @@
+#include "interpreter/cli/examples/examples.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <string_view>
+#include <tuple>
+
+#include "interpreter/cli/examples/shipped_programs.h"
+#include "interpreter/report/plain_text.h"
+#include "support/diagnostic.h"
+#include "support/output_file.h"
+
+namespace spmdrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Other folders follow these.
+constexpr std::array<std::string_view, 8> kCourseOrder = {"",         "basics",   "gradients",   "schemes",
+                                                          "pitfalls", "training", "compression", "planning"};
+constexpr std::string_view kTwinSuffix = "_mended";
+constexpr int kMostSummaryColumns = 110;
+
+struct Example {
+  fs::path path;
+  std::string folder;
+  std::string name;
+  std::string_view text;
+};
+
+std::vector<Example> all_examples() {
+  std::vector<Example> examples;
+  for (const ShippedProgram& program : shipped_programs()) {
+    const fs::path path = program.path;
+    examples.push_back({path, path.parent_path(), path.stem(), program.text});
+  }
+  const auto order = [](const Example& example) {
+    return std::tuple(std::find(kCourseOrder.begin(), kCourseOrder.end(), example.folder), example.folder,
+                      example.name);
+  };
+  std::sort(examples.begin(), examples.end(), [&](const Example& a, const Example& b) { return order(a) < order(b); });
+  return examples;
+}
+
+// The first sentence of the opening comment, or of an opening `description: >`.
+std::string summary_of(std::string_view text) {
+  constexpr std::string_view kDescription = "description: >\n";
+  const bool is_description = text.starts_with(kDescription);
+  if (is_description) text.remove_prefix(kDescription.size());
+  std::string opening;
+  while (text.starts_with(is_description ? "  " : "# ")) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    opening.append(line.substr(2)) += ' ';
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+  }
+  return one_line(opening.substr(0, opening.find(". ")), kMostSummaryColumns);
+}
+
+std::string listing() {
+  std::string text;
+  std::string folder;
+  for (const Example& example : all_examples()) {
+    if (example.name.ends_with(kTwinSuffix)) continue;
+    if (example.folder != folder) text += fmt::format("\n{}\n", folder = example.folder);
+    text += fmt::format("  {:<32} {}\n", example.name, summary_of(example.text));
+  }
+  return text +
+         "\n`spmdrun examples NAME` copies one here, a pitfall with its mended twin. NAME may also be a lesson's\n"
+         "number, a heading, or `all`. A folder after it says where the copy goes, and `-` prints it.\n";
+}
+
+// Lesson "03_all_gather" is also "03", "3" and "all_gather".
+std::vector<std::string> nicknames(const Example& example) {
+  const size_t end = example.name.find_first_not_of("0123456789");
+  if (end == 0 || end == std::string::npos || example.name[end] != '_') return {};
+  const std::string number = example.name.substr(0, end);
+  return {number, std::to_string(std::stoi(number)), example.name.substr(end + 1)};
+}
+
+Example example_named(std::string name, const std::vector<Example>& examples) {
+  if (name.ends_with(".yaml")) name.resize(name.rfind('.'));
+  std::vector<Example> exact;
+  std::vector<Example> nicknamed;
+  std::vector<std::string> known;
+  for (const Example& example : examples) {
+    const std::vector<std::string> others = nicknames(example);
+    if (name == example.name || name == example.folder + "/" + example.name) exact.push_back(example);
+    if (std::find(others.begin(), others.end(), name) != others.end()) nicknamed.push_back(example);
+    known.insert(known.end(), {example.name, example.folder, others.empty() ? example.name : others.back()});
+  }
+  const std::vector<Example>& found = exact.empty() ? nicknamed : exact;
+  if (found.size() == 1) return found[0];
+  if (found.empty()) {
+    const std::string near = nearest_name(name, known);
+    refuse("bad-option", {}, fmt::format("there is no example `{}`", name),
+           near.empty() ? "`spmdrun examples` lists them" : fmt::format("did you mean `{}`?", near));
+  }
+  std::vector<std::string> paths;
+  paths.reserve(found.size());
+  for (const Example& example : found) paths.push_back(example.folder + "/" + example.name);
+  refuse("bad-option", {}, fmt::format("several examples are called `{}`", name), "write " + join_words(paths, "or"));
+}
+
+// With the paths that their copies get. Of a name that stands for one program, that program comes first.
+std::vector<Example> chosen_examples(std::string name) {
+  const std::vector<Example> examples = all_examples();
+  if (name.starts_with("programs/") && name != "programs/") name.erase(0, name.find('/') + 1);
+  if (name.ends_with('/')) name.pop_back();
+  std::vector<Example> chosen;
+  for (const Example& example : examples) {
+    if (name == "all" || name == "programs") {
+      chosen.emplace_back(example).path = "programs" / example.path;
+    } else if (!name.empty() && example.folder == name) {
+      chosen.push_back(example);
+    }
+  }
+  if (!chosen.empty()) return chosen;
+  const Example one = example_named(name, examples);
+  for (const Example& example : examples) {
+    if (example.folder == one.folder && (example.name == one.name || example.name == one.name + kTwinSuffix.data())) {
+      chosen.emplace_back(example).path = example.path.filename();
+    }
+  }
+  return chosen;
+}
+
+// Whether its copy is there already. Anything else in its place is refused.
+bool is_copied(const Example& example) {
+  std::error_code error;
+  if (!fs::exists(fs::symlink_status(example.path, error))) return false;
+  if (fs::is_regular_file(example.path, error) && fs::file_size(example.path, error) == example.text.size()) {
+    std::string text(example.text.size(), '\0');
+    std::ifstream(example.path).read(text.data(), static_cast<std::streamsize>(text.size()));
+    if (text == example.text) return true;
+  }
+  refuse("unwritable-file", {},
+         fmt::format("{} exists and differs from the example, so nothing was copied", example.path.string()),
+         "move it away, or name another folder: spmdrun examples NAME FOLDER");
+}
+
+void prepare_for(const fs::path& file) {
+  std::error_code error;
+  if (file.has_parent_path()) fs::create_directories(file.parent_path(), error);
+  if (error) {
+    refuse("unwritable-file", {},
+           fmt::format("cannot make the folder {}: {}", file.parent_path().string(), error.message()),
+           "name a folder that you may write");
+  }
+  require_writable(file, "`spmdrun examples`");
+}
+
+std::string copy_out(const std::vector<Example>& examples) {
+  std::vector<Example> missing;
+  std::string text;
+  for (const Example& example : examples) {
+    const bool is_there = is_copied(example);
+    if (!is_there) missing.push_back(example);
+    text += fmt::format("{} {}\n", is_there ? "already there:" : "wrote", visible(example.path.string()));
+  }
+  for (const Example& example : missing) prepare_for(example.path);
+  for (const Example& example : missing) write_whole(example.path, example.text);
+  return text;
+}
+
+}  // namespace
+
+std::string run_examples(const std::vector<std::string>& operands) {
+  if (operands.empty()) return listing();
+  std::vector<Example> chosen = chosen_examples(operands[0]);
+  const std::string place = operands.size() > 1 ? operands[1] : "";
+  if (place != "-" && !place.ends_with(".yaml") && !place.ends_with(".yml")) {
+    for (Example& example : chosen) example.path = place / example.path;
+    return copy_out(chosen);
+  }
+  if (chosen[0].path.has_parent_path()) {
+    refuse("bad-option", {},
+           fmt::format("`{}` stands for a folder of programs, and `{}` takes one", operands[0], place),
+           "name one program, or a folder to copy them to");
+  }
+  if (place == "-") return std::string(chosen[0].text);
+  chosen[0].path = place;
+  return copy_out({chosen[0]});
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,180 @@
+#include "interpreter/cli/test_plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <utility>
+
+namespace spmdrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What can be learnt of a file without checking it.
+struct Outline {
+  ProgramFile file;
+  syntax::ExpectedOutcome expected;
+  bool is_library = false;
+  std::vector<std::string> axes;  // none if it does not parse
+  std::vector<std::string> params;
+};
+
+bool has(const std::vector<std::string>& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool is_library(const Sources& sources) {
+  try {
+    return !syntax::parse_library(sources, 0).empty();
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
+// A file that is refused here is refused again in its test, which reports why.
+Outline outline_of(const std::string& path) {
+  Outline outline = {{path}};
+  Sources sources;
+  try {
+    outline.file.text = sources.text(syntax::read_source(path, sources));
+    const syntax::Program program = syntax::parse_program(sources, 0, &outline.expected);
+    for (const syntax::Axis& axis : program.mesh) outline.axes.push_back(axis.name.text);
+    for (const syntax::Definition& param : program.params) outline.params.push_back(param.name.text);
+  } catch (const Refusal&) {
+    outline.is_library = outline.file.text && is_library(sources);
+  }
+  return outline;
+}
+
+std::vector<std::string> files_under(const std::string& path) {
+  std::error_code error;
+  if (path != "-" && !fs::exists(path, error)) {
+    refuse("no-programs", {}, fmt::format("there is no file or folder {}", path),
+           "check the path, and the folder that you are in");
+  }
+  if (path == "-" || !fs::is_directory(path, error)) return {path};
+  std::vector<std::string> files;
+  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    std::error_code ignored;
+    if (name.starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if ((name.ends_with(".yaml") || name.ends_with(".yml")) && !entry->is_directory(ignored)) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error) {
+    refuse("no-programs", {}, fmt::format("cannot list all of {}: {}", path, error.message()),
+           "make it readable, or name the programs");
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+std::vector<Outline> find_programs(const std::vector<std::string>& paths) {
+  std::vector<Outline> programs;
+  std::set<std::string> seen;
+  for (const std::string& path : paths) {
+    bool found = false;
+    const std::vector<std::string> files = files_under(path);
+    for (const std::string& file : files) {
+      if (!seen.insert(fs::path(file).lexically_normal()).second) {
+        found = true;
+      } else if (Outline outline = outline_of(file); !outline.is_library) {
+        programs.push_back(std::move(outline));
+        found = true;
+      }
+    }
+    // A library that is named itself has usually come from `*.yaml`.
+    if (!found && (files != std::vector{path} || (programs.empty() && &path == &paths.back()))) {
+      refuse("no-programs", {}, fmt::format("found no program in {}", path),
+             "a program is a .yaml or .yml file with more than `functions` and `description`");
+    }
+  }
+  return programs;
+}
+
+std::string mesh_option(const std::vector<MeshAxis>& mesh) {
+  std::string text;
+  for (const MeshAxis& axis : mesh)
+    text += fmt::format("{}{}={}", text.empty() ? "--mesh " : ",", axis.name, axis.size);
+  return text;
+}
+
+bool fits(const std::vector<MeshAxis>& mesh, const Outline& program) {
+  return std::all_of(mesh.begin(), mesh.end(), [&](const MeshAxis& axis) { return has(program.axes, axis.name); });
+}
+
+// Otherwise a misspelt axis would pass in silence, having tested nothing.
+void require_a_use_for_each_option(const Invocation& invocation, const std::vector<Outline>& programs) {
+  const auto require = [&](const std::string& option, std::string_view needed, const auto& applies) {
+    // One that does not parse may be the one that the option is for, and has errors of its own to report.
+    const auto may_apply = [&](const Outline& program) {
+      return applies(program) || (program.axes.empty() && program.expected.verdict != "refused");
+    };
+    if (std::any_of(programs.begin(), programs.end(), may_apply)) return;
+    refuse("bad-option", {}, fmt::format("{} applies to none of these programs", option),
+           fmt::format("it needs a program with {}", needed));
+  };
+  if (!invocation.sweeps.ranks.empty()) {
+    require("--ranks", "a mesh of one axis", [](const Outline& program) { return program.axes.size() == 1; });
+  }
+  for (const std::vector<MeshAxis>& mesh : invocation.sweeps.meshes) {
+    require(mesh_option(mesh), "axes of those names", [&](const Outline& program) { return fits(mesh, program); });
+  }
+  for (const auto& param : invocation.options.overrides.params) {
+    require("--set " + param.first, "a param of that name",
+            [&](const Outline& program) { return has(program.params, param.first); });
+  }
+}
+
+PlannedTest& add_variant(std::vector<PlannedTest>& tests, const PlannedTest& base, const std::string& option) {
+  PlannedTest& test = tests.emplace_back(base);
+  test.options += (test.options.empty() ? "" : " ") + option;
+  return test;
+}
+
+std::vector<PlannedTest> swept(const PlannedTest& base, const Outline& program, const Sweeps& sweeps) {
+  if (program.axes.empty()) return {base};
+  std::vector<PlannedTest> tests;
+  for (const int ranks : sweeps.ranks) {
+    if (program.axes.size() == 1) add_variant(tests, base, fmt::format("--ranks {}", ranks)).overrides.ranks = ranks;
+  }
+  for (const std::vector<MeshAxis>& mesh : sweeps.meshes) {
+    if (fits(mesh, program)) add_variant(tests, base, mesh_option(mesh)).overrides.mesh = mesh;
+  }
+  if (tests.empty()) tests = {base};
+  if (!sweeps.dtypes.empty()) {
+    for (const PlannedTest& test : std::exchange(tests, {})) {
+      for (const DType dtype : sweeps.dtypes) {
+        add_variant(tests, test, fmt::format("--dtype {}", name_of(dtype))).overrides.dtype = dtype;
+      }
+    }
+  }
+  if (!sweeps.seeds.empty()) {
+    for (const PlannedTest& test : std::exchange(tests, {})) {
+      for (const uint64_t seed : sweeps.seeds)
+        add_variant(tests, test, fmt::format("--seed {}", seed)).overrides.seed = seed;
+    }
+  }
+  return tests;
+}
+
+}  // namespace
+
+std::vector<PlannedTest> plan_tests(const Invocation& invocation) {
+  std::vector<Outline> programs = find_programs(invocation.operands);
+  require_a_use_for_each_option(invocation, programs);
+  std::vector<PlannedTest> tests;
+  for (Outline& program : programs) {
+    PlannedTest base = {std::make_shared<ProgramFile>(std::move(program.file)), program.expected,
+                        invocation.options.overrides};
+    std::erase_if(base.overrides.params, [&](const auto& param) { return !has(program.params, param.first); });
+    for (PlannedTest& test : swept(base, program, invocation.sweeps)) tests.push_back(std::move(test));
+  }
+  return tests;
+}
+
+}  // namespace spmdrun

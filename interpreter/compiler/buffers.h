@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "interpreter/compiler/arena.h"
+#include "interpreter/compiler/plan.h"
+
+namespace spmdrun {
+
+// When each of a rank's buffers is needed, and from that, where in one arena it lies. Time counts steps.
+class Buffers {
+ public:
+  // With `keeps_misalignments`, each buffer lies its `misalignment` past a multiple of kArenaAlignment.
+  explicit Buffers(bool keeps_misalignments) : keeps_misalignments_(keeps_misalignments) {}
+
+  BufferId add(int64_t bytes, int64_t misalignment);
+  int64_t bytes(BufferId buffer) const { return buffers_[buffer].bytes; }
+  // The buffer whose memory this one is.
+  BufferId owner(BufferId buffer) const;
+
+  void use(BufferId buffer, int64_t time);
+  // The step that first uses `buffer` may write it over `other`, if nothing needs that afterwards.
+  void allow_overwrite(BufferId buffer, BufferId other);
+  // Likewise for an exchange, which began with the first use of `buffer` and ends at `end`: unless something has used
+  // `other` since. Call it before the uses at that end.
+  void allow_overwrite_until(BufferId buffer, BufferId other, int64_t end);
+
+  // What is made before a loop and used in it is needed to the loop's end.
+  void open_loop(int64_t time) { loops_.push_back({time, {}}); }
+  void close_loop(int64_t time);
+  // Makes `next` the same memory as `carried`, if the open loop makes it only once `carried` is done with.
+  bool try_to_share(BufferId carried, BufferId next);
+
+  Arena arrange() const;
+
+ private:
+  static constexpr int64_t kNever = -1;
+
+  struct Buffer {
+    int64_t bytes = 0;
+    int64_t misalignment = 0;
+    int64_t first = kNever;
+    int64_t last = kNever;
+    BufferId shares = kNoBuffer;
+    std::array<BufferId, 3> may_overwrite = {kNoBuffer, kNoBuffer, kNoBuffer};
+    int64_t overwrites_until = kNever;
+  };
+  struct Loop {
+    int64_t begin = 0;
+    std::vector<BufferId> kept;
+  };
+
+  static bool fit_one_place(const Buffer& a, const Buffer& b) {
+    return a.bytes == b.bytes && a.misalignment == b.misalignment;
+  }
+  bool can_overwrite(const Buffer& buffer, BufferId other) const;
+  // Places the buffers from 0 on, each rounded up to `grain` bytes, and returns the bytes needed.
+  int64_t pack(std::vector<BufferId> chosen, int64_t grain, std::vector<int64_t>& offsets) const;
+
+  bool keeps_misalignments_;
+  std::vector<Buffer> buffers_;
+  std::vector<Loop> loops_;
+};
+
+}  // namespace spmdrun

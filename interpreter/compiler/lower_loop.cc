@@ -1,0 +1,124 @@
+// Each carried value has a buffer or a slot of its own, which is written only on the way back to the loop's start. So
+// the final values are simply the next values of the last iteration.
+#include <unordered_set>
+#include <utility>
+
+#include "interpreter/compiler/lower_ops.h"
+
+namespace spmdrun {
+namespace {
+
+struct Carry {
+  ValueId start;
+  ValueId carried;
+  ValueId next;
+};
+
+std::vector<Carry> carries_of(Planner& planner, const Instruction& begin, const Instruction& end) {
+  std::vector<Carry> carries;
+  for (size_t i = 0; i < begin.operands.size(); ++i) {
+    const ValueId carried = begin.results[i + 1];
+    if (planner.holds(carried) && planner.survey().is_read[carried]) {
+      carries.push_back({begin.operands[i], carried, end.operands[i]});
+    }
+  }
+  return carries;
+}
+
+void copy_number(Planner& planner, Number from, Number to) {
+  planner.add(step::Calculate{Formula::kCopy, {from}, to.slot});
+}
+
+Number copied_number(Planner& planner, ValueId value) {
+  const Number copy = planner.new_number();
+  copy_number(planner, planner.number(value), copy);
+  return copy;
+}
+
+void carry_numbers(Planner& planner, const std::vector<Carry>& carries) {
+  std::vector<std::pair<Number, Number>> copies;
+  for (const Carry& carry : carries) {
+    if (!planner.graph().type(carry.carried).is_number || carry.next == carry.carried) continue;
+    copies.emplace_back(copied_number(planner, carry.next), planner.number(carry.carried));
+  }
+  for (const auto& [from, to] : copies) copy_number(planner, from, to);
+}
+
+// The copies that are left once next values have been made in their carried values' buffers where they can.
+std::vector<Copy> share_buffers(Planner& planner, const std::vector<Carry>& carries, const Instruction& end) {
+  Buffers& buffers = planner.buffers();
+  std::unordered_set<BufferId> still_needed;
+  for (const ValueId next : end.operands) {
+    if (planner.holds(next) && !planner.graph().type(next).is_number) {
+      still_needed.insert(buffers.owner(planner.tensor(next).place.buffer));
+    }
+  }
+  std::vector<Copy> copies;
+  for (const Carry& carry : carries) {
+    if (planner.graph().type(carry.carried).is_number || carry.next == carry.carried) continue;
+    const Tensor& next = planner.tensor(carry.next);
+    const Tensor& carried = planner.tensor(carry.carried);
+    const BufferId buffer = carried.place.buffer;
+    const bool is_there = planner.fills_its_buffer(next) &&
+                          (buffers.owner(next.place.buffer) == buffer ||
+                           (!still_needed.contains(buffer) && buffers.try_to_share(buffer, next.place.buffer)));
+    if (!is_there) copies.push_back({next, carried});
+  }
+  return copies;
+}
+
+// All at once: what lies in a buffer that is about to be written is set aside first.
+void copy_together(Planner& planner, std::vector<Copy> copies) {
+  std::unordered_set<BufferId> written;
+  for (const Copy& copy : copies) written.insert(copy.to.place.buffer);
+  for (Copy& copy : copies) {
+    if (!written.contains(planner.buffers().owner(copy.from.place.buffer))) continue;
+    Tensor aside = planner.new_tensor(copy.from.dtype, copy.from.shape);
+    planner.copy(copy.from, aside);
+    copy.from = std::move(aside);
+  }
+  for (const Copy& copy : copies) planner.copy(copy.from, copy.to);
+}
+
+}  // namespace
+
+void LoopLowering::begin(Planner& planner, const Instruction& instruction, const form::LoopBegin& loop) {
+  planner.finish_exchanges();
+  for (const Carry& carry : carries_of(planner, instruction, planner.graph().instructions[loop.end])) {
+    if (carry.next == carry.carried) {
+      planner.bind_alike(carry.carried, carry.start);
+    } else if (planner.graph().type(carry.carried).is_number) {
+      planner.bind(carry.carried, copied_number(planner, carry.start));
+    } else {
+      planner.bind(carry.carried, planner.moved(planner.tensor(carry.start)));
+    }
+  }
+  const Number index = planner.new_number();
+  planner.bind(instruction.results[0], index);
+  bodies_.push_back(planner.add(step::Enter{index.slot, loop.first}) + 1);
+  planner.open_loop();
+}
+
+void LoopLowering::end(Planner& planner, const Instruction& instruction, const form::LoopEnd& loop) {
+  const Instruction& begin = planner.graph().instructions[loop.begin];
+  const auto& range = std::get<form::LoopBegin>(begin.form);
+  const int index = planner.number(begin.results[0]).slot;
+  planner.finish_exchanges();
+  const std::vector<Carry> carries = carries_of(planner, begin, instruction);
+  std::vector<Copy> copies = share_buffers(planner, carries, instruction);
+
+  const int leave = planner.add(step::Leave{index, range.first + (range.count - 1)});
+  carry_numbers(planner, carries);
+  copy_together(planner, std::move(copies));
+  const std::vector<uint64_t>& positions = planner.survey().positions;
+  const int again = planner.add(step::Again{index, bodies_.back(), positions[range.end + 1] - positions[loop.begin]});
+  if (Action* action = planner.action(leave)) std::get<step::Leave>(*action).exit = again + 1;
+  planner.close_loop();
+  bodies_.pop_back();
+
+  for (size_t i = 0; i < instruction.results.size(); ++i) {
+    if (planner.holds(instruction.results[i])) planner.bind_alike(instruction.results[i], instruction.operands[i]);
+  }
+}
+
+}  // namespace spmdrun

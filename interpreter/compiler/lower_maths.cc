@@ -1,0 +1,203 @@
+// The forms that a rank computes alone, apart from products.
+#include <algorithm>
+#include <utility>
+
+#include "interpreter/compiler/lower_ops.h"
+
+namespace spmdrun {
+namespace {
+
+void lower_numbers(Planner& planner, const Instruction& instruction, const form::Map& map) {
+  const Number result = planner.new_number();
+  step::Calculate calculate{map.formula, {}, result.slot};
+  for (size_t i = 0; i < instruction.operands.size(); ++i) {
+    calculate.operands[i] = planner.number(instruction.operands[i]);
+  }
+  planner.add(calculate);
+  planner.bind(instruction.results[0], result);
+}
+
+bool only_expands(const Graph& graph, const Instruction& instruction, const form::Map& map) {
+  const Type& operand = graph.type(instruction.operands[0]);
+  return map.formula == Formula::kCopy && !operand.is_number && map.arithmetic == arithmetic_type(operand.dtype) &&
+         operand.dtype == graph.type(instruction.results[0]).dtype;
+}
+
+// The result may take the place of an operand if each element is read only where it is then written.
+void allow_in_place(Planner& planner, const std::vector<const Tensor*>& operands, const Tensor& out) {
+  Buffers& buffers = planner.buffers();
+  for (const Tensor* candidate : operands) {
+    const BufferId buffer = buffers.owner(candidate->place.buffer);
+    const bool is_safe = std::all_of(operands.begin(), operands.end(), [&](const Tensor* operand) {
+      return buffers.owner(operand->place.buffer) != buffer ||
+             (planner.fills_its_buffer(*operand) && operand->count() == out.count() && operand->bytes() == out.bytes());
+    });
+    if (is_safe) buffers.allow_overwrite(out.place.buffer, buffer);
+  }
+}
+
+// The last run of dimensions that `from` has yet to lose to become `to`, which it then has as 1.
+Lines reduce_last_run(Shape& from, const Shape& to) {
+  Lines lines;
+  int d = static_cast<int>(from.size()) - 1;
+  for (; d >= 0 && from[d] == to[d]; --d) lines.inner *= from[d];
+  for (; d >= 0 && to[d] == 1; --d) lines.length *= std::exchange(from[d], 1);
+  for (; d >= 0; --d) lines.outer *= from[d];
+  return lines;
+}
+
+void launch_reduce(Planner& planner, ReduceOp op, const Lines& lines, const Tensor& in, const Tensor& out) {
+  planner.launch({ReduceKernel{op, lines, nullptr, in.dtype, nullptr, out.dtype}, {in.place}}, out, in.count());
+}
+
+template <class Chosen>
+void launch_indexing(Planner& planner, const form::Indexing& indexing, const Tensor& in, const Tensor& indices,
+                     const Tensor& out) {
+  constexpr bool kTakes = std::is_same_v<Chosen, TakeKernel>;
+  const Tensor& entries = kTakes ? out : in;
+  Chosen kernel;
+  kernel.dtype = in.dtype;
+  kernel.table = (kTakes ? in : out).lines(indexing.dim);
+  kernel.entries = indexing.per_element ? entries.count() / (kernel.table.outer * kernel.table.inner) : indices.count();
+  kernel.per_element = indexing.per_element;
+  planner.launch({kernel, {in.place, indices.place}, {}, {}, &indexing}, out, entries.count() + out.count());
+}
+
+}  // namespace
+
+void lower(Planner& planner, const Instruction& instruction, const form::Input& input) {
+  planner.add_input(input.index, planner.new_result(instruction.results[0]));
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Literal& literal) {
+  planner.bind(instruction.results[0], Number{&literal.value});
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Map& map) {
+  const Graph& graph = planner.graph();
+  const ValueId result = instruction.results[0];
+  if (graph.type(result).is_number) return lower_numbers(planner, instruction, map);
+  if (only_expands(graph, instruction, map)) {
+    return planner.bind(result, planner.tensor(instruction.operands[0]).expanded(planner.shape_of(result)));
+  }
+  const Tensor& out = planner.new_result(result);
+  step::Launch launch{map_into(out, map.formula, map.arithmetic)};
+  auto& kernel = std::get<MapKernel>(launch.kernel);
+  std::vector<const Tensor*> tensors;
+  for (int i = 0; i < static_cast<int>(instruction.operands.size()); ++i) {
+    const ValueId operand = instruction.operands[i];
+    if (graph.type(operand).is_number) {
+      launch.numbers[i] = planner.number(operand);
+      continue;
+    }
+    tensors.push_back(&planner.tensor(operand));
+    set_operand(kernel, i, *tensors.back());
+    launch.in[i] = tensors.back()->place;
+  }
+  merge_dimensions(kernel);
+  allow_in_place(planner, tensors, out);
+  planner.launch(launch, out, out.count());
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Iota& /*iota*/) {
+  const Tensor& out = planner.new_result(instruction.results[0]);
+  planner.launch({IotaKernel{out.count()}}, out, out.count());
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Reduce& reduce) {
+  const ValueId result = instruction.results[0];
+  const Shape goal = planner.shape_of(result);
+  const DType dtype = planner.graph().type(result).dtype;
+  Tensor from = planner.tensor(instruction.operands[0]);
+  if (from.count() == 0) {
+    return launch_reduce(planner, reduce.op, {element_count(goal), 0, 1}, from, planner.new_result(result));
+  }
+  while (from.shape != goal) {
+    Shape shape = from.shape;
+    const Lines lines = reduce_last_run(shape, goal);
+    const Tensor in = planner.row_major(from, from.dtype);
+    from = planner.new_tensor(shape != goal && is_half(dtype) ? DType::kF32 : dtype, shape);
+    launch_reduce(planner, reduce.op, lines, in, from);
+  }
+  planner.bind(result, std::move(from));
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::View& /*view*/) {
+  const ValueId operand = instruction.operands[0];
+  const Shape shape = planner.shape_of(instruction.results[0]);
+  std::optional<Tensor> alias = planner.tensor(operand).reshaped(shape);
+  planner.bind(instruction.results[0],
+               alias ? std::move(*alias)
+                     : Tensor::row_major(planner.row_major(operand).place, planner.tensor(operand).dtype, shape));
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Permute& permute) {
+  planner.bind(instruction.results[0], planner.tensor(instruction.operands[0]).permuted(permute.order));
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Window& window) {
+  const Tensor& in = planner.tensor(instruction.operands[0]);
+  const Tensor& out = planner.new_result(instruction.results[0]);
+  step::Window step{map_into(out, Formula::kCopy, arithmetic_type(out.dtype)),
+                    in.place,
+                    out.place,
+                    window.dim,
+                    in.shape[window.dim],
+                    planner.number(instruction.operands[1]),
+                    window.must_fit};
+  set_operand(step.copy, 0, in);
+  planner.add(planner.boxed(step), std::span(&in.place, 1), out.place, out.count());
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Concat& concat) {
+  const Tensor& out = planner.new_result(instruction.results[0]);
+  Box box{Shape(out.ndim(), 0), out.shape};
+  for (const ValueId operand : instruction.operands) {
+    const Tensor& in = planner.tensor(operand);
+    box.size[concat.dim] = in.shape[concat.dim];
+    planner.copy(in, out.part(box));
+    box.offset[concat.dim] += in.shape[concat.dim];
+  }
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Take& take) {
+  const Tensor& out = planner.new_result(instruction.results[0]);
+  if (out.count() == 0) return;
+  const Tensor table = planner.row_major(instruction.operands[0]);
+  launch_indexing<TakeKernel>(planner, take, table, planner.row_major(instruction.operands[1]), out);
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Put& put) {
+  const ValueId result = instruction.results[0];
+  const DType dtype = planner.graph().type(result).dtype;
+  const Tensor totals = planner.new_tensor(is_half(dtype) ? DType::kF32 : dtype, planner.shape_of(result));
+  if (totals.count() > 0) {
+    const Tensor entries = planner.row_major(planner.tensor(instruction.operands[0]), totals.dtype);
+    launch_indexing<PutKernel>(planner, put, entries, planner.row_major(instruction.operands[1]), totals);
+  }
+  planner.bind(result, planner.row_major(totals, dtype));
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Scan& scan) {
+  const Tensor in = planner.row_major(instruction.operands[0]);
+  const Tensor& out = planner.new_result(instruction.results[0]);
+  if (out.count() == 0) return;
+  planner.launch({ScanKernel{in.dtype, in.lines(scan.dim), scan.reverse}, {in.place}}, out, in.count());
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::TopK& top) {
+  const Tensor in = planner.row_major(instruction.operands[0]);
+  const Tensor& out = planner.new_result(instruction.results[0]);
+  if (out.count() == 0) return;
+  planner.launch({TopKKernel{in.dtype, in.lines(top.dim), out.shape[top.dim]}, {in.place}}, out, in.count());
+}
+
+void lower(Planner& planner, const Instruction& instruction, const form::Keep& keep) {
+  if (planner.mesh().index(planner.rank(), keep.axis) == keep.index) {
+    planner.bind_alike(instruction.results[0], instruction.operands[0]);
+  } else {
+    planner.fill_with_zeros(planner.new_result(instruction.results[0]));
+  }
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,89 @@
+#include "interpreter/compiler/plan.h"
+
+#include <type_traits>
+#include <utility>
+
+#include "interpreter/compiler/lower_ops.h"
+#include "interpreter/compiler/memory.h"
+#include "interpreter/compiler/saturating.h"
+
+namespace spmdrun {
+namespace {
+
+void add_probe(Planner& planner, const std::vector<ValueId>& values) {
+  step::Probe probe;
+  std::vector<Place> places;
+  for (const ValueId value : values) {
+    std::optional<HostView>& view = probe.values.emplace_back();
+    const Type& type = planner.graph().type(value);
+    if (type.is_number) {
+      view = {type.dtype, {}, {}, planner.number(value)};
+    } else if (planner.holds(value)) {
+      const Tensor tensor = planner.row_major(value);
+      view = {tensor.dtype, tensor.shape, tensor.place};
+      places.push_back(tensor.place);
+    }
+  }
+  planner.add(std::move(probe), places);
+}
+
+void lower_instruction(Planner& planner, const Instruction& instruction, LoopLowering& loops) {
+  const auto lower_form = [&]<class Chosen>(const Chosen& chosen) {
+    if constexpr (std::is_same_v<Chosen, form::LoopBegin>) {
+      loops.begin(planner, instruction, chosen);
+    } else if constexpr (std::is_same_v<Chosen, form::LoopEnd>) {
+      loops.end(planner, instruction, chosen);
+    } else if constexpr (!std::is_same_v<Chosen, form::Mark>) {
+      lower(planner, instruction, chosen);
+    }
+  };
+  std::visit(lower_form, instruction.form);
+}
+
+RankPlan plan_rank(Survey& survey, int rank, Planner::Goal goal, const Plan* aligned_like) try {
+  Planner planner(survey, rank, goal, aligned_like != nullptr ? &aligned_like->of(rank) : nullptr);
+  LoopLowering loops;
+  const std::vector<Instruction>& instructions = survey.graph.instructions;
+  for (int i = 0; i < static_cast<int>(instructions.size()); ++i) {
+    if (!planner.has_part_in(i) && !survey.is_probed(i)) continue;
+    const Instruction& instruction = instructions[i];
+    planner.begin(i);
+    if (planner.has_part_in(i)) lower_instruction(planner, instruction, loops);
+    if (!survey.is_probed(i)) continue;
+    add_probe(planner,
+              std::holds_alternative<form::Mark>(instruction.form) ? instruction.operands : instruction.results);
+  }
+  planner.begin(kNoInstruction);
+  planner.finish_exchanges();
+  add_probe(planner, survey.outputs);
+  return planner.finish();
+} catch (const TooLarge&) {
+  RankPlan impossible;
+  impossible.arena_bytes = kSaturated;
+  return impossible;
+}
+
+Plan plan_classes(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
+                  Planner::Goal goal, const Plan* aligned_like = nullptr) {
+  Survey survey(graph, outputs, probed);
+  RankClasses classes = classify_ranks(survey);
+  Plan plan{std::move(classes.of_rank), {}, survey.length};
+  for (const int rank : classes.first_ranks) plan.classes.push_back(plan_rank(survey, rank, goal, aligned_like));
+  return plan;
+}
+
+}  // namespace
+
+Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
+               const Plan* aligned_like) {
+  return plan_classes(graph, outputs, probed, Planner::kSteps, aligned_like);
+}
+
+std::vector<int64_t> planned_peak_bytes(const Graph& graph, const std::vector<ValueId>& outputs) {
+  const Plan plan = plan_classes(graph, outputs, {}, Planner::kMemoryOnly);
+  std::vector<int64_t> bytes(graph.mesh.ranks());
+  for (int rank = 0; rank < graph.mesh.ranks(); ++rank) bytes[rank] = plan.of(rank).arena_bytes;
+  return bytes;
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,164 @@
+// What a rank does, step by step. Ranks with equal sizes and roles share one plan, and look up in it the few things
+// that still differ: numbers, the start of a table, and peers. A plan points into its graph.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "interpreter/compiler/exchange.h"
+#include "ops/ir/graph.h"
+#include "ops/ir/kernels.h"
+
+namespace spmdrun {
+
+using BufferId = int32_t;
+constexpr BufferId kNoBuffer = -1;
+
+// A rank goes on while this many of its exchanges are unfinished. More would overlap more, but each keeps its buffers.
+constexpr int kMostInFlight = 2;
+
+struct Place {
+  BufferId buffer = kNoBuffer;
+  int64_t offset = 0;  // in bytes
+};
+
+// A literal, or a slot in the rank's own numbers.
+struct Number {
+  const PerRank<Scalar>* literal = nullptr;
+  int slot = -1;
+
+  bool exists() const { return literal != nullptr || slot >= 0; }
+};
+
+// A value that the host writes or reads: a row-major tensor, or a number.
+struct HostView {
+  DType dtype = DType::kF32;
+  Shape shape;
+  Place place;
+  Number number;
+};
+
+namespace step {
+
+struct Nothing {};
+
+// The kernel's pointers come from `in` and `out`, in the order of its fields; indices are the second of `in`.
+struct Launch {
+  Kernel kernel;
+  std::array<Place, 3> in;
+  Place out;
+  std::array<Number, 3> numbers;             // of a MapKernel
+  const form::Indexing* indexing = nullptr;  // of an IndexKernel: its `first` and `limit`
+};
+
+// `copy` has the result's dimensions as they are, and would fill all of it from the start of the operand.
+struct Window {
+  MapKernel copy;
+  Place in;
+  Place out;
+  int dim = 0;
+  int64_t available = 0;  // the operand's size along `dim`
+  Number start;
+  bool must_fit = false;
+};
+
+struct Calculate {
+  Formula formula = Formula::kCopy;
+  std::array<Number, 3> operands;
+  int slot = 0;
+};
+
+// Starts an exchange. Transfers are sorted by peer, and may name the rank itself, which then copies.
+struct Post {
+  int slot = 0;
+  Exchange exchange;  // without pointers, and with the sequence of its first execution
+  Place send;
+  Place receive;
+  std::vector<int64_t> counts;
+  std::vector<Transfer> sends;
+  std::vector<Transfer> receives;
+  // Of a shift, whose one send goes to each of `readers`, and whose one receive comes from `source`.
+  const Extent* source = nullptr;
+  PerRank<std::vector<int>> readers;
+};
+
+// Waits for the exchange in `slot`.
+struct Finish {
+  int slot = 0;
+};
+
+// A loop is: Enter, the body, Leave, the copies into the carried values, Again. `index` is a slot.
+struct Enter {
+  int index = 0;
+  int64_t first = 0;
+};
+struct Leave {
+  int index = 0;
+  int64_t last = 0;
+  int exit = 0;  // the step after Again
+};
+struct Again {
+  int index = 0;
+  int body = 0;         // the step after Enter
+  uint64_t length = 0;  // of the body, in positions
+};
+
+// Stops until the host has read the values. One that the rank does not hold is nothing.
+struct Probe {
+  std::vector<std::optional<HostView>> values;
+};
+
+}  // namespace step
+
+// The large steps are held by pointer, since a replay has a small one for every instruction in every plan.
+using Action =
+    std::variant<step::Nothing, std::unique_ptr<step::Launch>, std::unique_ptr<step::Window>, step::Calculate,
+                 std::unique_ptr<step::Post>, step::Finish, step::Enter, step::Leave, step::Again, step::Probe>;
+
+constexpr int kNoInstruction = -1;
+
+struct Step {
+  Action action;
+  int instruction = kNoInstruction;  // that it is a part of
+  // How far through the graph the rank is, by a count that all ranks share. Each Again adds its length.
+  uint64_t position = 0;
+  int64_t work = 0;  // roughly, in elements
+};
+
+struct PlannedInput {
+  int index = 0;
+  int instruction = 0;
+  HostView view;
+};
+
+struct RankPlan {
+  std::vector<PlannedInput> inputs;
+  std::vector<Step> steps;  // the last is a Probe of the outputs
+  int number_slots = 0;
+  int64_t arena_bytes = 0;
+  std::vector<int64_t> buffer_offsets;
+  std::vector<int> buffer_instructions;  // that made each buffer
+};
+
+struct Plan {
+  std::vector<int> class_of_rank;
+  std::vector<RankPlan> classes;
+  uint64_t length = 0;  // of a whole run, in positions
+
+  const RankPlan& of(int rank) const { return classes[class_of_rank[rank]]; }
+};
+
+// An arena starts at a multiple of this, and no library looks at more of an address.
+constexpr int64_t kArenaAlignment = 256;
+
+// `probed` is empty, or has an entry for each instruction. Probes change no kernel's operands, but they move buffers.
+// With `aligned_like`, a plan of the same graph, each buffer lies as far past a multiple of kArenaAlignment as it does
+// there. cuBLAS may choose its kernel, and so its order of summation, by that.
+Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
+               const Plan* aligned_like = nullptr);
+
+}  // namespace spmdrun

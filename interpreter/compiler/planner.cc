@@ -1,0 +1,200 @@
+#include "interpreter/compiler/planner.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "interpreter/compiler/saturating.h"
+
+namespace spmdrun {
+namespace {
+
+constexpr int64_t kMostElements = int64_t{1} << 59;
+
+void check_size(const Shape& shape) {
+  if (saturating_count(shape) > kMostElements) throw TooLarge();
+}
+
+}  // namespace
+
+Planner::Planner(Survey& survey, int rank, Goal goal, const RankPlan* aligned_like)
+    : survey_(survey),
+      rank_(rank),
+      goal_(goal),
+      aligned_like_(aligned_like),
+      bound_(survey.graph.values.size()),
+      buffers_(aligned_like != nullptr) {
+  for (const Holders& holders : survey.holder_sets) is_holder_.push_back(is_among(holders, mesh(), rank));
+}
+
+void Planner::begin(int instruction) {
+  instruction_ = instruction;
+  position_ = instruction == kNoInstruction ? survey_.positions.back() : survey_.positions[instruction];
+}
+
+const Planner::Binding& Planner::binding(ValueId value) const {
+  if (bound_[value] == nullptr) throw std::logic_error("an instruction uses a value that its rank does not hold");
+  return *bound_[value];
+}
+
+const Tensor& Planner::tensor(ValueId value) const { return std::get<Tensor>(binding(value)); }
+Number Planner::number(ValueId value) const { return std::get<Number>(binding(value)); }
+void Planner::bind(ValueId value, Tensor tensor) { bound_[value] = &bindings_.emplace_back(std::move(tensor)); }
+void Planner::bind(ValueId value, Number number) { bound_[value] = &bindings_.emplace_back(number); }
+void Planner::bind_alike(ValueId value, ValueId other) { bound_[value] = &binding(other); }
+
+Shape Planner::shape_of(ValueId value) const {
+  Shape shape = graph().layout(value).local_shape(rank_);
+  check_size(shape);
+  return shape;
+}
+
+// An instruction makes the same buffers, in the same order, in both plans. A probe's copies come after them.
+int64_t Planner::next_misalignment() {
+  if (aligned_like_ == nullptr || instruction_ == kNoInstruction) return 0;
+  const std::vector<int>& makers = aligned_like_->buffer_instructions;
+  size_t& next = next_buffer_there_;
+  while (next < makers.size() && makers[next] < instruction_) ++next;
+  if (next == makers.size() || makers[next] != instruction_) return 0;
+  return aligned_like_->buffer_offsets[next++] % kArenaAlignment;
+}
+
+Tensor Planner::new_tensor(DType dtype, Shape shape) {
+  check_size(shape);
+  const BufferId buffer = buffers_.add(element_count(shape) * byte_size(dtype), next_misalignment());
+  if (keeps_steps()) plan_.buffer_instructions.push_back(instruction_);
+  return Tensor::row_major({buffer, 0}, dtype, std::move(shape));
+}
+
+const Tensor& Planner::new_result(ValueId value) {
+  bind(value, new_tensor(graph().type(value).dtype, shape_of(value)));
+  return tensor(value);
+}
+
+void Planner::add_input(int index, const Tensor& tensor) {
+  buffers_.use(tensor.place.buffer, 0);
+  if (keeps_steps()) plan_.inputs.push_back({index, instruction_, {tensor.dtype, tensor.shape, tensor.place}});
+}
+
+int Planner::add(Action action, std::span<const Place> in, const Place& out, int64_t work) {
+  for (const Place& place : in) wait_for(place.buffer);
+  ++time_;
+  for (const Place& place : in) {
+    if (place.buffer != kNoBuffer) buffers_.use(place.buffer, time_);
+  }
+  if (out.buffer != kNoBuffer) buffers_.use(out.buffer, time_);
+  if (keeps_steps()) plan_.steps.push_back({std::move(action), instruction_, position_, work});
+  return steps() - 1;
+}
+
+void Planner::launch(const step::Launch& launch, const Tensor& out, int64_t work) {
+  if (out.count() == 0) return;
+  const int index = add(boxed(launch), launch.in, out.place, work);
+  if (Action* added = action(index)) std::get<std::unique_ptr<step::Launch>>(*added)->out = out.place;
+}
+
+void Planner::copy(const Tensor& from, const Tensor& out) {
+  MapKernel kernel = map_into(out, Formula::kCopy, arithmetic_type(from.dtype));
+  set_operand(kernel, 0, from);
+  merge_dimensions(kernel);
+  launch({kernel, {from.place}}, out, out.count());
+}
+
+void Planner::fill_with_zeros(const Tensor& out) {
+  MapKernel kernel = map_into(out, Formula::kCopy, arithmetic_type(out.dtype));
+  merge_dimensions(kernel);
+  launch({kernel}, out, out.count());
+}
+
+bool Planner::fills_its_buffer(const Tensor& tensor) const {
+  return tensor.is_row_major() && tensor.bytes() == buffers_.bytes(tensor.place.buffer);
+}
+
+Tensor Planner::moved(const Tensor& from) {
+  Tensor out = new_tensor(from.dtype, from.shape);
+  copy(from, out);
+  if (out.count() > 0 && fills_its_buffer(from)) {
+    buffers_.allow_overwrite(out.place.buffer, from.place.buffer);
+    moves_.push_back(steps() - 1);
+  }
+  return out;
+}
+
+Tensor Planner::row_major(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype == dtype && tensor.is_row_major()) return Tensor::row_major(tensor.place, dtype, tensor.shape);
+  Tensor out = new_tensor(dtype, tensor.shape);
+  copy(tensor, out);
+  return out;
+}
+
+void Planner::copy_all(const std::vector<Copy>& copies, std::vector<Place> tensors, const Place& packed) {
+  if (tensors.empty()) return;
+  tensors.push_back(packed);
+  for (const Place& place : tensors) wait_for(place.buffer);
+  for (const Place& place : tensors) buffers_.use(place.buffer, ++time_);
+  // However many they are, they take one tick: the arena depends on lengths of time, and must not depend on the goal.
+  const int64_t start = time_;
+  for (const Copy& one : copies) {
+    time_ = start;
+    copy(one.from, one.to);
+  }
+  time_ = start + 1;
+  for (const Place& place : tensors) buffers_.use(place.buffer, time_);
+}
+
+void Planner::make_room_for_exchange() {
+  if (in_flight_.size() == kMostInFlight) finish_exchange(0);
+}
+
+void Planner::post(step::Post post, Unpacking unpacking, int64_t work) {
+  while (std::any_of(in_flight_.begin(), in_flight_.end(), [&](const InFlight& e) { return e.slot == post.slot; })) {
+    ++post.slot;
+  }
+  InFlight exchange{post.slot,    instruction_,         post.send,
+                    post.receive, std::move(unpacking), post.exchange.kind == Exchange::kAllReduce};
+  add(boxed(std::move(post)), std::span(&exchange.send, 1), exchange.receive, work);
+  in_flight_.push_back(std::move(exchange));
+}
+
+void Planner::wait_for(BufferId buffer) {
+  if (buffer == kNoBuffer) return;
+  for (size_t i = 0; i < in_flight_.size(); ++i) {
+    const std::vector<BufferId>& fills = in_flight_[i].unpacking.fills;
+    if (in_flight_[i].receive.buffer == buffer || std::binary_search(fills.begin(), fills.end(), buffer)) {
+      return finish_exchange(i);
+    }
+  }
+}
+
+void Planner::finish_exchange(size_t index) {
+  const InFlight exchange = std::move(in_flight_[index]);
+  in_flight_.erase(in_flight_.begin() + static_cast<std::ptrdiff_t>(index));
+  const int interrupted = std::exchange(instruction_, exchange.instruction);
+  if (exchange.may_be_in_place)
+    buffers_.allow_overwrite_until(exchange.receive.buffer, exchange.send.buffer, time_ + 1);
+  add(step::Finish{exchange.slot}, std::span(&exchange.send, 1), exchange.receive);
+  std::vector<Place> unpacked;
+  for (const BufferId buffer : exchange.unpacking.fills) unpacked.push_back({buffer, 0});
+  copy_all(exchange.unpacking.copies, std::move(unpacked), exchange.receive);
+  instruction_ = interrupted;
+}
+
+void Planner::finish_exchanges() {
+  while (!in_flight_.empty()) finish_exchange(0);
+}
+
+RankPlan Planner::finish() {
+  Arena arena = buffers_.arrange();
+  plan_.arena_bytes = arena.bytes;
+  if (!keeps_steps()) return std::move(plan_);
+  plan_.buffer_offsets = std::move(arena.offsets);
+  for (const int index : moves_) {
+    const auto& move = *std::get<std::unique_ptr<step::Launch>>(plan_.steps[index].action);
+    if (plan_.buffer_offsets[move.in[0].buffer] == plan_.buffer_offsets[move.out.buffer]) {
+      plan_.steps[index].action = step::Nothing{};
+    }
+  }
+  return std::move(plan_);
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,101 @@
+// Starts with all ranks alike, and tells them apart by each distinct thing in the graph that a plan depends on.
+#include <map>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "interpreter/compiler/graph_analysis.h"
+#include "interpreter/compiler/table_ids.h"
+
+namespace spmdrun {
+namespace {
+
+class Classifier {
+ public:
+  explicit Classifier(const Mesh& mesh) : mesh_(mesh), classes_{std::vector<int>(mesh.ranks()), {0}} {}
+
+  RankClasses take() { return std::move(classes_); }
+
+  void split_by_holding(const Holders& holders) {
+    if (seen_holders_.insert(holders).second) split([&](int rank) { return is_among(holders, mesh_, rank) ? 1 : 0; });
+  }
+
+  // By what the rank's whole group over `axes` has of `size`.
+  void split_by_size(const Extent& size, AxisSet axes) {
+    const AxisSet within = size.axes() & axes;
+    const AxisSet between = size.axes() & ~axes;
+    if (between == 0 || !seen_sizes_.emplace(tables_.id(size), within).second) return;
+    std::map<std::vector<int64_t>, int> rows;
+    const auto row_ids = PerRank<int>::tabulate(mesh_, between, [&](int rank) {
+      std::vector<int64_t> row;
+      for (const int member : mesh_.group(rank, within)) row.push_back(size.at(member));
+      return rows.try_emplace(std::move(row), static_cast<int>(rows.size())).first->second;
+    });
+    split([&](int rank) { return row_ids.at(rank); });
+  }
+
+  void split_by_route(const form::Collective& collective, const Layout& operand, const Layout& result) {
+    const AxisSet axes = crossed_axes(collective, operand);
+    if (axes != collective.axes) split_by_holding(holders_of(result, ~axes));
+    if (!splits_operand(collective.kind) && !joins_result(collective.kind)) return;
+    for (const Layout* layout : {&operand, &result}) {
+      for (const Dim& dim : layout->dims) {
+        for (const Cut& cut : dim.cuts) split_by_size(cut.size, axes);
+      }
+    }
+    if (is_nested(mesh_, operand, result, axes)) return;
+    split_by_index(operand.axes_where(Placement::kSharded) | result.axes_where(Placement::kSharded));
+  }
+
+ private:
+  void split_by_index(AxisSet axes) {
+    if ((axes & ~seen_axes_) != 0) split([&](int rank) { return mesh_.index_in_group(rank, axes); });
+    seen_axes_ |= axes;
+  }
+
+  template <class Feature>
+  void split(const Feature& feature) {
+    if (classes_.first_ranks.size() == classes_.of_rank.size()) return;
+    std::unordered_map<int64_t, int> ids;
+    classes_.first_ranks.clear();
+    for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+      const int64_t key = int64_t{classes_.of_rank[rank]} * (int64_t{mesh_.ranks()} + 1) + feature(rank);
+      const auto [entry, is_new] = ids.try_emplace(key, static_cast<int>(ids.size()));
+      if (is_new) classes_.first_ranks.push_back(rank);
+      classes_.of_rank[rank] = entry->second;
+    }
+  }
+
+  const Mesh& mesh_;
+  RankClasses classes_;
+  TableIds tables_;
+  std::set<Holders> seen_holders_;
+  std::set<std::pair<int, AxisSet>> seen_sizes_;
+  AxisSet seen_axes_ = 0;
+};
+
+}  // namespace
+
+RankClasses classify_ranks(const Survey& survey) {
+  const Graph& graph = survey.graph;
+  Classifier classifier(graph.mesh);
+  for (const Holders& holders : survey.holder_sets) classifier.split_by_holding(holders);
+  for (const Value& value : graph.values) {
+    for (const Dim& dim : value.type->layout.dims) classifier.split_by_size(dim.local(), 0);
+  }
+  for (const Instruction& instruction : graph.instructions) {
+    if (const auto* keep = std::get_if<form::Keep>(&instruction.form)) {
+      Holders keepers(graph.mesh.axis_count(), kEveryIndex);
+      keepers[keep->axis] = keep->index;
+      classifier.split_by_holding(keepers);
+    } else if (const auto* collective = std::get_if<form::Collective>(&instruction.form)) {
+      for (size_t i = 0; i < instruction.operands.size(); ++i) {
+        classifier.split_by_route(*collective, graph.layout(instruction.operands[i]),
+                                  graph.layout(instruction.results[i]));
+      }
+    }
+  }
+  return classifier.take();
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,203 @@
+#include "interpreter/frontend/sema/check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "interpreter/frontend/sema/elaborator.h"
+#include "interpreter/frontend/sema/outputs.h"
+#include "interpreter/frontend/sema/partial_outputs.h"
+#include "interpreter/frontend/sema/precheck.h"
+#include "interpreter/frontend/sema/setup.h"
+
+namespace spmdrun {
+namespace {
+
+struct Pass {
+  std::unique_ptr<Elaborator> elaborator;
+  std::vector<std::vector<NamedTensor>> tensors;  // of each compared name
+  std::vector<std::vector<NamedTensor>> equals;   // likewise, in the reference
+};
+
+// A later step may show that a loop has to be unrolled, and then the pass starts again.
+Pass run_pass(Setup& setup, Elaborator::Role role, const std::vector<Compared>& names, Unrolling& unrolling) {
+  for (int restarts = 0;; ++restarts) {
+    // A program that needs many loops unrolled would otherwise take a pass for each.
+    if (restarts == 8) unrolling.up_to_count = 256;
+    Pass pass;
+    pass.elaborator = std::make_unique<Elaborator>(setup, role, unrolling);
+    try {
+      pass.elaborator->run_program();
+      for (const Compared& compared : names) {
+        pass.tensors.emplace_back();
+        pass.elaborator->attempt([&] { pass.tensors.back() = tensors_of(compared, *pass.elaborator); });
+        pass.equals.emplace_back();
+        if (role != Elaborator::kReference) continue;
+        pass.elaborator->attempt([&] { pass.equals.back() = tensors_of_equals(compared, *pass.elaborator); });
+      }
+      return pass;
+    } catch (const MustUnroll& needed) {
+      unrolling.sites.insert(pass.elaborator->site_of_loop(needed.loop_begin));
+    }
+  }
+}
+
+void refuse_if_any(std::vector<Diagnostic> errors, const std::vector<Diagnostic>& more = {}) {
+  errors.insert(errors.end(), more.begin(), more.end());
+  if (!errors.empty()) throw Refusal(std::move(errors));
+}
+
+// What to do about a program that runs on the mesh, but not on one device.
+std::string one_device_help(const Setup& setup, std::string_view remedy) {
+  std::vector<std::string> changed;
+  for (const syntax::Definition& param : setup.program.params) {
+    if ((setup.params.at(param.name.text).sizes_read & ~setup.axes_sizing_inputs) != 0)
+      changed.push_back(param.name.text);
+  }
+  const std::string in_params =
+      changed.empty()
+          ? ""
+          : fmt::format(". There size() is 1 in {} too, since no input depends on it", join_words(changed, "and"));
+  return fmt::format(
+      "{}{}. For a count that must stay the same, such as that of a pipeline's stages, write a literal; or say under "
+      "`reference:` what one device computes",
+      remedy, in_params);
+}
+
+// Without steps of its own, any error of the reference that the ranks' pass did not have comes from the mesh's sizes.
+void refuse_reference_errors(const Setup& setup, const Pass& reference, const std::vector<Compared>& names) {
+  std::vector<Diagnostic> errors = reference.elaborator->errors;
+  for (Diagnostic& error : errors) {
+    const auto is_in_equals = [&](const Compared& compared) {
+      if (compared.expectation == nullptr || !compared.expectation->equals) return false;
+      const Span equals = compared.expectation->equals->span;
+      return error.span.source == equals.source && error.span.begin >= equals.begin && error.span.end <= equals.end;
+    };
+    if (setup.has_own_reference() || std::any_of(names.begin(), names.end(), is_in_equals)) continue;
+    error.code = "not-on-one-device";
+    error.message = "on one device, " + error.message;
+    error.help = one_device_help(
+        setup,
+        "take sizes from shape(x, dim) and size(), and bind names before a repeat that may not run: one device runs "
+        "this program with rank() = 0, size() = 1 and whole tensors");
+    error.fix.clear();
+  }
+  refuse_if_any(std::move(errors));
+}
+
+void link_to_reference(const Setup& setup, const std::vector<Compared>& names, const Pass& ranks, const Pass& reference,
+                       std::vector<Output>& outputs) {
+  auto output = outputs.begin();
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::vector<NamedTensor>& own = ranks.tensors[i];
+    const auto link = [&](const std::vector<NamedTensor>& others, ValueId Output::*member, bool is_needed) {
+      const auto is_same_entry = [](const NamedTensor& a, const NamedTensor& b) { return a.name == b.name; };
+      if (std::equal(own.begin(), own.end(), others.begin(), others.end(), is_same_entry)) {
+        for (ptrdiff_t k = 0; k < std::ssize(others); ++k) output[k].*member = others[k].value;
+      } else if (is_needed) {
+        const std::string remedy = "a list is compared entry by entry";
+        const bool is_own = setup.has_own_reference();
+        refuse(is_own ? "shape-mismatch" : "not-on-one-device", names[i].name.span,
+               fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with",
+                           names[i].name.text, own.size(), others.size()),
+               is_own ? remedy + ", so give it the same entries in `steps` and in `reference`"
+                      : one_device_help(setup, remedy + ", so give it a length that does not depend on the ranks"));
+      }
+    };
+    link(reference.tensors[i], &Output::reference, needs_reference(names[i]));
+    link(reference.equals[i], &Output::equals, names[i].expectation != nullptr && names[i].expectation->equals);
+    output += std::ssize(own);
+  }
+}
+
+// A function that both passes call gives its warnings twice.
+void add_new_warnings(const std::vector<Diagnostic>& more, std::vector<Diagnostic>& warnings) {
+  for (const Diagnostic& warning : more) {
+    const auto is_same = [&](const Diagnostic& other) {
+      return other.code == warning.code && other.span == warning.span;
+    };
+    if (std::none_of(warnings.begin(), warnings.end(), is_same)) warnings.push_back(warning);
+  }
+}
+
+std::set<ValueId> lossy_values_in(const Builder& builder) {
+  std::set<ValueId> lossy;
+  for (const Instruction& instruction : builder.graph.instructions) {
+    const auto* mark = std::get_if<form::Mark>(&instruction.form);
+    if (mark != nullptr && mark->purpose != form::Mark::kBinding &&
+        builder.ancestry[instruction.operands[0]].lossy_codec.exists())
+      lossy.insert(instruction.operands[0]);
+  }
+  return lossy;
+}
+
+CheckedProgram check(Setup& setup, const Overrides& overrides) {
+  Unrolling no_loops;
+  no_loops.up_to_count = INT64_MAX;
+  Elaborator constants(setup, Elaborator::kConstants, no_loops);
+  evaluate_params(setup, overrides, constants);
+  describe_inputs(setup, overrides, constants);
+  CheckedProgram checked;
+  checked.budget = evaluate_budget(setup.program, constants);
+
+  const std::vector<Compared> names = names_to_compare(setup.program);
+  Unrolling unrolling;
+  const Pass ranks = run_pass(setup, Elaborator::kRanks, names, unrolling);
+  Builder& builder = ranks.elaborator->builder;
+  refuse_if_any(constants.errors, ranks.elaborator->errors);
+  for (size_t i = 0; i < names.size(); ++i) {
+    for (const NamedTensor& tensor : ranks.tensors[i]) {
+      constants.attempt(
+          [&] { checked.outputs.push_back(describe_output(names[i], tensor, builder, overrides, constants)); });
+    }
+  }
+  refuse_if_any(constants.errors);
+  if (checked.outputs.empty()) {
+    const std::vector<syntax::Step>& steps = setup.program.steps;
+    const bool ends_with_name = !steps.empty() && steps.back().kind == syntax::Step::kBind;
+    refuse("nothing-to-compare", steps.empty() ? Span() : steps.back().span,
+           "the program names nothing to compare, so no run could show a fault",
+           fmt::format("add `outputs: [{}]`", ends_with_name ? steps.back().names[0].text : "y"));
+  }
+  refuse_partial_outputs(names, setup.program.steps_end, *ranks.elaborator);
+  rehearse_numbers(builder.graph);
+
+  checked.has_own_reference = setup.has_own_reference();
+  no_loops.work = 0;
+  Elaborator one_device_constants(setup, Elaborator::kOneDeviceConstants, no_loops);
+  if (!checked.has_own_reference) evaluate_one_device_params(setup, one_device_constants);
+  unrolling.work = 0;
+  const Pass reference = run_pass(setup, Elaborator::kReference, names, unrolling);
+  refuse_reference_errors(setup, reference, names);
+  link_to_reference(setup, names, ranks, reference, checked.outputs);
+  if (checked.has_own_reference) {
+    rehearse_numbers(reference.elaborator->builder.graph);
+    add_new_warnings(reference.elaborator->builder.warnings, builder.warnings);
+  }
+  checked.uses_mesh_size = ranks.elaborator->uses_mesh_size;
+  checked.lossy_values = lossy_values_in(builder);
+  checked.inputs = std::move(setup.inputs);
+  checked.graph = std::move(builder.graph);
+  checked.reference = std::move(reference.elaborator->builder.graph);
+  checked.warnings = std::move(builder.warnings);
+  return checked;
+}
+
+}  // namespace
+
+CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources) {
+  Setup setup{program, sources, mesh_of(program, overrides), overrides.dtype.value_or(program.dtype)};
+  if (!is_float(setup.default_float)) {
+    refuse("bad-option", {},
+           fmt::format("the default type is for floats, and {} is not one", name_of(setup.default_float)),
+           "use f64, f32, bf16 or f16; an input may have its own dtype");
+  }
+  try {
+    return check(setup, overrides);
+  } catch (const Runaway& runaway) {
+    throw Refusal(runaway.diagnostic);
+  }
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "interpreter/frontend/sema/gradient_probes.h"
+#include "interpreter/frontend/sema/setup.h"
+#include "ops/library/operation.h"
+
+namespace spmdrun {
+
+// What has been learnt about a program's loops in earlier passes over it, and what those have cost.
+struct Unrolling {
+  std::set<int> sites;
+  int64_t up_to_count = 2;  // shorter loops are always unrolled
+  int64_t work = 0;
+};
+
+// Ends the pass: the program is too long once its functions and loops are written out.
+struct Runaway {
+  Diagnostic diagnostic;
+};
+
+// One pass over the syntax tree, which gives names, functions and loops their meaning and builds a graph.
+class Elaborator {
+ public:
+  enum Role : uint8_t {
+    kConstants,           // params, shapes and placements: size() is that of the real mesh
+    kOneDeviceConstants,  // params again: size() counts only along the axes on whose sizes an input depends
+    kRanks,
+    kReference,
+  };
+  Elaborator(Setup& setup, Role role, Unrolling& unrolling);
+
+  Builder builder;
+  std::vector<Diagnostic> errors;
+  bool uses_mesh_size = false;  // a step has used a number that is another on one device
+
+  // Binds the inputs and runs the steps. A MustUnroll that escapes asks for another pass.
+  void run_program();
+  int site_of_loop(int loop_begin) const { return loop_sites_.at(loop_begin); }
+
+  Object evaluate(const syntax::Expr& expr);
+  // Where an option or a placement is expected.
+  Object evaluate_word(const syntax::Expr& expr);
+  Object look_up(const syntax::Word& name);
+  bool is_bound(const std::string& name) const { return find(name) != nullptr; }
+  // Makes `span` the origin of what is built next.
+  void stand_at(Span span);
+
+  // Records a refusal in `errors`, so that checking goes on. Returns whether there was none.
+  bool attempt(const std::function<void()>& work);
+
+ private:
+  friend class Loop;
+  using Scope = std::unordered_map<std::string, Object>;
+
+  // Where in the program the pass is. It is restored when a call or block is left, however that happens.
+  struct Position {
+    Scope* scope = nullptr;
+    const syntax::Function* function = nullptr;
+    const Position* caller = nullptr;
+    int frame = 0;
+    int depth = 0;
+    Span step;
+    bool per_rank = false;
+    bool in_recompute = false;
+  };
+  class Visit {
+   public:
+    explicit Visit(Elaborator& elaborator, Span span);
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit() { elaborator_.at_ = outside; }
+    const Position outside;
+
+   private:
+    Elaborator& elaborator_;
+  };
+
+  // Thrown at a name whose own step was refused: its error has been reported already.
+  struct FollowsFromError {};
+
+  bool evaluates_constants() const { return role_ == kConstants || role_ == kOneDeviceConstants; }
+
+  // steps.cc
+  std::optional<Object> run_steps(const std::vector<syntax::Step>& steps);
+  Object evaluate_all(const std::vector<syntax::Expr>& values);
+  void bind(const syntax::Step& step);
+  void mark_binding(const std::string& name, const Object& value, const Object* earlier, int site, int& part);
+  void enter_frame(Frame frame);
+  void spend(int64_t work, Span span);
+  int64_t instruction_limit() const;
+
+  // expressions.cc
+  const Object* find(const std::string& name) const;
+  [[noreturn]] void refuse_name(const syntax::Word& name) const;
+  Object evaluate_list(const syntax::Expr& list, Object (Elaborator::*evaluate_item)(const syntax::Expr&));
+  Object evaluate_index(const syntax::Expr& expr);
+  Object evaluate_operator(const syntax::Expr& expr);
+  Object evaluate_argument(const syntax::Expr& expr);
+  Object checked_list(std::vector<Object> items, Span span);
+
+  // calls.cc
+  Object evaluate_call(const syntax::Expr& call);
+  const syntax::Function* find_function(const syntax::Expr& call);
+  [[noreturn]] void refuse_callee(const syntax::Expr& call);
+  Object call_function(const syntax::Function& function, const syntax::Expr& call);
+  Scope bind_arguments(const syntax::Function& function, const syntax::Expr& call);
+  Object call_operation(const Operation& operation, const syntax::Expr& call);
+  Object recompute(const Operation& operation, const syntax::Expr& call);
+  Object apply(const Operation& operation, const syntax::Expr& call, std::vector<Argument> arguments);
+
+  Setup& setup_;
+  const Role role_;
+  const Params& params_;
+  Unrolling& unrolling_;
+  Scope globals_;
+  Position at_;
+  std::unordered_map<std::string, const syntax::Function*> functions_;
+  std::map<std::string, Term> step_memory_;
+  std::map<int, int> loop_sites_;  // by LoopBegin
+  GradientMarks gradient_marks_;
+};
+
+}  // namespace spmdrun

@@ -1,0 +1,200 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "interpreter/frontend/sema/elaborator.h"
+#include "ops/library/call.h"
+#include "ops/primitives/primitives.h"
+
+namespace spmdrun {
+namespace {
+
+using syntax::Expr;
+
+bool is_words(const Object& object) {
+  if (object.kind() != Object::kList) return object.kind() == Object::kWord;
+  return std::all_of(object.items().begin(), object.items().end(), is_words);
+}
+
+bool is_option_word(const Mesh& mesh, const std::string& name) {
+  static constexpr std::array<std::string_view, 13> kWords = {
+      "all", "none", "None", "sum", "avg", "max", "min", "tanh", "adjoint", "local", "sign", "replicated", "partial"};
+  return mesh.find(name) || dtype_named(name) || std::find(kWords.begin(), kWords.end(), name) != kWords.end();
+}
+
+Argument argument_of(const Expr& expr, Object value) { return {std::move(value), expr.span}; }
+
+}  // namespace
+
+const Object* Elaborator::find(const std::string& name) const {
+  if (const auto local = at_.scope->find(name); local != at_.scope->end()) return &local->second;
+  const auto param = params_.find(name);
+  return param == params_.end() ? nullptr : &param->second.value;
+}
+
+Object Elaborator::look_up(const syntax::Word& name) {
+  const Object* found = find(name.text);
+  if (found == nullptr) refuse_name(name);
+  const Param* param = at_.scope->contains(name.text) ? nullptr : &params_.at(name.text);
+  if (param != nullptr && !param->errors.empty()) throw Refusal(param->errors);
+  if (found->kind() == Object::kBroken) throw FollowsFromError();
+  if (param == nullptr) return *found;
+  builder.sizes_read |= param->sizes_read;
+  uses_mesh_size |= (param->sizes_read & ~setup_.axes_sizing_inputs) != 0;
+  std::vector<Term> numbers = found->terms();
+  for (Term& number : numbers) number = Term(builder, number.known().at(0));
+  spend(static_cast<int64_t>(numbers.size()) / 8, name.span);
+  return found->with_terms(numbers);
+}
+
+void Elaborator::refuse_name(const syntax::Word& name) const {
+  Diagnostic error{"unknown-name", fmt::format("nothing is named {} here", name.text), name.span};
+  std::vector<std::string> known;
+  for (const auto& entry : *at_.scope) known.push_back(entry.first);
+  for (const auto& entry : params_) known.push_back(entry.first);
+  std::sort(known.begin(), known.end());
+  const std::string near = errors.size() < 20 ? nearest_name(name.text, known) : "";
+  if (at_.function != nullptr && globals_.contains(name.text)) {
+    error.help = fmt::format("a function sees only its arguments and the params: pass {} to {}", name.text,
+                             at_.function->name.text);
+  } else if (evaluates_constants()) {
+    error.help = near.empty() ? "only earlier params can be used here" : fmt::format("did you mean {}?", near);
+  } else if (const Operation* operation = find_operation(name.text)) {
+    error.help = fmt::format("to call it, write {}({})", name.text,
+                             operation->parameters.empty() || operation->parameters[0].is_optional ? "" : "x");
+  } else if (!near.empty()) {
+    error.help = fmt::format("did you mean {}?", near);
+    error.fix = {{name.span, near}};
+  } else if (const std::string own = own_name_for(name.text); own == "size" || own == "rank") {
+    error.help = own == "size" ? "the number of ranks is size()" : "in a per_rank block it is rank()";
+  } else if (role_ == kReference && setup_.has_own_reference()) {
+    error.help = "`reference` sees the inputs and the params, but not what `steps` binds: compute it there too";
+  } else {
+    error.help = "define it under `inputs` or `params`, or in an earlier step";
+  }
+  throw Refusal(std::move(error));
+}
+
+Object Elaborator::checked_list(std::vector<Object> items, Span span) {
+  constexpr size_t kMostEntries = 250'000;
+  constexpr int kDeepest = 64;
+  Object list = Object::list(std::move(items));
+  if (list.weight() > kMostEntries || list.depth() > kDeepest) {
+    refuse("too-big", span, fmt::format("a list may hold {} entries, nested {} deep", kMostEntries, kDeepest),
+           "keep many values in one tensor");
+  }
+  spend(static_cast<int64_t>(list.weight()) / 8, span);
+  return list;
+}
+
+Object Elaborator::evaluate_list(const Expr& list, Object (Elaborator::*evaluate_item)(const Expr&)) {
+  std::vector<Object> items;
+  items.reserve(list.items.size());
+  for (const Expr& item : list.items) items.push_back((this->*evaluate_item)(item));
+  return checked_list(std::move(items), list.span);
+}
+
+Object Elaborator::evaluate(const Expr& expr) {
+  const Visit visit(*this, expr.span);
+  switch (expr.kind) {
+    case Expr::kNumber:
+      return Term(builder, expr.number);
+    case Expr::kName:
+      return look_up({expr.text, expr.span});
+    case Expr::kText:
+      return Object::word(expr.text);
+    case Expr::kList:
+      return evaluate_list(expr, &Elaborator::evaluate);
+    case Expr::kCall:
+      return evaluate_call(expr);
+    case Expr::kIndex:
+      return evaluate_index(expr);
+    default:
+      return evaluate_operator(expr);
+  }
+}
+
+Object Elaborator::evaluate_word(const Expr& expr) {
+  if (expr.kind == Expr::kList) return evaluate_list(expr, &Elaborator::evaluate_word);
+  if (expr.kind == Expr::kName) {
+    const Object* bound = find(expr.text);
+    return bound != nullptr && (is_words(*bound) || bound->kind() == Object::kBroken) ? evaluate(expr)
+                                                                                      : Object::word(expr.text);
+  }
+  if (expr.kind != Expr::kCall || expr.text == "partial_axes") return evaluate(expr);
+  return Object::word(
+      expr.text,
+      evaluate_list(expr, expr.text == "partial" ? &Elaborator::evaluate_word : &Elaborator::evaluate).items());
+}
+
+// An option may be handed on through a function, or be left out with `none`.
+Object Elaborator::evaluate_argument(const Expr& expr) {
+  if (expr.kind == Expr::kList) return evaluate_list(expr, &Elaborator::evaluate_argument);
+  if (expr.kind == Expr::kName && find(expr.text) == nullptr && is_option_word(builder.mesh(), expr.text))
+    return Object::word(expr.text);
+  return evaluate(expr);
+}
+
+Object Elaborator::evaluate_index(const Expr& expr) {
+  const Object list = evaluate(expr.items[0]);
+  const Object index = evaluate(expr.items[1]);
+  const std::string_view name = setup_.sources.text(expr.items[0].span);
+  if (list.kind() != Object::kList) {
+    const std::string select = fmt::format("select({}, 0, {})", name, setup_.sources.text(expr.items[1].span));
+    Diagnostic error{"bad-argument", fmt::format("only a list has entries, and {} is {}", name, list.description()),
+                     expr.span, "for a tensor's rows, write " + select};
+    error.fix = {{expr.span, select}};
+    throw Refusal(std::move(error));
+  }
+  const Extent positions = to_extent(index, expr.items[1].span, "a list's index");
+  const auto size = static_cast<int64_t>(list.items().size());
+  const auto entry = [&](int64_t position) -> const Object& {
+    if (position >= -size && position < size) return list.items()[position < 0 ? position + size : position];
+    refuse("index-out-of-range", expr.span,
+           fmt::format("{} has {} entries, so there is none at {}", name, size, position), "indices count from 0");
+  };
+  for (const int64_t position : positions.entries()) entry(position);
+  if (index.term().varying_axes() == 0) return entry(positions.at(0));
+  // Each rank takes its own entry.
+  stand_at(expr.span);
+  const auto build = [&](std::string_view operation, std::vector<Argument> arguments) {
+    return invoke(builder, *find_operation(operation), std::move(arguments), {step_memory_, ""});
+  };
+  Object chosen = entry(positions.at(0));
+  for (const int64_t position : std::set<int64_t>(positions.entries().begin(), positions.entries().end())) {
+    chosen = build("where", {argument_of(expr.items[1], equal(index.term(), position)),
+                             argument_of(expr, entry(position)), argument_of(expr, chosen)});
+  }
+  return chosen;
+}
+
+Object Elaborator::evaluate_operator(const Expr& expr) {
+  std::vector<Argument> operands;
+  operands.reserve(expr.items.size());
+  for (const Expr& item : expr.items) operands.push_back(argument_of(item, evaluate(item)));
+  const Object& first = operands[0].value;
+  const Object& last = operands.back().value;
+  if (expr.kind == Expr::kUnary)
+    return expr.text == "+" ? first : apply(*find_operation("negate"), expr, std::move(operands));
+  if (first.kind() == Object::kList && expr.text == "+" && last.kind() == Object::kList) {
+    std::vector<Object> joined = first.items();
+    joined.insert(joined.end(), last.items().begin(), last.items().end());
+    return checked_list(std::move(joined), expr.span);
+  }
+  // Only a list written out repeats: `grads * 2` means something else to the one who writes it.
+  if (expr.items[0].kind == Expr::kList && expr.text == "*" && last.is_number()) {
+    constexpr int64_t kMostCopies = 1'000'001;
+    const int64_t copies = to_integer(last, expr.items[1].span, "the number of copies");
+    std::vector<Object> repeated;
+    for (int64_t i = 0; i < copies && !first.items().empty() && static_cast<int64_t>(repeated.size()) < kMostCopies;
+         ++i) {
+      repeated.insert(repeated.end(), first.items().begin(), first.items().end());
+    }
+    return checked_list(std::move(repeated), expr.span);
+  }
+  return apply(*find_operation(expr.text), expr, std::move(operands));
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,83 @@
+#include "interpreter/frontend/sema/gradient_probes.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+namespace spmdrun {
+namespace {
+
+bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+// A number, or a scalar that was not computed from the gradient.
+bool is_plain_factor(const Term& factor, const Term& gradient) {
+  if (factor.is_number()) return true;
+  const std::vector<Ancestry>& ancestry = factor.builder().ancestry;
+  const std::vector<Dim>& dims = factor.layout().dims;
+  return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_unit(); }) &&
+         ancestry[factor.id()].latest_gradient < ancestry[gradient.id()].latest_gradient;
+}
+
+}  // namespace
+
+bool GradientMarks::stays_a_gradient(std::string_view operation, const std::vector<Term>& operands) const {
+  if (operation == "*" && is_gradient(operands[1])) return is_plain_factor(operands[0], operands[1]);
+  if (operation == "*" || operation == "/")
+    return is_gradient(operands[0]) && is_plain_factor(operands[1], operands[0]);
+  if (is_among(operation, {"+", "-", "concat", "stack"})) {
+    return std::all_of(operands.begin(), operands.end(), [&](const Term& term) {
+      if (term.is_known()) return term.is_known_to_be(0);
+      const Builder& builder = term.builder();
+      return is_gradient(term) || builder.graph.values[term.id()].is_zero || builder.zero_inputs.contains(term.id());
+    });
+  }
+  return is_gradient(operands[0]) &&
+         is_among(operation, {"negate", "sum", "mean", "cast", "detach", "reshape", "transpose", "permute", "squeeze",
+                              "unsqueeze", "narrow", "select", "pad"});
+}
+
+void GradientMarks::follow(Builder& builder, const Operation& operation, const std::vector<Term>& operands,
+                           const Object& result, int site) {
+  const bool starts = operation.name == "grad";
+  if (!starts && std::none_of(operands.begin(), operands.end(), [&](const Term& term) { return is_gradient(term); }))
+    return;
+  const std::vector<Term> results = result.terms();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].is_number() || !is_float(results[i].dtype())) continue;
+    std::vector<int> made_from;
+    if (operation.is_maths) {
+      if (!stays_a_gradient(operation.name, operands)) continue;
+      for (const Term& operand : operands) {
+        if (is_gradient(operand))
+          made_from.insert(made_from.end(), last_marks_[operand.id()].begin(), last_marks_[operand.id()].end());
+      }
+    } else if (!starts) {
+      // Communication gives one result for each operand.
+      if (!is_gradient(operands[i])) continue;
+      made_from = last_marks_[operands[i].id()];
+    }
+    note(builder, results[i], std::move(made_from), site, static_cast<int>(i));
+  }
+}
+
+void GradientMarks::note(Builder& builder, const Term& gradient, std::vector<int> made_from, int site, int part) {
+  // What `grad` itself gives is always marked, so that the verifier can see whether it is zero, and can scale it.
+  const bool is_source = made_from.empty();
+  std::sort(made_from.begin(), made_from.end());
+  made_from.erase(std::unique(made_from.begin(), made_from.end()), made_from.end());
+  if (is_source || gradient.varying_axes() == 0) {
+    constexpr size_t kLongestName = 200;
+    const std::string name(builder.sources.text(builder.origin().span).substr(0, kLongestName));
+    builder.emit_several(form::Mark{form::Mark::kGradient, name, site, part, std::move(made_from)}, {gradient}, {});
+    made_from = {site};
+  }
+  if (!is_source || builder.origin().per_rank) last_marks_[gradient.id()] = std::move(made_from);
+}
+
+void GradientMarks::carry(ValueId from, ValueId to) {
+  if (const auto found = last_marks_.find(from); found != last_marks_.end()) last_marks_[to] = found->second;
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,55 @@
+#include "interpreter/frontend/sema/library_errors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/primitives/diagnostic_builder.h"
+
+namespace spmdrun {
+namespace {
+
+void refuse_if_partial(Builder& builder, const std::string& function, const Argument& argument,
+                       const std::string& code) {
+  const std::vector<Term> terms = argument.value.terms();
+  const auto partial = std::find_if(terms.begin(), terms.end(), partial_axes_of);
+  if (partial == terms.end()) return;
+  const AxisSet axes = partial_axes_of(*partial);
+  const int axis = axes_in(axes)[0];
+  builder.subject = {function, {{partial->id(), argument.span}}};
+  Complaint complaint(builder, code, fmt::format("{} needs the whole sum, but {}", function, describe(*partial, axis)));
+  complaint.because("each rank would go on with only its own term").trace(*partial, axis);
+  if (std::all_of(terms.begin(), terms.end(), [&](const Term& term) { return partial_axes_of(term) == axes; })) {
+    complaint.remedy_by_replicating("reduce first", *partial, axes).raise();
+  }
+  complaint.help("reduce each partial entry of the list first, along its own axes").raise();
+}
+
+}  // namespace
+
+void refuse_library_call(Builder& builder, const std::string& function, const std::vector<Argument>& arguments,
+                         const Diagnostic& inside) {
+  if (inside.code == "partial-not-linear" || inside.code == "counted-per-rank") {
+    for (const Argument& argument : arguments) refuse_if_partial(builder, function, argument, inside.code);
+  }
+  // The factor came in through an argument, so the error reads the same at the call.
+  if (inside.code == "constant-size") {
+    Diagnostic at_call = inside;
+    at_call.span = builder.origin().span;
+    std::erase_if(at_call.causes, [](const Label& label) { return label.text.starts_with("in "); });
+    throw Refusal(std::move(at_call));
+  }
+  std::string given;
+  for (const Argument& argument : arguments) {
+    const bool is_tensor = argument.value.kind() == Object::kTerm && !argument.value.term().is_number();
+    given += fmt::format("{} {} is {}{}", given.empty() ? ":" : ";", argument.keyword, argument.value.description(),
+                         is_tensor ? ", " + argument.value.term().layout().placement_text(builder.mesh()) : "");
+  }
+  Complaint(builder, inside.code, fmt::format("inside {}, {}", function, inside.message))
+      .also(inside.span, inside.why.empty() ? "the step that is refused" : inside.why)
+      .help("check its arguments" + given)
+      .raise();
+}
+
+}  // namespace spmdrun

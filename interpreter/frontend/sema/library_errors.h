@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/library/operation.h"
+
+namespace spmdrun {
+
+// Nobody can edit a library function, so an error `inside` one is raised at its call, which is the builder's origin, in
+// terms of the call's arguments. Each argument's keyword is its parameter's name.
+[[noreturn]] void refuse_library_call(Builder& builder, const std::string& function,
+                                      const std::vector<Argument>& arguments, const Diagnostic& inside);
+
+}  // namespace spmdrun

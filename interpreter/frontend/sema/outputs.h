@@ -1,0 +1,36 @@
+// What is compared after the run.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "interpreter/frontend/sema/elaborator.h"
+
+namespace spmdrun {
+
+// A name in `outputs` or `expect`.
+struct Compared {
+  syntax::Word name;
+  const syntax::Expectation* expectation = nullptr;
+  bool is_listed = false;  // under `outputs`
+};
+std::vector<Compared> names_to_compare(const syntax::Program& program);
+// Whether one device must bind the name too. It need not if `expect` alone names it, and gives its values.
+bool needs_reference(const Compared& compared);
+
+struct NamedTensor {
+  std::string name;
+  ValueId value = kNoValue;
+};
+// The tensors that a name holds after the last step. None in the reference, if it lacks a name that it need not have.
+std::vector<NamedTensor> tensors_of(const Compared& compared, Elaborator& pass);
+// The tensors that its `equals` gives, if it has one.
+std::vector<NamedTensor> tensors_of_equals(const Compared& compared, Elaborator& reference);
+
+// Checks what `expect` says of the tensor before the run, and describes the rest. The reference is left to fill in.
+Output describe_output(const Compared& compared, const NamedTensor& tensor, Builder& ranks, const Overrides& overrides,
+                       Elaborator& constants);
+
+Budget evaluate_budget(const syntax::Program& program, Elaborator& constants);
+
+}  // namespace spmdrun

@@ -1,0 +1,113 @@
+#include "interpreter/frontend/sema/precheck.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "support/diagnostic.h"
+
+namespace spmdrun {
+namespace {
+
+class Rehearsal {
+ public:
+  Rehearsal(const Graph& graph, int rank) : graph_(graph), rank_(rank), numbers_(graph.values.size()) {}
+
+  void run() {
+    constexpr int kMostSteps = 4'000'000;
+    const int end = static_cast<int>(graph_.instructions.size());
+    std::vector<bool> matters;
+    for (const Instruction& instruction : graph_.instructions) matters.push_back(deals_in_numbers(instruction));
+    for (int at = 0, steps = 0; at < end && steps < kMostSteps; ++steps) at = matters[at] ? step(at) : at + 1;
+  }
+
+ private:
+  bool deals_in_numbers(const Instruction& instruction) const {
+    const Form& form = instruction.form;
+    if (const auto* window = std::get_if<form::Window>(&form)) return window->must_fit;
+    if (std::holds_alternative<form::Map>(form)) return graph_.type(instruction.results[0]).is_number;
+    return std::holds_alternative<form::Literal>(form) || std::holds_alternative<form::LoopBegin>(form) ||
+           std::holds_alternative<form::LoopEnd>(form);
+  }
+
+  // Returns the next instruction.
+  int step(int at) {
+    const Instruction& instruction = graph_.instructions[at];
+    if (const auto* literal = std::get_if<form::Literal>(&instruction.form)) {
+      numbers_[instruction.results[0]] = literal->value.at(rank_);
+    } else if (const auto* map = std::get_if<form::Map>(&instruction.form)) {
+      calculate_number(instruction, map->formula);
+    } else if (const auto* window = std::get_if<form::Window>(&instruction.form)) {
+      check_window(instruction, window->dim);
+    } else if (const auto* begin = std::get_if<form::LoopBegin>(&instruction.form)) {
+      numbers_[instruction.results[0]] = Scalar::integer(begin->first);
+      assign(instruction.operands, instruction.results);
+    } else if (const auto* end = std::get_if<form::LoopEnd>(&instruction.form)) {
+      const Instruction& start = graph_.instructions[end->begin];
+      const auto& loop = std::get<form::LoopBegin>(start.form);
+      Scalar& index = numbers_[start.results[0]];
+      const bool is_last = index.as_integer() + 1 == loop.first + loop.count;
+      assign(instruction.operands, is_last ? instruction.results : start.results);
+      index = Scalar::integer(index.as_integer() + 1);
+      if (!is_last) return end->begin + 1;
+    }
+    return at + 1;
+  }
+
+  std::vector<Scalar> read(const std::vector<ValueId>& values) const {
+    std::vector<Scalar> read(values.size());
+    std::transform(values.begin(), values.end(), read.begin(), [&](ValueId value) { return numbers_[value]; });
+    return read;
+  }
+
+  // To the last of `to`, all at once.
+  void assign(const std::vector<ValueId>& from, const std::vector<ValueId>& to) {
+    const std::vector<Scalar> values = read(from);
+    for (size_t i = 0; i < values.size(); ++i) numbers_[to[to.size() - values.size() + i]] = values[i];
+  }
+
+  void calculate_number(const Instruction& instruction, Formula formula) {
+    const std::vector<Scalar> operands = read(instruction.operands);
+    const std::optional<Scalar> result = calculate(formula, operands);
+    if (!result) {
+      refuse("bad-arithmetic", graph_.origin(instruction).span,
+             fmt::format("in some iteration this is {} {} {}, which {}", operands[0].to_string(), name_of(formula),
+                         operands.back().to_string(),
+                         operands.back().as_real() == 0 ? "divides by zero" : "overflows a 64-bit integer"),
+             "check it for the loop's first and last iterations");
+    }
+    numbers_[instruction.results[0]] = *result;
+  }
+
+  void check_window(const Instruction& instruction, int dim) const {
+    const Layout& result = graph_.layout(instruction.results[0]);
+    const int64_t start = numbers_[instruction.operands[1]].as_integer();
+    const int64_t length = result.dims[dim].local().at(rank_);
+    const int64_t size = graph_.layout(instruction.operands[0]).dims[dim].local().at(rank_);
+    if (!result.is_held_by(graph_.mesh, rank_) || (start >= 0 && start <= size - length)) return;
+    refuse("index-out-of-range", graph_.origin(instruction).span,
+           fmt::format("in some iteration this takes {} from index {} of dimension {}, which has {} entries", length,
+                       start < 0 ? start - size : start, dim, size),
+           "shorten the loop, or wrap the index round with %");
+  }
+
+  const Graph& graph_;
+  int rank_;
+  std::vector<Scalar> numbers_;
+};
+
+}  // namespace
+
+void rehearse_numbers(const Graph& graph) {
+  const auto can_go_wrong = [&](const Instruction& instruction) {
+    const auto* window = std::get_if<form::Window>(&instruction.form);
+    return (window != nullptr && window->must_fit) ||
+           (std::holds_alternative<form::Map>(instruction.form) && graph.type(instruction.results[0]).is_number);
+  };
+  if (std::none_of(graph.instructions.begin(), graph.instructions.end(), can_go_wrong)) return;
+  Rehearsal(graph, 0).run();
+  if (graph.mesh.ranks() > 1) Rehearsal(graph, graph.mesh.ranks() - 1).run();
+}
+
+}  // namespace spmdrun

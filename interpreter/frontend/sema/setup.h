@@ -1,0 +1,65 @@
+// What is settled before the steps: the mesh, the params and the inputs.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "interpreter/frontend/sema/check.h"
+#include "ops/ir/input.h"
+#include "ops/library/object.h"
+
+namespace spmdrun {
+
+struct NamedInput {
+  static constexpr int kRefused = -1;
+
+  syntax::Word name;
+  int first = 0;             // in Setup::inputs
+  std::optional<int> count;  // of a list
+  AxisSet sizes_read = 0;    // the axes on whose sizes it depends
+};
+
+struct Param {
+  Object value;
+  AxisSet sizes_read = 0;          // the axes on whose sizes it depends
+  std::vector<Diagnostic> errors;  // if it has a value on the real mesh, but none on one device
+};
+using Params = std::map<std::string, Param>;
+
+struct Setup {
+  const syntax::Program& program;
+  Sources& sources;
+  Mesh mesh;
+  DType default_float = DType::kF32;
+  std::map<std::string, syntax::Expr> replaced_params;  // by --set
+  Params params;
+  Params one_device_params;        // in which size() counts only along `axes_sizing_inputs`
+  AxisSet axes_sizing_inputs = 0;  // the axes on whose sizes some input depends
+  std::vector<InputSource> inputs;
+  std::vector<NamedInput> named_inputs;
+  std::optional<std::vector<syntax::Function>> library;  // read when a name is first looked up in it
+
+  bool has_own_reference() const { return !program.reference.empty(); }
+};
+
+class Elaborator;
+
+// These evaluate expressions with `constants`, which also collects their errors.
+void evaluate_params(Setup& setup, const Overrides& overrides, Elaborator& constants);
+void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& constants);
+// After the inputs. An error is kept with its param, since it matters only if one device uses that.
+void evaluate_one_device_params(Setup& setup, Elaborator& constants);
+// Each axis with its placement, in the order in which they cut.
+std::vector<std::pair<int, Placement>> evaluate_placements(const syntax::Placements& written, int ndim,
+                                                           Elaborator& constants);
+Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants);
+StoredTensor find_file(const syntax::FileReference& file, const Overrides& overrides);
+
+// The layout that written pieces make under these placements.
+Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
+                        const std::vector<std::pair<int, Placement>>& placements, Span span);
+
+}  // namespace spmdrun

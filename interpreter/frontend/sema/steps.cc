@@ -1,0 +1,192 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "interpreter/frontend/sema/elaborator.h"
+#include "interpreter/frontend/sema/loop.h"
+
+namespace spmdrun {
+namespace {
+
+Mesh collapsed(const Mesh& mesh, AxisSet kept = 0) {
+  std::vector<MeshAxis> axes = mesh.axes();
+  for (const int axis : axes_in(mesh.all_axes() & ~kept)) axes[axis].size = 1;
+  return Mesh(std::move(axes));
+}
+
+const Params& params_for(const Setup& setup, Elaborator::Role role) {
+  const bool on_one_device =
+      role == Elaborator::kOneDeviceConstants || (role == Elaborator::kReference && !setup.has_own_reference());
+  return on_one_device ? setup.one_device_params : setup.params;
+}
+
+Term emit_input(Builder& builder, const InputSource& input, int index) {
+  const Layout layout =
+      builder.is_reference ? Layout::replicated(builder.mesh(), input.layout.whole_shape()) : input.layout;
+  Term term = builder.emit(form::Input{index}, {}, {input.dtype, layout});
+  const auto* generated = std::get_if<GeneratedTensor>(&input.values);
+  if (generated != nullptr && generated->kind == GeneratedTensor::kZeros) builder.zero_inputs.insert(term.id());
+  return term;
+}
+
+}  // namespace
+
+Elaborator::Elaborator(Setup& setup, Role role, Unrolling& unrolling)
+    : builder(role == kReference ? collapsed(setup.mesh) : setup.mesh, setup.sources, setup.default_float,
+              role == kReference),
+      setup_(setup),
+      role_(role),
+      params_(params_for(setup, role)),
+      unrolling_(unrolling) {
+  at_.scope = &globals_;
+  at_.per_rank = evaluates_constants();
+  if (role == kOneDeviceConstants) builder.counted_mesh = collapsed(setup.mesh, setup.axes_sizing_inputs);
+  if (role == kReference && setup.has_own_reference()) builder.counted_mesh = setup.mesh;
+  for (const syntax::Function& function : setup.program.functions) functions_[function.name.text] = &function;
+}
+
+Elaborator::Visit::Visit(Elaborator& elaborator, Span span) : outside(elaborator.at_), elaborator_(elaborator) {
+  // The reader bounds each expression, but calls stack them.
+  constexpr int kDeepest = 1200;
+  if (outside.depth >= kDeepest)
+    refuse("too-big", span, "calls and expressions nest too deeply here",
+           "give some of the values names, in steps of their own");
+  elaborator.spend(1, span);
+  ++elaborator.at_.depth;
+}
+
+void Elaborator::stand_at(Span span) {
+  builder.set_origin({span, at_.step.exists() ? at_.step : span, at_.frame, at_.per_rank});
+}
+
+void Elaborator::enter_frame(Frame frame) {
+  frame.parent = at_.frame;
+  at_.frame = static_cast<int>(builder.graph.frames.size());
+  builder.graph.frames.push_back(frame);
+}
+
+// Grows with the program's text, so that only what a short text unfolds to is bounded.
+int64_t Elaborator::instruction_limit() const { return 400'000 + static_cast<int64_t>(setup_.sources.text(0).size()); }
+
+void Elaborator::spend(int64_t work, Span span) {
+  constexpr int64_t kWorkPerInstruction = 6;
+  unrolling_.work += work;
+  if (builder.next_instruction() <= instruction_limit() && unrolling_.work <= kWorkPerInstruction * instruction_limit())
+    return;
+  throw Runaway{
+      {"too-big",
+       fmt::format("with its functions and loops written out, the program passes {} instructions", instruction_limit()),
+       span,
+       "a repeat is written out if a shape, a root or a list index depends on its counter, if its values keep changing "
+       "type, or if a gradient crosses it; shorten that one"}};
+}
+
+bool Elaborator::attempt(const std::function<void()>& work) {
+  constexpr size_t kMostErrors = 20;
+  try {
+    work();
+    return true;
+  } catch (const FollowsFromError&) {
+    return false;
+  } catch (const Refusal& refusal) {
+    for (Diagnostic error : refusal.diagnostics) {
+      const auto is_same = [&](const Diagnostic& other) {
+        return other.span == error.span && other.code == error.code;
+      };
+      if (errors.size() >= kMostErrors || std::any_of(errors.begin(), errors.end(), is_same)) continue;
+      for (int at = at_.frame; at != 0; at = builder.graph.frames[at].parent) {
+        const Frame& frame = builder.graph.frames[at];
+        std::erase_if(error.causes,
+                      [&](const Label& label) { return label.span == frame.span && label.text.starts_with("by way"); });
+        if (!frame.is_repeat) error.causes.push_back({frame.span, "in this call"});
+        if (frame.is_repeat && frame.iteration > 0)
+          error.causes.push_back({frame.span, fmt::format("in iteration {}, counting from 0", frame.iteration)});
+      }
+      errors.push_back(std::move(error));
+    }
+    return false;
+  }
+}
+
+void Elaborator::run_program() {
+  for (const NamedInput& named : setup_.named_inputs) {
+    Object& bound = globals_[named.name.text];
+    if (named.first == NamedInput::kRefused) continue;
+    stand_at(named.name.span);
+    attempt([&] {
+      std::vector<Object> entries;
+      for (int i = named.first; i < named.first + named.count.value_or(1); ++i)
+        entries.emplace_back(emit_input(builder, setup_.inputs[i], i));
+      bound = named.count ? Object::list(std::move(entries)) : entries[0];
+    });
+  }
+  run_steps(role_ == kReference && setup_.has_own_reference() ? setup_.program.reference : setup_.program.steps);
+}
+
+std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& steps) {
+  for (const syntax::Step& step : steps) {
+    const Visit visit(*this, step.span);
+    at_.step = step.span;
+    if (step.kind == syntax::Step::kReturn) {
+      Object result;
+      attempt([&] { result = evaluate_all(step.values); });
+      return result;
+    }
+    if (step.kind == syntax::Step::kPerRank) {
+      at_.per_rank = true;
+      if (std::optional<Object> result = run_steps(step.body)) return result;
+    } else if (!attempt([&] { step.kind == syntax::Step::kBind ? bind(step) : Loop(*this, step).run(); })) {
+      for (const std::string& name : names_bound_by(step)) (*at_.scope)[name] = Object();
+    }
+  }
+  return std::nullopt;
+}
+
+Object Elaborator::evaluate_all(const std::vector<syntax::Expr>& values) {
+  if (values.size() == 1) return evaluate(values[0]);
+  std::vector<Object> items;
+  items.reserve(values.size());
+  for (const syntax::Expr& value : values) items.push_back(evaluate(value));
+  return checked_list(std::move(items), at_.step);
+}
+
+void Elaborator::bind(const syntax::Step& step) {
+  const Object value = evaluate_all(step.values);
+  const size_t given = value.kind() == Object::kList ? value.items().size() : 1;
+  if (step.names.size() > 1 && given != step.names.size()) {
+    refuse("result-count", step.span,
+           fmt::format("there are {} names for {} value{}", step.names.size(), given, given == 1 ? "" : "s"),
+           "write one name for each value");
+  }
+  stand_at(step.span);
+  int part = 0;
+  for (size_t i = 0; i < step.names.size(); ++i) {
+    const Object& one = step.names.size() == 1 ? value : value.items()[i];
+    Object& bound = (*at_.scope)[step.names[i].text];
+    mark_binding(step.names[i].text, one, &bound, step.site, part);
+    bound = one;
+  }
+}
+
+// Of a list that grows, only the new entries are marked.
+void Elaborator::mark_binding(const std::string& name, const Object& value, const Object* earlier, int site,
+                              int& part) {
+  if (value.kind() == Object::kTerm)
+    builder.emit_several(form::Mark{form::Mark::kBinding, name, site, part++}, {value.term()}, {});
+  if (value.kind() != Object::kList) return;
+  for (size_t i = 0; i < value.items().size(); ++i) {
+    const Object& item = value.items()[i];
+    const bool has_earlier = earlier != nullptr && earlier->kind() == Object::kList && i < earlier->items().size();
+    const Object* before = has_earlier ? &earlier->items()[i] : nullptr;
+    if (item.is_number() ||
+        (item.is_tensor() && before != nullptr && before->is_tensor() && before->term().id() == item.term().id())) {
+      ++part;
+    } else {
+      mark_binding(fmt::format("{}[{}]", name, i), item, before, site, part);
+    }
+  }
+  spend(0, at_.step);
+}
+
+}  // namespace spmdrun

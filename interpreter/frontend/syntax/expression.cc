@@ -1,0 +1,334 @@
+#include "interpreter/frontend/syntax/expression.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "interpreter/frontend/syntax/limits.h"
+#include "interpreter/frontend/syntax/number.h"
+#include "interpreter/frontend/syntax/python_habits.h"
+#include "interpreter/frontend/syntax/text.h"
+#include "interpreter/frontend/syntax/tokens.h"
+#include "support/diagnostic.h"
+
+namespace spmdrun::syntax {
+namespace {
+
+enum Precedence { kNone, kComparison, kSum, kProduct };
+
+Precedence precedence_of(const Token& token) {
+  if (token.kind != Token::kSymbol) return kNone;
+  if (token.is("+") || token.is("-")) return kSum;
+  if (token.is("*") || token.is("/") || token.is("//") || token.is("%") || token.is("@")) return kProduct;
+  const bool compares = token.is("<") || token.is(">") || (token.text.size() == 2 && token.text[1] == '=');
+  return compares ? kComparison : kNone;
+}
+
+struct Operand {
+  Expr expr;
+  size_t begin = 0;  // in the text, with the brackets around it
+  int height = 1;
+
+  void adopt(Operand child) {
+    height = std::max(height, child.height + 1);
+    expr.items.push_back(std::move(child.expr));
+  }
+};
+
+class Parser {
+ public:
+  Parser(const LocatedText& text, int& last_site) : text_(text), last_site_(last_site) { advance(); }
+
+  Expr one() {
+    Operand only = binary(kComparison);
+    if (token_.is(",")) {
+      refuse("bad-expression", span_of(token_), "one value belongs here, but a comma starts another",
+             "for a list, write [a, b]");
+    }
+    if (token_.kind != Token::kEnd) refuse_token("an operator");
+    return std::move(only.expr);
+  }
+
+  std::vector<Expr> several() {
+    std::vector<Expr> values;
+    const bool starts_with_bracket = token_.is("(");
+    do {
+      values.push_back(binary(kComparison).expr);
+    } while (take(",") && token_.kind != Token::kEnd);
+    if (token_.kind != Token::kEnd) refuse_token("an operator");
+    const bool is_tuple = starts_with_bracket && values.size() == 1 && values[0].kind == Expr::kList;
+    if (is_tuple && values[0].items.size() > 1) return std::move(values[0].items);
+    return values;
+  }
+
+ private:
+  void advance() {
+    previous_ = token_;
+    token_ = token_at(text_.text(), token_.end());
+  }
+
+  bool take(std::string_view symbol) {
+    if (!token_.is(symbol)) return false;
+    advance();
+    return true;
+  }
+
+  Span span_of(const Token& token) const { return text_.span(token.begin, token.end()); }
+  Span span_from(size_t begin) const { return text_.span(begin, previous_.end()); }
+
+  static Operand start(Expr::Kind kind, size_t begin, std::string_view text = "") {
+    Operand operand{{}, begin};
+    operand.expr.kind = kind;
+    operand.expr.text = text;
+    return operand;
+  }
+
+  // Ends the node at the last token taken.
+  Operand finish(Operand operand) {
+    operand.expr.span = span_from(operand.begin);
+    operand.expr.site = ++last_site_;
+    if (operand.height > kMaxExpressionHeight) {
+      refuse("over-limit", span_of(previous_),
+             fmt::format("this expression chains more than {} operations", kMaxExpressionHeight),
+             "split it into several steps, or use `repeat`");
+    }
+    return operand;
+  }
+
+  Operand join(Expr::Kind kind, std::string_view symbol, Operand left, Operand right) {
+    Operand joined = start(kind, left.begin, symbol);
+    joined.expr.items.reserve(2);
+    joined.adopt(std::move(left));
+    joined.adopt(std::move(right));
+    return finish(std::move(joined));
+  }
+
+  Operand binary(int lowest) {
+    Operand left = unary();
+    for (bool has_compared = false; precedence_of(token_) >= lowest;) {
+      const Token symbol = token_;
+      if (has_compared) {
+        refuse("bad-expression", span_of(symbol), "comparisons cannot be chained",
+               "for `a < b < c`, write where(a < b, b < c, false)");
+      }
+      has_compared = precedence_of(symbol) == kComparison;
+      advance();
+      Operand right = binary(precedence_of(symbol) + 1);
+      left = join(Expr::kBinary, symbol.text, std::move(left), std::move(right));
+    }
+    return left;
+  }
+
+  // Every way back into an expression passes here, so this is where nesting is counted.
+  Operand unary() {
+    if (nesting_++ > kMaxNesting) {
+      refuse("over-limit", span_of(token_), fmt::format("this expression is nested more than {} deep", kMaxNesting),
+             "split it into several steps");
+    }
+    Operand operand = token_.is("-") || token_.is("+") ? signed_operand() : power();
+    --nesting_;
+    return operand;
+  }
+
+  Operand signed_operand() {
+    Operand sign = start(Expr::kUnary, token_.begin, token_.text);
+    advance();
+    sign.adopt(unary());
+    return finish(std::move(sign));
+  }
+
+  Operand power() {
+    Operand base = indexed();
+    if (!take("**")) return base;
+    Operand exponent = unary();
+    return join(Expr::kBinary, "**", std::move(base), std::move(exponent));
+  }
+
+  Operand indexed() {
+    Operand operand = atom();
+    while (take("[")) {
+      const Token opening = previous_;
+      Operand index = binary(kComparison);
+      if (token_.is(",")) {
+        refuse("bad-expression", span_of(token_), "[...] takes one index, which picks an entry of a list",
+               "for x[i, j] of a tensor, write select(select(x, 0, i), 0, j)");
+      }
+      close(opening, "]");
+      operand = join(Expr::kIndex, "", std::move(operand), std::move(index));
+    }
+    if (token_.is(".")) refuse_attribute(operand.begin);
+    return operand;
+  }
+
+  Operand atom() {
+    const Token first = token_;
+    if (take("[")) return list(start(Expr::kList, first.begin), first, "]");
+    if (take("(")) return bracketed(first);
+    if (first.kind == Token::kName) return named();
+    if (first.kind != Token::kNumber && first.kind != Token::kText) refuse_token("a value");
+    advance();
+    if (first.kind == Token::kText) {
+      return finish(start(Expr::kText, first.begin, first.text.substr(1, first.text.size() - 2)));
+    }
+    const std::optional<Scalar> value = read_number(first.text, span_of(first));
+    if (!value) {
+      refuse("bad-number", span_of(first), fmt::format("`{}` is not a number", excerpt(first.text)),
+             "write numbers as in 2, 0.5, 1e-3 or 1_000, and a product as 2 * x");
+    }
+    return number(*value);
+  }
+
+  Operand number(Scalar value) {
+    Operand operand = start(Expr::kNumber, previous_.begin);
+    operand.expr.number = value;
+    return finish(std::move(operand));
+  }
+
+  // A tuple is a list, as in reshape(x, (2, 3)).
+  Operand bracketed(const Token& opening) {
+    Operand tuple = start(Expr::kList, opening.begin);
+    if (take(")")) return finish(std::move(tuple));
+    Operand inner = binary(kComparison);
+    if (take(",")) {
+      tuple.adopt(std::move(inner));
+      return list(std::move(tuple), opening, ")");
+    }
+    close(opening, ")");
+    inner.begin = opening.begin;
+    return inner;
+  }
+
+  Operand list(Operand operand, const Token& opening, std::string_view closing) {
+    while (!token_.is(closing) && token_.kind != Token::kEnd) {
+      operand.adopt(binary(kComparison));
+      if (!take(",")) break;
+    }
+    close(opening, closing);
+    return finish(std::move(operand));
+  }
+
+  Operand named() {
+    const Token first = token_;
+    advance();
+    if (const auto constant = constant_named(first.text)) return number(*constant);
+    std::string name(first.text);
+    while (token_.is(".") && is_module(first.text) && token_at(text_.text(), token_.end()).kind == Token::kName) {
+      advance();
+      name.append(".").append(token_.text);
+      advance();
+    }
+    if (take("(")) return call(start(Expr::kCall, first.begin, name));
+    if (name != first.text) {
+      refuse_spelling(first.begin, "names have no dots", spelling_of_attribute(first.text, previous_.text, {}));
+    }
+    return finish(start(Expr::kName, first.begin, name));
+  }
+
+  Operand call(Operand operand) {
+    const Token opening = previous_;
+    std::unordered_set<std::string_view> keywords;
+    while (!token_.is(")") && token_.kind != Token::kEnd) {
+      const Token first = token_;
+      const bool has_keyword = first.kind == Token::kName && token_at(text_.text(), first.end()).is("=");
+      if (has_keyword) {
+        if (!keywords.insert(first.text).second) {
+          refuse("duplicate-name", span_of(first), fmt::format("`{}` is given twice", excerpt(first.text)), "keep one");
+        }
+        advance();
+        advance();
+      }
+      Operand argument = binary(kComparison);
+      if (has_keyword) {
+        argument.expr.keyword = {std::string(first.text), span_of(first)};
+      } else if (!keywords.empty()) {
+        refuse("bad-expression", span_from(first.begin), "an argument without a keyword follows one that has a keyword",
+               "move it to the front, or give it a keyword; several values for one keyword go in a list: dim=[0, 1]");
+      }
+      operand.adopt(std::move(argument));
+      if (!take(",")) break;
+    }
+    close(opening, ")");
+    return finish(std::move(operand));
+  }
+
+  void close(const Token& opening, std::string_view closing) {
+    if (take(closing)) return;
+    if (token_.kind != Token::kEnd) refuse_token(fmt::format("an operator, a comma or `{}`", closing));
+    refuse("bad-expression", span_of(opening), fmt::format("this `{}` is never closed", opening.text),
+           fmt::format("add `{}`; an expression goes on to the next line only if that is indented further than its key",
+                       closing));
+  }
+
+  [[noreturn]] void refuse_token(std::string_view expected) const {
+    if (token_.kind == Token::kUnclosedText) {
+      refuse("bad-expression", span_of(token_), "this quote is never closed",
+             fmt::format("end the text with {}", token_.text[0]));
+    }
+    const bool follows_prefix = previous_.text == "not" || previous_.text == "lambda";
+    const Token& culprit = follows_prefix ? previous_ : token_;
+    if (auto advice = advice_for_token(culprit.text)) {
+      refuse("bad-expression", span_of(culprit), std::move(advice->message), std::move(advice->help));
+    }
+    if (token_.kind == Token::kEnd) {
+      refuse("bad-expression", span_of(previous_), "the expression ends where a value should come",
+             "complete it; it goes on to the next line only if that is indented further than its key");
+    }
+    const char32_t code = character_at(token_.text, 0).code;
+    const bool is_odd = token_.kind == Token::kSymbol && (code < ' ' || code > '~');
+    refuse(
+        "bad-expression", span_of(token_),
+        fmt::format("expected {}, but found {}", expected,
+                    is_odd ? fmt::format("the character U+{:04X}", uint32_t{code}) : "`" + excerpt(token_.text) + "`"),
+        token_.is(")") || token_.is("]") ? "check that the brackets match, and that nothing is missing before this one"
+                                         : "an expression looks like relu(x @ w + b) or sum(x, dim=0)");
+  }
+
+  [[noreturn]] void refuse_attribute(size_t begin) {
+    const std::string_view object = text_.text().substr(begin, previous_.end() - begin);
+    advance();
+    if (token_.kind != Token::kName) refuse_token("a name");
+    const std::string_view attribute = token_.text;
+    advance();
+    if (attribute == "shape" && token_.is("[")) {
+      refuse_spelling(begin, "values have no attributes", spelling_of_attribute(object, "size", skip_brackets()));
+    }
+    if (!token_.is("("))
+      refuse_spelling(begin, "values have no attributes", spelling_of_attribute(object, attribute, {}));
+    refuse_spelling(begin, "values have no methods", spelling_of_attribute(object, attribute, skip_brackets()));
+  }
+
+  // Returns what is between them.
+  std::string_view skip_brackets() {
+    const Token opening = token_;
+    for (int depth = 1; depth > 0;) {
+      advance();
+      if (token_.kind == Token::kEnd) close(opening, opening.is("(") ? ")" : "]");
+      if (token_.is("(") || token_.is("[")) ++depth;
+      if (token_.is(")") || token_.is("]")) --depth;
+    }
+    advance();
+    return text_.text().substr(opening.end(), previous_.begin - opening.end());
+  }
+
+  [[noreturn]] void refuse_spelling(size_t begin, std::string_view reason, const std::string& spelling) const {
+    const std::string_view written = text_.text().substr(begin, previous_.end() - begin);
+    refuse("bad-expression", span_from(begin), fmt::format("`{}` is Python; here {}", excerpt(written), reason),
+           spelling.empty() ? "operations are functions, as in sum(x, dim=0)" : "write " + excerpt(spelling));
+  }
+
+  const LocatedText& text_;
+  int& last_site_;
+  Token token_;
+  Token previous_;
+  int nesting_ = 0;
+};
+
+}  // namespace
+
+Expr parse_one(const LocatedText& text, int& last_site) { return Parser(text, last_site).one(); }
+
+std::vector<Expr> parse_several(const LocatedText& text, int& last_site) { return Parser(text, last_site).several(); }
+
+}  // namespace spmdrun::syntax

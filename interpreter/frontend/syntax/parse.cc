@@ -1,0 +1,266 @@
+#include "interpreter/frontend/syntax/parse.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <cmath>
+#include <unordered_map>
+
+#include "interpreter/frontend/syntax/limits.h"
+#include "interpreter/frontend/syntax/number.h"
+#include "interpreter/frontend/syntax/reader.h"
+#include "interpreter/frontend/syntax/sections.h"
+#include "interpreter/frontend/syntax/text.h"
+
+namespace spmdrun::syntax {
+namespace {
+
+Fields read_top_level(Reader& reader, const YamlNode& root, std::string_view owner,
+                      const std::vector<std::string>& keys) {
+  if (root.kind != YamlNode::kMap) {
+    refuse(
+        "bad-value", reader.source().span(root.span.begin, reader.source().line_end(root.span.begin)),
+        root.kind == YamlNode::kNull ? "the file is empty" : fmt::format("{} is a map of keys, but this is not", owner),
+        "start with the lines `mesh: 2`, `inputs:`, `steps:` and `outputs:`, with a space after each colon");
+  }
+  std::vector<Entry> entries;
+  for (const Entry& entry : reader.entries({root, root}, "mesh: 2")) {
+    if (!is_extension_key(entry.name())) entries.push_back(entry);
+  }
+  return reader.fields(entries, owner, keys);
+}
+
+int64_t whole_number(const Entry& entry, int64_t least, std::string_view example) {
+  const std::optional<Scalar> number = read_number(entry.value.text(), entry.value.span);
+  const bool is_whole = number && number->dtype() != DType::kBool &&
+                        (!number->is_real() ||
+                         (std::abs(number->as_real()) <= 0x1p53 && std::trunc(number->as_real()) == number->as_real()));
+  if (!is_whole || number->as_integer() < least) {
+    refuse_value(entry, fmt::format("a whole number that is at least {}", least), example);
+  }
+  return number->as_integer();
+}
+
+uint64_t read_seed(const Entry& entry) {
+  const std::string_view text = entry.value.text();
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error == std::errc() && end == text.data() + text.size() && seed > INT64_MAX) return seed;
+  return static_cast<uint64_t>(whole_number(entry, 0, "seed: 42"));
+}
+
+std::vector<Axis> read_mesh(Reader& reader, const Entry& entry) {
+  constexpr std::string_view kExample = "mesh: 4` or `mesh: {dp: 2, tp: 4}";
+  std::vector<Axis> axes;
+  if (entry.value.kind == YamlNode::kScalar) {
+    axes.push_back({{"world", entry.value.span}, whole_number(entry, 1, kExample)});
+  } else if (entry.value.kind == YamlNode::kMap && entry.value.size > 0) {
+    for (const Entry& axis : reader.entries(entry, kExample)) {
+      reader.attempt([&] { axes.push_back({reader.name(axis.key), whole_number(axis, 1, kExample)}); });
+    }
+  } else {
+    refuse_value(entry, "a number of ranks, or a map of at least one axis to its size", kExample);
+  }
+  if (axes.size() > kMaxAxes) {
+    refuse("over-limit", axes[kMaxAxes].name.span, fmt::format("a mesh may have at most {} axes", kMaxAxes),
+           "merge axes, or drop those of size 1");
+  }
+  int64_t ranks = 1;
+  for (const Axis& axis : axes) {
+    if (axis.size > kMaxMeshRanks / ranks) {
+      refuse("over-limit", entry.value.span, fmt::format("a mesh may have at most {} ranks", kMaxMeshRanks),
+             "make its axes smaller");
+    }
+    ranks *= axis.size;
+  }
+  return axes;
+}
+
+std::vector<Word> read_outputs(Reader& reader, const Entry& entry) {
+  if (entry.value.kind == YamlNode::kNull) return {};
+  if (entry.value.kind == YamlNode::kMap) refuse_value(entry, "a list of names", "outputs: [y, loss]");
+  std::vector<Word> names = reader.names(entry.value);
+  std::unordered_map<std::string_view, Span> seen;
+  for (const Word& name : names) {
+    const auto [first, is_new] = seen.try_emplace(name.text, name.span);
+    if (!is_new) reader.note(duplicate_name(name, first->second));
+  }
+  return names;
+}
+
+std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
+  if (entry.value.kind != YamlNode::kScalar && entry.value.items().empty()) {
+    refuse("bad-step", entry.key.span, "`reference` has no steps",
+           "list the steps that one device runs in place of `steps`, or remove the key");
+  }
+  return read_steps(reader, entry);
+}
+
+void check_inputs_are_not_params(Reader& reader, const Program& program) {
+  std::unordered_map<std::string_view, Span> params;
+  for (const Definition& param : program.params) params.emplace(param.name.text, param.name.span);
+  for (const Input& input : program.inputs) {
+    const auto param = params.find(input.name.text);
+    if (param != params.end()) reader.note(duplicate_name(input.name, param->second));
+  }
+}
+
+// The word after `key`, found without YAML's help, for a program whose YAML is at fault.
+std::string find_setting(std::string_view text, std::string_view key) {
+  const SourceText lines{0, text};
+  for (size_t start = 0; start < text.size(); start = lines.line_end(start) + 1) {
+    std::string_view line = text.substr(start, lines.line_end(start) - start);
+    line = line.substr(0, line.find('#'));
+    const size_t at = line.find(key);
+    if (at == kNowhere || (at > 0 && line[at - 1] != '"')) continue;
+    const size_t colon = at + key.size() + (at > 0 ? 1 : 0);
+    if (byte_at(line, colon) != ':') continue;
+    line.remove_prefix(std::min(line.find_first_not_of(" \t\"'", colon + 1), line.size()));
+    return std::string(line.substr(0, line.find_first_of(" \t\"',}")));
+  }
+  return "";
+}
+
+ExpectedOutcome find_outcome(std::string_view text) {
+  ExpectedOutcome outcome{"verified", find_setting(text, "expect_error")};
+  const std::string verdict = find_setting(text, "expect_verdict");
+  if (verdict == "mismatch" || verdict == "inconclusive") outcome.verdict = verdict;
+  if (verdict == "refused" || (verdict.empty() && !outcome.error.empty())) outcome.verdict = "refused";
+  return outcome;
+}
+
+class ProgramReader {
+ public:
+  ProgramReader(Reader& reader, const YamlNode& root)
+      : reader_(reader),
+        fields_(
+            read_top_level(reader, root, "a program",
+                           {"version", "description", "mesh", "params", "dtype", "seed", "inputs", "functions", "steps",
+                            "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"})) {
+    if (fields_.find("mesh") == nullptr && !fields_.has_unknown_key) {
+      reader.note({"missing-key", "the program has no `mesh`", root.size > 0 ? root.items()[0].span : root.span,
+                   "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"});
+    }
+  }
+
+  void read_outcome(ExpectedOutcome& expected) {
+    const std::vector<std::string> verdicts = {"verified", "mismatch", "refused", "inconclusive"};
+    read("expect_verdict", [&](const Entry& entry) { expected.verdict = verdicts[choice_of(entry, verdicts)]; });
+    read("expect_error", [&](const Entry& entry) {
+      expected.error = text_of(entry, "expect_error: partial-not-linear").text;
+      if (fields_.find("expect_verdict") == nullptr) expected.verdict = "refused";
+      if (expected.verdict == "refused" || expected.verdict == "inconclusive") return;
+      refuse("conflicting-keys", entry.key.span,
+             "`expect_error` goes only with `expect_verdict: refused` or `expect_verdict: inconclusive`",
+             "remove `expect_error`, or expect one of those verdicts");
+    });
+  }
+
+  // In the order of evaluation, whatever the file's order, so that sites rise.
+  Program read_program() {
+    Program program;
+    read_settings(program);
+    read_each("params", "params: {N: 4, M: 2 * N}", [&](const Entry& param) {
+      program.params.push_back({reader_.name(param.key), reader_.expression(param)});
+    });
+    read_each("inputs", "inputs: {x: {shape: [4, 6]}}",
+              [&](const Entry& input) { program.inputs.push_back(read_input(reader_, input)); });
+    check_inputs_are_not_params(reader_, program);
+    read("functions", [&](const Entry& entry) { program.functions = read_functions(reader_, entry); });
+    read("steps", [&](const Entry& entry) {
+      program.steps = read_steps(reader_, entry);
+      program.steps_end = find_steps_end(reader_, entry.value);
+    });
+    read("reference", [&](const Entry& entry) { program.reference = read_reference(reader_, entry); });
+    read("outputs", [&](const Entry& entry) { program.outputs = read_outputs(reader_, entry); });
+    read_each("expect", "expect: {y: {data: [1, 2]}}",
+              [&](const Entry& value) { program.expect.push_back(read_expectation(reader_, value)); });
+    read("budget", [&](const Entry& entry) {
+      const Fields bounds = reader_.fields(reader_.entries(entry, "budget: {bytes: 1024}"), "`budget`",
+                                           {"bytes", "collectives", "memory"});
+      for (const Entry& bound : bounds.entries) {
+        reader_.attempt([&] { program.budget.push_back({reader_.name(bound.key), reader_.expression(bound)}); });
+      }
+    });
+    return program;
+  }
+
+ private:
+  void read(std::string_view key, const std::function<void(const Entry&)>& read_entry) {
+    if (const Entry* entry = fields_.find(key)) reader_.attempt([&] { read_entry(*entry); });
+  }
+
+  void read_each(std::string_view key, std::string_view example, const std::function<void(const Entry&)>& read_entry) {
+    read(key, [&](const Entry& map) {
+      for (const Entry& entry : reader_.entries(map, example)) reader_.attempt([&] { read_entry(entry); });
+    });
+  }
+
+  void read_settings(Program& program) {
+    read("version", [&](const Entry& entry) {
+      if (whole_number(entry, 1, "version: 1") == 1) return;
+      refuse("bad-value", entry.value.span,
+             fmt::format("this is version 1 of the language, but the program is for version {}",
+                         excerpt(entry.value.text())),
+             "write `version: 1`, or use a newer spmdrun");
+    });
+    read("description", [&](const Entry& entry) {
+      if (entry.value.kind > YamlNode::kScalar) refuse_value(entry, "text", "description: \"any text, in quotes\"");
+      if (entry.value.kind == YamlNode::kScalar) program.description = trimmed(entry.value.text());
+    });
+    read("mesh", [&](const Entry& entry) {
+      program.mesh = read_mesh(reader_, entry);
+      program.mesh_span = entry.value.span;
+    });
+    read("dtype", [&](const Entry& entry) {
+      program.dtype = dtype_of(entry);
+      if (is_float(program.dtype)) return;
+      refuse("bad-value", entry.value.span,
+             fmt::format("`dtype` is the default float type, and {} is not a float", name_of(program.dtype)),
+             "use f64, f32, bf16 or f16 here, and give an integer input a `dtype` of its own");
+    });
+    read("seed", [&](const Entry& entry) { program.seed = read_seed(entry); });
+  }
+
+  Reader& reader_;
+  Fields fields_;
+};
+
+}  // namespace
+
+Program parse_program(const Sources& sources, int source, ExpectedOutcome* expected) {
+  if (expected != nullptr) *expected = find_outcome(sources.text(source));
+  YamlDocument document;
+  read_yaml(sources, source, document);
+  Reader reader(sources, source);
+  ProgramReader sections(reader, document.root);
+  ExpectedOutcome outcome;
+  sections.read_outcome(outcome);
+  if (expected != nullptr && reader.error_count() < kMaxErrors) *expected = outcome;
+  Program program = sections.read_program();
+  reader.finish();
+  return program;
+}
+
+std::vector<Function> parse_library(const Sources& sources, int source) {
+  YamlDocument document;
+  read_yaml(sources, source, document);
+  Reader reader(sources, source);
+  const Fields fields = read_top_level(reader, document.root, "a library", {"description", "functions"});
+  std::vector<Function> functions;
+  if (const Entry* entry = fields.find("functions"))
+    reader.attempt([&] { functions = read_functions(reader, *entry); });
+  reader.finish();
+  return functions;
+}
+
+Expr parse_expression(const Sources& sources, int source) {
+  Reader reader(sources, source);
+  const std::string_view text = reader.source().text;
+  const YamlNode whole{text.data(), static_cast<uint32_t>(text.size()), reader.source().span(0, text.size()),
+                       YamlNode::kScalar};
+  if (trimmed(text).empty()) refuse("bad-expression", whole.span, "the value is empty", "give a number, such as 4");
+  return reader.expression({whole, whole});
+}
+
+}  // namespace spmdrun::syntax

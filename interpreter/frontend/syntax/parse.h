@@ -1,0 +1,31 @@
+// Text to tree. Whatever is wrong with the text is thrown as a Refusal.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "interpreter/frontend/syntax/tree.h"
+#include "support/source.h"
+
+namespace spmdrun::syntax {
+
+// Reads a file ("-" is standard input) in any encoding that editors save, and returns its number in `sources`.
+int read_source(const std::string& path, Sources& sources);
+
+// What `spmdrun test` counts as a pass.
+struct ExpectedOutcome {
+  std::string verdict = "verified";
+  std::string error;
+};
+
+// `expected` is filled in as far as it can be read, even when the program is refused.
+Program parse_program(const Sources& sources, int source, ExpectedOutcome* expected = nullptr);
+
+// A file that has only `description` and `functions`. Its sites do not collide with those of another source.
+std::vector<Function> parse_library(const Sources& sources, int source);
+
+// A whole source that is one expression, such as the value of `--set`.
+Expr parse_expression(const Sources& sources, int source);
+
+}  // namespace spmdrun::syntax

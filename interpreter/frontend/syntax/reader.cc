@@ -1,0 +1,272 @@
+#include "interpreter/frontend/syntax/reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <unordered_map>
+#include <utility>
+
+#include "interpreter/frontend/syntax/expression.h"
+#include "interpreter/frontend/syntax/limits.h"
+#include "interpreter/frontend/syntax/number.h"
+#include "interpreter/frontend/syntax/text.h"
+#include "interpreter/frontend/syntax/tokens.h"
+
+namespace spmdrun::syntax {
+namespace {
+
+// Words that are no misspelling, but what other tools call the thing.
+constexpr auto kSynonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"ranks", "mesh"},
+    {"world_size", "mesh"},
+    {"devices", "mesh"},
+    {"device_mesh", "mesh"},
+    {"parameters", "params"},
+    {"constants", "params"},
+    {"tensors", "inputs"},
+    {"ops", "steps"},
+    {"operations", "steps"},
+    {"program", "steps"},
+    {"body", "steps"},
+    {"do", "steps"},
+    {"name", "description"},
+    {"size", "shape"},
+    {"dims", "shape"},
+    {"type", "dtype"},
+    {"value", "data"},
+    {"values", "data"},
+    {"path", "file"},
+    {"sharding", "placement"},
+    {"min", "low"},
+    {"max", "high"},
+    {"scale", "std"},
+    {"rtol", "rel_error"},
+    {"tolerance", "rel_error"},
+    {"randn", "normal"},
+    {"random", "normal"},
+    {"rand", "uniform"},
+});
+
+std::string near_word(std::string_view word, const std::vector<std::string>& known) {
+  for (const auto& [other, ours] : kSynonyms) {
+    if (word == other && std::find(known.begin(), known.end(), ours) != known.end()) return std::string(ours);
+  }
+  return nearest_name(word, known);
+}
+
+Diagnostic unknown_key(const Entry& entry, std::string_view owner, const std::vector<std::string>& known) {
+  Diagnostic error{"unknown-key", fmt::format("{} has no key `{}`", owner, excerpt(entry.name())), entry.key.span};
+  const size_t colon = entry.name().find_first_of(":=");
+  if (colon != kNowhere) {
+    error.help = fmt::format("put a colon and a space after the key: `{}: {}`", excerpt(entry.name().substr(0, colon)),
+                             excerpt(entry.name().substr(colon + 1)));
+  } else if (const std::string near = near_word(entry.name(), known); !near.empty()) {
+    error.help = fmt::format("did you mean `{}`?", near);
+    error.fix.push_back({entry.key.span, near});
+  } else if (entry.value.kind == YamlNode::kNull && !is_name(entry.name())) {
+    error.help = "within {...}, a comma starts a new key; put a list in [...], and other text with commas in quotes";
+  } else {
+    error.help = "its keys are " + join_words(known, "and");
+  }
+  return error;
+}
+
+std::string describe(const YamlNode& node) {
+  if (node.kind == YamlNode::kList) return "a list";
+  if (node.kind == YamlNode::kMap) return "a map";
+  return trimmed(node.text()).empty() ? "empty" : fmt::format("`{}`", excerpt(node.text()));
+}
+
+}  // namespace
+
+const Entry* Fields::find(std::string_view name) const {
+  const auto found = std::find_if(entries.begin(), entries.end(), [&](const Entry& e) { return e.name() == name; });
+  return found == entries.end() ? nullptr : &*found;
+}
+
+// Each site takes at least a byte of text, so every source gets as many as its text, with its aliases, can need.
+Reader::Reader(const Sources& sources, int source) : source_{source, sources.text(source)} {
+  size_t sites = 0;
+  for (int earlier = 0; earlier <= source; ++earlier) {
+    last_site_ = static_cast<int>(sites);
+    sites += sources.text(earlier).size() + max_aliased_bytes(sources.text(earlier).size());
+    if (sites > INT_MAX) refuse("over-limit", {}, "too many texts were given to one run", "use fewer --set options");
+  }
+}
+
+bool Reader::attempt(const std::function<void()>& read) {
+  if (errors_.size() >= kMaxErrors) return false;
+  try {
+    read();
+    return true;
+  } catch (Refusal& refusal) {
+    for (Diagnostic& error : refusal.diagnostics) note(std::move(error));
+    return false;
+  }
+}
+
+void Reader::note(Diagnostic error) {
+  if (errors_.size() < kMaxErrors) errors_.push_back(std::move(error));
+}
+
+void Reader::finish() {
+  if (errors_.empty()) return;
+  std::stable_sort(errors_.begin(), errors_.end(),
+                   [](const Diagnostic& a, const Diagnostic& b) { return a.span.begin < b.span.begin; });
+  // Each alias of a faulty value finds the fault again.
+  const auto same = [](const Diagnostic& a, const Diagnostic& b) { return a.span == b.span && a.message == b.message; };
+  errors_.erase(std::unique(errors_.begin(), errors_.end(), same), errors_.end());
+  throw Refusal(std::move(errors_));
+}
+
+std::vector<Entry> Reader::entries(const Entry& map, std::string_view example) {
+  if (map.value.kind != YamlNode::kMap && map.value.kind != YamlNode::kNull) refuse_value(map, "a map", example);
+  std::vector<Entry> result;
+  std::unordered_map<std::string_view, Span> seen;
+  const auto items = map.value.items();
+  for (size_t i = 0; i < items.size() && errors_.size() < kMaxErrors; i += 2) {
+    const Entry entry{items[i], items[i + 1]};
+    if (entry.name().empty()) {
+      note({"bad-name", "a key should be a word, but this is " + describe(entry.key), entry.key.span,
+            fmt::format("write it as in `{}`", example)});
+    } else if (const auto [first, is_new] = seen.try_emplace(entry.name(), entry.key.span); !is_new) {
+      note({"duplicate-key",
+            fmt::format("`{}` is given twice", excerpt(entry.name())),
+            entry.key.span,
+            "keep one of them, or join the two",
+            "",
+            {{first->second, "first given here"}}});
+    } else {
+      result.push_back(entry);
+    }
+  }
+  return result;
+}
+
+Fields Reader::fields(const std::vector<Entry>& entries, std::string_view owner,
+                      const std::vector<std::string>& known) {
+  Fields result;
+  for (const Entry& entry : entries) {
+    if (std::find(known.begin(), known.end(), entry.name()) != known.end()) {
+      result.entries.push_back(entry);
+    } else {
+      result.has_unknown_key = true;
+      if (errors_.size() < kMaxErrors) note(unknown_key(entry, owner, known));
+    }
+  }
+  return result;
+}
+
+Expr Reader::expression(const Entry& entry) {
+  if (entry.value.kind == YamlNode::kScalar && !trimmed(entry.value.text()).empty()) {
+    return parse_one(LocatedText(source_, entry.value), last_site_);
+  }
+  if (entry.value.kind != YamlNode::kList) refuse_value(entry, "an expression", "");
+  Expr list;
+  list.kind = Expr::kList;
+  list.span = entry.value.span;
+  for (const YamlNode& item : entry.value.items()) list.items.push_back(expression({entry.key, item}));
+  list.site = next_site();
+  return list;
+}
+
+std::vector<Expr> Reader::expressions(const Entry& entry) {
+  if (entry.value.kind == YamlNode::kScalar && !trimmed(entry.value.text()).empty()) {
+    return parse_several(LocatedText(source_, entry.value), last_site_);
+  }
+  std::vector<Expr> one;
+  one.push_back(expression(entry));
+  return one;
+}
+
+Word Reader::name(const YamlNode& node) const {
+  const std::string_view text = node.text();
+  Word word{std::string(text), text.empty() ? node.span : LocatedText(source_, node).span(0, text.size())};
+  if (text.empty())
+    refuse("bad-name", node.span, "a name belongs here, but this is " + describe(node), "write a word, such as x");
+  check_name(word);
+  return word;
+}
+
+std::vector<Word> Reader::names(const YamlNode& node) const {
+  std::vector<Word> words;
+  if (node.kind == YamlNode::kList) {
+    for (const YamlNode& item : node.items()) words.push_back(name(item));
+    return words;
+  }
+  if (node.text().find(',') == kNowhere) return {name(node)};
+  const LocatedText located(source_, node);
+  std::string_view rest = trimmed(node.text());
+  if (rest.starts_with('(') && rest.ends_with(')')) rest = rest.substr(1, rest.size() - 2);
+  do {
+    const size_t comma = std::min(rest.find(','), rest.size());
+    const std::string_view text = trimmed(rest.substr(0, comma));
+    if (text.empty()) refuse("bad-name", node.span, "a name is missing before a comma", "write `a, b`");
+    const auto begin = static_cast<size_t>(text.data() - node.text().data());
+    check_name(words.emplace_back(Word{std::string(text), located.span(begin, begin + text.size())}));
+    rest = trimmed(rest.substr(std::min(comma + 1, rest.size())));
+  } while (!rest.empty());
+  return words;
+}
+
+std::string Reader::written(const YamlNode& node) const { return excerpt(source_.of(node.span)); }
+
+void check_name(const Word& name) {
+  const std::string& text = name.text;
+  if (!is_name(text)) {
+    refuse("bad-name", name.span, fmt::format("`{}` is not a name", excerpt(text)),
+           text.find_first_of("[(") == kNowhere
+               ? "a name has letters, digits and `_`, and does not start with a digit"
+               : "only a whole value has a name; bind a part in a step of its own, as in `w0: ws[0]`");
+  }
+  const bool is_null = text == "null" || text == "Null" || text == "NULL";
+  if (text == "repeat" || text == "per_rank" || text == "return" || is_null || constant_named(text)) {
+    refuse("bad-name", name.span, fmt::format("`{}` is reserved, so nothing can be called that", text),
+           fmt::format("choose another name, such as `{}_`", text));
+  }
+}
+
+Diagnostic duplicate_name(const Word& name, Span first) {
+  return {"duplicate-name",
+          fmt::format("the name `{}` is used twice", excerpt(name.text)),
+          name.span,
+          "rename or remove one of them",
+          "",
+          {{first, "first used here"}}};
+}
+
+Word text_of(const Entry& entry, std::string_view example) {
+  if (entry.value.kind != YamlNode::kScalar || entry.value.text().empty()) refuse_value(entry, "text", example);
+  return {std::string(entry.value.text()), entry.value.span};
+}
+
+size_t choice_of(const Entry& entry, const std::vector<std::string>& choices) {
+  const auto found = std::find(choices.begin(), choices.end(), entry.value.text());
+  if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
+  Diagnostic error{"bad-value", fmt::format("`{}` cannot be {}", entry.name(), describe(entry.value)),
+                   entry.value_span(), "it is one of " + join_words(choices, "or")};
+  if (const std::string near = near_word(entry.value.text(), choices); !near.empty()) {
+    error.help = fmt::format("did you mean `{}`? {}", near, "It" + error.help.substr(2));
+    error.fix.push_back({entry.value.span, near});
+  }
+  throw Refusal(std::move(error));
+}
+
+DType dtype_of(const Entry& entry) {
+  if (const auto dtype = dtype_spelt(entry.value.text())) return *dtype;
+  std::vector<std::string> names;
+  names.reserve(kDTypeCount);
+  for (int type = 0; type < kDTypeCount; ++type) names.emplace_back(name_of(static_cast<DType>(type)));
+  return static_cast<DType>(choice_of(entry, names));
+}
+
+void refuse_value(const Entry& entry, std::string_view wanted, std::string_view example) {
+  refuse("bad-value", entry.value_span(),
+         fmt::format("`{}` takes {}, but this is {}", excerpt(entry.name()), wanted, describe(entry.value)),
+         example.empty() ? fmt::format("write it after the colon and a space: `{}: ...`", excerpt(entry.name()))
+                         : fmt::format("write it as in `{}`", example));
+}
+
+}  // namespace spmdrun::syntax

@@ -1,0 +1,79 @@
+// What every part of a program is read with. It gathers errors, so that one reading reports several.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "interpreter/frontend/syntax/tree.h"
+#include "interpreter/frontend/syntax/yaml.h"
+#include "interpreter/frontend/syntax/yaml_text.h"
+#include "support/diagnostic.h"
+
+namespace spmdrun::syntax {
+
+struct Entry {
+  const YamlNode& key;
+  const YamlNode& value;
+
+  std::string_view name() const { return key.text(); }
+  // An empty value has no place of its own to point at.
+  Span value_span() const { return value.span.begin == value.span.end ? key.span : value.span; }
+};
+
+// The entries of a map whose keys are the language's.
+struct Fields {
+  std::vector<Entry> entries;
+  bool has_unknown_key = false;  // which may be a key that seems to be missing
+
+  const Entry* find(std::string_view name) const;
+};
+
+class Reader {
+ public:
+  Reader(const Sources& sources, int source);
+
+  // Runs `read`, and notes what it refuses. Returns whether it ran to its end.
+  bool attempt(const std::function<void()>& read);
+  void note(Diagnostic error);
+  size_t error_count() const { return errors_.size(); }
+  // Refuses with all that has been noted, if anything has.
+  void finish();
+
+  // Of a map, or of an empty value. `example` shows what the value should look like.
+  std::vector<Entry> entries(const Entry& map, std::string_view example);
+  // Leaves out, and notes, the keys that are not `known`. `owner` is "an input", say.
+  Fields fields(const std::vector<Entry>& entries, std::string_view owner, const std::vector<std::string>& known);
+
+  Expr expression(const Entry& entry);
+  std::vector<Expr> expressions(const Entry& entry);
+  // A name that the program gives to something.
+  Word name(const YamlNode& node) const;
+  // `a, b`, or a list of them.
+  std::vector<Word> names(const YamlNode& node) const;
+
+  int next_site() { return ++last_site_; }
+  const SourceText& source() const { return source_; }
+  // As the user wrote it, for a message.
+  std::string written(const YamlNode& node) const;
+
+ private:
+  SourceText source_;
+  int last_site_ = 0;
+  std::vector<Diagnostic> errors_;
+};
+
+void check_name(const Word& name);
+Diagnostic duplicate_name(const Word& name, Span first);
+
+// The value as text, which must be there.
+Word text_of(const Entry& entry, std::string_view example);
+// The position of the value among `choices`.
+size_t choice_of(const Entry& entry, const std::vector<std::string>& choices);
+DType dtype_of(const Entry& entry);
+
+[[noreturn]] void refuse_value(const Entry& entry, std::string_view wanted, std::string_view example);
+
+}  // namespace spmdrun::syntax

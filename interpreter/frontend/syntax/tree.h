@@ -1,0 +1,133 @@
+// A program as written. Nothing here has been evaluated, and no name has been looked up.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/ir/dtype.h"
+#include "ops/ir/input.h"
+#include "ops/ir/scalar.h"
+#include "support/source.h"
+
+namespace spmdrun::syntax {
+
+struct Word {
+  std::string text;
+  Span span;
+};
+
+struct Expr {
+  enum Kind : uint8_t {
+    kNumber,  // `number`, which may be inf, true or false
+    kName,    // `text`
+    kText,    // a quoted `text`
+    kList,    // `items`
+    kCall,    // `text`(items); the callee may have dots, so that `dist.all_reduce` can be answered
+    kIndex,   // items[0][items[1]]
+    kUnary,   // `text` is "-" or "+"
+    kBinary,  // `text` is the operator
+  };
+
+  Kind kind = kNumber;
+  Span span;     // includes the brackets around an operand, but not its own
+  int site = 0;  // rises in the order of evaluation: operands, then their operation, then the step
+  Scalar number;
+  std::string text;
+  std::vector<Expr> items;
+  Word keyword;  // if this is a call's argument that is given by keyword
+};
+
+struct Step {
+  enum Kind : uint8_t { kBind, kRepeat, kPerRank, kReturn };
+
+  Kind kind = kBind;
+  Span span;                 // from its key to the end of its expression; of a block, the first line
+  int site = 0;              // above the sites of `values`, and below those of `body`
+  std::vector<Word> names;   // what kBind binds; for kRepeat, the name after `as`, if any
+  std::vector<Expr> values;  // separated by commas; for kRepeat, the count
+  std::vector<Step> body;
+};
+
+struct Function {
+  Word name;
+  std::vector<Word> parameters;
+  std::vector<std::optional<Expr>> defaults;  // one for each parameter: `f(x, eps=1e-8)`
+  std::vector<Step> body;                     // ends with its only `return`, which may be last in a last per_rank block
+};
+
+struct Definition {
+  Word name;
+  Expr value;
+};
+
+// `sharded(0)` is one entry with an empty name; a map has an entry for each key, in the order written.
+struct Placements {
+  std::vector<Definition> entries;
+  Span span;
+};
+
+struct FileReference {
+  Word path;
+  std::optional<Word> key;
+};
+
+// Exactly one of shape, data, file and pieces is there, with only the keys that go with it.
+struct Input {
+  Word name;
+  std::optional<Expr> shape;  // should give a list
+  GeneratedTensor::Kind init = GeneratedTensor::kNormal;
+  std::optional<Expr> deviation;
+  std::optional<Expr> low;
+  std::optional<Expr> high;
+  std::optional<Expr> count;
+  std::shared_ptr<const WrittenTensor> data;
+  std::optional<FileReference> file;
+  std::shared_ptr<const WrittenPieces> pieces;
+  std::optional<DType> dtype;
+  std::optional<Placements> placement;
+};
+
+// At most one of data, file, equals and pieces is there.
+struct Expectation {
+  Word name;
+  std::shared_ptr<const WrittenTensor> data;
+  std::optional<FileReference> file;
+  std::optional<Expr> equals;
+  std::shared_ptr<const WrittenPieces> pieces;
+  std::optional<Placements> placement;
+  std::optional<Expr> shape;
+  std::optional<Expr> rel_error;
+};
+
+struct Axis {
+  Word name;  // "world" for `mesh: 4`
+  int64_t size = 1;
+};
+
+// Where a fix can add a step after the last one.
+struct StepsEnd {
+  Span span;                  // empty; it does not exist if there are no steps
+  std::optional<int> indent;  // of the dashes, unless the list is in brackets
+};
+
+struct Program {
+  std::string description;
+  std::vector<Axis> mesh;
+  Span mesh_span;
+  std::vector<Definition> params;
+  DType dtype = DType::kF32;
+  uint64_t seed = 0;
+  std::vector<Input> inputs;
+  std::vector<Function> functions;
+  std::vector<Step> steps;
+  StepsEnd steps_end;
+  std::vector<Step> reference;  // what one device runs in place of `steps`, unless it is empty
+  std::vector<Word> outputs;
+  std::vector<Expectation> expect;
+  std::vector<Definition> budget;  // named bytes, collectives or memory
+};
+
+}  // namespace spmdrun::syntax

@@ -1,0 +1,25 @@
+load("//tools/build:cc.bzl", "unity_library")
+
+PUBLIC_HEADERS = [
+    "float_range.h",
+    "inputs.h",
+    "tensor_file.h",
+]
+
+unity_library(
+    name = "io",
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = PUBLIC_HEADERS,
+    ),
+    hdrs = PUBLIC_HEADERS,
+    linkopts = ["-pthread"],
+    visibility = ["//tools/build/layers:io"],
+    deps = [
+        "//ops/ir",
+        "//tools/build:fmt",
+    ],
+)

@@ -1,0 +1,236 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <nlohmann/json.hpp>
+#include <unordered_set>
+
+#include "interpreter/io/formats.h"
+#include "interpreter/io/tensor_file.h"
+#include "support/diagnostic.h"
+
+namespace spmdrun {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kLengthBytes = 8;
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr int kMaxNesting = 64;
+constexpr std::string_view kMetadata = "__metadata__";
+constexpr std::array<std::string_view, kDTypeCount> kTypeNames = {"F64", "F32", "BF16", "F16", "I64",
+                                                                  "I32", "I8",  "U8",   "BOOL"};
+
+struct Listed {
+  std::string name;
+  std::optional<std::string> type;
+  std::optional<Shape> shape;
+  std::optional<Shape> offsets;
+};
+
+// Takes nlohmann's events, since a tree of the largest header would need gigabytes.
+class HeaderReader {
+ public:
+  explicit HeaderReader(const OpenFile& file) : file_(file) {}
+
+  std::deque<Listed> tensors;
+
+  bool key(std::string& name) {
+    if (depth_ == 1) {
+      in_metadata_ = name == kMetadata;
+      if (!in_metadata_) tensors.push_back({name});
+    } else if (depth_ == 2) {
+      field_ = name;
+    }
+    return true;
+  }
+  bool start_object(size_t /*size*/) { return enter(depth_ <= 1); }
+  bool start_array(size_t /*size*/) {
+    std::optional<Shape>* list = depth_ == 2 ? current_list() : nullptr;
+    const bool is_expected = list != nullptr && !*list;
+    if (is_expected) list->emplace();
+    return enter(is_expected);
+  }
+  bool end_object() { return leave(); }
+  bool end_array() { return leave(); }
+
+  bool string(std::string& text) {
+    const bool is_type = depth_ == 2 && !in_metadata_ && field_ == "dtype" && !tensors.back().type;
+    if (is_type) tensors.back().type = text;
+    return allow_if(is_type);
+  }
+  bool number_unsigned(uint64_t number) {
+    std::optional<Shape>* list = depth_ == 3 ? current_list() : nullptr;
+    if (list == nullptr || !*list || number > INT64_MAX) return allow_if(false);
+    // One past the limit is enough to refuse the tensor, if it is the one asked for.
+    if ((*list)->size() <= kMaxDims) (*list)->push_back(static_cast<int64_t>(number));
+    return true;
+  }
+  bool null() { return allow_if(false); }
+  bool boolean(bool /*value*/) { return allow_if(false); }
+  bool number_integer(int64_t /*number*/) { return allow_if(false); }
+  bool number_float(double /*number*/, const std::string& /*text*/) { return allow_if(false); }
+  bool binary(Json::binary_t& /*bytes*/) { return allow_if(false); }
+  bool parse_error(size_t at, const std::string& /*token*/, const Json::exception& /*error*/) {
+    file_.reject(fmt::format("has a safetensors header that is not valid JSON, at byte {}", at + kLengthBytes));
+  }
+
+ private:
+  std::optional<Shape>* current_list() {
+    if (in_metadata_) return nullptr;
+    return field_ == "shape" ? &tensors.back().shape : field_ == "data_offsets" ? &tensors.back().offsets : nullptr;
+  }
+
+  bool allow_if(bool is_expected) {
+    const bool is_ignored = in_metadata_ || (depth_ >= 2 && field_ != "dtype" && current_list() == nullptr);
+    if (is_expected || is_ignored) return true;
+    if (depth_ == 0) file_.reject("has a safetensors header that is not a JSON object");
+    reject_entry();
+  }
+
+  [[noreturn]] void reject_entry() const {
+    file_.reject(
+        fmt::format("has a broken entry for `{}`: it needs one dtype, shape and pair of data_offsets, with "
+                    "whole numbers from 0",
+                    printable(tensors.back().name)));
+  }
+
+  bool enter(bool is_expected) {
+    allow_if(is_expected);
+    if (++depth_ > kMaxNesting) file_.reject(fmt::format("has a header that is nested more than {} deep", kMaxNesting));
+    return true;
+  }
+
+  bool leave() {
+    if (--depth_ != 1 || in_metadata_) return true;
+    const Listed& last = tensors.back();
+    if (!last.type || !last.shape || !last.offsets || last.offsets->size() != 2) reject_entry();
+    return true;
+  }
+
+  const OpenFile& file_;
+  int depth_ = 0;
+  bool in_metadata_ = false;
+  std::string field_;
+};
+
+// The tensors must fill the data exactly, so that a file with one false offset is not half believed.
+void check_offsets(const OpenFile& file, const std::deque<Listed>& tensors, uint64_t data_start) {
+  std::vector<const Listed*> in_order;
+  std::unordered_set<std::string_view> names;
+  for (const Listed& tensor : tensors) {
+    if (!names.insert(tensor.name).second) file.reject(fmt::format("lists `{}` twice", printable(tensor.name)));
+    in_order.push_back(&tensor);
+  }
+  std::sort(in_order.begin(), in_order.end(),
+            [](const Listed* a, const Listed* b) { return *a->offsets < *b->offsets; });
+  int64_t end = 0;
+  for (const Listed* tensor : in_order) {
+    const Shape& offsets = *tensor->offsets;
+    if (offsets[0] != end || offsets[1] < end) {
+      file.reject(fmt::format("puts `{}` at bytes {} to {} of its data, where the tensors before it end at {}",
+                              printable(tensor->name), offsets[0], offsets[1], end));
+    }
+    end = offsets[1];
+  }
+  file.check_ends_at(data_start + static_cast<uint64_t>(end));
+}
+
+const Listed& choose(const OpenFile& file, const std::deque<Listed>& tensors, const std::optional<std::string>& key) {
+  constexpr size_t kMostListed = 24;
+  if (!key && tensors.size() == 1) return tensors[0];
+  std::vector<std::string> names;
+  for (const Listed& tensor : tensors) {
+    if (tensor.name == key) return tensor;
+  }
+  names.reserve(tensors.size());
+  for (const Listed& tensor : tensors) names.push_back(printable(tensor.name));
+  const std::string near = key ? nearest_name(*key, names) : "";
+  if (names.size() > kMostListed) {
+    names.resize(kMostListed);
+    names.push_back(fmt::format("{} more", tensors.size() - kMostListed));
+  }
+  const std::string listing = names.empty() ? "it holds no tensors" : "its keys are " + join_words(names, "and");
+  refuse("missing-tensor", file.span(),
+         key ? fmt::format("{} has no tensor `{}`; {}", file.path(), printable(*key), listing)
+             : fmt::format("no `key` says which tensor of {} is meant; {}", file.path(), listing),
+         near.empty() ? "name one of the file's tensors with `key:`" : fmt::format("did you mean `{}`?", near));
+}
+
+bool set_type(StoredTensor& stored, std::string_view name) {
+  for (int type = 0; type < kDTypeCount; ++type) {
+    if (name != kTypeNames[type]) continue;
+    stored.dtype = static_cast<DType>(type);
+    stored.element_bytes = byte_size(stored.dtype);
+    stored.is_unsigned = stored.dtype == DType::kU8;
+    return true;
+  }
+  const uint64_t bytes = name == "I16" || name == "U16" ? 2 : name == "U32" ? 4 : name == "U64" ? 8 : 0;
+  return set_element_type(stored, name.starts_with('U') ? 'u' : 'i', bytes);
+}
+
+}  // namespace
+
+StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<std::string>& key) {
+  const uint64_t length = file.read_little_endian(0, kLengthBytes);
+  if (length > kMaxHeaderBytes) {
+    file.reject(fmt::format("claims a header of {} bytes, and safetensors allows {}", length, kMaxHeaderBytes));
+  }
+  HeaderReader header(file);
+  Json::sax_parse(file.read(kLengthBytes, length), &header);
+  check_offsets(file, header.tensors, kLengthBytes + length);
+  const Listed& tensor = choose(file, header.tensors, key);
+  StoredTensor stored{file.path(), *tensor.shape};
+  stored.offset = kLengthBytes + length + static_cast<uint64_t>(tensor.offsets->front());
+  stored.span = file.span();
+  if (!set_type(stored, *tensor.type)) {
+    file.reject(fmt::format("holds `{}` as {}, a type that the language lacks", printable(tensor.name),
+                            printable(*tensor.type)),
+                "convert it to a float of 16, 32 or 64 bits, an integer or a bool");
+  }
+  const uint64_t needed = checked_byte_count(file, stored);
+  const auto given = static_cast<uint64_t>(tensor.offsets->back() - tensor.offsets->front());
+  if (needed != given) {
+    file.reject(fmt::format("gives `{}` {} bytes, but {} of shape {} takes {}", printable(tensor.name), given,
+                            *tensor.type, to_string(stored.shape), needed));
+  }
+  return stored;
+}
+
+std::string encode_safetensors(const std::vector<std::pair<std::string, HostTensor>>& tensors) {
+  // Wide types go first, so that every tensor is aligned.
+  std::vector<const std::pair<std::string, HostTensor>*> in_order;
+  for (const int width : {8, 4, 2, 1}) {
+    for (const auto& named : tensors) {
+      if (byte_size(named.second.dtype) == width) in_order.push_back(&named);
+    }
+  }
+  std::string header = "{";
+  std::unordered_set<std::string_view> names = {kMetadata};
+  uint64_t end = 0;
+  for (const auto* named : in_order) {
+    const auto& [name, tensor] = *named;
+    if (!names.insert(name).second) {
+      refuse("bad-name", {}, fmt::format("`{}` is already taken in the safetensors file", name), "rename that output");
+    }
+    header += fmt::format(R"({}{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", header.size() > 1 ? "," : "",
+                          Json(name).dump(-1, ' ', false, Json::error_handler_t::replace),
+                          kTypeNames[static_cast<int>(tensor.dtype)], to_string(tensor.shape), end,
+                          end + tensor.bytes.size());
+    end += tensor.bytes.size();
+  }
+  header += '}';
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  std::string file;
+  file.reserve(kLengthBytes + header.size() + end);
+  for (int i = 0; i < kLengthBytes; ++i) file += static_cast<char>(header.size() >> (8 * i));
+  file += header;
+  for (const auto* named : in_order) {
+    const std::vector<std::byte>& bytes = named->second.bytes;
+    if (!bytes.empty()) file.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  }
+  return file;
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,147 @@
+#include "interpreter/perf/costs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <variant>
+
+namespace spmdrun {
+namespace {
+
+struct Demand {
+  double elements = 0;
+  double bytes = 0;
+  double functions = 0;
+  double flops = 0;
+  DType product_type = DType::kF32;
+};
+
+double count_of(const Lines& lines) {
+  return static_cast<double>(lines.outer) * static_cast<double>(lines.length) * static_cast<double>(lines.inner);
+}
+
+Demand passes_over(double elements, DType dtype, int passes) {
+  return {elements, elements * byte_size(dtype) * passes};
+}
+
+bool is_function(Formula formula) { return needs_floats(formula) && formula != Formula::kDiv; }
+
+Demand demand_of(const MapKernel& map) {
+  // What is broadcast is read once.
+  const auto elements = [&](const int64_t* strides) {
+    double count = 1;
+    for (int d = 0; d < map.ndim; ++d) {
+      if (strides == nullptr || strides[d] != 0) count *= static_cast<double>(map.shape[d]);
+    }
+    return count;
+  };
+  Demand demand = passes_over(elements(nullptr), map.out_dtype, 1);
+  for (int i = 0; i < operand_count(map.formula); ++i) {
+    demand.bytes += elements(map.operands[i].strides) * byte_size(map.operands[i].dtype);
+  }
+  if (is_function(map.formula)) demand.functions = demand.elements;
+  return demand;
+}
+
+Demand demand_of(const MatmulKernel& product) {
+  const auto batch = static_cast<double>(product.batch);
+  const auto m = static_cast<double>(product.m);
+  const auto n = static_cast<double>(product.n);
+  const auto k = static_cast<double>(product.k);
+  return {.bytes = batch * (m * k + k * n + m * n) * byte_size(product.dtype),
+          .flops = 2 * batch * m * n * k,
+          .product_type = is_float(product.dtype) ? product.dtype : DType::kF64};
+}
+
+double entries_of(const IndexKernel& kernel) {
+  return count_of({kernel.table.outer, kernel.entries, kernel.table.inner});
+}
+
+Demand demand_of(const IotaKernel& iota) { return passes_over(static_cast<double>(iota.count), DType::kI64, 1); }
+Demand demand_of(const ReduceKernel& reduce) { return passes_over(count_of(reduce.lines), reduce.dtype, 1); }
+Demand demand_of(const TakeKernel& take) { return passes_over(entries_of(take), take.dtype, 2); }
+Demand demand_of(const PutKernel& put) { return passes_over(count_of(put.table) + 3 * entries_of(put), put.dtype, 1); }
+Demand demand_of(const ScanKernel& scan) { return passes_over(count_of(scan.lines), scan.dtype, 2); }
+Demand demand_of(const TopKKernel& top) { return passes_over(count_of(top.lines), top.dtype, 4); }
+
+}  // namespace
+
+CostModel::CostModel(const Hardware& hardware, const Mesh& mesh)
+    : hardware_(hardware),
+      mesh_(mesh),
+      ranks_per_node_(static_cast<int>(std::min<double>(hardware.ranks_per_node, mesh.ranks()))),
+      turns_(std::max(1.0, mesh.ranks() / hardware.devices)) {}
+
+KernelCost CostModel::kernel(const Kernel& kernel) const {
+  const Demand demand = std::visit([](const auto& chosen) { return demand_of(chosen); }, kernel);
+  const double seconds =
+      std::max({demand.bytes / hardware_.memory_bandwidth, demand.functions / hardware_.functions_per_second,
+                demand.flops / hardware_.flops.at(static_cast<size_t>(demand.product_type))});
+  return {launch_seconds() + turns_ * seconds, demand.flops, demand.elements};
+}
+
+const CostModel::Spread& CostModel::spread(AxisSet axes) {
+  const auto [entry, is_new] = spreads_.try_emplace(axes, Spread{mesh_.group_size(axes)});
+  if (!is_new) return entry->second;
+  const std::vector<int> offsets = mesh_.group(0, axes);
+  for (const int first : mesh_.group(0, mesh_.all_axes() & ~axes)) {
+    int nodes = 1;
+    for (size_t i = 1; i < offsets.size(); ++i) {
+      nodes += node_of(first + offsets[i]) != node_of(first + offsets[i - 1]) ? 1 : 0;
+    }
+    entry->second.nodes = std::max(entry->second.nodes, nodes);
+  }
+  return entry->second;
+}
+
+// As NCCL does it: the members in a node all lend their ports to the rings, and a tree keeps the latency down where
+// every member gets or gives the same.
+double CostModel::ring_seconds(const step::Post& post) {
+  const Exchange& exchange = post.exchange;
+  const Spread& group = spread(exchange.axes);
+  const Link& inside = hardware_.inside_node;
+  const Link& between = hardware_.between_nodes;
+  const double members = group.members;
+  const double nodes = group.nodes;
+  const double in_a_node = members / nodes;
+  double bandwidth = in_a_node > 1 ? inside.bandwidth : Hardware::kNoLimit;
+  if (nodes > 1) bandwidth = std::min(bandwidth, in_a_node * between.bandwidth);
+
+  auto bytes = static_cast<double>(exchange.count);
+  for (const int64_t block : post.counts) bytes += static_cast<double>(block);
+  bytes *= byte_size(exchange.dtype);
+  const double one_pass = bytes * (members - 1) / members / bandwidth;
+  const double tree = (in_a_node - 1) * inside.latency + std::ceil(std::log2(nodes)) * between.latency;
+  if (exchange.kind == Exchange::kAllReduce) return 2 * (tree + one_pass);
+  if (exchange.kind == Exchange::kBroadcast || exchange.kind == Exchange::kReduce) return tree + bytes / bandwidth;
+  return (members - nodes) * inside.latency + (nodes - 1) * between.latency + one_pass;
+}
+
+// The two links and the rank's own memory work at the same time.
+double CostModel::transfer_seconds(const step::Post& post, const std::vector<Transfer>& transfers, int rank) {
+  const AxisSet axes = post.exchange.axes;
+  const bool is_shift = post.source != nullptr;
+  double own = 0;
+  double inside = 0;
+  double between = 0;
+  for (const Transfer& transfer : transfers) {
+    const double bytes = static_cast<double>(transfer.count) * byte_size(post.exchange.dtype);
+    const int peer = mesh_.member(rank, axes, transfer.peer);
+    if (is_shift ? spread(axes).members == 1 : peer == rank) {
+      own += bytes;
+    } else {
+      ((is_shift ? spread(axes).nodes > 1 : node_of(peer) != node_of(rank)) ? between : inside) += bytes;
+    }
+  }
+  const auto over = [](const Link& link, double bytes) {
+    return bytes > 0 ? link.latency + bytes / link.bandwidth : 0;
+  };
+  return std::max({2 * own / hardware_.memory_bandwidth, over(hardware_.inside_node, inside),
+                   over(hardware_.between_nodes, between)});
+}
+
+double CostModel::exchange_seconds(const step::Post& post, int rank) {
+  if (post.exchange.kind != Exchange::kSendReceive) return turns_ * ring_seconds(post);
+  return turns_ * std::max(transfer_seconds(post, post.sends, rank), transfer_seconds(post, post.receives, rank));
+}
+
+}  // namespace spmdrun

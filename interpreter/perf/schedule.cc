@@ -1,0 +1,98 @@
+#include "interpreter/perf/schedule.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <numeric>
+#include <utility>
+
+namespace spmdrun {
+namespace {
+
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, const Plan& plan, const Hardware& hardware)
+      : mesh_(graph.mesh), plan_(plan), costs_(hardware, graph.mesh) {}
+
+  Schedule make() {
+    schedule_.lanes.resize(plan_.classes.size());
+    for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+      Lane& lane = schedule_.lanes[plan_.class_of_rank[rank]];
+      if (lane.ranks++ == 0) lane.first_rank = rank;
+    }
+    for (lane_ = 0; lane_ < static_cast<int>(plan_.classes.size()); ++lane_) {
+      for (const Step& step : plan_.classes[lane_].steps) {
+        instruction_ = step.instruction;
+        std::visit([this](const auto& action) { add(action); }, step.action);
+      }
+      push(Task::kEnd);
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  void push(Task::Kind kind, KernelCost cost = {}, int meeting = 0) {
+    schedule_.lanes[lane_].tasks.push_back({kind, instruction_, meeting, cost});
+  }
+
+  template <class Large>
+  void add(const std::unique_ptr<Large>& large) {
+    add(*large);
+  }
+  void add(const step::Nothing& /*nothing*/) {}
+  void add(const step::Calculate& /*calculation*/) {}
+  void add(const step::Leave& /*leave*/) {}
+  void add(const step::Probe& /*probe*/) {}
+  void add(const step::Launch& launch) { push(Task::kCompute, costs_.kernel(launch.kernel)); }
+  void add(const step::Window& window) { push(Task::kCompute, costs_.kernel(window.copy)); }
+  void add(const step::Enter& /*enter*/) { push(Task::kLoopBegin); }
+  void add(const step::Again& /*again*/) { push(Task::kLoopEnd); }
+  void add(const step::Finish& finish) { push(Task::kFinish, {}, in_flight_.at(finish.slot)); }
+
+  void add(const step::Post& post) {
+    const auto [entry, is_new] = meeting_ids_.try_emplace({post.exchange.sequence, circles(post.exchange.axes)[lane_]},
+                                                          static_cast<int>(schedule_.meetings.size()));
+    if (is_new) schedule_.meetings.emplace_back();
+    Gathering& meeting = schedule_.meetings[entry->second];
+    ++meeting.lanes;
+    meeting.seconds = std::max(meeting.seconds, costs_.exchange_seconds(post, schedule_.lanes[lane_].first_rank));
+    in_flight_.at(post.slot) = entry->second;
+    push(Task::kPost, {costs_.launch_seconds()}, entry->second);
+  }
+
+  // For each lane, one of those that groups over `axes` tie it to.
+  const std::vector<int>& circles(AxisSet axes) {
+    const auto [entry, is_new] = circles_.try_emplace(axes, plan_.classes.size());
+    std::vector<int>& leaders = entry->second;
+    if (!is_new) return leaders;
+    std::iota(leaders.begin(), leaders.end(), 0);
+    const auto leader_of = [&](int lane) {
+      while (leaders[lane] != lane) lane = leaders[lane] = leaders[leaders[lane]];
+      return lane;
+    };
+    for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+      const int leader = leader_of(plan_.class_of_rank[mesh_.member(rank, axes, 0)]);
+      leaders[leader_of(plan_.class_of_rank[rank])] = leader;
+    }
+    for (size_t lane = 0; lane < leaders.size(); ++lane) leaders[lane] = leader_of(static_cast<int>(lane));
+    return leaders;
+  }
+
+  const Mesh& mesh_;
+  const Plan& plan_;
+  CostModel costs_;
+  Schedule schedule_;
+  int lane_ = 0;
+  int instruction_ = kNoInstruction;
+  std::array<int, kMostInFlight> in_flight_ = {};
+  std::map<std::pair<uint64_t, int>, int> meeting_ids_;
+  std::map<AxisSet, std::vector<int>> circles_;
+};
+
+}  // namespace
+
+Schedule make_schedule(const Graph& graph, const Plan& plan, const Hardware& hardware) {
+  return Scheduler(graph, plan, hardware).make();
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "interpreter/report/html/page_model.h"
+#include "interpreter/verify/verify.h"
+
+namespace spmdrun::page {
+
+struct Filming {
+  bool compares = true;              // with one device
+  std::vector<std::string> follows;  // the scalars that get curves; if none, the first few that a repeat binds
+};
+
+// Gives a storyboard its pictures, checks and curves, by running the program once more. It holds one value at a time.
+void film(Story& story, const FinishedRun& run, const Filming& filming);
+
+}  // namespace spmdrun::page

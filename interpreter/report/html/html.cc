@@ -1,0 +1,305 @@
+// Writes the data that web/data.js describes.
+#include "interpreter/report/html/html.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "interpreter/perf/prediction.h"
+#include "interpreter/report/html/excerpts.h"
+#include "interpreter/report/html/page_model.h"
+#include "interpreter/report/html/template.h"
+#include "interpreter/report/log_commands.h"
+#include "interpreter/report/plain_text.h"
+
+namespace spmdrun::page {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::string_view kMarker = "@DATA@";
+constexpr int kWidestMessage = 1000;
+constexpr int kWidestName = 80;
+constexpr size_t kMostDiagnostics = 30;
+constexpr size_t kMostLabels = 6;
+constexpr size_t kMostRows = 100;
+constexpr size_t kMostIterations = 8;
+constexpr double kTicks = 1e7;  // in a whole timeline
+
+std::string name(std::string_view text) { return clipped(text, kWidestName); }
+std::string prose(std::string_view text) { return one_line(text, kWidestMessage); }
+
+// JSON has no NaN and no infinities.
+Json number(double value) {
+  if (std::isfinite(value)) return value;
+  return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
+}
+Json number(const std::optional<double>& value) { return value ? number(*value) : Json(); }
+
+class Writer {
+ public:
+  explicit Writer(const Report& report)
+      : report_(report), story_(report.story ? *report.story : no_story_), excerpts_(report.sources) {}
+
+  Json write() {
+    Json json = summary();
+    json["diagnostics"] = list(report_.diagnostics, kMostDiagnostics);
+    if (report_.cause) json["cause"] = of(Label{report_.cause->span, report_.cause->message});
+    json["stops"] = list(story_.stops);
+    json["takes"] = list(story_.takes);
+    json["types"] = std::move(types_);
+    json["checks"] = list(story_.checks);
+    json["pictures"] = story_.pictures;
+    json["omissions"] = story_.omissions;
+    json["outputs"] = outputs();
+    json["traffic"] = traffic();
+    json["curves"] = list(story_.curves);
+    json["activities"] = list(story_.activities);
+    json["measured"] = of(story_.measured);
+    json["unshared"] = of(story_.unshared);
+    json["places"] = list(excerpts_.places());
+    const bool was_read = report_.mesh || !excerpts_.places().empty();
+    json["lines"] = was_read ? excerpts_.program_lines() : Excerpts::Lines();
+    return json;
+  }
+
+ private:
+  template <class Item>
+  Json list(const std::vector<Item>& items, size_t most = SIZE_MAX) {
+    Json array = Json::array();
+    for (size_t i = 0; i < std::min(items.size(), most); ++i) array.push_back(of(items[i]));
+    return array;
+  }
+
+  Json summary() {
+    Json json = {{"program", prose(report_.program)},
+                 {"verdict", name_of(report_.verdict)},
+                 {"backend", prose(report_.backend_description)},
+                 {"mesh", report_.mesh ? list(report_.mesh->axes()) : Json::array()},
+                 {"ranks", story_.ranks},
+                 {"bytes", report_.total_bytes()},
+                 {"calls", report_.total_calls()},
+                 {"seconds", report_.ran() ? Json(report_.median_seconds()) : Json()},
+                 {"memory", Json::array()}};
+    if (const auto& plan = report_.prediction) {
+      json["prediction"] = {{"hardware", name(plan->hardware)}, {"seconds", plan->seconds}};
+    }
+    if (report_.peak_bytes.empty()) return json;
+    for (const int rank : story_.ranks) json["memory"].push_back(report_.peak_bytes[rank]);
+    json["peak"] = *std::max_element(report_.peak_bytes.begin(), report_.peak_bytes.end());
+    return json;
+  }
+
+  Json of(Span span) { return excerpts_.place_of(span); }
+  static Json of(const MeshAxis& axis) { return {{"name", name(axis.name)}, {"size", axis.size}}; }
+  Json of(const Label& label) { return {{"place", of(label.span)}, {"text", prose(label.text)}}; }
+
+  Json of(const Excerpts::Place& place) const {
+    return {{"file", place.source == 0 ? "" : name(report_.sources.name(place.source))},
+            {"from", {place.begin.line, place.begin.column}},
+            {"to", {place.end.line, place.end.column}},
+            {"text", place.text}};
+  }
+
+  Json of(const Diagnostic& diagnostic) {
+    return {{"severity", diagnostic.severity == Diagnostic::kError ? "error" : "warning"},
+            {"code", diagnostic.code},
+            {"place", of(diagnostic.span)},
+            {"message", prose(diagnostic.message)},
+            {"why", prose(diagnostic.why)},
+            {"help", prose(diagnostic.help)},
+            {"causes", list(diagnostic.causes, kMostLabels)}};
+  }
+
+  // One number, or one for each drawn rank.
+  Json of(const Extent& extent) const {
+    if (extent.same_everywhere()) return extent.at(0);
+    Json array = Json::array();
+    for (const int rank : story_.ranks) array.push_back(extent.at(rank));
+    return array;
+  }
+
+  Json of(const Dim& dim) const {
+    return {{"whole", of(dim.whole)}, {"offset", of(dim.offset())}, {"size", of(dim.local())}};
+  }
+
+  static Json of(const Placement& placement) {
+    constexpr std::array<const char*, 5> kKinds = {"replicated", "sharded", "partial", "on", "varying"};
+    return {{"kind", kKinds.at(placement.kind)}, {"op", name_of(placement.op)}, {"index", placement.index}};
+  }
+
+  // An index into the types.
+  Json of(const Type& described) {
+    const Layout& layout = described.layout;
+    Json type = {{"dtype", name_of(described.dtype)}, {"elementBytes", byte_size(described.dtype)},
+                 {"shape", layout.shape_text()},      {"placement", name(layout.placement_text(*report_.mesh))},
+                 {"axes", list(layout.placements)},   {"dims", list(layout.dims)}};
+    const auto [entry, is_new] = type_indices_.try_emplace(type.dump(), types_.size());
+    if (is_new) types_.push_back(std::move(type));
+    return entry->second;
+  }
+
+  Json of(const Take& take) { return {{"type", of(*take.type)}, {"pieces", take.pieces}, {"whole", take.whole}}; }
+
+  static Json of(const Check& check) {
+    Json json = {{"error", number(check.rel_error)}};
+    if (check.got == kNone) return json;
+    json["drawn"] = {{"got", check.got},
+                     {"wanted", check.wanted},
+                     {"difference", check.difference},
+                     {"gotShape", check.got_shape},
+                     {"wantedShape", check.wanted_shape},
+                     {"rank", check.ranks.empty() ? kNone : check.ranks[0]},
+                     {"rankCount", check.ranks.size()}};
+    return json;
+  }
+
+  Json of(const Role& role) {
+    return {{"used", role.used ? of(*role.used) : Json(kNone)},
+            {"name", name(role.name)},
+            {"take", role.take},
+            {"check", role.check},
+            {"bytes", role.bytes}};
+  }
+
+  static Json of(int64_t iteration) { return iteration; }
+
+  Json of(const Stop& stop) {
+    constexpr std::array<const char*, 6> kKinds = {"input",     "compute",    "collective",
+                                                   "recompute", "comparison", "output"};
+    const auto in_program =
+        std::find_if(stop.callers.begin(), stop.callers.end(), [](Span s) { return s.source == 0; });
+    Json json = {{"kind", kKinds.at(stop.kind)},
+                 {"place", of(stop.origin.span)},
+                 {"step", of(stop.origin.step)},
+                 {"caller", of(stop.origin.backward ? stop.origin.grad
+                                                    : (in_program == stop.callers.end() ? Span() : *in_program))},
+                 {"backward", stop.origin.backward},
+                 {"perRank", stop.origin.per_rank},
+                 {"reason", prose(stop.origin.reason)},
+                 {"iterations", list(stop.iterations, kMostIterations)},
+                 {"reads", list(stop.reads)},
+                 {"gives", list(stop.gives)},
+                 {"leftOut", stop.left_out},
+                 {"followsGap", stop.follows_gap},
+                 {"suspect", stop.is_suspect}};
+    if (const std::optional<form::Collective>& collective = stop.collective) {
+      const bool is_shift = collective->kind == CollectiveKind::kShift;
+      json["collective"] = {{"kind", is_shift ? "shift" : name_of(collective->kind)},
+                            {"axes", axes_in(collective->axes)},
+                            {"op", name_of(collective->op)},
+                            {"source", of(collective->source)},
+                            {"bytes", stop.bytes}};
+    }
+    return json;
+  }
+
+  // The rows of the outputs that have stops.
+  Json outputs() const {
+    Json array = Json::array();
+    for (const Check& check : story_.checks) {
+      if (check.output == kNone || report_.outputs.empty()) continue;
+      const Comparison& output = report_.outputs[check.output];
+      array.push_back({{"name", name(output.name)},
+                       {"ok", output.ok},
+                       {"inconclusive", output.is_inconclusive},
+                       {"reason", reason_for_pass(output.passed_by)},
+                       {"error", number(output.rel_error)},
+                       {"tolerance", number(output.tolerance)},
+                       {"detail", prose(output.detail)},
+                       {"check", &check - story_.checks.data()}});
+    }
+    return array;
+  }
+
+  // The largest first.
+  Json traffic() {
+    std::vector<std::pair<const Communication*, const std::pair<std::string, int64_t>*>> rows;
+    for (const Communication& step : report_.communication) {
+      for (const auto& tensor : step.tensors) rows.emplace_back(&step, &tensor);
+    }
+    std::stable_sort(rows.begin(), rows.end(), [](auto a, auto b) { return a.second->second > b.second->second; });
+    rows.resize(std::min(rows.size(), kMostRows));
+    Json array = Json::array();
+    for (const auto& [step, tensor] : rows) {
+      array.push_back({{"tensor", one_line(tensor->first, kWidestName)},
+                       {"bytes", tensor->second},
+                       {"place", of(step->span)},
+                       {"collective", step->collective},
+                       {"axes", name(join_words(step->axes, "and"))},
+                       {"backward", step->backward}});
+    }
+    return array;
+  }
+
+  static Json of(const Curve::Point& point) {
+    Json values = Json::array();
+    for (const double value : point.values) values.push_back(number(value));
+    return {{"x", point.x}, {"values", values}, {"reference", number(point.reference)}};
+  }
+
+  Json of(const Curve& curve) {
+    return {{"name", name(curve.name)},
+            {"byIteration", curve.by_iteration},
+            {"ranks", curve.ranks},
+            {"points", list(curve.points)}};
+  }
+
+  Json of(const Activity& activity) {
+    constexpr std::array<const char*, 4> kKinds = {"forward", "backward", "communication", "waiting"};
+    return {{"kind", kKinds.at(activity.kind)}, {"place", of(activity.span)}, {"backward", activity.backward}};
+  }
+
+  // A lane is a flat list: for each slice the ticks before it, its own ticks, and its activity.
+  static Json of(const TimeChart& timeline) {
+    double end = 0;
+    for (const std::vector<TimeChart::Slice>& lane : timeline.lanes)
+      end = std::max(end, lane.empty() ? 0 : lane.back().end);
+    if (end <= 0) return {};
+    Json json = {{"tick", end / kTicks}, {"isCut", timeline.is_cut}, {"iterations", Json::array()}};
+    for (const std::vector<TimeChart::Slice>& lane : timeline.lanes) {
+      std::vector<int64_t> numbers;
+      int64_t now = 0;
+      for (const TimeChart::Slice& slice : lane) {
+        const int64_t begin = std::max<int64_t>(now, std::llround(slice.begin / end * kTicks));
+        const int64_t ticks = std::max<int64_t>(0, std::llround(slice.end / end * kTicks) - begin);
+        numbers.insert(numbers.end(), {begin - now, ticks, slice.activity});
+        now = begin + ticks;
+      }
+      json["lanes"].push_back(numbers);
+    }
+    for (const TimeChart::Iteration& iteration : timeline.iterations) {
+      json["iterations"].push_back({{"number", iteration.number}, {"begin", iteration.begin}, {"end", iteration.end}});
+    }
+    return json;
+  }
+
+  const Story no_story_ = {};
+  const Report& report_;
+  const Story& story_;
+  Excerpts excerpts_;
+  Json types_ = Json::array();
+  std::map<std::string, size_t> type_indices_;
+};
+
+}  // namespace
+
+std::string report_html(const Report& report) {
+  const std::string_view page = page_template();
+  const size_t marker = page.find(kMarker);
+  std::string html(page.substr(0, marker));
+  // Without a "<", no text can end the script element that holds the data.
+  for (const char c : json_for_logs(Writer(report).write().dump(-1, ' ', false, Json::error_handler_t::replace))) {
+    if (c == '<') {
+      html += "\\u003c";
+    } else {
+      html += c;
+    }
+  }
+  return html.append(page.substr(marker + kMarker.size()));
+}
+
+}  // namespace spmdrun::page

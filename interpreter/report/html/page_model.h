@@ -1,0 +1,134 @@
+// What the page shows of one program. It needs neither the graph nor the run.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/ir/graph.h"
+
+namespace spmdrun::page {
+
+constexpr int kNone = -1;
+
+// One execution of an instruction.
+struct Moment {
+  int instruction = kNone;
+  uint64_t execution = 0;  // how often it has run before
+
+  auto operator<=>(const Moment&) const = default;
+};
+
+// One value at one time. Pictures are indices into Story::pictures.
+struct Take {
+  ValueId value = kNoValue;
+  std::shared_ptr<const Type> type;
+  Moment made;
+  std::vector<int> pieces;  // for each drawn rank; empty if nothing ran
+  int whole = kNone;        // where the drawn pieces do not show it: a partial's sum
+};
+
+// A value beside what it should be.
+struct Check {
+  Moment mark;
+  int output = kNone;  // in place of a mark
+  std::optional<double> rel_error;
+  std::vector<int> ranks;  // that hold the worst replica, if there are several
+  Shape got_shape;
+  Shape wanted_shape;
+  int got = kNone;
+  int wanted = kNone;
+  int difference = kNone;
+};
+
+// A value in a scene.
+struct Role {
+  std::string name;
+  ValueId value = kNoValue;
+  int mark = kNone;   // the instruction at which one device has a counterpart
+  int64_t bytes = 0;  // that a collective moves to give it
+  // In a stop: indices into the story's lists.
+  int take = kNone;
+  int check = kNone;
+  // Of a replica that the step cuts to match: the blocks that the ranks use.
+  std::shared_ptr<const Type> used;
+};
+
+// A place in the program that is worth a look.
+struct Scene {
+  enum Kind : uint8_t { kInput, kCompute, kCollective, kRecompute, kComparison, kOutput };
+
+  Kind kind = kCompute;
+  int at = 0;  // its last instruction
+  Origin origin;
+  std::vector<Role> reads;  // of a collective, one for each that it gives
+  std::vector<Role> gives;
+  int left_out = 0;  // further values that it gives
+  std::optional<form::Collective> collective;
+  int64_t bytes = 0;
+};
+
+// One execution of a scene: a position of the stepper.
+struct Stop : Scene {
+  std::vector<int64_t> iterations;  // of the repeats around it, outermost first
+  std::vector<Span> callers;        // innermost first
+  bool follows_gap = false;
+  bool is_suspect = false;  // it is at the place and the iteration of the report's cause
+};
+
+// A scalar over the iterations of a repeat.
+struct Curve {
+  struct Point {
+    int64_t x = 0;
+    std::vector<double> values;  // one, or one for each of `ranks`
+    std::optional<double> reference;
+  };
+
+  std::string name;
+  bool by_iteration = true;  // otherwise x counts the bindings
+  std::vector<int> ranks;    // of a varying scalar
+  std::vector<Point> points;
+};
+
+struct Activity {
+  enum Kind : uint8_t { kForward, kBackward, kCommunication, kWaiting };
+
+  Kind kind = kForward;
+  Span span;
+  bool backward = false;
+};
+
+// What each drawn rank did when.
+struct TimeChart {
+  struct Slice {
+    double begin = 0;
+    double end = 0;
+    int activity = 0;
+  };
+  struct Iteration {
+    int64_t number = 0;
+    double begin = 0;
+    double end = 0;
+  };
+
+  std::vector<std::vector<Slice>> lanes;
+  std::vector<Iteration> iterations;  // of an outermost repeat
+  bool is_cut = false;
+};
+
+struct Story {
+  std::vector<int> ranks;  // those that are drawn
+  std::vector<Stop> stops;
+  std::vector<std::string> omissions;  // sentences on what has no stop
+  std::vector<Take> takes;
+  std::vector<Check> checks;
+  std::vector<std::string> pictures;  // see pictures.h
+  std::vector<Curve> curves;
+  std::vector<Activity> activities;
+  TimeChart measured;
+  TimeChart unshared;  // as if each rank had a device to itself
+};
+
+}  // namespace spmdrun::page

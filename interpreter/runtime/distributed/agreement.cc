@@ -1,0 +1,154 @@
+#include "interpreter/runtime/distributed/agreement.h"
+
+#include <elf.h>
+#include <fmt/core.h>
+#include <link.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <span>
+
+#include "interpreter/io/inputs.h"
+#include "interpreter/runtime/distributed/wire.h"
+
+namespace spmdrun::cluster {
+namespace {
+
+constexpr const char* kCopyTheFile = "put the same file on every host, or on a file system that they share";
+
+[[noreturn]] void refuse_difference(const Team& team, const Fact& fact, const std::vector<int>& ranks,
+                                    const std::string& theirs) {
+  std::string message = fmt::format("the processes differ in {}: {} has {}, but {} has {}", fact.subject, team.name(0),
+                                    fact.value, team.name(ranks.front()), theirs);
+  if (ranks.size() > 1) message += fmt::format("; {} of the {} differ from rank 0", ranks.size(), team.size());
+  refuse("processes-differ", fact.span, message, fact.remedy);
+}
+
+std::string likely_cause(const Launcher& launcher, const Mesh& mesh) {
+  const int ranks = mesh.ranks();
+  const std::string resize = mesh.axis_count() == 1 ? fmt::format("--ranks {}", launcher.size) : "--mesh";
+  std::string remedy =
+      fmt::format("start {} process{}, or change the mesh with {}", ranks, ranks == 1 ? "" : "es", resize);
+  if (launcher.size == 1) remedy += "; SPMDRUN_LAUNCHER=none runs every rank in this process";
+  if (ranks <= launcher.size || ranks % launcher.size != 0 || launcher.allocated_nodes == 1) return remedy;
+  const int worlds = ranks / launcher.size;
+  const std::string nodes = launcher.allocated_nodes == worlds
+                                ? fmt::format("the job has {} nodes, so each has probably been", worlds)
+                                : fmt::format("if the job has {} nodes, each has been", worlds);
+  const char* mend = launcher.name == "torchrun" ? "give every torchrun the same --nnodes and --rdzv-endpoint"
+                                                 : "run the launcher once, for all the nodes";
+  return fmt::format("{} started as a world of its own: {}. Otherwise {}", nodes, mend, remedy);
+}
+
+// Equal only for one file, seen from one host.
+std::string identity_of(const std::string& host, const std::string& path) {
+  struct stat file = {};
+  if (stat(path.c_str(), &file) != 0) return "";
+  return fmt::format("{} {} {} {} {}.{}", host, file.st_dev, file.st_ino, file.st_size, file.st_ctim.tv_sec,
+                     file.st_ctim.tv_nsec);
+}
+
+std::string fingerprint_of_piece(const InputSource& input, const Mesh& mesh, int rank) {
+  if (!input.layout.is_held_by(mesh, rank)) return "";
+  const HostTensor piece = input_piece(input, mesh, rank);
+  return fingerprint({reinterpret_cast<const char*>(piece.bytes.data()), piece.bytes.size()});
+}
+
+void compare_pieces(const Team& team, const InputSource& input, const Mesh& mesh,
+                    const std::vector<std::string>& theirs) {
+  std::map<std::string, std::string> own_by_box;
+  for (int rank = 1; rank < team.size(); ++rank) {
+    if (theirs[rank].empty()) continue;
+    const Box box = input.layout.box(rank);
+    std::string& own = own_by_box[to_string(box.offset) + to_string(box.size)];
+    if (own.empty()) own = fingerprint_of_piece(input, mesh, rank);
+    if (own == theirs[rank]) continue;
+    const auto& stored = std::get<StoredTensor>(input.values);
+    const std::string subject = fmt::format("rank {}'s part of {}", rank, stored.path);
+    refuse_difference(team, {subject, own, kCopyTheFile, stored.span}, {rank}, theirs[rank]);
+  }
+}
+
+}  // namespace
+
+void agree(Team& team, const std::vector<Fact>& facts) {
+  std::vector<std::string> values;
+  values.reserve(facts.size());
+  for (const Fact& fact : facts) values.push_back(fact.value);
+  std::vector<std::vector<std::string>> all;
+  for (const std::string& given : team.gather(wire::encode(values))) {
+    all.push_back(wire::decode<std::vector<std::string>>(given));
+    all.back().resize(facts.size(), "none");
+  }
+  for (size_t i = 0; i < facts.size(); ++i) {
+    std::vector<int> differing;
+    for (int rank = 1; rank < static_cast<int>(all.size()); ++rank) {
+      if (all[rank][i] != values[i]) differing.push_back(rank);
+    }
+    if (!differing.empty()) refuse_difference(team, facts[i], differing, all[differing.front()][i]);
+  }
+  team.broadcast("");
+}
+
+std::string fingerprint(std::string_view bytes) {
+  return fmt::format("{} bytes with checksum {:016x}", bytes.size(), std::hash<std::string_view>()(bytes));
+}
+
+std::string build_id() {
+  std::string id;
+  const auto read_notes = [](dl_phdr_info* executable, size_t /*size*/, void* out) {
+    const auto padded = [](size_t bytes) { return (bytes + 3) / 4 * 4; };
+    for (const ElfW(Phdr) & segment : std::span(executable->dlpi_phdr, executable->dlpi_phnum)) {
+      const auto* notes = reinterpret_cast<const unsigned char*>(executable->dlpi_addr + segment.p_vaddr);
+      ElfW(Nhdr) note;
+      for (size_t at = 0; segment.p_type == PT_NOTE && at + sizeof note <= segment.p_memsz;
+           at += padded(note.n_descsz)) {
+        std::memcpy(&note, notes + at, sizeof note);
+        at += sizeof note + padded(note.n_namesz);
+        if (note.n_type != NT_GNU_BUILD_ID) continue;
+        for (size_t i = 0; i < std::min<size_t>(note.n_descsz, 6); ++i) {
+          *static_cast<std::string*>(out) += fmt::format("{:02x}", notes[at + i]);
+        }
+      }
+    }
+    return 1;  // the executable comes first
+  };
+  dl_iterate_phdr(read_notes, &id);
+  return id;
+}
+
+void require_process_for_each_rank(const Launcher& launcher, const Mesh& mesh) {
+  if (mesh.ranks() == launcher.size) return;
+  refuse("wrong-launch", {},
+         fmt::format("{}, but the mesh has {} rank{}", launcher.account(), mesh.ranks(), mesh.ranks() == 1 ? "" : "s"),
+         likely_cause(launcher, mesh));
+}
+
+void agree_on_files(Team& team, const std::vector<InputSource>& inputs, const Mesh& mesh) {
+  std::vector<const InputSource*> from_files;
+  std::vector<Fact> headers;
+  std::vector<std::string> identities;
+  for (const InputSource& input : inputs) {
+    const auto* stored = std::get_if<StoredTensor>(&input.values);
+    if (stored == nullptr) continue;
+    from_files.push_back(&input);
+    headers.push_back({stored->path, fmt::format("{} of {}", to_string(stored->shape), name_of(stored->dtype)),
+                       kCopyTheFile, stored->span});
+    identities.push_back(identity_of(team.host(team.rank()), stored->path));
+  }
+  if (from_files.empty()) return;
+  agree(team, headers);
+
+  const auto leaders = wire::decode<std::vector<std::string>>(team.broadcast(wire::encode(identities)));
+  for (size_t i = 0; i < from_files.size(); ++i) {
+    const bool is_leaders_file = !identities[i].empty() && identities[i] == leaders.at(i);
+    const std::vector<std::string> all =
+        team.gather(is_leaders_file ? "" : fingerprint_of_piece(*from_files[i], mesh, team.rank()));
+    if (team.leads()) compare_pieces(team, *from_files[i], mesh, all);
+  }
+}
+
+}  // namespace spmdrun::cluster

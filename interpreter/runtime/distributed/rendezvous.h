@@ -1,0 +1,17 @@
+// How processes with no MPI find one another: through a file system that they share.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "interpreter/runtime/distributed/channel.h"
+#include "interpreter/runtime/distributed/launcher.h"
+#include "interpreter/runtime/distributed/waiting.h"
+
+namespace spmdrun::cluster {
+
+// Rank 0 makes a new folder beside `file`, and names it there. Each other rank leaves a random word in that folder, and
+// has joined only once rank 0 has repeated the word, which a dead job's file and folder never do.
+std::unique_ptr<Channel> meet_at(const std::string& file, const Launcher& launcher, Clock::time_point deadline);
+
+}  // namespace spmdrun::cluster

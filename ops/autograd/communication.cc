@@ -1,0 +1,192 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "ops/autograd/rules.h"
+#include "ops/primitives/collectives.h"
+#include "ops/primitives/diagnostic_builder.h"
+#include "ops/primitives/primitives.h"
+#include "placement/moves.h"
+
+namespace spmdrun {
+namespace {
+
+CollectiveKind adjoint_of(CollectiveKind kind) {
+  using enum CollectiveKind;
+  for (const auto& [a, b] : {std::pair{kScatter, kGather}, {kBroadcast, kReduce}, {kAllGather, kReduceScatter}}) {
+    if (kind == a || kind == b) return kind == a ? b : a;
+  }
+  return kind;
+}
+
+bool gives_replicas(CollectiveKind kind) {
+  return kind == CollectiveKind::kBroadcast || kind == CollectiveKind::kAllGather || kind == CollectiveKind::kAllReduce;
+}
+
+// Where the operand's gradient belongs. Along the other axes it stays as it arrives.
+Layout goal_of(const Returning& item, AxisSet axes) {
+  Layout goal = item.before;
+  for (size_t axis = 0; axis < goal.placements.size(); ++axis) {
+    if (!has_axis(axes, static_cast<int>(axis))) {
+      goal.placements[axis] = item.gradient.layout().placements[axis];
+    } else if (goal.placements[axis].kind == Placement::kPartial) {
+      goal.placements[axis] = Placement::replicated();
+    }
+  }
+  return goal;
+}
+
+// `dim` with as many more of the goal's cuts as are along axes on which the gradient is `kind`.
+Dim with_next_cuts(const Term& gradient, int dim, const Layout& goal, Placement::Kind kind) {
+  size_t count = gradient.dim(dim).cuts.size();
+  const std::vector<Cut>& cuts = goal.dims[dim].cuts;
+  while (count < cuts.size() && gradient.placement(cuts[count].axis).kind == kind) ++count;
+  return goal.dims[dim].prefix(count);
+}
+
+// Where every rank has the whole gradient, it only keeps its share. Returns the layout that summing leads to next.
+Layout keep_own_share(Term& gradient, AxisSet axes, const Layout& goal) {
+  for (const int axis :
+       axes_in(axes & goal.axes_where(Placement::kOn) & gradient.layout().axes_where(Placement::kReplicated))) {
+    gradient = only_on(gradient, axis, goal.placements[axis].index);
+  }
+  if ((axes & goal.axes_where(Placement::kSharded)) == 0) return goal;
+  for (int d = 0; d < goal.ndim(); ++d) {
+    const Dim block = with_next_cuts(gradient, d, goal, Placement::kReplicated);
+    if (block.cuts.size() > gradient.dim(d).cuts.size()) gradient = cut_locally(gradient, d, block, true);
+  }
+  Layout next = gradient.layout();
+  for (int d = 0; d < goal.ndim(); ++d) next.dims[d] = with_next_cuts(gradient, d, goal, Placement::kPartial);
+  next.renumber();
+  return next;
+}
+
+// The gradient of a replicated result is summed along the axes on which it is partial, and only those.
+void sum_where_partial(const form::Collective& forward, std::vector<Returning>& bucket) {
+  Builder& builder = bucket[0].gradient.builder();
+  const CollectiveKind kind = adjoint_of(forward.kind);
+  for (bool first_round = true;; first_round = false) {
+    std::map<AxisSet, std::pair<std::vector<Returning*>, std::vector<Parcel>>> by_axes;
+    explain_backward_step(builder, "gradient is the same on every rank, so nothing is sent");
+    for (Returning& item : bucket) {
+      const ValueId arrived = item.gradient.id();
+      Layout next = keep_own_share(item.gradient, forward.axes, goal_of(item, forward.axes));
+      const AxisSet summed =
+          item.gradient.layout().axes_where(Placement::kPartial) & ~next.axes_where(Placement::kPartial);
+      if (summed != 0) {
+        by_axes[summed].first.push_back(&item);
+        by_axes[summed].second.push_back({item.gradient, std::move(next), item.label});
+      } else if (first_round && item.gradient.id() == arrived) {
+        item.gradient = pass_through(item.gradient);
+      }
+    }
+    if (by_axes.empty()) return;
+    for (const auto& [axes, group] : by_axes) {
+      explain_backward_step(builder,
+                            fmt::format("gradient is partial{}, so {}", over(builder.mesh(), axes), name_of(kind)));
+      const std::vector<Term> results = communicate({kind, axes}, group.second);
+      for (size_t i = 0; i < results.size(); ++i) group.first[i]->gradient = results[i];
+    }
+  }
+}
+
+std::vector<Parcel> parcels_of(const std::vector<Returning>& bucket, AxisSet axes) {
+  std::vector<Parcel> parcels;
+  parcels.reserve(bucket.size());
+  for (const Returning& item : bucket) parcels.push_back({item.gradient, goal_of(item, axes), item.label});
+  return parcels;
+}
+
+// Several ranks may have read one piece. Each round takes back one reader's gradient for every piece.
+void shift_back(const form::Collective& forward, std::vector<Returning>& bucket) {
+  const Mesh& mesh = bucket[0].gradient.builder().mesh();
+  const AxisSet axes = forward.source.axes() | forward.axes;
+  std::vector<std::vector<int64_t>> readers(mesh.group_size(axes));
+  size_t rounds = 1;
+  for (const int rank : mesh.group(0, axes)) {
+    if (forward.source.at(rank) < 0) continue;
+    auto& of_source =
+        readers[mesh.index_in_group(mesh.member(rank, forward.axes, static_cast<int>(forward.source.at(rank))), axes)];
+    of_source.push_back(mesh.index_in_group(rank, forward.axes));
+    rounds = std::max(rounds, of_source.size());
+  }
+  const std::vector<Parcel> parcels = parcels_of(bucket, forward.axes);
+  for (size_t round = 0; round < rounds; ++round) {
+    const Extent reader = Extent::tabulate(mesh, axes, [&](int rank) {
+      const auto& mine = readers[mesh.index_in_group(rank, axes)];
+      return round < mine.size() ? mine[round] : -1;
+    });
+    const std::vector<Term> results =
+        communicate({CollectiveKind::kShift, forward.axes, ReduceOp::kSum, reader}, parcels);
+    for (size_t i = 0; i < bucket.size(); ++i)
+      bucket[i].gradient = round == 0 ? results[i] : bucket[i].gradient + results[i];
+  }
+}
+
+// The part of a rank's own gradient that lies in its own operand.
+Term own_part(const Returning& item, AxisSet axes) {
+  Builder& builder = item.gradient.builder();
+  Term gradient = item.gradient;
+  for (const int axis : axes_in(axes & item.after.axes_where(Placement::kOn))) {
+    gradient = keep_one(gradient, axis, Placement::varying(), gradient.layout().dims);
+  }
+  for (int d = 0; d < item.before.ndim(); ++d) {
+    const Dim& before = item.before.dims[d];
+    if (before.equals(builder.mesh(), item.after.dims[d])) continue;
+    const Extent start = combine(builder.mesh(), before.offset(), item.after.dims[d].offset(), std::minus<>());
+    gradient = window(gradient, {d}, number(builder, start), before.local());
+  }
+  return pass_through(gradient);
+}
+
+// Each rank's own gradient of a replica is a term of the gradient of what was sent.
+Term as_adjoint(const Returning& item, AxisSet axes) {
+  const AxisSet replicas = item.after.axes_where(Placement::kReplicated);
+  const AxisSet others = (replicas | item.after.axes_where(Placement::kPartial)) & ~axes;
+  return place(item.gradient, with_placement(with_placement(item.after, others, Placement::varying()), replicas & axes,
+                                             Placement::partial()));
+}
+
+}  // namespace
+
+void explain_backward_step(Builder& builder, std::string reason) {
+  Origin origin = builder.origin();
+  origin.reason = std::move(reason);
+  builder.set_origin(std::move(origin));
+}
+
+void return_gradients(const form::Collective& collective, bool per_rank, std::vector<Returning>& bucket) {
+  Builder& builder = bucket[0].gradient.builder();
+  if (per_rank && collective.grad == GradRule::kLocal) {
+    explain_backward_step(builder, "grad=local: each rank keeps its own term, so nothing is sent");
+    for (Returning& item : bucket) item.gradient = own_part(item, collective.axes);
+    return;
+  }
+  if (per_rank) {
+    for (Returning& item : bucket) item.gradient = as_adjoint(item, collective.axes);
+  }
+  const CollectiveKind kind = adjoint_of(collective.kind);
+  if (gives_replicas(collective.kind)) {
+    sum_where_partial(collective, bucket);
+  } else if (kind == CollectiveKind::kShift) {
+    explain_backward_step(builder, "each piece's gradient goes back to the rank that it came from");
+    shift_back(collective, bucket);
+  } else {
+    const bool to_all = kind == CollectiveKind::kBroadcast || kind == CollectiveKind::kAllGather;
+    explain_backward_step(builder, fmt::format("{}, so {}",
+                                               to_all ? "every rank needs the whole gradient"
+                                                      : "gradient goes back the way the value came",
+                                               name_of(kind)));
+    const std::vector<Term> results = communicate({kind, collective.axes}, parcels_of(bucket, collective.axes));
+    for (size_t i = 0; i < bucket.size(); ++i) bucket[i].gradient = results[i];
+  }
+  explain_backward_step(builder, "");
+  if (!per_rank) return;
+  for (Returning& item : bucket) item.gradient = as_pieces(item.gradient);
+}
+
+}  // namespace spmdrun

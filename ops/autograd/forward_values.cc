@@ -1,0 +1,117 @@
+#include "ops/autograd/forward_values.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "ops/primitives/primitives.h"
+
+namespace spmdrun {
+namespace {
+
+// PyTorch would not store these apart from their operand.
+bool is_view(const Form& form) {
+  return std::holds_alternative<form::View>(form) || std::holds_alternative<form::Permute>(form) ||
+         std::holds_alternative<form::Window>(form);
+}
+
+}  // namespace
+
+Term ForwardValues::value(ValueId id) {
+  const Term term =
+      builder_.term(builder_.graph.type(id).is_number || builder_.recomputed.empty() ? id : fresh(id, false));
+  return per_rank_ ? as_pieces(term) : term;
+}
+
+std::vector<Dim> ForwardValues::dims(ValueId id) const {
+  const Layout& layout = builder_.graph.layout(id);
+  return per_rank_ ? layout.as_pieces().dims : layout.dims;
+}
+
+Extent ForwardValues::concat_offset(const Instruction& concat, size_t position) {
+  const Graph& graph = builder_.graph;
+  const int dim = std::get<form::Concat>(concat.form).dim;
+  std::vector<Extent>& offsets = concat_offsets_[concat.results[0]];
+  if (offsets.empty()) offsets.emplace_back(0);
+  while (offsets.size() <= position) {
+    const Extent& length = graph.layout(concat.operands[offsets.size() - 1]).dims[dim].whole;
+    offsets.push_back(combine(graph.mesh, offsets.back(), length, std::plus<>()));
+  }
+  return offsets[position];
+}
+
+std::optional<ForwardValues::Range> ForwardValues::recomputed_range(ValueId id) const {
+  const int definer = builder_.graph.values[id].definer;
+  auto after = builder_.recomputed.upper_bound(definer);
+  if (after == builder_.recomputed.begin() || (--after)->second <= definer) return std::nullopt;
+  return *after;
+}
+
+bool ForwardValues::only_moves_data(Range range) const {
+  const auto first = builder_.graph.instructions.begin();
+  return std::all_of(first + range.first, first + range.second, [](const Instruction& instruction) {
+    const auto* map = std::get_if<form::Map>(&instruction.form);
+    if (map != nullptr) return map->formula == Formula::kCopy;
+    return is_view(instruction.form) || std::holds_alternative<form::Collective>(instruction.form) ||
+           std::holds_alternative<form::Literal>(instruction.form) ||
+           std::holds_alternative<form::Mark>(instruction.form);
+  });
+}
+
+// What one `recompute` starts from is its checkpoint, and is kept even if another computed it: otherwise the last
+// layer would need all the others again at once. Gathered weights are no checkpoint.
+ValueId ForwardValues::fresh(ValueId id, bool as_checkpoint) {
+  constexpr size_t kLongestChainOfViews = 16;
+  std::vector<ValueId> views;
+  ValueId base = id;
+  std::optional<Range> range;
+  while (!(range = recomputed_range(base))) {
+    if (views.size() == kLongestChainOfViews || !is_view(builder_.graph.definer(base).form)) return id;
+    views.push_back(base);
+    base = builder_.graph.definer(base).operands[0];
+  }
+  if (as_checkpoint && !only_moves_data(*range)) return id;
+  if (ranges_run_again_.insert(range->first).second) run_again(*range);
+  for (auto view = views.rbegin(); view != views.rend(); base = *view++) {
+    if (copies_.contains(*view)) continue;
+    std::vector<Term> operands = {Term(builder_, copies_.at(base))};
+    if (builder_.graph.definer(*view).operands.size() > 1)
+      operands.emplace_back(builder_, builder_.graph.definer(*view).operands[1]);
+    copy(builder_.graph.values[*view].definer, operands);
+  }
+  return copies_.at(id);
+}
+
+void ForwardValues::run_again(Range range) {
+  const Origin needed_by = builder_.origin();
+  for (int at = range.first; at < range.second; ++at) {
+    const Instruction instruction = builder_.graph.instructions[at];
+    if (instruction.results.empty()) continue;
+    std::vector<Term> operands;
+    for (const ValueId operand : instruction.operands) {
+      const bool is_inside = builder_.graph.values[operand].definer >= range.first;
+      operands.emplace_back(builder_, is_inside ? copies_.at(operand) : fresh(operand, true));
+    }
+    Origin origin = needed_by;
+    origin.span = builder_.graph.origin(instruction).span;
+    origin.reason = std::holds_alternative<form::Collective>(instruction.form) ? "recomputed, so it is sent again" : "";
+    builder_.set_origin(std::move(origin));
+    copy(at, operands);
+  }
+  builder_.set_origin(needed_by);
+}
+
+void ForwardValues::copy(int instruction, const std::vector<Term>& operands) {
+  const Instruction original = builder_.graph.instructions[instruction];
+  std::vector<Type> types;
+  for (const ValueId result : original.results) types.push_back(builder_.graph.type(result));
+  const std::vector<Term> results = builder_.emit_several(original.form, operands, std::move(types));
+  for (size_t i = 0; i < results.size(); ++i) {
+    copies_[original.results[i]] = results[i].id();
+    const auto sync = builder_.gradient_syncs.find(original.results[i]);
+    if (sync == builder_.gradient_syncs.end()) continue;
+    GradientSync& again = builder_.gradient_syncs[results[i].id()] = sync->second;
+    if (copies_.contains(again.source)) again.source = copies_[again.source];
+  }
+}
+
+}  // namespace spmdrun

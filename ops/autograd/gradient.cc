@@ -1,0 +1,222 @@
+#include "ops/autograd/gradient.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "ops/autograd/paths.h"
+#include "ops/autograd/rules.h"
+#include "ops/primitives/diagnostic_builder.h"
+#include "ops/primitives/primitives.h"
+#include "placement/moves.h"
+
+namespace spmdrun {
+namespace {
+
+bool is_per_rank(const Builder& builder) { return builder.origin().per_rank && !builder.is_reference; }
+
+Layout gradient_layout(const Layout& value, bool per_rank) {
+  if (!per_rank) return with_placement(value, value.axes_where(Placement::kPartial), Placement::replicated());
+  return with_placement(value.as_pieces(), value.axes_where(Placement::kReplicated), Placement::varying());
+}
+
+// Places one term as the gradient of `value` must be placed.
+Term conform(Term term, const Layout& value, bool per_rank) {
+  const Layout goal = gradient_layout(value, per_rank);
+  for (int axis = 0; axis < static_cast<int>(goal.placements.size()); ++axis) {
+    const Placement wanted = goal.placements[axis];
+    const Placement::Kind kind = term.placement(axis).kind;
+    const Placement shared_out = wanted.kind == Placement::kReplicated ? Placement::partial() : wanted;
+    if (wanted.kind == Placement::kOn) {
+      term = only_on(term, axis, wanted.index);
+    } else if (kind == Placement::kOn) {
+      term = keep_one(term, axis, shared_out, goal.dims);
+    } else if (kind == Placement::kVarying || wanted.kind == Placement::kVarying) {
+      term = place(term, with_placement(term.layout(), only_axis(axis), shared_out));
+    }
+  }
+  return term;
+}
+
+class BackwardPass {
+ public:
+  BackwardPass(Builder& builder, std::vector<ValueId> between)
+      : builder_(builder),
+        graph_(builder.graph),
+        grad_(builder.origin()),
+        forward_(builder, is_per_rank(builder)),
+        between_(std::move(between)) {}
+
+  void run(const Term& loss) {
+    if (between_.empty() || between_.back() != loss.id()) return;
+    stand_at(graph_.values[loss.id()].definer);
+    add(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), forward_.per_rank())));
+    int done_from = builder_.next_instruction();
+    for (size_t i = between_.size(); i-- > 0;) {
+      const int at = graph_.values[between_[i]].definer;
+      if (at < done_from && is_fed(between_[i])) done_from = go_back_over(at);
+    }
+    builder_.set_origin(grad_);
+  }
+
+  std::optional<Term> gradient(ValueId value) const {
+    const auto found = gradients_.find(value);
+    return found == gradients_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+ private:
+  bool is_between(ValueId value) const { return std::binary_search(between_.begin(), between_.end(), value); }
+
+  bool is_fed(ValueId value) const {
+    const std::vector<ValueId> sources = gradient_sources(builder_, value, forward_.per_rank());
+    return gradients_.contains(value) &&
+           std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return is_between(source); });
+  }
+
+  void stand_at(int instruction) {
+    Origin origin = grad_;
+    origin.span = graph_.origin(graph_.instructions[instruction]).span;
+    origin.backward = true;
+    origin.grad = grad_.span;
+    builder_.set_origin(std::move(origin));
+  }
+
+  void add(ValueId value, const Term& contribution) {
+    const Term term = conform(contribution, graph_.layout(value), forward_.per_rank());
+    const auto [entry, is_first] = gradients_.emplace(value, term);
+    if (is_first) return;
+    const AxisSet so_far = entry->second.layout().axes_where(Placement::kPartial);
+    const AxisSet of_term = term.layout().axes_where(Placement::kPartial);
+    const Term earlier = as_partial(entry->second, of_term & ~so_far);
+    entry->second = earlier + as_partial(term, so_far & ~of_term);
+  }
+
+  // Returns the first instruction that it has dealt with.
+  int go_back_over(int at) {
+    const Instruction instruction = graph_.instructions[at];
+    stand_at(at);
+    if (builder_.gradient_syncs.contains(instruction.results[0])) return go_back_over_syncs(at);
+    const auto* window = std::get_if<form::Window>(&instruction.form);
+    if (const auto* collective = std::get_if<form::Collective>(&instruction.form)) {
+      go_back_over_collective(*collective, instruction.operands, instruction.results);
+    } else if (window != nullptr && window->is_shard && !forward_.per_rank()) {
+      // What the ranks cut from a replica is put together again, as after a reduce_scatter.
+      const AxisSet axes = graph_.layout(instruction.results[0]).dims[window->dim].cut_axes() &
+                           ~graph_.layout(instruction.operands[0]).dims[window->dim].cut_axes();
+      form::Collective cut{CollectiveKind::kReduceScatter, axes};
+      cut.labels = {builder_.shard_labels.contains(instruction.results[0])
+                        ? builder_.shard_labels.at(instruction.results[0])
+                        : "gradient"};
+      go_back_over_collective(cut, instruction.operands, instruction.results);
+    } else {
+      go_back_over_maths(instruction);
+    }
+    return at;
+  }
+
+  void go_back_over_maths(const Instruction& instruction) {
+    const ValueId result = instruction.results[0];
+    const auto* reduction = std::get_if<form::Reduce>(&instruction.form);
+    if (reduction != nullptr && reduction->op != ReduceOp::kSum &&
+        graph_.layout(result).axes_where(Placement::kPartial) != 0) {
+      refuse_extreme(reduction->op);
+    }
+    const Term gradient = gradients_.at(result);
+    for (size_t position = 0; position < instruction.operands.size(); ++position) {
+      const ValueId operand = instruction.operands[position];
+      if (is_between(operand)) add(operand, gradient_of_maths(forward_, instruction, position, gradient));
+    }
+  }
+
+  void go_back_over_collective(const form::Collective& collective, const std::vector<ValueId>& operands,
+                               const std::vector<ValueId>& results) {
+    const bool is_local = forward_.per_rank() && collective.grad == GradRule::kLocal;
+    if (forward_.per_rank() && collective.grad == GradRule::kUnstated) refuse_unstated(collective);
+    if (collective.op != ReduceOp::kSum && !is_local) refuse_extreme(collective.op);
+    std::vector<ValueId> sources;
+    std::vector<Returning> bucket;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!is_fed(results[i])) continue;
+      sources.push_back(operands[i]);
+      bucket.push_back(
+          {graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradients_.at(results[i])});
+    }
+    return_gradients(collective, forward_.per_rank(), bucket);
+    explain_backward_step(builder_, "");
+    for (size_t i = 0; i < bucket.size(); ++i) add(sources[i], bucket[i].gradient);
+  }
+
+  // The views of one bucket stand next to each other, and go back as one all_reduce.
+  int go_back_over_syncs(int last) {
+    form::Collective sum;
+    std::vector<ValueId> sources;
+    std::vector<ValueId> results;
+    for (int at = last;; --at) {
+      results.insert(results.begin(), graph_.instructions[at].results[0]);
+      const GradientSync& sync = builder_.gradient_syncs.at(results[0]);
+      sources.insert(sources.begin(), sync.source);
+      sum.labels.insert(sum.labels.begin(), sync.label);
+      if (sync.joins_previous) continue;
+      sum.axes = sync.axes;
+      sum.grad = sync.rule;
+      go_back_over_collective(sum, sources, results);
+      return at;
+    }
+  }
+
+  [[noreturn]] void refuse_extreme(ReduceOp op) const {
+    const Span span = builder_.origin().span;
+    Complaint(builder_, "gradient-through-max",
+              fmt::format("a gradient cannot go back through a {} over several ranks", name_of(op)))
+        .because("no rank knows whether its own entry is the one that counts")
+        .also(grad_.span, "this gradient passes through it")
+        .remedy("if it only keeps the numbers in range, stop the gradient",
+                {{span, fmt::format("detach({})", builder_.sources.text(span))}})
+        .raise();
+  }
+
+  [[noreturn]] void refuse_unstated(const form::Collective& collective) const {
+    const Span span = builder_.origin().span;
+    const Span closing{span.source, span.end - 1, span.end};
+    const bool has_adjoint = collective.op == ReduceOp::kSum;
+    Complaint(builder_, "gradient-rule-unstated",
+              fmt::format("say what the gradient does at this {}", name_of(collective.kind)))
+        .because("in PyTorch that depends on which call is used")
+        .also(grad_.span, "this gradient passes through it")
+        .remedy(has_adjoint ? "as torch.distributed.nn.functional does" : "stop it here",
+                {{closing, has_adjoint ? ", grad=adjoint)" : ", grad=none)"}})
+        .or_else("grad=local, as a plain dist.all_reduce; or grad=none, as a plain dist.all_gather")
+        .raise();
+  }
+
+  Builder& builder_;
+  const Graph& graph_;
+  const Origin grad_;
+  ForwardValues forward_;
+  const std::vector<ValueId> between_;
+  std::unordered_map<ValueId, Term> gradients_;
+};
+
+}  // namespace
+
+std::vector<std::optional<Term>> differentiate(const Term& loss, const std::vector<Term>& targets) {
+  if (targets.empty()) return {};
+  Builder& builder = loss.builder();
+  std::vector<ValueId> ids;
+  ids.reserve(targets.size());
+  for (const Term& target : targets) ids.push_back(target.id());
+  BackwardPass pass(builder, values_between(builder, ids, loss.id(), is_per_rank(builder)));
+  pass.run(loss);
+  std::vector<std::optional<Term>> gradients;
+  gradients.reserve(ids.size());
+  for (const ValueId id : ids) gradients.push_back(pass.gradient(id));
+  return gradients;
+}
+
+Term zero_gradient(const Term& target) {
+  return fill(target.builder(), 0, target.dtype(), gradient_layout(target.layout(), is_per_rank(target.builder())));
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,171 @@
+#include "ops/autograd/paths.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+#include <utility>
+
+#include "ops/autograd/gradient.h"
+
+namespace spmdrun {
+namespace {
+
+bool is_flat(Formula formula) {
+  return formula == Formula::kSign || formula == Formula::kRound || formula == Formula::kFloorDiv;
+}
+
+// Everything that the gradients of `roots` flow to, among what instructions from `earliest` on have made.
+std::vector<ValueId> reach(const Builder& builder, std::vector<ValueId> roots, int earliest, bool per_rank) {
+  std::unordered_set<ValueId> seen;
+  while (!roots.empty()) {
+    const ValueId value = roots.back();
+    roots.pop_back();
+    if (builder.graph.values[value].definer < earliest || !seen.insert(value).second) continue;
+    for (const ValueId source : gradient_sources(builder, value, per_rank)) roots.push_back(source);
+  }
+  std::vector<ValueId> reached(seen.begin(), seen.end());
+  std::sort(reached.begin(), reached.end());
+  return reached;
+}
+
+int earliest_definer(const Graph& graph, const std::vector<ValueId>& values) {
+  return graph.values[*std::min_element(values.begin(), values.end())].definer;
+}
+
+void note_open_loops(Builder& builder, const std::vector<ValueId>& reached, const std::vector<ValueId>& targets) {
+  std::map<int, std::vector<ValueId>> carried;
+  for (const ValueId value : reached) {
+    const auto* begin = std::get_if<form::LoopBegin>(&builder.graph.definer(value).form);
+    if (begin != nullptr && begin->end == 0) carried[builder.graph.values[value].definer].push_back(value);
+  }
+  for (auto& [begin, values] : carried) builder.gradients_in_loops.push_back({begin, targets, std::move(values)});
+}
+
+ValueId next_value(const Graph& graph, ValueId carried) {
+  const Instruction& begin = graph.definer(carried);
+  return graph.instructions[std::get<form::LoopBegin>(begin.form).end].operands[carried - begin.results[1]];
+}
+
+// Whether one iteration makes a carried value from what becomes a carried target in the next.
+bool feeds_on_carried_target(const Builder& builder, const GradientInLoop& use) {
+  const Graph& graph = builder.graph;
+  std::map<ValueId, ValueId> target_of_next;
+  for (const ValueId target : use.targets) {
+    if (graph.values[target].definer != use.loop_begin) continue;
+    const ValueId next = next_value(graph, target);
+    const bool is_made_inside = graph.values[next].definer > use.loop_begin;
+    if (!is_made_inside || target_of_next.emplace(next, target).first->second != target) return true;
+  }
+  std::vector<ValueId> roots;
+  for (const ValueId carried : use.carried) {
+    const ValueId next = next_value(graph, carried);
+    if (target_of_next.contains(next) && target_of_next[next] != carried) return true;
+    for (const ValueId source : gradient_sources(builder, next, false)) roots.push_back(source);
+  }
+  const std::vector<ValueId> reached = reach(builder, std::move(roots), use.loop_begin + 1, false);
+  return std::any_of(reached.begin(), reached.end(), [&](ValueId value) { return target_of_next.contains(value); });
+}
+
+bool feeds_on_earlier_target(Builder& builder, const GradientInLoop& use) {
+  std::vector<ValueId> earlier = use.targets;
+  std::erase_if(earlier, [&](ValueId target) { return builder.graph.values[target].definer >= use.loop_begin; });
+  if (earlier.empty()) return false;
+  const std::vector<ValueId> reached = reach(builder, use.carried, earliest_definer(builder.graph, earlier), false);
+  note_open_loops(builder, reached, earlier);
+  return std::any_of(earlier.begin(), earlier.end(),
+                     [&](ValueId target) { return std::binary_search(reached.begin(), reached.end(), target); });
+}
+
+}  // namespace
+
+std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, bool per_rank) {
+  const Graph& graph = builder.graph;
+  const auto has_gradient = [&](ValueId id) { return is_float(graph.type(id).dtype) && !graph.type(id).is_number; };
+  if (!has_gradient(value)) return {};
+  const Instruction& definer = graph.definer(value);
+  const size_t position = value - definer.results[0];
+  if (const auto* begin = std::get_if<form::LoopBegin>(&definer.form)) {
+    if (begin->end == 0) return {definer.operands[position - 1]};
+    return {definer.operands[position - 1], next_value(graph, value)};
+  }
+  if (const auto* collective = std::get_if<form::Collective>(&definer.form)) {
+    if (per_rank && collective->grad == GradRule::kNone) return {};
+    return {definer.operands[position]};
+  }
+  if (std::holds_alternative<form::LoopEnd>(definer.form)) return {definer.operands[position]};
+  if (const auto* view = std::get_if<form::View>(&definer.form)) {
+    if (view->purpose == form::View::kDetach) return {};
+    if (view->purpose == form::View::kSyncGrad) {
+      const GradientSync& sync = builder.gradient_syncs.at(value);
+      return per_rank && sync.rule == GradRule::kNone ? std::vector<ValueId>{} : std::vector<ValueId>{sync.source};
+    }
+  }
+  const auto* map = std::get_if<form::Map>(&definer.form);
+  if (map != nullptr && is_flat(map->formula)) return {};
+  std::vector<ValueId> sources = definer.operands;
+  std::erase_if(sources, [&](ValueId operand) { return !has_gradient(operand); });
+  return sources;
+}
+
+std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss,
+                                    bool per_rank) {
+  const Graph& graph = builder.graph;
+  const std::vector<ValueId> reached = reach(builder, {loss}, earliest_definer(graph, targets), per_rank);
+  const std::unordered_set<ValueId> wanted(targets.begin(), targets.end());
+  std::unordered_set<ValueId> active;
+  std::vector<ValueId> between;
+  for (const ValueId value : reached) {
+    const std::vector<ValueId> sources = gradient_sources(builder, value, per_rank);
+    const bool is_fed =
+        std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return active.contains(source); });
+    if (is_fed) {
+      const Form& form = graph.definer(value).form;
+      if (const auto* end = std::get_if<form::LoopEnd>(&form)) throw MustUnroll{end->begin};
+      if (std::holds_alternative<form::LoopBegin>(form)) throw MustUnroll{graph.values[value].definer};
+    }
+    if (is_fed || wanted.contains(value)) {
+      active.insert(value);
+      between.push_back(value);
+    }
+  }
+  // A closed loop may also hand a target's influence from one iteration to the next.
+  for (const ValueId value : reached) {
+    const auto* begin = std::get_if<form::LoopBegin>(&graph.definer(value).form);
+    if (begin != nullptr && begin->end != 0 && active.contains(next_value(graph, value))) {
+      throw MustUnroll{graph.values[value].definer};
+    }
+  }
+  note_open_loops(builder, reached, targets);
+  return between;
+}
+
+Span gradient_stop(const Term& loss, const Term& target) {
+  const Builder& builder = loss.builder();
+  const Graph& graph = builder.graph;
+  const bool per_rank = builder.origin().per_rank && !builder.is_reference;
+  std::unordered_set<ValueId> made_from_target = {target.id()};
+  const auto is_made_from_target = [&](ValueId value) { return made_from_target.contains(value); };
+  for (ValueId value = target.id() + 1; value <= loss.id(); ++value) {
+    const Instruction& definer = graph.definer(value);
+    const std::vector<ValueId> operands =
+        definer.results.size() > 1 ? gradient_sources(builder, value, false) : definer.operands;
+    if (std::any_of(operands.begin(), operands.end(), is_made_from_target)) made_from_target.insert(value);
+  }
+  // The earliest of these that the gradient gets to has no way to hand it on.
+  for (const ValueId value : reach(builder, {loss.id()}, graph.values[target.id()].definer, per_rank)) {
+    if (is_made_from_target(value)) return graph.origin(graph.definer(value)).span;
+  }
+  return {};
+}
+
+void check_gradients_stay_inside(Builder& builder, int loop_begin) {
+  // Looking at one note may add others, about the loops around this one.
+  for (size_t i = 0; i < builder.gradients_in_loops.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    if (builder.gradients_in_loops[i].loop_begin != loop_begin) continue;
+    const GradientInLoop use = builder.gradients_in_loops[i];
+    if (feeds_on_carried_target(builder, use) || feeds_on_earlier_target(builder, use)) throw MustUnroll{loop_begin};
+  }
+  std::erase_if(builder.gradients_in_loops, [&](const GradientInLoop& use) { return use.loop_begin == loop_begin; });
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,59 @@
+load("//tools/build:cc.bzl", "unity_library")
+
+# Element types and their arithmetic.
+unity_library(
+    name = "elements",
+    srcs = [
+        "dtype.cc",
+        "elementwise_op.cc",
+        "scalar.cc",
+    ],
+    hdrs = [
+        "arithmetic.h",
+        "dtype.h",
+        "element.h",
+        "elementwise_op.h",
+        "host_tensor.h",
+        "kernels.h",
+        "scalar.h",
+    ],
+    visibility = ["//tools/build/layers:ir"],
+    deps = [
+        "//placement",
+        "//tools/build:fmt",
+    ],
+)
+
+cc_library(
+    name = "ir",
+    srcs = ["graph.cc"],
+    hdrs = [
+        "graph.h",
+        "input.h",
+        "op.h",
+    ],
+    visibility = ["//tools/build/layers:ir"],
+    deps = [
+        ":elements",
+        "//support:diagnostics",
+    ],
+)
+
+cc_library(
+    name = "print",
+    srcs = ["print.cc"],
+    hdrs = ["print.h"],
+    visibility = ["//tools/build/layers:ir"],
+    deps = [":ir"],
+)
+
+cc_library(
+    name = "builder",
+    srcs = ["builder.cc"],
+    hdrs = [
+        "builder.h",
+        "value_ref.h",
+    ],
+    visibility = ["//tools/build/layers:ir"],
+    deps = [":ir"],
+)

@@ -1,0 +1,149 @@
+#include "ops/ir/builder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace spmdrun {
+namespace {
+
+// Leaves room to count bytes over all ranks without overflow.
+constexpr double kMostElements = 0x1p50;
+
+// Sizes may differ only along varying axes.
+void settle(const Mesh& mesh, Layout& layout) {
+  AxisSet uneven = 0;
+  for (const Dim& dim : layout.dims) uneven |= dim.whole.axes();
+  for (const int axis : axes_in(uneven)) {
+    const Placement placement = layout.placements[axis];
+    if (placement.kind == Placement::kOn) layout = layout.only_on(mesh, axis, placement.index);
+    if (placement.kind == Placement::kReplicated) layout.placements[axis] = Placement::varying();
+  }
+}
+
+void check_size(const Layout& layout, Span span) {
+  double elements = 1;
+  for (const Dim& dim : layout.dims) {
+    const auto sizes = dim.whole.entries();
+    elements *= static_cast<double>(std::max<int64_t>(1, *std::max_element(sizes.begin(), sizes.end())));
+  }
+  if (elements > kMostElements) {
+    refuse("too-big", span, fmt::format("a tensor of shape {} fits in no machine's memory", layout.shape_text()),
+           "check the sizes");
+  }
+}
+
+bool only_rearranges(const Form& form) {
+  const auto* map = std::get_if<form::Map>(&form);
+  return (map != nullptr && map->formula == Formula::kCopy) || std::holds_alternative<form::View>(form) ||
+         std::holds_alternative<form::Permute>(form) || std::holds_alternative<form::Window>(form);
+}
+
+}  // namespace
+
+const Type& Term::type() const { return builder_->graph.type(id_); }
+
+bool Term::is_known_to_be(double number) const {
+  return is_known() && known_.axes() == 0 && known_.at(0).as_real() == number;
+}
+
+Builder::Builder(Mesh mesh, const Sources& sources, DType default_float, bool is_reference)
+    : sources(sources), default_float(default_float), is_reference(is_reference), counted_mesh(mesh) {
+  graph.mesh = std::move(mesh);
+  graph.frames.emplace_back();
+}
+
+void Builder::set_origin(Origin origin) {
+  origin_ = std::move(origin);
+  origin_is_stored_ = false;
+}
+
+Term Builder::term(ValueId value) {
+  if (const auto* literal = std::get_if<form::Literal>(&graph.definer(value).form)) return {*this, literal->value};
+  return {*this, value};
+}
+
+Term Builder::materialize(const Term& term) {
+  if (!term.is_known()) return term;
+  Type type{term.dtype(), Layout::replicated(mesh(), {}), true};
+  for (const int axis : axes_in(term.known().axes())) type.layout.placements[axis] = Placement::varying();
+  Term literal = emit(form::Literal{term.known()}, {}, std::move(type));
+  graph.values.back().is_zero = term.is_known_to_be(0);
+  return literal;
+}
+
+Term Builder::emit(Form form, const std::vector<Term>& operands, Type type) {
+  std::vector<Type> types;
+  types.push_back(std::move(type));
+  return emit_several(std::move(form), operands, std::move(types))[0];
+}
+
+std::vector<Term> Builder::emit_several(Form form, const std::vector<Term>& operands, std::vector<Type> types) {
+  Instruction instruction{std::move(form)};
+  Ancestry inherited;
+  for (const Term& operand : operands) {
+    const ValueId id = materialize(operand).id();
+    instruction.operands.push_back(id);
+    if (ancestry[id].lossy_codec.exists()) inherited.lossy_codec = ancestry[id].lossy_codec;
+    inherited.latest_gradient = std::max(inherited.latest_gradient, ancestry[id].latest_gradient);
+  }
+  for (Type& type : types) {
+    settle(mesh(), type.layout);
+    check_size(type.layout, origin_.span);
+  }
+  const bool is_zero = only_rearranges(instruction.form) && graph.values[instruction.operands[0]].is_zero;
+  const bool pairs_up = types.size() == operands.size();
+  std::vector<Term> results;
+  for (Type& type : types) {
+    ancestry.push_back(pairs_up ? Ancestry(ancestry[instruction.operands[results.size()]]) : inherited);
+    results.emplace_back(*this, static_cast<ValueId>(graph.values.size()));
+    instruction.results.push_back(results.back().id());
+    graph.values.push_back({share(std::move(type), instruction.operands), next_instruction(), is_zero});
+  }
+  if (!std::exchange(origin_is_stored_, true)) graph.origins.push_back(origin_);
+  instruction.origin = static_cast<int>(graph.origins.size()) - 1;
+  graph.instructions.push_back(std::move(instruction));
+  return results;
+}
+
+// Most values have the type of an operand, and sharing it keeps a long program small.
+std::shared_ptr<const Type> Builder::share(Type type, const std::vector<ValueId>& operands) {
+  const auto is_same = [&](const Type& other) {
+    return other.dtype == type.dtype && other.is_number == type.is_number && other.layout.equals(mesh(), type.layout);
+  };
+  for (size_t i = 0; i < std::min<size_t>(operands.size(), 3); ++i) {
+    if (is_same(graph.type(operands[i]))) return graph.values[operands[i]].type;
+  }
+  if (!type.is_number) return std::make_shared<const Type>(std::move(type));
+  if (!last_number_type_ || !is_same(*last_number_type_)) last_number_type_ = std::make_shared<const Type>(type);
+  return last_number_type_;
+}
+
+void Builder::warn(std::string code, std::string message, std::string help) {
+  constexpr size_t kMostWarnings = 100;
+  const auto is_same = [&](const Diagnostic& other) { return other.code == code && other.span == origin_.span; };
+  if (warnings.size() >= kMostWarnings || std::any_of(warnings.begin(), warnings.end(), is_same)) return;
+  warnings.push_back({std::move(code), std::move(message), origin_.span, std::move(help)});
+  warnings.back().severity = Diagnostic::kWarning;
+}
+
+Builder::Checkpoint Builder::checkpoint() const {
+  return {graph.instructions.size(), graph.values.size(), graph.origins.size(), graph.frames.size(),
+          gradients_in_loops.size()};
+}
+
+void Builder::roll_back(const Checkpoint& to) {
+  graph.instructions.resize(to.instructions);
+  graph.values.resize(to.values);
+  graph.origins.resize(to.origins);
+  graph.frames.resize(to.frames);
+  ancestry.resize(to.values);
+  gradients_in_loops.resize(std::min(to.gradients_in_loops, gradients_in_loops.size()));
+  gradient_syncs.erase(gradient_syncs.lower_bound(static_cast<ValueId>(to.values)), gradient_syncs.end());
+  shard_labels.erase(shard_labels.lower_bound(static_cast<ValueId>(to.values)), shard_labels.end());
+  recomputed.erase(recomputed.lower_bound(static_cast<int>(to.instructions)), recomputed.end());
+  origin_is_stored_ = false;
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "ops/ir/graph.h"
+#include "ops/ir/value_ref.h"
+#include "support/diagnostic.h"
+
+namespace spmdrun {
+
+// Thrown when something needs the iterations of a loop one by one.
+struct MustUnroll {
+  int loop_begin = 0;
+};
+
+// The call or operator being built, as the user wrote it, for messages.
+struct Subject {
+  struct Argument {
+    ValueId value;
+    Span span;
+  };
+  std::string name;
+  std::vector<Argument> arguments;
+};
+
+// What a value inherits from everything that it was computed from.
+struct Ancestry {
+  Span lossy_codec;
+  int latest_gradient = -1;  // where the last per_rank gradient among them began
+};
+
+// A kSyncGrad view: its gradient is summed over `axes`, and handed to `source`.
+struct GradientSync {
+  ValueId source = kNoValue;
+  AxisSet axes = 0;
+  std::string label;
+  GradRule rule = GradRule::kAdjoint;
+  bool joins_previous = false;  // it shares a bucket with the instruction before it
+};
+
+// A `grad` inside a loop that is still open, whose loss depends on some of the loop's carried values.
+struct GradientInLoop {
+  int loop_begin = 0;
+  std::vector<ValueId> targets;
+  std::vector<ValueId> carried;
+};
+
+// A graph under construction, with what has to be remembered about it until it is finished.
+class Builder {
+ public:
+  Builder(Mesh mesh, const Sources& sources, DType default_float, bool is_reference);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  Graph graph;
+  const Sources& sources;
+  const DType default_float;
+  const bool is_reference;  // one device: nothing is placed, and communication passes values through
+
+  Mesh counted_mesh;       // the one whose ranks size() counts: the graph's, unless the checker sets another
+  AxisSet sizes_read = 0;  // the axes that size() has been asked about, until the checker clears it
+
+  Subject subject;
+  std::vector<Ancestry> ancestry;  // one for each value
+  std::set<ValueId> zero_inputs;   // those with `init: zeros`, which the placement rules treat like any other input
+  std::map<ValueId, GradientSync> gradient_syncs;
+  std::map<ValueId, std::string> shard_labels;  // the operand, as written, of each local `shard`
+  std::map<int, int> recomputed;                // the instructions [first, second) of each outermost `recompute`
+  std::vector<GradientInLoop> gradients_in_loops;
+  std::vector<Diagnostic> warnings;
+
+  const Mesh& mesh() const { return graph.mesh; }
+  int next_instruction() const { return static_cast<int>(graph.instructions.size()); }
+
+  const Origin& origin() const { return origin_; }
+  void set_origin(Origin origin);
+
+  // A literal comes back as the number that it is.
+  Term term(ValueId value);
+  // Gives a known number its instruction.
+  Term materialize(const Term& term);
+
+  Term emit(Form form, const std::vector<Term>& operands, Type type);
+  std::vector<Term> emit_several(Form form, const std::vector<Term>& operands, std::vector<Type> types);
+
+  // At the present origin, once.
+  void warn(std::string code, std::string message, std::string help);
+
+  struct Checkpoint {
+    size_t instructions, values, origins, frames, gradients_in_loops;
+  };
+  Checkpoint checkpoint() const;
+  void roll_back(const Checkpoint& to);
+
+ private:
+  std::shared_ptr<const Type> share(Type type, const std::vector<ValueId>& operands);
+
+  Origin origin_;
+  bool origin_is_stored_ = false;
+  std::shared_ptr<const Type> last_number_type_;
+};
+
+}  // namespace spmdrun

@@ -1,0 +1,81 @@
+// The IR: one list of instructions for all ranks, each value assigned once.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ops/ir/dtype.h"
+#include "ops/ir/op.h"
+#include "placement/layout.h"
+#include "support/source.h"
+
+namespace spmdrun {
+
+using ValueId = int32_t;
+constexpr ValueId kNoValue = -1;
+
+struct Type {
+  DType dtype = DType::kF32;
+  Layout layout;
+  // A number lives on the host, not in a buffer. It has no dimensions, is f64, i64 or bool, and every rank holds it.
+  // Only Literal, Map, Window, Mark and the loop instructions deal in numbers.
+  bool is_number = false;
+};
+
+struct Value {
+  std::shared_ptr<const Type> type;
+  int definer = 0;  // the instruction
+  bool is_zero = false;
+};
+
+// One call of a function, or one pass through a `repeat`. Frame 0 is the program itself.
+struct Frame {
+  int parent = 0;
+  int site = 0;
+  Span span;
+  bool is_repeat = false;
+  int64_t iteration = 0;     // of a repeat that was unrolled
+  ValueId index = kNoValue;  // of a repeat that stayed a loop: the number that counts
+};
+
+// The part of the program that some instructions came from.
+struct Origin {
+  Span span;  // the call or operator; for a backward step, the forward one
+  Span step;  // the whole step that contains it
+  int frame = 0;
+  bool per_rank = false;
+  bool backward = false;
+  Span grad;           // of a backward step: the `grad` that asked for it
+  std::string reason;  // of a communication step's gradient: why it sends, or does not
+};
+
+struct Instruction {
+  Form form;
+  std::vector<ValueId> operands;
+  std::vector<ValueId> results;
+  int origin = 0;
+};
+
+struct Graph {
+  Mesh mesh;
+  std::vector<Instruction> instructions;
+  std::vector<Value> values;
+  std::vector<Origin> origins;
+  std::vector<Frame> frames;
+
+  const Type& type(ValueId value) const { return *values[value].type; }
+  const Layout& layout(ValueId value) const { return type(value).layout; }
+  const Origin& origin(const Instruction& instruction) const { return origins[instruction.origin]; }
+  const Instruction& definer(ValueId value) const { return instructions[values[value].definer]; }
+};
+
+// Where in the program's execution a Mark is: (site, iteration) for each frame, then its site, purpose and part. Keys
+// rise in the order of execution, and equal keys in the graph and in its reference are the same point.
+// `loop_index` gives the present value of a loop's index.
+std::vector<int64_t> mark_key(const Graph& graph, const Instruction& mark,
+                              const std::function<int64_t(ValueId)>& loop_index);
+
+}  // namespace spmdrun

@@ -1,0 +1,103 @@
+#include "ops/ir/print.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace spmdrun {
+namespace {
+
+template <class T, class Text>
+std::string by_rank(const PerRank<T>& values, const Text& text) {
+  constexpr size_t kMostShown = 8;
+  if (values.axes() == 0) return text(values.at(0));
+  std::string list;
+  for (size_t i = 0; i < values.entries().size() && i <= kMostShown; ++i)
+    list += (i > 0 ? ", " : "") + (i < kMostShown ? text(values.entries()[i]) : "...");
+  return "by rank [" + list + "]";
+}
+
+struct Describe {
+  const Mesh& mesh;
+
+  std::string operator()(const form::Input& input) const { return fmt::format("input {}", input.index); }
+  std::string operator()(const form::Literal& literal) const {
+    return by_rank(literal.value, [](const Scalar& value) { return value.to_string(); });
+  }
+  std::string operator()(const form::Map& map) const { return std::string(name_of(map.formula)); }
+  std::string operator()(const form::Iota& /*iota*/) const { return "iota"; }
+  std::string operator()(const form::Reduce& reduce) const { return std::string(name_of(reduce.op)); }
+  std::string operator()(const form::Contract& letters) const {
+    return fmt::format("contract {},{}->{}", letters.a, letters.b, letters.out);
+  }
+  std::string operator()(const form::View& view) const {
+    return std::array{"view", "place", "detach", "sync_grad"}[view.purpose];
+  }
+  std::string operator()(const form::Permute& permute) const {
+    return "permute " + to_string({permute.order.begin(), permute.order.end()});
+  }
+  std::string operator()(const form::Window& window) const { return fmt::format("window dim={}", window.dim); }
+  std::string operator()(const form::Concat& concat) const { return fmt::format("concat dim={}", concat.dim); }
+  std::string operator()(const form::Take& take) const { return fmt::format("take dim={}", take.dim); }
+  std::string operator()(const form::Put& put) const { return fmt::format("put dim={}", put.dim); }
+  std::string operator()(const form::Scan& scan) const {
+    return fmt::format("scan{} dim={}", scan.reverse ? " reversed" : "", scan.dim);
+  }
+  std::string operator()(const form::TopK& top) const { return fmt::format("topk dim={}", top.dim); }
+  std::string operator()(const form::Keep& keep) const {
+    return fmt::format("keep {}={}", mesh.name(keep.axis), keep.index);
+  }
+  std::string operator()(const form::LoopBegin& loop) const {
+    return fmt::format("loop from={} count={}", loop.first, loop.count);
+  }
+  std::string operator()(const form::LoopEnd& /*end*/) const { return "next"; }
+  std::string operator()(const form::Mark& mark) const {
+    return fmt::format("{} {}", std::array{"bind", "claim", "gradient"}[mark.purpose], mark.name);
+  }
+
+  std::string operator()(const form::Collective& collective) const {
+    std::string text(name_of(collective.kind));
+    for (const int axis : axes_in(collective.axes)) text += " axis=" + mesh.name(axis);
+    if (collective.op != ReduceOp::kSum) text += fmt::format(" op={}", name_of(collective.op));
+    if (collective.kind != CollectiveKind::kShift) return text;
+    return text + " from " +
+           by_rank(collective.source, [](int64_t source) { return source < 0 ? "none" : std::to_string(source); });
+  }
+};
+
+std::string listed(const std::vector<ValueId>& values) {
+  std::string text;
+  for (const ValueId value : values) text += fmt::format("{}%{}", text.empty() ? "" : ", ", value);
+  return text;
+}
+
+std::string types_of(const Graph& graph, const std::vector<ValueId>& values) {
+  std::string text;
+  for (const ValueId value : values) {
+    const Type& type = graph.type(value);
+    text += text.empty() ? " : " : ", ";
+    text += type.is_number ? "number"
+                           : fmt::format("{}{} {}", name_of(type.dtype), type.layout.shape_text(),
+                                         type.layout.placement_text(graph.mesh));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string print_graph(const Graph& graph, const Sources& sources) {
+  std::string text;
+  size_t indent = 0;
+  for (const Instruction& instruction : graph.instructions) {
+    const Origin& origin = graph.origin(instruction);
+    text += fmt::format("{:>4}{} {:{}}{}{}{}{}{}{}\n", sources.position(origin.span).line, origin.backward ? "'" : " ",
+                        "", indent, listed(instruction.results), instruction.results.empty() ? "" : " = ",
+                        std::visit(Describe{graph.mesh}, instruction.form), instruction.operands.empty() ? "" : " ",
+                        listed(instruction.operands), types_of(graph, instruction.results));
+    if (std::holds_alternative<form::LoopBegin>(instruction.form)) indent += 2;
+    if (std::holds_alternative<form::LoopEnd>(instruction.form)) indent -= 2;
+  }
+  return text;
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,18 @@
+// Compressed all_reduce, written with primitives, so that the encoded tensors are what really crosses.
+#pragma once
+
+#include <vector>
+
+#include "ops/library/sources.h"
+#include "ops/primitives/collectives.h"
+
+namespace spmdrun {
+
+// Refuses a `codec` or `feedback` that is not understood.
+void check_codec(const Call& call);
+
+// Sums one bucket of partial values. `first` is its first tensor's position among the step's.
+std::vector<Term> all_reduce_encoded(Call& call, const Request& request, const std::vector<Parcel>& parcels,
+                                     size_t first);
+
+}  // namespace spmdrun

@@ -1,0 +1,333 @@
+#include "ops/library/communication.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "ops/library/codecs.h"
+#include "ops/library/families.h"
+#include "ops/library/sources.h"
+#include "placement/moves.h"
+
+namespace spmdrun {
+namespace {
+
+using enum CollectiveKind;
+
+void refuse_options_of_per_rank(const Call& call, CollectiveKind kind) {
+  const char* implied = kind == kScatter || kind == kBroadcast  ? "root"
+                        : kind == kGather || kind == kAllGather ? "dim"
+                                                                : "concat_dim";
+  for (const std::string_view option : {"grad", implied}) {
+    if (!call.has(option)) continue;
+    call.reject(option, fmt::format("{}= belongs in a per_rank block", option),
+                option == "grad" ? "leave it out: here the gradient is always the true one"
+                                 : "leave it out: here the placement says it",
+                "per-rank-only");
+  }
+}
+
+Request request_of(const Call& call, CollectiveKind kind) {
+  if (!call.in_per_rank()) refuse_options_of_per_rank(call, kind);
+  check_codec(call);
+  Request request{kind, call.axes()};
+  const std::string_view op = call.choice("op", {"sum", "avg", "max", "min"});
+  request.averages = op == "avg";
+  if (op.starts_with('m')) request.op = op == "max" ? ReduceOp::kMax : ReduceOp::kMin;
+  if (!call.in_per_rank() || kind == kSend) return request;
+  const std::string_view rule = call.choice("grad", {"adjoint", "local", "none"});
+  if (rule != "adjoint") request.grad = rule == "local" ? GradRule::kLocal : GradRule::kNone;
+  if (!call.has("grad")) request.grad = GradRule::kUnstated;
+  if (request.grad == GradRule::kAdjoint && request.op != ReduceOp::kSum) {
+    call.reject("grad", fmt::format("op={} has no adjoint", op), "use grad=none", "gradient-through-max");
+  }
+  return request;
+}
+
+Layout sharded_target(const Call& call, const Layout& layout, AxisSet axes) {
+  const int dim = call.dim("dim", layout.ndim());
+  if (!call.has("sizes")) return cut_evenly(call.mesh(), layout, axes, dim);
+  const Shape sizes = call.integers("sizes");
+  const int members = call.mesh().group_size(axes);
+  if (static_cast<int>(sizes.size()) != members)
+    call.reject("sizes", fmt::format("there are {} sizes for {} ranks", sizes.size(), members),
+                "give one size for each rank of the group");
+  for (const int64_t length : layout.dims[dim].local().entries()) {
+    const bool in_range =
+        std::all_of(sizes.begin(), sizes.end(), [&](int64_t size) { return size >= 0 && size <= length; });
+    if (in_range && std::accumulate(sizes.begin(), sizes.end(), 0.0) == static_cast<double>(length)) continue;
+    call.reject(
+        "sizes",
+        fmt::format("the sizes {} do not make up dimension {}, which has {} entries", to_string(sizes), dim, length),
+        "make them add up to it", "shape-mismatch");
+  }
+  return cut_into(call.mesh(), layout, axes, dim, sizes);
+}
+
+Layout target_of(const Call& call, const Request& request, const Layout& source) {
+  Layout whole = without_cuts(source, request.axes).value();
+  if (request.kind == kScatter || request.kind == kReduceScatter || request.kind == kAllToAll)
+    return sharded_target(call, whole, request.axes);
+  if (request.kind != kGather && request.kind != kReduce && request.kind != kSend) return whole;
+  return on_member(call.mesh(), whole, request.axes,
+                   member_index(call, request.kind == kSend ? "to" : "root", request.axes));
+}
+
+// A shard of what is replicated along some axes: there it is a local cut, and along the others a scatter.
+Term cut_axis_by_axis(const Call& call, const Request& request, const Parcel& parcel) {
+  const int dim = call.dim("dim", parcel.target.ndim());
+  const Dim& finest = parcel.target.dims[dim];
+  Term x = parcel.value;
+  while (x.dim(dim).cuts.size() < finest.cuts.size()) {
+    size_t count = x.dim(dim).cuts.size();
+    const Placement::Kind kind = x.placement(finest.cuts[count].axis).kind;
+    while (count < finest.cuts.size() && x.placement(finest.cuts[count].axis).kind == kind) ++count;
+    Layout next = x.layout();
+    next.dims[dim] = finest.prefix(count);
+    next.renumber();
+    if (kind == Placement::kOn) {
+      const AxisSet axes = next.dims[dim].cut_axes() & ~x.dim(dim).cut_axes();
+      x = communicate({kScatter, axes, ReduceOp::kSum, 0, request.grad}, {{x, next, parcel.label}})[0];
+    } else {
+      x = cut_locally(x, dim, next.dims[dim], true);
+      call.builder.shard_labels[x.id()] = parcel.label;
+    }
+  }
+  return x;
+}
+
+// torch's all_to_all_single cuts and joins one dimension. With a new dimension for the sender, they are two.
+struct SenderDimension {
+  static bool is_needed(const Call& call, const Request& request, const Term& x) {
+    return request.kind == kAllToAll && call.in_per_rank() &&
+           joined_dim(call, x, request.axes) == call.dim("dim", x.ndim());
+  }
+
+  static std::vector<std::pair<int, Placement>> claims(AxisSet axes, int dim) {
+    std::vector<std::pair<int, Placement>> all;
+    for (const int axis : axes_in(axes)) all.emplace_back(axis, Placement::sharded(dim));
+    return all;
+  }
+
+  static Parcel add(const Call& call, AxisSet axes, const Term& x, const std::string& label) {
+    require_on_all(x, axes);
+    const int dim = call.dim("dim", x.ndim());
+    const Term source = join(unsqueeze(as_pieces(x), dim), claims(axes, dim));
+    return {source, cut_evenly(call.mesh(), without_cuts(source.layout(), axes).value(), axes, dim + 1), label};
+  }
+
+  static Term merge(const Call& call, AxisSet axes, const Term& received) {
+    const int dim = call.dim("dim", received.ndim() - 1);
+    const Term pieces = as_pieces(received);
+    std::vector<Dim> dims = pieces.layout().dims;
+    dims[dim + 1] = combine(call.mesh(), dims[dim].whole, dims[dim + 1].whole, std::multiplies<>());
+    dims.erase(dims.begin() + dim);
+    return join(view(pieces, std::move(dims)), claims(axes, dim));
+  }
+};
+
+// A 16-bit sum could overflow, so DDP's hooks divide first.
+bool divides_first(const Call& call, const Term& x) { return is_half(x.dtype()) || call.has("codec"); }
+
+Parcel parcel_of(const Call& call, const Request& request, const Term& x, const std::string& label) {
+  if (SenderDimension::is_needed(call, request, x)) return SenderDimension::add(call, request.axes, x, label);
+  if (request.reduces() && request.op == ReduceOp::kSum && x.dtype() == DType::kBool) {
+    call.reject("", fmt::format("{} is bool, which cannot be summed", label),
+                "use op=max or op=min, or count with cast(x, i64)", "wrong-type");
+  }
+  Term source = call.in_per_rank() ? claimed_source(call, request, x) : checked_source(call, request, x);
+  if (request.averages && divides_first(call, x)) source = source / call.mesh().group_size(request.axes);
+  return {source, target_of(call, request, source.layout()), label};
+}
+
+// The average of copies is the value itself, and its gradient is not shared out.
+Term redundantly_reduced(const Call& call, const Request& request, const Term& x, const Term& result,
+                         const std::string& label) {
+  if (!request.averages && request.op == ReduceOp::kSum) return result;
+  call.builder.warn(
+      "redundant-sync",
+      fmt::format("{} is replicated{} already, so this traffic buys nothing", label, over(call.mesh(), request.axes)),
+      "leave the step out");
+  if (call.in_per_rank() || request.kind != kAllReduce) return result;
+  Term same = pass_through(result, form::View::kSyncGrad);
+  call.builder.gradient_syncs[same.id()] = {x.id(), request.axes, label};
+  return same;
+}
+
+Object on_one_device(const Call& call, const Request& request, Bundle bundle) {
+  for (Term& x : bundle.tensors) {
+    if (request.averages) x = convert_to(x, float_type_of(x));
+    if (x.ndim() == 0 && call.in_per_rank() && (request.kind == kGather || request.kind == kAllGather))
+      x = unsqueeze(x, 0);
+  }
+  return passed_through(bundle);
+}
+
+Object collective_step(Call& call, CollectiveKind kind) {
+  const Request request = request_of(call, kind);
+  const Bundle bundle(call);
+  if (call.builder.is_reference || request.axes == 0) return on_one_device(call, request, bundle);
+  std::vector<Parcel> parcels;
+  for (size_t i = 0; i < bundle.tensors.size(); ++i)
+    parcels.push_back(parcel_of(call, request, bundle.tensors[i], bundle.labels[i]));
+  std::vector<Term> results = in_buckets(call, parcels, [&](const std::vector<Parcel>& bucket, size_t first) {
+    if (call.has("codec")) return all_reduce_encoded(call, request, bucket, first);
+    const auto is_held_by_all = [&](const Parcel& parcel) {
+      return (request.axes & parcel.value.layout().axes_where(Placement::kReplicated)) != 0;
+    };
+    if (std::none_of(bucket.begin(), bucket.end(), is_held_by_all))
+      return communicate({kind, request.axes, request.op, 0, request.grad}, bucket);
+    std::vector<Term> cut;
+    cut.reserve(bucket.size());
+    for (const Parcel& parcel : bucket) cut.push_back(cut_axis_by_axis(call, request, parcel));
+    return cut;
+  });
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Term& x = bundle.tensors[i];
+    if (request.averages && !divides_first(call, x)) results[i] = results[i] / call.mesh().group_size(request.axes);
+    if (SenderDimension::is_needed(call, request, x))
+      results[i] = SenderDimension::merge(call, request.axes, results[i]);
+    if (request.reduces() && (request.axes & ~x.layout().axes_where(Placement::kReplicated)) == 0) {
+      results[i] = redundantly_reduced(call, request, x, results[i], bundle.labels[i]);
+    }
+  }
+  return bundle.arranged(results);
+}
+
+std::function<Object(Call&)> collective(CollectiveKind kind) {
+  return [kind](Call& call) { return collective_step(call, kind); };
+}
+
+Object as_partial_step(Call& call) {
+  const AxisSet axes = call.axes();
+  Bundle bundle(call);
+  if (call.builder.is_reference) return passed_through(bundle);
+  for (Term& x : bundle.tensors) {
+    require_placement(call, x, axes, {Placement::kReplicated, Placement::kOn});
+    if (x.dtype() == DType::kBool)
+      call.reject("", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", "wrong-type");
+    x = as_partial(call.in_per_rank() ? as_pieces(x) : x, axes);
+  }
+  return bundle.arranged(bundle.tensors);
+}
+
+Object sync_grad_step(Call& call) {
+  const AxisSet axes = call.axes();
+  const Bundle bundle(call);
+  if (call.builder.is_reference || axes == 0) return passed_through(bundle);
+  std::vector<Parcel> parcels;
+  for (size_t i = 0; i < bundle.tensors.size(); ++i) {
+    require_placement(call, bundle.tensors[i], axes, {Placement::kReplicated});
+    parcels.push_back({call.in_per_rank() ? as_pieces(bundle.tensors[i]) : bundle.tensors[i], {}, bundle.labels[i]});
+  }
+  return bundle.arranged(in_buckets(call, parcels, [&](const std::vector<Parcel>& bucket, size_t /*first*/) {
+    std::vector<Term> views;
+    for (const Parcel& parcel : bucket) {
+      views.push_back(pass_through(parcel.value, form::View::kSyncGrad));
+      call.builder.gradient_syncs[views.back().id()] = {parcel.value.id(), axes, parcel.label, GradRule::kAdjoint,
+                                                        views.size() > 1};
+    }
+    return views;
+  }));
+}
+
+}  // namespace
+
+Object passed_through(const Bundle& bundle) {
+  std::vector<Term> results;
+  results.reserve(bundle.tensors.size());
+  for (const Term& x : bundle.tensors) results.push_back(pass_through(x));
+  return bundle.arranged(results);
+}
+
+std::vector<Term> in_buckets(const Call& call, const std::vector<Parcel>& parcels,
+                             const std::function<std::vector<Term>(const std::vector<Parcel>&, size_t)>& send) {
+  const double capacity = call.real("bucket_mb", std::numeric_limits<double>::infinity()) * 0x1p20;
+  if (!(capacity >= 0)) call.reject("bucket_mb", "a bucket's size cannot be negative");
+  std::vector<Term> results;
+  std::vector<Parcel> bucket;
+  double bytes = 0;
+  for (const Parcel& parcel : parcels) {
+    bucket.push_back(parcel);
+    // The largest piece, so that all ranks close the bucket together.
+    double size = byte_size(parcel.value.dtype());
+    for (const Dim& dim : parcel.value.layout().dims)
+      size *= static_cast<double>(*std::max_element(dim.local().entries().begin(), dim.local().entries().end()));
+    bytes += size;
+    if (bytes < capacity && &parcel != &parcels.back()) continue;
+    for (const Term& result : send(bucket, results.size())) results.push_back(result);
+    bucket.clear();
+    bytes = 0;
+  }
+  return results;
+}
+
+Family communication_family() {
+  constexpr std::string_view kShard = "values..., dim=0, sizes=even, axis=all, bucket_mb=inf, root=0, grad=unstated";
+  constexpr std::string_view kReplicate = "values..., axis=all, bucket_mb=inf, root=0, grad=unstated";
+  return {
+      "Communication",
+      Family::kPlain,
+      {
+          {"shard",
+           kShard,
+           "on(i) to sharded(dim), by a scatter. From replicated it is a local cut.",
+           {"shard(x, dim=1)", "shard(replicate(x))"},
+           collective(kScatter)},
+          {"scatter", kShard, "The same as shard.", {"scatter(x)"}, collective(kScatter)},
+          {"replicate",
+           kReplicate,
+           "on(i) to replicated, by a broadcast.",
+           {"replicate(x)", "shard(y) * replicate(x)"},
+           collective(kBroadcast)},
+          {"broadcast", kReplicate, "The same as replicate.", {"broadcast(x, y)[1]"}, collective(kBroadcast)},
+          {"gather",
+           "values..., root=0, axis=all, bucket_mb=inf, dim=placed, grad=unstated",
+           "sharded to on(root).",
+           {"gather(shard(x, dim=1), root=1)"},
+           collective(kGather)},
+          {"reduce",
+           "values..., root=0, op=sum, axis=all, bucket_mb=inf, grad=unstated",
+           "partial to on(root).",
+           {"reduce(sum(shard(x), dim=0), root=1)"},
+           collective(kReduce)},
+          {"all_gather",
+           "values..., axis=all, bucket_mb=inf, dim=placed, grad=unstated",
+           "sharded to replicated.",
+           {"all_gather(shard(x))", "all_gather(shard(x)) * shard(y, dim=1)"},
+           collective(kAllGather)},
+          {"all_reduce",
+           "values..., op=sum, axis=all, bucket_mb=inf, codec=none, feedback=false, grad=unstated",
+           "partial to replicated.",
+           {"all_reduce(shard(x, dim=1) @ shard(w))", "all_reduce(sum(shard(x), dim=0)) * shard(y)",
+            "all_reduce(max(shard(k)), op=max)"},
+           collective(kAllReduce)},
+          {"reduce_scatter",
+           "values..., dim=0, op=sum, sizes=even, axis=all, bucket_mb=inf, grad=unstated",
+           "partial to sharded(dim).",
+           {"reduce_scatter(shard(x, dim=1) @ shard(w), dim=1)"},
+           collective(kReduceScatter)},
+          {"all_to_all",
+           "values..., dim=0, axis=all, bucket_mb=inf, concat_dim=placed, grad=unstated",
+           "sharded along one dimension to sharded(dim).",
+           {"all_to_all(shard(t, dim=1), dim=2)"},
+           collective(kAllToAll)},
+          {"send", "values..., to, axis=all, bucket_mb=inf", "on(i) to on(to).", {"send(x, to=1)"}, collective(kSend)},
+          {"as_partial",
+           "values..., axis=all",
+           "replicated or on(i) to partial: one rank keeps it and the others hold zeros. No traffic.",
+           {"as_partial(x)", "as_partial(replicate(x))"},
+           as_partial_step},
+          {"sync_grad",
+           "values..., axis=all, bucket_mb=inf",
+           "A replicated value, unchanged. Its gradient is all-reduced if it is partial.",
+           {"sync_grad(replicate(x)) * shard(y)"},
+           sync_grad_step},
+      }};
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/library/call.h"
+#include "ops/library/operation.h"
+#include "ops/primitives/align.h"
+#include "ops/primitives/diagnostic_builder.h"
+#include "ops/primitives/primitives.h"
+
+namespace spmdrun {
+
+Family elementwise_family();
+Family product_family();
+Family reduction_family();
+Family shape_family();
+Family network_family();
+Family selection_family();
+Family maker_family();
+Family communication_family();
+Family gradient_family();
+Family per_rank_family();
+
+// Shared between families. The reduced dimensions stay, with size 1, and floats are not narrowed again.
+Term mean_of(const Term& x, const std::vector<int>& dims);
+Term logsumexp_of(const Term& x, const std::vector<int>& dims);
+// The float type of a result computed from `x`.
+DType float_type_of(const Term& x);
+// A tensor whose dimensions are all whole, as a vector.
+Term flatten(const Term& x);
+// As in PyTorch, an operation along a dimension takes a scalar for a vector of one entry, and gives a scalar back.
+Term at_least_1d(const Term& x);
+Term scalar_if(const Term& given, const Term& result);
+// Of a whole dimension, unchecked.
+Term slice(const Term& x, int dim, const Term& start, const Extent& length);
+
+}  // namespace spmdrun

@@ -1,0 +1,108 @@
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "ops/autograd/gradient.h"
+#include "ops/library/families.h"
+#include "ops/library/tensor_list.h"
+
+namespace spmdrun {
+namespace {
+
+Term checked_loss(const Call& call) {
+  Term loss = call.tensor("loss");
+  const Span span = call.argument("loss").span;
+  const std::string text(call.builder.sources.text(span));
+  if (!is_float(loss.dtype()) && !call.term("loss").is_number()) {
+    call.reject("loss", fmt::format("a loss is a float, but {} is {}", text, name_of(loss.dtype())),
+                "a count or a comparison has no gradient", "wrong-type");
+  }
+  for (const Dim& dim : loss.layout().dims) {
+    const Extent& size = call.in_per_rank() ? dim.local() : dim.whole;
+    if (size.axes() == 0 && size.at(0) == 1) continue;
+    Complaint(call.builder, "loss-not-scalar",
+              fmt::format("a loss is one number, but {} has shape {}", text, loss.layout().shape_text()))
+        .remedy("reduce it", {{span, fmt::format("mean({})", text)}})
+        .raise();
+  }
+  return loss;
+}
+
+void warn_of_no_gradient(const Term& loss, const Term& target, const std::string& label) {
+  Builder& builder = loss.builder();
+  const size_t earlier = builder.warnings.size();
+  builder.warn("no-gradient", fmt::format("the loss does not depend on {}, so its gradient is zero", label),
+               "ask for the value that the loss used: a name that was bound again is another value");
+  const Span stop = builder.warnings.size() > earlier ? gradient_stop(loss, target) : Span();
+  if (!stop.exists()) return;
+  Diagnostic& warning = builder.warnings.back();
+  warning.message = fmt::format("no gradient gets back to {}, so it is zero", label);
+  warning.causes = {{stop, "the gradient stops here"}};
+  warning.help = "detach, grad=none, round, sign, `//`, comparisons and integers all stop a gradient";
+}
+
+Object grad(Call& call) {
+  Builder& builder = call.builder;
+  const int beginning = builder.next_instruction();
+  const Term loss = checked_loss(call);
+  for (const Argument& argument : call.variadic()) {
+    for (const Term& target : argument.value.terms()) {
+      if (!target.is_number() && is_float(target.dtype())) continue;
+      refuse("wrong-type", argument.span,
+             fmt::format("only float tensors have gradients, and this is {}",
+                         target.is_number() ? "a number" : name_of(target.dtype())),
+             target.is_number() ? "make it an input, as in {data: 0.5}" : "cast it before the loss uses it");
+    }
+  }
+  const Bundle targets(call);
+  std::vector<Term> results;
+  for (const std::optional<Term>& gradient : differentiate(loss, targets.tensors)) {
+    if (!gradient) warn_of_no_gradient(loss, targets.tensors[results.size()], targets.labels[results.size()]);
+    results.push_back(gradient ? pass_through(*gradient) : zero_gradient(targets.tensors[results.size()]));
+    if (call.in_per_rank()) builder.ancestry[results.back().id()].latest_gradient = beginning;
+  }
+  return targets.arranged(results);
+}
+
+Object len(Call& call) {
+  const Object& list = call.argument("list").value;
+  if (list.kind() != Object::kList)
+    call.reject("list", fmt::format("len needs a list, but this is {}", list.description()),
+                "a tensor's size is shape(x, dim)");
+  return number(call.builder, static_cast<int64_t>(list.items().size()));
+}
+
+Object partial_axes(Call& call) {
+  std::vector<Object> names;
+  for (const int axis : axes_in(call.tensor("x").layout().axes_where(Placement::kPartial)))
+    names.push_back(Object::word(call.mesh().name(axis)));
+  return Object::list(std::move(names));
+}
+
+}  // namespace
+
+Family gradient_family() {
+  return {"Gradients and lists",
+          Family::kPlain,
+          {
+              {"grad",
+               "loss, values...",
+               "The gradient of a scalar for each of some earlier values.",
+               {"grad(sum(tanh(x) * y), x)"},
+               grad},
+              // The checker notes which instructions its argument made.
+              {"recompute",
+               "expression",
+               "The expression's value. The backward pass keeps nothing of it, and runs it again.",
+               {"recompute(all_gather(shard(x))) * shard(y)"},
+               [](Call& call) { return call.argument("expression").value; }},
+              {"len", "list", "How many entries a list has.", {"x * len([x, y])"}, len},
+              {"partial_axes",
+               "x",
+               "The axes along which x is partial, for axis=. Over no axis, a communication step does nothing.",
+               {"all_reduce(sum(x), axis=partial_axes(sum(x)))"},
+               partial_axes},
+          }};
+}
+
+}  // namespace spmdrun

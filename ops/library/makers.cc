@@ -1,0 +1,58 @@
+#include <algorithm>
+#include <utility>
+
+#include "ops/library/families.h"
+
+namespace spmdrun {
+namespace {
+
+DType made_type(const Call& call, DType otherwise) { return call.has("dtype") ? call.dtype("dtype") : otherwise; }
+
+Object filled(Call& call, int value) {
+  Layout layout = Layout::replicated(call.mesh(), {});
+  for (const Extent& size : call.extents("shape")) {
+    const auto entries = size.entries();
+    if (*std::min_element(entries.begin(), entries.end()) < 0) call.reject("shape", "a size cannot be negative");
+    layout.dims.emplace_back(size);
+  }
+  return fill(call.builder, value, made_type(call, call.builder.default_float), std::move(layout));
+}
+
+Object eye(Call& call) {
+  const Term positions = iota(call.builder, call.count("n"));
+  return convert_to(equal(unsqueeze(positions, 1), positions), made_type(call, call.builder.default_float));
+}
+
+Object zeros_like(Call& call) {
+  const Term x = call.tensor("x");
+  return fill(call.builder, 0, made_type(call, x.dtype()), x.layout());
+}
+
+}  // namespace
+
+Family maker_family() {
+  return {
+      "Makers",
+      Family::kMaths,
+      {
+          {"zeros",
+           "shape, dtype=none",
+           "Replicated zeros, which may be added to a partial.",
+           {"zeros([5, 7]) + x", "zeros([2], dtype=i32)"},
+           [](Call& call) { return filled(call, 0); }},
+          {"ones",
+           "shape, dtype=none",
+           "Replicated ones.",
+           {"ones([2, 3])"},
+           [](Call& call) { return filled(call, 1); }},
+          {"eye", "n, dtype=none", "The identity matrix.", {"eye(3)"}, eye},
+          {"arange",
+           "n, dtype=i64",
+           "0, 1, ... up to n - 1.",
+           {"arange(4)", "arange(7) * x"},
+           [](Call& call) { return convert_to(iota(call.builder, call.count("n")), made_type(call, DType::kI64)); }},
+          {"zeros_like", "x, dtype=none", "Zeros with the shape and placement of x.", {"zeros_like(x)"}, zeros_like},
+      }};
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,123 @@
+// Written with primitives, in f32 or wider, so that they have placements, gradients and every back end at once.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "ops/library/families.h"
+
+namespace spmdrun {
+namespace {
+
+// Less the largest entry along `dim`, so that exp cannot overflow.
+Term lowered(const Term& x, int dim) {
+  require_whole(x, dim);
+  require_complete(x);
+  const Term wide = widened(x);
+  return wide - pass_through(reduce(wide, ReduceOp::kMax, {dim}), form::View::kDetach);
+}
+
+Term log_softmax_of(const Term& x, int dim) {
+  const Term low = lowered(x, dim);
+  return low - map(Formula::kLog, {reduce(map(Formula::kExp, {low}), ReduceOp::kSum, {dim})});
+}
+
+Object softmax(Call& call) {
+  const Term given = call.tensor("x");
+  const Term x = at_least_1d(given);
+  const int dim = call.dim("dim", x.ndim(), -1);
+  const Term weights = map(Formula::kExp, {lowered(x, dim)});
+  return scalar_if(given, convert_to(weights / reduce(weights, ReduceOp::kSum, {dim}), float_type_of(x)));
+}
+
+Object log_softmax(Call& call) {
+  const Term given = call.tensor("x");
+  const Term x = at_least_1d(given);
+  return scalar_if(given, convert_to(log_softmax_of(x, call.dim("dim", x.ndim(), -1)), float_type_of(x)));
+}
+
+Object normalize(Call& call, bool centres) {
+  const Term x = call.tensor("x");
+  const int last = call.dim("", x.ndim(), -1);
+  require_whole(x, last);
+  require_complete(x);
+  Term wide = widened(x);
+  if (centres) wide = wide - mean_of(wide, {last});
+  return convert_to(wide * map(Formula::kRsqrt, {mean_of(wide * wide, {last}) + call.number("eps", 1e-5)}),
+                    float_type_of(x));
+}
+
+Object embedding(Call& call) {
+  const Term ids = call.indices("ids");
+  const Term table = call.tensor("table");
+  return take(table, ids, call.dim("", table.ndim()), false);
+}
+
+Object cross_entropy(Call& call) {
+  const Term logits = call.tensor("logits");
+  const int classes = call.dim("", logits.ndim(), -1);
+  const Term labels = call.tensor("labels");
+  const bool are_probabilities = is_float(labels.dtype()) && labels.ndim() == logits.ndim();
+  if (!are_probabilities && labels.ndim() != classes) {
+    call.reject("labels",
+                fmt::format("logits of shape {} need one label for each row, but the labels have shape {}",
+                            logits.layout().shape_text(), labels.layout().shape_text()),
+                "the classes are the logits' last dimension", "shape-mismatch");
+  }
+  const Term logs = log_softmax_of(logits, classes);
+  const Term picked = are_probabilities ? reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes})
+                                        : take(logs, unsqueeze(call.indices("labels"), classes), classes, true);
+  const std::vector<int> all = consecutive(logits.ndim());
+  return convert_to(-squeeze(mean_of(picked, all), all), float_type_of(logits));
+}
+
+Object one_hot(Call& call) {
+  const Term ids = call.indices("ids");
+  require_complete(ids);
+  const Term column = unsqueeze(ids, ids.ndim());
+  const Extent classes = call.count("n");
+  return put(fill(call.builder, 1, call.builder.default_float, column.layout()), column, {ids.ndim(), true, 0, classes},
+             classes);
+}
+
+}  // namespace
+
+Family network_family() {
+  return {
+      "Networks",
+      Family::kMaths,
+      {
+          {"softmax",
+           "x, dim=-1",
+           "Weights that sum to 1 along a whole dimension.",
+           {"softmax(x)", "softmax(t, dim=1)"},
+           softmax},
+          {"log_softmax", "x, dim=-1", "Their logarithms.", {"log_softmax(x)", "log_softmax(50 * x, 0)"}, log_softmax},
+          {"layer_norm",
+           "x, eps=1e-5",
+           "Mean 0 and variance 1 along the last dimension, without weights.",
+           {"layer_norm(t)", "layer_norm(x, eps=0.1)"},
+           [](Call& call) { return normalize(call, true); }},
+          {"rms_norm",
+           "x, eps=1e-5",
+           "Mean square 1 along the last dimension, without weights.",
+           {"rms_norm(t)"},
+           [](Call& call) { return normalize(call, false); }},
+          {"embedding",
+           "ids, table",
+           "The table's rows. If they are sharded, the result is partial.",
+           {"embedding(ids, w)", "embedding(cols, w)"},
+           embedding},
+          {"cross_entropy",
+           "logits, labels",
+           "The mean loss over rows. The classes are the last dimension; labels are integers, or probabilities.",
+           {"cross_entropy(x, ids)", "cross_entropy(x, softmax(y))"},
+           cross_entropy},
+          {"one_hot",
+           "ids, n",
+           "Adds a dimension of n floats, 1 at the id and 0 elsewhere.",
+           {"one_hot(ids, 7)", "one_hot(cols, 9)"},
+           one_hot},
+      }};
+}
+
+}  // namespace spmdrun

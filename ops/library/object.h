@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ops/ir/value_ref.h"
+
+namespace spmdrun {
+
+// Marks a number that is size(..) or its reciprocal, or that has one as a factor.
+struct SizeFactor {
+  AxisSet axes = 0;  // none if it is not such a number
+  Span param;        // the name of the param that it came through, if any
+};
+
+// What an expression gives.
+class Object {
+ public:
+  enum Kind : uint8_t {
+    kTerm,    // a number or a tensor
+    kList,    // also several results
+    kWord,    // an option or a quoted text; `topk(0.1)` has items too
+    kBroken,  // bound by a step that was refused
+  };
+
+  Object() = default;
+  Object(Term term) : kind_(kTerm), term_(std::move(term)) {}  // NOLINT(google-explicit-constructor)
+  static Object list(std::vector<Object> items) { return {kList, "", std::move(items)}; }
+  static Object word(std::string text, std::vector<Object> items = {}) {
+    return {kWord, std::move(text), std::move(items)};
+  }
+
+  Kind kind() const { return kind_; }
+  bool is_number() const { return kind_ == kTerm && term_.is_number(); }
+  bool is_tensor() const { return kind_ == kTerm && !term_.is_number(); }
+  const Term& term() const { return term_; }
+  const std::string& text() const { return compound_->text; }
+  const std::vector<Object>& items() const { return compound_->items; }
+  const SizeFactor& size_factor() const { return size_factor_; }
+  Object with_size_factor(SizeFactor factor) const;
+  // How many objects it is made of, and how deeply they nest.
+  size_t weight() const { return compound_ ? compound_->weight : 1; }
+  int depth() const { return compound_ ? compound_->depth : 0; }
+
+  // "a list", for messages.
+  std::string description() const;
+  // The numbers and tensors in it, in order.
+  std::vector<Term> terms() const;
+  // The same lists and size factors around other terms.
+  Object with_terms(const std::vector<Term>& terms) const;
+
+ private:
+  struct Compound {
+    std::string text;
+    std::vector<Object> items;
+    size_t weight = 1;
+    int depth = 1;
+  };
+
+  Object(Kind kind, std::string text, std::vector<Object> items);
+  void collect(std::vector<Term>& terms) const;
+  Object refilled(const Term*& next) const;
+
+  Kind kind_ = kBroken;
+  SizeFactor size_factor_;
+  Term term_;
+  std::shared_ptr<const Compound> compound_;
+};
+
+}  // namespace spmdrun

@@ -1,0 +1,163 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/library/communication.h"
+#include "ops/library/families.h"
+#include "ops/library/sources.h"
+#include "placement/moves.h"
+
+namespace spmdrun {
+namespace {
+
+void require_per_rank(const Call& call, std::string help) {
+  if (call.in_per_rank()) return;
+  refuse("per-rank-only", call.builder.origin().span,
+         fmt::format("{}() belongs in a per_rank block", call.operation.name), std::move(help));
+}
+
+Object rank(Call& call) {
+  require_per_rank(call, "outside one, every step means the same on all ranks; put this step under `- per_rank:`");
+  const AxisSet axes = call.axes();
+  if (call.builder.is_reference) return number(call.builder, 0);
+  return number(call.builder,
+                Extent::tabulate(call.mesh(), axes, [&](int rank) { return call.mesh().index_in_group(rank, axes); }));
+}
+
+Object size(Call& call) {
+  const AxisSet axes = call.axes();
+  call.builder.sizes_read |= axes;
+  return Object(number(call.builder, call.builder.counted_mesh.group_size(axes))).with_size_factor({axes});
+}
+
+// The index in the group that each rank gets its piece from, or -1.
+Extent shift_sources(const Call& call, AxisSet axes) {
+  const Mesh& mesh = call.mesh();
+  const Extent by = call.has("by") ? call.extent("by") : 1;
+  const bool wraps = call.flag("wrap", true);
+  const int64_t members = mesh.group_size(axes);
+  return Extent::tabulate(mesh, axes | by.axes(), [&](int rank) {
+    const int64_t source = mesh.index_in_group(rank, axes) - by.at(rank);
+    if (wraps) return (source % members + members) % members;
+    return source >= 0 && source < members ? source : -1;
+  });
+}
+
+Object shift(Call& call) {
+  require_per_rank(call, "its result is varying; put this step under `- per_rank:`");
+  const Mesh& mesh = call.mesh();
+  const AxisSet axes = call.axes();
+  const Extent sources = shift_sources(call, axes);
+  Bundle bundle(call);
+  if (call.builder.is_reference) {
+    if (sources.at(0) < 0) {
+      for (Term& x : bundle.tensors) x = fill(call.builder, 0, x.dtype(), x.layout());
+    }
+    return passed_through(bundle);
+  }
+  if (axes == 0) call.reject("axis", "shift needs an axis");
+  std::vector<Parcel> parcels;
+  for (const Term& x : bundle.tensors) {
+    require_on_all(x, axes);
+    const Term pieces = as_varying(as_pieces(x), sources.axes());
+    Layout target = pieces.layout();
+    for (Dim& dim : target.dims) {
+      const auto received = [&](int rank) {
+        return dim.whole.at(sources.at(rank) < 0 ? rank : mesh.member(rank, axes, static_cast<int>(sources.at(rank))));
+      };
+      if ((dim.whole.axes() & axes) != 0)
+        dim = Extent::tabulate(mesh, dim.whole.axes() | sources.axes(), received).simplified(mesh);
+    }
+    parcels.push_back({pieces, std::move(target), bundle.labels[parcels.size()]});
+  }
+  return bundle.arranged(in_buckets(call, parcels, [&](const std::vector<Parcel>& bucket, size_t /*first*/) {
+    return communicate({CollectiveKind::kShift, axes, ReduceOp::kSum, sources}, bucket);
+  }));
+}
+
+using Claims = std::vector<std::pair<int, Placement>>;
+
+Claims claims_of(const Call& call, const Term& x) {
+  Claims claims;
+  const auto add = [&](int axis, const Argument& argument) {
+    if (std::any_of(claims.begin(), claims.end(), [&](const auto& claim) { return claim.first == axis; })) {
+      refuse("bad-argument", argument.span, fmt::format("{} is given two placements", call.mesh().name(axis)),
+             "give one for all axes, or one for each by name");
+    }
+    claims.emplace_back(axis, to_placement(argument.value, argument.span, call.mesh().size(axis), x.ndim()));
+  };
+  for (int axis = 0; axis < call.mesh().axis_count() && call.has("placement"); ++axis)
+    add(axis, call.argument("placement"));
+  for (const Argument& argument : call.arguments()) {
+    if (call.operation.parameter_for(0, argument.keyword) == nullptr)
+      add(to_axis(call.mesh(), argument.keyword, argument.keyword_span), argument);
+  }
+  if (claims.empty())
+    call.reject("placement", "assume needs a placement", "write assume(x, replicated), or assume(x, tp=sharded(0))");
+  return claims;
+}
+
+Term assumed(const Call& call, const Term& x) {
+  Claims claims = claims_of(call, x);
+  std::erase_if(claims, [&](const auto& claim) { return x.placement(claim.first) == claim.second; });
+  AxisSet changed = 0;
+  for (const auto& claim : claims) changed |= only_axis(claim.first);
+  require_on_all(x, changed);
+  // The axes that are left out are taken apart with the others, and put together again as they were.
+  for (const Dim& dim : x.layout().dims) {
+    for (const Cut& cut : dim.cuts) {
+      if (!has_axis(changed, cut.axis)) claims.emplace_back(cut.axis, x.placement(cut.axis));
+    }
+  }
+  for (const int axis : axes_in(x.layout().axes_where(Placement::kPartial) & ~changed))
+    claims.emplace_back(axis, x.placement(axis));
+  Term pieces = as_varying(as_pieces(x), changed);
+  for (const auto& [axis, placement] : claims) {
+    if (placement.kind == Placement::kOn) pieces = only_on(pieces, axis, placement.index);
+    if (placement == Placement::partial() && x.dtype() == DType::kBool)
+      call.reject("x", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", "wrong-type");
+  }
+  std::erase_if(claims, [](const auto& claim) {
+    return claim.second.kind == Placement::kOn || claim.second.kind == Placement::kVarying;
+  });
+  return join(pieces, claims);
+}
+
+Object assume(Call& call) {
+  const Object& given = call.argument("x").value;
+  std::vector<Term> terms = given.kind() == Object::kList ? given.terms() : std::vector{call.term("x")};
+  for (Term& x : terms) x = call.builder.is_reference ? pass_through(as_tensor(x)) : assumed(call, as_tensor(x));
+  return given.with_terms(terms);
+}
+
+}  // namespace
+
+Family per_rank_family() {
+  return {"Per rank",
+          Family::kPerRank,
+          {
+              {"rank",
+               "axis=all",
+               "This rank's index in the group. It is 0 in the reference.",
+               {"all_reduce(replicate(x) * (rank() == 0))"},
+               rank},
+              {"size",
+               "axis=all",
+               "The number of ranks in the group. It may stand in any step, and is 1 on one device.",
+               {"all_reduce(replicate(x)) / size()"},
+               size},
+              {"shift",
+               "values..., by=1, wrap=true, axis=all, bucket_mb=inf",
+               "Rank r gets the piece of rank r - by. With wrap=false the ends get zeros.",
+               {"assume(shift(shift(shard(x)), by=-1), sharded(0))"},
+               shift},
+              {"assume",
+               "x, placement=none, axis=placement...",
+               "Claims a placement, with no traffic. The run checks the claim.",
+               {"assume(2 * shard(x), sharded(0))"},
+               assume},
+          }};
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,215 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+#include <utility>
+
+#include "ops/library/families.h"
+
+namespace spmdrun {
+namespace {
+
+// Stand for batch dimensions, counted from the last.
+constexpr std::string_view kBatchLetters = "01234567";
+
+std::string batch_letters(int count) { return std::string(kBatchLetters.substr(kBatchLetters.size() - count)); }
+bool contains(const std::string& letters, char letter) { return letters.find(letter) != std::string::npos; }
+
+struct Lettered {
+  Term term;
+  std::string letters;
+
+  void sum_out(int dim) {
+    term = squeeze(reduce(term, ReduceOp::kSum, {dim}), {dim});
+    letters.erase(dim, 1);
+  }
+};
+
+// A letter that occurs twice in one operand picks its diagonal.
+void take_diagonals(Lettered& x) {
+  for (int d = x.term.ndim() - 1; d > 0; --d) {
+    const int first = static_cast<int>(x.letters.find(x.letters[d]));
+    if (first == d) continue;
+    const auto positions = [&](int dim) {
+      Term along = iota(x.term.builder(), x.term.dim(dim).whole);
+      for (int later = dim + 1; later < x.term.ndim(); ++later) along = unsqueeze(along, 1);
+      return along;
+    };
+    if (!x.term.dim(first).whole.equals(x.term.builder().mesh(), x.term.dim(d).whole)) {
+      Complaint(x.term.builder(), "shape-mismatch",
+                fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.term),
+                            x.term.layout().shape_text(), x.letters[d]))
+          .help("make the two sizes equal, or use two letters")
+          .raise();
+    }
+    x.term = where(equal(positions(first), positions(d)), x.term, 0);
+    x.sum_out(d);
+  }
+}
+
+void sum_letters_not_in(Lettered& x, const std::string& needed) {
+  for (int d = x.term.ndim() - 1; d >= 0; --d) {
+    if (!contains(needed, x.letters[d])) x.sum_out(d);
+  }
+}
+
+// Drops each dimension of size 1 that is to be stretched to the other operand's.
+void drop_broadcast_dims(Lettered& x, const Lettered& other, bool only_batches) {
+  for (int d = x.term.ndim() - 1; d >= 0; --d) {
+    const size_t there = other.letters.find(x.letters[d]);
+    if (there == std::string::npos || !x.term.dim(d).is_unit() || other.term.dim(static_cast<int>(there)).is_unit())
+      continue;
+    if (only_batches && std::isalpha(static_cast<unsigned char>(x.letters[d])) != 0) continue;
+    x.term = squeeze(x.term, {d});
+    x.letters.erase(d, 1);
+  }
+}
+
+Lettered multiply(Lettered a, Lettered b, const std::string& later, bool only_batches_broadcast) {
+  drop_broadcast_dims(a, b, only_batches_broadcast);
+  drop_broadcast_dims(b, a, only_batches_broadcast);
+  sum_letters_not_in(a, b.letters + later);
+  sum_letters_not_in(b, a.letters + later);
+  std::string out;
+  for (const char letter : later) {
+    if (contains(a.letters + b.letters, letter) && !contains(out, letter)) out += letter;
+  }
+  if (out.size() > kMaxDims) {
+    refuse("too-big", a.term.builder().origin().span,
+           fmt::format("a product has {} dimensions, and the most is {}", out.size(), kMaxDims),
+           "merge some with reshape");
+  }
+  return {contract(a.term, b.term, {a.letters, b.letters, out}), out};
+}
+
+DType product_type(const Call& call, const std::vector<Term>& factors) {
+  const DType dtype = promoted_type(factors);
+  if (dtype == DType::kBool)
+    call.reject("", "bools cannot be multiplied as matrices", "cast them first, as in cast(mask, f32)", "wrong-type");
+  return dtype;
+}
+
+Object matmul(Call& call) {
+  const Term a = call.tensor("a");
+  const Term b = call.tensor("b");
+  if (a.ndim() == 0 || b.ndim() == 0)
+    call.reject(a.ndim() == 0 ? "a" : "b", "a matrix product needs at least one dimension, and this is a scalar",
+                "use * to scale");
+  const auto letters = [](const Term& x, const char* of_matrix) {
+    return x.ndim() == 1 ? "k" : batch_letters(x.ndim() - 2) + of_matrix;
+  };
+  const DType dtype = product_type(call, {a, b});
+  return multiply({convert_to(a, dtype), letters(a, "mk")}, {convert_to(b, dtype), letters(b, "kn")},
+                  std::string(kBatchLetters) + "mn", true)
+      .term;
+}
+
+// The letters of one operand or of the result, with `...` written out as `batch` letters.
+std::string spelt_out(const Call& call, std::string written, int ndim, int batch) {
+  const size_t dots = written.find("...");
+  if (dots != std::string::npos) written.erase(dots, 3);
+  for (const char letter : written) {
+    if (std::isalpha(static_cast<unsigned char>(letter)) == 0)
+      call.reject("equation", "an equation has letters, commas, one -> and at most one ... for each tensor",
+                  "write it like \"ij,jk->ik\"");
+  }
+  const int spare = ndim < 0 ? batch : ndim - static_cast<int>(written.size());
+  if (ndim >= 0 && (spare < 0 || (spare > 0 && dots == std::string::npos))) {
+    call.reject("equation",
+                fmt::format("\"{}\" has {} letters, but its tensor has {} dimensions", written, written.size(), ndim),
+                "write one letter for each dimension", "shape-mismatch");
+  }
+  return dots == std::string::npos ? written : written.insert(dots, batch_letters(spare));
+}
+
+std::string result_letters(const Call& call, const std::string& equation, const std::string& all) {
+  const int batch = static_cast<int>(
+      std::count_if(kBatchLetters.begin(), kBatchLetters.end(), [&](char c) { return contains(all, c); }));
+  const size_t arrow = equation.find("->");
+  if (arrow == std::string::npos) {
+    std::string once;
+    for (const char letter : all) {
+      if (std::isalpha(static_cast<unsigned char>(letter)) != 0 && all.find(letter) == all.rfind(letter))
+        once += letter;
+    }
+    std::sort(once.begin(), once.end());
+    return batch_letters(batch) + once;
+  }
+  std::string out = spelt_out(call, equation.substr(arrow + 2), -1, batch);
+  for (const char letter : out) {
+    if (contains(all, letter) && out.find(letter) == out.rfind(letter)) continue;
+    call.reject("equation", fmt::format("the result's letter {} must occur once there, and in some operand", letter),
+                "write it like \"ij,jk->ik\"");
+  }
+  return out;
+}
+
+std::vector<Lettered> lettered_operands(const Call& call, const std::string& left) {
+  std::vector<Term> terms;
+  for (const Argument& argument : call.variadic()) {
+    for (const Term& term : argument.value.terms()) terms.push_back(as_tensor(term));
+  }
+  const size_t described = std::count(left.begin(), left.end(), ',') + 1;
+  if (described != terms.size())
+    call.reject("equation",
+                fmt::format("the equation describes {} tensors, but {} are given", described, terms.size()));
+  const DType dtype = product_type(call, terms);
+  std::vector<Lettered> operands;
+  size_t begin = 0;
+  for (const Term& term : terms) {
+    const std::string written = left.substr(begin, left.find(',', begin) - begin);
+    begin += written.size() + 1;
+    operands.push_back({convert_to(term, dtype), spelt_out(call, written, term.ndim(), 0)});
+  }
+  return operands;
+}
+
+Object einsum(Call& call) {
+  if (call.argument("equation").value.kind() != Object::kWord)
+    call.reject("equation", "einsum starts with its equation, in quotes", "write einsum(\"ij,jk->ik\", a, b)");
+  std::string equation = call.argument("equation").value.text();
+  std::erase(equation, ' ');
+  std::vector<Lettered> operands = lettered_operands(call, equation.substr(0, equation.find("->")));
+  std::string unused;
+  for (const Lettered& operand : operands) unused += operand.letters;
+  const std::string out = result_letters(call, equation, unused);
+
+  Lettered product;
+  for (Lettered& operand : operands) {
+    unused.erase(0, operand.letters.size());
+    take_diagonals(operand);
+    product = &operand == operands.data() ? operand : multiply(product, operand, out + unused, false);
+  }
+  sum_letters_not_in(product, out);
+  std::vector<int> order;
+  for (const char letter : out) order.push_back(static_cast<int>(product.letters.find(letter)));
+  return permute(product.term, order);
+}
+
+}  // namespace
+
+Family product_family() {
+  return {"Products",
+          Family::kMaths,
+          {
+              {"@",
+               "a, b",
+               "The matrix product, batched. Contracting a sharded dimension gives a partial.",
+               {"x @ w", "t @ w", "t @ u", "x @ u", "x @ v", "v @ v", "k @ transpose(k)"},
+               matmul},
+              {"matmul",
+               "a, b",
+               "The same as a @ b.",
+               {"matmul(x, w)", "matmul(v, u)", "matmul(unsqueeze(x, 0), u)"},
+               matmul},
+              {"einsum",
+               "equation, tensors...",
+               "Sums of products, by letters.",
+               {"einsum(\"bij,bjk->bik\", t, u)", "einsum(\"bij,bjk->ki\", t, u)", "einsum(\"ij,ij,j->i\", x, y, v)",
+                "einsum(\"...ij->...j\", t)", "einsum(\"ij,k\", x, v)", "einsum(\"ii->i\", narrow(x, 1, 0, 5))"},
+               einsum},
+          }};
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,107 @@
+#include <functional>
+#include <limits>
+
+#include "ops/library/families.h"
+
+namespace spmdrun {
+namespace {
+
+using Reducer = std::function<Term(Call&, const Term&, const std::vector<int>&)>;
+
+std::function<Object(Call&)> reduction(const Reducer& reducer) {
+  return [reducer](Call& call) {
+    const Term x = call.tensor("x");
+    std::vector<int> dims = call.dims("dim", x.ndim());
+    // As in PyTorch, an empty list stands for all dimensions.
+    if (dims.empty()) dims = consecutive(x.ndim());
+    const Term reduced = reducer(call, x, dims);
+    return call.flag("keepdim", false) ? reduced : squeeze(reduced, dims);
+  };
+}
+
+// Of the whole tensor, however it is cut.
+Term count_of(const Term& x, const std::vector<int>& dims) {
+  Extent count = 1;
+  for (const int d : dims) count = combine(x.builder().mesh(), count, x.dim(d).whole, std::multiplies<>());
+  return number(x.builder(), count);
+}
+
+Term sum(Call& /*call*/, const Term& x, const std::vector<int>& dims) {
+  return reduce(is_float(x.dtype()) ? x : convert_to(x, DType::kI64), ReduceOp::kSum, dims);
+}
+
+Term variance(Call& call, const Term& x, const std::vector<int>& dims) {
+  for (const int d : dims) require_whole(x, d);
+  require_complete(x);
+  const Term wide = widened(x);
+  const Term centred = wide - mean_of(wide, dims);
+  const Term degrees = map(Formula::kMaximum, {count_of(x, dims) - call.number("correction", 1), 0});
+  return convert_to(reduce(centred * centred, ReduceOp::kSum, dims) / degrees, float_type_of(x));
+}
+
+Reducer extreme(ReduceOp op) {
+  return [op](Call& /*call*/, const Term& x, const std::vector<int>& dims) { return reduce(x, op, dims); };
+}
+
+Reducer in_floats(Term (*compute)(const Term&, const std::vector<int>&)) {
+  return [compute](Call& /*call*/, const Term& x, const std::vector<int>& dims) {
+    return convert_to(compute(x, dims), float_type_of(x));
+  };
+}
+
+}  // namespace
+
+DType float_type_of(const Term& x) { return is_float(x.dtype()) ? x.dtype() : x.builder().default_float; }
+
+Term mean_of(const Term& x, const std::vector<int>& dims) {
+  return reduce(widened(x), ReduceOp::kSum, dims) / count_of(x, dims);
+}
+
+Term logsumexp_of(const Term& x, const std::vector<int>& dims) {
+  for (const int d : dims) require_whole(x, d);
+  require_complete(x);
+  const Term wide = widened(x);
+  const Term top = pass_through(reduce(wide, ReduceOp::kMax, dims), form::View::kDetach);
+  const Term shift = where(map(Formula::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
+  return map(Formula::kLog, {reduce(map(Formula::kExp, {wide - shift}), ReduceOp::kSum, dims)}) + shift;
+}
+
+Family reduction_family() {
+  constexpr std::string_view kSignature = "x, dim=all, keepdim=false";
+  return {"Reductions",
+          Family::kMaths,
+          {
+              {"sum",
+               kSignature,
+               "The sum. Over a sharded dimension it is partial.",
+               {"sum(x, dim=1)", "sum(t, dim=[0, 2], keepdim=true)", "sum(x)", "sum(k > 0, dim=0)"},
+               reduction(sum)},
+              {"mean",
+               kSignature,
+               "The sum over the count in the whole tensor, so likewise.",
+               {"mean(x, dim=0)", "mean(t)", "mean(t, -1, true)"},
+               reduction(in_floats(mean_of))},
+              {"max",
+               kSignature,
+               "The largest entry. Over a sharded dimension it is partial(max).",
+               {"max(x, dim=1)", "max(t)", "max(k, dim=0)"},
+               reduction(extreme(ReduceOp::kMax))},
+              {"min",
+               kSignature,
+               "The smallest entry; partial(min).",
+               {"min(x, dim=0, keepdim=true)", "min(k)"},
+               reduction(extreme(ReduceOp::kMin))},
+              {"var",
+               "x, dim=all, keepdim=false, correction=1",
+               "The variance. It needs whole dimensions.",
+               {"var(x, dim=0)", "var(t, dim=[1, 2], correction=0)"},
+               reduction(variance)},
+              {"logsumexp",
+               kSignature,
+               "log(sum(exp(x))), without overflow. It needs whole dimensions.",
+               {"logsumexp(x, dim=1)", "logsumexp(100 * t, dim=0, keepdim=true)"},
+               reduction(in_floats(logsumexp_of))},
+          }};
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses sight of what a std::function owns
+
+}  // namespace spmdrun

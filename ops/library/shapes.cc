@@ -1,0 +1,218 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "ops/library/families.h"
+#include "ops/library/reshape.h"
+
+namespace spmdrun {
+namespace {
+
+Object transpose(Call& call) {
+  const Term x = call.tensor("x");
+  if (x.ndim() < 2 && !call.has("a") && !call.has("b"))
+    call.reject("x", "transpose needs two dimensions", "unsqueeze(x, 1) makes a vector a column");
+  const Term lifted = at_least_1d(x);
+  std::vector<int> order = consecutive(lifted.ndim());
+  std::swap(order[call.dim("a", lifted.ndim(), -2)], order[call.dim("b", lifted.ndim(), -1)]);
+  return scalar_if(x, permute(lifted, order));
+}
+
+Object permute_dims(Call& call) {
+  const Term x = call.tensor("x");
+  const std::vector<int> order = call.dims("order", x.ndim());
+  if (std::ssize(call.integers("order")) != x.ndim())
+    call.reject("order", fmt::format("the order must name all {} dimensions", x.ndim()));
+  return permute(x, order);
+}
+
+// As in PyTorch, a dimension whose size is not 1 stays.
+Object squeeze_dims(Call& call) {
+  const Term x = call.tensor("x");
+  std::vector<int> units;
+  for (const int d : call.dims("dim", x.ndim())) {
+    const auto sizes = x.dim(d).whole.entries();
+    const bool has_unit = std::count(sizes.begin(), sizes.end(), 1) != 0;
+    if (call.has("dim") || has_unit) require_whole(x, d);
+    if (has_unit && !x.dim(d).is_unit())
+      call.reject("dim", fmt::format("dimension {} has size 1 on some ranks only", d), "use reshape",
+                  "differs-by-rank");
+    if (has_unit) units.push_back(d);
+  }
+  return squeeze(x, units);
+}
+
+std::vector<Term> joinable(Call& call) {
+  std::vector<Term> parts = call.tensors("tensors");
+  const DType dtype = promoted_type(parts);
+  for (Term& part : parts) {
+    if (part.is_number()) part = convert_to(part, dtype);
+    if (part.ndim() == parts[0].ndim()) continue;
+    call.reject("tensors",
+                fmt::format("one tensor has shape {} and another {}", parts[0].layout().shape_text(),
+                            part.layout().shape_text()),
+                "give them the same number of dimensions", "shape-mismatch");
+  }
+  return parts;
+}
+
+Object concat_list(Call& call) {
+  const std::vector<Term> parts = joinable(call);
+  return concat(parts, call.dim("dim", parts[0].ndim()));
+}
+
+Object stack(Call& call) {
+  std::vector<Term> parts = joinable(call);
+  const int dim = call.dim("dim", parts[0].ndim() + 1);
+  for (Term& part : parts) part = unsqueeze(part, dim);
+  return concat(parts, dim);
+}
+
+Object pad(Call& call) {
+  const Term x = call.tensor("x");
+  const int dim = call.dim("dim", x.ndim());
+  require_whole(x, dim);
+  const Extent added = combine(call.mesh(), call.extent("before"), call.extent("after"), std::plus<>());
+  const Extent length = combine(call.mesh(), x.dim(dim).whole, added, std::plus<>());
+  for (const int64_t size : length.entries()) {
+    if (size < 0)
+      call.reject("before", fmt::format("this would leave dimension {} with {} entries", dim, size), "crop less");
+  }
+  return slice(x, dim, -number(call.builder, call.extent("before")), length);
+}
+
+// The part of a sharded dimension that lies within one block belongs to that block's owner.
+Term from_owner(const Term& x, int dim, int64_t start, int64_t length) {
+  const Mesh& mesh = x.builder().mesh();
+  const Dim& cut = x.dim(dim);
+  for (const int rank : mesh.group(0, cut.cut_axes())) {
+    const int64_t offset = cut.offset().at(rank);
+    if (start < offset || start + length > offset + cut.local().at(rank)) continue;
+    Layout layout = x.layout();
+    for (size_t i = cut.cuts.size(); i-- > 0;) {
+      const int axis = cut.cuts[i].axis;
+      layout = layout.only_on(mesh, axis, mesh.index(rank, axis));
+    }
+    return slice(place(x, std::move(layout)), dim, start - offset, length);
+  }
+  require_whole(x, dim);
+  return x;
+}
+
+Term part_of(Call& call, const Term& x, int dim, std::string_view start_name, const Extent& length) {
+  const Term given = call.number(start_name, 0);
+  const Extent& size = x.dim(dim).whole;
+  if (!given.is_known() && is_integer(given.dtype()) && x.dim(dim).cuts.empty()) {
+    return window(x, {dim, true}, where(given < 0, given + number(call.builder, size), given), length);
+  }
+  const Extent written = call.extent(start_name);
+  const AxisSet uneven = written.axes() | size.axes() | length.axes();
+  const Extent start = Extent::tabulate(call.mesh(), uneven, [&](int rank) {
+                         const int64_t first = written.at(rank) + (written.at(rank) < 0 ? size.at(rank) : 0);
+                         bool is_held = true;
+                         for (const int axis : axes_in(uneven & x.layout().axes_where(Placement::kOn)))
+                           is_held &= call.mesh().index(rank, axis) == x.placement(axis).index;
+                         if (!is_held || (first >= 0 && first + length.at(rank) <= size.at(rank))) return first;
+                         const std::string what =
+                             start_name == "index"
+                                 ? fmt::format("index {}", written.at(rank))
+                                 : fmt::format("a length of {} from {}", length.at(rank), written.at(rank));
+                         call.reject(start_name,
+                                     fmt::format("{} is outside dimension {}, which has {} entries{}", what, dim,
+                                                 size.at(rank), uneven != 0 ? fmt::format(" on rank {}", rank) : ""),
+                                     "indices count from 0", "index-out-of-range");
+                       }).simplified(call.mesh());
+  if (!x.dim(dim).cuts.empty()) return from_owner(x, dim, start.at(0), length.at(0));
+  return slice(as_varying(x, given.varying_axes()), dim, number(call.builder, start), length);
+}
+
+Object narrow(Call& call) {
+  const Term x = call.tensor("x");
+  return part_of(call, x, call.dim("dim", x.ndim()), "start", call.count("length"));
+}
+
+Object select(Call& call) {
+  const Term x = call.tensor("x");
+  const int dim = call.dim("dim", x.ndim());
+  return squeeze(part_of(call, x, dim, "index", 1), {dim});
+}
+
+Object shape(Call& call) {
+  const Term x = call.tensor("x");
+  if (call.has("dim")) return number(call.builder, x.dim(call.dim("dim", x.ndim())).whole);
+  std::vector<Object> sizes;
+  for (const Dim& dim : x.layout().dims) sizes.emplace_back(number(call.builder, dim.whole));
+  return Object::list(std::move(sizes));
+}
+
+}  // namespace
+
+Term slice(const Term& x, int dim, const Term& start, const Extent& length) { return window(x, {dim}, start, length); }
+
+Term at_least_1d(const Term& x) { return x.ndim() == 0 ? unsqueeze(x, 0) : x; }
+
+Term scalar_if(const Term& given, const Term& result) {
+  return given.ndim() == 0 && result.dim(0).is_unit() ? squeeze(result, {0}) : result;
+}
+
+Family shape_family() {
+  return {
+      "Shapes",
+      Family::kMaths,
+      {
+          {"reshape",
+           "x, shape",
+           "The same elements in another shape; one size may be -1. Each piece must stay a block.",
+           {"reshape(t, [10, 7])", "reshape(x, [5, 1, -1])", "reshape(x, [-1])"},
+           [](Call& call) { return reshape(call.tensor("x"), call.extents("shape")); }},
+          {"transpose", "x, a=-2, b=-1", "Swaps two dimensions.", {"transpose(x)", "transpose(t, 0, 2)"}, transpose},
+          {"permute", "x, order", "Reorders the dimensions.", {"permute(t, [2, 0, 1])"}, permute_dims},
+          {"unsqueeze",
+           "x, dim",
+           "Adds a dimension of size 1.",
+           {"unsqueeze(x, 1)", "unsqueeze(v, -1)"},
+           [](Call& call) {
+             const Term x = call.tensor("x");
+             return unsqueeze(x, call.dim("dim", x.ndim() + 1));
+           }},
+          {"squeeze",
+           "x, dim=all",
+           "Drops dimensions of size 1.",
+           {"squeeze(unsqueeze(x, 0), 0)", "squeeze(x, 1)"},
+           squeeze_dims},
+          {"concat",
+           "tensors, dim=0",
+           "Joins a list along a whole dimension.",
+           {"concat([x, y], dim=1)", "concat([x, k, unsqueeze(v, 0)])"},
+           concat_list},
+          {"stack",
+           "tensors, dim=0",
+           "Joins a list along a new dimension.",
+           {"stack([x, y])", "stack([x, y], dim=-1)"},
+           stack},
+          {"pad",
+           "x, dim, before, after",
+           "Adds zeros at the ends of a whole dimension; a negative count crops.",
+           {"pad(x, 1, 2, 1)", "pad(t, 1, -1, 3)"},
+           pad},
+          {"narrow",
+           "x, dim, start, length",
+           "A stretch of one dimension. Within one block of a sharded one, it is on the owner.",
+           {"narrow(x, 1, 1, 2)", "narrow(t, -1, -4, 4)"},
+           narrow},
+          {"select",
+           "x, dim, index",
+           "One entry of a dimension, which is dropped. Of a sharded one, it is on the owner.",
+           {"select(t, 0, 1)", "select(x, 1, -1)"},
+           select},
+          {"shape",
+           "x, dim=all",
+           "A size as a number, or all of them as a list. In per_rank, the piece's.",
+           {"x / shape(x, 0)"},
+           shape},
+      }};
+}
+
+}  // namespace spmdrun

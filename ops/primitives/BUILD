@@ -1,0 +1,9 @@
+load("//tools/build:cc.bzl", "unity_library")
+
+unity_library(
+    name = "primitives",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//tools/build/layers:primitives"],
+    deps = ["//ops/ir:builder"],
+)

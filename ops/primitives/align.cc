@@ -1,0 +1,205 @@
+#include "ops/primitives/align.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "ops/primitives/diagnostic_builder.h"
+#include "ops/primitives/partial_rule.h"
+#include "ops/primitives/primitives.h"
+
+namespace spmdrun {
+namespace {
+
+// A dimension of an operand.
+struct Use {
+  const Term* term;
+  int dim;
+
+  const Dim& get() const { return term->dim(dim); }
+};
+
+[[noreturn]] void refuse_absent(const Builder& builder, const Term& held, const Term& other, int axis) {
+  const Placement::Kind kind = other.placement(axis).kind;
+  const std::string option = axis_option(builder.mesh(), only_axis(axis));
+  Complaint complaint(builder, "not-on-this-rank",
+                      fmt::format("{}, but {}", describe(held, axis), describe(other, axis)));
+  complaint.because(fmt::format("the other ranks do not have {}", text_of(held))).trace(held, axis).trace(other, axis);
+  if (kind == Placement::kOn) {
+    const std::string sent = fmt::format("send({}, to={}{})", text_of(other), held.placement(axis).index, option);
+    complaint.remedy("bring them together", {{span_of(other), sent}});
+  } else if (kind == Placement::kPartial && (builder.subject.name == "+" || builder.subject.name == "-")) {
+    complaint.remedy("make it a term too", {{span_of(held), fmt::format("as_partial({}{})", text_of(held), option)}});
+  } else {
+    const AxisSet axes = held.layout().axes_where(Placement::kOn) & ~other.layout().axes_where(Placement::kOn);
+    complaint.remedy_by_replicating("give every rank a copy", held, axes);
+  }
+  complaint.raise();
+}
+
+// If some operand is on(i), so is the result, and only that rank's piece of a varying operand counts.
+void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int axis) {
+  const auto held = std::find_if(operands.begin(), operands.end(),
+                                 [&](const Operand& o) { return o.term.placement(axis).kind == Placement::kOn; });
+  if (held == operands.end()) return;
+  const Placement holder = held->term.placement(axis);
+  for (Operand& operand : operands) {
+    const Placement placement = operand.term.placement(axis);
+    if (placement == holder || placement.kind == Placement::kReplicated || operand.term.is_number()) continue;
+    if (placement.kind != Placement::kVarying) refuse_absent(builder, held->term, operand.term, axis);
+    operand.term = only_on(operand.term, axis, holder.index);
+  }
+}
+
+[[noreturn]] void refuse_sizes(const Builder& builder, Use a, Use b, int rank) {
+  const auto shape = [&](Use use) { return to_string(use.term->layout().whole_shape(rank)); };
+  const bool is_local = (a.get().whole.axes() | b.get().whole.axes()) != 0;
+  Complaint(
+      builder, "shape-mismatch",
+      fmt::format("{} cannot combine {} of shape {} with {} of shape {}{}", builder.subject.name, text_of(*a.term),
+                  shape(a), text_of(*b.term), shape(b), is_local ? fmt::format(" on rank {}", rank) : ""))
+      .because(fmt::format("dimension {} of the first is {}, and dimension {} of the second is {}", a.dim,
+                           a.get().whole.at(rank), b.dim, b.get().whole.at(rank)))
+      .help("make these two sizes equal")
+      .raise();
+}
+
+[[noreturn]] void refuse_conflict(const Builder& builder, const Term& a, const Term& b, int axis_of_a, int axis_of_b,
+                                  AxisSet to_gather, std::string why) {
+  Complaint(builder, "sharding-conflict",
+            fmt::format("the blocks do not match: {}, and {}", describe(a, axis_of_a), describe(b, axis_of_b)))
+      .because(std::move(why))
+      .trace(a, axis_of_a)
+      .trace(b, axis_of_b)
+      .remedy_by_replicating("gather one, and it is cut to match the other", b, to_gather)
+      .raise();
+}
+
+// The size that two corresponding dimensions broadcast to, rank by rank.
+Extent common_size(const Builder& builder, const Extent& so_far, Use first, Use use, bool broadcasts) {
+  const Extent& size = use.get().whole;
+  const auto stretched = [&](int rank) {
+    const int64_t a = so_far.at(rank);
+    const int64_t b = size.at(rank);
+    if (a == b) return a;
+    if (!broadcasts || (a != 1 && b != 1)) refuse_sizes(builder, first, use, rank);
+    const Use& unit = a == 1 ? first : use;
+    if (!unit.get().cuts.empty()) {
+      const int axis = unit.get().cuts[0].axis;
+      Complaint(builder, "sharding-conflict",
+                fmt::format("a sharded dimension of size 1 does not broadcast, and {}", describe(*unit.term, axis)))
+          .because("only one rank holds its single entry")
+          .trace(*unit.term, axis)
+          .remedy_by_replicating("gather it", *unit.term, unit.get().cut_axes())
+          .raise();
+    }
+    return a == 1 ? b : a;
+  };
+  return Extent::tabulate(builder.mesh(), so_far.axes() | size.axes(), stretched).simplified(builder.mesh());
+}
+
+// The most finely cut of some corresponding dimensions, whose cuts the others' must begin.
+Dim unify(const Builder& builder, const std::vector<Use>& uses, bool broadcasts) {
+  if (uses.empty()) return 1;
+  Use finest = uses[0];
+  Dim dim = finest.get();
+  for (const Use& use : uses) {
+    const Dim& other = use.get();
+    if (&use == uses.data() || (broadcasts && other.is_unit())) continue;
+    if (!(broadcasts && dim.is_unit())) {
+      dim.whole = common_size(builder, dim.whole, finest, use, broadcasts);
+      for (size_t i = 0; i < std::min(dim.cuts.size(), other.cuts.size()); ++i) {
+        const bool same_axis = dim.cuts[i].axis == other.cuts[i].axis;
+        if (same_axis && dim.cuts[i].size.equals(builder.mesh(), other.cuts[i].size)) continue;
+        refuse_conflict(builder, *finest.term, *use.term, dim.cuts[i].axis, other.cuts[i].axis,
+                        other.cut_axes() & ~other.prefix(i).cut_axes(),
+                        same_axis ? "the blocks have different sizes, so a rank holds different entries of each"
+                                  : "different axes cut this dimension, so a rank holds different entries of each");
+      }
+      if (other.cuts.size() <= dim.cuts.size()) continue;
+    }
+    finest = use;
+    dim = other;
+  }
+  return dim;
+}
+
+Placement joint_placement(const Builder& builder, const std::vector<Operand>& operands, int axis) {
+  const Operand* leader = operands.data();
+  for (const Operand& operand : operands) {
+    const Placement have = leader->term.placement(axis);
+    const Placement placement = operand.term.placement(axis);
+    if (have.kind == Placement::kReplicated || placement.kind == Placement::kOn) {
+      leader = &operand;
+    } else if (have.kind == Placement::kSharded && placement.kind == Placement::kSharded &&
+               leader->factors[have.index] != operand.factors[placement.index]) {
+      refuse_conflict(builder, leader->term, operand.term, axis, axis, only_axis(axis),
+                      "these dimensions do not correspond, so no rank has the blocks that must meet");
+    }
+  }
+  return leader->term.placement(axis);
+}
+
+}  // namespace
+
+Layout Aligned::result(std::vector<Dim> dims, ReduceOp op) const {
+  Layout layout{std::move(dims), placements};
+  for (Placement& placement : layout.placements) {
+    if (placement.kind == Placement::kSharded) placement = Placement::partial(op);
+  }
+  layout.renumber();
+  return layout;
+}
+
+Aligned align(Builder& builder, std::vector<Operand> operands, Linearity linearity, bool broadcasts) {
+  const int axes = builder.mesh().axis_count();
+  for (Operand& operand : operands) operand.term = builder.materialize(operand.term);
+  for (int axis = 0; axis < axes; ++axis) meet_on_holder(builder, operands, axis);
+
+  std::vector<std::vector<Use>> uses;
+  for (const Operand& operand : operands) {
+    for (int d = 0; d < operand.term.ndim(); ++d) {
+      if (operand.factors[d] == kOwnDimension) continue;
+      uses.resize(std::max<size_t>(uses.size(), operand.factors[d] + 1));
+      uses[operand.factors[d]].push_back({&operand.term, d});
+    }
+  }
+  Aligned aligned;
+  for (const std::vector<Use>& same : uses) aligned.factors.push_back(unify(builder, same, broadcasts));
+  for (int axis = 0; axis < axes; ++axis) {
+    check_partials(builder, operands, linearity, axis);
+    aligned.placements.push_back(joint_placement(builder, operands, axis));
+  }
+  for (const Operand& operand : operands) {
+    Term term = operand.term;
+    for (int d = 0; d < term.ndim(); ++d) {
+      if (operand.factors[d] == kOwnDimension || (broadcasts && term.dim(d).is_unit())) continue;
+      const Dim& factor = aligned.factors[operand.factors[d]];
+      if (term.dim(d).cuts.size() < factor.cuts.size()) term = cut_locally(term, d, factor);
+    }
+    aligned.operands.push_back(std::move(term));
+  }
+  return aligned;
+}
+
+std::vector<int> consecutive(int count, int first) {
+  std::vector<int> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
+
+void require_whole(const Term& x, int dim) {
+  if (x.dim(dim).cuts.empty()) return;
+  const int axis = x.dim(dim).cuts[0].axis;
+  Complaint(x.builder(), "needs-whole-dimension",
+            fmt::format("{} needs all of dimension {}, but {}", x.builder().subject.name, dim, describe(x, axis)))
+      .because("each rank would see only its own block of it")
+      .trace(x, axis)
+      .remedy_by_replicating("gather first", x, x.dim(dim).cut_axes())
+      .raise();
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/ir/builder.h"
+
+namespace spmdrun {
+
+// One tensor of a bucket, and where it is to end up.
+struct Parcel {
+  Term value;
+  Layout target;
+  std::string label;
+};
+
+// Emits one bucket. The caller has checked that `collective` takes each value to its target.
+std::vector<Term> communicate(form::Collective collective, const std::vector<Parcel>& parcels);
+
+}  // namespace spmdrun

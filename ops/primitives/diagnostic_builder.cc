@@ -1,0 +1,197 @@
+#include "ops/primitives/diagnostic_builder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace spmdrun {
+namespace {
+
+// The operand from which a value inherited its placement along `axis`, if it did.
+ValueId inherited_from(const Graph& graph, ValueId value, int axis) {
+  const Instruction& definer = graph.definer(value);
+  const Placement placement = graph.layout(value).placements[axis];
+  const auto is_alike = [&](ValueId operand) {
+    const Placement other = graph.layout(operand).placements[axis];
+    return other == placement || (other.kind == Placement::kSharded && placement.kind == Placement::kSharded);
+  };
+  const auto* collective = std::get_if<form::Collective>(&definer.form);
+  if (collective != nullptr && has_axis(collective->axes, axis)) return kNoValue;
+  if (definer.results.size() > 1) {
+    // A loop's first result is its index, which has no operand.
+    const auto from_end = static_cast<size_t>(definer.results.back() - value);
+    return from_end < definer.operands.size() ? definer.operands[definer.operands.size() - 1 - from_end] : kNoValue;
+  }
+  const auto found = std::find_if(definer.operands.begin(), definer.operands.end(), is_alike);
+  return found == definer.operands.end() ? kNoValue : *found;
+}
+
+ValueId first_placed(const Graph& graph, ValueId value, int axis) {
+  for (ValueId earlier = value; earlier != kNoValue; earlier = inherited_from(graph, value, axis)) value = earlier;
+  return value;
+}
+
+std::string reason_for(const Graph& graph, ValueId value, int axis) {
+  const Instruction& definer = graph.definer(value);
+  const Placement placement = graph.layout(value).placements[axis];
+  const std::string where = over(graph.mesh, only_axis(axis));
+  if (graph.origin(definer).backward) {
+    if (placement.kind == Placement::kVarying) return ": in per_rank, each rank has its own gradient";
+    return placement.kind == Placement::kPartial
+               ? ": the ranks did different work here, so each has a term of the gradient"
+               : "";
+  }
+  if (std::holds_alternative<form::Input>(definer.form)) {
+    return placement == Placement::on(0) ? ": an input starts on rank 0 unless it has a placement" : "";
+  }
+  if (placement.kind == Placement::kVarying) return ": in per_rank, each rank works on its own piece";
+  if (placement.kind != Placement::kPartial) return "";
+  if (std::holds_alternative<form::Take>(definer.form)) return ": the table's rows are sharded" + where;
+  if (std::holds_alternative<form::Contract>(definer.form)) return ": the summed dimension is sharded" + where;
+  return std::holds_alternative<form::Reduce>(definer.form) ? ": the reduced dimension is sharded" + where : "";
+}
+
+std::string axis_names(const Mesh& mesh, AxisSet axes) {
+  std::string names;
+  for (const int axis : axes_in(axes)) names += (names.empty() ? "" : ", ") + mesh.name(axis);
+  return axes_in(axes).size() == 1 ? names : "[" + names + "]";
+}
+
+// A cut can be undone only with the cuts that were made after it.
+AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
+  for (const Dim& dim : layout.dims) {
+    bool is_later = false;
+    for (const Cut& cut : dim.cuts) {
+      is_later = is_later || has_axis(axes, cut.axis);
+      if (is_later) axes |= only_axis(cut.axis);
+    }
+  }
+  return axes;
+}
+
+}  // namespace
+
+Span span_of(const Term& term) {
+  const Builder& builder = term.builder();
+  for (ValueId value = term.id(); value != kNoValue;) {
+    for (const Subject::Argument& argument : builder.subject.arguments) {
+      if (argument.value == value) return argument.span;
+    }
+    const Instruction& definer = builder.graph.definer(value);
+    if (builder.graph.origin(definer).span != builder.origin().span || definer.operands.empty()) break;
+    value = definer.operands[0];
+  }
+  for (const Subject::Argument& argument : builder.subject.arguments) {
+    if (argument.value == kNoValue && term.is_number()) return argument.span;
+  }
+  return {};
+}
+
+std::string text_of(const Term& term) {
+  const Span span = span_of(term);
+  return span.exists() ? std::string(term.builder().sources.text(span)) : "one operand";
+}
+
+std::string over(const Mesh& mesh, AxisSet axes) {
+  return mesh.axis_count() == 1 && mesh.name(0) == "world" ? "" : " over " + axis_names(mesh, axes);
+}
+
+std::string axis_option(const Mesh& mesh, AxisSet axes) {
+  return mesh.axis_count() == 1 ? "" : ", axis=" + axis_names(mesh, axes);
+}
+
+std::string describe(const Term& term, int axis) {
+  return fmt::format("{} is {}{}", text_of(term), term.placement(axis).to_string(),
+                     over(term.builder().mesh(), only_axis(axis)));
+}
+
+AxisSet partial_axes_of(const Term& term) {
+  return term.is_known() ? 0 : term.layout().axes_where(Placement::kPartial);
+}
+
+bool is_placed_by_gradient(const Term& term, int axis) {
+  const Graph& graph = term.builder().graph;
+  return graph.origin(graph.definer(first_placed(graph, term.id(), axis))).backward;
+}
+
+std::string replicated_text(const Term& term, AxisSet axes) { return replicated_text(term, axes, text_of(term)); }
+
+std::string replicated_text(const Term& term, AxisSet axes, std::string text) {
+  const Layout& layout = term.layout();
+  const auto wrap = [&](std::string_view step, AxisSet some, std::string_view options) {
+    if (some != 0) text = fmt::format("{}({}{}{})", step, text, options, axis_option(term.builder().mesh(), some));
+  };
+  for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kMin}) {
+    AxisSet some = 0;
+    for (const int axis : axes_in(axes))
+      some |= layout.placements[axis] == Placement::partial(op) ? only_axis(axis) : 0;
+    wrap("all_reduce", some, op == ReduceOp::kSum ? "" : fmt::format(", op={}", name_of(op)));
+  }
+  wrap("all_gather", with_later_cuts(layout, axes & layout.axes_where(Placement::kSharded)), "");
+  wrap("replicate", axes & layout.axes_where(Placement::kOn), "");
+  return text;
+}
+
+Complaint::Complaint(const Builder& builder, std::string code, std::string message)
+    : builder_(builder), diagnostic_{std::move(code), std::move(message), builder.origin().span} {}
+
+Complaint& Complaint::because(std::string why) {
+  diagnostic_.why = std::move(why);
+  return *this;
+}
+
+Complaint& Complaint::trace(const Term& term, int axis) {
+  if (term.is_known()) return *this;
+  const Graph& graph = builder_.graph;
+  const ValueId value = first_placed(graph, term.id(), axis);
+  const Origin& origin = graph.origin(graph.definer(value));
+  if (origin.span == diagnostic_.span) return *this;
+  const std::string placement = graph.layout(value).placements[axis].to_string();
+  diagnostic_.causes.push_back({origin.span, placement + " from here" + reason_for(graph, value, axis)});
+  for (int frame = origin.frame; frame != 0; frame = graph.frames[frame].parent) {
+    if (!graph.frames[frame].is_repeat) diagnostic_.causes.push_back({graph.frames[frame].span, "by way of this call"});
+  }
+  return *this;
+}
+
+Complaint& Complaint::also(Span span, std::string text) {
+  diagnostic_.causes.push_back({span, std::move(text)});
+  return *this;
+}
+
+Complaint& Complaint::help(std::string text) {
+  diagnostic_.help = std::move(text);
+  return *this;
+}
+
+Complaint& Complaint::remedy(std::string_view lead, std::vector<Edit> edits) {
+  const Span call = diagnostic_.span;
+  std::sort(edits.begin(), edits.end(), [](const Edit& a, const Edit& b) { return a.span.begin > b.span.begin; });
+  std::string text(builder_.sources.text(call));
+  uint32_t untouched_until = call.end;
+  for (const Edit& edit : edits) {
+    if (edit.span.source != call.source || edit.span.begin < call.begin || edit.span.end > untouched_until) {
+      return help(fmt::format("{}: {}", lead, edit.text));
+    }
+    text.replace(edit.span.begin - call.begin, edit.span.end - edit.span.begin, edit.text);
+    untouched_until = edit.span.begin;
+  }
+  diagnostic_.fix = std::move(edits);
+  return help(fmt::format("{}: {}", lead, text));
+}
+
+Complaint& Complaint::remedy_by_replicating(std::string_view lead, const Term& term, AxisSet axes) {
+  return remedy(lead, {{span_of(term), replicated_text(term, axes)}});
+}
+
+Complaint& Complaint::fix(std::vector<Edit> edits) {
+  diagnostic_.fix = std::move(edits);
+  return *this;
+}
+
+Complaint& Complaint::or_else(std::string_view text) { return help(fmt::format("{}; or {}", diagnostic_.help, text)); }
+
+void Complaint::raise() { throw Refusal(std::move(diagnostic_)); }
+
+}  // namespace spmdrun

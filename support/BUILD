@@ -1,0 +1,34 @@
+load("//tools/build:cc.bzl", "unity_library")
+
+unity_library(
+    name = "diagnostics",
+    srcs = [
+        "diagnostic.cc",
+        "source.cc",
+    ],
+    hdrs = [
+        "diagnostic.h",
+        "source.h",
+    ],
+    visibility = ["//tools/build/layers:support"],
+)
+
+cc_library(
+    name = "thread_pool",
+    srcs = ["thread_pool.cc"],
+    hdrs = ["thread_pool.h"],
+    linkopts = ["-pthread"],
+    visibility = ["//tools/build/layers:support"],
+    deps = [":diagnostics"],
+)
+
+cc_library(
+    name = "output_file",
+    srcs = ["output_file.cc"],
+    hdrs = ["output_file.h"],
+    visibility = ["//tools/build/layers:support"],
+    deps = [
+        "//support:diagnostics",
+        "//tools/build:fmt",
+    ],
+)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "support/source.h"
+
+namespace spmdrun {
+
+struct Label {
+  Span span;
+  std::string text;
+};
+
+// Replacing `span` by `text` carries out a remedy.
+struct Edit {
+  Span span;
+  std::string text;
+};
+
+struct Diagnostic {
+  enum Severity { kError, kWarning };
+
+  std::string code;     // stable, in kebab case
+  std::string message;  // what is wrong, in the user's words
+  Span span;
+  std::string help;           // the remedy
+  std::string why;            // shown under the span
+  std::vector<Label> causes;  // other places that led here
+  std::vector<Edit> fix;      // the remedy, where it is mechanical
+  Severity severity = kError;
+};
+
+class DiagnosedError : public std::exception {
+ public:
+  explicit DiagnosedError(Diagnostic diagnostic) { diagnostics.push_back(std::move(diagnostic)); }
+  explicit DiagnosedError(std::vector<Diagnostic> several) : diagnostics(std::move(several)) {}
+  const char* what() const noexcept override { return diagnostics.front().message.c_str(); }
+
+  std::vector<Diagnostic> diagnostics;
+};
+
+// The program, its files or the command line are wrong: exit 2.
+class Refusal : public DiagnosedError {
+  using DiagnosedError::DiagnosedError;
+};
+
+// The machine let the run down: exit 3.
+class Failure : public DiagnosedError {
+  using DiagnosedError::DiagnosedError;
+};
+
+[[noreturn]] void refuse(std::string code, Span span, std::string message, std::string help = "");
+[[noreturn]] void fail(std::string code, Span span, std::string message, std::string help = "");
+
+// The candidate that `name` is most likely a misspelling of, or "" if none is near.
+std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates);
+// "a, b or c", with `last` as "or".
+std::string join_words(const std::vector<std::string>& words, std::string_view last);
+
+}  // namespace spmdrun

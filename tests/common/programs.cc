@@ -1,0 +1,61 @@
+#include "tests/common/programs.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "interpreter/report/text.h"
+#include "ops/ir/element.h"
+
+namespace spmdrun::testing {
+
+Report run_text(const std::string& yaml, const RunOptions& options) {
+  return run_program({"test.yaml", yaml}, options);
+}
+
+Report check_text(const std::string& yaml, const RunOptions& options) {
+  return check_only({"test.yaml", yaml}, options);
+}
+
+RunOptions on_ranks(int ranks) {
+  RunOptions options;
+  options.overrides.ranks = ranks;
+  return options;
+}
+
+std::string verdict_of(const Report& report) { return std::string(name_of(report.verdict)); }
+
+std::vector<std::string> codes_of(const Report& report) {
+  std::vector<std::string> codes;
+  codes.reserve(report.diagnostics.size());
+  for (const Diagnostic& diagnostic : report.diagnostics) codes.push_back(diagnostic.code);
+  return codes;
+}
+
+std::string text_of(const Report& report) { return report_text(report).all(); }
+
+std::vector<double> piece_of(const Report& report, const std::string& output, int rank) {
+  for (const OutputValue& value : report.values) {
+    if (value.name != output) continue;
+    const HostTensor& piece = value.pieces.at(rank).value();
+    std::vector<double> elements(element_count(piece.shape));
+    for (size_t i = 0; i < elements.size(); ++i) {
+      elements[i] = load_element<double>(piece.dtype, piece.bytes.data(), static_cast<int64_t>(i));
+    }
+    return elements;
+  }
+  throw std::out_of_range("there is no output " + output);
+}
+
+std::string with_fix(const Report& report, const Diagnostic& diagnostic) {
+  std::vector<Edit> edits = diagnostic.fix;
+  std::stable_sort(edits.begin(), edits.end(),
+                   [](const Edit& a, const Edit& b) { return a.span.begin > b.span.begin; });
+  std::string text = report.sources.text(0);
+  for (const Edit& edit : edits) {
+    if (edit.span.source != 0) throw std::invalid_argument("the remedy edits something other than the program");
+    text.replace(edit.span.begin, edit.span.end - edit.span.begin, edit.text);
+  }
+  return text;
+}
+
+}  // namespace spmdrun::testing

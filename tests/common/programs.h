@@ -1,0 +1,31 @@
+// Runs programs that a test writes out, in the test's own process, on CPU ranks unless the options say otherwise.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "interpreter/api/pipeline.h"
+#include "interpreter/report/report.h"
+
+namespace spmdrun::testing {
+
+// The program is named "test.yaml". Its first line is the first of `yaml`, even if that is empty.
+Report run_text(const std::string& yaml, const RunOptions& options = {});
+Report check_text(const std::string& yaml, const RunOptions& options = {});
+
+RunOptions on_ranks(int ranks);
+
+// "verified", "refused" and so on.
+std::string verdict_of(const Report& report);
+// Of errors and warnings, in order.
+std::vector<std::string> codes_of(const Report& report);
+// As the command prints it, for INFO().
+std::string text_of(const Report& report);
+
+// The elements of one rank's piece of an output. Throws if there is no such piece.
+std::vector<double> piece_of(const Report& report, const std::string& output, int rank);
+
+// The program, with the diagnostic's mechanical remedy carried out.
+std::string with_fix(const Report& report, const Diagnostic& diagnostic);
+
+}  // namespace spmdrun::testing

@@ -1,7 +1,0 @@
-#include "tests/cuda/machines.h"
-
-namespace spmdrun {
-
-void on_each_machine(std::initializer_list<int> /*pretend_gpus*/, const std::function<void()>& test) { test(); }
-
-}  // namespace spmdrun

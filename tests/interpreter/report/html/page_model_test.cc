@@ -1,0 +1,150 @@
+#include "interpreter/report/html/page_model.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <string>
+
+#include "interpreter/report/html/html.h"
+#include "interpreter/report/html/pictures.h"
+#include "tests/common/programs.h"
+
+namespace spmdrun::testing {
+namespace {
+
+using page::Stop;
+using page::Story;
+
+constexpr size_t kMostPageBytes = 5'000'000;
+
+RunOptions with_page() {
+  RunOptions options;
+  options.page = true;
+  return options;
+}
+
+Report filmed(const std::string& yaml, const std::string& verdict = "verified") {
+  Report report = run_text(yaml, with_page());
+  INFO(text_of(report));
+  REQUIRE(verdict_of(report) == verdict);
+  REQUIRE(report.story);
+  return report;
+}
+
+std::string picture(const Story& story, const page::Role& role, int rank = 0) {
+  return story.pictures.at(story.takes.at(role.take).pieces.at(rank));
+}
+
+TEST_CASE("a step in nested loops reads what the iteration before it left, even one that has no stop") {
+  const Report report = filmed(R"(
+mesh: 2
+steps:
+  - n: zeros([])
+  - repeat: 30
+    steps:
+      - repeat: 100
+        steps:
+          - n: n + 1
+outputs: [n])");
+  const Story& story = *report.story;
+  std::set<int64_t> outer;
+  for (const Stop& stop : story.stops) {
+    if (stop.iterations.empty()) continue;
+    const int64_t before = 100 * stop.iterations[0] + stop.iterations[1];
+    CHECK(picture(story, stop.reads.at(0)) == "1 1 = " + std::to_string(before));
+    CHECK(picture(story, stop.gives[0]) == "1 1 = " + std::to_string(before + 1));
+    outer.insert(stop.iterations[0]);
+  }
+  CHECK(outer == std::set<int64_t>{0, 1, 29});
+  CHECK(picture(story, story.stops.back().gives[0]) == "1 1 = 3000");
+  REQUIRE(story.curves.size() == 1);
+  REQUIRE(story.curves[0].points.size() == 30);
+  for (const page::Curve::Point& point : story.curves[0].points) CHECK(point.values[0] == 100 * (point.x + 1));
+}
+
+TEST_CASE("the cause of a mismatch has a stop, in whichever iterations it lies") {
+  const Report report = filmed(R"(
+mesh: 2
+steps:
+  - x: ones([2])
+  - repeat: 20
+    as: i
+    steps:
+      - repeat: 100
+        as: j
+        steps:
+          - per_rank:
+              - x: all_reduce(x + (i == 7) * (j == 80) * rank(), op=max)
+outputs: [x])",
+                               "mismatch");
+  const Story& story = *report.story;
+  const auto stop = std::find_if(story.stops.begin(), story.stops.end(), [](const Stop& s) { return s.is_suspect; });
+  REQUIRE(stop != story.stops.end());
+  CHECK(stop->iterations == std::vector<int64_t>{7, 80});
+  CHECK(story.pictures.at(story.checks.at(stop->gives[0].check).difference) == "1 2 = 1 1");
+}
+
+TEST_CASE("backward steps say what their gradients are of, and what is computed again") {
+  const Report report = filmed(R"(
+mesh: 2
+inputs:
+  x: {data: [1, 2], placement: sharded(0)}
+steps:
+  - a: x * 3
+  - b: recompute(exp(a - a))
+  - dx: grad(sum(b * 5 + a * 2), x)
+outputs: [dx])");
+  const Story& story = *report.story;
+  std::set<std::string> seen;
+  for (const Stop& stop : story.stops) {
+    if (!stop.origin.backward) continue;
+    if (stop.kind == Stop::kRecompute) seen.insert("again " + stop.gives[0].name);
+    for (const page::Role& role : stop.gives) seen.insert(role.name + ": " + picture(story, role));
+  }
+  for (const char* expected :
+       {"gradient of b: 1 1 = 5", "part of the gradient of a: 1 1 = 2", "gradient of a: 1 1 = 2", "dx: 1 1 = 6"}) {
+    INFO(expected);
+    CHECK(seen.contains(expected));
+  }
+  CHECK(seen.contains("again a - a"));
+}
+
+TEST_CASE("a sample keeps a lone NaN, and a difference's keeps a lone wrong element") {
+  HostTensor tensor = HostTensor::zeros(DType::kF64, {4, 4});
+  auto* elements = reinterpret_cast<double*>(tensor.bytes.data());
+  elements[5] = -3;
+  elements[15] = NAN;
+  CHECK(page::picture_of(tensor, tensor.shape, {0, 2}) == "2 2 ~ 0 000!");
+  CHECK(page::picture_of(tensor, tensor.shape, {0, 2, 3, true}) == "2 2 ~ 3 z00!");
+}
+
+TEST_CASE("a run that is refused half way keeps the places of its pieces") {
+  const Report report = filmed(R"(
+mesh: 2
+inputs:
+  ids: {data: [0, 9], dtype: i64, placement: replicated}
+steps:
+  - y: embedding(ids, ones([3, 2]))
+outputs: [y])",
+                               "refused");
+  CHECK(report.story->stops.size() == 3);
+  CHECK(report.story->pictures.empty());
+}
+
+TEST_CASE("a long program on many ranks fits on a page") {
+  std::string yaml = "mesh: 64\ninputs:\n  p: {shape: [12, 12], placement: partial}\nsteps:\n";
+  for (int i = 0; i < 700; ++i) yaml += "  - p: p * 1.001  # " + std::string(500, '<') + "\n";
+  RunOptions options = with_page();
+  options.verify = false;
+  const Report report = run_text(yaml + "expect: {p: {placement: partial}}\n", options);
+  REQUIRE(verdict_of(report) == "unverified");
+  CHECK(page::report_html(report).size() < kMostPageBytes);
+  CHECK(report.story->omissions == std::vector<std::string>{"The later steps did not fit on the page."});
+  CHECK(report.story->stops.back().kind == Stop::kOutput);
+  CHECK_FALSE(picture(*report.story, report.story->stops.back().gives[0], 63).empty());
+}
+
+}  // namespace
+}  // namespace spmdrun::testing

@@ -1,0 +1,65 @@
+// The transport suite with a process for each rank. These cases need a launcher, so the scripts that have one ask for
+// them by name, with --no-skip.
+#include <doctest/doctest.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "interpreter/backends/cuda/cuda_backend.h"
+#include "interpreter/backends/mpi/mpi_backend.h"
+#include "interpreter/backends/mpi/mpi_channel.h"
+#include "interpreter/runtime/distributed/process_group.h"
+#include "interpreter/runtime/distributed/rendezvous.h"
+#include "tests/interpreter/runtime/transport_suite.h"
+
+namespace spmdrun {
+namespace {
+
+constexpr cluster::Seconds kTimeout(600);
+
+void give_up(const Diagnostic& why, const Sources& /*sources*/) {
+  std::fprintf(stderr, "%s\n", why.message.c_str());
+  std::_Exit(3);
+}
+
+// Six processes make the mesh of two axes.
+void run_suite(cluster::Team& team, const OpenBackend& open_own_rank) {
+  team.begin("in the suite");
+  const OpenBackend open = [&](const Mesh& mesh) {
+    REQUIRE(mesh.ranks() == team.size());
+    return open_own_rank(mesh);
+  };
+  if (team.size() == 6) return check_collectives_on_several_axes(open);
+  check_exchanges(open, team.size());
+  check_collectives(open, team.size());
+}
+
+TEST_CASE("processes: the suite over MPI" * doctest::skip()) {
+  const Launcher launcher = find_launcher().value();
+  const std::unique_ptr<mpi::Library> library = mpi::start_library(launcher);
+  cluster::Team team(launcher, kTimeout, give_up);
+  team.assemble([&](Deadline /*deadline*/) { return mpi::open_channel(*library); });
+  run_suite(team, [&](const Mesh& mesh) { return mpi::open_backend(*library, team, mesh); });
+  // In parts, as buffers of gigabytes are sent.
+  for (const int largest_call : {40'000, 64}) {
+    const auto open = [&](const Mesh& mesh) { return mpi::open_backend(*library, team, mesh, largest_call); };
+    if (team.size() == 3) (largest_call > 64 ? check_exchanges : check_collectives)(open, team.size());
+  }
+  team.all_gather("");
+  CHECK(team.finish(0, std::nullopt).status == 0);
+}
+
+TEST_CASE("processes: the suite over NCCL" * doctest::skip()) {
+  const Launcher launcher = find_launcher().value();
+  cluster::Team team(launcher, kTimeout, give_up);
+  team.assemble([&](Deadline deadline) {
+    return cluster::meet_at("suite-" + std::to_string(launcher.size), launcher, deadline);
+  });
+  CudaContext cuda(&team);
+  run_suite(team, [&](const Mesh& mesh) { return cuda.open(mesh); });
+  cuda.close();
+  CHECK(team.finish(0, std::nullopt).status == 0);
+}
+
+}  // namespace
+}  // namespace spmdrun
