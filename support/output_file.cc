@@ -18,8 +18,8 @@
 namespace spmdrun {
 namespace {
 
-constexpr int kMostLinks = 40;
-constexpr int kMostDraftNames = 100;
+constexpr int kMaxLinks = 40;
+constexpr int kMaxDraftNames = 100;
 
 // Static, so that a signal handler on any thread may read it.
 std::array<char, PATH_MAX> draft_path;
@@ -31,7 +31,7 @@ std::string folder_of(const std::string& path) { return path.substr(0, path.rfin
 // Writing through a link changes what it points to, and keeps the link.
 std::string target_of(std::string path) {
   std::array<char, PATH_MAX> link = {};
-  for (int i = 0; i < kMostLinks; ++i) {
+  for (int i = 0; i < kMaxLinks; ++i) {
     const ssize_t size = readlink(path.c_str(), link.data(), link.size());
     if (size <= 0) break;
     path = link[0] == '/' ? "" : folder_of(path);
@@ -55,7 +55,7 @@ int stream_to(const struct stat& file) {
 class Draft {
  public:
   explicit Draft(const std::string& target) : target_(target) {
-    for (int i = 0; i < kMostDraftNames && error_ == EEXIST; ++i) {
+    for (int i = 0; i < kMaxDraftNames && error_ == EEXIST; ++i) {
       const std::string path = fmt::format("{}.spmdrun-{}-{}", folder_of(target), getpid(), i);
       std::snprintf(draft_path.data(), draft_path.size(), "%s", path.c_str());
       draft_exists = true;

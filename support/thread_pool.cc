@@ -11,7 +11,7 @@ constexpr int kTurnsBeforeSleep = 256;
 
 }  // namespace
 
-bool Doorbell::wait(std::chrono::microseconds limit) {
+bool EventCount::wait(std::chrono::microseconds limit) {
   std::unique_lock lock(mutex_);
   ++sleepers_;
   const bool rang = rung_.wait_for(lock, limit) == std::cv_status::no_timeout;
@@ -19,13 +19,13 @@ bool Doorbell::wait(std::chrono::microseconds limit) {
   return rang;
 }
 
-void Doorbell::ring() {
+void EventCount::ring() {
   if (sleepers_ == 0) return;
   const std::lock_guard lock(mutex_);
   rung_.notify_all();
 }
 
-bool Spinner::spin() {
+bool SpinWait::spin() {
   if (turns_ >= kTurnsBeforeSleep) return false;
   if (++turns_ > kTurnsWithoutYielding) std::this_thread::yield();
 #ifdef __x86_64__
@@ -34,9 +34,9 @@ bool Spinner::spin() {
   return true;
 }
 
-bool Spinner::has_spun_a_while() const { return turns_ > kTurnsWithoutYielding; }
+bool SpinWait::has_spun_a_while() const { return turns_ > kTurnsWithoutYielding; }
 
-Crew::~Crew() {
+ThreadPool::~ThreadPool() {
   {
     const std::lock_guard lock(mutex_);
     dismissed_ = true;
@@ -46,7 +46,7 @@ Crew::~Crew() {
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void Crew::hire() {
+void ThreadPool::hire() {
   try {
     for (int worker = static_cast<int>(helpers_.size()) + 1; worker < size_; ++worker) {
       helpers_.emplace_back([this, worker] { help(worker); });
@@ -56,7 +56,7 @@ void Crew::hire() {
   }
 }
 
-void Crew::attempt(const std::function<void(int)>& task, int worker) {
+void ThreadPool::attempt(const std::function<void(int)>& task, int worker) {
   try {
     task(worker);
   } catch (...) {
@@ -66,9 +66,9 @@ void Crew::attempt(const std::function<void(int)>& task, int worker) {
   }
 }
 
-void Crew::help(int worker) {
+void ThreadPool::help(int worker) {
   for (uint64_t seen = 0;;) {
-    for (Spinner spinner; round_ == seen && spinner.spin();) {
+    for (SpinWait spin_wait; round_ == seen && spin_wait.spin();) {
     }
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return round_ != seen; });
@@ -84,7 +84,7 @@ void Crew::help(int worker) {
   }
 }
 
-void Crew::run(const std::function<void(int)>& task) {
+void ThreadPool::run(const std::function<void(int)>& task) {
   hire();
   std::unique_lock lock(mutex_);
   task_ = &task;
@@ -92,7 +92,7 @@ void Crew::run(const std::function<void(int)>& task) {
   lock.unlock();
   changed_.notify_all();
   attempt(task, 0);
-  for (Spinner spinner; helping_ > 0 && spinner.spin();) {
+  for (SpinWait spin_wait; helping_ > 0 && spin_wait.spin();) {
   }
   lock.lock();
   task_ = nullptr;

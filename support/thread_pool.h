@@ -13,7 +13,7 @@
 namespace spmdrun {
 
 // Where a thread with nothing to do sleeps. Ringing costs next to nothing while nobody does.
-class Doorbell {
+class EventCount {
  public:
   // True if it rang. A ring just before the call is missed, so the limit is short.
   bool wait(std::chrono::microseconds limit);
@@ -26,7 +26,7 @@ class Doorbell {
 };
 
 // Lets a thread wait without the cost of sleeping, for as long as a sleep would cost.
-class Spinner {
+class SpinWait {
  public:
   // False once it is time to sleep instead.
   bool spin();
@@ -38,12 +38,12 @@ class Spinner {
 };
 
 // Threads that help the calling thread. They start when first needed, and are kept between tasks.
-class Crew {
+class ThreadPool {
  public:
-  explicit Crew(int size) : size_(size) {}
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  explicit ThreadPool(int size) : size_(size) {}
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
 
   int size() const { return size_; }
 

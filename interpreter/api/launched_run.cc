@@ -17,50 +17,50 @@ bool is_error(const Diagnostic& diagnostic) { return diagnostic.severity == Diag
 
 }  // namespace
 
-void agree_on_program(cluster::Team& team, const std::string& text) {
-  cluster::agree(team, {{"the program", cluster::fingerprint(text),
-                         "give every process the same file; a launcher passes standard input to rank 0 alone"}});
+void agree_on_program(cluster::ProcessGroup& group, const std::string& text) {
+  cluster::agree(group, {{"the program", cluster::fingerprint(text),
+                          "give every process the same file; a launcher passes standard input to rank 0 alone"}});
 }
 
-void list_processes(cluster::Team& team, const Backend& backend, Report& report) {
-  const std::vector<std::string> devices = team.all_gather(backend.description());
+void list_processes(cluster::ProcessGroup& group, const Backend& backend, Report& report) {
+  const std::vector<std::string> devices = group.all_gather(backend.description());
   std::set<std::string> hosts;
-  for (int rank = 0; rank < team.size(); ++rank) {
-    report.processes.push_back({team.host(rank), devices[rank]});
-    hosts.insert(team.host(rank));
+  for (int rank = 0; rank < group.size(); ++rank) {
+    report.processes.push_back({group.host(rank), devices[rank]});
+    hosts.insert(group.host(rank));
   }
-  if (team.size() == 1) return;
+  if (group.size() == 1) return;
   report.backend_description =
-      fmt::format("{} processes on {}, over {}", team.size(), counted(static_cast<int64_t>(hosts.size()), "host"),
+      fmt::format("{} processes on {}, over {}", group.size(), counted(static_cast<int64_t>(hosts.size()), "host"),
                   backend.name() == "cuda" ? "NCCL" : "MPI");
 }
 
 MemoryNeeds memory_needs_here(const CheckedProgram& program, const std::vector<int64_t>& planned_bytes,
                               bool ranks_on_host, const RunOptions& options) {
-  if (options.team == nullptr) return memory_needs(program, planned_bytes, ranks_on_host, options);
-  const cluster::Team& team = *options.team;
+  if (options.group == nullptr) return memory_needs(program, planned_bytes, ranks_on_host, options);
+  const cluster::ProcessGroup& group = *options.group;
   const bool is_limit_shared = !free_memory().limit.ends_with("ulimit");
   std::vector<int64_t> here;
-  for (int rank = 0; rank < team.size(); ++rank) {
-    const bool is_neighbour = is_limit_shared && team.host(rank) == team.host(team.rank());
-    if (rank == team.rank() || is_neighbour) here.push_back(planned_bytes[rank]);
+  for (int rank = 0; rank < group.size(); ++rank) {
+    const bool is_neighbour = is_limit_shared && group.host(rank) == group.host(group.rank());
+    if (rank == group.rank() || is_neighbour) here.push_back(planned_bytes[rank]);
   }
   MemoryNeeds needs = memory_needs(program, here, ranks_on_host, options);
-  if (team.leads()) return needs;
+  if (group.leads()) return needs;
   // Each of the others holds its pieces of the outputs twice, as it sends them.
-  return {needs.ranks, 2 * needs.outputs / team.size(), 0};
+  return {needs.ranks, 2 * needs.outputs / group.size(), 0};
 }
 
-std::optional<cluster::Trouble> trouble_of(const Report& report) {
+std::optional<cluster::Status> status_of(const Report& report) {
   const bool is_refused = report.verdict == Verdict::kRefused;
   if ((!is_refused && report.verdict != Verdict::kFailed) || report.first_error() == nullptr) return std::nullopt;
-  cluster::Trouble trouble = {is_refused};
-  std::copy_if(report.diagnostics.begin(), report.diagnostics.end(), std::back_inserter(trouble.errors), is_error);
-  return trouble;
+  cluster::Status problem = {is_refused};
+  std::copy_if(report.diagnostics.begin(), report.diagnostics.end(), std::back_inserter(problem.errors), is_error);
+  return problem;
 }
 
-void conclude_together(cluster::Team& team, Report& report) {
-  const std::optional<cluster::Trouble> better = team.conclude(trouble_of(report));
+void conclude_together(cluster::ProcessGroup& group, Report& report) {
+  const std::optional<cluster::Status> better = group.conclude(status_of(report));
   if (!better) return;
   std::erase_if(report.diagnostics, is_error);
   report.outputs.clear();

@@ -17,18 +17,18 @@ namespace spmdrun {
 struct MemoryNeeds;
 
 // Before it is checked, so that a span means the same in every process.
-void agree_on_program(cluster::Team& team, const std::string& text);
+void agree_on_program(cluster::ProcessGroup& group, const std::string& text);
 
 // Puts each rank's host and device into the report.
-void list_processes(cluster::Team& team, const Backend& backend, Report& report);
+void list_processes(cluster::ProcessGroup& group, const Backend& backend, Report& report);
 
 // As memory_needs(), but under a launcher for the ranks of this host alone.
 MemoryNeeds memory_needs_here(const CheckedProgram& program, const std::vector<int64_t>& planned_bytes,
                               bool ranks_on_host, const RunOptions& options);
 
 // The errors that stopped it, if it was refused or failed.
-std::optional<cluster::Trouble> trouble_of(const Report& report);
+std::optional<cluster::Status> status_of(const Report& report);
 // Tells the others how it went here, and mends rank 0's report with what they know.
-void conclude_together(cluster::Team& team, Report& report);
+void conclude_together(cluster::ProcessGroup& group, Report& report);
 
 }  // namespace spmdrun

@@ -51,7 +51,7 @@ void after_the_run(std::string_view remedy, const std::function<void()>& work) t
 Communication communication_of(const TrafficRow& row, const Mesh& mesh) {
   std::vector<std::string> axes;
   for (const int axis : axes_in(row.axes)) axes.push_back(mesh.name(axis));
-  return {row.origin.span, std::string(name_of(row.kind)), row.origin.backward, axes, row.calls, row.bytes,
+  return {row.location.span, std::string(name_of(row.kind)), row.location.backward, axes, row.calls, row.bytes,
           row.tensors};
 }
 
@@ -70,19 +70,19 @@ class Pipeline {
   void check() {
     count();
     if (options_.hardware) {
-      bookkeeper_.record_prediction(outputs_);
+      profiler_.record_prediction(outputs_);
       planned_bytes_ = report_.peak_bytes;
     } else {
       plan_memory();
-      bookkeeper_.record_check();
+      profiler_.record_check();
     }
     if (options_.list_ir) report_.listing = print_graph(program_.graph, report_.sources);
     conclude(Verdict::kChecked);
   }
 
   void run() {
-    admit_options(program_, options_);
-    if (team_ != nullptr) cluster::require_process_for_each_rank(team_->launcher(), mesh());
+    validate_options(program_, options_);
+    if (group_ != nullptr) cluster::require_process_for_each_rank(group_->launcher(), mesh());
     count();
     plan_memory();
     const std::unique_ptr<Backend> backend =
@@ -90,17 +90,17 @@ class Pipeline {
     if (options_.give_up) backend->set_last_resort([this](const Diagnostic& why) { give_up(why); });
     report_.backend = backend->name();
     report_.backend_description = backend->description();
-    if (team_ != nullptr) list_processes(*team_, *backend, report_);
+    if (group_ != nullptr) list_processes(*group_, *backend, report_);
     const MemoryClaim claim(program_,
                             memory_needs_here(program_, planned_bytes_, backend->uses_host_memory(), options_));
 
-    RunResult result = team_ == nullptr ? run_job(job(*backend), *backend) : run_with_team(*backend);
+    RunResult result = group_ == nullptr ? run_job(job(*backend), *backend) : run_distributed(*backend);
     const Job again = replayed_job();
     FinishedRun finished = {program_, report_.sources, result.outputs,
                             [&](const std::vector<bool>& probed) { return replay(again, *backend, probed); }};
     finished.is_deterministic = backend->is_deterministic();
     finished.progress = [this, deadline = again.deadline](const char* phase, double done) {
-      if (team_ != nullptr) team_->check();
+      if (group_ != nullptr) group_->check();
       if (options_.progress) options_.progress(phase, done);
       if (Deadline::clock::now() > deadline) {
         fail("timeout", {}, "time ran out during verification",
@@ -110,7 +110,7 @@ class Pipeline {
     record(result, finished.replay);
     examine(finished);
     conclude(options_.verify ? Verdict::kVerified : Verdict::kUnverified);
-    if (options_.page) film(finished, result.logs);
+    if (options_.page) capture(finished, result.logs);
     for (size_t i = 0; i < outputs_.size(); ++i) {
       OutputValue& value = report_.values[i];
       value.pieces = std::move(result.outputs[i]);
@@ -123,7 +123,7 @@ class Pipeline {
 
   void give_up(const Diagnostic& why) const {
     report_.stop(Verdict::kFailed, {why});
-    if (team_ != nullptr) conclude_together(*team_, report_);
+    if (group_ != nullptr) conclude_together(*group_, report_);
     options_.give_up(report_);
   }
 
@@ -135,7 +135,7 @@ class Pipeline {
     announce("checking");
     Sources& sources = report_.sources;
     const int source = file.text ? sources.add(file.path, *file.text) : syntax::read_source(file.path, sources);
-    if (team_ != nullptr) agree_on_program(*team_, sources.text(source));
+    if (group_ != nullptr) agree_on_program(*group_, sources.text(source));
     Overrides overrides = options_.overrides;
     if (const size_t slash = file.path.rfind('/'); overrides.folder == "." && slash != std::string::npos) {
       overrides.folder = file.path.substr(0, std::max<size_t>(slash, 1));
@@ -155,7 +155,7 @@ class Pipeline {
     report_.steps = tabulate_steps(program_.graph, program_.inputs, communication_at);
     // It stands if nothing runs, or if the run is stopped.
     if (options_.page)
-      report_.story = std::make_shared<page::Story>(page::make_storyboard(program_, traffic_, report_));
+      report_.model = std::make_shared<page::PageModel>(page::build_frames(program_, traffic_, report_));
   }
 
   void plan_memory() {
@@ -181,28 +181,29 @@ class Pipeline {
     job.deadline = deadline_after(options_.timeout_seconds);
     job.repeat = options_.repeat;
     if (options_.progress) job.progress = [this](double done) { options_.progress("running", done); };
-    bookkeeper_.prepare(job, backend);
+    profiler_.prepare(job, backend);
     return job;
   }
 
   // Returns only on rank 0.
-  RunResult run_with_team(Backend& backend) {
-    team_->set_sources(report_.sources);
-    cluster::agree_on_files(*team_, program_.inputs, mesh());
-    RunResult result = cluster::run_together(*team_, job(backend), backend);
-    if (!team_->leads()) cluster::serve_replays(*team_, replayed_job(), backend);
+  RunResult run_distributed(Backend& backend) {
+    group_->set_sources(report_.sources);
+    cluster::agree_on_files(*group_, program_.inputs, mesh());
+    RunResult result = cluster::run_together(*group_, job(backend), backend);
+    if (!group_->leads()) cluster::serve_replays(*group_, replayed_job(), backend);
     return result;
   }
 
   std::unique_ptr<Replay> replay(const Job& again, Backend& backend, const std::vector<bool>& probed) const {
-    return team_ == nullptr ? replay_job(again, backend, probed) : cluster::lead_replay(*team_, again, backend, probed);
+    return group_ == nullptr ? replay_job(again, backend, probed)
+                             : cluster::lead_replay(*group_, again, backend, probed);
   }
 
   void record(const RunResult& result, const StartReplay& start_replay) {
     report_.peak_bytes = result.peak_bytes;
     report_.run_seconds = result.run_seconds;
     after_the_run("add --no-verify, and leave out --accounts and --csv",
-                  [&] { bookkeeper_.record_run(result, start_replay); });
+                  [&] { profiler_.record_run(result, start_replay); });
   }
 
   void examine(const FinishedRun& run) {
@@ -219,16 +220,16 @@ class Pipeline {
       announce("watching");
       WatchLog log;
       after_the_run("leave out --watch",
-                    [&] { watch(run, options_.watch, [&](const Sighting& sighting) { log.add(sighting); }); });
+                    [&] { watch(run, options_.watch, [&](const WatchEvent& event) { log.add(event); }); });
       report_.watched = log.finish();
     }
   }
 
-  void film(const FinishedRun& run, const std::vector<RankLog>& logs) {
-    page::Story story = page::make_storyboard(program_, traffic_, report_);
-    after_the_run("leave out --html", [&] { page::film(story, run, {options_.verify, options_.watch}); });
-    page::add_timelines(story, program_.graph, logs);
-    report_.story = std::make_shared<page::Story>(std::move(story));
+  void capture(const FinishedRun& run, const std::vector<RankLog>& logs) {
+    page::PageModel model = page::build_frames(program_, traffic_, report_);
+    after_the_run("leave out --html", [&] { page::capture(model, run, {options_.verify, options_.watch}); });
+    page::add_timelines(model, program_.graph, logs);
+    report_.model = std::make_shared<page::PageModel>(std::move(model));
   }
 
   // Any sign of a fault is a mismatch, even beside a lack of evidence. Both verdicts have a cause.
@@ -253,14 +254,14 @@ class Pipeline {
   }
 
   const RunOptions& options_;
-  cluster::Team* team_ = options_.team;
+  cluster::ProcessGroup* group_ = options_.group;
   Report& report_;
   CheckedProgram program_;
   std::vector<ValueId> outputs_;
   std::vector<TrafficRow> traffic_;
   std::vector<int64_t> planned_bytes_;
   bool is_inconclusive_ = false;  // as the verifier found
-  Bookkeeper bookkeeper_{program_.graph, traffic_, options_, report_};
+  Profiler profiler_{program_.graph, traffic_, options_, report_};
 };
 
 }  // namespace
@@ -289,9 +290,9 @@ bool attempt(Report& report, const std::function<void()>& work) {
 
 Report run_program(const ProgramFile& file, const RunOptions& options) {
   Report report = {.program = file.path};
-  if (options.team != nullptr) options.team->begin("before the run");
+  if (options.group != nullptr) options.group->begin("before the run");
   attempt(report, [&] { Pipeline(file, options, report).run(); });
-  if (options.team != nullptr) conclude_together(*options.team, report);
+  if (options.group != nullptr) conclude_together(*options.group, report);
   return report;
 }
 

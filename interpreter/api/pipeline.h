@@ -15,7 +15,7 @@ namespace spmdrun {
 
 struct Hardware;
 namespace cluster {
-class Team;
+class ProcessGroup;
 }
 
 constexpr double kDefaultTimeoutSeconds = 3600;
@@ -28,7 +28,7 @@ struct ProgramFile {
 struct RunOptions {
   Overrides overrides;  // its folder, if left at ".", becomes that of the program
   std::function<std::unique_ptr<Backend>(const Mesh&)> open_backend;  // the CPU's if empty
-  cluster::Team* team = nullptr;  // of a run with a process for each rank, which only rank 0's report is about
+  cluster::ProcessGroup* group = nullptr;  // of a run with a process for each rank, which only rank 0's report is about
   bool verify = true;
   int repeat = 0;
   // For the run, and then as long again for all that looks at its values: verification, `watch` and the page.

@@ -19,39 +19,39 @@ namespace spmdrun {
 namespace {
 
 // Over all ranks. A trace takes about 250 bytes for each, and a log 40.
-constexpr size_t kMostTracedEvents = 500'000;
-constexpr size_t kMostLoggedEvents = 4'000'000;
+constexpr size_t kMaxTracedEvents = 500'000;
+constexpr size_t kMaxLoggedEvents = 4'000'000;
 
 }  // namespace
 
-void Bookkeeper::prepare(Job& job, const Backend& backend) {
+void Profiler::prepare(Job& job, const Backend& backend) {
   const bool logs_all = options_.timeline || options_.page;
   if (logs_all || options_.itemize) {
-    job.log.most_events = (logs_all ? kMostTracedEvents : kMostLoggedEvents) / graph_.mesh.ranks();
+    job.log.most_events = (logs_all ? kMaxTracedEvents : kMaxLoggedEvents) / graph_.mesh.ranks();
     for (const Instruction& instruction : graph_.instructions) {
-      job.log.instructions.push_back(logs_all || std::holds_alternative<form::Collective>(instruction.form));
+      job.log.instructions.push_back(logs_all || std::holds_alternative<op::Collective>(instruction.op));
     }
   }
   if (backend.name() != "cuda" || !nvtx::is_wanted()) return;
-  for (const Origin& origin : graph_.origins)
-    range_names_.push_back(profile_name(origin.span, origin.backward, report_.sources));
+  for (const Location& location : graph_.locations)
+    range_names_.push_back(profile_name(location.span, location.backward, report_.sources));
   job.open_range = [this](int rank, int instruction) {
-    nvtx::open_range(fmt::format("rank {}, {}", rank, range_names_[graph_.instructions[instruction].origin]).c_str());
+    nvtx::open_range(fmt::format("rank {}, {}", rank, range_names_[graph_.instructions[instruction].location]).c_str());
   };
   job.close_range = nvtx::close_range;
 }
 
-void Bookkeeper::warn(std::string code, std::string message, std::string help) {
+void Profiler::warn(std::string code, std::string message, std::string help) {
   report_.diagnostics.push_back({.code = std::move(code),
                                  .message = std::move(message),
                                  .help = std::move(help),
                                  .severity = Diagnostic::kWarning});
 }
 
-void Bookkeeper::record(const std::vector<RankTimes>& times, const std::vector<RankLog>& logs,
-                        const StartReplay& replay) {
+void Profiler::record(const std::vector<RankTimes>& times, const std::vector<RankLog>& logs,
+                      const StartReplay& replay) {
   Accounts accounts = {
-      report_.prediction != nullptr, options_.print_accounts, tally(graph_, traffic_, times),
+      report_.prediction != nullptr, options_.print_accounts, aggregate(graph_, traffic_, times),
       account_for_codecs(graph_, longest_times(times, times.empty() ? 0 : graph_.instructions.size()), replay)};
   if (options_.itemize) {
     const Items items = itemize(graph_, traffic_, logs);
@@ -65,11 +65,11 @@ void Bookkeeper::record(const std::vector<RankTimes>& times, const std::vector<R
   report_.accounts = std::make_shared<const Accounts>(std::move(accounts));
 }
 
-void Bookkeeper::record_run(const RunResult& result, const StartReplay& replay) {
+void Profiler::record_run(const RunResult& result, const StartReplay& replay) {
   if (options_.timeline) report_.timeline = std::make_shared<const Timeline>(make_timeline(graph_, result.logs));
   if (options_.timeline && report_.timeline->is_cut) {
     warn("record-cut",
-         fmt::format("the timeline has only each rank's first {} steps", kMostTracedEvents / graph_.mesh.ranks()),
+         fmt::format("the timeline has only each rank's first {} steps", kMaxTracedEvents / graph_.mesh.ranks()),
          "use fewer iterations or ranks");
   }
   record(result.times, result.logs, options_.verify || options_.itemize ? replay : nullptr);
@@ -79,9 +79,9 @@ void Bookkeeper::record_run(const RunResult& result, const StartReplay& replay) 
   }
 }
 
-void Bookkeeper::record_check() { record({}, {}, nullptr); }
+void Profiler::record_check() { record({}, {}, nullptr); }
 
-void Bookkeeper::record_prediction(const std::vector<ValueId>& outputs) {
+void Profiler::record_prediction(const std::vector<ValueId>& outputs) {
   const Plan plan = make_plan(graph_, outputs, {});
   for (int rank = 0; rank < graph_.mesh.ranks(); ++rank) report_.peak_bytes.push_back(plan.of(rank).arena_bytes);
   const auto peak = std::max_element(report_.peak_bytes.begin(), report_.peak_bytes.end());

@@ -10,9 +10,9 @@
 
 namespace spmdrun {
 
-class Bookkeeper {
+class Profiler {
  public:
-  Bookkeeper(const Graph& graph, const std::vector<TrafficRow>& traffic, const RunOptions& options, Report& report)
+  Profiler(const Graph& graph, const std::vector<TrafficRow>& traffic, const RunOptions& options, Report& report)
       : graph_(graph), traffic_(traffic), options_(options), report_(report) {}
 
   // Asks the job for the logs and the ranges that the options need. The bookkeeper must outlive it.

@@ -18,7 +18,7 @@ namespace spmdrun {
 namespace {
 
 // More than any address space: it bounds a claim where the free memory cannot be read.
-constexpr double kMostBytes = 0x1p52;
+constexpr double kMaxBytes = 0x1p52;
 
 struct Claims {
   std::mutex mutex;
@@ -37,14 +37,14 @@ double bytes_of(const Shape& shape, DType dtype) {
   return bytes;
 }
 
-void admit_watched_names(const Graph& graph, const std::vector<std::string>& wanted) {
+void validate_watched_names(const Graph& graph, const std::vector<std::string>& wanted) {
   if (wanted.empty()) return;
   std::set<std::string> bound;
   for (const Instruction& instruction : graph.instructions) {
-    const auto* mark = std::get_if<form::Mark>(&instruction.form);
-    if (mark == nullptr || mark->purpose != form::Mark::kBinding) continue;
-    bound.insert(mark->name);
-    bound.insert(mark->name.substr(0, mark->name.find('[')));
+    const auto* probe = std::get_if<op::Probe>(&instruction.op);
+    if (probe == nullptr || probe->purpose != op::Probe::kBinding) continue;
+    bound.insert(probe->name);
+    bound.insert(probe->name.substr(0, probe->name.find('[')));
   }
   for (const std::string& name : wanted) {
     if (bound.contains(name)) continue;
@@ -75,8 +75,8 @@ void spare(const StoredTensor* stored, const std::string& save_path) {
     if (bytes <= largest) continue;
     largest = bytes;
     const Instruction& definer = graph.instructions[value.definer];
-    const auto* input = std::get_if<form::Input>(&definer.form);
-    error.span = input != nullptr ? program.inputs[input->index].span : graph.origin(definer).span;
+    const auto* input = std::get_if<op::Input>(&definer.op);
+    error.span = input != nullptr ? program.inputs[input->index].span : graph.location(definer).span;
     error.why = fmt::format("the largest value: {} of {} is {}", to_string(shape), name_of(value.type->dtype),
                             bytes_text(bytes));
   }
@@ -88,12 +88,12 @@ void spare(const StoredTensor* stored, const std::string& save_path) {
 
 }  // namespace
 
-void admit_options(const CheckedProgram& program, const RunOptions& options) {
+void validate_options(const CheckedProgram& program, const RunOptions& options) {
   if (const int ranks = program.graph.mesh.ranks(); ranks > kMaxRunRanks) {
     refuse("too-big", {}, fmt::format("the mesh has {} ranks, and a run may have at most {}", ranks, kMaxRunRanks),
            "run it on a smaller mesh, with --ranks or --mesh; `spmdrun check` gives this one's traffic and memory");
   }
-  admit_watched_names(program.graph, options.watch);
+  validate_watched_names(program.graph, options.watch);
   if (options.save_path.empty()) return;
   for (const InputSource& input : program.inputs) spare(std::get_if<StoredTensor>(&input.values), options.save_path);
   for (const Output& output : program.outputs) spare(std::get_if<StoredTensor>(&output.expected), options.save_path);
@@ -128,7 +128,7 @@ MemoryClaim::MemoryClaim(const CheckedProgram& program, const MemoryNeeds& needs
   std::unique_lock lock(all.mutex);
   while (true) {
     FreeMemory free = free_memory();
-    free.bytes = std::min(free.bytes, kMostBytes);
+    free.bytes = std::min(free.bytes, kMaxBytes);
     const auto claimed = static_cast<double>(all.bytes);
     if (needs.total() + claimed <= free.bytes) break;
     if (needs.total() > free.bytes + claimed) refuse_size(program, needs, free);

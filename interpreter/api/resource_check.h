@@ -10,7 +10,7 @@
 namespace spmdrun {
 
 // The number of ranks, the names to watch, and that --save spares the program's own files.
-void admit_options(const CheckedProgram& program, const RunOptions& options);
+void validate_options(const CheckedProgram& program, const RunOptions& options);
 
 // Bytes of the host's memory, as doubles because they may be far beyond any machine.
 struct MemoryNeeds {

@@ -71,7 +71,7 @@ int usable_cores() {
 
 std::string devices_text() {
   const FreeMemory free = free_memory();
-  const CudaSurvey cuda = survey_cuda();
+  const CudaProperties cuda = query_cuda();
   std::string text =
       fmt::format("cpu:   {}; {} is free {}\n", counted(usable_cores(), "core"), bytes_text(free.bytes), free.limit);
   text += cuda.gpus.empty() ? fmt::format("cuda:  none: {}\n", visible(cuda.reason_for_none))

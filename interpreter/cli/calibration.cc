@@ -20,7 +20,7 @@ constexpr int kTimedRuns = 7;
 
 }  // namespace
 
-void admit_hardware_destination(const std::string& path) {
+void validate_hardware_destination(const std::string& path) {
   require_writable(path, "calibrate");
   if (struct stat file = {}; stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return;
   try {
@@ -33,7 +33,7 @@ void admit_hardware_destination(const std::string& path) {
 }
 
 std::string calibrated_hardware(const Invocation& invocation) {
-  std::vector<GpuInfo> gpus = invocation.backend == "cuda" ? survey_cuda().gpus : std::vector<GpuInfo>();
+  std::vector<GpuInfo> gpus = invocation.backend == "cuda" ? query_cuda().gpus : std::vector<GpuInfo>();
   if (gpus.size() > 1 && !why_no_nccl().empty()) gpus.resize(1);  // all the ranks then share the first
   RunOptions options = invocation.options;
   const int ranks = options.overrides.ranks.value_or(std::max(2, static_cast<int>(gpus.size())));

@@ -37,7 +37,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr int kMostDefaultJobs = 16;  // OpenBLAS takes only so many callers at once
+constexpr int kMaxDefaultJobs = 16;  // OpenBLAS takes only so many callers at once
 
 bool under_github_actions() {
   const char* value = std::getenv("GITHUB_ACTIONS");
@@ -55,21 +55,21 @@ void save_outputs(Report& report, const std::string& path) {
 class CommandLine {
  public:
   int run(const std::vector<std::string>& arguments) {
-    Report trouble;
+    Report problem;
     int status = 0;
-    const bool finished = attempt(trouble, [&] {
+    const bool finished = attempt(problem, [&] {
       invocation_ = parse_invocation(arguments);
       join_launch(arguments);
-      if (!is_quiet()) admit_destinations(invocation_);
+      if (!is_quiet()) validate_destinations(invocation_);
       json_is_owed_ = !invocation_.json_path.empty();
-      if (invocation_.plans) read_hardware(trouble.sources);
+      if (invocation_.plans) read_hardware(problem.sources);
       status = dispatch();
       require_output_written();
     });
-    if (!finished) status = report_trouble(trouble, json_path_among(arguments));
+    if (!finished) status = report_status(problem, json_path_among(arguments));
     // The reports are out by now, so an NCCL that hangs as it ends cannot hold them up.
     if (local_) local_->close();
-    if (launch_) status = launch_->finish(status, trouble);
+    if (launch_) status = launch_->finish(status, problem);
     if (is_cuda_stuck()) _exit(status);
     return status;
   }
@@ -82,7 +82,7 @@ class CommandLine {
       return;
     }
     launch_.emplace(*launcher, invocation_).join(arguments, kVersion);
-    invocation_.options.team = &launch_->team();
+    invocation_.options.group = &launch_->group();
     invocation_.jobs = 1;
   }
 
@@ -147,28 +147,28 @@ class CommandLine {
   }
 
   // For what goes wrong outside a program: the command line, or the writing of a report.
-  int report_trouble(const Report& trouble, const std::string& json_path) {
+  int report_status(const Report& problem, const std::string& json_path) {
     console_.end_progress();
-    if (is_quiet()) return exit_status(trouble.verdict);
+    if (is_quiet()) return exit_status(problem.verdict);
     const bool speaks_for_all = wait_for_turn_to_complain();
     if (launch_) print_backend_note();
     const TextStyle style = Console::style(Console::kError);
-    for (const Diagnostic& error : trouble.diagnostics) {
-      console_.write(Console::kError, diagnostic_text(error, trouble.sources, style));
+    for (const Diagnostic& error : problem.diagnostics) {
+      console_.write(Console::kError, diagnostic_text(error, problem.sources, style));
     }
-    if (!speaks_for_all) return exit_status(trouble.verdict);
+    if (!speaks_for_all) return exit_status(problem.verdict);
     if (json_is_owed_ || (!json_was_tried_ && !json_path.empty() && may_take_stray_report(json_path))) {
       Report ignored;  // the first error is the one to report
-      attempt(ignored, [&] { deliver(json_path, report_json(trouble)); });
+      attempt(ignored, [&] { deliver(json_path, report_json(problem)); });
     }
-    return exit_status(trouble.verdict);
+    return exit_status(problem.verdict);
   }
 
   int dispatch() {
     invocation_.options.open_backend = [this](const Mesh& mesh) {
       return launch_ ? launch_->open_backend(mesh) : local_->open(mesh, jobs_);
     };
-    on_stuck_run([this](const Report& report) { report_trouble(report, invocation_.json_path); });
+    on_stuck_run([this](const Report& report) { report_status(report, invocation_.json_path); });
     const TextStyle style = Console::style(Console::kOut);
     switch (invocation_.command) {
       case Command::kRun:
@@ -256,7 +256,7 @@ class CommandLine {
 
   void calibrate() {
     const std::string path = invocation_.operands.empty() ? "-" : invocation_.operands[0];
-    if (path != "-") admit_hardware_destination(path);
+    if (path != "-") validate_hardware_destination(path);
     invocation_.backend = backend_name();
     const std::string hardware = calibrated_hardware(invocation_);
     print_backend_note();
@@ -268,7 +268,7 @@ class CommandLine {
     const std::vector<PlannedTest> tests = plan_tests(invocation_);
     if (launch_) launch_->agree_on_tests(tests.size());
     invocation_.backend = invocation_.plans ? "none" : backend_name();
-    jobs_ = invocation_.jobs > 0 ? invocation_.jobs : std::min(usable_cores(), kMostDefaultJobs);
+    jobs_ = invocation_.jobs > 0 ? invocation_.jobs : std::min(usable_cores(), kMaxDefaultJobs);
     jobs_ = static_cast<int>(std::min<size_t>(jobs_, tests.size()));
     if (invocation_.backend == "cuda") jobs_ = 1;  // one run's allocation could deadlock another's collective
 

@@ -23,7 +23,7 @@ bool has_ending(std::string_view path, std::initializer_list<std::string_view> e
 
 bool is_named_like_input(std::string_view path) { return has_ending(path, {".yaml", ".yml", ".npy", ".safetensors"}); }
 
-void admit_name(const Destination& destination) {
+void validate_name(const Destination& destination) {
   const std::string& path = destination.path;
   if (destination.option != "--save") {
     if (!is_named_like_input(path)) return;
@@ -40,7 +40,7 @@ void admit_name(const Destination& destination) {
 
 }  // namespace
 
-void admit_destinations(const Invocation& invocation) {
+void validate_destinations(const Invocation& invocation) {
   std::vector<Destination> all = {{"--json", invocation.json_path}, {"--junit", invocation.junit_path},
                                   {"--csv", invocation.csv_path},   {"--trace", invocation.trace_path},
                                   {"--html", invocation.html_path}, {"--save", invocation.options.save_path}};
@@ -56,7 +56,7 @@ void admit_destinations(const Invocation& invocation) {
       refuse("unwritable-file", {}, fmt::format("{} would overwrite the hardware, {}", destination->option, path),
              "write to another file");
     }
-    admit_name(*destination);
+    validate_name(*destination);
     for (auto other = all.begin(); other != destination; ++other) {
       if (!is_same_file(path, other->path)) continue;
       refuse("unwritable-file", {}, fmt::format("{} and {} both write to {}", other->option, destination->option, path),

@@ -11,7 +11,7 @@ namespace spmdrun {
 
 // Throws a Refusal unless each file that the invocation names can be written, and is neither a program nor another of
 // those files.
-void admit_destinations(const Invocation& invocation);
+void validate_destinations(const Invocation& invocation);
 
 // Whether JSON may go to `path` when the command line could not be accepted. In `spmdrun --json program.json`, it must
 // not.

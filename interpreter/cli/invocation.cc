@@ -17,8 +17,8 @@ namespace {
 
 constexpr std::array<std::string_view, 8> kCommands = {"run",     "check", "test",      "devices",
                                                        "explain", "plan",  "calibrate", "examples"};
-constexpr uint64_t kMostRepeats = 1'000'000;
-constexpr uint64_t kMostJobs = 64;
+constexpr uint64_t kMaxRepeats = 1'000'000;
+constexpr uint64_t kMaxJobs = 64;
 
 [[noreturn]] void wrong(std::string message, std::string help) {
   refuse("command-line", {}, std::move(message), std::move(help));
@@ -128,9 +128,9 @@ void apply(const std::string& name, const std::string& value, Invocation& to) {
   if (name == "--rendezvous") to.rendezvous_path = value;
   if (name == "--timeout") to.options.timeout_seconds = seconds(value);
   if (name == "--no-verify") to.options.verify = false;
-  if (name == "--repeat") to.options.repeat = static_cast<int>(whole_number(name, value, 1, kMostRepeats));
+  if (name == "--repeat") to.options.repeat = static_cast<int>(whole_number(name, value, 1, kMaxRepeats));
   if (name == "--ir") to.options.list_ir = true;
-  if (name == "--jobs") to.jobs = static_cast<int>(whole_number(name, value, 1, kMostJobs));
+  if (name == "--jobs") to.jobs = static_cast<int>(whole_number(name, value, 1, kMaxJobs));
   if (name == "--set") {
     const std::pair<std::string, std::string> param = assignment(name, value, "batch=32");
     std::erase_if(to.options.overrides.params, [&](const auto& earlier) { return earlier.first == param.first; });

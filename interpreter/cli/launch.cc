@@ -49,11 +49,11 @@ std::vector<cluster::Fact> options_as_facts(const std::vector<std::string>& argu
 
 Launch::Launch(const Launcher& launcher, const Invocation& invocation)
     : invocation_(invocation),
-      team_(launcher, cluster::Seconds(invocation.options.timeout_seconds),
-            [this](const Diagnostic& why, const Sources& sources) { give_up(why, sources); }) {}
+      group_(launcher, cluster::Seconds(invocation.options.timeout_seconds),
+             [this](const Diagnostic& why, const Sources& sources) { give_up(why, sources); }) {}
 
 std::unique_ptr<Channel> Launch::open_channel(cluster::Clock::time_point deadline) {
-  const Launcher& launcher = team_.launcher();
+  const Launcher& launcher = group_.launcher();
   if (!invocation_.rendezvous_path.empty()) return cluster::meet_at(invocation_.rendezvous_path, launcher, deadline);
   if (launcher.mpi == MpiFamily::kNone && backend_.name == "cuda") {
     refuse_without_mpi(launcher, "so no way to pass NCCL's id",
@@ -68,12 +68,12 @@ std::unique_ptr<Channel> Launch::open_channel(cluster::Clock::time_point deadlin
 }
 
 void Launch::join(const std::vector<std::string>& arguments, std::string_view version) {
-  team_.assemble([&](cluster::Clock::time_point deadline) {
+  group_.assemble([&](cluster::Clock::time_point deadline) {
     backend_ = choose_backend(invocation_.backend, /*needs_nccl=*/true);
     return open_channel(deadline);
   });
-  if (team_.size() == 1) backend_ = choose_backend(invocation_.backend, /*needs_nccl=*/false);
-  const std::string& job = team_.launcher().job;
+  if (group_.size() == 1) backend_ = choose_backend(invocation_.backend, /*needs_nccl=*/false);
+  const std::string& job = group_.launcher().job;
   std::vector<cluster::Fact> facts = {
       {"their version", fmt::format("{}, build {}", version.substr(0, version.find(" (")), cluster::build_id()),
        "put the same executable on every host"},
@@ -83,21 +83,21 @@ void Launch::join(const std::vector<std::string>& arguments, std::string_view ve
   for (cluster::Fact& option : options_as_facts(arguments)) facts.push_back(std::move(option));
   facts.push_back(
       {"their back end", backend_.name, "choose one with --backend; `spmdrun devices` says why a host has no GPU"});
-  cluster::agree(team_, facts);
+  cluster::agree(group_, facts);
 }
 
 std::unique_ptr<Backend> Launch::open_backend(const Mesh& mesh) {
   if (backend_.name == "cuda") return cuda_.open(mesh);
-  if (team_.size() == 1) return open_cpu_backend(mesh);
+  if (group_.size() == 1) return open_cpu_backend(mesh);
   if (!mpi_) {
     refuse("wrong-launch", {}, "CPU ranks in several processes need MPI, and --rendezvous serves only GPU ranks",
            "start them with mpirun or `srun --mpi=pmix`, and leave out --rendezvous");
   }
-  return mpi::open_backend(*mpi_, team_, mesh);
+  return mpi::open_backend(*mpi_, group_, mesh);
 }
 
 void Launch::agree_on_tests(size_t count) {
-  cluster::agree(team_, {{"their number of tests", std::to_string(count), "put the same programs on every host"}});
+  cluster::agree(group_, {{"their number of tests", std::to_string(count), "put the same programs on every host"}});
 }
 
 void Launch::print_as_survivor(const Diagnostic& error, const Sources& sources) const {
@@ -105,13 +105,13 @@ void Launch::print_as_survivor(const Diagnostic& error, const Sources& sources) 
       error.span.exists() ? fmt::format(", at {}:{}", sources.name(error.span.source), sources.line_number(error.span))
                           : "";
   const std::string line =
-      fmt::format("{}{}: error[{}]: {}", team_.name(team_.rank()), step, error.code, error.message);
+      fmt::format("{}{}: error[{}]: {}", group_.name(group_.rank()), step, error.code, error.message);
   write_all(STDERR_FILENO, text_for_logs(visible(line)) + "\n");
 }
 
 void Launch::give_up(const Diagnostic& why, const Sources& sources) const {
   abandon_unfinished_file();
-  if (!team_.leads()) {
+  if (!group_.leads()) {
     print_as_survivor(why, sources);
     _exit(exit_status(Verdict::kFailed));
   }
@@ -132,18 +132,18 @@ void Launch::give_up(const Diagnostic& why, const Sources& sources) const {
 // The others wait at its barrier for as long as rank 0 takes to write its files. Rank 0 skips it after a failure, and
 // its order to exit then ends their wait.
 void Launch::close_gpus() try {
-  team_.leads() ? team_.begin("at the end") : team_.begin("at the end", Deadline::max());
+  group_.leads() ? group_.begin("at the end") : group_.begin("at the end", Deadline::max());
   cuda_.close();
 } catch (const DiagnosedError&) {
-  // Team::finish() tells of a rank that is lost.
+  // ProcessGroup::finish() tells of a rank that is lost.
 }
 
-int Launch::finish(int status, const Report& trouble) {
-  if (!team_.is_assembled()) return status;
-  const bool has_failed = trouble_of(trouble) || (team_.leads() && status == exit_status(Verdict::kFailed));
+int Launch::finish(int status, const Report& problem) {
+  if (!group_.is_assembled()) return status;
+  const bool has_failed = status_of(problem) || (group_.leads() && status == exit_status(Verdict::kFailed));
   if (backend_.name == "cuda" && !has_failed) close_gpus();
-  const cluster::Team::Ending ending = team_.finish(status, trouble_of(trouble));
-  if (ending.loss) print_as_survivor(*ending.loss, *team_.sources());
+  const cluster::ProcessGroup::Ending ending = group_.finish(status, status_of(problem));
+  if (ending.loss) print_as_survivor(*ending.loss, *group_.sources());
   // MPI and CUDA may wait, as the process exits, for the rank that is gone.
   if (ending.status == exit_status(Verdict::kFailed)) _exit(ending.status);
   return ending.status;

@@ -20,9 +20,9 @@ class Launch {
 
   // Finds the other processes, and checks that they were asked the same. Throws like a run.
   void join(const std::vector<std::string>& arguments, std::string_view version);
-  cluster::Team& team() { return team_; }
+  cluster::ProcessGroup& group() { return group_; }
   // Whether another process prints in this one's place.
-  bool is_quiet() const { return team_.is_assembled() && !team_.leads(); }
+  bool is_quiet() const { return group_.is_assembled() && !group_.leads(); }
 
   // Its name is the same in all.
   const BackendChoice& backend() const { return backend_; }
@@ -30,7 +30,7 @@ class Launch {
   void agree_on_tests(size_t count);
 
   // Once everything is printed. Gives the status that all exit with. After a failure it does not return.
-  int finish(int status, const Report& trouble);
+  int finish(int status, const Report& problem);
 
  private:
   std::unique_ptr<Channel> open_channel(cluster::Clock::time_point deadline);
@@ -41,8 +41,8 @@ class Launch {
   const Invocation& invocation_;
   BackendChoice backend_;
   std::unique_ptr<mpi::Library> mpi_;
-  cluster::Team team_;
-  CudaContext cuda_{&team_};
+  cluster::ProcessGroup group_;
+  CudaContext cuda_{&group_};
 };
 
 // The launcher, if there is one and the command runs programs. Every process does the other commands by itself.

@@ -13,7 +13,7 @@ namespace spmdrun {
 namespace {
 
 std::string cuda_text() {
-  const CudaSurvey cuda = survey_cuda();
+  const CudaProperties cuda = query_cuda();
   if (cuda.runtime_version.empty()) return "not built in";
   const auto loaded = [](const std::string& version) { return version.empty() ? "not loaded" : version; };
   return fmt::format("CUDA {}; cuBLAS {}; NCCL {}", cuda.runtime_version, loaded(cuda.cublas_version),

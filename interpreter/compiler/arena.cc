@@ -14,7 +14,7 @@ namespace spmdrun {
 namespace {
 
 // The tighter method takes quadratic time, which up to here is no more than the rest of planning takes.
-constexpr size_t kMostBlocksBySize = 4096;
+constexpr size_t kMaxBlocksBySize = 4096;
 
 // Best fit, in a range that grows when nothing fits.
 class FreeList {
@@ -127,7 +127,7 @@ Arena place_by_size(const std::vector<Block>& blocks) {
 Arena place_blocks(const std::vector<Block>& blocks) {
   int64_t most_at_once = 0;
   Arena arena = place_in_time_order(blocks, most_at_once);
-  if (arena.bytes == most_at_once || blocks.size() > kMostBlocksBySize) return arena;
+  if (arena.bytes == most_at_once || blocks.size() > kMaxBlocksBySize) return arena;
   Arena other = place_by_size(blocks);
   return other.bytes < arena.bytes ? std::move(other) : std::move(arena);
 }

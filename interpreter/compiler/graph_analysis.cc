@@ -6,19 +6,19 @@
 
 namespace spmdrun {
 
-Survey::Survey(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed)
+GraphAnalysis::GraphAnalysis(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed)
     : graph(graph), outputs(outputs), probed(probed), is_read(graph.values.size()) {
   find_holders();
   count_positions();
   for (const ValueId output : outputs) is_read[output] = true;
   for (int i = 0; i < static_cast<int>(graph.instructions.size()); ++i) {
     const Instruction& instruction = graph.instructions[i];
-    if (std::holds_alternative<form::Mark>(instruction.form) && !is_probed(i)) continue;
+    if (std::holds_alternative<op::Probe>(instruction.op) && !is_probed(i)) continue;
     for (const ValueId operand : instruction.operands) is_read[operand] = true;
   }
 }
 
-void Survey::find_holders() {
+void GraphAnalysis::find_holders() {
   holder_sets.emplace_back(graph.mesh.axis_count(), kEveryIndex);
   std::map<Holders, int> ids;
   for (const Value& value : graph.values) {
@@ -31,32 +31,32 @@ void Survey::find_holders() {
     value_holders.push_back(entry->second);
   }
   for (const Instruction& instruction : graph.instructions) {
-    const Form& form = instruction.form;
-    const bool involves_others = std::holds_alternative<form::Collective>(form) ||
-                                 std::holds_alternative<form::LoopBegin>(form) ||
-                                 std::holds_alternative<form::LoopEnd>(form) || instruction.results.empty();
+    const Op& op = instruction.op;
+    const bool involves_others = std::holds_alternative<op::Collective>(op) ||
+                                 std::holds_alternative<op::LoopBegin>(op) || std::holds_alternative<op::LoopEnd>(op) ||
+                                 instruction.results.empty();
     runners.push_back(involves_others ? 0 : value_holders[instruction.results[0]]);
   }
 }
 
-void Survey::count_positions() {
+void GraphAnalysis::count_positions() {
   positions.push_back(0);
   std::vector<int64_t> executions = {1};
   int64_t total = 1;
   for (const Instruction& instruction : graph.instructions) {
-    const bool exchanges = std::holds_alternative<form::Collective>(instruction.form);
+    const bool exchanges = std::holds_alternative<op::Collective>(instruction.op);
     const int64_t taken = 1 + (exchanges ? static_cast<int64_t>(instruction.operands.size()) : 0);
     positions.push_back(positions.back() + taken);
-    if (const auto* loop = std::get_if<form::LoopBegin>(&instruction.form)) {
+    if (const auto* loop = std::get_if<op::LoopBegin>(&instruction.op)) {
       executions.push_back(saturating_multiply(executions.back(), loop->count));
     }
     total = saturating_add(total, saturating_multiply(executions.back(), taken));
-    if (std::holds_alternative<form::LoopEnd>(instruction.form)) executions.pop_back();
+    if (std::holds_alternative<op::LoopEnd>(instruction.op)) executions.pop_back();
   }
   length = total;
 }
 
-const PerRank<std::vector<int>>& Survey::readers(const form::Collective& shift) {
+const PerRank<std::vector<int>>& GraphAnalysis::readers(const op::Collective& shift) {
   const auto [entry, is_new] = readers_.try_emplace(&shift);
   if (!is_new) return entry->second;
   const Mesh& mesh = graph.mesh;

@@ -10,12 +10,12 @@
 namespace spmdrun {
 
 // What the plans of all ranks need to know about a graph, worked out once.
-struct Survey {
-  Survey(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed);
+struct GraphAnalysis {
+  GraphAnalysis(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed);
 
   bool is_probed(int instruction) const { return !probed.empty() && probed[instruction]; }
   // For each rank, the members of its group that take its piece in a shift.
-  const PerRank<std::vector<int>>& readers(const form::Collective& shift);
+  const PerRank<std::vector<int>>& readers(const op::Collective& shift);
 
   const Graph& graph;
   const std::vector<ValueId>& outputs;
@@ -34,7 +34,7 @@ struct Survey {
   void find_holders();
   void count_positions();
 
-  std::unordered_map<const form::Collective*, PerRank<std::vector<int>>> readers_;
+  std::unordered_map<const op::Collective*, PerRank<std::vector<int>>> readers_;
 };
 
 // Ranks that can share a plan.
@@ -42,6 +42,6 @@ struct RankClasses {
   std::vector<int> of_rank;
   std::vector<int> first_ranks;
 };
-RankClasses classify_ranks(const Survey& survey);
+RankClasses classify_ranks(const GraphAnalysis& analysis);
 
 }  // namespace spmdrun

@@ -18,18 +18,18 @@ struct Route {
   bool operator==(const Route&) const = default;
 };
 
-struct Shipment {
+struct Bucket {
   Route route;
   int first_entry = 0;
-  std::vector<Cargo> sent;
-  std::vector<Cargo> received;
+  std::vector<BucketEntry> sent;
+  std::vector<BucketEntry> received;
 };
 
 // What the rank's group moves, in an order that all its members agree on.
-std::vector<Shipment> sort_bucket(const Planner& planner, const Instruction& instruction,
-                                  const form::Collective& collective) {
+std::vector<Bucket> sort_bucket(const Planner& planner, const Instruction& instruction,
+                                const op::Collective& collective) {
   const Graph& graph = planner.graph();
-  std::vector<Shipment> shipments;
+  std::vector<Bucket> shipments;
   for (int i = 0; i < static_cast<int>(instruction.operands.size()); ++i) {
     const ValueId operand = instruction.operands[i];
     const ValueId result = instruction.results[i];
@@ -38,10 +38,10 @@ std::vector<Shipment> sort_bucket(const Planner& planner, const Instruction& ins
     if (!is_among(holders_of(graph.layout(result), ~axes), graph.mesh, planner.rank())) continue;
     Route route{graph.type(operand).dtype, axes, holders_of(graph.layout(operand), axes),
                 holders_of(graph.layout(result), axes)};
-    auto shipment = std::find_if(shipments.begin(), shipments.end(), [&](const auto& s) { return s.route == route; });
-    if (shipment == shipments.end()) shipment = shipments.insert(shipment, {std::move(route), i});
-    if (planner.holds(operand)) shipment->sent.push_back({operand, result});
-    if (planner.holds(result)) shipment->received.push_back({result, operand});
+    auto bucket = std::find_if(shipments.begin(), shipments.end(), [&](const auto& s) { return s.route == route; });
+    if (bucket == shipments.end()) bucket = shipments.insert(bucket, {std::move(route), i});
+    if (planner.holds(operand)) bucket->sent.push_back({operand, result});
+    if (planner.holds(result)) bucket->received.push_back({result, operand});
   }
   return shipments;
 }
@@ -76,16 +76,16 @@ std::vector<Transfer> transfers_of(Side side, bool is_split, int peer) {
   return transfers;
 }
 
-void ship(Planner& planner, const form::Collective& collective, const Shipment& shipment) {
-  const Route& route = shipment.route;
+void ship(Planner& planner, const op::Collective& collective, const Bucket& bucket) {
+  const Route& route = bucket.route;
   const CollectiveKind kind = collective.kind;
   planner.make_room_for_exchange();
   Unpacking unpacking;
   Side send;
   Side receive;
-  if (!shipment.sent.empty()) send = pack(planner, shipment.sent, route.axes, splits_operand(kind));
-  if (!shipment.received.empty()) {
-    receive = expect(planner, shipment.received, route.axes, joins_result(kind), unpacking);
+  if (!bucket.sent.empty()) send = pack(planner, bucket.sent, route.axes, splits_operand(kind));
+  if (!bucket.received.empty()) {
+    receive = expect(planner, bucket.received, route.axes, joins_result(kind), unpacking);
   }
   const int64_t count = std::max(send.count, receive.count);
   if (count == 0) return;
@@ -95,7 +95,7 @@ void ship(Planner& planner, const form::Collective& collective, const Shipment& 
   step::Post post{0, {}, send.place, receive.place};
   Exchange& exchange = post.exchange;
   exchange.kind = planner.mesh().group_size(route.axes) == 1 ? Exchange::kSendReceive : native_kind(kind);
-  exchange.sequence = planner.position() + shipment.first_entry;
+  exchange.sequence = planner.position() + bucket.first_entry;
   exchange.axes = route.axes;
   exchange.dtype = route.dtype;
   exchange.op = route.dtype == DType::kBool && collective.op == ReduceOp::kSum ? ReduceOp::kMax : collective.op;
@@ -110,21 +110,21 @@ void ship(Planner& planner, const form::Collective& collective, const Shipment& 
   }
   if (kind == CollectiveKind::kShift && planner.keeps_steps()) {
     post.source = &collective.source;
-    post.readers = planner.survey().readers(collective);
+    post.readers = planner.analysis().readers(collective);
   }
   planner.post(std::move(post), std::move(unpacking), count);
 }
 
 }  // namespace
 
-void lower(Planner& planner, const Instruction& instruction, const form::Collective& collective) {
+void lower(Planner& planner, const Instruction& instruction, const op::Collective& collective) {
   if (planner.mesh().group_size(collective.axes) == 1 && collective.kind != CollectiveKind::kShift) {
     for (size_t i = 0; i < instruction.results.size(); ++i) {
       if (planner.holds(instruction.results[i])) planner.bind_alike(instruction.results[i], instruction.operands[i]);
     }
     return;
   }
-  for (const Shipment& shipment : sort_bucket(planner, instruction, collective)) ship(planner, collective, shipment);
+  for (const Bucket& bucket : sort_bucket(planner, instruction, collective)) ship(planner, collective, bucket);
 }
 
 }  // namespace spmdrun

@@ -83,7 +83,7 @@ std::string choose_summed(const Factor& a, const Factor& b, const Groups& produc
 
 }  // namespace
 
-void lower(Planner& planner, const Instruction& instruction, const form::Contract& contract) {
+void lower(Planner& planner, const Instruction& instruction, const op::DotGeneral& contract) {
   Factor a{&planner.tensor(instruction.operands[0]), &contract.a};
   Factor b{&planner.tensor(instruction.operands[1]), &contract.b};
   const ValueId result = instruction.results[0];

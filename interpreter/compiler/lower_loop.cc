@@ -18,7 +18,7 @@ std::vector<Carry> carries_of(Planner& planner, const Instruction& begin, const 
   std::vector<Carry> carries;
   for (size_t i = 0; i < begin.operands.size(); ++i) {
     const ValueId carried = begin.results[i + 1];
-    if (planner.holds(carried) && planner.survey().is_read[carried]) {
+    if (planner.holds(carried) && planner.analysis().is_read[carried]) {
       carries.push_back({begin.operands[i], carried, end.operands[i]});
     }
   }
@@ -26,7 +26,7 @@ std::vector<Carry> carries_of(Planner& planner, const Instruction& begin, const 
 }
 
 void copy_number(Planner& planner, Number from, Number to) {
-  planner.add(step::Calculate{Formula::kCopy, {from}, to.slot});
+  planner.add(step::Calculate{ElementwiseOp::kCopy, {from}, to.slot});
 }
 
 Number copied_number(Planner& planner, ValueId value) {
@@ -82,7 +82,7 @@ void copy_together(Planner& planner, std::vector<Copy> copies) {
 
 }  // namespace
 
-void LoopLowering::begin(Planner& planner, const Instruction& instruction, const form::LoopBegin& loop) {
+void LoopLowering::begin(Planner& planner, const Instruction& instruction, const op::LoopBegin& loop) {
   planner.finish_exchanges();
   for (const Carry& carry : carries_of(planner, instruction, planner.graph().instructions[loop.end])) {
     if (carry.next == carry.carried) {
@@ -99,9 +99,9 @@ void LoopLowering::begin(Planner& planner, const Instruction& instruction, const
   planner.open_loop();
 }
 
-void LoopLowering::end(Planner& planner, const Instruction& instruction, const form::LoopEnd& loop) {
+void LoopLowering::end(Planner& planner, const Instruction& instruction, const op::LoopEnd& loop) {
   const Instruction& begin = planner.graph().instructions[loop.begin];
-  const auto& range = std::get<form::LoopBegin>(begin.form);
+  const auto& range = std::get<op::LoopBegin>(begin.op);
   const int index = planner.number(begin.results[0]).slot;
   planner.finish_exchanges();
   const std::vector<Carry> carries = carries_of(planner, begin, instruction);
@@ -110,7 +110,7 @@ void LoopLowering::end(Planner& planner, const Instruction& instruction, const f
   const int leave = planner.add(step::Leave{index, range.first + (range.count - 1)});
   carry_numbers(planner, carries);
   copy_together(planner, std::move(copies));
-  const std::vector<uint64_t>& positions = planner.survey().positions;
+  const std::vector<uint64_t>& positions = planner.analysis().positions;
   const int again = planner.add(step::Again{index, bodies_.back(), positions[range.end + 1] - positions[loop.begin]});
   if (Action* action = planner.action(leave)) std::get<step::Leave>(*action).exit = again + 1;
   planner.close_loop();

@@ -7,7 +7,7 @@
 namespace spmdrun {
 namespace {
 
-void lower_numbers(Planner& planner, const Instruction& instruction, const form::Map& map) {
+void lower_numbers(Planner& planner, const Instruction& instruction, const op::Elementwise& map) {
   const Number result = planner.new_number();
   step::Calculate calculate{map.formula, {}, result.slot};
   for (size_t i = 0; i < instruction.operands.size(); ++i) {
@@ -17,10 +17,10 @@ void lower_numbers(Planner& planner, const Instruction& instruction, const form:
   planner.bind(instruction.results[0], result);
 }
 
-bool only_expands(const Graph& graph, const Instruction& instruction, const form::Map& map) {
+bool only_expands(const Graph& graph, const Instruction& instruction, const op::Elementwise& map) {
   const Type& operand = graph.type(instruction.operands[0]);
-  return map.formula == Formula::kCopy && !operand.is_number && map.arithmetic == arithmetic_type(operand.dtype) &&
-         operand.dtype == graph.type(instruction.results[0]).dtype;
+  return map.formula == ElementwiseOp::kCopy && !operand.is_number &&
+         map.arithmetic == arithmetic_type(operand.dtype) && operand.dtype == graph.type(instruction.results[0]).dtype;
 }
 
 // The result may take the place of an operand if each element is read only where it is then written.
@@ -51,7 +51,7 @@ void launch_reduce(Planner& planner, ReduceOp op, const Lines& lines, const Tens
 }
 
 template <class Chosen>
-void launch_indexing(Planner& planner, const form::Indexing& indexing, const Tensor& in, const Tensor& indices,
+void launch_indexing(Planner& planner, const op::Indexing& indexing, const Tensor& in, const Tensor& indices,
                      const Tensor& out) {
   constexpr bool kTakes = std::is_same_v<Chosen, TakeKernel>;
   const Tensor& entries = kTakes ? out : in;
@@ -65,15 +65,15 @@ void launch_indexing(Planner& planner, const form::Indexing& indexing, const Ten
 
 }  // namespace
 
-void lower(Planner& planner, const Instruction& instruction, const form::Input& input) {
+void lower(Planner& planner, const Instruction& instruction, const op::Input& input) {
   planner.add_input(input.index, planner.new_result(instruction.results[0]));
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Literal& literal) {
+void lower(Planner& planner, const Instruction& instruction, const op::Literal& literal) {
   planner.bind(instruction.results[0], Number{&literal.value});
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Map& map) {
+void lower(Planner& planner, const Instruction& instruction, const op::Elementwise& map) {
   const Graph& graph = planner.graph();
   const ValueId result = instruction.results[0];
   if (graph.type(result).is_number) return lower_numbers(planner, instruction, map);
@@ -81,8 +81,8 @@ void lower(Planner& planner, const Instruction& instruction, const form::Map& ma
     return planner.bind(result, planner.tensor(instruction.operands[0]).expanded(planner.shape_of(result)));
   }
   const Tensor& out = planner.new_result(result);
-  step::Launch launch{map_into(out, map.formula, map.arithmetic)};
-  auto& kernel = std::get<MapKernel>(launch.kernel);
+  step::Launch launch{elementwise_into(out, map.formula, map.arithmetic)};
+  auto& kernel = std::get<ElementwiseKernel>(launch.kernel);
   std::vector<const Tensor*> tensors;
   for (int i = 0; i < static_cast<int>(instruction.operands.size()); ++i) {
     const ValueId operand = instruction.operands[i];
@@ -99,12 +99,12 @@ void lower(Planner& planner, const Instruction& instruction, const form::Map& ma
   planner.launch(launch, out, out.count());
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Iota& /*iota*/) {
+void lower(Planner& planner, const Instruction& instruction, const op::Iota& /*iota*/) {
   const Tensor& out = planner.new_result(instruction.results[0]);
   planner.launch({IotaKernel{out.count()}}, out, out.count());
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Reduce& reduce) {
+void lower(Planner& planner, const Instruction& instruction, const op::Reduce& reduce) {
   const ValueId result = instruction.results[0];
   const Shape goal = planner.shape_of(result);
   const DType dtype = planner.graph().type(result).dtype;
@@ -122,7 +122,7 @@ void lower(Planner& planner, const Instruction& instruction, const form::Reduce&
   planner.bind(result, std::move(from));
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::View& /*view*/) {
+void lower(Planner& planner, const Instruction& instruction, const op::View& /*view*/) {
   const ValueId operand = instruction.operands[0];
   const Shape shape = planner.shape_of(instruction.results[0]);
   std::optional<Tensor> alias = planner.tensor(operand).reshaped(shape);
@@ -131,25 +131,25 @@ void lower(Planner& planner, const Instruction& instruction, const form::View& /
                      : Tensor::row_major(planner.row_major(operand).place, planner.tensor(operand).dtype, shape));
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Permute& permute) {
+void lower(Planner& planner, const Instruction& instruction, const op::Permute& permute) {
   planner.bind(instruction.results[0], planner.tensor(instruction.operands[0]).permuted(permute.order));
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Window& window) {
+void lower(Planner& planner, const Instruction& instruction, const op::DynamicSlice& window) {
   const Tensor& in = planner.tensor(instruction.operands[0]);
   const Tensor& out = planner.new_result(instruction.results[0]);
-  step::Window step{map_into(out, Formula::kCopy, arithmetic_type(out.dtype)),
-                    in.place,
-                    out.place,
-                    window.dim,
-                    in.shape[window.dim],
-                    planner.number(instruction.operands[1]),
-                    window.must_fit};
+  step::DynamicSlice step{elementwise_into(out, ElementwiseOp::kCopy, arithmetic_type(out.dtype)),
+                          in.place,
+                          out.place,
+                          window.dim,
+                          in.shape[window.dim],
+                          planner.number(instruction.operands[1]),
+                          window.must_fit};
   set_operand(step.copy, 0, in);
   planner.add(planner.boxed(step), std::span(&in.place, 1), out.place, out.count());
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Concat& concat) {
+void lower(Planner& planner, const Instruction& instruction, const op::Concat& concat) {
   const Tensor& out = planner.new_result(instruction.results[0]);
   Box box{Shape(out.ndim(), 0), out.shape};
   for (const ValueId operand : instruction.operands) {
@@ -160,39 +160,39 @@ void lower(Planner& planner, const Instruction& instruction, const form::Concat&
   }
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Take& take) {
+void lower(Planner& planner, const Instruction& instruction, const op::Take& take) {
   const Tensor& out = planner.new_result(instruction.results[0]);
   if (out.count() == 0) return;
   const Tensor table = planner.row_major(instruction.operands[0]);
   launch_indexing<TakeKernel>(planner, take, table, planner.row_major(instruction.operands[1]), out);
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Put& put) {
+void lower(Planner& planner, const Instruction& instruction, const op::ScatterAdd& put) {
   const ValueId result = instruction.results[0];
   const DType dtype = planner.graph().type(result).dtype;
   const Tensor totals = planner.new_tensor(is_half(dtype) ? DType::kF32 : dtype, planner.shape_of(result));
   if (totals.count() > 0) {
     const Tensor entries = planner.row_major(planner.tensor(instruction.operands[0]), totals.dtype);
-    launch_indexing<PutKernel>(planner, put, entries, planner.row_major(instruction.operands[1]), totals);
+    launch_indexing<ScatterAddKernel>(planner, put, entries, planner.row_major(instruction.operands[1]), totals);
   }
   planner.bind(result, planner.row_major(totals, dtype));
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Scan& scan) {
+void lower(Planner& planner, const Instruction& instruction, const op::Scan& scan) {
   const Tensor in = planner.row_major(instruction.operands[0]);
   const Tensor& out = planner.new_result(instruction.results[0]);
   if (out.count() == 0) return;
   planner.launch({ScanKernel{in.dtype, in.lines(scan.dim), scan.reverse}, {in.place}}, out, in.count());
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::TopK& top) {
+void lower(Planner& planner, const Instruction& instruction, const op::TopK& top) {
   const Tensor in = planner.row_major(instruction.operands[0]);
   const Tensor& out = planner.new_result(instruction.results[0]);
   if (out.count() == 0) return;
   planner.launch({TopKKernel{in.dtype, in.lines(top.dim), out.shape[top.dim]}, {in.place}}, out, in.count());
 }
 
-void lower(Planner& planner, const Instruction& instruction, const form::Keep& keep) {
+void lower(Planner& planner, const Instruction& instruction, const op::MaskToRank& keep) {
   if (planner.mesh().index(planner.rank(), keep.axis) == keep.index) {
     planner.bind_alike(instruction.results[0], instruction.operands[0]);
   } else {

@@ -7,28 +7,28 @@
 
 namespace spmdrun {
 
-void lower(Planner& planner, const Instruction& instruction, const form::Input& input);
-void lower(Planner& planner, const Instruction& instruction, const form::Literal& literal);
-void lower(Planner& planner, const Instruction& instruction, const form::Map& map);
-void lower(Planner& planner, const Instruction& instruction, const form::Iota& iota);
-void lower(Planner& planner, const Instruction& instruction, const form::Reduce& reduce);
-void lower(Planner& planner, const Instruction& instruction, const form::Contract& contract);
-void lower(Planner& planner, const Instruction& instruction, const form::View& view);
-void lower(Planner& planner, const Instruction& instruction, const form::Permute& permute);
-void lower(Planner& planner, const Instruction& instruction, const form::Window& window);
-void lower(Planner& planner, const Instruction& instruction, const form::Concat& concat);
-void lower(Planner& planner, const Instruction& instruction, const form::Take& take);
-void lower(Planner& planner, const Instruction& instruction, const form::Put& put);
-void lower(Planner& planner, const Instruction& instruction, const form::Scan& scan);
-void lower(Planner& planner, const Instruction& instruction, const form::TopK& top);
-void lower(Planner& planner, const Instruction& instruction, const form::Keep& keep);
-void lower(Planner& planner, const Instruction& instruction, const form::Collective& collective);
+void lower(Planner& planner, const Instruction& instruction, const op::Input& input);
+void lower(Planner& planner, const Instruction& instruction, const op::Literal& literal);
+void lower(Planner& planner, const Instruction& instruction, const op::Elementwise& map);
+void lower(Planner& planner, const Instruction& instruction, const op::Iota& iota);
+void lower(Planner& planner, const Instruction& instruction, const op::Reduce& reduce);
+void lower(Planner& planner, const Instruction& instruction, const op::DotGeneral& contract);
+void lower(Planner& planner, const Instruction& instruction, const op::View& view);
+void lower(Planner& planner, const Instruction& instruction, const op::Permute& permute);
+void lower(Planner& planner, const Instruction& instruction, const op::DynamicSlice& window);
+void lower(Planner& planner, const Instruction& instruction, const op::Concat& concat);
+void lower(Planner& planner, const Instruction& instruction, const op::Take& take);
+void lower(Planner& planner, const Instruction& instruction, const op::ScatterAdd& put);
+void lower(Planner& planner, const Instruction& instruction, const op::Scan& scan);
+void lower(Planner& planner, const Instruction& instruction, const op::TopK& top);
+void lower(Planner& planner, const Instruction& instruction, const op::MaskToRank& keep);
+void lower(Planner& planner, const Instruction& instruction, const op::Collective& collective);
 
 // Lowers the ends of loops, and remembers those that are open.
 class LoopLowering {
  public:
-  void begin(Planner& planner, const Instruction& instruction, const form::LoopBegin& loop);
-  void end(Planner& planner, const Instruction& instruction, const form::LoopEnd& loop);
+  void begin(Planner& planner, const Instruction& instruction, const op::LoopBegin& loop);
+  void end(Planner& planner, const Instruction& instruction, const op::LoopEnd& loop);
 
  private:
   std::vector<int> bodies_;  // the first step of each

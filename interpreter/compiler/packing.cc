@@ -10,7 +10,7 @@ namespace spmdrun {
 namespace {
 
 // Whether the members' parts of a row-major tensor already follow one another, in the members' order.
-bool parts_are_in_order(const Planner& planner, const Cargo& parcel, AxisSet axes) {
+bool parts_are_in_order(const Planner& planner, const BucketEntry& parcel, AxisSet axes) {
   const Layout& own = planner.graph().layout(parcel.own);
   const Layout& other = planner.graph().layout(parcel.other);
   if (!is_nested(planner.mesh(), own, other, axes)) return false;
@@ -26,7 +26,7 @@ bool parts_are_in_order(const Planner& planner, const Cargo& parcel, AxisSet axe
 }
 
 // A member's part of a rank's piece, counted from the start of that piece.
-Box part_of(const Planner& planner, const Cargo& parcel, const Box& own, int member) {
+Box part_of(const Planner& planner, const BucketEntry& parcel, const Box& own, int member) {
   Box part = intersect(own, planner.graph().layout(parcel.other).box(member));
   for (size_t d = 0; d < part.offset.size(); ++d) part.offset[d] -= own.offset[d];
   return part;
@@ -70,14 +70,14 @@ Tensor within(const Side& side, int64_t offset, DType dtype, Shape shape) {
 }
 
 // Fills in side.parts. Returns the copies into the buffer, unless the tensor is the buffer.
-std::vector<Copy> split_among_members(const Planner& planner, const std::vector<Cargo>& parcels, AxisSet axes,
+std::vector<Copy> split_among_members(const Planner& planner, const std::vector<BucketEntry>& parcels, AxisSet axes,
                                       bool is_copied, Side& side) {
   if (!planner.keeps_steps()) return {};
   const Mesh& mesh = planner.mesh();
   std::vector<PartCopies> per_parcel(parcels.size());
   std::vector<Box> pieces;
   pieces.reserve(parcels.size());
-  for (const Cargo& parcel : parcels) pieces.push_back(planner.graph().layout(parcel.own).box(planner.rank()));
+  for (const BucketEntry& parcel : parcels) pieces.push_back(planner.graph().layout(parcel.own).box(planner.rank()));
   int64_t offset = 0;
   for (const int member : mesh.group(planner.rank(), axes)) {
     const int64_t start = offset;
@@ -97,15 +97,15 @@ std::vector<Copy> split_among_members(const Planner& planner, const std::vector<
   return copies;
 }
 
-Side new_side(Planner& planner, const std::vector<Cargo>& parcels) {
+Side new_side(Planner& planner, const std::vector<BucketEntry>& parcels) {
   int64_t count = 0;
-  for (const Cargo& parcel : parcels) count = saturating_add(count, element_count(planner.shape_of(parcel.own)));
+  for (const BucketEntry& parcel : parcels) count = saturating_add(count, element_count(planner.shape_of(parcel.own)));
   return {planner.new_tensor(planner.graph().type(parcels[0].own).dtype, {count}).place, count};
 }
 
 }  // namespace
 
-Side pack(Planner& planner, const std::vector<Cargo>& parcels, AxisSet axes, bool split) {
+Side pack(Planner& planner, const std::vector<BucketEntry>& parcels, AxisSet axes, bool split) {
   const Tensor& first = planner.tensor(parcels[0].own);
   if (parcels.size() == 1 && first.is_row_major() && (!split || parts_are_in_order(planner, parcels[0], axes))) {
     Side side{first.place, first.count()};
@@ -117,7 +117,7 @@ Side pack(Planner& planner, const std::vector<Cargo>& parcels, AxisSet axes, boo
   if (split) copies = split_among_members(planner, parcels, axes, true, side);
   std::vector<Place> places;
   int64_t offset = 0;
-  for (const Cargo& parcel : parcels) {
+  for (const BucketEntry& parcel : parcels) {
     const Tensor& own = planner.tensor(parcel.own);
     places.push_back(own.place);
     if (!split) copies.push_back({own, within(side, offset, own.dtype, own.shape)});
@@ -127,11 +127,11 @@ Side pack(Planner& planner, const std::vector<Cargo>& parcels, AxisSet axes, boo
   return side;
 }
 
-Side expect(Planner& planner, const std::vector<Cargo>& parcels, AxisSet axes, bool split, Unpacking& unpacking) {
+Side expect(Planner& planner, const std::vector<BucketEntry>& parcels, AxisSet axes, bool split, Unpacking& unpacking) {
   Side side = new_side(planner, parcels);
   const bool is_copied = split && !(parcels.size() == 1 && parts_are_in_order(planner, parcels[0], axes));
   int64_t offset = 0;
-  for (const Cargo& parcel : parcels) {
+  for (const BucketEntry& parcel : parcels) {
     if (is_copied) {
       unpacking.fills.push_back(planner.new_result(parcel.own).place.buffer);
     } else {

@@ -8,7 +8,7 @@
 
 namespace spmdrun {
 
-struct Cargo {
+struct BucketEntry {
   ValueId own = kNoValue;    // the operand that a rank sends, or the result that it receives
   ValueId other = kNoValue;  // the same entry of the bucket, on the far side
 };
@@ -20,8 +20,8 @@ struct Side {
 };
 
 // With `split`, each member of the group over `axes` has a part of its own.
-Side pack(Planner& planner, const std::vector<Cargo>& parcels, AxisSet axes, bool split);
+Side pack(Planner& planner, const std::vector<BucketEntry>& parcels, AxisSet axes, bool split);
 // Binds the results, which hold their values once the exchange has finished and `unpacking` is done.
-Side expect(Planner& planner, const std::vector<Cargo>& parcels, AxisSet axes, bool split, Unpacking& unpacking);
+Side expect(Planner& planner, const std::vector<BucketEntry>& parcels, AxisSet axes, bool split, Unpacking& unpacking);
 
 }  // namespace spmdrun

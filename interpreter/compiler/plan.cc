@@ -28,34 +28,33 @@ void add_probe(Planner& planner, const std::vector<ValueId>& values) {
 }
 
 void lower_instruction(Planner& planner, const Instruction& instruction, LoopLowering& loops) {
-  const auto lower_form = [&]<class Chosen>(const Chosen& chosen) {
-    if constexpr (std::is_same_v<Chosen, form::LoopBegin>) {
+  const auto lower_op = [&]<class Chosen>(const Chosen& chosen) {
+    if constexpr (std::is_same_v<Chosen, op::LoopBegin>) {
       loops.begin(planner, instruction, chosen);
-    } else if constexpr (std::is_same_v<Chosen, form::LoopEnd>) {
+    } else if constexpr (std::is_same_v<Chosen, op::LoopEnd>) {
       loops.end(planner, instruction, chosen);
-    } else if constexpr (!std::is_same_v<Chosen, form::Mark>) {
+    } else if constexpr (!std::is_same_v<Chosen, op::Probe>) {
       lower(planner, instruction, chosen);
     }
   };
-  std::visit(lower_form, instruction.form);
+  std::visit(lower_op, instruction.op);
 }
 
-RankPlan plan_rank(Survey& survey, int rank, Planner::Goal goal, const Plan* aligned_like) try {
-  Planner planner(survey, rank, goal, aligned_like != nullptr ? &aligned_like->of(rank) : nullptr);
+RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const Plan* aligned_like) try {
+  Planner planner(analysis, rank, goal, aligned_like != nullptr ? &aligned_like->of(rank) : nullptr);
   LoopLowering loops;
-  const std::vector<Instruction>& instructions = survey.graph.instructions;
+  const std::vector<Instruction>& instructions = analysis.graph.instructions;
   for (int i = 0; i < static_cast<int>(instructions.size()); ++i) {
-    if (!planner.has_part_in(i) && !survey.is_probed(i)) continue;
+    if (!planner.has_part_in(i) && !analysis.is_probed(i)) continue;
     const Instruction& instruction = instructions[i];
     planner.begin(i);
     if (planner.has_part_in(i)) lower_instruction(planner, instruction, loops);
-    if (!survey.is_probed(i)) continue;
-    add_probe(planner,
-              std::holds_alternative<form::Mark>(instruction.form) ? instruction.operands : instruction.results);
+    if (!analysis.is_probed(i)) continue;
+    add_probe(planner, std::holds_alternative<op::Probe>(instruction.op) ? instruction.operands : instruction.results);
   }
   planner.begin(kNoInstruction);
   planner.finish_exchanges();
-  add_probe(planner, survey.outputs);
+  add_probe(planner, analysis.outputs);
   return planner.finish();
 } catch (const TooLarge&) {
   RankPlan impossible;
@@ -65,10 +64,10 @@ RankPlan plan_rank(Survey& survey, int rank, Planner::Goal goal, const Plan* ali
 
 Plan plan_classes(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
                   Planner::Goal goal, const Plan* aligned_like = nullptr) {
-  Survey survey(graph, outputs, probed);
-  RankClasses classes = classify_ranks(survey);
-  Plan plan{std::move(classes.of_rank), {}, survey.length};
-  for (const int rank : classes.first_ranks) plan.classes.push_back(plan_rank(survey, rank, goal, aligned_like));
+  GraphAnalysis analysis(graph, outputs, probed);
+  RankClasses classes = classify_ranks(analysis);
+  Plan plan{std::move(classes.of_rank), {}, analysis.length};
+  for (const int rank : classes.first_ranks) plan.classes.push_back(plan_rank(analysis, rank, goal, aligned_like));
   return plan;
 }
 

@@ -19,7 +19,7 @@ using BufferId = int32_t;
 constexpr BufferId kNoBuffer = -1;
 
 // A rank goes on while this many of its exchanges are unfinished. More would overlap more, but each keeps its buffers.
-constexpr int kMostInFlight = 2;
+constexpr int kMaxInFlight = 2;
 
 struct Place {
   BufferId buffer = kNoBuffer;
@@ -51,13 +51,13 @@ struct Launch {
   Kernel kernel;
   std::array<Place, 3> in;
   Place out;
-  std::array<Number, 3> numbers;             // of a MapKernel
-  const form::Indexing* indexing = nullptr;  // of an IndexKernel: its `first` and `limit`
+  std::array<Number, 3> numbers;           // of a ElementwiseKernel
+  const op::Indexing* indexing = nullptr;  // of an IndexKernel: its `first` and `limit`
 };
 
 // `copy` has the result's dimensions as they are, and would fill all of it from the start of the operand.
-struct Window {
-  MapKernel copy;
+struct DynamicSlice {
+  ElementwiseKernel copy;
   Place in;
   Place out;
   int dim = 0;
@@ -67,7 +67,7 @@ struct Window {
 };
 
 struct Calculate {
-  Formula formula = Formula::kCopy;
+  ElementwiseOp formula = ElementwiseOp::kCopy;
   std::array<Number, 3> operands;
   int slot = 0;
 };
@@ -116,7 +116,7 @@ struct Probe {
 
 // The large steps are held by pointer, since a replay has a small one for every instruction in every plan.
 using Action =
-    std::variant<step::Nothing, std::unique_ptr<step::Launch>, std::unique_ptr<step::Window>, step::Calculate,
+    std::variant<step::Nothing, std::unique_ptr<step::Launch>, std::unique_ptr<step::DynamicSlice>, step::Calculate,
                  std::unique_ptr<step::Post>, step::Finish, step::Enter, step::Leave, step::Again, step::Probe>;
 
 constexpr int kNoInstruction = -1;

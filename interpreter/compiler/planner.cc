@@ -9,27 +9,27 @@
 namespace spmdrun {
 namespace {
 
-constexpr int64_t kMostElements = int64_t{1} << 59;
+constexpr int64_t kMaxElements = int64_t{1} << 59;
 
 void check_size(const Shape& shape) {
-  if (saturating_count(shape) > kMostElements) throw TooLarge();
+  if (saturating_count(shape) > kMaxElements) throw TooLarge();
 }
 
 }  // namespace
 
-Planner::Planner(Survey& survey, int rank, Goal goal, const RankPlan* aligned_like)
-    : survey_(survey),
+Planner::Planner(GraphAnalysis& analysis, int rank, Goal goal, const RankPlan* aligned_like)
+    : analysis_(analysis),
       rank_(rank),
       goal_(goal),
       aligned_like_(aligned_like),
-      bound_(survey.graph.values.size()),
+      bound_(analysis.graph.values.size()),
       buffers_(aligned_like != nullptr) {
-  for (const Holders& holders : survey.holder_sets) is_holder_.push_back(is_among(holders, mesh(), rank));
+  for (const Holders& holders : analysis.holder_sets) is_holder_.push_back(is_among(holders, mesh(), rank));
 }
 
 void Planner::begin(int instruction) {
   instruction_ = instruction;
-  position_ = instruction == kNoInstruction ? survey_.positions.back() : survey_.positions[instruction];
+  position_ = instruction == kNoInstruction ? analysis_.positions.back() : analysis_.positions[instruction];
 }
 
 const Planner::Binding& Planner::binding(ValueId value) const {
@@ -94,14 +94,14 @@ void Planner::launch(const step::Launch& launch, const Tensor& out, int64_t work
 }
 
 void Planner::copy(const Tensor& from, const Tensor& out) {
-  MapKernel kernel = map_into(out, Formula::kCopy, arithmetic_type(from.dtype));
+  ElementwiseKernel kernel = elementwise_into(out, ElementwiseOp::kCopy, arithmetic_type(from.dtype));
   set_operand(kernel, 0, from);
   merge_dimensions(kernel);
   launch({kernel, {from.place}}, out, out.count());
 }
 
 void Planner::fill_with_zeros(const Tensor& out) {
-  MapKernel kernel = map_into(out, Formula::kCopy, arithmetic_type(out.dtype));
+  ElementwiseKernel kernel = elementwise_into(out, ElementwiseOp::kCopy, arithmetic_type(out.dtype));
   merge_dimensions(kernel);
   launch({kernel}, out, out.count());
 }
@@ -143,7 +143,7 @@ void Planner::copy_all(const std::vector<Copy>& copies, std::vector<Place> tenso
 }
 
 void Planner::make_room_for_exchange() {
-  if (in_flight_.size() == kMostInFlight) finish_exchange(0);
+  if (in_flight_.size() == kMaxInFlight) finish_exchange(0);
 }
 
 void Planner::post(step::Post post, Unpacking unpacking, int64_t work) {

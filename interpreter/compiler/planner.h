@@ -36,10 +36,10 @@ class Planner {
  public:
   enum Goal { kSteps, kMemoryOnly };
   // See make_plan() for `aligned_like`.
-  Planner(Survey& survey, int rank, Goal goal, const RankPlan* aligned_like = nullptr);
+  Planner(GraphAnalysis& analysis, int rank, Goal goal, const RankPlan* aligned_like = nullptr);
 
-  Survey& survey() { return survey_; }
-  const Graph& graph() const { return survey_.graph; }
+  GraphAnalysis& analysis() { return analysis_; }
+  const Graph& graph() const { return analysis_.graph; }
   const Mesh& mesh() const { return graph().mesh; }
   int rank() const { return rank_; }
   bool keeps_steps() const { return goal_ == kSteps; }
@@ -48,8 +48,8 @@ class Planner {
   // The steps added from now on belong to this instruction.
   void begin(int instruction);
   uint64_t position() const { return position_; }
-  bool has_part_in(int instruction) const { return is_holder_[survey_.runners[instruction]]; }
-  bool holds(ValueId value) const { return is_holder_[survey_.value_holders[value]]; }
+  bool has_part_in(int instruction) const { return is_holder_[analysis_.runners[instruction]]; }
+  bool holds(ValueId value) const { return is_holder_[analysis_.value_holders[value]]; }
 
   const Tensor& tensor(ValueId value) const;
   Number number(ValueId value) const;
@@ -116,7 +116,7 @@ class Planner {
   void wait_for(BufferId buffer);
   void finish_exchange(size_t index);
 
-  Survey& survey_;
+  GraphAnalysis& analysis_;
   int rank_;
   Goal goal_;
   const RankPlan* aligned_like_;

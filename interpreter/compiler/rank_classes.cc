@@ -34,7 +34,7 @@ class Classifier {
     split([&](int rank) { return row_ids.at(rank); });
   }
 
-  void split_by_route(const form::Collective& collective, const Layout& operand, const Layout& result) {
+  void split_by_route(const op::Collective& collective, const Layout& operand, const Layout& result) {
     const AxisSet axes = crossed_axes(collective, operand);
     if (axes != collective.axes) split_by_holding(holders_of(result, ~axes));
     if (!splits_operand(collective.kind) && !joins_result(collective.kind)) return;
@@ -76,19 +76,19 @@ class Classifier {
 
 }  // namespace
 
-RankClasses classify_ranks(const Survey& survey) {
-  const Graph& graph = survey.graph;
+RankClasses classify_ranks(const GraphAnalysis& analysis) {
+  const Graph& graph = analysis.graph;
   Classifier classifier(graph.mesh);
-  for (const Holders& holders : survey.holder_sets) classifier.split_by_holding(holders);
+  for (const Holders& holders : analysis.holder_sets) classifier.split_by_holding(holders);
   for (const Value& value : graph.values) {
     for (const Dim& dim : value.type->layout.dims) classifier.split_by_size(dim.local(), 0);
   }
   for (const Instruction& instruction : graph.instructions) {
-    if (const auto* keep = std::get_if<form::Keep>(&instruction.form)) {
+    if (const auto* keep = std::get_if<op::MaskToRank>(&instruction.op)) {
       Holders keepers(graph.mesh.axis_count(), kEveryIndex);
       keepers[keep->axis] = keep->index;
       classifier.split_by_holding(keepers);
-    } else if (const auto* collective = std::get_if<form::Collective>(&instruction.form)) {
+    } else if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       for (size_t i = 0; i < instruction.operands.size(); ++i) {
         classifier.split_by_route(*collective, graph.layout(instruction.operands[i]),
                                   graph.layout(instruction.results[i]));

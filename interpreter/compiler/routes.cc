@@ -18,7 +18,7 @@ bool is_among(const Holders& holders, const Mesh& mesh, int rank) {
   return true;
 }
 
-AxisSet crossed_axes(const form::Collective& collective, const Layout& operand) {
+AxisSet crossed_axes(const op::Collective& collective, const Layout& operand) {
   if (is_reduction(collective.kind) || collective.kind == CollectiveKind::kShift) return collective.axes;
   return collective.axes & ~operand.axes_where(Placement::kReplicated);
 }

@@ -29,7 +29,7 @@ constexpr bool joins_result(CollectiveKind kind) {
 }
 
 // The collective's axes, without those along which every rank has the operand already.
-AxisSet crossed_axes(const form::Collective& collective, const Layout& operand);
+AxisSet crossed_axes(const op::Collective& collective, const Layout& operand);
 
 // Whether in each dimension one layout is the other, or the other cut further along `axes`. Then where a member's
 // part lies within a rank's piece follows from the sizes alone.

@@ -74,9 +74,9 @@ std::optional<Tensor> Tensor::reshaped(const Shape& to) const {
   return result;
 }
 
-MapKernel map_into(const Tensor& out, Formula formula, DType arithmetic) {
+ElementwiseKernel elementwise_into(const Tensor& out, ElementwiseOp formula, DType arithmetic) {
   if (out.ndim() > kMaxKernelDims) throw std::logic_error("a tensor has more dimensions than a kernel takes");
-  MapKernel kernel;
+  ElementwiseKernel kernel;
   kernel.formula = formula;
   kernel.arithmetic = arithmetic;
   kernel.ndim = out.ndim();
@@ -86,15 +86,15 @@ MapKernel map_into(const Tensor& out, Formula formula, DType arithmetic) {
   return kernel;
 }
 
-void set_operand(MapKernel& kernel, int index, const Tensor& tensor) {
-  MapOperand& operand = kernel.operands[index];
+void set_operand(ElementwiseKernel& kernel, int index, const Tensor& tensor) {
+  ElementwiseOperand& operand = kernel.operands[index];
   operand.dtype = tensor.dtype;
   for (int d = tensor.ndim() - 1, e = kernel.ndim - 1; d >= 0 && e >= 0; --d, --e) {
     operand.strides[e] = tensor.shape[d] == 1 ? 0 : tensor.strides[d];
   }
 }
 
-void merge_dimensions(MapKernel& kernel) {
+void merge_dimensions(ElementwiseKernel& kernel) {
   const std::array<int64_t*, 4> all = {kernel.out_strides, kernel.operands[0].strides, kernel.operands[1].strides,
                                        kernel.operands[2].strides};
   int kept = 0;

@@ -33,10 +33,10 @@ struct Tensor {
 };
 
 // A kernel that writes `out`, with no operand set yet.
-MapKernel map_into(const Tensor& out, Formula formula, DType arithmetic);
+ElementwiseKernel elementwise_into(const Tensor& out, ElementwiseOp formula, DType arithmetic);
 // `tensor` broadcasts to the kernel's shape.
-void set_operand(MapKernel& kernel, int index, const Tensor& tensor);
+void set_operand(ElementwiseKernel& kernel, int index, const Tensor& tensor);
 // Drops dimensions of size 1, and joins those that follow one another in every tensor.
-void merge_dimensions(MapKernel& kernel);
+void merge_dimensions(ElementwiseKernel& kernel);
 
 }  // namespace spmdrun

@@ -16,7 +16,7 @@ class ElementCounter {
  public:
   explicit ElementCounter(const Mesh& mesh) : mesh_(mesh) {}
 
-  int64_t count(const form::Collective& collective, const Layout& operand, const Layout& result) {
+  int64_t count(const op::Collective& collective, const Layout& operand, const Layout& result) {
     if (is_reduction(collective.kind)) return reduced(collective, operand);
     if (collective.kind == CollectiveKind::kShift) return shifted(collective, result);
     const int64_t wanted = held(result, holders_of(result));
@@ -72,7 +72,7 @@ class ElementCounter {
     return total(sum, [&](int rank) { return saturating_count(layout.local_shape(rank)); });
   }
 
-  int64_t reduced(const form::Collective& collective, const Layout& operand) {
+  int64_t reduced(const op::Collective& collective, const Layout& operand) {
     Holders one_of_each_group = holders_of(operand);
     for (const int axis : axes_in(collective.axes)) one_of_each_group[axis] = 0;
     const int64_t passes = collective.kind == CollectiveKind::kAllReduce ? 2 : 1;
@@ -80,7 +80,7 @@ class ElementCounter {
                                passes * (mesh_.group_size(collective.axes) - 1));
   }
 
-  int64_t shifted(const form::Collective& shift, const Layout& result) {
+  int64_t shifted(const op::Collective& shift, const Layout& result) {
     Sum sum = start(kShifted, holders_of(result));
     sum.varies = shift.axes;
     sum.key.push_back(shift.axes);
@@ -120,9 +120,9 @@ class Rows {
  public:
   explicit Rows(const Graph& graph) : graph_(graph), counter_(graph.mesh) {}
 
-  void add(int index, const form::Collective& collective, int64_t executions) {
+  void add(int index, const op::Collective& collective, int64_t executions) {
     const Instruction& instruction = graph_.instructions[index];
-    const size_t place = row_of(graph_.origin(instruction), collective.kind);
+    const size_t place = row_of(graph_.location(instruction), collective.kind);
     TrafficRow& row = rows[place];
     row.axes |= collective.axes;
     row.calls = saturating_add(row.calls, executions);
@@ -144,11 +144,11 @@ class Rows {
   std::vector<TrafficRow> rows;
 
  private:
-  size_t row_of(const Origin& origin, CollectiveKind kind) {
-    const Span& span = origin.span;
+  size_t row_of(const Location& location, CollectiveKind kind) {
+    const Span& span = location.span;
     const auto [entry, is_new] =
-        row_places_.try_emplace({span.source, span.begin, span.end, origin.backward, kind}, rows.size());
-    if (is_new) rows.push_back({origin, kind});
+        row_places_.try_emplace({span.source, span.begin, span.end, location.backward, kind}, rows.size());
+    if (is_new) rows.push_back({location, kind});
     return entry->second;
   }
 
@@ -164,12 +164,12 @@ std::vector<TrafficRow> count_traffic(const Graph& graph) {
   Rows rows(graph);
   std::vector<int64_t> executions = {1};
   for (int i = 0; i < static_cast<int>(graph.instructions.size()); ++i) {
-    const Form& form = graph.instructions[i].form;
-    if (const auto* collective = std::get_if<form::Collective>(&form)) {
+    const Op& op = graph.instructions[i].op;
+    if (const auto* collective = std::get_if<op::Collective>(&op)) {
       rows.add(i, *collective, executions.back());
-    } else if (const auto* loop = std::get_if<form::LoopBegin>(&form)) {
+    } else if (const auto* loop = std::get_if<op::LoopBegin>(&op)) {
       executions.push_back(saturating_multiply(executions.back(), loop->count));
-    } else if (std::holds_alternative<form::LoopEnd>(form)) {
+    } else if (std::holds_alternative<op::LoopEnd>(op)) {
       executions.pop_back();
     }
   }

@@ -12,7 +12,7 @@ namespace spmdrun {
 
 // All executions of one communication step as written (the same span, direction and kind), over all ranks.
 struct TrafficRow {
-  Origin origin;
+  Location location;
   CollectiveKind kind = CollectiveKind::kAllReduce;
   AxisSet axes = 0;
   int64_t calls = 0;

@@ -47,10 +47,10 @@ uint64_t checked_byte_count(const OpenFile& file, const StoredTensor& stored) {
         "reshape it before saving");
   }
   // A size of 0 does not excuse the others, from which strides are computed.
-  constexpr int64_t kMostElements = int64_t{1} << 56;
+  constexpr int64_t kMaxElements = int64_t{1} << 56;
   int64_t product = 1;
   for (const int64_t size : stored.shape) {
-    if (size > kMostElements / product) {
+    if (size > kMaxElements / product) {
       file.reject(fmt::format("claims a tensor of shape {}, which no file can hold", to_string(stored.shape)));
     }
     product *= std::max<int64_t>(size, 1);

@@ -138,7 +138,7 @@ void check_offsets(const OpenFile& file, const std::deque<Listed>& tensors, uint
 }
 
 const Listed& choose(const OpenFile& file, const std::deque<Listed>& tensors, const std::optional<std::string>& key) {
-  constexpr size_t kMostListed = 24;
+  constexpr size_t kMaxListed = 24;
   if (!key && tensors.size() == 1) return tensors[0];
   std::vector<std::string> names;
   for (const Listed& tensor : tensors) {
@@ -147,9 +147,9 @@ const Listed& choose(const OpenFile& file, const std::deque<Listed>& tensors, co
   names.reserve(tensors.size());
   for (const Listed& tensor : tensors) names.push_back(printable(tensor.name));
   const std::string near = key ? nearest_name(*key, names) : "";
-  if (names.size() > kMostListed) {
-    names.resize(kMostListed);
-    names.push_back(fmt::format("{} more", tensors.size() - kMostListed));
+  if (names.size() > kMaxListed) {
+    names.resize(kMaxListed);
+    names.push_back(fmt::format("{} more", tensors.size() - kMaxListed));
   }
   const std::string listing = names.empty() ? "it holds no tensors" : "its keys are " + join_words(names, "and");
   refuse("missing-tensor", file.span(),

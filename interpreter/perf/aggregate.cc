@@ -13,7 +13,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr int64_t kMostInstructionsWalked = 50'000'000;
+constexpr int64_t kMaxInstructionsWalked = 50'000'000;
 
 using SpanKey = std::tuple<int, uint32_t, uint32_t>;
 SpanKey key_of(Span span) { return {span.source, span.begin, span.end}; }
@@ -25,7 +25,7 @@ std::string axes_text(const Mesh& mesh, AxisSet axes) {
 }
 
 // What the bytes of all ranks are divided by to give nccl-tests' size times its factor.
-double links_at_work(const Mesh& mesh, const form::Collective& collective, const Layout& operand) {
+double links_at_work(const Mesh& mesh, const op::Collective& collective, const Layout& operand) {
   const double groups = mesh.group_size(mesh.all_axes() & ~collective.axes & ~operand.axes_where(Placement::kOn));
   const int members = mesh.group_size(collective.axes);
   switch (collective.kind) {
@@ -80,9 +80,9 @@ struct Bucket {
 
 Bucket one_execution(const Graph& graph, const TrafficRow& row, size_t position) {
   const Instruction& instruction = graph.instructions[row.instructions[position]];
-  const auto& collective = std::get<form::Collective>(instruction.form);
-  const Account blank = {.span = row.origin.span,
-                         .backward = row.origin.backward,
+  const auto& collective = std::get<op::Collective>(instruction.op);
+  const Account blank = {.span = row.location.span,
+                         .backward = row.location.backward,
                          .collective = std::string(name_of(row.kind)),
                          .axes = axes_text(graph.mesh, collective.axes)};
   Bucket bucket = {blank};
@@ -160,24 +160,25 @@ class Ledger {
 void add_computing(const Graph& graph, const std::vector<RankTimes>& times, std::vector<Account>& rows) {
   if (times.empty()) return;
   std::map<SpanKey, Span> steps;
-  for (const Origin& origin : graph.origins) {
-    if (!origin.backward) steps.try_emplace(key_of(origin.span), origin.step);
+  for (const Location& location : graph.locations) {
+    if (!location.backward) steps.try_emplace(key_of(location.span), location.step);
   }
   const std::vector<InstructionTime> longest = longest_times(times, graph.instructions.size());
   Ledger ledger(Account::kCompute);
   for (int i = 0; i < static_cast<int>(longest.size()); ++i) {
     const Instruction& instruction = graph.instructions[i];
-    if (longest[i].seconds == 0 || std::holds_alternative<form::Collective>(instruction.form)) continue;
-    const Origin& origin = graph.origin(instruction);
-    const Span step = origin.backward ? steps.try_emplace(key_of(origin.span), origin.step).first->second : origin.step;
-    ledger.add({.span = step, .backward = origin.backward}, {}, i);
+    if (longest[i].seconds == 0 || std::holds_alternative<op::Collective>(instruction.op)) continue;
+    const Location& location = graph.location(instruction);
+    const Span step =
+        location.backward ? steps.try_emplace(key_of(location.span), location.step).first->second : location.step;
+    ledger.add({.span = step, .backward = location.backward}, {}, i);
   }
   ledger.close(times, rows);
 }
 
 Span outermost_repeat(const Graph& graph, const Instruction& instruction) {
   Span span;
-  for (int at = graph.origin(instruction).frame; at != 0; at = graph.frames[at].parent) {
+  for (int at = graph.location(instruction).frame; at != 0; at = graph.frames[at].parent) {
     if (graph.frames[at].is_repeat) span = graph.frames[at].span;
   }
   return span;
@@ -202,9 +203,9 @@ Calls list_calls(const Graph& graph, const std::map<int, Bucket>& buckets) {
   const int last = buckets.empty() ? -1 : buckets.rbegin()->first;
   const std::vector<double> counts = plain::execution_counts(graph);
   for (plain::Cursor cursor(graph); !cursor.done() && last >= 0; cursor.advance()) {
-    if (calls.is_cut = rows >= kMostCallRows || ++walked > kMostInstructionsWalked; calls.is_cut) break;
+    if (calls.is_cut = rows >= kMaxCallRows || ++walked > kMaxInstructionsWalked; calls.is_cut) break;
     const Instruction& instruction = graph.instructions[cursor.at()];
-    if (!std::holds_alternative<form::Collective>(instruction.form)) continue;
+    if (!std::holds_alternative<op::Collective>(instruction.op)) continue;
     std::vector<int64_t>& places = calls.places[cursor.at()];
     places.push_back(static_cast<int64_t>(calls.all.size()));
     calls.all.push_back({cursor.at(), cursor.iterations(instruction)});
@@ -244,14 +245,14 @@ CallTimes times_of(const Calls& calls, const std::vector<RankLog>& logs) {
 
 }  // namespace
 
-std::vector<Account> tally(const Graph& graph, const std::vector<TrafficRow>& traffic,
-                           const std::vector<RankTimes>& times) {
+std::vector<Account> aggregate(const Graph& graph, const std::vector<TrafficRow>& traffic,
+                               const std::vector<RankTimes>& times) {
   const std::vector<double> executions = plain::execution_counts(graph);
   Ledger steps(Account::kStep);
   Ledger tensors(Account::kTensor);
   Ledger axes(Account::kAxis);
   for (const TrafficRow& row : traffic) {
-    const Account heading = {Account::kStep, row.origin.span, row.origin.backward, std::string(name_of(row.kind)),
+    const Account heading = {Account::kStep, row.location.span, row.location.backward, std::string(name_of(row.kind)),
                              axes_text(graph.mesh, row.axes)};
     for (size_t position = 0; position < row.instructions.size(); ++position) {
       const int instruction = row.instructions[position];

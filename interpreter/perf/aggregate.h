@@ -10,10 +10,10 @@ namespace spmdrun {
 
 // The rows of steps, tensors and axes, and those of computing if there are `times`. A row's time is that of the
 // rank on which it is longest.
-std::vector<Account> tally(const Graph& graph, const std::vector<TrafficRow>& traffic,
-                           const std::vector<RankTimes>& times);
+std::vector<Account> aggregate(const Graph& graph, const std::vector<TrafficRow>& traffic,
+                               const std::vector<RankTimes>& times);
 
-constexpr size_t kMostCallRows = 200'000;
+constexpr size_t kMaxCallRows = 200'000;
 
 struct Items {
   std::vector<Account> rows;

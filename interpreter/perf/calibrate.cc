@@ -15,8 +15,8 @@ constexpr int kTinySteps = 2000;
 constexpr double kLongEnough = 0.02;
 // Beyond a processor's caches.
 constexpr int64_t kFewestElements = 11'000'000;
-constexpr int64_t kMostElements = 8 * kFewestElements;
-constexpr int64_t kMostElementsOfAllRanks = 64 * kFewestElements;
+constexpr int64_t kMaxElements = 8 * kFewestElements;
+constexpr int64_t kMaxElementsOfAllRanks = 64 * kFewestElements;
 
 class Calibration {
  public:
@@ -54,7 +54,7 @@ class Calibration {
   }
 
   double elements_per_second(std::string_view placement, std::string_view step, double latency) const {
-    const int64_t most = std::min(kMostElements, kMostElementsOfAllRanks / ranks_);
+    const int64_t most = std::min(kMaxElements, kMaxElementsOfAllRanks / ranks_);
     for (int64_t n = std::min(kFewestElements, most);; n *= 2) {
       const double seconds = seconds_of_(
           fmt::format("mesh: {}\ninputs:\n  x: {{shape: [{}], init: uniform, placement: {}}}\nsteps:\n  - {}\n"

@@ -17,7 +17,7 @@ namespace spmdrun {
 namespace {
 
 // One tensor of one bucket.
-struct Passage {
+struct CodecState {
   int first = 0;  // instructions
   int last = 0;
   AxisSet axes = 0;
@@ -27,8 +27,8 @@ struct Passage {
   double decode_seconds = 0;
 };
 
-bool is_view(const Instruction& instruction, form::View::Purpose purpose) {
-  const auto* view = std::get_if<form::View>(&instruction.form);
+bool is_view(const Instruction& instruction, op::View::Purpose purpose) {
+  const auto* view = std::get_if<op::View>(&instruction.op);
   return view != nullptr && view->purpose == purpose;
 }
 
@@ -37,15 +37,15 @@ int64_t piece_bytes(const Graph& graph, ValueId value) {
 }
 
 // What comes before the bucket's last exchange is encoding. What no tensor feeds counts towards the next that does.
-void follow_bucket(const Graph& graph, const std::vector<InstructionTime>& times, std::vector<Passage>& bucket) {
-  std::unordered_map<ValueId, Passage*> owners;
-  for (Passage& passage : bucket) owners[graph.instructions[passage.first].results[0]] = &passage;
+void follow_bucket(const Graph& graph, const std::vector<InstructionTime>& times, std::vector<CodecState>& bucket) {
+  std::unordered_map<ValueId, CodecState*> owners;
+  for (CodecState& passage : bucket) owners[graph.instructions[passage.first].results[0]] = &passage;
   double unowned = 0;
   for (int at = bucket.front().first; at < bucket.front().last; ++at) {
     const Instruction& instruction = graph.instructions[at];
-    if (const auto* collective = std::get_if<form::Collective>(&instruction.form)) {
+    if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       for (size_t i = 0; i < instruction.operands.size(); ++i) {
-        Passage* owner = owners[instruction.results[i]] = owners[instruction.operands[i]];
+        CodecState* owner = owners[instruction.results[i]] = owners[instruction.operands[i]];
         if (owner == nullptr) continue;
         owner->axes = collective->axes;
         owner->label = collective->labels[i];
@@ -58,21 +58,22 @@ void follow_bucket(const Graph& graph, const std::vector<InstructionTime>& times
     const auto fed = std::find_if(instruction.operands.begin(), instruction.operands.end(),
                                   [&](ValueId operand) { return owners[operand] != nullptr; });
     if (fed == instruction.operands.end()) continue;
-    Passage* owner = owners[*fed];
+    CodecState* owner = owners[*fed];
     for (const ValueId result : instruction.results) owners[result] = owner;
     owner->decode_seconds += std::exchange(unowned, 0);
   }
 }
 
-std::vector<Passage> find_passages(const Graph& graph, const std::vector<InstructionTime>& times) {
-  std::vector<Passage> all;
-  std::vector<Passage> bucket;
+std::vector<CodecState> find_passages(const Graph& graph, const std::vector<InstructionTime>& times) {
+  std::vector<CodecState> all;
+  std::vector<CodecState> bucket;
   size_t ended = 0;
   for (int at = 0; at < static_cast<int>(graph.instructions.size()); ++at) {
     const Instruction& instruction = graph.instructions[at];
-    const bool begins = is_view(instruction, form::View::kDetach);
-    if (!begins && (bucket.empty() || !is_view(instruction, form::View::kSyncGrad))) continue;
-    if (!bucket.empty() && graph.origin(graph.instructions[bucket[0].first]).span != graph.origin(instruction).span) {
+    const bool begins = is_view(instruction, op::View::kDetach);
+    if (!begins && (bucket.empty() || !is_view(instruction, op::View::kSyncGrad))) continue;
+    if (!bucket.empty() &&
+        graph.location(graph.instructions[bucket[0].first]).span != graph.location(instruction).span) {
       bucket.clear();
       ended = 0;
     }
@@ -115,7 +116,7 @@ void compare_with_exact_sum(const Mesh& mesh, AxisSet axes, const Pieces& terms,
 }
 
 // One for each passage.
-std::vector<Squares> measure_errors(const Graph& graph, const std::vector<Passage>& passages,
+std::vector<Squares> measure_errors(const Graph& graph, const std::vector<CodecState>& passages,
                                     const StartReplay& start_replay) {
   std::vector<bool> probed(graph.instructions.size());
   std::unordered_map<int, size_t> passage_at;
@@ -143,7 +144,7 @@ std::vector<Squares> measure_errors(const Graph& graph, const std::vector<Passag
 
 std::vector<CodecAccount> account_for_codecs(const Graph& graph, const std::vector<InstructionTime>& times,
                                              const StartReplay& start_replay) {
-  const std::vector<Passage> passages = find_passages(graph, times);
+  const std::vector<CodecState> passages = find_passages(graph, times);
   if (passages.empty()) return {};
   const std::vector<double> executions = plain::execution_counts(graph);
   const std::vector<Squares> squares =
@@ -151,13 +152,13 @@ std::vector<CodecAccount> account_for_codecs(const Graph& graph, const std::vect
   std::vector<CodecAccount> accounts;
   std::map<std::tuple<int, uint32_t, uint32_t, bool, std::string>, std::pair<size_t, Squares>> known;
   for (size_t i = 0; i < passages.size(); ++i) {
-    const Passage& passage = passages[i];
+    const CodecState& passage = passages[i];
     const Instruction& first = graph.instructions[passage.first];
-    const Origin& origin = graph.origin(first);
-    const auto [entry, is_new] =
-        known.try_emplace({origin.span.source, origin.span.begin, origin.span.end, origin.backward, passage.label},
-                          accounts.size(), Squares());
-    if (is_new) accounts.push_back({origin.span, origin.backward, passage.label});
+    const Location& location = graph.location(first);
+    const auto [entry, is_new] = known.try_emplace(
+        {location.span.source, location.span.begin, location.span.end, location.backward, passage.label},
+        accounts.size(), Squares());
+    if (is_new) accounts.push_back({location.span, location.backward, passage.label});
     CodecAccount& account = accounts[entry->second.first];
     const auto calls = static_cast<int64_t>(std::min(executions[passage.first], 0x1p62));
     const auto add = [calls](int64_t& total, int64_t each) {

@@ -23,9 +23,9 @@ Demand passes_over(double elements, DType dtype, int passes) {
   return {elements, elements * byte_size(dtype) * passes};
 }
 
-bool is_function(Formula formula) { return needs_floats(formula) && formula != Formula::kDiv; }
+bool is_function(ElementwiseOp formula) { return needs_floats(formula) && formula != ElementwiseOp::kDiv; }
 
-Demand demand_of(const MapKernel& map) {
+Demand demand_of(const ElementwiseKernel& map) {
   // What is broadcast is read once.
   const auto elements = [&](const int64_t* strides) {
     double count = 1;
@@ -59,7 +59,9 @@ double entries_of(const IndexKernel& kernel) {
 Demand demand_of(const IotaKernel& iota) { return passes_over(static_cast<double>(iota.count), DType::kI64, 1); }
 Demand demand_of(const ReduceKernel& reduce) { return passes_over(count_of(reduce.lines), reduce.dtype, 1); }
 Demand demand_of(const TakeKernel& take) { return passes_over(entries_of(take), take.dtype, 2); }
-Demand demand_of(const PutKernel& put) { return passes_over(count_of(put.table) + 3 * entries_of(put), put.dtype, 1); }
+Demand demand_of(const ScatterAddKernel& put) {
+  return passes_over(count_of(put.table) + 3 * entries_of(put), put.dtype, 1);
+}
 Demand demand_of(const ScanKernel& scan) { return passes_over(count_of(scan.lines), scan.dtype, 2); }
 Demand demand_of(const TopKKernel& top) { return passes_over(count_of(top.lines), top.dtype, 4); }
 

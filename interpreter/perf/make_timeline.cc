@@ -9,7 +9,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr size_t kMostArrows = 250'000;
+constexpr size_t kMaxArrows = 250'000;
 
 int64_t nanoseconds(double seconds) { return static_cast<int64_t>(seconds * 1e9); }
 
@@ -36,9 +36,9 @@ class TimelineMaker {
         activities_.try_emplace({step.instruction, step.kind}, static_cast<int>(timeline_.activities.size()));
     if (!is_new) return entry->second;
     const Instruction& instruction = graph_.instructions[step.instruction];
-    const Origin& origin = graph_.origin(instruction);
-    Activity activity = {Activity::kCompute, origin.span, origin.step, origin.backward};
-    if (const auto* collective = std::get_if<form::Collective>(&instruction.form)) {
+    const Location& location = graph_.location(instruction);
+    Activity activity = {Activity::kCompute, location.span, location.step, location.backward};
+    if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       activity.collective = name_of(collective->kind);
       activity.kind = Activity::kPack;
       if (step.kind == LoggedStep::kPost) activity.kind = Activity::kPost;
@@ -68,7 +68,7 @@ class TimelineMaker {
       const LoggedStep& step = log.steps[log.events[slice].step];
       for (const int reader : step.readers) {
         const auto finish = finishes_.find({reader, step.exchange, log.events[slice].execution});
-        if (finish == finishes_.end() || timeline_.arrows.size() == kMostArrows) continue;
+        if (finish == finishes_.end() || timeline_.arrows.size() == kMaxArrows) continue;
         timeline_.arrows.push_back({rank, slice, reader, finish->second});
       }
     }

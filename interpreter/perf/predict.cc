@@ -11,27 +11,27 @@ namespace {
 
 // Once a pipeline has filled, each iteration takes as long as the one before, so the rest of a long loop is not played.
 constexpr int64_t kIterationsPlayed = 64;
-constexpr int64_t kMostTasksPlayed = 20'000'000;
+constexpr int64_t kMaxTasksPlayed = 20'000'000;
 
 class Simulation {
  public:
   Simulation(const Graph& graph, const Schedule& schedule, bool overlap)
       : graph_(graph), schedule_(schedule), overlap_(overlap), meetings_(schedule.meetings.size()) {
-    for (const Lane& lane : schedule.lanes)
-      runners_.push_back({&lane, std::vector<InstructionTime>(lane.tasks.size())});
+    for (const RankClass& rank_class : schedule.rank_classes)
+      runners_.push_back({&rank_class, std::vector<InstructionTime>(rank_class.tasks.size())});
     play_to_loop_end(1);
   }
 
   void summarize(Prediction& prediction) const {
     for (const Runner& runner : runners_) {
       prediction.seconds = std::max(prediction.seconds, runner.clock);
-      prediction.product_operations += runner.work.product_operations * runner.lane->ranks;
-      prediction.other_operations += runner.work.other_operations * runner.lane->ranks;
+      prediction.product_operations += runner.work.product_operations * runner.rank_class->ranks;
+      prediction.other_operations += runner.work.other_operations * runner.rank_class->ranks;
     }
     const Runner& busiest = *std::max_element(runners_.begin(), runners_.end(),
                                               [](const Runner& a, const Runner& b) { return a.busy() < b.busy(); });
     prediction.seconds = std::max(prediction.seconds, busiest.busy());
-    prediction.rank = busiest.lane->first_rank;
+    prediction.rank = busiest.rank_class->first_rank;
     prediction.compute_seconds = busiest.work.seconds;
     prediction.communication_seconds = busiest.communication_seconds;
     prediction.idle_seconds = prediction.seconds - busiest.busy();
@@ -42,7 +42,7 @@ class Simulation {
     for (const Runner& runner : runners_) {
       RankTimes& own = all.emplace_back();
       for (size_t i = 0; i < runner.times.size(); ++i) {
-        const int instruction = runner.lane->tasks[i].instruction;
+        const int instruction = runner.rank_class->tasks[i].instruction;
         if (instruction != kNoInstruction) own.push_back({instruction, runner.times[i]});
       }
     }
@@ -51,7 +51,7 @@ class Simulation {
 
  private:
   struct Runner {
-    const Lane* lane;
+    const RankClass* rank_class;
     std::vector<InstructionTime> times;  // of each task
     size_t next = 0;
     double clock = 0;
@@ -59,11 +59,11 @@ class Simulation {
     KernelCost work;
     double communication_seconds = 0;
 
-    const Task& task() const { return lane->tasks[next]; }
+    const Task& task() const { return rank_class->tasks[next]; }
     double busy() const { return work.seconds + communication_seconds; }
   };
 
-  struct OpenMeeting {
+  struct PendingCollective {
     std::vector<int> arrived;
     int left = 0;
     double start = 0;
@@ -72,7 +72,7 @@ class Simulation {
   // `weight` is how many executions this one stands for.
   void play_to_loop_end(double weight) {
     for (play_to_boundary(weight); runners_[0].task().kind == Task::kLoopBegin; play_to_boundary(weight)) {
-      play_loop(std::get<form::LoopBegin>(graph_.instructions[runners_[0].task().instruction].form).count, weight);
+      play_loop(std::get<op::LoopBegin>(graph_.instructions[runners_[0].task().instruction].op).count, weight);
     }
   }
 
@@ -82,7 +82,7 @@ class Simulation {
     for (const Runner& runner : runners_) bodies.push_back(runner.next + 1);
     std::vector<double> before(runners_.size());
     for (int64_t done = 0; done < count;) {
-      const int64_t stands_for = done >= (played_ > kMostTasksPlayed ? 1 : enough) ? count - done : 1;
+      const int64_t stands_for = done >= (played_ > kMaxTasksPlayed ? 1 : enough) ? count - done : 1;
       for (size_t i = 0; i < runners_.size(); ++i) {
         runners_[i].next = bodies[i];
         before[i] = runners_[i].clock;
@@ -100,9 +100,9 @@ class Simulation {
   void play_to_boundary(double weight) {
     for (size_t i = 0; i < runners_.size(); ++i) ready_.push_back(static_cast<int>(i));
     while (!ready_.empty()) {
-      const int lane = ready_.back();
+      const int rank_class = ready_.back();
       ready_.pop_back();
-      for (++played_; take(lane, weight); ++played_) ++runners_[lane].next;
+      for (++played_; take(rank_class, weight); ++played_) ++runners_[rank_class].next;
     }
     for (const Runner& runner : runners_) {
       if (runner.task().kind != runners_[0].task().kind || runner.task().kind == Task::kFinish) {
@@ -112,8 +112,8 @@ class Simulation {
   }
 
   // False if the lane must stop before its next task.
-  bool take(int lane, double weight) {
-    Runner& runner = runners_[lane];
+  bool take(int rank_class, double weight) {
+    Runner& runner = runners_[rank_class];
     const Task& task = runner.task();
     if (task.kind == Task::kFinish) return finish(runner, weight);
     if (task.kind != Task::kCompute && task.kind != Task::kPost) return false;
@@ -121,7 +121,7 @@ class Simulation {
     runner.times[runner.next].seconds += weight * task.cost.seconds;
     if (task.kind == Task::kPost) {
       runner.communication_seconds += weight * task.cost.seconds;
-      arrive(lane, task.meeting);
+      arrive(rank_class, task.meeting);
     } else {
       runner.work.seconds += weight * task.cost.seconds;
       runner.work.product_operations += weight * task.cost.product_operations;
@@ -130,32 +130,32 @@ class Simulation {
     return true;
   }
 
-  void arrive(int lane, int id) {
-    OpenMeeting& meeting = meetings_[id];
-    meeting.arrived.push_back(lane);
-    meeting.start = std::max(meeting.start, runners_[lane].clock);
-    if (static_cast<int>(meeting.arrived.size()) < schedule_.meetings[id].lanes) return;
+  void arrive(int rank_class, int id) {
+    PendingCollective& meeting = meetings_[id];
+    meeting.arrived.push_back(rank_class);
+    meeting.start = std::max(meeting.start, runners_[rank_class].clock);
+    if (static_cast<int>(meeting.arrived.size()) < schedule_.meetings[id].rank_classes) return;
     if (overlap_) {
       for (const int member : meeting.arrived) meeting.start = std::max(meeting.start, runners_[member].link_free);
     }
     for (const int member : meeting.arrived) {
       runners_[member].link_free = meeting.start + schedule_.meetings[id].seconds;
-      if (member != lane) ready_.push_back(member);
+      if (member != rank_class) ready_.push_back(member);
     }
   }
 
   bool finish(Runner& runner, double weight) {
     const int id = runner.task().meeting;
-    OpenMeeting& meeting = meetings_[id];
+    PendingCollective& meeting = meetings_[id];
     const Gathering& planned = schedule_.meetings[id];
-    if (static_cast<int>(meeting.arrived.size()) < planned.lanes) return false;
+    if (static_cast<int>(meeting.arrived.size()) < planned.rank_classes) return false;
     const double waited = std::max(0.0, meeting.start - runner.clock);
     const double hidden = overlap_ ? std::clamp(runner.clock - meeting.start, 0.0, planned.seconds) : 0;
     runner.clock += waited + planned.seconds - hidden;
     runner.communication_seconds += weight * (planned.seconds - hidden);
     runner.times[runner.next].seconds += weight * planned.seconds;
     runner.times[runner.next].waiting_seconds += weight * waited;
-    if (++meeting.left == planned.lanes) meeting = {};
+    if (++meeting.left == planned.rank_classes) meeting = {};
     return true;
   }
 
@@ -163,7 +163,7 @@ class Simulation {
   const Schedule& schedule_;
   bool overlap_;
   std::vector<Runner> runners_;
-  std::vector<OpenMeeting> meetings_;
+  std::vector<PendingCollective> meetings_;
   std::vector<int> ready_;
   int64_t played_ = 0;
 };

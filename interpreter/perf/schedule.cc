@@ -15,13 +15,13 @@ class Scheduler {
       : mesh_(graph.mesh), plan_(plan), costs_(hardware, graph.mesh) {}
 
   Schedule make() {
-    schedule_.lanes.resize(plan_.classes.size());
+    schedule_.rank_classes.resize(plan_.classes.size());
     for (int rank = 0; rank < mesh_.ranks(); ++rank) {
-      Lane& lane = schedule_.lanes[plan_.class_of_rank[rank]];
-      if (lane.ranks++ == 0) lane.first_rank = rank;
+      RankClass& rank_class = schedule_.rank_classes[plan_.class_of_rank[rank]];
+      if (rank_class.ranks++ == 0) rank_class.first_rank = rank;
     }
-    for (lane_ = 0; lane_ < static_cast<int>(plan_.classes.size()); ++lane_) {
-      for (const Step& step : plan_.classes[lane_].steps) {
+    for (rank_class_ = 0; rank_class_ < static_cast<int>(plan_.classes.size()); ++rank_class_) {
+      for (const Step& step : plan_.classes[rank_class_].steps) {
         instruction_ = step.instruction;
         std::visit([this](const auto& action) { add(action); }, step.action);
       }
@@ -32,7 +32,7 @@ class Scheduler {
 
  private:
   void push(Task::Kind kind, KernelCost cost = {}, int meeting = 0) {
-    schedule_.lanes[lane_].tasks.push_back({kind, instruction_, meeting, cost});
+    schedule_.rank_classes[rank_class_].tasks.push_back({kind, instruction_, meeting, cost});
   }
 
   template <class Large>
@@ -44,18 +44,20 @@ class Scheduler {
   void add(const step::Leave& /*leave*/) {}
   void add(const step::Probe& /*probe*/) {}
   void add(const step::Launch& launch) { push(Task::kCompute, costs_.kernel(launch.kernel)); }
-  void add(const step::Window& window) { push(Task::kCompute, costs_.kernel(window.copy)); }
+  void add(const step::DynamicSlice& window) { push(Task::kCompute, costs_.kernel(window.copy)); }
   void add(const step::Enter& /*enter*/) { push(Task::kLoopBegin); }
   void add(const step::Again& /*again*/) { push(Task::kLoopEnd); }
   void add(const step::Finish& finish) { push(Task::kFinish, {}, in_flight_.at(finish.slot)); }
 
   void add(const step::Post& post) {
-    const auto [entry, is_new] = meeting_ids_.try_emplace({post.exchange.sequence, circles(post.exchange.axes)[lane_]},
-                                                          static_cast<int>(schedule_.meetings.size()));
+    const auto [entry, is_new] =
+        collective_ids_.try_emplace({post.exchange.sequence, circles(post.exchange.axes)[rank_class_]},
+                                    static_cast<int>(schedule_.meetings.size()));
     if (is_new) schedule_.meetings.emplace_back();
     Gathering& meeting = schedule_.meetings[entry->second];
-    ++meeting.lanes;
-    meeting.seconds = std::max(meeting.seconds, costs_.exchange_seconds(post, schedule_.lanes[lane_].first_rank));
+    ++meeting.rank_classes;
+    meeting.seconds =
+        std::max(meeting.seconds, costs_.exchange_seconds(post, schedule_.rank_classes[rank_class_].first_rank));
     in_flight_.at(post.slot) = entry->second;
     push(Task::kPost, {costs_.launch_seconds()}, entry->second);
   }
@@ -66,15 +68,16 @@ class Scheduler {
     std::vector<int>& leaders = entry->second;
     if (!is_new) return leaders;
     std::iota(leaders.begin(), leaders.end(), 0);
-    const auto leader_of = [&](int lane) {
-      while (leaders[lane] != lane) lane = leaders[lane] = leaders[leaders[lane]];
-      return lane;
+    const auto leader_of = [&](int rank_class) {
+      while (leaders[rank_class] != rank_class) rank_class = leaders[rank_class] = leaders[leaders[rank_class]];
+      return rank_class;
     };
     for (int rank = 0; rank < mesh_.ranks(); ++rank) {
       const int leader = leader_of(plan_.class_of_rank[mesh_.member(rank, axes, 0)]);
       leaders[leader_of(plan_.class_of_rank[rank])] = leader;
     }
-    for (size_t lane = 0; lane < leaders.size(); ++lane) leaders[lane] = leader_of(static_cast<int>(lane));
+    for (size_t rank_class = 0; rank_class < leaders.size(); ++rank_class)
+      leaders[rank_class] = leader_of(static_cast<int>(rank_class));
     return leaders;
   }
 
@@ -82,10 +85,10 @@ class Scheduler {
   const Plan& plan_;
   CostModel costs_;
   Schedule schedule_;
-  int lane_ = 0;
+  int rank_class_ = 0;
   int instruction_ = kNoInstruction;
-  std::array<int, kMostInFlight> in_flight_ = {};
-  std::map<std::pair<uint64_t, int>, int> meeting_ids_;
+  std::array<int, kMaxInFlight> in_flight_ = {};
+  std::map<std::pair<uint64_t, int>, int> collective_ids_;
   std::map<AxisSet, std::vector<int>> circles_;
 };
 

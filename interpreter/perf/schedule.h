@@ -20,20 +20,20 @@ struct Task {
 
 // One exchange, among all the lanes that a chain of groups ties together.
 struct Gathering {
-  int lanes = 0;
+  int rank_classes = 0;
   double seconds = 0;
 };
 
 // The ranks that share a plan, and so are taken to keep pace. All lanes have the same loops, and no exchange is open
 // where one begins or ends.
-struct Lane {
+struct RankClass {
   int first_rank = 0;
   int ranks = 0;
   std::vector<Task> tasks;
 };
 
 struct Schedule {
-  std::vector<Lane> lanes;
+  std::vector<RankClass> rank_classes;
   std::vector<Gathering> meetings;
 };
 

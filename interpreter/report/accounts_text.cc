@@ -13,7 +13,7 @@ namespace spmdrun {
 namespace {
 
 constexpr int kWidestAccountName = 56;
-constexpr size_t kMostRows = 40;
+constexpr size_t kMaxRows = 40;
 
 using Line = std::vector<Cell>;
 
@@ -35,7 +35,7 @@ Cell line_cell(const Report& report, Span span) {
 
 std::string cut_table(std::vector<Line> lines, std::string_view alignment, const TextStyle& style) {
   if (lines.size() == 1) return "";
-  const size_t left_out = lines.size() - std::min(lines.size(), kMostRows + 1);
+  const size_t left_out = lines.size() - std::min(lines.size(), kMaxRows + 1);
   lines.resize(lines.size() - left_out);
   const std::string rest = left_out > 0 ? fmt::format("... and {} more, which --json has\n", left_out) : "";
   return table_text(lines, alignment, style) + rest + "\n";

@@ -12,7 +12,7 @@ namespace {
 constexpr int kLongestMessage = 2000;
 constexpr size_t kLongestLine = 140;
 constexpr size_t kContextBefore = 40;
-constexpr size_t kMostDiagnostics = 30;
+constexpr size_t kMaxDiagnostics = 30;
 
 struct Marker {
   Span span;
@@ -133,15 +133,15 @@ std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const S
                              const TextStyle& style) {
   std::vector<std::string> unmentioned = style.explained_codes;
   std::string text;
-  for (size_t i = 0; i < std::min(diagnostics.size(), kMostDiagnostics); ++i) {
+  for (size_t i = 0; i < std::min(diagnostics.size(), kMaxDiagnostics); ++i) {
     text += diagnostic_text(diagnostics[i], sources, style);
     if (std::erase(unmentioned, diagnostics[i].code) > 0) {
       text += style.paint(Ink::kFaint, "more: spmdrun explain " + diagnostics[i].code) + "\n";
     }
     text += "\n";
   }
-  if (diagnostics.size() > kMostDiagnostics) {
-    text += fmt::format("... and {} more, which --json lists\n\n", diagnostics.size() - kMostDiagnostics);
+  if (diagnostics.size() > kMaxDiagnostics) {
+    text += fmt::format("... and {} more, which --json lists\n\n", diagnostics.size() - kMaxDiagnostics);
   }
   return text;
 }

@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kVersion = 1;
-constexpr int64_t kMostElementsShown = 4096;
+constexpr int64_t kMaxElementsShown = 4096;
 
 Json maybe(const std::optional<double>& number) { return number ? Json(*number) : Json(); }
 
@@ -221,7 +221,7 @@ class Writer {
     json["shape"] = piece->shape;
     json["dtype"] = name_of(piece->dtype);
     Json& values = json["values"] = Json::array();
-    for (int64_t i = 0; i < std::min(element_count(piece->shape), kMostElementsShown); ++i) {
+    for (int64_t i = 0; i < std::min(element_count(piece->shape), kMaxElementsShown); ++i) {
       values.push_back(is_float(piece->dtype) ? Json(load_element<double>(piece->dtype, piece->bytes.data(), i))
                                               : Json(load_element<int64_t>(piece->dtype, piece->bytes.data(), i)));
     }

@@ -21,7 +21,7 @@ struct Accounts;    // interpreter/perf/accounts.h
 struct Timeline;    // interpreter/perf/timeline.h
 struct Prediction;  // interpreter/perf/prediction.h
 namespace page {
-struct Story;  // interpreter/report/html/page_model.h
+struct PageModel;  // interpreter/report/html/page_model.h
 }
 
 // From best to worst, which is not the order of their exit statuses.
@@ -132,7 +132,7 @@ struct Report {
   std::shared_ptr<const Accounts> accounts;
   std::shared_ptr<const Timeline> timeline;      // of a run, if that was asked for
   std::shared_ptr<const Prediction> prediction;  // of a plan
-  std::shared_ptr<const page::Story> story;      // for the page, if that was asked for
+  std::shared_ptr<const page::PageModel> model;  // for the page, if that was asked for
 
   bool ran() const { return !run_seconds.empty(); }
   double median_seconds() const;

@@ -11,7 +11,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr size_t kMostGradients = 3;
+constexpr size_t kMaxGradients = 3;
 
 bool contains(Span outer, Span inner) {
   return outer.source == inner.source && outer.begin <= inner.begin && inner.end <= outer.end;
@@ -24,23 +24,23 @@ class Tabulator {
 
   void add(int index, int communication) {
     const Instruction& instruction = graph_.instructions[index];
-    const Origin& origin = graph_.origin(instruction);
-    if (const auto* loop = std::get_if<form::LoopBegin>(&instruction.form)) {
+    const Location& location = graph_.location(instruction);
+    if (const auto* loop = std::get_if<op::LoopBegin>(&instruction.op)) {
       executions_.push_back(saturating_multiply(executions_.back(), loop->count));
-    } else if (std::holds_alternative<form::LoopEnd>(instruction.form)) {
+    } else if (std::holds_alternative<op::LoopEnd>(instruction.op)) {
       executions_.pop_back();
-    } else if (const auto* input = std::get_if<form::Input>(&instruction.form)) {
+    } else if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
       const int row = row_at(inputs_[input->index].span, 0);
       rows_[row].is_input = true;
       bind(row, inputs_[input->index].name, instruction.results[0]);
-    } else if (origin.backward) {
-      add_backward(index, origin, communication);
-    } else if (const auto* mark = std::get_if<form::Mark>(&instruction.form)) {
-      if (mark->purpose == form::Mark::kBinding) {
-        bind(row_at(origin.step, origin.frame), mark->name, instruction.operands[0]);
+    } else if (location.backward) {
+      add_backward(index, location, communication);
+    } else if (const auto* mark = std::get_if<op::Mark>(&instruction.op)) {
+      if (mark->purpose == op::Mark::kBinding) {
+        bind(row_at(location.step, location.frame), mark->name, instruction.operands[0]);
       }
     } else if (communication >= 0) {
-      const int row = row_at(origin.step, origin.frame);
+      const int row = row_at(location.step, location.frame);
       rows_[row].sends.push_back(communication);
     }
     for (const ValueId operand : instruction.operands) note_use(operand, index);
@@ -142,15 +142,15 @@ class Tabulator {
     binding.count = saturating_add(binding.count, executions_.back());
   }
 
-  void add_backward(int index, const Origin& origin, int communication) {
-    const int row = row_at(origin.grad, 0);
+  void add_backward(int index, const Location& location, int communication) {
+    const int row = row_at(location.grad, 0);
     std::vector<BackwardStep>& steps = rows_[row].backward;
     const auto [entry, is_new] = backward_steps_.try_emplace(
-        {row, origin.span.source, origin.span.begin, origin.span.end}, static_cast<int>(steps.size()));
-    if (is_new) steps.push_back({origin.span});
+        {row, location.span.source, location.span.begin, location.span.end}, static_cast<int>(steps.size()));
+    if (is_new) steps.push_back({location.span});
     BackwardStep& step = steps[entry->second];
-    if (step.reason.find(origin.reason) == std::string::npos) {
-      step.reason += (step.reason.empty() ? "" : "; ") + origin.reason;
+    if (step.reason.find(location.reason) == std::string::npos) {
+      step.reason += (step.reason.empty() ? "" : "; ") + location.reason;
     }
     if (communication >= 0) step.sends.push_back(communication);
     backward_of_[index] = {row, entry->second};
@@ -161,7 +161,7 @@ class Tabulator {
     const std::pair<int, int> maker = backward_of_[graph_.values[value].definer];
     if (maker.first < 0 || maker == backward_of_[user] || graph_.type(value).is_number) return;
     std::vector<StepResult>& gradients = rows_[maker.first].backward[maker.second].gradients;
-    if (gradients.size() == kMostGradients) return;
+    if (gradients.size() == kMaxGradients) return;
     StepResult gradient = describe(value);
     const bool known = std::any_of(gradients.begin(), gradients.end(), [&](const StepResult& other) {
       return other.shape == gradient.shape && other.placement == gradient.placement;

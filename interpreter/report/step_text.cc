@@ -12,8 +12,8 @@ namespace {
 constexpr int kWidestStep = 56;
 constexpr int kWidestField = 72;
 constexpr int kDeepestIndent = 4;
-constexpr size_t kMostResults = 6;
-constexpr size_t kMostLinesInRun = 300;
+constexpr size_t kMaxResults = 6;
+constexpr size_t kMaxLinesInRun = 300;
 
 enum Column { kLine, kStep, kTimes, kShape, kType, kPlacement, kCollective, kBytes, kWhy, kColumnCount };
 using Line = std::vector<Cell>;
@@ -97,7 +97,7 @@ class StepTable {
   }
 
   void add_results(const std::vector<StepResult>& results, const std::string& indent) {
-    const size_t shown = complete_ || results.size() <= kMostResults ? results.size() : kMostResults - 1;
+    const size_t shown = complete_ || results.size() <= kMaxResults ? results.size() : kMaxResults - 1;
     for (size_t i = 0; i < shown; ++i) {
       describe(lines_.size(), results[i]);
       lines_.back()[kStep].text = indent + "  " + clipped(results[i].name, kWidestStep / 2);
@@ -140,7 +140,7 @@ std::string steps_text(const Report& report, bool complete, const TextStyle& sty
   for (const StepRow& row : report.steps) {
     const bool quiet = row.sends.empty() && row.backward.empty();
     if (!complete && quiet && row.span.source != 0) continue;
-    if (!complete && table.size() > (quiet ? 1 : 2) * kMostLinesInRun) {
+    if (!complete && table.size() > (quiet ? 1 : 2) * kMaxLinesInRun) {
       ++left_out;
     } else {
       table.add(row);

@@ -10,10 +10,10 @@
 namespace spmdrun {
 namespace {
 
-constexpr int64_t kMostColumns = 8;
-constexpr int64_t kMostRows = 12;
-constexpr size_t kMostPanels = 16;
-constexpr size_t kMostRanksApart = 8;  // up to here, each rank has its own panel
+constexpr int64_t kMaxColumns = 8;
+constexpr int64_t kMaxRows = 12;
+constexpr size_t kMaxPanels = 16;
+constexpr size_t kMaxRanksApart = 8;  // up to here, each rank has its own panel
 constexpr int64_t kGap = -1;
 
 std::vector<int64_t> shown_indices(int64_t size, int64_t most) {
@@ -46,13 +46,13 @@ std::vector<std::string> tensor_lines(const HostTensor& tensor) {
   if (count == 0) return {"(empty)"};
   const int64_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
   std::vector<std::vector<Cell>> rows(1);  // under an empty heading
-  for (const int64_t row : shown_indices(count / columns, kMostRows)) {
+  for (const int64_t row : shown_indices(count / columns, kMaxRows)) {
     rows.push_back({{row_label(tensor.shape, row)}});
-    for (const int64_t column : shown_indices(columns, kMostColumns)) {
+    for (const int64_t column : shown_indices(columns, kMaxColumns)) {
       rows.back().push_back({row == kGap || column == kGap ? "..." : element_text(tensor, row * columns + column)});
     }
   }
-  const std::string text = table_text(rows, "l" + std::string(kMostColumns, 'r'), {});
+  const std::string text = table_text(rows, "l" + std::string(kMaxColumns, 'r'), {});
   std::vector<std::string> lines;
   for (size_t at = 1; at < text.size(); at += lines.back().size() + 1) {
     lines.push_back(text.substr(at, text.find('\n', at) - at));
@@ -98,12 +98,12 @@ Panel panel_of(const std::string& title, const HostTensor& tensor) {
 std::vector<Panel> panels_of(const Pieces& pieces) {
   std::vector<Panel> panels;
   for (size_t first = 0, next = 0; first < pieces.size(); first = next) {
-    if (panels.size() == kMostPanels) {
+    if (panels.size() == kMaxPanels) {
       panels.push_back({fmt::format("ranks {}-{}", first, pieces.size() - 1), {"(not shown)"}});
       break;
     }
     next = first + 1;
-    while (pieces.size() > kMostRanksApart && next < pieces.size() && same_piece(pieces[first], pieces[next])) ++next;
+    while (pieces.size() > kMaxRanksApart && next < pieces.size() && same_piece(pieces[first], pieces[next])) ++next;
     const std::string title =
         next == first + 1 ? fmt::format("rank {}", first) : fmt::format("ranks {}-{}", first, next - 1);
     const std::optional<HostTensor>& piece = pieces[first];

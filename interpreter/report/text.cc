@@ -16,17 +16,17 @@ namespace spmdrun {
 namespace {
 
 constexpr int kWidestName = 40;
-constexpr size_t kMostOutputs = 40;  // each of those that pass, are inconclusive and are wrong
+constexpr size_t kMaxOutputs = 40;  // each of those that pass, are inconclusive and are wrong
 
 std::string processes_text(const std::vector<Process>& processes) {
-  constexpr size_t kMostListed = 64;
+  constexpr size_t kMaxListed = 64;
   std::string text;
-  for (size_t rank = 0; rank < std::min(processes.size(), kMostListed); ++rank) {
+  for (size_t rank = 0; rank < std::min(processes.size(), kMaxListed); ++rank) {
     text += fmt::format("{:9}rank {} on {}: {}\n", rank == 0 ? "where:" : "", rank, visible(processes[rank].host),
                         visible(processes[rank].device));
   }
-  if (processes.size() <= kMostListed) return text;
-  return text + fmt::format("{:9}... and {} more, which the JSON report lists\n", "", processes.size() - kMostListed);
+  if (processes.size() <= kMaxListed) return text;
+  return text + fmt::format("{:9}... and {} more, which the JSON report lists\n", "", processes.size() - kMaxListed);
 }
 
 std::string totals_text(const Report& report) {
@@ -88,7 +88,7 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
   size_t failed = 0;
   for (const Comparison& output : report.outputs) {
     size_t& count = output.ok ? passed : (output.is_inconclusive ? inconclusive : failed);
-    if (++count > kMostOutputs) continue;
+    if (++count > kMaxOutputs) continue;
     const std::string name = clipped(output.name, kWidestName);
     rows.push_back({{name},
                     {to_string(output.shape)},
@@ -100,11 +100,11 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
       details += fmt::format("{}: {}\n", name, clipped(output.detail, 1000));
   }
   std::string text = table_text(rows, "llrrl", style);
-  if (passed > kMostOutputs) text += fmt::format("... and {} more that pass\n", passed - kMostOutputs);
-  if (inconclusive > kMostOutputs) {
-    text += fmt::format("... and {} more that are inconclusive\n", inconclusive - kMostOutputs);
+  if (passed > kMaxOutputs) text += fmt::format("... and {} more that pass\n", passed - kMaxOutputs);
+  if (inconclusive > kMaxOutputs) {
+    text += fmt::format("... and {} more that are inconclusive\n", inconclusive - kMaxOutputs);
   }
-  if (failed > kMostOutputs) text += fmt::format("... and {} more that do not pass\n", failed - kMostOutputs);
+  if (failed > kMaxOutputs) text += fmt::format("... and {} more that do not pass\n", failed - kMaxOutputs);
   return text + (details.empty() ? "" : "\n" + details) + "\n";
 }
 

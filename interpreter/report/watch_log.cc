@@ -12,7 +12,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr size_t kMostTensorGlimpses = 16;
+constexpr size_t kMaxTensorGlimpses = 16;
 constexpr size_t kScalarsPrinted = 51;
 constexpr size_t kTensorsPrinted = 8;
 constexpr size_t kNamesPrinted = 16;
@@ -39,19 +39,19 @@ std::optional<double> relative_error(const std::optional<HostTensor>& got, const
   return error == 0 ? 0 : std::sqrt(error / norm);
 }
 
-Glimpse glimpse_of(const Sighting& sighting) {
-  Glimpse glimpse = {sighting.span,
-                     sighting.iterations,
-                     sighting.placement,
-                     scalar_of(sighting.whole),
-                     scalar_of(sighting.reference),
-                     relative_error(sighting.whole, sighting.reference)};
+Glimpse glimpse_of(const WatchEvent& event) {
+  Glimpse glimpse = {event.span,
+                     event.iterations,
+                     event.placement,
+                     scalar_of(event.whole),
+                     scalar_of(event.reference),
+                     relative_error(event.whole, event.reference)};
   if (glimpse.value) return glimpse;
-  glimpse.panels = panels_of(sighting.pieces);
-  if (sighting.reference) glimpse.panels.push_back(panel_of("one device", *sighting.reference));
-  if (sighting.whole) return glimpse;
-  for (const std::optional<HostTensor>& piece : sighting.pieces) {
-    const std::optional<double> error = relative_error(piece, sighting.reference);
+  glimpse.panels = panels_of(event.pieces);
+  if (event.reference) glimpse.panels.push_back(panel_of("one device", *event.reference));
+  if (event.whole) return glimpse;
+  for (const std::optional<HostTensor>& piece : event.pieces) {
+    const std::optional<double> error = relative_error(piece, event.reference);
     if (error && (std::isnan(*error) || *error >= glimpse.rel_error.value_or(0))) glimpse.rel_error = error;
   }
   return glimpse;
@@ -113,14 +113,14 @@ std::string tensors_text(const std::vector<const Glimpse*>& glimpses, const Sour
 
 }  // namespace
 
-void WatchLog::add(const Sighting& sighting) {
-  const auto [place, is_new] = places_.try_emplace(sighting.name, series_.size());
-  if (is_new) series_.push_back({{sighting.name}});
+void WatchLog::add(const WatchEvent& event) {
+  const auto [place, is_new] = places_.try_emplace(event.name, series_.size());
+  if (is_new) series_.push_back({{event.name}});
   Series* series = &series_[place->second];
   std::vector<Glimpse>& glimpses = series->watched.glimpses;
   if (series->ends_off_stride) glimpses.pop_back();
-  Glimpse glimpse = glimpse_of(sighting);
-  if (glimpses.size() >= (is_scalar(glimpse) ? kMostGlimpses : kMostTensorGlimpses)) {
+  Glimpse glimpse = glimpse_of(event);
+  if (glimpses.size() >= (is_scalar(glimpse) ? kMaxGlimpses : kMaxTensorGlimpses)) {
     for (size_t i = 2; i < glimpses.size(); i += 2) glimpses[i / 2] = std::move(glimpses[i]);
     glimpses.resize((glimpses.size() + 1) / 2);
     series->stride *= 2;

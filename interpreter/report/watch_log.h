@@ -13,9 +13,9 @@ namespace spmdrun {
 
 class WatchLog {
  public:
-  static constexpr size_t kMostGlimpses = 1024;
+  static constexpr size_t kMaxGlimpses = 1024;
 
-  void add(const Sighting& sighting);
+  void add(const WatchEvent& event);
   // In the order in which the names were first bound.
   std::vector<Watched> finish();
 

@@ -52,7 +52,7 @@ Execution::Execution(const Job& job, Backend& backend, const std::vector<bool>& 
       first_rank_(backend.only_rank().value_or(0)),
       plan_(plan_within_limits(job, backend, probed)),
       context_{job, backend.transport(), backend.uses_host_memory()},
-      crew_(backend.workers()) {
+      pool_(backend.workers()) {
   prepare_backend(backend);
   const int end = backend.only_rank() ? first_rank_ + 1 : job.graph.mesh.ranks();
   for (int rank = first_rank_; rank < end; ++rank) {
@@ -88,14 +88,14 @@ void Execution::prepare_backend(Backend& backend) const {
 }
 
 void Execution::share_out(bool is_light, const std::function<void(int, int)>& task) {
-  if (is_light || crew_.size() == 1) return task(0, 1);
-  crew_.run([&](int worker) { task(worker, crew_.size()); });
+  if (is_light || pool_.size() == 1) return task(0, 1);
+  pool_.run([&](int worker) { task(worker, pool_.size()); });
 }
 
 void Execution::for_each_rank(int64_t work, const std::function<void(int)>& task) {
   std::atomic<int> next = 0;
   share_out(work < kLightWork, [&](int /*worker*/, int /*workers*/) {
-    for (int rank = next++; rank < static_cast<int>(ranks_.size()) && !crew_.has_failed(); rank = next++) task(rank);
+    for (int rank = next++; rank < static_cast<int>(ranks_.size()) && !pool_.has_failed(); rank = next++) task(rank);
   });
 }
 
@@ -141,7 +141,7 @@ bool Execution::give_turn(Rank& rank, int worker) {
   if (now > job_.deadline) is_late_ = true;
   if (worker == 0) report_progress(rank.runner, now);
   rank.state = outcome == RankRunner::kParked ? Rank::kParked : Rank::kFree;
-  if (outcome == RankRunner::kParked && --unparked_ == 0) context_.doorbell.ring();
+  if (outcome == RankRunner::kParked && --unparked_ == 0) context_.event_count.ring();
   return outcome != RankRunner::kWaiting;
 }
 
@@ -164,16 +164,17 @@ bool Execution::step_other_ranks(int worker, int workers) {
 }
 
 void Execution::step_ranks(int worker, int workers) {
-  Spinner spinner;
+  SpinWait spin_wait;
   // A rank's data is in its own worker's cache, so it is left to that one unless it has others, or is slow to come.
   const bool all_have_several = static_cast<int>(ranks_.size()) > workers;
   bool stands_in = false;
   while (!is_ending()) {
     bool has_advanced = step_own_ranks(worker, workers);
-    if (!has_advanced && workers > 1 && (all_have_several || stands_in || spinner.has_spun_a_while())) {
+    if (!has_advanced && workers > 1 && (all_have_several || stands_in || spin_wait.has_spun_a_while())) {
       has_advanced = stands_in = step_other_ranks(worker, workers);
     }
-    if (has_advanced || (!spinner.spin() && !is_ending() && context_.doorbell.wait(kLongestSleep))) spinner.reset();
+    if (has_advanced || (!spin_wait.spin() && !is_ending() && context_.event_count.wait(kLongestSleep)))
+      spin_wait.reset();
   }
 }
 

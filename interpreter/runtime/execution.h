@@ -57,7 +57,7 @@ class Execution {
   bool step_other_ranks(int worker, int workers);
   bool give_turn(Rank& rank, int worker);
   RankRunner::Outcome after_lone_turn(const RankRunner& runner, RankRunner::Outcome outcome);
-  bool is_ending() const { return unparked_ == 0 || is_late_ || crew_.has_failed(); }
+  bool is_ending() const { return unparked_ == 0 || is_late_ || pool_.has_failed(); }
   void report_progress(const RankRunner& runner, Clock::time_point now);
   [[noreturn]] void fail_for_lateness() const;
   void refuse_earliest_fault();
@@ -73,7 +73,7 @@ class Execution {
   std::atomic<bool> is_late_ = false;
   Clock::time_point next_report_;
   double done_ = 0;
-  Crew crew_;  // last, so that its threads end first
+  ThreadPool pool_;  // last, so that its threads end first
 };
 
 }  // namespace spmdrun

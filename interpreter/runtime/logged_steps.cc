@@ -28,7 +28,7 @@ std::vector<int> readers_of(const step::Post& post, const Mesh& mesh, int rank) 
 
 std::vector<LoggedStep> logged_steps(const RankPlan& plan, const Mesh& mesh, int rank) {
   std::vector<LoggedStep> steps;
-  std::array<uint64_t, kMostInFlight> in_flight = {};
+  std::array<uint64_t, kMaxInFlight> in_flight = {};
   for (const Step& step : plan.steps) {
     if (const auto* post = std::get_if<std::unique_ptr<step::Post>>(&step.action)) {
       const uint64_t exchange = in_flight.at((*post)->slot) = (*post)->exchange.sequence;

@@ -18,8 +18,8 @@ std::optional<Transfer> remove_transfer(std::vector<Transfer>& transfers, int pe
 }
 
 // With no `from`, it writes zeros.
-MapKernel copy_kernel(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
-  MapKernel kernel;
+ElementwiseKernel copy_kernel(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
+  ElementwiseKernel kernel;
   kernel.arithmetic = arithmetic_type(dtype);
   kernel.ndim = 1;
   kernel.shape[0] = count;

@@ -68,7 +68,7 @@ RankRunner::~RankRunner() {
 
 Span RankRunner::span_of(int instruction) const {
   const Graph& graph = context_.job.graph;
-  return instruction == kNoInstruction ? Span() : graph.origin(graph.instructions[instruction]).span;
+  return instruction == kNoInstruction ? Span() : graph.location(graph.instructions[instruction]).span;
 }
 
 void RankRunner::restart(uint64_t position) {
@@ -145,7 +145,7 @@ void RankRunner::record(uint64_t position, int instruction, std::string code, co
   uint64_t last = context_.last_position;
   while (position < last && !context_.last_position.compare_exchange_weak(last, position)) {
   }
-  context_.doorbell.ring();
+  context_.event_count.ring();
 }
 
 void RankRunner::collect_from_device() {

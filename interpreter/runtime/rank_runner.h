@@ -27,7 +27,7 @@ struct RunContext {
   bool asks_for_faults_at_once = false;
   // Of the earliest fault so far. Ranks go on up to it, so that the one reported does not depend on who was fastest.
   std::atomic<uint64_t> last_position = UINT64_MAX;
-  Doorbell doorbell;
+  EventCount event_count;
 };
 
 // One rank: its memory, its numbers and its place in its plan. One thread at a time calls it. A Failure that comes out
@@ -93,7 +93,7 @@ class RankRunner {
   }
   bool take(const step::Nothing& /*nothing*/) { return true; }
   bool take(const step::Launch& launch);
-  bool take(const step::Window& window);
+  bool take(const step::DynamicSlice& window);
   bool take(const step::Calculate& calculation);
   bool take(const step::Post& post);
   bool take(const step::Finish& finish);
@@ -109,7 +109,7 @@ class RankRunner {
   std::byte* arena_ = nullptr;
   std::vector<HostTensor> kept_inputs_;  // only if the run is repeated
   std::vector<Scalar> numbers_;
-  std::array<PostedExchange, kMostInFlight> exchanges_;
+  std::array<PostedExchange, kMaxInFlight> exchanges_;
   int next_ = 0;
   uint64_t looped_ = 0;  // the positions that loops and earlier runs have added
   StepTimer timer_;

@@ -17,7 +17,7 @@ using Addresses = std::array<const std::byte*, 3>;
 template <class Chosen>
 void point_at(Chosen& kernel, const Addresses& in, void* out) {
   kernel.out = static_cast<decltype(kernel.out)>(out);
-  if constexpr (std::is_same_v<Chosen, MapKernel>) {
+  if constexpr (std::is_same_v<Chosen, ElementwiseKernel>) {
     for (size_t i = 0; i < in.size(); ++i) kernel.operands[i].data = in[i];
   } else if constexpr (std::is_same_v<Chosen, MatmulKernel>) {
     kernel.a.data = in[0];
@@ -29,14 +29,15 @@ void point_at(Chosen& kernel, const Addresses& in, void* out) {
 }
 
 bool may_fault(const step::Launch& launch) {
-  const auto* map = std::get_if<MapKernel>(&launch.kernel);
+  const auto* map = std::get_if<ElementwiseKernel>(&launch.kernel);
   return launch.indexing != nullptr ||
          (map != nullptr && map->arithmetic == DType::kI64 && divides_by_zero(map->formula, int64_t{0}));
 }
 
 // The part of a window's copy that writes entries [begin, end) along its dimension. With no `from`, it writes zeros.
-MapKernel window_part(const step::Window& window, int64_t begin, int64_t end, const std::byte* from, std::byte* out) {
-  MapKernel kernel = window.copy;
+ElementwiseKernel window_part(const step::DynamicSlice& window, int64_t begin, int64_t end, const std::byte* from,
+                              std::byte* out) {
+  ElementwiseKernel kernel = window.copy;
   kernel.shape[window.dim] = end - begin;
   kernel.out = out + begin * kernel.out_strides[window.dim] * byte_size(kernel.out_dtype);
   if (from == nullptr) kernel.operands[0] = {};
@@ -45,7 +46,7 @@ MapKernel window_part(const step::Window& window, int64_t begin, int64_t end, co
   return kernel;
 }
 
-std::string written_out(Formula formula, std::span<const Scalar> operands) {
+std::string written_out(ElementwiseOp formula, std::span<const Scalar> operands) {
   if (operands.size() == 1) return fmt::format("{}({})", name_of(formula), operands[0].to_string());
   return fmt::format("{} {} {}", operands[0].to_string(), name_of(formula), operands[1].to_string());
 }
@@ -65,7 +66,7 @@ bool RankRunner::take(const step::Launch& launch) {
   const Addresses in = {address(launch.in[0]), address(launch.in[1]), address(launch.in[2])};
   const auto complete = [&]<class Chosen>(Chosen& chosen) {
     point_at(chosen, in, address(launch.out));
-    if constexpr (std::is_same_v<Chosen, MapKernel>) {
+    if constexpr (std::is_same_v<Chosen, ElementwiseKernel>) {
       for (size_t i = 0; i < launch.numbers.size(); ++i) {
         if (!launch.numbers[i].exists()) continue;
         chosen.operands[i].real = value(launch.numbers[i]).as_real();
@@ -86,8 +87,8 @@ bool RankRunner::take(const step::Launch& launch) {
   return true;
 }
 
-bool RankRunner::take(const step::Window& window) {
-  const MapKernel& copy = window.copy;
+bool RankRunner::take(const step::DynamicSlice& window) {
+  const ElementwiseKernel& copy = window.copy;
   const int64_t length = copy.shape[window.dim];
   const int64_t wanted = value(window.start).as_integer();
   if (window.must_fit && (wanted < 0 || wanted > window.available - length)) {
@@ -135,7 +136,7 @@ bool RankRunner::take(const step::Post& post) {
   exchanges_[post.slot].post(
       {context_.job.graph.mesh, rank_, device_, context_.transport, instruction, span_of(instruction)}, post,
       post.exchange.sequence + looped_, address(post.send), address(post.receive));
-  context_.doorbell.ring();
+  context_.event_count.ring();
   note_time();
   return true;
 }
@@ -148,7 +149,7 @@ bool RankRunner::take(const step::Finish& finish) {
   const Clock::time_point before = Clock::now();
   if (waiting_since_) polling_.waiting_seconds += Seconds(before - *waiting_since_).count();
   if (exchanges_[finish.slot].poll(context_.transport, rank_)) {
-    context_.doorbell.ring();
+    context_.event_count.ring();
     if (waiting_since_) {
       polling_.seconds += Seconds(Clock::now() - before).count();
       timer_.count_as(next_, position(), std::exchange(polling_, {}));

@@ -14,7 +14,7 @@ class Replay {
   virtual ~Replay() = default;
 
   // Runs on to the next execution of a probed instruction, which the caller knows to be `instruction`. Returns its
-  // results, or the operand of a Mark. A number comes as a tensor without dimensions.
+  // results, or the operand of a Probe. A number comes as a tensor without dimensions.
   virtual std::vector<Pieces> next(int instruction) = 0;
 };
 

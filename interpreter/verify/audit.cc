@@ -15,7 +15,7 @@ namespace spmdrun::verification {
 namespace {
 
 using plain::Operands;
-using plain::Spread;
+using plain::PerRankTensor;
 
 constexpr const char* kBlameTheMachine =
     "the program is not at fault: suspect the hardware, a library or spmdrun itself, and try another back end";
@@ -28,29 +28,30 @@ constexpr const char* kBlameTheOrderOrTheMachine =
 std::vector<bool> instructions_to_probe(const Graph& graph) {
   std::vector<bool> probed;
   for (const Instruction& instruction : graph.instructions) {
-    const Form& form = instruction.form;
+    const Op& op = instruction.op;
     probed.push_back(!instruction.results.empty() && !graph.type(instruction.results[0]).is_number &&
-                     !std::holds_alternative<form::View>(form) && !std::holds_alternative<form::LoopEnd>(form));
+                     !std::holds_alternative<op::View>(op) && !std::holds_alternative<op::LoopEnd>(op));
   }
   return probed;
 }
 
 std::string name_of_step(const Instruction& instruction) {
-  if (const auto* collective = std::get_if<form::Collective>(&instruction.form))
+  if (const auto* collective = std::get_if<op::Collective>(&instruction.op))
     return std::string(name_of(collective->kind));
-  if (const auto* map = std::get_if<form::Map>(&instruction.form); map != nullptr && map->formula != Formula::kCopy) {
+  if (const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+      map != nullptr && map->formula != ElementwiseOp::kCopy) {
     return fmt::format("`{}`", name_of(map->formula));
   }
-  if (std::holds_alternative<form::Input>(instruction.form)) return "this input";
-  return std::holds_alternative<form::Contract>(instruction.form) ? "this product" : "this step";
+  if (std::holds_alternative<op::Input>(instruction.op)) return "this input";
+  return std::holds_alternative<op::DotGeneral>(instruction.op) ? "this product" : "this step";
 }
 
 // Whether it gives an infinity for an operand of zero.
 bool has_pole(const Instruction& instruction) {
-  const auto* map = std::get_if<form::Map>(&instruction.form);
-  return map != nullptr &&
-         (map->formula == Formula::kDiv || map->formula == Formula::kLog || map->formula == Formula::kRsqrt ||
-          map->formula == Formula::kPow || map->formula == Formula::kFloorDiv);
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+  return map != nullptr && (map->formula == ElementwiseOp::kDiv || map->formula == ElementwiseOp::kLog ||
+                            map->formula == ElementwiseOp::kRsqrt || map->formula == ElementwiseOp::kPow ||
+                            map->formula == ElementwiseOp::kFloorDiv);
 }
 
 struct Spot {
@@ -60,7 +61,7 @@ struct Spot {
 
 // The first element that is not finite and for which `is_wanted` holds.
 template <class IsWanted>
-std::optional<Spot> find_non_finite(const Spread& spread, const IsWanted& is_wanted) {
+std::optional<Spot> find_non_finite(const PerRankTensor& spread, const IsWanted& is_wanted) {
   for (int rank = 0; rank < std::ssize(spread); ++rank) {
     if (!spread[rank] || (rank > 0 && spread[rank] == spread[rank - 1])) continue;
     const plain::Cells& cells = *spread[rank];
@@ -102,15 +103,15 @@ class Auditor {
   }
 
  private:
-  std::vector<Spread> adopt(int at, const Operands& operands) {
+  std::vector<PerRankTensor> adopt(int at, const Operands& operands) {
     const Instruction& instruction = graph_.instructions[at];
     if (!probed_[at]) return plain::compute(graph_, instruction, operands);
     std::vector<Pieces> reported = replay_->next(at);
     reported.resize(instruction.results.size());
-    std::vector<Spread> results;
+    std::vector<PerRankTensor> results;
     for (size_t k = 0; k < reported.size(); ++k) results.push_back(accept(std::move(reported[k]), instruction, k));
-    if (const std::optional<Breach> breach = find_breach(graph_, instruction, operands, results))
-      blame(instruction, *breach);
+    if (const std::optional<BoundViolation> violation = find_violation(graph_, instruction, operands, results))
+      blame(instruction, *violation);
     for (size_t k = 0; k < results.size(); ++k) follow_non_finite(instruction, operands, k, results[k]);
     for (size_t k = 0; k < instruction.operands.size(); ++k) {
       if (overflowed_.of(instruction.operands[k]))
@@ -119,7 +120,7 @@ class Auditor {
     return results;
   }
 
-  Spread accept(Pieces pieces, const Instruction& instruction, size_t result) const {
+  PerRankTensor accept(Pieces pieces, const Instruction& instruction, size_t result) const {
     const Type& type = graph_.type(instruction.results[result]);
     pieces.resize(graph_.mesh.ranks());
     for (int rank = 0; rank < graph_.mesh.ranks(); ++rank) {
@@ -128,11 +129,11 @@ class Auditor {
         piece.reset();
       } else if (!piece || piece->dtype != type.dtype ||
                  std::ssize(piece->bytes) != element_count(type.layout.local_shape(rank)) * byte_size(type.dtype)) {
-        fail("internal-error", graph_.origin(instruction).span,
+        fail("internal-error", graph_.location(instruction).span,
              fmt::format("the replay gave rank {} a piece of the wrong size", rank));
       }
     }
-    return plain::to_spread(pieces, type.layout, graph_.mesh);
+    return plain::to_per_rank(pieces, type.layout, graph_.mesh);
   }
 
   std::vector<int64_t> iterations_at(const Instruction& instruction) const {
@@ -141,7 +142,7 @@ class Auditor {
 
   std::string place_text(const Instruction& instruction, size_t result, Spot spot) const {
     const Shape shape = graph_.layout(instruction.results[result]).local_shape(spot.rank);
-    return fmt::format("{}{}: on rank {}, {}", graph_.origin(instruction).backward ? ", in the backward pass" : "",
+    return fmt::format("{}{}: on rank {}, {}", graph_.location(instruction).backward ? ", in the backward pass" : "",
                        iteration_text(iterations_at(instruction)), spot.rank, element_text(spot.element, shape));
   }
 
@@ -152,16 +153,17 @@ class Auditor {
     if (!audit_.first_miscomputed) audit_.first_miscomputed = miscomputed_.of(value);
   }
 
-  void blame(const Instruction& instruction, const Breach& breach) {
+  void blame(const Instruction& instruction, const BoundViolation& violation) {
     blame_the_machine(
-        instruction.results[breach.result], graph_.origin(instruction).span,
+        instruction.results[violation.result], graph_.location(instruction).span,
         fmt::format("the machine got {} wrong{} is {} where its operands give {}", name_of_step(instruction),
-                    place_text(instruction, breach.result, {breach.rank, breach.element}),
-                    number_text(breach.got, breach.exact), number_text(breach.exact, breach.got)),
+                    place_text(instruction, violation.result, {violation.rank, violation.element}),
+                    number_text(violation.got, violation.exact), number_text(violation.exact, violation.got)),
         kBlameTheMachine, iterations_at(instruction));
   }
 
-  void follow_non_finite(const Instruction& instruction, const Operands& operands, size_t result, const Spread& got) {
+  void follow_non_finite(const Instruction& instruction, const Operands& operands, size_t result,
+                         const PerRankTensor& got) {
     const ValueId value = instruction.results[result];
     const DType dtype = graph_.type(value).dtype;
     std::optional<Spot> infinite;
@@ -173,7 +175,7 @@ class Auditor {
         return nan && infinite;
       });
     }
-    const Span span = graph_.origin(instruction).span;
+    const Span span = graph_.location(instruction).span;
     const auto says = [&](std::string_view what, Spot spot) {
       return fmt::format("{} {}{}", name_of_step(instruction), what, place_text(instruction, result, spot));
     };
@@ -194,7 +196,7 @@ class Auditor {
                            iterations_at(instruction));
     }
     if ((!nan && !infinite) || overflowed_.of(value)) return;
-    const Spread exact = plain::compute(graph_, instruction, operands)[result];
+    const PerRankTensor exact = plain::compute(graph_, instruction, operands)[result];
     const auto exact_at = [&](Spot spot) { return (*exact[spot.rank])[spot.element].real; };
     if (const auto spot =
             find_non_finite(got, [&](double /*element*/, Spot at) { return std::isfinite(exact_at(at)); })) {

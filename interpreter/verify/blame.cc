@@ -12,12 +12,12 @@ void Taint::flow(const Instruction& instruction) {
   const auto pass_on = [&](const std::vector<ValueId>& values, size_t first) {
     for (size_t i = 0; i < given.size(); ++i) blames_[values[first + i]] = given[i];
   };
-  if (std::holds_alternative<form::LoopBegin>(instruction.form)) {
+  if (std::holds_alternative<op::LoopBegin>(instruction.op)) {
     pass_on(instruction.results, 1);
-  } else if (const auto* end = std::get_if<form::LoopEnd>(&instruction.form)) {
+  } else if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
     pass_on(graph_.instructions[end->begin].results, 1);
     pass_on(instruction.results, 0);
-  } else if (std::holds_alternative<form::Collective>(instruction.form)) {
+  } else if (std::holds_alternative<op::Collective>(instruction.op)) {
     pass_on(instruction.results, 0);
   } else {
     Blame earliest;

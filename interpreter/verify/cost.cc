@@ -35,9 +35,9 @@ double distinct_elements(const Graph& graph, ValueId value) {
 
 double cost_of(const Graph& graph, const Instruction& instruction) {
   double cost = kCostOfAPiece * graph.mesh.ranks();
-  if (std::holds_alternative<form::View>(instruction.form)) return cost;
+  if (std::holds_alternative<op::View>(instruction.op)) return cost;
   for (const ValueId result : instruction.results) cost += distinct_elements(graph, result);
-  if (const auto* contract = std::get_if<form::Contract>(&instruction.form)) {
+  if (const auto* contract = std::get_if<op::DotGeneral>(&instruction.op)) {
     const Shape shape = graph.layout(instruction.operands[0]).local_shape(0);
     double terms = 1;
     for (size_t d = 0; d < shape.size(); ++d) {
@@ -59,7 +59,7 @@ Footprint footprint(const Graph& graph, const std::vector<ValueId>& kept) {
   const std::vector<std::vector<ValueId>> dying = plain::last_uses(graph, kept);
   Footprint bytes;
   double live = 0;
-  const auto is_input = [&](ValueId value) { return std::holds_alternative<form::Input>(graph.definer(value).form); };
+  const auto is_input = [&](ValueId value) { return std::holds_alternative<op::Input>(graph.definer(value).op); };
   for (size_t at = 0; at < graph.instructions.size(); ++at) {
     const Instruction& instruction = graph.instructions[at];
     double touched = 0;
@@ -99,13 +99,13 @@ bool is_costly(const Graph& graph) {
 bool can_be_wrong(const CheckedProgram& program) {
   const Graph& graph = program.graph;
   const auto is_unchecked = [&](const Instruction& instruction) {
-    const auto* mark = std::get_if<form::Mark>(&instruction.form);
-    if (const auto* input = std::get_if<form::Input>(&instruction.form)) {
+    const auto* probe = std::get_if<op::Probe>(&instruction.op);
+    if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
       const InputSource& source = program.inputs[input->index];
       return source.layout.axes_where(Placement::kVarying) != 0 ||
              std::holds_alternative<std::shared_ptr<const WrittenPieces>>(source.values);
     }
-    return graph.origin(instruction).per_rank || (mark != nullptr && mark->purpose == form::Mark::kClaim);
+    return graph.location(instruction).per_rank || (probe != nullptr && probe->purpose == op::Probe::kClaim);
   };
   return program.has_own_reference || program.uses_mesh_size ||
          std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||
@@ -120,7 +120,7 @@ int noisy_pairs(const CheckedProgram& program) {
   // A pair shows both sides of a near-tie of two. Where more are sorted, it shows two of their many orders.
   constexpr int kPairsForOrders = 10;
   const bool sorts = std::any_of(graph.instructions.begin(), graph.instructions.end(),
-                                 [](const Instruction& one) { return std::holds_alternative<form::TopK>(one.form); });
+                                 [](const Instruction& one) { return std::holds_alternative<op::TopK>(one.op); });
   return sorts && peak * kPairsForOrders <= kAmpleBytes && !is_costly(graph) ? kPairsForOrders : 2;
 }
 

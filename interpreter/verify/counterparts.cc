@@ -15,7 +15,7 @@ using verification::Side;
 constexpr const char* kPhase = "drawing the page";
 
 Side side_of(const Pieces& pieces, const Graph& graph, ValueId value) {
-  return verification::wholes_of(plain::to_spread(pieces, graph.layout(value), graph.mesh), graph, value);
+  return verification::wholes_of(plain::to_per_rank(pieces, graph.layout(value), graph.mesh), graph, value);
 }
 
 double relative_error(const Side& got, const Side& want) {
@@ -53,7 +53,7 @@ struct Counterparts::State {
 
   verification::Subject subject;
   plain::Evaluator one_device = subject.on_one_device();
-  plain::MarkFinder finder{one_device, [this]() -> const Instruction& { return subject.step(one_device, kPhase); }};
+  plain::ProbeFinder finder{one_device, [this]() -> const Instruction& { return subject.step(one_device, kPhase); }};
   std::vector<Side> got;
   std::vector<Side> wanted;
 };
@@ -66,12 +66,12 @@ std::optional<Contrast> Counterparts::at_input(ValueId input, const Pieces& piec
   return contrast_of(got, first_replica(got));
 }
 
-std::optional<Contrast> Counterparts::at_mark(const Instruction& mark, const std::vector<int64_t>& key,
-                                              const Pieces& pieces) {
+std::optional<Contrast> Counterparts::at_probe(const Instruction& probe, const std::vector<int64_t>& key,
+                                               const Pieces& pieces) {
   const std::optional<ValueId> reference = state_->finder.seek(key);
   if (!reference) return std::nullopt;
   return contrast_of(
-      side_of(pieces, state_->subject.graph(), mark.operands[0]),
+      side_of(pieces, state_->subject.graph(), probe.operands[0]),
       verification::wholes_of(state_->one_device.value(*reference), state_->one_device.graph(), *reference));
 }
 

@@ -26,7 +26,7 @@ class Counterparts {
   // One device starts from the first replica.
   std::optional<Contrast> at_input(ValueId input, const Pieces& pieces) const;
   // `pieces` are of the operand of `mark`, and keys must rise. Nothing if one device never comes by.
-  std::optional<Contrast> at_mark(const Instruction& mark, const std::vector<int64_t>& key, const Pieces& pieces);
+  std::optional<Contrast> at_probe(const Instruction& probe, const std::vector<int64_t>& key, const Pieces& pieces);
   // After the last mark. Nothing if an output has no elements on one side.
   std::optional<Contrast> at_output(size_t output);
 

@@ -25,11 +25,11 @@ std::vector<ValueId> operands_of(const Graph& graph, ValueId value) {
   const Instruction& definer = graph.definer(value);
   // An instruction's results are numbered in order.
   const auto result = std::lower_bound(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
-  if (const auto* loop = std::get_if<form::LoopBegin>(&definer.form)) {
+  if (const auto* loop = std::get_if<op::LoopBegin>(&definer.op)) {
     if (result == 0) return {};
     return {definer.operands[result - 1], graph.instructions[loop->end].operands[result - 1]};
   }
-  if (std::holds_alternative<form::LoopEnd>(definer.form) || std::holds_alternative<form::Collective>(definer.form))
+  if (std::holds_alternative<op::LoopEnd>(definer.op) || std::holds_alternative<op::Collective>(definer.op))
     return {definer.operands[result]};
   return definer.operands;
 }
@@ -50,19 +50,19 @@ ValueSet descendants(const Graph& graph, std::vector<ValueId> values) {
 
 std::vector<ValueId> aliases_of(const Graph& graph, ValueId value) {
   std::vector<ValueId> aliases = {value};
-  while (std::holds_alternative<form::View>(graph.definer(aliases.back()).form) ||
-         std::holds_alternative<form::LoopEnd>(graph.definer(aliases.back()).form)) {
+  while (std::holds_alternative<op::View>(graph.definer(aliases.back()).op) ||
+         std::holds_alternative<op::LoopEnd>(graph.definer(aliases.back()).op)) {
     aliases.push_back(operands_of(graph, aliases.back())[0]);
   }
   return aliases;
 }
 
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {
-  while (std::holds_alternative<form::LoopEnd>(graph.definer(value).form)) value = operands_of(graph, value)[0];
-  const Origin& origin = graph.origin(graph.definer(value));
-  if (origin.backward && origin.grad.exists()) return origin.grad;
-  if (origin.step.exists()) return origin.step;
-  return origin.span.exists() ? origin.span : otherwise;
+  while (std::holds_alternative<op::LoopEnd>(graph.definer(value).op)) value = operands_of(graph, value)[0];
+  const Location& location = graph.location(graph.definer(value));
+  if (location.backward && location.grad.exists()) return location.grad;
+  if (location.step.exists()) return location.step;
+  return location.span.exists() ? location.span : otherwise;
 }
 
 }  // namespace spmdrun::verification

@@ -10,7 +10,7 @@ namespace {
 ValueSet made_by_per_rank_code(const Graph& graph) {
   std::vector<ValueId> values;
   for (const Instruction& instruction : graph.instructions) {
-    if (graph.origin(instruction).per_rank)
+    if (graph.location(instruction).per_rank)
       values.insert(values.end(), instruction.results.begin(), instruction.results.end());
   }
   return descendants(graph, std::move(values));
@@ -28,11 +28,11 @@ Fault empty_output(const Graph& graph, const Output& output, bool has_elements) 
                           "`expect`"}};
 }
 
-Fault zero_gradient(const Graph& graph, const Instruction& mark) {
+Fault zero_gradient(const Graph& graph, const Instruction& probe) {
   return {{"empty-comparison",
            "this gradient is exactly zero on every rank each time that it is computed, so the outputs would be the "
            "same however it was reduced",
-           graph.origin(mark).span,
+           graph.location(probe).span,
            "start from inputs for which it is not zero, such as random ones in place of `init: zeros`, or run one more "
            "iteration of training"}};
 }
@@ -58,9 +58,9 @@ EmptyComparisons find_empty_comparisons(const CheckedProgram& program, const Agr
   }
   if (agreement.zero_gradients.empty()) return found;
   const ValueSet reaches_output = ancestors(graph, std::move(telling));
-  for (const std::vector<const Instruction*>& marks : agreement.zero_gradients) {
-    const auto reaches = [&](const Instruction* mark) { return reaches_output[mark->operands[0]]; };
-    if (std::any_of(marks.begin(), marks.end(), reaches)) found.gradients.push_back(zero_gradient(graph, *marks[0]));
+  for (const std::vector<const Instruction*>& probes : agreement.zero_gradients) {
+    const auto reaches = [&](const Instruction* probe) { return reaches_output[probe->operands[0]]; };
+    if (std::any_of(probes.begin(), probes.end(), reaches)) found.gradients.push_back(zero_gradient(graph, *probes[0]));
   }
   return found;
 }

@@ -21,7 +21,7 @@ const Instruction& Ensemble::step(const char* phase) {
   return instruction;
 }
 
-void Ensemble::restart_from(ValueId value, const plain::Spread& spread) {
+void Ensemble::restart_from(ValueId value, const plain::PerRankTensor& spread) {
   exact_.replace(value, spread);
   for (plain::Evaluator& copy : copies_) copy.replace(value, spread);
 }
@@ -36,11 +36,11 @@ void Ensemble::scale(ValueId value, double factor) {
   for (plain::Evaluator& copy : copies_) scale_in(copy);
 }
 
-Wobble Ensemble::wobble(ValueId value, const Side& exact) const {
-  Wobble wobble{exact};
+NoiseSamples Ensemble::noise_samples(ValueId value, const Side& exact) const {
+  NoiseSamples noise_samples{exact};
   for (const plain::Evaluator& copy : copies_)
-    wobble.copies.push_back(wholes_of(copy.value(value), copy.graph(), value));
-  return wobble;
+    noise_samples.copies.push_back(wholes_of(copy.value(value), copy.graph(), value));
+  return noise_samples;
 }
 
 WeightedCopy copy_of_any_run(Subject& subject, uint64_t copy) {

@@ -25,11 +25,11 @@ class Ensemble {
 
   const Instruction& step(const char* phase);
   // All go on from `spread` in place of `value`, so the noise that it has gathered is forgotten.
-  void restart_from(ValueId value, const plain::Spread& spread);
+  void restart_from(ValueId value, const plain::PerRankTensor& spread);
   void scale(ValueId value, double factor);
 
   Side whole(ValueId value) const { return wholes_of(exact_.value(value), exact_.graph(), value); }
-  Wobble wobble(ValueId value, const Side& exact) const;
+  NoiseSamples noise_samples(ValueId value, const Side& exact) const;
 
  private:
   Subject& subject_;
@@ -38,9 +38,9 @@ class Ensemble {
 };
 
 struct WeightedCopy {
-  std::vector<plain::Spread> exact;
-  std::vector<plain::Spread> outputs;  // none if noise has pushed an index out of range
-  double weight = 1;                   // of their movement from the exact ones
+  std::vector<plain::PerRankTensor> exact;
+  std::vector<plain::PerRankTensor> outputs;  // none if noise has pushed an index out of range
+  double weight = 1;                          // of their movement from the exact ones
 };
 // The outputs with noise that stands for the rounding of any back end, whatever the order of its sums. A tolerance is 4
 // times the movement, which is no margin at a near-tie that the noise just fails to reach. So every other pair of

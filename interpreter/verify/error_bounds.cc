@@ -14,8 +14,8 @@ namespace {
 using plain::Cell;
 using plain::Cells;
 using plain::Operands;
+using plain::PerRankTensor;
 using plain::rounded;
-using plain::Spread;
 
 // In roundoffs, of which an ulp is one or two. CUDA's worst function among ours, erfc, is within 5 ulps.
 constexpr double kLibraryError = 16;
@@ -35,48 +35,49 @@ bool rounds_within(double got, double exact, double error, DType dtype) {
 }
 
 // How far from `exact` the formula may land when it is computed in `arithmetic` from the operand `a`.
-double formula_error(Formula formula, DType arithmetic, double a, double exact) {
+double formula_error(ElementwiseOp formula, DType arithmetic, double a, double exact) {
   const double unit = unit_roundoff(arithmetic);
   const double size = std::fabs(exact);
   const double reach = std::min(std::fabs(a), 16.0);
   // An exponential inside a formula may overflow where the result is merely tiny.
   const auto library = [&](double scale) { return kLibraryError * unit * scale + 0x1p20 * least_normal(arithmetic); };
   switch (formula) {
-    case Formula::kAdd:
-    case Formula::kSub:
-    case Formula::kMul:
-    case Formula::kDiv:
-    case Formula::kMod:
-    case Formula::kSqrt:
+    case ElementwiseOp::kAdd:
+    case ElementwiseOp::kSub:
+    case ElementwiseOp::kMul:
+    case ElementwiseOp::kDiv:
+    case ElementwiseOp::kMod:
+    case ElementwiseOp::kSqrt:
       return kArithmeticError * unit * size + least_normal(arithmetic);
-    case Formula::kRsqrt:
-    case Formula::kLog:
-    case Formula::kExp:
-    case Formula::kTanh:
-    case Formula::kSigmoid:
-    case Formula::kSilu:
+    case ElementwiseOp::kRsqrt:
+    case ElementwiseOp::kLog:
+    case ElementwiseOp::kExp:
+    case ElementwiseOp::kTanh:
+    case ElementwiseOp::kSigmoid:
+    case ElementwiseOp::kSilu:
       return library(size);
-    case Formula::kSin:
-    case Formula::kCos:
+    case ElementwiseOp::kSin:
+    case ElementwiseOp::kCos:
       return library(size + std::min(reach, 1.0) / 8);
-    case Formula::kPow:
+    case ElementwiseOp::kPow:
       return library(size > 0 ? size * (1 + std::fabs(std::log(size)) / 4) : 0);
-    case Formula::kGelu:
-    case Formula::kGeluTanh:
+    case ElementwiseOp::kGelu:
+    case ElementwiseOp::kGeluTanh:
       return library(size + reach);
-    case Formula::kGeluSlope:
+    case ElementwiseOp::kGeluSlope:
       return library(1);
-    case Formula::kGeluTanhSlope:
+    case ElementwiseOp::kGeluTanhSlope:
       return library(1 + reach * reach * reach / 16);
     default:
       return 0;
   }
 }
 
-std::optional<Breach> breach_of_formula(const form::Map& map, const plain::Work& work, const Cells& got) {
-  const plain::MapOperand first(work, 0, true);
-  const plain::MapOperand second(work, 1, true);
-  const plain::MapOperand third(work, 2, true);
+std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, const plain::Work& work,
+                                                   const Cells& got) {
+  const plain::ElementwiseOperand first(work, 0, true);
+  const plain::ElementwiseOperand second(work, 1, true);
+  const plain::ElementwiseOperand third(work, 2, true);
   const DType dtype = work.result().dtype;
   const bool is_single = map.arithmetic == DType::kF32;
   for (int64_t i = 0; i < std::ssize(got); ++i) {
@@ -88,14 +89,14 @@ std::optional<Breach> breach_of_formula(const form::Map& map, const plain::Work&
     const double usual = is_single ? in(0.0F) : in(0.0);
     if (!is_float(dtype)) {
       if (got[i].integer == plain::truncated(dtype, usual)) continue;
-      return Breach{0, work.rank, i, static_cast<double>(got[i].integer), usual};
+      return BoundViolation{0, work.rank, i, static_cast<double>(got[i].integer), usual};
     }
     if (same(got[i].real, rounded(dtype, usual))) continue;
     const double a = rounded(map.arithmetic, first[i].real);
     const double exact =
         apply(map.formula, a, rounded(map.arithmetic, second[i].real), rounded(map.arithmetic, third[i].real));
     if (!rounds_within(got[i].real, exact, formula_error(map.formula, map.arithmetic, a, exact), dtype)) {
-      return Breach{0, work.rank, i, got[i].real, exact};
+      return BoundViolation{0, work.rank, i, got[i].real, exact};
     }
   }
   return std::nullopt;
@@ -125,10 +126,10 @@ class Inspection {
         exact_(plain::compute(graph, instruction, operands)),
         is_sum_(is_float_sum(graph, instruction)) {}
 
-  std::optional<Breach> breach_in(size_t result, const Spread& got) {
+  std::optional<BoundViolation> violation_in(size_t result, const PerRankTensor& got) {
     const DType dtype = graph_.type(instruction_.results[result]).dtype;
     for (int rank = 0; rank < std::ssize(got); ++rank) {
-      const Spread& exact = exact_[result];
+      const PerRankTensor& exact = exact_[result];
       if (!exact[rank] || (rank > 0 && got[rank] == got[rank - 1] && exact[rank] == exact[rank - 1])) continue;
       std::optional<SumBound> bound;
       for (int64_t i = 0; i < std::ssize(*exact[rank]); ++i) {
@@ -139,7 +140,7 @@ class Inspection {
           if (!bound) bound = bound_of(dtype, rank);
           if (bound->allows(a.real, b.real, (*magnitudes_[result][rank])[i].real)) continue;
         }
-        return Breach{result, rank, i, plain::real_of(a, is_float(dtype)), plain::real_of(b, is_float(dtype))};
+        return BoundViolation{result, rank, i, plain::real_of(a, is_float(dtype)), plain::real_of(b, is_float(dtype))};
       }
     }
     return std::nullopt;
@@ -150,8 +151,8 @@ class Inspection {
     if (magnitudes_.empty()) magnitudes_ = magnitudes_of_terms(graph_, instruction_, operands_);
     const auto terms = static_cast<double>(term_count(graph_, instruction_, operands_, rank));
     // These may keep their running total in the result's own type. The last rounding is allowed for separately.
-    if (std::holds_alternative<form::Collective>(instruction_.form) ||
-        std::holds_alternative<form::Put>(instruction_.form)) {
+    if (std::holds_alternative<op::Collective>(instruction_.op) ||
+        std::holds_alternative<op::ScatterAdd>(instruction_.op)) {
       return {dtype, dtype, terms - 1};
     }
     return {dtype, arithmetic_type(dtype), terms + 1};
@@ -160,29 +161,30 @@ class Inspection {
   const Graph& graph_;
   const Instruction& instruction_;
   const Operands& operands_;
-  std::vector<Spread> exact_;
-  std::vector<Spread> magnitudes_;
+  std::vector<PerRankTensor> exact_;
+  std::vector<PerRankTensor> magnitudes_;
   bool is_sum_;
 };
 
 }  // namespace
 
-std::optional<Breach> find_breach(const Graph& graph, const Instruction& instruction, const Operands& operands,
-                                  const std::vector<Spread>& results) {
-  const auto* map = std::get_if<form::Map>(&instruction.form);
+std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
+                                             const Operands& operands, const std::vector<PerRankTensor>& results) {
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map != nullptr && is_float(map->arithmetic)) {
     Operands all = operands;
     all.push_back(results.data());
     for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
       if (!results[0][rank] || plain::find_twin(graph.mesh, graph.layout(instruction.results[0]), all, rank) >= 0)
         continue;
-      if (auto breach = breach_of_formula(*map, {graph, instruction, operands, rank}, *results[0][rank])) return breach;
+      if (auto violation = violation_of_formula(*map, {graph, instruction, operands, rank}, *results[0][rank]))
+        return violation;
     }
     return std::nullopt;
   }
   Inspection inspection(graph, instruction, operands);
   for (size_t result = 0; result < results.size(); ++result) {
-    if (auto breach = inspection.breach_in(result, results[result])) return breach;
+    if (auto violation = inspection.violation_in(result, results[result])) return violation;
   }
   return std::nullopt;
 }

@@ -9,7 +9,7 @@
 
 namespace spmdrun::verification {
 
-struct Breach {
+struct BoundViolation {
   size_t result = 0;
   int rank = 0;
   int64_t element = 0;
@@ -18,7 +18,8 @@ struct Breach {
 };
 
 // The first element of `results` that no order of summation, and no decent maths library, would give.
-std::optional<Breach> find_breach(const Graph& graph, const Instruction& instruction, const plain::Operands& operands,
-                                  const std::vector<plain::Spread>& results);
+std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
+                                             const plain::Operands& operands,
+                                             const std::vector<plain::PerRankTensor>& results);
 
 }  // namespace spmdrun::verification

@@ -17,39 +17,39 @@ Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueI
       values_(graph.values.size()) {}
 
 void Evaluator::carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first) {
-  std::vector<Spread> next;
+  std::vector<PerRankTensor> next;
   next.reserve(instruction.operands.size());
   for (const ValueId operand : instruction.operands) next.push_back(values_[operand]);
   for (size_t i = 0; i < next.size(); ++i) values_[into[first + i]] = std::move(next[i]);
 }
 
 void Evaluator::count(const Instruction& loop_begin) {
-  values_[loop_begin.results[0]] = Spread(graph_.mesh.ranks(), share({Cell{.integer = cursor_.loop_index()}}));
+  values_[loop_begin.results[0]] = PerRankTensor(graph_.mesh.ranks(), share({Cell{.integer = cursor_.loop_index()}}));
 }
 
 const Instruction& Evaluator::step() {
   if (finished_ >= 0) {
-    for (const ValueId dead : last_uses_[finished_]) values_[dead] = Spread();
+    for (const ValueId dead : last_uses_[finished_]) values_[dead] = PerRankTensor();
   }
   const int at = finished_ = cursor_.at();
   const Instruction& instruction = graph_.instructions[at];
-  const Instruction* loop = std::holds_alternative<form::LoopBegin>(instruction.form) ? &instruction : nullptr;
-  if (const auto* end = std::get_if<form::LoopEnd>(&instruction.form)) {
+  const Instruction* loop = std::holds_alternative<op::LoopBegin>(instruction.op) ? &instruction : nullptr;
+  if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
     if (cursor_.repeats()) {
       loop = &graph_.instructions[end->begin];
       finished_ = -1;
     } else {
       carry(instruction, instruction.results, 0);
     }
-  } else if (loop == nullptr && !std::holds_alternative<form::Mark>(instruction.form)) {
+  } else if (loop == nullptr && !std::holds_alternative<op::Probe>(instruction.op)) {
     Operands operands;
     for (const ValueId operand : instruction.operands) operands.push_back(&values_[operand]);
-    Spread input;
-    if (const auto* source = std::get_if<form::Input>(&instruction.form)) {
+    PerRankTensor input;
+    if (const auto* source = std::get_if<op::Input>(&instruction.op)) {
       input = inputs_(source->index);
       operands.push_back(&input);
     }
-    std::vector<Spread> results = rule_ ? rule_(at, operands) : compute(graph_, instruction, operands);
+    std::vector<PerRankTensor> results = rule_ ? rule_(at, operands) : compute(graph_, instruction, operands);
     if (override_ && !results.empty()) override_(cursor_, operands, results[0]);
     for (size_t i = 0; i < results.size(); ++i) values_[instruction.results[i]] = std::move(results[i]);
   }
@@ -61,10 +61,10 @@ const Instruction& Evaluator::step() {
   return instruction;
 }
 
-std::optional<ValueId> MarkFinder::seek(const std::vector<int64_t>& key) {
+std::optional<ValueId> ProbeFinder::seek(const std::vector<int64_t>& key) {
   while (reached_ < key && !evaluator_.done()) {
     const Instruction& instruction = step_();
-    if (!std::holds_alternative<form::Mark>(instruction.form)) continue;
+    if (!std::holds_alternative<op::Probe>(instruction.op)) continue;
     reached_ = evaluator_.cursor().key(instruction);
     marked_ = instruction.operands[0];
   }
@@ -83,7 +83,7 @@ std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
       if (layout.is_held_by(mesh, rank)) pieces[rank] = input_piece(input, rank);
     }
-    return plain::to_spread(pieces, layout, mesh);
+    return plain::to_per_rank(pieces, layout, mesh);
   };
   plain::Evaluator evaluator(graph, inputs, wanted);
   running = &evaluator;

@@ -20,11 +20,11 @@ std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(
 
 namespace plain {
 
-using Inputs = std::function<Spread(int input)>;
+using Inputs = std::function<PerRankTensor(int input)>;
 // Gives an instruction's results in place of compute().
-using Rule = std::function<std::vector<Spread>(int instruction, const Operands& operands)>;
+using Rule = std::function<std::vector<PerRankTensor>(int instruction, const Operands& operands)>;
 // May change an instruction's first result afterwards. The cursor is still at that instruction.
-using Override = std::function<void(const Cursor& cursor, const Operands& operands, Spread& result)>;
+using Override = std::function<void(const Cursor& cursor, const Operands& operands, PerRankTensor& result)>;
 
 // Goes one instruction at a time, so that several can keep in step. Its memory does not grow with a loop's count.
 class Evaluator {
@@ -38,9 +38,9 @@ class Evaluator {
   // Runs the next instruction and returns it.
   const Instruction& step();
   // A kept value, or an operand or result of the latest step.
-  const Spread& value(ValueId id) const { return values_[id]; }
+  const PerRankTensor& value(ValueId id) const { return values_[id]; }
   // The evaluation goes on from `spread` in place of such a value.
-  void replace(ValueId id, Spread spread) { values_[id] = std::move(spread); }
+  void replace(ValueId id, PerRankTensor spread) { values_[id] = std::move(spread); }
 
  private:
   void carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first);
@@ -52,15 +52,15 @@ class Evaluator {
   Override override_;
   Cursor cursor_;
   std::vector<std::vector<ValueId>> last_uses_;
-  std::vector<Spread> values_;
+  std::vector<PerRankTensor> values_;
   int finished_ = -1;  // the instruction whose dead values are still to be freed
 };
 
 // Keeps an evaluation of the reference level with the marks of another graph.
-class MarkFinder {
+class ProbeFinder {
  public:
   // `step` takes one step of `evaluator`.
-  MarkFinder(const Evaluator& evaluator, std::function<const Instruction&()> step)
+  ProbeFinder(const Evaluator& evaluator, std::function<const Instruction&()> step)
       : evaluator_(evaluator), step_(std::move(step)) {}
 
   // Runs on to the point with this key, and gives the value that is marked there, if it comes by. Keys must rise.

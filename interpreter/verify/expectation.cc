@@ -12,7 +12,7 @@
 namespace spmdrun::verification {
 namespace {
 
-constexpr int kMostCopies = 8;
+constexpr int kMaxCopies = 8;
 // What a number with six or seven digits is good for.
 constexpr double kTypedPrecision = 0x1p-19;
 
@@ -58,13 +58,13 @@ DType precision_of(const Output& output, const Side& want, DType dtype) {
   return is_f32 ? DType::kF32 : DType::kF64;
 }
 
-Leeway leeway_for(const Side& value, const Side& want, DType precision) {
+Tolerance tolerance_for(const Side& value, const Side& want, DType precision) {
   if (!value.is_real) return {};
   if (precision != DType::kF64) return {kTypedPrecision};
   // Ten digits or more were printed from f64. From 14 on, their rounding is within the tight bound.
-  Leeway leeway = tight_in_f64();
-  for (int digits = 13; digits >= 9 && have_at_most(want, digits); --digits) leeway.digits = digits > 9 ? digits : 0;
-  return leeway;
+  Tolerance tolerance = tight_in_f64();
+  for (int digits = 13; digits >= 9 && have_at_most(want, digits); --digits) tolerance.digits = digits > 9 ? digits : 0;
+  return tolerance;
 }
 
 }  // namespace
@@ -100,20 +100,21 @@ const std::vector<Side>& Expectations::noisy_copy(DType precision, int copy) {
 std::optional<Disagreement> Expectations::check(size_t output, const Side& want, const Side& exact, const Side& got) {
   const Output& declared = subject_.program().outputs[output];
   const DType precision = precision_of(declared, want, subject_.graph().type(declared.value).dtype);
-  Leeway leeway = leeway_for(got, want, precision);
-  std::optional<Disagreement> found = disagreement(exact, want, leeway);
+  Tolerance tolerance = tolerance_for(got, want, precision);
+  std::optional<Disagreement> found = disagreement(exact, want, tolerance);
   if (found && found->shapes_differ) return found;
-  if (!found || !disagreement(got, want, leeway)) return std::nullopt;
+  if (!found || !disagreement(got, want, tolerance)) return std::nullopt;
 
   if (!from_exact_inputs_) from_exact_inputs_ = subject_.outputs_of_copy(subject_.on_ranks_from_exact_inputs());
-  leeway.wobbles = {Wobble{exact}};
+  tolerance.wobbles = {NoiseSamples{exact}};
   for (int copy = 0;; ++copy) {
-    found = disagreement(exact, want, leeway);
-    if (!found || !disagreement(got, want, leeway)) return std::nullopt;
-    if (!from_exact_inputs_->empty() && !disagreement((*from_exact_inputs_)[output], want, leeway)) return std::nullopt;
-    if (copy == kMostCopies) return found;
+    found = disagreement(exact, want, tolerance);
+    if (!found || !disagreement(got, want, tolerance)) return std::nullopt;
+    if (!from_exact_inputs_->empty() && !disagreement((*from_exact_inputs_)[output], want, tolerance))
+      return std::nullopt;
+    if (copy == kMaxCopies) return found;
     const std::vector<Side>& noisy = noisy_copy(precision, copy);
-    if (!noisy.empty()) leeway.wobbles[0].copies.push_back(noisy[output]);
+    if (!noisy.empty()) tolerance.wobbles[0].copies.push_back(noisy[output]);
   }
 }
 
@@ -123,12 +124,12 @@ bool Expectations::is_met_by(const Side& other, size_t output, const Side& want,
   if (off.shapes_differ || (norm(want) > 0 && relative_error(off, norm(want)) > kMaxError)) return false;
   const Output& declared = subject_.program().outputs[output];
   const DType precision = precision_of(declared, want, subject_.graph().type(declared.value).dtype);
-  Leeway leeway = leeway_for(other, want, precision);
-  leeway.wobbles = {Wobble{exact}};
-  for (int copy = 0; disagreement(other, want, leeway); ++copy) {
-    if (copy == kMostCopies) return false;
+  Tolerance tolerance = tolerance_for(other, want, precision);
+  tolerance.wobbles = {NoiseSamples{exact}};
+  for (int copy = 0; disagreement(other, want, tolerance); ++copy) {
+    if (copy == kMaxCopies) return false;
     const std::vector<Side>& noisy = noisy_copy(precision, copy);
-    if (!noisy.empty()) leeway.wobbles[0].copies.push_back(noisy[output]);
+    if (!noisy.empty()) tolerance.wobbles[0].copies.push_back(noisy[output]);
   }
   return true;
 }

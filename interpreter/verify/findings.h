@@ -46,7 +46,7 @@ struct Findings {
 };
 
 // One binding of a watched name.
-struct Sighting {
+struct WatchEvent {
   std::string name;
   Span span;
   std::vector<int64_t> iterations;  // of the repeats around it, outermost first

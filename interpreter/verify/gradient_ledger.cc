@@ -6,9 +6,10 @@ namespace spmdrun::verification {
 namespace {
 
 bool is_linear(const Instruction& instruction) {
-  const auto* map = std::get_if<form::Map>(&instruction.form);
-  if (map == nullptr) return !std::holds_alternative<form::Contract>(instruction.form);
-  return map->formula <= Formula::kNeg || (map->formula >= Formula::kAdd && map->formula <= Formula::kDiv);
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+  if (map == nullptr) return !std::holds_alternative<op::DotGeneral>(instruction.op);
+  return map->formula <= ElementwiseOp::kNeg ||
+         (map->formula >= ElementwiseOp::kAdd && map->formula <= ElementwiseOp::kDiv);
 }
 
 ValueSet source_values(const Graph& graph) {
@@ -21,9 +22,9 @@ ValueSet source_values(const Graph& graph) {
 
 }  // namespace
 
-const form::Mark* as_gradient_source(const Instruction& instruction) {
-  const auto* mark = std::get_if<form::Mark>(&instruction.form);
-  return mark != nullptr && mark->purpose == form::Mark::kGradient && mark->made_from.empty() ? mark : nullptr;
+const op::Probe* as_gradient_source(const Instruction& instruction) {
+  const auto* probe = std::get_if<op::Probe>(&instruction.op);
+  return probe != nullptr && probe->purpose == op::Probe::kGradient && probe->made_from.empty() ? probe : nullptr;
 }
 
 GradientSources sources_of(const Graph& graph, const std::vector<ValueId>& values) {
@@ -37,8 +38,8 @@ GradientSources sources_of(const Graph& graph, const std::vector<ValueId>& value
   }
   GradientSources found;
   for (const Instruction& instruction : graph.instructions) {
-    const form::Mark* mark = as_gradient_source(instruction);
-    if (mark != nullptr && is_reached[instruction.operands[0]]) found.emplace(mark->site, mark->part);
+    const op::Probe* probe = as_gradient_source(instruction);
+    if (probe != nullptr && is_reached[instruction.operands[0]]) found.emplace(probe->site, probe->part);
   }
   return found;
 }

@@ -16,7 +16,7 @@
 namespace spmdrun::verification {
 
 // The mark, if the instruction is one of what a `grad` itself gave.
-const form::Mark* as_gradient_source(const Instruction& instruction);
+const op::Probe* as_gradient_source(const Instruction& instruction);
 // Such marks by their site and part, which are the same in the reference.
 using GradientSources = std::set<std::pair<int, int>>;
 

@@ -12,7 +12,7 @@ namespace spmdrun::verification {
 namespace {
 
 // The root mean square of the finite elements that are not zero. Shards, replicas and padding all leave it the same.
-double magnitude_of(const plain::Spread& spread) {
+double magnitude_of(const plain::PerRankTensor& spread) {
   double squares = 0;
   double count = 0;
   for (const plain::Piece& piece : spread) {
@@ -29,16 +29,16 @@ double magnitude_of(const plain::Spread& spread) {
 bool is_one(double ratio) { return std::fabs(ratio - 1) < 1e-5; }
 
 bool is_literal_zero(const Graph& graph, ValueId value) {
-  const auto* literal = std::get_if<form::Literal>(&graph.definer(value).form);
+  const auto* literal = std::get_if<op::Literal>(&graph.definer(value).op);
   return literal != nullptr && literal->value.at(0).as_real() == 0;
 }
 
 bool cancels(const Graph& graph, const Instruction& instruction, const std::array<double, 2>& ratios) {
-  const Formula formula = std::get<form::Map>(instruction.form).formula;
-  if (formula == Formula::kMul) return is_one(ratios[0] * ratios[1]);
-  if (formula == Formula::kDiv) return is_one(ratios[0] / ratios[1]);
-  const bool orders = is_comparison(formula) && formula != Formula::kEqual && formula != Formula::kNotEqual;
-  return formula == Formula::kSign || (orders && is_literal_zero(graph, instruction.operands[1]));
+  const ElementwiseOp formula = std::get<op::Elementwise>(instruction.op).formula;
+  if (formula == ElementwiseOp::kMul) return is_one(ratios[0] * ratios[1]);
+  if (formula == ElementwiseOp::kDiv) return is_one(ratios[0] / ratios[1]);
+  const bool orders = is_comparison(formula) && formula != ElementwiseOp::kEqual && formula != ElementwiseOp::kNotEqual;
+  return formula == ElementwiseOp::kSign || (orders && is_literal_zero(graph, instruction.operands[1]));
 }
 
 }  // namespace
@@ -54,19 +54,19 @@ OperandMagnitudes::OperandMagnitudes(const Graph& graph) : graph_(graph), is_pen
 }
 
 bool OperandMagnitudes::can_hide_a_scale(const Instruction& instruction) const {
-  const auto* map = std::get_if<form::Map>(&instruction.form);
-  if (map == nullptr || !is_float(map->arithmetic) || graph_.origin(instruction).backward) return false;
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+  if (map == nullptr || !is_float(map->arithmetic) || graph_.location(instruction).backward) return false;
   const bool first = is_from_gradient_[instruction.operands[0]];
   const bool last = is_from_gradient_[instruction.operands.back()];
   switch (map->formula) {
-    case Formula::kMul:
+    case ElementwiseOp::kMul:
       return first && last;
-    case Formula::kDiv:
+    case ElementwiseOp::kDiv:
       return last;
-    case Formula::kSign:
-    case Formula::kTanh:
-    case Formula::kMaximum:
-    case Formula::kMinimum:
+    case ElementwiseOp::kSign:
+    case ElementwiseOp::kTanh:
+    case ElementwiseOp::kMaximum:
+    case ElementwiseOp::kMinimum:
       return first || last;
     default:
       return is_comparison(map->formula) && (first || last);
@@ -80,7 +80,7 @@ void OperandMagnitudes::follow(const plain::Evaluator& evaluator, const Instruct
   Sample sample{&instruction, evaluator.cursor().iterations(instruction), {}, {}, samples_.size()};
   std::vector<int64_t> site = evaluator.cursor().position(instruction);
   site.erase(site.begin(), site.begin() + std::ssize(sample.iterations));
-  site.push_back(static_cast<int64_t>(std::get<form::Map>(instruction.form).formula));
+  site.push_back(static_cast<int64_t>(std::get<op::Elementwise>(instruction.op).formula));
   if (!samples_.contains(site)) {
     for (size_t k = 0; k < instruction.operands.size(); ++k) {
       const ValueId operand = instruction.operands[k];
@@ -110,7 +110,7 @@ std::vector<HiddenFactor> OperandMagnitudes::factors_against(const OperandMagnit
     Fault fault{{"hidden-fault",
                  fmt::format("what this step gets from a gradient differs from one device's{}; {}",
                              iteration_text(sample.iterations), factor.text),
-                 graph_.origin(instruction).span,
+                 graph_.location(instruction).span,
                  factor.help + ", and check the grad= of each collective that the gradient crosses"},
                 sample.iterations};
     if (const Blame& cause = sample.causes[k]) {

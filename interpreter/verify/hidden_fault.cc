@@ -19,11 +19,11 @@ using Factors = std::map<std::tuple<int, uint32_t, uint32_t>, double>;
 template <class Visit>
 void for_each_factor(const Graph& graph, const Visit& visit) {
   for (const Instruction& instruction : graph.instructions) {
-    const auto* map = std::get_if<form::Map>(&instruction.form);
-    if (map == nullptr || (map->formula != Formula::kMul && map->formula != Formula::kDiv)) continue;
-    const Span span = graph.origin(instruction).span;
+    const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+    if (map == nullptr || (map->formula != ElementwiseOp::kMul && map->formula != ElementwiseOp::kDiv)) continue;
+    const Span span = graph.location(instruction).span;
     for (size_t k = 0; k < 2; ++k) {
-      if (const auto* literal = std::get_if<form::Literal>(&graph.definer(instruction.operands[k]).form))
+      if (const auto* literal = std::get_if<op::Literal>(&graph.definer(instruction.operands[k]).op))
         visit(Factors::key_type{span.source, span.begin, span.end}, literal->value.at(0).as_real(),
               instruction.operands[1 - k]);
     }
@@ -46,7 +46,7 @@ ValueSet scaled_by_mesh_size(const CheckedProgram& program, ValueSet stops) {
     if (first != (other == on_one_device.end() ? 1 : other->second)) scaled.push_back(tensor);
   });
   for (const Instruction& instruction : program.graph.instructions) {
-    if (std::holds_alternative<form::Contract>(instruction.form)) stops[instruction.results[0]] = true;
+    if (std::holds_alternative<op::DotGeneral>(instruction.op)) stops[instruction.results[0]] = true;
   }
   return ancestors(program.graph, std::move(scaled), stops);
 }

@@ -14,7 +14,7 @@ namespace {
 using plain::Cell;
 using plain::Cells;
 using plain::Operands;
-using plain::Spread;
+using plain::PerRankTensor;
 
 // Larger floats are whole numbers only because they have no bits left for a fraction.
 constexpr double kLargestCount = 0x1p53;
@@ -23,26 +23,27 @@ bool is_integer_type(DType dtype) { return !is_float(dtype) && dtype != DType::k
 
 // Whether it turns floats into the whole numbers near them.
 bool quantizes(const Graph& graph, const Instruction& instruction) {
-  const auto* map = std::get_if<form::Map>(&instruction.form);
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map == nullptr || graph.type(instruction.results[0]).is_number) return false;
-  if (map->formula == Formula::kCopy) {
+  if (map->formula == ElementwiseOp::kCopy) {
     return is_float(graph.type(instruction.operands[0]).dtype) &&
            is_integer_type(graph.type(instruction.results[0]).dtype);
   }
-  return is_float(map->arithmetic) && (map->formula == Formula::kRound || map->formula == Formula::kFloorDiv);
+  return is_float(map->arithmetic) &&
+         (map->formula == ElementwiseOp::kRound || map->formula == ElementwiseOp::kFloorDiv);
 }
 
 // Whether its outcome jumps when a float operand moves a little.
 bool is_discrete(const Graph& graph, const Instruction& instruction) {
-  if (std::holds_alternative<form::TopK>(instruction.form)) return is_float(graph.type(instruction.operands[0]).dtype);
-  const auto* map = std::get_if<form::Map>(&instruction.form);
+  if (std::holds_alternative<op::TopK>(instruction.op)) return is_float(graph.type(instruction.operands[0]).dtype);
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map == nullptr) return false;
-  const bool decides = is_comparison(map->formula) || map->formula == Formula::kSign ||
+  const bool decides = is_comparison(map->formula) || map->formula == ElementwiseOp::kSign ||
                        !is_float(graph.type(instruction.results[0]).dtype);
   return quantizes(graph, instruction) || (is_float(map->arithmetic) && decides);
 }
 
-bool holds_whole_numbers(const Spread& spread) {
+bool holds_whole_numbers(const PerRankTensor& spread) {
   const auto is_whole = [](Cell cell) {
     return std::isinf(cell.real) || (cell.real == std::rint(cell.real) && std::fabs(cell.real) < kLargestCount);
   };
@@ -59,7 +60,7 @@ bool is_another_whole_number(double got, double exact) { return std::isfinite(go
 bool rounding_can_change_integers(const CheckedProgram& program) {
   const Graph& graph = program.graph;
   const auto moves_integers = [&](const Instruction& instruction) {
-    if (!std::holds_alternative<form::Map>(instruction.form)) return false;
+    if (!std::holds_alternative<op::Elementwise>(instruction.op)) return false;
     const DType result = graph.type(instruction.results[0]).dtype;
     return std::any_of(instruction.operands.begin(), instruction.operands.end(), [&](ValueId operand) {
       const Type& type = graph.type(operand);
@@ -85,21 +86,21 @@ void IntegerAudit::step() {
   subject_.step(exact_, "checking each step of the run");
 }
 
-std::vector<Spread> IntegerAudit::adopt(int at, const Operands& operands) {
+std::vector<PerRankTensor> IntegerAudit::adopt(int at, const Operands& operands) {
   const Instruction& instruction = graph_.instructions[at];
-  std::vector<Spread> results = plain::compute(graph_, instruction, operands);
+  std::vector<PerRankTensor> results = plain::compute(graph_, instruction, operands);
   if (!is_discrete(graph_, instruction)) return results;
   inspect(instruction, operands, results[0]);
   return {run_.value(instruction.results[0])};
 }
 
-void IntegerAudit::inspect(const Instruction& instruction, const Operands& operands, const Spread& exact) {
+void IntegerAudit::inspect(const Instruction& instruction, const Operands& operands, const PerRankTensor& exact) {
   const ValueId result = instruction.results[0];
   if (changed_.of(result)) return;
   const bool is_real = is_float(graph_.type(result).dtype);
-  const bool sorts = std::holds_alternative<form::TopK>(instruction.form);
+  const bool sorts = std::holds_alternative<op::TopK>(instruction.op);
   const bool is_quantized = quantizes(graph_, instruction);
-  const Span span = graph_.origin(instruction).span;
+  const Span span = graph_.location(instruction).span;
   const std::vector<int64_t> iterations = exact_.cursor().iterations(instruction);
   Operands of_the_run;
   for (const ValueId operand : instruction.operands) of_the_run.push_back(&run_.value(operand));
@@ -132,8 +133,8 @@ void IntegerAudit::inspect(const Instruction& instruction, const Operands& opera
         }
         continue;
       }
-      const plain::MapOperand got({graph_, instruction, of_the_run, rank}, k, true);
-      const plain::MapOperand wanted({graph_, instruction, operands, rank}, k, true);
+      const plain::ElementwiseOperand got({graph_, instruction, of_the_run, rank}, k, true);
+      const plain::ElementwiseOperand wanted({graph_, instruction, operands, rank}, k, true);
       for (int64_t i = 0; i < std::ssize(outcome); ++i) {
         if (differs(i) && is_another_whole_number(got[i].real, wanted[i].real))
           return report(got[i].real, wanted[i].real);

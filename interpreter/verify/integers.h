@@ -27,8 +27,8 @@ class IntegerAudit {
   const Blame& too_coarse(ValueId value) const { return too_coarse_.of(value); }
 
  private:
-  std::vector<plain::Spread> adopt(int at, const plain::Operands& operands);
-  void inspect(const Instruction& instruction, const plain::Operands& operands, const plain::Spread& exact);
+  std::vector<plain::PerRankTensor> adopt(int at, const plain::Operands& operands);
+  void inspect(const Instruction& instruction, const plain::Operands& operands, const plain::PerRankTensor& exact);
 
   Subject& subject_;
   const Graph& graph_;

@@ -11,7 +11,7 @@ namespace {
 constexpr double kRestartMovement = 0x1p-30;
 
 // Every replica gets the pieces of the first.
-plain::Spread with_equal_replicas(plain::Spread spread, const Layout& layout, const Mesh& mesh) {
+plain::PerRankTensor with_equal_replicas(plain::PerRankTensor spread, const Layout& layout, const Mesh& mesh) {
   const AxisSet copies = layout.axes_where(Placement::kReplicated) | layout.axes_where(Placement::kVarying);
   for (int rank = 0; rank < mesh.ranks(); ++rank) spread[rank] = spread[mesh.member(rank, copies, 0)];
   return spread;
@@ -30,15 +30,15 @@ Lockstep::Lockstep(Subject& subject, int copies, const GradientScaling& scaling,
 const Instruction& Lockstep::step(Ensemble& ensemble) {
   const Instruction& instruction = ensemble.step("comparing with one device");
   if (&ensemble == &one_) on_one_device_(one_.exact(), instruction);
-  const form::Mark* source = as_gradient_source(instruction);
+  const op::Probe* source = as_gradient_source(instruction);
   if (source != nullptr && scaling_.sources.contains({source->site, source->part}))
     ensemble.scale(instruction.operands[0], scaling_.factor);
   return instruction;
 }
 
-std::optional<ValueId> Lockstep::counterpart(const Instruction& mark) {
+std::optional<ValueId> Lockstep::counterpart(const Instruction& probe) {
   if (subject_.program().has_own_reference) return std::nullopt;
-  return finder_.seek(ranks().cursor().key(mark));
+  return finder_.seek(ranks().cursor().key(probe));
 }
 
 void Lockstep::finish_one_device() {
@@ -46,16 +46,16 @@ void Lockstep::finish_one_device() {
 }
 
 Match Lockstep::match(const Side& got, const Side& want, NanPolicy nans,
-                      const std::function<std::vector<Wobble>()>& wobbles) {
-  Leeway leeway = tight_in_f64();
-  leeway.nan_equals_nan = nans == NanPolicy::kEqualsNan;
-  std::optional<Disagreement> found = disagreement(got, want, leeway);
+                      const std::function<std::vector<NoiseSamples>()>& wobbles) {
+  Tolerance tolerance = tight_in_f64();
+  tolerance.nan_equals_nan = nans == NanPolicy::kEqualsNan;
+  std::optional<Disagreement> found = disagreement(got, want, tolerance);
   if (!found) return {};
   if (found->shapes_differ || copies_ == 0) return {Match::kDifferent, std::move(*found)};
-  leeway.wobbles = wobbles();
-  found = disagreement(got, want, leeway);
+  tolerance.wobbles = wobbles();
+  found = disagreement(got, want, tolerance);
   if (found) return {Match::kDifferent, std::move(*found)};
-  std::optional<Unresolved> open = unresolved(got, want, leeway, max_residue(subject_));
+  std::optional<Unresolved> open = unresolved(got, want, tolerance, max_residue(subject_));
   if (!open) return {};
   // Noise does not multiply a whole tensor by the size of a group.
   const bool is_plain =
@@ -63,26 +63,26 @@ Match Lockstep::match(const Side& got, const Side& want, NanPolicy nans,
   return {is_plain ? Match::kDifferent : Match::kUnresolved, std::move(open->elements)};
 }
 
-Meeting Lockstep::meet(const Side& got, ValueId value, ValueId reference, NanPolicy nans) {
-  Meeting meeting{got, one_.whole(reference)};
-  meeting.match = match(got, meeting.want, nans, [&] {
-    return std::vector<Wobble>{ranks_.wobble(value, got), one_.wobble(reference, meeting.want)};
+MatchedProbe Lockstep::meet(const Side& got, ValueId value, ValueId reference, NanPolicy nans) {
+  MatchedProbe matched{got, one_.whole(reference)};
+  matched.match = match(got, matched.want, nans, [&] {
+    return std::vector<NoiseSamples>{ranks_.noise_samples(value, got), one_.noise_samples(reference, matched.want)};
   });
-  return meeting;
+  return matched;
 }
 
-Meeting Lockstep::meet_replicas(const Side& got, ValueId value) {
-  Meeting meeting{got, first_replica(got)};
-  meeting.match = match(got, meeting.want, NanPolicy::kEqualsNan, [&] {
-    const Wobble all = ranks_.wobble(value, got);
-    Wobble first{meeting.want};
+MatchedProbe Lockstep::meet_replicas(const Side& got, ValueId value) {
+  MatchedProbe matched{got, first_replica(got)};
+  matched.match = match(got, matched.want, NanPolicy::kEqualsNan, [&] {
+    const NoiseSamples all = ranks_.noise_samples(value, got);
+    NoiseSamples first{matched.want};
     for (const Side& copy : all.copies) first.copies.push_back(first_replica(copy));
-    return std::vector<Wobble>{all, first};
+    return std::vector<NoiseSamples>{all, first};
   });
-  return meeting;
+  return matched;
 }
 
-void Lockstep::restart_if_noisy(ValueId value, ValueId reference, const Meeting& equal) {
+void Lockstep::restart_if_noisy(ValueId value, ValueId reference, const MatchedProbe& equal) {
   const Graph& graph = subject_.graph();
   if (!equal.got.is_real || !equal.want.is_real || graph.type(value).is_number || ranks_.copies().empty()) return;
   const Side noisy = wholes_of(ranks_.copies().front().value(value), graph, value);

@@ -23,7 +23,7 @@ struct Match {
 };
 
 // A value on the ranks and its counterpart.
-struct Meeting {
+struct MatchedProbe {
   Side got;
   Side want;
   Match match;
@@ -47,24 +47,25 @@ class Lockstep {
   const plain::Evaluator& ranks() const { return ranks_.exact(); }
   const Instruction& step_ranks() { return step(ranks_); }
   // Runs one device on to the mark that the ranks have just passed, and gives its value there, if it comes by.
-  std::optional<ValueId> counterpart(const Instruction& mark);
+  std::optional<ValueId> counterpart(const Instruction& probe);
   void finish_one_device();
 
   Side on_ranks(ValueId value) const { return ranks_.whole(value); }
   Side on_one_device(ValueId reference) const { return one_.whole(reference); }
   // `got` is `value` on the ranks.
-  Meeting meet(const Side& got, ValueId value, ValueId reference, NanPolicy nans);
+  MatchedProbe meet(const Side& got, ValueId value, ValueId reference, NanPolicy nans);
   // The first replica stands in for one device.
-  Meeting meet_replicas(const Side& got, ValueId value);
+  MatchedProbe meet_replicas(const Side& got, ValueId value);
 
   // A long loop amplifies rounding until it could hide a fault. So while the two sides are still equal, both can go on
   // from the ranks' value.
-  void restart_if_noisy(ValueId value, ValueId reference, const Meeting& equal);
+  void restart_if_noisy(ValueId value, ValueId reference, const MatchedProbe& equal);
 
  private:
   const Instruction& step(Ensemble& ensemble);
   // `wobbles` is called only if the two are not tightly equal.
-  Match match(const Side& got, const Side& want, NanPolicy nans, const std::function<std::vector<Wobble>()>& wobbles);
+  Match match(const Side& got, const Side& want, NanPolicy nans,
+              const std::function<std::vector<NoiseSamples>()>& wobbles);
 
   Subject& subject_;
   int copies_;
@@ -72,7 +73,7 @@ class Lockstep {
   Observer on_one_device_;
   Ensemble ranks_;
   Ensemble one_;
-  plain::MarkFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
+  plain::ProbeFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
 };
 
 }  // namespace spmdrun::verification

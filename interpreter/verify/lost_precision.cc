@@ -35,13 +35,12 @@ void blame_outputs(Subject& subject, plain::Rule rule, std::vector<Blame>& blame
     }
     far_off.flow(instruction);
     narrowed.flow(instruction);
-    if (std::holds_alternative<form::LoopBegin>(instruction.form) ||
-        std::holds_alternative<form::LoopEnd>(instruction.form))
+    if (std::holds_alternative<op::LoopBegin>(instruction.op) || std::holds_alternative<op::LoopEnd>(instruction.op))
       continue;
     for (const ValueId value : instruction.results) {
       const Side got = pieces_of(copy.value(value), graph, value);
       const Side wanted = pieces_of(exact.value(value), graph, value);
-      const Span span = graph.origin(instruction).span;
+      const Span span = graph.location(instruction).span;
       const bool is_narrow = is_half(graph.type(value).dtype);
       if (is_narrow && !narrowed.of(value) && distance(got, wanted).finite > 0) narrowed.start(value, {.span = span});
       if (!is_far_off(got, wanted)) {

@@ -13,7 +13,7 @@ namespace spmdrun::verification {
 namespace {
 
 const Instruction& source_of(const Graph& graph, ValueId value) {
-  while (std::holds_alternative<form::View>(graph.definer(value).form)) value = graph.definer(value).operands[0];
+  while (std::holds_alternative<op::View>(graph.definer(value).op)) value = graph.definer(value).operands[0];
   return graph.definer(value);
 }
 
@@ -51,11 +51,11 @@ class Examination {
       on_ranks_.follow(both_.ranks(), instruction, &differs_);
       for (Taint* taint : {&differs_, &lasting_gap_, &unresolved_}) taint->flow(instruction);
       if (is_close_ && !program_.has_own_reference) follow_varying_inputs(instruction);
-      const auto* mark = std::get_if<form::Mark>(&instruction.form);
-      if (mark == nullptr) continue;
-      if (mark->purpose == form::Mark::kClaim) visit_claim(instruction, claims_[mark->site]);
-      if (mark->purpose == form::Mark::kGradient) visit_gradient(instruction);
-      if (mark->purpose == form::Mark::kBinding && is_close_) visit_binding(instruction, *mark);
+      const auto* probe = std::get_if<op::Probe>(&instruction.op);
+      if (probe == nullptr) continue;
+      if (probe->purpose == op::Probe::kClaim) visit_claim(instruction, claims_[probe->site]);
+      if (probe->purpose == op::Probe::kGradient) visit_gradient(instruction);
+      if (probe->purpose == op::Probe::kBinding && is_close_) visit_binding(instruction, *probe);
     }
     both_.finish_one_device();
     for (const Output& output : program_.outputs) agreement_.outputs.push_back(evaluate(output));
@@ -71,31 +71,33 @@ class Examination {
     Blame unresolved;
   };
   struct GradientSource {
-    std::set<const Instruction*> marks;
+    std::set<const Instruction*> probes;
     bool has_elements = false;
     bool is_zero = true;
   };
 
   bool is_varying(ValueId value) const { return graph_.layout(value).axes_where(Placement::kVarying) != 0; }
-  std::vector<int64_t> iterations_at(const Instruction& mark) const { return both_.ranks().cursor().iterations(mark); }
+  std::vector<int64_t> iterations_at(const Instruction& probe) const {
+    return both_.ranks().cursor().iterations(probe);
+  }
 
-  Meeting meet(ValueId value, ValueId reference, NanPolicy nans = NanPolicy::kEqualsNan) {
+  MatchedProbe meet(ValueId value, ValueId reference, NanPolicy nans = NanPolicy::kEqualsNan) {
     return both_.meet(both_.on_ranks(value), value, reference, nans);
   }
 
-  Description describe_meeting(const Instruction& mark, const Meeting& meeting) const {
-    return describe(meeting.match.elements, meeting.got, meeting.want, graph_, mark.operands[0]);
+  Description describe_match(const Instruction& probe, const MatchedProbe& matched) const {
+    return describe(matched.match.elements, matched.got, matched.want, graph_, probe.operands[0]);
   }
 
-  Fault fault_at(const Instruction& mark, const char* code, const std::string& lead, const Description& found) const {
-    std::vector<int64_t> iterations = iterations_at(mark);
+  Fault fault_at(const Instruction& probe, const char* code, const std::string& lead, const Description& found) const {
+    std::vector<int64_t> iterations = iterations_at(probe);
     const std::string message = fmt::format("{}{}: {}", lead, iteration_text(iterations), found.text);
-    return {{code, message, graph_.origin(mark).span, found.help}, std::move(iterations)};
+    return {{code, message, graph_.location(probe).span, found.help}, std::move(iterations)};
   }
 
-  Fault unresolved_at(const Instruction& mark, const std::string& name, const std::string& detail) const {
-    std::vector<int64_t> iterations = iterations_at(mark);
-    return {ill_conditioned(name + iteration_text(iterations), graph_.origin(mark).span, detail),
+  Fault unresolved_at(const Instruction& probe, const std::string& name, const std::string& detail) const {
+    std::vector<int64_t> iterations = iterations_at(probe);
+    return {ill_conditioned(name + iteration_text(iterations), graph_.location(probe).span, detail),
             std::move(iterations)};
   }
 
@@ -109,7 +111,7 @@ class Examination {
 
   // One device takes rank 0's, so the others are wrong until a collective replaces them.
   void follow_varying_inputs(const Instruction& instruction) {
-    if (const auto* input = std::get_if<form::Input>(&instruction.form)) {
+    if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
       const ValueId value = instruction.results[0];
       if (graph_.mesh.group_size(graph_.layout(value).axes_where(Placement::kVarying)) == 1) return;
       const InputSource& source = program_.inputs[input->index];
@@ -121,74 +123,74 @@ class Examination {
            fmt::format("each rank starts from a {} of its own, and one device from rank 0's", source.name), source.span,
            fmt::format("give all ranks the same one first, with broadcast({}, root=0) in a per_rank block",
                        source.name)});
-    } else if (std::holds_alternative<form::Collective>(instruction.form)) {
+    } else if (std::holds_alternative<op::Collective>(instruction.op)) {
       for (size_t k = 0; k < instruction.operands.size(); ++k) {
-        if (std::holds_alternative<form::Input>(source_of(graph_, instruction.operands[k]).form))
+        if (std::holds_alternative<op::Input>(source_of(graph_, instruction.operands[k]).op))
           differs_.clear(instruction.results[k]);
       }
     }
   }
 
   // Nothing is claimed about a varying value, but one that is equal is in the clear, and one in a loop may drift.
-  void visit_binding(const Instruction& instruction, const form::Mark& mark) {
+  void visit_binding(const Instruction& instruction, const op::Probe& probe) {
     const ValueId value = instruction.operands[0];
     const bool is_in_loop = !iterations_at(instruction).empty();
     const bool is_tainted = differs_.of(value) || lasting_gap_.of(value) || unresolved_.of(value);
     if (is_varying(value) && !is_tainted && !is_in_loop) return;
     const std::optional<ValueId> reference = both_.counterpart(instruction);
     if (!reference) return;
-    const Meeting meeting = meet(value, *reference);
-    if (meeting.match.outcome != Match::kEqual) was_unequal_[value] = true;
+    const MatchedProbe matched = meet(value, *reference);
+    if (matched.match.outcome != Match::kEqual) was_unequal_[value] = true;
     agreement_.always_equal[value] = !was_unequal_[value];
 
-    if (meeting.match.outcome == Match::kEqual) {
+    if (matched.match.outcome == Match::kEqual) {
       clear(value);
-      if (!plain_gaps_.empty()) plain_gaps_.erase(plain::site_of_mark(graph_, instruction));
-      if (!is_zero(meeting.got)) shared_names_.insert(mark.name);
-      if (is_in_loop) both_.restart_if_noisy(value, *reference, meeting);
+      if (!plain_gaps_.empty()) plain_gaps_.erase(plain::site_of_probe(graph_, instruction));
+      if (!is_zero(matched.got)) shared_names_.insert(probe.name);
+      if (is_in_loop) both_.restart_if_noisy(value, *reference, matched);
       return;
     }
-    if (meeting.match.outcome == Match::kDifferent) note_difference(instruction, mark, meeting);
-    const auto gap = is_in_loop ? plain_gaps_.find(plain::site_of_mark(graph_, instruction)) : plain_gaps_.end();
+    if (matched.match.outcome == Match::kDifferent) note_difference(instruction, probe, matched);
+    const auto gap = is_in_loop ? plain_gaps_.find(plain::site_of_probe(graph_, instruction)) : plain_gaps_.end();
     if (gap != plain_gaps_.end() && gap->second) {
       if (!lasting_gap_.of(value)) start(lasting_gap_, value, *gap->second);
-    } else if (meeting.match.outcome == Match::kUnresolved && !unresolved_.of(value) && !is_varying(value)) {
-      start(unresolved_, value, unresolved_at(instruction, mark.name, describe_meeting(instruction, meeting).text));
+    } else if (matched.match.outcome == Match::kUnresolved && !unresolved_.of(value) && !is_varying(value)) {
+      start(unresolved_, value, unresolved_at(instruction, probe.name, describe_match(instruction, matched).text));
     }
   }
 
-  void note_difference(const Instruction& instruction, const form::Mark& mark, const Meeting& meeting) {
+  void note_difference(const Instruction& instruction, const op::Probe& probe, const MatchedProbe& matched) {
     const ValueId value = instruction.operands[0];
     const auto difference = [&] {
-      return fault_at(instruction, "differs-from-one-device", mark.name + " leaves one device's value here",
-                      describe_meeting(instruction, meeting));
+      return fault_at(instruction, "differs-from-one-device", probe.name + " leaves one device's value here",
+                      describe_match(instruction, matched));
     };
-    if (!is_varying(value) && !differs_.of(value) && !is_local_by_nature(value, meeting.match.elements))
+    if (!is_varying(value) && !differs_.of(value) && !is_local_by_nature(value, matched.match.elements))
       start(differs_, value, difference());
-    if (meeting.match.elements.shapes_differ || graph_.type(value).is_number) return;
-    const auto [gap, is_new] = plain_gaps_.try_emplace(plain::site_of_mark(graph_, instruction));
+    if (matched.match.elements.shapes_differ || graph_.type(value).is_number) return;
+    const auto [gap, is_new] = plain_gaps_.try_emplace(plain::site_of_probe(graph_, instruction));
     if (!is_new) return;
     // Right programs have values that differ too, such as a local loss or a sum that is divided later.
-    const bool should_be_equal = shared_names_.contains(mark.name) || output_values_.contains(value);
+    const bool should_be_equal = shared_names_.contains(probe.name) || output_values_.contains(value);
     if (should_be_equal ||
-        (!is_varying(value) && !is_mesh_factor(constant_ratio(meeting.got, meeting.want), graph_.mesh)))
+        (!is_varying(value) && !is_mesh_factor(constant_ratio(matched.got, matched.want), graph_.mesh)))
       gap->second = differs_.of(value) ? *differs_.of(value) : difference();
   }
 
   // A rank's sizes, and what it makes to those sizes, are meant to differ from one device's.
   bool is_local_by_nature(ValueId value, const Disagreement& found) const {
     return graph_.type(value).is_number ||
-           (found.shapes_differ && !std::holds_alternative<form::Collective>(source_of(graph_, value).form));
+           (found.shapes_differ && !std::holds_alternative<op::Collective>(source_of(graph_, value).op));
   }
 
   void visit_gradient(const Instruction& instruction) {
     const ValueId value = instruction.operands[0];
     if (as_gradient_source(instruction) != nullptr) {
-      if (!graph_.origin(instruction).per_rank) return;
-      GradientSource& source = gradient_sources_[plain::site_of_mark(graph_, instruction)];
+      if (!graph_.location(instruction).per_rank) return;
+      GradientSource& source = gradient_sources_[plain::site_of_probe(graph_, instruction)];
       if (source.is_zero) {
         const Side pieces = pieces_of(both_.ranks().value(value), graph_, value);
-        source.marks.insert(&instruction);
+        source.probes.insert(&instruction);
         source.has_elements |= count_elements(pieces) > 0;
         source.is_zero = is_zero(pieces);
       }
@@ -197,21 +199,21 @@ class Examination {
     const std::optional<ValueId> reference = both_.counterpart(instruction);
     if (!reference) return;
     if (program_.lossy_values.contains(value)) return visit_lossy_gradient(instruction, *reference);
-    const Meeting meeting = meet(value, *reference);
-    if (meeting.match.outcome == Match::kEqual) {
+    const MatchedProbe matched = meet(value, *reference);
+    if (matched.match.outcome == Match::kEqual) {
       gradients_.agrees(value);
       return clear(value);
     }
-    if (meeting.match.outcome == Match::kUnresolved) return;
+    if (matched.match.outcome == Match::kUnresolved) return;
     const auto difference = [&](const char* code) {
       return fault_at(instruction, code, "this gradient differs from one device's",
-                      describe_meeting(instruction, meeting));
+                      describe_match(instruction, matched));
     };
     gradients_.differs(value, [&] {
       return GradientDifference{value, difference("hidden-fault"),
-                                is_mesh_factor(constant_ratio(meeting.got, meeting.want), graph_.mesh)};
+                                is_mesh_factor(constant_ratio(matched.got, matched.want), graph_.mesh)};
     });
-    if (is_close_ && !differs_.of(value) && !is_local_by_nature(value, meeting.match.elements))
+    if (is_close_ && !differs_.of(value) && !is_local_by_nature(value, matched.match.elements))
       start(differs_, value, difference("differs-from-one-device"));
   }
 
@@ -235,20 +237,20 @@ class Examination {
   // Where one device has no such value, the replicas at least must be equal.
   void visit_claim(const Instruction& instruction, Claim& claim) {
     const ValueId value = instruction.operands[0];
-    claim.span = graph_.origin(instruction).span;
+    claim.span = graph_.location(instruction).span;
     const bool is_bounded = bounded_values_.contains(value);
     const bool has_counterpart = !program_.has_own_reference && !program_.lossy_values.contains(value) && !is_bounded;
     const std::optional<ValueId> reference = has_counterpart ? both_.counterpart(instruction) : std::nullopt;
     claim.is_checked |= reference || !has_counterpart;
     if (is_bounded) return;
 
-    const Meeting meeting =
+    const MatchedProbe matched =
         reference ? meet(value, *reference, NanPolicy::kDiffers) : both_.meet_replicas(both_.on_ranks(value), value);
-    if (reference && meeting.match.outcome == Match::kEqual) clear(value);
-    if (meeting.match.outcome == Match::kEqual || claim.is_false) return;
-    Description found = reference ? describe_meeting(instruction, meeting)
-                                  : Description{describe_replicas(meeting.match.elements, meeting.got)};
-    if (meeting.match.outcome == Match::kUnresolved && !lasting_gap_.of(value)) {
+    if (reference && matched.match.outcome == Match::kEqual) clear(value);
+    if (matched.match.outcome == Match::kEqual || claim.is_false) return;
+    Description found = reference ? describe_match(instruction, matched)
+                                  : Description{describe_replicas(matched.match.elements, matched.got)};
+    if (matched.match.outcome == Match::kUnresolved && !lasting_gap_.of(value)) {
       if (!unresolved_.of(value)) start(unresolved_, value, unresolved_at(instruction, "this value", found.text));
       if (!claim.unresolved) claim.unresolved = unresolved_.of(value);
       return;
@@ -279,10 +281,10 @@ class Examination {
         return;
       }
       // Scaled gradients may give NaN on both sides, and that shows no fault.
-      Meeting meeting =
+      MatchedProbe matched =
           both_.meet(evaluated.ranks, value, reference, is_scaled_ ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
-      side = std::move(meeting.want);
-      found = std::move(meeting.match);
+      side = std::move(matched.want);
+      found = std::move(matched.match);
     };
     compare(output.reference, evaluated.one_device, evaluated.with_one_device);
     compare(output.equals, evaluated.equals, evaluated.with_equals);
@@ -303,7 +305,7 @@ class Examination {
     if (!program_.has_own_reference) agreement_.hidden_factors = on_ranks_.factors_against(on_one_device_);
     for (const auto& [site, source] : gradient_sources_) {
       if (source.is_zero && source.has_elements)
-        agreement_.zero_gradients.emplace_back(source.marks.begin(), source.marks.end());
+        agreement_.zero_gradients.emplace_back(source.probes.begin(), source.probes.end());
     }
   }
 

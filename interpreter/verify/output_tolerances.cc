@@ -104,8 +104,8 @@ bool Tolerances::comes_from_a_loop(size_t output) {
   if (from_loops_.empty()) {
     std::vector<ValueId> results;
     for (const Instruction& instruction : graph.instructions) {
-      if (graph.frames[graph.origin(instruction).frame].is_repeat ||
-          std::holds_alternative<form::LoopEnd>(instruction.form))
+      if (graph.frames[graph.location(instruction).frame].is_repeat ||
+          std::holds_alternative<op::LoopEnd>(instruction.op))
         results.insert(results.end(), instruction.results.begin(), instruction.results.end());
     }
     from_loops_ = descendants(graph, std::move(results));

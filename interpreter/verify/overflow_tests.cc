@@ -13,39 +13,39 @@ namespace {
 using plain::Cell;
 using plain::Cells;
 using plain::Operands;
-using plain::Spread;
+using plain::PerRankTensor;
 
 // A comparison with a limit this large is a test for overflow; f16 ends at 65,504.
 constexpr double kLeastLimit = 1e4;
 
 // The comparisons of a backward pass, as relu's, are not the program's own.
-const form::Map* written_comparison(const Graph& graph, const Instruction& instruction) {
-  const auto* map = std::get_if<form::Map>(&instruction.form);
+const op::Elementwise* written_comparison(const Graph& graph, const Instruction& instruction) {
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   const bool compares = map != nullptr && is_comparison(map->formula) && is_float(map->arithmetic);
-  return compares && !graph.origin(instruction).backward ? map : nullptr;
+  return compares && !graph.location(instruction).backward ? map : nullptr;
 }
 
 // Such as `abs(g) < inf`, `norm > 100`, `g != g` and `g * 0 == 0`.
-bool tests_for_overflow(Formula formula, const plain::Work& work, size_t tested) {
+bool tests_for_overflow(ElementwiseOp formula, const plain::Work& work, size_t tested) {
   const int64_t count = element_count(work.result_shape());
   if (std::ssize(work.cells(tested)) != count) return false;
-  const plain::MapOperand own(work, tested, true);
-  const plain::MapOperand other(work, 1 - tested, true);
+  const plain::ElementwiseOperand own(work, tested, true);
+  const plain::ElementwiseOperand other(work, 1 - tested, true);
   const bool is_limit = work.cells(1 - tested).size() == 1;
   if (is_limit && (std::fabs(other[0].real) >= kLeastLimit || (count == 1 && other[0].real != 0))) return true;
-  if (formula != Formula::kEqual && formula != Formula::kNotEqual) return false;
+  if (formula != ElementwiseOp::kEqual && formula != ElementwiseOp::kNotEqual) return false;
   for (int64_t i = 0; i < count; ++i) {
     if (std::isfinite(own[i].real) && own[i].real != other[i].real) return false;
   }
   return true;
 }
 
-std::vector<int64_t> key_of(std::vector<int64_t> place, const form::Map& comparison) {
+std::vector<int64_t> key_of(std::vector<int64_t> place, const op::Elementwise& comparison) {
   place.push_back(static_cast<int64_t>(comparison.formula));
   return place;
 }
 
-std::vector<int64_t> by_falling_magnitude(const plain::MapOperand& operand, int64_t count) {
+std::vector<int64_t> by_falling_magnitude(const plain::ElementwiseOperand& operand, int64_t count) {
   const auto magnitude = [&](int64_t i) { return std::isnan(operand[i].real) ? INFINITY : std::fabs(operand[i].real); };
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -56,17 +56,17 @@ std::vector<int64_t> by_falling_magnitude(const plain::MapOperand& operand, int6
 }  // namespace
 
 void OverflowTests::record(const Graph& graph, const plain::Cursor& cursor, const Operands& operands, size_t tested,
-                           const Spread& result) {
+                           const PerRankTensor& result) {
   const Instruction& instruction = graph.instructions[cursor.at()];
-  const form::Map* comparison = written_comparison(graph, instruction);
+  const op::Elementwise* comparison = written_comparison(graph, instruction);
   if (comparison == nullptr) return;
   Test test{tested, std::vector<std::vector<Answer>>(result.size())};
-  Spread flags(result.size());
+  PerRankTensor flags(result.size());
   for (int rank = 0; rank < std::ssize(result); ++rank) {
     if (!result[rank]) continue;
     const plain::Work work{graph, instruction, operands, rank};
     if (!tests_for_overflow(comparison->formula, work, tested)) return;
-    const plain::MapOperand operand(work, tested, true);
+    const plain::ElementwiseOperand operand(work, tested, true);
     Cells is_infinite(result[rank]->size());
     for (int64_t i = 0; i < std::ssize(is_infinite); ++i) {
       if (std::isfinite(operand[i].real)) continue;
@@ -92,14 +92,14 @@ void OverflowTests::record(const Graph& graph, const plain::Cursor& cursor, cons
 
 const OverflowTests::Test* OverflowTests::find(const Graph& graph, const plain::Cursor& cursor) const {
   const Instruction& instruction = graph.instructions[cursor.at()];
-  const form::Map* comparison = written_comparison(graph, instruction);
+  const op::Elementwise* comparison = written_comparison(graph, instruction);
   if (comparison == nullptr) return nullptr;
   const auto found = tests_.find(key_of(cursor.position(instruction), *comparison));
   return found == tests_.end() ? nullptr : &found->second;
 }
 
 const OverflowTests::Test* OverflowTests::find_alike(const plain::Cursor& cursor, const plain::Work& work) const {
-  const form::Map* comparison = written_comparison(work.graph, work.instruction);
+  const op::Elementwise* comparison = written_comparison(work.graph, work.instruction);
   if (comparison == nullptr) return nullptr;
   const auto found = by_iteration_.find(key_of(cursor.iterations(work.instruction), *comparison));
   if (found == by_iteration_.end()) return nullptr;
@@ -109,7 +109,7 @@ const OverflowTests::Test* OverflowTests::find_alike(const plain::Cursor& cursor
 
 plain::Override OverflowTests::on_ranks(const Graph& graph) const {
   if (empty()) return nullptr;
-  return [this, &graph](const plain::Cursor& cursor, const Operands& /*operands*/, Spread& result) {
+  return [this, &graph](const plain::Cursor& cursor, const Operands& /*operands*/, PerRankTensor& result) {
     const Test* test = find(graph, cursor);
     for (size_t rank = 0; test != nullptr && rank < result.size(); ++rank) {
       if (test->by_rank[rank].empty() || !result[rank]) continue;
@@ -124,7 +124,7 @@ plain::Override OverflowTests::on_ranks(const Graph& graph) const {
 
 plain::Override OverflowTests::on_one_device(const CheckedProgram& program) const {
   if (empty()) return nullptr;
-  return [this, &program](const plain::Cursor& cursor, const Operands& operands, Spread& result) {
+  return [this, &program](const plain::Cursor& cursor, const Operands& operands, PerRankTensor& result) {
     const plain::Work work{program.reference, program.reference.instructions[cursor.at()], operands, 0};
     const Test* test = program.has_own_reference ? find_alike(cursor, work) : find(program.reference, cursor);
     if (test == nullptr) return;

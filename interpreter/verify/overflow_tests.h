@@ -19,7 +19,7 @@ class OverflowTests {
 
   // Call it with each instruction of the run whose operand number `tested` comes from an overflow.
   void record(const Graph& graph, const plain::Cursor& cursor, const plain::Operands& operands, size_t tested,
-              const plain::Spread& result);
+              const plain::PerRankTensor& result);
 
   // These must not outlive the object.
   plain::Override on_ranks(const Graph& graph) const;

@@ -9,12 +9,12 @@ namespace spmdrun::verification {
 namespace {
 
 using plain::Cell;
-using plain::Spread;
+using plain::PerRankTensor;
 
 // Most runs need one. The rest are for an element that some copies happen to leave in place, and for near-ties.
 constexpr int kMaxCopies = 16;
 
-std::optional<int> first_rank_with_other_bits(const Spread& a, const Spread& b, bool is_real) {
+std::optional<int> first_rank_with_other_bits(const PerRankTensor& a, const PerRankTensor& b, bool is_real) {
   const auto same = [&](Cell x, Cell y) {
     return x.integer == y.integer || (is_real && (x.real == y.real || (std::isnan(x.real) && std::isnan(y.real))));
   };
@@ -25,7 +25,7 @@ std::optional<int> first_rank_with_other_bits(const Spread& a, const Spread& b, 
   return std::nullopt;
 }
 
-Leeway leeway_without_noise(DType dtype) {
+Tolerance tolerance_without_noise(DType dtype) {
   if (dtype == DType::kF64) return tight_in_f64();
   if (dtype == DType::kF32) return tight_in_f32();
   // Two roundoffs are at least the gap between neighbouring floats.
@@ -48,25 +48,27 @@ void Repeatability::add_noisy_copy() {
   const WeightedCopy copy = copy_of_any_run(subject_, copies_++);
   const std::vector<Output>& outputs = subject_.program().outputs;
   for (size_t i = 0; i < copy.outputs.size(); ++i) {
-    const auto pieces = [&](const Spread& spread) { return pieces_of(spread, subject_.graph(), outputs[i].value); };
+    const auto pieces = [&](const PerRankTensor& spread) {
+      return pieces_of(spread, subject_.graph(), outputs[i].value);
+    };
     wobbles_[i].push_back({pieces(copy.exact[i]), {pieces(copy.outputs[i])}, copy.weight});
   }
 }
 
-std::optional<int> Repeatability::find_differing_rank(size_t output, const Spread& replayed) {
+std::optional<int> Repeatability::find_differing_rank(size_t output, const PerRankTensor& replayed) {
   const Graph& graph = subject_.graph();
   const ValueId value = subject_.program().outputs[output].value;
   const DType dtype = graph.type(value).dtype;
-  const Spread run = plain::to_spread(subject_.run().outputs[output], graph.layout(value), graph.mesh);
+  const PerRankTensor run = plain::to_per_rank(subject_.run().outputs[output], graph.layout(value), graph.mesh);
   const std::optional<int> rank = first_rank_with_other_bits(run, replayed, is_float(dtype));
   if (!rank || !may_be_reordered(value)) return rank;
 
-  Leeway leeway = leeway_without_noise(dtype);
-  leeway.nan_equals_nan = true;
+  Tolerance tolerance = tolerance_without_noise(dtype);
+  tolerance.nan_equals_nan = true;
   while (true) {
-    leeway.wobbles = wobbles_[output];
+    tolerance.wobbles = wobbles_[output];
     const std::optional<Disagreement> found =
-        disagreement(pieces_of(run, graph, value), pieces_of(replayed, graph, value), leeway);
+        disagreement(pieces_of(run, graph, value), pieces_of(replayed, graph, value), tolerance);
     if (!found) return std::nullopt;
     if (copies_ == kMaxCopies) return static_cast<int>(found->replica);
     add_noisy_copy();

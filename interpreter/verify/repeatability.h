@@ -21,7 +21,7 @@ class Repeatability {
   void follow(const Instruction& instruction);
   bool may_be_reordered(ValueId value) const { return static_cast<bool>(reordered_.of(value)); }
   // A rank whose piece of the output differs by more than that.
-  std::optional<int> find_differing_rank(size_t output, const plain::Spread& replayed);
+  std::optional<int> find_differing_rank(size_t output, const plain::PerRankTensor& replayed);
 
  private:
   void add_noisy_copy();
@@ -29,7 +29,7 @@ class Repeatability {
   Subject& subject_;
   Taint reordered_;
   int copies_ = 0;
-  std::vector<std::vector<Wobble>> wobbles_;  // for each output
+  std::vector<std::vector<NoiseSamples>> wobbles_;  // for each output
 };
 
 }  // namespace spmdrun::verification

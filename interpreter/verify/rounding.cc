@@ -14,18 +14,18 @@ using plain::Cell;
 using plain::Cells;
 using plain::changed;
 using plain::Operands;
+using plain::PerRankTensor;
 using plain::Piece;
-using plain::Spread;
 using plain::Work;
 
 constexpr double kSmallestNormalF16 = 0x1p-14;
 
-bool can_round(Formula formula) {
-  return formula >= Formula::kExp && formula <= Formula::kPow && formula != Formula::kFloorDiv;
+bool can_round(ElementwiseOp formula) {
+  return formula >= ElementwiseOp::kExp && formula <= ElementwiseOp::kPow && formula != ElementwiseOp::kFloorDiv;
 }
 
 // The sign compares its operand with zero.
-bool can_tie(Formula formula) { return is_comparison(formula) || formula == Formula::kSign; }
+bool can_tie(ElementwiseOp formula) { return is_comparison(formula) || formula == ElementwiseOp::kSign; }
 
 uint64_t mixed(uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
@@ -39,7 +39,7 @@ bool is_short(double value) {
   return std::fabs(scaled) < 0x1p48 && scaled == static_cast<double>(static_cast<int64_t>(scaled));
 }
 
-bool all_short(const Spread& spread) {
+bool all_short(const PerRankTensor& spread) {
   const Cells* last = nullptr;
   for (const Piece& piece : spread) {
     if (!piece || piece.get() == last) continue;
@@ -50,10 +50,10 @@ bool all_short(const Spread& spread) {
 }
 
 // Adds noise to the results of one execution of an instruction.
-class Shaker {
+class NoiseInjector {
  public:
-  Shaker(const Graph& graph, const Noise& noise, const Instruction& instruction, const Operands& operands,
-         uint64_t execution)
+  NoiseInjector(const Graph& graph, const Noise& noise, const Instruction& instruction, const Operands& operands,
+                uint64_t execution)
       : graph_(graph),
         noise_(noise),
         instruction_(instruction),
@@ -66,22 +66,22 @@ class Shaker {
       guide_operands_[k] = &noise.guide->value(instruction.operands[k]);
   }
 
-  void shake(std::vector<Spread>& results) const {
+  void shake(std::vector<PerRankTensor>& results) const {
     const Type& type = graph_.type(instruction_.results[0]);
-    const auto* map = std::get_if<form::Map>(&instruction_.form);
+    const auto* map = std::get_if<op::Elementwise>(&instruction_.op);
     if (is_float_sum(graph_, instruction_)) {
       shake_sums(results);
     } else if (map != nullptr && !type.is_number && can_tie(map->formula) && is_float(map->arithmetic)) {
       if (noise_.guide != nullptr && noise_.copy % 2 == 1) make_ties(map->formula, results[0]);
-    } else if (std::holds_alternative<form::TopK>(instruction_.form)) {
+    } else if (std::holds_alternative<op::TopK>(instruction_.op)) {
       const bool sorts_floats = is_float(graph_.type(instruction_.operands[0]).dtype);
       if (sorts_floats && noise_.guide != nullptr && noise_.precision == DType::kF64 && noise_.copy % 4 == 3)
         results = sorted_with_ties();
     } else if (!type.is_number && is_float(type.dtype)) {
-      if (map != nullptr && (can_round(map->formula) || (map->formula == Formula::kCopy && narrows()))) {
+      if (map != nullptr && (can_round(map->formula) || (map->formula == ElementwiseOp::kCopy && narrows()))) {
         shake_elements(map->formula, results[0]);
-      } else if (noise_.on_inputs && std::holds_alternative<form::Input>(instruction_.form)) {
-        shake_elements(Formula::kCopy, results[0]);
+      } else if (noise_.on_inputs && std::holds_alternative<op::Input>(instruction_.op)) {
+        shake_elements(ElementwiseOp::kCopy, results[0]);
       }
     }
   }
@@ -117,22 +117,22 @@ class Shaker {
     return !noise_.precision && (!is_float(from) || unit_roundoff(from) < unit_roundoff(to));
   }
 
-  void shake_elements(Formula formula, Spread& result) const {
+  void shake_elements(ElementwiseOp formula, PerRankTensor& result) const {
     const DType dtype = graph_.type(instruction_.results[0]).dtype;
-    const bool adds = formula == Formula::kAdd || formula == Formula::kSub;
-    const bool scales = formula == Formula::kMul || formula == Formula::kDiv;
+    const bool adds = formula == ElementwiseOp::kAdd || formula == ElementwiseOp::kSub;
+    const bool scales = formula == ElementwiseOp::kMul || formula == ElementwiseOp::kDiv;
     const Operands none;
     result = changed(result, [&](Cells& cells, int rank) {
       const Work work{graph_, instruction_, adds || scales ? guide_operands_ : none, rank};
-      const plain::MapOperand first(work, 0, true);
-      const plain::MapOperand second(work, 1, true);
+      const plain::ElementwiseOperand first(work, 0, true);
+      const plain::ElementwiseOperand second(work, 1, true);
       const Cells& guide = guide_of(0, rank, cells);
       for (int64_t i = 0; i < std::ssize(cells); ++i) {
         const double a = first[i].real;
         const double b = second[i].real;
         const double value = guide[i].real;
         const bool changes_nothing =
-            adds ? a == 0 || b == 0 : scales && (b == 1 || (a == 1 && formula == Formula::kMul));
+            adds ? a == 0 || b == 0 : scales && (b == 1 || (a == 1 && formula == ElementwiseOp::kMul));
         // A short sum may have swallowed a tiny term.
         if (changes_nothing || (is_short_in(dtype, value) && (!adds || (is_short(a) && is_short(b))))) continue;
         cells[i].real *= 1 + size_at(dtype, value) * draw(value);
@@ -141,18 +141,18 @@ class Shaker {
   }
 
   // Noise never makes two values equal, as rounding can. So values count as equal if noise could close their gap.
-  void make_ties(Formula formula, Spread& result) const {
-    const bool holds =
-        formula == Formula::kEqual || formula == Formula::kLessEqual || formula == Formula::kGreaterEqual;
+  void make_ties(ElementwiseOp formula, PerRankTensor& result) const {
+    const bool holds = formula == ElementwiseOp::kEqual || formula == ElementwiseOp::kLessEqual ||
+                       formula == ElementwiseOp::kGreaterEqual;
     const bool is_real = is_float(graph_.type(instruction_.results[0]).dtype);
     const Cell if_equal = is_real ? Cell{.real = holds ? 1.0 : 0.0} : Cell{.integer = holds ? 1 : 0};
     result = changed(result, [&](Cells& cells, int rank) {
       const Work noisy{graph_, instruction_, operands_, rank};
       const Work exact{graph_, instruction_, guide_operands_, rank};
-      const plain::MapOperand a(noisy, 0, true);
-      const plain::MapOperand b(noisy, 1, true);
-      const plain::MapOperand exact_a(exact, 0, true);
-      const plain::MapOperand exact_b(exact, 1, true);
+      const plain::ElementwiseOperand a(noisy, 0, true);
+      const plain::ElementwiseOperand b(noisy, 1, true);
+      const plain::ElementwiseOperand exact_a(exact, 0, true);
+      const plain::ElementwiseOperand exact_b(exact, 1, true);
       for (int64_t i = 0; i < std::ssize(cells); ++i) {
         const double gap = exact_a[i].real - exact_b[i].real;
         if (std::fabs(a[i].real - b[i].real - gap) > std::fabs(gap)) cells[i] = if_equal;
@@ -161,8 +161,8 @@ class Shaker {
   }
 
   // Likewise for a sort, where a value that ties with many others lands among them by its index.
-  std::vector<Spread> sorted_with_ties() const {
-    const Spread merged = changed(*operands_[0], [&](Cells& cells, int rank) {
+  std::vector<PerRankTensor> sorted_with_ties() const {
+    const PerRankTensor merged = changed(*operands_[0], [&](Cells& cells, int rank) {
       const Cells& exact = *(*guide_operands_[0])[rank];
       const Cells& noisy = *(*operands_[0])[rank];
       std::vector<size_t> order;
@@ -180,12 +180,12 @@ class Shaker {
     return plain::compute(graph_, instruction_, {&merged});
   }
 
-  void shake_sums(std::vector<Spread>& results) const {
-    const bool is_collective = std::holds_alternative<form::Collective>(instruction_.form);
-    const bool is_product = std::holds_alternative<form::Contract>(instruction_.form);
+  void shake_sums(std::vector<PerRankTensor>& results) const {
+    const bool is_collective = std::holds_alternative<op::Collective>(instruction_.op);
+    const bool is_product = std::holds_alternative<op::DotGeneral>(instruction_.op);
     const bool is_reordered = noise_.reorders == Noise::kAllSums ||
                               (noise_.reorders == Noise::kLibrarySums && is_library_sum(graph_, instruction_));
-    const std::vector<Spread> magnitudes = magnitudes_of_terms(graph_, instruction_, operands_);
+    const std::vector<PerRankTensor> magnitudes = magnitudes_of_terms(graph_, instruction_, operands_);
     for (size_t k = 0; k < results.size(); ++k) {
       const DType own = graph_.type(instruction_.results[k]).dtype;
       if (!is_float(own)) continue;
@@ -231,11 +231,11 @@ double unit_roundoff(DType dtype) {
 }
 
 bool is_float_sum(const Graph& graph, const Instruction& instruction) {
-  const Form& form = instruction.form;
-  bool sums = std::holds_alternative<form::Contract>(form) || std::holds_alternative<form::Scan>(form) ||
-              std::holds_alternative<form::Put>(form);
-  if (const auto* reduce = std::get_if<form::Reduce>(&form)) sums = reduce->op == ReduceOp::kSum;
-  if (const auto* collective = std::get_if<form::Collective>(&form)) {
+  const Op& op = instruction.op;
+  bool sums = std::holds_alternative<op::DotGeneral>(op) || std::holds_alternative<op::Scan>(op) ||
+              std::holds_alternative<op::ScatterAdd>(op);
+  if (const auto* reduce = std::get_if<op::Reduce>(&op)) sums = reduce->op == ReduceOp::kSum;
+  if (const auto* collective = std::get_if<op::Collective>(&op)) {
     sums = collective->op == ReduceOp::kSum && plain::reduces(collective->kind);
   }
   return sums && std::any_of(instruction.results.begin(), instruction.results.end(),
@@ -243,13 +243,13 @@ bool is_float_sum(const Graph& graph, const Instruction& instruction) {
 }
 
 bool is_library_sum(const Graph& graph, const Instruction& instruction) {
-  return (std::holds_alternative<form::Contract>(instruction.form) ||
-          std::holds_alternative<form::Collective>(instruction.form)) &&
+  return (std::holds_alternative<op::DotGeneral>(instruction.op) ||
+          std::holds_alternative<op::Collective>(instruction.op)) &&
          is_float_sum(graph, instruction);
 }
 
-std::vector<Spread> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
-  std::vector<Spread> magnitudes(operands.size());
+std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
+  std::vector<PerRankTensor> magnitudes(operands.size());
   Operands pointers = operands;
   for (size_t k = 0; k < operands.size(); ++k) {
     if (!is_float(graph.type(sum.operands[k]).dtype)) continue;
@@ -262,15 +262,15 @@ std::vector<Spread> magnitudes_of_terms(const Graph& graph, const Instruction& s
 }
 
 int64_t term_count(const Graph& graph, const Instruction& sum, const Operands& operands, int rank) {
-  if (const auto* collective = std::get_if<form::Collective>(&sum.form)) return graph.mesh.group_size(collective->axes);
+  if (const auto* collective = std::get_if<op::Collective>(&sum.op)) return graph.mesh.group_size(collective->axes);
   const Work work{graph, sum, operands, rank};
   const Shape shape = work.shape(0);
-  if (const auto* scan = std::get_if<form::Scan>(&sum.form)) return shape[scan->dim];
+  if (const auto* scan = std::get_if<op::Scan>(&sum.op)) return shape[scan->dim];
   int64_t count = 1;
-  if (std::holds_alternative<form::Put>(sum.form)) {
+  if (std::holds_alternative<op::ScatterAdd>(sum.op)) {
     std::map<int64_t, int64_t> uses;
     for (const Cell index : work.cells(1)) count = std::max(count, ++uses[index.integer]);
-  } else if (const auto* contract = std::get_if<form::Contract>(&sum.form)) {
+  } else if (const auto* contract = std::get_if<op::DotGeneral>(&sum.op)) {
     for (size_t d = 0; d < shape.size(); ++d)
       count *= contract->out.find(contract->a[d]) == std::string::npos ? shape[d] : 1;
   } else {
@@ -282,8 +282,8 @@ int64_t term_count(const Graph& graph, const Instruction& sum, const Operands& o
 plain::Rule with_noise(const Graph& graph, const Noise& noise) {
   return [&graph, noise, executions = uint64_t{0}](int at, const Operands& operands) mutable {
     const Instruction& instruction = graph.instructions[at];
-    std::vector<Spread> results = plain::compute(graph, instruction, operands);
-    Shaker(graph, noise, instruction, operands, ++executions).shake(results);
+    std::vector<PerRankTensor> results = plain::compute(graph, instruction, operands);
+    NoiseInjector(graph, noise, instruction, operands, ++executions).shake(results);
     return results;
   };
 }
@@ -291,8 +291,8 @@ plain::Rule with_noise(const Graph& graph, const Noise& noise) {
 plain::Rule with_rounding(const Graph& graph, Range range) {
   return [&graph, range](int at, const Operands& operands) {
     const Instruction& instruction = graph.instructions[at];
-    std::vector<Spread> results = plain::compute(graph, instruction, operands);
-    if (!std::holds_alternative<form::Map>(instruction.form) && !is_float_sum(graph, instruction)) return results;
+    std::vector<PerRankTensor> results = plain::compute(graph, instruction, operands);
+    if (!std::holds_alternative<op::Elementwise>(instruction.op) && !is_float_sum(graph, instruction)) return results;
     for (size_t k = 0; k < results.size(); ++k) {
       const DType dtype = graph.type(instruction.results[k]).dtype;
       if (!is_float(dtype) || dtype == DType::kF64) continue;

@@ -20,8 +20,8 @@ bool is_float_sum(const Graph& graph, const Instruction& instruction);
 // Whether it is such a sum, and one that cuBLAS or NCCL makes on a GPU.
 bool is_library_sum(const Graph& graph, const Instruction& instruction);
 // For each element of a sum's results, the sum of its terms' magnitudes.
-std::vector<plain::Spread> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
-                                               const plain::Operands& operands);
+std::vector<plain::PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
+                                                      const plain::Operands& operands);
 // The most terms that an element of the result has.
 int64_t term_count(const Graph& graph, const Instruction& sum, const plain::Operands& operands, int rank);
 

@@ -28,7 +28,7 @@ std::optional<std::vector<Comparison>> try_shortcut(Subject& subject, const std:
       const double error = compare_within_rel_error(output, got[i], expected, one_device[i]).error;
       passed.push_back({.passed_by = Criterion::kRelError, .rel_error = error, .tolerance = *output.rel_error});
     } else {
-      const Leeway tight = dtype_of(output) == DType::kF32 ? tight_in_f32() : tight_in_f64();
+      const Tolerance tight = dtype_of(output) == DType::kF32 ? tight_in_f32() : tight_in_f64();
       for (const Side* want : {&expected, &one_device[i]}) {
         if (!want->replicas.empty() && disagreement(got[i], *want, tight)) return std::nullopt;
       }

@@ -10,7 +10,7 @@
 namespace spmdrun::verification {
 
 using plain::Evaluator;
-using plain::Spread;
+using plain::PerRankTensor;
 
 Subject::Subject(const FinishedRun& run)
     : run_(run),
@@ -25,7 +25,7 @@ Subject::Subject(const FinishedRun& run)
   }
 }
 
-Spread Subject::read_pieces(const InputSource& input) const {
+PerRankTensor Subject::read_pieces(const InputSource& input) const {
   const Mesh& mesh = graph().mesh;
   Type type{input.dtype, input.layout};
   if (std::holds_alternative<std::shared_ptr<const WrittenPieces>>(input.values)) {
@@ -44,7 +44,7 @@ Evaluator Subject::on_ranks(plain::Rule rule) {
   return {graph(), inputs, outputs_, std::move(rule), overflow_tests_.on_ranks(graph())};
 }
 
-const Spread& Subject::whole(int input) {
+const PerRankTensor& Subject::whole(int input) {
   if (wholes_[input].empty())
     wholes_[input] = {plain::share(plain::to_cells(whole_input(program().inputs[input], graph().mesh)))};
   return wholes_[input];
@@ -102,7 +102,7 @@ const Instruction& Subject::step(Evaluator& evaluator, const char* phase) const 
   }
 }
 
-Side Subject::side_of(const Spread& spread, const Output& output) const {
+Side Subject::side_of(const PerRankTensor& spread, const Output& output) const {
   return has_expected_pieces(output) ? pieces_of(spread, graph(), output.value)
                                      : wholes_of(spread, graph(), output.value);
 }
@@ -133,7 +133,7 @@ std::vector<Side> Subject::outputs_of_copy(Evaluator copy) const {
 std::vector<Side> Subject::outputs_of_the_run() const {
   std::vector<Side> sides;
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    const Spread spread = plain::to_spread(run_.outputs[i], graph().layout(outputs_[i]), graph().mesh);
+    const PerRankTensor spread = plain::to_per_rank(run_.outputs[i], graph().layout(outputs_[i]), graph().mesh);
     sides.push_back(side_of(spread, program().outputs[i]));
   }
   return sides;

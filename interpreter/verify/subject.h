@@ -39,7 +39,7 @@ class Subject {
   // The same for a copy with noise or rounding; none if that has pushed an index out of range.
   std::vector<Side> outputs_of_copy(plain::Evaluator copy) const;
   std::vector<Side> outputs_of_the_run() const;
-  Side side_of(const plain::Spread& spread, const Output& output) const;
+  Side side_of(const plain::PerRankTensor& spread, const Output& output) const;
 
   // The smallest and the largest root mean square among the float inputs that are not zero; 1 if there is none.
   struct Scales {
@@ -50,15 +50,15 @@ class Subject {
   Scales input_scales();
 
  private:
-  plain::Spread read_pieces(const InputSource& input) const;
-  const plain::Spread& whole(int input);
+  plain::PerRankTensor read_pieces(const InputSource& input) const;
+  const plain::PerRankTensor& whole(int input);
 
   const FinishedRun& run_;
   bool is_large_;
   std::vector<ValueId> outputs_;
   std::vector<ValueId> reference_outputs_;
-  std::vector<plain::Spread> pieces_;
-  std::vector<plain::Spread> wholes_;
+  std::vector<plain::PerRankTensor> pieces_;
+  std::vector<plain::PerRankTensor> wholes_;
   OverflowTests overflow_tests_;
   std::optional<Scales> input_scales_;
 };

@@ -24,7 +24,7 @@ struct FinishedRun {
 Findings verify(const FinishedRun& run);
 
 // Calls `see` each time the run binds one of `names` (or an entry of such a list), in order.
-void watch(const FinishedRun& run, const std::vector<std::string>& names, const std::function<void(Sighting)>& see);
+void watch(const FinishedRun& run, const std::vector<std::string>& names, const std::function<void(WatchEvent)>& see);
 
 // About the most host memory that verify() needs at once.
 int64_t verification_bytes(const CheckedProgram& program);

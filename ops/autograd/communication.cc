@@ -41,7 +41,7 @@ Layout goal_of(const Returning& item, AxisSet axes) {
 }
 
 // `dim` with as many more of the goal's cuts as are along axes on which the gradient is `kind`.
-Dim with_next_cuts(const Term& gradient, int dim, const Layout& goal, Placement::Kind kind) {
+Dim with_next_cuts(const ValueRef& gradient, int dim, const Layout& goal, Placement::Kind kind) {
   size_t count = gradient.dim(dim).cuts.size();
   const std::vector<Cut>& cuts = goal.dims[dim].cuts;
   while (count < cuts.size() && gradient.placement(cuts[count].axis).kind == kind) ++count;
@@ -49,7 +49,7 @@ Dim with_next_cuts(const Term& gradient, int dim, const Layout& goal, Placement:
 }
 
 // Where every rank has the whole gradient, it only keeps its share. Returns the layout that summing leads to next.
-Layout keep_own_share(Term& gradient, AxisSet axes, const Layout& goal) {
+Layout keep_own_share(ValueRef& gradient, AxisSet axes, const Layout& goal) {
   for (const int axis :
        axes_in(axes & goal.axes_where(Placement::kOn) & gradient.layout().axes_where(Placement::kReplicated))) {
     gradient = only_on(gradient, axis, goal.placements[axis].index);
@@ -66,11 +66,11 @@ Layout keep_own_share(Term& gradient, AxisSet axes, const Layout& goal) {
 }
 
 // The gradient of a replicated result is summed along the axes on which it is partial, and only those.
-void sum_where_partial(const form::Collective& forward, std::vector<Returning>& bucket) {
+void sum_where_partial(const op::Collective& forward, std::vector<Returning>& bucket) {
   Builder& builder = bucket[0].gradient.builder();
   const CollectiveKind kind = adjoint_of(forward.kind);
   for (bool first_round = true;; first_round = false) {
-    std::map<AxisSet, std::pair<std::vector<Returning*>, std::vector<Parcel>>> by_axes;
+    std::map<AxisSet, std::pair<std::vector<Returning*>, std::vector<CollectiveOperand>>> by_axes;
     explain_backward_step(builder, "gradient is the same on every rank, so nothing is sent");
     for (Returning& item : bucket) {
       const ValueId arrived = item.gradient.id();
@@ -88,21 +88,21 @@ void sum_where_partial(const form::Collective& forward, std::vector<Returning>& 
     for (const auto& [axes, group] : by_axes) {
       explain_backward_step(builder,
                             fmt::format("gradient is partial{}, so {}", over(builder.mesh(), axes), name_of(kind)));
-      const std::vector<Term> results = communicate({kind, axes}, group.second);
+      const std::vector<ValueRef> results = communicate({kind, axes}, group.second);
       for (size_t i = 0; i < results.size(); ++i) group.first[i]->gradient = results[i];
     }
   }
 }
 
-std::vector<Parcel> parcels_of(const std::vector<Returning>& bucket, AxisSet axes) {
-  std::vector<Parcel> parcels;
+std::vector<CollectiveOperand> parcels_of(const std::vector<Returning>& bucket, AxisSet axes) {
+  std::vector<CollectiveOperand> parcels;
   parcels.reserve(bucket.size());
   for (const Returning& item : bucket) parcels.push_back({item.gradient, goal_of(item, axes), item.label});
   return parcels;
 }
 
 // Several ranks may have read one piece. Each round takes back one reader's gradient for every piece.
-void shift_back(const form::Collective& forward, std::vector<Returning>& bucket) {
+void shift_back(const op::Collective& forward, std::vector<Returning>& bucket) {
   const Mesh& mesh = bucket[0].gradient.builder().mesh();
   const AxisSet axes = forward.source.axes() | forward.axes;
   std::vector<std::vector<int64_t>> readers(mesh.group_size(axes));
@@ -114,13 +114,13 @@ void shift_back(const form::Collective& forward, std::vector<Returning>& bucket)
     of_source.push_back(mesh.index_in_group(rank, forward.axes));
     rounds = std::max(rounds, of_source.size());
   }
-  const std::vector<Parcel> parcels = parcels_of(bucket, forward.axes);
+  const std::vector<CollectiveOperand> parcels = parcels_of(bucket, forward.axes);
   for (size_t round = 0; round < rounds; ++round) {
     const Extent reader = Extent::tabulate(mesh, axes, [&](int rank) {
       const auto& mine = readers[mesh.index_in_group(rank, axes)];
       return round < mine.size() ? mine[round] : -1;
     });
-    const std::vector<Term> results =
+    const std::vector<ValueRef> results =
         communicate({CollectiveKind::kShift, forward.axes, ReduceOp::kSum, reader}, parcels);
     for (size_t i = 0; i < bucket.size(); ++i)
       bucket[i].gradient = round == 0 ? results[i] : bucket[i].gradient + results[i];
@@ -128,9 +128,9 @@ void shift_back(const form::Collective& forward, std::vector<Returning>& bucket)
 }
 
 // The part of a rank's own gradient that lies in its own operand.
-Term own_part(const Returning& item, AxisSet axes) {
+ValueRef own_part(const Returning& item, AxisSet axes) {
   Builder& builder = item.gradient.builder();
-  Term gradient = item.gradient;
+  ValueRef gradient = item.gradient;
   for (const int axis : axes_in(axes & item.after.axes_where(Placement::kOn))) {
     gradient = keep_one(gradient, axis, Placement::varying(), gradient.layout().dims);
   }
@@ -144,7 +144,7 @@ Term own_part(const Returning& item, AxisSet axes) {
 }
 
 // Each rank's own gradient of a replica is a term of the gradient of what was sent.
-Term as_adjoint(const Returning& item, AxisSet axes) {
+ValueRef as_adjoint(const Returning& item, AxisSet axes) {
   const AxisSet replicas = item.after.axes_where(Placement::kReplicated);
   const AxisSet others = (replicas | item.after.axes_where(Placement::kPartial)) & ~axes;
   return place(item.gradient, with_placement(with_placement(item.after, others, Placement::varying()), replicas & axes,
@@ -154,12 +154,12 @@ Term as_adjoint(const Returning& item, AxisSet axes) {
 }  // namespace
 
 void explain_backward_step(Builder& builder, std::string reason) {
-  Origin origin = builder.origin();
-  origin.reason = std::move(reason);
-  builder.set_origin(std::move(origin));
+  Location location = builder.location();
+  location.reason = std::move(reason);
+  builder.set_location(std::move(location));
 }
 
-void return_gradients(const form::Collective& collective, bool per_rank, std::vector<Returning>& bucket) {
+void return_gradients(const op::Collective& collective, bool per_rank, std::vector<Returning>& bucket) {
   Builder& builder = bucket[0].gradient.builder();
   if (per_rank && collective.grad == GradRule::kLocal) {
     explain_backward_step(builder, "grad=local: each rank keeps its own term, so nothing is sent");
@@ -181,7 +181,7 @@ void return_gradients(const form::Collective& collective, bool per_rank, std::ve
                                                to_all ? "every rank needs the whole gradient"
                                                       : "gradient goes back the way the value came",
                                                name_of(kind)));
-    const std::vector<Term> results = communicate({kind, collective.axes}, parcels_of(bucket, collective.axes));
+    const std::vector<ValueRef> results = communicate({kind, collective.axes}, parcels_of(bucket, collective.axes));
     for (size_t i = 0; i < bucket.size(); ++i) bucket[i].gradient = results[i];
   }
   explain_backward_step(builder, "");

@@ -9,15 +9,15 @@ namespace spmdrun {
 namespace {
 
 // PyTorch would not store these apart from their operand.
-bool is_view(const Form& form) {
-  return std::holds_alternative<form::View>(form) || std::holds_alternative<form::Permute>(form) ||
-         std::holds_alternative<form::Window>(form);
+bool is_view(const Op& op) {
+  return std::holds_alternative<op::View>(op) || std::holds_alternative<op::Permute>(op) ||
+         std::holds_alternative<op::DynamicSlice>(op);
 }
 
 }  // namespace
 
-Term ForwardValues::value(ValueId id) {
-  const Term term =
+ValueRef ForwardValues::value(ValueId id) {
+  const ValueRef term =
       builder_.term(builder_.graph.type(id).is_number || builder_.recomputed.empty() ? id : fresh(id, false));
   return per_rank_ ? as_pieces(term) : term;
 }
@@ -29,7 +29,7 @@ std::vector<Dim> ForwardValues::dims(ValueId id) const {
 
 Extent ForwardValues::concat_offset(const Instruction& concat, size_t position) {
   const Graph& graph = builder_.graph;
-  const int dim = std::get<form::Concat>(concat.form).dim;
+  const int dim = std::get<op::Concat>(concat.op).dim;
   std::vector<Extent>& offsets = concat_offsets_[concat.results[0]];
   if (offsets.empty()) offsets.emplace_back(0);
   while (offsets.size() <= position) {
@@ -49,11 +49,10 @@ std::optional<ForwardValues::Range> ForwardValues::recomputed_range(ValueId id) 
 bool ForwardValues::only_moves_data(Range range) const {
   const auto first = builder_.graph.instructions.begin();
   return std::all_of(first + range.first, first + range.second, [](const Instruction& instruction) {
-    const auto* map = std::get_if<form::Map>(&instruction.form);
-    if (map != nullptr) return map->formula == Formula::kCopy;
-    return is_view(instruction.form) || std::holds_alternative<form::Collective>(instruction.form) ||
-           std::holds_alternative<form::Literal>(instruction.form) ||
-           std::holds_alternative<form::Mark>(instruction.form);
+    const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+    if (map != nullptr) return map->formula == ElementwiseOp::kCopy;
+    return is_view(instruction.op) || std::holds_alternative<op::Collective>(instruction.op) ||
+           std::holds_alternative<op::Literal>(instruction.op) || std::holds_alternative<op::Probe>(instruction.op);
   });
 }
 
@@ -65,7 +64,7 @@ ValueId ForwardValues::fresh(ValueId id, bool as_checkpoint) {
   ValueId base = id;
   std::optional<Range> range;
   while (!(range = recomputed_range(base))) {
-    if (views.size() == kLongestChainOfViews || !is_view(builder_.graph.definer(base).form)) return id;
+    if (views.size() == kLongestChainOfViews || !is_view(builder_.graph.definer(base).op)) return id;
     views.push_back(base);
     base = builder_.graph.definer(base).operands[0];
   }
@@ -73,7 +72,7 @@ ValueId ForwardValues::fresh(ValueId id, bool as_checkpoint) {
   if (ranges_run_again_.insert(range->first).second) run_again(*range);
   for (auto view = views.rbegin(); view != views.rend(); base = *view++) {
     if (copies_.contains(*view)) continue;
-    std::vector<Term> operands = {Term(builder_, copies_.at(base))};
+    std::vector<ValueRef> operands = {ValueRef(builder_, copies_.at(base))};
     if (builder_.graph.definer(*view).operands.size() > 1)
       operands.emplace_back(builder_, builder_.graph.definer(*view).operands[1]);
     copy(builder_.graph.values[*view].definer, operands);
@@ -82,29 +81,29 @@ ValueId ForwardValues::fresh(ValueId id, bool as_checkpoint) {
 }
 
 void ForwardValues::run_again(Range range) {
-  const Origin needed_by = builder_.origin();
+  const Location needed_by = builder_.location();
   for (int at = range.first; at < range.second; ++at) {
     const Instruction instruction = builder_.graph.instructions[at];
     if (instruction.results.empty()) continue;
-    std::vector<Term> operands;
+    std::vector<ValueRef> operands;
     for (const ValueId operand : instruction.operands) {
       const bool is_inside = builder_.graph.values[operand].definer >= range.first;
       operands.emplace_back(builder_, is_inside ? copies_.at(operand) : fresh(operand, true));
     }
-    Origin origin = needed_by;
-    origin.span = builder_.graph.origin(instruction).span;
-    origin.reason = std::holds_alternative<form::Collective>(instruction.form) ? "recomputed, so it is sent again" : "";
-    builder_.set_origin(std::move(origin));
+    Location location = needed_by;
+    location.span = builder_.graph.location(instruction).span;
+    location.reason = std::holds_alternative<op::Collective>(instruction.op) ? "recomputed, so it is sent again" : "";
+    builder_.set_location(std::move(location));
     copy(at, operands);
   }
-  builder_.set_origin(needed_by);
+  builder_.set_location(needed_by);
 }
 
-void ForwardValues::copy(int instruction, const std::vector<Term>& operands) {
+void ForwardValues::copy(int instruction, const std::vector<ValueRef>& operands) {
   const Instruction original = builder_.graph.instructions[instruction];
   std::vector<Type> types;
   for (const ValueId result : original.results) types.push_back(builder_.graph.type(result));
-  const std::vector<Term> results = builder_.emit_several(original.form, operands, std::move(types));
+  const std::vector<ValueRef> results = builder_.emit_several(original.op, operands, std::move(types));
   for (size_t i = 0; i < results.size(); ++i) {
     copies_[original.results[i]] = results[i].id();
     const auto sync = builder_.gradient_syncs.find(original.results[i]);

@@ -17,7 +17,7 @@ class ForwardValues {
 
   // Whether each rank differentiates its own loss, and so sees only pieces.
   bool per_rank() const { return per_rank_; }
-  Term value(ValueId id);
+  ValueRef value(ValueId id);
   // Unlike value(), this keeps nothing alive.
   std::vector<Dim> dims(ValueId id) const;
   // Where the operand at `position` starts in the result of a Concat.
@@ -30,7 +30,7 @@ class ForwardValues {
   bool only_moves_data(Range range) const;
   ValueId fresh(ValueId id, bool as_checkpoint);
   void run_again(Range range);
-  void copy(int instruction, const std::vector<Term>& operands);
+  void copy(int instruction, const std::vector<ValueRef>& operands);
 
   Builder& builder_;
   bool per_rank_;

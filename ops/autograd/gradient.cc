@@ -15,7 +15,7 @@
 namespace spmdrun {
 namespace {
 
-bool is_per_rank(const Builder& builder) { return builder.origin().per_rank && !builder.is_reference; }
+bool is_per_rank(const Builder& builder) { return builder.location().per_rank && !builder.is_reference; }
 
 Layout gradient_layout(const Layout& value, bool per_rank) {
   if (!per_rank) return with_placement(value, value.axes_where(Placement::kPartial), Placement::replicated());
@@ -23,7 +23,7 @@ Layout gradient_layout(const Layout& value, bool per_rank) {
 }
 
 // Places one term as the gradient of `value` must be placed.
-Term conform(Term term, const Layout& value, bool per_rank) {
+ValueRef conform(ValueRef term, const Layout& value, bool per_rank) {
   const Layout goal = gradient_layout(value, per_rank);
   for (int axis = 0; axis < static_cast<int>(goal.placements.size()); ++axis) {
     const Placement wanted = goal.placements[axis];
@@ -45,11 +45,11 @@ class BackwardPass {
   BackwardPass(Builder& builder, std::vector<ValueId> between)
       : builder_(builder),
         graph_(builder.graph),
-        grad_(builder.origin()),
+        grad_(builder.location()),
         forward_(builder, is_per_rank(builder)),
         between_(std::move(between)) {}
 
-  void run(const Term& loss) {
+  void run(const ValueRef& loss) {
     if (between_.empty() || between_.back() != loss.id()) return;
     stand_at(graph_.values[loss.id()].definer);
     add(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), forward_.per_rank())));
@@ -58,10 +58,10 @@ class BackwardPass {
       const int at = graph_.values[between_[i]].definer;
       if (at < done_from && is_fed(between_[i])) done_from = go_back_over(at);
     }
-    builder_.set_origin(grad_);
+    builder_.set_location(grad_);
   }
 
-  std::optional<Term> gradient(ValueId value) const {
+  std::optional<ValueRef> gradient(ValueId value) const {
     const auto found = gradients_.find(value);
     return found == gradients_.end() ? std::nullopt : std::optional(found->second);
   }
@@ -76,20 +76,20 @@ class BackwardPass {
   }
 
   void stand_at(int instruction) {
-    Origin origin = grad_;
-    origin.span = graph_.origin(graph_.instructions[instruction]).span;
-    origin.backward = true;
-    origin.grad = grad_.span;
-    builder_.set_origin(std::move(origin));
+    Location location = grad_;
+    location.span = graph_.location(graph_.instructions[instruction]).span;
+    location.backward = true;
+    location.grad = grad_.span;
+    builder_.set_location(std::move(location));
   }
 
-  void add(ValueId value, const Term& contribution) {
-    const Term term = conform(contribution, graph_.layout(value), forward_.per_rank());
+  void add(ValueId value, const ValueRef& contribution) {
+    const ValueRef term = conform(contribution, graph_.layout(value), forward_.per_rank());
     const auto [entry, is_first] = gradients_.emplace(value, term);
     if (is_first) return;
     const AxisSet so_far = entry->second.layout().axes_where(Placement::kPartial);
     const AxisSet of_term = term.layout().axes_where(Placement::kPartial);
-    const Term earlier = as_partial(entry->second, of_term & ~so_far);
+    const ValueRef earlier = as_partial(entry->second, of_term & ~so_far);
     entry->second = earlier + as_partial(term, so_far & ~of_term);
   }
 
@@ -98,14 +98,14 @@ class BackwardPass {
     const Instruction instruction = graph_.instructions[at];
     stand_at(at);
     if (builder_.gradient_syncs.contains(instruction.results[0])) return go_back_over_syncs(at);
-    const auto* window = std::get_if<form::Window>(&instruction.form);
-    if (const auto* collective = std::get_if<form::Collective>(&instruction.form)) {
+    const auto* window = std::get_if<op::DynamicSlice>(&instruction.op);
+    if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       go_back_over_collective(*collective, instruction.operands, instruction.results);
     } else if (window != nullptr && window->is_shard && !forward_.per_rank()) {
       // What the ranks cut from a replica is put together again, as after a reduce_scatter.
       const AxisSet axes = graph_.layout(instruction.results[0]).dims[window->dim].cut_axes() &
                            ~graph_.layout(instruction.operands[0]).dims[window->dim].cut_axes();
-      form::Collective cut{CollectiveKind::kReduceScatter, axes};
+      op::Collective cut{CollectiveKind::kReduceScatter, axes};
       cut.labels = {builder_.shard_labels.contains(instruction.results[0])
                         ? builder_.shard_labels.at(instruction.results[0])
                         : "gradient"};
@@ -118,19 +118,19 @@ class BackwardPass {
 
   void go_back_over_maths(const Instruction& instruction) {
     const ValueId result = instruction.results[0];
-    const auto* reduction = std::get_if<form::Reduce>(&instruction.form);
+    const auto* reduction = std::get_if<op::Reduce>(&instruction.op);
     if (reduction != nullptr && reduction->op != ReduceOp::kSum &&
         graph_.layout(result).axes_where(Placement::kPartial) != 0) {
       refuse_extreme(reduction->op);
     }
-    const Term gradient = gradients_.at(result);
+    const ValueRef gradient = gradients_.at(result);
     for (size_t position = 0; position < instruction.operands.size(); ++position) {
       const ValueId operand = instruction.operands[position];
       if (is_between(operand)) add(operand, gradient_of_maths(forward_, instruction, position, gradient));
     }
   }
 
-  void go_back_over_collective(const form::Collective& collective, const std::vector<ValueId>& operands,
+  void go_back_over_collective(const op::Collective& collective, const std::vector<ValueId>& operands,
                                const std::vector<ValueId>& results) {
     const bool is_local = forward_.per_rank() && collective.grad == GradRule::kLocal;
     if (forward_.per_rank() && collective.grad == GradRule::kUnstated) refuse_unstated(collective);
@@ -150,7 +150,7 @@ class BackwardPass {
 
   // The views of one bucket stand next to each other, and go back as one all_reduce.
   int go_back_over_syncs(int last) {
-    form::Collective sum;
+    op::Collective sum;
     std::vector<ValueId> sources;
     std::vector<ValueId> results;
     for (int at = last;; --at) {
@@ -167,9 +167,9 @@ class BackwardPass {
   }
 
   [[noreturn]] void refuse_extreme(ReduceOp op) const {
-    const Span span = builder_.origin().span;
-    Complaint(builder_, "gradient-through-max",
-              fmt::format("a gradient cannot go back through a {} over several ranks", name_of(op)))
+    const Span span = builder_.location().span;
+    DiagnosticBuilder(builder_, "gradient-through-max",
+                      fmt::format("a gradient cannot go back through a {} over several ranks", name_of(op)))
         .because("no rank knows whether its own entry is the one that counts")
         .also(grad_.span, "this gradient passes through it")
         .remedy("if it only keeps the numbers in range, stop the gradient",
@@ -177,12 +177,12 @@ class BackwardPass {
         .raise();
   }
 
-  [[noreturn]] void refuse_unstated(const form::Collective& collective) const {
-    const Span span = builder_.origin().span;
+  [[noreturn]] void refuse_unstated(const op::Collective& collective) const {
+    const Span span = builder_.location().span;
     const Span closing{span.source, span.end - 1, span.end};
     const bool has_adjoint = collective.op == ReduceOp::kSum;
-    Complaint(builder_, "gradient-rule-unstated",
-              fmt::format("say what the gradient does at this {}", name_of(collective.kind)))
+    DiagnosticBuilder(builder_, "gradient-rule-unstated",
+                      fmt::format("say what the gradient does at this {}", name_of(collective.kind)))
         .because("in PyTorch that depends on which call is used")
         .also(grad_.span, "this gradient passes through it")
         .remedy(has_adjoint ? "as torch.distributed.nn.functional does" : "stop it here",
@@ -193,29 +193,29 @@ class BackwardPass {
 
   Builder& builder_;
   const Graph& graph_;
-  const Origin grad_;
+  const Location grad_;
   ForwardValues forward_;
   const std::vector<ValueId> between_;
-  std::unordered_map<ValueId, Term> gradients_;
+  std::unordered_map<ValueId, ValueRef> gradients_;
 };
 
 }  // namespace
 
-std::vector<std::optional<Term>> differentiate(const Term& loss, const std::vector<Term>& targets) {
+std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const std::vector<ValueRef>& targets) {
   if (targets.empty()) return {};
   Builder& builder = loss.builder();
   std::vector<ValueId> ids;
   ids.reserve(targets.size());
-  for (const Term& target : targets) ids.push_back(target.id());
+  for (const ValueRef& target : targets) ids.push_back(target.id());
   BackwardPass pass(builder, values_between(builder, ids, loss.id(), is_per_rank(builder)));
   pass.run(loss);
-  std::vector<std::optional<Term>> gradients;
+  std::vector<std::optional<ValueRef>> gradients;
   gradients.reserve(ids.size());
   for (const ValueId id : ids) gradients.push_back(pass.gradient(id));
   return gradients;
 }
 
-Term zero_gradient(const Term& target) {
+ValueRef zero_gradient(const ValueRef& target) {
   return fill(target.builder(), 0, target.dtype(), gradient_layout(target.layout(), is_per_rank(target.builder())));
 }
 

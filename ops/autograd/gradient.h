@@ -10,13 +10,13 @@ namespace spmdrun {
 
 // The gradient of the scalar `loss` for each target, or nothing where the loss does not depend on it. Inside a
 // per_rank block each rank starts from its own loss. Throws MustUnroll for a loop that the gradient crosses.
-std::vector<std::optional<Term>> differentiate(const Term& loss, const std::vector<Term>& targets);
+std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const std::vector<ValueRef>& targets);
 
 // If the loss was computed from `target` although no gradient gets back to it, a step that stops the gradient.
-Span gradient_stop(const Term& loss, const Term& target);
+Span gradient_stop(const ValueRef& loss, const ValueRef& target);
 
 // Zeros, placed as the gradient of `target` would be if no rank had done different work with it.
-Term zero_gradient(const Term& target);
+ValueRef zero_gradient(const ValueRef& target);
 
 // Called when a loop has been closed. Throws MustUnroll if a gradient taken inside it depends on earlier iterations.
 void check_gradients_stay_inside(Builder& builder, int loop_begin);

@@ -11,79 +11,80 @@ struct Rule {
   ForwardValues& forward;
   const Instruction& instruction;
   size_t position;
-  const Term& gradient;
+  const ValueRef& gradient;
 
   const Graph& graph() const { return gradient.builder().graph; }
   ValueId operand() const { return instruction.operands[position]; }
   std::vector<Dim> operand_dims() const { return forward.dims(operand()); }
-  Term other_operand() const { return forward.value(instruction.operands[1 - position]); }
+  ValueRef other_operand() const { return forward.value(instruction.operands[1 - position]); }
 
-  Term operator()(const form::Map& /*map*/) const {
-    const Term spread = gradient_of_formula(forward, instruction, position, gradient);
+  ValueRef operator()(const op::Elementwise& /*map*/) const {
+    const ValueRef spread = gradient_of_formula(forward, instruction, position, gradient);
     return convert_to(sum_to(spread, operand_dims()), graph().type(operand()).dtype);
   }
 
-  Term operator()(const form::Reduce& reduction) const {
+  ValueRef operator()(const op::Reduce& reduction) const {
     if (reduction.op == ReduceOp::kSum) return expand(gradient, operand_dims());
     // Entries that tie for the extreme share its gradient.
-    const Term is_extreme = equal(forward.value(operand()), forward.value(instruction.results[0]));
-    const Term ties = sum_to(convert_to(is_extreme, DType::kI64), gradient.layout().dims);
+    const ValueRef is_extreme = equal(forward.value(operand()), forward.value(instruction.results[0]));
+    const ValueRef ties = sum_to(convert_to(is_extreme, DType::kI64), gradient.layout().dims);
     return where(is_extreme, gradient / ties, 0);
   }
 
-  Term operator()(const form::Contract& letters) const {
+  ValueRef operator()(const op::DotGeneral& letters) const {
     if (position == 0) return contract(gradient, other_operand(), {letters.out, letters.b, letters.a});
     return contract(other_operand(), gradient, {letters.a, letters.out, letters.b});
   }
 
-  Term operator()(const form::View& seen_as) const {
-    if (seen_as.purpose == form::View::kReshape) return view(gradient, operand_dims());
+  ValueRef operator()(const op::View& seen_as) const {
+    if (seen_as.purpose == op::View::kReshape) return view(gradient, operand_dims());
     if (forward.per_rank()) return gradient;
     return gradient_of_placing(graph().layout(operand()), graph().layout(instruction.results[0]), gradient);
   }
 
-  Term operator()(const form::Permute& permutation) const {
+  ValueRef operator()(const op::Permute& permutation) const {
     std::vector<int> inverse(permutation.order.size());
     for (size_t d = 0; d < inverse.size(); ++d) inverse[permutation.order[d]] = static_cast<int>(d);
     return permute(gradient, inverse);
   }
 
-  Term operator()(const form::Window& part) const {
+  ValueRef operator()(const op::DynamicSlice& part) const {
     return window(gradient, {part.dim}, -other_operand(), operand_dims()[part.dim]);
   }
 
-  Term operator()(const form::Concat& joined) const {
+  ValueRef operator()(const op::Concat& joined) const {
     const Extent start = forward.concat_offset(instruction, position);
     return window(gradient, {joined.dim}, number(gradient.builder(), start), operand_dims()[joined.dim]);
   }
 
-  Term operator()(const form::Take& indexing) const {
+  ValueRef operator()(const op::Take& indexing) const {
     return put(gradient, other_operand(), indexing, operand_dims()[indexing.dim]);
   }
-  Term operator()(const form::Put& indexing) const { return take(gradient, other_operand(), indexing); }
-  Term operator()(const form::Scan& sums) const { return scan(gradient, sums.dim, !sums.reverse); }
+  ValueRef operator()(const op::ScatterAdd& indexing) const { return take(gradient, other_operand(), indexing); }
+  ValueRef operator()(const op::Scan& sums) const { return scan(gradient, sums.dim, !sums.reverse); }
 
-  Term operator()(const form::Keep& keep) const {
+  ValueRef operator()(const op::MaskToRank& keep) const {
     const bool is_same_everywhere = gradient.placement(keep.axis).kind == Placement::kReplicated;
     return is_same_everywhere ? gradient : only_on(gradient, keep.axis, keep.index);
   }
 
   template <class Other>
-  Term operator()(const Other& /*form*/) const {
+  ValueRef operator()(const Other& /*op*/) const {
     throw std::logic_error("a gradient reached an instruction that has none");
   }
 };
 
 }  // namespace
 
-Term gradient_of_maths(ForwardValues& forward, const Instruction& instruction, size_t position, const Term& gradient) {
-  return std::visit(Rule{forward, instruction, position, gradient}, instruction.form);
+ValueRef gradient_of_maths(ForwardValues& forward, const Instruction& instruction, size_t position,
+                           const ValueRef& gradient) {
+  return std::visit(Rule{forward, instruction, position, gradient}, instruction.op);
 }
 
 // A replicated value's gradient is shared out among the ranks as a partial, and each term of a partial has the whole
 // gradient. In between, every piece has its own.
-Term gradient_of_placing(const Layout& before, const Layout& after, const Term& gradient) {
-  Term pieces = gradient;
+ValueRef gradient_of_placing(const Layout& before, const Layout& after, const ValueRef& gradient) {
+  ValueRef pieces = gradient;
   Layout layout = before;
   for (int axis = 0; axis < static_cast<int>(before.placements.size()); ++axis) {
     const Placement from = before.placements[axis];

@@ -10,8 +10,8 @@
 namespace spmdrun {
 namespace {
 
-bool is_flat(Formula formula) {
-  return formula == Formula::kSign || formula == Formula::kRound || formula == Formula::kFloorDiv;
+bool is_flat(ElementwiseOp formula) {
+  return formula == ElementwiseOp::kSign || formula == ElementwiseOp::kRound || formula == ElementwiseOp::kFloorDiv;
 }
 
 // Everything that the gradients of `roots` flow to, among what instructions from `earliest` on have made.
@@ -35,7 +35,7 @@ int earliest_definer(const Graph& graph, const std::vector<ValueId>& values) {
 void note_open_loops(Builder& builder, const std::vector<ValueId>& reached, const std::vector<ValueId>& targets) {
   std::map<int, std::vector<ValueId>> carried;
   for (const ValueId value : reached) {
-    const auto* begin = std::get_if<form::LoopBegin>(&builder.graph.definer(value).form);
+    const auto* begin = std::get_if<op::LoopBegin>(&builder.graph.definer(value).op);
     if (begin != nullptr && begin->end == 0) carried[builder.graph.values[value].definer].push_back(value);
   }
   for (auto& [begin, values] : carried) builder.gradients_in_loops.push_back({begin, targets, std::move(values)});
@@ -43,7 +43,7 @@ void note_open_loops(Builder& builder, const std::vector<ValueId>& reached, cons
 
 ValueId next_value(const Graph& graph, ValueId carried) {
   const Instruction& begin = graph.definer(carried);
-  return graph.instructions[std::get<form::LoopBegin>(begin.form).end].operands[carried - begin.results[1]];
+  return graph.instructions[std::get<op::LoopBegin>(begin.op).end].operands[carried - begin.results[1]];
 }
 
 // Whether one iteration makes a carried value from what becomes a carried target in the next.
@@ -84,23 +84,23 @@ std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, boo
   if (!has_gradient(value)) return {};
   const Instruction& definer = graph.definer(value);
   const size_t position = value - definer.results[0];
-  if (const auto* begin = std::get_if<form::LoopBegin>(&definer.form)) {
+  if (const auto* begin = std::get_if<op::LoopBegin>(&definer.op)) {
     if (begin->end == 0) return {definer.operands[position - 1]};
     return {definer.operands[position - 1], next_value(graph, value)};
   }
-  if (const auto* collective = std::get_if<form::Collective>(&definer.form)) {
+  if (const auto* collective = std::get_if<op::Collective>(&definer.op)) {
     if (per_rank && collective->grad == GradRule::kNone) return {};
     return {definer.operands[position]};
   }
-  if (std::holds_alternative<form::LoopEnd>(definer.form)) return {definer.operands[position]};
-  if (const auto* view = std::get_if<form::View>(&definer.form)) {
-    if (view->purpose == form::View::kDetach) return {};
-    if (view->purpose == form::View::kSyncGrad) {
+  if (std::holds_alternative<op::LoopEnd>(definer.op)) return {definer.operands[position]};
+  if (const auto* view = std::get_if<op::View>(&definer.op)) {
+    if (view->purpose == op::View::kDetach) return {};
+    if (view->purpose == op::View::kSyncGrad) {
       const GradientSync& sync = builder.gradient_syncs.at(value);
       return per_rank && sync.rule == GradRule::kNone ? std::vector<ValueId>{} : std::vector<ValueId>{sync.source};
     }
   }
-  const auto* map = std::get_if<form::Map>(&definer.form);
+  const auto* map = std::get_if<op::Elementwise>(&definer.op);
   if (map != nullptr && is_flat(map->formula)) return {};
   std::vector<ValueId> sources = definer.operands;
   std::erase_if(sources, [&](ValueId operand) { return !has_gradient(operand); });
@@ -119,9 +119,9 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
     const bool is_fed =
         std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return active.contains(source); });
     if (is_fed) {
-      const Form& form = graph.definer(value).form;
-      if (const auto* end = std::get_if<form::LoopEnd>(&form)) throw MustUnroll{end->begin};
-      if (std::holds_alternative<form::LoopBegin>(form)) throw MustUnroll{graph.values[value].definer};
+      const Op& op = graph.definer(value).op;
+      if (const auto* end = std::get_if<op::LoopEnd>(&op)) throw MustUnroll{end->begin};
+      if (std::holds_alternative<op::LoopBegin>(op)) throw MustUnroll{graph.values[value].definer};
     }
     if (is_fed || wanted.contains(value)) {
       active.insert(value);
@@ -130,7 +130,7 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
   }
   // A closed loop may also hand a target's influence from one iteration to the next.
   for (const ValueId value : reached) {
-    const auto* begin = std::get_if<form::LoopBegin>(&graph.definer(value).form);
+    const auto* begin = std::get_if<op::LoopBegin>(&graph.definer(value).op);
     if (begin != nullptr && begin->end != 0 && active.contains(next_value(graph, value))) {
       throw MustUnroll{graph.values[value].definer};
     }
@@ -139,10 +139,10 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
   return between;
 }
 
-Span gradient_stop(const Term& loss, const Term& target) {
+Span gradient_stop(const ValueRef& loss, const ValueRef& target) {
   const Builder& builder = loss.builder();
   const Graph& graph = builder.graph;
-  const bool per_rank = builder.origin().per_rank && !builder.is_reference;
+  const bool per_rank = builder.location().per_rank && !builder.is_reference;
   std::unordered_set<ValueId> made_from_target = {target.id()};
   const auto is_made_from_target = [&](ValueId value) { return made_from_target.contains(value); };
   for (ValueId value = target.id() + 1; value <= loss.id(); ++value) {
@@ -153,7 +153,7 @@ Span gradient_stop(const Term& loss, const Term& target) {
   }
   // The earliest of these that the gradient gets to has no way to hand it on.
   for (const ValueId value : reach(builder, {loss.id()}, graph.values[target.id()].definer, per_rank)) {
-    if (is_made_from_target(value)) return graph.origin(graph.definer(value)).span;
+    if (is_made_from_target(value)) return graph.location(graph.definer(value)).span;
   }
   return {};
 }

@@ -10,22 +10,24 @@
 namespace spmdrun {
 
 // What `gradient`, of the instruction's result, contributes to the operand at `position`.
-Term gradient_of_maths(ForwardValues& forward, const Instruction& instruction, size_t position, const Term& gradient);
-Term gradient_of_formula(ForwardValues& forward, const Instruction& instruction, size_t position, const Term& gradient);
+ValueRef gradient_of_maths(ForwardValues& forward, const Instruction& instruction, size_t position,
+                           const ValueRef& gradient);
+ValueRef gradient_of_formula(ForwardValues& forward, const Instruction& instruction, size_t position,
+                             const ValueRef& gradient);
 
 // The true gradient across a change of placement, from `before` to `after`.
-Term gradient_of_placing(const Layout& before, const Layout& after, const Term& gradient);
+ValueRef gradient_of_placing(const Layout& before, const Layout& after, const ValueRef& gradient);
 
 // One tensor of a communication step, on its way back.
 struct Returning {
   Layout before;
   Layout after;
   std::string label;
-  Term gradient;  // of the result at first, and of the operand at last
+  ValueRef gradient;  // of the result at first, and of the operand at last
 };
 
 // Takes a bucket's gradients back across `collective`.
-void return_gradients(const form::Collective& collective, bool per_rank, std::vector<Returning>& bucket);
+void return_gradients(const op::Collective& collective, bool per_rank, std::vector<Returning>& bucket);
 
 // Gives the present origin a reason, for the report.
 void explain_backward_step(Builder& builder, std::string reason);

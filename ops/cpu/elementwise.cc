@@ -12,7 +12,7 @@ namespace {
 using Offsets = std::array<int64_t, 4>;
 constexpr int kOut = 3;
 
-Offsets strides_along(const MapKernel& kernel, int dim) {
+Offsets strides_along(const ElementwiseKernel& kernel, int dim) {
   if (dim < 0) return {1, 1, 1, 1};
   const auto& operands = kernel.operands;
   return {operands[0].strides[dim], operands[1].strides[dim], operands[2].strides[dim], kernel.out_strides[dim]};
@@ -20,7 +20,7 @@ Offsets strides_along(const MapKernel& kernel, int dim) {
 
 // Visits each index of the dimensions from `dim` up to, but not including, `end`.
 template <class Visit>
-void for_each_index(const MapKernel& kernel, int dim, int end, Offsets at, const Visit& visit) {
+void for_each_index(const ElementwiseKernel& kernel, int dim, int end, Offsets at, const Visit& visit) {
   if (dim >= end) return visit(at);
   const Offsets strides = strides_along(kernel, dim);
   for (int64_t i = 0; i < kernel.shape[dim]; ++i) {
@@ -37,7 +37,7 @@ void for_each_index(const MapKernel& kernel, int dim, int end, Offsets at, const
 template <class T>
 class Mapper {
  public:
-  explicit Mapper(const MapKernel& kernel)
+  explicit Mapper(const ElementwiseKernel& kernel)
       : kernel_(kernel),
         loop_(loop_for<T>(kernel.formula)),
         rows_(kernel.ndim < 2 ? 1 : kernel.shape[kernel.ndim - 2]),
@@ -45,7 +45,7 @@ class Mapper {
         down_(strides_along(kernel, kernel.ndim - 2)),
         across_(strides_along(kernel, kernel.ndim - 1)) {
     for (int k = 0; k < operand_count(kernel.formula); ++k) {
-      const MapOperand& operand = kernel.operands[k];
+      const ElementwiseOperand& operand = kernel.operands[k];
       if (operand.data != nullptr) continue;
       const T number = std::is_integral_v<T> ? static_cast<T>(operand.integer) : static_cast<T>(operand.real);
       convert_from(kDTypeOf<T>, &number, 0, std::min(rows_ * columns_, kTileLength), scratch_[k].data());
@@ -70,7 +70,7 @@ class Mapper {
   bool is_one_run(int k, int64_t rows) const { return rows == 1 || down_[k] == columns_ * across_[k]; }
 
   const T* load(int k, int64_t at, int64_t rows, int64_t columns) {
-    const MapOperand& operand = kernel_.operands[k];
+    const ElementwiseOperand& operand = kernel_.operands[k];
     T* scratch = scratch_[k].data();
     if (operand.data == nullptr) return scratch;
     const std::byte* from = element_at(operand.data, operand.dtype, at);
@@ -98,8 +98,8 @@ class Mapper {
     if (dtype == kDTypeOf<T> && across_[kOut] == 1 && is_one_run(kOut, rows)) {
       return loop_(in[0], in[1], in[2], static_cast<T*>(out), count);
     }
-    const T* values = kernel_.formula == Formula::kCopy ? in[0] : scratch_[kOut].data();
-    if (kernel_.formula != Formula::kCopy) loop_(in[0], in[1], in[2], scratch_[kOut].data(), count);
+    const T* values = kernel_.formula == ElementwiseOp::kCopy ? in[0] : scratch_[kOut].data();
+    if (kernel_.formula != ElementwiseOp::kCopy) loop_(in[0], in[1], in[2], scratch_[kOut].data(), count);
     if (is_one_run(kOut, rows)) return convert_to(dtype, out, across_[kOut], count, values);
     for (int64_t row = 0; row < rows; ++row) {
       convert_to(dtype, element_at(out, dtype, row * down_[kOut]), across_[kOut], columns, values + row * columns);
@@ -113,7 +113,7 @@ class Mapper {
 
   std::array<Tile<T>, 4> scratch_;
   std::array<Loaded, 3> loaded_;
-  const MapKernel& kernel_;
+  const ElementwiseKernel& kernel_;
   TileLoop<T> loop_;
   int64_t rows_;
   int64_t columns_;
@@ -122,13 +122,13 @@ class Mapper {
   KernelFault fault_;
 };
 
-bool only_moves_bytes(const MapKernel& kernel) {
-  const MapOperand& from = kernel.operands[0];
-  return kernel.formula == Formula::kCopy && from.data != nullptr && from.dtype == kernel.out_dtype &&
+bool only_moves_bytes(const ElementwiseKernel& kernel) {
+  const ElementwiseOperand& from = kernel.operands[0];
+  return kernel.formula == ElementwiseOp::kCopy && from.data != nullptr && from.dtype == kernel.out_dtype &&
          kernel.arithmetic == arithmetic_type(from.dtype) && kernel.ndim > 0;
 }
 
-void copy_rows(const MapKernel& kernel) {
+void copy_rows(const ElementwiseKernel& kernel) {
   const DType dtype = kernel.out_dtype;
   const auto bytes = static_cast<size_t>(kernel.shape[kernel.ndim - 1] * byte_size(dtype));
   for_each_index(kernel, 0, kernel.ndim - 1, {}, [&](const Offsets& row) {
@@ -138,7 +138,7 @@ void copy_rows(const MapKernel& kernel) {
 
 // Copies the last two dimensions in squares, so that a transpose uses all of each cache line that it fetches.
 template <size_t kBytes>
-void copy_squares(const MapKernel& kernel) {
+void copy_squares(const ElementwiseKernel& kernel) {
   constexpr int64_t kSide = 16;
   constexpr auto kSize = static_cast<int64_t>(kBytes);
   const int64_t rows = kernel.shape[kernel.ndim - 2];
@@ -162,7 +162,7 @@ void copy_squares(const MapKernel& kernel) {
 }
 
 // False if it has no faster way than the general one.
-bool move_bytes(const MapKernel& kernel) {
+bool move_bytes(const ElementwiseKernel& kernel) {
   const Offsets strides = strides_along(kernel, kernel.ndim - 1);
   if (strides[0] == 1 && strides[kOut] == 1) {
     copy_rows(kernel);
@@ -175,18 +175,18 @@ bool move_bytes(const MapKernel& kernel) {
 }
 
 // Multiplying by its inverse then gives the same bits, and is faster.
-bool divides_by_power_of_two(const MapKernel& kernel) {
-  if (kernel.formula != Formula::kDiv || kernel.operands[1].data != nullptr) return false;
+bool divides_by_power_of_two(const ElementwiseKernel& kernel) {
+  if (kernel.formula != ElementwiseOp::kDiv || kernel.operands[1].data != nullptr) return false;
   int exponent = 0;
   return std::frexp(kernel.operands[1].real, &exponent) == 0.5 && std::abs(exponent) < 100;
 }
 
 }  // namespace
 
-KernelFault run(const MapKernel& kernel) {
+KernelFault run(const ElementwiseKernel& kernel) {
   if (divides_by_power_of_two(kernel)) {
-    MapKernel product = kernel;
-    product.formula = Formula::kMul;
+    ElementwiseKernel product = kernel;
+    product.formula = ElementwiseOp::kMul;
     product.operands[1].real = 1 / kernel.operands[1].real;
     return run(product);
   }

@@ -34,9 +34,9 @@ KernelFault follow_indices(const IndexKernel& kernel, const Visit& visit) {
 }
 
 template <class T>
-KernelFault put(const PutKernel& kernel) {
+KernelFault put(const ScatterAddKernel& kernel) {
   const DType dtype = kernel.dtype;
-  const TileLoop<T> add = loop_for<T>(Formula::kAdd);
+  const TileLoop<T> add = loop_for<T>(ElementwiseOp::kAdd);
   return follow_indices(kernel, [&](int64_t entry, int64_t place, int64_t count) {
     if (place == kLacking) return;
     if (dtype == kDTypeOf<T>) {
@@ -86,7 +86,7 @@ KernelFault run(const TakeKernel& kernel) {
   });
 }
 
-KernelFault run(const PutKernel& kernel) {
+KernelFault run(const ScatterAddKernel& kernel) {
   std::memset(kernel.out, 0, kernel.table.outer * kernel.table.length * kernel.table.inner * byte_size(kernel.dtype));
   return with_arithmetic(kernel.dtype, [&](auto zero) { return put<decltype(zero)>(kernel); });
 }

@@ -5,12 +5,12 @@
 
 namespace spmdrun::cpu {
 
-KernelFault run(const MapKernel& kernel);
+KernelFault run(const ElementwiseKernel& kernel);
 KernelFault run(const IotaKernel& kernel);
 KernelFault run(const ReduceKernel& kernel);
 KernelFault run(const MatmulKernel& kernel);
 KernelFault run(const TakeKernel& kernel);
-KernelFault run(const PutKernel& kernel);
+KernelFault run(const ScatterAddKernel& kernel);
 KernelFault run(const ScanKernel& kernel);
 KernelFault run(const TopKKernel& kernel);
 

@@ -26,14 +26,14 @@ namespace {
 // A whole number of any processor's vectors.
 constexpr int64_t kBlock = 16;
 
-template <class T, Formula kFormula>
+template <class T, ElementwiseOp kFormula>
 [[gnu::always_inline]] inline void apply_to_tile(const T* a, const T* b, const T* c, T* out, int64_t count) {
   constexpr int kOperands = operand_count(kFormula);
-  if constexpr (kFormula == Formula::kPow) {
+  if constexpr (kFormula == ElementwiseOp::kPow) {
     int64_t others = 0;
 #pragma omp simd reduction(+ : others)
     for (int64_t i = 0; i < count; ++i) others += b[i] != 2 ? 1 : 0;
-    if (others == 0) return apply_to_tile<T, Formula::kMul>(a, a, nullptr, out, count);
+    if (others == 0) return apply_to_tile<T, ElementwiseOp::kMul>(a, a, nullptr, out, count);
   }
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
@@ -43,7 +43,7 @@ template <class T, Formula kFormula>
 
 // A function's vector form may round otherwise than its plain one, and equal elements must stay equal. So the last few
 // are padded to a block, and go the same way as the rest.
-template <class T, Formula kFormula>
+template <class T, ElementwiseOp kFormula>
 void in_whole_blocks(const T* a, const T* /*b*/, const T* /*c*/, T* out, int64_t count) {
   static const TileLoop<T> kLoop = Widths<apply_to_tile<T, kFormula>>::widest();
   const int64_t whole = count / kBlock * kBlock;
@@ -56,11 +56,12 @@ void in_whole_blocks(const T* a, const T* /*b*/, const T* /*c*/, T* out, int64_t
   std::copy_n(rest.begin(), count - whole, out + whole);
 }
 
-template <class T, Formula kFormula>
+template <class T, ElementwiseOp kFormula>
 TileLoop<T> fastest_loop() {
   if constexpr (std::is_floating_point_v<T> && needs_floats(kFormula) && operand_count(kFormula) == 1) {
     return in_whole_blocks<T, kFormula>;
-  } else if constexpr (std::is_integral_v<T> || (kFormula >= Formula::kFloorDiv && kFormula <= Formula::kMod)) {
+  } else if constexpr (std::is_integral_v<T> ||
+                       (kFormula >= ElementwiseOp::kFloorDiv && kFormula <= ElementwiseOp::kMod)) {
     return Widths<apply_to_tile<T, kFormula>>::plain;  // rare, or no faster for wider vectors
   } else {
     return Widths<apply_to_tile<T, kFormula>>::widest();
@@ -68,20 +69,20 @@ TileLoop<T> fastest_loop() {
 }
 
 template <class T, int... kFormulas>
-std::array<TileLoop<T>, kFormulaCount> all_loops(std::integer_sequence<int, kFormulas...> /*unused*/) {
-  return {fastest_loop<T, static_cast<Formula>(kFormulas)>()...};
+std::array<TileLoop<T>, kElementwiseOpCount> all_loops(std::integer_sequence<int, kFormulas...> /*unused*/) {
+  return {fastest_loop<T, static_cast<ElementwiseOp>(kFormulas)>()...};
 }
 
 }  // namespace
 
 template <class T>
-TileLoop<T> loop_for(Formula formula) {
-  static const auto kLoops = all_loops<T>(std::make_integer_sequence<int, kFormulaCount>());
+TileLoop<T> loop_for(ElementwiseOp formula) {
+  static const auto kLoops = all_loops<T>(std::make_integer_sequence<int, kElementwiseOpCount>());
   return kLoops[static_cast<int>(formula)];
 }
 
-template TileLoop<float> loop_for(Formula);
-template TileLoop<double> loop_for(Formula);
-template TileLoop<int64_t> loop_for(Formula);
+template TileLoop<float> loop_for(ElementwiseOp);
+template TileLoop<double> loop_for(ElementwiseOp);
+template TileLoop<int64_t> loop_for(ElementwiseOp);
 
 }  // namespace spmdrun::cpu

@@ -16,7 +16,7 @@ namespace {
 
 // Below this many multiplications, calling BLAS costs more than the product.
 constexpr int64_t kFewestForBlas = 64;
-constexpr int64_t kMostForSmallKernels = 1'000'000;
+constexpr int64_t kMaxForSmallKernels = 1'000'000;
 
 // OpenBLAS reads its settings before main().
 [[gnu::constructor(101)]] void set_up_blas() {
@@ -48,7 +48,7 @@ struct Patch {
 };
 
 bool has_small_kernel(const Patch& size) {
-  return vector_width() == Width::kAvx512 && size.m * size.n <= kMostForSmallKernels / size.k;
+  return vector_width() == Width::kAvx512 && size.m * size.n <= kMaxForSmallKernels / size.k;
 }
 
 template <class T>
@@ -59,7 +59,7 @@ void multiply_plainly(const Patch& size, const Matrix<T>& a, const Matrix<T>& b,
     for (int64_t l = 0; l < size.k; ++l) {
       const T factor = a.at(i, l);
       for (int64_t j = 0; j < size.n; ++j) {
-        row[j] = apply(Formula::kAdd, row[j], apply(Formula::kMul, factor, b.at(l, j)));
+        row[j] = apply(ElementwiseOp::kAdd, row[j], apply(ElementwiseOp::kMul, factor, b.at(l, j)));
       }
     }
   }

@@ -9,7 +9,7 @@ namespace {
 // itself.
 constexpr int64_t kLargestSmallProduct = int64_t{1} << 18;
 
-int64_t map_extent(const MapKernel& map, const int64_t* strides) {
+int64_t map_extent(const ElementwiseKernel& map, const int64_t* strides) {
   int64_t extent = 1;
   for (int d = 1; d < map.ndim; ++d) extent += (map.shape[d] - 1) * strides[d];
   return extent;
@@ -23,9 +23,9 @@ int64_t matrix_extent(const MatrixOperand& matrix, int64_t rows, int64_t columns
 // that counts its parts.
 template <class Visit>
 int64_t& for_each_tensor(Kernel& kernel, const Visit& visit) {
-  if (auto* map = std::get_if<MapKernel>(&kernel)) {
+  if (auto* map = std::get_if<ElementwiseKernel>(&kernel)) {
     for (int k = 0; k < operand_count(map->formula); ++k) {
-      MapOperand& operand = map->operands[k];
+      ElementwiseOperand& operand = map->operands[k];
       if (operand.data == nullptr) continue;
       visit(operand.data, operand.dtype, operand.strides[0], map_extent(*map, operand.strides), false);
     }
@@ -48,10 +48,10 @@ int64_t& for_each_tensor(Kernel& kernel, const Visit& visit) {
 }  // namespace
 
 int64_t part_count(const Kernel& kernel) {
-  if (const auto* map = std::get_if<MapKernel>(&kernel)) {
+  if (const auto* map = std::get_if<ElementwiseKernel>(&kernel)) {
     const bool may_fault = map->arithmetic == DType::kI64 && divides_by_zero(map->formula, int64_t{0});
     // A transpose is fastest in squares, which thin slices would spoil.
-    const bool transposes = map->formula == Formula::kCopy && map->ndim == 2 &&
+    const bool transposes = map->formula == ElementwiseOp::kCopy && map->ndim == 2 &&
                             (map->operands[0].strides[1] > 1 || map->out_strides[1] > 1);
     return map->ndim == 0 || may_fault || transposes ? 1 : map->shape[0];
   }

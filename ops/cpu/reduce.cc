@@ -9,15 +9,15 @@ namespace spmdrun::cpu {
 namespace {
 
 // What apply() gives, in a form that needs no branch on which operand is larger.
-template <Formula kFormula, class T>
+template <ElementwiseOp kFormula, class T>
 [[gnu::always_inline]] inline T combined(T a, T b) {
-  if constexpr (kFormula == Formula::kAdd) return apply(kFormula, a, b);
-  const T extreme = kFormula == Formula::kMaximum ? (a > b ? a : b) : (a < b ? a : b);
+  if constexpr (kFormula == ElementwiseOp::kAdd) return apply(kFormula, a, b);
+  const T extreme = kFormula == ElementwiseOp::kMaximum ? (a > b ? a : b) : (a < b ? a : b);
   return a != a ? a : extreme;
 }
 
 // Keeps many running totals, which is both faster and more exact than one. `count` is at least 1.
-template <class T, Formula kFormula>
+template <class T, ElementwiseOp kFormula>
 [[gnu::always_inline]] inline T fold_tile(const T* values, int64_t count) {
   constexpr int64_t kLanes = 32;
   T total = values[0];
@@ -45,9 +45,9 @@ using Fold = T (*)(const T*, int64_t);
 
 template <class T>
 Fold<T> fold_for(ReduceOp op) {
-  if (op == ReduceOp::kSum) return Widths<fold_tile<T, Formula::kAdd>>::widest();
-  return op == ReduceOp::kMax ? Widths<fold_tile<T, Formula::kMaximum>>::widest()
-                              : Widths<fold_tile<T, Formula::kMinimum>>::widest();
+  if (op == ReduceOp::kSum) return Widths<fold_tile<T, ElementwiseOp::kAdd>>::widest();
+  return op == ReduceOp::kMax ? Widths<fold_tile<T, ElementwiseOp::kMaximum>>::widest()
+                              : Widths<fold_tile<T, ElementwiseOp::kMinimum>>::widest();
 }
 
 template <class T>
@@ -95,7 +95,7 @@ template <class T>
 void scan_line(const ScanKernel& kernel, int64_t first, int64_t step) {
   T total = 0;
   for (int64_t i = 0, at = first; i < kernel.lines.length; ++i, at += step) {
-    total = apply(Formula::kAdd, total, load_element<T>(kernel.dtype, kernel.in, at));
+    total = apply(ElementwiseOp::kAdd, total, load_element<T>(kernel.dtype, kernel.in, at));
     store_element(kernel.dtype, kernel.out, at, total);
   }
 }
@@ -103,7 +103,7 @@ void scan_line(const ScanKernel& kernel, int64_t first, int64_t step) {
 // Scans `count` neighbouring lines together.
 template <class T>
 void scan_lines(const ScanKernel& kernel, int64_t first, int64_t step, int64_t count) {
-  const TileLoop<T> add = loop_for<T>(Formula::kAdd);
+  const TileLoop<T> add = loop_for<T>(ElementwiseOp::kAdd);
   Tile<T> totals;
   Tile<T> scratch;
   std::fill_n(totals.begin(), count, T{0});

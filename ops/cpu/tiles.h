@@ -51,7 +51,7 @@ template <class T>
 using TileLoop = void (*)(const T* a, const T* b, const T* c, T* out, int64_t count);
 // The fastest that this processor can run.
 template <class T>
-TileLoop<T> loop_for(Formula formula);
+TileLoop<T> loop_for(ElementwiseOp formula);
 
 // Combines rows [first, last) of `count` elements, always in the same pairwise order. `row` gives a row's address.
 // The outcome is at the returned address, which is `out` unless there is one row.

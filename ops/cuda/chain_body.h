@@ -24,7 +24,7 @@ struct Divisor {
 
 // Where a tensor keeps each of the chain's elements. The innermost dimension comes first.
 struct ChainTensor {
-  static constexpr int kMostDims = 4;
+  static constexpr int kMaxDims = 4;
   enum Quads : uint8_t {
     kWide,       // a quad's elements are neighbours, and aligned
     kRepeated,   // they are one element
@@ -35,8 +35,8 @@ struct ChainTensor {
   DType dtype = DType::kF32;
   Quads quads = kScattered;
   uint8_t ndim = 1;
-  Divisor sizes[kMostDims - 1];
-  uint32_t strides[kMostDims] = {};
+  Divisor sizes[kMaxDims - 1];
+  uint32_t strides[kMaxDims] = {};
 
   SPMDRUN_ANYWHERE uint32_t offset_of(uint32_t element) const {
     uint32_t offset = 0;
@@ -57,7 +57,7 @@ struct ChainStep {
   static constexpr int8_t kNumber = -2;
   static constexpr int8_t kNowhere = -1;
 
-  Formula formula = Formula::kCopy;
+  ElementwiseOp formula = ElementwiseOp::kCopy;
   int8_t operands[3] = {kNumber, kNumber, kNumber};
   DType rounding = DType::kF32;
   int8_t slot = kNowhere;   // that keeps the result
@@ -87,42 +87,44 @@ SPMDRUN_ANYWHERE void move_pack(const Pack& from, Pack& to) {
   }
 }
 
-template <Formula... kFormulas>
-struct FormulaList {
-  static constexpr bool has(Formula formula) { return ((formula == kFormulas) || ...); }
+template <ElementwiseOp... kFormulas>
+struct ElementwiseOpList {
+  static constexpr bool has(ElementwiseOp formula) { return ((formula == kFormulas) || ...); }
 
-  template <Formula kFormula>
+  template <ElementwiseOp kFormula>
   SPMDRUN_ANYWHERE static bool apply_one(Pack& a, const Pack& b) {
     SPMDRUN_UNROLLED
     for (int i = 0; i < kPackElements; ++i) a[i] = apply(kFormula, a[i], b[i]);
     return true;
   }
-  SPMDRUN_ANYWHERE static bool apply_to(Formula formula, Pack& a, const Pack& b) {
+  SPMDRUN_ANYWHERE static bool apply_to(ElementwiseOp formula, Pack& a, const Pack& b) {
     return ((formula == kFormulas && apply_one<kFormulas>(a, b)) || ...);
   }
 };
 
 // All but `where`, which has three operands, and sin, cos, **, // and %, whose long code every chain would pay for.
 using ChainFormulas =
-    FormulaList<Formula::kMul, Formula::kAdd, Formula::kSub, Formula::kCopy, Formula::kDiv, Formula::kNeg,
-                Formula::kAbs, Formula::kSign, Formula::kRound, Formula::kRelu, Formula::kExp, Formula::kLog,
-                Formula::kSqrt, Formula::kRsqrt, Formula::kTanh, Formula::kSigmoid, Formula::kSilu, Formula::kGelu,
-                Formula::kGeluSlope, Formula::kGeluTanh, Formula::kGeluTanhSlope, Formula::kMaximum, Formula::kMinimum,
-                Formula::kLess, Formula::kLessEqual, Formula::kGreater, Formula::kGreaterEqual, Formula::kEqual,
-                Formula::kNotEqual>;
+    ElementwiseOpList<ElementwiseOp::kMul, ElementwiseOp::kAdd, ElementwiseOp::kSub, ElementwiseOp::kCopy,
+                      ElementwiseOp::kDiv, ElementwiseOp::kNeg, ElementwiseOp::kAbs, ElementwiseOp::kSign,
+                      ElementwiseOp::kRound, ElementwiseOp::kRelu, ElementwiseOp::kExp, ElementwiseOp::kLog,
+                      ElementwiseOp::kSqrt, ElementwiseOp::kRsqrt, ElementwiseOp::kTanh, ElementwiseOp::kSigmoid,
+                      ElementwiseOp::kSilu, ElementwiseOp::kGelu, ElementwiseOp::kGeluSlope, ElementwiseOp::kGeluTanh,
+                      ElementwiseOp::kGeluTanhSlope, ElementwiseOp::kMaximum, ElementwiseOp::kMinimum,
+                      ElementwiseOp::kLess, ElementwiseOp::kLessEqual, ElementwiseOp::kGreater,
+                      ElementwiseOp::kGreaterEqual, ElementwiseOp::kEqual, ElementwiseOp::kNotEqual>;
 
 struct ChainBody {
   static constexpr int kSlots = 4;
-  static constexpr int kMostSteps = 16;
-  static constexpr int kMostStores = 6;
+  static constexpr int kMaxSteps = 16;
+  static constexpr int kMaxStores = 6;
   static constexpr int kWarp = 32;
 
   uint32_t elements = 0;
   int load_count = 0;
   int step_count = 0;
   ChainTensor loads[kSlots];  // each into the slot of its index, before any store
-  ChainTensor stores[kMostStores];
-  ChainStep steps[kMostSteps];
+  ChainTensor stores[kMaxStores];
+  ChainStep steps[kMaxSteps];
 
   int64_t threads() const { return (int64_t{elements} + kWarp * kPackElements - 1) / (kWarp * kPackElements) * kWarp; }
 
@@ -200,11 +202,11 @@ struct ChainBody {
 
   SPMDRUN_ANYWHERE static void compute(const ChainStep& step, Pack& result, const Pack (&slots)[kSlots]) {
     const Pack b = operand(step, 1, result, slots);
-    if (step.formula == Formula::kWhere) {
+    if (step.formula == ElementwiseOp::kWhere) {
       const Pack c = operand(step, 2, result, slots);
       result = operand(step, 0, result, slots);
       SPMDRUN_UNROLLED
-      for (int i = 0; i < kPackElements; ++i) result[i] = apply(Formula::kWhere, result[i], b[i], c[i]);
+      for (int i = 0; i < kPackElements; ++i) result[i] = apply(ElementwiseOp::kWhere, result[i], b[i], c[i]);
     } else {
       result = operand(step, 0, result, slots);
       ChainFormulas::apply_to(step.formula, result, b);

@@ -17,8 +17,8 @@ struct View {
   uintptr_t address = 0;
   DType dtype = DType::kF32;
   int ndim = 0;
-  std::array<int64_t, ChainTensor::kMostDims> sizes{};
-  std::array<int64_t, ChainTensor::kMostDims> strides{};
+  std::array<int64_t, ChainTensor::kMaxDims> sizes{};
+  std::array<int64_t, ChainTensor::kMaxDims> strides{};
   int64_t extent = 1;  // in elements
 
   bool operator==(const View&) const = default;
@@ -27,7 +27,7 @@ struct View {
   bool crosses(const View& other) const { return address < other.end() && other.address < end() && *this != other; }
 };
 
-std::optional<View> view_of(const MapKernel& map, const void* data, DType dtype, const int64_t* strides) {
+std::optional<View> view_of(const ElementwiseKernel& map, const void* data, DType dtype, const int64_t* strides) {
   if (!fits_in_quads(dtype)) return std::nullopt;
   View view{reinterpret_cast<uintptr_t>(data), dtype};
   for (int d = map.ndim - 1; d >= 0; --d) {
@@ -38,7 +38,7 @@ std::optional<View> view_of(const MapKernel& map, const void* data, DType dtype,
       view.sizes[view.ndim - 1] *= map.shape[d];
       continue;
     }
-    if (view.ndim == ChainTensor::kMostDims) return std::nullopt;
+    if (view.ndim == ChainTensor::kMaxDims) return std::nullopt;
     view.sizes[view.ndim] = map.shape[d];
     view.strides[view.ndim++] = strides[d];
   }
@@ -67,15 +67,15 @@ ChainTensor tensor_of(const View& view, bool wide) {
   return tensor;
 }
 
-int64_t element_count(const MapKernel& map) {
+int64_t element_count(const ElementwiseKernel& map) {
   int64_t elements = 1;
   for (int d = 0; d < map.ndim; ++d) elements *= map.shape[d];
   return elements;
 }
 
-MapKernel with_square_as_product(MapKernel map) {
-  if (map.formula == Formula::kPow && map.operands[1].data == nullptr && map.operands[1].real == 2) {
-    map.formula = Formula::kMul;
+ElementwiseKernel with_square_as_product(ElementwiseKernel map) {
+  if (map.formula == ElementwiseOp::kPow && map.operands[1].data == nullptr && map.operands[1].real == 2) {
+    map.formula = ElementwiseOp::kMul;
     map.operands[1] = map.operands[0];
   }
   return map;
@@ -85,9 +85,9 @@ MapKernel with_square_as_product(MapKernel map) {
 class Chain {
  public:
   // False if the kernel cannot join, after which no other may.
-  bool add(const MapKernel& map) {
+  bool add(const ElementwiseKernel& map) {
     const int64_t elements = element_count(map);
-    if (map.arithmetic != DType::kF32 || (map.formula != Formula::kWhere && !ChainFormulas::has(map.formula)) ||
+    if (map.arithmetic != DType::kF32 || (map.formula != ElementwiseOp::kWhere && !ChainFormulas::has(map.formula)) ||
         elements == 0 || elements >= kLimit || (!links_.empty() && elements != elements_)) {
       return false;
     }
@@ -99,7 +99,7 @@ class Chain {
 
     Link link{{.formula = map.formula}, *out};
     for (int i = 0; i < operand_count(map.formula); ++i) {
-      const MapOperand& operand = map.operands[i];
+      const ElementwiseOperand& operand = map.operands[i];
       link.step.numbers[i] = static_cast<float>(operand.real);
       if (operand.data == nullptr) continue;
       link.values[i] = value_in(view_of(map, operand.data, operand.dtype, operand.strides));
@@ -140,7 +140,7 @@ class Chain {
       }
       const auto overwrites = [&](const Link& later) { return later.out == link.out; };
       if (std::any_of(links_.begin() + index + 1, links_.begin() + length, overwrites)) continue;
-      if (stores == ChainBody::kMostStores) return std::nullopt;
+      if (stores == ChainBody::kMaxStores) return std::nullopt;
       body.stores[stores] = tensor_of(link.out, wide);
       step.store = stores++;
     }
@@ -149,7 +149,7 @@ class Chain {
 
  private:
   static constexpr int kNoValue = -1;
-  static constexpr int kValues = ChainBody::kSlots + ChainBody::kMostSteps;
+  static constexpr int kValues = ChainBody::kSlots + ChainBody::kMaxSteps;
 
   struct Link {
     ChainStep step;
@@ -192,8 +192,8 @@ class Chain {
 
 std::optional<ChainBody> chain_of(std::span<const Kernel> kernels, bool wide) {
   Chain chain;
-  for (const Kernel& kernel : kernels.first(std::min<size_t>(kernels.size(), ChainBody::kMostSteps))) {
-    const auto* map = std::get_if<MapKernel>(&kernel);
+  for (const Kernel& kernel : kernels.first(std::min<size_t>(kernels.size(), ChainBody::kMaxSteps))) {
+    const auto* map = std::get_if<ElementwiseKernel>(&kernel);
     if (map == nullptr || !chain.add(with_square_as_product(*map))) break;
   }
   for (int length = chain.length(); length > 0; --length) {

@@ -11,11 +11,11 @@ namespace spmdrun::cuda {
 
 // A thread for each element. One kernel for each T, so that f32 does not pay for the registers of f64.
 template <class T>
-struct MapBody {
-  MapKernel map;
+struct ElementwiseBody {
+  ElementwiseKernel map;
   FaultReporter faults;
 
-  SPMDRUN_ANYWHERE static T read(const MapOperand& operand, int64_t at) {
+  SPMDRUN_ANYWHERE static T read(const ElementwiseOperand& operand, int64_t at) {
     if (operand.data != nullptr) return load_element<T>(operand.dtype, operand.data, at);
     return std::is_integral_v<T> ? static_cast<T>(operand.integer) : static_cast<T>(operand.real);
   }
@@ -101,7 +101,7 @@ struct TakeBody {
 };
 
 // Each line of the table is cut into `parts` of `rows`. A thread owns one, and reads all the line's entries in order.
-struct PutBody {
+struct ScatterAddBody {
   IndexKernel put;
   int64_t parts = 1;
   int64_t rows = 0;
@@ -119,7 +119,7 @@ struct PutBody {
       if (row < begin || row >= end) continue;
       const int64_t to = flat_index(put.table, spot, row);
       const T sum =
-          apply(Formula::kAdd, load_element<T>(put.dtype, put.out, to), load_element<T>(put.dtype, put.in, from));
+          apply(ElementwiseOp::kAdd, load_element<T>(put.dtype, put.out, to), load_element<T>(put.dtype, put.in, from));
       store_element(put.dtype, put.out, to, sum);
     }
   }

@@ -6,8 +6,8 @@ namespace {
 // Without __grid_constant__, indexing a body's arrays would copy it into every thread's local memory.
 template <class OneBody>
 __global__ void __launch_bounds__(kBlockThreads)
-    run_threads(const __grid_constant__ OneBody body, int64_t threads, Beacon beacon) {
-  if (blockIdx.x == 0 && threadIdx.x == 0 && beacon.word != nullptr) *beacon.word = beacon.value;
+    run_threads(const __grid_constant__ OneBody body, int64_t threads, Breadcrumb breadcrumb) {
+  if (blockIdx.x == 0 && threadIdx.x == 0 && breadcrumb.word != nullptr) *breadcrumb.word = breadcrumb.value;
   const int64_t stride = int64_t{gridDim.x} * blockDim.x;
   for (int64_t thread = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; thread < threads; thread += stride) {
     body(thread);

@@ -10,14 +10,14 @@ namespace {
 
 // Fewer elements than this are not worth a thread of their own in a launch that is followed by another.
 constexpr int64_t kShortStretch = 32;
-constexpr int64_t kMaxPutParts = 64;
+constexpr int64_t kMaxScatterAddParts = 64;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int64_t line_count(const Lines& lines) { return lines.outer * lines.inner; }
 
 // Each dimension costs every thread a division, so those that all tensors cross in one stride become one.
-MapKernel with_fewest_dimensions(const MapKernel& map) {
-  MapKernel merged = map;
+ElementwiseKernel with_fewest_dimensions(const ElementwiseKernel& map) {
+  ElementwiseKernel merged = map;
   merged.ndim = 0;
   for (int d = 0; d < map.ndim; ++d) {
     if (map.shape[d] == 1) continue;
@@ -51,16 +51,16 @@ struct Planner {
     return half;
   }
 
-  void operator()(const MapKernel& kernel) {
-    const MapKernel map = with_fewest_dimensions(kernel);
+  void operator()(const ElementwiseKernel& kernel) {
+    const ElementwiseKernel map = with_fewest_dimensions(kernel);
     int64_t elements = 1;
     for (int d = 0; d < map.ndim; ++d) elements *= map.shape[d];
     if (map.arithmetic == DType::kF32) {
-      add(elements, MapBody<float>{map, faults});
+      add(elements, ElementwiseBody<float>{map, faults});
     } else if (map.arithmetic == DType::kF64) {
-      add(elements, MapBody<double>{map, faults});
+      add(elements, ElementwiseBody<double>{map, faults});
     } else {
-      add(elements, MapBody<int64_t>{map, faults});
+      add(elements, ElementwiseBody<int64_t>{map, faults});
     }
   }
 
@@ -74,12 +74,12 @@ struct Planner {
 
   // So many long rows that the scratch would leave each too few parts for its threads to read together go in turns.
   void operator()(const ReduceKernel& reduce) {
-    constexpr int64_t kMostRows = kScratchHalfElements / (2 * kQuad);
+    constexpr int64_t kMaxRows = kScratchHalfElements / (2 * kQuad);
     const Lines& lines = reduce.lines;
     if (lines.inner != 1 || lines.length < kQuad * kShortStretch) return add_passes(reduce);
-    for (int64_t row = 0; row < lines.outer; row += kMostRows) {
+    for (int64_t row = 0; row < lines.outer; row += kMaxRows) {
       ReduceKernel some = reduce;
-      some.lines.outer = std::min(kMostRows, lines.outer - row);
+      some.lines.outer = std::min(kMaxRows, lines.outer - row);
       some.in = static_cast<const std::byte*>(reduce.in) + row * lines.length * byte_size(reduce.dtype);
       some.out = static_cast<std::byte*>(reduce.out) + row * byte_size(reduce.out_dtype);
       add_passes(some);
@@ -105,18 +105,18 @@ struct Planner {
 
   void operator()(const TakeKernel& take) { add(line_count(take.table) * take.entries, TakeBody{take, faults}); }
 
-  void operator()(const PutKernel& put) {
+  void operator()(const ScatterAddKernel& put) {
     const int64_t lines = line_count(put.table);
     if (lines == 0) return;
-    (*this)(MapKernel{.arithmetic = arithmetic_type(put.dtype),
-                      .ndim = 1,
-                      .shape = {lines * put.table.length},
-                      .out = put.out,
-                      .out_dtype = put.dtype,
-                      .out_strides = {1}});
+    (*this)(ElementwiseKernel{.arithmetic = arithmetic_type(put.dtype),
+                              .ndim = 1,
+                              .shape = {lines * put.table.length},
+                              .out = put.out,
+                              .out_dtype = put.dtype,
+                              .out_strides = {1}});
     const int64_t useful = std::min({put.entries / kShortStretch, put.table.length, kScratchHalfElements / lines});
-    const int64_t parts = std::clamp<int64_t>(useful, 1, kMaxPutParts);
-    add(lines * parts, PutBody{put, parts, ceil_div(put.table.length, parts), faults});
+    const int64_t parts = std::clamp<int64_t>(useful, 1, kMaxScatterAddParts);
+    add(lines * parts, ScatterAddBody{put, parts, ceil_div(put.table.length, parts), faults});
   }
 
   void operator()(const ScanKernel& scan) {
@@ -161,10 +161,10 @@ std::vector<Launch> plan_launches(const Kernel& kernel, std::byte* scratch, cons
 }
 
 bool can_fault(const Kernel& kernel) {
-  if (const auto* map = std::get_if<MapKernel>(&kernel)) {
+  if (const auto* map = std::get_if<ElementwiseKernel>(&kernel)) {
     return map->arithmetic == DType::kI64 && divides_by_zero(map->formula, int64_t{0});
   }
-  return std::holds_alternative<TakeKernel>(kernel) || std::holds_alternative<PutKernel>(kernel);
+  return std::holds_alternative<TakeKernel>(kernel) || std::holds_alternative<ScatterAddKernel>(kernel);
 }
 
 }  // namespace spmdrun::cuda

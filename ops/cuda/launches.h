@@ -16,9 +16,9 @@
 
 namespace spmdrun::cuda {
 
-using Body =
-    std::variant<MapBody<float>, MapBody<double>, MapBody<int64_t>, IotaBody, TakeBody, PutBody, ReduceBody, ScanBody,
-                 MatmulBody, CombineBody, SelectBody, MergeBody, ChainBody, WideReduceBody, OrderKeyBody>;
+using Body = std::variant<ElementwiseBody<float>, ElementwiseBody<double>, ElementwiseBody<int64_t>, IotaBody, TakeBody,
+                          ScatterAddBody, ReduceBody, ScanBody, MatmulBody, CombineBody, SelectBody, MergeBody,
+                          ChainBody, WideReduceBody, OrderKeyBody>;
 
 constexpr int kBlockThreads = 256;
 // Enough to fill the largest GPU several times over. Beyond that, a thread takes several numbers in turn.
@@ -41,13 +41,13 @@ std::vector<Launch> plan_launches(const Kernel& kernel, std::byte* scratch, cons
 bool can_fault(const Kernel& kernel);
 
 // A launch first writes `value` to `word`, in the host's memory, which can still be read after the GPU has faulted.
-struct Beacon {
+struct Breadcrumb {
   volatile uint64_t* word = nullptr;
   uint64_t value = 0;
 };
 
-// For cudaLaunchKernel: the GPU function (body, int64_t threads, Beacon) for Body's alternative `body_index`. Any grid
-// will do.
+// For cudaLaunchKernel: the GPU function (body, int64_t threads, Breadcrumb) for Body's alternative `body_index`. Any
+// grid will do.
 const void* entry_for(size_t body_index);
 
 }  // namespace spmdrun::cuda

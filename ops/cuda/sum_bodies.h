@@ -17,7 +17,7 @@ struct RunningSum {
 
   SPMDRUN_ANYWHERE void add(T term) {
     if constexpr (std::is_integral_v<T>) {
-      total = apply(Formula::kAdd, total, term);
+      total = apply(ElementwiseOp::kAdd, total, term);
     } else {
       const T corrected = term - excess;
       const T next = total + corrected;
@@ -31,9 +31,9 @@ struct RunningSum {
     if (op == ReduceOp::kSum) {
       add(term);
     } else if (op == ReduceOp::kMax) {
-      total = apply(Formula::kMaximum, total, term);
+      total = apply(ElementwiseOp::kMaximum, total, term);
     } else {
-      total = apply(Formula::kMinimum, total, term);
+      total = apply(ElementwiseOp::kMinimum, total, term);
     }
   }
 };
@@ -142,7 +142,7 @@ struct MatmulBody {
     const Spot spot = spot_of(thread, product.m, product.n);
     RunningSum<T> sum;
     for (int64_t i = 0; i < product.k; ++i) {
-      sum.add(apply(Formula::kMul, entry<T>(product.a, spot.outer, spot.along, i),
+      sum.add(apply(ElementwiseOp::kMul, entry<T>(product.a, spot.outer, spot.along, i),
                     entry<T>(product.b, spot.outer, i, spot.inner)));
     }
     store_element(product.dtype, product.out, thread, sum.total);
@@ -165,8 +165,8 @@ struct CombineBody {
 
   template <class T>
   SPMDRUN_ANYWHERE T join(T a, T b) const {
-    if (op == ReduceOp::kSum) return apply(Formula::kAdd, a, b);
-    return op == ReduceOp::kMax ? apply(Formula::kMaximum, a, b) : apply(Formula::kMinimum, a, b);
+    if (op == ReduceOp::kSum) return apply(ElementwiseOp::kAdd, a, b);
+    return op == ReduceOp::kMax ? apply(ElementwiseOp::kMaximum, a, b) : apply(ElementwiseOp::kMinimum, a, b);
   }
 
   template <class T>

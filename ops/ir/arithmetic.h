@@ -23,59 +23,59 @@ SPMDRUN_ANYWHERE T floored_remainder(T truncated, T divisor) {
 }
 
 template <class T>
-SPMDRUN_ANYWHERE T apply_to_floats(Formula formula, T a, T b) {
+SPMDRUN_ANYWHERE T apply_to_floats(ElementwiseOp formula, T a, T b) {
   switch (formula) {
-    case Formula::kNeg:
+    case ElementwiseOp::kNeg:
       return -a;
-    case Formula::kAbs:
+    case ElementwiseOp::kAbs:
       return std::fabs(a);
-    case Formula::kRound:
+    case ElementwiseOp::kRound:
       return std::rint(a);
-    case Formula::kExp:
+    case ElementwiseOp::kExp:
       return std::exp(a);
-    case Formula::kLog:
+    case ElementwiseOp::kLog:
       return std::log(a);
-    case Formula::kSqrt:
+    case ElementwiseOp::kSqrt:
       return std::sqrt(a);
-    case Formula::kRsqrt:
+    case ElementwiseOp::kRsqrt:
       return 1 / std::sqrt(a);
-    case Formula::kSin:
+    case ElementwiseOp::kSin:
       return std::sin(a);
-    case Formula::kCos:
+    case ElementwiseOp::kCos:
       return std::cos(a);
-    case Formula::kTanh:
+    case ElementwiseOp::kTanh:
       return std::tanh(a);
-    case Formula::kSigmoid:
+    case ElementwiseOp::kSigmoid:
       return 1 / (1 + std::exp(-a));
-    case Formula::kSilu:
+    case ElementwiseOp::kSilu:
       return a / (1 + std::exp(-a));
-    case Formula::kGelu:
+    case ElementwiseOp::kGelu:
       return T(0.5) * a * std::erfc(-a * T(kInverseSqrt2));
-    case Formula::kGeluSlope:
+    case ElementwiseOp::kGeluSlope:
       return T(0.5) * std::erfc(-a * T(kInverseSqrt2)) + a * T(kInverseSqrt2Pi) * std::exp(T(-0.5) * a * a);
-    case Formula::kGeluTanh:
+    case ElementwiseOp::kGeluTanh:
       // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
       return a / (1 + std::exp(T(-2 * kGeluTanhScale) * a * (1 + T(kGeluTanhCubic) * a * a)));
-    case Formula::kGeluTanhSlope: {
+    case ElementwiseOp::kGeluTanhSlope: {
       const T gate = 1 / (1 + std::exp(T(-2 * kGeluTanhScale) * a * (1 + T(kGeluTanhCubic) * a * a)));
       return gate + a * gate * (1 - gate) * T(2 * kGeluTanhScale) * (1 + T(3 * kGeluTanhCubic) * a * a);
     }
-    case Formula::kAdd:
+    case ElementwiseOp::kAdd:
       return a + b;
-    case Formula::kSub:
+    case ElementwiseOp::kSub:
       return a - b;
-    case Formula::kMul:
+    case ElementwiseOp::kMul:
       return a * b;
-    case Formula::kDiv:
+    case ElementwiseOp::kDiv:
       return a / b;
-    case Formula::kFloorDiv: {
+    case ElementwiseOp::kFloorDiv: {
       if (b == 0) return a / b;
       const T truncated = std::fmod(a, b);
       return std::rint((a - truncated) / b) - T(truncated != 0 && (truncated < 0) != (b < 0));
     }
-    case Formula::kMod:
+    case ElementwiseOp::kMod:
       return floored_remainder(std::fmod(a, b), b);
-    case Formula::kPow:
+    case ElementwiseOp::kPow:
       return b == 2 ? a * a : std::pow(a, b);
     default:
       return a;
@@ -93,26 +93,26 @@ SPMDRUN_ANYWHERE int64_t integer_power(int64_t base, int64_t exponent) {
 }
 
 // Overflow wraps. Division by zero gives 0, and the caller reports it: see divides_by_zero.
-SPMDRUN_ANYWHERE int64_t apply_to_integers(Formula formula, int64_t a, int64_t b) {
+SPMDRUN_ANYWHERE int64_t apply_to_integers(ElementwiseOp formula, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
   switch (formula) {
-    case Formula::kNeg:
+    case ElementwiseOp::kNeg:
       return static_cast<int64_t>(0 - x);
-    case Formula::kAbs:
+    case ElementwiseOp::kAbs:
       return static_cast<int64_t>(a < 0 ? 0 - x : x);
-    case Formula::kAdd:
+    case ElementwiseOp::kAdd:
       return static_cast<int64_t>(x + y);
-    case Formula::kSub:
+    case ElementwiseOp::kSub:
       return static_cast<int64_t>(x - y);
-    case Formula::kMul:
+    case ElementwiseOp::kMul:
       return static_cast<int64_t>(x * y);
-    case Formula::kFloorDiv:
+    case ElementwiseOp::kFloorDiv:
       if (b == 0 || b == -1) return static_cast<int64_t>(x * y);
       return a / b - int64_t{a % b != 0 && (a < 0) != (b < 0)};
-    case Formula::kMod:
+    case ElementwiseOp::kMod:
       return b == 0 || b == -1 ? 0 : floored_remainder(a % b, b);
-    case Formula::kPow:
+    case ElementwiseOp::kPow:
       return integer_power(a, b);
     default:
       return a;
@@ -121,29 +121,29 @@ SPMDRUN_ANYWHERE int64_t apply_to_integers(Formula formula, int64_t a, int64_t b
 
 // T is float, double or int64_t. A comparison gives 0 or 1.
 template <class T>
-SPMDRUN_ANYWHERE T apply(Formula formula, T a, T b = 0, T c = 0) {
+SPMDRUN_ANYWHERE T apply(ElementwiseOp formula, T a, T b = 0, T c = 0) {
   switch (formula) {
-    case Formula::kSign:
+    case ElementwiseOp::kSign:
       return T(a > 0) - T(a < 0);
-    case Formula::kRelu:
+    case ElementwiseOp::kRelu:
       return a < 0 ? 0 : a;
-    case Formula::kMaximum:
+    case ElementwiseOp::kMaximum:
       return a > b || a != a ? a : b;
-    case Formula::kMinimum:
+    case ElementwiseOp::kMinimum:
       return a < b || a != a ? a : b;
-    case Formula::kLess:
+    case ElementwiseOp::kLess:
       return a < b;
-    case Formula::kLessEqual:
+    case ElementwiseOp::kLessEqual:
       return a <= b;
-    case Formula::kGreater:
+    case ElementwiseOp::kGreater:
       return a > b;
-    case Formula::kGreaterEqual:
+    case ElementwiseOp::kGreaterEqual:
       return a >= b;
-    case Formula::kEqual:
+    case ElementwiseOp::kEqual:
       return a == b;
-    case Formula::kNotEqual:
+    case ElementwiseOp::kNotEqual:
       return a != b;
-    case Formula::kWhere:
+    case ElementwiseOp::kWhere:
       return a != 0 ? b : c;
     default:
       if constexpr (std::is_integral_v<T>) {
@@ -155,13 +155,13 @@ SPMDRUN_ANYWHERE T apply(Formula formula, T a, T b = 0, T c = 0) {
 }
 
 template <class T>
-SPMDRUN_ANYWHERE bool divides_by_zero(Formula formula, T b) {
-  return std::is_integral_v<T> && b == 0 && (formula == Formula::kFloorDiv || formula == Formula::kMod);
+SPMDRUN_ANYWHERE bool divides_by_zero(ElementwiseOp formula, T b) {
+  return std::is_integral_v<T> && b == 0 && (formula == ElementwiseOp::kFloorDiv || formula == ElementwiseOp::kMod);
 }
 
-SPMDRUN_ANYWHERE Formula formula_of(ReduceOp op) {
-  if (op == ReduceOp::kSum) return Formula::kAdd;
-  return op == ReduceOp::kMax ? Formula::kMaximum : Formula::kMinimum;
+SPMDRUN_ANYWHERE ElementwiseOp formula_of(ReduceOp op) {
+  if (op == ReduceOp::kSum) return ElementwiseOp::kAdd;
+  return op == ReduceOp::kMax ? ElementwiseOp::kMaximum : ElementwiseOp::kMinimum;
 }
 
 // What reducing no elements of `type` gives.

@@ -9,7 +9,7 @@ namespace spmdrun {
 namespace {
 
 // Leaves room to count bytes over all ranks without overflow.
-constexpr double kMostElements = 0x1p50;
+constexpr double kMaxElements = 0x1p50;
 
 // Sizes may differ only along varying axes.
 void settle(const Mesh& mesh, Layout& layout) {
@@ -28,23 +28,23 @@ void check_size(const Layout& layout, Span span) {
     const auto sizes = dim.whole.entries();
     elements *= static_cast<double>(std::max<int64_t>(1, *std::max_element(sizes.begin(), sizes.end())));
   }
-  if (elements > kMostElements) {
+  if (elements > kMaxElements) {
     refuse("too-big", span, fmt::format("a tensor of shape {} fits in no machine's memory", layout.shape_text()),
            "check the sizes");
   }
 }
 
-bool only_rearranges(const Form& form) {
-  const auto* map = std::get_if<form::Map>(&form);
-  return (map != nullptr && map->formula == Formula::kCopy) || std::holds_alternative<form::View>(form) ||
-         std::holds_alternative<form::Permute>(form) || std::holds_alternative<form::Window>(form);
+bool only_rearranges(const Op& op) {
+  const auto* map = std::get_if<op::Elementwise>(&op);
+  return (map != nullptr && map->formula == ElementwiseOp::kCopy) || std::holds_alternative<op::View>(op) ||
+         std::holds_alternative<op::Permute>(op) || std::holds_alternative<op::DynamicSlice>(op);
 }
 
 }  // namespace
 
-const Type& Term::type() const { return builder_->graph.type(id_); }
+const Type& ValueRef::type() const { return builder_->graph.type(id_); }
 
-bool Term::is_known_to_be(double number) const {
+bool ValueRef::is_known_to_be(double number) const {
   return is_known() && known_.axes() == 0 && known_.at(0).as_real() == number;
 }
 
@@ -54,35 +54,35 @@ Builder::Builder(Mesh mesh, const Sources& sources, DType default_float, bool is
   graph.frames.emplace_back();
 }
 
-void Builder::set_origin(Origin origin) {
-  origin_ = std::move(origin);
-  origin_is_stored_ = false;
+void Builder::set_location(Location location) {
+  location_ = std::move(location);
+  location_is_stored_ = false;
 }
 
-Term Builder::term(ValueId value) {
-  if (const auto* literal = std::get_if<form::Literal>(&graph.definer(value).form)) return {*this, literal->value};
+ValueRef Builder::term(ValueId value) {
+  if (const auto* literal = std::get_if<op::Literal>(&graph.definer(value).op)) return {*this, literal->value};
   return {*this, value};
 }
 
-Term Builder::materialize(const Term& term) {
+ValueRef Builder::materialize(const ValueRef& term) {
   if (!term.is_known()) return term;
   Type type{term.dtype(), Layout::replicated(mesh(), {}), true};
   for (const int axis : axes_in(term.known().axes())) type.layout.placements[axis] = Placement::varying();
-  Term literal = emit(form::Literal{term.known()}, {}, std::move(type));
+  ValueRef literal = emit(op::Literal{term.known()}, {}, std::move(type));
   graph.values.back().is_zero = term.is_known_to_be(0);
   return literal;
 }
 
-Term Builder::emit(Form form, const std::vector<Term>& operands, Type type) {
+ValueRef Builder::emit(Op op, const std::vector<ValueRef>& operands, Type type) {
   std::vector<Type> types;
   types.push_back(std::move(type));
-  return emit_several(std::move(form), operands, std::move(types))[0];
+  return emit_several(std::move(op), operands, std::move(types))[0];
 }
 
-std::vector<Term> Builder::emit_several(Form form, const std::vector<Term>& operands, std::vector<Type> types) {
-  Instruction instruction{std::move(form)};
+std::vector<ValueRef> Builder::emit_several(Op op, const std::vector<ValueRef>& operands, std::vector<Type> types) {
+  Instruction instruction{std::move(op)};
   Ancestry inherited;
-  for (const Term& operand : operands) {
+  for (const ValueRef& operand : operands) {
     const ValueId id = materialize(operand).id();
     instruction.operands.push_back(id);
     if (ancestry[id].lossy_codec.exists()) inherited.lossy_codec = ancestry[id].lossy_codec;
@@ -90,19 +90,19 @@ std::vector<Term> Builder::emit_several(Form form, const std::vector<Term>& oper
   }
   for (Type& type : types) {
     settle(mesh(), type.layout);
-    check_size(type.layout, origin_.span);
+    check_size(type.layout, location_.span);
   }
-  const bool is_zero = only_rearranges(instruction.form) && graph.values[instruction.operands[0]].is_zero;
+  const bool is_zero = only_rearranges(instruction.op) && graph.values[instruction.operands[0]].is_zero;
   const bool pairs_up = types.size() == operands.size();
-  std::vector<Term> results;
+  std::vector<ValueRef> results;
   for (Type& type : types) {
     ancestry.push_back(pairs_up ? Ancestry(ancestry[instruction.operands[results.size()]]) : inherited);
     results.emplace_back(*this, static_cast<ValueId>(graph.values.size()));
     instruction.results.push_back(results.back().id());
     graph.values.push_back({share(std::move(type), instruction.operands), next_instruction(), is_zero});
   }
-  if (!std::exchange(origin_is_stored_, true)) graph.origins.push_back(origin_);
-  instruction.origin = static_cast<int>(graph.origins.size()) - 1;
+  if (!std::exchange(location_is_stored_, true)) graph.locations.push_back(location_);
+  instruction.location = static_cast<int>(graph.locations.size()) - 1;
   graph.instructions.push_back(std::move(instruction));
   return results;
 }
@@ -121,29 +121,29 @@ std::shared_ptr<const Type> Builder::share(Type type, const std::vector<ValueId>
 }
 
 void Builder::warn(std::string code, std::string message, std::string help) {
-  constexpr size_t kMostWarnings = 100;
-  const auto is_same = [&](const Diagnostic& other) { return other.code == code && other.span == origin_.span; };
-  if (warnings.size() >= kMostWarnings || std::any_of(warnings.begin(), warnings.end(), is_same)) return;
-  warnings.push_back({std::move(code), std::move(message), origin_.span, std::move(help)});
+  constexpr size_t kMaxWarnings = 100;
+  const auto is_same = [&](const Diagnostic& other) { return other.code == code && other.span == location_.span; };
+  if (warnings.size() >= kMaxWarnings || std::any_of(warnings.begin(), warnings.end(), is_same)) return;
+  warnings.push_back({std::move(code), std::move(message), location_.span, std::move(help)});
   warnings.back().severity = Diagnostic::kWarning;
 }
 
 Builder::Checkpoint Builder::checkpoint() const {
-  return {graph.instructions.size(), graph.values.size(), graph.origins.size(), graph.frames.size(),
+  return {graph.instructions.size(), graph.values.size(), graph.locations.size(), graph.frames.size(),
           gradients_in_loops.size()};
 }
 
 void Builder::roll_back(const Checkpoint& to) {
   graph.instructions.resize(to.instructions);
   graph.values.resize(to.values);
-  graph.origins.resize(to.origins);
+  graph.locations.resize(to.locations);
   graph.frames.resize(to.frames);
   ancestry.resize(to.values);
   gradients_in_loops.resize(std::min(to.gradients_in_loops, gradients_in_loops.size()));
   gradient_syncs.erase(gradient_syncs.lower_bound(static_cast<ValueId>(to.values)), gradient_syncs.end());
   shard_labels.erase(shard_labels.lower_bound(static_cast<ValueId>(to.values)), shard_labels.end());
   recomputed.erase(recomputed.lower_bound(static_cast<int>(to.instructions)), recomputed.end());
-  origin_is_stored_ = false;
+  location_is_stored_ = false;
 }
 
 }  // namespace spmdrun

@@ -76,22 +76,22 @@ class Builder {
   const Mesh& mesh() const { return graph.mesh; }
   int next_instruction() const { return static_cast<int>(graph.instructions.size()); }
 
-  const Origin& origin() const { return origin_; }
-  void set_origin(Origin origin);
+  const Location& location() const { return location_; }
+  void set_location(Location location);
 
   // A literal comes back as the number that it is.
-  Term term(ValueId value);
+  ValueRef term(ValueId value);
   // Gives a known number its instruction.
-  Term materialize(const Term& term);
+  ValueRef materialize(const ValueRef& term);
 
-  Term emit(Form form, const std::vector<Term>& operands, Type type);
-  std::vector<Term> emit_several(Form form, const std::vector<Term>& operands, std::vector<Type> types);
+  ValueRef emit(Op op, const std::vector<ValueRef>& operands, Type type);
+  std::vector<ValueRef> emit_several(Op op, const std::vector<ValueRef>& operands, std::vector<Type> types);
 
   // At the present origin, once.
   void warn(std::string code, std::string message, std::string help);
 
   struct Checkpoint {
-    size_t instructions, values, origins, frames, gradients_in_loops;
+    size_t instructions, values, locations, frames, gradients_in_loops;
   };
   Checkpoint checkpoint() const;
   void roll_back(const Checkpoint& to);
@@ -99,8 +99,8 @@ class Builder {
  private:
   std::shared_ptr<const Type> share(Type type, const std::vector<ValueId>& operands);
 
-  Origin origin_;
-  bool origin_is_stored_ = false;
+  Location location_;
+  bool location_is_stored_ = false;
   std::shared_ptr<const Type> last_number_type_;
 };
 

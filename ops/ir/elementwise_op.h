@@ -6,7 +6,7 @@
 namespace spmdrun {
 
 // What an elementwise step computes. The order matters: one operand, then two, then three.
-enum class Formula : uint8_t {
+enum class ElementwiseOp : uint8_t {
   kCopy,
   kNeg,
   kAbs,
@@ -43,19 +43,21 @@ enum class Formula : uint8_t {
   kNotEqual,
   kWhere,
 };
-constexpr int kFormulaCount = static_cast<int>(Formula::kWhere) + 1;
+constexpr int kElementwiseOpCount = static_cast<int>(ElementwiseOp::kWhere) + 1;
 
-constexpr int operand_count(Formula formula) {
-  if (formula == Formula::kWhere) return 3;
-  return formula >= Formula::kAdd ? 2 : 1;
+constexpr int operand_count(ElementwiseOp formula) {
+  if (formula == ElementwiseOp::kWhere) return 3;
+  return formula >= ElementwiseOp::kAdd ? 2 : 1;
 }
-constexpr bool is_comparison(Formula formula) { return formula >= Formula::kLess && formula <= Formula::kNotEqual; }
+constexpr bool is_comparison(ElementwiseOp formula) {
+  return formula >= ElementwiseOp::kLess && formula <= ElementwiseOp::kNotEqual;
+}
 // These give a float whatever they are given.
-constexpr bool needs_floats(Formula formula) {
-  return (formula >= Formula::kExp && formula <= Formula::kGeluTanhSlope) || formula == Formula::kDiv;
+constexpr bool needs_floats(ElementwiseOp formula) {
+  return (formula >= ElementwiseOp::kExp && formula <= ElementwiseOp::kGeluTanhSlope) || formula == ElementwiseOp::kDiv;
 }
 
 // As a program writes it: "exp", "+".
-std::string_view name_of(Formula formula);
+std::string_view name_of(ElementwiseOp formula);
 
 }  // namespace spmdrun

@@ -12,12 +12,12 @@ std::string_view name_of(CollectiveKind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
-std::vector<int64_t> mark_key(const Graph& graph, const Instruction& mark,
-                              const std::function<int64_t(ValueId)>& loop_index) {
-  const auto& point = std::get<form::Mark>(mark.form);
+std::vector<int64_t> probe_key(const Graph& graph, const Instruction& probe,
+                               const std::function<int64_t(ValueId)>& loop_index) {
+  const auto& point = std::get<op::Probe>(probe.op);
   std::vector<int64_t> key = {point.part, point.purpose, point.site};
-  for (int at = graph.origin(mark).frame; at != 0; at = graph.frames[at].parent) {
-    const Frame& frame = graph.frames[at];
+  for (int at = graph.location(probe).frame; at != 0; at = graph.frames[at].parent) {
+    const CallFrame& frame = graph.frames[at];
     key.push_back(frame.index == kNoValue ? frame.iteration : loop_index(frame.index));
     key.push_back(frame.site);
   }

@@ -21,7 +21,7 @@ struct Type {
   DType dtype = DType::kF32;
   Layout layout;
   // A number lives on the host, not in a buffer. It has no dimensions, is f64, i64 or bool, and every rank holds it.
-  // Only Literal, Map, Window, Mark and the loop instructions deal in numbers.
+  // Only Literal, Elementwise, DynamicSlice, Probe and the loop instructions deal in numbers.
   bool is_number = false;
 };
 
@@ -32,7 +32,7 @@ struct Value {
 };
 
 // One call of a function, or one pass through a `repeat`. Frame 0 is the program itself.
-struct Frame {
+struct CallFrame {
   int parent = 0;
   int site = 0;
   Span span;
@@ -42,7 +42,7 @@ struct Frame {
 };
 
 // The part of the program that some instructions came from.
-struct Origin {
+struct Location {
   Span span;  // the call or operator; for a backward step, the forward one
   Span step;  // the whole step that contains it
   int frame = 0;
@@ -53,29 +53,29 @@ struct Origin {
 };
 
 struct Instruction {
-  Form form;
+  Op op;
   std::vector<ValueId> operands;
   std::vector<ValueId> results;
-  int origin = 0;
+  int location = 0;
 };
 
 struct Graph {
   Mesh mesh;
   std::vector<Instruction> instructions;
   std::vector<Value> values;
-  std::vector<Origin> origins;
-  std::vector<Frame> frames;
+  std::vector<Location> locations;
+  std::vector<CallFrame> frames;
 
   const Type& type(ValueId value) const { return *values[value].type; }
   const Layout& layout(ValueId value) const { return type(value).layout; }
-  const Origin& origin(const Instruction& instruction) const { return origins[instruction.origin]; }
+  const Location& location(const Instruction& instruction) const { return locations[instruction.location]; }
   const Instruction& definer(ValueId value) const { return instructions[values[value].definer]; }
 };
 
-// Where in the program's execution a Mark is: (site, iteration) for each frame, then its site, purpose and part. Keys
+// Where in the program's execution a Probe is: (site, iteration) for each frame, then its site, purpose and part. Keys
 // rise in the order of execution, and equal keys in the graph and in its reference are the same point.
 // `loop_index` gives the present value of a loop's index.
-std::vector<int64_t> mark_key(const Graph& graph, const Instruction& mark,
-                              const std::function<int64_t(ValueId)>& loop_index);
+std::vector<int64_t> probe_key(const Graph& graph, const Instruction& probe,
+                               const std::function<int64_t(ValueId)>& loop_index);
 
 }  // namespace spmdrun

@@ -14,7 +14,7 @@ namespace spmdrun {
 constexpr int kMaxKernelDims = 10;
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): GPU code cannot call the members of std::array
-struct MapOperand {
+struct ElementwiseOperand {
   const void* data = nullptr;  // null: the operand is the number below
   DType dtype = DType::kF32;
   int64_t strides[kMaxKernelDims] = {};  // in elements; 0 broadcasts
@@ -23,12 +23,12 @@ struct MapOperand {
 };
 
 // Also copies, packs, casts and fills. The output may be the same buffer as an operand with the same strides.
-struct MapKernel {
-  Formula formula = Formula::kCopy;
+struct ElementwiseKernel {
+  ElementwiseOp formula = ElementwiseOp::kCopy;
   DType arithmetic = DType::kF32;
   int ndim = 0;
   int64_t shape[kMaxKernelDims] = {};
-  MapOperand operands[3];
+  ElementwiseOperand operands[3];
   void* out = nullptr;
   DType out_dtype = DType::kF32;
   int64_t out_strides[kMaxKernelDims] = {};
@@ -91,7 +91,7 @@ struct IndexKernel {
 };
 struct TakeKernel : IndexKernel {};
 // Zeroes the table first. The type is never a 16-bit float.
-struct PutKernel : IndexKernel {};
+struct ScatterAddKernel : IndexKernel {};
 
 // The running sum is kept in arithmetic_type(dtype).
 struct ScanKernel {
@@ -111,8 +111,8 @@ struct TopKKernel {
   int64_t* out = nullptr;
 };
 
-using Kernel =
-    std::variant<MapKernel, IotaKernel, ReduceKernel, MatmulKernel, TakeKernel, PutKernel, ScanKernel, TopKKernel>;
+using Kernel = std::variant<ElementwiseKernel, IotaKernel, ReduceKernel, MatmulKernel, TakeKernel, ScatterAddKernel,
+                            ScanKernel, TopKKernel>;
 
 // A mistake of the program's that only its values show. The kernel goes on, and touches nothing out of bounds.
 struct KernelFault {

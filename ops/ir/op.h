@@ -34,7 +34,7 @@ std::string_view name_of(CollectiveKind kind);
 // What a per_rank gradient does at a collective.
 enum class GradRule : uint8_t { kUnstated, kAdjoint, kLocal, kNone };
 
-namespace form {
+namespace op {
 
 // () -> the program's input `index`. All come first in a graph.
 struct Input {
@@ -49,8 +49,8 @@ struct Literal {
 // (1 to 3 tensors or numbers) -> the formula, element by element. Operands are converted to `arithmetic` (f64, f32 or
 // i64) and broadcast to the result's local shape, and the outcome is converted to the result's type. So kCopy also
 // casts, expands and fills. If the result is a number, so are the operands, and calculate() gives it.
-struct Map {
-  Formula formula = Formula::kCopy;
+struct Elementwise {
+  ElementwiseOp formula = ElementwiseOp::kCopy;
   DType arithmetic = DType::kF32;
 };
 
@@ -65,7 +65,7 @@ struct Reduce {
 
 // (a, b) -> the einsum "a,b->out", all of one type. No letter repeats within a string, each occurs in at least two of
 // the three, and it has the same local size in each.
-struct Contract {
+struct DotGeneral {
   std::string a;
   std::string b;
   std::string out;
@@ -83,7 +83,7 @@ struct Permute {
 };
 
 // (x, number start) -> along `dim`, entry i of the result is entry start + i of x, or zero if there is none.
-struct Window {
+struct DynamicSlice {
   int dim = 0;
   bool must_fit = false;  // start is known only in the run, which is refused if the window leaves x
   bool is_shard = false;  // a local cut that the program asked for, so its gradient is gathered
@@ -94,8 +94,8 @@ struct Concat {
   int dim = 0;
 };
 
-// Take and Put see a table as [outer, n, inner] around `dim`, and the taken entries as [outer, m, inner]. The i64
-// indices have the shape of the taken entries if `per_element`, and are otherwise any m numbers. An index outside
+// Take and ScatterAdd see a table as [outer, n, inner] around `dim`, and the taken entries as [outer, m, inner]. The
+// i64 indices have the shape of the taken entries if `per_element`, and are otherwise any m numbers. An index outside
 // [0, limit) refuses the run. The rank's table starts at index `first`; an index that it lacks takes zero and puts
 // nothing.
 struct Indexing {
@@ -107,7 +107,7 @@ struct Indexing {
 // (table, indices) -> the entries.
 struct Take : Indexing {};
 // (entries, indices) -> a table of zeros, with the entries added in order.
-struct Put : Indexing {};
+struct ScatterAdd : Indexing {};
 
 // (x) -> running sums along `dim`.
 struct Scan {
@@ -121,7 +121,7 @@ struct TopK {
 };
 
 // (x) -> x on the ranks at `index` along `axis`, and zeros on the others, which need not hold x.
-struct Keep {
+struct MaskToRank {
   int axis = 0;
   int index = 0;
 };
@@ -154,7 +154,7 @@ struct LoopEnd {
 };
 
 // (x) -> (). Computes nothing; names a point at which the ranks can be compared with one device.
-struct Mark {
+struct Probe {
   enum Purpose : uint8_t {
     kBinding,   // a step bound `name` to x
     kClaim,     // `assume` gave x, and no axis is varying
@@ -162,16 +162,16 @@ struct Mark {
   };
   Purpose purpose = kBinding;
   std::string name;
-  int site = 0;  // with `part` and the origin's frame, it is the same point in the reference: see mark_key()
+  int site = 0;  // with `part` and the origin's frame, it is the same point in the reference: see probe_key()
   int part = 0;  // which of a step's several results or list entries
   // Of kGradient: the sites of the gradient marks that x was made from by reductions, sums and plain factors.
   std::vector<int> made_from;
 };
 
-}  // namespace form
+}  // namespace op
 
-using Form = std::variant<form::Input, form::Literal, form::Map, form::Iota, form::Reduce, form::Contract, form::View,
-                          form::Permute, form::Window, form::Concat, form::Take, form::Put, form::Scan, form::TopK,
-                          form::Keep, form::Collective, form::LoopBegin, form::LoopEnd, form::Mark>;
+using Op = std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::View,
+                        op::Permute, op::DynamicSlice, op::Concat, op::Take, op::ScatterAdd, op::Scan, op::TopK,
+                        op::MaskToRank, op::Collective, op::LoopBegin, op::LoopEnd, op::Probe>;
 
 }  // namespace spmdrun

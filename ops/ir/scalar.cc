@@ -9,22 +9,22 @@
 namespace spmdrun {
 namespace {
 
-bool overflows(Formula formula, int64_t a, int64_t b) {
+bool overflows(ElementwiseOp formula, int64_t a, int64_t b) {
   int64_t unused = 0;
   switch (formula) {
-    case Formula::kAdd:
+    case ElementwiseOp::kAdd:
       return __builtin_add_overflow(a, b, &unused);
-    case Formula::kSub:
+    case ElementwiseOp::kSub:
       return __builtin_sub_overflow(a, b, &unused);
-    case Formula::kMul:
+    case ElementwiseOp::kMul:
       return __builtin_mul_overflow(a, b, &unused);
-    case Formula::kPow:
+    case ElementwiseOp::kPow:
       return std::fabs(std::pow(static_cast<double>(a), static_cast<double>(b))) >= 0x1p63;
-    case Formula::kNeg:
-    case Formula::kAbs:
+    case ElementwiseOp::kNeg:
+    case ElementwiseOp::kAbs:
       return a == INT64_MIN;
     default:
-      return formula == Formula::kFloorDiv && a == INT64_MIN && b == -1;
+      return formula == ElementwiseOp::kFloorDiv && a == INT64_MIN && b == -1;
   }
 }
 
@@ -39,17 +39,19 @@ std::string Scalar::to_string() const {
   return text.find_first_of(".ein") == std::string::npos ? text + ".0" : text;
 }
 
-std::optional<Scalar> calculate(Formula formula, std::span<const Scalar> operands) {
+std::optional<Scalar> calculate(ElementwiseOp formula, std::span<const Scalar> operands) {
   std::array<Scalar, 3> x;
   std::copy(operands.begin(), operands.end(), x.begin());
-  if (formula == Formula::kCopy) return x[0];
-  if (formula == Formula::kWhere) {
+  if (formula == ElementwiseOp::kCopy) return x[0];
+  if (formula == ElementwiseOp::kWhere) {
     const Scalar& chosen = x[x[0].as_real() != 0 ? 1 : 2];
     return x[1].is_real() || x[2].is_real() ? Scalar::real(chosen.as_real()) : chosen;
   }
-  const bool divides = formula == Formula::kDiv || formula == Formula::kFloorDiv || formula == Formula::kMod;
+  const bool divides =
+      formula == ElementwiseOp::kDiv || formula == ElementwiseOp::kFloorDiv || formula == ElementwiseOp::kMod;
   if (divides && x[1].as_real() == 0) return std::nullopt;
-  if (needs_floats(formula) || x[0].is_real() || x[1].is_real() || (formula == Formula::kPow && x[1].as_real() < 0)) {
+  if (needs_floats(formula) || x[0].is_real() || x[1].is_real() ||
+      (formula == ElementwiseOp::kPow && x[1].as_real() < 0)) {
     const double result = apply(formula, x[0].as_real(), x[1].as_real());
     return is_comparison(formula) ? Scalar::truth(result != 0) : Scalar::real(result);
   }

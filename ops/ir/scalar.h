@@ -36,6 +36,6 @@ class Scalar {
 };
 
 // Arithmetic on numbers, with Python's meaning. Nothing for a division by zero, or an integer that overflows.
-std::optional<Scalar> calculate(Formula formula, std::span<const Scalar> operands);
+std::optional<Scalar> calculate(ElementwiseOp formula, std::span<const Scalar> operands);
 
 }  // namespace spmdrun

@@ -12,15 +12,15 @@ namespace spmdrun {
 class Builder;
 
 // A value of the graph being built, or a number that is already known and so needs no instruction yet.
-class Term {
+class ValueRef {
  public:
-  Term() = default;
-  Term(Builder& builder, ValueId id) : builder_(&builder), id_(id) {}
-  Term(Builder& builder, PerRank<Scalar> known) : builder_(&builder), known_(std::move(known)) {}
+  ValueRef() = default;
+  ValueRef(Builder& builder, ValueId id) : builder_(&builder), id_(id) {}
+  ValueRef(Builder& builder, PerRank<Scalar> known) : builder_(&builder), known_(std::move(known)) {}
   // NOLINTBEGIN(google-explicit-constructor): so that formulas read as they are written
-  Term(double number) : known_(Scalar::real(number)) {}
-  Term(int64_t number) : known_(Scalar::integer(number)) {}
-  Term(int number) : known_(Scalar::integer(number)) {}
+  ValueRef(double number) : known_(Scalar::real(number)) {}
+  ValueRef(int64_t number) : known_(Scalar::integer(number)) {}
+  ValueRef(int number) : known_(Scalar::integer(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
   bool is_known() const { return id_ == kNoValue; }

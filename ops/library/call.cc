@@ -72,7 +72,7 @@ void Call::bind() {
   }
   for (const Parameter& parameter : operation.parameters) {
     if (parameter.is_optional || std::count(parameters_.begin(), parameters_.end(), &parameter) != 0) continue;
-    refuse("bad-argument", builder.origin().span, fmt::format("{} needs {}", operation.name, parameter.name),
+    refuse("bad-argument", builder.location().span, fmt::format("{} needs {}", operation.name, parameter.name),
            usage(operation));
   }
 }
@@ -97,7 +97,7 @@ std::vector<Argument> Call::variadic() const {
 }
 
 void Call::reject(std::string_view name, const std::string& message, std::string help, std::string code) const {
-  refuse(std::move(code), has(name) ? argument(name).span : builder.origin().span, message,
+  refuse(std::move(code), has(name) ? argument(name).span : builder.location().span, message,
          help.empty() ? usage(operation) : std::move(help));
 }
 
@@ -107,30 +107,30 @@ void Call::reject_kind(std::string_view name, const Object& object, std::string_
          object.kind() == Object::kList && is_operator ? "take one entry with [i], or join them with stack(...)" : "");
 }
 
-Term Call::term(std::string_view name) const {
+ValueRef Call::term(std::string_view name) const {
   const Object& object = argument(name).value;
   if (object.kind() != Object::kTerm) reject_kind(name, object, "a tensor or a number");
   return object.term();
 }
 
-Term Call::tensor(std::string_view name) const { return as_tensor(term(name)); }
+ValueRef Call::tensor(std::string_view name) const { return as_tensor(term(name)); }
 
-Term Call::indices(std::string_view name) const {
-  const Term indices = tensor(name);
+ValueRef Call::indices(std::string_view name) const {
+  const ValueRef indices = tensor(name);
   if (!is_integer(indices.dtype())) {
     const std::string text(builder.sources.text(argument(name).span));
-    Complaint(builder, "wrong-type",
-              fmt::format("{} must be integers, but {} is {}", name, text, name_of(indices.dtype())))
+    DiagnosticBuilder(builder, "wrong-type",
+                      fmt::format("{} must be integers, but {} is {}", name, text, name_of(indices.dtype())))
         .remedy("give the input `dtype: i64`, or cast it", {{argument(name).span, fmt::format("cast({}, i64)", text)}})
         .raise();
   }
   return convert_to(indices, DType::kI64);
 }
 
-std::vector<Term> Call::tensors(std::string_view name) const {
+std::vector<ValueRef> Call::tensors(std::string_view name) const {
   const Object& list = argument(name).value;
   if (list.kind() != Object::kList || list.items().empty()) reject_kind(name, list, "a list of tensors");
-  std::vector<Term> terms;
+  std::vector<ValueRef> terms;
   for (const Object& item : list.items()) {
     if (item.kind() != Object::kTerm) reject_kind(name, item, "tensors in the list");
     terms.push_back(item.term());
@@ -138,7 +138,7 @@ std::vector<Term> Call::tensors(std::string_view name) const {
   return terms;
 }
 
-Term Call::number(std::string_view name, const Term& otherwise) const {
+ValueRef Call::number(std::string_view name, const ValueRef& otherwise) const {
   if (!has(name)) return {builder, otherwise.known()};
   if (!argument(name).value.is_number()) reject_kind(name, argument(name).value, "a number");
   return argument(name).value.term();

@@ -20,7 +20,7 @@ class Call {
   StepMemory memory;
 
   const Mesh& mesh() const { return builder.mesh(); }
-  bool in_per_rank() const { return builder.origin().per_rank; }
+  bool in_per_rank() const { return builder.location().per_rank; }
   const std::vector<Argument>& arguments() const { return arguments_; }
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
@@ -29,12 +29,12 @@ class Call {
   std::vector<Argument> variadic() const;
 
   // A number or a tensor.
-  Term term(std::string_view name) const;
-  Term tensor(std::string_view name) const;
-  Term indices(std::string_view name) const;
-  std::vector<Term> tensors(std::string_view name) const;
+  ValueRef term(std::string_view name) const;
+  ValueRef tensor(std::string_view name) const;
+  ValueRef indices(std::string_view name) const;
+  std::vector<ValueRef> tensors(std::string_view name) const;
   // It may depend on a loop's index.
-  Term number(std::string_view name, const Term& otherwise) const;
+  ValueRef number(std::string_view name, const ValueRef& otherwise) const;
 
   // These are known before the run. All but extents are the same on every rank.
   Extent extent(std::string_view name) const;

@@ -21,7 +21,7 @@ std::string_view what_ranks_hold(Placement placement) {
 }
 
 // The call that takes a value placed as `have` to where the call as written would have put it.
-std::string suitable_call(const Call& call, const Term& x, int axis) {
+std::string suitable_call(const Call& call, const ValueRef& x, int axis) {
   const std::string_view name = call.operation.name;
   const Placement have = x.placement(axis);
   const std::string op = have.op == ReduceOp::kSum ? "" : fmt::format(", op={}", name_of(have.op));
@@ -45,58 +45,58 @@ std::string suitable_call(const Call& call, const Term& x, int axis) {
 }
 
 // Leaves out a step that has nothing to do.
-void suggest_leaving_out(Complaint& complaint, const Call& call) {
+void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
   const std::vector<Argument> values = call.variadic();
   if (values.size() != 1) {
-    complaint.help("leave this value out of the step");
+    error.help("leave this value out of the step");
     return;
   }
   const std::string text(call.builder.sources.text(values[0].span));
   const bool needs_brackets = text.find(' ') != std::string::npos;
-  complaint.remedy("leave the step out", {{call.builder.origin().span, needs_brackets ? "(" + text + ")" : text}});
+  error.remedy("leave the step out", {{call.builder.location().span, needs_brackets ? "(" + text + ")" : text}});
 }
 
-[[noreturn]] void refuse_placement(const Call& call, const Term& x, int axis, AxisSet suitable,
+[[noreturn]] void refuse_placement(const Call& call, const ValueRef& x, int axis, AxisSet suitable,
                                    Placement::Kind wanted) {
   const Placement have = x.placement(axis);
   const bool sums_replicas = wanted == Placement::kPartial && have.kind == Placement::kReplicated;
   const std::string needed = wanted == Placement::kSharded ? "sharded"
                              : wanted == Placement::kOn    ? "on one rank"
                                                            : Placement{wanted}.to_string();
-  Complaint complaint(
+  DiagnosticBuilder error(
       call.builder, sums_replicas ? "sums-replicas" : "wrong-placement",
       fmt::format("{} needs a value that is {}, but {}", call.operation.name, needed, describe(x, axis)));
-  complaint
+  error
       .because(sums_replicas ? "summing the copies would multiply it by the number of ranks"
                              : std::string(what_ranks_hold(have)))
       .trace(x, axis);
-  const Span span = call.builder.origin().span;
+  const Span span = call.builder.location().span;
   const std::string other_step = suitable_call(call, x, axis);
   if (suitable != 0) {
-    complaint.remedy(
+    error.remedy(
         fmt::format("it is {}{}", needed, over(call.mesh(), suitable)),
         {{span, call.rewritten(call.operation.name, {"dim", "op", "root", "to", "codec", "feedback", "bucket_mb"},
                                axis_option(call.mesh(), suitable))}});
-    if (!other_step.empty()) complaint.or_else(other_step);
+    if (!other_step.empty()) error.or_else(other_step);
   } else if (!other_step.empty()) {
-    complaint.remedy("use the step for that placement", {{span, other_step}});
+    error.remedy("use the step for that placement", {{span, other_step}});
   } else if (wanted == Placement::kReplicated && have.kind == Placement::kVarying) {
-    complaint.because("nothing says that the ranks hold the same value")
+    error.because("nothing says that the ranks hold the same value")
         .help(fmt::format("if they do, claim that first: assume({}, replicated)", text_of(x)));
   } else if (wanted == Placement::kReplicated && have.kind != Placement::kPartial) {
-    complaint.remedy_by_replicating("give every rank all of it first", x, call.axes());
+    error.remedy_by_replicating("give every rank all of it first", x, call.axes());
   } else {
-    suggest_leaving_out(complaint, call);
+    suggest_leaving_out(error, call);
   }
-  complaint.raise();
+  error.raise();
 }
 
-void require_own_op(const Call& call, const Request& request, const Term& x) {
+void require_own_op(const Call& call, const Request& request, const ValueRef& x) {
   for (const int axis : axes_in(request.axes)) {
     const ReduceOp op = x.placement(axis).op;
     if (op == request.op && !request.averages) continue;
     const std::string option = op == ReduceOp::kSum ? "" : fmt::format(", op={}", name_of(op));
-    Complaint(
+    DiagnosticBuilder(
         call.builder, "wrong-reduce-op",
         fmt::format("op={} does not suit it: {}", request.averages ? "avg" : name_of(request.op), describe(x, axis)))
         .because(request.averages
@@ -105,13 +105,13 @@ void require_own_op(const Call& call, const Request& request, const Term& x) {
         .trace(x, axis)
         .remedy(
             "use its own",
-            {{call.builder.origin().span,
+            {{call.builder.location().span,
               call.rewritten(call.operation.name, {"axis", "dim", "root", "codec", "feedback", "bucket_mb"}, option)}})
         .raise();
   }
 }
 
-void require_last_cuts(const Call& call, const Term& x, AxisSet axes) {
+void require_last_cuts(const Call& call, const ValueRef& x, AxisSet axes) {
   if (without_cuts(x.layout(), axes)) return;
   AxisSet later = 0;
   for (const Dim& dim : x.layout().dims) {
@@ -119,20 +119,20 @@ void require_last_cuts(const Call& call, const Term& x, AxisSet axes) {
       later |= (dim.prefix(i).cut_axes() & axes) != 0 ? only_axis(dim.cuts[i].axis) : 0;
   }
   const int axis = axes_in(later & ~axes)[0];
-  Complaint(
+  DiagnosticBuilder(
       call.builder, "gather-order",
       fmt::format("{} cut the blocks of {} again, so it has to be gathered first", call.mesh().name(axis), text_of(x)))
       .because("these ranks' pieces are not next to each other in the whole")
       .trace(x, axis)
       .remedy("gather over both",
-              {{call.builder.origin().span, call.rewritten(call.operation.name, {"dim", "root", "bucket_mb"},
-                                                           axis_option(call.mesh(), axes | later))}})
+              {{call.builder.location().span, call.rewritten(call.operation.name, {"dim", "root", "bucket_mb"},
+                                                             axis_option(call.mesh(), axes | later))}})
       .raise();
 }
 
 }  // namespace
 
-void require_placement(const Call& call, const Term& x, AxisSet axes, const std::vector<Placement::Kind>& kinds) {
+void require_placement(const Call& call, const ValueRef& x, AxisSet axes, const std::vector<Placement::Kind>& kinds) {
   AxisSet suitable = 0;
   for (const Placement::Kind kind : kinds) suitable |= x.layout().axes_where(kind);
   if ((axes & ~suitable) != 0) refuse_placement(call, x, axes_in(axes & ~suitable)[0], suitable, kinds[0]);
@@ -146,7 +146,7 @@ int member_index(const Call& call, std::string_view name, AxisSet axes) {
               fmt::format("{} counts within the group, from 0 to {}", name, size - 1), "no-such-rank");
 }
 
-Term checked_source(const Call& call, const Request& request, const Term& x) {
+ValueRef checked_source(const Call& call, const Request& request, const ValueRef& x) {
   const AxisSet axes = request.axes;
   if (request.reduces()) {
     const bool is_harmless = request.averages || request.op != ReduceOp::kSum;

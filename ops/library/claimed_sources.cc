@@ -9,7 +9,7 @@
 namespace spmdrun {
 namespace {
 
-[[noreturn]] void refuse_misfit(const Term& pieces, int axis, Placement claim) {
+[[noreturn]] void refuse_misfit(const ValueRef& pieces, int axis, Placement claim) {
   const Mesh& mesh = pieces.builder().mesh();
   const auto fitting_part = [&](int rank) {
     Shape shape = pieces.layout().local_shape(rank);
@@ -19,10 +19,10 @@ namespace {
   int rank = 0;
   while (rank + 1 < mesh.ranks() && fitting_part(rank) == fitting_part(mesh.with_index(rank, axis, 0))) ++rank;
   const int first = mesh.with_index(rank, axis, 0);
-  Complaint(pieces.builder(), "pieces-do-not-fit",
-            fmt::format("the pieces of {} do not fit together: rank {} has shape {}, and rank {} has {}",
-                        text_of(pieces), first, to_string(pieces.layout().local_shape(first)), rank,
-                        to_string(pieces.layout().local_shape(rank))))
+  DiagnosticBuilder(pieces.builder(), "pieces-do-not-fit",
+                    fmt::format("the pieces of {} do not fit together: rank {} has shape {}, and rank {} has {}",
+                                text_of(pieces), first, to_string(pieces.layout().local_shape(first)), rank,
+                                to_string(pieces.layout().local_shape(rank))))
       .because(claim.kind == Placement::kSharded
                    ? fmt::format("to be joined along dimension {}, they must agree in the others", claim.index)
                    : "they must all have one shape")
@@ -31,9 +31,9 @@ namespace {
       .raise();
 }
 
-Term rooted_source(const Call& call, const Term& pieces, AxisSet axes) {
+ValueRef rooted_source(const Call& call, const ValueRef& pieces, AxisSet axes) {
   const int root = call.mesh().member(0, axes, member_index(call, "root", axes));
-  Term x = pieces;
+  ValueRef x = pieces;
   for (const int axis : axes_in(axes)) {
     const int index = call.mesh().index(root, axis);
     if (x.placement(axis).kind != Placement::kOn) x = only_on(x, axis, index);
@@ -47,7 +47,7 @@ Term rooted_source(const Call& call, const Term& pieces, AxisSet axes) {
 std::string_view joining_option(const Call& call) { return call.operation.name == "all_to_all" ? "concat_dim" : "dim"; }
 
 // Blocks go back where the placement says that they came from. Other pieces are joined in the order of their ranks.
-std::vector<std::pair<int, Placement>> gathering_claims(const Call& call, const Term& x, AxisSet axes) {
+std::vector<std::pair<int, Placement>> gathering_claims(const Call& call, const ValueRef& x, AxisSet axes) {
   std::vector<std::pair<int, Placement>> claims;
   if (!call.has(joining_option(call)) && (axes & ~x.layout().axes_where(Placement::kSharded)) == 0) {
     for (const Dim& dim : x.layout().dims) {
@@ -66,19 +66,20 @@ std::vector<std::pair<int, Placement>> gathering_claims(const Call& call, const 
 
 }  // namespace
 
-void require_on_all(const Term& x, AxisSet axes) {
+void require_on_all(const ValueRef& x, AxisSet axes) {
   const AxisSet lacking = axes & x.layout().axes_where(Placement::kOn);
   if (lacking == 0) return;
   const int axis = axes_in(lacking)[0];
-  Complaint(x.builder(), "pieces-do-not-fit",
-            fmt::format("{} needs a piece from every rank, but {}", x.builder().subject.name, describe(x, axis)))
+  DiagnosticBuilder(
+      x.builder(), "pieces-do-not-fit",
+      fmt::format("{} needs a piece from every rank, but {}", x.builder().subject.name, describe(x, axis)))
       .because("the other ranks have nothing to give")
       .trace(x, axis)
       .remedy_by_replicating("give every rank a copy", x, lacking)
       .raise();
 }
 
-Term join(const Term& pieces, const std::vector<std::pair<int, Placement>>& claims) {
+ValueRef join(const ValueRef& pieces, const std::vector<std::pair<int, Placement>>& claims) {
   Layout layout = pieces.layout();
   for (size_t i = claims.size(); i-- > 0;) {
     const auto& [axis, placement] = claims[i];
@@ -89,17 +90,17 @@ Term join(const Term& pieces, const std::vector<std::pair<int, Placement>>& clai
   return place(pieces, std::move(layout));
 }
 
-int joined_dim(const Call& call, const Term& x, AxisSet axes) {
+int joined_dim(const Call& call, const ValueRef& x, AxisSet axes) {
   const auto claims = gathering_claims(call, x, axes);
   const bool is_one =
       std::all_of(claims.begin(), claims.end(), [&](const auto& claim) { return claim.second == claims[0].second; });
   return is_one ? claims[0].second.index : -1;
 }
 
-Term claimed_source(const Call& call, const Request& request, const Term& x) {
+ValueRef claimed_source(const Call& call, const Request& request, const ValueRef& x) {
   const AxisSet axes = request.axes;
   if (request.kind == CollectiveKind::kSend) return as_pieces(checked_source(call, request, x));
-  Term pieces = as_pieces(x);
+  ValueRef pieces = as_pieces(x);
   const bool is_replicated = (axes & ~x.layout().axes_where(Placement::kReplicated)) == 0;
   if (request.kind == CollectiveKind::kScatter && is_replicated && !call.has("root")) return pieces;
   if (request.kind == CollectiveKind::kScatter || request.kind == CollectiveKind::kBroadcast)

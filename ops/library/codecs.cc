@@ -42,22 +42,22 @@ Codec codec_of(const Call& call) {
 }
 
 // One tensor on its way through a codec. All of these are the rank's own pieces.
-struct Passage {
+struct CodecState {
   std::string label;
   std::string key;  // in the step's memory
-  Term input;
-  Term own;  // what this rank's message decodes to
-  Term total;
+  ValueRef input;
+  ValueRef own;  // what this rank's message decodes to
+  ValueRef total;
 };
 
 class Transmission {
  public:
-  Transmission(Call& call, AxisSet axes, std::vector<Passage>& passages)
+  Transmission(Call& call, AxisSet axes, std::vector<CodecState>& passages)
       : call_(call), axes_(axes), passages_(passages), feeds_back_(call.flag("feedback", false)) {}
 
   void send(const Codec& codec) {
-    for (Passage& passage : passages_) {
-      if (const std::optional<Term> lost = recall(passage.key + " lost", passage.input))
+    for (CodecState& passage : passages_) {
+      if (const std::optional<ValueRef> lost = recall(passage.key + " lost", passage.input))
         passage.input = passage.input + *lost;
     }
     if (codec.only_rounds()) {
@@ -70,11 +70,11 @@ class Transmission {
                                                : int8_encoding());
     }
     if (!feeds_back_) return;
-    for (const Passage& passage : passages_) call_.memory.all[passage.key + " lost"] = passage.input - passage.own;
+    for (const CodecState& passage : passages_) call_.memory.all[passage.key + " lost"] = passage.input - passage.own;
   }
 
  private:
-  std::optional<Term> recall(const std::string& key, const Term& like) const {
+  std::optional<ValueRef> recall(const std::string& key, const ValueRef& like) const {
     const auto found = call_.memory.all.find(key);
     if (found == call_.memory.all.end()) return std::nullopt;
     const Layout& layout = found->second.layout();
@@ -87,67 +87,68 @@ class Transmission {
   }
 
   // One bucket. Each tensor is joined along its first dimension, or summed.
-  std::vector<Term> exchange(CollectiveKind kind, const std::vector<std::pair<Term, std::string>>& messages) const {
+  std::vector<ValueRef> exchange(CollectiveKind kind,
+                                 const std::vector<std::pair<ValueRef, std::string>>& messages) const {
     std::vector<std::pair<int, Placement>> claims;
     for (const int axis : axes_in(axes_))
       claims.emplace_back(axis, kind == CollectiveKind::kAllGather ? Placement::sharded(0) : Placement::partial());
-    std::vector<Parcel> parcels;
+    std::vector<CollectiveOperand> parcels;
     for (const auto& [message, label] : messages) {
-      const Term joined = join(message, claims);
+      const ValueRef joined = join(message, claims);
       parcels.push_back({joined, without_cuts(joined.layout(), axes_).value(), label});
     }
-    return parcels.empty() ? std::vector<Term>() : communicate({kind, axes_}, parcels);
+    return parcels.empty() ? std::vector<ValueRef>() : communicate({kind, axes_}, parcels);
   }
 
   void round_and_sum(DType dtype) {
-    std::vector<std::pair<Term, std::string>> messages;
-    for (Passage& passage : passages_) {
+    std::vector<std::pair<ValueRef, std::string>> messages;
+    for (CodecState& passage : passages_) {
       messages.emplace_back(convert_to(passage.input, dtype), passage.label);
       if (feeds_back_) passage.own = convert_to(messages.back().first, passage.input.dtype());
     }
-    const std::vector<Term> totals = exchange(CollectiveKind::kAllReduce, messages);
+    const std::vector<ValueRef> totals = exchange(CollectiveKind::kAllReduce, messages);
     for (size_t i = 0; i < totals.size(); ++i) passages_[i].total = totals[i];
   }
 
   void gather_and_decode(const Encoding& encoding) {
-    std::vector<std::pair<Term, std::string>> messages;
-    const auto decoded = [&](const Passage& passage, const Message& message) {
+    std::vector<std::pair<ValueRef, std::string>> messages;
+    const auto decoded = [&](const CodecState& passage, const Message& message) {
       return view(convert_to(encoding.decode_sum(message, flatten(passage.input).dim(0).whole), passage.input.dtype()),
                   passage.input.layout().dims);
     };
-    for (Passage& passage : passages_) {
+    for (CodecState& passage : passages_) {
       const Message message = encoding.encode(unsqueeze(flatten(passage.input), 0));
-      for (const Term& part : message) messages.emplace_back(part, passage.label);
+      for (const ValueRef& part : message) messages.emplace_back(part, passage.label);
       if (feeds_back_) passage.own = decoded(passage, message);
     }
-    const std::vector<Term> all = exchange(CollectiveKind::kAllGather, messages);
+    const std::vector<ValueRef> all = exchange(CollectiveKind::kAllGather, messages);
     for (size_t i = 0; i < passages_.size(); ++i)
       passages_[i].total = decoded(passages_[i], {all[2 * i], all[2 * i + 1]});
   }
 
   // P = MQ, sum, orthogonalize, Q = MᵀP, sum. What would not shrink goes whole, with the first sum.
   void sum_factors(int64_t rank) {
-    std::vector<std::optional<Term>> matrices;
-    std::vector<std::pair<Term, std::string>> messages;
-    for (const Passage& passage : passages_) {
+    std::vector<std::optional<ValueRef>> matrices;
+    std::vector<std::pair<ValueRef, std::string>> messages;
+    for (const CodecState& passage : passages_) {
       matrices.push_back(as_compressible_matrix(passage.input, rank));
-      const std::optional<Term>& matrix = matrices.back();
+      const std::optional<ValueRef>& matrix = matrices.back();
       if (!matrix) {
         messages.emplace_back(passage.input, passage.label);
         continue;
       }
-      const Term fresh = starting_factor(*matrix, rank);
-      const std::optional<Term> kept = recall(passage.key + " factor", fresh);
+      const ValueRef fresh = starting_factor(*matrix, rank);
+      const std::optional<ValueRef> kept = recall(passage.key + " factor", fresh);
       messages.emplace_back(
           convert_to(contract(*matrix, kept ? with_dead_columns_from(*kept, fresh) : fresh, {"nm", "mr", "nr"}),
                      passage.input.dtype()),
           passage.label);
     }
-    std::vector<Term> left = exchange(CollectiveKind::kAllReduce, messages);
+    std::vector<ValueRef> left = exchange(CollectiveKind::kAllReduce, messages);
     messages.clear();
     std::vector<size_t> factored;
     for (size_t i = 0; i < passages_.size(); ++i) {
-      Passage& passage = passages_[i];
+      CodecState& passage = passages_[i];
       passage.own = passage.input;
       passage.total = left[i];
       if (!matrices[i]) continue;
@@ -156,10 +157,10 @@ class Transmission {
                             passage.label);
       factored.push_back(i);
     }
-    const std::vector<Term> right = exchange(CollectiveKind::kAllReduce, messages);
+    const std::vector<ValueRef> right = exchange(CollectiveKind::kAllReduce, messages);
     for (size_t j = 0; j < factored.size(); ++j) {
-      Passage& passage = passages_[factored[j]];
-      const auto product = [&](const Term& factor) {
+      CodecState& passage = passages_[factored[j]];
+      const auto product = [&](const ValueRef& factor) {
         return view(convert_to(contract(left[factored[j]], widened(factor), {"nr", "mr", "nm"}), passage.input.dtype()),
                     passage.input.layout().dims);
       };
@@ -171,7 +172,7 @@ class Transmission {
 
   Call& call_;
   AxisSet axes_;
-  std::vector<Passage>& passages_;
+  std::vector<CodecState>& passages_;
   bool feeds_back_;
 };
 
@@ -188,26 +189,26 @@ void check_codec(const Call& call) {
   }
 }
 
-std::vector<Term> all_reduce_encoded(Call& call, const Request& request, const std::vector<Parcel>& parcels,
-                                     size_t first) {
+std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
+                                         const std::vector<CollectiveOperand>& parcels, size_t first) {
   Builder& builder = call.builder;
   const Codec codec = codec_of(call);
-  std::vector<Passage> passages;
-  for (const Parcel& parcel : parcels) {
+  std::vector<CodecState> passages;
+  for (const CollectiveOperand& parcel : parcels) {
     if (!is_float(parcel.value.dtype()))
       call.reject("codec",
                   fmt::format("a codec encodes floats, but {} is {}", parcel.label, name_of(parcel.value.dtype())),
                   "send it in a step of its own", "wrong-type");
     passages.push_back({parcel.label, fmt::format("{} {}", call.memory.step, first + passages.size()),
-                        pass_through(as_pieces(parcel.value), form::View::kDetach)});
+                        pass_through(as_pieces(parcel.value), op::View::kDetach)});
   }
   Transmission(call, request.axes, passages).send(codec);
-  std::vector<Term> totals;
+  std::vector<ValueRef> totals;
   for (size_t i = 0; i < parcels.size(); ++i)
     totals.push_back(place(convert_to(passages[i].total, parcels[i].value.dtype()), parcels[i].target));
   // The gradient is that of the exact sum.
   for (size_t i = 0; i < parcels.size(); ++i) {
-    totals[i] = pass_through(totals[i], form::View::kSyncGrad);
+    totals[i] = pass_through(totals[i], op::View::kSyncGrad);
     builder.gradient_syncs[totals[i].id()] = {parcels[i].value.id(), request.axes, parcels[i].label, request.grad,
                                               i > 0};
     builder.graph.values[totals[i].id()].is_zero = false;

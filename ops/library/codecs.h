@@ -12,7 +12,7 @@ namespace spmdrun {
 void check_codec(const Call& call);
 
 // Sums one bucket of partial values. `first` is its first tensor's position among the step's.
-std::vector<Term> all_reduce_encoded(Call& call, const Request& request, const std::vector<Parcel>& parcels,
-                                     size_t first);
+std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
+                                         const std::vector<CollectiveOperand>& parcels, size_t first);
 
 }  // namespace spmdrun

@@ -78,10 +78,10 @@ Layout target_of(const Call& call, const Request& request, const Layout& source)
 }
 
 // A shard of what is replicated along some axes: there it is a local cut, and along the others a scatter.
-Term cut_axis_by_axis(const Call& call, const Request& request, const Parcel& parcel) {
+ValueRef cut_axis_by_axis(const Call& call, const Request& request, const CollectiveOperand& parcel) {
   const int dim = call.dim("dim", parcel.target.ndim());
   const Dim& finest = parcel.target.dims[dim];
-  Term x = parcel.value;
+  ValueRef x = parcel.value;
   while (x.dim(dim).cuts.size() < finest.cuts.size()) {
     size_t count = x.dim(dim).cuts.size();
     const Placement::Kind kind = x.placement(finest.cuts[count].axis).kind;
@@ -102,7 +102,7 @@ Term cut_axis_by_axis(const Call& call, const Request& request, const Parcel& pa
 
 // torch's all_to_all_single cuts and joins one dimension. With a new dimension for the sender, they are two.
 struct SenderDimension {
-  static bool is_needed(const Call& call, const Request& request, const Term& x) {
+  static bool is_needed(const Call& call, const Request& request, const ValueRef& x) {
     return request.kind == kAllToAll && call.in_per_rank() &&
            joined_dim(call, x, request.axes) == call.dim("dim", x.ndim());
   }
@@ -113,16 +113,16 @@ struct SenderDimension {
     return all;
   }
 
-  static Parcel add(const Call& call, AxisSet axes, const Term& x, const std::string& label) {
+  static CollectiveOperand add(const Call& call, AxisSet axes, const ValueRef& x, const std::string& label) {
     require_on_all(x, axes);
     const int dim = call.dim("dim", x.ndim());
-    const Term source = join(unsqueeze(as_pieces(x), dim), claims(axes, dim));
+    const ValueRef source = join(unsqueeze(as_pieces(x), dim), claims(axes, dim));
     return {source, cut_evenly(call.mesh(), without_cuts(source.layout(), axes).value(), axes, dim + 1), label};
   }
 
-  static Term merge(const Call& call, AxisSet axes, const Term& received) {
+  static ValueRef merge(const Call& call, AxisSet axes, const ValueRef& received) {
     const int dim = call.dim("dim", received.ndim() - 1);
-    const Term pieces = as_pieces(received);
+    const ValueRef pieces = as_pieces(received);
     std::vector<Dim> dims = pieces.layout().dims;
     dims[dim + 1] = combine(call.mesh(), dims[dim].whole, dims[dim + 1].whole, std::multiplies<>());
     dims.erase(dims.begin() + dim);
@@ -131,71 +131,72 @@ struct SenderDimension {
 };
 
 // A 16-bit sum could overflow, so DDP's hooks divide first.
-bool divides_first(const Call& call, const Term& x) { return is_half(x.dtype()) || call.has("codec"); }
+bool divides_first(const Call& call, const ValueRef& x) { return is_half(x.dtype()) || call.has("codec"); }
 
-Parcel parcel_of(const Call& call, const Request& request, const Term& x, const std::string& label) {
+CollectiveOperand parcel_of(const Call& call, const Request& request, const ValueRef& x, const std::string& label) {
   if (SenderDimension::is_needed(call, request, x)) return SenderDimension::add(call, request.axes, x, label);
   if (request.reduces() && request.op == ReduceOp::kSum && x.dtype() == DType::kBool) {
     call.reject("", fmt::format("{} is bool, which cannot be summed", label),
                 "use op=max or op=min, or count with cast(x, i64)", "wrong-type");
   }
-  Term source = call.in_per_rank() ? claimed_source(call, request, x) : checked_source(call, request, x);
+  ValueRef source = call.in_per_rank() ? claimed_source(call, request, x) : checked_source(call, request, x);
   if (request.averages && divides_first(call, x)) source = source / call.mesh().group_size(request.axes);
   return {source, target_of(call, request, source.layout()), label};
 }
 
 // The average of copies is the value itself, and its gradient is not shared out.
-Term redundantly_reduced(const Call& call, const Request& request, const Term& x, const Term& result,
-                         const std::string& label) {
+ValueRef redundantly_reduced(const Call& call, const Request& request, const ValueRef& x, const ValueRef& result,
+                             const std::string& label) {
   if (!request.averages && request.op == ReduceOp::kSum) return result;
   call.builder.warn(
       "redundant-sync",
       fmt::format("{} is replicated{} already, so this traffic buys nothing", label, over(call.mesh(), request.axes)),
       "leave the step out");
   if (call.in_per_rank() || request.kind != kAllReduce) return result;
-  Term same = pass_through(result, form::View::kSyncGrad);
+  ValueRef same = pass_through(result, op::View::kSyncGrad);
   call.builder.gradient_syncs[same.id()] = {x.id(), request.axes, label};
   return same;
 }
 
-Object on_one_device(const Call& call, const Request& request, Bundle bundle) {
-  for (Term& x : bundle.tensors) {
+Object on_one_device(const Call& call, const Request& request, TensorList tensor_list) {
+  for (ValueRef& x : tensor_list.tensors) {
     if (request.averages) x = convert_to(x, float_type_of(x));
     if (x.ndim() == 0 && call.in_per_rank() && (request.kind == kGather || request.kind == kAllGather))
       x = unsqueeze(x, 0);
   }
-  return passed_through(bundle);
+  return passed_through(tensor_list);
 }
 
 Object collective_step(Call& call, CollectiveKind kind) {
   const Request request = request_of(call, kind);
-  const Bundle bundle(call);
-  if (call.builder.is_reference || request.axes == 0) return on_one_device(call, request, bundle);
-  std::vector<Parcel> parcels;
-  for (size_t i = 0; i < bundle.tensors.size(); ++i)
-    parcels.push_back(parcel_of(call, request, bundle.tensors[i], bundle.labels[i]));
-  std::vector<Term> results = in_buckets(call, parcels, [&](const std::vector<Parcel>& bucket, size_t first) {
-    if (call.has("codec")) return all_reduce_encoded(call, request, bucket, first);
-    const auto is_held_by_all = [&](const Parcel& parcel) {
-      return (request.axes & parcel.value.layout().axes_where(Placement::kReplicated)) != 0;
-    };
-    if (std::none_of(bucket.begin(), bucket.end(), is_held_by_all))
-      return communicate({kind, request.axes, request.op, 0, request.grad}, bucket);
-    std::vector<Term> cut;
-    cut.reserve(bucket.size());
-    for (const Parcel& parcel : bucket) cut.push_back(cut_axis_by_axis(call, request, parcel));
-    return cut;
-  });
+  const TensorList tensor_list(call);
+  if (call.builder.is_reference || request.axes == 0) return on_one_device(call, request, tensor_list);
+  std::vector<CollectiveOperand> parcels;
+  for (size_t i = 0; i < tensor_list.tensors.size(); ++i)
+    parcels.push_back(parcel_of(call, request, tensor_list.tensors[i], tensor_list.labels[i]));
+  std::vector<ValueRef> results =
+      in_buckets(call, parcels, [&](const std::vector<CollectiveOperand>& bucket, size_t first) {
+        if (call.has("codec")) return all_reduce_encoded(call, request, bucket, first);
+        const auto is_held_by_all = [&](const CollectiveOperand& parcel) {
+          return (request.axes & parcel.value.layout().axes_where(Placement::kReplicated)) != 0;
+        };
+        if (std::none_of(bucket.begin(), bucket.end(), is_held_by_all))
+          return communicate({kind, request.axes, request.op, 0, request.grad}, bucket);
+        std::vector<ValueRef> cut;
+        cut.reserve(bucket.size());
+        for (const CollectiveOperand& parcel : bucket) cut.push_back(cut_axis_by_axis(call, request, parcel));
+        return cut;
+      });
   for (size_t i = 0; i < results.size(); ++i) {
-    const Term& x = bundle.tensors[i];
+    const ValueRef& x = tensor_list.tensors[i];
     if (request.averages && !divides_first(call, x)) results[i] = results[i] / call.mesh().group_size(request.axes);
     if (SenderDimension::is_needed(call, request, x))
       results[i] = SenderDimension::merge(call, request.axes, results[i]);
     if (request.reduces() && (request.axes & ~x.layout().axes_where(Placement::kReplicated)) == 0) {
-      results[i] = redundantly_reduced(call, request, x, results[i], bundle.labels[i]);
+      results[i] = redundantly_reduced(call, request, x, results[i], tensor_list.labels[i]);
     }
   }
-  return bundle.arranged(results);
+  return tensor_list.arranged(results);
 }
 
 std::function<Object(Call&)> collective(CollectiveKind kind) {
@@ -204,54 +205,57 @@ std::function<Object(Call&)> collective(CollectiveKind kind) {
 
 Object as_partial_step(Call& call) {
   const AxisSet axes = call.axes();
-  Bundle bundle(call);
-  if (call.builder.is_reference) return passed_through(bundle);
-  for (Term& x : bundle.tensors) {
+  TensorList tensor_list(call);
+  if (call.builder.is_reference) return passed_through(tensor_list);
+  for (ValueRef& x : tensor_list.tensors) {
     require_placement(call, x, axes, {Placement::kReplicated, Placement::kOn});
     if (x.dtype() == DType::kBool)
       call.reject("", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", "wrong-type");
     x = as_partial(call.in_per_rank() ? as_pieces(x) : x, axes);
   }
-  return bundle.arranged(bundle.tensors);
+  return tensor_list.arranged(tensor_list.tensors);
 }
 
 Object sync_grad_step(Call& call) {
   const AxisSet axes = call.axes();
-  const Bundle bundle(call);
-  if (call.builder.is_reference || axes == 0) return passed_through(bundle);
-  std::vector<Parcel> parcels;
-  for (size_t i = 0; i < bundle.tensors.size(); ++i) {
-    require_placement(call, bundle.tensors[i], axes, {Placement::kReplicated});
-    parcels.push_back({call.in_per_rank() ? as_pieces(bundle.tensors[i]) : bundle.tensors[i], {}, bundle.labels[i]});
+  const TensorList tensor_list(call);
+  if (call.builder.is_reference || axes == 0) return passed_through(tensor_list);
+  std::vector<CollectiveOperand> parcels;
+  for (size_t i = 0; i < tensor_list.tensors.size(); ++i) {
+    require_placement(call, tensor_list.tensors[i], axes, {Placement::kReplicated});
+    parcels.push_back(
+        {call.in_per_rank() ? as_pieces(tensor_list.tensors[i]) : tensor_list.tensors[i], {}, tensor_list.labels[i]});
   }
-  return bundle.arranged(in_buckets(call, parcels, [&](const std::vector<Parcel>& bucket, size_t /*first*/) {
-    std::vector<Term> views;
-    for (const Parcel& parcel : bucket) {
-      views.push_back(pass_through(parcel.value, form::View::kSyncGrad));
-      call.builder.gradient_syncs[views.back().id()] = {parcel.value.id(), axes, parcel.label, GradRule::kAdjoint,
-                                                        views.size() > 1};
-    }
-    return views;
-  }));
+  return tensor_list.arranged(
+      in_buckets(call, parcels, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
+        std::vector<ValueRef> views;
+        for (const CollectiveOperand& parcel : bucket) {
+          views.push_back(pass_through(parcel.value, op::View::kSyncGrad));
+          call.builder.gradient_syncs[views.back().id()] = {parcel.value.id(), axes, parcel.label, GradRule::kAdjoint,
+                                                            views.size() > 1};
+        }
+        return views;
+      }));
 }
 
 }  // namespace
 
-Object passed_through(const Bundle& bundle) {
-  std::vector<Term> results;
-  results.reserve(bundle.tensors.size());
-  for (const Term& x : bundle.tensors) results.push_back(pass_through(x));
-  return bundle.arranged(results);
+Object passed_through(const TensorList& tensor_list) {
+  std::vector<ValueRef> results;
+  results.reserve(tensor_list.tensors.size());
+  for (const ValueRef& x : tensor_list.tensors) results.push_back(pass_through(x));
+  return tensor_list.arranged(results);
 }
 
-std::vector<Term> in_buckets(const Call& call, const std::vector<Parcel>& parcels,
-                             const std::function<std::vector<Term>(const std::vector<Parcel>&, size_t)>& send) {
+std::vector<ValueRef> in_buckets(
+    const Call& call, const std::vector<CollectiveOperand>& parcels,
+    const std::function<std::vector<ValueRef>(const std::vector<CollectiveOperand>&, size_t)>& send) {
   const double capacity = call.real("bucket_mb", std::numeric_limits<double>::infinity()) * 0x1p20;
   if (!(capacity >= 0)) call.reject("bucket_mb", "a bucket's size cannot be negative");
-  std::vector<Term> results;
-  std::vector<Parcel> bucket;
+  std::vector<ValueRef> results;
+  std::vector<CollectiveOperand> bucket;
   double bytes = 0;
-  for (const Parcel& parcel : parcels) {
+  for (const CollectiveOperand& parcel : parcels) {
     bucket.push_back(parcel);
     // The largest piece, so that all ranks close the bucket together.
     double size = byte_size(parcel.value.dtype());
@@ -259,7 +263,7 @@ std::vector<Term> in_buckets(const Call& call, const std::vector<Parcel>& parcel
       size *= static_cast<double>(*std::max_element(dim.local().entries().begin(), dim.local().entries().end()));
     bytes += size;
     if (bytes < capacity && &parcel != &parcels.back()) continue;
-    for (const Term& result : send(bucket, results.size())) results.push_back(result);
+    for (const ValueRef& result : send(bucket, results.size())) results.push_back(result);
     bucket.clear();
     bytes = 0;
   }

@@ -9,10 +9,11 @@
 namespace spmdrun {
 
 // Of a communication step on one device, or over no axis.
-Object passed_through(const Bundle& bundle);
+Object passed_through(const TensorList& tensor_list);
 
 // Calls `send` with each bucket and the position of its first tensor, and returns all the results.
-std::vector<Term> in_buckets(const Call& call, const std::vector<Parcel>& parcels,
-                             const std::function<std::vector<Term>(const std::vector<Parcel>&, size_t)>& send);
+std::vector<ValueRef> in_buckets(
+    const Call& call, const std::vector<CollectiveOperand>& parcels,
+    const std::function<std::vector<ValueRef>(const std::vector<CollectiveOperand>&, size_t)>& send);
 
 }  // namespace spmdrun

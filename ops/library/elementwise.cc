@@ -7,20 +7,20 @@
 namespace spmdrun {
 namespace {
 
-Operation unary(Formula formula, std::string_view summary, std::vector<std::string_view> examples) {
+Operation unary(ElementwiseOp formula, std::string_view summary, std::vector<std::string_view> examples) {
   return {name_of(formula), "x", summary, std::move(examples),
           [formula](Call& call) { return map(formula, {call.term("x")}); }};
 }
 
-Operation binary(Formula formula, std::string_view summary, std::vector<std::string_view> examples) {
+Operation binary(ElementwiseOp formula, std::string_view summary, std::vector<std::string_view> examples) {
   return {name_of(formula), "a, b", summary, std::move(examples), [formula](Call& call) {
             return map(formula, {call.term("a"), call.term("b")});
           }};
 }
 
 Object power(Call& call) {
-  const Term base = call.term("a");
-  const Term exponent = call.term("b");
+  const ValueRef base = call.term("a");
+  const ValueRef exponent = call.term("b");
   if (!base.is_number() && !is_float(base.dtype()) && exponent.is_known() && is_integer(exponent.dtype())) {
     for (const Scalar& entry : exponent.known().entries()) {
       if (entry.as_integer() >= 0) continue;
@@ -28,41 +28,41 @@ Object power(Call& call) {
                   "write the exponent as a fraction, such as -1.0", "wrong-type");
     }
   }
-  return map(Formula::kPow, {base, exponent});
+  return map(ElementwiseOp::kPow, {base, exponent});
 }
 
 Object gelu(Call& call) {
-  return map(call.choice("approximate", {"none", "tanh"}) == "tanh" ? Formula::kGeluTanh : Formula::kGelu,
+  return map(call.choice("approximate", {"none", "tanh"}) == "tanh" ? ElementwiseOp::kGeluTanh : ElementwiseOp::kGelu,
              {call.term("x")});
 }
 
-bool may_be_nan(const Term& x) {
+bool may_be_nan(const ValueRef& x) {
   if (!x.is_known()) return is_float(x.dtype());
   const auto entries = x.known().entries();
   return std::any_of(entries.begin(), entries.end(), [](const Scalar& entry) { return std::isnan(entry.as_real()); });
 }
 
-Term detached(const Term& x) { return x.is_number() ? x : pass_through(x, form::View::kDetach); }
+ValueRef detached(const ValueRef& x) { return x.is_number() ? x : pass_through(x, op::View::kDetach); }
 
 // Not maximum and minimum, which would halve the gradient at a bound. As in PyTorch, a bound that is NaN gives NaN, and
 // no gradient.
-Term bounded(const Term& x, Formula is_beyond, const Term& bound) {
-  const Term within = where(map(is_beyond, {x, bound}), bound, x);
+ValueRef bounded(const ValueRef& x, ElementwiseOp is_beyond, const ValueRef& bound) {
+  const ValueRef within = where(map(is_beyond, {x, bound}), bound, x);
   return may_be_nan(bound) ? where(equal(bound, bound), within, detached(bound)) : within;
 }
 
 Object clamp(Call& call) {
-  Term x = call.term("x");
+  ValueRef x = call.term("x");
   if (!call.has("min") && !call.has("max")) call.reject("min", "clamp needs min, max or both");
-  if (call.has("min")) x = bounded(x, Formula::kLess, call.term("min"));
-  if (call.has("max")) x = bounded(x, Formula::kGreater, call.term("max"));
+  if (call.has("min")) x = bounded(x, ElementwiseOp::kLess, call.term("min"));
+  if (call.has("max")) x = bounded(x, ElementwiseOp::kGreater, call.term("max"));
   return x;
 }
 
 Object cast(Call& call) {
   if (call.has("dtype") == call.has("like"))
     call.reject("like", "cast needs either a type or like=", "write cast(x, bf16) or cast(x, like=y)");
-  const Term x = call.term("x");
+  const ValueRef x = call.term("x");
   const DType dtype = call.has("dtype") ? call.dtype("dtype") : call.tensor("like").dtype();
   if (!x.is_number() && x.dtype() != dtype && !(is_float(x.dtype()) && is_float(dtype))) require_complete(x);
   return convert_to(x, dtype);
@@ -73,7 +73,7 @@ Object detach(Call& call) { return detached(call.term("x")); }
 }  // namespace
 
 Family elementwise_family() {
-  using enum Formula;
+  using enum ElementwiseOp;
   return {"Elementwise",
           Family::kMaths,
           {

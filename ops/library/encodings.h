@@ -10,13 +10,13 @@
 namespace spmdrun {
 
 // Each part has one row for each rank whose message it holds.
-using Message = std::array<Term, 2>;
+using Message = std::array<ValueRef, 2>;
 
 struct Encoding {
   // Of one row of floats.
-  std::function<Message(const Term& row)> encode;
+  std::function<Message(const ValueRef& row)> encode;
   // The sum of what the rows stand for, `length` floats in all.
-  std::function<Term(const Message& message, const Extent& length)> decode_sum;
+  std::function<ValueRef(const Message& message, const Extent& length)> decode_sum;
 };
 
 Encoding int8_encoding();
@@ -24,12 +24,12 @@ Encoding sign_encoding();
 Encoding topk_encoding(double fraction);
 
 // x as [first dimension, the rest], if two factors of that rank are smaller.
-std::optional<Term> as_compressible_matrix(const Term& x, int64_t rank);
+std::optional<ValueRef> as_compressible_matrix(const ValueRef& x, int64_t rank);
 // A right factor that looks random, and is the same on every rank.
-Term starting_factor(const Term& matrix, int64_t rank);
+ValueRef starting_factor(const ValueRef& matrix, int64_t rank);
 // A column that has become zero would stay zero for good.
-Term with_dead_columns_from(const Term& factor, const Term& fresh);
+ValueRef with_dead_columns_from(const ValueRef& factor, const ValueRef& fresh);
 // A column that depends on the earlier ones becomes zero.
-Term orthonormal_columns(const Term& matrix);
+ValueRef orthonormal_columns(const ValueRef& matrix);
 
 }  // namespace spmdrun

@@ -22,16 +22,16 @@ Family gradient_family();
 Family per_rank_family();
 
 // Shared between families. The reduced dimensions stay, with size 1, and floats are not narrowed again.
-Term mean_of(const Term& x, const std::vector<int>& dims);
-Term logsumexp_of(const Term& x, const std::vector<int>& dims);
+ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims);
+ValueRef logsumexp_of(const ValueRef& x, const std::vector<int>& dims);
 // The float type of a result computed from `x`.
-DType float_type_of(const Term& x);
+DType float_type_of(const ValueRef& x);
 // A tensor whose dimensions are all whole, as a vector.
-Term flatten(const Term& x);
+ValueRef flatten(const ValueRef& x);
 // As in PyTorch, an operation along a dimension takes a scalar for a vector of one entry, and gives a scalar back.
-Term at_least_1d(const Term& x);
-Term scalar_if(const Term& given, const Term& result);
+ValueRef at_least_1d(const ValueRef& x);
+ValueRef scalar_if(const ValueRef& given, const ValueRef& result);
 // Of a whole dimension, unchecked.
-Term slice(const Term& x, int dim, const Term& start, const Extent& length);
+ValueRef slice(const ValueRef& x, int dim, const ValueRef& start, const Extent& length);
 
 }  // namespace spmdrun

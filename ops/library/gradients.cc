@@ -9,8 +9,8 @@
 namespace spmdrun {
 namespace {
 
-Term checked_loss(const Call& call) {
-  Term loss = call.tensor("loss");
+ValueRef checked_loss(const Call& call) {
+  ValueRef loss = call.tensor("loss");
   const Span span = call.argument("loss").span;
   const std::string text(call.builder.sources.text(span));
   if (!is_float(loss.dtype()) && !call.term("loss").is_number()) {
@@ -20,15 +20,15 @@ Term checked_loss(const Call& call) {
   for (const Dim& dim : loss.layout().dims) {
     const Extent& size = call.in_per_rank() ? dim.local() : dim.whole;
     if (size.axes() == 0 && size.at(0) == 1) continue;
-    Complaint(call.builder, "loss-not-scalar",
-              fmt::format("a loss is one number, but {} has shape {}", text, loss.layout().shape_text()))
+    DiagnosticBuilder(call.builder, "loss-not-scalar",
+                      fmt::format("a loss is one number, but {} has shape {}", text, loss.layout().shape_text()))
         .remedy("reduce it", {{span, fmt::format("mean({})", text)}})
         .raise();
   }
   return loss;
 }
 
-void warn_of_no_gradient(const Term& loss, const Term& target, const std::string& label) {
+void warn_of_no_gradient(const ValueRef& loss, const ValueRef& target, const std::string& label) {
   Builder& builder = loss.builder();
   const size_t earlier = builder.warnings.size();
   builder.warn("no-gradient", fmt::format("the loss does not depend on {}, so its gradient is zero", label),
@@ -44,9 +44,9 @@ void warn_of_no_gradient(const Term& loss, const Term& target, const std::string
 Object grad(Call& call) {
   Builder& builder = call.builder;
   const int beginning = builder.next_instruction();
-  const Term loss = checked_loss(call);
+  const ValueRef loss = checked_loss(call);
   for (const Argument& argument : call.variadic()) {
-    for (const Term& target : argument.value.terms()) {
+    for (const ValueRef& target : argument.value.terms()) {
       if (!target.is_number() && is_float(target.dtype())) continue;
       refuse("wrong-type", argument.span,
              fmt::format("only float tensors have gradients, and this is {}",
@@ -54,9 +54,9 @@ Object grad(Call& call) {
              target.is_number() ? "make it an input, as in {data: 0.5}" : "cast it before the loss uses it");
     }
   }
-  const Bundle targets(call);
-  std::vector<Term> results;
-  for (const std::optional<Term>& gradient : differentiate(loss, targets.tensors)) {
+  const TensorList targets(call);
+  std::vector<ValueRef> results;
+  for (const std::optional<ValueRef>& gradient : differentiate(loss, targets.tensors)) {
     if (!gradient) warn_of_no_gradient(loss, targets.tensors[results.size()], targets.labels[results.size()]);
     results.push_back(gradient ? pass_through(*gradient) : zero_gradient(targets.tensors[results.size()]));
     if (call.in_per_rank()) builder.ancestry[results.back().id()].latest_gradient = beginning;

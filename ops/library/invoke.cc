@@ -10,7 +10,7 @@ namespace {
 
 void note_arguments(Builder& builder, const std::vector<Argument>& arguments) {
   for (const Argument& argument : arguments) {
-    const std::vector<Term> terms = argument.value.terms();
+    const std::vector<ValueRef> terms = argument.value.terms();
     for (size_t i = 0; i < terms.size(); ++i) {
       const Span span = argument.item_spans.size() == terms.size() ? argument.item_spans[i] : argument.span;
       builder.subject.arguments.push_back({terms[i].id(), span});
@@ -19,13 +19,13 @@ void note_arguments(Builder& builder, const std::vector<Argument>& arguments) {
 }
 
 void refuse_varying(Builder& builder, const Argument& argument) {
-  for (const Term& term : argument.value.terms()) {
+  for (const ValueRef& term : argument.value.terms()) {
     if (term.varying_axes() == 0) continue;
     const std::string text(builder.sources.text(argument.span));
     const int axis = axes_in(term.varying_axes())[0];
-    Complaint(builder, "varying-outside-per-rank",
-              fmt::format("{} is varying{}, so only per_rank code can use it", text,
-                          over(builder.mesh(), term.varying_axes())))
+    DiagnosticBuilder(builder, "varying-outside-per-rank",
+                      fmt::format("{} is varying{}, so only per_rank code can use it", text,
+                                  over(builder.mesh(), term.varying_axes())))
         .because("nothing is known about how its pieces make a whole")
         .trace(term, axis)
         .help(fmt::format("move this step into a per_rank block, or say what the pieces are: assume({0}, replicated), "
@@ -36,18 +36,18 @@ void refuse_varying(Builder& builder, const Argument& argument) {
 }
 
 Object pieces_of(const Object& object) {
-  std::vector<Term> terms = object.terms();
-  for (Term& term : terms) term = as_pieces(term);
+  std::vector<ValueRef> terms = object.terms();
+  for (ValueRef& term : terms) term = as_pieces(term);
   return object.with_terms(terms);
 }
 
 // A result is never the very value that was passed in. Whether it could be depends on the mesh, and `grad` would
 // then tell the two apart on some meshes only.
 Object checked_result(Builder& builder, const Object& result, ValueId first_new) {
-  std::vector<Term> terms = result.terms();
-  for (Term& term : terms) {
+  std::vector<ValueRef> terms = result.terms();
+  for (ValueRef& term : terms) {
     if (term.ndim() > kMaxDims) {
-      refuse("too-big", builder.origin().span,
+      refuse("too-big", builder.location().span,
              fmt::format("the result has {} dimensions, and the most is {}", term.ndim(), kMaxDims),
              "merge some with reshape");
     }
@@ -63,7 +63,7 @@ Object invoke(Builder& builder, const Operation& operation, std::vector<Argument
   builder.subject.name = operation.name == "negate" ? "-" : operation.name;
   builder.subject.arguments.clear();
   note_arguments(builder, arguments);
-  const bool per_rank = builder.origin().per_rank;
+  const bool per_rank = builder.location().per_rank;
   for (Argument& argument : arguments) {
     if (!per_rank && operation.name != "assume" && operation.name != "len") refuse_varying(builder, argument);
     if (per_rank && operation.is_maths) argument.value = pieces_of(argument.value);

@@ -19,12 +19,12 @@ Object filled(Call& call, int value) {
 }
 
 Object eye(Call& call) {
-  const Term positions = iota(call.builder, call.count("n"));
+  const ValueRef positions = iota(call.builder, call.count("n"));
   return convert_to(equal(unsqueeze(positions, 1), positions), made_type(call, call.builder.default_float));
 }
 
 Object zeros_like(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   return fill(call.builder, 0, made_type(call, x.dtype()), x.layout());
 }
 

@@ -9,53 +9,53 @@ namespace spmdrun {
 namespace {
 
 // Less the largest entry along `dim`, so that exp cannot overflow.
-Term lowered(const Term& x, int dim) {
+ValueRef lowered(const ValueRef& x, int dim) {
   require_whole(x, dim);
   require_complete(x);
-  const Term wide = widened(x);
-  return wide - pass_through(reduce(wide, ReduceOp::kMax, {dim}), form::View::kDetach);
+  const ValueRef wide = widened(x);
+  return wide - pass_through(reduce(wide, ReduceOp::kMax, {dim}), op::View::kDetach);
 }
 
-Term log_softmax_of(const Term& x, int dim) {
-  const Term low = lowered(x, dim);
-  return low - map(Formula::kLog, {reduce(map(Formula::kExp, {low}), ReduceOp::kSum, {dim})});
+ValueRef log_softmax_of(const ValueRef& x, int dim) {
+  const ValueRef low = lowered(x, dim);
+  return low - map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {low}), ReduceOp::kSum, {dim})});
 }
 
 Object softmax(Call& call) {
-  const Term given = call.tensor("x");
-  const Term x = at_least_1d(given);
+  const ValueRef given = call.tensor("x");
+  const ValueRef x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim(), -1);
-  const Term weights = map(Formula::kExp, {lowered(x, dim)});
+  const ValueRef weights = map(ElementwiseOp::kExp, {lowered(x, dim)});
   return scalar_if(given, convert_to(weights / reduce(weights, ReduceOp::kSum, {dim}), float_type_of(x)));
 }
 
 Object log_softmax(Call& call) {
-  const Term given = call.tensor("x");
-  const Term x = at_least_1d(given);
+  const ValueRef given = call.tensor("x");
+  const ValueRef x = at_least_1d(given);
   return scalar_if(given, convert_to(log_softmax_of(x, call.dim("dim", x.ndim(), -1)), float_type_of(x)));
 }
 
 Object normalize(Call& call, bool centres) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   const int last = call.dim("", x.ndim(), -1);
   require_whole(x, last);
   require_complete(x);
-  Term wide = widened(x);
+  ValueRef wide = widened(x);
   if (centres) wide = wide - mean_of(wide, {last});
-  return convert_to(wide * map(Formula::kRsqrt, {mean_of(wide * wide, {last}) + call.number("eps", 1e-5)}),
+  return convert_to(wide * map(ElementwiseOp::kRsqrt, {mean_of(wide * wide, {last}) + call.number("eps", 1e-5)}),
                     float_type_of(x));
 }
 
 Object embedding(Call& call) {
-  const Term ids = call.indices("ids");
-  const Term table = call.tensor("table");
+  const ValueRef ids = call.indices("ids");
+  const ValueRef table = call.tensor("table");
   return take(table, ids, call.dim("", table.ndim()), false);
 }
 
 Object cross_entropy(Call& call) {
-  const Term logits = call.tensor("logits");
+  const ValueRef logits = call.tensor("logits");
   const int classes = call.dim("", logits.ndim(), -1);
-  const Term labels = call.tensor("labels");
+  const ValueRef labels = call.tensor("labels");
   const bool are_probabilities = is_float(labels.dtype()) && labels.ndim() == logits.ndim();
   if (!are_probabilities && labels.ndim() != classes) {
     call.reject("labels",
@@ -63,17 +63,17 @@ Object cross_entropy(Call& call) {
                             logits.layout().shape_text(), labels.layout().shape_text()),
                 "the classes are the logits' last dimension", "shape-mismatch");
   }
-  const Term logs = log_softmax_of(logits, classes);
-  const Term picked = are_probabilities ? reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes})
-                                        : take(logs, unsqueeze(call.indices("labels"), classes), classes, true);
+  const ValueRef logs = log_softmax_of(logits, classes);
+  const ValueRef picked = are_probabilities ? reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes})
+                                            : take(logs, unsqueeze(call.indices("labels"), classes), classes, true);
   const std::vector<int> all = consecutive(logits.ndim());
   return convert_to(-squeeze(mean_of(picked, all), all), float_type_of(logits));
 }
 
 Object one_hot(Call& call) {
-  const Term ids = call.indices("ids");
+  const ValueRef ids = call.indices("ids");
   require_complete(ids);
-  const Term column = unsqueeze(ids, ids.ndim());
+  const ValueRef column = unsqueeze(ids, ids.ndim());
   const Extent classes = call.count("n");
   return put(fill(call.builder, 1, call.builder.default_float, column.layout()), column, {ids.ndim(), true, 0, classes},
              classes);

@@ -26,24 +26,24 @@ Object Object::with_size_factor(SizeFactor factor) const {
   return marked;
 }
 
-std::vector<Term> Object::terms() const {
-  std::vector<Term> terms;
+std::vector<ValueRef> Object::terms() const {
+  std::vector<ValueRef> terms;
   collect(terms);
   return terms;
 }
 
-void Object::collect(std::vector<Term>& terms) const {
+void Object::collect(std::vector<ValueRef>& terms) const {
   if (kind_ == kTerm) terms.push_back(term_);
   if (kind_ != kList) return;
   for (const Object& item : items()) item.collect(terms);
 }
 
-Object Object::with_terms(const std::vector<Term>& terms) const {
-  const Term* next = terms.data();
+Object Object::with_terms(const std::vector<ValueRef>& terms) const {
+  const ValueRef* next = terms.data();
   return refilled(next);
 }
 
-Object Object::refilled(const Term*& next) const {
+Object Object::refilled(const ValueRef*& next) const {
   if (kind_ == kTerm) return Object(*next++).with_size_factor(size_factor_);
   if (kind_ != kList) return *this;
   std::vector<Object> filled;

@@ -27,7 +27,7 @@ class Object {
   };
 
   Object() = default;
-  Object(Term term) : kind_(kTerm), term_(std::move(term)) {}  // NOLINT(google-explicit-constructor)
+  Object(ValueRef term) : kind_(kTerm), term_(std::move(term)) {}  // NOLINT(google-explicit-constructor)
   static Object list(std::vector<Object> items) { return {kList, "", std::move(items)}; }
   static Object word(std::string text, std::vector<Object> items = {}) {
     return {kWord, std::move(text), std::move(items)};
@@ -36,7 +36,7 @@ class Object {
   Kind kind() const { return kind_; }
   bool is_number() const { return kind_ == kTerm && term_.is_number(); }
   bool is_tensor() const { return kind_ == kTerm && !term_.is_number(); }
-  const Term& term() const { return term_; }
+  const ValueRef& term() const { return term_; }
   const std::string& text() const { return compound_->text; }
   const std::vector<Object>& items() const { return compound_->items; }
   const SizeFactor& size_factor() const { return size_factor_; }
@@ -48,9 +48,9 @@ class Object {
   // "a list", for messages.
   std::string description() const;
   // The numbers and tensors in it, in order.
-  std::vector<Term> terms() const;
+  std::vector<ValueRef> terms() const;
   // The same lists and size factors around other terms.
-  Object with_terms(const std::vector<Term>& terms) const;
+  Object with_terms(const std::vector<ValueRef>& terms) const;
 
  private:
   struct Compound {
@@ -61,12 +61,12 @@ class Object {
   };
 
   Object(Kind kind, std::string text, std::vector<Object> items);
-  void collect(std::vector<Term>& terms) const;
-  Object refilled(const Term*& next) const;
+  void collect(std::vector<ValueRef>& terms) const;
+  Object refilled(const ValueRef*& next) const;
 
   Kind kind_ = kBroken;
   SizeFactor size_factor_;
-  Term term_;
+  ValueRef term_;
   std::shared_ptr<const Compound> compound_;
 };
 

@@ -69,7 +69,7 @@ struct Argument {
 
 // What one step carries from an iteration to the next, apart from names: a codec's residual.
 struct StepMemory {
-  std::map<std::string, Term>& all;
+  std::map<std::string, ValueRef>& all;
   std::string step;
 };
 

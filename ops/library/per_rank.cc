@@ -13,7 +13,7 @@ namespace {
 
 void require_per_rank(const Call& call, std::string help) {
   if (call.in_per_rank()) return;
-  refuse("per-rank-only", call.builder.origin().span,
+  refuse("per-rank-only", call.builder.location().span,
          fmt::format("{}() belongs in a per_rank block", call.operation.name), std::move(help));
 }
 
@@ -49,18 +49,18 @@ Object shift(Call& call) {
   const Mesh& mesh = call.mesh();
   const AxisSet axes = call.axes();
   const Extent sources = shift_sources(call, axes);
-  Bundle bundle(call);
+  TensorList tensor_list(call);
   if (call.builder.is_reference) {
     if (sources.at(0) < 0) {
-      for (Term& x : bundle.tensors) x = fill(call.builder, 0, x.dtype(), x.layout());
+      for (ValueRef& x : tensor_list.tensors) x = fill(call.builder, 0, x.dtype(), x.layout());
     }
-    return passed_through(bundle);
+    return passed_through(tensor_list);
   }
   if (axes == 0) call.reject("axis", "shift needs an axis");
-  std::vector<Parcel> parcels;
-  for (const Term& x : bundle.tensors) {
+  std::vector<CollectiveOperand> parcels;
+  for (const ValueRef& x : tensor_list.tensors) {
     require_on_all(x, axes);
-    const Term pieces = as_varying(as_pieces(x), sources.axes());
+    const ValueRef pieces = as_varying(as_pieces(x), sources.axes());
     Layout target = pieces.layout();
     for (Dim& dim : target.dims) {
       const auto received = [&](int rank) {
@@ -69,16 +69,17 @@ Object shift(Call& call) {
       if ((dim.whole.axes() & axes) != 0)
         dim = Extent::tabulate(mesh, dim.whole.axes() | sources.axes(), received).simplified(mesh);
     }
-    parcels.push_back({pieces, std::move(target), bundle.labels[parcels.size()]});
+    parcels.push_back({pieces, std::move(target), tensor_list.labels[parcels.size()]});
   }
-  return bundle.arranged(in_buckets(call, parcels, [&](const std::vector<Parcel>& bucket, size_t /*first*/) {
-    return communicate({CollectiveKind::kShift, axes, ReduceOp::kSum, sources}, bucket);
-  }));
+  return tensor_list.arranged(
+      in_buckets(call, parcels, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
+        return communicate({CollectiveKind::kShift, axes, ReduceOp::kSum, sources}, bucket);
+      }));
 }
 
 using Claims = std::vector<std::pair<int, Placement>>;
 
-Claims claims_of(const Call& call, const Term& x) {
+Claims claims_of(const Call& call, const ValueRef& x) {
   Claims claims;
   const auto add = [&](int axis, const Argument& argument) {
     if (std::any_of(claims.begin(), claims.end(), [&](const auto& claim) { return claim.first == axis; })) {
@@ -98,7 +99,7 @@ Claims claims_of(const Call& call, const Term& x) {
   return claims;
 }
 
-Term assumed(const Call& call, const Term& x) {
+ValueRef assumed(const Call& call, const ValueRef& x) {
   Claims claims = claims_of(call, x);
   std::erase_if(claims, [&](const auto& claim) { return x.placement(claim.first) == claim.second; });
   AxisSet changed = 0;
@@ -112,7 +113,7 @@ Term assumed(const Call& call, const Term& x) {
   }
   for (const int axis : axes_in(x.layout().axes_where(Placement::kPartial) & ~changed))
     claims.emplace_back(axis, x.placement(axis));
-  Term pieces = as_varying(as_pieces(x), changed);
+  ValueRef pieces = as_varying(as_pieces(x), changed);
   for (const auto& [axis, placement] : claims) {
     if (placement.kind == Placement::kOn) pieces = only_on(pieces, axis, placement.index);
     if (placement == Placement::partial() && x.dtype() == DType::kBool)
@@ -126,8 +127,8 @@ Term assumed(const Call& call, const Term& x) {
 
 Object assume(Call& call) {
   const Object& given = call.argument("x").value;
-  std::vector<Term> terms = given.kind() == Object::kList ? given.terms() : std::vector{call.term("x")};
-  for (Term& x : terms) x = call.builder.is_reference ? pass_through(as_tensor(x)) : assumed(call, as_tensor(x));
+  std::vector<ValueRef> terms = given.kind() == Object::kList ? given.terms() : std::vector{call.term("x")};
+  for (ValueRef& x : terms) x = call.builder.is_reference ? pass_through(as_tensor(x)) : assumed(call, as_tensor(x));
   return given.with_terms(terms);
 }
 

@@ -17,7 +17,7 @@ std::string batch_letters(int count) { return std::string(kBatchLetters.substr(k
 bool contains(const std::string& letters, char letter) { return letters.find(letter) != std::string::npos; }
 
 struct Lettered {
-  Term term;
+  ValueRef term;
   std::string letters;
 
   void sum_out(int dim) {
@@ -32,14 +32,14 @@ void take_diagonals(Lettered& x) {
     const int first = static_cast<int>(x.letters.find(x.letters[d]));
     if (first == d) continue;
     const auto positions = [&](int dim) {
-      Term along = iota(x.term.builder(), x.term.dim(dim).whole);
+      ValueRef along = iota(x.term.builder(), x.term.dim(dim).whole);
       for (int later = dim + 1; later < x.term.ndim(); ++later) along = unsqueeze(along, 1);
       return along;
     };
     if (!x.term.dim(first).whole.equals(x.term.builder().mesh(), x.term.dim(d).whole)) {
-      Complaint(x.term.builder(), "shape-mismatch",
-                fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.term),
-                            x.term.layout().shape_text(), x.letters[d]))
+      DiagnosticBuilder(x.term.builder(), "shape-mismatch",
+                        fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.term),
+                                    x.term.layout().shape_text(), x.letters[d]))
           .help("make the two sizes equal, or use two letters")
           .raise();
     }
@@ -76,14 +76,14 @@ Lettered multiply(Lettered a, Lettered b, const std::string& later, bool only_ba
     if (contains(a.letters + b.letters, letter) && !contains(out, letter)) out += letter;
   }
   if (out.size() > kMaxDims) {
-    refuse("too-big", a.term.builder().origin().span,
+    refuse("too-big", a.term.builder().location().span,
            fmt::format("a product has {} dimensions, and the most is {}", out.size(), kMaxDims),
            "merge some with reshape");
   }
   return {contract(a.term, b.term, {a.letters, b.letters, out}), out};
 }
 
-DType product_type(const Call& call, const std::vector<Term>& factors) {
+DType product_type(const Call& call, const std::vector<ValueRef>& factors) {
   const DType dtype = promoted_type(factors);
   if (dtype == DType::kBool)
     call.reject("", "bools cannot be multiplied as matrices", "cast them first, as in cast(mask, f32)", "wrong-type");
@@ -91,12 +91,12 @@ DType product_type(const Call& call, const std::vector<Term>& factors) {
 }
 
 Object matmul(Call& call) {
-  const Term a = call.tensor("a");
-  const Term b = call.tensor("b");
+  const ValueRef a = call.tensor("a");
+  const ValueRef b = call.tensor("b");
   if (a.ndim() == 0 || b.ndim() == 0)
     call.reject(a.ndim() == 0 ? "a" : "b", "a matrix product needs at least one dimension, and this is a scalar",
                 "use * to scale");
-  const auto letters = [](const Term& x, const char* of_matrix) {
+  const auto letters = [](const ValueRef& x, const char* of_matrix) {
     return x.ndim() == 1 ? "k" : batch_letters(x.ndim() - 2) + of_matrix;
   };
   const DType dtype = product_type(call, {a, b});
@@ -146,9 +146,9 @@ std::string result_letters(const Call& call, const std::string& equation, const 
 }
 
 std::vector<Lettered> lettered_operands(const Call& call, const std::string& left) {
-  std::vector<Term> terms;
+  std::vector<ValueRef> terms;
   for (const Argument& argument : call.variadic()) {
-    for (const Term& term : argument.value.terms()) terms.push_back(as_tensor(term));
+    for (const ValueRef& term : argument.value.terms()) terms.push_back(as_tensor(term));
   }
   const size_t described = std::count(left.begin(), left.end(), ',') + 1;
   if (described != terms.size())
@@ -157,7 +157,7 @@ std::vector<Lettered> lettered_operands(const Call& call, const std::string& lef
   const DType dtype = product_type(call, terms);
   std::vector<Lettered> operands;
   size_t begin = 0;
-  for (const Term& term : terms) {
+  for (const ValueRef& term : terms) {
     const std::string written = left.substr(begin, left.find(',', begin) - begin);
     begin += written.size() + 1;
     operands.push_back({convert_to(term, dtype), spelt_out(call, written, term.ndim(), 0)});

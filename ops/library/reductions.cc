@@ -6,64 +6,64 @@
 namespace spmdrun {
 namespace {
 
-using Reducer = std::function<Term(Call&, const Term&, const std::vector<int>&)>;
+using Reducer = std::function<ValueRef(Call&, const ValueRef&, const std::vector<int>&)>;
 
 std::function<Object(Call&)> reduction(const Reducer& reducer) {
   return [reducer](Call& call) {
-    const Term x = call.tensor("x");
+    const ValueRef x = call.tensor("x");
     std::vector<int> dims = call.dims("dim", x.ndim());
     // As in PyTorch, an empty list stands for all dimensions.
     if (dims.empty()) dims = consecutive(x.ndim());
-    const Term reduced = reducer(call, x, dims);
+    const ValueRef reduced = reducer(call, x, dims);
     return call.flag("keepdim", false) ? reduced : squeeze(reduced, dims);
   };
 }
 
 // Of the whole tensor, however it is cut.
-Term count_of(const Term& x, const std::vector<int>& dims) {
+ValueRef count_of(const ValueRef& x, const std::vector<int>& dims) {
   Extent count = 1;
   for (const int d : dims) count = combine(x.builder().mesh(), count, x.dim(d).whole, std::multiplies<>());
   return number(x.builder(), count);
 }
 
-Term sum(Call& /*call*/, const Term& x, const std::vector<int>& dims) {
+ValueRef sum(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
   return reduce(is_float(x.dtype()) ? x : convert_to(x, DType::kI64), ReduceOp::kSum, dims);
 }
 
-Term variance(Call& call, const Term& x, const std::vector<int>& dims) {
+ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
   for (const int d : dims) require_whole(x, d);
   require_complete(x);
-  const Term wide = widened(x);
-  const Term centred = wide - mean_of(wide, dims);
-  const Term degrees = map(Formula::kMaximum, {count_of(x, dims) - call.number("correction", 1), 0});
+  const ValueRef wide = widened(x);
+  const ValueRef centred = wide - mean_of(wide, dims);
+  const ValueRef degrees = map(ElementwiseOp::kMaximum, {count_of(x, dims) - call.number("correction", 1), 0});
   return convert_to(reduce(centred * centred, ReduceOp::kSum, dims) / degrees, float_type_of(x));
 }
 
 Reducer extreme(ReduceOp op) {
-  return [op](Call& /*call*/, const Term& x, const std::vector<int>& dims) { return reduce(x, op, dims); };
+  return [op](Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) { return reduce(x, op, dims); };
 }
 
-Reducer in_floats(Term (*compute)(const Term&, const std::vector<int>&)) {
-  return [compute](Call& /*call*/, const Term& x, const std::vector<int>& dims) {
+Reducer in_floats(ValueRef (*compute)(const ValueRef&, const std::vector<int>&)) {
+  return [compute](Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
     return convert_to(compute(x, dims), float_type_of(x));
   };
 }
 
 }  // namespace
 
-DType float_type_of(const Term& x) { return is_float(x.dtype()) ? x.dtype() : x.builder().default_float; }
+DType float_type_of(const ValueRef& x) { return is_float(x.dtype()) ? x.dtype() : x.builder().default_float; }
 
-Term mean_of(const Term& x, const std::vector<int>& dims) {
+ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims) {
   return reduce(widened(x), ReduceOp::kSum, dims) / count_of(x, dims);
 }
 
-Term logsumexp_of(const Term& x, const std::vector<int>& dims) {
+ValueRef logsumexp_of(const ValueRef& x, const std::vector<int>& dims) {
   for (const int d : dims) require_whole(x, d);
   require_complete(x);
-  const Term wide = widened(x);
-  const Term top = pass_through(reduce(wide, ReduceOp::kMax, dims), form::View::kDetach);
-  const Term shift = where(map(Formula::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
-  return map(Formula::kLog, {reduce(map(Formula::kExp, {wide - shift}), ReduceOp::kSum, dims)}) + shift;
+  const ValueRef wide = widened(x);
+  const ValueRef top = pass_through(reduce(wide, ReduceOp::kMax, dims), op::View::kDetach);
+  const ValueRef shift = where(map(ElementwiseOp::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
+  return map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {wide - shift}), ReduceOp::kSum, dims)}) + shift;
 }
 
 Family reduction_family() {

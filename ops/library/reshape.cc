@@ -18,7 +18,7 @@ int64_t product(const Shape& shape, size_t begin, size_t end) {
   return result;
 }
 
-Shape resolved_shape(const Term& x, const std::vector<Extent>& sizes, int rank, bool names_rank) {
+Shape resolved_shape(const ValueRef& x, const std::vector<Extent>& sizes, int rank, bool names_rank) {
   Shape shape;
   double bound = 1;
   for (const Extent& size : sizes) {
@@ -34,9 +34,9 @@ Shape resolved_shape(const Term& x, const std::vector<Extent>& sizes, int rank, 
     if (unknown != shape.end() && rest != 0) *unknown = element_count(have) / rest;
     if (element_count(shape) == element_count(have) && (unknown == shape.end() || rest != 0)) return shape;
   }
-  Complaint(x.builder(), "shape-mismatch",
-            fmt::format("{} has shape {}{}, which cannot become {}", text_of(x), to_string(have),
-                        names_rank ? fmt::format(" on rank {}", rank) : "", wanted))
+  DiagnosticBuilder(x.builder(), "shape-mismatch",
+                    fmt::format("{} has shape {}{}, which cannot become {}", text_of(x), to_string(have),
+                                names_rank ? fmt::format(" on rank {}", rank) : "", wanted))
       .help(fmt::format("the sizes must multiply to {}, and one of them may be -1", element_count(have)))
       .raise();
 }
@@ -56,7 +56,7 @@ std::optional<Dim> moved_cuts(const Mesh& mesh, const Dim& from, int64_t inner_b
   return to;
 }
 
-void move_sharding(const Term& x, int d, const Shape& after, std::vector<Dim>& dims) {
+void move_sharding(const ValueRef& x, int d, const Shape& after, std::vector<Dim>& dims) {
   const Shape before = x.layout().whole_shape();
   int target = -1;
   for (int e = 0; e < static_cast<int>(after.size()) && !(before[d] == 1 && target >= 0); ++e) {
@@ -73,8 +73,8 @@ void move_sharding(const Term& x, int d, const Shape& after, std::vector<Dim>& d
     return;
   }
   const int axis = x.dim(d).cuts[0].axis;
-  Complaint(x.builder(), "reshape-splits-blocks",
-            fmt::format("{}, and its pieces are not blocks of shape {}", describe(x, axis), to_string(after)))
+  DiagnosticBuilder(x.builder(), "reshape-splits-blocks",
+                    fmt::format("{}, and its pieces are not blocks of shape {}", describe(x, axis), to_string(after)))
       .because(
           target < 0
               ? "the sharded dimension is merged into an earlier one, so a rank's entries would be scattered through it"
@@ -87,7 +87,7 @@ void move_sharding(const Term& x, int d, const Shape& after, std::vector<Dim>& d
 
 }  // namespace
 
-Term reshape(const Term& x, const std::vector<Extent>& sizes) {
+ValueRef reshape(const ValueRef& x, const std::vector<Extent>& sizes) {
   const Mesh& mesh = x.builder().mesh();
   AxisSet uneven = 0;
   for (const Dim& dim : x.layout().dims) uneven |= dim.whole.axes();
@@ -107,6 +107,6 @@ Term reshape(const Term& x, const std::vector<Extent>& sizes) {
   return view(x, std::move(dims));
 }
 
-Term flatten(const Term& x) { return reshape(x, {-1}); }
+ValueRef flatten(const ValueRef& x) { return reshape(x, {-1}); }
 
 }  // namespace spmdrun

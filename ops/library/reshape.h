@@ -7,6 +7,6 @@
 namespace spmdrun {
 
 // One of `sizes` may be -1. Each sharding moves to the dimension at which its blocks begin, or the reshape is refused.
-Term reshape(const Term& x, const std::vector<Extent>& sizes);
+ValueRef reshape(const ValueRef& x, const std::vector<Extent>& sizes);
 
 }  // namespace spmdrun

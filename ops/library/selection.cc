@@ -7,7 +7,7 @@
 namespace spmdrun {
 namespace {
 
-Term leading_indices(const Call& call, const Term& x, int dim, const Extent& count) {
+ValueRef leading_indices(const Call& call, const ValueRef& x, int dim, const Extent& count) {
   const Extent missing =
       combine(call.mesh(), count, x.dim(dim).whole, [](int64_t wanted, int64_t size) { return wanted - size; });
   for (const int64_t entries : missing.entries()) {
@@ -19,31 +19,31 @@ Term leading_indices(const Call& call, const Term& x, int dim, const Extent& cou
 }
 
 Object topk(Call& call) {
-  const Term given = call.tensor("x");
-  const Term x = at_least_1d(given);
+  const ValueRef given = call.tensor("x");
+  const ValueRef x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim(), -1);
-  const Term indices = leading_indices(call, x, dim, call.count("k"));
+  const ValueRef indices = leading_indices(call, x, dim, call.count("k"));
   return Object::list({scalar_if(given, take(x, indices, dim, true)), scalar_if(given, indices)});
 }
 
 Object argmax(Call& call) {
-  const Term given = call.tensor("x");
+  const ValueRef given = call.tensor("x");
   for (int d = 0; d < given.ndim() && !call.has("dim"); ++d) require_whole(given, d);
-  const Term x = call.has("dim") ? at_least_1d(given) : flatten(given);
+  const ValueRef x = call.has("dim") ? at_least_1d(given) : flatten(given);
   const int dim = call.dim("dim", x.ndim());
-  Term index = leading_indices(call, x, dim, 1);
+  ValueRef index = leading_indices(call, x, dim, 1);
   if (!call.flag("keepdim", false)) return squeeze(index, {dim});
   while (index.ndim() < given.ndim()) index = unsqueeze(index, 0);
   return scalar_if(given, index);
 }
 
 Object cumsum(Call& call) {
-  const Term given = call.tensor("x");
-  const Term x = at_least_1d(is_float(given.dtype()) ? given : convert_to(given, DType::kI64));
+  const ValueRef given = call.tensor("x");
+  const ValueRef x = at_least_1d(is_float(given.dtype()) ? given : convert_to(given, DType::kI64));
   return scalar_if(given, scan(x, call.dim("dim", x.ndim()), false));
 }
 
-void require_same_ndim(const Call& call, const Term& x, std::string_view name, const Term& other) {
+void require_same_ndim(const Call& call, const ValueRef& x, std::string_view name, const ValueRef& other) {
   if (x.ndim() == other.ndim()) return;
   call.reject(name,
               fmt::format("{} has shape {}, but needs as many dimensions as shape {}", name,
@@ -52,10 +52,10 @@ void require_same_ndim(const Call& call, const Term& x, std::string_view name, c
 }
 
 Object take_along_dim(Call& call) {
-  const Term given = call.tensor("x");
-  Term indices = call.indices("indices");
+  const ValueRef given = call.tensor("x");
+  ValueRef indices = call.indices("indices");
   require_same_ndim(call, given, "indices", indices);
-  const Term x = at_least_1d(given);
+  const ValueRef x = at_least_1d(given);
   indices = at_least_1d(indices);
   const int dim = call.dim("dim", x.ndim());
   require_whole(x, dim);
@@ -64,7 +64,7 @@ Object take_along_dim(Call& call) {
   factors[dim] = kOwnDimension;
   Aligned aligned = align(call.builder, {{indices, factors, false}, {x, factors}}, Linearity::kProduct, true);
   aligned.factors.resize(x.ndim());
-  for (Term& operand : aligned.operands) {
+  for (ValueRef& operand : aligned.operands) {
     aligned.factors[dim] = operand.dim(dim);
     operand = expand(operand, aligned.factors);
   }
@@ -72,22 +72,22 @@ Object take_along_dim(Call& call) {
 }
 
 Object index_add(Call& call) {
-  const Term given = call.tensor("x");
-  const Term x = at_least_1d(given);
+  const ValueRef given = call.tensor("x");
+  const ValueRef x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim());
-  const Term indices = at_least_1d(call.indices("indices"));
+  const ValueRef indices = at_least_1d(call.indices("indices"));
   if (indices.ndim() != 1)
     call.reject("indices",
                 fmt::format("the indices must be a vector, but have shape {}", indices.layout().shape_text()),
                 "reshape them to [-1]", "shape-mismatch");
-  Term source = call.tensor("source");
+  ValueRef source = call.tensor("source");
   require_same_ndim(call, given, "source", source);
   source = at_least_1d(source);
   require_whole(x, dim);
   require_whole(source, dim);
   require_whole(indices, 0);
   const DType dtype = promoted_type({x, source});
-  const Term added = put(convert_to(source, dtype), indices, {dim, false, 0, x.dim(dim).whole}, x.dim(dim));
+  const ValueRef added = put(convert_to(source, dtype), indices, {dim, false, 0, x.dim(dim).whole}, x.dim(dim));
   // Unlike +, this does not broadcast.
   const Aligned aligned =
       align(call.builder, {{x, consecutive(x.ndim())}, {added, consecutive(x.ndim())}}, Linearity::kSum);
@@ -95,12 +95,12 @@ Object index_add(Call& call) {
 }
 
 Object tril(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   const int rows = call.dim("", x.ndim(), -2);
   require_whole(x, rows);
   require_whole(x, rows + 1);
-  const Term last_kept = unsqueeze(iota(call.builder, x.dim(rows).whole), 1) + call.number("diagonal", 0);
-  const Term zero = x.dtype() == DType::kBool ? Term(call.builder, Scalar::truth(false)) : Term(0);
+  const ValueRef last_kept = unsqueeze(iota(call.builder, x.dim(rows).whole), 1) + call.number("diagonal", 0);
+  const ValueRef zero = x.dtype() == DType::kBool ? ValueRef(call.builder, Scalar::truth(false)) : ValueRef(0);
   return where(iota(call.builder, x.dim(rows + 1).whole) > last_kept, zero, x);
 }
 

@@ -11,17 +11,17 @@ namespace spmdrun {
 namespace {
 
 Object transpose(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   if (x.ndim() < 2 && !call.has("a") && !call.has("b"))
     call.reject("x", "transpose needs two dimensions", "unsqueeze(x, 1) makes a vector a column");
-  const Term lifted = at_least_1d(x);
+  const ValueRef lifted = at_least_1d(x);
   std::vector<int> order = consecutive(lifted.ndim());
   std::swap(order[call.dim("a", lifted.ndim(), -2)], order[call.dim("b", lifted.ndim(), -1)]);
   return scalar_if(x, permute(lifted, order));
 }
 
 Object permute_dims(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   const std::vector<int> order = call.dims("order", x.ndim());
   if (std::ssize(call.integers("order")) != x.ndim())
     call.reject("order", fmt::format("the order must name all {} dimensions", x.ndim()));
@@ -30,7 +30,7 @@ Object permute_dims(Call& call) {
 
 // As in PyTorch, a dimension whose size is not 1 stays.
 Object squeeze_dims(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   std::vector<int> units;
   for (const int d : call.dims("dim", x.ndim())) {
     const auto sizes = x.dim(d).whole.entries();
@@ -44,10 +44,10 @@ Object squeeze_dims(Call& call) {
   return squeeze(x, units);
 }
 
-std::vector<Term> joinable(Call& call) {
-  std::vector<Term> parts = call.tensors("tensors");
+std::vector<ValueRef> joinable(Call& call) {
+  std::vector<ValueRef> parts = call.tensors("tensors");
   const DType dtype = promoted_type(parts);
-  for (Term& part : parts) {
+  for (ValueRef& part : parts) {
     if (part.is_number()) part = convert_to(part, dtype);
     if (part.ndim() == parts[0].ndim()) continue;
     call.reject("tensors",
@@ -59,19 +59,19 @@ std::vector<Term> joinable(Call& call) {
 }
 
 Object concat_list(Call& call) {
-  const std::vector<Term> parts = joinable(call);
+  const std::vector<ValueRef> parts = joinable(call);
   return concat(parts, call.dim("dim", parts[0].ndim()));
 }
 
 Object stack(Call& call) {
-  std::vector<Term> parts = joinable(call);
+  std::vector<ValueRef> parts = joinable(call);
   const int dim = call.dim("dim", parts[0].ndim() + 1);
-  for (Term& part : parts) part = unsqueeze(part, dim);
+  for (ValueRef& part : parts) part = unsqueeze(part, dim);
   return concat(parts, dim);
 }
 
 Object pad(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   const int dim = call.dim("dim", x.ndim());
   require_whole(x, dim);
   const Extent added = combine(call.mesh(), call.extent("before"), call.extent("after"), std::plus<>());
@@ -84,7 +84,7 @@ Object pad(Call& call) {
 }
 
 // The part of a sharded dimension that lies within one block belongs to that block's owner.
-Term from_owner(const Term& x, int dim, int64_t start, int64_t length) {
+ValueRef from_owner(const ValueRef& x, int dim, int64_t start, int64_t length) {
   const Mesh& mesh = x.builder().mesh();
   const Dim& cut = x.dim(dim);
   for (const int rank : mesh.group(0, cut.cut_axes())) {
@@ -101,8 +101,8 @@ Term from_owner(const Term& x, int dim, int64_t start, int64_t length) {
   return x;
 }
 
-Term part_of(Call& call, const Term& x, int dim, std::string_view start_name, const Extent& length) {
-  const Term given = call.number(start_name, 0);
+ValueRef part_of(Call& call, const ValueRef& x, int dim, std::string_view start_name, const Extent& length) {
+  const ValueRef given = call.number(start_name, 0);
   const Extent& size = x.dim(dim).whole;
   if (!given.is_known() && is_integer(given.dtype()) && x.dim(dim).cuts.empty()) {
     return window(x, {dim, true}, where(given < 0, given + number(call.builder, size), given), length);
@@ -129,18 +129,18 @@ Term part_of(Call& call, const Term& x, int dim, std::string_view start_name, co
 }
 
 Object narrow(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   return part_of(call, x, call.dim("dim", x.ndim()), "start", call.count("length"));
 }
 
 Object select(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   const int dim = call.dim("dim", x.ndim());
   return squeeze(part_of(call, x, dim, "index", 1), {dim});
 }
 
 Object shape(Call& call) {
-  const Term x = call.tensor("x");
+  const ValueRef x = call.tensor("x");
   if (call.has("dim")) return number(call.builder, x.dim(call.dim("dim", x.ndim())).whole);
   std::vector<Object> sizes;
   for (const Dim& dim : x.layout().dims) sizes.emplace_back(number(call.builder, dim.whole));
@@ -149,11 +149,13 @@ Object shape(Call& call) {
 
 }  // namespace
 
-Term slice(const Term& x, int dim, const Term& start, const Extent& length) { return window(x, {dim}, start, length); }
+ValueRef slice(const ValueRef& x, int dim, const ValueRef& start, const Extent& length) {
+  return window(x, {dim}, start, length);
+}
 
-Term at_least_1d(const Term& x) { return x.ndim() == 0 ? unsqueeze(x, 0) : x; }
+ValueRef at_least_1d(const ValueRef& x) { return x.ndim() == 0 ? unsqueeze(x, 0) : x; }
 
-Term scalar_if(const Term& given, const Term& result) {
+ValueRef scalar_if(const ValueRef& given, const ValueRef& result) {
   return given.ndim() == 0 && result.dim(0).is_unit() ? squeeze(result, {0}) : result;
 }
 
@@ -174,7 +176,7 @@ Family shape_family() {
            "Adds a dimension of size 1.",
            {"unsqueeze(x, 1)", "unsqueeze(v, -1)"},
            [](Call& call) {
-             const Term x = call.tensor("x");
+             const ValueRef x = call.tensor("x");
              return unsqueeze(x, call.dim("dim", x.ndim() + 1));
            }},
           {"squeeze",

@@ -23,18 +23,18 @@ struct Request {
 };
 
 // Outside per_rank: refuses an `x` that is not placed as the step needs, with the step that would suit it.
-Term checked_source(const Call& call, const Request& request, const Term& x);
+ValueRef checked_source(const Call& call, const Request& request, const ValueRef& x);
 // Refuses an `x` that is not one of `kinds` along all of `axes`.
-void require_placement(const Call& call, const Term& x, AxisSet axes, const std::vector<Placement::Kind>& kinds);
+void require_placement(const Call& call, const ValueRef& x, AxisSet axes, const std::vector<Placement::Kind>& kinds);
 
 // Inside per_rank: takes any pieces, and sees them as what the step needs.
-Term claimed_source(const Call& call, const Request& request, const Term& x);
+ValueRef claimed_source(const Call& call, const Request& request, const ValueRef& x);
 // The dimension that a gather or all_to_all joins pieces along, if it is the same for all of `axes`; else -1.
-int joined_dim(const Call& call, const Term& x, AxisSet axes);
+int joined_dim(const Call& call, const ValueRef& x, AxisSet axes);
 // Gives each varying axis its placement. The first sharding of a dimension is its first cut.
-Term join(const Term& pieces, const std::vector<std::pair<int, Placement>>& claims);
+ValueRef join(const ValueRef& pieces, const std::vector<std::pair<int, Placement>>& claims);
 // Refuses an `x` that some ranks along `axes` do not hold.
-void require_on_all(const Term& x, AxisSet axes);
+void require_on_all(const ValueRef& x, AxisSet axes);
 
 // A root or `to`: an index within the group.
 int member_index(const Call& call, std::string_view name, AxisSet axes);

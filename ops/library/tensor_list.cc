@@ -32,22 +32,22 @@ void refuse_option_without_keyword(const Call& call) {
     if (meant.step != call.operation.name || (meant.takes_numbers_in_per_rank && call.in_per_rank())) continue;
     const Span span = values[1].span;
     const std::string_view text = call.builder.sources.text(span);
-    Complaint complaint(call.builder, "bad-argument",
-                        fmt::format("{} would send {} as a second value", meant.step, text));
-    complaint.because("positional arguments are values");
+    DiagnosticBuilder error(call.builder, "bad-argument",
+                            fmt::format("{} would send {} as a second value", meant.step, text));
+    error.because("positional arguments are values");
     if (meant.step == "gather" && values.size() == 3) {
-      complaint.help("torch.gather(x, dim, index) is take_along_dim(x, index, dim)").raise();
+      error.help("torch.gather(x, dim, index) is take_along_dim(x, index, dim)").raise();
     }
     if (meant.option.empty() || call.has(meant.option)) {
-      complaint.help("leave it out: the placement says where the value is").raise();
+      error.help("leave it out: the placement says where the value is").raise();
     }
-    complaint.remedy("options go by keyword", {{span, fmt::format("{}={}", meant.option, text)}}).raise();
+    error.remedy("options go by keyword", {{span, fmt::format("{}={}", meant.option, text)}}).raise();
   }
 }
 
 }  // namespace
 
-Bundle::Bundle(const Call& call) {
+TensorList::TensorList(const Call& call) {
   if (!call.builder.is_reference) refuse_option_without_keyword(call);
   std::vector<Object> given;
   for (const Argument& argument : call.variadic()) {
@@ -62,7 +62,7 @@ Bundle::Bundle(const Call& call) {
   arrangement_ = given.size() == 1 ? given[0] : Object::list(std::move(given));
 }
 
-void Bundle::add(const Call& call, const Object& object, const std::string& label, Span span) {
+void TensorList::add(const Call& call, const Object& object, const std::string& label, Span span) {
   if (object.kind() == Object::kTerm) {
     tensors.push_back(as_tensor(object.term()));
     labels.push_back(label);

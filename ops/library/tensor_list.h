@@ -8,14 +8,14 @@
 namespace spmdrun {
 
 // The values given to a step that takes several, or lists of them, and gives back as many in the same arrangement.
-class Bundle {
+class TensorList {
  public:
-  explicit Bundle(const Call& call);
+  explicit TensorList(const Call& call);
 
-  std::vector<Term> tensors;  // numbers have become scalars
+  std::vector<ValueRef> tensors;  // numbers have become scalars
   std::vector<std::string> labels;
 
-  Object arranged(const std::vector<Term>& results) const { return arrangement_.with_terms(results); }
+  Object arranged(const std::vector<ValueRef>& results) const { return arrangement_.with_terms(results); }
 
  private:
   void add(const Call& call, const Object& object, const std::string& label, Span span);

@@ -16,28 +16,28 @@ namespace {
 
 // A dimension of an operand.
 struct Use {
-  const Term* term;
+  const ValueRef* term;
   int dim;
 
   const Dim& get() const { return term->dim(dim); }
 };
 
-[[noreturn]] void refuse_absent(const Builder& builder, const Term& held, const Term& other, int axis) {
+[[noreturn]] void refuse_absent(const Builder& builder, const ValueRef& held, const ValueRef& other, int axis) {
   const Placement::Kind kind = other.placement(axis).kind;
   const std::string option = axis_option(builder.mesh(), only_axis(axis));
-  Complaint complaint(builder, "not-on-this-rank",
-                      fmt::format("{}, but {}", describe(held, axis), describe(other, axis)));
-  complaint.because(fmt::format("the other ranks do not have {}", text_of(held))).trace(held, axis).trace(other, axis);
+  DiagnosticBuilder error(builder, "not-on-this-rank",
+                          fmt::format("{}, but {}", describe(held, axis), describe(other, axis)));
+  error.because(fmt::format("the other ranks do not have {}", text_of(held))).trace(held, axis).trace(other, axis);
   if (kind == Placement::kOn) {
     const std::string sent = fmt::format("send({}, to={}{})", text_of(other), held.placement(axis).index, option);
-    complaint.remedy("bring them together", {{span_of(other), sent}});
+    error.remedy("bring them together", {{span_of(other), sent}});
   } else if (kind == Placement::kPartial && (builder.subject.name == "+" || builder.subject.name == "-")) {
-    complaint.remedy("make it a term too", {{span_of(held), fmt::format("as_partial({}{})", text_of(held), option)}});
+    error.remedy("make it a term too", {{span_of(held), fmt::format("as_partial({}{})", text_of(held), option)}});
   } else {
     const AxisSet axes = held.layout().axes_where(Placement::kOn) & ~other.layout().axes_where(Placement::kOn);
-    complaint.remedy_by_replicating("give every rank a copy", held, axes);
+    error.remedy_by_replicating("give every rank a copy", held, axes);
   }
-  complaint.raise();
+  error.raise();
 }
 
 // If some operand is on(i), so is the result, and only that rank's piece of a varying operand counts.
@@ -57,7 +57,7 @@ void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int 
 [[noreturn]] void refuse_sizes(const Builder& builder, Use a, Use b, int rank) {
   const auto shape = [&](Use use) { return to_string(use.term->layout().whole_shape(rank)); };
   const bool is_local = (a.get().whole.axes() | b.get().whole.axes()) != 0;
-  Complaint(
+  DiagnosticBuilder(
       builder, "shape-mismatch",
       fmt::format("{} cannot combine {} of shape {} with {} of shape {}{}", builder.subject.name, text_of(*a.term),
                   shape(a), text_of(*b.term), shape(b), is_local ? fmt::format(" on rank {}", rank) : ""))
@@ -67,10 +67,10 @@ void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int 
       .raise();
 }
 
-[[noreturn]] void refuse_conflict(const Builder& builder, const Term& a, const Term& b, int axis_of_a, int axis_of_b,
-                                  AxisSet to_gather, std::string why) {
-  Complaint(builder, "sharding-conflict",
-            fmt::format("the blocks do not match: {}, and {}", describe(a, axis_of_a), describe(b, axis_of_b)))
+[[noreturn]] void refuse_conflict(const Builder& builder, const ValueRef& a, const ValueRef& b, int axis_of_a,
+                                  int axis_of_b, AxisSet to_gather, std::string why) {
+  DiagnosticBuilder(builder, "sharding-conflict",
+                    fmt::format("the blocks do not match: {}, and {}", describe(a, axis_of_a), describe(b, axis_of_b)))
       .because(std::move(why))
       .trace(a, axis_of_a)
       .trace(b, axis_of_b)
@@ -89,8 +89,9 @@ Extent common_size(const Builder& builder, const Extent& so_far, Use first, Use 
     const Use& unit = a == 1 ? first : use;
     if (!unit.get().cuts.empty()) {
       const int axis = unit.get().cuts[0].axis;
-      Complaint(builder, "sharding-conflict",
-                fmt::format("a sharded dimension of size 1 does not broadcast, and {}", describe(*unit.term, axis)))
+      DiagnosticBuilder(
+          builder, "sharding-conflict",
+          fmt::format("a sharded dimension of size 1 does not broadcast, and {}", describe(*unit.term, axis)))
           .because("only one rank holds its single entry")
           .trace(*unit.term, axis)
           .remedy_by_replicating("gather it", *unit.term, unit.get().cut_axes())
@@ -174,7 +175,7 @@ Aligned align(Builder& builder, std::vector<Operand> operands, Linearity lineari
     aligned.placements.push_back(joint_placement(builder, operands, axis));
   }
   for (const Operand& operand : operands) {
-    Term term = operand.term;
+    ValueRef term = operand.term;
     for (int d = 0; d < term.ndim(); ++d) {
       if (operand.factors[d] == kOwnDimension || (broadcasts && term.dim(d).is_unit())) continue;
       const Dim& factor = aligned.factors[operand.factors[d]];
@@ -191,11 +192,12 @@ std::vector<int> consecutive(int count, int first) {
   return numbers;
 }
 
-void require_whole(const Term& x, int dim) {
+void require_whole(const ValueRef& x, int dim) {
   if (x.dim(dim).cuts.empty()) return;
   const int axis = x.dim(dim).cuts[0].axis;
-  Complaint(x.builder(), "needs-whole-dimension",
-            fmt::format("{} needs all of dimension {}, but {}", x.builder().subject.name, dim, describe(x, axis)))
+  DiagnosticBuilder(
+      x.builder(), "needs-whole-dimension",
+      fmt::format("{} needs all of dimension {}, but {}", x.builder().subject.name, dim, describe(x, axis)))
       .because("each rank would see only its own block of it")
       .trace(x, axis)
       .remedy_by_replicating("gather first", x, x.dim(dim).cut_axes())

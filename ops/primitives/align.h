@@ -22,13 +22,13 @@ enum class Linearity : uint8_t {
 constexpr int kOwnDimension = -1;
 
 struct Operand {
-  Term term;
+  ValueRef term;
   std::vector<int> factors;  // dimensions with the same factor correspond, as an einsum's letters do
   bool is_linear = true;
 };
 
 struct Aligned {
-  std::vector<Term> operands;  // cut to match
+  std::vector<ValueRef> operands;  // cut to match
   std::vector<Dim> factors;
   std::vector<Placement> placements;
 
@@ -42,8 +42,8 @@ Aligned align(Builder& builder, std::vector<Operand> operands, Linearity lineari
 std::vector<int> consecutive(int count, int first = 0);
 
 // Refuses an `x` whose dimension `dim` is sharded.
-void require_whole(const Term& x, int dim);
+void require_whole(const ValueRef& x, int dim);
 // Refuses an `x` that is partial.
-void require_complete(const Term& x);
+void require_complete(const ValueRef& x);
 
 }  // namespace spmdrun

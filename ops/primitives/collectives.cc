@@ -4,10 +4,10 @@
 
 namespace spmdrun {
 
-std::vector<Term> communicate(form::Collective collective, const std::vector<Parcel>& parcels) {
-  std::vector<Term> operands;
+std::vector<ValueRef> communicate(op::Collective collective, const std::vector<CollectiveOperand>& parcels) {
+  std::vector<ValueRef> operands;
   std::vector<Type> types;
-  for (const Parcel& parcel : parcels) {
+  for (const CollectiveOperand& parcel : parcels) {
     operands.push_back(parcel.value);
     types.push_back({parcel.value.dtype(), parcel.target});
     collective.labels.push_back(parcel.label);

@@ -8,13 +8,13 @@
 namespace spmdrun {
 
 // One tensor of a bucket, and where it is to end up.
-struct Parcel {
-  Term value;
+struct CollectiveOperand {
+  ValueRef value;
   Layout target;
   std::string label;
 };
 
 // Emits one bucket. The caller has checked that `collective` takes each value to its target.
-std::vector<Term> communicate(form::Collective collective, const std::vector<Parcel>& parcels);
+std::vector<ValueRef> communicate(op::Collective collective, const std::vector<CollectiveOperand>& parcels);
 
 }  // namespace spmdrun

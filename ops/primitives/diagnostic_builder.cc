@@ -16,7 +16,7 @@ ValueId inherited_from(const Graph& graph, ValueId value, int axis) {
     const Placement other = graph.layout(operand).placements[axis];
     return other == placement || (other.kind == Placement::kSharded && placement.kind == Placement::kSharded);
   };
-  const auto* collective = std::get_if<form::Collective>(&definer.form);
+  const auto* collective = std::get_if<op::Collective>(&definer.op);
   if (collective != nullptr && has_axis(collective->axes, axis)) return kNoValue;
   if (definer.results.size() > 1) {
     // A loop's first result is its index, which has no operand.
@@ -36,20 +36,20 @@ std::string reason_for(const Graph& graph, ValueId value, int axis) {
   const Instruction& definer = graph.definer(value);
   const Placement placement = graph.layout(value).placements[axis];
   const std::string where = over(graph.mesh, only_axis(axis));
-  if (graph.origin(definer).backward) {
+  if (graph.location(definer).backward) {
     if (placement.kind == Placement::kVarying) return ": in per_rank, each rank has its own gradient";
     return placement.kind == Placement::kPartial
                ? ": the ranks did different work here, so each has a term of the gradient"
                : "";
   }
-  if (std::holds_alternative<form::Input>(definer.form)) {
+  if (std::holds_alternative<op::Input>(definer.op)) {
     return placement == Placement::on(0) ? ": an input starts on rank 0 unless it has a placement" : "";
   }
   if (placement.kind == Placement::kVarying) return ": in per_rank, each rank works on its own piece";
   if (placement.kind != Placement::kPartial) return "";
-  if (std::holds_alternative<form::Take>(definer.form)) return ": the table's rows are sharded" + where;
-  if (std::holds_alternative<form::Contract>(definer.form)) return ": the summed dimension is sharded" + where;
-  return std::holds_alternative<form::Reduce>(definer.form) ? ": the reduced dimension is sharded" + where : "";
+  if (std::holds_alternative<op::Take>(definer.op)) return ": the table's rows are sharded" + where;
+  if (std::holds_alternative<op::DotGeneral>(definer.op)) return ": the summed dimension is sharded" + where;
+  return std::holds_alternative<op::Reduce>(definer.op) ? ": the reduced dimension is sharded" + where : "";
 }
 
 std::string axis_names(const Mesh& mesh, AxisSet axes) {
@@ -72,14 +72,14 @@ AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
 
 }  // namespace
 
-Span span_of(const Term& term) {
+Span span_of(const ValueRef& term) {
   const Builder& builder = term.builder();
   for (ValueId value = term.id(); value != kNoValue;) {
     for (const Subject::Argument& argument : builder.subject.arguments) {
       if (argument.value == value) return argument.span;
     }
     const Instruction& definer = builder.graph.definer(value);
-    if (builder.graph.origin(definer).span != builder.origin().span || definer.operands.empty()) break;
+    if (builder.graph.location(definer).span != builder.location().span || definer.operands.empty()) break;
     value = definer.operands[0];
   }
   for (const Subject::Argument& argument : builder.subject.arguments) {
@@ -88,7 +88,7 @@ Span span_of(const Term& term) {
   return {};
 }
 
-std::string text_of(const Term& term) {
+std::string text_of(const ValueRef& term) {
   const Span span = span_of(term);
   return span.exists() ? std::string(term.builder().sources.text(span)) : "one operand";
 }
@@ -101,23 +101,23 @@ std::string axis_option(const Mesh& mesh, AxisSet axes) {
   return mesh.axis_count() == 1 ? "" : ", axis=" + axis_names(mesh, axes);
 }
 
-std::string describe(const Term& term, int axis) {
+std::string describe(const ValueRef& term, int axis) {
   return fmt::format("{} is {}{}", text_of(term), term.placement(axis).to_string(),
                      over(term.builder().mesh(), only_axis(axis)));
 }
 
-AxisSet partial_axes_of(const Term& term) {
+AxisSet partial_axes_of(const ValueRef& term) {
   return term.is_known() ? 0 : term.layout().axes_where(Placement::kPartial);
 }
 
-bool is_placed_by_gradient(const Term& term, int axis) {
+bool is_placed_by_gradient(const ValueRef& term, int axis) {
   const Graph& graph = term.builder().graph;
-  return graph.origin(graph.definer(first_placed(graph, term.id(), axis))).backward;
+  return graph.location(graph.definer(first_placed(graph, term.id(), axis))).backward;
 }
 
-std::string replicated_text(const Term& term, AxisSet axes) { return replicated_text(term, axes, text_of(term)); }
+std::string replicated_text(const ValueRef& term, AxisSet axes) { return replicated_text(term, axes, text_of(term)); }
 
-std::string replicated_text(const Term& term, AxisSet axes, std::string text) {
+std::string replicated_text(const ValueRef& term, AxisSet axes, std::string text) {
   const Layout& layout = term.layout();
   const auto wrap = [&](std::string_view step, AxisSet some, std::string_view options) {
     if (some != 0) text = fmt::format("{}({}{}{})", step, text, options, axis_option(term.builder().mesh(), some));
@@ -133,39 +133,39 @@ std::string replicated_text(const Term& term, AxisSet axes, std::string text) {
   return text;
 }
 
-Complaint::Complaint(const Builder& builder, std::string code, std::string message)
-    : builder_(builder), diagnostic_{std::move(code), std::move(message), builder.origin().span} {}
+DiagnosticBuilder::DiagnosticBuilder(const Builder& builder, std::string code, std::string message)
+    : builder_(builder), diagnostic_{std::move(code), std::move(message), builder.location().span} {}
 
-Complaint& Complaint::because(std::string why) {
+DiagnosticBuilder& DiagnosticBuilder::because(std::string why) {
   diagnostic_.why = std::move(why);
   return *this;
 }
 
-Complaint& Complaint::trace(const Term& term, int axis) {
+DiagnosticBuilder& DiagnosticBuilder::trace(const ValueRef& term, int axis) {
   if (term.is_known()) return *this;
   const Graph& graph = builder_.graph;
   const ValueId value = first_placed(graph, term.id(), axis);
-  const Origin& origin = graph.origin(graph.definer(value));
-  if (origin.span == diagnostic_.span) return *this;
+  const Location& location = graph.location(graph.definer(value));
+  if (location.span == diagnostic_.span) return *this;
   const std::string placement = graph.layout(value).placements[axis].to_string();
-  diagnostic_.causes.push_back({origin.span, placement + " from here" + reason_for(graph, value, axis)});
-  for (int frame = origin.frame; frame != 0; frame = graph.frames[frame].parent) {
+  diagnostic_.causes.push_back({location.span, placement + " from here" + reason_for(graph, value, axis)});
+  for (int frame = location.frame; frame != 0; frame = graph.frames[frame].parent) {
     if (!graph.frames[frame].is_repeat) diagnostic_.causes.push_back({graph.frames[frame].span, "by way of this call"});
   }
   return *this;
 }
 
-Complaint& Complaint::also(Span span, std::string text) {
+DiagnosticBuilder& DiagnosticBuilder::also(Span span, std::string text) {
   diagnostic_.causes.push_back({span, std::move(text)});
   return *this;
 }
 
-Complaint& Complaint::help(std::string text) {
+DiagnosticBuilder& DiagnosticBuilder::help(std::string text) {
   diagnostic_.help = std::move(text);
   return *this;
 }
 
-Complaint& Complaint::remedy(std::string_view lead, std::vector<Edit> edits) {
+DiagnosticBuilder& DiagnosticBuilder::remedy(std::string_view lead, std::vector<Edit> edits) {
   const Span call = diagnostic_.span;
   std::sort(edits.begin(), edits.end(), [](const Edit& a, const Edit& b) { return a.span.begin > b.span.begin; });
   std::string text(builder_.sources.text(call));
@@ -181,17 +181,19 @@ Complaint& Complaint::remedy(std::string_view lead, std::vector<Edit> edits) {
   return help(fmt::format("{}: {}", lead, text));
 }
 
-Complaint& Complaint::remedy_by_replicating(std::string_view lead, const Term& term, AxisSet axes) {
+DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lead, const ValueRef& term, AxisSet axes) {
   return remedy(lead, {{span_of(term), replicated_text(term, axes)}});
 }
 
-Complaint& Complaint::fix(std::vector<Edit> edits) {
+DiagnosticBuilder& DiagnosticBuilder::fix(std::vector<Edit> edits) {
   diagnostic_.fix = std::move(edits);
   return *this;
 }
 
-Complaint& Complaint::or_else(std::string_view text) { return help(fmt::format("{}; or {}", diagnostic_.help, text)); }
+DiagnosticBuilder& DiagnosticBuilder::or_else(std::string_view text) {
+  return help(fmt::format("{}; or {}", diagnostic_.help, text));
+}
 
-void Complaint::raise() { throw Refusal(std::move(diagnostic_)); }
+void DiagnosticBuilder::raise() { throw Refusal(std::move(diagnostic_)); }
 
 }  // namespace spmdrun

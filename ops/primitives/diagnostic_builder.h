@@ -11,41 +11,41 @@
 namespace spmdrun {
 
 // The argument, as written, that `term` is or was made from.
-Span span_of(const Term& term);
-std::string text_of(const Term& term);
+Span span_of(const ValueRef& term);
+std::string text_of(const ValueRef& term);
 
 // " over tp", or nothing on a mesh of one unnamed axis.
 std::string over(const Mesh& mesh, AxisSet axes);
 // ", axis=tp", or nothing on a mesh of one axis.
 std::string axis_option(const Mesh& mesh, AxisSet axes);
 // "p is partial over tp".
-std::string describe(const Term& term, int axis);
+std::string describe(const ValueRef& term, int axis);
 
 // None for a number.
-AxisSet partial_axes_of(const Term& term);
+AxisSet partial_axes_of(const ValueRef& term);
 // Whether `term` got its placement along `axis` in a backward step.
-bool is_placed_by_gradient(const Term& term, int axis);
+bool is_placed_by_gradient(const ValueRef& term, int axis);
 
 // The steps that make `term` replicated over `axes`, written around its text.
-std::string replicated_text(const Term& term, AxisSet axes);
-std::string replicated_text(const Term& term, AxisSet axes, std::string text);
+std::string replicated_text(const ValueRef& term, AxisSet axes);
+std::string replicated_text(const ValueRef& term, AxisSet axes, std::string text);
 
 // An error at the call being built.
-class Complaint {
+class DiagnosticBuilder {
  public:
-  Complaint(const Builder& builder, std::string code, std::string message);
+  DiagnosticBuilder(const Builder& builder, std::string code, std::string message);
 
-  Complaint& because(std::string why);
+  DiagnosticBuilder& because(std::string why);
   // Points at where `term` got its placement along `axis`.
-  Complaint& trace(const Term& term, int axis);
-  Complaint& also(Span span, std::string text);
-  Complaint& help(std::string text);
+  DiagnosticBuilder& trace(const ValueRef& term, int axis);
+  DiagnosticBuilder& also(Span span, std::string text);
+  DiagnosticBuilder& help(std::string text);
   // The help reads "lead: " and the call with the edits made.
-  Complaint& remedy(std::string_view lead, std::vector<Edit> edits);
-  Complaint& remedy_by_replicating(std::string_view lead, const Term& term, AxisSet axes);
+  DiagnosticBuilder& remedy(std::string_view lead, std::vector<Edit> edits);
+  DiagnosticBuilder& remedy_by_replicating(std::string_view lead, const ValueRef& term, AxisSet axes);
   // For edits outside the call, which the help has to describe.
-  Complaint& fix(std::vector<Edit> edits);
-  Complaint& or_else(std::string_view text);
+  DiagnosticBuilder& fix(std::vector<Edit> edits);
+  DiagnosticBuilder& or_else(std::string_view text);
   [[noreturn]] void raise();
 
  private:

@@ -13,27 +13,27 @@
 namespace spmdrun {
 namespace {
 
-Builder& builder_of(const std::vector<Term>& terms) {
-  return std::find_if(terms.begin(), terms.end(), [](const Term& term) { return term.has_builder(); })->builder();
+Builder& builder_of(const std::vector<ValueRef>& terms) {
+  return std::find_if(terms.begin(), terms.end(), [](const ValueRef& term) { return term.has_builder(); })->builder();
 }
 
-Term fold(Builder& builder, Formula formula, const std::vector<Term>& operands) {
+ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   AxisSet axes = 0;
-  for (const Term& operand : operands) axes |= operand.known().axes();
+  for (const ValueRef& operand : operands) axes |= operand.known().axes();
   bool any_real = false;
   const auto result_on = [&](int rank) {
     std::vector<Scalar> values;
     values.reserve(operands.size());
-    for (const Term& operand : operands) values.push_back(operand.known().at(rank));
+    for (const ValueRef& operand : operands) values.push_back(operand.known().at(rank));
     const std::optional<Scalar> result = calculate(formula, values);
     if (result) {
       any_real = any_real || result->is_real();
       return *result;
     }
     const bool by_zero = values.size() == 2 && values[1].as_real() == 0;
-    Complaint(builder, "bad-arithmetic",
-              fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
-                          axes != 0 ? fmt::format(" on rank {}", rank) : ""))
+    DiagnosticBuilder(builder, "bad-arithmetic",
+                      fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
+                                  axes != 0 ? fmt::format(" on rank {}", rank) : ""))
         .help(by_zero ? "change the divisor" : "write one number as a fraction, such as 2.0")
         .raise();
   };
@@ -44,12 +44,12 @@ Term fold(Builder& builder, Formula formula, const std::vector<Term>& operands) 
                                              [&](int rank) { return Scalar::real(results.at(rank).as_real()); })};
 }
 
-DType type_of_numbers(Formula formula, const std::vector<Term>& operands) {
+DType type_of_numbers(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   if (is_comparison(formula)) return DType::kBool;
-  const auto values = operands.begin() + (formula == Formula::kWhere ? 1 : 0);
-  const auto is_real = [](const Term& term) { return is_float(term.dtype()); };
+  const auto values = operands.begin() + (formula == ElementwiseOp::kWhere ? 1 : 0);
+  const auto is_real = [](const ValueRef& term) { return is_float(term.dtype()); };
   if (needs_floats(formula) || std::any_of(values, operands.end(), is_real)) return DType::kF64;
-  if (formula != Formula::kPow) return DType::kI64;
+  if (formula != ElementwiseOp::kPow) return DType::kI64;
   // The exponent's sign decides whether a power of integers is one.
   const PerRank<Scalar> exponent = known_value(operands[1]);
   const auto entries = exponent.entries();
@@ -64,25 +64,25 @@ DType wider_integer(DType a, DType b) {
   return byte_size(a) == byte_size(b) ? DType::kI32 : std::min(a, b);
 }
 
-Linearity linearity_of(Formula formula) {
-  if (formula == Formula::kMul || formula == Formula::kDiv) return Linearity::kProduct;
-  const bool sums = formula == Formula::kAdd || formula == Formula::kSub || formula == Formula::kNeg;
-  return sums || formula == Formula::kWhere ? Linearity::kSum : Linearity::kNone;
+Linearity linearity_of(ElementwiseOp formula) {
+  if (formula == ElementwiseOp::kMul || formula == ElementwiseOp::kDiv) return Linearity::kProduct;
+  const bool sums = formula == ElementwiseOp::kAdd || formula == ElementwiseOp::kSub || formula == ElementwiseOp::kNeg;
+  return sums || formula == ElementwiseOp::kWhere ? Linearity::kSum : Linearity::kNone;
 }
 
-Term copy_as(const Term& x, DType dtype, Layout layout) {
+ValueRef copy_as(const ValueRef& x, DType dtype, Layout layout) {
   const DType arithmetic = is_float(x.dtype()) && x.is_number() ? DType::kF64 : arithmetic_type(x.dtype());
-  return x.builder().emit(form::Map{Formula::kCopy, arithmetic}, {x}, {dtype, std::move(layout)});
+  return x.builder().emit(op::Elementwise{ElementwiseOp::kCopy, arithmetic}, {x}, {dtype, std::move(layout)});
 }
 
 }  // namespace
 
-DType promoted_type(const std::vector<Term>& operands) {
-  const Term* first_float = nullptr;
+DType promoted_type(const std::vector<ValueRef>& operands) {
+  const ValueRef* first_float = nullptr;
   bool has_fraction = false;
   // Among integers, tensors with dimensions outrank those without, which outrank numbers.
   std::array<DType, 3> by_standing = {DType::kBool, DType::kBool, DType::kBool};
-  for (const Term& term : operands) {
+  for (const ValueRef& term : operands) {
     if (!is_float(term.dtype())) {
       DType& type = by_standing[term.is_number() ? 2 : static_cast<int>(term.ndim() == 0)];
       type = wider_integer(type, term.dtype());
@@ -92,11 +92,11 @@ DType promoted_type(const std::vector<Term>& operands) {
       first_float = &term;
     } else if (first_float->dtype() != term.dtype()) {
       const bool first_is_wider = first_float->dtype() < term.dtype();
-      const Term& narrower = first_is_wider ? term : *first_float;
+      const ValueRef& narrower = first_is_wider ? term : *first_float;
       const std::string_view wider = name_of(first_is_wider ? first_float->dtype() : term.dtype());
-      Complaint(term.builder(), "float-types-differ",
-                fmt::format("{} is {}, but {} is {}", text_of(*first_float), name_of(first_float->dtype()),
-                            text_of(term), name_of(term.dtype())))
+      DiagnosticBuilder(term.builder(), "float-types-differ",
+                        fmt::format("{} is {}, but {} is {}", text_of(*first_float), name_of(first_float->dtype()),
+                                    text_of(term), name_of(term.dtype())))
           .because("a float type changes only where the program says so")
           .remedy("cast one", {{span_of(narrower), fmt::format("cast({}, {})", text_of(narrower), wider)}})
           .raise();
@@ -108,95 +108,96 @@ DType promoted_type(const std::vector<Term>& operands) {
   return found == by_standing.end() ? DType::kBool : *found;
 }
 
-Term map(Formula formula, const std::vector<Term>& operands) {
+ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   Builder& builder = builder_of(operands);
-  if (std::all_of(operands.begin(), operands.end(), [](const Term& term) { return term.is_known(); })) {
+  if (std::all_of(operands.begin(), operands.end(), [](const ValueRef& term) { return term.is_known(); })) {
     return fold(builder, formula, operands);
   }
-  const bool of_numbers = std::all_of(operands.begin(), operands.end(), [](const Term& t) { return t.is_number(); });
-  const bool chooses = formula == Formula::kWhere;
+  const bool of_numbers =
+      std::all_of(operands.begin(), operands.end(), [](const ValueRef& t) { return t.is_number(); });
+  const bool chooses = formula == ElementwiseOp::kWhere;
   DType dtype = of_numbers ? type_of_numbers(formula, operands)
                            : promoted_type({operands.begin() + (chooses ? 1 : 0), operands.end()});
   if (needs_floats(formula) && !is_float(dtype)) dtype = builder.default_float;
-  if (dtype == DType::kBool && (formula == Formula::kNeg || formula == Formula::kSub)) {
-    Complaint(builder, "wrong-type", "a bool tensor cannot be negated or subtracted")
+  if (dtype == DType::kBool && (formula == ElementwiseOp::kNeg || formula == ElementwiseOp::kSub)) {
+    DiagnosticBuilder(builder, "wrong-type", "a bool tensor cannot be negated or subtracted")
         .help("cast it first, as in cast(mask, i64), or invert it with mask == 0")
         .raise();
   }
 
   int ndim = 0;
-  for (const Term& term : operands) ndim = std::max(ndim, term.ndim());
+  for (const ValueRef& term : operands) ndim = std::max(ndim, term.ndim());
   std::vector<Operand> described;
   described.reserve(operands.size());
-  for (const Term& term : operands) described.push_back({term, consecutive(term.ndim(), ndim - term.ndim())});
-  if (formula == Formula::kDiv) described[1].is_linear = false;
+  for (const ValueRef& term : operands) described.push_back({term, consecutive(term.ndim(), ndim - term.ndim())});
+  if (formula == ElementwiseOp::kDiv) described[1].is_linear = false;
   if (chooses) {
     described[0].is_linear = false;
     if (operands[0].dtype() != DType::kBool)
-      described[0].term = map(Formula::kNotEqual, {operands[0], Term(builder, Scalar())});
+      described[0].term = map(ElementwiseOp::kNotEqual, {operands[0], ValueRef(builder, Scalar())});
   }
   const Aligned aligned = align(builder, std::move(described), linearity_of(formula), true);
-  return builder.emit(form::Map{formula, arithmetic_type(dtype)}, aligned.operands,
+  return builder.emit(op::Elementwise{formula, arithmetic_type(dtype)}, aligned.operands,
                       {is_comparison(formula) ? DType::kBool : dtype, aligned.result(aligned.factors), of_numbers});
 }
 
-Term operator-(const Term& x) { return map(Formula::kNeg, {x}); }
-Term operator+(const Term& a, const Term& b) { return map(Formula::kAdd, {a, b}); }
-Term operator-(const Term& a, const Term& b) { return map(Formula::kSub, {a, b}); }
-Term operator*(const Term& a, const Term& b) { return map(Formula::kMul, {a, b}); }
-Term operator/(const Term& a, const Term& b) { return map(Formula::kDiv, {a, b}); }
-Term operator<(const Term& a, const Term& b) { return map(Formula::kLess, {a, b}); }
-Term operator>(const Term& a, const Term& b) { return map(Formula::kGreater, {a, b}); }
-Term equal(const Term& a, const Term& b) { return map(Formula::kEqual, {a, b}); }
-Term where(const Term& condition, const Term& a, const Term& b) { return map(Formula::kWhere, {condition, a, b}); }
+ValueRef operator-(const ValueRef& x) { return map(ElementwiseOp::kNeg, {x}); }
+ValueRef operator+(const ValueRef& a, const ValueRef& b) { return map(ElementwiseOp::kAdd, {a, b}); }
+ValueRef operator-(const ValueRef& a, const ValueRef& b) { return map(ElementwiseOp::kSub, {a, b}); }
+ValueRef operator*(const ValueRef& a, const ValueRef& b) { return map(ElementwiseOp::kMul, {a, b}); }
+ValueRef operator/(const ValueRef& a, const ValueRef& b) { return map(ElementwiseOp::kDiv, {a, b}); }
+ValueRef operator<(const ValueRef& a, const ValueRef& b) { return map(ElementwiseOp::kLess, {a, b}); }
+ValueRef operator>(const ValueRef& a, const ValueRef& b) { return map(ElementwiseOp::kGreater, {a, b}); }
+ValueRef equal(const ValueRef& a, const ValueRef& b) { return map(ElementwiseOp::kEqual, {a, b}); }
+ValueRef where(const ValueRef& condition, const ValueRef& a, const ValueRef& b) {
+  return map(ElementwiseOp::kWhere, {condition, a, b});
+}
 
-Term convert_to(const Term& x, DType dtype) {
+ValueRef convert_to(const ValueRef& x, DType dtype) {
   if (x.dtype() == dtype && !x.is_number()) return x;
-  const Term value = x.builder().materialize(x);
+  const ValueRef value = x.builder().materialize(x);
   return copy_as(value, dtype, value.layout());
 }
 
-Term as_tensor(const Term& x) {
+ValueRef as_tensor(const ValueRef& x) {
   if (!x.is_number()) return x;
   return convert_to(x, is_float(x.dtype()) ? x.builder().default_float : x.dtype());
 }
 
-Term widened(const Term& x) {
+ValueRef widened(const ValueRef& x) {
   return convert_to(x, arithmetic_type(is_float(x.dtype()) ? x.dtype() : x.builder().default_float));
 }
 
-Term fill(Builder& builder, const Term& number, DType dtype, Layout layout) {
+ValueRef fill(Builder& builder, const ValueRef& number, DType dtype, Layout layout) {
   return copy_as(builder.materialize(number), dtype, std::move(layout));
 }
 
-Term expand(const Term& x, std::vector<Dim> dims) {
+ValueRef expand(const ValueRef& x, std::vector<Dim> dims) {
   Layout layout{std::move(dims), x.layout().placements};
   layout.renumber();
   return layout.equals(x.builder().mesh(), x.layout()) ? x : copy_as(x, x.dtype(), std::move(layout));
 }
 
-Term iota(Builder& builder, const Extent& count) {
-  return builder.emit(form::Iota{}, {}, {DType::kI64, {{count}, std::vector<Placement>(builder.mesh().axis_count())}});
+ValueRef iota(Builder& builder, const Extent& count) {
+  return builder.emit(op::Iota{}, {}, {DType::kI64, {{count}, std::vector<Placement>(builder.mesh().axis_count())}});
 }
 
-Term number(Builder& builder, const Extent& value) {
+ValueRef number(Builder& builder, const Extent& value) {
   const auto entry = [&](int rank) { return Scalar::integer(value.at(rank)); };
   return {builder, PerRank<Scalar>::tabulate(builder.mesh(), value.axes(), entry)};
 }
 
-PerRank<Scalar> known_value(const Term& number) {
+PerRank<Scalar> known_value(const ValueRef& number) {
   if (number.is_known()) return number.known();
   const Graph& graph = number.builder().graph;
   const Instruction* definer = &graph.definer(number.id());
-  if (const auto* literal = std::get_if<form::Literal>(&definer->form)) return literal->value;
+  if (const auto* literal = std::get_if<op::Literal>(&definer->op)) return literal->value;
   // Numbers that are all known are folded, so each step has an operand that leads to a loop.
-  const auto is_literal = [&](ValueId value) {
-    return std::holds_alternative<form::Literal>(graph.definer(value).form);
-  };
-  while (std::holds_alternative<form::Map>(definer->form)) {
+  const auto is_literal = [&](ValueId value) { return std::holds_alternative<op::Literal>(graph.definer(value).op); };
+  while (std::holds_alternative<op::Elementwise>(definer->op)) {
     definer = &graph.definer(*std::find_if_not(definer->operands.begin(), definer->operands.end(), is_literal));
   }
-  const auto* end = std::get_if<form::LoopEnd>(&definer->form);
+  const auto* end = std::get_if<op::LoopEnd>(&definer->op);
   throw MustUnroll{end != nullptr ? end->begin : graph.values[definer->results[0]].definer};
 }
 

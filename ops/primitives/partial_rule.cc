@@ -24,11 +24,11 @@ std::string why_not_linear(const std::string& name, ReduceOp op) {
   return "each rank has only one term of the sum, and this is not linear in it";
 }
 
-[[noreturn]] void refuse_not_linear(const Builder& builder, const Term& partial, int axis, AxisSet to_reduce,
+[[noreturn]] void refuse_not_linear(const Builder& builder, const ValueRef& partial, int axis, AxisSet to_reduce,
                                     const std::string& why) {
   const std::string_view whole = partial.placement(axis).op == ReduceOp::kSum ? "sum" : "result";
-  Complaint(builder, "partial-not-linear",
-            fmt::format("{} needs the whole {}, but {}", builder.subject.name, whole, describe(partial, axis)))
+  DiagnosticBuilder(builder, "partial-not-linear",
+                    fmt::format("{} needs the whole {}, but {}", builder.subject.name, whole, describe(partial, axis)))
       .because(why)
       .trace(partial, axis)
       .remedy_by_replicating("reduce first", partial, to_reduce)
@@ -36,44 +36,45 @@ std::string why_not_linear(const std::string& name, ReduceOp op) {
 }
 
 // A weight that starts at zero has been used by the time that it is updated. An accumulator has not.
-bool is_unused_zero_input(const Builder& builder, const Term& term) {
+bool is_unused_zero_input(const Builder& builder, const ValueRef& term) {
   const auto uses_it = [&](const Instruction& instruction) {
-    return !std::holds_alternative<form::Mark>(instruction.form) &&
+    return !std::holds_alternative<op::Probe>(instruction.op) &&
            std::find(instruction.operands.begin(), instruction.operands.end(), term.id()) != instruction.operands.end();
   };
   return builder.zero_inputs.contains(term.id()) &&
          std::none_of(builder.graph.instructions.begin(), builder.graph.instructions.end(), uses_it);
 }
 
-[[noreturn]] void refuse_counted_per_rank(const Builder& builder, const Term& partial, const Term& other, int axis) {
+[[noreturn]] void refuse_counted_per_rank(const Builder& builder, const ValueRef& partial, const ValueRef& other,
+                                          int axis) {
   const bool is_gradient = is_placed_by_gradient(partial, axis);
-  Complaint complaint(builder, "counted-per-rank",
-                      fmt::format("{} {} {}", text_of(other),
-                                  is_gradient ? "meets a gradient that has not been reduced:"
-                                              : "would be counted once for each rank, because",
-                                  describe(partial, axis)));
-  complaint
+  DiagnosticBuilder error(builder, "counted-per-rank",
+                          fmt::format("{} {} {}", text_of(other),
+                                      is_gradient ? "meets a gradient that has not been reduced:"
+                                                  : "would be counted once for each rank, because",
+                                      describe(partial, axis)));
+  error
       .because(is_gradient ? "each rank has only its own term of the gradient"
                            : "every rank puts it into its own term, and the terms are summed later")
       .trace(partial, axis)
       .remedy_by_replicating("reduce first", partial, only_axis(axis));
   const bool sums = partial.placement(axis).op == ReduceOp::kSum;
   if (sums && is_unused_zero_input(builder, other)) {
-    complaint.or_else(
+    error.or_else(
         fmt::format("to add up terms and reduce them once, start from zeros_like({}) in a step: an input does not "
                     "count as zeros, whatever its init",
                     text_of(other)));
   } else if (sums && !other.is_number() && !is_gradient) {
     // A weight that meets its own unreduced gradient is not meant to become a term.
-    complaint.or_else(fmt::format("count it once with as_partial({}{})", text_of(other),
-                                  axis_option(builder.mesh(), only_axis(axis))));
+    error.or_else(fmt::format("count it once with as_partial({}{})", text_of(other),
+                              axis_option(builder.mesh(), only_axis(axis))));
   }
-  complaint.raise();
+  error.raise();
 }
 
 // Multiplying by infinity, or dividing by zero, turns terms of both signs into NaN.
 bool is_unbounded_factor(const Builder& builder, const Operand& operand) {
-  const auto* literal = std::get_if<form::Literal>(&builder.graph.definer(operand.term.id()).form);
+  const auto* literal = std::get_if<op::Literal>(&builder.graph.definer(operand.term.id()).op);
   if (literal == nullptr) return false;
   const double value = literal->value.at(0).as_real();
   return operand.is_linear ? !std::isfinite(value) : value == 0;
@@ -115,7 +116,7 @@ void check_partials(const Builder& builder, const std::vector<Operand>& operands
   }
 }
 
-void require_complete(const Term& x) {
+void require_complete(const ValueRef& x) {
   for (const int axis : axes_in(x.layout().axes_where(Placement::kPartial))) {
     check_partials(x.builder(), {{x, {}}}, Linearity::kNone, axis);
   }

@@ -10,66 +10,66 @@
 namespace spmdrun {
 
 // Elementwise. At least one operand belongs to a builder. Known numbers give a known number.
-Term map(Formula formula, const std::vector<Term>& operands);
-Term operator-(const Term& x);
-Term operator+(const Term& a, const Term& b);
-Term operator-(const Term& a, const Term& b);
-Term operator*(const Term& a, const Term& b);
-Term operator/(const Term& a, const Term& b);
-Term operator<(const Term& a, const Term& b);
-Term operator>(const Term& a, const Term& b);
-Term equal(const Term& a, const Term& b);
-Term where(const Term& condition, const Term& a, const Term& b);
+ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands);
+ValueRef operator-(const ValueRef& x);
+ValueRef operator+(const ValueRef& a, const ValueRef& b);
+ValueRef operator-(const ValueRef& a, const ValueRef& b);
+ValueRef operator*(const ValueRef& a, const ValueRef& b);
+ValueRef operator/(const ValueRef& a, const ValueRef& b);
+ValueRef operator<(const ValueRef& a, const ValueRef& b);
+ValueRef operator>(const ValueRef& a, const ValueRef& b);
+ValueRef equal(const ValueRef& a, const ValueRef& b);
+ValueRef where(const ValueRef& condition, const ValueRef& a, const ValueRef& b);
 
 // The type that PyTorch would give; two float types are refused.
-DType promoted_type(const std::vector<Term>& operands);
+DType promoted_type(const std::vector<ValueRef>& operands);
 // Partial values pass, so the caller checks that they may.
-Term convert_to(const Term& x, DType dtype);
+ValueRef convert_to(const ValueRef& x, DType dtype);
 // A number becomes a tensor without dimensions.
-Term as_tensor(const Term& x);
+ValueRef as_tensor(const ValueRef& x);
 // Integers become the default float type, and 16-bit floats f32.
-Term widened(const Term& x);
-Term fill(Builder& builder, const Term& number, DType dtype, Layout layout);
+ValueRef widened(const ValueRef& x);
+ValueRef fill(Builder& builder, const ValueRef& number, DType dtype, Layout layout);
 // Broadcasts to `dims`, whose cuts are along axes on which x is replicated.
-Term expand(const Term& x, std::vector<Dim> dims);
-Term iota(Builder& builder, const Extent& count);
-Term number(Builder& builder, const Extent& value);
+ValueRef expand(const ValueRef& x, std::vector<Dim> dims);
+ValueRef iota(Builder& builder, const Extent& count);
+ValueRef number(Builder& builder, const Extent& value);
 // A number's value. Throws MustUnroll if it depends on a loop.
-PerRank<Scalar> known_value(const Term& number);
+PerRank<Scalar> known_value(const ValueRef& number);
 
 // The same elements with other dimensions, which must keep each rank's piece.
-Term view(const Term& x, std::vector<Dim> dims);
-Term pass_through(const Term& x, form::View::Purpose purpose = form::View::kReshape);
-Term unsqueeze(const Term& x, int dim);
-Term squeeze(const Term& x, const std::vector<int>& dims);
-Term permute(const Term& x, const std::vector<int>& order);
+ValueRef view(const ValueRef& x, std::vector<Dim> dims);
+ValueRef pass_through(const ValueRef& x, op::View::Purpose purpose = op::View::kReshape);
+ValueRef unsqueeze(const ValueRef& x, int dim);
+ValueRef squeeze(const ValueRef& x, const std::vector<int>& dims);
+ValueRef permute(const ValueRef& x, const std::vector<int>& order);
 // See form::Window. An axis that cuts `dim` in x but not in `size` leaves the result partial.
-Term window(const Term& x, form::Window form, const Term& start, Dim size);
+ValueRef window(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, Dim size);
 // Each rank keeps its block of `target`, which has the cuts of that dimension and more.
-Term cut_locally(const Term& x, int dim, const Dim& target, bool is_shard = false);
-Term concat(const std::vector<Term>& parts, int dim);
+ValueRef cut_locally(const ValueRef& x, int dim, const Dim& target, bool is_shard = false);
+ValueRef concat(const std::vector<ValueRef>& parts, int dim);
 
 // The same pieces under another placement.
-Term place(const Term& x, Layout layout);
-Term only_on(const Term& x, int axis, int holder);
-Term as_pieces(const Term& x);
+ValueRef place(const ValueRef& x, Layout layout);
+ValueRef only_on(const ValueRef& x, int axis, int holder);
+ValueRef as_pieces(const ValueRef& x);
 // Treats a value that is replicated along some of `axes` as varying there.
-Term as_varying(const Term& x, AxisSet axes);
+ValueRef as_varying(const ValueRef& x, AxisSet axes);
 // The holder along `axis`, or index 0 if all hold x, keeps it, and the others have zeros.
-Term keep_one(const Term& x, int axis, Placement result, std::vector<Dim> dims);
-Term as_partial(const Term& x, AxisSet axes);
+ValueRef keep_one(const ValueRef& x, int axis, Placement result, std::vector<Dim> dims);
+ValueRef as_partial(const ValueRef& x, AxisSet axes);
 
 // The reduced dimensions stay, with size 1.
-Term reduce(const Term& x, ReduceOp op, const std::vector<int>& dims);
+ValueRef reduce(const ValueRef& x, ReduceOp op, const std::vector<int>& dims);
 // Undoes a broadcast.
-Term sum_to(const Term& x, const std::vector<Dim>& dims);
-Term contract(const Term& a, const Term& b, const form::Contract& letters);
+ValueRef sum_to(const ValueRef& x, const std::vector<Dim>& dims);
+ValueRef contract(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters);
 
 // With `per_element`, the indices have the table's shape apart from `dim`; otherwise their dimensions replace it.
-Term take(const Term& table, const Term& indices, int dim, bool per_element);
-Term take(const Term& table, const Term& indices, const form::Indexing& indexing);
-Term put(const Term& entries, const Term& indices, const form::Indexing& indexing, const Dim& size);
-Term scan(const Term& x, int dim, bool reverse);
-Term top_indices(const Term& x, int dim, const Extent& count);
+ValueRef take(const ValueRef& table, const ValueRef& indices, int dim, bool per_element);
+ValueRef take(const ValueRef& table, const ValueRef& indices, const op::Indexing& indexing);
+ValueRef put(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size);
+ValueRef scan(const ValueRef& x, int dim, bool reverse);
+ValueRef top_indices(const ValueRef& x, int dim, const Extent& count);
 
 }  // namespace spmdrun

@@ -8,22 +8,22 @@
 namespace spmdrun {
 namespace {
 
-Term reduce_to(const Term& x, ReduceOp op, std::vector<Dim> dims) {
+ValueRef reduce_to(const ValueRef& x, ReduceOp op, std::vector<Dim> dims) {
   Linearity linearity = op == ReduceOp::kMax ? Linearity::kMax : Linearity::kMin;
   if (op == ReduceOp::kSum) linearity = Linearity::kSum;
   const Aligned aligned = align(x.builder(), {{x, consecutive(x.ndim())}}, linearity);
-  return x.builder().emit(form::Reduce{op}, {x}, {x.dtype(), aligned.result(std::move(dims), op)});
+  return x.builder().emit(op::Reduce{op}, {x}, {x.dtype(), aligned.result(std::move(dims), op)});
 }
 
 }  // namespace
 
-Term reduce(const Term& x, ReduceOp op, const std::vector<int>& dims) {
+ValueRef reduce(const ValueRef& x, ReduceOp op, const std::vector<int>& dims) {
   std::vector<Dim> kept = x.layout().dims;
   for (const int d : dims) kept[d] = 1;
   return reduce_to(x, op, std::move(kept));
 }
 
-Term sum_to(const Term& x, const std::vector<Dim>& dims) {
+ValueRef sum_to(const ValueRef& x, const std::vector<Dim>& dims) {
   const int leading = x.ndim() - static_cast<int>(dims.size());
   std::vector<Dim> padded(leading, Dim(1));
   padded.insert(padded.end(), dims.begin(), dims.end());
@@ -32,7 +32,7 @@ Term sum_to(const Term& x, const std::vector<Dim>& dims) {
   return squeeze(has_nothing_to_sum ? x : reduce_to(x, ReduceOp::kSum, std::move(padded)), consecutive(leading));
 }
 
-Term contract(const Term& a, const Term& b, const form::Contract& letters) {
+ValueRef contract(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters) {
   const std::string all = letters.a + letters.b;
   const auto factors = [&](const std::string& some) {
     std::vector<int> numbers;

@@ -29,11 +29,11 @@ std::optional<uint64_t> number_in(const std::string& word) {
 }
 
 // False if the words make no command.
-bool carry_out(const std::vector<std::string>& words, Tally& tally) {
+bool carry_out(const std::vector<std::string>& words, Summary& summary) {
   if (words.size() < 2) return false;
   const std::string& command = words[0];
   if (command == "mutate-files") {
-    for (size_t i = 1; i < words.size(); ++i) try_mutants({words[i]}, tally);
+    for (size_t i = 1; i < words.size(); ++i) try_mutants({words[i]}, summary);
     return true;
   }
   const std::optional<uint64_t> number = number_in(words[1]);
@@ -46,7 +46,8 @@ bool carry_out(const std::vector<std::string>& words, Tally& tally) {
   if (command != "valid" && command != "mutate") return false;
   const bool mutates = command == "mutate";
   for (uint64_t seed = *first; seed < *first + *number; ++seed) {
-    (mutates ? try_mutants : try_valid_program)({fmt::format("seed {}", seed), generate_program(seed, mutates)}, tally);
+    (mutates ? try_mutants : try_valid_program)({fmt::format("seed {}", seed), generate_program(seed, mutates)},
+                                                summary);
   }
   return true;
 }
@@ -55,14 +56,14 @@ bool carry_out(const std::vector<std::string>& words, Tally& tally) {
 }  // namespace spmdrun::soundness
 
 int main(int argc, char** argv) try {
-  spmdrun::soundness::Tally tally;
-  if (!spmdrun::soundness::carry_out({argv + 1, argv + argc}, tally)) {
+  spmdrun::soundness::Summary summary;
+  if (!spmdrun::soundness::carry_out({argv + 1, argv + argc}, summary)) {
     fmt::print(stderr, "{}", spmdrun::soundness::kUsage);
     return 2;
   }
-  spmdrun::soundness::check_inconclusive_share(tally);
-  fmt::print("{}", spmdrun::soundness::summary_of(tally));
-  return tally.failures.empty() ? 0 : 1;
+  spmdrun::soundness::check_inconclusive_share(summary);
+  fmt::print("{}", spmdrun::soundness::summary_of(summary));
+  return summary.failures.empty() ? 0 : 1;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 3;

@@ -71,36 +71,36 @@ bool has_changed(const Report& mutant, const Report& original) {
 
 }  // namespace
 
-void try_valid_program(const ProgramFile& program, Tally& tally) {
+void try_valid_program(const ProgramFile& program, Summary& summary) {
   const Report report = run_program(program, {});
   const bool is_half = report.sources.text(0).find("f16") != std::string_view::npos;  // bf16 too
-  ValidPrograms& programs = is_half ? tally.half_precision : tally.full_precision;
+  ValidPrograms& programs = is_half ? summary.half_precision : summary.full_precision;
   ++programs.count;
   const std::string outcome =
       fmt::format("in {}: {}", is_half ? kHalfPrecision : kFullPrecision, name_of(report.verdict));
-  ++tally.counts[outcome];
+  ++summary.counts[outcome];
   if (report.verdict == Verdict::kVerified) {
     std::set<std::string> warnings;
     for (const Diagnostic& warning : report.diagnostics) warnings.emplace(warning.code);
-    for (const std::string& code : warnings) ++tally.counts[fmt::format("{}, with the warning {}", outcome, code)];
+    for (const std::string& code : warnings) ++summary.counts[fmt::format("{}, with the warning {}", outcome, code)];
     return;
   }
   const std::string line = fmt::format("{}: {}, {}", program.path, name_of(report.verdict), first_error(report));
-  (report.verdict == Verdict::kInconclusive ? programs.inconclusive : tally.failures).push_back(line);
-  if (const Diagnostic* error = report.first_error()) ++tally.counts[fmt::format("{}, for {}", outcome, error->code)];
+  (report.verdict == Verdict::kInconclusive ? programs.inconclusive : summary.failures).push_back(line);
+  if (const Diagnostic* error = report.first_error()) ++summary.counts[fmt::format("{}, for {}", outcome, error->code)];
 }
 
-void try_mutants(const ProgramFile& program, Tally& tally) {
+void try_mutants(const ProgramFile& program, Summary& summary) {
   const Report as_written = verify_in(DType::kF64, program);
   if (as_written.verdict != Verdict::kVerified && as_written.verdict != Verdict::kInconclusive) {
-    ++tally.counts[fmt::format("programs left out, as their verdict in f64 is {}", name_of(as_written.verdict))];
+    ++summary.counts[fmt::format("programs left out, as their verdict in f64 is {}", name_of(as_written.verdict))];
     return;
   }
   // A program can miss its own `expect` in a narrower type. A mutant's mismatch would then show nothing.
   std::vector<DType> dtypes;
   for (const DType dtype : {DType::kF32, DType::kBF16}) {
     if (verify_in(dtype, program).verdict == Verdict::kMismatch) {
-      ++tally.counts[fmt::format("programs left out in {}, where they are a mismatch themselves", name_of(dtype))];
+      ++summary.counts[fmt::format("programs left out in {}, where they are a mismatch themselves", name_of(dtype))];
     } else {
       dtypes.push_back(dtype);
     }
@@ -112,20 +112,20 @@ void try_mutants(const ProgramFile& program, Tally& tally) {
   for (const MeshAxis& axis : mesh.axes()) axes.push_back(axis.name);
   for (const Mutant& mutant : mutants_of(text, axes)) {
     const auto fail = [&](const std::string& what) {
-      tally.failures.push_back(fmt::format("{}, {}: {}", program.path, mutant.change, what));
+      summary.failures.push_back(fmt::format("{}, {}: {}", program.path, mutant.change, what));
     };
     const Report exact = run_all_in_f64(program.path, mutant.text);
     if (exact.verdict == Verdict::kRefused) {
-      ++tally.counts["mutants refused before the run"];
+      ++summary.counts["mutants refused before the run"];
     } else if (exact.verdict != Verdict::kUnverified) {
       fail(first_error(exact));
     } else if (!has_changed(exact, original)) {
-      ++tally.counts["mutants that change no output by 0.1%"];
+      ++summary.counts["mutants that change no output by 0.1%"];
     } else {
       for (const DType dtype : dtypes) {
         const Report report = verify_in(dtype, {program.path, mutant.text});
         const std::string outcome = fmt::format("in {}: {}", name_of(dtype), name_of(report.verdict));
-        ++tally.counts["mutants " + outcome];
+        ++summary.counts["mutants " + outcome];
         if (report.verdict == Verdict::kVerified) fail(outcome);
         if (report.verdict == Verdict::kFailed) fail(fmt::format("{}, {}", outcome, first_error(report)));
       }
@@ -133,25 +133,25 @@ void try_mutants(const ProgramFile& program, Tally& tally) {
   }
 }
 
-void check_inconclusive_share(Tally& tally) {
-  const ValidPrograms& programs = tally.full_precision;
+void check_inconclusive_share(Summary& summary) {
+  const ValidPrograms& programs = summary.full_precision;
   if (programs.count < kMinProgramsForShare || inconclusive_percent(programs) <= kMaxInconclusivePercent) return;
-  tally.failures.push_back(
+  summary.failures.push_back(
       fmt::format("more than {}% of the programs in {} are inconclusive", kMaxInconclusivePercent, kFullPrecision));
 }
 
-std::string summary_of(const Tally& tally) {
+std::string summary_of(const Summary& summary) {
   std::string text;
-  for (const std::string& line : tally.full_precision.inconclusive) text += line + "\n";
-  for (const std::string& line : tally.failures) text += "FAILED " + line + "\n";
-  for (const auto& [outcome, count] : tally.counts) text += fmt::format("{:8} {}\n", count, outcome);
+  for (const std::string& line : summary.full_precision.inconclusive) text += line + "\n";
+  for (const std::string& line : summary.failures) text += "FAILED " + line + "\n";
+  for (const auto& [outcome, count] : summary.counts) text += fmt::format("{:8} {}\n", count, outcome);
   const auto add_share = [&](const ValidPrograms& programs, const char* precision) {
     if (programs.count == 0) return;
     text += fmt::format("{:7.2f}% of {} programs in {} are inconclusive\n", inconclusive_percent(programs),
                         programs.count, precision);
   };
-  add_share(tally.full_precision, kFullPrecision);
-  add_share(tally.half_precision, kHalfPrecision);
+  add_share(summary.full_precision, kFullPrecision);
+  add_share(summary.half_precision, kHalfPrecision);
   return text;
 }
 

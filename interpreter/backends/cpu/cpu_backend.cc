@@ -14,14 +14,14 @@ namespace spmdrun {
 namespace {
 
 // OpenBLAS has room for only so many callers at once.
-constexpr int kMostThreads = 64;
+constexpr int kMaxThreads = 64;
 
 class CpuBackend : public Backend {
  public:
   CpuBackend(const Mesh& mesh, int cores)
       : ranks_(mesh.ranks()),
-        workers_(std::min({ranks_, cores, kMostThreads})),
-        threads_of_a_rank_(std::min(cores, kMostThreads) / workers_),
+        workers_(std::min({ranks_, cores, kMaxThreads})),
+        threads_of_a_rank_(std::min(cores, kMaxThreads) / workers_),
         transport_(mesh) {
     for (int rank = 0; rank < ranks_; ++rank) devices_.emplace_back(host_, threads_of_a_rank_);
   }

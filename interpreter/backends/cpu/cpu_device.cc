@@ -49,7 +49,7 @@ std::byte* CpuDevice::allocate(size_t bytes) {
 
 void CpuDevice::release(std::byte* memory) noexcept {
   // Only a run that was abandoned leaves any.
-  chain_.clear();
+  fusion_group_.clear();
   early_stamps_.clear();
   if (const auto entry = sizes_.extract(memory)) host_.allocated -= entry.mapped();
   std::free(memory);
@@ -66,10 +66,10 @@ void CpuDevice::download(std::byte* host, const std::byte* from, size_t bytes, D
 }
 
 void CpuDevice::launch(const Kernel& kernel, int instruction) {
-  if (chain_.add(kernel)) return;
-  if (chain_.size() > 0) {
+  if (fusion_group_.add(kernel)) return;
+  if (fusion_group_.size() > 0) {
     flush();
-    if (chain_.add(kernel)) return;
+    if (fusion_group_.add(kernel)) return;
   }
   // A share may round otherwise than the whole, so a product that could have been in a chain is never shared out.
   const auto* product = std::get_if<MatmulKernel>(&kernel);
@@ -83,14 +83,14 @@ void CpuDevice::share_out(const MatmulKernel& product) {
   const int shares = static_cast<int>(std::clamp<double>(products / kProductsOfAShare, 1, threads_));
   if (shares == 1) return cpu::run_share(product, 0, 1);
   std::atomic<int> taken = 0;
-  crew_.run([&](int /*worker*/) {
+  pool_.run([&](int /*worker*/) {
     for (int share = taken++; share < shares; share = taken++) cpu::run_share(product, share, shares);
   });
 }
 
 void CpuDevice::flush() {
-  if (chain_.size() == 0) return;
-  std::vector<double> seconds = chain_.run();
+  if (fusion_group_.size() == 0) return;
+  std::vector<double> seconds = fusion_group_.run();
   std::partial_sum(seconds.begin(), seconds.end(), seconds.begin());
   for (const auto& [slot, kernels] : early_stamps_) stamps_[slot] += seconds[kernels - 1];
   early_stamps_.clear();
@@ -103,9 +103,9 @@ std::optional<FaultAt> CpuDevice::synchronize(Deadline /*deadline*/) {
 
 void CpuDevice::stamp(int slot) {
   stamps_[slot] = std::chrono::duration<double>(Clock::now() - host_.opened).count();
-  if (chain_.size() == 0) return;
+  if (fusion_group_.size() == 0) return;
   if (!early_stamps_.empty() && early_stamps_.back().first == slot) early_stamps_.pop_back();
-  early_stamps_.emplace_back(slot, chain_.size());
+  early_stamps_.emplace_back(slot, fusion_group_.size());
 }
 
 }  // namespace spmdrun

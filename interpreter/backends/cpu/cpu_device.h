@@ -25,7 +25,7 @@ struct Host {
 // Works on the calling thread, and on `threads` - 1 more of its own. It holds large kernels back, to fuse them.
 class alignas(64) CpuDevice : public Device {
  public:
-  CpuDevice(Host& host, int threads) : host_(host), threads_(threads), crew_(threads) {}
+  CpuDevice(Host& host, int threads) : host_(host), threads_(threads), pool_(threads) {}
 
   std::byte* allocate(size_t bytes) override;
   void release(std::byte* memory) noexcept override;
@@ -47,8 +47,8 @@ class alignas(64) CpuDevice : public Device {
   std::array<double, kStampSlots> stamps_{};
   // Each stamp's slot, and how many of the chain's kernels come before it.
   std::vector<std::pair<int, int>> early_stamps_;
-  Crew crew_;
-  Chain chain_{crew_};
+  ThreadPool pool_;
+  FusionGroup fusion_group_{pool_};
 };
 
 }  // namespace spmdrun

@@ -21,7 +21,7 @@ constexpr int64_t kLargestPart = 512 << 10;
 constexpr int64_t kSlice = 32 << 10;
 // A thread takes neighbouring slices, which the processor fetches ahead.
 constexpr int64_t kTurnsOfAThread = 8;
-constexpr int kMostLinks = 32;
+constexpr int kMaxLinks = 32;
 
 bool are_apart(const Reach& a, const Reach& b, int64_t parts) {
   return a.end(parts) <= b.start || b.end(parts) <= a.start;
@@ -34,7 +34,7 @@ bool stays_ahead(const Reach& ahead, const Reach& behind, int64_t parts) {
 }
 
 bool may_be_large(const Kernel& kernel) {
-  const auto* map = std::get_if<MapKernel>(&kernel);
+  const auto* map = std::get_if<ElementwiseKernel>(&kernel);
   if (map == nullptr) return true;
   const int64_t elements = std::accumulate(map->shape, map->shape + map->ndim, int64_t{1}, std::multiplies());
   return elements * static_cast<int64_t>(sizeof(double)) >= kSmallestTensor;
@@ -42,7 +42,7 @@ bool may_be_large(const Kernel& kernel) {
 
 }  // namespace
 
-int64_t Chain::bytes_of_a_part(const Link& link, int64_t parts) {
+int64_t FusionGroup::bytes_of_a_part(const Link& link, int64_t parts) {
   int64_t most = 1;
   for (const Reach& reach : link.reaches) most = std::max(most, std::min(reach.step, reach.extent));
   return most * (link.parts / parts);
@@ -50,20 +50,20 @@ int64_t Chain::bytes_of_a_part(const Link& link, int64_t parts) {
 
 // Slicing runs a later kernel's first parts before an earlier kernel's last ones. On several threads it may also run
 // its last parts before the other's first.
-bool Chain::keeps_order(const Link& earlier, const Link& later, int64_t parts) const {
+bool FusionGroup::keeps_order(const Link& earlier, const Link& later, int64_t parts) const {
   for (const Reach& first : earlier.reaches) {
     for (const Reach& second : later.reaches) {
       const Reach a = first.by(earlier.parts / parts);
       const Reach b = second.by(later.parts / parts);
       if ((!a.writes && !b.writes) || are_apart(a, b, parts)) continue;
-      if (!stays_ahead(a, b, parts) || (crew_.size() > 1 && !stays_ahead(b, a, parts))) return false;
+      if (!stays_ahead(a, b, parts) || (pool_.size() > 1 && !stays_ahead(b, a, parts))) return false;
     }
   }
   return true;
 }
 
-bool Chain::add(const Kernel& kernel) {
-  if (size() == kMostLinks || (links_.empty() && !may_be_large(kernel))) return false;
+bool FusionGroup::add(const Kernel& kernel) {
+  if (size() == kMaxLinks || (links_.empty() && !may_be_large(kernel))) return false;
   const int64_t own_parts = cpu::part_count(kernel);
   const int64_t parts = links_.empty() ? own_parts : std::gcd(parts_, own_parts);
   if (parts < 2) return false;
@@ -80,12 +80,12 @@ bool Chain::add(const Kernel& kernel) {
   return true;
 }
 
-std::vector<double> Chain::run() {
+std::vector<double> FusionGroup::run() {
   const Clock::time_point start = Clock::now();
   const std::vector<Link> links = std::exchange(links_, {});
   int64_t bytes = 1;
   for (const Link& link : links) bytes = std::max(bytes, bytes_of_a_part(link, parts_));
-  const int64_t in_a_turn = std::max<int64_t>(1, parts_ / (kTurnsOfAThread * crew_.size()));
+  const int64_t in_a_turn = std::max<int64_t>(1, parts_ / (kTurnsOfAThread * pool_.size()));
   const int64_t in_a_slice = links.size() == 1 ? in_a_turn : std::max<int64_t>(1, kSlice / bytes);
 
   std::vector<double> seconds(links.size());
@@ -100,7 +100,7 @@ std::vector<double> Chain::run() {
       seconds[i] += Seconds(now - std::exchange(before, now)).count();
     }
   };
-  crew_.run([&](int worker) {
+  pool_.run([&](int worker) {
     for (int64_t first = taken.fetch_add(in_a_turn); first < parts_; first = taken.fetch_add(in_a_turn)) {
       const int64_t end = std::min(first + in_a_turn, parts_);
       for (; first < end; first += in_a_slice) run_slice(first, std::min(in_a_slice, end - first), worker == 0);

@@ -10,9 +10,9 @@ namespace spmdrun {
 
 // Large kernels that follow one another, fused: all of them run on one slice of their data while that is in the cache,
 // and then on the next. Each still writes all its results, so they are the same as if each had run alone.
-class Chain {
+class FusionGroup {
  public:
-  explicit Chain(Crew& crew) : crew_(crew) {}
+  explicit FusionGroup(ThreadPool& pool) : pool_(pool) {}
 
   int size() const { return static_cast<int>(links_.size()); }
 
@@ -33,7 +33,7 @@ class Chain {
   static int64_t bytes_of_a_part(const Link& link, int64_t parts);
   bool keeps_order(const Link& earlier, const Link& later, int64_t parts) const;
 
-  Crew& crew_;
+  ThreadPool& pool_;
   std::vector<Link> links_;
   int64_t parts_ = 0;  // divides each link's
 };

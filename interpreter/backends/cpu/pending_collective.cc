@@ -12,12 +12,12 @@ namespace {
 using cpu::element_at;
 
 // A slice stays in a core's cache while it is copied to every member, and there is one for each if that is worth it.
-constexpr int64_t kMostTiles = 32;
+constexpr int64_t kMaxTiles = 32;
 constexpr int64_t kFewestTiles = 2;
 
 }  // namespace
 
-Meeting::Meeting(const Exchange& exchange, int64_t count, int members)
+PendingCollective::PendingCollective(const Exchange& exchange, int64_t count, int members)
     : kind_(exchange.kind),
       dtype_(exchange.dtype),
       op_(exchange.op),
@@ -30,16 +30,16 @@ Meeting::Meeting(const Exchange& exchange, int64_t count, int members)
     std::partial_sum(exchange.counts.begin(), exchange.counts.end(), block_ends_.begin());
     count_ = block_ends_.back();
   }
-  slice_length_ = std::clamp(count_ / members / cpu::kTileLength + 1, kFewestTiles, kMostTiles) * cpu::kTileLength;
+  slice_length_ = std::clamp(count_ / members / cpu::kTileLength + 1, kFewestTiles, kMaxTiles) * cpu::kTileLength;
   slices_ = (count_ + slice_length_ - 1) / slice_length_;
 }
 
-bool Meeting::arrive(int member, const std::byte* send, std::byte* receive) {
+bool PendingCollective::arrive(int member, const std::byte* send, std::byte* receive) {
   members_[member] = {send, receive};
   return --missing_ == 0;
 }
 
-bool Meeting::advance() {
+bool PendingCollective::advance() {
   if (missing_ > 0) return false;
   while (taken_ < slices_) {
     const int64_t first = taken_++ * slice_length_;
@@ -51,7 +51,7 @@ bool Meeting::advance() {
 }
 
 template <class Visit>
-void Meeting::for_each_block(int64_t first, int64_t count, const Visit& visit) const {
+void PendingCollective::for_each_block(int64_t first, int64_t count, const Visit& visit) const {
   auto end = std::upper_bound(block_ends_.begin(), block_ends_.end(), first);
   for (int64_t at = first; at < first + count; ++end) {
     const int64_t length = std::min(*end, first + count) - at;
@@ -61,7 +61,7 @@ void Meeting::for_each_block(int64_t first, int64_t count, const Visit& visit) c
   }
 }
 
-void Meeting::copy_from_first_member(int64_t first, int64_t count) {
+void PendingCollective::copy_from_first_member(int64_t first, int64_t count) {
   const std::byte* from = element_at(members_[0].receive, dtype_, first);
   for (size_t i = 1; i < members_.size(); ++i) {
     std::memcpy(element_at(members_[i].receive, dtype_, first), from, count * byte_size(dtype_));
@@ -69,7 +69,7 @@ void Meeting::copy_from_first_member(int64_t first, int64_t count) {
 }
 
 template <class T>
-void Meeting::reduce_slice(int64_t first, int64_t count) {
+void PendingCollective::reduce_slice(int64_t first, int64_t count) {
   const cpu::TileLoop<T> combine = cpu::loop_for<T>(formula_of(op_));
   const auto members = static_cast<int64_t>(members_.size());
   cpu::Tile<T> scratch;
@@ -90,7 +90,7 @@ void Meeting::reduce_slice(int64_t first, int64_t count) {
   }
 }
 
-void Meeting::move_slice(int64_t first, int64_t count) {
+void PendingCollective::move_slice(int64_t first, int64_t count) {
   const int64_t size = byte_size(dtype_);
   if (kind_ == Exchange::kSendReceive || kind_ == Exchange::kBroadcast) {
     std::memcpy(members_[1].receive + first * size, members_[0].send + first * size, count * size);

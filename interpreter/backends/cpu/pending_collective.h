@@ -11,10 +11,10 @@ namespace spmdrun {
 
 // Some ranks' buffers, and the work of moving data between them once all have arrived. The work comes in slices, which
 // any member's thread may take, so a busy rank holds nobody up. What a slice gives does not depend on who takes it.
-class Meeting {
+class PendingCollective {
  public:
   // For kSendReceive and kBroadcast, it is one link: `count` elements from member 0 to member 1.
-  Meeting(const Exchange& exchange, int64_t count, int members);
+  PendingCollective(const Exchange& exchange, int64_t count, int members);
 
   // Calls must not overlap. True for the last to arrive.
   bool arrive(int member, const std::byte* send, std::byte* receive);

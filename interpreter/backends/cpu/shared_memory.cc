@@ -13,7 +13,8 @@ void SharedMemoryTransport::attend(int rank, const Exchange& exchange, Address a
   const std::lock_guard lock(host.mutex);
   const auto entry = host.open.try_emplace({exchange.sequence, address.sender}).first;
   if (!entry->second) {
-    entry->second = std::make_shared<Meeting>(exchange, part.count, is_link ? 2 : mesh_.group_size(exchange.axes));
+    entry->second =
+        std::make_shared<PendingCollective>(exchange, part.count, is_link ? 2 : mesh_.group_size(exchange.axes));
   }
   ranks_[rank].attending.push_back({exchange.sequence, entry->second});
   if (entry->second->arrive(member, send, receive)) host.open.erase(entry);
@@ -44,9 +45,9 @@ void SharedMemoryTransport::post(int rank, const Exchange& exchange) {
 
 bool SharedMemoryTransport::poll(int rank, const Exchange& exchange) {
   bool finished = true;
-  std::erase_if(ranks_[rank].attending, [&](const Attendance& attendance) {
-    if (attendance.sequence != exchange.sequence) return false;
-    const bool is_over = attendance.meeting->advance();
+  std::erase_if(ranks_[rank].attending, [&](const Participant& participant) {
+    if (participant.sequence != exchange.sequence) return false;
+    const bool is_over = participant.collective->advance();
     finished = finished && is_over;
     return is_over;
   });

@@ -30,17 +30,17 @@ class SharedMemoryTransport : public Transport {
   };
   static constexpr int kEveryone = -1;
 
-  struct Attendance {
+  struct Participant {
     uint64_t sequence = 0;
-    std::shared_ptr<Meeting> meeting;
+    std::shared_ptr<PendingCollective> collective;
   };
 
   struct alignas(64) Rank {
     // The meetings hosted here that still lack a member, by sequence and sender.
     std::mutex mutex;
-    std::map<std::pair<uint64_t, int>, std::shared_ptr<Meeting>> open;
+    std::map<std::pair<uint64_t, int>, std::shared_ptr<PendingCollective>> open;
     // Only the thread that steps this rank touches these.
-    alignas(64) std::vector<Attendance> attending;
+    alignas(64) std::vector<Participant> attending;
   };
 
   void attend(int rank, const Exchange& exchange, Address address, int member, const Transfer& part);

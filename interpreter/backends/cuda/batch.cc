@@ -12,12 +12,12 @@ namespace spmdrun::cuda {
 namespace {
 
 // A few microseconds of a recent GPU, by its data sheet.
-constexpr double kMostLightElements = 1 << 20;
+constexpr double kMaxLightElements = 1 << 20;
 constexpr double kMultiplicationsPerElement = 128;
 
 double elements_of(const Lines& lines) { return 1.0 * lines.outer * lines.length * lines.inner; }
 
-double work_of(const MapKernel& map) {
+double work_of(const ElementwiseKernel& map) {
   double elements = 1;
   for (int d = 0; d < map.ndim; ++d) elements *= map.shape[d];
   return elements;
@@ -69,11 +69,11 @@ auto fields_of(const TopKKernel& top) {
   const auto& [dtype, lines, k, in, out] = top;
   return std::tuple(dtype, fields_of(lines), k, in, out);
 }
-auto fields_of(const MapOperand& operand) {
+auto fields_of(const ElementwiseOperand& operand) {
   const auto& [data, dtype, strides, real, integer] = operand;
   return std::tuple(data, dtype, std::to_array(strides), same_bits<uint64_t>(real), integer);  // -0.0 is not 0.0
 }
-auto fields_of(const MapKernel& map) {
+auto fields_of(const ElementwiseKernel& map) {
   const auto& [formula, arithmetic, ndim, shape, operands, out, out_dtype, out_strides] = map;
   return std::tuple(formula, arithmetic, ndim, std::to_array(shape), fields_of(operands[0]), fields_of(operands[1]),
                     fields_of(operands[2]), out, out_dtype, std::to_array(out_strides));
@@ -107,7 +107,7 @@ std::vector<Command> commands_for(const Batch& batch, std::byte* scratch, const 
 }
 
 bool is_light(const Kernel& kernel) {
-  return std::visit([](const auto& one) { return work_of(one); }, kernel) <= kMostLightElements;
+  return std::visit([](const auto& one) { return work_of(one); }, kernel) <= kMaxLightElements;
 }
 
 bool are_equal(const Kernel& a, const Kernel& b) {

@@ -43,7 +43,9 @@ class Collective {
  private:
   size_t bytes(int64_t count) const { return static_cast<size_t>(count) * byte_size(common_.dtype); }
   int site_count() const { return static_cast<int>(sites_.size()); }
-  Stream& stream_of(const Site& site) const { return nccl_ == nullptr ? site.gpu->stream : site.gpu->lane.stream(); }
+  Stream& stream_of(const Site& site) const {
+    return nccl_ == nullptr ? site.gpu->stream : site.gpu->comm_stream.stream();
+  }
 
   // The buffer in which a site's copy of a replicated result arrives.
   std::byte* landing(int site) const { return members_[sites_[site].first]->receive; }
@@ -93,16 +95,16 @@ class Collective {
   void combine(const Site& site, const CombineBody& body, int64_t count) const {
     if (body.source_count == 2 && site.gpu->features.wide_loads) {
       const auto source = [&](int index) {
-        return MapOperand{static_cast<const std::byte*>(body.few[index]) + bytes(body.offset), body.dtype, {1}};
+        return ElementwiseOperand{static_cast<const std::byte*>(body.few[index]) + bytes(body.offset), body.dtype, {1}};
       };
-      const Kernel both = MapKernel{formula_of(body.op),
-                                    arithmetic_type(body.dtype),
-                                    1,
-                                    {count},
-                                    {source(0), source(1)},
-                                    body.out,
-                                    body.dtype,
-                                    {1}};
+      const Kernel both = ElementwiseKernel{formula_of(body.op),
+                                            arithmetic_type(body.dtype),
+                                            1,
+                                            {count},
+                                            {source(0), source(1)},
+                                            body.out,
+                                            body.dtype,
+                                            {1}};
       if (const auto chain = chain_of({&both, 1}, true)) return stream_of(site).launch({chain->threads(), *chain});
     }
     stream_of(site).launch({count, body});

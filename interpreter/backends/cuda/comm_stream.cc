@@ -9,7 +9,7 @@
 namespace spmdrun::cuda {
 namespace {
 
-[[noreturn]] void fail_at(const Lane::Origin& origin, Diagnostic diagnostic) {
+[[noreturn]] void fail_at(const CommStream::Origin& origin, Diagnostic diagnostic) {
   diagnostic.span = origin.step;
   diagnostic.why = "the first exchange that is not known to have succeeded";
   throw QueuedFailure(std::move(diagnostic), origin.rank);
@@ -17,16 +17,16 @@ namespace {
 
 }  // namespace
 
-Lane::~Lane() {
+CommStream::~CommStream() {
   unfinished_.clear();
   joined_.clear();
   if (!kernels_.can_clean_up()) return;
   for (cudaEvent_t event : spare_events_) cudaEventDestroy(event);
 }
 
-uint64_t Lane::mark_kernels() { return is_aside() ? kernels_.take_ticket() : 0; }
+uint64_t CommStream::mark_kernels() { return is_aside() ? kernels_.take_ticket() : 0; }
 
-Lane::Event Lane::record(Stream& stream) {
+CommStream::Event CommStream::record(Stream& stream) {
   stream.make_room();
   if (spare_events_.empty()) {
     cudaEvent_t made = nullptr;
@@ -39,18 +39,18 @@ Lane::Event Lane::record(Stream& stream) {
   return event;
 }
 
-std::shared_ptr<Lane::Trip> Lane::begin(uint64_t mark, const Origin& origin) {
+std::shared_ptr<CommStream::Trip> CommStream::begin(uint64_t mark, const Origin& origin) {
   if (is_aside()) stream_.follow(kernels_, mark);
   return std::make_shared<Trip>(Trip{.origin = origin, .start = record(stream_)});
 }
 
-void Lane::end(const std::shared_ptr<Trip>& trip) {
+void CommStream::end(const std::shared_ptr<Trip>& trip) {
   if (is_aside()) trip->end = record(stream_);
   trip->ticket = stream_.take_ticket();
   unfinished_.push_back(trip);
 }
 
-void Lane::join(const std::shared_ptr<Trip>& trip) {
+void CommStream::join(const std::shared_ptr<Trip>& trip) {
   if (!is_aside()) return;
   joined_.push_back(trip);
   if (trip->awaited) return;  // by another rank of this GPU
@@ -58,14 +58,14 @@ void Lane::join(const std::shared_ptr<Trip>& trip) {
   kernels_.follow(stream_, trip->ticket);
 }
 
-double Lane::seconds_between(const Event& from, const Event& to) const {
+double CommStream::seconds_between(const Event& from, const Event& to) const {
   float milliseconds = 0;
   stream_.select();
   stream_.check(cudaEventElapsedTime(&milliseconds, from.get(), to.get()), "reading a timer");
   return std::max(0.0, 1e-3 * milliseconds);
 }
 
-ExchangeTime Lane::time_of(const Trips& trips) const {
+ExchangeTime CommStream::time_of(const Trips& trips) const {
   ExchangeTime time;
   for (const auto& trip : trips) {
     time.seconds += seconds_between(trip->start, trip->end);
@@ -74,7 +74,7 @@ ExchangeTime Lane::time_of(const Trips& trips) const {
   return time;
 }
 
-const Lane::Origin* Lane::oldest_unfinished() {
+const CommStream::Origin* CommStream::oldest_unfinished() {
   for (; !unfinished_.empty(); unfinished_.pop_front()) {
     const Trip& trip = *unfinished_.front();
     const bool has_finished = stream_.reached(trip.ticket);
@@ -88,7 +88,7 @@ const Lane::Origin* Lane::oldest_unfinished() {
   return nullptr;
 }
 
-void Lane::fail_if_exchanging() {
+void CommStream::fail_if_exchanging() {
   const Origin* origin = oldest_unfinished();
   if (origin == nullptr) return;
   stream_.select();

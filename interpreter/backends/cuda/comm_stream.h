@@ -15,7 +15,7 @@ class Communicator;
 // Where a GPU's exchanges with other GPUs run: on its second stream if it has one, and otherwise among its kernels.
 // Events order the two streams, so the host waits for neither. It therefore learns late of an exchange that hangs or
 // fails, and the lane remembers the unfinished ones in order to name it.
-class Lane {
+class CommStream {
  public:
   struct Origin {
     int rank = 0;
@@ -37,10 +37,10 @@ class Lane {
   };
   using Trips = std::vector<std::shared_ptr<Trip>>;
 
-  explicit Lane(Stream& kernels) : kernels_(kernels), stream_(kernels.for_exchanges()) {}
-  ~Lane();
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
+  explicit CommStream(Stream& kernels) : kernels_(kernels), stream_(kernels.for_exchanges()) {}
+  ~CommStream();
+  CommStream(const CommStream&) = delete;
+  CommStream& operator=(const CommStream&) = delete;
 
   Stream& stream() const { return stream_; }
 

@@ -62,7 +62,7 @@ class Communicator {
   };
 
   int gpu_count() const { return static_cast<int>(gpus_.size()); }
-  Stream& stream_of(int gpu) const { return gpus_[gpu]->lane.stream(); }
+  Stream& stream_of(int gpu) const { return gpus_[gpu]->comm_stream.stream(); }
   void group(Span step, const std::function<void()>& calls);
   void reduce_as_keys(Span step, size_t extremum);
 

@@ -22,7 +22,7 @@ struct GpuInfo {
 };
 
 // A version is like "13.0", and empty if that part is missing.
-struct CudaSurvey {
+struct CudaProperties {
   std::vector<GpuInfo> gpus;
   std::string reason_for_none;  // why `gpus` is empty
   std::string driver_version;   // the newest CUDA that the driver supports
@@ -33,9 +33,9 @@ struct CudaSurvey {
 
 // Never throws, and takes about a millisecond where there is no driver. cuBLAS and NCCL are looked for only if there is
 // a GPU.
-CudaSurvey survey_cuda();
+CudaProperties query_cuda();
 
-// How many GPUs survey_cuda() would list, without loading cuBLAS or NCCL.
+// How many GPUs query_cuda() would list, without loading cuBLAS or NCCL.
 int usable_gpu_count();
 // Each loads that library, and says why it cannot be used, or "" if it can.
 std::string why_no_cublas();

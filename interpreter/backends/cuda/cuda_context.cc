@@ -17,7 +17,7 @@ std::unique_ptr<Backend> CudaContext::open(const Mesh& mesh, int max_gpus) {
          "run this program in a new process, or use --backend cpu");
   }
   if (gpus_.empty()) {
-    const CudaSurvey survey = cuda::survey_gpus();
+    const CudaProperties survey = cuda::query_gpus();
     if (survey.gpus.empty()) {
       fail("backend-unavailable", {}, "the cuda back end cannot run: " + survey.reason_for_none, "use --backend cpu");
     }

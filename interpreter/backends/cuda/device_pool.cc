@@ -40,7 +40,7 @@ void DevicePool::drain() {
     gpu.stream.set_deadline(deadline);
     gpu.stream.wait_for_gpu();
     gpu.clock.collect(deadline);
-    gpu.lane.take_joined();
+    gpu.comm_stream.take_joined();
     gpu.stream.set_deadline(Deadline::max());
   }
 }
@@ -81,8 +81,8 @@ DevicePool::~DevicePool() {
 // One GPU may be waiting, in an exchange, for another that has failed. So a wait for any of them looks at all.
 void DevicePool::observe_wait(Stream::WaitState state) {
   for (auto& [index, gpu] : gpus_) {
-    const Lane::Origin* exchange = gpu.lane.oldest_unfinished();
-    if (state == Stream::WaitState::kLate) gpu.lane.fail_if_exchanging();
+    const CommStream::Origin* exchange = gpu.comm_stream.oldest_unfinished();
+    if (state == Stream::WaitState::kLate) gpu.comm_stream.fail_if_exchanging();
     if (state != Stream::WaitState::kWaiting || peers_ == nullptr) continue;
     if (exchange != nullptr) peers_->publish(exchange->sequence, exchange->step);  // the host is further on
     try {

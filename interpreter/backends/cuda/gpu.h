@@ -29,8 +29,8 @@ struct Gpu {
   Blas blas;
   Clock clock;
   std::byte* scratch = memory.allocate(kScratchBytes);
-  Backlog backlog{stream, blas, clock, scratch, features};
-  Lane lane{stream};
+  LaunchQueue launch_queue{stream, blas, clock, scratch, features};
+  CommStream comm_stream{stream};
   std::byte* order_keys = nullptr;  // for the lane, once the GPU is in a communicator
 };
 

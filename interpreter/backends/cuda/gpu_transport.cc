@@ -94,13 +94,14 @@ void GpuTransport::prepare(std::span<const AxisSet> groups, int64_t largest_redu
 }
 
 void GpuTransport::note_posted(int rank, const Exchange& exchange, size_t unqueued) {
-  posted_[key_of(rank, exchange)] = {&exchange, unqueued, gpus_.count() > 1 ? gpus_.of(rank).lane.mark_kernels() : 0};
+  posted_[key_of(rank, exchange)] = {&exchange, unqueued,
+                                     gpus_.count() > 1 ? gpus_.of(rank).comm_stream.mark_kernels() : 0};
 }
 
 void GpuTransport::queue_between_gpus(std::span<const int> ranks, const Exchange& exchange, Communicator& nccl,
                                       const std::function<void()>& queue) {
   std::vector<uint64_t> marks(gpus_.count());
-  Lane::Trips trips(gpus_.count());
+  CommStream::Trips trips(gpus_.count());
   for (const int rank : ranks) {
     uint64_t& latest = marks[gpus_.position_of(rank)];
     latest = std::max(latest, posted_.at(key_of(rank, exchange)).kernels);
@@ -108,11 +109,11 @@ void GpuTransport::queue_between_gpus(std::span<const int> ranks, const Exchange
   for (const int rank : ranks) {
     const int gpu = gpus_.position_of(rank);
     if (trips[gpu] != nullptr) continue;
-    trips[gpu] = gpus_.of(rank).lane.begin(marks[gpu], {rank, exchange.sequence, exchange.step, &nccl});
+    trips[gpu] = gpus_.of(rank).comm_stream.begin(marks[gpu], {rank, exchange.sequence, exchange.step, &nccl});
   }
   queue();
   for (int gpu = 0; gpu < gpus_.count(); ++gpu) {
-    if (trips[gpu] != nullptr) gpus_.all[gpu]->lane.end(trips[gpu]);
+    if (trips[gpu] != nullptr) gpus_.all[gpu]->comm_stream.end(trips[gpu]);
   }
   for (const int rank : ranks) {
     Posted& posted = posted_.at(key_of(rank, exchange));
@@ -197,7 +198,7 @@ bool GpuTransport::poll(int rank, const Exchange& exchange) {
   if (entry == posted_.end()) return true;
   const Posted& posted = entry->second;
   if (posted.unqueued > 0) return false;
-  for (const auto& trip : posted.trips) gpus_.of(rank).lane.join(trip);
+  for (const auto& trip : posted.trips) gpus_.of(rank).comm_stream.join(trip);
   posted_.erase(entry);
   return true;
 }

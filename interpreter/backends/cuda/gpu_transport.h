@@ -40,9 +40,9 @@ class GpuTransport : public Transport {
 
   struct Posted {
     const Exchange* exchange = nullptr;
-    size_t unqueued = 0;   // its transfers, or 1 for a collective
-    uint64_t kernels = 0;  // the lane's mark of those before it
-    Lane::Trips trips;     // of what has gone through NCCL
+    size_t unqueued = 0;      // its transfers, or 1 for a collective
+    uint64_t kernels = 0;     // the lane's mark of those before it
+    CommStream::Trips trips;  // of what has gone through NCCL
   };
 
   static Key key_of(int rank, const Exchange& exchange) { return {exchange.axes, exchange.sequence, rank}; }

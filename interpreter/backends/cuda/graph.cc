@@ -83,7 +83,7 @@ void CommandGraph::launch(const Batch& batch, std::span<const Command> commands)
     for (size_t k = node.first; k < node.end; ++k) differs = differs || !are_equal(batch.kernels[k], batch_.kernels[k]);
     if (!differs) continue;
     const KernelCall call(std::get<Launch>(commands[i].work),
-                          stream_.beacon(batch.rank, batch.instruction(node.first)));
+                          stream_.breadcrumb(batch.rank, batch.instruction(node.first)));
     check(cudaGraphExecKernelNodeSetParams(executable_, node.handle, &call.parameters()));
     has_changed = true;
   }

@@ -14,7 +14,7 @@ class CommandGraph {
  public:
   // Fewer gain nothing. More might make the stream wait for room while it is being captured.
   static constexpr size_t kFewestCommands = 3;
-  static constexpr size_t kMostCommands = 256;
+  static constexpr size_t kMaxCommands = 256;
 
   // `issue` puts a command on the stream. Nothing runs yet.
   CommandGraph(Stream& stream, const Batch& batch, std::span<const Command> commands,

@@ -7,12 +7,12 @@
 namespace spmdrun::cuda {
 namespace {
 
-constexpr size_t kMostKernels = 128;
+constexpr size_t kMaxKernels = 128;
 // A batch of light kernels ends where the instruction's number passes a multiple of this. If it ended after a count of
 // kernels, one early end would shift all the later ones, and no batch of a long loop would be like an earlier one.
 constexpr int kInstructionsInBatch = 64;
-constexpr int kMostGraphs = 512;
-constexpr size_t kMostRemembered = size_t{1} << 16;
+constexpr int kMaxGraphs = 512;
+constexpr size_t kMaxRemembered = size_t{1} << 16;
 
 // The step at which a failure comes to light is later than the one that it is about.
 template <class Work>
@@ -42,39 +42,39 @@ std::vector<double> progress_through(std::span<const Command> commands, size_t k
 
 }  // namespace
 
-bool Backlog::belongs(int rank, const Kernel& kernel, int instruction) const {
-  if (rank != batch_.rank || batch_.kernels.size() == kMostKernels) return false;
+bool LaunchQueue::belongs(int rank, const Kernel& kernel, int instruction) const {
+  if (rank != batch_.rank || batch_.kernels.size() == kMaxKernels) return false;
   const Kernel& first = batch_.kernels.front();
   if (is_light(first) != is_light(kernel)) return false;
   if (is_light(kernel)) return instruction / kInstructionsInBatch == batch_.instruction(0) / kInstructionsInBatch;
-  return std::holds_alternative<MapKernel>(kernel);
+  return std::holds_alternative<ElementwiseKernel>(kernel);
 }
 
-void Backlog::add(int rank, const Kernel& kernel, const FaultReporter& reporter) {
+void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter) {
   if (!batch_.kernels.empty() && !belongs(rank, kernel, reporter.instruction)) stream_.start_held_back();
   if (batch_.kernels.empty()) stream_.hold_back([this] { start(); });
   batch_.rank = rank;
   batch_.kernels.push_back(kernel);
   batch_.reporters.push_back(reporter);
-  const bool may_fuse = features_.fusion && std::holds_alternative<MapKernel>(kernel);
+  const bool may_fuse = features_.fusion && std::holds_alternative<ElementwiseKernel>(kernel);
   const bool may_replay = features_.graphs && is_light(kernel);
   if (!may_fuse && !may_replay) stream_.start_held_back();
 }
 
-void Backlog::stamp(int rank, double* seconds) {
+void LaunchQueue::stamp(int rank, double* seconds) {
   if (!batch_.kernels.empty() && rank == batch_.rank) return stamps_.push_back({batch_.kernels.size(), seconds});
   stream_.start_held_back();
   const Clock::Share whole{seconds, 1};
   clock_.stamp({&whole, 1});
 }
 
-void Backlog::forget_graphs() {
+void LaunchQueue::forget_graphs() {
   stream_.wait_for_gpu();
   graphs_.clear();
   graph_count_ = 0;
 }
 
-void Backlog::issue(const Command& command) {
+void LaunchQueue::issue(const Command& command) {
   const int instruction = batch_.instruction(command.first);
   blaming(batch_.rank, instruction, [&] {
     if (const auto* launch = std::get_if<Launch>(&command.work))
@@ -84,19 +84,19 @@ void Backlog::issue(const Command& command) {
 }
 
 // The first time, a batch is launched plainly. That also lets cuBLAS load its kernels outside a capture.
-bool Backlog::replay(std::span<const Command> commands) {
+bool LaunchQueue::replay(std::span<const Command> commands) {
   if (!features_.graphs || !is_light(batch_.kernels.front()) || commands.size() < CommandGraph::kFewestCommands ||
-      commands.size() > CommandGraph::kMostCommands) {
+      commands.size() > CommandGraph::kMaxCommands) {
     return false;
   }
   const std::tuple key(batch_.rank, batch_.instruction(0), batch_.kernels.size());
   const auto entry = graphs_.find(key);
   if (entry == graphs_.end()) {
-    if (graphs_.size() < kMostRemembered) graphs_.emplace(key, nullptr);
+    if (graphs_.size() < kMaxRemembered) graphs_.emplace(key, nullptr);
     return false;
   }
   std::unique_ptr<CommandGraph>& graph = entry->second;
-  if (graph == nullptr && graph_count_ < kMostGraphs && blas_.has_run(batch_.kernels)) {
+  if (graph == nullptr && graph_count_ < kMaxGraphs && blas_.has_run(batch_.kernels)) {
     graph = std::make_unique<CommandGraph>(stream_, batch_, commands, [this](const Command& one) { issue(one); });
     ++graph_count_;
   }
@@ -105,7 +105,7 @@ bool Backlog::replay(std::span<const Command> commands) {
   return true;
 }
 
-void Backlog::start_and_stamp(std::span<const Command> commands) {
+void LaunchQueue::start_and_stamp(std::span<const Command> commands) {
   const std::vector<double> progress = progress_through(commands, batch_.kernels.size());
   auto stamp = stamps_.begin();
   double timed = 0;
@@ -129,7 +129,7 @@ void Backlog::start_and_stamp(std::span<const Command> commands) {
   stamp_up_to(commands.size());
 }
 
-void Backlog::start() {
+void LaunchQueue::start() {
   const auto clear = [&] {
     batch_.kernels.clear();
     batch_.reporters.clear();

@@ -16,12 +16,12 @@ namespace spmdrun::cuda {
 
 // Holds a rank's kernels back, so that they can be fused, or launched as a graph if they have come by before. Any other
 // use of the stream starts them first, so work runs in the order in which it was asked for.
-class Backlog {
+class LaunchQueue {
  public:
-  Backlog(Stream& stream, Blas& blas, Clock& clock, std::byte* scratch, const Features& features)
+  LaunchQueue(Stream& stream, Blas& blas, Clock& clock, std::byte* scratch, const Features& features)
       : stream_(stream), blas_(blas), clock_(clock), scratch_(scratch), features_(features) {}
-  Backlog(const Backlog&) = delete;
-  Backlog& operator=(const Backlog&) = delete;
+  LaunchQueue(const LaunchQueue&) = delete;
+  LaunchQueue& operator=(const LaunchQueue&) = delete;
 
   void add(int rank, const Kernel& kernel, const FaultReporter& reporter);
   // As Clock::stamp. Kernels that run as one share their time equally.

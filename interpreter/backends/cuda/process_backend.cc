@@ -56,7 +56,7 @@ class ProcessBackend : public Backend {
   }
 
   void set_last_resort(const LastResort& last_resort) override { pool_->watchdog().set_last_resort(last_resort); }
-  bool poll_exchanges() override { return gpu_.lane.oldest_unfinished() == nullptr; }
+  bool poll_exchanges() override { return gpu_.comm_stream.oldest_unfinished() == nullptr; }
 
   Device& device(int /*rank*/) override { return device_; }
   Transport& transport() override { return transport_; }

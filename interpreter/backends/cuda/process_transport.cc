@@ -104,15 +104,15 @@ void ProcessTransport::post(int rank, const Exchange& exchange) {
   Communicator& nccl = *by_axes_.at(exchange.axes);
   const Calls calls(nccl, mesh_.index_in_group(rank, exchange.axes), exchange);
   if (calls.is_empty()) return;
-  Lane& lane = gpu_.lane;
-  const auto trip = lane.begin(lane.mark_kernels(), {rank, exchange.sequence, exchange.step, &nccl});
+  CommStream& comm_stream = gpu_.comm_stream;
+  const auto trip = comm_stream.begin(comm_stream.mark_kernels(), {rank, exchange.sequence, exchange.step, &nccl});
   nccl.together(exchange.step, [&] { calls.make(); });
-  lane.end(trip);
+  comm_stream.end(trip);
   trips_[&exchange] = trip;
 }
 
 bool ProcessTransport::poll(int /*rank*/, const Exchange& exchange) {
-  if (const auto posted = trips_.extract(&exchange)) gpu_.lane.join(posted.mapped());
+  if (const auto posted = trips_.extract(&exchange)) gpu_.comm_stream.join(posted.mapped());
   return true;
 }
 

@@ -28,7 +28,7 @@ class ProcessTransport : public Transport {
   Gpu& gpu_;
   DevicePool& pool_;
   std::map<AxisSet, Communicator*> by_axes_;
-  std::map<const Exchange*, std::shared_ptr<Lane::Trip>> trips_;
+  std::map<const Exchange*, std::shared_ptr<CommStream::Trip>> trips_;
 };
 
 }  // namespace spmdrun::cuda

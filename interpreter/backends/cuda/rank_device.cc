@@ -3,7 +3,7 @@
 namespace spmdrun::cuda {
 
 std::byte* RankDevice::allocate(size_t bytes) {
-  gpu_.backlog.forget_graphs();
+  gpu_.launch_queue.forget_graphs();
   return gpu_.memory.allocate(bytes);
 }
 
@@ -17,19 +17,20 @@ void RankDevice::download(std::byte* host, const std::byte* from, size_t bytes, 
 
 void RankDevice::launch(const Kernel& kernel, int instruction) {
   may_have_faulted_ = may_have_faulted_ || can_fault(kernel);
-  gpu_.backlog.add(rank_, kernel, {faults_, ++launches_, instruction});
+  gpu_.launch_queue.add(rank_, kernel, {faults_, ++launches_, instruction});
 }
 
 void RankDevice::stamp(int slot) {
-  gpu_.backlog.stamp(rank_, &stamps_.at(slot));
+  gpu_.launch_queue.stamp(rank_, &stamps_.at(slot));
   joined_before_.erase(slot);
-  if (Lane::Trips joined = gpu_.lane.take_joined(); !joined.empty()) joined_before_[slot] = std::move(joined);
+  if (CommStream::Trips joined = gpu_.comm_stream.take_joined(); !joined.empty())
+    joined_before_[slot] = std::move(joined);
 }
 
 std::optional<ExchangeTime> RankDevice::exchange_time(int slot) {
   const auto entry = joined_before_.find(slot);
   if (entry == joined_before_.end()) return std::nullopt;
-  return gpu_.lane.time_of(entry->second);
+  return gpu_.comm_stream.time_of(entry->second);
 }
 
 std::optional<FaultAt> RankDevice::synchronize(Deadline deadline) {

@@ -50,7 +50,7 @@ class RankDevice : public Device {
   unsigned long long launches_ = 0;
   bool may_have_faulted_ = false;
   std::array<double, kStampSlots> stamps_{};
-  std::map<int, Lane::Trips> joined_before_;  // by the slot of the stamp that followed
+  std::map<int, CommStream::Trips> joined_before_;  // by the slot of the stamp that followed
 };
 
 }  // namespace spmdrun::cuda

@@ -18,9 +18,10 @@ constexpr int kCleanUpSeconds = 1;
 
 }  // namespace
 
-KernelCall::KernelCall(const Launch& launch, Beacon beacon) : threads_(launch.threads), beacon_(beacon) {
+KernelCall::KernelCall(const Launch& launch, Breadcrumb breadcrumb)
+    : threads_(launch.threads), breadcrumb_(breadcrumb) {
   const void* body = std::visit([](const auto& one) -> const void* { return &one; }, launch.body);
-  arguments_ = {const_cast<void*>(body), &threads_, &beacon_};
+  arguments_ = {const_cast<void*>(body), &threads_, &breadcrumb_};
   parameters_.func = const_cast<void*>(entry_for(launch.body.index()));
   parameters_.gridDim = static_cast<unsigned>(std::min((threads_ + kBlockThreads - 1) / kBlockThreads, kMaxBlocks));
   parameters_.blockDim = kBlockThreads;
@@ -92,13 +93,13 @@ void Stream::make_room(size_t launches) {
   queued_ += launches;
 }
 
-Beacon Stream::beacon(int rank, int instruction) const {
+Breadcrumb Stream::breadcrumb(int rank, int instruction) const {
   return {started_, static_cast<uint64_t>(rank + 1) << 32 | static_cast<uint32_t>(instruction)};
 }
 
-void Stream::launch_with(const Launch& launch, Beacon beacon) {
+void Stream::launch_with(const Launch& launch, Breadcrumb breadcrumb) {
   make_room();
-  const KernelCall call(launch, beacon);
+  const KernelCall call(launch, breadcrumb);
   const cudaKernelNodeParams& kernel = call.parameters();
   check(cudaLaunchKernel(kernel.func, kernel.gridDim, kernel.blockDim, kernel.kernelParams, 0, handle_),
         "running a kernel");

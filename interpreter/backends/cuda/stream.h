@@ -21,7 +21,7 @@ constexpr const char* kDeviceErrorHelp =
 // A launch in the form that CUDA takes. It points into the launch.
 class KernelCall {
  public:
-  KernelCall(const Launch& launch, Beacon beacon);
+  KernelCall(const Launch& launch, Breadcrumb breadcrumb);
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;
 
@@ -29,7 +29,7 @@ class KernelCall {
 
  private:
   int64_t threads_;
-  Beacon beacon_;
+  Breadcrumb breadcrumb_;
   std::array<void*, 3> arguments_;
   cudaKernelNodeParams parameters_{};
 };
@@ -67,8 +67,8 @@ class Stream {
   void make_room(size_t launches = 1);
   void launch(const Launch& launch) { launch_with(launch, {}); }
   // A failure of the GPU's is laid to the last of these that it started.
-  void launch(const Launch& launch, int rank, int instruction) { launch_with(launch, beacon(rank, instruction)); }
-  Beacon beacon(int rank, int instruction) const;
+  void launch(const Launch& launch, int rank, int instruction) { launch_with(launch, breadcrumb(rank, instruction)); }
+  Breadcrumb breadcrumb(int rank, int instruction) const;
   void copy(std::byte* to, const std::byte* from, size_t bytes);
   void zero(void* memory, size_t bytes);
   // To or from the host. Returns when it is done.
@@ -106,7 +106,7 @@ class Stream {
   bool is_done(cudaError_t queried) const;
   bool is_idle();
   void wait_until(Deadline deadline, const std::function<bool()>& is_done) const;
-  void launch_with(const Launch& launch, Beacon beacon);
+  void launch_with(const Launch& launch, Breadcrumb breadcrumb);
   [[noreturn]] void fail_at_last_launch(Diagnostic diagnostic) const;
 
   int gpu_;

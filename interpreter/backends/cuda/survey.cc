@@ -16,7 +16,7 @@ constexpr int kOldestComputeMajor = 8;
 
 std::string version_text(int code) { return code == 0 ? "" : fmt::format("{}.{}", code / 1000, code % 1000 / 10); }
 
-std::string why_no_gpu(cudaError_t status, const CudaSurvey& survey) {
+std::string why_no_gpu(cudaError_t status, const CudaProperties& survey) {
   if (status == cudaSuccess || status == cudaErrorNoDevice) return "the NVIDIA driver shows no GPU";
   if (status == cudaErrorStubLibrary) return "the libcuda.so that was found is the toolkit's stub, not a driver";
   if (survey.driver_version.empty()) return "no NVIDIA driver was found";
@@ -46,8 +46,8 @@ std::string why_no_version(std::string (*version)()) {
 
 }  // namespace
 
-CudaSurvey survey_gpus() {
-  CudaSurvey survey{.runtime_version = version_text(CUDART_VERSION)};
+CudaProperties query_gpus() {
+  CudaProperties survey{.runtime_version = version_text(CUDART_VERSION)};
   int driver = 0;
   if (cudaDriverGetVersion(&driver) == cudaSuccess) survey.driver_version = version_text(driver);
   int count = 0;
@@ -71,15 +71,15 @@ CudaSurvey survey_gpus() {
 
 }  // namespace cuda
 
-CudaSurvey survey_cuda() {
-  CudaSurvey survey = cuda::survey_gpus();
+CudaProperties query_cuda() {
+  CudaProperties survey = cuda::query_gpus();
   if (survey.gpus.empty()) return survey;
   survey.cublas_version = cuda::version_or_nothing(cuda::cublas_version);
   survey.nccl_version = cuda::version_or_nothing(cuda::nccl_version);
   return survey;
 }
 
-int usable_gpu_count() { return static_cast<int>(cuda::survey_gpus().gpus.size()); }
+int usable_gpu_count() { return static_cast<int>(cuda::query_gpus().gpus.size()); }
 std::string why_no_cublas() { return cuda::why_no_version(cuda::cublas_version); }
 std::string why_no_nccl() { return cuda::why_no_version(cuda::nccl_version); }
 

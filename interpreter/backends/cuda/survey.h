@@ -4,7 +4,7 @@
 
 namespace spmdrun::cuda {
 
-// survey_cuda(), without looking for cuBLAS and NCCL.
-CudaSurvey survey_gpus();
+// query_cuda(), without looking for cuBLAS and NCCL.
+CudaProperties query_gpus();
 
 }  // namespace spmdrun::cuda

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 constexpr std::array<std::string_view, 8> kCourseOrder = {"",         "basics",   "gradients",   "schemes",
                                                           "pitfalls", "training", "compression", "planning"};
 constexpr std::string_view kTwinSuffix = "_mended";
-constexpr int kMostSummaryColumns = 110;
+constexpr int kMaxSummaryColumns = 110;
 
 struct Example {
   fs::path path;
@@ -57,7 +57,7 @@ std::string summary_of(std::string_view text) {
     opening.append(line.substr(2)) += ' ';
     text.remove_prefix(std::min(text.size(), line.size() + 1));
   }
-  return one_line(opening.substr(0, opening.find(". ")), kMostSummaryColumns);
+  return one_line(opening.substr(0, opening.find(". ")), kMaxSummaryColumns);
 }
 
 std::string listing() {

@@ -33,11 +33,11 @@ std::string step_identity(const Graph& graph, int frame, int site) {
   return identity;
 }
 
-void mark_claims(Builder& builder, const Object& result, const Expr& call) {
+void probe_claims(Builder& builder, const Object& result, const Expr& call) {
   int part = 0;
-  for (const Term& claimed : result.terms()) {
-    const form::Mark mark{form::Mark::kClaim, std::string(builder.sources.text(call.items[0].span)), call.site, part++};
-    if (claimed.varying_axes() == 0) builder.emit_several(mark, {claimed}, {});
+  for (const ValueRef& claimed : result.terms()) {
+    const op::Probe probe{op::Probe::kClaim, std::string(builder.sources.text(call.items[0].span)), call.site, part++};
+    if (claimed.varying_axes() == 0) builder.emit_several(probe, {claimed}, {});
   }
 }
 
@@ -177,10 +177,10 @@ Object Elaborator::recompute(const Operation& operation, const Expr& call) {
 }
 
 Object Elaborator::apply(const Operation& operation, const Expr& call, std::vector<Argument> arguments) {
-  std::vector<Term> operands;
+  std::vector<ValueRef> operands;
   for (const Argument& argument : arguments) {
     if (!argument.keyword.empty() && &argument != arguments.data()) continue;
-    for (Term& term : argument.value.terms()) operands.push_back(std::move(term));
+    for (ValueRef& term : argument.value.terms()) operands.push_back(std::move(term));
   }
   spend(static_cast<int64_t>(operands.size()) / 4, call.span);
   stand_at(call.span);
@@ -192,8 +192,8 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
   Object result = invoke(builder, operation, std::move(arguments),
                          {step_memory_, has_memory ? step_identity(builder.graph, at_.frame, call.site) : ""});
   uses_mesh_size |= operation.name == "size";
-  if (operation.name == "assume") mark_claims(builder, result, call);
-  gradient_marks_.follow(builder, operation, operands, result, call.site);
+  if (operation.name == "assume") probe_claims(builder, result, call);
+  gradient_probes_.follow(builder, operation, operands, result, call.site);
   return factor.axes == 0 ? result : result.with_size_factor(factor);
 }
 

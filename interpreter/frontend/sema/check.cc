@@ -124,8 +124,8 @@ void add_new_warnings(const std::vector<Diagnostic>& more, std::vector<Diagnosti
 std::set<ValueId> lossy_values_in(const Builder& builder) {
   std::set<ValueId> lossy;
   for (const Instruction& instruction : builder.graph.instructions) {
-    const auto* mark = std::get_if<form::Mark>(&instruction.form);
-    if (mark != nullptr && mark->purpose != form::Mark::kBinding &&
+    const auto* probe = std::get_if<op::Probe>(&instruction.op);
+    if (probe != nullptr && probe->purpose != op::Probe::kBinding &&
         builder.ancestry[instruction.operands[0]].lossy_codec.exists())
       lossy.insert(instruction.operands[0]);
   }
@@ -161,7 +161,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
            fmt::format("add `outputs: [{}]`", ends_with_name ? steps.back().names[0].text : "y"));
   }
   refuse_partial_outputs(names, setup.program.steps_end, *ranks.elaborator);
-  rehearse_numbers(builder.graph);
+  precheck_numbers(builder.graph);
 
   checked.has_own_reference = setup.has_own_reference();
   no_loops.work = 0;
@@ -172,7 +172,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   refuse_reference_errors(setup, reference, names);
   link_to_reference(setup, names, ranks, reference, checked.outputs);
   if (checked.has_own_reference) {
-    rehearse_numbers(reference.elaborator->builder.graph);
+    precheck_numbers(reference.elaborator->builder.graph);
     add_new_warnings(reference.elaborator->builder.warnings, builder.warnings);
   }
   checked.uses_mesh_size = ranks.elaborator->uses_mesh_size;

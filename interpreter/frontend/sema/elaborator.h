@@ -93,8 +93,8 @@ class Elaborator {
   std::optional<Object> run_steps(const std::vector<syntax::Step>& steps);
   Object evaluate_all(const std::vector<syntax::Expr>& values);
   void bind(const syntax::Step& step);
-  void mark_binding(const std::string& name, const Object& value, const Object* earlier, int site, int& part);
-  void enter_frame(Frame frame);
+  void probe_binding(const std::string& name, const Object& value, const Object* earlier, int site, int& part);
+  void enter_frame(CallFrame frame);
   void spend(int64_t work, Span span);
   int64_t instruction_limit() const;
 
@@ -124,9 +124,9 @@ class Elaborator {
   Scope globals_;
   Position at_;
   std::unordered_map<std::string, const syntax::Function*> functions_;
-  std::map<std::string, Term> step_memory_;
+  std::map<std::string, ValueRef> step_memory_;
   std::map<int, int> loop_sites_;  // by LoopBegin
-  GradientMarks gradient_marks_;
+  GradientProbes gradient_probes_;
 };
 
 }  // namespace spmdrun

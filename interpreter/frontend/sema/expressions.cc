@@ -43,8 +43,8 @@ Object Elaborator::look_up(const syntax::Word& name) {
   if (param == nullptr) return *found;
   builder.sizes_read |= param->sizes_read;
   uses_mesh_size |= (param->sizes_read & ~setup_.axes_sizing_inputs) != 0;
-  std::vector<Term> numbers = found->terms();
-  for (Term& number : numbers) number = Term(builder, number.known().at(0));
+  std::vector<ValueRef> numbers = found->terms();
+  for (ValueRef& number : numbers) number = ValueRef(builder, number.known().at(0));
   spend(static_cast<int64_t>(numbers.size()) / 8, name.span);
   return found->with_terms(numbers);
 }
@@ -78,11 +78,11 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
 }
 
 Object Elaborator::checked_list(std::vector<Object> items, Span span) {
-  constexpr size_t kMostEntries = 250'000;
+  constexpr size_t kMaxEntries = 250'000;
   constexpr int kDeepest = 64;
   Object list = Object::list(std::move(items));
-  if (list.weight() > kMostEntries || list.depth() > kDeepest) {
-    refuse("too-big", span, fmt::format("a list may hold {} entries, nested {} deep", kMostEntries, kDeepest),
+  if (list.weight() > kMaxEntries || list.depth() > kDeepest) {
+    refuse("too-big", span, fmt::format("a list may hold {} entries, nested {} deep", kMaxEntries, kDeepest),
            "keep many values in one tensor");
   }
   spend(static_cast<int64_t>(list.weight()) / 8, span);
@@ -100,7 +100,7 @@ Object Elaborator::evaluate(const Expr& expr) {
   const Visit visit(*this, expr.span);
   switch (expr.kind) {
     case Expr::kNumber:
-      return Term(builder, expr.number);
+      return ValueRef(builder, expr.number);
     case Expr::kName:
       return look_up({expr.text, expr.span});
     case Expr::kText:
@@ -185,10 +185,10 @@ Object Elaborator::evaluate_operator(const Expr& expr) {
   }
   // Only a list written out repeats: `grads * 2` means something else to the one who writes it.
   if (expr.items[0].kind == Expr::kList && expr.text == "*" && last.is_number()) {
-    constexpr int64_t kMostCopies = 1'000'001;
+    constexpr int64_t kMaxCopies = 1'000'001;
     const int64_t copies = to_integer(last, expr.items[1].span, "the number of copies");
     std::vector<Object> repeated;
-    for (int64_t i = 0; i < copies && !first.items().empty() && static_cast<int64_t>(repeated.size()) < kMostCopies;
+    for (int64_t i = 0; i < copies && !first.items().empty() && static_cast<int64_t>(repeated.size()) < kMaxCopies;
          ++i) {
       repeated.insert(repeated.end(), first.items().begin(), first.items().end());
     }

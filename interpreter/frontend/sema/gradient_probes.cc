@@ -12,7 +12,7 @@ bool is_among(std::string_view name, std::initializer_list<std::string_view> nam
 }
 
 // A number, or a scalar that was not computed from the gradient.
-bool is_plain_factor(const Term& factor, const Term& gradient) {
+bool is_plain_factor(const ValueRef& factor, const ValueRef& gradient) {
   if (factor.is_number()) return true;
   const std::vector<Ancestry>& ancestry = factor.builder().ancestry;
   const std::vector<Dim>& dims = factor.layout().dims;
@@ -22,12 +22,12 @@ bool is_plain_factor(const Term& factor, const Term& gradient) {
 
 }  // namespace
 
-bool GradientMarks::stays_a_gradient(std::string_view operation, const std::vector<Term>& operands) const {
+bool GradientProbes::stays_a_gradient(std::string_view operation, const std::vector<ValueRef>& operands) const {
   if (operation == "*" && is_gradient(operands[1])) return is_plain_factor(operands[0], operands[1]);
   if (operation == "*" || operation == "/")
     return is_gradient(operands[0]) && is_plain_factor(operands[1], operands[0]);
   if (is_among(operation, {"+", "-", "concat", "stack"})) {
-    return std::all_of(operands.begin(), operands.end(), [&](const Term& term) {
+    return std::all_of(operands.begin(), operands.end(), [&](const ValueRef& term) {
       if (term.is_known()) return term.is_known_to_be(0);
       const Builder& builder = term.builder();
       return is_gradient(term) || builder.graph.values[term.id()].is_zero || builder.zero_inputs.contains(term.id());
@@ -38,46 +38,47 @@ bool GradientMarks::stays_a_gradient(std::string_view operation, const std::vect
                               "unsqueeze", "narrow", "select", "pad"});
 }
 
-void GradientMarks::follow(Builder& builder, const Operation& operation, const std::vector<Term>& operands,
-                           const Object& result, int site) {
+void GradientProbes::follow(Builder& builder, const Operation& operation, const std::vector<ValueRef>& operands,
+                            const Object& result, int site) {
   const bool starts = operation.name == "grad";
-  if (!starts && std::none_of(operands.begin(), operands.end(), [&](const Term& term) { return is_gradient(term); }))
+  if (!starts &&
+      std::none_of(operands.begin(), operands.end(), [&](const ValueRef& term) { return is_gradient(term); }))
     return;
-  const std::vector<Term> results = result.terms();
+  const std::vector<ValueRef> results = result.terms();
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].is_number() || !is_float(results[i].dtype())) continue;
     std::vector<int> made_from;
     if (operation.is_maths) {
       if (!stays_a_gradient(operation.name, operands)) continue;
-      for (const Term& operand : operands) {
+      for (const ValueRef& operand : operands) {
         if (is_gradient(operand))
-          made_from.insert(made_from.end(), last_marks_[operand.id()].begin(), last_marks_[operand.id()].end());
+          made_from.insert(made_from.end(), last_probes_[operand.id()].begin(), last_probes_[operand.id()].end());
       }
     } else if (!starts) {
       // Communication gives one result for each operand.
       if (!is_gradient(operands[i])) continue;
-      made_from = last_marks_[operands[i].id()];
+      made_from = last_probes_[operands[i].id()];
     }
     note(builder, results[i], std::move(made_from), site, static_cast<int>(i));
   }
 }
 
-void GradientMarks::note(Builder& builder, const Term& gradient, std::vector<int> made_from, int site, int part) {
+void GradientProbes::note(Builder& builder, const ValueRef& gradient, std::vector<int> made_from, int site, int part) {
   // What `grad` itself gives is always marked, so that the verifier can see whether it is zero, and can scale it.
   const bool is_source = made_from.empty();
   std::sort(made_from.begin(), made_from.end());
   made_from.erase(std::unique(made_from.begin(), made_from.end()), made_from.end());
   if (is_source || gradient.varying_axes() == 0) {
     constexpr size_t kLongestName = 200;
-    const std::string name(builder.sources.text(builder.origin().span).substr(0, kLongestName));
-    builder.emit_several(form::Mark{form::Mark::kGradient, name, site, part, std::move(made_from)}, {gradient}, {});
+    const std::string name(builder.sources.text(builder.location().span).substr(0, kLongestName));
+    builder.emit_several(op::Probe{op::Probe::kGradient, name, site, part, std::move(made_from)}, {gradient}, {});
     made_from = {site};
   }
-  if (!is_source || builder.origin().per_rank) last_marks_[gradient.id()] = std::move(made_from);
+  if (!is_source || builder.location().per_rank) last_probes_[gradient.id()] = std::move(made_from);
 }
 
-void GradientMarks::carry(ValueId from, ValueId to) {
-  if (const auto found = last_marks_.find(from); found != last_marks_.end()) last_marks_[to] = found->second;
+void GradientProbes::carry(ValueId from, ValueId to) {
+  if (const auto found = last_probes_.find(from); found != last_probes_.end()) last_probes_[to] = found->second;
 }
 
 }  // namespace spmdrun

@@ -149,12 +149,12 @@ InputSource describe(const syntax::Input& input, const Setup& setup, const Overr
 }
 
 int count_of(const syntax::Expr& written, size_t so_far, Elaborator& constants) {
-  constexpr int64_t kMostInputs = 100'000;
+  constexpr int64_t kMaxInputs = 100'000;
   const int64_t count = to_integer(constants.evaluate(written), written.span, "count");
   if (count < 0)
     refuse("bad-input", written.span, "count cannot be negative", "give the number of tensors in the list");
-  if (count + static_cast<int64_t>(so_far) > kMostInputs) {
-    refuse("too-big", written.span, fmt::format("the inputs would be more than {} tensors", kMostInputs),
+  if (count + static_cast<int64_t>(so_far) > kMaxInputs) {
+    refuse("too-big", written.span, fmt::format("the inputs would be more than {} tensors", kMaxInputs),
            "make the list a dimension of one tensor, and use select");
   }
   return static_cast<int>(count);

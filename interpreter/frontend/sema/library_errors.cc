@@ -12,18 +12,19 @@ namespace {
 
 void refuse_if_partial(Builder& builder, const std::string& function, const Argument& argument,
                        const std::string& code) {
-  const std::vector<Term> terms = argument.value.terms();
+  const std::vector<ValueRef> terms = argument.value.terms();
   const auto partial = std::find_if(terms.begin(), terms.end(), partial_axes_of);
   if (partial == terms.end()) return;
   const AxisSet axes = partial_axes_of(*partial);
   const int axis = axes_in(axes)[0];
   builder.subject = {function, {{partial->id(), argument.span}}};
-  Complaint complaint(builder, code, fmt::format("{} needs the whole sum, but {}", function, describe(*partial, axis)));
-  complaint.because("each rank would go on with only its own term").trace(*partial, axis);
-  if (std::all_of(terms.begin(), terms.end(), [&](const Term& term) { return partial_axes_of(term) == axes; })) {
-    complaint.remedy_by_replicating("reduce first", *partial, axes).raise();
+  DiagnosticBuilder error(builder, code,
+                          fmt::format("{} needs the whole sum, but {}", function, describe(*partial, axis)));
+  error.because("each rank would go on with only its own term").trace(*partial, axis);
+  if (std::all_of(terms.begin(), terms.end(), [&](const ValueRef& term) { return partial_axes_of(term) == axes; })) {
+    error.remedy_by_replicating("reduce first", *partial, axes).raise();
   }
-  complaint.help("reduce each partial entry of the list first, along its own axes").raise();
+  error.help("reduce each partial entry of the list first, along its own axes").raise();
 }
 
 }  // namespace
@@ -36,7 +37,7 @@ void refuse_library_call(Builder& builder, const std::string& function, const st
   // The factor came in through an argument, so the error reads the same at the call.
   if (inside.code == "constant-size") {
     Diagnostic at_call = inside;
-    at_call.span = builder.origin().span;
+    at_call.span = builder.location().span;
     std::erase_if(at_call.causes, [](const Label& label) { return label.text.starts_with("in "); });
     throw Refusal(std::move(at_call));
   }
@@ -46,7 +47,7 @@ void refuse_library_call(Builder& builder, const std::string& function, const st
     given += fmt::format("{} {} is {}{}", given.empty() ? ":" : ";", argument.keyword, argument.value.description(),
                          is_tensor ? ", " + argument.value.term().layout().placement_text(builder.mesh()) : "");
   }
-  Complaint(builder, inside.code, fmt::format("inside {}, {}", function, inside.message))
+  DiagnosticBuilder(builder, inside.code, fmt::format("inside {}, {}", function, inside.message))
       .also(inside.span, inside.why.empty() ? "the step that is refused" : inside.why)
       .help("check its arguments" + given)
       .raise();

@@ -21,7 +21,7 @@ void add_names(const std::vector<syntax::Step>& steps, std::set<std::string>& na
   }
 }
 
-bool is_same_value(const Term& a, const Term& b) {
+bool is_same_value(const ValueRef& a, const ValueRef& b) {
   return a.id() == b.id() &&
          (!a.is_known() || (a.known().axes() == b.known().axes() && a.known().equals(a.builder().mesh(), b.known())));
 }
@@ -35,7 +35,7 @@ bool is_same_arrangement(const Object& a, const Object& b) {
 }
 
 // Whether all that the loop's body took for granted about `carried` holds of `next` too.
-bool can_follow(const Term& carried, const Term& next) {
+bool can_follow(const ValueRef& carried, const ValueRef& next) {
   if (carried.dtype() != next.dtype() || carried.is_number() != next.is_number()) return false;
   if (next.is_number()) return carried.varying_axes() == next.varying_axes();
   const Builder& builder = carried.builder();
@@ -92,10 +92,10 @@ void Loop::run() {
     const bool tries =
         count - done > 1 && (done <= 4 || std::has_single_bit(static_cast<uint64_t>(done))) && !must_unroll(count);
     const State before = tries ? state() : State();
-    run_body(Term(builder_, Scalar::integer(done - 1)), done - 1);
+    run_body(ValueRef(builder_, Scalar::integer(done - 1)), done - 1);
     if (tries && elaborator_.errors.size() == errors && try_to_roll(done, count - done, before)) {
       if (!step_.names.empty() && !names_.contains(step_.names[0].text))
-        (*elaborator_.at_.scope)[step_.names[0].text] = Term(builder_, Scalar::integer(count - 1));
+        (*elaborator_.at_.scope)[step_.names[0].text] = ValueRef(builder_, Scalar::integer(count - 1));
       return;
     }
     // Refuses at once what would surely pass the limit.
@@ -109,7 +109,7 @@ void Loop::run() {
   }
 }
 
-void Loop::run_body(const Term& index, int64_t iteration) {
+void Loop::run_body(const ValueRef& index, int64_t iteration) {
   const Elaborator::Visit visit(elaborator_, step_.span);
   elaborator_.enter_frame({0, step_.site, step_.span, true, iteration, index.id()});
   if (!step_.names.empty()) (*elaborator_.at_.scope)[step_.names[0].text] = index;
@@ -142,8 +142,9 @@ bool Loop::try_to_roll(int64_t first, int64_t count, const State& before_last) {
   const State start = state();
   carried_.clear();
   for (const auto& [name, object] : start) {
-    const std::vector<Term> terms = object.terms();
-    const std::vector<Term> earlier = before_last.contains(name) ? before_last.at(name).terms() : std::vector<Term>();
+    const std::vector<ValueRef> terms = object.terms();
+    const std::vector<ValueRef> earlier =
+        before_last.contains(name) ? before_last.at(name).terms() : std::vector<ValueRef>();
     // A new number is taken for a constant until it is seen to change, as it may be needed for a shape.
     for (size_t i = 0; i < terms.size(); ++i) {
       if (i < earlier.size() ? !is_same_value(earlier[i], terms[i]) : !terms[i].is_known()) carried_.emplace(name, i);
@@ -164,7 +165,7 @@ bool Loop::try_to_roll(int64_t first, int64_t count, const State& before_last) {
     if (outcome == Outcome::kRolled) return true;
     // An error shows again in an iteration that is written out, where its message can say more.
     elaborator_.errors.resize(errors);
-    elaborator_.gradient_marks_.forget_from(static_cast<ValueId>(checkpoint.values));
+    elaborator_.gradient_probes_.forget_from(static_cast<ValueId>(checkpoint.values));
     builder_.roll_back(checkpoint);
     restore(start);
   }
@@ -174,12 +175,12 @@ bool Loop::try_to_roll(int64_t first, int64_t count, const State& before_last) {
 Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
   const size_t errors = elaborator_.errors.size();
   elaborator_.stand_at(step_.span);
-  const std::vector<Term> starting = carried_in(start);
+  const std::vector<ValueRef> starting = carried_in(start);
   std::vector<Type> types = {{DType::kI64, Layout::replicated(builder_.mesh(), {}), true}};
-  for (const Term& term : starting) types.push_back(term.type());
+  for (const ValueRef& term : starting) types.push_back(term.type());
   const int begin = builder_.next_instruction();
   elaborator_.loop_sites_[begin] = step_.site;
-  const std::vector<Term> inside = builder_.emit_several(form::LoopBegin{first, count}, starting, types);
+  const std::vector<ValueRef> inside = builder_.emit_several(op::LoopBegin{first, count}, starting, types);
   builder_.ancestry[inside[0].id()] = {};
   pass_facts(starting, inside.data() + 1);
   const State begun = with_carried(start, inside.data() + 1);
@@ -190,20 +191,20 @@ Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
   if (elaborator_.errors.size() != errors) return Outcome::kTypesChange;
   if (const Outcome outcome = compare(begun, state()); outcome != Outcome::kRolled) return outcome;
   elaborator_.stand_at(step_.span);
-  const std::vector<Term> next = carried_in(state());
+  const std::vector<ValueRef> next = carried_in(state());
   types.erase(types.begin());
-  std::get<form::LoopBegin>(builder_.graph.instructions[begin].form).end = builder_.next_instruction();
-  const std::vector<Term> finals = builder_.emit_several(form::LoopEnd{begin}, next, std::move(types));
+  std::get<op::LoopBegin>(builder_.graph.instructions[begin].op).end = builder_.next_instruction();
+  const std::vector<ValueRef> finals = builder_.emit_several(op::LoopEnd{begin}, next, std::move(types));
   check_gradients_stay_inside(builder_, begin);
   pass_facts(next, finals.data());
   restore(with_carried(start, finals.data()));
   return Outcome::kRolled;
 }
 
-std::vector<Term> Loop::carried_in(const State& state) const {
-  std::vector<Term> carried;
+std::vector<ValueRef> Loop::carried_in(const State& state) const {
+  std::vector<ValueRef> carried;
   for (const auto& [name, object] : state) {
-    const std::vector<Term> terms = object.terms();
+    const std::vector<ValueRef> terms = object.terms();
     for (size_t i = 0; i < terms.size(); ++i) {
       if (carried_.contains({name, i})) carried.push_back(builder_.materialize(terms[i]));
     }
@@ -211,10 +212,10 @@ std::vector<Term> Loop::carried_in(const State& state) const {
   return carried;
 }
 
-Loop::State Loop::with_carried(const State& state, const Term* values) const {
+Loop::State Loop::with_carried(const State& state, const ValueRef* values) const {
   State result;
   for (const auto& [name, object] : state) {
-    std::vector<Term> terms = object.terms();
+    std::vector<ValueRef> terms = object.terms();
     for (size_t i = 0; i < terms.size(); ++i) {
       if (carried_.contains({name, i})) terms[i] = *values++;
     }
@@ -228,8 +229,8 @@ Loop::Outcome Loop::compare(const State& begun, const State& ended) {
   Outcome outcome = Outcome::kRolled;
   for (const auto& [name, object] : begun) {
     if (!ended.contains(name) || !is_same_arrangement(object, ended.at(name))) return Outcome::kTypesChange;
-    const std::vector<Term> before = object.terms();
-    const std::vector<Term> after = ended.at(name).terms();
+    const std::vector<ValueRef> before = object.terms();
+    const std::vector<ValueRef> after = ended.at(name).terms();
     for (size_t i = 0; i < before.size(); ++i) {
       if (carried_.contains({name, i})) {
         if (!can_follow(before[i], after[i])) return Outcome::kTypesChange;
@@ -242,12 +243,12 @@ Loop::Outcome Loop::compare(const State& begun, const State& ended) {
   return outcome;
 }
 
-void Loop::pass_facts(const std::vector<Term>& from, const Term* to) {
-  for (const Term& term : from) {
+void Loop::pass_facts(const std::vector<ValueRef>& from, const ValueRef* to) {
+  for (const ValueRef& term : from) {
     const ValueId id = (to++)->id();
     builder_.graph.values[id].is_zero = !term.is_number() && builder_.graph.values[term.id()].is_zero;
     builder_.ancestry[id] = builder_.ancestry[term.id()];
-    elaborator_.gradient_marks_.carry(term.id(), id);
+    elaborator_.gradient_probes_.carry(term.id(), id);
   }
 }
 

@@ -29,16 +29,16 @@ class Loop {
 
   int64_t evaluate_count();
   bool must_unroll(int64_t count) const;
-  void run_body(const Term& index, int64_t iteration);
+  void run_body(const ValueRef& index, int64_t iteration);
   State state() const;
   void restore(const State& state);
 
   bool try_to_roll(int64_t first, int64_t count, const State& before_last);
   Outcome roll(int64_t first, int64_t count, const State& start);
-  std::vector<Term> carried_in(const State& state) const;
-  State with_carried(const State& state, const Term* values) const;
+  std::vector<ValueRef> carried_in(const State& state) const;
+  State with_carried(const State& state, const ValueRef* values) const;
   Outcome compare(const State& begun, const State& ended);
-  void pass_facts(const std::vector<Term>& from, const Term* to);
+  void pass_facts(const std::vector<ValueRef>& from, const ValueRef* to);
 
   Elaborator& elaborator_;
   Builder& builder_;

@@ -35,15 +35,15 @@ std::vector<NamedTensor> tensors_in(const Object& object, const syntax::Word& na
 
 void check_placement(const syntax::Placements& written, const NamedTensor& tensor, Builder& ranks,
                      Elaborator& constants) {
-  const Term term(ranks, tensor.value);
+  const ValueRef term(ranks, tensor.value);
   Layout wanted = term.layout();
   for (const auto& [axis, placement] : evaluate_placements(written, term.ndim(), constants))
     wanted.placements[axis] = placement;
   for (int axis = 0; axis < ranks.mesh().axis_count(); ++axis) {
     if (wanted.placements[axis] == term.placement(axis)) continue;
-    ranks.set_origin({written.span});
+    ranks.set_location({written.span});
     const std::string actual = term.layout().placement_text(ranks.mesh());
-    Complaint(
+    DiagnosticBuilder(
         ranks, "unmet-expectation",
         fmt::format("{} is expected to be {}, but it is {}", tensor.name, wanted.placement_text(ranks.mesh()), actual))
         .trace(term, axis)

@@ -10,42 +10,42 @@
 namespace spmdrun {
 namespace {
 
-class Rehearsal {
+class Precheck {
  public:
-  Rehearsal(const Graph& graph, int rank) : graph_(graph), rank_(rank), numbers_(graph.values.size()) {}
+  Precheck(const Graph& graph, int rank) : graph_(graph), rank_(rank), numbers_(graph.values.size()) {}
 
   void run() {
-    constexpr int kMostSteps = 4'000'000;
+    constexpr int kMaxSteps = 4'000'000;
     const int end = static_cast<int>(graph_.instructions.size());
     std::vector<bool> matters;
     for (const Instruction& instruction : graph_.instructions) matters.push_back(deals_in_numbers(instruction));
-    for (int at = 0, steps = 0; at < end && steps < kMostSteps; ++steps) at = matters[at] ? step(at) : at + 1;
+    for (int at = 0, steps = 0; at < end && steps < kMaxSteps; ++steps) at = matters[at] ? step(at) : at + 1;
   }
 
  private:
   bool deals_in_numbers(const Instruction& instruction) const {
-    const Form& form = instruction.form;
-    if (const auto* window = std::get_if<form::Window>(&form)) return window->must_fit;
-    if (std::holds_alternative<form::Map>(form)) return graph_.type(instruction.results[0]).is_number;
-    return std::holds_alternative<form::Literal>(form) || std::holds_alternative<form::LoopBegin>(form) ||
-           std::holds_alternative<form::LoopEnd>(form);
+    const Op& op = instruction.op;
+    if (const auto* window = std::get_if<op::DynamicSlice>(&op)) return window->must_fit;
+    if (std::holds_alternative<op::Elementwise>(op)) return graph_.type(instruction.results[0]).is_number;
+    return std::holds_alternative<op::Literal>(op) || std::holds_alternative<op::LoopBegin>(op) ||
+           std::holds_alternative<op::LoopEnd>(op);
   }
 
   // Returns the next instruction.
   int step(int at) {
     const Instruction& instruction = graph_.instructions[at];
-    if (const auto* literal = std::get_if<form::Literal>(&instruction.form)) {
+    if (const auto* literal = std::get_if<op::Literal>(&instruction.op)) {
       numbers_[instruction.results[0]] = literal->value.at(rank_);
-    } else if (const auto* map = std::get_if<form::Map>(&instruction.form)) {
+    } else if (const auto* map = std::get_if<op::Elementwise>(&instruction.op)) {
       calculate_number(instruction, map->formula);
-    } else if (const auto* window = std::get_if<form::Window>(&instruction.form)) {
+    } else if (const auto* window = std::get_if<op::DynamicSlice>(&instruction.op)) {
       check_window(instruction, window->dim);
-    } else if (const auto* begin = std::get_if<form::LoopBegin>(&instruction.form)) {
+    } else if (const auto* begin = std::get_if<op::LoopBegin>(&instruction.op)) {
       numbers_[instruction.results[0]] = Scalar::integer(begin->first);
       assign(instruction.operands, instruction.results);
-    } else if (const auto* end = std::get_if<form::LoopEnd>(&instruction.form)) {
+    } else if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
       const Instruction& start = graph_.instructions[end->begin];
-      const auto& loop = std::get<form::LoopBegin>(start.form);
+      const auto& loop = std::get<op::LoopBegin>(start.op);
       Scalar& index = numbers_[start.results[0]];
       const bool is_last = index.as_integer() + 1 == loop.first + loop.count;
       assign(instruction.operands, is_last ? instruction.results : start.results);
@@ -67,11 +67,11 @@ class Rehearsal {
     for (size_t i = 0; i < values.size(); ++i) numbers_[to[to.size() - values.size() + i]] = values[i];
   }
 
-  void calculate_number(const Instruction& instruction, Formula formula) {
+  void calculate_number(const Instruction& instruction, ElementwiseOp formula) {
     const std::vector<Scalar> operands = read(instruction.operands);
     const std::optional<Scalar> result = calculate(formula, operands);
     if (!result) {
-      refuse("bad-arithmetic", graph_.origin(instruction).span,
+      refuse("bad-arithmetic", graph_.location(instruction).span,
              fmt::format("in some iteration this is {} {} {}, which {}", operands[0].to_string(), name_of(formula),
                          operands.back().to_string(),
                          operands.back().as_real() == 0 ? "divides by zero" : "overflows a 64-bit integer"),
@@ -86,7 +86,7 @@ class Rehearsal {
     const int64_t length = result.dims[dim].local().at(rank_);
     const int64_t size = graph_.layout(instruction.operands[0]).dims[dim].local().at(rank_);
     if (!result.is_held_by(graph_.mesh, rank_) || (start >= 0 && start <= size - length)) return;
-    refuse("index-out-of-range", graph_.origin(instruction).span,
+    refuse("index-out-of-range", graph_.location(instruction).span,
            fmt::format("in some iteration this takes {} from index {} of dimension {}, which has {} entries", length,
                        start < 0 ? start - size : start, dim, size),
            "shorten the loop, or wrap the index round with %");
@@ -99,15 +99,15 @@ class Rehearsal {
 
 }  // namespace
 
-void rehearse_numbers(const Graph& graph) {
+void precheck_numbers(const Graph& graph) {
   const auto can_go_wrong = [&](const Instruction& instruction) {
-    const auto* window = std::get_if<form::Window>(&instruction.form);
+    const auto* window = std::get_if<op::DynamicSlice>(&instruction.op);
     return (window != nullptr && window->must_fit) ||
-           (std::holds_alternative<form::Map>(instruction.form) && graph.type(instruction.results[0]).is_number);
+           (std::holds_alternative<op::Elementwise>(instruction.op) && graph.type(instruction.results[0]).is_number);
   };
   if (std::none_of(graph.instructions.begin(), graph.instructions.end(), can_go_wrong)) return;
-  Rehearsal(graph, 0).run();
-  if (graph.mesh.ranks() > 1) Rehearsal(graph, graph.mesh.ranks() - 1).run();
+  Precheck(graph, 0).run();
+  if (graph.mesh.ranks() > 1) Precheck(graph, graph.mesh.ranks() - 1).run();
 }
 
 }  // namespace spmdrun

@@ -21,10 +21,10 @@ const Params& params_for(const Setup& setup, Elaborator::Role role) {
   return on_one_device ? setup.one_device_params : setup.params;
 }
 
-Term emit_input(Builder& builder, const InputSource& input, int index) {
+ValueRef emit_input(Builder& builder, const InputSource& input, int index) {
   const Layout layout =
       builder.is_reference ? Layout::replicated(builder.mesh(), input.layout.whole_shape()) : input.layout;
-  Term term = builder.emit(form::Input{index}, {}, {input.dtype, layout});
+  ValueRef term = builder.emit(op::Input{index}, {}, {input.dtype, layout});
   const auto* generated = std::get_if<GeneratedTensor>(&input.values);
   if (generated != nullptr && generated->kind == GeneratedTensor::kZeros) builder.zero_inputs.insert(term.id());
   return term;
@@ -57,10 +57,10 @@ Elaborator::Visit::Visit(Elaborator& elaborator, Span span) : outside(elaborator
 }
 
 void Elaborator::stand_at(Span span) {
-  builder.set_origin({span, at_.step.exists() ? at_.step : span, at_.frame, at_.per_rank});
+  builder.set_location({span, at_.step.exists() ? at_.step : span, at_.frame, at_.per_rank});
 }
 
-void Elaborator::enter_frame(Frame frame) {
+void Elaborator::enter_frame(CallFrame frame) {
   frame.parent = at_.frame;
   at_.frame = static_cast<int>(builder.graph.frames.size());
   builder.graph.frames.push_back(frame);
@@ -83,7 +83,7 @@ void Elaborator::spend(int64_t work, Span span) {
 }
 
 bool Elaborator::attempt(const std::function<void()>& work) {
-  constexpr size_t kMostErrors = 20;
+  constexpr size_t kMaxErrors = 20;
   try {
     work();
     return true;
@@ -94,9 +94,9 @@ bool Elaborator::attempt(const std::function<void()>& work) {
       const auto is_same = [&](const Diagnostic& other) {
         return other.span == error.span && other.code == error.code;
       };
-      if (errors.size() >= kMostErrors || std::any_of(errors.begin(), errors.end(), is_same)) continue;
+      if (errors.size() >= kMaxErrors || std::any_of(errors.begin(), errors.end(), is_same)) continue;
       for (int at = at_.frame; at != 0; at = builder.graph.frames[at].parent) {
-        const Frame& frame = builder.graph.frames[at];
+        const CallFrame& frame = builder.graph.frames[at];
         std::erase_if(error.causes,
                       [&](const Label& label) { return label.span == frame.span && label.text.starts_with("by way"); });
         if (!frame.is_repeat) error.causes.push_back({frame.span, "in this call"});
@@ -164,16 +164,16 @@ void Elaborator::bind(const syntax::Step& step) {
   for (size_t i = 0; i < step.names.size(); ++i) {
     const Object& one = step.names.size() == 1 ? value : value.items()[i];
     Object& bound = (*at_.scope)[step.names[i].text];
-    mark_binding(step.names[i].text, one, &bound, step.site, part);
+    probe_binding(step.names[i].text, one, &bound, step.site, part);
     bound = one;
   }
 }
 
 // Of a list that grows, only the new entries are marked.
-void Elaborator::mark_binding(const std::string& name, const Object& value, const Object* earlier, int site,
-                              int& part) {
+void Elaborator::probe_binding(const std::string& name, const Object& value, const Object* earlier, int site,
+                               int& part) {
   if (value.kind() == Object::kTerm)
-    builder.emit_several(form::Mark{form::Mark::kBinding, name, site, part++}, {value.term()}, {});
+    builder.emit_several(op::Probe{op::Probe::kBinding, name, site, part++}, {value.term()}, {});
   if (value.kind() != Object::kList) return;
   for (size_t i = 0; i < value.items().size(); ++i) {
     const Object& item = value.items()[i];
@@ -183,7 +183,7 @@ void Elaborator::mark_binding(const std::string& name, const Object& value, cons
         (item.is_tensor() && before != nullptr && before->is_tensor() && before->term().id() == item.term().id())) {
       ++part;
     } else {
-      mark_binding(fmt::format("{}[{}]", name, i), item, before, site, part);
+      probe_binding(fmt::format("{}[{}]", name, i), item, before, site, part);
     }
   }
   spend(0, at_.step);

@@ -12,12 +12,12 @@ namespace spmdrun {
 namespace {
 
 // Indented, with `mark` before each line that `other` lacks.
-std::string listing(std::string_view program, const std::string& other, char mark) {
+std::string listing(std::string_view program, const std::string& other, char probe) {
   std::string text;
   while (!program.empty()) {
     const std::string line(program.substr(0, program.find('\n') + 1));
     program.remove_prefix(line.size());
-    text += fmt::format("{}   {}", ("\n" + other).find("\n" + line) == std::string::npos ? mark : ' ', line);
+    text += fmt::format("{}   {}", ("\n" + other).find("\n" + line) == std::string::npos ? probe : ' ', line);
   }
   return text;
 }

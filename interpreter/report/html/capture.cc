@@ -18,14 +18,14 @@ namespace {
 
 // Of the pieces; and of all pictures, which a faulty machine's unequal replicas could otherwise pass.
 constexpr int64_t kPlannedPictureBytes = 2'000'000;
-constexpr size_t kMostPictureBytes = 2'700'000;
+constexpr size_t kMaxPictureBytes = 2'700'000;
 constexpr std::array<Detail, 8> kDetails = {
     {{256, 96}, {256, 64}, {144, 48}, {64, 32}, {36, 24}, {16, 16}, {4, 8}, {1, 4}}};
 constexpr Detail kContrastDetail = {144, 48, 8};
 constexpr Detail kDifferenceDetail = {144, 48, 6, true};
 // Steps after a cause are drawn beside one device's if they are this far off.
 constexpr double kPlainlyOff = 1e-3;
-constexpr int kMostConsequences = 24;
+constexpr int kMaxConsequences = 24;
 
 double element(const HostTensor& tensor, int64_t i) {
   return load_element<double>(tensor.dtype, tensor.bytes.data(), i);
@@ -40,20 +40,20 @@ HostTensor difference_of(const HostTensor& got, const HostTensor& wanted) {
   return difference;
 }
 
-class Camera {
+class Capturer {
  public:
-  Camera(Story& story, const FinishedRun& run, const Filming& filming)
-      : story_(story),
+  Capturer(PageModel& model, const FinishedRun& run, const CaptureOptions& options)
+      : model_(model),
         run_(run),
         graph_(run.program.graph),
-        filming_(filming),
-        curves_(graph_, filming.follows),
+        options_(options),
+        curves_(graph_, options.follows),
         probed_(graph_.instructions.size()) {
-    if (filming.compares) counterparts_.emplace(run);
-    for (Take& take : story.takes) {
-      if (take.made.instruction != kNone) shots_[take.made].takes.push_back(&take);
+    if (options.compares) counterparts_.emplace(run);
+    for (Snapshot& take : model.snapshots) {
+      if (take.made.instruction != kNone) shots_[take.made].snapshots.push_back(&take);
     }
-    for (const Stop& stop : story.stops) plan_checks(stop);
+    for (const Frame& stop : model.stops) plan_checks(stop);
     for (const auto& [moment, shot] : shots_) probed_[moment.instruction] = true;
     for (int at = 0; at < static_cast<int>(probed_.size()); ++at) {
       if (curves_.follows(at)) probed_[at] = has_curves_ = true;
@@ -62,42 +62,42 @@ class Camera {
                             [&](const Detail& detail) { return planned_bytes(detail) <= kPlannedPictureBytes; });
   }
 
-  void film() {
+  void capture() {
     replay();
-    story_.curves = curves_.finish();
-    for (Check& check : story_.checks) {
+    model_.curves = curves_.finish();
+    for (Check& check : model_.checks) {
       if (check.output != kNone && counterparts_) record(check, counterparts_->at_output(check.output), true);
     }
   }
 
  private:
   struct Shot {
-    std::vector<Take*> takes;
+    std::vector<Snapshot*> snapshots;
     Check* check = nullptr;
     bool is_suspect = false;
   };
 
   // Nothing is claimed about a varying value, unless it is what went wrong.
-  void plan_checks(const Stop& stop) {
+  void plan_checks(const Frame& stop) {
     for (const Role& role : stop.gives) {
-      if (role.check == kNone || role.mark == kNone || !filming_.compares) continue;
+      if (role.check == kNone || role.probe == kNone || !options_.compares) continue;
       if (graph_.layout(role.value).axes_where(Placement::kVarying) != 0 && !stop.is_suspect) continue;
-      Check& check = story_.checks[role.check];
-      shots_[check.mark].check = &check;
-      shots_[check.mark].is_suspect = stop.is_suspect;
+      Check& check = model_.checks[role.check];
+      shots_[check.probe].check = &check;
+      shots_[check.probe].is_suspect = stop.is_suspect;
     }
   }
 
   bool needs_whole(const Layout& layout) const {
-    const bool hides_ranks = static_cast<int>(story_.ranks.size()) < graph_.mesh.ranks();
+    const bool hides_ranks = static_cast<int>(model_.ranks.size()) < graph_.mesh.ranks();
     return layout.axes_where(Placement::kVarying) == 0 && (hides_ranks || layout.axes_where(Placement::kPartial) != 0);
   }
 
   int64_t planned_bytes(const Detail& detail) const {
     int64_t bytes = 0;
-    for (const Take& take : story_.takes) {
+    for (const Snapshot& take : model_.snapshots) {
       const Layout& layout = take.type->layout;
-      for (const int rank : story_.ranks) {
+      for (const int rank : model_.ranks) {
         const bool is_copy = graph_.mesh.index_in_group(rank, layout.axes_where(Placement::kReplicated)) != 0;
         if (is_copy || !layout.is_held_by(graph_.mesh, rank)) continue;
         bytes += picture_bytes(layout.local_shape(rank), layout.whole_shape(rank), detail);
@@ -119,35 +119,35 @@ class Camera {
       const Shot shot = planned ? std::move(planned.mapped()) : Shot();
       const std::vector<Pieces> values = replay->next(at);
       const Instruction& instruction = graph_.instructions[at];
-      for (Take* take : shot.takes) {
+      for (Snapshot* take : shot.snapshots) {
         const auto result = std::find(instruction.results.begin(), instruction.results.end(), take->value);
         record(*take, values.at(result - instruction.results.begin()));
       }
-      if (shot.check != nullptr || curves_.follows(at)) visit_mark(cursor, shot, values.at(0));
+      if (shot.check != nullptr || curves_.follows(at)) visit_probe(cursor, shot, values.at(0));
     }
   }
 
-  void visit_mark(const plain::Cursor& cursor, const Shot& shot, const Pieces& pieces) {
-    const Instruction& mark = graph_.instructions[cursor.at()];
+  void visit_probe(const plain::Cursor& cursor, const Shot& shot, const Pieces& pieces) {
+    const Instruction& probe = graph_.instructions[cursor.at()];
     std::optional<Contrast> contrast;
     if (counterparts_) {
-      contrast = std::holds_alternative<form::Input>(mark.form)
-                     ? counterparts_->at_input(mark.results[0], pieces)
-                     : counterparts_->at_mark(mark, cursor.key(mark), pieces);
+      contrast = std::holds_alternative<op::Input>(probe.op)
+                     ? counterparts_->at_input(probe.results[0], pieces)
+                     : counterparts_->at_probe(probe, cursor.key(probe), pieces);
     }
     if (shot.check != nullptr) {
       is_past_cause_ |= shot.is_suspect;
       const bool is_consequence = is_past_cause_ && contrast && !(contrast->rel_error < kPlainlyOff);
-      record(*shot.check, contrast, shot.is_suspect || (is_consequence && ++consequences_ <= kMostConsequences));
+      record(*shot.check, contrast, shot.is_suspect || (is_consequence && ++consequences_ <= kMaxConsequences));
     }
     if (!curves_.follows(cursor.at())) return;
     const bool has_scalar = contrast && contrast->wanted.shape.empty();
     curves_.add(cursor, pieces, has_scalar ? std::optional(element(contrast->wanted, 0)) : std::nullopt);
   }
 
-  void record(Take& take, const Pieces& pieces) {
+  void record(Snapshot& take, const Pieces& pieces) {
     const Layout& layout = take.type->layout;
-    for (const int rank : story_.ranks) {
+    for (const int rank : model_.ranks) {
       const std::optional<HostTensor>& piece = pieces[rank];
       take.pieces.push_back(piece ? keep(picture_of(*piece, layout.whole_shape(rank), detail_), true) : kNone);
     }
@@ -172,16 +172,16 @@ class Camera {
   // Equal pictures are stored once.
   int keep(std::string picture, bool may_be_dropped) {
     if (const auto known = kept_.find(picture); known != kept_.end()) return known->second;
-    if (may_be_dropped && bytes_ > kMostPictureBytes) return kNone;
+    if (may_be_dropped && bytes_ > kMaxPictureBytes) return kNone;
     bytes_ += picture.size();
-    story_.pictures.push_back(picture);
-    return kept_[std::move(picture)] = static_cast<int>(story_.pictures.size()) - 1;
+    model_.pictures.push_back(picture);
+    return kept_[std::move(picture)] = static_cast<int>(model_.pictures.size()) - 1;
   }
 
-  Story& story_;
+  PageModel& model_;
   const FinishedRun& run_;
   const Graph& graph_;
-  const Filming& filming_;
+  const CaptureOptions& options_;
   CurveLog curves_;
   std::vector<bool> probed_;
   std::optional<Counterparts> counterparts_;
@@ -196,6 +196,8 @@ class Camera {
 
 }  // namespace
 
-void film(Story& story, const FinishedRun& run, const Filming& filming) { Camera(story, run, filming).film(); }
+void capture(PageModel& model, const FinishedRun& run, const CaptureOptions& options) {
+  Capturer(model, run, options).capture();
+}
 
 }  // namespace spmdrun::page

@@ -8,12 +8,12 @@
 
 namespace spmdrun::page {
 
-struct Filming {
+struct CaptureOptions {
   bool compares = true;              // with one device
   std::vector<std::string> follows;  // the scalars that get curves; if none, the first few that a repeat binds
 };
 
 // Gives a storyboard its pictures, checks and curves, by running the program once more. It holds one value at a time.
-void film(Story& story, const FinishedRun& run, const Filming& filming);
+void capture(PageModel& model, const FinishedRun& run, const CaptureOptions& options);
 
 }  // namespace spmdrun::page

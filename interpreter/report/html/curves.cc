@@ -9,10 +9,10 @@
 namespace spmdrun::page {
 namespace {
 
-constexpr size_t kMostChosenCurves = 4;
-constexpr size_t kMostCurves = 12;
-constexpr size_t kMostPoints = 256;
-constexpr size_t kMostRanks = 8;
+constexpr size_t kMaxChosenCurves = 4;
+constexpr size_t kMaxCurves = 12;
+constexpr size_t kMaxPoints = 256;
+constexpr size_t kMaxRanks = 8;
 constexpr double kFewestBindings = 4;
 // In a shorter repeat, such as one of epochs, each binding is a point.
 constexpr int64_t kFewestIterations = 8;
@@ -20,7 +20,7 @@ constexpr int64_t kFewestIterations = 8;
 struct Candidate {
   std::string name;
   int repeat = 0;  // the site of the outermost
-  std::vector<int> marks;
+  std::vector<int> probes;
   double bindings = 0;
   int64_t iterations = 0;
   bool is_nested = false;
@@ -37,25 +37,25 @@ std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<
   std::vector<Candidate> all;
   for (int at = 0; at < static_cast<int>(counts.size()); ++at) {
     const Instruction& instruction = graph.instructions[at];
-    const auto* mark = std::get_if<form::Mark>(&instruction.form);
-    if (mark == nullptr || mark->purpose != form::Mark::kBinding) continue;
+    const auto* probe = std::get_if<op::Probe>(&instruction.op);
+    if (probe == nullptr || probe->purpose != op::Probe::kBinding) continue;
     const Type& type = graph.type(instruction.operands[0]);
-    const Frame* outermost = nullptr;
+    const CallFrame* outermost = nullptr;
     int repeats = 0;
     bool is_in_function = false;
-    for (int frame = graph.origin(instruction).frame; frame != 0; frame = graph.frames[frame].parent) {
+    for (int frame = graph.location(instruction).frame; frame != 0; frame = graph.frames[frame].parent) {
       is_in_function |= !graph.frames[frame].is_repeat;
       if (graph.frames[frame].is_repeat) outermost = &graph.frames[frame], ++repeats;
     }
     const bool is_wanted =
-        names.empty() ? !is_in_function && !type.is_number && is_float(type.dtype) : is_named(mark->name, names);
+        names.empty() ? !is_in_function && !type.is_number && is_float(type.dtype) : is_named(probe->name, names);
     if (!is_wanted || outermost == nullptr || type.layout.ndim() != 0) continue;
-    const auto [place, is_new] = places.try_emplace({mark->name, outermost->site}, all.size());
-    if (is_new) all.push_back({mark->name, outermost->site});
+    const auto [place, is_new] = places.try_emplace({probe->name, outermost->site}, all.size());
+    if (is_new) all.push_back({probe->name, outermost->site});
     Candidate& candidate = all[place->second];
     const auto* loop =
-        outermost->index == kNoValue ? nullptr : &std::get<form::LoopBegin>(graph.definer(outermost->index).form);
-    candidate.marks.push_back(at);
+        outermost->index == kNoValue ? nullptr : &std::get<op::LoopBegin>(graph.definer(outermost->index).op);
+    candidate.probes.push_back(at);
     candidate.bindings += counts[at];
     candidate.iterations = std::max(candidate.iterations, loop ? loop->first + loop->count : outermost->iteration + 1);
     candidate.is_nested |= repeats > 1;
@@ -69,25 +69,25 @@ double number_in(const HostTensor& scalar) { return load_element<double>(scalar.
 
 CurveLog::CurveLog(const Graph& graph, const std::vector<std::string>& names) : graph_(graph) {
   for (const Candidate& candidate : scalars_in_repeats(graph, names)) {
-    if (series_.size() == (names.empty() ? kMostChosenCurves : kMostCurves)) break;
+    if (series_.size() == (names.empty() ? kMaxChosenCurves : kMaxCurves)) break;
     if (names.empty() && std::min<double>(candidate.bindings, candidate.iterations) < kFewestBindings) continue;
-    for (const int mark : candidate.marks) series_of_[mark] = series_.size();
+    for (const int probe : candidate.probes) series_of_[probe] = series_.size();
     series_.push_back({{candidate.name, !candidate.is_nested || candidate.iterations >= kFewestIterations}});
   }
 }
 
 // An iteration's last binding stands for it. The latest point is always kept, until another follows.
 void CurveLog::add(const plain::Cursor& cursor, const Pieces& pieces, std::optional<double> reference) {
-  const Instruction& mark = graph_.instructions[cursor.at()];
-  const Layout& layout = graph_.layout(mark.operands[0]);
+  const Instruction& probe = graph_.instructions[cursor.at()];
+  const Layout& layout = graph_.layout(probe.operands[0]);
   Series& series = series_[series_of_.at(cursor.at())];
   Curve& curve = series.curve;
-  Curve::Point point = {curve.by_iteration ? cursor.iterations(mark)[0] : series.bindings++, {}, reference};
+  Curve::Point point = {curve.by_iteration ? cursor.iterations(probe)[0] : series.bindings++, {}, reference};
   curve.ranks.clear();
   if (layout.axes_where(Placement::kVarying) == 0) {
     point.values = {number_in(assemble(pieces, layout, graph_.mesh))};
   } else {
-    for (int rank = 0; rank < graph_.mesh.ranks() && curve.ranks.size() < kMostRanks; ++rank) {
+    for (int rank = 0; rank < graph_.mesh.ranks() && curve.ranks.size() < kMaxRanks; ++rank) {
       if (!pieces[rank]) continue;
       curve.ranks.push_back(rank);
       point.values.push_back(number_in(*pieces[rank]));
@@ -97,7 +97,7 @@ void CurveLog::add(const plain::Cursor& cursor, const Pieces& pieces, std::optio
   if (!curve.points.empty() && (curve.points.back().x == point.x || is_off_stride(curve.points.back()))) {
     curve.points.pop_back();
   }
-  if (curve.points.size() == kMostPoints) {
+  if (curve.points.size() == kMaxPoints) {
     series.stride *= 2;
     std::erase_if(curve.points, is_off_stride);
   }

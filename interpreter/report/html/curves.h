@@ -17,7 +17,7 @@ class CurveLog {
   // Without `names`, it chooses float scalars that the program's own steps bind often enough.
   CurveLog(const Graph& graph, const std::vector<std::string>& names);
 
-  bool follows(int mark) const { return series_of_.contains(mark); }
+  bool follows(int probe) const { return series_of_.contains(probe); }
   // `cursor` is at a mark that it follows.
   void add(const plain::Cursor& cursor, const Pieces& pieces, std::optional<double> reference);
   std::vector<Curve> finish();

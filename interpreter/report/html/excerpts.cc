@@ -10,9 +10,9 @@ namespace {
 
 constexpr int kWidestLine = 400;
 constexpr int kWidestText = 120;
-constexpr size_t kMostBytesRead = 4 * size_t{kWidestLine} + 4;
-constexpr size_t kMostLines = 3000;
-constexpr size_t kMostProgramBytes = 300'000;
+constexpr size_t kMaxBytesRead = 4 * size_t{kWidestLine} + 4;
+constexpr size_t kMaxLines = 3000;
+constexpr size_t kMaxProgramBytes = 300'000;
 constexpr int kLinesAround = 2;
 
 // JSON, and the script element around it, write some characters as several.
@@ -27,7 +27,7 @@ Position Excerpts::position_of(int source, uint32_t offset) const {
   const int line = sources_.line_number({source, offset, offset});
   const std::string_view text = sources_.line(source, line);
   const size_t start = text.data() - sources_.text(source).data();
-  const std::string before = visible(text.substr(0, std::min<size_t>(offset - start, kMostBytesRead)));
+  const std::string before = visible(text.substr(0, std::min<size_t>(offset - start, kMaxBytesRead)));
   const auto characters = std::count_if(before.begin(), before.end(), [](char c) { return (c & 0xc0) != 0x80; });
   return {line, static_cast<int>(characters) + 1};
 }
@@ -38,7 +38,7 @@ int Excerpts::place_of(Span span) {
       known_.try_emplace({span.source, span.begin, span.end}, static_cast<int>(places_.size()));
   if (is_new) {
     places_.push_back({span.source, position_of(span.source, span.begin), position_of(span.source, span.end),
-                       one_line(sources_.text(span).substr(0, kMostBytesRead), kWidestText)});
+                       one_line(sources_.text(span).substr(0, kMaxBytesRead), kWidestText)});
   }
   return entry->second;
 }
@@ -51,8 +51,8 @@ Excerpts::Lines Excerpts::program_lines() const {
   size_t bytes = 0;
   const auto add = [&](int number) {
     if (number < 1 || number > last || lines.contains(number)) return;
-    if (lines.size() == kMostLines || bytes > kMostProgramBytes) return;
-    bytes += bytes_on_page(lines[number] = clipped(sources_.line(0, number).substr(0, kMostBytesRead), kWidestLine));
+    if (lines.size() == kMaxLines || bytes > kMaxProgramBytes) return;
+    bytes += bytes_on_page(lines[number] = clipped(sources_.line(0, number).substr(0, kMaxBytesRead), kWidestLine));
   };
   for (const Place& place : places_) {
     for (int away = -kLinesAround; away <= kLinesAround && place.source == 0; ++away) add(place.begin.line + away);

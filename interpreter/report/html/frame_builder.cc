@@ -14,13 +14,13 @@
 namespace spmdrun::page {
 namespace {
 
-constexpr int kMostDrawnRanks = 64;
-constexpr size_t kMostStops = 600;
-constexpr size_t kMostPieces = 40'000;  // takes times drawn ranks
-constexpr size_t kMostOutputs = 24;
-constexpr size_t kMostSuspects = 16;
-constexpr int64_t kMostScenesVisited = 2'000'000;
-constexpr int kMostCarries = 64;
+constexpr int kMaxDrawnRanks = 64;
+constexpr size_t kMaxFrames = 600;
+constexpr size_t kMaxPieces = 40'000;  // takes times drawn ranks
+constexpr size_t kMaxOutputs = 24;
+constexpr size_t kMaxSuspects = 16;
+constexpr int64_t kMaxTemplatesVisited = 2'000'000;
+constexpr int kMaxCarries = 64;
 
 // A repeat shows its first iterations and its last.
 struct Thinning {
@@ -44,8 +44,8 @@ constexpr std::array<Thinning, 10> kThinnings = {{{16, 64},
 // Along each axis, the first indices and the last.
 std::vector<int> ranks_to_draw(const Mesh& mesh) {
   std::vector<int> kept;
-  for (const MeshAxis& axis : mesh.axes()) kept.push_back(std::min(axis.size, kMostDrawnRanks));
-  while (std::accumulate(kept.begin(), kept.end(), int64_t{1}, std::multiplies<>()) > kMostDrawnRanks) {
+  for (const MeshAxis& axis : mesh.axes()) kept.push_back(std::min(axis.size, kMaxDrawnRanks));
+  while (std::accumulate(kept.begin(), kept.end(), int64_t{1}, std::multiplies<>()) > kMaxDrawnRanks) {
     int& longest = *std::max_element(kept.begin(), kept.end());
     longest = (longest + 1) / 2;
   }
@@ -65,36 +65,36 @@ bool contains(Span outer, Span inner) {
   return outer.exists() && outer.source == inner.source && outer.begin <= inner.begin && inner.end <= outer.end;
 }
 
-class Storyboard {
+class FrameBuilder {
  public:
-  Storyboard(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report)
+  FrameBuilder(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report)
       : program_(program),
         graph_(program.graph),
         report_(report),
         cause_(report.cause ? report.cause->span : Span()),
         cause_iterations_(report.cause ? report.cause->iterations : std::vector<int64_t>()),
-        scenes_(find_scenes(program, report.sources, traffic, cause_)),
+        templates_(find_frame_templates(program, report.sources, traffic, cause_)),
         ranks_(ranks_to_draw(graph_.mesh)) {
     for (int at = 0; at < static_cast<int>(graph_.instructions.size()); ++at) {
-      if (std::holds_alternative<form::LoopBegin>(graph_.instructions[at].form)) loops_.push_back(at);
+      if (std::holds_alternative<op::LoopBegin>(graph_.instructions[at].op)) loops_.push_back(at);
     }
-    for (const Scene& scene : scenes_) note_last_iterations(scene.origin.frame);
+    for (const FrameTemplate& frame_template : templates_) note_last_iterations(frame_template.location.frame);
   }
 
-  Story make() {
+  PageModel make() {
     for (const Thinning& thinning : kThinnings) {
       thinning_ = thinning;
-      story_ = {ranks_};
-      takes_.clear();
+      model_ = {ranks_};
+      snapshots_.clear();
       visited_ = 0;
       suspects_ = 0;
-      is_full_ = skips_iterations_ = skips_scenes_ = in_gap_ = false;
+      is_full_ = skips_iterations_ = skips_templates_ = in_gap_ = false;
       walk(0, static_cast<int>(graph_.instructions.size()));
       if (!is_full_) break;
     }
     add_outputs();
     say_what_is_left_out();
-    return std::move(story_);
+    return std::move(model_);
   }
 
  private:
@@ -104,12 +104,12 @@ class Storyboard {
   };
   using Loops = std::vector<OpenLoop>;
 
-  const form::LoopBegin& loop_at(int begin) const { return std::get<form::LoopBegin>(graph_.instructions[begin].form); }
+  const op::LoopBegin& loop_at(int begin) const { return std::get<op::LoopBegin>(graph_.instructions[begin].op); }
   int64_t last_of(int begin) const { return loop_at(begin).first + loop_at(begin).count - 1; }
 
   void note_last_iterations(int at) {
     for (; at != 0; at = graph_.frames[at].parent) {
-      const Frame& frame = graph_.frames[at];
+      const CallFrame& frame = graph_.frames[at];
       if (!frame.is_repeat) continue;
       int64_t& last = last_iterations_[{frame.parent, frame.site}];
       last = std::max(last, frame.index == kNoValue ? frame.iteration : last_of(graph_.values[frame.index].definer));
@@ -121,13 +121,14 @@ class Storyboard {
     while (from < to) {
       const auto loop = std::lower_bound(loops_.begin(), loops_.end(), from);
       const int begin = loop == loops_.end() ? to : std::min(*loop, to);
-      auto scene = std::partition_point(scenes_.begin(), scenes_.end(), [&](const Scene& s) { return s.at < from; });
-      for (; scene != scenes_.end() && scene->at < begin; ++scene) visit(*scene);
+      auto frame_template = std::partition_point(templates_.begin(), templates_.end(),
+                                                 [&](const FrameTemplate& s) { return s.at < from; });
+      for (; frame_template != templates_.end() && frame_template->at < begin; ++frame_template) visit(*frame_template);
       if (begin == to) return;
       int64_t expected = loop_at(begin).first;
       for (const int64_t index : indices_to_try(begin)) {
         if (index != std::exchange(expected, index + 1)) in_gap_ = skips_iterations_ = true;
-        is_full_ |= ++visited_ > kMostScenesVisited;
+        is_full_ |= ++visited_ > kMaxTemplatesVisited;
         if (is_full_ && !std::count(cause_iterations_.begin(), cause_iterations_.end(), index)) continue;
         open_.push_back({begin, index});
         walk(begin + 1, loop_at(begin).end);
@@ -149,46 +150,46 @@ class Storyboard {
     return indices;
   }
 
-  int64_t iteration_of(const Frame& frame) const {
+  int64_t iteration_of(const CallFrame& frame) const {
     for (const OpenLoop& loop : open_) {
       if (graph_.instructions[loop.begin].results[0] == frame.index) return loop.index;
     }
     return frame.iteration;
   }
 
-  void visit(const Scene& scene) {
-    is_full_ |= ++visited_ > kMostScenesVisited;
+  void visit(const FrameTemplate& frame_template) {
+    is_full_ |= ++visited_ > kMaxTemplatesVisited;
     std::vector<int64_t> iterations;
     std::vector<int64_t> lasts;
     std::vector<Span> callers;
-    for (int at = scene.origin.frame; at != 0; at = graph_.frames[at].parent) {
-      const Frame& frame = graph_.frames[at];
+    for (int at = frame_template.location.frame; at != 0; at = graph_.frames[at].parent) {
+      const CallFrame& frame = graph_.frames[at];
       if (!frame.is_repeat) callers.push_back(frame.span);
       if (!frame.is_repeat) continue;
       iterations.insert(iterations.begin(), iteration_of(frame));
       lasts.insert(lasts.begin(), last_iterations_.at({frame.parent, frame.site}));
     }
-    const bool is_suspect = suspects_ < kMostSuspects && is_at_cause(scene) &&
+    const bool is_suspect = suspects_ < kMaxSuspects && is_at_cause(frame_template) &&
                             (cause_iterations_.empty() ? iterations == lasts : iterations == cause_iterations_);
     if (is_suspect) {
       ++suspects_;
-    } else if (is_full_ || scene.kind == Scene::kComparison) {
+    } else if (is_full_ || frame_template.kind == FrameTemplate::kComparison) {
       in_gap_ |= is_full_;
       return;
     } else if (!shows(iterations, lasts)) {
       in_gap_ = skips_iterations_ = true;
       return;
-    } else if (!scene.collective && ((scene.origin.backward && !thinning_.backward_maths) ||
-                                     (!callers.empty() && !thinning_.function_steps))) {
-      skips_scenes_ = true;
+    } else if (!frame_template.collective && ((frame_template.location.backward && !thinning_.backward_maths) ||
+                                              (!callers.empty() && !thinning_.function_steps))) {
+      skips_templates_ = true;
       return;
     }
-    add({scene, std::move(iterations), std::move(callers), std::exchange(in_gap_, false), is_suspect});
-    is_full_ |= story_.stops.size() >= kMostStops || story_.takes.size() * ranks_.size() >= kMostPieces;
+    add({frame_template, std::move(iterations), std::move(callers), std::exchange(in_gap_, false), is_suspect});
+    is_full_ |= model_.stops.size() >= kMaxFrames || model_.snapshots.size() * ranks_.size() >= kMaxPieces;
   }
 
-  bool is_at_cause(const Scene& scene) const {
-    return scene.gives[0].mark != kNone && contains(scene.origin.step, cause_);
+  bool is_at_cause(const FrameTemplate& frame_template) const {
+    return frame_template.gives[0].probe != kNone && contains(frame_template.location.step, cause_);
   }
 
   bool shows(const std::vector<int64_t>& iterations, const std::vector<int64_t>& lasts) const {
@@ -204,15 +205,15 @@ class Storyboard {
     return true;
   }
 
-  void add(Stop stop) {
-    for (Role& role : stop.reads) role.take = take_of(role.value);
+  void add(Frame stop) {
+    for (Role& role : stop.reads) role.take = snapshot_of(role.value);
     for (Role& role : stop.gives) {
-      role.take = take_of(role.value);
-      if (role.mark == kNone || graph_.type(role.value).is_number) continue;
-      role.check = static_cast<int>(story_.checks.size());
-      story_.checks.push_back({moment_of(role.mark, open_)});
+      role.take = snapshot_of(role.value);
+      if (role.probe == kNone || graph_.type(role.value).is_number) continue;
+      role.check = static_cast<int>(model_.checks.size());
+      model_.checks.push_back({moment_of(role.probe, open_)});
     }
-    story_.stops.push_back(std::move(stop));
+    model_.stops.push_back(std::move(stop));
   }
 
   Moment moment_of(int instruction, const Loops& loops) const {
@@ -224,18 +225,18 @@ class Storyboard {
   }
 
   // A loop's own instructions cannot be probed, so this follows a carried value back to where it was made.
-  int take_of(ValueId value) {
+  int snapshot_of(ValueId value) {
     Loops loops = open_;
-    Take take;
-    for (int carries = 0; carries < kMostCarries && take.made.instruction == kNone; ++carries) {
+    Snapshot take;
+    for (int carries = 0; carries < kMaxCarries && take.made.instruction == kNone; ++carries) {
       const int at = graph_.values[value].definer;
       const Instruction& definer = graph_.instructions[at];
       const size_t place = std::find(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
       while (!loops.empty() && at < loops.back().begin) loops.pop_back();
-      if (const auto* end = std::get_if<form::LoopEnd>(&definer.form)) {
+      if (const auto* end = std::get_if<op::LoopEnd>(&definer.op)) {
         loops.push_back({end->begin, last_of(end->begin)});
         value = definer.operands[place];
-      } else if (const auto* loop = std::get_if<form::LoopBegin>(&definer.form)) {
+      } else if (const auto* loop = std::get_if<op::LoopBegin>(&definer.op)) {
         if (place == 0) break;
         const bool is_first = loops.back().index-- == loop->first;
         value = (is_first ? definer : graph_.instructions[loop->end]).operands[place - 1];
@@ -246,8 +247,8 @@ class Storyboard {
     }
     take.value = value;
     take.type = graph_.values[value].type;
-    const auto [entry, is_new] = takes_.try_emplace({value, take.made}, static_cast<int>(story_.takes.size()));
-    if (is_new) story_.takes.push_back(std::move(take));
+    const auto [entry, is_new] = snapshots_.try_emplace({value, take.made}, static_cast<int>(model_.snapshots.size()));
+    if (is_new) model_.snapshots.push_back(std::move(take));
     return entry->second;
   }
 
@@ -258,33 +259,33 @@ class Storyboard {
     if (!report_.outputs.empty()) {
       std::stable_partition(chosen.begin(), chosen.end(), [&](int i) { return !report_.outputs[i].ok; });
     }
-    chosen.resize(std::min(chosen.size(), kMostOutputs));
+    chosen.resize(std::min(chosen.size(), kMaxOutputs));
     std::sort(chosen.begin(), chosen.end());
     for (const int i : chosen) {
       const Output& output = program_.outputs[i];
-      Stop stop = {{Scene::kOutput, 0, {output.span, output.span}}};
+      Frame stop = {{FrameTemplate::kOutput, 0, {output.span, output.span}}};
       stop.gives = {
-          {output.name, output.value, kNone, 0, take_of(output.value), static_cast<int>(story_.checks.size())}};
+          {output.name, output.value, kNone, 0, snapshot_of(output.value), static_cast<int>(model_.checks.size())}};
       stop.follows_gap = std::exchange(in_gap_, false);
       stop.is_suspect = cause_.exists() && output.span == cause_;
-      story_.checks.push_back({.output = i});
-      story_.stops.push_back(std::move(stop));
+      model_.checks.push_back({.output = i});
+      model_.stops.push_back(std::move(stop));
     }
   }
 
   void say_what_is_left_out() {
-    std::vector<std::string>& omissions = story_.omissions;
+    std::vector<std::string>& omissions = model_.omissions;
     if (static_cast<int>(ranks_.size()) < graph_.mesh.ranks()) {
       omissions.push_back(fmt::format("{} of the {} ranks are drawn.", ranks_.size(), graph_.mesh.ranks()));
     }
     if (skips_iterations_) omissions.emplace_back("Some iterations are left out.");
-    if (skips_scenes_) {
+    if (skips_templates_) {
       omissions.push_back(fmt::format("Backward steps {}are shown only where they send.",
                                       thinning_.function_steps ? "" : "and the steps of functions "));
     }
     if (is_full_) omissions.emplace_back("The later steps did not fit on the page.");
-    if (program_.outputs.size() > kMostOutputs) {
-      omissions.push_back(fmt::format("{} of the {} outputs are drawn.", kMostOutputs, program_.outputs.size()));
+    if (program_.outputs.size() > kMaxOutputs) {
+      omissions.push_back(fmt::format("{} of the {} outputs are drawn.", kMaxOutputs, program_.outputs.size()));
     }
   }
 
@@ -293,28 +294,28 @@ class Storyboard {
   const Report& report_;
   const Span cause_;
   const std::vector<int64_t> cause_iterations_;
-  const std::vector<Scene> scenes_;
+  const std::vector<FrameTemplate> templates_;
   const std::vector<int> ranks_;
   std::vector<int> loops_;                                  // where each begins
   std::map<std::pair<int, int>, int64_t> last_iterations_;  // of each repeat, by its parent frame and site
 
   // Of one attempt.
   Thinning thinning_ = kThinnings[0];
-  Story story_;
+  PageModel model_;
   Loops open_;
-  std::map<std::pair<ValueId, Moment>, int> takes_;
+  std::map<std::pair<ValueId, Moment>, int> snapshots_;
   int64_t visited_ = 0;
   size_t suspects_ = 0;
   bool is_full_ = false;
   bool skips_iterations_ = false;
-  bool skips_scenes_ = false;
+  bool skips_templates_ = false;
   bool in_gap_ = false;
 };
 
 }  // namespace
 
-Story make_storyboard(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report) {
-  return Storyboard(program, traffic, report).make();
+PageModel build_frames(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report) {
+  return FrameBuilder(program, traffic, report).make();
 }
 
 }  // namespace spmdrun::page

@@ -11,6 +11,6 @@ namespace spmdrun::page {
 
 // Chooses the ranks to draw, and as many stops as a page has room for, among them the report's cause.
 // It has no values yet, and its cost does not grow with a loop's count.
-Story make_storyboard(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report);
+PageModel build_frames(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report);
 
 }  // namespace spmdrun::page

@@ -14,10 +14,10 @@
 namespace spmdrun::page {
 namespace {
 
-constexpr size_t kMostReads = 3;
-constexpr size_t kMostGiven = 8;
-constexpr size_t kMostNamesOfAValue = 8;
-constexpr size_t kMostValuesSearched = 200;
+constexpr size_t kMaxReads = 3;
+constexpr size_t kMaxGiven = 8;
+constexpr size_t kMaxNamesOfAValue = 8;
+constexpr size_t kMaxValuesSearched = 200;
 constexpr int kWidestName = 48;
 constexpr size_t kLongestTextSearched = 400;
 
@@ -33,9 +33,10 @@ bool mentions(std::string_view text, std::string_view name) {
   return false;
 }
 
-class SceneFinder {
+class FrameTemplateFinder {
  public:
-  SceneFinder(const CheckedProgram& program, const Sources& sources, const std::vector<TrafficRow>& traffic, Span cause)
+  FrameTemplateFinder(const CheckedProgram& program, const Sources& sources, const std::vector<TrafficRow>& traffic,
+                      Span cause)
       : program_(program),
         graph_(program.graph),
         sources_(sources),
@@ -51,25 +52,25 @@ class SceneFinder {
     }
   }
 
-  std::vector<Scene> find() {
+  std::vector<FrameTemplate> find() {
     for (int at = 0; at < size();) at = visit(at);
-    for (Scene& scene : scenes_) {
-      if (scene.gives.size() <= kMostGiven) continue;
-      scene.left_out = static_cast<int>(scene.gives.size() - kMostGiven);
-      scene.gives.resize(kMostGiven);
-      scene.reads.resize(std::min(scene.reads.size(), kMostGiven));
+    for (FrameTemplate& frame_template : templates_) {
+      if (frame_template.gives.size() <= kMaxGiven) continue;
+      frame_template.left_out = static_cast<int>(frame_template.gives.size() - kMaxGiven);
+      frame_template.gives.resize(kMaxGiven);
+      frame_template.reads.resize(std::min(frame_template.reads.size(), kMaxGiven));
     }
-    return std::move(scenes_);
+    return std::move(templates_);
   }
 
  private:
   int size() const { return static_cast<int>(graph_.instructions.size()); }
   const Instruction& instruction(int at) const { return graph_.instructions[at]; }
-  const Origin& origin(int at) const { return graph_.origin(instruction(at)); }
+  const Location& location(int at) const { return graph_.location(instruction(at)); }
   int definer(ValueId value) const { return graph_.values[value].definer; }
-  template <class Form>
-  const Form* as(int at) const {
-    return std::get_if<Form>(&instruction(at).form);
+  template <class Op>
+  const Op* as(int at) const {
+    return std::get_if<Op>(&instruction(at).op);
   }
   std::string text_of(Span span) const {
     return span.exists() ? one_line(sources_.text(span).substr(0, kLongestTextSearched), kWidestName) : "";
@@ -78,26 +79,27 @@ class SceneFinder {
   // Returns the next instruction to visit.
   int visit(int at) {
     const Instruction& present = instruction(at);
-    if (const auto* input = as<form::Input>(at)) {
+    if (const auto* input = as<op::Input>(at)) {
       add_input(at, program_.inputs[input->index]);
-    } else if (const auto* loop = as<form::LoopBegin>(at)) {
+    } else if (const auto* loop = as<op::LoopBegin>(at)) {
       for (size_t i = 0; i < present.operands.size(); ++i) {
         names_[present.results[i + 1]] = names_[present.operands[i]];
         for (const int user : users_[instruction(loop->end).operands[i]]) note_binding(user, present.results[i + 1]);
       }
-    } else if (as<form::LoopEnd>(at) != nullptr) {
+    } else if (as<op::LoopEnd>(at) != nullptr) {
       for (size_t i = 0; i < present.operands.size(); ++i) names_[present.results[i]] = names_[present.operands[i]];
-    } else if (const auto* mark = as<form::Mark>(at)) {
-      if (mark->purpose == form::Mark::kBinding) return add_step(at);
-      if (origin(at).span == cause_) {
-        scenes_.push_back({Scene::kComparison, at, origin(at), {}, {{text_of(cause_), present.operands[0], at}}});
+    } else if (const auto* probe = as<op::Probe>(at)) {
+      if (probe->purpose == op::Probe::kBinding) return add_step(at);
+      if (location(at).span == cause_) {
+        templates_.push_back(
+            {FrameTemplate::kComparison, at, location(at), {}, {{text_of(cause_), present.operands[0], at}}});
       }
-    } else if (origin(at).backward) {
+    } else if (location(at).backward) {
       return add_backward_pass(at);
-    } else if (as<form::Collective>(at) != nullptr) {
+    } else if (as<op::Collective>(at) != nullptr) {
       if (present.operands.size() == 1) add_unnamed(behind_views(present.operands[0]), at);
       add_collective(at);
-    } else if (origin(at).span == last_grad_) {
+    } else if (location(at).span == last_grad_) {
       for (const ValueId result : present.results) is_gradient_[result] = true;
     }
     return at + 1;
@@ -105,13 +107,13 @@ class SceneFinder {
 
   void note_name(ValueId value, const std::string& name) {
     std::vector<std::string_view>& names = names_[value];
-    if (names.size() == kMostNamesOfAValue) names.erase(names.begin());
+    if (names.size() == kMaxNamesOfAValue) names.erase(names.begin());
     names.emplace_back(name);
   }
 
   void note_binding(int at, ValueId value) {
-    const auto* mark = as<form::Mark>(at);
-    if (mark != nullptr && mark->purpose == form::Mark::kBinding) note_name(value, mark->name);
+    const auto* probe = as<op::Probe>(at);
+    if (probe != nullptr && probe->purpose == op::Probe::kBinding) note_name(value, probe->name);
   }
 
   // A value may have had several names. The step's own word for it is the best.
@@ -124,9 +126,9 @@ class SceneFinder {
   }
 
   ValueId behind_views(ValueId value) const {
-    while (names_[value].empty() && as<form::View>(definer(value)) != nullptr) {
+    while (names_[value].empty() && as<op::View>(definer(value)) != nullptr) {
       const ValueId operand = graph_.definer(value).operands[0];
-      if (as<form::View>(definer(value))->purpose == form::View::kReshape) break;
+      if (as<op::View>(definer(value))->purpose == op::View::kReshape) break;
       value = operand;
     }
     return value;
@@ -136,8 +138,8 @@ class SceneFinder {
   std::string shown_as(ValueId value, Span step) const {
     const int at = definer(value);
     if (!names_[value].empty()) return name_in(step, value);
-    if (is_gradient_[value]) return text_of(origin(at).backward ? origin(at).grad : origin(at).span);
-    const auto* collective = as<form::Collective>(at);
+    if (is_gradient_[value]) return text_of(location(at).backward ? location(at).grad : location(at).span);
+    const auto* collective = as<op::Collective>(at);
     if (collective == nullptr) return "";
     return "what " + std::string(collective->kind == CollectiveKind::kShift ? "shift" : name_of(collective->kind)) +
            " gave";
@@ -149,7 +151,7 @@ class SceneFinder {
     std::set<ValueId> seen;
     std::vector<Role> pending;
     for (size_t i = values.size(); i-- > 0;) pending.push_back({.value = values[i]});
-    while (!pending.empty() && seen.size() < kMostValuesSearched) {
+    while (!pending.empty() && seen.size() < kMaxValuesSearched) {
       Role role = std::move(pending.back());
       pending.pop_back();
       for (Role& other : found) {
@@ -158,8 +160,8 @@ class SceneFinder {
       if (graph_.type(role.value).is_number || !seen.insert(role.value).second) continue;
       const int at = definer(role.value);
       if (role.name = shown_as(role.value, step); !role.name.empty()) {
-        if (found.size() < kMostReads) found.push_back(std::move(role));
-      } else if (as<form::LoopBegin>(at) == nullptr && as<form::LoopEnd>(at) == nullptr) {
+        if (found.size() < kMaxReads) found.push_back(std::move(role));
+      } else if (as<op::LoopBegin>(at) == nullptr && as<op::LoopEnd>(at) == nullptr) {
         const std::vector<ValueId>& operands = instruction(at).operands;
         for (size_t i = operands.size(); i-- > 0;) {
           pending.push_back({.value = operands[i]});
@@ -171,106 +173,112 @@ class SceneFinder {
   }
 
   bool is_local_cut(int at) const {
-    const auto* window = as<form::Window>(at);
+    const auto* window = as<op::DynamicSlice>(at);
     if (window == nullptr) return false;
     const Dim& before = graph_.layout(instruction(at).operands[0]).dims[window->dim];
     return graph_.layout(instruction(at).results[0]).dims[window->dim].cuts.size() > before.cuts.size();
   }
 
   void add_input(int at, const InputSource& input) {
-    if (scenes_.empty() || scenes_.back().origin.span != input.span) {
-      scenes_.push_back({Scene::kInput, at, {input.span, input.span}});
+    if (templates_.empty() || templates_.back().location.span != input.span) {
+      templates_.push_back({FrameTemplate::kInput, at, {input.span, input.span}});
     }
-    scenes_.back().gives.push_back({input.name, instruction(at).results[0], input.span == cause_ ? at : kNone});
+    templates_.back().gives.push_back({input.name, instruction(at).results[0], input.span == cause_ ? at : kNone});
     note_name(instruction(at).results[0], input.name);
   }
 
   int add_step(int first) {
-    Scene scene = {Scene::kCompute, first, origin(first)};
+    FrameTemplate frame_template = {FrameTemplate::kCompute, first, location(first)};
     std::vector<ValueId> values;
     int at = first;
-    for (; at < size() && origin(at).step == scene.origin.step && origin(at).frame == scene.origin.frame; ++at) {
-      const auto* mark = as<form::Mark>(at);
-      if (mark == nullptr || mark->purpose != form::Mark::kBinding) break;
-      scene.at = at;
-      scene.gives.push_back({mark->name, instruction(at).operands[0], at});
+    for (; at < size() && location(at).step == frame_template.location.step &&
+           location(at).frame == frame_template.location.frame;
+         ++at) {
+      const auto* probe = as<op::Probe>(at);
+      if (probe == nullptr || probe->purpose != op::Probe::kBinding) break;
+      frame_template.at = at;
+      frame_template.gives.push_back({probe->name, instruction(at).operands[0], at});
       if (!is_gradient_[instruction(at).operands[0]]) values.push_back(instruction(at).operands[0]);
     }
-    if (!names_last_collective(scene)) {
-      scene.reads = sources_of(values, scene.origin.step);
-      std::erase_if(scene.reads,
+    if (!names_last_collective(frame_template)) {
+      frame_template.reads = sources_of(values, frame_template.location.step);
+      std::erase_if(frame_template.reads,
                     [&](const Role& read) { return std::count(values.begin(), values.end(), read.value); });
-      if (scene.origin.step.source == 0 || scene.origin.step == cause_) scenes_.push_back(scene);
+      if (frame_template.location.step.source == 0 || frame_template.location.step == cause_)
+        templates_.push_back(frame_template);
     }
-    for (int mark = first; mark < at; ++mark) {
-      const ValueId value = instruction(mark).operands[0];
-      const Origin& maker = origin(definer(value));
-      if (maker.step == scene.origin.step && !maker.backward && at == first + 1) {
-        bound_to_[key_of(maker.span)] = as<form::Mark>(mark)->name;
+    for (int probe = first; probe < at; ++probe) {
+      const ValueId value = instruction(probe).operands[0];
+      const Location& maker = location(definer(value));
+      if (maker.step == frame_template.location.step && !maker.backward && at == first + 1) {
+        bound_to_[key_of(maker.span)] = as<op::Probe>(probe)->name;
       }
-      note_binding(mark, value);
+      note_binding(probe, value);
     }
     return at;
   }
 
   // `y: all_reduce(p)` is one scene.
-  bool names_last_collective(const Scene& step) {
-    if (scenes_.empty()) return false;
-    Scene& last = scenes_.back();
+  bool names_last_collective(const FrameTemplate& step) {
+    if (templates_.empty()) return false;
+    FrameTemplate& last = templates_.back();
     const auto is_same = [&](const Role& moved, const Role& bound) { return moved.value == behind_views(bound.value); };
-    if (!last.collective || last.origin.backward || last.origin.step != step.origin.step ||
+    if (!last.collective || last.location.backward || last.location.step != step.location.step ||
         !std::equal(last.gives.begin(), last.gives.end(), step.gives.begin(), step.gives.end(), is_same)) {
       return false;
     }
     for (size_t i = 0; i < last.gives.size(); ++i) {
       last.gives[i].name = step.gives[i].name;
-      last.gives[i].mark = step.gives[i].mark;
+      last.gives[i].probe = step.gives[i].probe;
     }
     return true;
   }
 
   // The product in `all_reduce(x @ w)` gets a scene of its own, and so does the loss in `grad(sum(y), w)`.
   void add_unnamed(ValueId value, int user) {
-    const Origin& maker = origin(definer(value));
-    if (maker.backward || maker.step != origin(user).step || maker.span.source != 0) return;
-    if (!shown_as(value, maker.step).empty() || (maker.span == origin(user).span && !origin(user).backward)) return;
-    scenes_.push_back({Scene::kCompute, user, maker, sources_of({value}, maker.step), {{text_of(maker.span), value}}});
+    const Location& maker = location(definer(value));
+    if (maker.backward || maker.step != location(user).step || maker.span.source != 0) return;
+    if (!shown_as(value, maker.step).empty() || (maker.span == location(user).span && !location(user).backward)) return;
+    templates_.push_back(
+        {FrameTemplate::kCompute, user, maker, sources_of({value}, maker.step), {{text_of(maker.span), value}}});
   }
 
   // A 16-bit average is.
   bool is_divided_first(ValueId operand, int collective) const {
     const int at = definer(behind_views(operand));
-    const auto* map = as<form::Map>(at);
-    return map != nullptr && map->formula == Formula::kDiv && origin(at).span == origin(collective).span;
+    const auto* map = as<op::Elementwise>(at);
+    return map != nullptr && map->formula == ElementwiseOp::kDiv && location(at).span == location(collective).span;
   }
 
   void add_collective(int at) {
     const Instruction& present = instruction(at);
-    Scene scene = {Scene::kCollective, at, origin(at)};
-    scene.collective = *as<form::Collective>(at);
-    const std::vector<std::string> labels = std::exchange(scene.collective->labels, {});
-    const std::string prefix = origin(at).backward && is_gradient_[present.results[0]] ? "gradient of " : "";
+    FrameTemplate frame_template = {FrameTemplate::kCollective, at, location(at)};
+    frame_template.collective = *as<op::Collective>(at);
+    const std::vector<std::string> labels = std::exchange(frame_template.collective->labels, {});
+    const std::string prefix = location(at).backward && is_gradient_[present.results[0]] ? "gradient of " : "";
     const auto bytes = bytes_.find(at);
     for (size_t i = 0; i < present.operands.size(); ++i) {
       const std::string name = prefix + (i < labels.size() ? one_line(labels[i], kWidestName) : "a part");
       const bool goes_back_alone = !prefix.empty() && present.operands.size() == 1;
-      scene.reads.push_back({goes_back_alone ? prefix + subject_of(origin(at).span) : name, present.operands[i]});
-      if (is_divided_first(present.operands[i], at)) scene.reads.back().name += " / N";
-      scene.gives.push_back({name, present.results[i], kNone, bytes == bytes_.end() ? 0 : bytes->second->at(i)});
-      scene.bytes = saturating_add(scene.bytes, scene.gives.back().bytes);
+      frame_template.reads.push_back(
+          {goes_back_alone ? prefix + subject_of(location(at).span) : name, present.operands[i]});
+      if (is_divided_first(present.operands[i], at)) frame_template.reads.back().name += " / N";
+      frame_template.gives.push_back(
+          {name, present.results[i], kNone, bytes == bytes_.end() ? 0 : bytes->second->at(i)});
+      frame_template.bytes = saturating_add(frame_template.bytes, frame_template.gives.back().bytes);
     }
-    scenes_.push_back(std::move(scene));
+    templates_.push_back(std::move(frame_template));
   }
 
   // A pass begins with the loss's own gradient. What does not depend on that is a forward value, made again.
   int add_backward_pass(int first) {
-    last_grad_ = origin(first).grad;
+    last_grad_ = location(first).grad;
     const Instruction& previous = instruction(first - 1);
-    if (origin(first - 1).span == origin(first).span && previous.results.size() == 1)
+    if (location(first - 1).span == location(first).span && previous.results.size() == 1)
       add_unnamed(previous.results[0], first);
     int end = first;
     bool is_seeded = false;
-    for (; end < size() && origin(end).backward && origin(end).grad == origin(first).grad; ++end) {
+    for (; end < size() && location(end).backward && location(end).grad == location(first).grad; ++end) {
       const std::vector<ValueId>& operands = instruction(end).operands;
       const bool depends = std::any_of(operands.begin(), operands.end(),
                                        [&](ValueId value) { return is_gradient_[value] && definer(value) >= first; });
@@ -279,34 +287,36 @@ class SceneFinder {
       }
     }
     for (int begin = first, at = first + 1; at <= end; ++at) {
-      if (at == end || origin(at).span != origin(begin).span) add_backward_step(std::exchange(begin, at), at);
+      if (at == end || location(at).span != location(begin).span) add_backward_step(std::exchange(begin, at), at);
     }
     return end;
   }
 
   void add_backward_step(int begin, int end) {
-    Scene scene = {Scene::kCompute, end - 1, origin(begin)};
+    FrameTemplate frame_template = {FrameTemplate::kCompute, end - 1, location(begin)};
     std::vector<Role> recomputed;
     bool sends = false;
     for (int at = begin; at < end; ++at) {
       const Instruction& present = instruction(at);
-      if (as<form::Collective>(at) != nullptr) {
+      if (as<op::Collective>(at) != nullptr) {
         add_collective(at);
         sends = true;
       }
-      if (!origin(at).reason.empty()) scene.origin.reason = origin(at).reason;
+      if (!location(at).reason.empty()) frame_template.location.reason = location(at).reason;
       for (const ValueId operand : present.operands) {
-        if (!is_gradient_[operand] || definer(operand) >= begin || !scene.reads.empty()) continue;
-        scene.reads.push_back({"gradient of " + subject_of(scene.origin.span), operand});
+        if (!is_gradient_[operand] || definer(operand) >= begin || !frame_template.reads.empty()) continue;
+        frame_template.reads.push_back({"gradient of " + subject_of(frame_template.location.span), operand});
       }
       for (const ValueId result : present.results) {
         if (graph_.type(result).is_number || users_[result].empty() || users_[result].back() < end) continue;
-        if (is_gradient_[result]) scene.gives.push_back({gradient_name(result), result});
-        if (!is_gradient_[result] && as<form::View>(at) == nullptr) recomputed = {{text_of(scene.origin.span), result}};
+        if (is_gradient_[result]) frame_template.gives.push_back({gradient_name(result), result});
+        if (!is_gradient_[result] && as<op::View>(at) == nullptr)
+          recomputed = {{text_of(frame_template.location.span), result}};
       }
     }
-    if (scene.gives.empty()) scene = {Scene::kRecompute, end - 1, origin(begin), {}, recomputed};
-    if (!sends && !scene.gives.empty()) scenes_.push_back(std::move(scene));
+    if (frame_template.gives.empty())
+      frame_template = {FrameTemplate::kRecompute, end - 1, location(begin), {}, recomputed};
+    if (!sends && !frame_template.gives.empty()) templates_.push_back(std::move(frame_template));
   }
 
   static std::tuple<int, uint32_t, uint32_t> key_of(Span span) { return {span.source, span.begin, span.end}; }
@@ -318,23 +328,23 @@ class SceneFinder {
 
   // The graph does not say what a gradient is of, but the step that takes it up does: it goes back over that value.
   std::string gradient_name(ValueId gradient) const {
-    const Origin& maker = origin(definer(gradient));
+    const Location& maker = location(definer(gradient));
     std::string part;
-    for (size_t searched = 0; searched < kMostValuesSearched && !users_[gradient].empty(); ++searched) {
+    for (size_t searched = 0; searched < kMaxValuesSearched && !users_[gradient].empty(); ++searched) {
       const std::vector<int>& users = users_[gradient];
-      const auto next = std::find_if(users.begin(), users.end(), [&](int at) { return !origin(at).backward; });
+      const auto next = std::find_if(users.begin(), users.end(), [&](int at) { return !location(at).backward; });
       const int user = next == users.end() ? users.back() : *next;
-      if (origin(user).backward) {
-        const auto* map = as<form::Map>(user);
-        if (map != nullptr && map->formula == Formula::kAdd) {
+      if (location(user).backward) {
+        const auto* map = as<op::Elementwise>(user);
+        if (map != nullptr && map->formula == ElementwiseOp::kAdd) {
           part = "part of ";
         } else if (!leads_to_sum(user)) {
-          if (origin(user).span == maker.span) return "a gradient";
-          return (part.empty() ? "gradient of " : "part of the gradient of ") + subject_of(origin(user).span);
+          if (location(user).span == maker.span) return "a gradient";
+          return (part.empty() ? "gradient of " : "part of the gradient of ") + subject_of(location(user).span);
         }
       } else if (const std::string* name = name_bound_to(gradient)) {
         return part + *name;
-      } else if (origin(user).span != maker.grad || instruction(user).results.empty()) {
+      } else if (location(user).span != maker.grad || instruction(user).results.empty()) {
         break;
       }
       gradient = instruction(user).results[0];
@@ -344,8 +354,8 @@ class SceneFinder {
 
   const std::string* name_bound_to(ValueId value) const {
     for (const int user : users_[value]) {
-      const auto* mark = as<form::Mark>(user);
-      if (mark != nullptr && mark->purpose == form::Mark::kBinding) return &mark->name;
+      const auto* probe = as<op::Probe>(user);
+      if (probe != nullptr && probe->purpose == op::Probe::kBinding) return &probe->name;
     }
     return nullptr;
   }
@@ -353,11 +363,11 @@ class SceneFinder {
   // A term is made partial, or cut to match, before it joins the others.
   bool leads_to_sum(int at) const {
     for (int steps = 0; steps < kMaxDims; ++steps) {
-      if (as<form::Keep>(at) == nullptr && as<form::View>(at) == nullptr) break;
+      if (as<op::MaskToRank>(at) == nullptr && as<op::View>(at) == nullptr) break;
       const std::vector<int>& users = users_[instruction(at).results[0]];
-      if (users.size() != 1 || origin(users[0]).span != origin(at).span) break;
+      if (users.size() != 1 || location(users[0]).span != location(at).span) break;
       at = users[0];
-      if (const auto* map = as<form::Map>(at)) return map->formula == Formula::kAdd;
+      if (const auto* map = as<op::Elementwise>(at)) return map->formula == ElementwiseOp::kAdd;
     }
     return false;
   }
@@ -372,14 +382,14 @@ class SceneFinder {
   std::vector<std::vector<int>> users_;
   std::vector<bool> is_gradient_;
   std::map<std::tuple<int, uint32_t, uint32_t>, std::string> bound_to_;  // for expressions that are a whole step
-  std::vector<Scene> scenes_;
+  std::vector<FrameTemplate> templates_;
 };
 
 }  // namespace
 
-std::vector<Scene> find_scenes(const CheckedProgram& program, const Sources& sources,
-                               const std::vector<TrafficRow>& traffic, Span cause) {
-  return SceneFinder(program, sources, traffic, cause).find();
+std::vector<FrameTemplate> find_frame_templates(const CheckedProgram& program, const Sources& sources,
+                                                const std::vector<TrafficRow>& traffic, Span cause) {
+  return FrameTemplateFinder(program, sources, traffic, cause).find();
 }
 
 }  // namespace spmdrun::page

@@ -10,7 +10,7 @@ namespace spmdrun::page {
 
 // The inputs, steps, collectives and backward steps, in the order of their instructions. A claim or a per_rank gradient
 // has a scene only if it stands at `cause`.
-std::vector<Scene> find_scenes(const CheckedProgram& program, const Sources& sources,
-                               const std::vector<TrafficRow>& traffic, Span cause);
+std::vector<FrameTemplate> find_frame_templates(const CheckedProgram& program, const Sources& sources,
+                                                const std::vector<TrafficRow>& traffic, Span cause);
 
 }  // namespace spmdrun::page

@@ -23,10 +23,10 @@ using Json = nlohmann::json;
 constexpr std::string_view kMarker = "@DATA@";
 constexpr int kWidestMessage = 1000;
 constexpr int kWidestName = 80;
-constexpr size_t kMostDiagnostics = 30;
-constexpr size_t kMostLabels = 6;
-constexpr size_t kMostRows = 100;
-constexpr size_t kMostIterations = 8;
+constexpr size_t kMaxDiagnostics = 30;
+constexpr size_t kMaxLabels = 6;
+constexpr size_t kMaxRows = 100;
+constexpr size_t kMaxIterations = 8;
 constexpr double kTicks = 1e7;  // in a whole timeline
 
 std::string name(std::string_view text) { return clipped(text, kWidestName); }
@@ -42,24 +42,24 @@ Json number(const std::optional<double>& value) { return value ? number(*value) 
 class Writer {
  public:
   explicit Writer(const Report& report)
-      : report_(report), story_(report.story ? *report.story : no_story_), excerpts_(report.sources) {}
+      : report_(report), model_(report.model ? *report.model : no_model_), excerpts_(report.sources) {}
 
   Json write() {
     Json json = summary();
-    json["diagnostics"] = list(report_.diagnostics, kMostDiagnostics);
+    json["diagnostics"] = list(report_.diagnostics, kMaxDiagnostics);
     if (report_.cause) json["cause"] = of(Label{report_.cause->span, report_.cause->message});
-    json["stops"] = list(story_.stops);
-    json["takes"] = list(story_.takes);
+    json["stops"] = list(model_.stops);
+    json["takes"] = list(model_.snapshots);
     json["types"] = std::move(types_);
-    json["checks"] = list(story_.checks);
-    json["pictures"] = story_.pictures;
-    json["omissions"] = story_.omissions;
+    json["checks"] = list(model_.checks);
+    json["pictures"] = model_.pictures;
+    json["omissions"] = model_.omissions;
     json["outputs"] = outputs();
     json["traffic"] = traffic();
-    json["curves"] = list(story_.curves);
-    json["activities"] = list(story_.activities);
-    json["measured"] = of(story_.measured);
-    json["unshared"] = of(story_.unshared);
+    json["curves"] = list(model_.curves);
+    json["activities"] = list(model_.activities);
+    json["measured"] = of(model_.measured);
+    json["unshared"] = of(model_.unshared);
     json["places"] = list(excerpts_.places());
     const bool was_read = report_.mesh || !excerpts_.places().empty();
     json["lines"] = was_read ? excerpts_.program_lines() : Excerpts::Lines();
@@ -79,7 +79,7 @@ class Writer {
                  {"verdict", name_of(report_.verdict)},
                  {"backend", prose(report_.backend_description)},
                  {"mesh", report_.mesh ? list(report_.mesh->axes()) : Json::array()},
-                 {"ranks", story_.ranks},
+                 {"ranks", model_.ranks},
                  {"bytes", report_.total_bytes()},
                  {"calls", report_.total_calls()},
                  {"seconds", report_.ran() ? Json(report_.median_seconds()) : Json()},
@@ -88,7 +88,7 @@ class Writer {
       json["prediction"] = {{"hardware", name(plan->hardware)}, {"seconds", plan->seconds}};
     }
     if (report_.peak_bytes.empty()) return json;
-    for (const int rank : story_.ranks) json["memory"].push_back(report_.peak_bytes[rank]);
+    for (const int rank : model_.ranks) json["memory"].push_back(report_.peak_bytes[rank]);
     json["peak"] = *std::max_element(report_.peak_bytes.begin(), report_.peak_bytes.end());
     return json;
   }
@@ -111,14 +111,14 @@ class Writer {
             {"message", prose(diagnostic.message)},
             {"why", prose(diagnostic.why)},
             {"help", prose(diagnostic.help)},
-            {"causes", list(diagnostic.causes, kMostLabels)}};
+            {"causes", list(diagnostic.causes, kMaxLabels)}};
   }
 
   // One number, or one for each drawn rank.
   Json of(const Extent& extent) const {
     if (extent.same_everywhere()) return extent.at(0);
     Json array = Json::array();
-    for (const int rank : story_.ranks) array.push_back(extent.at(rank));
+    for (const int rank : model_.ranks) array.push_back(extent.at(rank));
     return array;
   }
 
@@ -142,7 +142,7 @@ class Writer {
     return entry->second;
   }
 
-  Json of(const Take& take) { return {{"type", of(*take.type)}, {"pieces", take.pieces}, {"whole", take.whole}}; }
+  Json of(const Snapshot& take) { return {{"type", of(*take.type)}, {"pieces", take.pieces}, {"whole", take.whole}}; }
 
   static Json of(const Check& check) {
     Json json = {{"error", number(check.rel_error)}};
@@ -167,26 +167,26 @@ class Writer {
 
   static Json of(int64_t iteration) { return iteration; }
 
-  Json of(const Stop& stop) {
+  Json of(const Frame& stop) {
     constexpr std::array<const char*, 6> kKinds = {"input",     "compute",    "collective",
                                                    "recompute", "comparison", "output"};
     const auto in_program =
         std::find_if(stop.callers.begin(), stop.callers.end(), [](Span s) { return s.source == 0; });
     Json json = {{"kind", kKinds.at(stop.kind)},
-                 {"place", of(stop.origin.span)},
-                 {"step", of(stop.origin.step)},
-                 {"caller", of(stop.origin.backward ? stop.origin.grad
-                                                    : (in_program == stop.callers.end() ? Span() : *in_program))},
-                 {"backward", stop.origin.backward},
-                 {"perRank", stop.origin.per_rank},
-                 {"reason", prose(stop.origin.reason)},
-                 {"iterations", list(stop.iterations, kMostIterations)},
+                 {"place", of(stop.location.span)},
+                 {"step", of(stop.location.step)},
+                 {"caller", of(stop.location.backward ? stop.location.grad
+                                                      : (in_program == stop.callers.end() ? Span() : *in_program))},
+                 {"backward", stop.location.backward},
+                 {"perRank", stop.location.per_rank},
+                 {"reason", prose(stop.location.reason)},
+                 {"iterations", list(stop.iterations, kMaxIterations)},
                  {"reads", list(stop.reads)},
                  {"gives", list(stop.gives)},
                  {"leftOut", stop.left_out},
                  {"followsGap", stop.follows_gap},
                  {"suspect", stop.is_suspect}};
-    if (const std::optional<form::Collective>& collective = stop.collective) {
+    if (const std::optional<op::Collective>& collective = stop.collective) {
       const bool is_shift = collective->kind == CollectiveKind::kShift;
       json["collective"] = {{"kind", is_shift ? "shift" : name_of(collective->kind)},
                             {"axes", axes_in(collective->axes)},
@@ -200,7 +200,7 @@ class Writer {
   // The rows of the outputs that have stops.
   Json outputs() const {
     Json array = Json::array();
-    for (const Check& check : story_.checks) {
+    for (const Check& check : model_.checks) {
       if (check.output == kNone || report_.outputs.empty()) continue;
       const Comparison& output = report_.outputs[check.output];
       array.push_back({{"name", name(output.name)},
@@ -210,7 +210,7 @@ class Writer {
                        {"error", number(output.rel_error)},
                        {"tolerance", number(output.tolerance)},
                        {"detail", prose(output.detail)},
-                       {"check", &check - story_.checks.data()}});
+                       {"check", &check - model_.checks.data()}});
     }
     return array;
   }
@@ -222,7 +222,7 @@ class Writer {
       for (const auto& tensor : step.tensors) rows.emplace_back(&step, &tensor);
     }
     std::stable_sort(rows.begin(), rows.end(), [](auto a, auto b) { return a.second->second > b.second->second; });
-    rows.resize(std::min(rows.size(), kMostRows));
+    rows.resize(std::min(rows.size(), kMaxRows));
     Json array = Json::array();
     for (const auto& [step, tensor] : rows) {
       array.push_back({{"tensor", one_line(tensor->first, kWidestName)},
@@ -277,9 +277,9 @@ class Writer {
     return json;
   }
 
-  const Story no_story_ = {};
+  const PageModel no_model_ = {};
   const Report& report_;
-  const Story& story_;
+  const PageModel& model_;
   Excerpts excerpts_;
   Json types_ = Json::array();
   std::map<std::string, size_t> type_indices_;

@@ -21,8 +21,8 @@ struct Moment {
   auto operator<=>(const Moment&) const = default;
 };
 
-// One value at one time. Pictures are indices into Story::pictures.
-struct Take {
+// One value at one time. Pictures are indices into PageModel::pictures.
+struct Snapshot {
   ValueId value = kNoValue;
   std::shared_ptr<const Type> type;
   Moment made;
@@ -32,7 +32,7 @@ struct Take {
 
 // A value beside what it should be.
 struct Check {
-  Moment mark;
+  Moment probe;
   int output = kNone;  // in place of a mark
   std::optional<double> rel_error;
   std::vector<int> ranks;  // that hold the worst replica, if there are several
@@ -47,7 +47,7 @@ struct Check {
 struct Role {
   std::string name;
   ValueId value = kNoValue;
-  int mark = kNone;   // the instruction at which one device has a counterpart
+  int probe = kNone;  // the instruction at which one device has a counterpart
   int64_t bytes = 0;  // that a collective moves to give it
   // In a stop: indices into the story's lists.
   int take = kNone;
@@ -57,21 +57,21 @@ struct Role {
 };
 
 // A place in the program that is worth a look.
-struct Scene {
+struct FrameTemplate {
   enum Kind : uint8_t { kInput, kCompute, kCollective, kRecompute, kComparison, kOutput };
 
   Kind kind = kCompute;
   int at = 0;  // its last instruction
-  Origin origin;
+  Location location;
   std::vector<Role> reads;  // of a collective, one for each that it gives
   std::vector<Role> gives;
   int left_out = 0;  // further values that it gives
-  std::optional<form::Collective> collective;
+  std::optional<op::Collective> collective;
   int64_t bytes = 0;
 };
 
 // One execution of a scene: a position of the stepper.
-struct Stop : Scene {
+struct Frame : FrameTemplate {
   std::vector<int64_t> iterations;  // of the repeats around it, outermost first
   std::vector<Span> callers;        // innermost first
   bool follows_gap = false;
@@ -118,11 +118,11 @@ struct TimeChart {
   bool is_cut = false;
 };
 
-struct Story {
+struct PageModel {
   std::vector<int> ranks;  // those that are drawn
-  std::vector<Stop> stops;
+  std::vector<Frame> stops;
   std::vector<std::string> omissions;  // sentences on what has no stop
-  std::vector<Take> takes;
+  std::vector<Snapshot> snapshots;
   std::vector<Check> checks;
   std::vector<std::string> pictures;  // see pictures.h
   std::vector<Curve> curves;

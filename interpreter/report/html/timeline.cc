@@ -9,19 +9,19 @@
 namespace spmdrun::page {
 namespace {
 
-constexpr size_t kMostSlices = 30'000;
-constexpr size_t kMostActivities = 1000;  // that name their step
-constexpr size_t kMostIterations = 200;
+constexpr size_t kMaxSlices = 30'000;
+constexpr size_t kMaxActivities = 1000;  // that name their step
+constexpr size_t kMaxIterations = 200;
 constexpr double kForever = std::numeric_limits<double>::infinity();
 
 using Events = std::vector<std::vector<StepEvent>>;  // for each rank
 
 // Ranks that share a core take turns, which hides who waits for whom. This plays their steps again with a clock for
 // each rank. A step takes the median time of those like it, so that an interrupted one does not hold up all the rest.
-class Rehearsal {
+class Simulator {
  public:
-  Rehearsal(const Graph& graph, const std::vector<RankLog>& logs) : graph_(graph), logs_(logs), played_(logs.size()) {
-    for (int rank = 0; rank < ranks(); ++rank) survey(rank);
+  Simulator(const Graph& graph, const std::vector<RankLog>& logs) : graph_(graph), logs_(logs), played_(logs.size()) {
+    for (int rank = 0; rank < ranks(); ++rank) analysis(rank);
     for (auto& [likeness, samples] : samples_) samples.settle();
   }
 
@@ -59,16 +59,16 @@ class Rehearsal {
 
   Likeness likeness_of(int rank, const LoggedStep& step) const {
     const Instruction& instruction = graph_.instructions[step.instruction];
-    const Origin& origin = graph_.origin(instruction);
+    const Location& location = graph_.location(instruction);
     const auto elements = [&](const std::vector<ValueId>& values) {
       const bool is_held = !values.empty() && graph_.layout(values[0]).is_held_by(graph_.mesh, rank);
       return is_held ? element_count(graph_.layout(values[0]).local_shape(rank)) : 0;
     };
-    return {origin.span.source,
-            origin.span.begin,
-            origin.span.end,
-            origin.backward,
-            instruction.form.index(),
+    return {location.span.source,
+            location.span.begin,
+            location.span.end,
+            location.backward,
+            instruction.op.index(),
             step.kind,
             elements(instruction.operands),
             elements(instruction.results)};
@@ -76,7 +76,7 @@ class Rehearsal {
 
   // Where every member needs every other's data, the group's first member stands for all as the reader.
   std::optional<int> shared_reader(int rank, const LoggedStep& step) const {
-    const auto* collective = std::get_if<form::Collective>(&graph_.instructions[step.instruction].form);
+    const auto* collective = std::get_if<op::Collective>(&graph_.instructions[step.instruction].op);
     if (collective == nullptr) return std::nullopt;
     const CollectiveKind kind = collective->kind;
     const bool joins_all = kind == CollectiveKind::kAllReduce || kind == CollectiveKind::kAllGather ||
@@ -90,7 +90,7 @@ class Rehearsal {
     return shared ? std::vector{*shared} : step.readers;
   }
 
-  void survey(int rank) {
+  void analysis(int rank) {
     const RankLog& log = logs_[rank];
     std::vector<Samples*>& samples = samples_of_.emplace_back(log.steps.size());
     for (const StepEvent& event : log.events) {
@@ -137,8 +137,8 @@ class Rehearsal {
 
 class Slicer {
  public:
-  Slicer(Story& story, const Graph& graph, const std::vector<RankLog>& logs)
-      : story_(story), graph_(graph), logs_(logs) {}
+  Slicer(PageModel& model, const Graph& graph, const std::vector<RankLog>& logs)
+      : model_(model), graph_(graph), logs_(logs) {}
 
   TimeChart slice(const Events& events) {
     double start = kForever;
@@ -150,7 +150,7 @@ class Slicer {
     }
     TimeChart timeline;
     std::map<int64_t, TimeChart::Iteration> iterations;
-    for (const int rank : story_.ranks) {
+    for (const int rank : model_.ranks) {
       std::vector<TimeChart::Slice>& lane = timeline.lanes.emplace_back();
       for (StepEvent event : events[rank]) {
         event.begin -= start;
@@ -176,26 +176,26 @@ class Slicer {
     for (const std::vector<TimeChart::Slice>& lane : timeline.lanes) {
       for (const TimeChart::Slice& slice : lane) begins.push_back(slice.begin);
     }
-    if (begins.size() <= kMostSlices) return kForever;
-    std::nth_element(begins.begin(), begins.begin() + kMostSlices, begins.end());
-    return begins[kMostSlices];
+    if (begins.size() <= kMaxSlices) return kForever;
+    std::nth_element(begins.begin(), begins.begin() + kMaxSlices, begins.end());
+    return begins[kMaxSlices];
   }
 
   int index_of(Activity activity) {
     const auto key = [&] {
       return std::tuple(activity.kind, activity.span.source, activity.span.begin, activity.span.end, activity.backward);
     };
-    if (activities_.size() >= kMostActivities && !activities_.contains(key())) activity.span = {};
-    const auto [entry, is_new] = activities_.try_emplace(key(), static_cast<int>(story_.activities.size()));
-    if (is_new) story_.activities.push_back(activity);
+    if (activities_.size() >= kMaxActivities && !activities_.contains(key())) activity.span = {};
+    const auto [entry, is_new] = activities_.try_emplace(key(), static_cast<int>(model_.activities.size()));
+    if (is_new) model_.activities.push_back(activity);
     return entry->second;
   }
 
   void add(std::vector<TimeChart::Slice>& lane, const LoggedStep& step, const StepEvent& event) {
     const Instruction& instruction = graph_.instructions[step.instruction];
-    const Origin& origin = graph_.origin(instruction);
+    const Location& location = graph_.location(instruction);
     const auto extend = [&](Activity::Kind kind, Span span, double begin, double end) {
-      const int activity = index_of({kind, span, origin.backward});
+      const int activity = index_of({kind, span, location.backward});
       const bool follows_at_once = !lane.empty() && begin - lane.back().end < (end - begin) / 4;
       if (follows_at_once && lane.back().activity == activity) {
         lane.back().end = end;
@@ -204,29 +204,30 @@ class Slicer {
       }
     };
     const double ready = event.begin + event.time.waiting_seconds;
-    if (ready > event.begin) extend(Activity::kWaiting, origin.span, event.begin, ready);
-    if (std::holds_alternative<form::Collective>(instruction.form)) {
-      extend(Activity::kCommunication, origin.span, ready, event.end());
+    if (ready > event.begin) extend(Activity::kWaiting, location.span, event.begin, ready);
+    if (std::holds_alternative<op::Collective>(instruction.op)) {
+      extend(Activity::kCommunication, location.span, ready, event.end());
     } else {
-      extend(origin.backward ? Activity::kBackward : Activity::kForward, step_of(origin), ready, event.end());
+      extend(location.backward ? Activity::kBackward : Activity::kForward, step_of(location), ready, event.end());
     }
   }
 
   // The program's own step, which for a backward instruction is the forward one.
-  Span step_of(const Origin& origin) {
-    const std::tuple key = {origin.span.source, origin.span.begin, origin.span.end};
-    if (origin.backward) return steps_.try_emplace(key, origin.span).first->second;
-    Span step = origin.step;
-    for (int at = origin.frame; at != 0 && step.source != 0; at = graph_.frames[at].parent)
+  Span step_of(const Location& location) {
+    const std::tuple key = {location.span.source, location.span.begin, location.span.end};
+    if (location.backward) return steps_.try_emplace(key, location.span).first->second;
+    Span step = location.step;
+    for (int at = location.frame; at != 0 && step.source != 0; at = graph_.frames[at].parent)
       step = graph_.frames[at].span;
     return steps_[key] = step;
   }
 
   // Only the first outermost repeat counts, and only its computing: a rank may post or wait far ahead.
   void note_iteration(std::map<int64_t, TimeChart::Iteration>& all, const LoggedStep& step, const StepEvent& event) {
-    const Frame* outermost = nullptr;
+    const CallFrame* outermost = nullptr;
     int64_t executions = 1;  // in one iteration
-    for (int at = graph_.origin(graph_.instructions[step.instruction]).frame; at != 0; at = graph_.frames[at].parent) {
+    for (int at = graph_.location(graph_.instructions[step.instruction]).frame; at != 0;
+         at = graph_.frames[at].parent) {
       if (!graph_.frames[at].is_repeat) continue;
       if (outermost != nullptr && outermost->index != kNoValue) executions *= loop_of(*outermost).count;
       outermost = &graph_.frames[at];
@@ -235,16 +236,16 @@ class Slicer {
     if (!repeat_) repeat_ = outermost->site;
     const int64_t number =
         outermost->index == kNoValue ? outermost->iteration : loop_of(*outermost).first + event.execution / executions;
-    if (outermost->site != repeat_ || number >= static_cast<int64_t>(kMostIterations)) return;
+    if (outermost->site != repeat_ || number >= static_cast<int64_t>(kMaxIterations)) return;
     TimeChart::Iteration& iteration = all.try_emplace(number, TimeChart::Iteration{number, event.begin}).first->second;
     iteration = {number, std::min(iteration.begin, event.begin), std::max(iteration.end, event.end())};
   }
 
-  const form::LoopBegin& loop_of(const Frame& frame) const {
-    return std::get<form::LoopBegin>(graph_.definer(frame.index).form);
+  const op::LoopBegin& loop_of(const CallFrame& frame) const {
+    return std::get<op::LoopBegin>(graph_.definer(frame.index).op);
   }
 
-  Story& story_;
+  PageModel& model_;
   const Graph& graph_;
   const std::vector<RankLog>& logs_;
   std::map<std::tuple<Activity::Kind, int, uint32_t, uint32_t, bool>, int> activities_;
@@ -254,12 +255,12 @@ class Slicer {
 
 }  // namespace
 
-void add_timelines(Story& story, const Graph& graph, const std::vector<RankLog>& logs) {
+void add_timelines(PageModel& model, const Graph& graph, const std::vector<RankLog>& logs) {
   Events measured;
   for (const RankLog& log : logs) measured.push_back(log.events);
-  Slicer slicer(story, graph, logs);
-  story.measured = slicer.slice(measured);
-  story.unshared = slicer.slice(Rehearsal(graph, logs).play());
+  Slicer slicer(model, graph, logs);
+  model.measured = slicer.slice(measured);
+  model.unshared = slicer.slice(Simulator(graph, logs).play());
 }
 
 }  // namespace spmdrun::page

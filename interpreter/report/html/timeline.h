@@ -8,6 +8,6 @@
 namespace spmdrun::page {
 
 // Gives a story both its timelines. `logs` has one for each rank, with all instructions.
-void add_timelines(Story& story, const Graph& graph, const std::vector<RankLog>& logs);
+void add_timelines(PageModel& model, const Graph& graph, const std::vector<RankLog>& logs);
 
 }  // namespace spmdrun::page

@@ -19,11 +19,11 @@ namespace {
 
 constexpr const char* kCopyTheFile = "put the same file on every host, or on a file system that they share";
 
-[[noreturn]] void refuse_difference(const Team& team, const Fact& fact, const std::vector<int>& ranks,
+[[noreturn]] void refuse_difference(const ProcessGroup& group, const Fact& fact, const std::vector<int>& ranks,
                                     const std::string& theirs) {
-  std::string message = fmt::format("the processes differ in {}: {} has {}, but {} has {}", fact.subject, team.name(0),
-                                    fact.value, team.name(ranks.front()), theirs);
-  if (ranks.size() > 1) message += fmt::format("; {} of the {} differ from rank 0", ranks.size(), team.size());
+  std::string message = fmt::format("the processes differ in {}: {} has {}, but {} has {}", fact.subject, group.name(0),
+                                    fact.value, group.name(ranks.front()), theirs);
+  if (ranks.size() > 1) message += fmt::format("; {} of the {} differ from rank 0", ranks.size(), group.size());
   refuse("processes-differ", fact.span, message, fact.remedy);
 }
 
@@ -57,10 +57,10 @@ std::string fingerprint_of_piece(const InputSource& input, const Mesh& mesh, int
   return fingerprint({reinterpret_cast<const char*>(piece.bytes.data()), piece.bytes.size()});
 }
 
-void compare_pieces(const Team& team, const InputSource& input, const Mesh& mesh,
+void compare_pieces(const ProcessGroup& group, const InputSource& input, const Mesh& mesh,
                     const std::vector<std::string>& theirs) {
   std::map<std::string, std::string> own_by_box;
-  for (int rank = 1; rank < team.size(); ++rank) {
+  for (int rank = 1; rank < group.size(); ++rank) {
     if (theirs[rank].empty()) continue;
     const Box box = input.layout.box(rank);
     std::string& own = own_by_box[to_string(box.offset) + to_string(box.size)];
@@ -68,18 +68,18 @@ void compare_pieces(const Team& team, const InputSource& input, const Mesh& mesh
     if (own == theirs[rank]) continue;
     const auto& stored = std::get<StoredTensor>(input.values);
     const std::string subject = fmt::format("rank {}'s part of {}", rank, stored.path);
-    refuse_difference(team, {subject, own, kCopyTheFile, stored.span}, {rank}, theirs[rank]);
+    refuse_difference(group, {subject, own, kCopyTheFile, stored.span}, {rank}, theirs[rank]);
   }
 }
 
 }  // namespace
 
-void agree(Team& team, const std::vector<Fact>& facts) {
+void agree(ProcessGroup& group, const std::vector<Fact>& facts) {
   std::vector<std::string> values;
   values.reserve(facts.size());
   for (const Fact& fact : facts) values.push_back(fact.value);
   std::vector<std::vector<std::string>> all;
-  for (const std::string& given : team.gather(wire::encode(values))) {
+  for (const std::string& given : group.gather(wire::encode(values))) {
     all.push_back(wire::decode<std::vector<std::string>>(given));
     all.back().resize(facts.size(), "none");
   }
@@ -88,9 +88,9 @@ void agree(Team& team, const std::vector<Fact>& facts) {
     for (int rank = 1; rank < static_cast<int>(all.size()); ++rank) {
       if (all[rank][i] != values[i]) differing.push_back(rank);
     }
-    if (!differing.empty()) refuse_difference(team, facts[i], differing, all[differing.front()][i]);
+    if (!differing.empty()) refuse_difference(group, facts[i], differing, all[differing.front()][i]);
   }
-  team.broadcast("");
+  group.broadcast("");
 }
 
 std::string fingerprint(std::string_view bytes) {
@@ -127,7 +127,7 @@ void require_process_for_each_rank(const Launcher& launcher, const Mesh& mesh) {
          likely_cause(launcher, mesh));
 }
 
-void agree_on_files(Team& team, const std::vector<InputSource>& inputs, const Mesh& mesh) {
+void agree_on_files(ProcessGroup& group, const std::vector<InputSource>& inputs, const Mesh& mesh) {
   std::vector<const InputSource*> from_files;
   std::vector<Fact> headers;
   std::vector<std::string> identities;
@@ -137,17 +137,17 @@ void agree_on_files(Team& team, const std::vector<InputSource>& inputs, const Me
     from_files.push_back(&input);
     headers.push_back({stored->path, fmt::format("{} of {}", to_string(stored->shape), name_of(stored->dtype)),
                        kCopyTheFile, stored->span});
-    identities.push_back(identity_of(team.host(team.rank()), stored->path));
+    identities.push_back(identity_of(group.host(group.rank()), stored->path));
   }
   if (from_files.empty()) return;
-  agree(team, headers);
+  agree(group, headers);
 
-  const auto leaders = wire::decode<std::vector<std::string>>(team.broadcast(wire::encode(identities)));
+  const auto leaders = wire::decode<std::vector<std::string>>(group.broadcast(wire::encode(identities)));
   for (size_t i = 0; i < from_files.size(); ++i) {
     const bool is_leaders_file = !identities[i].empty() && identities[i] == leaders.at(i);
     const std::vector<std::string> all =
-        team.gather(is_leaders_file ? "" : fingerprint_of_piece(*from_files[i], mesh, team.rank()));
-    if (team.leads()) compare_pieces(team, *from_files[i], mesh, all);
+        group.gather(is_leaders_file ? "" : fingerprint_of_piece(*from_files[i], mesh, group.rank()));
+    if (group.leads()) compare_pieces(group, *from_files[i], mesh, all);
   }
 }
 

@@ -20,7 +20,7 @@ struct Fact {
 };
 
 // Every process gives the same subjects, up to the first that differs.
-void agree(Team& team, const std::vector<Fact>& facts);
+void agree(ProcessGroup& group, const std::vector<Fact>& facts);
 
 // "1204 bytes with checksum 5f3a..."
 std::string fingerprint(std::string_view bytes);
@@ -31,6 +31,6 @@ void require_process_for_each_rank(const Launcher& launcher, const Mesh& mesh);
 
 // Each process reads its own part of each file. Rank 0 reads those parts of its copy, unless that is the very same
 // file.
-void agree_on_files(Team& team, const std::vector<InputSource>& inputs, const Mesh& mesh);
+void agree_on_files(ProcessGroup& group, const std::vector<InputSource>& inputs, const Mesh& mesh);
 
 }  // namespace spmdrun::cluster

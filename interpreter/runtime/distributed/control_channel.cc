@@ -11,7 +11,7 @@ namespace {
 
 // A packet is a tag, a kind, and then its part of the body.
 constexpr char kBeat = 'b';
-constexpr char kRollCall = 'r';
+constexpr char kPing = 'r';
 constexpr char kWhole = 'w';
 constexpr char kFirst = 'f';
 constexpr char kMiddle = 'm';
@@ -21,13 +21,13 @@ constexpr size_t kHeaderBytes = 2;
 constexpr size_t kLongestBacklog = 4;
 constexpr std::chrono::milliseconds kBetweenRounds(25);
 constexpr std::chrono::seconds kSuspension(1);
-constexpr Seconds kMostBetweenBeats(5);
+constexpr Seconds kMaxBetweenBeats(5);
 constexpr int kBeatsInASilence = 10;
 
 }  // namespace
 
-Mailroom::Mailroom(std::unique_ptr<Channel> channel, int rank, int size, Seconds longest_silence, Watchdog& watchdog,
-                   Explain explain)
+ControlChannel::ControlChannel(std::unique_ptr<Channel> channel, int rank, int size, Seconds longest_silence,
+                               Watchdog& watchdog, Explain explain)
     : channel_(std::move(channel)),
       longest_silence_(longest_silence),
       watchdog_(watchdog),
@@ -41,7 +41,8 @@ Mailroom::Mailroom(std::unique_ptr<Channel> channel, int rank, int size, Seconds
   if (!peers_.empty()) thread_ = std::thread([this] { keep_in_touch(); });
 }
 
-void Mailroom::send(int to, Letter::Kind kind, std::string_view body, const std::function<void()>& while_waiting) {
+void ControlChannel::send(int to, Message::Kind kind, std::string_view body,
+                          const std::function<void()>& while_waiting) {
   for (bool is_first = true;; is_first = false) {
     const std::string_view part = body.substr(0, Channel::kLargestPacket - kHeaderBytes);
     body.remove_prefix(part.size());
@@ -61,31 +62,31 @@ void Mailroom::send(int to, Letter::Kind kind, std::string_view body, const std:
   }
 }
 
-void Mailroom::send_beat(int to, char tag) {
-  channel_->send(to, std::string{tag, Letter::kData} + wire::encode(own_whereabouts()));
+void ControlChannel::send_beat(int to, char tag) {
+  channel_->send(to, std::string{tag, Message::kData} + wire::encode(own_progress()));
 }
 
-void Mailroom::file(int from, const std::string& packet) {
+void ControlChannel::file(int from, const std::string& packet) {
   Box& box = boxes_[from];
   box.heard = Clock::now();
   box.due = after(longest_silence_);
   const char tag = packet.at(0);
-  const auto kind = static_cast<Letter::Kind>(packet.at(1));
+  const auto kind = static_cast<Message::Kind>(packet.at(1));
   const std::string_view part = std::string_view(packet).substr(kHeaderBytes);
-  if (tag == kBeat || tag == kRollCall) {
-    box.whereabouts = wire::decode<Whereabouts>(part);
-    if (tag == kRollCall && !is_silent_) send_beat(from, kBeat);
+  if (tag == kBeat || tag == kPing) {
+    box.progress = wire::decode<Progress>(part);
+    if (tag == kPing && !is_silent_) send_beat(from, kBeat);
     return;
   }
   if (tag == kWhole || tag == kFirst) box.unfinished.clear();  // its sender may have been interrupted
   box.unfinished += part;
   if (tag == kFirst || tag == kMiddle) return;
   box.letters.push_back({kind, std::exchange(box.unfinished, {})});
-  if (kind != Letter::kData) ++news_;
-  if (kind == Letter::kExit) box.due = Clock::time_point::max();
+  if (kind != Message::kData) ++news_;
+  if (kind == Message::kExit) box.due = Clock::time_point::max();
 }
 
-void Mailroom::collect(int from) {
+void ControlChannel::collect(int from) {
   for (size_t packets = 0; packets < 4 * kLongestBacklog; ++packets) {
     const std::optional<std::string> packet = channel_->receive(from);
     if (!packet) return;
@@ -93,61 +94,61 @@ void Mailroom::collect(int from) {
   }
 }
 
-std::optional<Letter> Mailroom::take(int from) {
+std::optional<Message> ControlChannel::take(int from) {
   const std::lock_guard lock(mutex_);
-  std::deque<Letter>& letters = boxes_[from].letters;
+  std::deque<Message>& letters = boxes_[from].letters;
   if (letters.empty()) collect(from);
   if (letters.empty()) return std::nullopt;
-  if (letters.front().kind == Letter::kExit) return letters.front();
-  Letter letter = std::move(letters.front());
+  if (letters.front().kind == Message::kExit) return letters.front();
+  Message received = std::move(letters.front());
   letters.pop_front();
-  if (letter.kind != Letter::kData) --news_;
-  return letter;
+  if (received.kind != Message::kData) --news_;
+  return received;
 }
 
-std::optional<std::string> Mailroom::take_data(int from) {
+std::optional<std::string> ControlChannel::take_data(int from) {
   const std::lock_guard lock(mutex_);
-  std::deque<Letter>& letters = boxes_[from].letters;
+  std::deque<Message>& letters = boxes_[from].letters;
   if (letters.empty()) collect(from);
-  if (letters.empty() || letters.front().kind != Letter::kData) return std::nullopt;
+  if (letters.empty() || letters.front().kind != Message::kData) return std::nullopt;
   std::string data = std::move(letters.front().body);
   letters.pop_front();
   return data;
 }
 
-std::optional<Letter> Mailroom::news_from(int from) {
+std::optional<Message> ControlChannel::news_from(int from) {
   const std::lock_guard lock(mutex_);
-  for (const Letter& letter : boxes_[from].letters) {
-    if (letter.kind != Letter::kData) return letter;
+  for (const Message& received : boxes_[from].letters) {
+    if (received.kind != Message::kData) return received;
   }
   return std::nullopt;
 }
 
-void Mailroom::publish(const Whereabouts& own) {
+void ControlChannel::publish(const Progress& own) {
   const std::lock_guard lock(own_mutex_);
   own_ = own;
 }
 
-Whereabouts Mailroom::own_whereabouts() {
+Progress ControlChannel::own_progress() {
   const std::lock_guard lock(own_mutex_);
   return own_;
 }
 
-Whereabouts Mailroom::whereabouts_of(int peer) {
+Progress ControlChannel::progress_of(int peer) {
   const std::lock_guard lock(mutex_);
-  return boxes_[peer].whereabouts;
+  return boxes_[peer].progress;
 }
 
-void Mailroom::call_roll(Seconds time) {
+void ControlChannel::ping_all(Seconds time) {
   const std::lock_guard lock(mutex_);
   for (const int peer : peers_) {
     collect(peer);
     boxes_[peer].due = std::min(boxes_[peer].due, after(time));
-    send_beat(peer, kRollCall);
+    send_beat(peer, kPing);
   }
 }
 
-void Mailroom::make_round(bool beats) {
+void ControlChannel::make_round(bool beats) {
   std::vector<Silence> silences;
   bool is_one_due = false;
   for (const int peer : peers_) {
@@ -158,14 +159,14 @@ void Mailroom::make_round(bool beats) {
     const Clock::time_point now = Clock::now();
     // Ranks that were lost together are due within a few heartbeats of one another.
     const bool is_nearly_due = now - box.heard > longest_silence_ / 2;
-    if (now > box.due || is_nearly_due) silences.push_back({peer, now - box.heard, box.whereabouts});
+    if (now > box.due || is_nearly_due) silences.push_back({peer, now - box.heard, box.progress});
     is_one_due = is_one_due || now > box.due;
   }
   if (is_one_due && !watchdog_.has_alarm()) watchdog_.raise(explain_(silences));
 }
 
-void Mailroom::keep_in_touch() try {
-  const Seconds between_beats = std::min(longest_silence_ / kBeatsInASilence, kMostBetweenBeats);
+void ControlChannel::keep_in_touch() try {
+  const Seconds between_beats = std::min(longest_silence_ / kBeatsInASilence, kMaxBetweenBeats);
   Clock::time_point next_beat;
   while (true) {
     watchdog_.feed(longest_silence_);
@@ -188,7 +189,7 @@ void Mailroom::keep_in_touch() try {
   watchdog_.raise({"lost-rank", std::string("a message from another rank is damaged: ") + error.what()});
 }
 
-void Mailroom::fall_silent() {
+void ControlChannel::fall_silent() {
   {
     const std::lock_guard lock(mutex_);
     is_silent_ = true;
@@ -197,7 +198,7 @@ void Mailroom::fall_silent() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Mailroom::close(bool all_are_closing, Seconds time) {
+void ControlChannel::close(bool all_are_closing, Seconds time) {
   fall_silent();
   if (!channel_) return;
   if (!all_are_closing) {

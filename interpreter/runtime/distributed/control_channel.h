@@ -20,13 +20,13 @@
 namespace spmdrun::cluster {
 
 // How far a rank has come in a run. Outside one, it is the default.
-struct Whereabouts {
+struct Progress {
   uint64_t position = 0;
   Span step;
   int program = 0;  // how many came before the one that `step` is in
 };
 
-struct Letter {
+struct Message {
   enum Kind : char {
     kData,
     kOver,     // the sender has finished with this program, well or badly
@@ -40,42 +40,42 @@ struct Letter {
 
 // Letters of any length between rank 0 and the others. A thread of its own sends heartbeats and takes in the post, so
 // a process answers however busy it is, and silence means that it is killed, stopped or cut off.
-class Mailroom {
+class ControlChannel {
  public:
   struct Silence {
     int rank = 0;
     Seconds length{0};
-    Whereabouts last;
+    Progress last;
   };
   // Words the watchdog's alarm. The mailroom's thread calls it.
   using Explain = std::function<Diagnostic(const std::vector<Silence>&)>;
 
-  Mailroom(std::unique_ptr<Channel> channel, int rank, int size, Seconds longest_silence, Watchdog& watchdog,
-           Explain explain);
-  Mailroom(const Mailroom&) = delete;
-  Mailroom& operator=(const Mailroom&) = delete;
-  ~Mailroom() { fall_silent(); }
+  ControlChannel(std::unique_ptr<Channel> channel, int rank, int size, Seconds longest_silence, Watchdog& watchdog,
+                 Explain explain);
+  ControlChannel(const ControlChannel&) = delete;
+  ControlChannel& operator=(const ControlChannel&) = delete;
+  ~ControlChannel() { fall_silent(); }
 
   // All the others for rank 0, and rank 0 for them.
   const std::vector<int>& peers() const { return peers_; }
 
   // Between the packets of a long letter it waits for room, and calls `while_waiting`, which may throw.
-  void send(int to, Letter::Kind kind, std::string_view body, const std::function<void()>& while_waiting = {});
+  void send(int to, Message::Kind kind, std::string_view body, const std::function<void()>& while_waiting = {});
   // The next letter from there, if it has come. A kExit stays to be taken again.
-  std::optional<Letter> take(int from);
+  std::optional<Message> take(int from);
   // The same if it is kData. Another kind stays.
   std::optional<std::string> take_data(int from);
   // Whether a letter other than kData waits. It costs next to nothing.
   bool has_news() const { return news_ > 0; }
   // The first such letter from there, which stays.
-  std::optional<Letter> news_from(int from);
+  std::optional<Message> news_from(int from);
 
-  void publish(const Whereabouts& own);
-  Whereabouts own_whereabouts();
-  Whereabouts whereabouts_of(int peer);
+  void publish(const Progress& own);
+  Progress own_progress();
+  Progress progress_of(int peer);
 
   // From now, any peer that does not answer within `time` is lost.
-  void call_roll(Seconds time);
+  void ping_all(Seconds time);
   // No more heartbeats are sent or expected.
   void fall_silent();
   // Waits up to `time` for what was sent to leave.
@@ -83,9 +83,9 @@ class Mailroom {
 
  private:
   struct Box {
-    std::deque<Letter> letters;
+    std::deque<Message> letters;
     std::string unfinished;
-    Whereabouts whereabouts;
+    Progress progress;
     Clock::time_point heard;
     Clock::time_point due;
   };
@@ -106,7 +106,7 @@ class Mailroom {
   std::vector<Box> boxes_;  // by rank
   std::atomic<int> news_ = 0;
   std::mutex own_mutex_;  // apart, since a rank publishes often, and the channel may be slow
-  Whereabouts own_;
+  Progress own_;
   std::condition_variable silenced_;
   bool is_silent_ = false;
   std::thread thread_;

@@ -16,7 +16,7 @@
 namespace spmdrun::cluster {
 
 // Why a process could not go on.
-struct Trouble {
+struct Status {
   bool is_refusal = false;  // and otherwise a failure
   std::vector<Diagnostic> errors;
 };
@@ -24,16 +24,16 @@ struct Trouble {
 // The processes of a launch, led by rank 0. All go through the same calls in the same order. If one meets trouble it
 // skips to conclude() or finish(), and the others' next call, or check(), throws: rank 0 the trouble itself, and the
 // rest a Failure that is not for printing. No call waits beyond the time allowed.
-class Team : public Peers {
+class ProcessGroup : public Peers {
  public:
   // Must end the process. It is called on another thread, if the main one is stuck.
   using LastResort = std::function<void(const Diagnostic& why, const Sources& sources)>;
   using OpenChannel = std::function<std::unique_ptr<Channel>(Clock::time_point deadline)>;
 
-  Team(Launcher launcher, Seconds timeout, LastResort last_resort);
+  ProcessGroup(Launcher launcher, Seconds timeout, LastResort last_resort);
   // Waits for the others. With one process, `open` is not called.
   void assemble(const OpenChannel& open);
-  bool is_assembled() const { return mailroom_ != nullptr; }
+  bool is_assembled() const { return control_ != nullptr; }
 
   const Launcher& launcher() const { return launcher_; }
   bool leads() const { return rank() == 0; }
@@ -51,7 +51,7 @@ class Team : public Peers {
   // What the steps that are published point into.
   void set_sources(const Sources& sources);
   std::shared_ptr<const Sources> sources() const;
-  void publish(uint64_t position, Span step) override { mailroom_->publish({position, step, programs_}); }
+  void publish(uint64_t position, Span step) override { control_->publish({position, step, programs_}); }
   // At no step.
   void publish() { publish(0, {}); }
 
@@ -63,27 +63,27 @@ class Team : public Peers {
   void check() override;
 
   // Ends the work on one program. Returns the trouble to report, if that is not the one given.
-  std::optional<Trouble> conclude(const std::optional<Trouble>& own);
+  std::optional<Status> conclude(const std::optional<Status>& own);
 
   struct Ending {
     int status = 0;
     std::optional<Diagnostic> loss;  // for a survivor to print
   };
   // Once rank 0 has printed all that it will. Every process gets its status.
-  Ending finish(int status, const std::optional<Trouble>& own);
+  Ending finish(int status, const std::optional<Status>& own);
 
  private:
   std::string hear(int from);
   void check_while_waiting(int awaited);
-  [[noreturn]] void throw_trouble_of(int peer, const Letter& letter) const;
-  Trouble trouble_of(int peer, const Letter& letter) const;
-  bool hear_out(std::optional<Trouble>& first_failure);
-  std::optional<Trouble> blame_laggard(const Trouble& timeout);
+  [[noreturn]] void throw_status_of(int peer, const Message& received) const;
+  Status status_of(int peer, const Message& received) const;
+  bool hear_out(std::optional<Status>& first_failure);
+  std::optional<Status> blame_laggard(const Status& timeout);
   Ending lead_out(int status);
-  Ending follow_out(const std::optional<Trouble>& own);
-  Diagnostic explain(const std::vector<Mailroom::Silence>& silences);
+  Ending follow_out(const std::optional<Status>& own);
+  Diagnostic explain(const std::vector<ControlChannel::Silence>& silences);
   void give_up(const std::optional<Diagnostic>& alarm);
-  Span step_of(const Whereabouts& whereabouts) const;
+  Span step_of(const Progress& progress) const;
   Span own_step() const;
 
   Launcher launcher_;
@@ -97,9 +97,9 @@ class Team : public Peers {
   Clock::time_point deadline_;
   std::optional<Diagnostic> breakdown_;  // after which the processes are out of step
   std::atomic<int> final_status_ = -1;
-  std::atomic<Mailroom*> open_mailroom_ = nullptr;
+  std::atomic<ControlChannel*> open_control_ = nullptr;
   Watchdog watchdog_;
-  std::unique_ptr<Mailroom> mailroom_;
+  std::unique_ptr<ControlChannel> control_;
 };
 
 }  // namespace spmdrun::cluster

@@ -50,13 +50,13 @@ namespace {
 constexpr Seconds kAfterAFault(2);
 
 constexpr const char* kVerifying = "during verification";
-constexpr size_t kMostProbesOfAStretch = 4096;
-constexpr double kMostElementsOfAStretch = 1 << 22;
+constexpr size_t kMaxProbesOfAStretch = 4096;
+constexpr double kMaxElementsOfAStretch = 1 << 22;
 
-void keep_in_touch(Team& team, Job& job) {
-  job.after_turn = [&team, give_up = Clock::time_point::max()](const Standing& standing) mutable {
-    team.publish(standing.position, standing.step);
-    team.check();
+void keep_in_touch(ProcessGroup& group, Job& job) {
+  job.after_turn = [&group, give_up = Clock::time_point::max()](const Standing& standing) mutable {
+    group.publish(standing.position, standing.step);
+    group.check();
     if (standing.fault == nullptr) return;
     give_up = std::min(give_up, after(kAfterAFault));
     if (Clock::now() > give_up) throw Refusal(*standing.fault);
@@ -79,15 +79,15 @@ void append_rank(RunResult& all, RunResult& next) {
 }
 
 // Returns once every rank has given its word. Rank 0 puts their results together, or refuses the earliest fault.
-RunResult meet(Team& team, Word own) {
-  std::vector<std::string> given = team.gather(team.leads() ? "" : wire::encode(std::exchange(own, {})));
+RunResult meet(ProcessGroup& group, Word own) {
+  std::vector<std::string> given = group.gather(group.leads() ? "" : wire::encode(std::exchange(own, {})));
   for (size_t rank = 1; rank < given.size(); ++rank) {
     auto word = wire::decode<Word>(std::exchange(given[rank], {}));
     if (word.fault && (!own.fault || word.fault->first < own.fault->first)) own.fault = std::move(word.fault);
     if (!own.fault) append_rank(own.result, word.result);
   }
   if (own.fault) throw Refusal(own.fault->second);
-  team.broadcast("");
+  group.broadcast("");
   return std::move(own.result);
 }
 
@@ -102,15 +102,15 @@ class Stretches {
  public:
   using Stretch = std::vector<std::vector<Pieces>>;
 
-  Stretches(Team& team, const Job& job, Backend& backend, const std::vector<bool>& probed)
-      : team_(team), backend_(backend), graph_(job.graph), execution_(job, backend, probed) {
+  Stretches(ProcessGroup& group, const Job& job, Backend& backend, const std::vector<bool>& probed)
+      : group_(group), backend_(backend), graph_(job.graph), execution_(job, backend, probed) {
     execution_.restart();
   }
 
   // It ends at the same probe on every rank, with no exchange in flight, so the replay can be dropped there.
   Stretch run(std::deque<int>& instructions) {
     Stretch stretch;
-    for (double elements = 0; elements < kMostElementsOfAStretch && stretch.size() < kMostProbesOfAStretch;) {
+    for (double elements = 0; elements < kMaxElementsOfAStretch && stretch.size() < kMaxProbesOfAStretch;) {
       const int instruction = execution_.run_to_probe();
       if (instruction == kNoInstruction) break;
       instructions.push_back(instruction);
@@ -119,10 +119,10 @@ class Stretches {
       elements += elements_probed_at(graph_.instructions[instruction]);
     }
     wait_until(Clock::time_point::max(), [&] {
-      team_.check();
+      group_.check();
       return backend_.poll_exchanges();
     });
-    team_.publish();
+    group_.publish();
     return stretch;
   }
 
@@ -135,7 +135,7 @@ class Stretches {
     return elements * graph_.mesh.ranks();
   }
 
-  Team& team_;
+  ProcessGroup& group_;
   Backend& backend_;
   const Graph& graph_;
   Execution execution_;
@@ -146,11 +146,11 @@ using Request = std::optional<std::vector<char>>;
 
 class LedReplay : public Replay {
  public:
-  LedReplay(Team& team, Job job, Backend& backend, const std::vector<bool>& probed)
-      : team_(team), job_(std::move(job)) {
-    keep_in_touch(team, job_);
+  LedReplay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed)
+      : group_(group), job_(std::move(job)) {
+    keep_in_touch(group, job_);
     ask(std::vector<char>(probed.begin(), probed.end()));
-    own_.emplace(team, job_, backend, probed);
+    own_.emplace(group, job_, backend, probed);
     collect();
   }
 
@@ -169,21 +169,21 @@ class LedReplay : public Replay {
 
  private:
   void ask(const Request& request) {
-    team_.begin(kVerifying, job_.deadline);
-    team_.broadcast(wire::encode(request));
+    group_.begin(kVerifying, job_.deadline);
+    group_.broadcast(wire::encode(request));
   }
 
   void collect() {
     stretch_ = own_->run(instructions_);
-    std::vector<std::string> given = team_.gather("");
+    std::vector<std::string> given = group_.gather("");
     for (size_t rank = 1; rank < given.size(); ++rank) {
       auto more = wire::decode<Stretches::Stretch>(std::exchange(given[rank], {}));
       for (size_t probe = 0; probe < stretch_.size(); ++probe) append_pieces(stretch_[probe], more.at(probe));
     }
-    team_.begin(kVerifying, Clock::time_point::max());
+    group_.begin(kVerifying, Clock::time_point::max());
   }
 
-  Team& team_;
+  ProcessGroup& group_;
   Job job_;
   std::optional<Stretches> own_;
   Stretches::Stretch stretch_;
@@ -192,15 +192,15 @@ class LedReplay : public Replay {
 
 }  // namespace
 
-RunResult run_together(Team& team, Job job, Backend& backend) {
-  team.begin("during the run", job.deadline);
-  keep_in_touch(team, job);
+RunResult run_together(ProcessGroup& group, Job job, Backend& backend) {
+  group.begin("during the run", job.deadline);
+  keep_in_touch(group, job);
   double start = 0;
   job.before_run = [&] {
     // Those that waited long at the first meeting are slow to wake from it.
-    meet(team, {});
-    meet(team, {});
-    start = device_time(backend.device(team.rank()), job.deadline);
+    meet(group, {});
+    meet(group, {});
+    start = device_time(backend.device(group.rank()), job.deadline);
   };
   Word word;
   try {
@@ -212,27 +212,27 @@ RunResult run_together(Team& team, Job job, Backend& backend) {
   for (RankLog& log : word.result.logs) {
     for (StepEvent& event : log.events) event.begin -= start;
   }
-  team.publish();
-  RunResult result = meet(team, std::move(word));
-  team.begin(kVerifying, Clock::time_point::max());
+  group.publish();
+  RunResult result = meet(group, std::move(word));
+  group.begin(kVerifying, Clock::time_point::max());
   return result;
 }
 
-std::unique_ptr<Replay> lead_replay(Team& team, Job job, Backend& backend, const std::vector<bool>& probed) {
-  return std::make_unique<LedReplay>(team, std::move(job), backend, probed);
+std::unique_ptr<Replay> lead_replay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed) {
+  return std::make_unique<LedReplay>(group, std::move(job), backend, probed);
 }
 
-void serve_replays(Team& team, Job job, Backend& backend) {
-  keep_in_touch(team, job);
+void serve_replays(ProcessGroup& group, Job job, Backend& backend) {
+  keep_in_touch(group, job);
   std::optional<Stretches> own;
   while (true) {
     // Rank 0 keeps the time between stretches, and its heartbeats show that it is still there.
-    team.begin(kVerifying, Clock::time_point::max());
-    const auto request = wire::decode<Request>(team.broadcast(""));
-    team.begin(kVerifying, job.deadline);
-    if (request) own.emplace(team, job, backend, std::vector<bool>(request->begin(), request->end()));
+    group.begin(kVerifying, Clock::time_point::max());
+    const auto request = wire::decode<Request>(group.broadcast(""));
+    group.begin(kVerifying, job.deadline);
+    if (request) own.emplace(group, job, backend, std::vector<bool>(request->begin(), request->end()));
     std::deque<int> instructions;
-    team.gather(wire::encode(own.value().run(instructions)));
+    group.gather(wire::encode(own.value().run(instructions)));
   }
 }
 

@@ -16,7 +16,7 @@ using plain::real_of;
 // How exactly a pattern must fit; loose enough for an expectation that was computed in f32.
 constexpr double kFit = 1e-5;
 constexpr size_t kRanksNamed = 8;
-constexpr int kMostBlocks = 64;
+constexpr int kMaxBlocks = 64;
 
 std::string ranks_text(std::vector<int> ranks, const Mesh& mesh) {
   if (mesh.ranks() > 1 && std::ssize(ranks) == mesh.ranks()) return "on every rank";
@@ -107,7 +107,7 @@ std::vector<std::pair<int, std::string>> named_sizes(const Mesh& mesh) {
 std::string reordering_text(const Side& got, const Side& want, size_t replica, const Mesh& mesh) {
   const Shape& shape = got.replicas[replica].shape;
   for (const auto& [count, name] : named_sizes(mesh)) {
-    for (size_t dim = 0; dim < shape.size() && count <= kMostBlocks; ++dim) {
+    for (size_t dim = 0; dim < shape.size() && count <= kMaxBlocks; ++dim) {
       if (shape[dim] % count != 0) continue;
       if (const std::optional<Shape> order = block_order(got, want, replica, dim, count)) {
         return fmt::format("its blocks along dimension {} are in the wrong order, {}", dim, to_string(*order));

@@ -8,11 +8,11 @@ namespace {
 
 using plain::Cell;
 using plain::Cells;
+using plain::PerRankTensor;
 using plain::Piece;
-using plain::Spread;
 
 struct Assembly {
-  const Spread& spread;
+  const PerRankTensor& spread;
   const Mesh& mesh;
   const Type& type;
 
@@ -64,7 +64,7 @@ bool repeats_the_last(const Side& side, size_t replica) {
 
 }  // namespace
 
-Side wholes_of(const Spread& spread, const Graph& graph, ValueId value) {
+Side wholes_of(const PerRankTensor& spread, const Graph& graph, ValueId value) {
   const Type& type = graph.type(value);
   const Mesh& mesh = graph.mesh;
   const AxisSet partial = type.layout.axes_where(Placement::kPartial);
@@ -86,7 +86,7 @@ Side wholes_of(const Spread& spread, const Graph& graph, ValueId value) {
   return side;
 }
 
-Side pieces_of(const Spread& spread, const Graph& graph, ValueId value) {
+Side pieces_of(const PerRankTensor& spread, const Graph& graph, ValueId value) {
   Side side{is_float(graph.type(value).dtype), true};
   for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
     side.replicas.push_back({{rank}, spread[rank] ? graph.layout(value).local_shape(rank) : Shape(), spread[rank]});

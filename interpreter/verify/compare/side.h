@@ -23,8 +23,8 @@ struct Side {
 };
 
 // The whole value, once for each index along its replicated and varying axes.
-Side wholes_of(const plain::Spread& spread, const Graph& graph, ValueId value);
-Side pieces_of(const plain::Spread& spread, const Graph& graph, ValueId value);
+Side wholes_of(const plain::PerRankTensor& spread, const Graph& graph, ValueId value);
+Side pieces_of(const plain::PerRankTensor& spread, const Graph& graph, ValueId value);
 Side first_replica(const Side& side);
 // What each rank would hold of `whole` under the layout of `value`. No replicas if it is partial, or of another shape.
 Side cut_into_pieces(const Side& whole, const Graph& graph, ValueId value);

@@ -37,13 +37,13 @@ double quantile(size_t count, double share, const Value& value) {
 // How far each element of one replica may be off.
 class Allowance {
  public:
-  Allowance(const Side& got, const Side& want, const Leeway& leeway, size_t replica)
-      : leeway_(leeway),
+  Allowance(const Side& got, const Side& want, const Tolerance& tolerance, size_t replica)
+      : tolerance_(tolerance),
         want_(*want.facing(replica).cells),
         want_is_real_(want.is_real),
         is_real_(got.is_real || want.is_real) {
-    for (const Wobble& wobble : leeway.wobbles) {
-      for (const Side& copy : wobble.copies) widen(wobble.exact, copy, wobble.weight, replica);
+    for (const NoiseSamples& noise_samples : tolerance.wobbles) {
+      for (const Side& copy : noise_samples.copies) widen(noise_samples.exact, copy, noise_samples.weight, replica);
     }
   }
 
@@ -56,11 +56,11 @@ class Allowance {
   bool covers(size_t i, double gap) {
     if (std::isinf(gap)) return !flipped_.empty() && flipped_[i];
     if (!is_real_) return gap <= kTimesTheNoise * moved(i);
-    double own = std::numeric_limits<double>::min() + leeway_.relative * size(i) + kTimesTheNoise * moved(i);
-    if (leeway_.digits > 0) own += 5 * std::pow(10, std::floor(std::log10(size(i))) - leeway_.digits);
+    double own = std::numeric_limits<double>::min() + tolerance_.relative * size(i) + kTimesTheNoise * moved(i);
+    if (tolerance_.digits > 0) own += 5 * std::pow(10, std::floor(std::log10(size(i))) - tolerance_.digits);
     if (gap <= own) return true;
     const Floor& floor = floor_at(size(i));
-    const double most = std::isinf(leeway_.max_typical) ? INFINITY : leeway_.max_typical * size(i);
+    const double most = std::isinf(tolerance_.max_typical) ? INFINITY : tolerance_.max_typical * size(i);
     return gap <= own + std::min(floor.typical, most) + floor.unsettled;
   }
 
@@ -79,7 +79,7 @@ class Allowance {
     const auto in_cluster = [&](double share, const auto& value) {
       return quantile(want_.size(), share, [&](size_t i) { return clusters.of(size(i)) == cluster ? value(i) : NAN; });
     };
-    Floor floor{leeway_.typical * in_cluster(0.25, [&](size_t i) { return size(i) > 0 ? size(i) : NAN; })};
+    Floor floor{tolerance_.typical * in_cluster(0.25, [&](size_t i) { return size(i) > 0 ? size(i) : NAN; })};
     if (!moved_.empty() && in_cluster(0.5, [&](size_t i) { return moved_[i] / size(i); }) > kUnsettled)
       floor.unsettled = kTimesTheNoise * in_cluster(0.5, [&](size_t i) { return moved_[i] > 0 ? moved_[i] : NAN; });
     return floors_[cluster].emplace(floor);
@@ -97,7 +97,7 @@ class Allowance {
     }
   }
 
-  const Leeway& leeway_;
+  const Tolerance& tolerance_;
   const Cells& want_;
   bool want_is_real_;
   bool is_real_;
@@ -109,7 +109,7 @@ class Allowance {
 
 // The elements for which `is_off(allowance, replica, element, gap)` holds. The sides have the same shapes.
 template <class IsOff>
-std::optional<Disagreement> find_elements(const Side& got, const Side& want, const Leeway& leeway,
+std::optional<Disagreement> find_elements(const Side& got, const Side& want, const Tolerance& tolerance,
                                           const IsOff& is_off) {
   Disagreement found{.off = std::vector<std::vector<bool>>(got.replicas.size())};
   double worst = -1;
@@ -121,12 +121,12 @@ std::optional<Disagreement> find_elements(const Side& got, const Side& want, con
       found.off[r] = found.off[r - 1];
       continue;
     }
-    Allowance allowance(got, want, leeway, r);
+    Allowance allowance(got, want, tolerance, r);
     for (size_t i = 0; i < a->size(); ++i) {
       const double gap = gap_between((*a)[i], got.is_real, (*b)[i], want.is_real);
       if (gap == 0) continue;
       const bool both_nan = std::isnan(real_of((*a)[i], got.is_real)) && std::isnan(real_of((*b)[i], want.is_real));
-      if ((both_nan && leeway.nan_equals_nan) || !is_off(allowance, r, i, gap)) continue;
+      if ((both_nan && tolerance.nan_equals_nan) || !is_off(allowance, r, i, gap)) continue;
       found.off[r].resize(a->size());
       found.off[r][i] = true;
       if (gap <= worst || std::isnan(worst)) continue;
@@ -139,13 +139,13 @@ std::optional<Disagreement> find_elements(const Side& got, const Side& want, con
   return found;
 }
 
-bool is_near_tie(const Side& got, const Side& want, const Leeway& leeway, size_t replica, size_t i, double gap) {
+bool is_near_tie(const Side& got, const Side& want, const Tolerance& tolerance, size_t replica, size_t i, double gap) {
   const auto gap_at = [&](const Side& a, const Side& b) {
     return gap_between((*a.facing(replica).cells)[i], a.is_real, (*b.facing(replica).cells)[i], b.is_real);
   };
-  return std::any_of(leeway.wobbles.begin(), leeway.wobbles.end(), [&](const Wobble& wobble) {
-    const Side& other = gap_at(wobble.exact, got) == 0 ? want : got;
-    return std::any_of(wobble.copies.begin(), wobble.copies.end(), [&](const Side& copy) {
+  return std::any_of(tolerance.wobbles.begin(), tolerance.wobbles.end(), [&](const NoiseSamples& noise_samples) {
+    const Side& other = gap_at(noise_samples.exact, got) == 0 ? want : got;
+    return std::any_of(noise_samples.copies.begin(), noise_samples.copies.end(), [&](const Side& copy) {
       const double left = gap_at(copy, other);
       return std::isfinite(left) && left <= (other.is_real ? kSharp * gap : 0);
     });
@@ -154,30 +154,31 @@ bool is_near_tie(const Side& got, const Side& want, const Leeway& leeway, size_t
 
 }  // namespace
 
-std::optional<Disagreement> disagreement(const Side& got, const Side& want, const Leeway& leeway) {
+std::optional<Disagreement> disagreement(const Side& got, const Side& want, const Tolerance& tolerance) {
   for (size_t r = 0; r < got.replicas.size(); ++r) {
     if (!same_shape(got.replicas[r], want.facing(r))) return Disagreement{.shapes_differ = true, .replica = r};
   }
-  return find_elements(got, want, leeway, [](Allowance& allowance, size_t /*replica*/, size_t i, double gap) {
+  return find_elements(got, want, tolerance, [](Allowance& allowance, size_t /*replica*/, size_t i, double gap) {
     return !allowance.covers(i, gap);
   });
 }
 
-std::optional<Unresolved> unresolved(const Side& got, const Side& want, const Leeway& leeway, double max_residue) {
+std::optional<Unresolved> unresolved(const Side& got, const Side& want, const Tolerance& tolerance,
+                                     double max_residue) {
   const auto is_sharp = [&](const Allowance& allowance, size_t i, double gap) {
     if (!got.is_real && !want.is_real) return false;
     if (gap <= std::numeric_limits<double>::min() + kSharp * allowance.size(i)) return true;
     return kNoisePerResidue * gap <= allowance.moved(i) && allowance.moved(i) <= max_residue;
   };
   const std::optional<Disagreement> not_sharp =
-      find_elements(got, want, leeway, [&](const Allowance& allowance, size_t /*replica*/, size_t i, double gap) {
+      find_elements(got, want, tolerance, [&](const Allowance& allowance, size_t /*replica*/, size_t i, double gap) {
         return !is_sharp(allowance, i, gap);
       });
   if (!not_sharp) return std::nullopt;
   std::optional<Disagreement> not_ties =
-      find_elements(got, want, leeway, [&](const Allowance& /*allowance*/, size_t replica, size_t i, double gap) {
+      find_elements(got, want, tolerance, [&](const Allowance& /*allowance*/, size_t replica, size_t i, double gap) {
         const std::vector<bool>& off = not_sharp->off[replica];
-        return !off.empty() && off[i] && !is_near_tie(got, want, leeway, replica, i, gap);
+        return !off.empty() && off[i] && !is_near_tie(got, want, tolerance, replica, i, gap);
       });
   if (not_ties) return Unresolved{std::move(*not_ties)};
   const Side wanted = without_masks(want, want);

@@ -9,9 +9,9 @@ bool same_box(const Box& a, const Box& b) { return a.offset == b.offset && a.siz
 
 // One operand of a collective, and its result.
 struct Move {
-  const form::Collective& collective;
+  const op::Collective& collective;
   const Mesh& mesh;
-  const Spread& operand;
+  const PerRankTensor& operand;
   const Layout& from;
   const Type& to;
 
@@ -36,7 +36,7 @@ struct Move {
     return share(std::move(cells));
   }
 
-  void within(const std::vector<int>& group, Spread& result) const {
+  void within(const std::vector<int>& group, PerRankTensor& result) const {
     std::vector<Source> sources;
     for (const int rank : group) {
       if (operand[rank]) sources.push_back({operand[rank], from.box(rank)});
@@ -53,8 +53,8 @@ struct Move {
     }
   }
 
-  Spread shifted() const {
-    Spread result(mesh.ranks());
+  PerRankTensor shifted() const {
+    PerRankTensor result(mesh.ranks());
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
       if (!to.layout.is_held_by(mesh, rank)) continue;
       const auto source = static_cast<int>(collective.source.at(rank));
@@ -64,11 +64,11 @@ struct Move {
     return result;
   }
 
-  Spread result() const {
+  PerRankTensor result() const {
     if (collective.kind == CollectiveKind::kShift) return shifted();
     // Along an axis on which the operand is replicated, a move takes the receiver's own replica.
     const AxisSet axes = collective.axes & ~(reduces(collective.kind) ? 0 : from.axes_where(Placement::kReplicated));
-    Spread spread(mesh.ranks());
+    PerRankTensor spread(mesh.ranks());
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
       if (mesh.index_in_group(rank, axes) == 0) within(mesh.group(rank, axes), spread);
     }
@@ -83,9 +83,10 @@ bool reduces(CollectiveKind kind) {
          kind == CollectiveKind::kReduceScatter;
 }
 
-std::vector<Spread> compute_collective(const Graph& graph, const Instruction& instruction, const Operands& operands) {
-  const auto& collective = std::get<form::Collective>(instruction.form);
-  std::vector<Spread> results;
+std::vector<PerRankTensor> compute_collective(const Graph& graph, const Instruction& instruction,
+                                              const Operands& operands) {
+  const auto& collective = std::get<op::Collective>(instruction.op);
+  std::vector<PerRankTensor> results;
   for (size_t i = 0; i < operands.size(); ++i) {
     const Move move{collective, graph.mesh, *operands[i], graph.layout(instruction.operands[i]),
                     graph.type(instruction.results[i])};

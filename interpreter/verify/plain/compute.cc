@@ -32,16 +32,16 @@ Box box_at(Shape shape, int dim, int64_t offset) {
   return box;
 }
 
-Cells piece_of(const form::Map& map, const Work& work) { return compute_map(map, work); }
-Cells piece_of(const form::Contract& contract, const Work& work) { return compute_contraction(contract, work); }
+Cells piece_of(const op::Elementwise& map, const Work& work) { return compute_elementwise(map, work); }
+Cells piece_of(const op::DotGeneral& contract, const Work& work) { return compute_contraction(contract, work); }
 
-Cells piece_of(const form::Iota& /*iota*/, const Work& work) {
+Cells piece_of(const op::Iota& /*iota*/, const Work& work) {
   Cells result(element_count(work.result_shape()));
   for (int64_t i = 0; i < std::ssize(result); ++i) result[i].integer = i;
   return result;
 }
 
-Cells piece_of(const form::Reduce& reduce, const Work& work) {
+Cells piece_of(const op::Reduce& reduce, const Work& work) {
   const Shape shape = work.shape(0);
   const Shape kept = work.result_shape();
   const Fold fold{reduce.op, work.dtype(0)};
@@ -52,14 +52,14 @@ Cells piece_of(const form::Reduce& reduce, const Work& work) {
   return result;
 }
 
-Cells piece_of(const form::Permute& permute, const Work& work) {
+Cells piece_of(const op::Permute& permute, const Work& work) {
   const Shape strides = row_major_strides(work.shape(0));
   Path path;
   for (const int dim : permute.order) path.strides.push_back(strides[dim]);
   return collect(work.cells(0), path, work.result_shape());
 }
 
-Cells piece_of(const form::Window& window, const Work& work) {
+Cells piece_of(const op::DynamicSlice& window, const Work& work) {
   const Shape shape = work.result_shape();
   const int64_t start = work.cells(1)[0].integer;
   const int64_t length = shape[window.dim];
@@ -75,7 +75,7 @@ Cells piece_of(const form::Window& window, const Work& work) {
   return result;
 }
 
-Cells piece_of(const form::Concat& concat, const Work& work) {
+Cells piece_of(const op::Concat& concat, const Work& work) {
   const Box whole = box_at(work.result_shape(), concat.dim, 0);
   Cells result(element_count(whole.size));
   int64_t offset = 0;
@@ -89,7 +89,7 @@ Cells piece_of(const form::Concat& concat, const Work& work) {
 
 // Calls `visit` with the places, among the entries and in the table, of each entry that the rank's table has.
 template <class Visit>
-void for_each_entry(const form::Indexing& indexing, const Work& work, const Shape& table_shape, const Visit& visit) {
+void for_each_entry(const op::Indexing& indexing, const Work& work, const Shape& table_shape, const Visit& visit) {
   const Cells& indices = work.cells(1);
   const int64_t limit = indexing.limit.at(work.rank);
   for (const Cell index : indices) {
@@ -112,14 +112,14 @@ void for_each_entry(const form::Indexing& indexing, const Work& work, const Shap
   }
 }
 
-Cells piece_of(const form::Take& take, const Work& work) {
+Cells piece_of(const op::Take& take, const Work& work) {
   const Cells& table = work.cells(0);
   Cells result(element_count(work.result_shape()));
   for_each_entry(take, work, work.shape(0), [&](int64_t entry, int64_t place) { result[entry] = table[place]; });
   return result;
 }
 
-Cells piece_of(const form::Put& put, const Work& work) {
+Cells piece_of(const op::ScatterAdd& put, const Work& work) {
   const Cells& entries = work.cells(0);
   const Shape shape = work.result_shape();
   const Fold sum{ReduceOp::kSum, work.dtype(0)};
@@ -128,7 +128,7 @@ Cells piece_of(const form::Put& put, const Work& work) {
   return table;
 }
 
-Cells piece_of(const form::Scan& scan, const Work& work) {
+Cells piece_of(const op::Scan& scan, const Work& work) {
   Cells result = work.cells(0);
   const Around around(work.shape(0), scan.dim);
   const Fold sum{ReduceOp::kSum, work.dtype(0)};
@@ -143,7 +143,7 @@ Cells piece_of(const form::Scan& scan, const Work& work) {
   return result;
 }
 
-Cells piece_of(const form::TopK& top, const Work& work) {
+Cells piece_of(const op::TopK& top, const Work& work) {
   const Cells& x = work.cells(0);
   const bool is_real = is_float(work.dtype(0));
   const Around from(work.shape(0), top.dim);
@@ -163,8 +163,8 @@ Cells piece_of(const form::TopK& top, const Work& work) {
   return result;
 }
 
-Spread literal_of(const form::Literal& literal, const Mesh& mesh, DType dtype) {
-  Spread result(mesh.ranks());
+PerRankTensor literal_of(const op::Literal& literal, const Mesh& mesh, DType dtype) {
+  PerRankTensor result(mesh.ranks());
   const std::span<const Scalar> entries = literal.value.entries();
   std::vector<Piece> pieces(entries.size());
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
@@ -179,8 +179,8 @@ Spread literal_of(const form::Literal& literal, const Mesh& mesh, DType dtype) {
 
 // The operand's own pieces on the ranks for which `keeps` holds, and zeros on the result's other holders.
 template <class Keeps>
-Spread passed_on(const Spread& operand, const Mesh& mesh, const Type& type, const Keeps& keeps) {
-  Spread result(mesh.ranks());
+PerRankTensor passed_on(const PerRankTensor& operand, const Mesh& mesh, const Type& type, const Keeps& keeps) {
+  PerRankTensor result(mesh.ranks());
   Piece zeros;
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
     if (!type.is_number && !type.layout.is_held_by(mesh, rank)) continue;
@@ -195,38 +195,37 @@ Spread passed_on(const Spread& operand, const Mesh& mesh, const Type& type, cons
   return result;
 }
 
-Spread result_of(const Graph& graph, const Instruction& instruction, const Operands& operands) {
+PerRankTensor result_of(const Graph& graph, const Instruction& instruction, const Operands& operands) {
   const Mesh& mesh = graph.mesh;
   const Type& type = graph.type(instruction.results[0]);
-  if (const auto* literal = std::get_if<form::Literal>(&instruction.form))
-    return literal_of(*literal, mesh, type.dtype);
-  if (const auto* keep = std::get_if<form::Keep>(&instruction.form)) {
+  if (const auto* literal = std::get_if<op::Literal>(&instruction.op)) return literal_of(*literal, mesh, type.dtype);
+  if (const auto* keep = std::get_if<op::MaskToRank>(&instruction.op)) {
     return passed_on(*operands[0], mesh, type, [&](int rank) { return mesh.index(rank, keep->axis) == keep->index; });
   }
-  if (std::holds_alternative<form::View>(instruction.form) || std::holds_alternative<form::Input>(instruction.form)) {
+  if (std::holds_alternative<op::View>(instruction.op) || std::holds_alternative<op::Input>(instruction.op)) {
     return passed_on(*operands[0], mesh, type, [](int /*rank*/) { return true; });
   }
   return on_each_rank(mesh, type, operands, [&](int rank) {
     const Work work{graph, instruction, operands, rank};
     return std::visit(
-        [&](const auto& form) -> Cells {
-          if constexpr (requires { piece_of(form, work); }) {
-            return piece_of(form, work);
+        [&](const auto& op) -> Cells {
+          if constexpr (requires { piece_of(op, work); }) {
+            return piece_of(op, work);
           } else {
             fail("internal-error", work.span(), "an instruction that computes nothing was evaluated");
           }
         },
-        instruction.form);
+        instruction.op);
   });
 }
 
 }  // namespace
 
-std::vector<Spread> compute(const Graph& graph, const Instruction& instruction, const Operands& operands) {
-  if (std::holds_alternative<form::Collective>(instruction.form)) {
+std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instruction, const Operands& operands) {
+  if (std::holds_alternative<op::Collective>(instruction.op)) {
     return compute_collective(graph, instruction, operands);
   }
-  std::vector<Spread> results;
+  std::vector<PerRankTensor> results;
   results.push_back(result_of(graph, instruction, operands));
   return results;
 }

@@ -19,19 +19,20 @@ struct Work {
   Shape shape(size_t operand) const { return graph.layout(instruction.operands[operand]).local_shape(rank); }
   const Type& result() const { return graph.type(instruction.results[0]); }
   Shape result_shape() const { return result().layout.local_shape(rank); }
-  Span span() const { return graph.origin(instruction).span; }
+  Span span() const { return graph.location(instruction).span; }
 };
 
-// The results of any instruction but a Mark or a loop's. An Input has the input as its operand. Floats are never
+// The results of any instruction but a Probe or a loop's. An Input has the input as its operand. Floats are never
 // rounded, and integers wrap. Throws a Refusal for an index out of range and for a division of integers by zero.
-std::vector<Spread> compute(const Graph& graph, const Instruction& instruction, const Operands& operands);
+std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instruction, const Operands& operands);
 
-// An operand of a Map, converted to f64 or i64 and broadcast to the result's shape. An absent one reads as zero.
-class MapOperand {
+// An operand of a Elementwise, converted to f64 or i64 and broadcast to the result's shape. An absent one reads as
+// zero.
+class ElementwiseOperand {
  public:
-  MapOperand(const Work& work, size_t operand, bool as_real);
-  MapOperand(const MapOperand&) = delete;
-  MapOperand& operator=(const MapOperand&) = delete;
+  ElementwiseOperand(const Work& work, size_t operand, bool as_real);
+  ElementwiseOperand(const ElementwiseOperand&) = delete;
+  ElementwiseOperand& operator=(const ElementwiseOperand&) = delete;
 
   Cell operator[](int64_t i) const { return data_[i * step_]; }
 
@@ -46,8 +47,9 @@ int64_t truncated(DType dtype, double value);
 
 bool reduces(CollectiveKind kind);
 
-Cells compute_map(const form::Map& map, const Work& work);
-Cells compute_contraction(const form::Contract& contract, const Work& work);
-std::vector<Spread> compute_collective(const Graph& graph, const Instruction& instruction, const Operands& operands);
+Cells compute_elementwise(const op::Elementwise& map, const Work& work);
+Cells compute_contraction(const op::DotGeneral& contract, const Work& work);
+std::vector<PerRankTensor> compute_collective(const Graph& graph, const Instruction& instruction,
+                                              const Operands& operands);
 
 }  // namespace spmdrun::plain

@@ -52,7 +52,7 @@ class Matrices {
   const Cell& at(int64_t matrix, int64_t row, int64_t column) const {
     return data_[matrix * rows_ * columns_ + (is_transposed_ ? column * rows_ + row : row * columns_ + column)];
   }
-  CBLAS_TRANSPOSE form() const { return is_transposed_ ? CblasTrans : CblasNoTrans; }
+  CBLAS_TRANSPOSE op() const { return is_transposed_ ? CblasTrans : CblasNoTrans; }
   int leading() const { return static_cast<int>(is_transposed_ ? rows_ : columns_); }
 
  private:
@@ -73,8 +73,8 @@ struct Product {
 
   void multiply_rows(int64_t matrix, int64_t first, int64_t count, Cell* out) const {
     if (is_float(dtype) && std::max({m, n, k}) <= INT_MAX) {
-      cblas_dgemm(CblasRowMajor, a.form(), b.form(), static_cast<int>(count), static_cast<int>(n), static_cast<int>(k),
-                  1, &a.at(matrix, first, 0).real, a.leading(), &b.at(matrix, 0, 0).real, b.leading(), 0, &out->real,
+      cblas_dgemm(CblasRowMajor, a.op(), b.op(), static_cast<int>(count), static_cast<int>(n), static_cast<int>(k), 1,
+                  &a.at(matrix, first, 0).real, a.leading(), &b.at(matrix, 0, 0).real, b.leading(), 0, &out->real,
                   static_cast<int>(n));
       return;
     }
@@ -89,7 +89,7 @@ struct Product {
 
   Cell times(Cell x, Cell y) const {
     return is_float(dtype) ? Cell{.real = x.real * y.real}
-                           : Cell{.integer = apply(Formula::kMul, x.integer, y.integer)};
+                           : Cell{.integer = apply(ElementwiseOp::kMul, x.integer, y.integer)};
   }
 };
 
@@ -103,7 +103,7 @@ std::string letters_in(const std::string& letters, const std::string& in, const 
 
 }  // namespace
 
-Cells compute_contraction(const form::Contract& contract, const Work& work) {
+Cells compute_contraction(const op::DotGeneral& contract, const Work& work) {
   const Lettered a{work.cells(0), work.shape(0), contract.a};
   const Lettered b{work.cells(1), work.shape(1), contract.b};
   const std::string batch = letters_in(letters_in(contract.out, a.letters, ""), b.letters, "");

@@ -13,9 +13,9 @@ bool Cursor::repeats() const { return loops_.back().index < loops_.back().last; 
 void Cursor::advance() {
   const Instruction& instruction = graph_.instructions[at_++];
   ++executed_;
-  if (const auto* begin = std::get_if<form::LoopBegin>(&instruction.form)) {
+  if (const auto* begin = std::get_if<op::LoopBegin>(&instruction.op)) {
     loops_.push_back({instruction.results[0], begin->first, begin->first + begin->count - 1});
-  } else if (const auto* end = std::get_if<form::LoopEnd>(&instruction.form)) {
+  } else if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
     if (repeats()) {
       ++loops_.back().index;
       at_ = end->begin + 1;
@@ -32,32 +32,33 @@ int64_t Cursor::index_of(ValueId counter) const {
   return 0;
 }
 
-std::vector<int64_t> Cursor::key(const Instruction& mark) const {
-  return mark_key(graph_, mark, [this](ValueId counter) { return index_of(counter); });
+std::vector<int64_t> Cursor::key(const Instruction& probe) const {
+  return probe_key(graph_, probe, [this](ValueId counter) { return index_of(counter); });
 }
 
 std::vector<int64_t> Cursor::position(const Instruction& instruction) const {
-  const Origin& origin = graph_.origin(instruction);
+  const Location& location = graph_.location(instruction);
   std::vector<int64_t> position = iterations(instruction);
-  position.insert(position.end(), {origin.span.source, origin.span.begin, origin.span.end});
-  for (int at = origin.frame; at != 0; at = graph_.frames[at].parent) position.push_back(graph_.frames[at].site);
+  position.insert(position.end(), {location.span.source, location.span.begin, location.span.end});
+  for (int at = location.frame; at != 0; at = graph_.frames[at].parent) position.push_back(graph_.frames[at].site);
   return position;
 }
 
 std::vector<int64_t> Cursor::iterations(const Instruction& instruction) const {
   std::vector<int64_t> found;
-  for (int at = graph_.origin(instruction).frame; at != 0; at = graph_.frames[at].parent) {
-    const Frame& frame = graph_.frames[at];
+  for (int at = graph_.location(instruction).frame; at != 0; at = graph_.frames[at].parent) {
+    const CallFrame& frame = graph_.frames[at];
     if (frame.is_repeat) found.push_back(frame.index == kNoValue ? frame.iteration : index_of(frame.index));
   }
   std::reverse(found.begin(), found.end());
   return found;
 }
 
-std::vector<int> site_of_mark(const Graph& graph, const Instruction& mark) {
-  const auto& point = std::get<form::Mark>(mark.form);
+std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe) {
+  const auto& point = std::get<op::Probe>(probe.op);
   std::vector<int> site = {point.site, point.part, point.purpose};
-  for (int at = graph.origin(mark).frame; at != 0; at = graph.frames[at].parent) site.push_back(graph.frames[at].site);
+  for (int at = graph.location(probe).frame; at != 0; at = graph.frames[at].parent)
+    site.push_back(graph.frames[at].site);
   return site;
 }
 
@@ -66,9 +67,9 @@ std::vector<double> execution_counts(const Graph& graph) {
   std::vector<double> nested = {1};
   for (const Instruction& instruction : graph.instructions) {
     counts.push_back(nested.back());
-    if (const auto* begin = std::get_if<form::LoopBegin>(&instruction.form)) {
+    if (const auto* begin = std::get_if<op::LoopBegin>(&instruction.op)) {
       nested.push_back(nested.back() * static_cast<double>(begin->count));
-    } else if (std::holds_alternative<form::LoopEnd>(instruction.form)) {
+    } else if (std::holds_alternative<op::LoopEnd>(instruction.op)) {
       nested.pop_back();
     }
   }
@@ -83,12 +84,12 @@ std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vecto
     for (const ValueId value : instruction.operands) {
       // A value from before a loop lasts for all of it.
       const auto loop = std::upper_bound(open_loops.begin(), open_loops.end(), graph.values[value].definer);
-      const int until = loop == open_loops.end() ? at : std::get<form::LoopBegin>(graph.instructions[*loop].form).end;
+      const int until = loop == open_loops.end() ? at : std::get<op::LoopBegin>(graph.instructions[*loop].op).end;
       last[value] = std::max(last[value], until);
     }
     for (const ValueId value : instruction.results) last[value] = at;
-    if (std::holds_alternative<form::LoopBegin>(instruction.form)) open_loops.push_back(at);
-    if (std::holds_alternative<form::LoopEnd>(instruction.form)) open_loops.pop_back();
+    if (std::holds_alternative<op::LoopBegin>(instruction.op)) open_loops.push_back(at);
+    if (std::holds_alternative<op::LoopEnd>(instruction.op)) open_loops.pop_back();
   }
   for (const ValueId value : kept) last[value] = -1;
   std::vector<std::vector<ValueId>> dying(graph.instructions.size());

@@ -24,7 +24,7 @@ class Cursor {
   // The index of the innermost loop.
   int64_t loop_index() const { return loops_.back().index; }
   // These take an instruction within the present loops.
-  std::vector<int64_t> key(const Instruction& mark) const;
+  std::vector<int64_t> key(const Instruction& probe) const;
   // Like a key, but for any instruction, and not in order. Those that one operation is written with share a position.
   std::vector<int64_t> position(const Instruction& instruction) const;
   // Of the repeats around it, outermost first.
@@ -46,7 +46,7 @@ class Cursor {
 };
 
 // The same for every iteration of a mark, whether or not its loops were written out.
-std::vector<int> site_of_mark(const Graph& graph, const Instruction& mark);
+std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe);
 
 // How many times each instruction runs.
 std::vector<double> execution_counts(const Graph& graph);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kElementsPerThread = 1 << 17;
 
-Cells map_numbers(Formula formula, const Work& work) {
+Cells map_numbers(ElementwiseOp formula, const Work& work) {
   std::vector<Scalar> numbers;
   for (size_t i = 0; i < work.operands.size(); ++i) {
     const Cell cell = work.cells(i)[0];
@@ -29,16 +29,16 @@ Cells map_numbers(Formula formula, const Work& work) {
   return {Cell{.integer = result->as_integer()}};
 }
 
-Cells map_reals(Formula formula, const Work& work) {
-  const MapOperand a(work, 0, true);
-  const MapOperand b(work, 1, true);
-  const MapOperand c(work, 2, true);
+Cells map_reals(ElementwiseOp formula, const Work& work) {
+  const ElementwiseOperand a(work, 0, true);
+  const ElementwiseOperand b(work, 1, true);
+  const ElementwiseOperand c(work, 2, true);
   Cells result(element_count(work.result_shape()));
   in_parallel(std::ssize(result), kElementsPerThread, [&](int64_t begin, int64_t end) {
     // The commonest formulas get loops of their own.
-    if (formula == Formula::kAdd) {
+    if (formula == ElementwiseOp::kAdd) {
       for (int64_t i = begin; i < end; ++i) result[i].real = a[i].real + b[i].real;
-    } else if (formula == Formula::kMul) {
+    } else if (formula == ElementwiseOp::kMul) {
       for (int64_t i = begin; i < end; ++i) result[i].real = a[i].real * b[i].real;
     } else {
       for (int64_t i = begin; i < end; ++i) result[i].real = apply(formula, a[i].real, b[i].real, c[i].real);
@@ -50,10 +50,10 @@ Cells map_reals(Formula formula, const Work& work) {
   return result;
 }
 
-Cells map_integers(Formula formula, const Work& work) {
-  const MapOperand a(work, 0, false);
-  const MapOperand b(work, 1, false);
-  const MapOperand c(work, 2, false);
+Cells map_integers(ElementwiseOp formula, const Work& work) {
+  const ElementwiseOperand a(work, 0, false);
+  const ElementwiseOperand b(work, 1, false);
+  const ElementwiseOperand c(work, 2, false);
   const DType dtype = work.result().dtype;
   Cells result(element_count(work.result_shape()));
   for (int64_t i = 0; i < std::ssize(result); ++i) {
@@ -68,7 +68,7 @@ Cells map_integers(Formula formula, const Work& work) {
 
 }  // namespace
 
-MapOperand::MapOperand(const Work& work, size_t operand, bool as_real) {
+ElementwiseOperand::ElementwiseOperand(const Work& work, size_t operand, bool as_real) {
   static constexpr Cell kZero{};
   data_ = &kZero;
   if (operand >= work.operands.size()) return;
@@ -94,7 +94,7 @@ int64_t truncated(DType dtype, double value) {
   return dtype == DType::kBool ? int64_t{value != 0} : wrapped(dtype, convert<int64_t>(value));
 }
 
-Cells compute_map(const form::Map& map, const Work& work) {
+Cells compute_elementwise(const op::Elementwise& map, const Work& work) {
   if (work.result().is_number) return map_numbers(map.formula, work);
   return is_float(map.arithmetic) ? map_reals(map.formula, work) : map_integers(map.formula, work);
 }

@@ -21,8 +21,8 @@ Cells to_cells(const HostTensor& tensor) {
   return cells;
 }
 
-Spread to_spread(const Pieces& pieces, const Layout& layout, const Mesh& mesh) {
-  Spread spread(pieces.size());
+PerRankTensor to_per_rank(const Pieces& pieces, const Layout& layout, const Mesh& mesh) {
+  PerRankTensor spread(pieces.size());
   const std::vector<int> replicated = axes_in(layout.axes_where(Placement::kReplicated));
   for (int rank = 0; rank < static_cast<int>(pieces.size()); ++rank) {
     const std::optional<HostTensor>& piece = pieces[rank];
@@ -68,15 +68,15 @@ int find_twin(const Mesh& mesh, const Layout& result, const Operands& operands, 
   for (int axis = 0; axis < static_cast<int>(result.placements.size()); ++axis) {
     if (result.placements[axis].kind != Placement::kReplicated) continue;
     const int twin = mesh.with_index(rank, axis, 0);
-    const auto is_shared = [&](const Spread* operand) { return (*operand)[twin] == (*operand)[rank]; };
+    const auto is_shared = [&](const PerRankTensor* operand) { return (*operand)[twin] == (*operand)[rank]; };
     if (twin != rank && std::all_of(operands.begin(), operands.end(), is_shared)) return twin;
   }
   return -1;
 }
 
-Spread on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands,
-                    const std::function<Cells(int rank)>& make) {
-  Spread result(mesh.ranks());
+PerRankTensor on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands,
+                           const std::function<Cells(int rank)>& make) {
+  PerRankTensor result(mesh.ranks());
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
     if (!type.is_number && !type.layout.is_held_by(mesh, rank)) continue;
     const int twin = find_twin(mesh, type.layout, operands, rank);
@@ -85,8 +85,8 @@ Spread on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands
   return result;
 }
 
-Spread changed(const Spread& spread, const std::function<void(Cells& cells, int rank)>& change) {
-  Spread result(spread.size());
+PerRankTensor changed(const PerRankTensor& spread, const std::function<void(Cells& cells, int rank)>& change) {
+  PerRankTensor result(spread.size());
   std::map<const Cells*, Piece> done;
   for (int rank = 0; rank < std::ssize(spread); ++rank) {
     if (!spread[rank]) continue;
@@ -150,7 +150,7 @@ void Fold::add(Cell& total, Cell term) const {
   } else if (op == ReduceOp::kSum) {
     total.real += term.real;
   } else {
-    total.real = apply(op == ReduceOp::kMax ? Formula::kMaximum : Formula::kMinimum, total.real, term.real);
+    total.real = apply(op == ReduceOp::kMax ? ElementwiseOp::kMaximum : ElementwiseOp::kMinimum, total.real, term.real);
   }
 }
 

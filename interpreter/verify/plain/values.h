@@ -21,15 +21,15 @@ using Cells = std::vector<Cell>;
 // Ranks with the same data share it. Null where a rank holds nothing.
 using Piece = std::shared_ptr<const Cells>;
 // One value, rank by rank.
-using Spread = std::vector<Piece>;
-using Operands = std::vector<const Spread*>;
+using PerRankTensor = std::vector<Piece>;
+using Operands = std::vector<const PerRankTensor*>;
 
 inline Piece share(Cells cells) { return std::make_shared<const Cells>(std::move(cells)); }
 inline double real_of(Cell cell, bool is_real) { return is_real ? cell.real : static_cast<double>(cell.integer); }
 
 Cells to_cells(const HostTensor& tensor);
 // Equal replicas are shared.
-Spread to_spread(const Pieces& pieces, const Layout& layout, const Mesh& mesh);
+PerRankTensor to_per_rank(const Pieces& pieces, const Layout& layout, const Mesh& mesh);
 // Floats come as f64.
 HostTensor to_tensor(const Cells& cells, DType dtype, Shape shape);
 
@@ -40,11 +40,11 @@ int64_t wrapped(DType dtype, int64_t value);
 // An earlier replica of `rank` that has the very same pieces of `operands`, and so the same result, or -1.
 int find_twin(const Mesh& mesh, const Layout& result, const Operands& operands, int rank);
 // Calls `make` for each rank that holds a value of `type` and has no twin.
-Spread on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands,
-                    const std::function<Cells(int rank)>& make);
+PerRankTensor on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands,
+                           const std::function<Cells(int rank)>& make);
 
 // Calls `change` with a copy of each distinct piece, and the first rank that has it.
-Spread changed(const Spread& spread, const std::function<void(Cells& cells, int rank)>& change);
+PerRankTensor changed(const PerRankTensor& spread, const std::function<void(Cells& cells, int rank)>& change);
 
 // Calls `work` on parts of [0, count), from several threads if it has more than `grain` items.
 void in_parallel(int64_t count, int64_t grain, const std::function<void(int64_t begin, int64_t end)>& work);

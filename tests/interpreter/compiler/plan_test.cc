@@ -26,7 +26,7 @@ int64_t launches(const Sketch& sketch, const Values& outputs, int rank = 0) {
 }
 
 ValueId square_of(Sketch& sketch, ValueId x) {
-  return sketch.add(form::Contract{"ij", "jk", "ik"}, {x, x}, DType::kF32, sketch.graph.layout(x));
+  return sketch.add(op::DotGeneral{"ij", "jk", "ik"}, {x, x}, DType::kF32, sketch.graph.layout(x));
 }
 
 TEST_CASE("buffers are reused after their last use, an input's too") {
@@ -34,7 +34,7 @@ TEST_CASE("buffers are reused after their last use, an input's too") {
   const ValueId input = sketch.input(DType::kF32, sketch.whole(kSquare));
   ValueId x = input;
   SUBCASE("elementwise steps write in place") {
-    for (int i = 0; i < 10; ++i) x = sketch.map(Formula::kNeg, {x});
+    for (int i = 0; i < 10; ++i) x = sketch.map(ElementwiseOp::kNeg, {x});
     CHECK(planned_peak_bytes(sketch.graph, {x}) == Bytes{kSquareBytes});
     CHECK(planned_peak_bytes(sketch.graph, {x, input}) == Bytes{2 * kSquareBytes});
   }
@@ -44,12 +44,11 @@ TEST_CASE("buffers are reused after their last use, an input's too") {
   }
   SUBCASE("a mark keeps nothing") {
     x = square_of(sketch, square_of(sketch, x));
-    sketch.mark(input);
+    sketch.probe(input);
     CHECK(planned_peak_bytes(sketch.graph, {x}) == Bytes{2 * kSquareBytes});
   }
   SUBCASE("views cost nothing") {
-    x = sketch.add(form::View{}, {sketch.permute(sketch.permute(x, {1, 0}), {1, 0})}, DType::kF32,
-                   sketch.whole({1024}));
+    x = sketch.add(op::View{}, {sketch.permute(sketch.permute(x, {1, 0}), {1, 0})}, DType::kF32, sketch.whole({1024}));
     CHECK(planned_peak_bytes(sketch.graph, {x, input}) == Bytes{kSquareBytes});
     CHECK(launches(sketch, {x}) == 0);
   }
@@ -62,7 +61,7 @@ TEST_CASE("a loop copies only what it must") {
     return launches(sketch, sketch.loop(5, starts, [&](ValueId, const Values& carried) { return body(carried); }));
   };
   SUBCASE("an update in place") {
-    CHECK(count_for({x}, [&](const Values& c) { return Values{sketch.map(Formula::kNeg, {c[0]})}; }) == 1);
+    CHECK(count_for({x}, [&](const Values& c) { return Values{sketch.map(ElementwiseOp::kNeg, {c[0]})}; }) == 1);
   }
   SUBCASE("a next value made after the carried one's last use") {
     CHECK(count_for({x}, [&](const Values& c) { return Values{square_of(sketch, square_of(sketch, c[0]))}; }) == 2);
@@ -91,7 +90,7 @@ TEST_CASE("an all_reduce is in place, unless its operand is used before or after
   const ValueId sum = sketch.exchange(CollectiveKind::kAllReduce, terms, sketch.whole(kSquare));
   CHECK(planned_peak_bytes(sketch.graph, {sum})[0] == kSquareBytes);
   CHECK(planned_peak_bytes(sketch.graph, {sum, terms})[0] == 2 * kSquareBytes);
-  const ValueId meanwhile = sketch.map(Formula::kNeg, {terms});
+  const ValueId meanwhile = sketch.map(ElementwiseOp::kNeg, {terms});
   CHECK(planned_peak_bytes(sketch.graph, {sum, meanwhile})[0] == 3 * kSquareBytes);
 }
 
@@ -100,7 +99,7 @@ TEST_CASE("a pipeline's stage holds and does only its own") {
   const ValueId x = sketch.input(DType::kF32, sketch.on(kSquare, 0));
   const ValueId weights = sketch.input(DType::kF32, sketch.on(kSquare, 2));
   const ValueId sent = sketch.exchange(CollectiveKind::kSend, x, sketch.on(kSquare, 2));
-  const ValueId y = sketch.map(Formula::kMul, {sent, weights});
+  const ValueId y = sketch.map(ElementwiseOp::kMul, {sent, weights});
   CHECK(planned_peak_bytes(sketch.graph, {y}) == Bytes{kSquareBytes, 0, 2 * kSquareBytes, 0});
   CHECK(make_plan(sketch.graph, {y}, {}).of(1).steps.size() == 1);
 }
@@ -121,7 +120,7 @@ TEST_CASE("16,384 ranks and 100,000 instructions need one plan for each stage an
     const Layout partial = stage(index, Placement::partial());
     if (index > 0) x = sketch.bucket({CollectiveKind::kSend, only_axis(pp)}, {x}, {whole})[0];
     for (int layer = 0; layer < kLayersInAStage; ++layer) {
-      x = sketch.add(form::View{}, {sketch.map(Formula::kTanh, {x})}, DType::kF32, partial);
+      x = sketch.add(op::View{}, {sketch.map(ElementwiseOp::kTanh, {x})}, DType::kF32, partial);
       x = sketch.bucket({CollectiveKind::kAllReduce, only_axis(tp)}, {x}, {whole})[0];
     }
   }
@@ -155,8 +154,8 @@ TEST_CASE("a step's row sums its executions and its tensors") {
       return Values{};
     });
   });
-  sketch.graph.origins[again] = sketch.graph.origins[backward] = sketch.graph.origins[first];
-  sketch.graph.origins[backward].backward = true;
+  sketch.graph.locations[again] = sketch.graph.locations[backward] = sketch.graph.locations[first];
+  sketch.graph.locations[backward].backward = true;
 
   const std::vector<TrafficRow> rows = count_traffic(sketch.graph);
   REQUIRE(rows.size() == 2);
@@ -164,7 +163,7 @@ TEST_CASE("a step's row sums its executions and its tensors") {
   CHECK(rows[0].calls == 11);
   CHECK(rows[0].bytes == 11 * 2 * 3 * 46);
   CHECK(rows[0].tensors == decltype(TrafficRow::tensors){{"v0", 11 * 2 * 3 * 40}, {"v1", 11 * 2 * 3 * 6}});
-  CHECK(rows[1].origin.backward);
+  CHECK(rows[1].location.backward);
   CHECK(rows[1].calls == 5);
 }
 

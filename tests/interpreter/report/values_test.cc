@@ -71,7 +71,7 @@ TEST_CASE("a long watch keeps evenly spaced bindings, with the first and the las
       const std::vector<Watched> watched = watch_count_to(count, shape);
       const std::vector<Glimpse>& kept = watched[0].glimpses;
       CHECK(watched[0].bindings == count);
-      CHECK(kept.size() <= WatchLog::kMostGlimpses);
+      CHECK(kept.size() <= WatchLog::kMaxGlimpses);
       CHECK(kept.back().iterations[0] == count - 1);
       int64_t uneven = 0;
       for (size_t i = 0; i + 1 < kept.size(); ++i) {

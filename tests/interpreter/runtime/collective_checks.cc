@@ -22,7 +22,7 @@ class Checker {
   Checker(const OpenBackend& open, const Mesh& mesh) : layouts(mesh), backend_(open(mesh)) {}
 
   // Once as the inputs lie, which must survive, and once with every operand a transposed view, packed and then free.
-  void check(const form::Collective& collective, const std::vector<Entry>& entries) {
+  void check(const op::Collective& collective, const std::vector<Entry>& entries) {
     const Mesh& mesh = layouts.mesh();
     INFO(name_of(collective.kind), " on ", mesh.to_string(), " of ", entries.size(), " x ",
          entries[0].from.shape_text(), " from ", entries[0].from.placement_text(mesh), " to ",

@@ -53,19 +53,19 @@ class RandomGraph {
       case 0:
         return sketch.permute(a, {1, 0});
       case 1:
-        return sketch.add(form::View{}, {a}, DType::kI64, square());
+        return sketch.add(op::View{}, {a}, DType::kI64, square());
       case 2:
-        return sketch.add(form::Contract{"ij", "jk", "ik"}, {a, b}, DType::kI64, square());
+        return sketch.add(op::DotGeneral{"ij", "jk", "ik"}, {a, b}, DType::kI64, square());
       case 3: {
-        const ValueId row = sketch.add(form::Reduce{}, {a}, DType::kI64, sketch.whole({1, side_}));
-        return sketch.add(form::Map{Formula::kCopy, DType::kI64}, {row}, DType::kI64, square());
+        const ValueId row = sketch.add(op::Reduce{}, {a}, DType::kI64, sketch.whole({1, side_}));
+        return sketch.add(op::Elementwise{ElementwiseOp::kCopy, DType::kI64}, {row}, DType::kI64, square());
       }
       case 4:
-        numbers_.push_back(sketch.map(Formula::kSub, {pick(numbers_), pick(numbers_)}));
-        numbers_.back() = sketch.map(Formula::kMod, {numbers_.back(), sketch.integer(1009)});
-        return sketch.map(Formula::kAdd, {a, numbers_.back()});
+        numbers_.push_back(sketch.map(ElementwiseOp::kSub, {pick(numbers_), pick(numbers_)}));
+        numbers_.back() = sketch.map(ElementwiseOp::kMod, {numbers_.back(), sketch.integer(1009)});
+        return sketch.map(ElementwiseOp::kAdd, {a, numbers_.back()});
       default:
-        return sketch.map(below(2) == 0 ? Formula::kAdd : Formula::kSub, {a, b});
+        return sketch.map(below(2) == 0 ? ElementwiseOp::kAdd : ElementwiseOp::kSub, {a, b});
     }
   }
 
@@ -75,7 +75,7 @@ class RandomGraph {
     for (size_t left = 1 + below(2); left > 0; --left) {
       const ValueId x = pick(tensors_);
       const Layout partial = sketch.all({side_, side_}, Placement::partial());
-      operands.push_back(sketch.add(form::Keep{0, static_cast<int>(below(3))}, {x}, DType::kI64, partial));
+      operands.push_back(sketch.add(op::MaskToRank{0, static_cast<int>(below(3))}, {x}, DType::kI64, partial));
     }
     const std::vector<Layout> wholes(operands.size(), square());
     if (!sums) {
@@ -128,8 +128,8 @@ TEST_CASE("random graphs give what the plain evaluator gives") {
 std::vector<bool> probes_for(const Graph& graph, unsigned seed) {
   std::vector<bool> probed;
   for (const Instruction& instruction : graph.instructions) {
-    const bool is_loop = std::holds_alternative<form::LoopBegin>(instruction.form) ||
-                         std::holds_alternative<form::LoopEnd>(instruction.form);
+    const bool is_loop =
+        std::holds_alternative<op::LoopBegin>(instruction.op) || std::holds_alternative<op::LoopEnd>(instruction.op);
     probed.push_back(!is_loop && (seed % 3 == 0 || probed.size() % 3 == seed % 3));
   }
   return probed;
@@ -140,7 +140,7 @@ TEST_CASE("a replay shows each probed instruction's results, iteration by iterat
   for (unsigned seed = 0; seed < 300; ++seed) {
     INFO("seed ", seed);
     RandomGraph random(seed);
-    random.sketch.mark(random.outputs[0]);
+    random.sketch.probe(random.outputs[0]);
     const Graph& graph = random.sketch.graph;
     const Job job = random.sketch.job(random.outputs);
     const std::vector<bool> probed = probes_for(graph, seed);
@@ -148,7 +148,7 @@ TEST_CASE("a replay shows each probed instruction's results, iteration by iterat
     const auto inputs = [&](int input) {
       Pieces pieces;
       for (int rank = 0; rank < 3; ++rank) pieces.emplace_back(job.input_piece(input, rank));
-      return plain::to_spread(pieces, graph.layout(input), graph.mesh);
+      return plain::to_per_rank(pieces, graph.layout(input), graph.mesh);
     };
     for (plain::Evaluator evaluator(graph, inputs, {}); !evaluator.done();) {
       const int at = evaluator.cursor().at();
@@ -186,7 +186,7 @@ TEST_CASE("where a library chooses the order of sums, a replay aligns each produ
   for (unsigned seed = 0; seed < 300; ++seed) {
     INFO("seed ", seed);
     RandomGraph random(seed);
-    random.sketch.mark(random.outputs[0]);
+    random.sketch.probe(random.outputs[0]);
     const Job job = random.sketch.job(random.outputs);
     run_job(job, backend);
     const auto of_the_run = std::exchange(misalignments, std::vector<std::vector<uintptr_t>>(3));

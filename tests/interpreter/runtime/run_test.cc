@@ -40,9 +40,9 @@ ValueId rank_number(Sketch& sketch) {
 ValueId summing_loop(Sketch& sketch, int64_t count, const Shape& shape) {
   const ValueId start = sketch.input(DType::kI64, sketch.whole(shape));
   return sketch.loop(count, {start}, [&](ValueId /*index*/, const Values& carried) -> Values {
-    const ValueId term = sketch.add(form::Keep{}, carried, DType::kI64, sketch.all(shape, Placement::partial()));
+    const ValueId term = sketch.add(op::MaskToRank{}, carried, DType::kI64, sketch.all(shape, Placement::partial()));
     const ValueId sum = sketch.exchange(CollectiveKind::kAllReduce, term, sketch.whole(shape));
-    return {sketch.map(Formula::kAdd, {sum, sketch.integer(1)})};
+    return {sketch.map(ElementwiseOp::kAdd, {sum, sketch.integer(1)})};
   })[0];
 }
 
@@ -50,7 +50,7 @@ TEST_CASE("4,096 ranks run on a few threads") {
   Sketch sketch(mesh_of({64, 64}));
   const ValueId x = sketch.input(DType::kF32, sketch.on({2, 5000}, 0));
   const ValueId cut = sketch.exchange(CollectiveKind::kScatter, x, sketch.all({2, 5000}, Placement::sharded(1)));
-  const ValueId terms = sketch.add(form::Reduce{}, {cut}, DType::kF32, sketch.all({2, 1}, Placement::partial()));
+  const ValueId terms = sketch.add(op::Reduce{}, {cut}, DType::kF32, sketch.all({2, 1}, Placement::partial()));
   const ValueId sum = sketch.exchange(CollectiveKind::kReduce, terms, sketch.on({2, 1}, 77));
   check_run(sketch, {sketch.exchange(CollectiveKind::kBroadcast, sum, sketch.whole({2, 1}))},
             *open_cpu_backend_on(sketch.mesh(), 3));
@@ -81,8 +81,9 @@ TEST_CASE("a stage starts on its next micro-batch while the last is still on its
   Values outputs;
   ValueId second = kNoValue;
   for (int batch = 0; batch < 2; ++batch) {
-    second = sketch.map(Formula::kAdd, {x, sketch.integer(batch)});
-    outputs.push_back(sketch.map(Formula::kNeg, {sketch.exchange(CollectiveKind::kSend, second, sketch.on({4}, 1))}));
+    second = sketch.map(ElementwiseOp::kAdd, {x, sketch.integer(batch)});
+    outputs.push_back(
+        sketch.map(ElementwiseOp::kNeg, {sketch.exchange(CollectiveKind::kSend, second, sketch.on({4}, 1))}));
   }
   // No exchange finishes until the first stage has computed both. If it waited for the first send, time would run out.
   const auto backend = open_cpu_backend_on(sketch.mesh(), 1);
@@ -128,10 +129,10 @@ TEST_CASE("time goes to the instructions that do something, and waiting only to 
   const RunResult result = run_job(sketch.job({summing_loop(sketch, 300, {64})}), *open_cpu_backend(sketch.mesh()));
   const std::vector<InstructionTime> times = longest_times(result.times, sketch.graph.instructions.size());
   for (size_t i = 0; i < times.size(); ++i) {
-    const Form& form = sketch.graph.instructions[i].form;
-    const bool exchanges = std::holds_alternative<form::Collective>(form);
-    if (exchanges || std::holds_alternative<form::Map>(form)) CHECK(times[i].seconds > 0);
-    if (std::holds_alternative<form::Literal>(form)) CHECK(times[i].seconds == 0);
+    const Op& op = sketch.graph.instructions[i].op;
+    const bool exchanges = std::holds_alternative<op::Collective>(op);
+    if (exchanges || std::holds_alternative<op::Elementwise>(op)) CHECK(times[i].seconds > 0);
+    if (std::holds_alternative<op::Literal>(op)) CHECK(times[i].seconds == 0);
     CHECK((times[i].waiting_seconds > 0) == exchanges);
   }
 }
@@ -145,34 +146,34 @@ TEST_CASE("faults that only the values show are refused at their step and rank")
   std::string code = "bad-arithmetic";
   std::string words;
   const auto as_tensor = [&](ValueId number) {
-    return sketch.add(form::Map{Formula::kCopy, DType::kI64}, {number}, DType::kI64, own);
+    return sketch.add(op::Elementwise{ElementwiseOp::kCopy, DType::kI64}, {number}, DType::kI64, own);
   };
   // Each is given rank + iteration, and fails when that is 4: first on rank 2, although the others would later.
   SUBCASE("numbers") {
     faulty = [&](ValueId n) {
-      return sketch.map(Formula::kMod, {n, sketch.map(Formula::kSub, {n, sketch.integer(4)})});
+      return sketch.map(ElementwiseOp::kMod, {n, sketch.map(ElementwiseOp::kSub, {n, sketch.integer(4)})});
     };
     words = "on rank 2, 4 % 0 divides by zero";
   }
   SUBCASE("integer tensors") {
     faulty = [&](ValueId n) {
-      return sketch.map(Formula::kFloorDiv, {x, sketch.map(Formula::kSub, {n, sketch.integer(4)})});
+      return sketch.map(ElementwiseOp::kFloorDiv, {x, sketch.map(ElementwiseOp::kSub, {n, sketch.integer(4)})});
     };
     words = "an integer is divided by zero";
   }
   SUBCASE("a window") {
-    faulty = [&](ValueId n) { return sketch.add(form::Window{0, true}, {x, n}, DType::kI64, own); };
+    faulty = [&](ValueId n) { return sketch.add(op::DynamicSlice{0, true}, {x, n}, DType::kI64, own); };
     code = "index-out-of-range";
     words = "on rank 2, index 4 is out of range for a dimension of size 4";
   }
   SUBCASE("indices") {
-    faulty = [&](ValueId n) { return sketch.add(form::Take{{0, false, 0, 4}}, {x, as_tensor(n)}, DType::kI64, own); };
+    faulty = [&](ValueId n) { return sketch.add(op::Take{{0, false, 0, 4}}, {x, as_tensor(n)}, DType::kI64, own); };
     code = "index-out-of-range";
     words = "index 4 is out of range for a dimension of size 4";
   }
   int instruction = 0;
   sketch.loop(int64_t{1} << 40, {}, [&](ValueId index, const Values& /*carried*/) -> Values {
-    instruction = sketch.graph.values[faulty(sketch.map(Formula::kAdd, {rank, index}))].definer;
+    instruction = sketch.graph.values[faulty(sketch.map(ElementwiseOp::kAdd, {rank, index}))].definer;
     sketch.exchange(CollectiveKind::kAllReduce, x, sketch.whole({4}));
     return {};
   });
@@ -223,7 +224,7 @@ TEST_CASE("what lets a run down is a failure that names the step and the rank") 
 TEST_CASE("tensors that no machine holds are a failure") {
   for (const int64_t side : {int64_t{1} << 24, int64_t{1} << 40}) {
     Sketch sketch(mesh_of({2}));
-    const ValueId huge = sketch.add(form::Map{}, {sketch.integer(0)}, DType::kF32, sketch.whole({side, side}));
+    const ValueId huge = sketch.add(op::Elementwise{}, {sketch.integer(0)}, DType::kF32, sketch.whole({side, side}));
     CHECK(diagnostic_of<Failure>(sketch.job({huge}), *open_cpu_backend(sketch.mesh())).code == "out-of-memory");
   }
 }

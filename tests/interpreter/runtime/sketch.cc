@@ -45,45 +45,45 @@ Layout Sketch::on(const Shape& shape, int rank) const {
   return layout;
 }
 
-std::vector<ValueId> Sketch::append(Form form, std::vector<ValueId> operands, const std::vector<Type>& types) {
+std::vector<ValueId> Sketch::append(Op op, std::vector<ValueId> operands, const std::vector<Type>& types) {
   const auto index = static_cast<uint32_t>(graph.instructions.size());
   std::vector<ValueId> results;
   for (const Type& type : types) {
     results.push_back(static_cast<ValueId>(graph.values.size()));
     graph.values.push_back({std::make_shared<const Type>(type), static_cast<int>(index)});
   }
-  graph.origins.push_back({{0, index, index + 1}});
-  graph.instructions.push_back({std::move(form), std::move(operands), results, static_cast<int>(index)});
+  graph.locations.push_back({{0, index, index + 1}});
+  graph.instructions.push_back({std::move(op), std::move(operands), results, static_cast<int>(index)});
   return results;
 }
 
-ValueId Sketch::add(Form form, std::vector<ValueId> operands, DType dtype, const Layout& layout) {
-  return append(std::move(form), std::move(operands), {{dtype, layout}})[0];
+ValueId Sketch::add(Op op, std::vector<ValueId> operands, DType dtype, const Layout& layout) {
+  return append(std::move(op), std::move(operands), {{dtype, layout}})[0];
 }
 
 ValueId Sketch::input(DType dtype, const Layout& layout) {
-  return inputs_.emplace_back(add(form::Input{static_cast<int>(inputs_.size())}, {}, dtype, layout));
+  return inputs_.emplace_back(add(op::Input{static_cast<int>(inputs_.size())}, {}, dtype, layout));
 }
 
 ValueId Sketch::number(const PerRank<Scalar>& value) {
   Layout layout = whole({});
   for (const int axis : axes_in(value.axes())) layout.placements[axis] = Placement::varying();
-  return append(form::Literal{value}, {}, {{value.at(0).dtype(), layout, true}})[0];
+  return append(op::Literal{value}, {}, {{value.at(0).dtype(), layout, true}})[0];
 }
 
-ValueId Sketch::map(Formula formula, std::vector<ValueId> operands) {
+ValueId Sketch::map(ElementwiseOp formula, std::vector<ValueId> operands) {
   const Type type = graph.type(operands[0]);
-  return append(form::Map{formula, arithmetic_type(type.dtype)}, std::move(operands), {type})[0];
+  return append(op::Elementwise{formula, arithmetic_type(type.dtype)}, std::move(operands), {type})[0];
 }
 
 ValueId Sketch::permute(ValueId operand, const std::vector<int>& order) {
   Layout layout = graph.layout(operand);
   for (size_t d = 0; d < order.size(); ++d) layout.dims[d] = graph.layout(operand).dims[order[d]];
   layout.renumber();
-  return add(form::Permute{order}, {operand}, graph.type(operand).dtype, layout);
+  return add(op::Permute{order}, {operand}, graph.type(operand).dtype, layout);
 }
 
-std::vector<ValueId> Sketch::bucket(form::Collective collective, const std::vector<ValueId>& operands,
+std::vector<ValueId> Sketch::bucket(op::Collective collective, const std::vector<ValueId>& operands,
                                     const std::vector<Layout>& layouts) {
   std::vector<Type> types;
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -97,16 +97,16 @@ ValueId Sketch::exchange(CollectiveKind kind, ValueId operand, const Layout& lay
   return bucket({kind, mesh().all_axes()}, {operand}, {layout})[0];
 }
 
-void Sketch::mark(ValueId value) { append(form::Mark{}, {value}, {}); }
+void Sketch::probe(ValueId value) { append(op::Probe{}, {value}, {}); }
 
 std::vector<ValueId> Sketch::loop(int64_t count, const std::vector<ValueId>& starts, const Body& body) {
   std::vector<Type> types = {{DType::kI64, whole({}), true}};
   for (const ValueId start : starts) types.push_back(graph.type(start));
   const auto begin = static_cast<int>(graph.instructions.size());
-  const std::vector<ValueId> inside = append(form::LoopBegin{0, count}, starts, types);
+  const std::vector<ValueId> inside = append(op::LoopBegin{0, count}, starts, types);
   std::vector<ValueId> next = body(inside[0], {inside.begin() + 1, inside.end()});
-  std::get<form::LoopBegin>(graph.instructions[begin].form).end = static_cast<int>(graph.instructions.size());
-  return append(form::LoopEnd{begin}, std::move(next), {types.begin() + 1, types.end()});
+  std::get<op::LoopBegin>(graph.instructions[begin].op).end = static_cast<int>(graph.instructions.size());
+  return append(op::LoopEnd{begin}, std::move(next), {types.begin() + 1, types.end()});
 }
 
 HostTensor Sketch::input_piece(int input, int rank) const {

@@ -30,14 +30,14 @@ class Sketch {
   ValueId input(DType dtype, const Layout& layout);
   ValueId number(const PerRank<Scalar>& value);
   ValueId integer(int64_t value) { return number(Scalar::integer(value)); }
-  ValueId add(Form form, std::vector<ValueId> operands, DType dtype, const Layout& layout);
+  ValueId add(Op op, std::vector<ValueId> operands, DType dtype, const Layout& layout);
   // The result has the first operand's type.
-  ValueId map(Formula formula, std::vector<ValueId> operands);
+  ValueId map(ElementwiseOp formula, std::vector<ValueId> operands);
   ValueId permute(ValueId operand, const std::vector<int>& order);
-  std::vector<ValueId> bucket(form::Collective collective, const std::vector<ValueId>& operands,
+  std::vector<ValueId> bucket(op::Collective collective, const std::vector<ValueId>& operands,
                               const std::vector<Layout>& layouts);
   ValueId exchange(CollectiveKind kind, ValueId operand, const Layout& layout);
-  void mark(ValueId value);
+  void probe(ValueId value);
 
   // The body gets the index and the carried values, and gives the next values. Returns the final ones.
   using Body = std::function<std::vector<ValueId>(ValueId index, const std::vector<ValueId>& carried)>;
@@ -50,7 +50,7 @@ class Sketch {
   Graph graph;
 
  private:
-  std::vector<ValueId> append(Form form, std::vector<ValueId> operands, const std::vector<Type>& types);
+  std::vector<ValueId> append(Op op, std::vector<ValueId> operands, const std::vector<Type>& types);
 
   std::vector<ValueId> inputs_;
 };

@@ -100,7 +100,7 @@ TEST_CASE("a loop's carried values change all at once, and its memory does not g
 
   const auto inputs = [&](int index) {
     const HostTensor piece = input_piece(program.inputs[index], program.graph.mesh, 0);
-    return plain::Spread(3, plain::share(plain::to_cells(piece)));
+    return plain::PerRankTensor(3, plain::share(plain::to_cells(piece)));
   };
   plain::Evaluator evaluator(program.graph, inputs, {});
   std::vector<std::weak_ptr<const plain::Cells>> made;

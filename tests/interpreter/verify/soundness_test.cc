@@ -27,14 +27,14 @@ std::vector<std::string> changes_of(const std::string& text) {
 }
 
 TEST_CASE("generated programs are verified, or seldom inconclusive") {
-  Tally tally;
+  Summary summary;
   for (uint64_t seed = 0; seed < kValidPrograms; ++seed) {
-    try_valid_program({"seed " + std::to_string(seed), generate_program(seed)}, tally);
+    try_valid_program({"seed " + std::to_string(seed), generate_program(seed)}, summary);
   }
-  INFO(summary_of(tally));
-  CHECK(tally.failures.empty());
-  CHECK(tally.full_precision.inconclusive.size() <= 2);
-  CHECK(tally.counts["in 16-bit types: verified"] > tally.half_precision.count * 3 / 4);
+  INFO(summary_of(summary));
+  CHECK(summary.failures.empty());
+  CHECK(summary.full_precision.inconclusive.size() <= 2);
+  CHECK(summary.counts["in 16-bit types: verified"] > summary.half_precision.count * 3 / 4);
 }
 
 TEST_CASE("the programs that get mutated have masks, zeros, optimizers, expectations and params from size()") {
@@ -47,18 +47,18 @@ TEST_CASE("the programs that get mutated have masks, zeros, optimizers, expectat
 }
 
 TEST_CASE("no mutant that changes a result is verified") {
-  Tally tally;
+  Summary summary;
   for (uint64_t seed = 0; seed < kMutatedPrograms; ++seed) {
-    try_mutants({"seed " + std::to_string(seed), generate_program(seed, true)}, tally);
+    try_mutants({"seed " + std::to_string(seed), generate_program(seed, true)}, summary);
   }
-  INFO(summary_of(tally));
-  CHECK(tally.failures.empty());
-  CHECK(tally.counts["mutants in f32: mismatch"] > int64_t{5 * kMutatedPrograms / 2});
-  CHECK(tally.counts["mutants in bf16: mismatch"] > int64_t{5 * kMutatedPrograms / 2});
+  INFO(summary_of(summary));
+  CHECK(summary.failures.empty());
+  CHECK(summary.counts["mutants in f32: mismatch"] > int64_t{5 * kMutatedPrograms / 2});
+  CHECK(summary.counts["mutants in bf16: mismatch"] > int64_t{5 * kMutatedPrograms / 2});
 }
 
 TEST_CASE("a mask does not hide a mutant's change from the trial") {
-  Tally tally;
+  Summary summary;
   try_mutants({"masked", R"(mesh: 2
 inputs:
   p: {shape: [4], placement: partial}
@@ -67,17 +67,17 @@ steps:
       - y: where(arange(4) == 0, all_reduce(p), -1e30)
 outputs: [y]
 )"},
-              tally);
-  CHECK(tally.counts["mutants that change no output by 0.1%"] == 0);
-  CHECK(tally.counts["mutants in f32: mismatch"] == 6);
+              summary);
+  CHECK(summary.counts["mutants that change no output by 0.1%"] == 0);
+  CHECK(summary.counts["mutants in f32: mismatch"] == 6);
 }
 
 TEST_CASE("the share of inconclusive programs fails a trial only above 0.5% of at least 2,000") {
   const auto fails = [](int64_t count, size_t inconclusive) {
-    Tally tally;
-    tally.full_precision = {count, std::vector<std::string>(inconclusive)};
-    check_inconclusive_share(tally);
-    return !tally.failures.empty();
+    Summary summary;
+    summary.full_precision = {count, std::vector<std::string>(inconclusive)};
+    check_inconclusive_share(summary);
+    return !summary.failures.empty();
   };
   CHECK(fails(2000, 11));
   CHECK_FALSE(fails(2000, 10));

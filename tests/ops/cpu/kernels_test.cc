@@ -44,20 +44,21 @@ HostTensor samples(DType dtype, int64_t count, int seed) {
   return tensor_of(dtype, values);
 }
 
-MapKernel map_of(Formula formula, DType arithmetic, const std::vector<HostTensor>& operands, HostTensor& out) {
-  MapKernel kernel{formula, arithmetic, 1, {out.shape[0]}, {}, out.bytes.data(), out.dtype, {1}};
+ElementwiseKernel map_of(ElementwiseOp formula, DType arithmetic, const std::vector<HostTensor>& operands,
+                         HostTensor& out) {
+  ElementwiseKernel kernel{formula, arithmetic, 1, {out.shape[0]}, {}, out.bytes.data(), out.dtype, {1}};
   for (size_t i = 0; i < operands.size(); ++i) kernel.operands[i] = {operands[i].bytes.data(), operands[i].dtype, {1}};
   return kernel;
 }
 
 template <class T>
-bool is_close(Formula formula, T got, T want) {
+bool is_close(ElementwiseOp formula, T got, T want) {
   if (got == want || (got != got && want != want)) return true;
   if constexpr (std::is_floating_point_v<T>) {
     // Vector maths may differ from the C library's in the last places. The slopes of gelu cross zero by cancelling.
-    const bool cancels = formula == Formula::kGeluSlope || formula == Formula::kGeluTanhSlope;
+    const bool cancels = formula == ElementwiseOp::kGeluSlope || formula == ElementwiseOp::kGeluTanhSlope;
     const T scale = std::max<T>(std::fabs(want), cancels ? 1 : std::numeric_limits<T>::min());
-    return needs_floats(formula) && formula != Formula::kDiv &&
+    return needs_floats(formula) && formula != ElementwiseOp::kDiv &&
            std::fabs(got - want) <= 8 * std::numeric_limits<T>::epsilon() * scale;
   }
   return false;
@@ -67,8 +68,8 @@ TEST_CASE_TEMPLATE("each formula gives what it gives one element at a time", T, 
   const DType dtype = cpu::kDTypeOf<T>;
   const std::vector<HostTensor> operands = {samples(dtype, kLength, 0), samples(dtype, kLength, 1),
                                             samples(dtype, kLength, 2)};
-  for (int index = 0; index < kFormulaCount; ++index) {
-    const auto formula = static_cast<Formula>(index);
+  for (int index = 0; index < kElementwiseOpCount; ++index) {
+    const auto formula = static_cast<ElementwiseOp>(index);
     HostTensor out = HostTensor::zeros(dtype, {kLength});
     const KernelFault fault = cpu::run(map_of(formula, dtype, operands, out));
     CHECK((fault.kind == KernelFault::kDivisionByZero) == divides_by_zero(formula, T{0}));
@@ -82,10 +83,10 @@ TEST_CASE_TEMPLATE("each formula gives what it gives one element at a time", T, 
 }
 
 TEST_CASE("an element's outcome does not depend on where in the tensor it lies") {
-  for (int index = 0; index < kFormulaCount; ++index) {
+  for (int index = 0; index < kElementwiseOpCount; ++index) {
     const std::vector<HostTensor> operands(3, tensor_of(DType::kF32, std::vector<double>(45, 0.7321)));
     HostTensor out = HostTensor::zeros(DType::kF32, {45});
-    cpu::run(map_of(static_cast<Formula>(index), DType::kF32, operands, out));
+    cpu::run(map_of(static_cast<ElementwiseOp>(index), DType::kF32, operands, out));
     CHECK(out.bytes == tensor_of(DType::kF32, std::vector<double>(45, element(out, 0))).bytes);
   }
 }
@@ -97,7 +98,7 @@ TEST_CASE("casts between every two types, with and without strides") {
       for (const int64_t stride : {0, 1, 2}) {
         HostTensor got = HostTensor::zeros(static_cast<DType>(to), {kLength});
         HostTensor want = got;
-        MapKernel kernel = map_of(Formula::kCopy, DType::kF64, in, got);
+        ElementwiseKernel kernel = map_of(ElementwiseOp::kCopy, DType::kF64, in, got);
         kernel.operands[0].strides[0] = stride;
         cpu::run(kernel);
         for (int64_t i = 0; i < kLength; ++i)
@@ -113,16 +114,16 @@ TEST_CASE("rows, columns and numbers broadcast, over short rows and long") {
     const int64_t rows = 3 * kLength / columns;
     const std::vector<HostTensor> in = {samples(DType::kBool, rows, 0), samples(DType::kI32, columns, 0)};
     HostTensor out = HostTensor::zeros(DType::kI64, {rows * columns});
-    const MapKernel kernel{Formula::kWhere,
-                           DType::kI64,
-                           2,
-                           {rows, columns},
-                           {{in[0].bytes.data(), DType::kBool, {1, 0}},
-                            {in[1].bytes.data(), DType::kI32, {0, 1}},
-                            {nullptr, DType::kI64, {}, 0, 77}},
-                           out.bytes.data(),
-                           DType::kI64,
-                           {columns, 1}};
+    const ElementwiseKernel kernel{ElementwiseOp::kWhere,
+                                   DType::kI64,
+                                   2,
+                                   {rows, columns},
+                                   {{in[0].bytes.data(), DType::kBool, {1, 0}},
+                                    {in[1].bytes.data(), DType::kI32, {0, 1}},
+                                    {nullptr, DType::kI64, {}, 0, 77}},
+                                   out.bytes.data(),
+                                   DType::kI64,
+                                   {columns, 1}};
     cpu::run(kernel);
     int64_t wrong = 0;
     for (int64_t i = 0; i < rows * columns; ++i) {
@@ -152,7 +153,7 @@ TEST_CASE("max and min find an extreme, or a NaN, wherever it is") {
       const HostTensor in = tensor_of(DType::kF32, values);
       HostTensor out = HostTensor::zeros(DType::kF32, {1});
       cpu::run(ReduceKernel{op, {1, kLength, 1}, in.bytes.data(), DType::kF32, out.bytes.data(), DType::kF32});
-      CHECK(is_close(Formula::kCopy, element(out, 0), odd));
+      CHECK(is_close(ElementwiseOp::kCopy, element(out, 0), odd));
     }
   }
 }
@@ -183,7 +184,7 @@ TEST_CASE("an index out of range is reported, and touches nothing") {
   CHECK(fault.index == INT64_MIN);
   CHECK(fault.limit == 3);
   CHECK(out.bytes == tensor_of(DType::kF32, {3, 0, 0, 9}).bytes);
-  CHECK(cpu::run(PutKernel{kernel}).kind == KernelFault::kIndexOutOfRange);
+  CHECK(cpu::run(ScatterAddKernel{kernel}).kind == KernelFault::kIndexOutOfRange);
   CHECK(out.bytes == tensor_of(DType::kF32, {0, 0, 1, 9}).bytes);
 }
 
@@ -203,9 +204,9 @@ TEST_CASE("a large product is right in each library that may take it, and reads 
   constexpr int64_t kLeading = 425;
   std::vector<float> factor(kLeading * kLeading);
   for (size_t i = 0; i < factor.size(); ++i) factor[i] = static_cast<float>(i * 7919 % 13) - 6;
-  for (int form = 0; form < 4; ++form) {
-    const MatrixOperand a{factor.data(), (form & 1) != 0, kLeading};
-    const MatrixOperand b{factor.data(), (form & 2) != 0, kLeading};
+  for (int op = 0; op < 4; ++op) {
+    const MatrixOperand a{factor.data(), (op & 1) != 0, kLeading};
+    const MatrixOperand b{factor.data(), (op & 2) != 0, kLeading};
     std::vector<float> out(kM * kN, NAN);
     cpu::run(MatmulKernel{DType::kF32, 1, kM, kN, kK, a, b, out.data()});
     const auto at = [&](bool transposed, int64_t i, int64_t j) {

@@ -40,12 +40,14 @@ class Kernels {
       case 1:
         return MatmulKernel{f32, kBatch, kSide, kSide, 2, {a, false, 2, 2 * kSide}, {b, true, 2, pick(2) * kSide}, out};
       case 2:
-        return MapKernel{Formula::kSin, f32, 1, {kTensor}, {{pick(2) == 0 ? a : out, f32, {1}}}, out, f32, {1}};
+        return ElementwiseKernel{
+            ElementwiseOp::kSin, f32, 1, {kTensor}, {{pick(2) == 0 ? a : out, f32, {1}}}, out, f32, {1}};
       default: {
         // A whole tensor, a row for all, or a column.
         const int64_t kind = pick(3);
-        const MapOperand other{b, f32, {kind == 0 ? kSide : kind - 1, kind == 2 ? 0 : 1}};
-        return MapKernel{Formula::kSub, f32, 2, {kRows, kSide}, {{a, f32, {kSide, 1}}, other}, out, f32, {kSide, 1}};
+        const ElementwiseOperand other{b, f32, {kind == 0 ? kSide : kind - 1, kind == 2 ? 0 : 1}};
+        return ElementwiseKernel{ElementwiseOp::kSub,           f32, 2,   {kRows, kSide},
+                                 {{a, f32, {kSide, 1}}, other}, out, f32, {kSide, 1}};
       }
     }
   }
@@ -82,14 +84,15 @@ TEST_CASE("a softmax is one chain, and each of its steps gets a time") {
   std::vector<float> x = small_integers(kTensor);
   std::vector<float> row(kRows);
   const DType f32 = DType::kF32;
-  const auto with_rows = [&](Formula formula) {
-    const MapOperand whole{x.data(), f32, {kSide, 1}};
-    return MapKernel{formula, f32, 2, {kRows, kSide}, {whole, {row.data(), f32, {1, 0}}}, x.data(), f32, {kSide, 1}};
+  const auto with_rows = [&](ElementwiseOp formula) {
+    const ElementwiseOperand whole{x.data(), f32, {kSide, 1}};
+    return ElementwiseKernel{formula,  f32, 2,         {kRows, kSide}, {whole, {row.data(), f32, {1, 0}}},
+                             x.data(), f32, {kSide, 1}};
   };
   const std::vector<Kernel> softmax = {
-      ReduceKernel{ReduceOp::kMax, {kRows, kSide, 1}, x.data(), f32, row.data(), f32}, with_rows(Formula::kSub),
-      MapKernel{Formula::kExp, f32, 1, {kTensor}, {{x.data(), f32, {1}}}, x.data(), f32, {1}},
-      ReduceKernel{ReduceOp::kSum, {kRows, kSide, 1}, x.data(), f32, row.data(), f32}, with_rows(Formula::kDiv)};
+      ReduceKernel{ReduceOp::kMax, {kRows, kSide, 1}, x.data(), f32, row.data(), f32}, with_rows(ElementwiseOp::kSub),
+      ElementwiseKernel{ElementwiseOp::kExp, f32, 1, {kTensor}, {{x.data(), f32, {1}}}, x.data(), f32, {1}},
+      ReduceKernel{ReduceOp::kSum, {kRows, kSide, 1}, x.data(), f32, row.data(), f32}, with_rows(ElementwiseOp::kDiv)};
   Host host;
   CpuDevice device(host, 2);
   device.stamp(0);
@@ -110,17 +113,17 @@ TEST_CASE("a product's shares make up the whole") {
     std::vector<std::byte> factors(1 << 16);
     const std::vector<float> values = small_integers(1 << 14);
     for (size_t i = 0; i < values.size(); ++i) store_element(dtype, factors.data(), static_cast<int64_t>(i), values[i]);
-    for (int form = 0; form < 8; ++form) {
-      const bool is_tall = (form & 4) != 0;
-      const MatrixOperand a{factors.data(), (form & 1) != 0, 53, 7};
-      const MatrixOperand b{factors.data() + 8, (form & 2) != 0, 51, 100};
+    for (int op = 0; op < 8; ++op) {
+      const bool is_tall = (op & 4) != 0;
+      const MatrixOperand a{factors.data(), (op & 1) != 0, 53, 7};
+      const MatrixOperand b{factors.data() + 8, (op & 2) != 0, 51, 100};
       std::vector<std::byte> whole(size_t{2} * 49 * 19 * 4, std::byte{1});
       std::vector<std::byte> shared = whole;
       MatmulKernel product{dtype, 2, is_tall ? 49 : 19, is_tall ? 19 : 49, 9, a, b, whole.data()};
       cpu::run(product);
       product.out = shared.data();
       for (int share = 0; share < 5; ++share) cpu::run_share(product, share, 5);
-      INFO(name_of(dtype), form);
+      INFO(name_of(dtype), op);
       for (int64_t i = 0; i < product.batch * product.m * product.n; ++i) {
         REQUIRE(load_element<double>(dtype, whole.data(), i) == load_element<double>(dtype, shared.data(), i));
       }

@@ -172,8 +172,9 @@ stand_in::Launches launches_of_a_loop(const char* off, int64_t side = 16, const 
   constexpr DType kF32 = DType::kF32;
   for (int i = 0; i < 10; ++i) {
     for (const int step : {0, 1, 2}) {
-      const MapOperand number{.real = step == 1 && i >= 5 ? 2.0 : 1.0};
-      device.launch(MapKernel{Formula::kAdd, kF32, 1, {count}, {{x, kF32, {1}}, number}, x, kF32, {1}}, step);
+      const ElementwiseOperand number{.real = step == 1 && i >= 5 ? 2.0 : 1.0};
+      device.launch(ElementwiseKernel{ElementwiseOp::kAdd, kF32, 1, {count}, {{x, kF32, {1}}, number}, x, kF32, {1}},
+                    step);
     }
     device.launch(MatmulKernel{kF32, 1, 4, 4, 4, {x, false, 4}, {x, false, 4}, x + count}, 3);
     device.launch(ReduceKernel{ReduceOp::kSum, {1, 4, 4}, x + count, kF32, x + count + 256, kF32}, 4);
@@ -238,10 +239,10 @@ TEST_CASE("the host waits for no exchange: events order them between the kernels
       CHECK(ranks.exchange(Exchange::kAllReduce));
       for (const int rank : {0, 1}) {
         const Exchange& own = ranks.exchanges[rank];
-        const MapOperand sum{own.receive, DType::kI64, {1}};
+        const ElementwiseOperand sum{own.receive, DType::kI64, {1}};
         void* next = const_cast<std::byte*>(own.send);
         ranks.backend->device(rank).launch(
-            MapKernel{Formula::kCopy, DType::kI64, 1, {4}, {sum}, next, DType::kI64, {1}}, 1);
+            ElementwiseKernel{ElementwiseOp::kCopy, DType::kI64, 1, {4}, {sum}, next, DType::kI64, {1}}, 1);
       }
     }
     CHECK(stand_in::kernels_run() == 0);

@@ -9,8 +9,8 @@ namespace spmdrun {
 namespace {
 
 // Divides 1 by `divisor`.
-MapKernel division(std::byte* out, int64_t divisor) {
-  return {Formula::kFloorDiv, DType::kI64, 0, {}, {{.integer = 1}, {.integer = divisor}}, out, DType::kI64};
+ElementwiseKernel division(std::byte* out, int64_t divisor) {
+  return {ElementwiseOp::kFloorDiv, DType::kI64, 0, {}, {{.integer = 1}, {.integer = divisor}}, out, DType::kI64};
 }
 
 TEST_CASE("device: a rank gets its own first fault, once") {
@@ -46,7 +46,8 @@ TEST_CASE("device: a long queue runs in order, and its stamps rise") {
     constexpr int kLaunches = 10 * Device::kStampSlots;
     for (int i = 0; i < kLaunches; ++i) {
       device.launch(
-          MapKernel{Formula::kAdd, DType::kI64, 0, {}, {{counter, DType::kI64}, {.integer = 1}}, counter, DType::kI64},
+          ElementwiseKernel{
+              ElementwiseOp::kAdd, DType::kI64, 0, {}, {{counter, DType::kI64}, {.integer = 1}}, counter, DType::kI64},
           i);
       device.stamp(i % Device::kStampSlots);
     }

@@ -31,31 +31,31 @@ const std::vector<double> kAwkward = {0,  -0.0, 1,     -1,  2,    0.5, -0.5,    
                                       -7, 1e-3, 19.75, 127, -128, 3e9, INFINITY, -INFINITY, NAN};
 
 // Every pair of awkward values, as a row against a column.
-void compare_formula(KernelBench& bench, DType type, Formula formula) {
+void compare_formula(KernelBench& bench, DType type, ElementwiseOp formula) {
   const auto n = static_cast<int64_t>(kAwkward.size());
   const Region values = bench.tensor(type, kAwkward);
   const Region out = bench.result(is_comparison(formula) ? DType::kBool : type, n * n);
-  const bool is_exact = formula == Formula::kDiv || (!needs_floats(formula) && formula != Formula::kPow);
+  const bool is_exact = formula == ElementwiseOp::kDiv || (!needs_floats(formula) && formula != ElementwiseOp::kPow);
   bench.compare(
       [&](Base at) {
-        return MapKernel{formula,
-                         arithmetic_type(type),
-                         2,
-                         {n, n},
-                         {{at(values), type, {0, 1}}, {at(values), type, {1, 0}}, {.real = 5, .integer = 5}},
-                         at(out),
-                         out.dtype,
-                         {n, 1}};
+        return ElementwiseKernel{formula,
+                                 arithmetic_type(type),
+                                 2,
+                                 {n, n},
+                                 {{at(values), type, {0, 1}}, {at(values), type, {1, 0}}, {.real = 5, .integer = 5}},
+                                 at(out),
+                                 out.dtype,
+                                 {n, 1}};
       },
       out, is_exact ? 0 : 16, 1);
-  const bool divides = formula == Formula::kFloorDiv || formula == Formula::kMod;
+  const bool divides = formula == ElementwiseOp::kFloorDiv || formula == ElementwiseOp::kMod;
   CHECK(bench.fault() == (divides && !is_float(type) ? KernelFault::kDivisionByZero : KernelFault::kNone));
 }
 
 TEST_CASE("kernel: every formula") {
   for_each_type([](KernelBench& bench, DType type) {
-    for (int index = 0; index < kFormulaCount; ++index) {
-      const auto formula = static_cast<Formula>(index);
+    for (int index = 0; index < kElementwiseOpCount; ++index) {
+      const auto formula = static_cast<ElementwiseOp>(index);
       INFO(std::string(name_of(formula)));
       if (is_float(type) || !needs_floats(formula)) compare_formula(bench, type, formula);
     }
@@ -70,8 +70,14 @@ TEST_CASE("kernel: every cast") {
       const Region out = bench.result(static_cast<DType>(to), in.count);
       bench.compare(
           [&](Base at) {
-            return MapKernel{
-                Formula::kCopy, arithmetic_type(from), 1, {in.count}, {{at(in), from, {1}}}, at(out), out.dtype, {1}};
+            return ElementwiseKernel{ElementwiseOp::kCopy,
+                                     arithmetic_type(from),
+                                     1,
+                                     {in.count},
+                                     {{at(in), from, {1}}},
+                                     at(out),
+                                     out.dtype,
+                                     {1}};
           },
           out);
     }
@@ -79,7 +85,7 @@ TEST_CASE("kernel: every cast") {
 }
 
 TEST_CASE("kernel: strides, windows, scalars and results in place") {
-  const std::vector<MapKernel> layouts = {
+  const std::vector<ElementwiseKernel> layouts = {
       {.ndim = 0},
       {.ndim = 3, .shape = {4, 5, 6}, .operands = {{.strides = {30, 6, 1}}}, .out_strides = {30, 6, 1}},
       {.ndim = 3, .shape = {4, 5, 6}, .operands = {{.strides = {1, 4, 20}}}, .out_strides = {30, 6, 1}},
@@ -94,8 +100,8 @@ TEST_CASE("kernel: strides, windows, scalars and results in place") {
       const Region out = in_place ? in : bench.random(type, 120, 0, 9);
       bench.compare(
           [&](Base at) {
-            MapKernel map = layouts[in_place ? 1 : layout];
-            map.formula = Formula::kSub;
+            ElementwiseKernel map = layouts[in_place ? 1 : layout];
+            map.formula = ElementwiseOp::kSub;
             map.arithmetic = arithmetic_type(type);
             map.operands[0].data = at(in);
             map.operands[0].dtype = map.out_dtype = type;
@@ -239,7 +245,7 @@ void compare_indexing(KernelBench& bench, IndexKernel kernel, bool puts, const R
         kernel.indices = at.integers(indices);
         kernel.in = at(in);
         kernel.out = at(out);
-        if (puts) return PutKernel{kernel};
+        if (puts) return ScatterAddKernel{kernel};
         return TakeKernel{kernel};
       },
       out);

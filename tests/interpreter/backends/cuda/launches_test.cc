@@ -50,8 +50,9 @@ TEST_CASE("rows that go in turns are each reduced once, into their own place") {
 TEST_CASE("a chain finds its elements in the largest tensor that it takes, and leaves a larger one") {
   float element = 0;
   const auto transposing = [&](int64_t rows, int64_t columns) -> Kernel {
-    return MapKernel{Formula::kCopy, DType::kF32, 2,           {rows, columns}, {{&element, DType::kF32, {1, rows}}},
-                     &element,       DType::kF32, {columns, 1}};
+    return ElementwiseKernel{
+        ElementwiseOp::kCopy, DType::kF32, 2, {rows, columns}, {{&element, DType::kF32, {1, rows}}}, &element,
+        DType::kF32,          {columns, 1}};
   };
   for (const int64_t columns : {3, 7, 4096, 50257, 65537, 1'000'000'007}) {
     const int64_t rows = INT32_MAX / columns;
@@ -84,11 +85,11 @@ TEST_CASE("the runs of topk fit in half the scratch, cover the line, and end as 
 }
 
 TEST_CASE("a contiguous tensor is mapped as one dimension") {
-  const MapKernel map{
+  const ElementwiseKernel map{
       .ndim = 4, .shape = {2, 1, 3, 4}, .operands = {{.strides = {12, 0, 4, 1}}}, .out_strides = {12, 12, 4, 1}};
   const Launch launch = plan(map).at(0);
   CHECK(launch.threads == 24);
-  CHECK(std::get<MapBody<float>>(launch.body).map.ndim == 1);
+  CHECK(std::get<ElementwiseBody<float>>(launch.body).map.ndim == 1);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace spmdrun {
 namespace {
 
 TEST_CASE("it opens if there is a GPU, and otherwise says why not") {
-  const CudaSurvey survey = survey_cuda();
+  const CudaProperties survey = query_cuda();
   CHECK(survey.gpus.empty() != survey.reason_for_none.empty());
   CHECK(std::ssize(survey.gpus) == usable_gpu_count());
   CHECK_FALSE(survey.runtime_version.empty());

@@ -11,7 +11,7 @@ namespace {
 
 TEST_CASE("nccl: with one rank, every collective is a copy, and a send to itself arrives") {
   on_each_machine({1}, [] {
-    const CudaSurvey survey = survey_cuda();
+    const CudaProperties survey = query_cuda();
     REQUIRE_MESSAGE(!survey.gpus.empty(), survey.reason_for_none);
     DevicePool pool(nullptr);
     Gpu& gpu = pool.open(survey.gpus.front());

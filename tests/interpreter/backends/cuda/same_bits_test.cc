@@ -81,10 +81,10 @@ class RandomMaps {
     for (int i = 0; i < 2 + seed % 7; ++i) tensors_.push_back(new_tensor());
   }
 
-  MapKernel next() {
+  ElementwiseKernel next() {
     while (true) {
       const Tensor& out = tensors_[pick(tensors_.size())];
-      MapKernel map{
+      ElementwiseKernel map{
           .formula = next_formula(), .ndim = 3, .out = pools_.at(out.dtype, out.first), .out_dtype = out.dtype};
       std::copy(shape_.begin(), shape_.end(), map.shape);
       std::copy(out.strides.begin(), out.strides.end(), map.out_strides);
@@ -129,9 +129,10 @@ class RandomMaps {
   }
 
   // Mostly those that keep values finite.
-  Formula next_formula() {
-    constexpr std::array kCommon = {Formula::kAdd, Formula::kSub, Formula::kMul, Formula::kWhere};
-    return pick(2) == 0 ? kCommon[pick(kCommon.size())] : static_cast<Formula>(pick(kFormulaCount));
+  ElementwiseOp next_formula() {
+    constexpr std::array kCommon = {ElementwiseOp::kAdd, ElementwiseOp::kSub, ElementwiseOp::kMul,
+                                    ElementwiseOp::kWhere};
+    return pick(2) == 0 ? kCommon[pick(kCommon.size())] : static_cast<ElementwiseOp>(pick(kElementwiseOpCount));
   }
 
   const Pools& pools_;
@@ -168,16 +169,16 @@ TEST_CASE("kernel: wide reductions give the bits of narrow ones") {
 void launch_iteration(const Pools& pools, int64_t i) {
   constexpr DType kF32 = DType::kF32;
   const auto at = [&](int64_t element) { return pools.at(kF32, element); };
-  const auto map = [&](Formula formula, int64_t in, MapOperand other, int64_t out) {
-    return MapKernel{formula, kF32, 1, {256}, {{at(in), kF32, {1}}, other}, at(out), kF32, {1}};
+  const auto map = [&](ElementwiseOp formula, int64_t in, ElementwiseOperand other, int64_t out) {
+    return ElementwiseKernel{formula, kF32, 1, {256}, {{at(in), kF32, {1}}, other}, at(out), kF32, {1}};
   };
   const std::array<Kernel, 6> kernels = {
       MatmulKernel{kF32, 1, 16, 16, 16, {at(0), false, 16}, {at(i % 7 == 6 ? 2048 : 256), true, 16}, at(512)},
-      map(Formula::kTanh, 512, {}, 512),
-      map(Formula::kMul, 512, {.real = i % 5 == 4 ? -0.0 : 0.25 * static_cast<double>(i % 5)}, 768),
-      map(Formula::kAdd, 2048 + i / 2 * 3, {at(768), kF32, {1}}, 0),
+      map(ElementwiseOp::kTanh, 512, {}, 512),
+      map(ElementwiseOp::kMul, 512, {.real = i % 5 == 4 ? -0.0 : 0.25 * static_cast<double>(i % 5)}, 768),
+      map(ElementwiseOp::kAdd, 2048 + i / 2 * 3, {at(768), kF32, {1}}, 0),
       ReduceKernel{ReduceOp::kSum, {1, 256, 1}, at(0), kF32, at(4096 + i), kF32},
-      map(Formula::kSin, 768, {}, 5120 + i % 10 * 256)};
+      map(ElementwiseOp::kSin, 768, {}, 5120 + i % 10 * 256)};
   for (size_t k = 0; k < kernels.size(); ++k) {
     pools.device.launch(kernels[k], static_cast<int>(k));
     pools.device.stamp(static_cast<int>(k));
@@ -200,8 +201,9 @@ TEST_CASE("device: a replayed loop reports the bad index of its first bad iterat
     Device& device = backend->device(0);
     auto* memory = reinterpret_cast<int64_t*>(device.allocate(16 * sizeof(int64_t)));
     int64_t* index = memory + 8;
-    const auto add_to_index = [&](MapOperand first, int64_t second) {
-      return MapKernel{Formula::kAdd, DType::kI64, 0, {}, {first, {.integer = second}}, index, DType::kI64};
+    const auto add_to_index = [&](ElementwiseOperand first, int64_t second) {
+      return ElementwiseKernel{ElementwiseOp::kAdd,          DType::kI64, 0,          {},
+                               {first, {.integer = second}}, index,       DType::kI64};
     };
     device.launch(add_to_index({}, 0), 0);
     device.flush();

@@ -76,8 +76,8 @@ struct Pair {
 
   template <class Body>
   void launch(Body body, int64_t threads, unsigned block = 32) const {
-    cuda::Beacon beacon;
-    std::array<void*, 3> arguments = {&body, &threads, &beacon};
+    cuda::Breadcrumb breadcrumb;
+    std::array<void*, 3> arguments = {&body, &threads, &breadcrumb};
     cudaLaunchKernel(cuda::entry_for(cuda::Body(body).index()), dim3(1), dim3(block), arguments.data(), 0, streams[0]);
   }
 
@@ -89,7 +89,7 @@ struct Pair {
   }
 
   void fill(int64_t stride) const {
-    launch(cuda::MapBody<float>{{.ndim = 1, .shape = {2}, .out = buffers[0], .out_strides = {stride}}}, 2);
+    launch(cuda::ElementwiseBody<float>{{.ndim = 1, .shape = {2}, .out = buffers[0], .out_strides = {stride}}}, 2);
     drain(0, streams[0]);
   }
 

@@ -14,10 +14,10 @@
 namespace spmdrun::testing {
 namespace {
 
-using page::Stop;
-using page::Story;
+using page::Frame;
+using page::PageModel;
 
-constexpr size_t kMostPageBytes = 5'000'000;
+constexpr size_t kMaxPageBytes = 5'000'000;
 
 RunOptions with_page() {
   RunOptions options;
@@ -29,12 +29,12 @@ Report filmed(const std::string& yaml, const std::string& verdict = "verified") 
   Report report = run_text(yaml, with_page());
   INFO(text_of(report));
   REQUIRE(verdict_of(report) == verdict);
-  REQUIRE(report.story);
+  REQUIRE(report.model);
   return report;
 }
 
-std::string picture(const Story& story, const page::Role& role, int rank = 0) {
-  return story.pictures.at(story.takes.at(role.take).pieces.at(rank));
+std::string picture(const PageModel& model, const page::Role& role, int rank = 0) {
+  return model.pictures.at(model.snapshots.at(role.take).pieces.at(rank));
 }
 
 TEST_CASE("a step in nested loops reads what the iteration before it left, even one that has no stop") {
@@ -48,20 +48,20 @@ steps:
         steps:
           - n: n + 1
 outputs: [n])");
-  const Story& story = *report.story;
+  const PageModel& model = *report.model;
   std::set<int64_t> outer;
-  for (const Stop& stop : story.stops) {
+  for (const Frame& stop : model.stops) {
     if (stop.iterations.empty()) continue;
     const int64_t before = 100 * stop.iterations[0] + stop.iterations[1];
-    CHECK(picture(story, stop.reads.at(0)) == "1 1 = " + std::to_string(before));
-    CHECK(picture(story, stop.gives[0]) == "1 1 = " + std::to_string(before + 1));
+    CHECK(picture(model, stop.reads.at(0)) == "1 1 = " + std::to_string(before));
+    CHECK(picture(model, stop.gives[0]) == "1 1 = " + std::to_string(before + 1));
     outer.insert(stop.iterations[0]);
   }
   CHECK(outer == std::set<int64_t>{0, 1, 29});
-  CHECK(picture(story, story.stops.back().gives[0]) == "1 1 = 3000");
-  REQUIRE(story.curves.size() == 1);
-  REQUIRE(story.curves[0].points.size() == 30);
-  for (const page::Curve::Point& point : story.curves[0].points) CHECK(point.values[0] == 100 * (point.x + 1));
+  CHECK(picture(model, model.stops.back().gives[0]) == "1 1 = 3000");
+  REQUIRE(model.curves.size() == 1);
+  REQUIRE(model.curves[0].points.size() == 30);
+  for (const page::Curve::Point& point : model.curves[0].points) CHECK(point.values[0] == 100 * (point.x + 1));
 }
 
 TEST_CASE("the cause of a mismatch has a stop, in whichever iterations it lies") {
@@ -79,11 +79,11 @@ steps:
               - x: all_reduce(x + (i == 7) * (j == 80) * rank(), op=max)
 outputs: [x])",
                                "mismatch");
-  const Story& story = *report.story;
-  const auto stop = std::find_if(story.stops.begin(), story.stops.end(), [](const Stop& s) { return s.is_suspect; });
-  REQUIRE(stop != story.stops.end());
+  const PageModel& model = *report.model;
+  const auto stop = std::find_if(model.stops.begin(), model.stops.end(), [](const Frame& s) { return s.is_suspect; });
+  REQUIRE(stop != model.stops.end());
   CHECK(stop->iterations == std::vector<int64_t>{7, 80});
-  CHECK(story.pictures.at(story.checks.at(stop->gives[0].check).difference) == "1 2 = 1 1");
+  CHECK(model.pictures.at(model.checks.at(stop->gives[0].check).difference) == "1 2 = 1 1");
 }
 
 TEST_CASE("backward steps say what their gradients are of, and what is computed again") {
@@ -96,12 +96,12 @@ steps:
   - b: recompute(exp(a - a))
   - dx: grad(sum(b * 5 + a * 2), x)
 outputs: [dx])");
-  const Story& story = *report.story;
+  const PageModel& model = *report.model;
   std::set<std::string> seen;
-  for (const Stop& stop : story.stops) {
-    if (!stop.origin.backward) continue;
-    if (stop.kind == Stop::kRecompute) seen.insert("again " + stop.gives[0].name);
-    for (const page::Role& role : stop.gives) seen.insert(role.name + ": " + picture(story, role));
+  for (const Frame& stop : model.stops) {
+    if (!stop.location.backward) continue;
+    if (stop.kind == Frame::kRecompute) seen.insert("again " + stop.gives[0].name);
+    for (const page::Role& role : stop.gives) seen.insert(role.name + ": " + picture(model, role));
   }
   for (const char* expected :
        {"gradient of b: 1 1 = 5", "part of the gradient of a: 1 1 = 2", "gradient of a: 1 1 = 2", "dx: 1 1 = 6"}) {
@@ -129,8 +129,8 @@ steps:
   - y: embedding(ids, ones([3, 2]))
 outputs: [y])",
                                "refused");
-  CHECK(report.story->stops.size() == 3);
-  CHECK(report.story->pictures.empty());
+  CHECK(report.model->stops.size() == 3);
+  CHECK(report.model->pictures.empty());
 }
 
 TEST_CASE("a long program on many ranks fits on a page") {
@@ -140,10 +140,10 @@ TEST_CASE("a long program on many ranks fits on a page") {
   options.verify = false;
   const Report report = run_text(yaml + "expect: {p: {placement: partial}}\n", options);
   REQUIRE(verdict_of(report) == "unverified");
-  CHECK(page::report_html(report).size() < kMostPageBytes);
-  CHECK(report.story->omissions == std::vector<std::string>{"The later steps did not fit on the page."});
-  CHECK(report.story->stops.back().kind == Stop::kOutput);
-  CHECK_FALSE(picture(*report.story, report.story->stops.back().gives[0], 63).empty());
+  CHECK(page::report_html(report).size() < kMaxPageBytes);
+  CHECK(report.model->omissions == std::vector<std::string>{"The later steps did not fit on the page."});
+  CHECK(report.model->stops.back().kind == Frame::kOutput);
+  CHECK_FALSE(picture(*report.model, report.model->stops.back().gives[0], 63).empty());
 }
 
 }  // namespace

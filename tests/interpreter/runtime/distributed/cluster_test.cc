@@ -92,33 +92,34 @@ struct Member {
 
 // Each member is a thread. Gives what its `work` returned, or its error.
 std::vector<std::string> meet(const std::string& file, const std::vector<Member>& members,
-                              const std::function<std::string(Team&)>& work, double seconds_to_meet = 60) {
+                              const std::function<std::string(ProcessGroup&)>& work, double seconds_to_meet = 60) {
   std::vector<std::string> results(members.size());
   std::vector<std::jthread> threads;
   for (size_t i = 0; i < members.size(); ++i) {
     threads.emplace_back([&, i] {
       std::this_thread::sleep_for(Seconds(members[i].delay));
       const Launcher launcher = {"torchrun", "WORLD_SIZE", members[i].rank, members[i].size};
-      Team team(launcher, Seconds(60), [](const Diagnostic& /*why*/, const Sources& /*sources*/) { std::abort(); });
-      std::optional<Trouble> trouble;
+      ProcessGroup group(launcher, Seconds(60),
+                         [](const Diagnostic& /*why*/, const Sources& /*sources*/) { std::abort(); });
+      std::optional<Status> problem;
       try {
-        team.assemble(
+        group.assemble(
             [&](Clock::time_point /*deadline*/) { return meet_at(file, launcher, after(Seconds(seconds_to_meet))); });
-        results[i] = work(team);
+        results[i] = work(group);
       } catch (const DiagnosedError& error) {
         results[i] = error.diagnostics.front().code + ": " + error.what();
-        trouble = {true, error.diagnostics};
+        problem = {true, error.diagnostics};
       }
-      if (team.is_assembled()) results[i] += " -> " + std::to_string(team.finish(trouble ? 2 : 0, trouble).status);
+      if (group.is_assembled()) results[i] += " -> " + std::to_string(group.finish(problem ? 2 : 0, problem).status);
     });
   }
   threads.clear();
   return results;
 }
 
-std::string list_ranks(Team& team) {
+std::string list_ranks(ProcessGroup& group) {
   std::string all;
-  for (const std::string& given : team.all_gather(std::to_string(team.rank()))) all += given;
+  for (const std::string& given : group.all_gather(std::to_string(group.rank()))) all += given;
   return all;
 }
 
@@ -131,14 +132,14 @@ struct Place {
 };
 
 TEST_CASE_FIXTURE(Place, "letters of any length arrive whole, and the rendezvous leaves nothing behind") {
-  const auto letter_of = [](int rank) {
-    std::string letter(rank * size_t{3} * (Channel::kLargestPacket - 2), '\0');
-    for (size_t i = 0; i < letter.size(); i += 1001) letter[i] = static_cast<char>(i + rank);
-    return letter;
+  const auto message_of = [](int rank) {
+    std::string received(rank * size_t{3} * (Channel::kLargestPacket - 2), '\0');
+    for (size_t i = 0; i < received.size(); i += 1001) received[i] = static_cast<char>(i + rank);
+    return received;
   };
-  const auto results = meet(file, {{0, 3}, {1, 3}, {2, 3}}, [&](Team& team) {
+  const auto results = meet(file, {{0, 3}, {1, 3}, {2, 3}}, [&](ProcessGroup& group) {
     const bool is_whole =
-        team.all_gather(letter_of(team.rank())) == std::vector{letter_of(0), letter_of(1), letter_of(2)};
+        group.all_gather(message_of(group.rank())) == std::vector{message_of(0), message_of(1), message_of(2)};
     return is_whole ? "whole" : "damaged";
   });
   CHECK(results == std::vector<std::string>(3, "whole -> 0"));
@@ -170,15 +171,15 @@ TEST_CASE_FIXTURE(Place, "a wrong rendezvous says who came") {
 }
 
 TEST_CASE_FIXTURE(Place, "a difference, or one process's refusal, is rank 0's to report and gives all its status") {
-  const auto differing = meet(file, {{0, 3}, {1, 3}, {2, 3}}, [](Team& team) {
-    agree(team, {{"colour", "red"}, {"size", team.rank() == 2 ? "large" : "small"}});
+  const auto differing = meet(file, {{0, 3}, {1, 3}, {2, 3}}, [](ProcessGroup& group) {
+    agree(group, {{"colour", "red"}, {"size", group.rank() == 2 ? "large" : "small"}});
     return "agreed";
   });
   CHECK(differing[0].starts_with("processes-differ: the processes differ in size: rank 0"));
   CHECK(says(differing[0], "has small, but rank 2"));
-  const auto refused = meet(file, {{0, 3}, {1, 3}, {2, 3}}, [](Team& team) {
-    if (team.rank() == 1) refuse("bad-file", {}, "it is missing");
-    return list_ranks(team);
+  const auto refused = meet(file, {{0, 3}, {1, 3}, {2, 3}}, [](ProcessGroup& group) {
+    if (group.rank() == 1) refuse("bad-file", {}, "it is missing");
+    return list_ranks(group);
   });
   CHECK(refused[0].starts_with("bad-file: on rank 1 (on "));
   for (int rank = 0; rank < 3; ++rank) CHECK((differing[rank].ends_with("-> 2") && refused[rank].ends_with("-> 2")));

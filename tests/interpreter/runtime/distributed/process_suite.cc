@@ -23,42 +23,42 @@ void give_up(const Diagnostic& why, const Sources& /*sources*/) {
 }
 
 // Six processes make the mesh of two axes.
-void run_suite(cluster::Team& team, const OpenBackend& open_own_rank) {
-  team.begin("in the suite");
+void run_suite(cluster::ProcessGroup& group, const OpenBackend& open_own_rank) {
+  group.begin("in the suite");
   const OpenBackend open = [&](const Mesh& mesh) {
-    REQUIRE(mesh.ranks() == team.size());
+    REQUIRE(mesh.ranks() == group.size());
     return open_own_rank(mesh);
   };
-  if (team.size() == 6) return check_collectives_on_several_axes(open);
-  check_exchanges(open, team.size());
-  check_collectives(open, team.size());
+  if (group.size() == 6) return check_collectives_on_several_axes(open);
+  check_exchanges(open, group.size());
+  check_collectives(open, group.size());
 }
 
 TEST_CASE("processes: the suite over MPI" * doctest::skip()) {
   const Launcher launcher = find_launcher().value();
   const std::unique_ptr<mpi::Library> library = mpi::start_library(launcher);
-  cluster::Team team(launcher, kTimeout, give_up);
-  team.assemble([&](Deadline /*deadline*/) { return mpi::open_channel(*library); });
-  run_suite(team, [&](const Mesh& mesh) { return mpi::open_backend(*library, team, mesh); });
+  cluster::ProcessGroup group(launcher, kTimeout, give_up);
+  group.assemble([&](Deadline /*deadline*/) { return mpi::open_channel(*library); });
+  run_suite(group, [&](const Mesh& mesh) { return mpi::open_backend(*library, group, mesh); });
   // In parts, as buffers of gigabytes are sent.
   for (const int largest_call : {40'000, 64}) {
-    const auto open = [&](const Mesh& mesh) { return mpi::open_backend(*library, team, mesh, largest_call); };
-    if (team.size() == 3) (largest_call > 64 ? check_exchanges : check_collectives)(open, team.size());
+    const auto open = [&](const Mesh& mesh) { return mpi::open_backend(*library, group, mesh, largest_call); };
+    if (group.size() == 3) (largest_call > 64 ? check_exchanges : check_collectives)(open, group.size());
   }
-  team.all_gather("");
-  CHECK(team.finish(0, std::nullopt).status == 0);
+  group.all_gather("");
+  CHECK(group.finish(0, std::nullopt).status == 0);
 }
 
 TEST_CASE("processes: the suite over NCCL" * doctest::skip()) {
   const Launcher launcher = find_launcher().value();
-  cluster::Team team(launcher, kTimeout, give_up);
-  team.assemble([&](Deadline deadline) {
+  cluster::ProcessGroup group(launcher, kTimeout, give_up);
+  group.assemble([&](Deadline deadline) {
     return cluster::meet_at("suite-" + std::to_string(launcher.size), launcher, deadline);
   });
-  CudaContext cuda(&team);
-  run_suite(team, [&](const Mesh& mesh) { return cuda.open(mesh); });
+  CudaContext cuda(&group);
+  run_suite(group, [&](const Mesh& mesh) { return cuda.open(mesh); });
   cuda.close();
-  CHECK(team.finish(0, std::nullopt).status == 0);
+  CHECK(group.finish(0, std::nullopt).status == 0);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kGapBytes = 256;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
 constexpr int kRubbish = 0xff;  // NaN in every float type
-constexpr size_t kMostRubbish = size_t{256} << 10;
+constexpr size_t kMaxRubbish = size_t{256} << 10;
 
 size_t footprint(size_t bytes) { return (bytes + 2 * kGapBytes - 1) / kGapBytes * kGapBytes; }
 
@@ -45,7 +45,7 @@ void* DeviceMemory::allocate(size_t bytes) {
   extent_ = std::clamp(offset + footprint(bytes) + to_huge_page, extent_, capacity_);
   std::byte* memory = base_ + offset;
   expose(true);
-  std::memset(memory, kRubbish, std::min(bytes, kMostRubbish));
+  std::memset(memory, kRubbish, std::min(bytes, kMaxRubbish));
   expose(false);
   blocks_[memory] = bytes;
   used_ += footprint(bytes);
