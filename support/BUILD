@@ -4,10 +4,12 @@ unity_library(
     name = "diagnostics",
     srcs = [
         "diagnostic.cc",
+        "error_code.cc",
         "source.cc",
     ],
     hdrs = [
         "diagnostic.h",
+        "error_code.h",
         "source.h",
     ],
     visibility = ["//tools/build/layers:support"],

@@ -35,12 +35,12 @@ size_t distance(const std::string& a, const std::string& b) {
 
 }  // namespace
 
-void refuse(std::string code, Span span, std::string message, std::string help) {
-  throw Refusal(Diagnostic{std::move(code), std::move(message), span, std::move(help)});
+void refuse(ErrorCode code, Span span, std::string message, std::string help) {
+  throw Refusal(Diagnostic{code, std::move(message), span, std::move(help)});
 }
 
-void fail(std::string code, Span span, std::string message, std::string help) {
-  throw Failure(Diagnostic{std::move(code), std::move(message), span, std::move(help)});
+void fail(ErrorCode code, Span span, std::string message, std::string help) {
+  throw Failure(Diagnostic{code, std::move(message), span, std::move(help)});
 }
 
 std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/error_code.h"
 #include "support/source.h"
 
 namespace spmdrun {
@@ -24,7 +25,7 @@ struct Edit {
 struct Diagnostic {
   enum Severity { kError, kWarning };
 
-  std::string code;     // stable, in kebab case
+  ErrorCode code = ErrorCode::kInternalError;
   std::string message;  // what is wrong, in the user's words
   Span span;
   std::string help;           // the remedy
@@ -53,8 +54,8 @@ class Failure : public DiagnosedError {
   using DiagnosedError::DiagnosedError;
 };
 
-[[noreturn]] void refuse(std::string code, Span span, std::string message, std::string help = "");
-[[noreturn]] void fail(std::string code, Span span, std::string message, std::string help = "");
+[[noreturn]] void refuse(ErrorCode code, Span span, std::string message, std::string help = "");
+[[noreturn]] void fail(ErrorCode code, Span span, std::string message, std::string help = "");
 
 // The candidate that `name` is most likely a misspelling of, or "" if none is near.
 std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates);

@@ -126,7 +126,7 @@ bool is_same_file(const std::string& a, const std::string& b) {
 void require_writable(const std::string& path, std::string_view option) {
   const int error = obstacle_to_writing(path);
   if (error == 0) return;
-  refuse("unwritable-file", {},
+  refuse(ErrorCode::kUnwritableFile, {},
          fmt::format("{} cannot write {}: {}", option, path,
                      error == ENOENT ? "its folder does not exist" : std::strerror(error)),
          error == ENOENT ? "make the folder first" : "give the name of a file that you may write");
@@ -144,7 +144,7 @@ void write_whole(const std::string& path, std::string_view bytes) {
     error = Draft(target_of(path)).replace_target(bytes);
   }
   if (error == 0) return;
-  fail("unwritable-file", {}, fmt::format("could not write {}: {}", path, std::strerror(error)),
+  fail(ErrorCode::kUnwritableFile, {}, fmt::format("could not write {}: {}", path, std::strerror(error)),
        "make room, or write somewhere else");
 }
 

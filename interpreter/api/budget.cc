@@ -13,7 +13,7 @@ namespace {
 
 Diagnostic excess(const Bound& bound, std::string_view key, int64_t used, std::string_view claim,
                   std::string_view remedy) {
-  return {.code = "over-budget",
+  return {.code = ErrorCode::kOverBudget,
           .message = fmt::format("{}, over the budget of {}", claim, bound.most),
           .span = bound.span,
           .help = fmt::format("{}, or raise the budget to `{}: {}`", remedy, key, used),

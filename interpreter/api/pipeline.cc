@@ -43,7 +43,8 @@ void after_the_run(std::string_view remedy, const std::function<void()>& work) t
   work();
 } catch (Failure& failure) {
   for (Diagnostic& error : failure.diagnostics) {
-    if (error.code == "timeout") error.help += fmt::format("; the run itself had finished, so you can also {}", remedy);
+    if (error.code == ErrorCode::kTimeout)
+      error.help += fmt::format("; the run itself had finished, so you can also {}", remedy);
   }
   throw;
 }
@@ -103,7 +104,7 @@ class Pipeline {
       if (group_ != nullptr) group_->check();
       if (options_.progress) options_.progress(phase, done);
       if (Deadline::clock::now() > deadline) {
-        fail("timeout", {}, "time ran out during verification",
+        fail(ErrorCode::kTimeout, {}, "time ran out during verification",
              "allow more with --timeout, or make the program smaller");
       }
     };
@@ -276,11 +277,12 @@ bool attempt(Report& report, const std::function<void()>& work) {
     report.stop(Verdict::kFailed, failure.diagnostics);
   } catch (const std::bad_alloc&) {
     report.stop(Verdict::kFailed,
-                {{"out-of-memory", "the machine ran out of memory", {}, "free some, or use smaller shapes"}});
+                {{ErrorCode::kOutOfMemory, "the machine ran out of memory", {}, "free some, or use smaller shapes"}});
   } catch (const std::system_error& error) {
-    report.stop(Verdict::kFailed, {{"system-error", fmt::format("the system refused a request: {}", error.what())}});
+    report.stop(Verdict::kFailed,
+                {{ErrorCode::kSystemError, fmt::format("the system refused a request: {}", error.what())}});
   } catch (const std::exception& error) {
-    report.stop(Verdict::kFailed, {{"internal-error",
+    report.stop(Verdict::kFailed, {{ErrorCode::kInternalError,
                                     fmt::format("spmdrun has a bug: {}", error.what()),
                                     {},
                                     "please report it, with this program"}});

@@ -41,11 +41,9 @@ void Profiler::prepare(Job& job, const Backend& backend) {
   job.close_range = nvtx::close_range;
 }
 
-void Profiler::warn(std::string code, std::string message, std::string help) {
-  report_.diagnostics.push_back({.code = std::move(code),
-                                 .message = std::move(message),
-                                 .help = std::move(help),
-                                 .severity = Diagnostic::kWarning});
+void Profiler::warn(ErrorCode code, std::string message, std::string help) {
+  report_.diagnostics.push_back(
+      {.code = code, .message = std::move(message), .help = std::move(help), .severity = Diagnostic::kWarning});
 }
 
 void Profiler::record(const std::vector<RankTimes>& times, const std::vector<RankLog>& logs,
@@ -57,7 +55,8 @@ void Profiler::record(const std::vector<RankTimes>& times, const std::vector<Ran
     const Items items = itemize(graph_, traffic_, logs);
     accounts.rows.insert(accounts.rows.end(), items.rows.begin(), items.rows.end());
     if (items.is_cut) {
-      warn("record-cut", "the rows of iterations and calls stop before the program ends; the other rows are whole",
+      warn(ErrorCode::kRecordCut,
+           "the rows of iterations and calls stop before the program ends; the other rows are whole",
            options_.timeline || options_.page ? "leave out --trace and --html, or use fewer iterations"
                                               : "use fewer iterations");
     }
@@ -68,7 +67,7 @@ void Profiler::record(const std::vector<RankTimes>& times, const std::vector<Ran
 void Profiler::record_run(const RunResult& result, const StartReplay& replay) {
   if (options_.timeline) report_.timeline = std::make_shared<const Timeline>(make_timeline(graph_, result.logs));
   if (options_.timeline && report_.timeline->is_cut) {
-    warn("record-cut",
+    warn(ErrorCode::kRecordCut,
          fmt::format("the timeline has only each rank's first {} steps", kMaxTracedEvents / graph_.mesh.ranks()),
          "use fewer iterations or ranks");
   }
@@ -87,13 +86,13 @@ void Profiler::record_prediction(const std::vector<ValueId>& outputs) {
   const auto peak = std::max_element(report_.peak_bytes.begin(), report_.peak_bytes.end());
   const auto rank = peak - report_.peak_bytes.begin();
   if (*peak == kSaturated) {
-    refuse("too-big", {}, fmt::format("on rank {}, the tensors need more memory than any machine has", rank),
+    refuse(ErrorCode::kTooBig, {}, fmt::format("on rank {}, the tensors need more memory than any machine has", rank),
            "make the tensors smaller");
   }
   const Forecast forecast = predict(graph_, plan, *options_.hardware);
   report_.prediction = std::make_shared<const Prediction>(forecast.prediction);
   if (const double memory = forecast.prediction.memory_bytes; static_cast<double>(*peak) > memory) {
-    warn("does-not-fit",
+    warn(ErrorCode::kDoesNotFit,
          fmt::format("rank {} needs {} of memory, and has {} on {}", rank, bytes_text(static_cast<double>(*peak)),
                      bytes_text(memory), options_.hardware->name),
          "shard more, or `recompute` what the backward pass keeps");

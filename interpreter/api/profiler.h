@@ -27,7 +27,7 @@ class Profiler {
 
  private:
   void record(const std::vector<RankTimes>& times, const std::vector<RankLog>& logs, const StartReplay& replay);
-  void warn(std::string code, std::string message, std::string help);
+  void warn(ErrorCode code, std::string message, std::string help);
 
   const Graph& graph_;
   const std::vector<TrafficRow>& traffic_;

@@ -49,20 +49,20 @@ void validate_watched_names(const Graph& graph, const std::vector<std::string>& 
   for (const std::string& name : wanted) {
     if (bound.contains(name)) continue;
     const std::string near = nearest_name(name, {bound.begin(), bound.end()});
-    refuse("unknown-name", {}, fmt::format("cannot watch `{}`: no step binds that name to a tensor", name),
+    refuse(ErrorCode::kUnknownName, {}, fmt::format("cannot watch `{}`: no step binds that name to a tensor", name),
            near.empty() ? "`spmdrun check` lists the steps" : fmt::format("did you mean `--watch {}`?", near));
   }
 }
 
 void spare(const StoredTensor* stored, const std::string& save_path) {
   if (stored == nullptr || !is_same_file(stored->path, save_path)) return;
-  refuse("unwritable-file", stored->span, fmt::format("--save would overwrite {}, which the program reads", save_path),
-         "save to another file");
+  refuse(ErrorCode::kUnwritableFile, stored->span,
+         fmt::format("--save would overwrite {}, which the program reads", save_path), "save to another file");
 }
 
 [[noreturn]] void refuse_size(const CheckedProgram& program, const MemoryNeeds& needs, const FreeMemory& free) {
   const Graph& graph = program.graph;
-  Diagnostic error = {.code = "too-big",
+  Diagnostic error = {.code = ErrorCode::kTooBig,
                       .message = fmt::format("the run needs {} of memory, but {} is free {}", bytes_text(needs.total()),
                                              bytes_text(free.bytes), free.limit),
                       .help = "use smaller shapes; `spmdrun check` gives the traffic and the memory without running"};
@@ -90,7 +90,8 @@ void spare(const StoredTensor* stored, const std::string& save_path) {
 
 void validate_options(const CheckedProgram& program, const RunOptions& options) {
   if (const int ranks = program.graph.mesh.ranks(); ranks > kMaxRunRanks) {
-    refuse("too-big", {}, fmt::format("the mesh has {} ranks, and a run may have at most {}", ranks, kMaxRunRanks),
+    refuse(ErrorCode::kTooBig, {},
+           fmt::format("the mesh has {} ranks, and a run may have at most {}", ranks, kMaxRunRanks),
            "run it on a smaller mesh, with --ranks or --mesh; `spmdrun check` gives this one's traffic and memory");
   }
   validate_watched_names(program.graph, options.watch);

@@ -27,8 +27,8 @@ void validate_hardware_destination(const std::string& path) {
     Sources sources;
     parse_hardware(sources, syntax::read_source(path, sources));
   } catch (const Refusal&) {
-    refuse("unwritable-file", {}, fmt::format("calibrate would overwrite {}, which is not a hardware file", path),
-           "write to another file");
+    refuse(ErrorCode::kUnwritableFile, {},
+           fmt::format("calibrate would overwrite {}, which is not a hardware file", path), "write to another file");
   }
 }
 
@@ -37,7 +37,7 @@ std::string calibrated_hardware(const Invocation& invocation) {
   if (gpus.size() > 1 && !why_no_nccl().empty()) gpus.resize(1);  // all the ranks then share the first
   RunOptions options = invocation.options;
   const int ranks = options.overrides.ranks.value_or(std::max(2, static_cast<int>(gpus.size())));
-  if (ranks < 2) refuse("bad-option", {}, "one rank has no link to measure", "give --ranks 2 or more");
+  if (ranks < 2) refuse(ErrorCode::kBadOption, {}, "one rank has no link to measure", "give --ranks 2 or more");
   options.overrides = {};
   options.verify = false;
   options.repeat = kTimedRuns;

@@ -141,7 +141,7 @@ class CommandLine {
 
   void require_output_written() {
     if (const int error = console_.output_error(); error != 0) {
-      fail("unwritable-file", {}, fmt::format("could not write to standard output: {}", std::strerror(error)),
+      fail(ErrorCode::kUnwritableFile, {}, fmt::format("could not write to standard output: {}", std::strerror(error)),
            "make room, or write somewhere else");
     }
   }

@@ -27,13 +27,14 @@ void validate_name(const Destination& destination) {
   const std::string& path = destination.path;
   if (destination.option != "--save") {
     if (!is_named_like_input(path)) return;
-    refuse("unwritable-file", {},
+    refuse(ErrorCode::kUnwritableFile, {},
            fmt::format("{} will not write a report to {}, which is named like a program or its data",
                        destination.option, path),
            fmt::format("{} takes the report's file, or - for standard output", destination.option));
   }
   if (path == "-" || has_ending(path, {".yaml", ".yml", ".json", ".npy", ".npz", ".pt", ".pth"})) {
-    refuse("unwritable-file", {}, fmt::format("--save writes a safetensors file, which `{}` does not name", path),
+    refuse(ErrorCode::kUnwritableFile, {},
+           fmt::format("--save writes a safetensors file, which `{}` does not name", path),
            "end the name with .safetensors");
   }
 }
@@ -49,17 +50,18 @@ void validate_destinations(const Invocation& invocation) {
     const std::string& path = destination->path;
     for (const std::string& program : invocation.operands) {
       if (path == "-" || !is_same_file(path, program == "-" ? "/dev/stdin" : program)) continue;
-      refuse("unwritable-file", {}, fmt::format("{} would overwrite the program, {}", destination->option, path),
-             "write to another file");
+      refuse(ErrorCode::kUnwritableFile, {},
+             fmt::format("{} would overwrite the program, {}", destination->option, path), "write to another file");
     }
     if (path != "-" && !invocation.hardware.empty() && is_same_file(path, invocation.hardware)) {
-      refuse("unwritable-file", {}, fmt::format("{} would overwrite the hardware, {}", destination->option, path),
-             "write to another file");
+      refuse(ErrorCode::kUnwritableFile, {},
+             fmt::format("{} would overwrite the hardware, {}", destination->option, path), "write to another file");
     }
     validate_name(*destination);
     for (auto other = all.begin(); other != destination; ++other) {
       if (!is_same_file(path, other->path)) continue;
-      refuse("unwritable-file", {}, fmt::format("{} and {} both write to {}", other->option, destination->option, path),
+      refuse(ErrorCode::kUnwritableFile, {},
+             fmt::format("{} and {} both write to {}", other->option, destination->option, path),
              "give each a file of its own");
     }
     if (path != "-") require_writable(path, destination->option);

@@ -21,7 +21,7 @@ constexpr uint64_t kMaxRepeats = 1'000'000;
 constexpr uint64_t kMaxJobs = 64;
 
 [[noreturn]] void wrong(std::string message, std::string help) {
-  refuse("command-line", {}, std::move(message), std::move(help));
+  refuse(ErrorCode::kCommandLine, {}, std::move(message), std::move(help));
 }
 
 // Keeps empty parts, so that "1,,2" is refused.
@@ -42,7 +42,7 @@ uint64_t whole_number(std::string_view what, const std::string& text, uint64_t l
   const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
   const bool is_number = result.ec == std::errc() && result.ptr == text.data() + text.size();
   if (is_number && number >= least && number <= most) return number;
-  refuse(is_number ? "bad-option" : "command-line", {}, fmt::format("{} cannot be `{}`", what, text),
+  refuse(is_number ? ErrorCode::kBadOption : ErrorCode::kCommandLine, {}, fmt::format("{} cannot be `{}`", what, text),
          fmt::format("give a whole number from {} to {}", least, most));
 }
 

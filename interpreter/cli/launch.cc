@@ -41,7 +41,7 @@ std::vector<cluster::Fact> options_as_facts(const std::vector<std::string>& argu
 
 [[noreturn]] void refuse_without_mpi(const Launcher& launcher, const char* need, const char* alternative) {
   const char* remedy = launcher.name == "srun" ? "use `srun --mpi=pmix`" : "start them with mpirun";
-  refuse("wrong-launch", {}, fmt::format("{} with no MPI between them, and {}", launcher.account(), need),
+  refuse(ErrorCode::kWrongLaunch, {}, fmt::format("{} with no MPI between them, and {}", launcher.account(), need),
          fmt::format("{}, or {}", remedy, alternative));
 }
 
@@ -90,7 +90,8 @@ std::unique_ptr<Backend> Launch::open_backend(const Mesh& mesh) {
   if (backend_.name == "cuda") return cuda_.open(mesh);
   if (group_.size() == 1) return open_cpu_backend(mesh);
   if (!mpi_) {
-    refuse("wrong-launch", {}, "CPU ranks in several processes need MPI, and --rendezvous serves only GPU ranks",
+    refuse(ErrorCode::kWrongLaunch, {},
+           "CPU ranks in several processes need MPI, and --rendezvous serves only GPU ranks",
            "start them with mpirun or `srun --mpi=pmix`, and leave out --rendezvous");
   }
   return mpi::open_backend(*mpi_, group_, mesh);
@@ -105,7 +106,7 @@ void Launch::print_as_survivor(const Diagnostic& error, const Sources& sources) 
       error.span.exists() ? fmt::format(", at {}:{}", sources.name(error.span.source), sources.line_number(error.span))
                           : "";
   const std::string line =
-      fmt::format("{}{}: error[{}]: {}", group_.name(group_.rank()), step, error.code, error.message);
+      fmt::format("{}{}: error[{}]: {}", group_.name(group_.rank()), step, name_of(error.code), error.message);
   write_all(STDERR_FILENO, text_for_logs(visible(line)) + "\n");
 }
 
@@ -153,7 +154,8 @@ std::optional<Launcher> launcher_for(const Invocation& invocation) {
   const bool runs = invocation.command == Command::kRun || (invocation.command == Command::kTest && !invocation.plans);
   std::optional<Launcher> launcher = runs ? find_launcher() : std::nullopt;
   if (!launcher && !invocation.rendezvous_path.empty() && !(runs && is_only_slurm_task())) {
-    refuse("wrong-launch", {}, "--rendezvous is for a run with a process for each rank, but no launcher started one",
+    refuse(ErrorCode::kWrongLaunch, {},
+           "--rendezvous is for a run with a process for each rank, but no launcher started one",
            "start it with torchrun, srun or mpirun, or leave out --rendezvous to run every rank in this process");
   }
   // Open MPI gives each process a terminal, even if its own output goes to a file.

@@ -51,7 +51,7 @@ Outline outline_of(const std::string& path) {
 std::vector<std::string> files_under(const std::string& path) {
   std::error_code error;
   if (path != "-" && !fs::exists(path, error)) {
-    refuse("no-programs", {}, fmt::format("there is no file or folder {}", path),
+    refuse(ErrorCode::kNoPrograms, {}, fmt::format("there is no file or folder {}", path),
            "check the path, and the folder that you are in");
   }
   if (path == "-" || !fs::is_directory(path, error)) return {path};
@@ -66,7 +66,7 @@ std::vector<std::string> files_under(const std::string& path) {
     }
   }
   if (error) {
-    refuse("no-programs", {}, fmt::format("cannot list all of {}: {}", path, error.message()),
+    refuse(ErrorCode::kNoPrograms, {}, fmt::format("cannot list all of {}: {}", path, error.message()),
            "make it readable, or name the programs");
   }
   std::sort(files.begin(), files.end());
@@ -89,7 +89,7 @@ std::vector<Outline> find_programs(const std::vector<std::string>& paths) {
     }
     // A library that is named itself has usually come from `*.yaml`.
     if (!found && (files != std::vector{path} || (programs.empty() && &path == &paths.back()))) {
-      refuse("no-programs", {}, fmt::format("found no program in {}", path),
+      refuse(ErrorCode::kNoPrograms, {}, fmt::format("found no program in {}", path),
              "a program is a .yaml or .yml file with more than `functions` and `description`");
     }
   }
@@ -115,7 +115,7 @@ void require_a_use_for_each_option(const Invocation& invocation, const std::vect
       return applies(program) || (program.axes.empty() && program.expected.verdict != "refused");
     };
     if (std::any_of(programs.begin(), programs.end(), may_apply)) return;
-    refuse("bad-option", {}, fmt::format("{} applies to none of these programs", option),
+    refuse(ErrorCode::kBadOption, {}, fmt::format("{} applies to none of these programs", option),
            fmt::format("it needs a program with {}", needed));
   };
   if (!invocation.sweeps.ranks.empty()) {

@@ -45,7 +45,7 @@ constexpr std::array<OptionSpec, 25> kOptions = {{
   names.reserve(kOptions.size());
   for (const OptionSpec& spec : kOptions) names.emplace_back(spec.name);
   const std::string near = nearest_name(word.substr(0, word.find('=')), names);
-  refuse("command-line", {}, "there is no option " + word,
+  refuse(ErrorCode::kCommandLine, {}, "there is no option " + word,
          near.empty() ? "`spmdrun --help` lists the options" : "did you mean " + near + "?");
 }
 
@@ -54,9 +54,9 @@ void require_values(const OptionSpec& spec, const std::vector<std::string>& valu
   const std::string name(spec.name);
   for (const std::string& value : values) {
     if (spec.value.empty() && value != "true")
-      refuse("command-line", {}, name + " takes no value", "write just " + name);
+      refuse(ErrorCode::kCommandLine, {}, name + " takes no value", "write just " + name);
     if (value.empty() || value.starts_with("--")) {
-      refuse("command-line", {}, name + " needs a value", "write " + name + " " + std::string(spec.value));
+      refuse(ErrorCode::kCommandLine, {}, name + " needs a value", "write " + name + " " + std::string(spec.value));
     }
   }
 }
@@ -78,7 +78,7 @@ Words split_words(const std::vector<std::string>& arguments) {
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Error& error) {
-    refuse("command-line", {}, error.what(), "`spmdrun --help` lists the options");
+    refuse(ErrorCode::kCommandLine, {}, error.what(), "`spmdrun --help` lists the options");
   }
 
   Words words;

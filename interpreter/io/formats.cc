@@ -42,7 +42,7 @@ bool set_element_type(StoredTensor& stored, char kind, uint64_t bytes) {
 uint64_t checked_byte_count(const OpenFile& file, const StoredTensor& stored) {
   if (stored.shape.size() > kMaxDims) {
     refuse(
-        "over-limit", file.span(),
+        ErrorCode::kOverLimit, file.span(),
         fmt::format("the tensor in {} has more than the {} dimensions that a tensor may have", file.path(), kMaxDims),
         "reshape it before saving");
   }

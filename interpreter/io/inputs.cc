@@ -27,7 +27,7 @@ void store_scalar(HostTensor& tensor, int64_t i, const Scalar& value) {
 // `shape` comes from the layout, since `[]` is an empty piece of any shape.
 HostTensor written_part(const std::vector<Scalar>& values, const Shape& shape, const Box& box, DType dtype) {
   if (static_cast<int64_t>(values.size()) != element_count(shape)) {
-    fail("internal-error", {}, "written values do not fill their shape " + to_string(shape));
+    fail(ErrorCode::kInternalError, {}, "written values do not fill their shape " + to_string(shape));
   }
   HostTensor result = HostTensor::zeros(dtype, box.size);
   const Runs runs(shape, box);
@@ -45,7 +45,7 @@ void require_finite_draws(const InputSource& input, const GeneratedTensor& recip
   if (recipe.kind != GeneratedTensor::kNormal || recipe.deviation <= largest_finite(input.dtype) / kLargestDraw) return;
   for (int64_t i = 0, count = element_count(drawn.shape); i < count; ++i) {
     if (std::isfinite(load_element<double>(drawn.dtype, drawn.bytes.data(), i))) continue;
-    refuse("bad-input", input.span,
+    refuse(ErrorCode::kBadInput, input.span,
            fmt::format("with a std of {:g}, some values of {} do not fit in {}, which ends at {:g}", recipe.deviation,
                        input.name, name_of(input.dtype), largest_finite(input.dtype)),
            "make std smaller, or give the input a wider dtype");
@@ -107,7 +107,7 @@ HostTensor reduce_terms(const Layout& layout, const Mesh& mesh, const TermOf& te
   total = converted(std::move(total), wide);
   for (int index = 1; index < mesh.size(axis); ++index) {
     const HostTensor term = reduce_terms(layout, mesh, term_of, mesh.with_index(rank, axis, index), axis + 1);
-    if (term.shape != total.shape) fail("internal-error", {}, "the terms of a partial value differ in shape");
+    if (term.shape != total.shape) fail(ErrorCode::kInternalError, {}, "the terms of a partial value differ in shape");
     (is_float(wide) ? reduce_into<double> : reduce_into<int64_t>)(total, term, layout.placements[axis].op);
   }
   return total;
@@ -124,7 +124,7 @@ int first_holder(const Layout& layout, const Mesh& mesh) {
 void place(const HostTensor& piece, const Box& box, HostTensor& whole) {
   const int64_t width = byte_size(whole.dtype);
   if (piece.dtype != whole.dtype || static_cast<int64_t>(piece.bytes.size()) != element_count(box.size) * width) {
-    fail("internal-error", {}, "a piece does not fill its block " + to_string(box.size));
+    fail(ErrorCode::kInternalError, {}, "a piece does not fill its block " + to_string(box.size));
   }
   const Runs runs(whole.shape, box);
   for (int64_t run = 0; run < runs.count(); ++run) {
@@ -172,7 +172,8 @@ HostTensor to_host_tensor(const WrittenTensor& written, DType dtype) {
 HostTensor assemble(const Pieces& pieces, const Layout& layout, const Mesh& mesh) {
   const auto piece_of = [&](int rank) -> const HostTensor& {
     const std::optional<HostTensor>& piece = pieces.at(rank);
-    if (!piece) fail("internal-error", {}, "rank " + std::to_string(rank) + " should hold a piece, and has none");
+    if (!piece)
+      fail(ErrorCode::kInternalError, {}, "rank " + std::to_string(rank) + " should hold a piece, and has none");
     return *piece;
   };
   const int holder = first_holder(layout, mesh);

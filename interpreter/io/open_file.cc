@@ -15,7 +15,7 @@ namespace spmdrun {
 namespace {
 
 [[noreturn]] void refuse_unreadable(const std::string& path, Span span, const std::string& reason) {
-  refuse("unreadable-file", span, fmt::format("cannot read {}: {}", path, reason),
+  refuse(ErrorCode::kUnreadableFile, span, fmt::format("cannot read {}: {}", path, reason),
          "check the path, which is relative to the program's folder");
 }
 
@@ -72,7 +72,7 @@ void OpenFile::check_ends_at(uint64_t end) const {
 }
 
 void OpenFile::reject(std::string_view fault, std::string help) const {
-  refuse("bad-tensor-file", span_, fmt::format("{} {}", path_, fault), std::move(help));
+  refuse(ErrorCode::kBadTensorFile, span_, fmt::format("{} {}", path_, fault), std::move(help));
 }
 
 std::string printable(std::string_view text) {

@@ -152,7 +152,7 @@ const Listed& choose(const OpenFile& file, const std::deque<Listed>& tensors, co
     names.push_back(fmt::format("{} more", tensors.size() - kMaxListed));
   }
   const std::string listing = names.empty() ? "it holds no tensors" : "its keys are " + join_words(names, "and");
-  refuse("missing-tensor", file.span(),
+  refuse(ErrorCode::kMissingTensor, file.span(),
          key ? fmt::format("{} has no tensor `{}`; {}", file.path(), printable(*key), listing)
              : fmt::format("no `key` says which tensor of {} is meant; {}", file.path(), listing),
          near.empty() ? "name one of the file's tensors with `key:`" : fmt::format("did you mean `{}`?", near));
@@ -212,7 +212,8 @@ std::string encode_safetensors(const std::vector<std::pair<std::string, HostTens
   for (const auto* named : in_order) {
     const auto& [name, tensor] = *named;
     if (!names.insert(name).second) {
-      refuse("bad-name", {}, fmt::format("`{}` is already taken in the safetensors file", name), "rename that output");
+      refuse(ErrorCode::kBadName, {}, fmt::format("`{}` is already taken in the safetensors file", name),
+             "rename that output");
     }
     header += fmt::format(R"({}{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", header.size() > 1 ? "," : "",
                           Json(name).dump(-1, ' ', false, Json::error_handler_t::replace),

@@ -100,7 +100,7 @@ class Converter {
   }
 
   [[noreturn]] void refuse_value(const std::string& value) const {
-    refuse("bad-tensor-file", stored_.span,
+    refuse(ErrorCode::kBadTensorFile, stored_.span,
            fmt::format("{} holds {}, which does not fit in {}", stored_.path, value, name_of(dtype_)),
            "give the input a `dtype` that holds its values, and `cast` in a step if they should be cut");
   }
@@ -175,8 +175,8 @@ StoredTensor find_stored_tensor(const std::string& path, const std::optional<std
   const std::string start = file.read(0, std::min<uint64_t>(file.size(), 32));
   if (start.starts_with("\x93NUMPY")) {
     if (key) {
-      refuse("missing-tensor", span, fmt::format("{} is a .npy file, which holds one tensor and has no keys", path),
-             "remove `key`");
+      refuse(ErrorCode::kMissingTensor, span,
+             fmt::format("{} is a .npy file, which holds one tensor and has no keys", path), "remove `key`");
     }
     return read_npy_header(file);
   }

@@ -46,7 +46,7 @@ std::vector<Figure> figures_of(Hardware& h) {
 }
 
 [[noreturn]] void wrong(Span span, std::string message, std::string help) {
-  refuse("bad-hardware", span, std::move(message), std::move(help));
+  refuse(ErrorCode::kBadHardware, span, std::move(message), std::move(help));
 }
 
 std::string preset_names() {

@@ -125,8 +125,8 @@ std::string headed(std::string_view head, Ink ink, const Diagnostic& diagnostic,
 
 std::string diagnostic_text(const Diagnostic& diagnostic, const Sources& sources, const TextStyle& style) {
   const bool error = diagnostic.severity == Diagnostic::kError;
-  return headed(fmt::format("{}[{}]", error ? "error" : "warning", diagnostic.code), error ? Ink::kRed : Ink::kYellow,
-                diagnostic, sources, style);
+  return headed(fmt::format("{}[{}]", error ? "error" : "warning", name_of(diagnostic.code)),
+                error ? Ink::kRed : Ink::kYellow, diagnostic, sources, style);
 }
 
 std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const Sources& sources,
@@ -135,8 +135,8 @@ std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const S
   std::string text;
   for (size_t i = 0; i < std::min(diagnostics.size(), kMaxDiagnostics); ++i) {
     text += diagnostic_text(diagnostics[i], sources, style);
-    if (std::erase(unmentioned, diagnostics[i].code) > 0) {
-      text += style.paint(Ink::kFaint, "more: spmdrun explain " + diagnostics[i].code) + "\n";
+    if (std::erase(unmentioned, name_of(diagnostics[i].code)) > 0) {
+      text += style.paint(Ink::kFaint, "more: spmdrun explain " + name_of(diagnostics[i].code)) + "\n";
     }
     text += "\n";
   }

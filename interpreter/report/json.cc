@@ -93,7 +93,7 @@ class Writer {
   Json of(const Diagnostic& diagnostic) const {
     Json json;
     json["severity"] = diagnostic.severity == Diagnostic::kError ? "error" : "warning";
-    json["code"] = diagnostic.code;
+    json["code"] = name_of(diagnostic.code);
     json = place(diagnostic.span, true, json);
     json["message"] = diagnostic.message;
     json["help"] = diagnostic.help;

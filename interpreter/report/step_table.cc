@@ -35,9 +35,9 @@ class Tabulator {
       bind(row, inputs_[input->index].name, instruction.results[0]);
     } else if (location.backward) {
       add_backward(index, location, communication);
-    } else if (const auto* mark = std::get_if<op::Mark>(&instruction.op)) {
-      if (mark->purpose == op::Mark::kBinding) {
-        bind(row_at(location.step, location.frame), mark->name, instruction.operands[0]);
+    } else if (const auto* probe = std::get_if<op::Probe>(&instruction.op)) {
+      if (probe->purpose == op::Probe::kBinding) {
+        bind(row_at(location.step, location.frame), probe->name, instruction.operands[0]);
       }
     } else if (communication >= 0) {
       const int row = row_at(location.step, location.frame);

@@ -45,7 +45,7 @@ Span span_in_program(const Diagnostic& diagnostic) {
   return {};
 }
 
-std::string annotation(const TestResult& result, const Diagnostic& diagnostic) {
+std::string annotation(const TestResult& result, const std::string& heading, const Diagnostic& diagnostic) {
   const auto property = [](std::string_view text) {
     return replaced(visible(text), {{'%', "%25"}, {':', "%3A"}, {',', "%2C"}});
   };
@@ -56,7 +56,7 @@ std::string annotation(const TestResult& result, const Diagnostic& diagnostic) {
   }
   std::string message = clipped(diagnostic.message, 1000);
   if (!diagnostic.help.empty()) message += "\nhelp: " + clipped(diagnostic.help, 1000);
-  const std::string title = "spmdrun: " + diagnostic.code + (result.options.empty() ? "" : " with " + result.options);
+  const std::string title = "spmdrun: " + heading + (result.options.empty() ? "" : " with " + result.options);
   text += fmt::format(",title={}::{}\n", property(title), replaced(message, {{'%', "%25"}, {'\n', "%0A"}}));
   return escape_inline_commands(text, "\\x5b");
 }
@@ -68,9 +68,10 @@ std::string TestResult::name() const { return options.empty() ? report.program :
 bool TestResult::needs_a_run() const {
   if (!planned || report.verdict != Verdict::kChecked) return false;
   if (expected_verdict == "inconclusive") return true;
-  if (expected_verdict == "mismatch") return expected_error != "over-budget";
-  return expected_verdict == "refused" &&
-         (expected_error == "index-out-of-range" || expected_error == "bad-arithmetic" || expected_error == "too-big");
+  if (expected_verdict == "mismatch") return error_code_named(expected_error) != ErrorCode::kOverBudget;
+  return expected_verdict == "refused" && (error_code_named(expected_error) == ErrorCode::kIndexOutOfRange ||
+                                           error_code_named(expected_error) == ErrorCode::kBadArithmetic ||
+                                           error_code_named(expected_error) == ErrorCode::kTooBig);
 }
 
 std::string TestResult::shortfall() const {
@@ -80,14 +81,14 @@ std::string TestResult::shortfall() const {
   }
   // Such a refusal says nothing about the program.
   const Diagnostic* error = report.first_error();
-  if (error != nullptr && (error->code == "wrong-launch" || error->code == "processes-differ"))
+  if (error != nullptr && (error->code == ErrorCode::kWrongLaunch || error->code == ErrorCode::kProcessesDiffer))
     return "the launch is wrong";
   const bool pinned = std::any_of(report.diagnostics.begin(), report.diagnostics.end(), [&](const Diagnostic& each) {
-    return each.severity == Diagnostic::kError && each.code == expected_error;
+    return each.severity == Diagnostic::kError && name_of(each.code) == expected_error;
   });
   if (expected_error.empty() || pinned) return "";
   return fmt::format("{} with {}, but expected the error {}", expected_verdict,
-                     error != nullptr ? error->code : "no error", expected_error);
+                     error != nullptr ? name_of(error->code) : "no error", expected_error);
 }
 
 std::string test_text(const TestResult& result, const TextStyle& style) {
@@ -112,12 +113,14 @@ std::string github_annotations(const TestResult& result) {
   const Report& report = result.report;
   if (result.passed() && exit_status(report.verdict) != 0) return "";
   std::string text;
-  for (const Diagnostic& diagnostic : report.diagnostics) text += annotation(result, diagnostic);
+  for (const Diagnostic& diagnostic : report.diagnostics)
+    text += annotation(result, name_of(diagnostic.code), diagnostic);
   if (result.passed() || report.first_error() != nullptr) return text;
   if (const std::optional<Cause>& cause = report.cause) {
-    return text + annotation(result, {std::string(name_of(report.verdict)), cause->message, cause->span});
+    return text +
+           annotation(result, std::string(name_of(report.verdict)), {.message = cause->message, .span = cause->span});
   }
-  return text + annotation(result, {"unexpected verdict", result.shortfall()});
+  return text + annotation(result, "unexpected verdict", {.message = result.shortfall()});
 }
 
 std::string junit_xml(const std::vector<TestResult>& results) {

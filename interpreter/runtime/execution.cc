@@ -21,7 +21,7 @@ constexpr std::chrono::milliseconds kBetweenReports(50);
 Plan plan_within_limits(const Job& job, const Backend& backend, const std::vector<bool>& probed) {
   const int ranks = job.graph.mesh.ranks();
   if (ranks > kMaxRunRanks) {
-    refuse("too-big", {}, fmt::format("a run has at most {} ranks, and this mesh has {}", kMaxRunRanks, ranks),
+    refuse(ErrorCode::kTooBig, {}, fmt::format("a run has at most {} ranks, and this mesh has {}", kMaxRunRanks, ranks),
            "run it on a smaller mesh; `spmdrun check` and `spmdrun plan` take this one");
   }
   std::optional<Plan> of_the_run;
@@ -29,7 +29,8 @@ Plan plan_within_limits(const Job& job, const Backend& backend, const std::vecto
   Plan plan = make_plan(job.graph, job.outputs, probed, of_the_run ? &*of_the_run : nullptr);
   for (int rank = 0; rank < ranks; ++rank) {
     if (plan.of(rank).arena_bytes != kSaturated) continue;
-    fail("out-of-memory", {}, fmt::format("on rank {}, the tensors need more memory than any machine has", rank),
+    fail(ErrorCode::kOutOfMemory, {},
+         fmt::format("on rank {}, the tensors need more memory than any machine has", rank),
          "make the tensors smaller");
   }
   return plan;
@@ -106,7 +107,7 @@ void Execution::restart() {
   }
   for_each_rank(work, [&](int rank) {
     if (Clock::now() > job_.deadline) {
-      fail("timeout", {}, fmt::format("time ran out before rank {} had its inputs", first_rank_ + rank),
+      fail(ErrorCode::kTimeout, {}, fmt::format("time ran out before rank {} had its inputs", first_rank_ + rank),
            "allow more with --timeout");
     }
     ranks_[rank].runner.restart(runs_ * plan_.length);
@@ -183,7 +184,7 @@ void Execution::fail_for_lateness() const {
     return a.runner.position() < b.runner.position();
   });
   const Span span = last->runner.span_of(last->runner.step().instruction);
-  fail("timeout", span,
+  fail(ErrorCode::kTimeout, span,
        fmt::format("time ran out with rank {} at {}", first_rank_ + (last - ranks_.begin()),
                    span.exists() ? "this step" : "its end"),
        "allow more with --timeout, or make the program smaller");

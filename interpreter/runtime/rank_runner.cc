@@ -47,7 +47,7 @@ auto RankRunner::naming_the_rank(int instruction, const Work& work) {
     if (!diagnostic.span.exists()) diagnostic.span = span();
     throw;
   } catch (const std::bad_alloc&) {
-    fail("out-of-memory", span(), fmt::format("on rank {}, the host ran out of memory", rank_),
+    fail(ErrorCode::kOutOfMemory, span(), fmt::format("on rank {}, the host ran out of memory", rank_),
          "make the tensors smaller, or use fewer ranks");
   }
 }
@@ -136,12 +136,11 @@ int64_t RankRunner::work_ahead(int64_t most) const {
   return work;
 }
 
-void RankRunner::record(uint64_t position, int instruction, std::string code, const std::string& message,
+void RankRunner::record(uint64_t position, int instruction, ErrorCode code, const std::string& message,
                         std::string help) {
   if (fault_ && fault_->position <= position) return;
   fault_ =
-      Fault{position,
-            {std::move(code), fmt::format("on rank {}, {}", rank_, message), span_of(instruction), std::move(help)}};
+      Fault{position, {code, fmt::format("on rank {}, {}", rank_, message), span_of(instruction), std::move(help)}};
   uint64_t last = context_.last_position;
   while (position < last && !context_.last_position.compare_exchange_weak(last, position)) {
   }
@@ -153,10 +152,10 @@ void RankRunner::collect_from_device() {
   if (!found) return;
   const KernelFault& fault = found->at.fault;
   if (fault.kind == KernelFault::kDivisionByZero) {
-    record(found->position, found->at.instruction, "bad-arithmetic", "an integer is divided by zero",
+    record(found->position, found->at.instruction, ErrorCode::kBadArithmetic, "an integer is divided by zero",
            "keep zeros out of the divisor, for example with where(d == 0, 1, d)");
   } else {
-    record(found->position, found->at.instruction, "index-out-of-range",
+    record(found->position, found->at.instruction, ErrorCode::kIndexOutOfRange,
            fmt::format("index {} is out of range for a dimension of size {}", fault.index, fault.limit),
            fmt::format("indices must be at least 0 and less than {}", fault.limit));
   }

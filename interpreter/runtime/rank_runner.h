@@ -77,7 +77,7 @@ class RankRunner {
 
   std::byte* address(const Place& place) const;
   const Scalar& value(const Number& number) const;
-  void record(uint64_t position, int instruction, std::string code, const std::string& message, std::string help);
+  void record(uint64_t position, int instruction, ErrorCode code, const std::string& message, std::string help);
   void note_time() { timer_.count(next_, position()); }
   void collect_from_device();
   Outcome take_steps();

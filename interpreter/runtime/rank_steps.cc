@@ -94,7 +94,7 @@ bool RankRunner::take(const step::DynamicSlice& window) {
   if (window.must_fit && (wanted < 0 || wanted > window.available - length)) {
     const std::string what =
         length == 1 ? fmt::format("index {} is", wanted) : fmt::format("{} entries from index {} are", length, wanted);
-    record(position(), step().instruction, "index-out-of-range",
+    record(position(), step().instruction, ErrorCode::kIndexOutOfRange,
            fmt::format("{} out of range for a dimension of size {}", what, window.available),
            "check how the start depends on the loop's index or the rank");
   }
@@ -122,7 +122,7 @@ bool RankRunner::take(const step::Calculate& calculation) {
   numbers_[calculation.slot] = result.value_or(Scalar());
   if (result) return true;
   const bool by_zero = operands.size() == 2 && operands[1].as_real() == 0;
-  record(position(), step().instruction, "bad-arithmetic",
+  record(position(), step().instruction, ErrorCode::kBadArithmetic,
          fmt::format("{} {}", written_out(calculation.formula, operands),
                      by_zero ? "divides by zero" : "is too large for a 64-bit integer"),
          by_zero ? "check how the divisor depends on the loop's index, which counts from 0"

@@ -12,7 +12,7 @@ namespace spmdrun {
 namespace {
 
 [[noreturn]] void fail_for_memory() {
-  fail("out-of-memory", {}, "the host ran out of memory", "make the program smaller, or use fewer ranks");
+  fail(ErrorCode::kOutOfMemory, {}, "the host ran out of memory", "make the program smaller, or use fewer ranks");
 }
 
 class JobReplay : public Replay {

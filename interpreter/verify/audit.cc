@@ -129,7 +129,7 @@ class Auditor {
         piece.reset();
       } else if (!piece || piece->dtype != type.dtype ||
                  std::ssize(piece->bytes) != element_count(type.layout.local_shape(rank)) * byte_size(type.dtype)) {
-        fail("internal-error", graph_.location(instruction).span,
+        fail(ErrorCode::kInternalError, graph_.location(instruction).span,
              fmt::format("the replay gave rank {} a piece of the wrong size", rank));
       }
     }
@@ -149,7 +149,7 @@ class Auditor {
   void blame_the_machine(ValueId value, Span span, std::string message, const char* help,
                          std::vector<int64_t> iterations = {}) {
     if (miscomputed_.of(value)) return;
-    miscomputed_.start(value, {"miscomputed", std::move(message), span, help}, std::move(iterations));
+    miscomputed_.start(value, {ErrorCode::kMiscomputed, std::move(message), span, help}, std::move(iterations));
     if (!audit_.first_miscomputed) audit_.first_miscomputed = miscomputed_.of(value);
   }
 
@@ -183,7 +183,7 @@ class Auditor {
     if (!nan) made_nan_.clear(value);
     if (!infinite) made_infinite_.clear(value);
     if (nan && !made_nan_.of(value)) {
-      Diagnostic first = {"not-finite", says("makes the first NaN", *nan), span,
+      Diagnostic first = {ErrorCode::kNotFinite, says("makes the first NaN", *nan), span,
                           "NaN never passes: look for 0 / 0, inf - inf, the mean of an empty piece, or the root or "
                           "logarithm of a negative number"};
       if (infinity) first.causes.push_back({infinity->diagnostic.span, "it uses an infinity from here"});
@@ -191,8 +191,8 @@ class Auditor {
     }
     if (infinite && !made_infinite_.of(value) && has_pole(instruction)) {
       made_infinite_.start(value,
-                           {"not-finite", says("makes an infinity that exact arithmetic does not", *infinite), span,
-                            "an operand was rounded to zero: add a small constant, or use a wider type"},
+                           {ErrorCode::kNotFinite, says("makes an infinity that exact arithmetic does not", *infinite),
+                            span, "an operand was rounded to zero: add a small constant, or use a wider type"},
                            iterations_at(instruction));
     }
     if ((!nan && !infinite) || overflowed_.of(value)) return;
@@ -201,7 +201,7 @@ class Auditor {
     if (const auto spot =
             find_non_finite(got, [&](double /*element*/, Spot at) { return std::isfinite(exact_at(at)); })) {
       overflowed_.start(value,
-                        {"overflow",
+                        {ErrorCode::kOverflow,
                          fmt::format("{} should be {:.6g}", says(fmt::format("overflows {}", name_of(dtype)), *spot),
                                      exact_at(*spot)),
                          span, "scale the values down, or cast them to a wider type first"},

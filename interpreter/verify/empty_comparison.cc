@@ -17,7 +17,7 @@ ValueSet made_by_per_rank_code(const Graph& graph) {
 }
 
 Fault empty_output(const Graph& graph, const Output& output, bool has_elements) {
-  return {{"empty-comparison",
+  return {{ErrorCode::kEmptyComparison,
            fmt::format("{} is {} on the ranks and on one device, so comparing the two says nothing about the per_rank "
                        "code that made it",
                        output.name, has_elements ? "exactly zero" : "empty"),
@@ -29,7 +29,7 @@ Fault empty_output(const Graph& graph, const Output& output, bool has_elements) 
 }
 
 Fault zero_gradient(const Graph& graph, const Instruction& probe) {
-  return {{"empty-comparison",
+  return {{ErrorCode::kEmptyComparison,
            "this gradient is exactly zero on every rank each time that it is computed, so the outputs would be the "
            "same however it was reduced",
            graph.location(probe).span,

@@ -107,7 +107,7 @@ std::vector<HiddenFactor> OperandMagnitudes::factors_against(const OperandMagnit
     if (!is_mesh_factor(ratios[k], graph_.mesh)) continue;
     const Instruction& instruction = *sample.instruction;
     const Description factor = describe_factor(ratios[k], graph_.mesh);
-    Fault fault{{"hidden-fault",
+    Fault fault{{ErrorCode::kHiddenFault,
                  fmt::format("what this step gets from a gradient differs from one device's{}; {}",
                              iteration_text(sample.iterations), factor.text),
                  graph_.location(instruction).span,
@@ -115,7 +115,7 @@ std::vector<HiddenFactor> OperandMagnitudes::factors_against(const OperandMagnit
                 sample.iterations};
     if (const Blame& cause = sample.causes[k]) {
       fault = *cause;
-      fault.diagnostic.code = "hidden-fault";
+      fault.diagnostic.code = ErrorCode::kHiddenFault;
     }
     fault.time = static_cast<int64_t>(sample.time);
     factors.push_back({instruction.operands[k], instruction.results[0], cancels(graph_, instruction, ratios), fault});

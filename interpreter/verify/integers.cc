@@ -114,7 +114,7 @@ void IntegerAudit::inspect(const Instruction& instruction, const Operands& opera
       const auto differs = [&](int64_t i) { return gap_between(outcome[i], is_real, (*exact[rank])[i], is_real) > 0; };
       const auto report = [&](double got, double wanted) {
         changed_.start(result,
-                       {"changed-integer",
+                       {ErrorCode::kChangedInteger,
                         fmt::format("rounding has changed a whole number that this step depends on{}: on rank {}, it "
                                     "gets {:.12g} in {} where it should get {:.12g}",
                                     iteration_text(iterations), rank, got, name_of(dtype), wanted),
@@ -149,7 +149,7 @@ void IntegerAudit::inspect(const Instruction& instruction, const Operands& opera
       if (!(gap_between(got, is_real, wanted, is_real) > 1)) continue;
       return too_coarse_.start(
           result,
-          {"lost-precision",
+          {ErrorCode::kLostPrecision,
            fmt::format("{} is too coarse to settle the whole numbers that this step makes{}: on rank {}, it gives "
                        "{:.12g} where exact arithmetic gives {:.12g}",
                        name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,

@@ -109,13 +109,14 @@ Judgement OutputJudge::judge_within_rel_error(size_t i) {
   judgement.comparison.ratio = constant_ratio(evaluated.as_expected, bounded.want);
   judgement.comparison.detail = description.text;
   if (std::isnan(bounded.error)) {
-    judgement.fault = blame_of({{exists(targets.expected) ? "unmet-expectation" : "differs-from-one-device",
-                                 fmt::format("{} is not what it should be: {}", output.name, description.text),
-                                 output.span, description.help}});
+    judgement.fault =
+        blame_of({{exists(targets.expected) ? ErrorCode::kUnmetExpectation : ErrorCode::kDiffersFromOneDevice,
+                   fmt::format("{} is not what it should be: {}", output.name, description.text), output.span,
+                   description.help}});
     if (evaluated.cause && !exists(targets.expected)) judgement.fault = evaluated.cause;
     return judgement;
   }
-  judgement.fault = blame_of({{"beyond-rel-error",
+  judgement.fault = blame_of({{ErrorCode::kBeyondRelError,
                                fmt::format("{} is off by {:.3g}{}, and rel_error allows {:.3g}: {}", output.name,
                                            bounded.error, bounded.against, bound, description.text),
                                evaluated.cause ? evaluated.cause->diagnostic.span : output.span,
@@ -193,10 +194,11 @@ Blame OutputJudge::fault_in_f64(size_t i, Comparison& comparison) {
   }
   if (evaluated.among_replicas.outcome != Match::kDifferent) return nullptr;
   comparison.detail = describe_replicas(evaluated.among_replicas.elements, evaluated.ranks);
-  return blame_of({{"replicas-differ", fmt::format("the replicas of {} differ: {}", output.name, comparison.detail),
-                    step_that_binds(subject_.graph(), output.value, output.span),
-                    "look for a collective that is missing, or that acts on too few axes; if each rank should have a "
-                    "value of its own, state them with `pieces` under `expect`"}});
+  return blame_of(
+      {{ErrorCode::kReplicasDiffer, fmt::format("the replicas of {} differ: {}", output.name, comparison.detail),
+        step_that_binds(subject_.graph(), output.value, output.span),
+        "look for a collective that is missing, or that acts on too few axes; if each rank should have a "
+        "value of its own, state them with `pieces` under `expect`"}});
 }
 
 Blame OutputJudge::fault_of_difference(size_t i, const Disagreement& found, const Side& got, const Side& want,
@@ -219,13 +221,13 @@ Blame OutputJudge::fault_of_difference(size_t i, const Disagreement& found, cons
   if (evaluated.cause) return evaluated.cause;
   if (is_expectation) {
     return blame_of(
-        {{"unmet-expectation", fmt::format("{} is not what `expect` says: {}", output.name, description.text),
+        {{ErrorCode::kUnmetExpectation, fmt::format("{} is not what `expect` says: {}", output.name, description.text),
           output.span, description.help.empty() ? "check the formula, and the expectation itself" : description.help}});
   }
   if (evaluated.lasting_gap) return evaluated.lasting_gap;
   const char* other = subject_.program().has_own_reference ? "what `reference` gives" : "one device's";
   return blame_of(
-      {{"differs-from-one-device", fmt::format("{} differs from {}: {}", output.name, other, description.text),
+      {{ErrorCode::kDiffersFromOneDevice, fmt::format("{} differs from {}: {}", output.name, other, description.text),
         step_that_binds(subject_.graph(), output.value, output.span), description.help}});
 }
 
@@ -253,7 +255,7 @@ Blame OutputJudge::missed_expectation(size_t i, Comparison& comparison) {
   comparison.tolerance = std::min(accuracy.tolerance, kMaxError);
   if (const std::optional<Disagreement> found = disagreement(got_[i], want, {.relative = comparison.tolerance}))
     comparison.detail = describe(*found, got_[i], want, subject_.graph(), output.value).text;
-  return blame_of(lost_precision(i, "unmet-expectation",
+  return blame_of(lost_precision(i, ErrorCode::kUnmetExpectation,
                                  fmt::format("{} meets its expectation in exact arithmetic, but in the run it {}: {}",
                                              output.name, share_text(accuracy.error), comparison.detail)));
 }
@@ -282,7 +284,7 @@ Blame OutputJudge::lack_of_evidence(size_t i, const Side& want, Comparison& comp
         worst(tolerances_.measure(i, got_[i], targets.one_device, Wanted::kExact, Effort::kEstimate), is_too_far);
     if (is_too_far(accuracy)) {
       report(accuracy, comparison);
-      return blame_of(lost_precision(i, "lost-precision",
+      return blame_of(lost_precision(i, ErrorCode::kLostPrecision,
                                      fmt::format("the ranks equal one device in f64, but through rounding the run's {} "
                                                  "{}, and only an output within 10% is verified",
                                                  output.name, share_text(accuracy.error))));
@@ -292,7 +294,7 @@ Blame OutputJudge::lack_of_evidence(size_t i, const Side& want, Comparison& comp
   return has_other_integers ? audit_.outputs[i].made_coarse_integer : nullptr;
 }
 
-Fault OutputJudge::lost_precision(size_t i, const char* code, const std::string& message) {
+Fault OutputJudge::lost_precision(size_t i, ErrorCode code, const std::string& message) {
   const Output& output = subject_.program().outputs[i];
   if (lost_precision_.empty()) lost_precision_ = find_lost_precision(subject_);
   Fault fault{{code, message, step_that_binds(subject_.graph(), output.value, output.span)}};

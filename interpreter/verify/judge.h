@@ -48,7 +48,7 @@ class OutputJudge {
   Blame changed_integer(size_t output, const Side& want);
   Blame missed_expectation(size_t output, Comparison& comparison);
   Blame lack_of_evidence(size_t output, const Side& want, Comparison& comparison);
-  Fault lost_precision(size_t output, const char* code, const std::string& message);
+  Fault lost_precision(size_t output, ErrorCode code, const std::string& message);
 
   Subject& subject_;
   const std::vector<Side>& got_;

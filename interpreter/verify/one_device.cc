@@ -89,7 +89,7 @@ class Examination {
     return describe(matched.match.elements, matched.got, matched.want, graph_, probe.operands[0]);
   }
 
-  Fault fault_at(const Instruction& probe, const char* code, const std::string& lead, const Description& found) const {
+  Fault fault_at(const Instruction& probe, ErrorCode code, const std::string& lead, const Description& found) const {
     std::vector<int64_t> iterations = iterations_at(probe);
     const std::string message = fmt::format("{}{}: {}", lead, iteration_text(iterations), found.text);
     return {{code, message, graph_.location(probe).span, found.help}, std::move(iterations)};
@@ -119,7 +119,7 @@ class Examination {
       if (!disagreement(replicas, first_replica(replicas), {})) return;
       differs_.start(
           value,
-          {"differs-from-one-device",
+          {ErrorCode::kDiffersFromOneDevice,
            fmt::format("each rank starts from a {} of its own, and one device from rank 0's", source.name), source.span,
            fmt::format("give all ranks the same one first, with broadcast({}, root=0) in a per_rank block",
                        source.name)});
@@ -162,7 +162,7 @@ class Examination {
   void note_difference(const Instruction& instruction, const op::Probe& probe, const MatchedProbe& matched) {
     const ValueId value = instruction.operands[0];
     const auto difference = [&] {
-      return fault_at(instruction, "differs-from-one-device", probe.name + " leaves one device's value here",
+      return fault_at(instruction, ErrorCode::kDiffersFromOneDevice, probe.name + " leaves one device's value here",
                       describe_match(instruction, matched));
     };
     if (!is_varying(value) && !differs_.of(value) && !is_local_by_nature(value, matched.match.elements))
@@ -205,16 +205,16 @@ class Examination {
       return clear(value);
     }
     if (matched.match.outcome == Match::kUnresolved) return;
-    const auto difference = [&](const char* code) {
+    const auto difference = [&](ErrorCode code) {
       return fault_at(instruction, code, "this gradient differs from one device's",
                       describe_match(instruction, matched));
     };
     gradients_.differs(value, [&] {
-      return GradientDifference{value, difference("hidden-fault"),
+      return GradientDifference{value, difference(ErrorCode::kHiddenFault),
                                 is_mesh_factor(constant_ratio(matched.got, matched.want), graph_.mesh)};
     });
     if (is_close_ && !differs_.of(value) && !is_local_by_nature(value, matched.match.elements))
-      start(differs_, value, difference("differs-from-one-device"));
+      start(differs_, value, difference(ErrorCode::kDiffersFromOneDevice));
   }
 
   // After a lossy codec only a factor is telling, and only before the weights have drifted from one device's.
@@ -227,7 +227,7 @@ class Examination {
     if (!factor) return gradients_.agrees(value);
     gradients_.differs(value, [&] {
       return GradientDifference{value,
-                                fault_at(instruction, "hidden-fault",
+                                fault_at(instruction, ErrorCode::kHiddenFault,
                                          "this gradient differs from one device's by far more than its codec loses",
                                          describe_factor(*factor, graph_.mesh)),
                                 true};
@@ -259,7 +259,7 @@ class Examination {
     if (!reference) found.help = "look for a collective that is missing, or claim the placement that it really has";
     const std::string lead = fmt::format("taken as {}, {}", graph_.layout(value).placement_text(graph_.mesh),
                                          reference ? "this is not one device's value" : "its replicas differ");
-    const Fault fault = fault_at(instruction, "false-claim", lead, found);
+    const Fault fault = fault_at(instruction, ErrorCode::kFalseClaim, lead, found);
     // What differs from one device after a lossy codec is no cause of replicas that differ.
     if (!differs_.of(value) || !reference) start(differs_, value, fault);
     if (!agreement_.cause_of_false_claim) agreement_.cause_of_false_claim = differs_.of(value);
@@ -298,7 +298,7 @@ class Examination {
       if (claim.unresolved) agreement_.unchecked_claims.push_back(*claim.unresolved);
       if (claim.is_checked) continue;
       agreement_.unchecked_claims.push_back(
-          {{"unchecked-claim", "one device never reaches this claim, so there is nothing to check it against",
+          {{ErrorCode::kUncheckedClaim, "one device never reaches this claim, so there is nothing to check it against",
             claim.span, "make the claim after the loop, where one device arrives too"}});
     }
     agreement_.suspect_gradients = gradients_.suspects(program_.outputs);
@@ -340,7 +340,7 @@ Agreement compare_with_one_device(Subject& subject, Look look, const GradientSca
 
 Diagnostic ill_conditioned(const std::string& name, Span span, const std::string& detail) {
   return {
-      "ill-conditioned",
+      ErrorCode::kIllConditioned,
       fmt::format("even in f64, rounding moves {} so far that a fault of 0.1% could hide behind it: {}", name, detail),
       span,
       "compare an earlier value, run fewer iterations, or avoid what magnifies rounding here, such as a difference "

@@ -12,7 +12,7 @@ using plain::Cell;
 using plain::PerRankTensor;
 
 // Most runs need one. The rest are for an element that some copies happen to leave in place, and for near-ties.
-constexpr int kMaxCopies = 16;
+constexpr int kMaxReorderedCopies = 16;
 
 std::optional<int> first_rank_with_other_bits(const PerRankTensor& a, const PerRankTensor& b, bool is_real) {
   const auto same = [&](Cell x, Cell y) {
@@ -70,7 +70,7 @@ std::optional<int> Repeatability::find_differing_rank(size_t output, const PerRa
     const std::optional<Disagreement> found =
         disagreement(pieces_of(run, graph, value), pieces_of(replayed, graph, value), tolerance);
     if (!found) return std::nullopt;
-    if (copies_ == kMaxCopies) return static_cast<int>(found->replica);
+    if (copies_ == kMaxReorderedCopies) return static_cast<int>(found->replica);
     add_noisy_copy();
   }
 }

@@ -93,7 +93,7 @@ const Instruction& Subject::step(Evaluator& evaluator, const char* phase) const 
   } catch (Refusal& refusal) {
     if (&evaluator.graph() == &program().reference && !program().has_own_reference) {
       Diagnostic& diagnostic = refusal.diagnostics.front();
-      diagnostic.code = "not-on-one-device";
+      diagnostic.code = ErrorCode::kNotOnOneDevice;
       diagnostic.message = "the program cannot run on one device: there, " + diagnostic.message;
       diagnostic.help =
           "on one device rank() is 0 and size() is 1; take sizes and offsets from shape(), rank() and size()";

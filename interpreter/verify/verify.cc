@@ -45,7 +45,7 @@ class Verifier {
 
     std::vector<Judgement> judgements = judge_outputs();
     const auto exceeds_bound = [](const Judgement& one) {
-      return one.fault && one.fault->diagnostic.code == "beyond-rel-error";
+      return one.fault && one.fault->diagnostic.code == ErrorCode::kBeyondRelError;
     };
     // Only a close look finds the step at which the difference starts.
     if (is_settled && std::any_of(judgements.begin(), judgements.end(), exceeds_bound)) {
@@ -85,8 +85,8 @@ class Verifier {
 
   // A difference from one device that has no pattern may be just what the algorithm is meant to give.
   void add_general_help(Diagnostic& error) const {
-    const bool is_claim = error.code == "false-claim";
-    if (!error.help.empty() || (!is_claim && error.code != "differs-from-one-device")) return;
+    const bool is_claim = error.code == ErrorCode::kFalseClaim;
+    if (!error.help.empty() || (!is_claim && error.code != ErrorCode::kDiffersFromOneDevice)) return;
     error.help = is_claim ? "mend the steps that make the value, or claim the placement that it really has"
                           : "check what each rank computes here";
     if (program_.has_own_reference) return;
@@ -134,7 +134,7 @@ class Verifier {
     findings_.is_inconclusive = true;
     findings_.cause = Cause{reasons[0].diagnostic.span, reasons[0].diagnostic.message, reasons[0].iterations};
     // The outputs of a model tend to lack evidence for one reason, so each code is reported once.
-    std::set<std::string> codes;
+    std::set<ErrorCode> codes;
     for (Fault& reason : reasons) {
       if (codes.insert(reason.diagnostic.code).second) findings_.diagnostics.push_back(std::move(reason.diagnostic));
     }

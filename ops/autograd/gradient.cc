@@ -168,7 +168,7 @@ class BackwardPass {
 
   [[noreturn]] void refuse_extreme(ReduceOp op) const {
     const Span span = builder_.location().span;
-    DiagnosticBuilder(builder_, "gradient-through-max",
+    DiagnosticBuilder(builder_, ErrorCode::kGradientThroughMax,
                       fmt::format("a gradient cannot go back through a {} over several ranks", name_of(op)))
         .because("no rank knows whether its own entry is the one that counts")
         .also(grad_.span, "this gradient passes through it")
@@ -181,7 +181,7 @@ class BackwardPass {
     const Span span = builder_.location().span;
     const Span closing{span.source, span.end - 1, span.end};
     const bool has_adjoint = collective.op == ReduceOp::kSum;
-    DiagnosticBuilder(builder_, "gradient-rule-unstated",
+    DiagnosticBuilder(builder_, ErrorCode::kGradientRuleUnstated,
                       fmt::format("say what the gradient does at this {}", name_of(collective.kind)))
         .because("in PyTorch that depends on which call is used")
         .also(grad_.span, "this gradient passes through it")

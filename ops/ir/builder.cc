@@ -29,8 +29,8 @@ void check_size(const Layout& layout, Span span) {
     elements *= static_cast<double>(std::max<int64_t>(1, *std::max_element(sizes.begin(), sizes.end())));
   }
   if (elements > kMaxElements) {
-    refuse("too-big", span, fmt::format("a tensor of shape {} fits in no machine's memory", layout.shape_text()),
-           "check the sizes");
+    refuse(ErrorCode::kTooBig, span,
+           fmt::format("a tensor of shape {} fits in no machine's memory", layout.shape_text()), "check the sizes");
   }
 }
 
@@ -120,11 +120,11 @@ std::shared_ptr<const Type> Builder::share(Type type, const std::vector<ValueId>
   return last_number_type_;
 }
 
-void Builder::warn(std::string code, std::string message, std::string help) {
+void Builder::warn(ErrorCode code, std::string message, std::string help) {
   constexpr size_t kMaxWarnings = 100;
   const auto is_same = [&](const Diagnostic& other) { return other.code == code && other.span == location_.span; };
   if (warnings.size() >= kMaxWarnings || std::any_of(warnings.begin(), warnings.end(), is_same)) return;
-  warnings.push_back({std::move(code), std::move(message), location_.span, std::move(help)});
+  warnings.push_back({code, std::move(message), location_.span, std::move(help)});
   warnings.back().severity = Diagnostic::kWarning;
 }
 

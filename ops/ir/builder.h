@@ -88,7 +88,7 @@ class Builder {
   std::vector<ValueRef> emit_several(Op op, const std::vector<ValueRef>& operands, std::vector<Type> types);
 
   // At the present origin, once.
-  void warn(std::string code, std::string message, std::string help);
+  void warn(ErrorCode code, std::string message, std::string help);
 
   struct Checkpoint {
     size_t instructions, values, locations, frames, gradients_in_loops;

@@ -36,7 +36,7 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
 }
 
 [[noreturn]] void refuse_keyword(const Operation& operation, const Argument& argument) {
-  Diagnostic diagnostic{"bad-argument", fmt::format("{} has no option {}", operation.name, argument.keyword),
+  Diagnostic diagnostic{ErrorCode::kBadArgument, fmt::format("{} has no option {}", operation.name, argument.keyword),
                         argument.keyword_span, usage(operation)};
   const std::string near = near_parameter(operation, argument.keyword);
   if (argument.keyword == "async_op") {
@@ -61,18 +61,20 @@ void Call::bind() {
     const bool is_positional = argument.keyword.empty();
     const Parameter* parameter = operation.parameter_for(is_positional ? position++ : 0, argument.keyword);
     if (parameter == nullptr && is_positional) {
-      refuse("bad-argument", argument.span, fmt::format("{} has too many arguments", operation.name), usage(operation));
+      refuse(ErrorCode::kBadArgument, argument.span, fmt::format("{} has too many arguments", operation.name),
+             usage(operation));
     }
     if (parameter == nullptr && !operation.takes_any_keyword) refuse_keyword(operation, argument);
     if (parameter != nullptr && !parameter->is_variadic &&
         std::count(parameters_.begin(), parameters_.end(), parameter) != 0) {
-      refuse("bad-argument", argument.span, fmt::format("{} is given twice", parameter->name), usage(operation));
+      refuse(ErrorCode::kBadArgument, argument.span, fmt::format("{} is given twice", parameter->name),
+             usage(operation));
     }
     parameters_.push_back(parameter);
   }
   for (const Parameter& parameter : operation.parameters) {
     if (parameter.is_optional || std::count(parameters_.begin(), parameters_.end(), &parameter) != 0) continue;
-    refuse("bad-argument", builder.location().span, fmt::format("{} needs {}", operation.name, parameter.name),
+    refuse(ErrorCode::kBadArgument, builder.location().span, fmt::format("{} needs {}", operation.name, parameter.name),
            usage(operation));
   }
 }
@@ -96,8 +98,8 @@ std::vector<Argument> Call::variadic() const {
   return some;
 }
 
-void Call::reject(std::string_view name, const std::string& message, std::string help, std::string code) const {
-  refuse(std::move(code), has(name) ? argument(name).span : builder.location().span, message,
+void Call::reject(std::string_view name, const std::string& message, std::string help, ErrorCode code) const {
+  refuse(code, has(name) ? argument(name).span : builder.location().span, message,
          help.empty() ? usage(operation) : std::move(help));
 }
 
@@ -119,7 +121,7 @@ ValueRef Call::indices(std::string_view name) const {
   const ValueRef indices = tensor(name);
   if (!is_integer(indices.dtype())) {
     const std::string text(builder.sources.text(argument(name).span));
-    DiagnosticBuilder(builder, "wrong-type",
+    DiagnosticBuilder(builder, ErrorCode::kWrongType,
                       fmt::format("{} must be integers, but {} is {}", name, text, name_of(indices.dtype())))
         .remedy("give the input `dtype: i64`, or cast it", {{argument(name).span, fmt::format("cast({}, i64)", text)}})
         .raise();

@@ -56,7 +56,7 @@ class Call {
   AxisSet axes() const;
 
   [[noreturn]] void reject(std::string_view name, const std::string& message, std::string help = "",
-                           std::string code = "bad-argument") const;
+                           ErrorCode code = ErrorCode::kBadArgument) const;
   // The call with another name, those of its options that `keep` names, and `more`.
   std::string rewritten(std::string_view name, std::initializer_list<std::string_view> keep,
                         std::string_view more) const;

@@ -64,7 +64,7 @@ void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
                              : wanted == Placement::kOn    ? "on one rank"
                                                            : Placement{wanted}.to_string();
   DiagnosticBuilder error(
-      call.builder, sums_replicas ? "sums-replicas" : "wrong-placement",
+      call.builder, sums_replicas ? ErrorCode::kSumsReplicas : ErrorCode::kWrongPlacement,
       fmt::format("{} needs a value that is {}, but {}", call.operation.name, needed, describe(x, axis)));
   error
       .because(sums_replicas ? "summing the copies would multiply it by the number of ranks"
@@ -97,7 +97,7 @@ void require_own_op(const Call& call, const Request& request, const ValueRef& x)
     if (op == request.op && !request.averages) continue;
     const std::string option = op == ReduceOp::kSum ? "" : fmt::format(", op={}", name_of(op));
     DiagnosticBuilder(
-        call.builder, "wrong-reduce-op",
+        call.builder, ErrorCode::kWrongReduceOp,
         fmt::format("op={} does not suit it: {}", request.averages ? "avg" : name_of(request.op), describe(x, axis)))
         .because(request.averages
                      ? "the terms add up to the value, so their average is too small by the number of ranks"
@@ -120,7 +120,7 @@ void require_last_cuts(const Call& call, const ValueRef& x, AxisSet axes) {
   }
   const int axis = axes_in(later & ~axes)[0];
   DiagnosticBuilder(
-      call.builder, "gather-order",
+      call.builder, ErrorCode::kGatherOrder,
       fmt::format("{} cut the blocks of {} again, so it has to be gathered first", call.mesh().name(axis), text_of(x)))
       .because("these ranks' pieces are not next to each other in the whole")
       .trace(x, axis)
@@ -143,7 +143,7 @@ int member_index(const Call& call, std::string_view name, AxisSet axes) {
   const int size = call.mesh().group_size(axes);
   if (index >= 0 && index < size) return static_cast<int>(index);
   call.reject(name, fmt::format("there is no rank {} in a group of {}", index, size),
-              fmt::format("{} counts within the group, from 0 to {}", name, size - 1), "no-such-rank");
+              fmt::format("{} counts within the group, from 0 to {}", name, size - 1), ErrorCode::kNoSuchRank);
 }
 
 ValueRef checked_source(const Call& call, const Request& request, const ValueRef& x) {

@@ -19,7 +19,7 @@ namespace {
   int rank = 0;
   while (rank + 1 < mesh.ranks() && fitting_part(rank) == fitting_part(mesh.with_index(rank, axis, 0))) ++rank;
   const int first = mesh.with_index(rank, axis, 0);
-  DiagnosticBuilder(pieces.builder(), "pieces-do-not-fit",
+  DiagnosticBuilder(pieces.builder(), ErrorCode::kPiecesDoNotFit,
                     fmt::format("the pieces of {} do not fit together: rank {} has shape {}, and rank {} has {}",
                                 text_of(pieces), first, to_string(pieces.layout().local_shape(first)), rank,
                                 to_string(pieces.layout().local_shape(rank))))
@@ -39,7 +39,7 @@ ValueRef rooted_source(const Call& call, const ValueRef& pieces, AxisSet axes) {
     if (x.placement(axis).kind != Placement::kOn) x = only_on(x, axis, index);
     if (!call.has("root") || x.placement(axis).index == index) continue;
     call.reject("root", fmt::format("the root has nothing to send: {}", describe(x, axis)), "leave root= out",
-                "not-on-this-rank");
+                ErrorCode::kNotOnThisRank);
   }
   return x;
 }
@@ -71,7 +71,7 @@ void require_on_all(const ValueRef& x, AxisSet axes) {
   if (lacking == 0) return;
   const int axis = axes_in(lacking)[0];
   DiagnosticBuilder(
-      x.builder(), "pieces-do-not-fit",
+      x.builder(), ErrorCode::kPiecesDoNotFit,
       fmt::format("{} needs a piece from every rank, but {}", x.builder().subject.name, describe(x, axis)))
       .because("the other ranks have nothing to give")
       .trace(x, axis)

@@ -198,7 +198,7 @@ std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
     if (!is_float(parcel.value.dtype()))
       call.reject("codec",
                   fmt::format("a codec encodes floats, but {} is {}", parcel.label, name_of(parcel.value.dtype())),
-                  "send it in a step of its own", "wrong-type");
+                  "send it in a step of its own", ErrorCode::kWrongType);
     passages.push_back({parcel.label, fmt::format("{} {}", call.memory.step, first + passages.size()),
                         pass_through(as_pieces(parcel.value), op::View::kDetach)});
   }

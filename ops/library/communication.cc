@@ -27,7 +27,7 @@ void refuse_options_of_per_rank(const Call& call, CollectiveKind kind) {
     call.reject(option, fmt::format("{}= belongs in a per_rank block", option),
                 option == "grad" ? "leave it out: here the gradient is always the true one"
                                  : "leave it out: here the placement says it",
-                "per-rank-only");
+                ErrorCode::kPerRankOnly);
   }
 }
 
@@ -43,7 +43,7 @@ Request request_of(const Call& call, CollectiveKind kind) {
   if (rule != "adjoint") request.grad = rule == "local" ? GradRule::kLocal : GradRule::kNone;
   if (!call.has("grad")) request.grad = GradRule::kUnstated;
   if (request.grad == GradRule::kAdjoint && request.op != ReduceOp::kSum) {
-    call.reject("grad", fmt::format("op={} has no adjoint", op), "use grad=none", "gradient-through-max");
+    call.reject("grad", fmt::format("op={} has no adjoint", op), "use grad=none", ErrorCode::kGradientThroughMax);
   }
   return request;
 }
@@ -63,7 +63,7 @@ Layout sharded_target(const Call& call, const Layout& layout, AxisSet axes) {
     call.reject(
         "sizes",
         fmt::format("the sizes {} do not make up dimension {}, which has {} entries", to_string(sizes), dim, length),
-        "make them add up to it", "shape-mismatch");
+        "make them add up to it", ErrorCode::kShapeMismatch);
   }
   return cut_into(call.mesh(), layout, axes, dim, sizes);
 }
@@ -137,7 +137,7 @@ CollectiveOperand parcel_of(const Call& call, const Request& request, const Valu
   if (SenderDimension::is_needed(call, request, x)) return SenderDimension::add(call, request.axes, x, label);
   if (request.reduces() && request.op == ReduceOp::kSum && x.dtype() == DType::kBool) {
     call.reject("", fmt::format("{} is bool, which cannot be summed", label),
-                "use op=max or op=min, or count with cast(x, i64)", "wrong-type");
+                "use op=max or op=min, or count with cast(x, i64)", ErrorCode::kWrongType);
   }
   ValueRef source = call.in_per_rank() ? claimed_source(call, request, x) : checked_source(call, request, x);
   if (request.averages && divides_first(call, x)) source = source / call.mesh().group_size(request.axes);
@@ -149,7 +149,7 @@ ValueRef redundantly_reduced(const Call& call, const Request& request, const Val
                              const std::string& label) {
   if (!request.averages && request.op == ReduceOp::kSum) return result;
   call.builder.warn(
-      "redundant-sync",
+      ErrorCode::kRedundantSync,
       fmt::format("{} is replicated{} already, so this traffic buys nothing", label, over(call.mesh(), request.axes)),
       "leave the step out");
   if (call.in_per_rank() || request.kind != kAllReduce) return result;
@@ -210,7 +210,7 @@ Object as_partial_step(Call& call) {
   for (ValueRef& x : tensor_list.tensors) {
     require_placement(call, x, axes, {Placement::kReplicated, Placement::kOn});
     if (x.dtype() == DType::kBool)
-      call.reject("", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", "wrong-type");
+      call.reject("", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", ErrorCode::kWrongType);
     x = as_partial(call.in_per_rank() ? as_pieces(x) : x, axes);
   }
   return tensor_list.arranged(tensor_list.tensors);

@@ -11,7 +11,8 @@ namespace {
 
 PerRank<Scalar> to_known(const Object& object, Span span, std::string_view what) {
   if (!object.is_number()) {
-    refuse("bad-argument", span, fmt::format("{} must be a number, but this is {}", what, object.description()),
+    refuse(ErrorCode::kBadArgument, span,
+           fmt::format("{} must be a number, but this is {}", what, object.description()),
            object.is_tensor() ? "it has to be known before the run: use a param, or shape(x, dim)" : "");
   }
   return known_value(object.term());
@@ -19,7 +20,7 @@ PerRank<Scalar> to_known(const Object& object, Span span, std::string_view what)
 
 void require_same_everywhere(bool is_same, Span span, std::string_view what) {
   if (is_same) return;
-  refuse("differs-by-rank", span, fmt::format("{} must be the same on every rank", what),
+  refuse(ErrorCode::kDiffersByRank, span, fmt::format("{} must be the same on every rank", what),
          "each step is one statement for all ranks; to do less on some, multiply by a condition such as (rank() == 0)");
 }
 
@@ -29,12 +30,12 @@ void require_same_everywhere(bool is_same, Span span, std::string_view what) {
   if (written == "Shard" || written == "shard" || written == "S") near = "sharded";
   if (written == "R") near = "replicated";
   const std::string choices = "replicated, sharded(d), partial, partial(max), partial(min), on(i) or varying";
-  if (near.empty()) refuse("bad-placement", span, "this is not a placement", "write " + choices);
+  if (near.empty()) refuse(ErrorCode::kBadPlacement, span, "this is not a placement", "write " + choices);
   if (near == "sharded" || near == "on") {
     const bool has_index = object.items().size() == 1 && object.items()[0].is_number();
     near += fmt::format("({})", has_index ? to_integer(object.items()[0], span, "the index") : 0);
   }
-  Diagnostic diagnostic{"bad-placement", "a placement is " + choices, span, "write " + near};
+  Diagnostic diagnostic{ErrorCode::kBadPlacement, "a placement is " + choices, span, "write " + near};
   diagnostic.fix = {{span, near}};
   throw Refusal(std::move(diagnostic));
 }
@@ -46,12 +47,13 @@ Extent to_extent(const Object& object, Span span, std::string_view what) {
   const auto whole_number = [&](int rank) {
     const Scalar& value = known.at(rank);
     if (value.as_real() != std::trunc(value.as_real())) {
-      refuse("bad-argument", span, fmt::format("{} must be a whole number, but it is {}", what, value.to_string()),
+      refuse(ErrorCode::kBadArgument, span,
+             fmt::format("{} must be a whole number, but it is {}", what, value.to_string()),
              "use // to divide whole numbers");
     }
     // Sums of a few such numbers cannot overflow.
     if (std::fabs(value.as_real()) > 0x1p56) {
-      refuse("too-big", span,
+      refuse(ErrorCode::kTooBig, span,
              fmt::format("{} is {}, which is more than any machine's memory allows", what, value.to_string()),
              "check the sizes");
     }
@@ -78,7 +80,7 @@ int to_axis(const Mesh& mesh, std::string_view name, Span span) {
   std::vector<std::string> names;
   for (const MeshAxis& axis : mesh.axes()) names.push_back(axis.name);
   const std::string near = nearest_name(name, names);
-  refuse("unknown-axis", span, fmt::format("the mesh has no axis named {}", name),
+  refuse(ErrorCode::kUnknownAxis, span, fmt::format("the mesh has no axis named {}", name),
          near.empty() ? "use " + join_words(names, "or") : fmt::format("did you mean {}?", near));
 }
 
@@ -100,11 +102,13 @@ Placement to_placement(const Object& object, Span span, int axis_size, int ndim)
   const int64_t index = to_integer(argument, span, word == "on" ? "the holder" : "the sharded dimension");
   if (word == "on") {
     if (index >= 0 && index < axis_size) return Placement::on(static_cast<int>(index));
-    refuse("bad-placement", span, fmt::format("there is no index {} along an axis of size {}", index, axis_size),
+    refuse(ErrorCode::kBadPlacement, span,
+           fmt::format("there is no index {} along an axis of size {}", index, axis_size),
            fmt::format("indices run from 0 to {}", axis_size - 1));
   }
   if (index >= -ndim && index < ndim) return Placement::sharded(static_cast<int>(index < 0 ? index + ndim : index));
-  refuse("bad-placement", span, fmt::format("there is no dimension {} to shard in a tensor that has {}", index, ndim),
+  refuse(ErrorCode::kBadPlacement, span,
+         fmt::format("there is no dimension {} to shard in a tensor that has {}", index, ndim),
          "dimensions count from 0");
 }
 

@@ -25,7 +25,7 @@ Object power(Call& call) {
     for (const Scalar& entry : exponent.known().entries()) {
       if (entry.as_integer() >= 0) continue;
       call.reject("b", "an integer tensor has no negative integer power",
-                  "write the exponent as a fraction, such as -1.0", "wrong-type");
+                  "write the exponent as a fraction, such as -1.0", ErrorCode::kWrongType);
     }
   }
   return map(ElementwiseOp::kPow, {base, exponent});

@@ -60,7 +60,7 @@ Encoding topk_encoding(double fraction) {
   const auto encode = [fraction](const ValueRef& row) {
     const Extent kept = mapped(row, row.dim(1).whole, [&](int64_t n) {
       if (n > INT32_MAX)
-        refuse("too-big", row.builder().location().span,
+        refuse(ErrorCode::kTooBig, row.builder().location().span,
                "topk's indices are i32, and this piece has more elements than they reach", "split the tensor");
       // 0.07 * 100 is a little over 7 in binary.
       return static_cast<int64_t>(std::ceil(fraction * static_cast<double>(n) * (1 - 0x1p-50)));

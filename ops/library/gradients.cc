@@ -15,12 +15,12 @@ ValueRef checked_loss(const Call& call) {
   const std::string text(call.builder.sources.text(span));
   if (!is_float(loss.dtype()) && !call.term("loss").is_number()) {
     call.reject("loss", fmt::format("a loss is a float, but {} is {}", text, name_of(loss.dtype())),
-                "a count or a comparison has no gradient", "wrong-type");
+                "a count or a comparison has no gradient", ErrorCode::kWrongType);
   }
   for (const Dim& dim : loss.layout().dims) {
     const Extent& size = call.in_per_rank() ? dim.local() : dim.whole;
     if (size.axes() == 0 && size.at(0) == 1) continue;
-    DiagnosticBuilder(call.builder, "loss-not-scalar",
+    DiagnosticBuilder(call.builder, ErrorCode::kLossNotScalar,
                       fmt::format("a loss is one number, but {} has shape {}", text, loss.layout().shape_text()))
         .remedy("reduce it", {{span, fmt::format("mean({})", text)}})
         .raise();
@@ -31,7 +31,7 @@ ValueRef checked_loss(const Call& call) {
 void warn_of_no_gradient(const ValueRef& loss, const ValueRef& target, const std::string& label) {
   Builder& builder = loss.builder();
   const size_t earlier = builder.warnings.size();
-  builder.warn("no-gradient", fmt::format("the loss does not depend on {}, so its gradient is zero", label),
+  builder.warn(ErrorCode::kNoGradient, fmt::format("the loss does not depend on {}, so its gradient is zero", label),
                "ask for the value that the loss used: a name that was bound again is another value");
   const Span stop = builder.warnings.size() > earlier ? gradient_stop(loss, target) : Span();
   if (!stop.exists()) return;
@@ -48,7 +48,7 @@ Object grad(Call& call) {
   for (const Argument& argument : call.variadic()) {
     for (const ValueRef& target : argument.value.terms()) {
       if (!target.is_number() && is_float(target.dtype())) continue;
-      refuse("wrong-type", argument.span,
+      refuse(ErrorCode::kWrongType, argument.span,
              fmt::format("only float tensors have gradients, and this is {}",
                          target.is_number() ? "a number" : name_of(target.dtype())),
              target.is_number() ? "make it an input, as in {data: 0.5}" : "cast it before the loss uses it");

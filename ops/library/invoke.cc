@@ -23,7 +23,7 @@ void refuse_varying(Builder& builder, const Argument& argument) {
     if (term.varying_axes() == 0) continue;
     const std::string text(builder.sources.text(argument.span));
     const int axis = axes_in(term.varying_axes())[0];
-    DiagnosticBuilder(builder, "varying-outside-per-rank",
+    DiagnosticBuilder(builder, ErrorCode::kVaryingOutsidePerRank,
                       fmt::format("{} is varying{}, so only per_rank code can use it", text,
                                   over(builder.mesh(), term.varying_axes())))
         .because("nothing is known about how its pieces make a whole")
@@ -47,7 +47,7 @@ Object checked_result(Builder& builder, const Object& result, ValueId first_new)
   std::vector<ValueRef> terms = result.terms();
   for (ValueRef& term : terms) {
     if (term.ndim() > kMaxDims) {
-      refuse("too-big", builder.location().span,
+      refuse(ErrorCode::kTooBig, builder.location().span,
              fmt::format("the result has {} dimensions, and the most is {}", term.ndim(), kMaxDims),
              "merge some with reshape");
     }

@@ -61,7 +61,7 @@ Object cross_entropy(Call& call) {
     call.reject("labels",
                 fmt::format("logits of shape {} need one label for each row, but the labels have shape {}",
                             logits.layout().shape_text(), labels.layout().shape_text()),
-                "the classes are the logits' last dimension", "shape-mismatch");
+                "the classes are the logits' last dimension", ErrorCode::kShapeMismatch);
   }
   const ValueRef logs = log_softmax_of(logits, classes);
   const ValueRef picked = are_probabilities ? reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes})

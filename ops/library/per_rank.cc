@@ -13,7 +13,7 @@ namespace {
 
 void require_per_rank(const Call& call, std::string help) {
   if (call.in_per_rank()) return;
-  refuse("per-rank-only", call.builder.location().span,
+  refuse(ErrorCode::kPerRankOnly, call.builder.location().span,
          fmt::format("{}() belongs in a per_rank block", call.operation.name), std::move(help));
 }
 
@@ -83,7 +83,7 @@ Claims claims_of(const Call& call, const ValueRef& x) {
   Claims claims;
   const auto add = [&](int axis, const Argument& argument) {
     if (std::any_of(claims.begin(), claims.end(), [&](const auto& claim) { return claim.first == axis; })) {
-      refuse("bad-argument", argument.span, fmt::format("{} is given two placements", call.mesh().name(axis)),
+      refuse(ErrorCode::kBadArgument, argument.span, fmt::format("{} is given two placements", call.mesh().name(axis)),
              "give one for all axes, or one for each by name");
     }
     claims.emplace_back(axis, to_placement(argument.value, argument.span, call.mesh().size(axis), x.ndim()));
@@ -117,7 +117,7 @@ ValueRef assumed(const Call& call, const ValueRef& x) {
   for (const auto& [axis, placement] : claims) {
     if (placement.kind == Placement::kOn) pieces = only_on(pieces, axis, placement.index);
     if (placement == Placement::partial() && x.dtype() == DType::kBool)
-      call.reject("x", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", "wrong-type");
+      call.reject("x", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", ErrorCode::kWrongType);
   }
   std::erase_if(claims, [](const auto& claim) {
     return claim.second.kind == Placement::kOn || claim.second.kind == Placement::kVarying;

@@ -37,7 +37,7 @@ void take_diagonals(Lettered& x) {
       return along;
     };
     if (!x.term.dim(first).whole.equals(x.term.builder().mesh(), x.term.dim(d).whole)) {
-      DiagnosticBuilder(x.term.builder(), "shape-mismatch",
+      DiagnosticBuilder(x.term.builder(), ErrorCode::kShapeMismatch,
                         fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.term),
                                     x.term.layout().shape_text(), x.letters[d]))
           .help("make the two sizes equal, or use two letters")
@@ -76,7 +76,7 @@ Lettered multiply(Lettered a, Lettered b, const std::string& later, bool only_ba
     if (contains(a.letters + b.letters, letter) && !contains(out, letter)) out += letter;
   }
   if (out.size() > kMaxDims) {
-    refuse("too-big", a.term.builder().location().span,
+    refuse(ErrorCode::kTooBig, a.term.builder().location().span,
            fmt::format("a product has {} dimensions, and the most is {}", out.size(), kMaxDims),
            "merge some with reshape");
   }
@@ -86,7 +86,8 @@ Lettered multiply(Lettered a, Lettered b, const std::string& later, bool only_ba
 DType product_type(const Call& call, const std::vector<ValueRef>& factors) {
   const DType dtype = promoted_type(factors);
   if (dtype == DType::kBool)
-    call.reject("", "bools cannot be multiplied as matrices", "cast them first, as in cast(mask, f32)", "wrong-type");
+    call.reject("", "bools cannot be multiplied as matrices", "cast them first, as in cast(mask, f32)",
+                ErrorCode::kWrongType);
   return dtype;
 }
 
@@ -118,7 +119,7 @@ std::string spelt_out(const Call& call, std::string written, int ndim, int batch
   if (ndim >= 0 && (spare < 0 || (spare > 0 && dots == std::string::npos))) {
     call.reject("equation",
                 fmt::format("\"{}\" has {} letters, but its tensor has {} dimensions", written, written.size(), ndim),
-                "write one letter for each dimension", "shape-mismatch");
+                "write one letter for each dimension", ErrorCode::kShapeMismatch);
   }
   return dots == std::string::npos ? written : written.insert(dots, batch_letters(spare));
 }

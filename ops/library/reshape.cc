@@ -34,7 +34,7 @@ Shape resolved_shape(const ValueRef& x, const std::vector<Extent>& sizes, int ra
     if (unknown != shape.end() && rest != 0) *unknown = element_count(have) / rest;
     if (element_count(shape) == element_count(have) && (unknown == shape.end() || rest != 0)) return shape;
   }
-  DiagnosticBuilder(x.builder(), "shape-mismatch",
+  DiagnosticBuilder(x.builder(), ErrorCode::kShapeMismatch,
                     fmt::format("{} has shape {}{}, which cannot become {}", text_of(x), to_string(have),
                                 names_rank ? fmt::format(" on rank {}", rank) : "", wanted))
       .help(fmt::format("the sizes must multiply to {}, and one of them may be -1", element_count(have)))
@@ -73,7 +73,7 @@ void move_sharding(const ValueRef& x, int d, const Shape& after, std::vector<Dim
     return;
   }
   const int axis = x.dim(d).cuts[0].axis;
-  DiagnosticBuilder(x.builder(), "reshape-splits-blocks",
+  DiagnosticBuilder(x.builder(), ErrorCode::kReshapeSplitsBlocks,
                     fmt::format("{}, and its pieces are not blocks of shape {}", describe(x, axis), to_string(after)))
       .because(
           target < 0

@@ -13,7 +13,7 @@ ValueRef leading_indices(const Call& call, const ValueRef& x, int dim, const Ext
   for (const int64_t entries : missing.entries()) {
     if (entries <= 0) continue;
     call.reject("k", fmt::format("dimension {} of shape {} has too few entries", dim, x.layout().shape_text()),
-                "ask for no more than it has", "index-out-of-range");
+                "ask for no more than it has", ErrorCode::kIndexOutOfRange);
   }
   return top_indices(x, dim, count);
 }
@@ -48,7 +48,7 @@ void require_same_ndim(const Call& call, const ValueRef& x, std::string_view nam
   call.reject(name,
               fmt::format("{} has shape {}, but needs as many dimensions as shape {}", name,
                           other.layout().shape_text(), x.layout().shape_text()),
-              "add the missing ones with unsqueeze", "shape-mismatch");
+              "add the missing ones with unsqueeze", ErrorCode::kShapeMismatch);
 }
 
 Object take_along_dim(Call& call) {
@@ -79,7 +79,7 @@ Object index_add(Call& call) {
   if (indices.ndim() != 1)
     call.reject("indices",
                 fmt::format("the indices must be a vector, but have shape {}", indices.layout().shape_text()),
-                "reshape them to [-1]", "shape-mismatch");
+                "reshape them to [-1]", ErrorCode::kShapeMismatch);
   ValueRef source = call.tensor("source");
   require_same_ndim(call, given, "source", source);
   source = at_least_1d(source);

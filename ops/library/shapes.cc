@@ -38,7 +38,7 @@ Object squeeze_dims(Call& call) {
     if (call.has("dim") || has_unit) require_whole(x, d);
     if (has_unit && !x.dim(d).is_unit())
       call.reject("dim", fmt::format("dimension {} has size 1 on some ranks only", d), "use reshape",
-                  "differs-by-rank");
+                  ErrorCode::kDiffersByRank);
     if (has_unit) units.push_back(d);
   }
   return squeeze(x, units);
@@ -53,7 +53,7 @@ std::vector<ValueRef> joinable(Call& call) {
     call.reject("tensors",
                 fmt::format("one tensor has shape {} and another {}", parts[0].layout().shape_text(),
                             part.layout().shape_text()),
-                "give them the same number of dimensions", "shape-mismatch");
+                "give them the same number of dimensions", ErrorCode::kShapeMismatch);
   }
   return parts;
 }
@@ -122,7 +122,7 @@ ValueRef part_of(Call& call, const ValueRef& x, int dim, std::string_view start_
                          call.reject(start_name,
                                      fmt::format("{} is outside dimension {}, which has {} entries{}", what, dim,
                                                  size.at(rank), uneven != 0 ? fmt::format(" on rank {}", rank) : ""),
-                                     "indices count from 0", "index-out-of-range");
+                                     "indices count from 0", ErrorCode::kIndexOutOfRange);
                        }).simplified(call.mesh());
   if (!x.dim(dim).cuts.empty()) return from_owner(x, dim, start.at(0), length.at(0));
   return slice(as_varying(x, given.varying_axes()), dim, number(call.builder, start), length);

@@ -32,7 +32,7 @@ void refuse_option_without_keyword(const Call& call) {
     if (meant.step != call.operation.name || (meant.takes_numbers_in_per_rank && call.in_per_rank())) continue;
     const Span span = values[1].span;
     const std::string_view text = call.builder.sources.text(span);
-    DiagnosticBuilder error(call.builder, "bad-argument",
+    DiagnosticBuilder error(call.builder, ErrorCode::kBadArgument,
                             fmt::format("{} would send {} as a second value", meant.step, text));
     error.because("positional arguments are values");
     if (meant.step == "gather" && values.size() == 3) {
@@ -70,7 +70,7 @@ void TensorList::add(const Call& call, const Object& object, const std::string& 
     for (size_t i = 0; i < object.items().size(); ++i)
       add(call, object.items()[i], fmt::format("{}[{}]", label, i), span);
   } else {
-    refuse("bad-argument", span,
+    refuse(ErrorCode::kBadArgument, span,
            fmt::format("{} takes values here, but this is {}", call.operation.name, object.description()),
            fmt::format("options go by keyword: {}({})", call.operation.name, call.operation.signature));
   }

@@ -25,7 +25,7 @@ struct Use {
 [[noreturn]] void refuse_absent(const Builder& builder, const ValueRef& held, const ValueRef& other, int axis) {
   const Placement::Kind kind = other.placement(axis).kind;
   const std::string option = axis_option(builder.mesh(), only_axis(axis));
-  DiagnosticBuilder error(builder, "not-on-this-rank",
+  DiagnosticBuilder error(builder, ErrorCode::kNotOnThisRank,
                           fmt::format("{}, but {}", describe(held, axis), describe(other, axis)));
   error.because(fmt::format("the other ranks do not have {}", text_of(held))).trace(held, axis).trace(other, axis);
   if (kind == Placement::kOn) {
@@ -58,7 +58,7 @@ void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int 
   const auto shape = [&](Use use) { return to_string(use.term->layout().whole_shape(rank)); };
   const bool is_local = (a.get().whole.axes() | b.get().whole.axes()) != 0;
   DiagnosticBuilder(
-      builder, "shape-mismatch",
+      builder, ErrorCode::kShapeMismatch,
       fmt::format("{} cannot combine {} of shape {} with {} of shape {}{}", builder.subject.name, text_of(*a.term),
                   shape(a), text_of(*b.term), shape(b), is_local ? fmt::format(" on rank {}", rank) : ""))
       .because(fmt::format("dimension {} of the first is {}, and dimension {} of the second is {}", a.dim,
@@ -69,7 +69,7 @@ void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int 
 
 [[noreturn]] void refuse_conflict(const Builder& builder, const ValueRef& a, const ValueRef& b, int axis_of_a,
                                   int axis_of_b, AxisSet to_gather, std::string why) {
-  DiagnosticBuilder(builder, "sharding-conflict",
+  DiagnosticBuilder(builder, ErrorCode::kShardingConflict,
                     fmt::format("the blocks do not match: {}, and {}", describe(a, axis_of_a), describe(b, axis_of_b)))
       .because(std::move(why))
       .trace(a, axis_of_a)
@@ -90,7 +90,7 @@ Extent common_size(const Builder& builder, const Extent& so_far, Use first, Use 
     if (!unit.get().cuts.empty()) {
       const int axis = unit.get().cuts[0].axis;
       DiagnosticBuilder(
-          builder, "sharding-conflict",
+          builder, ErrorCode::kShardingConflict,
           fmt::format("a sharded dimension of size 1 does not broadcast, and {}", describe(*unit.term, axis)))
           .because("only one rank holds its single entry")
           .trace(*unit.term, axis)
@@ -196,7 +196,7 @@ void require_whole(const ValueRef& x, int dim) {
   if (x.dim(dim).cuts.empty()) return;
   const int axis = x.dim(dim).cuts[0].axis;
   DiagnosticBuilder(
-      x.builder(), "needs-whole-dimension",
+      x.builder(), ErrorCode::kNeedsWholeDimension,
       fmt::format("{} needs all of dimension {}, but {}", x.builder().subject.name, dim, describe(x, axis)))
       .because("each rank would see only its own block of it")
       .trace(x, axis)

@@ -133,8 +133,8 @@ std::string replicated_text(const ValueRef& term, AxisSet axes, std::string text
   return text;
 }
 
-DiagnosticBuilder::DiagnosticBuilder(const Builder& builder, std::string code, std::string message)
-    : builder_(builder), diagnostic_{std::move(code), std::move(message), builder.location().span} {}
+DiagnosticBuilder::DiagnosticBuilder(const Builder& builder, ErrorCode code, std::string message)
+    : builder_(builder), diagnostic_{code, std::move(message), builder.location().span} {}
 
 DiagnosticBuilder& DiagnosticBuilder::because(std::string why) {
   diagnostic_.why = std::move(why);

@@ -33,7 +33,7 @@ std::string replicated_text(const ValueRef& term, AxisSet axes, std::string text
 // An error at the call being built.
 class DiagnosticBuilder {
  public:
-  DiagnosticBuilder(const Builder& builder, std::string code, std::string message);
+  DiagnosticBuilder(const Builder& builder, ErrorCode code, std::string message);
 
   DiagnosticBuilder& because(std::string why);
   // Points at where `term` got its placement along `axis`.

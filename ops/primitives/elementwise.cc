@@ -31,7 +31,7 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
       return *result;
     }
     const bool by_zero = values.size() == 2 && values[1].as_real() == 0;
-    DiagnosticBuilder(builder, "bad-arithmetic",
+    DiagnosticBuilder(builder, ErrorCode::kBadArithmetic,
                       fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
                                   axes != 0 ? fmt::format(" on rank {}", rank) : ""))
         .help(by_zero ? "change the divisor" : "write one number as a fraction, such as 2.0")
@@ -94,7 +94,7 @@ DType promoted_type(const std::vector<ValueRef>& operands) {
       const bool first_is_wider = first_float->dtype() < term.dtype();
       const ValueRef& narrower = first_is_wider ? term : *first_float;
       const std::string_view wider = name_of(first_is_wider ? first_float->dtype() : term.dtype());
-      DiagnosticBuilder(term.builder(), "float-types-differ",
+      DiagnosticBuilder(term.builder(), ErrorCode::kFloatTypesDiffer,
                         fmt::format("{} is {}, but {} is {}", text_of(*first_float), name_of(first_float->dtype()),
                                     text_of(term), name_of(term.dtype())))
           .because("a float type changes only where the program says so")
@@ -120,7 +120,7 @@ ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
                            : promoted_type({operands.begin() + (chooses ? 1 : 0), operands.end()});
   if (needs_floats(formula) && !is_float(dtype)) dtype = builder.default_float;
   if (dtype == DType::kBool && (formula == ElementwiseOp::kNeg || formula == ElementwiseOp::kSub)) {
-    DiagnosticBuilder(builder, "wrong-type", "a bool tensor cannot be negated or subtracted")
+    DiagnosticBuilder(builder, ErrorCode::kWrongType, "a bool tensor cannot be negated or subtracted")
         .help("cast it first, as in cast(mask, i64), or invert it with mask == 0")
         .raise();
   }

@@ -27,7 +27,7 @@ std::string why_not_linear(const std::string& name, ReduceOp op) {
 [[noreturn]] void refuse_not_linear(const Builder& builder, const ValueRef& partial, int axis, AxisSet to_reduce,
                                     const std::string& why) {
   const std::string_view whole = partial.placement(axis).op == ReduceOp::kSum ? "sum" : "result";
-  DiagnosticBuilder(builder, "partial-not-linear",
+  DiagnosticBuilder(builder, ErrorCode::kPartialNotLinear,
                     fmt::format("{} needs the whole {}, but {}", builder.subject.name, whole, describe(partial, axis)))
       .because(why)
       .trace(partial, axis)
@@ -48,7 +48,7 @@ bool is_unused_zero_input(const Builder& builder, const ValueRef& term) {
 [[noreturn]] void refuse_counted_per_rank(const Builder& builder, const ValueRef& partial, const ValueRef& other,
                                           int axis) {
   const bool is_gradient = is_placed_by_gradient(partial, axis);
-  DiagnosticBuilder error(builder, "counted-per-rank",
+  DiagnosticBuilder error(builder, ErrorCode::kCountedPerRank,
                           fmt::format("{} {} {}", text_of(other),
                                       is_gradient ? "meets a gradient that has not been reduced:"
                                                   : "would be counted once for each rank, because",

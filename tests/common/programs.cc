@@ -27,7 +27,7 @@ std::string verdict_of(const Report& report) { return std::string(name_of(report
 std::vector<std::string> codes_of(const Report& report) {
   std::vector<std::string> codes;
   codes.reserve(report.diagnostics.size());
-  for (const Diagnostic& diagnostic : report.diagnostics) codes.push_back(diagnostic.code);
+  for (const Diagnostic& diagnostic : report.diagnostics) codes.push_back(name_of(diagnostic.code));
   return codes;
 }
 

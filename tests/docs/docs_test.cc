@@ -28,7 +28,7 @@ TEST_CASE("an explanation's wrong program draws its code, and its right one veri
     const Report right = run_text(explanation.right);
     INFO(text_of(wrong), text_of(right));
     REQUIRE_FALSE(wrong.diagnostics.empty());
-    CHECK(wrong.diagnostics[0].code == explanation.code);
+    CHECK(name_of(wrong.diagnostics[0].code) == explanation.code);
     CHECK(verdict_of(right) == "verified");
     CHECK(right.diagnostics.empty());
   }

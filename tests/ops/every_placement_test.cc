@@ -51,7 +51,7 @@ std::string program_of(const Example& example, const std::string& mesh, const st
 // A partial output is reduced as its error says.
 Report run_with_outputs_reduced(std::string& program, const RunOptions& options = {}) {
   Report report = run_text(program, options);
-  if (verdict_of(report) != "refused" || report.first_error()->code != "partial-output") return report;
+  if (verdict_of(report) != "refused" || report.first_error()->code != ErrorCode::kPartialOutput) return report;
   program = with_fix(report, *report.first_error());
   return run_text(program, options);
 }
@@ -63,7 +63,7 @@ bool verifies_if_accepted(const Example& example, const std::string& mesh, const
   const auto is_about_extremes = [&](const std::string& code) {
     return code == "gradient-through-max" || code == "wrong-reduce-op";
   };
-  if (verdict_of(report) == "refused" && is_about_extremes(report.first_error()->code)) {
+  if (verdict_of(report) == "refused" && is_about_extremes(name_of(report.first_error()->code))) {
     program = program_of(example, mesh, placements, false);
     report = run_with_outputs_reduced(program);
   }

@@ -35,7 +35,8 @@ double inconclusive_percent(const ValidPrograms& programs) {
 std::string first_error(const Report& report) {
   const Diagnostic* error = report.first_error();
   if (error == nullptr) return "no error";
-  return fmt::format("{} on line {}: {}", error->code, report.sources.position(error->span).line, error->message);
+  return fmt::format("{} on line {}: {}", name_of(error->code), report.sources.position(error->span).line,
+                     error->message);
 }
 
 // Element by element, since in a norm one mask would hide all the others.
@@ -80,14 +81,15 @@ void try_valid_program(const ProgramFile& program, Summary& summary) {
       fmt::format("in {}: {}", is_half ? kHalfPrecision : kFullPrecision, name_of(report.verdict));
   ++summary.counts[outcome];
   if (report.verdict == Verdict::kVerified) {
-    std::set<std::string> warnings;
+    std::set<ErrorCode> warnings;
     for (const Diagnostic& warning : report.diagnostics) warnings.emplace(warning.code);
-    for (const std::string& code : warnings) ++summary.counts[fmt::format("{}, with the warning {}", outcome, code)];
+    for (ErrorCode code : warnings) ++summary.counts[fmt::format("{}, with the warning {}", outcome, name_of(code))];
     return;
   }
   const std::string line = fmt::format("{}: {}, {}", program.path, name_of(report.verdict), first_error(report));
   (report.verdict == Verdict::kInconclusive ? programs.inconclusive : summary.failures).push_back(line);
-  if (const Diagnostic* error = report.first_error()) ++summary.counts[fmt::format("{}, for {}", outcome, error->code)];
+  if (const Diagnostic* error = report.first_error())
+    ++summary.counts[fmt::format("{}, for {}", outcome, name_of(error->code))];
 }
 
 void try_mutants(const ProgramFile& program, Summary& summary) {

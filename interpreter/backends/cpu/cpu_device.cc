@@ -37,7 +37,7 @@ std::byte* CpuDevice::allocate(size_t bytes) {
   const size_t before = host_.allocated;
   std::byte* memory = bytes <= host_.memory && before <= host_.memory - bytes ? allocate_aligned(bytes) : nullptr;
   if (memory == nullptr) {
-    fail("out-of-memory", {},
+    fail(ErrorCode::kOutOfMemory, {},
          fmt::format("cannot allocate {} bytes: this machine has {}, and other ranks hold {}", bytes, host_.memory,
                      before),
          "make the tensors smaller, or shard them; `spmdrun plan` shows what each rank needs");

@@ -35,7 +35,7 @@ const Cublas& cublas() {
 
 void check(cublasStatus_t status, const char* doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? "out-of-memory" : "device-error", {},
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::kOutOfMemory : ErrorCode::kDeviceError, {},
        fmt::format("cuBLAS failed while {}: {}", doing, cublas().cublasGetStatusString(status)), kDeviceErrorHelp);
 }
 

@@ -122,7 +122,8 @@ class Collective {
       }
       std::byte* out = place(index);
       if (out == nullptr) {
-        if (site.staging.size() < bytes(count_)) fail("internal-error", {}, "a reduction is larger than was planned");
+        if (site.staging.size() < bytes(count_))
+          fail(ErrorCode::kInternalError, {}, "a reduction is larger than was planned");
         out = site.staging.data();
       }
       CombineBody body = combiner(site);

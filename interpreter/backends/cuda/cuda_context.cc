@@ -13,13 +13,14 @@ CudaContext::CudaContext(Peers* peers) : peers_(peers), pool_(std::make_shared<c
 std::unique_ptr<Backend> CudaContext::open(const Mesh& mesh, int max_gpus) {
   if (!pool_->is_sound_everywhere()) pool_ = std::make_shared<cuda::DevicePool>(peers_);
   if (is_cuda_stuck()) {
-    fail("backend-unavailable", {}, "the cuda back end cannot run: NCCL has hung in an earlier program",
+    fail(ErrorCode::kBackendUnavailable, {}, "the cuda back end cannot run: NCCL has hung in an earlier program",
          "run this program in a new process, or use --backend cpu");
   }
   if (gpus_.empty()) {
     const CudaProperties survey = cuda::query_gpus();
     if (survey.gpus.empty()) {
-      fail("backend-unavailable", {}, "the cuda back end cannot run: " + survey.reason_for_none, "use --backend cpu");
+      fail(ErrorCode::kBackendUnavailable, {}, "the cuda back end cannot run: " + survey.reason_for_none,
+           "use --backend cpu");
     }
     gpus_ = survey.gpus;
   }

@@ -98,7 +98,7 @@ Gpu& DevicePool::open(const GpuInfo& gpu) try {
   if (is_new) entry->second.stream.observe_waits([this](Stream::WaitState state) { observe_wait(state); });
   return entry->second;
 } catch (Failure& failure) {
-  failure.diagnostics.front().code = "backend-unavailable";  // another process has the GPU, or all its memory
+  failure.diagnostics.front().code = ErrorCode::kBackendUnavailable;  // another process has the GPU, or all its memory
   throw;
 }
 
@@ -110,7 +110,8 @@ void DevicePool::connect(const std::vector<Gpu*>& gpus) {
 
 Communicator& DevicePool::communicator_among(const std::vector<Gpu*>& gpus) {
   const auto entry = communicators_.find(indices_of(gpus));
-  if (entry == communicators_.end()) fail("internal-error", {}, "these GPUs were not connected before the run");
+  if (entry == communicators_.end())
+    fail(ErrorCode::kInternalError, {}, "these GPUs were not connected before the run");
   return entry->second;
 }
 

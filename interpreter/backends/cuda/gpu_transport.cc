@@ -26,7 +26,7 @@ const Transfer& transfer_with(int peer, std::span<const Transfer> transfers, int
   const auto found =
       std::find_if(transfers.begin(), transfers.end(), [&](const Transfer& transfer) { return transfer.peer == peer; });
   if (found == transfers.end() || found->count != count) {
-    fail("internal-error", {}, "two ranks disagree about what one sends the other");
+    fail(ErrorCode::kInternalError, {}, "two ranks disagree about what one sends the other");
   }
   return *found;
 }

@@ -57,7 +57,7 @@ cudaGraphNode_t CommandGraph::last_captured() const {
   check(cudaStreamGetCaptureInfo(stream_.handle(), &status, nullptr, nullptr, &nodes, &count));
 #endif
   if (status != cudaStreamCaptureStatusActive || count != 1) {
-    fail("device-error", {}, "CUDA did not capture a kernel as one node of a graph", kDeviceErrorHelp);
+    fail(ErrorCode::kDeviceError, {}, "CUDA did not capture a kernel as one node of a graph", kDeviceErrorHelp);
   }
   return nodes[0];
 }

@@ -28,7 +28,7 @@ SharedLibrary load_library() {
   send_nccl_log_to_standard_error();
   SharedLibrary library("libnccl.so.2", "SPMDRUN_NCCL", kWithoutNccl);
   if (const int version = version_of(library); version < kOldestVersion) {
-    fail("backend-unavailable", {},
+    fail(ErrorCode::kBackendUnavailable, {},
          fmt::format("the cuda back end needs NCCL {} or later, and the one that loaded is {}",
                      nccl_version_text(kOldestVersion), nccl_version_text(version)),
          fmt::format("set SPMDRUN_NCCL to the file of a newer libnccl.so.2, or {}", kWithoutNccl));
@@ -53,7 +53,8 @@ std::string new_nccl_id() {
 
 void check_nccl(ncclResult_t result, const char* doing) {
   if (result == ncclSuccess) return;
-  fail("device-error", {}, fmt::format("NCCL failed in {}: {}", doing, nccl().ncclGetErrorString(result)), kNcclHelp);
+  fail(ErrorCode::kDeviceError, {}, fmt::format("NCCL failed in {}: {}", doing, nccl().ncclGetErrorString(result)),
+       kNcclHelp);
 }
 
 }  // namespace spmdrun::cuda

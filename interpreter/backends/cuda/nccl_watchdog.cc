@@ -28,8 +28,8 @@ std::optional<Diagnostic> NcclWatchdog::failure_of_a_peer() const try {
 void NcclWatchdog::give_up(const std::optional<Diagnostic>& cause) const {
   given_up = true;
   const char* doing = step_.exists() ? "queueing this step" : "connecting the GPUs";
-  last_resort_(cause.value_or(
-      Diagnostic{"timeout", std::string("NCCL was still ") + doing + " when the time ran out", step_, kNcclHelp}));
+  last_resort_(cause.value_or(Diagnostic{
+      ErrorCode::kTimeout, std::string("NCCL was still ") + doing + " when the time ran out", step_, kNcclHelp}));
 }
 
 void NcclWatchdog::watch(Deadline deadline, Span step, const std::function<void()>& calls) {

@@ -24,7 +24,7 @@ const GpuInfo& choose_gpu(std::span<const GpuInfo> gpus, Peers& peers) {
     const int first = takers.try_emplace(all[rank], rank).first->second;
     if (first == rank) continue;
     refuse(
-        "wrong-launch", {},
+        ErrorCode::kWrongLaunch, {},
         fmt::format("ranks {} and {} have the same GPU on {}, and NCCL needs one for each process", first, rank,
                     peers.host(rank)),
         "start no more processes on a host than it has GPUs. Without a launcher, one process runs any number of ranks "

@@ -67,14 +67,14 @@ SharedLibrary::SharedLibrary(std::string file_name, const char* variable, const 
       if (load(file)) return;
     }
   }
-  fail("backend-unavailable", {}, "the cuda back end needs " + file_name_ + ", which did not load: " + problem,
+  fail(ErrorCode::kBackendUnavailable, {}, "the cuda back end needs " + file_name_ + ", which did not load: " + problem,
        std::string("set ") + variable + " to the library's file, or " + remedy);
 }
 
 void* SharedLibrary::address_of(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
   if (address == nullptr) {
-    fail("backend-unavailable", {}, "the " + file_name_ + " that was loaded has no " + symbol,
+    fail(ErrorCode::kBackendUnavailable, {}, "the " + file_name_ + " that was loaded has no " + symbol,
          "install a newer one, or use --backend cpu");
   }
   return address;

@@ -67,9 +67,10 @@ void Stream::check(cudaError_t status, const char* doing) const {
   const std::string message =
       fmt::format("GPU {} failed while {}: {} ({})", gpu_, doing, cudaGetErrorString(status), cudaGetErrorName(status));
   if (status == cudaErrorMemoryAllocation) {
-    fail("out-of-memory", {}, message, "see with nvidia-smi what else holds its memory, or use smaller tensors");
+    fail(ErrorCode::kOutOfMemory, {}, message,
+         "see with nvidia-smi what else holds its memory, or use smaller tensors");
   }
-  fail_at_last_launch({"device-error", message, {}, kDeviceErrorHelp});
+  fail_at_last_launch({ErrorCode::kDeviceError, message, {}, kDeviceErrorHelp});
 }
 
 void Stream::select() const { check(cudaSetDevice(gpu_), "starting"); }
@@ -183,7 +184,7 @@ void Stream::wait_until(Deadline deadline, const std::function<bool()>& is_done)
   if (poll_until(deadline, [&] { return observe(is_done() ? WaitState::kFinished : WaitState::kWaiting); })) return;
   observe(WaitState::kLate);
   const std::string message = fmt::format("GPU {} had not finished its work when the time ran out", gpu_);
-  fail_at_last_launch({"timeout", message, {}, "allow more with --timeout"});
+  fail_at_last_launch({ErrorCode::kTimeout, message, {}, "allow more with --timeout"});
 }
 
 void Stream::wait(Deadline deadline) {

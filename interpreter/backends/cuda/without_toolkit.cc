@@ -13,7 +13,7 @@ std::string why_no_nccl() { return query_cuda().reason_for_none; }
 CudaContext::CudaContext(Peers* peers) : peers_(peers) {}
 
 std::unique_ptr<Backend> CudaContext::open(const Mesh& /*mesh*/, int /*max_gpus*/) {
-  fail("backend-unavailable", {}, "the cuda back end cannot run: " + query_cuda().reason_for_none,
+  fail(ErrorCode::kBackendUnavailable, {}, "the cuda back end cannot run: " + query_cuda().reason_for_none,
        "use --backend cpu, or install the CUDA Toolkit and NCCL, set CUDA_HOME and build again");
 }
 

@@ -31,7 +31,7 @@ class Binding : public Library {
     int provided = 0;
     call("MPI_Init_thread", kNull, kNull, kThreadSerialized, &provided);
     if (provided < kThreadSerialized) {
-      fail("backend-unavailable", {}, "this MPI was built without support for threads", "use one that has it");
+      fail(ErrorCode::kBackendUnavailable, {}, "this MPI was built without support for threads", "use one that has it");
     }
     call("MPI_Comm_set_errhandler", world_, constant("ompi_mpi_errors_return", 0x54000001));
   }
@@ -125,7 +125,8 @@ class Binding : public Library {
     void*& address = symbols_[name];
     if (address == nullptr) address = dlsym(library_, name);
     if (address == nullptr) {
-      fail("backend-unavailable", {}, fmt::format("the MPI library has no {}", name), "use one for MPI 3 or later");
+      fail(ErrorCode::kBackendUnavailable, {}, fmt::format("the MPI library has no {}", name),
+           "use one for MPI 3 or later");
     }
     return address;
   }
@@ -150,7 +151,7 @@ class Binding : public Library {
     int length = 0;
     reinterpret_cast<int (*)(int, char*, int*)>(symbol("MPI_Error_string"))(error, text.data(), &length);
     text.resize(length);
-    fail("lost-rank", {}, fmt::format("{} failed: {}", name, text),
+    fail(ErrorCode::kLostRank, {}, fmt::format("{} failed: {}", name, text),
          "see whether another process has died, or a host has lost its network");
   }
 
@@ -209,7 +210,7 @@ std::unique_ptr<Library> load(const Launcher& launcher, std::string& file) {
     if (dlsym(library, kOpenMpiWorld) != nullptr) return std::make_unique<Binding<void*>>(library);
     return std::make_unique<Binding<int>>(library);
   }
-  fail("backend-unavailable", {}, "ranks in several processes need MPI, which did not load: " + problem,
+  fail(ErrorCode::kBackendUnavailable, {}, "ranks in several processes need MPI, which did not load: " + problem,
        "install Open MPI or MPICH on every host, or set SPMDRUN_MPI to the library's file. GPU ranks can do without, "
        "with --rendezvous FILE");
 }
@@ -220,7 +221,7 @@ std::unique_ptr<Library> start_library(const Launcher& launcher) {
   std::string file;
   std::unique_ptr<Library> library = load(launcher, file);
   if (library->size() == launcher.size && library->rank() == launcher.rank) return library;
-  refuse("wrong-launch", {},
+  refuse(ErrorCode::kWrongLaunch, {},
          fmt::format("{}, of which this is rank {}, but to {} ({}) it is rank {} of {}", launcher.account(),
                      launcher.rank, library->version(), file, library->rank(), library->size()),
          "the launcher probably belongs to another MPI, so each process is a world of its own: use this library's own "

@@ -96,13 +96,14 @@ Example example_named(std::string name, const std::vector<Example>& examples) {
   if (found.size() == 1) return found[0];
   if (found.empty()) {
     const std::string near = nearest_name(name, known);
-    refuse("bad-option", {}, fmt::format("there is no example `{}`", name),
+    refuse(ErrorCode::kBadOption, {}, fmt::format("there is no example `{}`", name),
            near.empty() ? "`spmdrun examples` lists them" : fmt::format("did you mean `{}`?", near));
   }
   std::vector<std::string> paths;
   paths.reserve(found.size());
   for (const Example& example : found) paths.push_back(example.folder + "/" + example.name);
-  refuse("bad-option", {}, fmt::format("several examples are called `{}`", name), "write " + join_words(paths, "or"));
+  refuse(ErrorCode::kBadOption, {}, fmt::format("several examples are called `{}`", name),
+         "write " + join_words(paths, "or"));
 }
 
 // With the paths that their copies get. Of a name that stands for one program, that program comes first.
@@ -137,7 +138,7 @@ bool is_copied(const Example& example) {
     std::ifstream(example.path).read(text.data(), static_cast<std::streamsize>(text.size()));
     if (text == example.text) return true;
   }
-  refuse("unwritable-file", {},
+  refuse(ErrorCode::kUnwritableFile, {},
          fmt::format("{} exists and differs from the example, so nothing was copied", example.path.string()),
          "move it away, or name another folder: spmdrun examples NAME FOLDER");
 }
@@ -146,7 +147,7 @@ void prepare_for(const fs::path& file) {
   std::error_code error;
   if (file.has_parent_path()) fs::create_directories(file.parent_path(), error);
   if (error) {
-    refuse("unwritable-file", {},
+    refuse(ErrorCode::kUnwritableFile, {},
            fmt::format("cannot make the folder {}: {}", file.parent_path().string(), error.message()),
            "name a folder that you may write");
   }
@@ -177,7 +178,7 @@ std::string run_examples(const std::vector<std::string>& operands) {
     return copy_out(chosen);
   }
   if (chosen[0].path.has_parent_path()) {
-    refuse("bad-option", {},
+    refuse(ErrorCode::kBadOption, {},
            fmt::format("`{}` stands for a folder of programs, and `{}` takes one", operands[0], place),
            "name one program, or a folder to copy them to");
   }

@@ -59,7 +59,7 @@ const syntax::Function* Elaborator::find_function(const Expr& call) {
 void Elaborator::refuse_callee(const Expr& call) {
   const Span name{call.span.source, call.span.begin,
                   std::min<uint32_t>(call.span.end, call.span.begin + call.text.size())};
-  Diagnostic error{"unknown-function", fmt::format("there is no step or function named {}", call.text), name};
+  Diagnostic error{ErrorCode::kUnknownFunction, fmt::format("there is no step or function named {}", call.text), name};
   std::vector<std::string> known;
   for (const syntax::Function& function : setup_.program.functions) known.push_back(function.name.text);
   for (const syntax::Function& function : setup_.library.value()) known.push_back(function.name.text);
@@ -79,15 +79,15 @@ Object Elaborator::evaluate_call(const Expr& call) {
   const Operation* operation = find_operation(call.text);
   if (operation == nullptr) refuse_callee(call);
   if (evaluates_constants() && call.text == "rank") {
-    refuse("per-rank-only", call.span, "params and inputs are the same for all ranks, so rank() has no meaning here",
-           "use it in a per_rank block");
+    refuse(ErrorCode::kPerRankOnly, call.span,
+           "params and inputs are the same for all ranks, so rank() has no meaning here", "use it in a per_rank block");
   }
   return call.text == "recompute" ? recompute(*operation, call) : call_operation(*operation, call);
 }
 
 Elaborator::Scope Elaborator::bind_arguments(const syntax::Function& function, const Expr& call) {
   const auto refuse_call = [&](Span span, const std::string& message) {
-    refuse("bad-argument", span, message, usage(function, setup_.sources));
+    refuse(ErrorCode::kBadArgument, span, message, usage(function, setup_.sources));
   };
   Scope scope;
   size_t position = 0;
@@ -113,7 +113,7 @@ Elaborator::Scope Elaborator::bind_arguments(const syntax::Function& function, c
 Object Elaborator::call_function(const syntax::Function& function, const Expr& call) {
   for (const Position* position = &at_; position != nullptr; position = position->caller) {
     if (position->function != &function) continue;
-    refuse("recursion", call.span, fmt::format("{} calls itself, and a function is inlined", call.text),
+    refuse(ErrorCode::kRecursion, call.span, fmt::format("{} calls itself, and a function is inlined", call.text),
            "use `repeat`, or give the function another name");
   }
   Scope scope = bind_arguments(function, call);

@@ -75,7 +75,7 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
       return error.span.source == equals.source && error.span.begin >= equals.begin && error.span.end <= equals.end;
     };
     if (setup.has_own_reference() || std::any_of(names.begin(), names.end(), is_in_equals)) continue;
-    error.code = "not-on-one-device";
+    error.code = ErrorCode::kNotOnOneDevice;
     error.message = "on one device, " + error.message;
     error.help = one_device_help(
         setup,
@@ -98,7 +98,7 @@ void link_to_reference(const Setup& setup, const std::vector<Compared>& names, c
       } else if (is_needed) {
         const std::string remedy = "a list is compared entry by entry";
         const bool is_own = setup.has_own_reference();
-        refuse(is_own ? "shape-mismatch" : "not-on-one-device", names[i].name.span,
+        refuse(is_own ? ErrorCode::kShapeMismatch : ErrorCode::kNotOnOneDevice, names[i].name.span,
                fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with",
                            names[i].name.text, own.size(), others.size()),
                is_own ? remedy + ", so give it the same entries in `steps` and in `reference`"
@@ -156,7 +156,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   if (checked.outputs.empty()) {
     const std::vector<syntax::Step>& steps = setup.program.steps;
     const bool ends_with_name = !steps.empty() && steps.back().kind == syntax::Step::kBind;
-    refuse("nothing-to-compare", steps.empty() ? Span() : steps.back().span,
+    refuse(ErrorCode::kNothingToCompare, steps.empty() ? Span() : steps.back().span,
            "the program names nothing to compare, so no run could show a fault",
            fmt::format("add `outputs: [{}]`", ends_with_name ? steps.back().names[0].text : "y"));
   }
@@ -189,7 +189,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
 CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources) {
   Setup setup{program, sources, mesh_of(program, overrides), overrides.dtype.value_or(program.dtype)};
   if (!is_float(setup.default_float)) {
-    refuse("bad-option", {},
+    refuse(ErrorCode::kBadOption, {},
            fmt::format("the default type is for floats, and {} is not one", name_of(setup.default_float)),
            "use f64, f32, bf16 or f16; an input may have its own dtype");
   }

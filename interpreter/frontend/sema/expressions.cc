@@ -50,7 +50,7 @@ Object Elaborator::look_up(const syntax::Word& name) {
 }
 
 void Elaborator::refuse_name(const syntax::Word& name) const {
-  Diagnostic error{"unknown-name", fmt::format("nothing is named {} here", name.text), name.span};
+  Diagnostic error{ErrorCode::kUnknownName, fmt::format("nothing is named {} here", name.text), name.span};
   std::vector<std::string> known;
   for (const auto& entry : *at_.scope) known.push_back(entry.first);
   for (const auto& entry : params_) known.push_back(entry.first);
@@ -82,7 +82,7 @@ Object Elaborator::checked_list(std::vector<Object> items, Span span) {
   constexpr int kDeepest = 64;
   Object list = Object::list(std::move(items));
   if (list.weight() > kMaxEntries || list.depth() > kDeepest) {
-    refuse("too-big", span, fmt::format("a list may hold {} entries, nested {} deep", kMaxEntries, kDeepest),
+    refuse(ErrorCode::kTooBig, span, fmt::format("a list may hold {} entries, nested {} deep", kMaxEntries, kDeepest),
            "keep many values in one tensor");
   }
   spend(static_cast<int64_t>(list.weight()) / 8, span);
@@ -143,8 +143,9 @@ Object Elaborator::evaluate_index(const Expr& expr) {
   const std::string_view name = setup_.sources.text(expr.items[0].span);
   if (list.kind() != Object::kList) {
     const std::string select = fmt::format("select({}, 0, {})", name, setup_.sources.text(expr.items[1].span));
-    Diagnostic error{"bad-argument", fmt::format("only a list has entries, and {} is {}", name, list.description()),
-                     expr.span, "for a tensor's rows, write " + select};
+    Diagnostic error{ErrorCode::kBadArgument,
+                     fmt::format("only a list has entries, and {} is {}", name, list.description()), expr.span,
+                     "for a tensor's rows, write " + select};
     error.fix = {{expr.span, select}};
     throw Refusal(std::move(error));
   }
@@ -152,7 +153,7 @@ Object Elaborator::evaluate_index(const Expr& expr) {
   const auto size = static_cast<int64_t>(list.items().size());
   const auto entry = [&](int64_t position) -> const Object& {
     if (position >= -size && position < size) return list.items()[position < 0 ? position + size : position];
-    refuse("index-out-of-range", expr.span,
+    refuse(ErrorCode::kIndexOutOfRange, expr.span,
            fmt::format("{} has {} entries, so there is none at {}", name, size, position), "indices count from 0");
   };
   for (const int64_t position : positions.entries()) entry(position);

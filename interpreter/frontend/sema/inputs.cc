@@ -27,12 +27,12 @@ bool fits(const Scalar& value, DType dtype) {
 void require_fit(const Scalar& value, DType dtype, Span span) {
   if (fits(value, dtype)) return;
   if (is_float(dtype)) {
-    refuse("bad-input", span,
+    refuse(ErrorCode::kBadInput, span,
            fmt::format("{} does not fit in {}, which ends at {:g}", value.to_string(), name_of(dtype),
                        largest_finite(dtype)),
            "change the number, or give the input a wider dtype");
   }
-  refuse("bad-input", span, fmt::format("{} is not a value of type {}", value.to_string(), name_of(dtype)),
+  refuse(ErrorCode::kBadInput, span, fmt::format("{} is not a value of type {}", value.to_string(), name_of(dtype)),
          "change the number, or the input's dtype");
 }
 
@@ -45,16 +45,16 @@ GeneratedTensor generator_of(const syntax::Input& input, DType dtype, uint64_t s
     if (!written) return otherwise;
     const Scalar value = to_scalar(constants.evaluate(*written), written->span, name);
     if (!std::isfinite(value.as_real()))
-      refuse("bad-input", written->span, fmt::format("{} must be finite", name), "give a number");
+      refuse(ErrorCode::kBadInput, written->span, fmt::format("{} must be finite", name), "give a number");
     return value;
   };
   GeneratedTensor made{input.init, seed, setting(input.low, "low", Scalar::integer(0)),
                        setting(input.high, "high", Scalar::integer(1)),
                        setting(input.deviation, "std", Scalar::integer(1)).as_real()};
   const Span span = input.name.span;
-  if (made.deviation < 0) refuse("bad-input", span, "std cannot be negative", "give a deviation of 0 or more");
+  if (made.deviation < 0) refuse(ErrorCode::kBadInput, span, "std cannot be negative", "give a deviation of 0 or more");
   if ((made.kind == GeneratedTensor::kNormal || made.kind == GeneratedTensor::kUniform) && !is_float(dtype)) {
-    refuse("bad-input", span, fmt::format("random floats cannot be of type {}", name_of(dtype)),
+    refuse(ErrorCode::kBadInput, span, fmt::format("random floats cannot be of type {}", name_of(dtype)),
            "for integers, add `init: randint, high: N`");
   }
   if (made.kind == GeneratedTensor::kRandint) {
@@ -64,7 +64,8 @@ GeneratedTensor generator_of(const syntax::Input& input, DType dtype, uint64_t s
     made.high = Scalar::integer(made.high.as_integer());
   }
   if (!(made.low.as_real() < made.high.as_real())) {
-    refuse("bad-input", span, fmt::format("nothing lies from {} up to {}", made.low.to_string(), made.high.to_string()),
+    refuse(ErrorCode::kBadInput, span,
+           fmt::format("nothing lies from {} up to {}", made.low.to_string(), made.high.to_string()),
            "make high greater than low");
   }
   if (made.kind == GeneratedTensor::kRandint) {
@@ -84,7 +85,7 @@ void require_arange_fit(const Shape& shape, DType dtype, Span span) {
   double count = 1;
   for (const int64_t size : shape) count *= static_cast<double>(size);
   if (count == 0 || dtype == DType::kI64 || fits(Scalar::real(count - 1), dtype)) return;
-  refuse("bad-input", span,
+  refuse(ErrorCode::kBadInput, span,
          fmt::format("arange counts up to {:.0f}, which does not fit in {}", count - 1, name_of(dtype)),
          "make the shape smaller, or give the input a wider dtype");
 }
@@ -105,7 +106,7 @@ Layout layout_of(const syntax::Input& input, const Shape& shape, Elaborator& con
     if (placement.kind == Placement::kSharded)
       layout.dims[placement.index] = layout.dims[placement.index].cut_evenly(mesh, axis);
     if (!input.shape && (placement.kind == Placement::kPartial || placement.kind == Placement::kVarying)) {
-      refuse("bad-input", input.placement->span,
+      refuse(ErrorCode::kBadInput, input.placement->span,
              fmt::format("one tensor does not say what each rank holds of a {} value", placement.to_string()),
              "give `pieces`, one for each rank, or `shape`");
     }
@@ -143,7 +144,8 @@ InputSource describe(const syntax::Input& input, const Setup& setup, const Overr
   }
   const auto& placements = source.layout.placements;
   if (source.dtype == DType::kBool && std::count(placements.begin(), placements.end(), Placement::partial()) != 0) {
-    refuse("bad-input", input.name.span, "a bool cannot be a term of a sum", "use an integer dtype, or partial(max)");
+    refuse(ErrorCode::kBadInput, input.name.span, "a bool cannot be a term of a sum",
+           "use an integer dtype, or partial(max)");
   }
   return source;
 }
@@ -152,9 +154,9 @@ int count_of(const syntax::Expr& written, size_t so_far, Elaborator& constants) 
   constexpr int64_t kMaxInputs = 100'000;
   const int64_t count = to_integer(constants.evaluate(written), written.span, "count");
   if (count < 0)
-    refuse("bad-input", written.span, "count cannot be negative", "give the number of tensors in the list");
+    refuse(ErrorCode::kBadInput, written.span, "count cannot be negative", "give the number of tensors in the list");
   if (count + static_cast<int64_t>(so_far) > kMaxInputs) {
-    refuse("too-big", written.span, fmt::format("the inputs would be more than {} tensors", kMaxInputs),
+    refuse(ErrorCode::kTooBig, written.span, fmt::format("the inputs would be more than {} tensors", kMaxInputs),
            "make the list a dimension of one tensor, and use select");
   }
   return static_cast<int>(count);
@@ -180,7 +182,7 @@ Placements evaluate_placements(const syntax::Placements& written, int ndim, Elab
   };
   if (std::find_first_of(placements.begin(), placements.end(), placements.begin(), placements.end(),
                          is_other_partial) != placements.end()) {
-    refuse("bad-placement", written.span,
+    refuse(ErrorCode::kBadPlacement, written.span,
            "two kinds of partial leave the whole value open, as it depends on which is reduced first", "use one kind");
   }
   return placements;
@@ -189,10 +191,10 @@ Placements evaluate_placements(const syntax::Placements& written, int ndim, Elab
 Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants) {
   const Object sizes = constants.evaluate(written);
   if (sizes.kind() != Object::kList)
-    refuse("bad-input", written.span, fmt::format("a shape is a list, but this is {}", sizes.description()),
+    refuse(ErrorCode::kBadInput, written.span, fmt::format("a shape is a list, but this is {}", sizes.description()),
            "write it like [4, 6]");
   if (sizes.items().size() > kMaxDims) {
-    refuse("too-big", written.span,
+    refuse(ErrorCode::kTooBig, written.span,
            fmt::format("this shape has {} dimensions, and the most is {}", sizes.items().size(), kMaxDims),
            "merge some");
   }
@@ -200,7 +202,7 @@ Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants) {
   for (const Object& size : sizes.items()) {
     shape.push_back(to_integer(size, written.span, "a size"));
     if (shape.back() < 0)
-      refuse("bad-input", written.span, fmt::format("a size cannot be negative, but one is {}", shape.back()),
+      refuse(ErrorCode::kBadInput, written.span, fmt::format("a size cannot be negative, but one is {}", shape.back()),
              "check the params");
   }
   return shape;
@@ -218,7 +220,7 @@ void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& const
     constants.builder.sizes_read = 0;
     constants.attempt([&] {
       if (setup.params.contains(input.name.text))
-        refuse("bad-input", input.name.span, fmt::format("{} is the name of a param too", input.name.text),
+        refuse(ErrorCode::kBadInput, input.name.span, fmt::format("{} is the name of a param too", input.name.text),
                "rename one");
       InputSource source = describe(input, setup, overrides, constants);
       if (input.count) named.count = count_of(*input.count, setup.inputs.size(), constants);

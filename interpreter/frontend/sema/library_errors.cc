@@ -10,8 +10,7 @@
 namespace spmdrun {
 namespace {
 
-void refuse_if_partial(Builder& builder, const std::string& function, const Argument& argument,
-                       const std::string& code) {
+void refuse_if_partial(Builder& builder, const std::string& function, const Argument& argument, ErrorCode code) {
   const std::vector<ValueRef> terms = argument.value.terms();
   const auto partial = std::find_if(terms.begin(), terms.end(), partial_axes_of);
   if (partial == terms.end()) return;
@@ -31,11 +30,11 @@ void refuse_if_partial(Builder& builder, const std::string& function, const Argu
 
 void refuse_library_call(Builder& builder, const std::string& function, const std::vector<Argument>& arguments,
                          const Diagnostic& inside) {
-  if (inside.code == "partial-not-linear" || inside.code == "counted-per-rank") {
+  if (inside.code == ErrorCode::kPartialNotLinear || inside.code == ErrorCode::kCountedPerRank) {
     for (const Argument& argument : arguments) refuse_if_partial(builder, function, argument, inside.code);
   }
   // The factor came in through an argument, so the error reads the same at the call.
-  if (inside.code == "constant-size") {
+  if (inside.code == ErrorCode::kConstantSize) {
     Diagnostic at_call = inside;
     at_call.span = builder.location().span;
     std::erase_if(at_call.causes, [](const Label& label) { return label.text.starts_with("in "); });

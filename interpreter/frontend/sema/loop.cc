@@ -64,7 +64,7 @@ int64_t Loop::evaluate_count() {
   const auto [least, most] = std::minmax_element(counts.entries().begin(), counts.entries().end());
   if (*least != *most) {
     Diagnostic error{
-        "differs-by-rank",
+        ErrorCode::kDiffersByRank,
         fmt::format("a repeat's count must be the same on every rank, but it runs from {} to {}", *least, *most),
         written.span, "repeat as often on all ranks, and multiply by a condition such as (i <= rank())",
         "a rank that went round once more would wait for ever for the others"};
@@ -72,8 +72,8 @@ int64_t Loop::evaluate_count() {
     throw Refusal(std::move(error));
   }
   if (*least < 0)
-    refuse("bad-argument", written.span, fmt::format("a repeat's count cannot be negative, but it is {}", *least),
-           "use maximum(0, ...)");
+    refuse(ErrorCode::kBadArgument, written.span,
+           fmt::format("a repeat's count cannot be negative, but it is {}", *least), "use maximum(0, ...)");
   return *least;
 }
 

@@ -16,7 +16,7 @@ namespace {
 
 void add_tensors(const Object& object, const std::string& name, Span span, std::vector<NamedTensor>& tensors) {
   if (object.kind() == Object::kWord)
-    refuse("wrong-type", span, fmt::format("{} is {}, which cannot be compared", name, object.description()),
+    refuse(ErrorCode::kWrongType, span, fmt::format("{} is {}, which cannot be compared", name, object.description()),
            "name a tensor or a number");
   if (object.kind() == Object::kTerm) {
     tensors.push_back({name, convert_to(object.term(), object.term().dtype()).id()});
@@ -44,7 +44,7 @@ void check_placement(const syntax::Placements& written, const NamedTensor& tenso
     ranks.set_location({written.span});
     const std::string actual = term.layout().placement_text(ranks.mesh());
     DiagnosticBuilder(
-        ranks, "unmet-expectation",
+        ranks, ErrorCode::kUnmetExpectation,
         fmt::format("{} is expected to be {}, but it is {}", tensor.name, wanted.placement_text(ranks.mesh()), actual))
         .trace(term, axis)
         .help(fmt::format("add the step that moves it, or expect `placement: {}`", actual))
@@ -56,7 +56,7 @@ void check_shape(const syntax::Expr& written, const NamedTensor& tensor, const B
   const Layout& layout = ranks.graph.layout(tensor.value);
   const std::string wanted = to_string(evaluate_shape(written, constants));
   if (wanted == layout.shape_text()) return;
-  refuse("unmet-expectation", written.span,
+  refuse(ErrorCode::kUnmetExpectation, written.span,
          fmt::format("{} is expected to have shape {}, but it has {}", tensor.name, wanted, layout.shape_text()),
          "this is the shape of the whole tensor, not of a piece");
 }
@@ -64,7 +64,7 @@ void check_shape(const syntax::Expr& written, const NamedTensor& tensor, const B
 double non_negative(const syntax::Expr& written, std::string_view what, Elaborator& constants) {
   const double value = to_scalar(constants.evaluate(written), written.span, what).as_real();
   if (!(value >= 0 && std::isfinite(value)))
-    refuse("bad-argument", written.span, fmt::format("{} must be finite and not negative", what),
+    refuse(ErrorCode::kBadArgument, written.span, fmt::format("{} must be finite and not negative", what),
            "give an upper bound");
   return value;
 }
@@ -79,12 +79,12 @@ void add_expectation(const syntax::Expectation& expected, const NamedTensor& ten
   if (expected.file) output.expected = find_file(*expected.file, overrides);
   if (expected.pieces) output.expected = expected.pieces;
   if (output.expected.index() != 0 && tensor.name != expected.name.text) {
-    refuse("bad-argument", expected.name.span,
+    refuse(ErrorCode::kBadArgument, expected.name.span,
            fmt::format("{} is a list, and the expected values are one tensor", expected.name.text),
            "stack the list in a step, or use `equals`");
   }
   if (expected.pieces && static_cast<int>(expected.pieces->size()) != ranks.mesh().ranks()) {
-    refuse("unmet-expectation", expected.name.span,
+    refuse(ErrorCode::kUnmetExpectation, expected.name.span,
            fmt::format("there are {} expected pieces for {} ranks", expected.pieces->size(), ranks.mesh().ranks()),
            "give one for each rank, with null where a rank holds nothing; `data` suits any mesh");
   }
@@ -114,7 +114,7 @@ std::vector<Compared> names_to_compare(const syntax::Program& program) {
 std::vector<NamedTensor> tensors_of(const Compared& compared, Elaborator& pass) {
   if (pass.builder.is_reference && !pass.is_bound(compared.name.text)) {
     if (!needs_reference(compared)) return {};
-    refuse("unknown-name", compared.name.span,
+    refuse(ErrorCode::kUnknownName, compared.name.span,
            fmt::format("the reference does not bind {}, so there is nothing to compare it with", compared.name.text),
            fmt::format("outputs are compared by name: add a step `- {}: ...` to `reference`, or give its values under "
                        "`expect` and leave it out of `outputs`",
@@ -136,7 +136,7 @@ Output describe_output(const Compared& compared, const NamedTensor& tensor, Buil
     add_expectation(*compared.expectation, tensor, ranks, overrides, constants, output);
   const Span codec = ranks.ancestry[tensor.value].lossy_codec;
   if (!codec.exists() || output.rel_error) return output;
-  Diagnostic error{"lossy-without-bound",
+  Diagnostic error{ErrorCode::kLossyWithoutBound,
                    fmt::format("a lossy codec reaches {}, so say how much error you accept", tensor.name),
                    compared.name.span, fmt::format("under `expect`, add `{}: {{rel_error: 0.05}}`", compared.name.text),
                    "the reference stays exact"};

@@ -80,7 +80,7 @@ void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::St
   const Mesh& mesh = ranks.builder.mesh();
   const int axis = axes_in(partial_axes_of(term))[0];
   ranks.stand_at(partial[0].span);
-  DiagnosticBuilder error(ranks.builder, "partial-output",
+  DiagnosticBuilder error(ranks.builder, ErrorCode::kPartialOutput,
                           fmt::format("{}the output {} is {}{}, so no rank holds its value",
                                       value.kind() == Object::kList ? "an entry of " : "", name,
                                       term.placement(axis).to_string(), over(mesh, partial_axes_of(term))));

@@ -17,7 +17,7 @@ void check_holders(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
     const std::optional<WrittenTensor>& piece = pieces[rank];
     if (layout.is_held_by(mesh, rank) == piece.has_value()) continue;
-    refuse("bad-input", piece ? piece->span : span,
+    refuse(ErrorCode::kBadInput, piece ? piece->span : span,
            fmt::format("rank {} {} of a value that is {}", rank, piece ? "holds nothing" : "needs a piece",
                        layout.placement_text(mesh)),
            piece ? "say how the pieces make the whole, as in `placement: sharded(0)` or `placement: partial`"
@@ -37,7 +37,8 @@ void check_replicas(const Mesh& mesh, const WrittenPieces& pieces, AxisSet repli
     if (rank == first || (piece->shape == model->shape &&
                           std::equal(piece->values.begin(), piece->values.end(), model->values.begin(), is_same)))
       continue;
-    refuse("bad-input", piece->span, fmt::format("ranks {} and {} are replicas, but their pieces differ", first, rank),
+    refuse(ErrorCode::kBadInput, piece->span,
+           fmt::format("ranks {} and {} are replicas, but their pieces differ", first, rank),
            "for pieces that are each rank's own, write `placement: varying`");
   }
 }
@@ -56,7 +57,7 @@ Extent sizes_along(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
 }
 
 [[noreturn]] void refuse_misfit(const WrittenTensor& piece, int rank, const std::string& placement) {
-  refuse("pieces-do-not-fit", piece.span,
+  refuse(ErrorCode::kPiecesDoNotFit, piece.span,
          fmt::format("rank {}'s piece has shape {}, which does not fit the others in a value that is {}", rank,
                      to_string(piece.shape), placement),
          "pieces may differ only in a dimension that is sharded");
@@ -67,7 +68,7 @@ Extent sizes_along(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
 Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
                         const std::vector<std::pair<int, Placement>>& placements, Span span) {
   if (static_cast<int>(pieces.size()) != mesh.ranks()) {
-    refuse("bad-input", span, fmt::format("there are {} pieces for {} ranks", pieces.size(), mesh.ranks()),
+    refuse(ErrorCode::kBadInput, span, fmt::format("there are {} pieces for {} ranks", pieces.size(), mesh.ranks()),
            "give one for each rank; an input with `shape` or `data` suits any mesh");
   }
   Layout layout = Layout::replicated(mesh, {});

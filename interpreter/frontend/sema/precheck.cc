@@ -71,7 +71,7 @@ class Precheck {
     const std::vector<Scalar> operands = read(instruction.operands);
     const std::optional<Scalar> result = calculate(formula, operands);
     if (!result) {
-      refuse("bad-arithmetic", graph_.location(instruction).span,
+      refuse(ErrorCode::kBadArithmetic, graph_.location(instruction).span,
              fmt::format("in some iteration this is {} {} {}, which {}", operands[0].to_string(), name_of(formula),
                          operands.back().to_string(),
                          operands.back().as_real() == 0 ? "divides by zero" : "overflows a 64-bit integer"),
@@ -86,7 +86,7 @@ class Precheck {
     const int64_t length = result.dims[dim].local().at(rank_);
     const int64_t size = graph_.layout(instruction.operands[0]).dims[dim].local().at(rank_);
     if (!result.is_held_by(graph_.mesh, rank_) || (start >= 0 && start <= size - length)) return;
-    refuse("index-out-of-range", graph_.location(instruction).span,
+    refuse(ErrorCode::kIndexOutOfRange, graph_.location(instruction).span,
            fmt::format("in some iteration this takes {} from index {} of dimension {}, which has {} entries", length,
                        start < 0 ? start - size : start, dim, size),
            "shorten the loop, or wrap the index round with %");

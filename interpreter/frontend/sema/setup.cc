@@ -17,7 +17,8 @@ namespace {
   const std::string near = nearest_name(name, known);
   std::string help = known.empty() ? fmt::format("the program has no {}", kind) : "use " + join_words(known, "or");
   if (!near.empty()) help = fmt::format("did you mean {}?", near);
-  refuse("bad-option", {}, fmt::format("{} names {}, but the program has no such {}", option, name, kind), help);
+  refuse(ErrorCode::kBadOption, {}, fmt::format("{} names {}, but the program has no such {}", option, name, kind),
+         help);
 }
 
 bool is_numbers(const Object& object) {
@@ -33,8 +34,8 @@ Param evaluate_param(const Setup& setup, const syntax::Definition& definition, E
   constants.attempt([&] {
     const Object given = constants.evaluate(written);
     if (!is_numbers(given))
-      refuse("bad-argument", written.span, fmt::format("a param is a number, but this is {}", given.description()),
-             "tensors go under `inputs`");
+      refuse(ErrorCode::kBadArgument, written.span,
+             fmt::format("a param is a number, but this is {}", given.description()), "tensors go under `inputs`");
     param.value = through_param(given, definition.name.span);
   });
   param.sizes_read = constants.builder.sizes_read;
@@ -51,7 +52,7 @@ Mesh mesh_of(const syntax::Program& program, const Overrides& overrides) {
     sizes.push_back(axis.size);
   }
   if (overrides.ranks && names.size() != 1) {
-    refuse("bad-option", program.mesh_span,
+    refuse(ErrorCode::kBadOption, program.mesh_span,
            fmt::format("--ranks is for a mesh of one axis, and this one has {}", names.size()),
            fmt::format("name the axis, as in --mesh {}={}", names[0], *overrides.ranks));
   }
@@ -65,9 +66,9 @@ Mesh mesh_of(const syntax::Program& program, const Overrides& overrides) {
   int64_t ranks = 1;
   for (size_t i = 0; i < names.size(); ++i) {
     if (sizes[i] < 1)
-      refuse("bad-option", {}, fmt::format("an axis cannot have {} ranks", sizes[i]), "give it at least one");
+      refuse(ErrorCode::kBadOption, {}, fmt::format("an axis cannot have {} ranks", sizes[i]), "give it at least one");
     if (sizes[i] > kMaxPlannedRanks || (ranks *= sizes[i]) > kMaxPlannedRanks) {
-      refuse("too-big", program.mesh_span, fmt::format("the mesh has more than {} ranks", kMaxPlannedRanks),
+      refuse(ErrorCode::kTooBig, program.mesh_span, fmt::format("the mesh has more than {} ranks", kMaxPlannedRanks),
              "use a smaller one");
     }
     axes.push_back({names[i], static_cast<int>(sizes[i])});

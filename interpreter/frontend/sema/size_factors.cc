@@ -26,7 +26,7 @@ bool takes_reciprocal(std::string_view operation, const std::vector<Argument>& a
   for (const int axis : axes_in(factor.axes)) axes.push_back(builder.mesh().name(axis));
   const std::string size =
       factor.axes == builder.mesh().all_axes() || axes.size() > 1 ? "size()" : fmt::format("size({})", axes[0]);
-  DiagnosticBuilder(builder, "constant-size",
+  DiagnosticBuilder(builder, ErrorCode::kConstantSize,
                     fmt::format("{} scales a tensor here, and it could stand for the ranks or for the data", name))
       .because(fmt::format("{} has the same value on one device, so a wrong factor would go unnoticed", name))
       .also(factor.param, "this comes from the number of ranks")

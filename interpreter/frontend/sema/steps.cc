@@ -50,7 +50,7 @@ Elaborator::Visit::Visit(Elaborator& elaborator, Span span) : outside(elaborator
   // The reader bounds each expression, but calls stack them.
   constexpr int kDeepest = 1200;
   if (outside.depth >= kDeepest)
-    refuse("too-big", span, "calls and expressions nest too deeply here",
+    refuse(ErrorCode::kTooBig, span, "calls and expressions nest too deeply here",
            "give some of the values names, in steps of their own");
   elaborator.spend(1, span);
   ++elaborator.at_.depth;
@@ -75,7 +75,7 @@ void Elaborator::spend(int64_t work, Span span) {
   if (builder.next_instruction() <= instruction_limit() && unrolling_.work <= kWorkPerInstruction * instruction_limit())
     return;
   throw Runaway{
-      {"too-big",
+      {ErrorCode::kTooBig,
        fmt::format("with its functions and loops written out, the program passes {} instructions", instruction_limit()),
        span,
        "a repeat is written out if a shape, a root or a list index depends on its counter, if its values keep changing "
@@ -155,7 +155,7 @@ void Elaborator::bind(const syntax::Step& step) {
   const Object value = evaluate_all(step.values);
   const size_t given = value.kind() == Object::kList ? value.items().size() : 1;
   if (step.names.size() > 1 && given != step.names.size()) {
-    refuse("result-count", step.span,
+    refuse(ErrorCode::kResultCount, step.span,
            fmt::format("there are {} names for {} value{}", step.names.size(), given, given == 1 ? "" : "s"),
            "write one name for each value");
   }

@@ -44,7 +44,7 @@ class Parser {
   Expr one() {
     Operand only = binary(kComparison);
     if (token_.is(",")) {
-      refuse("bad-expression", span_of(token_), "one value belongs here, but a comma starts another",
+      refuse(ErrorCode::kBadExpression, span_of(token_), "one value belongs here, but a comma starts another",
              "for a list, write [a, b]");
     }
     if (token_.kind != Token::kEnd) refuse_token("an operator");
@@ -90,7 +90,7 @@ class Parser {
     operand.expr.span = span_from(operand.begin);
     operand.expr.site = ++last_site_;
     if (operand.height > kMaxExpressionHeight) {
-      refuse("over-limit", span_of(previous_),
+      refuse(ErrorCode::kOverLimit, span_of(previous_),
              fmt::format("this expression chains more than {} operations", kMaxExpressionHeight),
              "split it into several steps, or use `repeat`");
     }
@@ -110,7 +110,7 @@ class Parser {
     for (bool has_compared = false; precedence_of(token_) >= lowest;) {
       const Token symbol = token_;
       if (has_compared) {
-        refuse("bad-expression", span_of(symbol), "comparisons cannot be chained",
+        refuse(ErrorCode::kBadExpression, span_of(symbol), "comparisons cannot be chained",
                "for `a < b < c`, write where(a < b, b < c, false)");
       }
       has_compared = precedence_of(symbol) == kComparison;
@@ -124,8 +124,8 @@ class Parser {
   // Every way back into an expression passes here, so this is where nesting is counted.
   Operand unary() {
     if (nesting_++ > kMaxNesting) {
-      refuse("over-limit", span_of(token_), fmt::format("this expression is nested more than {} deep", kMaxNesting),
-             "split it into several steps");
+      refuse(ErrorCode::kOverLimit, span_of(token_),
+             fmt::format("this expression is nested more than {} deep", kMaxNesting), "split it into several steps");
     }
     Operand operand = token_.is("-") || token_.is("+") ? signed_operand() : power();
     --nesting_;
@@ -152,7 +152,7 @@ class Parser {
       const Token opening = previous_;
       Operand index = binary(kComparison);
       if (token_.is(",")) {
-        refuse("bad-expression", span_of(token_), "[...] takes one index, which picks an entry of a list",
+        refuse(ErrorCode::kBadExpression, span_of(token_), "[...] takes one index, which picks an entry of a list",
                "for x[i, j] of a tensor, write select(select(x, 0, i), 0, j)");
       }
       close(opening, "]");
@@ -174,7 +174,7 @@ class Parser {
     }
     const std::optional<Scalar> value = read_number(first.text, span_of(first));
     if (!value) {
-      refuse("bad-number", span_of(first), fmt::format("`{}` is not a number", excerpt(first.text)),
+      refuse(ErrorCode::kBadNumber, span_of(first), fmt::format("`{}` is not a number", excerpt(first.text)),
              "write numbers as in 2, 0.5, 1e-3 or 1_000, and a product as 2 * x");
     }
     return number(*value);
@@ -234,7 +234,8 @@ class Parser {
       const bool has_keyword = first.kind == Token::kName && token_at(text_.text(), first.end()).is("=");
       if (has_keyword) {
         if (!keywords.insert(first.text).second) {
-          refuse("duplicate-name", span_of(first), fmt::format("`{}` is given twice", excerpt(first.text)), "keep one");
+          refuse(ErrorCode::kDuplicateName, span_of(first), fmt::format("`{}` is given twice", excerpt(first.text)),
+                 "keep one");
         }
         advance();
         advance();
@@ -243,7 +244,8 @@ class Parser {
       if (has_keyword) {
         argument.expr.keyword = {std::string(first.text), span_of(first)};
       } else if (!keywords.empty()) {
-        refuse("bad-expression", span_from(first.begin), "an argument without a keyword follows one that has a keyword",
+        refuse(ErrorCode::kBadExpression, span_from(first.begin),
+               "an argument without a keyword follows one that has a keyword",
                "move it to the front, or give it a keyword; several values for one keyword go in a list: dim=[0, 1]");
       }
       operand.adopt(std::move(argument));
@@ -256,29 +258,29 @@ class Parser {
   void close(const Token& opening, std::string_view closing) {
     if (take(closing)) return;
     if (token_.kind != Token::kEnd) refuse_token(fmt::format("an operator, a comma or `{}`", closing));
-    refuse("bad-expression", span_of(opening), fmt::format("this `{}` is never closed", opening.text),
+    refuse(ErrorCode::kBadExpression, span_of(opening), fmt::format("this `{}` is never closed", opening.text),
            fmt::format("add `{}`; an expression goes on to the next line only if that is indented further than its key",
                        closing));
   }
 
   [[noreturn]] void refuse_token(std::string_view expected) const {
     if (token_.kind == Token::kUnclosedText) {
-      refuse("bad-expression", span_of(token_), "this quote is never closed",
+      refuse(ErrorCode::kBadExpression, span_of(token_), "this quote is never closed",
              fmt::format("end the text with {}", token_.text[0]));
     }
     const bool follows_prefix = previous_.text == "not" || previous_.text == "lambda";
     const Token& culprit = follows_prefix ? previous_ : token_;
     if (auto advice = advice_for_token(culprit.text)) {
-      refuse("bad-expression", span_of(culprit), std::move(advice->message), std::move(advice->help));
+      refuse(ErrorCode::kBadExpression, span_of(culprit), std::move(advice->message), std::move(advice->help));
     }
     if (token_.kind == Token::kEnd) {
-      refuse("bad-expression", span_of(previous_), "the expression ends where a value should come",
+      refuse(ErrorCode::kBadExpression, span_of(previous_), "the expression ends where a value should come",
              "complete it; it goes on to the next line only if that is indented further than its key");
     }
     const char32_t code = character_at(token_.text, 0).code;
     const bool is_odd = token_.kind == Token::kSymbol && (code < ' ' || code > '~');
     refuse(
-        "bad-expression", span_of(token_),
+        ErrorCode::kBadExpression, span_of(token_),
         fmt::format("expected {}, but found {}", expected,
                     is_odd ? fmt::format("the character U+{:04X}", uint32_t{code}) : "`" + excerpt(token_.text) + "`"),
         token_.is(")") || token_.is("]") ? "check that the brackets match, and that nothing is missing before this one"
@@ -314,7 +316,8 @@ class Parser {
 
   [[noreturn]] void refuse_spelling(size_t begin, std::string_view reason, const std::string& spelling) const {
     const std::string_view written = text_.text().substr(begin, previous_.end() - begin);
-    refuse("bad-expression", span_from(begin), fmt::format("`{}` is Python; here {}", excerpt(written), reason),
+    refuse(ErrorCode::kBadExpression, span_from(begin),
+           fmt::format("`{}` is Python; here {}", excerpt(written), reason),
            spelling.empty() ? "operations are functions, as in sum(x, dim=0)" : "write " + excerpt(spelling));
   }
 

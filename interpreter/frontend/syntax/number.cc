@@ -39,11 +39,11 @@ std::optional<Scalar> read_integer(const std::string& digits, int base, bool neg
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), magnitude, base);
   if (end != digits.data() + digits.size() || digits.empty()) return std::nullopt;
   if (error != std::errc() || magnitude > uint64_t{INT64_MAX} + (negative ? 1 : 0)) {
-    refuse("bad-number", span, "this integer does not fit in 64 bits", "write it as a fraction, such as 1e20");
+    refuse(ErrorCode::kBadNumber, span, "this integer does not fit in 64 bits", "write it as a fraction, such as 1e20");
   }
   if (base == 10 && digits[0] == '0' && magnitude != 0) {
     const std::string plain = fmt::format("{}{}", negative ? "-" : "", magnitude);
-    Diagnostic ambiguous{"bad-number",
+    Diagnostic ambiguous{ErrorCode::kBadNumber,
                          fmt::format("{} is octal to some YAML readers and decimal to others", excerpt(digits)), span,
                          "leave out the leading zero: " + plain};
     ambiguous.fix.push_back({span, plain});
@@ -58,7 +58,8 @@ std::optional<Scalar> read_fraction(const std::string& digits, bool negative, Sp
   if (end != digits.data() + digits.size()) return std::nullopt;
   // from_chars does not say whether a number was too large or too small.
   if (error != std::errc()) value = std::strtod(digits.c_str(), nullptr);
-  if (std::isinf(value)) refuse("bad-number", span, "this number is too large for f64", "for infinity, write inf");
+  if (std::isinf(value))
+    refuse(ErrorCode::kBadNumber, span, "this number is too large for f64", "for infinity, write inf");
   return Scalar::real(negative ? -value : value);
 }
 

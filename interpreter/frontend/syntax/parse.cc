@@ -19,7 +19,7 @@ Fields read_top_level(Reader& reader, const YamlNode& root, std::string_view own
                       const std::vector<std::string>& keys) {
   if (root.kind != YamlNode::kMap) {
     refuse(
-        "bad-value", reader.source().span(root.span.begin, reader.source().line_end(root.span.begin)),
+        ErrorCode::kBadValue, reader.source().span(root.span.begin, reader.source().line_end(root.span.begin)),
         root.kind == YamlNode::kNull ? "the file is empty" : fmt::format("{} is a map of keys, but this is not", owner),
         "start with the lines `mesh: 2`, `inputs:`, `steps:` and `outputs:`, with a space after each colon");
   }
@@ -62,13 +62,13 @@ std::vector<Axis> read_mesh(Reader& reader, const Entry& entry) {
     refuse_value(entry, "a number of ranks, or a map of at least one axis to its size", kExample);
   }
   if (axes.size() > kMaxAxes) {
-    refuse("over-limit", axes[kMaxAxes].name.span, fmt::format("a mesh may have at most {} axes", kMaxAxes),
+    refuse(ErrorCode::kOverLimit, axes[kMaxAxes].name.span, fmt::format("a mesh may have at most {} axes", kMaxAxes),
            "merge axes, or drop those of size 1");
   }
   int64_t ranks = 1;
   for (const Axis& axis : axes) {
     if (axis.size > kMaxMeshRanks / ranks) {
-      refuse("over-limit", entry.value.span, fmt::format("a mesh may have at most {} ranks", kMaxMeshRanks),
+      refuse(ErrorCode::kOverLimit, entry.value.span, fmt::format("a mesh may have at most {} ranks", kMaxMeshRanks),
              "make its axes smaller");
     }
     ranks *= axis.size;
@@ -90,7 +90,7 @@ std::vector<Word> read_outputs(Reader& reader, const Entry& entry) {
 
 std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
   if (entry.value.kind != YamlNode::kScalar && entry.value.items().empty()) {
-    refuse("bad-step", entry.key.span, "`reference` has no steps",
+    refuse(ErrorCode::kBadStep, entry.key.span, "`reference` has no steps",
            "list the steps that one device runs in place of `steps`, or remove the key");
   }
   return read_steps(reader, entry);
@@ -138,7 +138,8 @@ class ProgramReader {
                            {"version", "description", "mesh", "params", "dtype", "seed", "inputs", "functions", "steps",
                             "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"})) {
     if (fields_.find("mesh") == nullptr && !fields_.has_unknown_key) {
-      reader.note({"missing-key", "the program has no `mesh`", root.size > 0 ? root.items()[0].span : root.span,
+      reader.note({ErrorCode::kMissingKey, "the program has no `mesh`",
+                   root.size > 0 ? root.items()[0].span : root.span,
                    "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"});
     }
   }
@@ -150,7 +151,7 @@ class ProgramReader {
       expected.error = text_of(entry, "expect_error: partial-not-linear").text;
       if (fields_.find("expect_verdict") == nullptr) expected.verdict = "refused";
       if (expected.verdict == "refused" || expected.verdict == "inconclusive") return;
-      refuse("conflicting-keys", entry.key.span,
+      refuse(ErrorCode::kConflictingKeys, entry.key.span,
              "`expect_error` goes only with `expect_verdict: refused` or `expect_verdict: inconclusive`",
              "remove `expect_error`, or expect one of those verdicts");
     });
@@ -199,7 +200,7 @@ class ProgramReader {
   void read_settings(Program& program) {
     read("version", [&](const Entry& entry) {
       if (whole_number(entry, 1, "version: 1") == 1) return;
-      refuse("bad-value", entry.value.span,
+      refuse(ErrorCode::kBadValue, entry.value.span,
              fmt::format("this is version 1 of the language, but the program is for version {}",
                          excerpt(entry.value.text())),
              "write `version: 1`, or use a newer spmdrun");
@@ -215,7 +216,7 @@ class ProgramReader {
     read("dtype", [&](const Entry& entry) {
       program.dtype = dtype_of(entry);
       if (is_float(program.dtype)) return;
-      refuse("bad-value", entry.value.span,
+      refuse(ErrorCode::kBadValue, entry.value.span,
              fmt::format("`dtype` is the default float type, and {} is not a float", name_of(program.dtype)),
              "use f64, f32, bf16 or f16 here, and give an integer input a `dtype` of its own");
     });
@@ -259,7 +260,8 @@ Expr parse_expression(const Sources& sources, int source) {
   const std::string_view text = reader.source().text;
   const YamlNode whole{text.data(), static_cast<uint32_t>(text.size()), reader.source().span(0, text.size()),
                        YamlNode::kScalar};
-  if (trimmed(text).empty()) refuse("bad-expression", whole.span, "the value is empty", "give a number, such as 4");
+  if (trimmed(text).empty())
+    refuse(ErrorCode::kBadExpression, whole.span, "the value is empty", "give a number, such as 4");
   return reader.expression({whole, whole});
 }
 

@@ -15,7 +15,8 @@ namespace spmdrun::syntax {
 namespace {
 
 [[noreturn]] void refuse_unreadable(const std::string& name, int error) {
-  refuse("unreadable-file", {}, fmt::format("cannot read {}: {}", name, std::generic_category().message(error)),
+  refuse(ErrorCode::kUnreadableFile, {},
+         fmt::format("cannot read {}: {}", name, std::generic_category().message(error)),
          error == EISDIR ? "to run every program in a folder, use `spmdrun test`" : "check the path");
 }
 
@@ -24,7 +25,7 @@ std::string read_all(std::FILE* file, const std::string& name) {
   std::array<char, 16384> block{};
   while (const size_t count = std::fread(block.data(), 1, block.size(), file)) {
     if (bytes.size() + count > kMaxProgramBytes) {
-      refuse("over-limit", {},
+      refuse(ErrorCode::kOverLimit, {},
              fmt::format("{} is larger than the {} MiB that a program may be", name, kMaxProgramBytes >> 20),
              "keep large tensors in a .npy or .safetensors file, and name it with `file:`");
     }

@@ -57,7 +57,8 @@ std::string near_word(std::string_view word, const std::vector<std::string>& kno
 }
 
 Diagnostic unknown_key(const Entry& entry, std::string_view owner, const std::vector<std::string>& known) {
-  Diagnostic error{"unknown-key", fmt::format("{} has no key `{}`", owner, excerpt(entry.name())), entry.key.span};
+  Diagnostic error{ErrorCode::kUnknownKey, fmt::format("{} has no key `{}`", owner, excerpt(entry.name())),
+                   entry.key.span};
   const size_t colon = entry.name().find_first_of(":=");
   if (colon != kNowhere) {
     error.help = fmt::format("put a colon and a space after the key: `{}: {}`", excerpt(entry.name().substr(0, colon)),
@@ -92,7 +93,8 @@ Reader::Reader(const Sources& sources, int source) : source_{source, sources.tex
   for (int earlier = 0; earlier <= source; ++earlier) {
     last_site_ = static_cast<int>(sites);
     sites += sources.text(earlier).size() + max_aliased_bytes(sources.text(earlier).size());
-    if (sites > INT_MAX) refuse("over-limit", {}, "too many texts were given to one run", "use fewer --set options");
+    if (sites > INT_MAX)
+      refuse(ErrorCode::kOverLimit, {}, "too many texts were given to one run", "use fewer --set options");
   }
 }
 
@@ -129,10 +131,10 @@ std::vector<Entry> Reader::entries(const Entry& map, std::string_view example) {
   for (size_t i = 0; i < items.size() && errors_.size() < kMaxErrors; i += 2) {
     const Entry entry{items[i], items[i + 1]};
     if (entry.name().empty()) {
-      note({"bad-name", "a key should be a word, but this is " + describe(entry.key), entry.key.span,
+      note({ErrorCode::kBadName, "a key should be a word, but this is " + describe(entry.key), entry.key.span,
             fmt::format("write it as in `{}`", example)});
     } else if (const auto [first, is_new] = seen.try_emplace(entry.name(), entry.key.span); !is_new) {
-      note({"duplicate-key",
+      note({ErrorCode::kDuplicateKey,
             fmt::format("`{}` is given twice", excerpt(entry.name())),
             entry.key.span,
             "keep one of them, or join the two",
@@ -185,7 +187,8 @@ Word Reader::name(const YamlNode& node) const {
   const std::string_view text = node.text();
   Word word{std::string(text), text.empty() ? node.span : LocatedText(source_, node).span(0, text.size())};
   if (text.empty())
-    refuse("bad-name", node.span, "a name belongs here, but this is " + describe(node), "write a word, such as x");
+    refuse(ErrorCode::kBadName, node.span, "a name belongs here, but this is " + describe(node),
+           "write a word, such as x");
   check_name(word);
   return word;
 }
@@ -203,7 +206,7 @@ std::vector<Word> Reader::names(const YamlNode& node) const {
   do {
     const size_t comma = std::min(rest.find(','), rest.size());
     const std::string_view text = trimmed(rest.substr(0, comma));
-    if (text.empty()) refuse("bad-name", node.span, "a name is missing before a comma", "write `a, b`");
+    if (text.empty()) refuse(ErrorCode::kBadName, node.span, "a name is missing before a comma", "write `a, b`");
     const auto begin = static_cast<size_t>(text.data() - node.text().data());
     check_name(words.emplace_back(Word{std::string(text), located.span(begin, begin + text.size())}));
     rest = trimmed(rest.substr(std::min(comma + 1, rest.size())));
@@ -216,20 +219,20 @@ std::string Reader::written(const YamlNode& node) const { return excerpt(source_
 void check_name(const Word& name) {
   const std::string& text = name.text;
   if (!is_name(text)) {
-    refuse("bad-name", name.span, fmt::format("`{}` is not a name", excerpt(text)),
+    refuse(ErrorCode::kBadName, name.span, fmt::format("`{}` is not a name", excerpt(text)),
            text.find_first_of("[(") == kNowhere
                ? "a name has letters, digits and `_`, and does not start with a digit"
                : "only a whole value has a name; bind a part in a step of its own, as in `w0: ws[0]`");
   }
   const bool is_null = text == "null" || text == "Null" || text == "NULL";
   if (text == "repeat" || text == "per_rank" || text == "return" || is_null || constant_named(text)) {
-    refuse("bad-name", name.span, fmt::format("`{}` is reserved, so nothing can be called that", text),
+    refuse(ErrorCode::kBadName, name.span, fmt::format("`{}` is reserved, so nothing can be called that", text),
            fmt::format("choose another name, such as `{}_`", text));
   }
 }
 
 Diagnostic duplicate_name(const Word& name, Span first) {
-  return {"duplicate-name",
+  return {ErrorCode::kDuplicateName,
           fmt::format("the name `{}` is used twice", excerpt(name.text)),
           name.span,
           "rename or remove one of them",
@@ -245,7 +248,7 @@ Word text_of(const Entry& entry, std::string_view example) {
 size_t choice_of(const Entry& entry, const std::vector<std::string>& choices) {
   const auto found = std::find(choices.begin(), choices.end(), entry.value.text());
   if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
-  Diagnostic error{"bad-value", fmt::format("`{}` cannot be {}", entry.name(), describe(entry.value)),
+  Diagnostic error{ErrorCode::kBadValue, fmt::format("`{}` cannot be {}", entry.name(), describe(entry.value)),
                    entry.value_span(), "it is one of " + join_words(choices, "or")};
   if (const std::string near = near_word(entry.value.text(), choices); !near.empty()) {
     error.help = fmt::format("did you mean `{}`? {}", near, "It" + error.help.substr(2));
@@ -263,7 +266,7 @@ DType dtype_of(const Entry& entry) {
 }
 
 void refuse_value(const Entry& entry, std::string_view wanted, std::string_view example) {
-  refuse("bad-value", entry.value_span(),
+  refuse(ErrorCode::kBadValue, entry.value_span(),
          fmt::format("`{}` takes {}, but this is {}", excerpt(entry.name()), wanted, describe(entry.value)),
          example.empty() ? fmt::format("write it after the colon and a space: `{}: ...`", excerpt(entry.name()))
                          : fmt::format("write it as in `{}`", example));

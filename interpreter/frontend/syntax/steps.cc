@@ -50,7 +50,8 @@ bool names_operand(std::string_view key) { return key == "input" || key == "inpu
   }
   const std::string arguments = (operands.empty() ? ", x" : operands) + options;
   const std::string spelling = excerpt(fmt::format("{}: {}({})", result, callee, arguments.substr(2)));
-  refuse("bad-step", step.span, fmt::format("a step is `name: expression`, so this map should be `{}`", spelling),
+  refuse(ErrorCode::kBadStep, step.span,
+         fmt::format("a step is `name: expression`, so this map should be `{}`", spelling),
          fmt::format("write `- {}`", spelling));
 }
 
@@ -67,13 +68,13 @@ bool names_operand(std::string_view key) { return key == "input" || key == "inpu
     spelling = "return: " + excerpt(text.substr(text.find(' ')));
   }
   const std::string written = reader.written(node);
-  refuse("bad-step", node.span,
+  refuse(ErrorCode::kBadStep, node.span,
          "a step is `name: expression`, but this is " + (written.empty() ? "empty" : "`" + written + "`"),
          fmt::format("write `- {}`, with a space after the colon", spelling));
 }
 
 [[noreturn]] void refuse_missing_dash(const Entry& second) {
-  refuse("bad-step", second.key.span,
+  refuse(ErrorCode::kBadStep, second.key.span,
          fmt::format("`{}` has no dash of its own, so it is part of the step above", excerpt(second.name())),
          fmt::format("start each step with a dash, in the column of the others: `- {}: ...`", excerpt(second.name())));
 }
@@ -87,7 +88,7 @@ std::vector<Step> read_list(Reader& reader, const Entry& steps);
 
 std::vector<Step> read_block(Reader& reader, const Entry& block) {
   if (block.value.kind == YamlNode::kNull) {
-    refuse("bad-step", block.key.span, fmt::format("`{}` has no steps", excerpt(block.name())),
+    refuse(ErrorCode::kBadStep, block.key.span, fmt::format("`{}` has no steps", excerpt(block.name())),
            "put them on the lines below, each with a dash, indented further than this key");
   }
   return read_list(reader, block);
@@ -111,7 +112,7 @@ Step read_repeat(Reader& reader, const Entry& count, const YamlNode& node) {
   if (const Entry* steps = fields.find("steps")) {
     step.body = read_block(reader, *steps);
   } else if (!fields.has_unknown_key && count.value.kind == YamlNode::kScalar) {
-    refuse("missing-key", step.span, "`repeat` has no `steps`",
+    refuse(ErrorCode::kMissingKey, step.span, "`repeat` has no `steps`",
            "put `steps:` on the next line, under `repeat` and without a dash; a value cannot be called `repeat`");
   }
   return step;
@@ -143,12 +144,12 @@ void check_is_one_statement(const Reader& reader, const YamlNode& node, const Fi
     }
     const Entry& second = fields.entries[1];
     if (second.name() != "steps" && second.name() != "as") refuse_missing_dash(second);
-    refuse("bad-step", first.key.span, fmt::format("only `repeat` goes with `{}`", second.name()),
+    refuse(ErrorCode::kBadStep, first.key.span, fmt::format("only `repeat` goes with `{}`", second.name()),
            "a loop is `repeat: COUNT`, with `as:` and `steps:` below it; `per_rank:` takes its steps directly");
   }
   if (first.name() == "per_rank") return;
   if (first.value.kind == YamlNode::kList && first.value.size > 0 && first.value.items()[0].kind == YamlNode::kMap) {
-    refuse("bad-step", first.key.span, fmt::format("`{}` cannot hold steps", excerpt(first.name())),
+    refuse(ErrorCode::kBadStep, first.key.span, fmt::format("`{}` cannot hold steps", excerpt(first.name())),
            "the blocks are `per_rank:`, and `repeat: COUNT` with `steps:` under `repeat` and without a dash");
   }
   if (first.value.kind != YamlNode::kMap) return;
@@ -184,7 +185,7 @@ bool check_returns(Reader& reader, const std::vector<Step>& steps, bool may_retu
   for (const Step& step : steps) {
     const bool is_last = may_return && &step == &steps.back();
     if (step.kind == Step::kReturn && !is_last) {
-      reader.note({"bad-step",
+      reader.note({ErrorCode::kBadStep,
                    in_function ? "`return` can only be a function's last step" : "`return` is outside any function",
                    step.span,
                    in_function ? "bind the value to a name, and return that at the end; to choose, use where(c, a, b)"
@@ -199,7 +200,7 @@ bool check_returns(Reader& reader, const std::vector<Step>& steps, bool may_retu
 void read_signature(Reader& reader, const YamlNode& key, Function& function) {
   Expr call = reader.expression({key, key});
   if (call.kind != Expr::kCall) {
-    refuse("bad-name", key.span, "a function's key is its name and its parameters",
+    refuse(ErrorCode::kBadName, key.span, "a function's key is its name and its parameters",
            fmt::format("write it as in `{}(x, y):`", is_name(key.text()) ? excerpt(key.text()) : "f"));
   }
   const size_t start = token_at(key.text(), 0).begin;
@@ -209,7 +210,7 @@ void read_signature(Reader& reader, const YamlNode& key, Function& function) {
   for (Expr& item : call.items) {
     const bool has_default = !item.keyword.text.empty();
     if (!has_default && item.kind != Expr::kName) {
-      refuse("bad-name", item.span, "a parameter is a name", "write it as in `f(x, eps=1e-8):`");
+      refuse(ErrorCode::kBadName, item.span, "a parameter is a name", "write it as in `f(x, eps=1e-8):`");
     }
     const Word& name = function.parameters.emplace_back(has_default ? item.keyword : Word{item.text, item.span});
     check_name(name);
@@ -224,7 +225,7 @@ void read_signature(Reader& reader, const YamlNode& key, Function& function) {
 std::vector<Step> read_list(Reader& reader, const Entry& steps) {
   if (steps.value.kind == YamlNode::kMap && steps.value.size > 0) {
     const YamlNode& first = steps.value.items()[0];
-    refuse("bad-step", first.span, "steps are a list, but this one has no dash",
+    refuse(ErrorCode::kBadStep, first.span, "steps are a list, but this one has no dash",
            fmt::format("start each step with a dash and a space: `- {}: ...`",
                        excerpt(first.text().substr(first.text().starts_with('-') ? 1 : 0))));
   }
@@ -243,7 +244,7 @@ void check_long_expressions(Reader& reader, const YamlNode& node) {
     int unused_sites = 0;
     parse_several(LocatedText(reader.source(), node), unused_sites);
   } catch (const Refusal& refusal) {
-    if (refusal.diagnostics.front().code == "over-limit") throw;
+    if (refusal.diagnostics.front().code == ErrorCode::kOverLimit) throw;
   }
 }
 
@@ -288,7 +289,7 @@ std::vector<Function> read_functions(Reader& reader, const Entry& functions) {
       function.body = read_block(reader, entry);
       // A step that could not be read may have been the return.
       if (reader.error_count() == earlier_errors && !check_returns(reader, function.body, true, true)) {
-        refuse("bad-step", entry.key.span, fmt::format("`{}` has no `return`", excerpt(entry.name())),
+        refuse(ErrorCode::kBadStep, entry.key.span, fmt::format("`{}` has no `return`", excerpt(entry.name())),
                "end it with a step `- return: value`");
       }
     });

@@ -25,7 +25,7 @@ class ValueReader {
     for (const Entry& entry : fields_.entries) {
       if (std::find(sources.begin(), sources.end(), entry.name()) == sources.end()) continue;
       if (first != nullptr) {
-        refuse("conflicting-keys", entry.key.span,
+        refuse(ErrorCode::kConflictingKeys, entry.key.span,
                fmt::format("`{}` and `{}` both say where the values come from", first->name(), entry.name()),
                "keep one of " + join_words(sources, "or") + "; the shape follows from the values");
       }
@@ -37,7 +37,7 @@ class ValueReader {
   void allow_only_if(bool allowed, std::string_view key, std::string_view companion) {
     const Entry* entry = fields_.find(key);
     if (entry == nullptr || allowed || fields_.has_unknown_key) return;
-    reader_.note({"conflicting-keys", fmt::format("`{}` goes only with {}", key, companion), entry->key.span,
+    reader_.note({ErrorCode::kConflictingKeys, fmt::format("`{}` goes only with {}", key, companion), entry->key.span,
                   fmt::format("remove `{}`, or use {}", key, companion)});
   }
 
@@ -106,7 +106,7 @@ void read_generator(ValueReader& value, const Entry& entry, Input& input) {
   }
   if (input.init == GeneratedTensor::kRandint && value.fields().find("high") == nullptr &&
       !value.fields().has_unknown_key) {
-    refuse("missing-key", entry.key.span, "`init: randint` needs `high`",
+    refuse(ErrorCode::kMissingKey, entry.key.span, "`init: randint` needs `high`",
            "add `high: 10`, say, for integers from `low` (0 unless given) up to 9");
   }
 }
@@ -121,7 +121,7 @@ Input read_input(Reader& reader, const Entry& entry) {
       "{shape: [4, 6]}` or `{data: [1, 2, 3]}");
   if (value.source({"shape", "data", "file", "pieces"}) == nullptr) {
     if (value.fields().has_unknown_key) return input;
-    refuse("missing-key", entry.key.span,
+    refuse(ErrorCode::kMissingKey, entry.key.span,
            fmt::format("nothing says where the values of `{}` come from", excerpt(entry.name())),
            "give it one of shape, data, file or pieces, as in {shape: [4, 6]}");
   }

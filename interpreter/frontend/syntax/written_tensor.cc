@@ -14,7 +14,7 @@ std::string extent_of(const YamlNode& node) {
 Scalar number_of(const YamlNode& node) {
   if (const auto number = read_number(node.text(), node.span)) return *number;
   const std::string text = excerpt(node.text());
-  refuse("bad-number", node.span,
+  refuse(ErrorCode::kBadNumber, node.span,
          node.kind == YamlNode::kMap ? "a map stands where a number belongs"
          : text.empty()              ? "a number is missing here"
                                      : fmt::format("`{}` is not a number", text),
@@ -26,7 +26,7 @@ void append_values(const YamlNode& node, const YamlNode& first, std::vector<Scal
   const bool is_list = node.kind == YamlNode::kList;
   if (!is_list) values.push_back(number_of(node));
   if (is_list != (first.kind == YamlNode::kList) || (is_list && node.size != first.size)) {
-    throw Refusal(Diagnostic{"ragged-data",
+    throw Refusal(Diagnostic{ErrorCode::kRaggedData,
                              fmt::format("the data is ragged: this is {}, but the first entry at its depth is {}",
                                          extent_of(node), extent_of(first)),
                              node.span,
@@ -41,7 +41,7 @@ WrittenTensor read_tensor(const YamlNode& whole) {
   WrittenTensor tensor{{}, {}, whole.span};
   for (const YamlNode* node = &whole; node != nullptr && node->kind == YamlNode::kList; node = node->items().data()) {
     if (tensor.shape.size() == kMaxDims) {
-      refuse("over-limit", node->span,
+      refuse(ErrorCode::kOverLimit, node->span,
              fmt::format("this data has more than the {} dimensions that a tensor may have", kMaxDims),
              "merge dimensions, or drop those of size 1");
     }

@@ -75,12 +75,13 @@ class Builder : public YAML::EventHandler {
     const Span span = source_.span(position(mark), read_);
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) {
-      refuse("bad-yaml", span, "this alias is inside the value that it names, which would never end",
+      refuse(ErrorCode::kBadYaml, span, "this alias is inside the value that it names, which would never end",
              "use an alias only after its anchor's value");
     }
     aliased_bytes_ += found->second.bytes;
     if (aliased_bytes_ > max_aliased_bytes(source_.text.size())) {
-      refuse("over-limit", span, "written out, the aliases would add more than 1 MiB plus the program's own size",
+      refuse(ErrorCode::kOverLimit, span,
+             "written out, the aliases would add more than 1 MiB plus the program's own size",
              "repeat steps with `repeat` or `functions`, and keep large tensors in files");
     }
     if (static_cast<int>(open_.size()) + found->second.height > kMaxNesting) refuse_nesting(span);
@@ -146,12 +147,13 @@ class Builder : public YAML::EventHandler {
     }
     if (at >= source_.text.size()) return;
     const Span rest = source_.span(at, source_.line_end(at));
-    if (source_.text[at] == ',') refuse("bad-yaml", rest, "this comma is outside any [...] or {...}", "remove it");
+    if (source_.text[at] == ',')
+      refuse(ErrorCode::kBadYaml, rest, "this comma is outside any [...] or {...}", "remove it");
     if (has_marker) {
-      refuse("bad-yaml", rest, "a second YAML document starts here, and a file holds one program",
+      refuse(ErrorCode::kBadYaml, rest, "a second YAML document starts here, and a file holds one program",
              "remove the `---` or `...` above, or move what follows to a file of its own");
     }
-    refuse("bad-yaml", rest, "the program has ended before this text",
+    refuse(ErrorCode::kBadYaml, rest, "the program has ended before this text",
            "remove it, or give it the indentation of the program's first key");
   }
 
@@ -165,7 +167,7 @@ class Builder : public YAML::EventHandler {
   void check_key_has_colon() const {
     if (open_.empty() || in_flow() || open_.back().whole.node.kind != YamlNode::kMap || expects_key()) return;
     if (byte_at(source_.text, source_.next_token(read_)) == ':') return;
-    refuse("bad-yaml", open_.back().items.back().span, "this key has no colon",
+    refuse(ErrorCode::kBadYaml, open_.back().items.back().span, "this key has no colon",
            "write `key: value`, and check that the file is complete");
   }
 
@@ -174,7 +176,7 @@ class Builder : public YAML::EventHandler {
     for (const std::string_view known : {"str", "int", "float", "bool", "seq", "map", "merge"}) {
       if (tag == fmt::format("tag:yaml.org,2002:{}", known)) return;
     }
-    refuse("bad-yaml", source_.span(position(mark), source_.property_end(position(mark))),
+    refuse(ErrorCode::kBadYaml, source_.span(position(mark), source_.property_end(position(mark))),
            fmt::format("the YAML tag {} has no meaning in a program", excerpt(tag)), "remove it");
   }
 

@@ -45,7 +45,7 @@ Unclosed find_unclosed(const SourceText& source, size_t at) {
 }
 
 [[noreturn]] void refuse_unclosed_quote(const SourceText& source, size_t at) {
-  refuse("bad-yaml", source.span(at, source.line_end(at)), "this quote is never closed",
+  refuse(ErrorCode::kBadYaml, source.span(at, source.line_end(at)), "this quote is never closed",
          fmt::format("end the text with {}", source.text[at]));
 }
 
@@ -85,7 +85,8 @@ size_t expression_end(const SourceText& source, size_t at, bool in_flow) {
     quoted += c;
   }
   quoted += '"';
-  Diagnostic error{"needs-quotes", std::move(message), expression, "put the expression in quotes: " + excerpt(quoted)};
+  Diagnostic error{ErrorCode::kNeedsQuotes, std::move(message), expression,
+                   "put the expression in quotes: " + excerpt(quoted)};
   error.fix.push_back({expression, quoted});
   throw Refusal(std::move(error));
 }
@@ -93,15 +94,15 @@ size_t expression_end(const SourceText& source, size_t at, bool in_flow) {
 void check_indentation(const SourceText& source, size_t line_start) {
   const size_t at = source.text.find_first_not_of(" -", line_start);
   if (byte_at(source.text, at) == '\t') {
-    refuse("bad-yaml", source.span(at, at + 1), "this line is indented with a tab, which YAML does not allow",
+    refuse(ErrorCode::kBadYaml, source.span(at, at + 1), "this line is indented with a tab, which YAML does not allow",
            "indent with spaces");
   }
 }
 
 void check_is_no_fence(const SourceText& source, size_t at) {
   if (!source.text.substr(at).starts_with("```")) return;
-  refuse("bad-yaml", source.span(at, source.line_end(at)), "this line is a Markdown fence, not a part of the program",
-         "remove the ``` lines around the program");
+  refuse(ErrorCode::kBadYaml, source.span(at, source.line_end(at)),
+         "this line is a Markdown fence, not a part of the program", "remove the ``` lines around the program");
 }
 
 // Whether the nearest line above that is indented no further has a dash in the column of `at`.
@@ -120,29 +121,29 @@ bool is_under_dash(const SourceText& source, size_t at) {
 [[noreturn]] void refuse_misaligned(const SourceText& source, size_t at) {
   const Span rest = source.span(at, source.line_end(at));
   const std::string_view text = source.of(rest);
-  if (text.starts_with(',')) refuse("bad-yaml", rest, "this comma is outside any [...] or {...}", "remove it");
+  if (text.starts_with(',')) refuse(ErrorCode::kBadYaml, rest, "this comma is outside any [...] or {...}", "remove it");
   if (!starts_entry(text) && text.find(": ") == kNowhere) {
-    refuse("bad-yaml", rest, "this line is neither `key: value` nor a list entry, and continues no value",
+    refuse(ErrorCode::kBadYaml, rest, "this line is neither `key: value` nor a list entry, and continues no value",
            "to continue an expression, indent the line further than its key, with no comment between");
   }
   if (is_under_dash(source, at) && !text.starts_with("- ")) {
-    refuse("bad-yaml", rest, "this line is within a list, but has no dash and space of its own",
+    refuse(ErrorCode::kBadYaml, rest, "this line is within a list, but has no dash and space of its own",
            fmt::format("write `- {}`", excerpt(text.substr(text.starts_with('-') ? 1 : 0))));
   }
   refuse(
-      "bad-yaml", rest, "this line does not line up with those above it",
+      ErrorCode::kBadYaml, rest, "this line does not line up with those above it",
       "indent the keys of one map equally, and the dashes of one list; a list needs a key above it, such as `steps:`");
 }
 
 [[noreturn]] void refuse_colon(const SourceText& source, size_t first, size_t colon) {
   const std::string_view before = source.text.substr(first, colon - first);
   if (before.find(": ") == kNowhere) {
-    refuse("bad-yaml", source.span(first, colon + 1), "this key continues the value on the line above",
+    refuse(ErrorCode::kBadYaml, source.span(first, colon + 1), "this key continues the value on the line above",
            "line it up with the key above, or end the line above with a colon");
   }
   const size_t bracket = before.find_last_of("()[]");
   const char innermost = bracket == kNowhere ? '\0' : before[bracket];
-  refuse("bad-yaml", source.span(colon, colon + 1), "YAML takes a second `: ` on one line for another key",
+  refuse(ErrorCode::kBadYaml, source.span(colon, colon + 1), "YAML takes a second `: ` on one line for another key",
          innermost == '('   ? "give a keyword with `=`, as in sum(x, dim=0)"
          : innermost == '[' ? "expressions have no slices; for x[a:b], write narrow(x, 0, a, b - a)"
                             : "put the value in quotes or in {...}, or start a new line");
@@ -156,7 +157,7 @@ void check_line(const SourceText& source, size_t at, const std::string& message)
   }
   if (message == "illegal map value") refuse_colon(source, first, at);
   if (message == "illegal block entry" && first != at) {
-    refuse("bad-yaml", source.span(at, source.line_end(at)), "YAML takes `- ` for the start of a list entry",
+    refuse(ErrorCode::kBadYaml, source.span(at, source.line_end(at)), "YAML takes `- ` for the start of a list entry",
            "start a list on a new line; to negate, leave out the space: -x");
   }
 }
@@ -164,7 +165,7 @@ void check_line(const SourceText& source, size_t at, const std::string& message)
 }  // namespace
 
 void refuse_nesting(Span span) {
-  refuse("over-limit", span, fmt::format("lists and maps are nested more than {} deep here", kMaxNesting),
+  refuse(ErrorCode::kOverLimit, span, fmt::format("lists and maps are nested more than {} deep here", kMaxNesting),
          "check for brackets that are never closed; move inner steps into `functions`");
 }
 
@@ -173,11 +174,12 @@ void check_text(const SourceText& source) {
   for (size_t at = 0; at < source.text.size(); ++at) {
     const auto code = static_cast<unsigned char>(source.text[at]);
     if ((code < ' ' && code != '\t' && code != '\n') || code == 0x7f) {
-      refuse("bad-yaml", source.span(at, at + 1), fmt::format("the control character U+{:04X} is not text", code),
+      refuse(ErrorCode::kBadYaml, source.span(at, at + 1),
+             fmt::format("the control character U+{:04X} is not text", code),
              "a program is a text file in UTF-8 or UTF-16; if this is one, remove the character");
     }
     if (indenting && source.text.substr(at).starts_with(kNoBreakSpace)) {
-      refuse("bad-yaml", source.span(at, at + kNoBreakSpace.size()),
+      refuse(ErrorCode::kBadYaml, source.span(at, at + kNoBreakSpace.size()),
              "this line is indented with a no-break space (U+00A0), as text copied from a web page can be",
              "indent with plain spaces");
     }
@@ -214,14 +216,14 @@ void check_flow_scalar(const SourceText& source, const YamlNode& scalar) {
   const char cutter = byte_at(source.text, source.next_token(scalar.span.end));
   if (next != '[' && !(is_cut && is_one_of(cutter, ",["))) return;
   if (text.ends_with(':') && text.find('(') == kNowhere) {
-    refuse("bad-yaml", scalar.span, "a key's colon needs a space after it",
+    refuse(ErrorCode::kBadYaml, scalar.span, "a key's colon needs a space after it",
            fmt::format("write `{} [...]`", excerpt(text)));
   }
   const std::string message = cutter == ',' ? "within {...} or [...], YAML splits this call at its comma"
                                             : "within {...} or [...], YAML ends this expression at its `[`";
   const size_t end = expression_end(source, scalar.span.begin, true);
   if (end != kNowhere) refuse_unquoted(source, source.span(scalar.span.begin, end), message);
-  refuse("needs-quotes", scalar.span, message, "close the expression's brackets, and put it in quotes");
+  refuse(ErrorCode::kNeedsQuotes, scalar.span, message, "close the expression's brackets, and put it in quotes");
 }
 
 void check_flow_list(const SourceText& source, Span list) {
@@ -230,7 +232,8 @@ void check_flow_list(const SourceText& source, Span list) {
   const std::string message = "a value that starts with `[` is a YAML list, and nothing may follow its `]`";
   const size_t end = expression_end(source, list.begin, false);
   if (end != kNowhere && source.text[end - 1] != ',') refuse_unquoted(source, source.span(list.begin, end), message);
-  refuse("bad-yaml", source.span(next, next + 1), message, "remove what follows, or put the whole value in quotes");
+  refuse(ErrorCode::kBadYaml, source.span(next, next + 1), message,
+         "remove what follows, or put the whole value in quotes");
 }
 
 void explain_yaml_error(const SourceText& source, size_t read, size_t at, const std::string& message) {
@@ -239,32 +242,33 @@ void explain_yaml_error(const SourceText& source, size_t read, size_t at, const 
   const Unclosed unclosed = find_unclosed(source, read);
   if (unclosed.quote <= at) check_quoted(source, unclosed.quote);
   if (message == "illegal flow end") {
-    refuse("bad-yaml", source.span(at, at + 1), "this bracket does not match the last one that is open",
+    refuse(ErrorCode::kBadYaml, source.span(at, at + 1), "this bracket does not match the last one that is open",
            "close each `[` with `]` and each `{` with `}`, the innermost first");
   }
   if (!unclosed.brackets.empty() && unclosed.brackets.front() <= at) {
     const size_t bracket = *(std::upper_bound(unclosed.brackets.begin(), unclosed.brackets.end(), at) - 1);
     const bool is_list = source.text[bracket] == '[';
-    refuse("bad-yaml", source.span(bracket, bracket + 1), fmt::format("this `{}` is never closed", is_list ? '[' : '{'),
+    refuse(ErrorCode::kBadYaml, source.span(bracket, bracket + 1),
+           fmt::format("this `{}` is never closed", is_list ? '[' : '{'),
            fmt::format("add the missing `{}`, here or in a list or map within", is_list ? ']' : '}'));
   }
   if (!message.ends_with("flow not found")) check_indentation(source, source.line_start(at));
   check_line(source, at, message);
   const Span rest = source.span(at, source.line_end(at));
   if (message.starts_with("the referenced anchor")) {
-    refuse("bad-yaml", source.span(at, source.property_end(at)), "this alias names no anchor above it",
+    refuse(ErrorCode::kBadYaml, source.span(at, source.property_end(at)), "this alias names no anchor above it",
            "mark a value with `&name` before `*name` uses it");
   }
   if (message.starts_with("unknown escape")) {
-    refuse("bad-yaml", source.span(at - std::min<size_t>(at, 2), at),
+    refuse(ErrorCode::kBadYaml, source.span(at - std::min<size_t>(at, 2), at),
            "within double quotes, a backslash starts an escape", "use single quotes, or write a path with `/`");
   }
   if (message.ends_with("flow not found")) {
-    refuse("bad-yaml", rest, "a comma or the matching bracket should come before this",
+    refuse(ErrorCode::kBadYaml, rest, "a comma or the matching bracket should come before this",
            "separate entries with commas, match each bracket, and put an expression that has brackets of its own in "
            "quotes");
   }
-  refuse("bad-yaml", rest, "this is not valid YAML: " + excerpt(message),
+  refuse(ErrorCode::kBadYaml, rest, "this is not valid YAML: " + excerpt(message),
          "check the indentation, and put the whole of a value that starts with a quote or a symbol in quotes");
 }
 

@@ -26,7 +26,7 @@ class MergedMap {
 
   void merge(const YamlNode& key, const YamlNode& map) {
     if (map.kind != YamlNode::kMap) {
-      refuse("bad-yaml", key.span, "`<<` merges a map or a list of maps, and this is neither",
+      refuse(ErrorCode::kBadYaml, key.span, "`<<` merges a map or a list of maps, and this is neither",
              "mark a map with `&name`, and write `<<: *name`");
     }
     ++merged_;
@@ -52,7 +52,8 @@ void resolve_merge_keys(std::vector<YamlNode>& map) {
   for (size_t i = 0; i < map.size(); i += 2) {
     if (!is_merge_key(map[i])) continue;
     if (merge_key != nullptr) {
-      refuse("duplicate-key", map[i].span, "`<<` is given twice", "merge several maps with `<<: [*first, *second]`");
+      refuse(ErrorCode::kDuplicateKey, map[i].span, "`<<` is given twice",
+             "merge several maps with `<<: [*first, *second]`");
     }
     merge_key = &map[i];
   }

@@ -42,7 +42,7 @@ std::string explanation_text(std::string_view code) {
                        listing(entry.right, entry.wrong, '+'));
   }
   const std::string near = nearest_name(code, codes);
-  refuse("bad-option", {}, fmt::format("there is no code `{}`", code),
+  refuse(ErrorCode::kBadOption, {}, fmt::format("there is no code `{}`", code),
          near.empty() ? "`spmdrun explain` lists them" : fmt::format("did you mean `{}`?", near));
 }
 

@@ -106,7 +106,7 @@ class Writer {
 
   Json of(const Diagnostic& diagnostic) {
     return {{"severity", diagnostic.severity == Diagnostic::kError ? "error" : "warning"},
-            {"code", diagnostic.code},
+            {"code", name_of(diagnostic.code)},
             {"place", of(diagnostic.span)},
             {"message", prose(diagnostic.message)},
             {"why", prose(diagnostic.why)},

@@ -24,7 +24,7 @@ constexpr const char* kCopyTheFile = "put the same file on every host, or on a f
   std::string message = fmt::format("the processes differ in {}: {} has {}, but {} has {}", fact.subject, group.name(0),
                                     fact.value, group.name(ranks.front()), theirs);
   if (ranks.size() > 1) message += fmt::format("; {} of the {} differ from rank 0", ranks.size(), group.size());
-  refuse("processes-differ", fact.span, message, fact.remedy);
+  refuse(ErrorCode::kProcessesDiffer, fact.span, message, fact.remedy);
 }
 
 std::string likely_cause(const Launcher& launcher, const Mesh& mesh) {
@@ -122,7 +122,7 @@ std::string build_id() {
 
 void require_process_for_each_rank(const Launcher& launcher, const Mesh& mesh) {
   if (mesh.ranks() == launcher.size) return;
-  refuse("wrong-launch", {},
+  refuse(ErrorCode::kWrongLaunch, {},
          fmt::format("{}, but the mesh has {} rank{}", launcher.account(), mesh.ranks(), mesh.ranks() == 1 ? "" : "s"),
          likely_cause(launcher, mesh));
 }

@@ -184,9 +184,10 @@ void ControlChannel::keep_in_touch() try {
 } catch (const Failure& failure) {
   watchdog_.raise(failure.diagnostics.front());
 } catch (const std::bad_alloc&) {
-  watchdog_.raise({"out-of-memory", "the host has no memory for what another rank sent", {}, "use smaller outputs"});
+  watchdog_.raise(
+      {ErrorCode::kOutOfMemory, "the host has no memory for what another rank sent", {}, "use smaller outputs"});
 } catch (const std::exception& error) {
-  watchdog_.raise({"lost-rank", std::string("a message from another rank is damaged: ") + error.what()});
+  watchdog_.raise({ErrorCode::kLostRank, std::string("a message from another rank is damaged: ") + error.what()});
 }
 
 void ControlChannel::fall_silent() {

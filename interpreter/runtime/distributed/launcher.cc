@@ -33,7 +33,7 @@ class Variables {
 
   Launcher launcher(const char* name, const char* rank, const char* size, const char* local_rank, MpiFamily mpi) const {
     if (!count(rank) || !count(size) || count(rank) >= count(size)) {
-      refuse("wrong-launch", {},
+      refuse(ErrorCode::kWrongLaunch, {},
              fmt::format("the environment has {}=`{}` and {}=`{}`, which is no rank of a job", rank, text(rank), size,
                          text(size)),
              kHowToIgnore);
@@ -88,7 +88,8 @@ std::optional<Launcher> find_launcher(const Environment& environment) {
   const Variables variables(environment);
   if (const std::string choice = variables.text("SPMDRUN_LAUNCHER"); !choice.empty()) {
     if (choice == "none") return std::nullopt;
-    refuse("wrong-launch", {}, fmt::format("SPMDRUN_LAUNCHER cannot be `{}`", choice), "set it to none, or unset it");
+    refuse(ErrorCode::kWrongLaunch, {}, fmt::format("SPMDRUN_LAUNCHER cannot be `{}`", choice),
+           "set it to none, or unset it");
   }
   if (variables.has("TORCHELASTIC_RUN_ID")) return torchrun(variables);
   if (variables.has("OMPI_COMM_WORLD_SIZE")) {

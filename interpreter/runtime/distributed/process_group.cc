@@ -40,13 +40,13 @@ std::string own_host() {
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
 }
 
-[[noreturn]] void be_dismissed() { fail("lost-rank", {}, "rank 0 has ended the run"); }
+[[noreturn]] void be_dismissed() { fail(ErrorCode::kLostRank, {}, "rank 0 has ended the run"); }
 
 // Rank 0 may have failed only because another did, as when that one's end breaks a collective.
 std::optional<Status> with_root_cause(const Status& own, const Status& another) {
   const Diagnostic& first = own.errors.front();
   if (first.message.starts_with("on rank") && !first.message.starts_with("on rank 0")) return std::nullopt;
-  if (first.code != "timeout" && first.code != "device-error") return std::nullopt;
+  if (first.code != ErrorCode::kTimeout && first.code != ErrorCode::kDeviceError) return std::nullopt;
   Status both = own;
   both.errors.push_back(another.errors.front());
   return both;
@@ -120,7 +120,7 @@ Diagnostic ProcessGroup::explain(const std::vector<ControlChannel::Silence>& sil
   if (silences.size() > kMaxNamed) names.push_back(fmt::format("{} more", silences.size() - kMaxNamed));
   const ControlChannel::Silence& first = silences.front();
   Diagnostic loss = {
-      "lost-rank",
+      ErrorCode::kLostRank,
       fmt::format("{} fell silent {}, {:.1f} s ago", join_words(names, "and"), phase_.load(), first.length.count()),
       own_step(), "a process was killed or stopped, or its host was cut off: see that host, and the launcher's log"};
   if (loss.span.exists()) loss.why = fmt::format("rank {} was at this step", rank());
@@ -133,7 +133,7 @@ Diagnostic ProcessGroup::explain(const std::vector<ControlChannel::Silence>& sil
 void ProcessGroup::give_up(const std::optional<Diagnostic>& alarm) {
   if (const int status = final_status_; status >= 0) _exit(status);
   Diagnostic why = alarm.value_or(
-      Diagnostic{"timeout",
+      Diagnostic{ErrorCode::kTimeout,
                  fmt::format("time ran out {}, with {} in a call that had not returned", phase_.load(), name(rank())),
                  {},
                  "see that every process has started and can reach the others, or allow more with --timeout"});
@@ -154,7 +154,7 @@ Status ProcessGroup::status_of(int peer, const Message& received) const {
 void ProcessGroup::throw_status_of(int peer, const Message& received) const {
   if (!leads()) be_dismissed();
   Status problem = status_of(peer, received);
-  if (problem.errors.empty()) fail("internal-error", {}, name(peer) + " left off early");
+  if (problem.errors.empty()) fail(ErrorCode::kInternalError, {}, name(peer) + " left off early");
   if (problem.is_refusal) throw Refusal(std::move(problem.errors));
   throw Failure(std::move(problem.errors));
 }
@@ -171,7 +171,7 @@ void ProcessGroup::check() {
 void ProcessGroup::check_while_waiting(int awaited) {
   check();
   if (Clock::now() < deadline_) return;
-  fail("timeout", {}, fmt::format("time ran out {}, while waiting for {}", phase_.load(), name(awaited)),
+  fail(ErrorCode::kTimeout, {}, fmt::format("time ran out {}, while waiting for {}", phase_.load(), name(awaited)),
        "allow more with --timeout");
 }
 
@@ -221,7 +221,8 @@ bool ProcessGroup::hear_out(std::optional<Status>& first_failure) {
         is_over = received->kind != Message::kData;
         if (!is_over || !leads() || first_failure) continue;
         const Status its = status_of(peer, *received);
-        if (!its.is_refusal && !its.errors.empty() && its.errors.front().code != "timeout") first_failure = its;
+        if (!its.is_refusal && !its.errors.empty() && its.errors.front().code != ErrorCode::kTimeout)
+          first_failure = its;
       }
       return is_over || watchdog_.has_alarm();
     });
@@ -263,12 +264,12 @@ std::optional<Status> ProcessGroup::conclude(const std::optional<Status>& own) t
   watchdog_.disarm();
 
   std::optional<Status> better;
-  if (has_failed && own->errors.front().code == "timeout" && leads()) better = blame_laggard(*own);
+  if (has_failed && own->errors.front().code == ErrorCode::kTimeout && leads()) better = blame_laggard(*own);
   if (has_failed && another) better = with_root_cause(*own, *another);
   ++programs_;
   if (!is_in_step || watchdog_.has_alarm()) {
     breakdown_ =
-        watchdog_.alarm().value_or(Diagnostic{"timeout",
+        watchdog_.alarm().value_or(Diagnostic{ErrorCode::kTimeout,
                                               "a process is still busy with a program that the others have left",
                                               {},
                                               "allow more with --timeout"});

@@ -26,7 +26,7 @@ constexpr const char* kOwnFile =
 
 std::string random_word() {
   uint64_t bits = Clock::now().time_since_epoch().count();
-  if (getrandom(&bits, sizeof bits, 0) < 0) fail("system-error", {}, "the system gave no random number");
+  if (getrandom(&bits, sizeof bits, 0) < 0) fail(ErrorCode::kSystemError, {}, "the system gave no random number");
   return fmt::format("{:016x}", bits).substr(16 - kWordLength);
 }
 
@@ -95,7 +95,7 @@ class Rendezvous {
       folder.make();
       place_.write(file_, std::string(kHeading) + word_ + "\n");
     } catch (Failure& failure) {
-      refuse("unwritable-file", {}, failure.diagnostics.front().message, kShareIt);
+      refuse(ErrorCode::kUnwritableFile, {}, failure.diagnostics.front().message, kShareIt);
     }
     std::map<int, std::string> guests;
     try {
@@ -127,7 +127,8 @@ class Rendezvous {
       return false;
     });
     if (!is_welcome)
-      fail("lost-rank", {}, fmt::format("rank 0 had not answered at {} when the time ran out", path_), kShareIt);
+      fail(ErrorCode::kLostRank, {}, fmt::format("rank 0 had not answered at {} when the time ran out", path_),
+           kShareIt);
     return std::make_unique<FileChannel>(*folder, launcher_.rank);
   }
 
@@ -140,7 +141,8 @@ class Rendezvous {
     const bool is_odd = file_.empty() || (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
     const std::string text = is_odd ? "" : place_.read(file_, kHeading.size() + kWordLength).value_or("");
     if (is_odd || (!text.empty() && !text.starts_with(kHeading))) {
-      refuse("unwritable-file", {}, fmt::format("--rendezvous would replace {}, which is not a rendezvous file", path_),
+      refuse(ErrorCode::kUnwritableFile, {},
+             fmt::format("--rendezvous would replace {}, which is not a rendezvous file", path_),
              "name a file that does not exist yet");
     }
     const std::string word = text.empty() ? "" : text.substr(kHeading.size());
@@ -158,18 +160,18 @@ class Rendezvous {
       if (std::sscanf(name.c_str(), "hello-%9d-%9d-", &rank, &size) != 2) continue;
       const std::string word = name.substr(name.rfind('-') + 1);
       if (size != launcher_.size || rank < 1 || rank >= size) {
-        refuse("wrong-launch", {},
+        refuse(ErrorCode::kWrongLaunch, {},
                fmt::format("{}, but rank {} of {} came to {}", launcher_.account(), rank, size, path_), kOwnFile);
       }
       if (guests.try_emplace(rank, word).first->second != word) {
-        refuse("wrong-launch", {}, fmt::format("two processes came to {} as rank {} of {}", path_, rank, size),
+        refuse(ErrorCode::kWrongLaunch, {}, fmt::format("two processes came to {} as rank {} of {}", path_, rank, size),
                kOwnFile);
       }
     }
     const int count = static_cast<int>(guests.size());
     if (count < launcher_.size - 1 && read_invitation() != word_) {
-      refuse("wrong-launch", {}, fmt::format("two processes came to {} as rank 0 of {}", path_, launcher_.size),
-             kOwnFile);
+      refuse(ErrorCode::kWrongLaunch, {},
+             fmt::format("two processes came to {} as rank 0 of {}", path_, launcher_.size), kOwnFile);
     }
     return count;
   }
@@ -184,7 +186,7 @@ class Rendezvous {
       missing.resize(kMaxRanksNamed);
       missing.push_back(fmt::format("{} more", count - kMaxRanksNamed));
     }
-    fail("lost-rank", {},
+    fail(ErrorCode::kLostRank, {},
          fmt::format("rank{} {} of {} had not come to {} when the time ran out", missing.size() == 1 ? "" : "s",
                      join_words(missing, "and"), launcher_.size, path_),
          kShareIt);

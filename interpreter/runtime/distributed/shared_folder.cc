@@ -20,7 +20,8 @@ namespace {
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 [[noreturn]] void fail_to(const char* verb, const std::string& path, int error) {
-  fail("system-error", {}, fmt::format("cannot {} {} for the rendezvous: {}", verb, path, std::strerror(error)),
+  fail(ErrorCode::kSystemError, {},
+       fmt::format("cannot {} {} for the rendezvous: {}", verb, path, std::strerror(error)),
        "put --rendezvous on a shared file system that has room for the outputs");
 }
 

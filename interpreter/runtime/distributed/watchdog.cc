@@ -56,7 +56,7 @@ void Watchdog::keep_watch() {
   std::unique_lock lock(mutex_);
   while (!dismissal_.wait_for(lock, kTick, [this] { return is_dismissed_; })) {
     if (food_ && (*food_ -= kTick).count() < 0 && !alarm_) {
-      alarm_ = {"lost-rank",
+      alarm_ = {ErrorCode::kLostRank,
                 "the other ranks are out of reach: a call to MPI or to the rendezvous folder has not returned",
                 {},
                 "see whether a process was stopped, or a host has lost its network"};

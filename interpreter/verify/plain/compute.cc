@@ -65,7 +65,7 @@ Cells piece_of(const op::DynamicSlice& window, const Work& work) {
   const int64_t length = shape[window.dim];
   const int64_t size = work.shape(0)[window.dim];
   if (window.must_fit && (start < 0 || start > size - length)) {
-    refuse("index-out-of-range", work.span(),
+    refuse(ErrorCode::kIndexOutOfRange, work.span(),
            fmt::format("{} entries from {} do not fit in a dimension of size {}", length, start, size));
   }
   Cells result(element_count(shape));
@@ -94,7 +94,7 @@ void for_each_entry(const op::Indexing& indexing, const Work& work, const Shape&
   const int64_t limit = indexing.limit.at(work.rank);
   for (const Cell index : indices) {
     if (index.integer >= 0 && index.integer < limit) continue;
-    refuse("index-out-of-range", work.span(),
+    refuse(ErrorCode::kIndexOutOfRange, work.span(),
            fmt::format("index {} is out of range for a dimension of size {}", index.integer, limit));
   }
   const Around table(table_shape, indexing.dim);
@@ -212,7 +212,7 @@ PerRankTensor result_of(const Graph& graph, const Instruction& instruction, cons
           if constexpr (requires { piece_of(op, work); }) {
             return piece_of(op, work);
           } else {
-            fail("internal-error", work.span(), "an instruction that computes nothing was evaluated");
+            fail(ErrorCode::kInternalError, work.span(), "an instruction that computes nothing was evaluated");
           }
         },
         instruction.op);

@@ -23,7 +23,7 @@ Cells map_numbers(ElementwiseOp formula, const Work& work) {
   }
   const std::optional<Scalar> result = calculate(formula, numbers);
   if (!result) {
-    refuse("bad-arithmetic", work.span(), fmt::format("`{}` divides by zero or overflows", name_of(formula)));
+    refuse(ErrorCode::kBadArithmetic, work.span(), fmt::format("`{}` divides by zero or overflows", name_of(formula)));
   }
   if (is_float(work.result().dtype)) return {Cell{.real = result->as_real()}};
   return {Cell{.integer = result->as_integer()}};
@@ -58,7 +58,7 @@ Cells map_integers(ElementwiseOp formula, const Work& work) {
   Cells result(element_count(work.result_shape()));
   for (int64_t i = 0; i < std::ssize(result); ++i) {
     if (divides_by_zero(formula, b[i].integer)) {
-      refuse("bad-arithmetic", work.span(), fmt::format("`{}` divides an integer by zero", name_of(formula)));
+      refuse(ErrorCode::kBadArithmetic, work.span(), fmt::format("`{}` divides an integer by zero", name_of(formula)));
     }
     const int64_t value = apply(formula, a[i].integer, b[i].integer, c[i].integer);
     result[i] = is_float(dtype) ? Cell{.real = static_cast<double>(value)} : Cell{.integer = wrapped(dtype, value)};

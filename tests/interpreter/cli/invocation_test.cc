@@ -122,7 +122,7 @@ TEST_CASE("an unknown option, or a value of the wrong kind, has the code that `e
     try {
       parse_invocation(arguments);
     } catch (const Refusal& refusal) {
-      return refusal.diagnostics[0].code;
+      return name_of(refusal.diagnostics[0].code);
     }
     return "accepted";
   };

@@ -49,7 +49,7 @@ TEST_CASE("a run that lacks evidence is inconclusive, with a reason and a remedy
     REQUIRE(verdict_of(report) == "inconclusive");
     CHECK(report.cause);
     REQUIRE(report.first_error() != nullptr);
-    CHECK(report.first_error()->code == std::string(code));
+    CHECK(name_of(report.first_error()->code) == std::string(code));
     CHECK_FALSE(report.first_error()->help.empty());
   }
 }
@@ -111,7 +111,7 @@ TEST_CASE("whatever the machine throws is a failure, and never a verdict on the 
   };
   CHECK(codes_after(std::bad_alloc()) == Texts{"out-of-memory"});
   CHECK(codes_after(std::logic_error("oops")) == Texts{"internal-error"});
-  CHECK(codes_after(Failure(Diagnostic{"device-error", "it fell off the bus"})) == Texts{"device-error"});
+  CHECK(codes_after(Failure(Diagnostic{ErrorCode::kDeviceError, "it fell off the bus"})) == Texts{"device-error"});
 
   const Report late = run_text(kEndless, {.timeout_seconds = 0.05});
   CHECK(verdict_of(late) == "failed");

@@ -75,7 +75,7 @@ void check_refused(const std::string& path, const std::string& code, const std::
   }
   const std::string text = error.message + "\n" + error.help;
   INFO(says, " in: ", text);
-  CHECK(error.code == code);
+  CHECK(name_of(error.code) == code);
   CHECK(text.find(says) != std::string::npos);
   CHECK(error.span == Span{0, 3, 5});
 }

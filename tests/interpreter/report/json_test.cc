@@ -52,7 +52,7 @@ TEST_CASE("an output tells whether it is inconclusive, and which test it passed"
 
 TEST_CASE("a report that stopped before there was a program has every field but the cause") {
   Report stopped;
-  stopped.stop(Verdict::kFailed, {{"code", "message"}});
+  stopped.stop(Verdict::kFailed, {{ErrorCode::kDeviceError, "message"}});
   const json report = json::parse(report_json(stopped));
   for (const char* key : {"version", "backend", "ranks", "outputs", "communication", "peak_bytes"})
     CHECK(report.contains(key));

@@ -36,8 +36,11 @@ inline Report mismatch_with(const std::string& text) {
   report.mesh = Mesh({{"world", 2}});
   report.backend = "cpu";
   report.backend_description = "2 ranks on 1 thread";
-  report.diagnostics = {
-      {.code = "redundant-sync", .message = text, .span = call, .help = text, .severity = Diagnostic::kWarning}};
+  report.diagnostics = {{.code = ErrorCode::kRedundantSync,
+                         .message = text,
+                         .span = call,
+                         .help = text,
+                         .severity = Diagnostic::kWarning}};
   report.communication = {{call, "all_reduce", false, {"world"}, 3, 48, {{text, 48}}, 0.5, 0.25}};
   report.steps = {
       {span_of(report.sources, 0, "y: all_reduce(x)"), false, 0, 3, {{"y", "[2]", "f32", "replicated"}}, {0}}};
@@ -55,7 +58,7 @@ inline Report inconclusive_with(const std::string& text) {
   report.verdict = Verdict::kInconclusive;
   report.outputs = {{.name = text, .shape = {2}, .is_inconclusive = true, .rel_error = 1, .tolerance = 2e-6}};
   report.cause->message = "rounding decides this result";
-  report.diagnostics = {{"lost-precision", report.cause->message, report.cause->span, "use f64"}};
+  report.diagnostics = {{ErrorCode::kLostPrecision, report.cause->message, report.cause->span, "use f64"}};
   return report;
 }
 

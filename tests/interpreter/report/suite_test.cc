@@ -7,13 +7,13 @@ namespace {
 
 TestResult stopped(Verdict verdict, const std::string& expected_verdict, const std::string& expected_error = "") {
   TestResult result = {"", expected_verdict, expected_error, 0, mismatch_with("p.yaml")};
-  result.report.stop(verdict, {{"first", "one"}, {"second", "two"}});
+  result.report.stop(verdict, {{ErrorCode::kBadName, "one"}, {ErrorCode::kBadValue, "two"}});
   return result;
 }
 
 TEST_CASE("a test passes on the expected verdict, with the pinned error if there is one") {
   CHECK(stopped(Verdict::kRefused, "refused").passed());
-  CHECK(stopped(Verdict::kRefused, "refused", "second").passed());
+  CHECK(stopped(Verdict::kRefused, "refused", "bad-value").passed());
   CHECK(stopped(Verdict::kRefused, "verified").shortfall() == "refused, but expected verified");
   CHECK(stopped(Verdict::kRefused, "refused", "third").shortfall() ==
         "refused with first, but expected the error third");

@@ -43,7 +43,7 @@ TEST_CASE("sizes and times have a fitting unit") {
 TEST_CASE("a diagnostic shows its cause above its span, and then the remedy") {
   Sources sources;
   sources.add("mlp.yaml", std::string(7, '\n') + "  - p: x @ w\n  - h: relu(p)\n");
-  const Diagnostic error = {"partial-not-linear",
+  const Diagnostic error = {ErrorCode::kPartialNotLinear,
                             "relu needs the whole sum",
                             span_of(sources, 0, "relu(p)"),
                             "reduce first",
@@ -71,14 +71,14 @@ TEST_CASE("causes may be far away, on the same line, in another file or nowhere"
   Sources sources;
   sources.add("main.yaml", "y: clip(g)\n");
   sources.add("library", "first\n\n\nn: a + b\n");
-  const Diagnostic error = {.code = "code",
+  const Diagnostic error = {.code = ErrorCode::kBadValue,
                             .message = "message",
                             .span = span_of(sources, 1, "b"),
                             .causes = {{span_of(sources, 0, "clip(g)"), "called here"},
                                        {span_of(sources, 1, "a"), "left"},
                                        {span_of(sources, 1, "first"), "far"},
                                        {{}, "nowhere"}}};
-  CHECK(diagnostic_text(error, sources, {}) == R"(error[code]: message
+  CHECK(diagnostic_text(error, sources, {}) == R"(error[bad-value]: message
   --> library:4:8
    |
  1 | first
@@ -99,7 +99,7 @@ TEST_CASE("the marker stays under its span") {
   const auto snippet = [](const std::string& line, std::string_view part) {
     Sources sources;
     sources.add("p", line);
-    const std::string text = diagnostic_text({"c", "m", span_of(sources, 0, part)}, sources, {});
+    const std::string text = diagnostic_text({ErrorCode::kBadValue, "m", span_of(sources, 0, part)}, sources, {});
     return text.substr(text.find(" 1 |"));
   };
   CHECK(snippet("重\t\x1b bad", "bad") == " 1 | 重\\t\\x1b bad\n   |          ^^^\n");

@@ -23,11 +23,11 @@ Diagnostic diagnostic_of(const Job& job, Backend& backend) {
   } catch (const Error& error) {
     return error.diagnostics.front();
   }
-  return {"nothing was thrown"};
+  return {.message = "nothing was thrown"};
 }
 
 void check_names(const Diagnostic& diagnostic, const std::string& code, int instruction, const std::string& words) {
-  CHECK(diagnostic.code == code);
+  CHECK(name_of(diagnostic.code) == code);
   CHECK(diagnostic.span.begin == instruction);
   CHECK_MESSAGE(diagnostic.message.find(words) != std::string::npos, diagnostic.message);
 }
@@ -196,7 +196,7 @@ TEST_CASE("what lets a run down is a failure that names the step and the rank") 
 
   SUBCASE("a device") {
     watched.on_launch = [&](int rank, const Kernel& /*kernel*/, int instruction) {
-      if (rank == 1 && instruction == addition) fail("device-error", {}, "the device fell off the bus");
+      if (rank == 1 && instruction == addition) fail(ErrorCode::kDeviceError, {}, "the device fell off the bus");
     };
     check_names(diagnostic_of<Failure>(job, watched), "device-error", addition, "on rank 1, the device fell off");
   }
@@ -217,7 +217,7 @@ TEST_CASE("what lets a run down is a failure that names the step and the rank") 
   }
   SUBCASE("an endless loop") {
     job.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
-    CHECK(diagnostic_of<Failure>(job, watched).code == "timeout");
+    CHECK(diagnostic_of<Failure>(job, watched).code == ErrorCode::kTimeout);
   }
 }
 
@@ -225,7 +225,7 @@ TEST_CASE("tensors that no machine holds are a failure") {
   for (const int64_t side : {int64_t{1} << 24, int64_t{1} << 40}) {
     Sketch sketch(mesh_of({2}));
     const ValueId huge = sketch.add(op::Elementwise{}, {sketch.integer(0)}, DType::kF32, sketch.whole({side, side}));
-    CHECK(diagnostic_of<Failure>(sketch.job({huge}), *open_cpu_backend(sketch.mesh())).code == "out-of-memory");
+    CHECK(diagnostic_of<Failure>(sketch.job({huge}), *open_cpu_backend(sketch.mesh())).code == ErrorCode::kOutOfMemory);
   }
 }
 

@@ -73,7 +73,7 @@ struct Ranks {
   void abandon() {
     try {
       const std::unique_ptr<Backend> unwound = std::move(backend);
-      fail("timeout", {}, "");
+      fail(ErrorCode::kTimeout, {}, "");
     } catch (const Failure&) {
       CHECK(backend == nullptr);
     }
@@ -91,7 +91,7 @@ std::string failure_of(const std::function<void()>& action) {
   try {
     action();
   } catch (const Failure& failure) {
-    return failure.diagnostics.front().code + ": " + failure.what();
+    return name_of(failure.diagnostics.front().code) + ": " + failure.what();
   }
   return "no failure";
 }
@@ -272,7 +272,7 @@ TEST_CASE("a collective that hangs is named at the deadline, although the host h
       ranks.backend->device(2).synchronize(Deadline::clock::now() + std::chrono::milliseconds(200));
       FAIL("no failure");
     } catch (const QueuedFailure& failure) {
-      CHECK(failure.diagnostics.front().code == "timeout");
+      CHECK(failure.diagnostics.front().code == ErrorCode::kTimeout);
       CHECK(failure.diagnostics.front().span == step_of(2));
     }
 

@@ -45,7 +45,7 @@ std::string failure_of(const std::function<void()>& action) {
     action();
   } catch (const Failure& failure) {
     const Diagnostic& error = failure.diagnostics.front();
-    return error.code + ": " + error.message + "; " + error.help;
+    return name_of(error.code) + ": " + error.message + "; " + error.help;
   }
   return "";
 }

@@ -27,10 +27,10 @@ TEST_CASE("nccl: with one rank, every collective is a copy, and a send to itself
     const auto result_of = [&](const std::function<void()>& call) {
       Values received{};
       gpu.stream.zero(receive, sizeof sent);
-      const auto trip = gpu.lane.begin(gpu.lane.mark_kernels(), {.communicator = &nccl});
+      const auto trip = gpu.comm_stream.begin(gpu.comm_stream.mark_kernels(), {.communicator = &nccl});
       nccl.together({}, call);
-      gpu.lane.end(trip);
-      gpu.lane.join(trip);
+      gpu.comm_stream.end(trip);
+      gpu.comm_stream.join(trip);
       gpu.stream.transfer(received.data(), receive, sizeof sent, cudaMemcpyDeviceToHost, in_a_minute());
       return received;
     };

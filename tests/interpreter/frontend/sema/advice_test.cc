@@ -54,7 +54,7 @@ TEST_CASE("a missing gradient is traced to the step that stops it") {
     INFO(text_of(report));
     REQUIRE_FALSE(report.diagnostics.empty());
     const Diagnostic& warning = report.diagnostics[0];
-    CHECK(warning.code == "no-gradient");
+    CHECK(warning.code == ErrorCode::kNoGradient);
     CHECK(std::string(warning.causes.empty() ? "" : report.sources.text(warning.causes[0].span)) == stop);
   }
 }

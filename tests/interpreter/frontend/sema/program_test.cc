@@ -99,7 +99,7 @@ TEST_CASE("an input that does not fit its type is refused on its line") {
     const Report report = run_text(program(input), in_f16);
     INFO(input, "\n", text_of(report));
     REQUIRE(verdict_of(report) == "refused");
-    CHECK(report.first_error()->code == "bad-input");
+    CHECK(report.first_error()->code == ErrorCode::kBadInput);
     CHECK(report.sources.position(report.first_error()->span).line == 3);
   }
   for (const char* input :

@@ -40,7 +40,7 @@ std::string expecting(const std::string& program, const std::string& placement) 
 }
 
 std::string outcome_of(const Report& report) {
-  return report.first_error() != nullptr ? report.first_error()->code : report.values[0].placement;
+  return report.first_error() != nullptr ? name_of(report.first_error()->code) : report.values[0].placement;
 }
 
 std::string collectives_of(const Report& report) {

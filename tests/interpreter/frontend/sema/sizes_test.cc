@@ -30,7 +30,7 @@ outputs: [y]
 }
 
 std::string result_of(const Report& report) {
-  return verdict_of(report) == "refused" ? report.first_error()->code : verdict_of(report);
+  return verdict_of(report) == "refused" ? name_of(report.first_error()->code) : verdict_of(report);
 }
 
 int line_of(const Report& report, Span span) { return report.sources.position(span).line; }

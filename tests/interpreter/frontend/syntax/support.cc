@@ -88,7 +88,7 @@ Reading::Reading(std::string_view bytes) {
 
 std::string Reading::outline() const {
   if (!errors.empty())
-    return joined(errors, [](const Diagnostic& e) { return e.code + ": " + e.message + "; " + e.help; });
+    return joined(errors, [](const Diagnostic& e) { return name_of(e.code) + ": " + e.message + "; " + e.help; });
   std::string text =
       "mesh " + joined(program.mesh, [](const Axis& a) { return a.name.text + "=" + std::to_string(a.size); });
   const auto add = [&](const std::string& label, const std::string& content) {
@@ -124,7 +124,7 @@ void check_mistakes(const std::string& start, const std::vector<Mistake>& mistak
     CHECK(reading.errors.size() == 1);
     if (reading.errors.empty()) continue;
     const Diagnostic& error = reading.errors[0];
-    CHECK(error.code == mistake.code);
+    CHECK(name_of(error.code) == mistake.code);
     CHECK(reading.text(error.span) == mistake.at);
     CHECK((error.message + "\n" + error.help).find(mistake.says) != std::string::npos);
     for (const Edit& edit : error.fix) {

@@ -172,7 +172,7 @@ std::string message_of_reading(const std::string& path) {
   try {
     return sources.text(read_source(path, sources));
   } catch (const Refusal& refusal) {
-    return refusal.diagnostics[0].code + ": " + refusal.what();
+    return name_of(refusal.diagnostics[0].code) + ": " + refusal.what();
   }
 }
 

@@ -24,7 +24,7 @@ std::string seen_in(Variables variables, const Variables& inherited = {}) try {
   return launcher->name + " " + std::to_string(launcher->rank) + "/" + std::to_string(launcher->size) +
          (launcher->mpi == MpiFamily::kNone ? "" : (launcher->mpi == MpiFamily::kOpenMpi ? " open" : " mpich"));
 } catch (const Refusal& refusal) {
-  return refusal.diagnostics.front().code;
+  return name_of(refusal.diagnostics.front().code);
 }
 
 TEST_CASE("the innermost launcher counts, and a batch script or a shell is none") {
@@ -76,7 +76,8 @@ TEST_CASE("a world of one node is named as the likely cause") {
 }
 
 TEST_CASE("a message that is cut off is never read") {
-  const std::vector<Diagnostic> sent = {{"code", "message", {0, 1, 2}, "help", "", {{{0, 3, 4}, "cause"}}}};
+  const std::vector<Diagnostic> sent = {
+      {ErrorCode::kBadValue, "message", {0, 1, 2}, "help", "", {{{0, 3, 4}, "cause"}}}};
   const std::string bytes = wire::encode(sent);
   CHECK(wire::decode<std::vector<Diagnostic>>(bytes).at(0).causes.at(0).text == "cause");
   for (size_t length = 0; length < bytes.size(); ++length) {
@@ -107,7 +108,7 @@ std::vector<std::string> meet(const std::string& file, const std::vector<Member>
             [&](Clock::time_point /*deadline*/) { return meet_at(file, launcher, after(Seconds(seconds_to_meet))); });
         results[i] = work(group);
       } catch (const DiagnosedError& error) {
-        results[i] = error.diagnostics.front().code + ": " + error.what();
+        results[i] = name_of(error.diagnostics.front().code) + ": " + error.what();
         problem = {true, error.diagnostics};
       }
       if (group.is_assembled()) results[i] += " -> " + std::to_string(group.finish(problem ? 2 : 0, problem).status);
@@ -178,10 +179,10 @@ TEST_CASE_FIXTURE(Place, "a difference, or one process's refusal, is rank 0's to
   CHECK(differing[0].starts_with("processes-differ: the processes differ in size: rank 0"));
   CHECK(says(differing[0], "has small, but rank 2"));
   const auto refused = meet(file, {{0, 3}, {1, 3}, {2, 3}}, [](ProcessGroup& group) {
-    if (group.rank() == 1) refuse("bad-file", {}, "it is missing");
+    if (group.rank() == 1) refuse(ErrorCode::kUnreadableFile, {}, "it is missing");
     return list_ranks(group);
   });
-  CHECK(refused[0].starts_with("bad-file: on rank 1 (on "));
+  CHECK(refused[0].starts_with("unreadable-file: on rank 1 (on "));
   for (int rank = 0; rank < 3; ++rank) CHECK((differing[rank].ends_with("-> 2") && refused[rank].ends_with("-> 2")));
 }
 

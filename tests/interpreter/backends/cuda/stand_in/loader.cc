@@ -12,7 +12,7 @@ namespace spmdrun::cuda {
 SharedLibrary::SharedLibrary(std::string file_name, const char* variable, const std::string& remedy)
     : file_name_(std::move(file_name)) {
   if (const char* file = std::getenv(variable); file != nullptr && !std::filesystem::exists(file)) {
-    fail("backend-unavailable", {}, "the stand-in pretends that " + file_name_ + " did not load", remedy);
+    fail(ErrorCode::kBackendUnavailable, {}, "the stand-in pretends that " + file_name_ + " did not load", remedy);
   }
 }
 
