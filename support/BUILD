@@ -21,7 +21,6 @@ cc_library(
     hdrs = ["thread_pool.h"],
     linkopts = ["-pthread"],
     visibility = ["//tools/build/layers:support"],
-    deps = [":diagnostics"],
 )
 
 cc_library(
@@ -33,4 +32,27 @@ cc_library(
         "//support:diagnostics",
         "//tools/build:fmt",
     ],
+)
+
+cc_library(
+    name = "numeric",
+    hdrs = [
+        "hash.h",
+        "saturating.h",
+    ],
+    visibility = ["//tools/build/layers:support"],
+)
+
+cc_library(
+    name = "poll",
+    hdrs = ["poll.h"],
+    visibility = ["//tools/build/layers:support"],
+)
+
+cc_library(
+    name = "dynamic_library",
+    srcs = ["dynamic_library.cc"],
+    hdrs = ["dynamic_library.h"],
+    linkopts = ["-ldl"],
+    visibility = ["//tools/build/layers:support"],
 )

@@ -1,5 +1,8 @@
 #include "support/thread_pool.h"
 
+#include <sched.h>
+
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
@@ -14,15 +17,15 @@ constexpr int kTurnsBeforeSleep = 256;
 bool EventCount::wait(std::chrono::microseconds limit) {
   std::unique_lock lock(mutex_);
   ++sleepers_;
-  const bool rang = rung_.wait_for(lock, limit) == std::cv_status::no_timeout;
+  const bool was_notified = notified_.wait_for(lock, limit) == std::cv_status::no_timeout;
   --sleepers_;
-  return rang;
+  return was_notified;
 }
 
-void EventCount::ring() {
+void EventCount::notify_all() {
   if (sleepers_ == 0) return;
   const std::lock_guard lock(mutex_);
-  rung_.notify_all();
+  notified_.notify_all();
 }
 
 bool SpinWait::spin() {
@@ -39,24 +42,24 @@ bool SpinWait::has_spun_a_while() const { return turns_ > kTurnsWithoutYielding;
 ThreadPool::~ThreadPool() {
   {
     const std::lock_guard lock(mutex_);
-    dismissed_ = true;
+    is_stopping_ = true;
     ++round_;
   }
   changed_.notify_all();
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void ThreadPool::hire() {
+void ThreadPool::start_workers() {
   try {
     for (int worker = static_cast<int>(helpers_.size()) + 1; worker < size_; ++worker) {
-      helpers_.emplace_back([this, worker] { help(worker); });
+      helpers_.emplace_back([this, worker] { work_loop(worker); });
     }
   } catch (const std::system_error&) {
     size_ = static_cast<int>(helpers_.size()) + 1;  // those that the system allows can do all the work
   }
 }
 
-void ThreadPool::attempt(const std::function<void(int)>& task, int worker) {
+void ThreadPool::call(const std::function<void(int)>& task, int worker) {
   try {
     task(worker);
   } catch (...) {
@@ -66,32 +69,32 @@ void ThreadPool::attempt(const std::function<void(int)>& task, int worker) {
   }
 }
 
-void ThreadPool::help(int worker) {
+void ThreadPool::work_loop(int worker) {
   for (uint64_t seen = 0;;) {
     for (SpinWait spin_wait; round_ == seen && spin_wait.spin();) {
     }
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return round_ != seen; });
-    if (dismissed_) return;
+    if (is_stopping_) return;
     seen = round_;
     const std::function<void(int)>* task = task_;
     if (task == nullptr) continue;
     ++helping_;
     lock.unlock();
-    attempt(*task, worker);
+    call(*task, worker);
     lock.lock();
     if (--helping_ == 0) changed_.notify_all();
   }
 }
 
 void ThreadPool::run(const std::function<void(int)>& task) {
-  hire();
+  start_workers();
   std::unique_lock lock(mutex_);
   task_ = &task;
   ++round_;
   lock.unlock();
   changed_.notify_all();
-  attempt(task, 0);
+  call(task, 0);
   for (SpinWait spin_wait; helping_ > 0 && spin_wait.spin();) {
   }
   lock.lock();
@@ -99,6 +102,22 @@ void ThreadPool::run(const std::function<void(int)>& task) {
   changed_.wait(lock, [&] { return helping_ == 0; });
   has_failed_ = false;
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+int available_cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& work) {
+  constexpr int kMaxThreads = 16;  // each call starts its own
+  int64_t parts = count / std::max<int64_t>(grain, 1);
+  if (parts <= 1) return work(0, count);
+  parts = std::min<int64_t>({parts, available_cores(), kMaxThreads});
+  std::atomic<int64_t> next = 0;
+  ThreadPool(static_cast<int>(parts)).run([&](int /*worker*/) {
+    for (int64_t part = next++; part < parts; part = next++) work(count * part / parts, count * (part + 1) / parts);
+  });
 }
 
 }  // namespace spmdrun

@@ -12,17 +12,17 @@
 
 namespace spmdrun {
 
-// Where a thread with nothing to do sleeps. Ringing costs next to nothing while nobody does.
+// Idle threads sleep on this. Notifying it costs one atomic load while none does.
 class EventCount {
  public:
-  // True if it rang. A ring just before the call is missed, so the limit is short.
+  // True if it was notified. A notification just before the call is missed, so the limit is short.
   bool wait(std::chrono::microseconds limit);
-  void ring();
+  void notify_all();
 
  private:
   std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
-  std::condition_variable rung_;
+  std::condition_variable notified_;
 };
 
 // Lets a thread wait without the cost of sleeping, for as long as a sleep would cost.
@@ -54,9 +54,9 @@ class ThreadPool {
   bool has_failed() const { return has_failed_; }
 
  private:
-  void hire();
-  void help(int worker);
-  void attempt(const std::function<void(int)>& task, int worker);
+  void start_workers();
+  void work_loop(int worker);
+  void call(const std::function<void(int)>& task, int worker);
 
   int size_;
   std::vector<std::thread> helpers_;
@@ -65,9 +65,15 @@ class ThreadPool {
   const std::function<void(int)>* task_ = nullptr;  // while helpers may join
   std::atomic<uint64_t> round_ = 0;
   std::atomic<int> helping_ = 0;
-  bool dismissed_ = false;
+  bool is_stopping_ = false;
   std::atomic<bool> has_failed_ = false;
   std::exception_ptr error_;
 };
+
+// The cores that this process may run on.
+int available_cores();
+
+// Calls work(begin, end) on ranges that cover [0, count), with a thread for each `grain` up to the number of cores.
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t begin, int64_t end)>& work);
 
 }  // namespace spmdrun

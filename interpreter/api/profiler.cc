@@ -7,13 +7,13 @@
 #include <utility>
 
 #include "interpreter/backends/cuda/nvtx/ranges.h"
-#include "interpreter/compiler/saturating.h"
 #include "interpreter/perf/aggregate.h"
 #include "interpreter/perf/codec_accounts.h"
 #include "interpreter/perf/make_timeline.h"
 #include "interpreter/perf/predict.h"
 #include "interpreter/report/plain_text.h"
 #include "interpreter/report/trace.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {

@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "interpreter/compiler/saturating.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "interpreter/compiler/saturating.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 
@@ -32,9 +32,8 @@ void GraphAnalysis::find_holders() {
   }
   for (const Instruction& instruction : graph.instructions) {
     const Op& op = instruction.op;
-    const bool involves_others = std::holds_alternative<op::Collective>(op) ||
-                                 std::holds_alternative<op::LoopBegin>(op) || std::holds_alternative<op::LoopEnd>(op) ||
-                                 instruction.results.empty();
+    const bool involves_others = std::holds_alternative<op::Collective>(op) || std::holds_alternative<op::For>(op) ||
+                                 std::holds_alternative<op::Yield>(op) || instruction.results.empty();
     runners.push_back(involves_others ? 0 : value_holders[instruction.results[0]]);
   }
 }
@@ -47,11 +46,11 @@ void GraphAnalysis::count_positions() {
     const bool exchanges = std::holds_alternative<op::Collective>(instruction.op);
     const int64_t taken = 1 + (exchanges ? static_cast<int64_t>(instruction.operands.size()) : 0);
     positions.push_back(positions.back() + taken);
-    if (const auto* loop = std::get_if<op::LoopBegin>(&instruction.op)) {
+    if (const auto* loop = std::get_if<op::For>(&instruction.op)) {
       executions.push_back(saturating_multiply(executions.back(), loop->count));
     }
     total = saturating_add(total, saturating_multiply(executions.back(), taken));
-    if (std::holds_alternative<op::LoopEnd>(instruction.op)) executions.pop_back();
+    if (std::holds_alternative<op::Yield>(instruction.op)) executions.pop_back();
   }
   length = total;
 }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "interpreter/compiler/lower_ops.h"
-#include "interpreter/compiler/saturating.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {

@@ -82,9 +82,10 @@ void copy_together(Planner& planner, std::vector<Copy> copies) {
 
 }  // namespace
 
-void LoopLowering::begin(Planner& planner, const Instruction& instruction, const op::LoopBegin& loop) {
+void LoopLowering::begin(Planner& planner, const Instruction& instruction, const op::For& loop) {
   planner.finish_exchanges();
-  for (const Carry& carry : carries_of(planner, instruction, planner.graph().instructions[loop.end])) {
+  for (const Carry& carry :
+       carries_of(planner, instruction, planner.graph().instructions[planner.graph().body(instruction).end])) {
     if (carry.next == carry.carried) {
       planner.bind_alike(carry.carried, carry.start);
     } else if (planner.graph().type(carry.carried).is_number) {
@@ -99,9 +100,10 @@ void LoopLowering::begin(Planner& planner, const Instruction& instruction, const
   planner.open_loop();
 }
 
-void LoopLowering::end(Planner& planner, const Instruction& instruction, const op::LoopEnd& loop) {
-  const Instruction& begin = planner.graph().instructions[loop.begin];
-  const auto& range = std::get<op::LoopBegin>(begin.op);
+void LoopLowering::end(Planner& planner, const Instruction& instruction) {
+  const Region& body = planner.graph().body(instruction);
+  const Instruction& begin = planner.graph().instructions[body.begin];
+  const auto& range = std::get<op::For>(begin.op);
   const int index = planner.number(begin.results[0]).slot;
   planner.finish_exchanges();
   const std::vector<Carry> carries = carries_of(planner, begin, instruction);
@@ -111,7 +113,7 @@ void LoopLowering::end(Planner& planner, const Instruction& instruction, const o
   carry_numbers(planner, carries);
   copy_together(planner, std::move(copies));
   const std::vector<uint64_t>& positions = planner.analysis().positions;
-  const int again = planner.add(step::Again{index, bodies_.back(), positions[range.end + 1] - positions[loop.begin]});
+  const int again = planner.add(step::Again{index, bodies_.back(), positions[body.end + 1] - positions[body.begin]});
   if (Action* action = planner.action(leave)) std::get<step::Leave>(*action).exit = again + 1;
   planner.close_loop();
   bodies_.pop_back();

@@ -27,8 +27,8 @@ void lower(Planner& planner, const Instruction& instruction, const op::Collectiv
 // Lowers the ends of loops, and remembers those that are open.
 class LoopLowering {
  public:
-  void begin(Planner& planner, const Instruction& instruction, const op::LoopBegin& loop);
-  void end(Planner& planner, const Instruction& instruction, const op::LoopEnd& loop);
+  void begin(Planner& planner, const Instruction& instruction, const op::For& loop);
+  void end(Planner& planner, const Instruction& instruction);
 
  private:
   std::vector<int> bodies_;  // the first step of each

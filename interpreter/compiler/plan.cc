@@ -5,7 +5,7 @@
 
 #include "interpreter/compiler/lower_ops.h"
 #include "interpreter/compiler/memory.h"
-#include "interpreter/compiler/saturating.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
@@ -29,10 +29,10 @@ void add_probe(Planner& planner, const std::vector<ValueId>& values) {
 
 void lower_instruction(Planner& planner, const Instruction& instruction, LoopLowering& loops) {
   const auto lower_op = [&]<class Chosen>(const Chosen& chosen) {
-    if constexpr (std::is_same_v<Chosen, op::LoopBegin>) {
+    if constexpr (std::is_same_v<Chosen, op::For>) {
       loops.begin(planner, instruction, chosen);
-    } else if constexpr (std::is_same_v<Chosen, op::LoopEnd>) {
-      loops.end(planner, instruction, chosen);
+    } else if constexpr (std::is_same_v<Chosen, op::Yield>) {
+      loops.end(planner, instruction);
     } else if constexpr (!std::is_same_v<Chosen, op::Probe>) {
       lower(planner, instruction, chosen);
     }

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "interpreter/compiler/saturating.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {

@@ -5,8 +5,8 @@
 #include <tuple>
 
 #include "interpreter/compiler/routes.h"
-#include "interpreter/compiler/saturating.h"
 #include "interpreter/compiler/table_ids.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
@@ -167,9 +167,9 @@ std::vector<TrafficRow> count_traffic(const Graph& graph) {
     const Op& op = graph.instructions[i].op;
     if (const auto* collective = std::get_if<op::Collective>(&op)) {
       rows.add(i, *collective, executions.back());
-    } else if (const auto* loop = std::get_if<op::LoopBegin>(&op)) {
+    } else if (const auto* loop = std::get_if<op::For>(&op)) {
       executions.push_back(saturating_multiply(executions.back(), loop->count));
-    } else if (std::holds_alternative<op::LoopEnd>(op)) {
+    } else if (std::holds_alternative<op::Yield>(op)) {
       executions.pop_back();
     }
   }

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
-#include "interpreter/compiler/saturating.h"
 #include "interpreter/verify/plain/cursor.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {

@@ -9,9 +9,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "interpreter/compiler/saturating.h"
 #include "interpreter/verify/plain/cursor.h"
 #include "ops/ir/element.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {

@@ -72,7 +72,7 @@ class Simulation {
   // `weight` is how many executions this one stands for.
   void play_to_loop_end(double weight) {
     for (play_to_boundary(weight); runners_[0].task().kind == Task::kLoopBegin; play_to_boundary(weight)) {
-      play_loop(std::get<op::LoopBegin>(graph_.instructions[runners_[0].task().instruction].op).count, weight);
+      play_loop(std::get<op::For>(graph_.instructions[runners_[0].task().instruction].op).count, weight);
     }
   }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "interpreter/compiler/saturating.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "interpreter/compiler/saturating.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
@@ -25,9 +25,9 @@ class Tabulator {
   void add(int index, int communication) {
     const Instruction& instruction = graph_.instructions[index];
     const Location& location = graph_.location(instruction);
-    if (const auto* loop = std::get_if<op::LoopBegin>(&instruction.op)) {
+    if (const auto* loop = std::get_if<op::For>(&instruction.op)) {
       executions_.push_back(saturating_multiply(executions_.back(), loop->count));
-    } else if (std::holds_alternative<op::LoopEnd>(instruction.op)) {
+    } else if (std::holds_alternative<op::Yield>(instruction.op)) {
       executions_.pop_back();
     } else if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
       const int row = row_at(inputs_[input->index].span, 0);

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "interpreter/compiler/saturating.h"
 #include "interpreter/runtime/logged_steps.h"
 #include "support/diagnostic.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
@@ -142,7 +142,7 @@ bool Execution::give_turn(Rank& rank, int worker) {
   if (now > job_.deadline) is_late_ = true;
   if (worker == 0) report_progress(rank.runner, now);
   rank.state = outcome == RankRunner::kParked ? Rank::kParked : Rank::kFree;
-  if (outcome == RankRunner::kParked && --unparked_ == 0) context_.event_count.ring();
+  if (outcome == RankRunner::kParked && --unparked_ == 0) context_.event_count.notify_all();
   return outcome != RankRunner::kWaiting;
 }
 

@@ -144,7 +144,7 @@ void RankRunner::record(uint64_t position, int instruction, ErrorCode code, cons
   uint64_t last = context_.last_position;
   while (position < last && !context_.last_position.compare_exchange_weak(last, position)) {
   }
-  context_.event_count.ring();
+  context_.event_count.notify_all();
 }
 
 void RankRunner::collect_from_device() {

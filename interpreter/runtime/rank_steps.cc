@@ -136,7 +136,7 @@ bool RankRunner::take(const step::Post& post) {
   exchanges_[post.slot].post(
       {context_.job.graph.mesh, rank_, device_, context_.transport, instruction, span_of(instruction)}, post,
       post.exchange.sequence + looped_, address(post.send), address(post.receive));
-  context_.event_count.ring();
+  context_.event_count.notify_all();
   note_time();
   return true;
 }
@@ -149,7 +149,7 @@ bool RankRunner::take(const step::Finish& finish) {
   const Clock::time_point before = Clock::now();
   if (waiting_since_) polling_.waiting_seconds += Seconds(before - *waiting_since_).count();
   if (exchanges_[finish.slot].poll(context_.transport, rank_)) {
-    context_.event_count.ring();
+    context_.event_count.notify_all();
     if (waiting_since_) {
       polling_.seconds += Seconds(Clock::now() - before).count();
       timer_.count_as(next_, position(), std::exchange(polling_, {}));

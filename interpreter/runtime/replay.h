@@ -18,7 +18,7 @@ class Replay {
   virtual std::vector<Pieces> next(int instruction) = 0;
 };
 
-// `probed` has an entry for each instruction of the graph. LoopBegin and LoopEnd cannot be probed.
+// `probed` has an entry for each instruction of the graph. For and Yield cannot be probed.
 using StartReplay = std::function<std::unique_ptr<Replay>(const std::vector<bool>& probed)>;
 
 }  // namespace spmdrun

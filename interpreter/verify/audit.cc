@@ -30,7 +30,7 @@ std::vector<bool> instructions_to_probe(const Graph& graph) {
   for (const Instruction& instruction : graph.instructions) {
     const Op& op = instruction.op;
     probed.push_back(!instruction.results.empty() && !graph.type(instruction.results[0]).is_number &&
-                     !std::holds_alternative<op::View>(op) && !std::holds_alternative<op::LoopEnd>(op));
+                     !std::holds_alternative<op::View>(op) && !std::holds_alternative<op::Yield>(op));
   }
   return probed;
 }

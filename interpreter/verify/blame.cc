@@ -12,10 +12,10 @@ void Taint::flow(const Instruction& instruction) {
   const auto pass_on = [&](const std::vector<ValueId>& values, size_t first) {
     for (size_t i = 0; i < given.size(); ++i) blames_[values[first + i]] = given[i];
   };
-  if (std::holds_alternative<op::LoopBegin>(instruction.op)) {
+  if (std::holds_alternative<op::For>(instruction.op)) {
     pass_on(instruction.results, 1);
-  } else if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
-    pass_on(graph_.instructions[end->begin].results, 1);
+  } else if (std::holds_alternative<op::Yield>(instruction.op)) {
+    pass_on(graph_.instructions[graph_.body(instruction).begin].results, 1);
     pass_on(instruction.results, 0);
   } else if (std::holds_alternative<op::Collective>(instruction.op)) {
     pass_on(instruction.results, 0);

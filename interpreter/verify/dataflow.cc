@@ -25,11 +25,11 @@ std::vector<ValueId> operands_of(const Graph& graph, ValueId value) {
   const Instruction& definer = graph.definer(value);
   // An instruction's results are numbered in order.
   const auto result = std::lower_bound(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
-  if (const auto* loop = std::get_if<op::LoopBegin>(&definer.op)) {
+  if (const auto* loop = std::get_if<op::For>(&definer.op)) {
     if (result == 0) return {};
-    return {definer.operands[result - 1], graph.instructions[loop->end].operands[result - 1]};
+    return {definer.operands[result - 1], graph.instructions[graph.regions[loop->body].end].operands[result - 1]};
   }
-  if (std::holds_alternative<op::LoopEnd>(definer.op) || std::holds_alternative<op::Collective>(definer.op))
+  if (std::holds_alternative<op::Yield>(definer.op) || std::holds_alternative<op::Collective>(definer.op))
     return {definer.operands[result]};
   return definer.operands;
 }
@@ -51,14 +51,14 @@ ValueSet descendants(const Graph& graph, std::vector<ValueId> values) {
 std::vector<ValueId> aliases_of(const Graph& graph, ValueId value) {
   std::vector<ValueId> aliases = {value};
   while (std::holds_alternative<op::View>(graph.definer(aliases.back()).op) ||
-         std::holds_alternative<op::LoopEnd>(graph.definer(aliases.back()).op)) {
+         std::holds_alternative<op::Yield>(graph.definer(aliases.back()).op)) {
     aliases.push_back(operands_of(graph, aliases.back())[0]);
   }
   return aliases;
 }
 
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {
-  while (std::holds_alternative<op::LoopEnd>(graph.definer(value).op)) value = operands_of(graph, value)[0];
+  while (std::holds_alternative<op::Yield>(graph.definer(value).op)) value = operands_of(graph, value)[0];
   const Location& location = graph.location(graph.definer(value));
   if (location.backward && location.grad.exists()) return location.grad;
   if (location.step.exists()) return location.step;

@@ -33,10 +33,10 @@ const Instruction& Evaluator::step() {
   }
   const int at = finished_ = cursor_.at();
   const Instruction& instruction = graph_.instructions[at];
-  const Instruction* loop = std::holds_alternative<op::LoopBegin>(instruction.op) ? &instruction : nullptr;
-  if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
+  const Instruction* loop = std::holds_alternative<op::For>(instruction.op) ? &instruction : nullptr;
+  if (std::holds_alternative<op::Yield>(instruction.op)) {
     if (cursor_.repeats()) {
-      loop = &graph_.instructions[end->begin];
+      loop = &graph_.instructions[graph_.body(instruction).begin];
       finished_ = -1;
     } else {
       carry(instruction, instruction.results, 0);

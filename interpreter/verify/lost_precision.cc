@@ -35,8 +35,7 @@ void blame_outputs(Subject& subject, plain::Rule rule, std::vector<Blame>& blame
     }
     far_off.flow(instruction);
     narrowed.flow(instruction);
-    if (std::holds_alternative<op::LoopBegin>(instruction.op) || std::holds_alternative<op::LoopEnd>(instruction.op))
-      continue;
+    if (std::holds_alternative<op::For>(instruction.op) || std::holds_alternative<op::Yield>(instruction.op)) continue;
     for (const ValueId value : instruction.results) {
       const Side got = pieces_of(copy.value(value), graph, value);
       const Side wanted = pieces_of(exact.value(value), graph, value);

@@ -105,7 +105,7 @@ bool Tolerances::comes_from_a_loop(size_t output) {
     std::vector<ValueId> results;
     for (const Instruction& instruction : graph.instructions) {
       if (graph.frames[graph.location(instruction).frame].is_repeat ||
-          std::holds_alternative<op::LoopEnd>(instruction.op))
+          std::holds_alternative<op::Yield>(instruction.op))
         results.insert(results.end(), instruction.results.begin(), instruction.results.end());
     }
     from_loops_ = descendants(graph, std::move(results));

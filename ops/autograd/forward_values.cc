@@ -18,7 +18,7 @@ bool is_view(const Op& op) {
 
 ValueRef ForwardValues::value(ValueId id) {
   const ValueRef term =
-      builder_.term(builder_.graph.type(id).is_number || builder_.recomputed.empty() ? id : fresh(id, false));
+      builder_.term(builder_.graph.type(id).is_number || !builder_.has_recompute ? id : fresh(id, false));
   return per_rank_ ? as_pieces(term) : term;
 }
 
@@ -40,10 +40,10 @@ Extent ForwardValues::concat_offset(const Instruction& concat, size_t position) 
 }
 
 std::optional<ForwardValues::Range> ForwardValues::recomputed_range(ValueId id) const {
-  const int definer = builder_.graph.values[id].definer;
-  auto after = builder_.recomputed.upper_bound(definer);
-  if (after == builder_.recomputed.begin() || (--after)->second <= definer) return std::nullopt;
-  return *after;
+  const Scope* scope = builder_.graph.enclosing(builder_.graph.definer(id), Scope::kRecompute);
+  // A `grad` inside the `recompute` itself finds its scope still open.
+  if (scope == nullptr || scope->end == 0) return std::nullopt;
+  return Range(scope->begin, scope->end);
 }
 
 bool ForwardValues::only_moves_data(Range range) const {

@@ -35,15 +35,16 @@ int earliest_definer(const Graph& graph, const std::vector<ValueId>& values) {
 void note_open_loops(Builder& builder, const std::vector<ValueId>& reached, const std::vector<ValueId>& targets) {
   std::map<int, std::vector<ValueId>> carried;
   for (const ValueId value : reached) {
-    const auto* begin = std::get_if<op::LoopBegin>(&builder.graph.definer(value).op);
-    if (begin != nullptr && begin->end == 0) carried[builder.graph.values[value].definer].push_back(value);
+    const auto* begin = std::get_if<op::For>(&builder.graph.definer(value).op);
+    if (begin != nullptr && builder.graph.regions[begin->body].is_open())
+      carried[builder.graph.values[value].definer].push_back(value);
   }
   for (auto& [begin, values] : carried) builder.gradients_in_loops.push_back({begin, targets, std::move(values)});
 }
 
 ValueId next_value(const Graph& graph, ValueId carried) {
   const Instruction& begin = graph.definer(carried);
-  return graph.instructions[std::get<op::LoopBegin>(begin.op).end].operands[carried - begin.results[1]];
+  return graph.instructions[graph.body(begin).end].operands[carried - begin.results[1]];
 }
 
 // Whether one iteration makes a carried value from what becomes a carried target in the next.
@@ -84,15 +85,15 @@ std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, boo
   if (!has_gradient(value)) return {};
   const Instruction& definer = graph.definer(value);
   const size_t position = value - definer.results[0];
-  if (const auto* begin = std::get_if<op::LoopBegin>(&definer.op)) {
-    if (begin->end == 0) return {definer.operands[position - 1]};
+  if (const auto* begin = std::get_if<op::For>(&definer.op)) {
+    if (graph.regions[begin->body].is_open()) return {definer.operands[position - 1]};
     return {definer.operands[position - 1], next_value(graph, value)};
   }
   if (const auto* collective = std::get_if<op::Collective>(&definer.op)) {
     if (per_rank && collective->grad == GradRule::kNone) return {};
     return {definer.operands[position]};
   }
-  if (std::holds_alternative<op::LoopEnd>(definer.op)) return {definer.operands[position]};
+  if (std::holds_alternative<op::Yield>(definer.op)) return {definer.operands[position]};
   if (const auto* view = std::get_if<op::View>(&definer.op)) {
     if (view->purpose == op::View::kDetach) return {};
     if (view->purpose == op::View::kSyncGrad) {
@@ -120,8 +121,8 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
         std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return active.contains(source); });
     if (is_fed) {
       const Op& op = graph.definer(value).op;
-      if (const auto* end = std::get_if<op::LoopEnd>(&op)) throw MustUnroll{end->begin};
-      if (std::holds_alternative<op::LoopBegin>(op)) throw MustUnroll{graph.values[value].definer};
+      if (std::holds_alternative<op::Yield>(op)) throw MustUnroll{graph.body(graph.definer(value)).begin};
+      if (std::holds_alternative<op::For>(op)) throw MustUnroll{graph.values[value].definer};
     }
     if (is_fed || wanted.contains(value)) {
       active.insert(value);
@@ -130,8 +131,8 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
   }
   // A closed loop may also hand a target's influence from one iteration to the next.
   for (const ValueId value : reached) {
-    const auto* begin = std::get_if<op::LoopBegin>(&graph.definer(value).op);
-    if (begin != nullptr && begin->end != 0 && active.contains(next_value(graph, value))) {
+    const auto* begin = std::get_if<op::For>(&graph.definer(value).op);
+    if (begin != nullptr && !graph.regions[begin->body].is_open() && active.contains(next_value(graph, value))) {
       throw MustUnroll{graph.values[value].definer};
     }
   }

@@ -24,9 +24,12 @@ unity_library(
     ],
 )
 
-cc_library(
+unity_library(
     name = "ir",
-    srcs = ["graph.cc"],
+    srcs = [
+        "graph.cc",
+        "op.cc",
+    ],
     hdrs = [
         "graph.h",
         "input.h",
@@ -36,6 +39,9 @@ cc_library(
     deps = [
         ":elements",
         "//support:diagnostics",
+        "//support:numeric",
+        "//support:poll",
+        "//support:thread_pool",
     ],
 )
 

@@ -103,7 +103,8 @@ std::vector<ValueRef> Builder::emit_several(Op op, const std::vector<ValueRef>& 
   }
   if (!std::exchange(location_is_stored_, true)) graph.locations.push_back(location_);
   instruction.location = static_cast<int>(graph.locations.size()) - 1;
-  graph.instructions.push_back(std::move(instruction));
+  instruction.scope = scope_;
+  graph.append(std::move(instruction));
   return results;
 }
 
@@ -128,13 +129,27 @@ void Builder::warn(ErrorCode code, std::string message, std::string help) {
   warnings.back().severity = Diagnostic::kWarning;
 }
 
+Builder::ScopeGuard::ScopeGuard(Builder& builder, Scope::Kind kind, std::string_view name) : builder_(builder) {
+  builder.graph.scopes.push_back({kind, std::string(name), builder.scope_, builder.next_instruction()});
+  builder.scope_ = static_cast<int>(builder.graph.scopes.size()) - 1;
+}
+
+Builder::ScopeGuard::~ScopeGuard() {
+  Scope& scope = builder_.graph.scopes[builder_.scope_];
+  scope.end = builder_.next_instruction();
+  builder_.scope_ = scope.parent;
+  // A call on known numbers emits nothing. Its inner scopes were as empty, so it is the last.
+  if (scope.end == scope.begin) builder_.graph.scopes.pop_back();
+}
+
 Builder::Checkpoint Builder::checkpoint() const {
-  return {graph.instructions.size(), graph.values.size(), graph.locations.size(), graph.frames.size(),
-          gradients_in_loops.size()};
+  return {graph.instructions.size(), graph.values.size(), graph.locations.size(),
+          graph.frames.size(),       graph.scopes.size(), gradients_in_loops.size()};
 }
 
 void Builder::roll_back(const Checkpoint& to) {
-  graph.instructions.resize(to.instructions);
+  graph.truncate(static_cast<int>(to.instructions));
+  graph.scopes.resize(to.scopes);
   graph.values.resize(to.values);
   graph.locations.resize(to.locations);
   graph.frames.resize(to.frames);
@@ -142,7 +157,6 @@ void Builder::roll_back(const Checkpoint& to) {
   gradients_in_loops.resize(std::min(to.gradients_in_loops, gradients_in_loops.size()));
   gradient_syncs.erase(gradient_syncs.lower_bound(static_cast<ValueId>(to.values)), gradient_syncs.end());
   shard_labels.erase(shard_labels.lower_bound(static_cast<ValueId>(to.values)), shard_labels.end());
-  recomputed.erase(recomputed.lower_bound(static_cast<int>(to.instructions)), recomputed.end());
   location_is_stored_ = false;
 }
 

@@ -69,7 +69,7 @@ class Builder {
   std::set<ValueId> zero_inputs;   // those with `init: zeros`, which the placement rules treat like any other input
   std::map<ValueId, GradientSync> gradient_syncs;
   std::map<ValueId, std::string> shard_labels;  // the operand, as written, of each local `shard`
-  std::map<int, int> recomputed;                // the instructions [first, second) of each outermost `recompute`
+  bool has_recompute = false;
   std::vector<GradientInLoop> gradients_in_loops;
   std::vector<Diagnostic> warnings;
 
@@ -87,11 +87,23 @@ class Builder {
   ValueRef emit(Op op, const std::vector<ValueRef>& operands, Type type);
   std::vector<ValueRef> emit_several(Op op, const std::vector<ValueRef>& operands, std::vector<Type> types);
 
-  // At the present origin, once.
+  // At the present location, once.
   void warn(ErrorCode code, std::string message, std::string help);
 
+  // What is emitted while this lives is in a new scope.
+  class ScopeGuard {
+   public:
+    ScopeGuard(Builder& builder, Scope::Kind kind, std::string_view name);
+    ScopeGuard(const ScopeGuard&) = delete;
+    ScopeGuard& operator=(const ScopeGuard&) = delete;
+    ~ScopeGuard();
+
+   private:
+    Builder& builder_;
+  };
+
   struct Checkpoint {
-    size_t instructions, values, locations, frames, gradients_in_loops;
+    size_t instructions, values, locations, frames, scopes, gradients_in_loops;
   };
   Checkpoint checkpoint() const;
   void roll_back(const Checkpoint& to);
@@ -99,6 +111,7 @@ class Builder {
  private:
   std::shared_ptr<const Type> share(Type type, const std::vector<ValueId>& operands);
 
+  int scope_ = 0;
   Location location_;
   bool location_is_stored_ = false;
   std::shared_ptr<const Type> last_number_type_;

@@ -57,6 +57,36 @@ struct Instruction {
   std::vector<ValueId> operands;
   std::vector<ValueId> results;
   int location = 0;
+  int region = 0;  // a For is in the region around its loop, and a Yield in the loop's body
+  int scope = 0;   // the innermost
+};
+
+// The body of a loop: the instructions after the For at `begin`, up to and including the Yield at `end`. Regions nest,
+// and region 0 is the whole program.
+struct Region {
+  int parent = 0;
+  int begin = -1;
+  int end = -1;
+  int depth = 0;
+  int64_t executions = 1;  // of each instruction in it, over the whole run; saturating
+
+  bool is_open() const { return end < 0; }  // only while the graph is being built
+};
+
+// The instructions [begin, end) that one call was written as, like a stablehlo.composite that has been inlined. Scopes
+// nest, and scope 0 is the whole program.
+struct Scope {
+  enum Kind : uint8_t {
+    kProgram,
+    kOperation,  // a call of the library operation `name`
+    kCodec,      // a bucket's way through the codec `name`: encoding, exchanges and decoding
+    kRecompute,  // the argument of `recompute`
+  };
+  Kind kind = kProgram;
+  std::string name;
+  int parent = 0;
+  int begin = 0;
+  int end = 0;
 };
 
 struct Graph {
@@ -65,6 +95,23 @@ struct Graph {
   std::vector<Value> values;
   std::vector<Location> locations;
   std::vector<CallFrame> frames;
+  std::vector<Region> regions = {Region()};
+  std::vector<Scope> scopes = {Scope()};
+
+  // Appends an instruction. A For opens a region, and a Yield closes it.
+  void append(Instruction instruction);
+  // Drops the instructions from `size` on, with their regions.
+  void truncate(int size);
+  int size() const { return static_cast<int>(instructions.size()); }
+  // The region that the next instruction would be in.
+  int open_region() const;
+
+  // Of a For or its Yield: the loop's body.
+  const Region& body(const Instruction& instruction) const;
+  const op::For& loop(const Region& body) const { return std::get<op::For>(instructions[body.begin].op); }
+  int64_t executions(const Instruction& instruction) const { return regions[instruction.region].executions; }
+  // The innermost scope of that kind around the instruction, or null.
+  const Scope* enclosing(const Instruction& instruction, Scope::Kind kind) const;
 
   const Type& type(ValueId value) const { return *values[value].type; }
   const Layout& layout(ValueId value) const { return type(value).layout; }

@@ -139,19 +139,17 @@ struct Collective {
   std::vector<std::string> labels;  // each operand as written
 };
 
-// (starting values...) -> (index, carried...). What follows, up to the LoopEnd at `end`, runs `count` times (at least
+// (starting values...) -> (index, carried...). The region `body` runs `count` times (at least
 // once), with the number `index` counting from `first`.
-struct LoopBegin {
+struct For {
   int64_t first = 0;
   int64_t count = 0;
-  int end = 0;
+  int body = 0;  // its Region
 };
 
 // (next values...) -> (final values...). All next values become the carried values at once; one may itself be a
 // carried value, or come from before the loop. Nothing else made inside the loop is used after it.
-struct LoopEnd {
-  int begin = 0;
-};
+struct Yield {};
 
 // (x) -> (). Computes nothing; names a point at which the ranks can be compared with one device.
 struct Probe {
@@ -172,6 +170,9 @@ struct Probe {
 
 using Op = std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::View,
                         op::Permute, op::DynamicSlice, op::Concat, op::Take, op::ScatterAdd, op::Scan, op::TopK,
-                        op::MaskToRank, op::Collective, op::LoopBegin, op::LoopEnd, op::Probe>;
+                        op::MaskToRank, op::Collective, op::For, op::Yield, op::Probe>;
+
+// Its name and attributes, as `check --ir` prints them.
+std::string to_string(const Op& op, const Mesh& mesh);
 
 }  // namespace spmdrun

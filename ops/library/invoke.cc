@@ -68,6 +68,7 @@ Object invoke(Builder& builder, const Operation& operation, std::vector<Argument
     if (!per_rank && operation.name != "assume" && operation.name != "len") refuse_varying(builder, argument);
     if (per_rank && operation.is_maths) argument.value = pieces_of(argument.value);
   }
+  const Builder::ScopeGuard scope(builder, Scope::kOperation, operation.name);
   Call call(builder, operation, std::move(arguments), std::move(memory));
   return checked_result(builder, operation.build(call), first_new);
 }

@@ -197,8 +197,8 @@ PerRank<Scalar> known_value(const ValueRef& number) {
   while (std::holds_alternative<op::Elementwise>(definer->op)) {
     definer = &graph.definer(*std::find_if_not(definer->operands.begin(), definer->operands.end(), is_literal));
   }
-  const auto* end = std::get_if<op::LoopEnd>(&definer->op);
-  throw MustUnroll{end != nullptr ? end->begin : graph.values[definer->results[0]].definer};
+  const bool is_final = std::holds_alternative<op::Yield>(definer->op);
+  throw MustUnroll{is_final ? graph.body(*definer).begin : graph.values[definer->results[0]].definer};
 }
 
 }  // namespace spmdrun

@@ -85,11 +85,11 @@ Object Elaborator::evaluate_call(const Expr& call) {
   return call.text == "recompute" ? recompute(*operation, call) : call_operation(*operation, call);
 }
 
-Elaborator::Scope Elaborator::bind_arguments(const syntax::Function& function, const Expr& call) {
+Elaborator::Bindings Elaborator::bind_arguments(const syntax::Function& function, const Expr& call) {
   const auto refuse_call = [&](Span span, const std::string& message) {
     refuse(ErrorCode::kBadArgument, span, message, usage(function, setup_.sources));
   };
-  Scope scope;
+  Bindings scope;
   size_t position = 0;
   for (const Expr& argument : call.items) {
     const std::string& keyword = argument.keyword.text;
@@ -116,7 +116,7 @@ Object Elaborator::call_function(const syntax::Function& function, const Expr& c
     refuse(ErrorCode::kRecursion, call.span, fmt::format("{} calls itself, and a function is inlined", call.text),
            "use `repeat`, or give the function another name");
   }
-  Scope scope = bind_arguments(function, call);
+  Bindings scope = bind_arguments(function, call);
   std::vector<Argument> given;
   const int library = setup_.library ? setup_.library->front().name.span.source : -1;
   const bool enters_library = function.name.span.source == library && call.span.source != library;
@@ -170,10 +170,11 @@ Object Elaborator::call_operation(const Operation& operation, const Expr& call) 
 Object Elaborator::recompute(const Operation& operation, const Expr& call) {
   const Visit visit(*this, call.span);
   at_.in_recompute = true;
-  const int first = builder.next_instruction();
-  Object result = call_operation(operation, call);
-  if (role_ == kRanks && !visit.outside.in_recompute) builder.recomputed[first] = builder.next_instruction();
-  return result;
+  // One device keeps its values, and an inner `recompute` adds nothing to an outer one.
+  if (role_ != kRanks || visit.outside.in_recompute) return call_operation(operation, call);
+  builder.has_recompute = true;
+  const Builder::ScopeGuard scope(builder, Scope::kRecompute, operation.name);
+  return call_operation(operation, call);
 }
 
 Object Elaborator::apply(const Operation& operation, const Expr& call, std::vector<Argument> arguments) {

@@ -59,11 +59,11 @@ class Elaborator {
 
  private:
   friend class Loop;
-  using Scope = std::unordered_map<std::string, Object>;
+  using Bindings = std::unordered_map<std::string, Object>;
 
   // Where in the program the pass is. It is restored when a call or block is left, however that happens.
   struct Position {
-    Scope* scope = nullptr;
+    Bindings* scope = nullptr;
     const syntax::Function* function = nullptr;
     const Position* caller = nullptr;
     int frame = 0;
@@ -112,7 +112,7 @@ class Elaborator {
   const syntax::Function* find_function(const syntax::Expr& call);
   [[noreturn]] void refuse_callee(const syntax::Expr& call);
   Object call_function(const syntax::Function& function, const syntax::Expr& call);
-  Scope bind_arguments(const syntax::Function& function, const syntax::Expr& call);
+  Bindings bind_arguments(const syntax::Function& function, const syntax::Expr& call);
   Object call_operation(const Operation& operation, const syntax::Expr& call);
   Object recompute(const Operation& operation, const syntax::Expr& call);
   Object apply(const Operation& operation, const syntax::Expr& call, std::vector<Argument> arguments);
@@ -121,11 +121,11 @@ class Elaborator {
   const Role role_;
   const Params& params_;
   Unrolling& unrolling_;
-  Scope globals_;
+  Bindings globals_;
   Position at_;
   std::unordered_map<std::string, const syntax::Function*> functions_;
   std::map<std::string, ValueRef> step_memory_;
-  std::map<int, int> loop_sites_;  // by LoopBegin
+  std::map<int, int> loop_sites_;  // by For
   GradientProbes gradient_probes_;
 };
 

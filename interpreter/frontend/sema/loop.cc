@@ -180,7 +180,7 @@ Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
   for (const ValueRef& term : starting) types.push_back(term.type());
   const int begin = builder_.next_instruction();
   elaborator_.loop_sites_[begin] = step_.site;
-  const std::vector<ValueRef> inside = builder_.emit_several(op::LoopBegin{first, count}, starting, types);
+  const std::vector<ValueRef> inside = builder_.emit_several(op::For{first, count}, starting, types);
   builder_.ancestry[inside[0].id()] = {};
   pass_facts(starting, inside.data() + 1);
   const State begun = with_carried(start, inside.data() + 1);
@@ -193,8 +193,7 @@ Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
   elaborator_.stand_at(step_.span);
   const std::vector<ValueRef> next = carried_in(state());
   types.erase(types.begin());
-  std::get<op::LoopBegin>(builder_.graph.instructions[begin].op).end = builder_.next_instruction();
-  const std::vector<ValueRef> finals = builder_.emit_several(op::LoopEnd{begin}, next, std::move(types));
+  const std::vector<ValueRef> finals = builder_.emit_several(op::Yield{}, next, std::move(types));
   check_gradients_stay_inside(builder_, begin);
   pass_facts(next, finals.data());
   restore(with_carried(start, finals.data()));

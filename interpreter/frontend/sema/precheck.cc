@@ -27,8 +27,8 @@ class Precheck {
     const Op& op = instruction.op;
     if (const auto* window = std::get_if<op::DynamicSlice>(&op)) return window->must_fit;
     if (std::holds_alternative<op::Elementwise>(op)) return graph_.type(instruction.results[0]).is_number;
-    return std::holds_alternative<op::Literal>(op) || std::holds_alternative<op::LoopBegin>(op) ||
-           std::holds_alternative<op::LoopEnd>(op);
+    return std::holds_alternative<op::Literal>(op) || std::holds_alternative<op::For>(op) ||
+           std::holds_alternative<op::Yield>(op);
   }
 
   // Returns the next instruction.
@@ -40,17 +40,17 @@ class Precheck {
       calculate_number(instruction, map->formula);
     } else if (const auto* window = std::get_if<op::DynamicSlice>(&instruction.op)) {
       check_window(instruction, window->dim);
-    } else if (const auto* begin = std::get_if<op::LoopBegin>(&instruction.op)) {
+    } else if (const auto* begin = std::get_if<op::For>(&instruction.op)) {
       numbers_[instruction.results[0]] = Scalar::integer(begin->first);
       assign(instruction.operands, instruction.results);
-    } else if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
-      const Instruction& start = graph_.instructions[end->begin];
-      const auto& loop = std::get<op::LoopBegin>(start.op);
+    } else if (std::holds_alternative<op::Yield>(instruction.op)) {
+      const Instruction& start = graph_.instructions[graph_.body(instruction).begin];
+      const auto& loop = std::get<op::For>(start.op);
       Scalar& index = numbers_[start.results[0]];
       const bool is_last = index.as_integer() + 1 == loop.first + loop.count;
       assign(instruction.operands, is_last ? instruction.results : start.results);
       index = Scalar::integer(index.as_integer() + 1);
-      if (!is_last) return end->begin + 1;
+      if (!is_last) return graph_.body(instruction).begin + 1;
     }
     return at + 1;
   }

@@ -53,8 +53,7 @@ std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<
     const auto [place, is_new] = places.try_emplace({probe->name, outermost->site}, all.size());
     if (is_new) all.push_back({probe->name, outermost->site});
     Candidate& candidate = all[place->second];
-    const auto* loop =
-        outermost->index == kNoValue ? nullptr : &std::get<op::LoopBegin>(graph.definer(outermost->index).op);
+    const auto* loop = outermost->index == kNoValue ? nullptr : &std::get<op::For>(graph.definer(outermost->index).op);
     candidate.probes.push_back(at);
     candidate.bindings += counts[at];
     candidate.iterations = std::max(candidate.iterations, loop ? loop->first + loop->count : outermost->iteration + 1);

@@ -76,7 +76,7 @@ class FrameBuilder {
         templates_(find_frame_templates(program, report.sources, traffic, cause_)),
         ranks_(ranks_to_draw(graph_.mesh)) {
     for (int at = 0; at < static_cast<int>(graph_.instructions.size()); ++at) {
-      if (std::holds_alternative<op::LoopBegin>(graph_.instructions[at].op)) loops_.push_back(at);
+      if (std::holds_alternative<op::For>(graph_.instructions[at].op)) loops_.push_back(at);
     }
     for (const FrameTemplate& frame_template : templates_) note_last_iterations(frame_template.location.frame);
   }
@@ -104,7 +104,7 @@ class FrameBuilder {
   };
   using Loops = std::vector<OpenLoop>;
 
-  const op::LoopBegin& loop_at(int begin) const { return std::get<op::LoopBegin>(graph_.instructions[begin].op); }
+  const op::For& loop_at(int begin) const { return std::get<op::For>(graph_.instructions[begin].op); }
   int64_t last_of(int begin) const { return loop_at(begin).first + loop_at(begin).count - 1; }
 
   void note_last_iterations(int at) {
@@ -131,10 +131,10 @@ class FrameBuilder {
         is_full_ |= ++visited_ > kMaxTemplatesVisited;
         if (is_full_ && !std::count(cause_iterations_.begin(), cause_iterations_.end(), index)) continue;
         open_.push_back({begin, index});
-        walk(begin + 1, loop_at(begin).end);
+        walk(begin + 1, graph_.body(graph_.instructions[begin]).end);
         open_.pop_back();
       }
-      from = loop_at(begin).end + 1;
+      from = graph_.body(graph_.instructions[begin]).end + 1;
     }
   }
 
@@ -233,13 +233,13 @@ class FrameBuilder {
       const Instruction& definer = graph_.instructions[at];
       const size_t place = std::find(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
       while (!loops.empty() && at < loops.back().begin) loops.pop_back();
-      if (const auto* end = std::get_if<op::LoopEnd>(&definer.op)) {
-        loops.push_back({end->begin, last_of(end->begin)});
+      if (std::holds_alternative<op::Yield>(definer.op)) {
+        loops.push_back({graph_.body(definer).begin, last_of(graph_.body(definer).begin)});
         value = definer.operands[place];
-      } else if (const auto* loop = std::get_if<op::LoopBegin>(&definer.op)) {
+      } else if (const auto* loop = std::get_if<op::For>(&definer.op)) {
         if (place == 0) break;
         const bool is_first = loops.back().index-- == loop->first;
-        value = (is_first ? definer : graph_.instructions[loop->end]).operands[place - 1];
+        value = (is_first ? definer : graph_.instructions[graph_.regions[loop->body].end]).operands[place - 1];
         if (is_first) loops.pop_back();
       } else {
         take.made = moment_of(at, loops);

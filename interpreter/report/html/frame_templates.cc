@@ -8,8 +8,8 @@
 #include <tuple>
 #include <utility>
 
-#include "interpreter/compiler/saturating.h"
 #include "interpreter/report/plain_text.h"
+#include "support/saturating.h"
 
 namespace spmdrun::page {
 namespace {
@@ -81,12 +81,13 @@ class FrameTemplateFinder {
     const Instruction& present = instruction(at);
     if (const auto* input = as<op::Input>(at)) {
       add_input(at, program_.inputs[input->index]);
-    } else if (const auto* loop = as<op::LoopBegin>(at)) {
+    } else if (const auto* loop = as<op::For>(at)) {
       for (size_t i = 0; i < present.operands.size(); ++i) {
         names_[present.results[i + 1]] = names_[present.operands[i]];
-        for (const int user : users_[instruction(loop->end).operands[i]]) note_binding(user, present.results[i + 1]);
+        for (const int user : users_[instruction(graph_.regions[loop->body].end).operands[i]])
+          note_binding(user, present.results[i + 1]);
       }
-    } else if (as<op::LoopEnd>(at) != nullptr) {
+    } else if (as<op::Yield>(at) != nullptr) {
       for (size_t i = 0; i < present.operands.size(); ++i) names_[present.results[i]] = names_[present.operands[i]];
     } else if (const auto* probe = as<op::Probe>(at)) {
       if (probe->purpose == op::Probe::kBinding) return add_step(at);
@@ -161,7 +162,7 @@ class FrameTemplateFinder {
       const int at = definer(role.value);
       if (role.name = shown_as(role.value, step); !role.name.empty()) {
         if (found.size() < kMaxReads) found.push_back(std::move(role));
-      } else if (as<op::LoopBegin>(at) == nullptr && as<op::LoopEnd>(at) == nullptr) {
+      } else if (as<op::For>(at) == nullptr && as<op::Yield>(at) == nullptr) {
         const std::vector<ValueId>& operands = instruction(at).operands;
         for (size_t i = operands.size(); i-- > 0;) {
           pending.push_back({.value = operands[i]});

@@ -241,9 +241,7 @@ class Slicer {
     iteration = {number, std::min(iteration.begin, event.begin), std::max(iteration.end, event.end())};
   }
 
-  const op::LoopBegin& loop_of(const CallFrame& frame) const {
-    return std::get<op::LoopBegin>(graph_.definer(frame.index).op);
-  }
+  const op::For& loop_of(const CallFrame& frame) const { return std::get<op::For>(graph_.definer(frame.index).op); }
 
   PageModel& model_;
   const Graph& graph_;

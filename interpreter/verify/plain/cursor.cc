@@ -13,12 +13,12 @@ bool Cursor::repeats() const { return loops_.back().index < loops_.back().last; 
 void Cursor::advance() {
   const Instruction& instruction = graph_.instructions[at_++];
   ++executed_;
-  if (const auto* begin = std::get_if<op::LoopBegin>(&instruction.op)) {
+  if (const auto* begin = std::get_if<op::For>(&instruction.op)) {
     loops_.push_back({instruction.results[0], begin->first, begin->first + begin->count - 1});
-  } else if (const auto* end = std::get_if<op::LoopEnd>(&instruction.op)) {
+  } else if (std::holds_alternative<op::Yield>(instruction.op)) {
     if (repeats()) {
       ++loops_.back().index;
-      at_ = end->begin + 1;
+      at_ = graph_.body(instruction).begin + 1;
     } else {
       loops_.pop_back();
     }
@@ -67,9 +67,9 @@ std::vector<double> execution_counts(const Graph& graph) {
   std::vector<double> nested = {1};
   for (const Instruction& instruction : graph.instructions) {
     counts.push_back(nested.back());
-    if (const auto* begin = std::get_if<op::LoopBegin>(&instruction.op)) {
+    if (const auto* begin = std::get_if<op::For>(&instruction.op)) {
       nested.push_back(nested.back() * static_cast<double>(begin->count));
-    } else if (std::holds_alternative<op::LoopEnd>(instruction.op)) {
+    } else if (std::holds_alternative<op::Yield>(instruction.op)) {
       nested.pop_back();
     }
   }
@@ -84,12 +84,12 @@ std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vecto
     for (const ValueId value : instruction.operands) {
       // A value from before a loop lasts for all of it.
       const auto loop = std::upper_bound(open_loops.begin(), open_loops.end(), graph.values[value].definer);
-      const int until = loop == open_loops.end() ? at : std::get<op::LoopBegin>(graph.instructions[*loop].op).end;
+      const int until = loop == open_loops.end() ? at : graph.body(graph.instructions[*loop]).end;
       last[value] = std::max(last[value], until);
     }
     for (const ValueId value : instruction.results) last[value] = at;
-    if (std::holds_alternative<op::LoopBegin>(instruction.op)) open_loops.push_back(at);
-    if (std::holds_alternative<op::LoopEnd>(instruction.op)) open_loops.pop_back();
+    if (std::holds_alternative<op::For>(instruction.op)) open_loops.push_back(at);
+    if (std::holds_alternative<op::Yield>(instruction.op)) open_loops.pop_back();
   }
   for (const ValueId value : kept) last[value] = -1;
   std::vector<std::vector<ValueId>> dying(graph.instructions.size());

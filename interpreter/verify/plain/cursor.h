@@ -15,7 +15,7 @@ class Cursor {
   bool done() const { return at_ == static_cast<int>(graph_.instructions.size()); }
   // The next instruction to run.
   int at() const { return at_; }
-  // At a LoopEnd: whether the loop runs again.
+  // At a Yield: whether the loop runs again.
   bool repeats() const;
   void advance();
   // From 0 to 1.
@@ -51,7 +51,7 @@ std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe);
 // How many times each instruction runs.
 std::vector<double> execution_counts(const Graph& graph);
 
-// For each instruction, the values that are not needed after it; after a LoopEnd, once the loop is over.
+// For each instruction, the values that are not needed after it; after a Yield, once the loop is over.
 std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vector<ValueId>& kept);
 
 }  // namespace spmdrun::plain

@@ -16,7 +16,7 @@ TEST_CASE("a test passes on the expected verdict, with the pinned error if there
   CHECK(stopped(Verdict::kRefused, "refused", "bad-value").passed());
   CHECK(stopped(Verdict::kRefused, "verified").shortfall() == "refused, but expected verified");
   CHECK(stopped(Verdict::kRefused, "refused", "third").shortfall() ==
-        "refused with first, but expected the error third");
+        "refused with bad-name, but expected the error third");
   CHECK_FALSE(stopped(Verdict::kRefused, "refused", "redundant-sync").passed());  // only a warning
   CHECK_FALSE(stopped(Verdict::kFailed, "refused").passed());
 }

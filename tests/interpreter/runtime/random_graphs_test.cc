@@ -129,7 +129,7 @@ std::vector<bool> probes_for(const Graph& graph, unsigned seed) {
   std::vector<bool> probed;
   for (const Instruction& instruction : graph.instructions) {
     const bool is_loop =
-        std::holds_alternative<op::LoopBegin>(instruction.op) || std::holds_alternative<op::LoopEnd>(instruction.op);
+        std::holds_alternative<op::For>(instruction.op) || std::holds_alternative<op::Yield>(instruction.op);
     probed.push_back(!is_loop && (seed % 3 == 0 || probed.size() % 3 == seed % 3));
   }
   return probed;

@@ -53,7 +53,7 @@ std::vector<ValueId> Sketch::append(Op op, std::vector<ValueId> operands, const 
     graph.values.push_back({std::make_shared<const Type>(type), static_cast<int>(index)});
   }
   graph.locations.push_back({{0, index, index + 1}});
-  graph.instructions.push_back({std::move(op), std::move(operands), results, static_cast<int>(index)});
+  graph.append({std::move(op), std::move(operands), results, static_cast<int>(index)});
   return results;
 }
 
@@ -102,11 +102,9 @@ void Sketch::probe(ValueId value) { append(op::Probe{}, {value}, {}); }
 std::vector<ValueId> Sketch::loop(int64_t count, const std::vector<ValueId>& starts, const Body& body) {
   std::vector<Type> types = {{DType::kI64, whole({}), true}};
   for (const ValueId start : starts) types.push_back(graph.type(start));
-  const auto begin = static_cast<int>(graph.instructions.size());
-  const std::vector<ValueId> inside = append(op::LoopBegin{0, count}, starts, types);
+  const std::vector<ValueId> inside = append(op::For{0, count}, starts, types);
   std::vector<ValueId> next = body(inside[0], {inside.begin() + 1, inside.end()});
-  std::get<op::LoopBegin>(graph.instructions[begin].op).end = static_cast<int>(graph.instructions.size());
-  return append(op::LoopEnd{begin}, std::move(next), {types.begin() + 1, types.end()});
+  return append(op::Yield{}, std::move(next), {types.begin() + 1, types.end()});
 }
 
 HostTensor Sketch::input_piece(int input, int rank) const {

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <cstdint>
-
-#include "placement/shape.h"
+#include <vector>
 
 namespace spmdrun {
 
@@ -19,7 +18,7 @@ inline int64_t saturating_multiply(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? kSaturated : product;
 }
 
-inline int64_t saturating_count(const Shape& shape) {
+inline int64_t saturating_count(const std::vector<int64_t>& shape) {
   int64_t count = 1;
   for (const int64_t size : shape) count = saturating_multiply(count, size);
   return count;
