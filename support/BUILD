@@ -13,6 +13,7 @@ unity_library(
         "source.h",
     ],
     visibility = ["//tools/build/layers:support"],
+    deps = [":unicode"],
 )
 
 cc_library(
@@ -54,5 +55,19 @@ cc_library(
     srcs = ["dynamic_library.cc"],
     hdrs = ["dynamic_library.h"],
     linkopts = ["-ldl"],
+    visibility = ["//tools/build/layers:support"],
+)
+
+# Linked statically, so that the command runs on a host that has neither library.
+cc_library(
+    name = "unicode",
+    srcs = ["unicode.cc"],
+    hdrs = ["unicode.h"],
+    linkopts = [
+        "-l:libicuuc.a",
+        "-l:libutf8proc.a",
+        "-ldl",
+    ],
+    linkstatic = True,
     visibility = ["//tools/build/layers:support"],
 )

@@ -12,8 +12,14 @@
 namespace spmdrun {
 
 struct Label {
+  enum Kind : uint8_t {
+    kNote,
+    kCallStack,  // a call or an iteration that the error itself is inside
+    kViaCall,    // a call that an operand came through
+  };
   Span span;
   std::string text;
+  Kind kind = kNote;
 };
 
 // Replacing `span` by `text` carries out a remedy.
@@ -33,6 +39,7 @@ struct Diagnostic {
   std::vector<Label> causes;  // other places that led here
   std::vector<Edit> fix;      // the remedy, where it is mechanical
   Severity severity = kError;
+  int rank = -1;  // the one rank that it happened on, which the message then starts by naming
 };
 
 class DiagnosedError : public std::exception {

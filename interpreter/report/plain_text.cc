@@ -4,86 +4,46 @@
 
 #include <algorithm>
 #include <array>
-#include <initializer_list>
 #include <utility>
+
+#include "support/unicode.h"
 
 namespace spmdrun {
 namespace {
 
-struct Character {
-  uint32_t code = 0;
-  size_t bytes = 1;
-  bool valid = true;
-};
-
-Character first_character(std::string_view text) {
-  const uint32_t lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead};
-  const Character stray = {lead, 1, false};
-  if (lead < 0xc2 || lead > 0xf4) return stray;
-  const size_t bytes = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
-  if (text.size() < bytes) return stray;
-  uint32_t code = lead & (0x7fU >> bytes);
-  for (size_t i = 1; i < bytes; ++i) {
-    if ((text[i] & 0xc0) != 0x80) return stray;
-    code = code << 6 | (text[i] & 0x3f);
-  }
-  const bool overlong = (bytes == 3 && code < 0x800) || (bytes == 4 && code < 0x10000);
-  if (overlong || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return stray;
-  return {code, bytes};
-}
-
-bool is_within(uint32_t code, std::initializer_list<std::pair<uint32_t, uint32_t>> ranges) {
-  return std::any_of(ranges.begin(), ranges.end(),
-                     [&](const auto& range) { return code >= range.first && code <= range.second; });
-}
-
 // Those that a terminal obeys or hides, or that XML forbids.
-bool is_hidden(uint32_t code) {
-  if (code < 0x7f) return code < 0x20;
-  return is_within(
-      code, {{0x7f, 0x9f}, {0x200b, 0x200f}, {0x2028, 0x202e}, {0x2060, 0x2069}, {0xfeff, 0xfeff}, {0xfffe, 0xffff}});
+bool is_hidden(char32_t code) {
+  const auto is_within = [&](char32_t first, char32_t last) { return code >= first && code <= last; };
+  return code < 0x20 || is_within(0x7f, 0x9f) || is_within(0x200b, 0x200f) || is_within(0x2028, 0x202e) ||
+         is_within(0x2060, 0x2069) || code == 0xfeff || is_within(0xfffe, 0xffff);
 }
 
-// wcwidth() would depend on the locale.
-int columns(uint32_t code) {
-  if (code < 0x300) return 1;
-  if (is_within(code, {{0x300, 0x36f}, {0x20d0, 0x20ff}, {0xfe00, 0xfe0f}})) return 0;
-  const bool wide = is_within(code, {{0x1100, 0x115f},
-                                     {0x2e80, 0xa4cf},
-                                     {0xac00, 0xd7a3},
-                                     {0xf900, 0xfaff},
-                                     {0xff00, 0xff60},
-                                     {0x1f300, 0x1faff},
-                                     {0x20000, 0x3fffd}});
-  return wide ? 2 : 1;
-}
-
-std::string shown(const Character& character, std::string_view text) {
-  if (character.valid && !is_hidden(character.code)) return std::string(text.substr(0, character.bytes));
+// Takes the first character off `text`, and returns it as it is shown.
+std::string take_visible(std::string_view& text) {
+  const Character character = character_at(text, 0);
+  const std::string_view bytes = text.substr(0, character.length);
+  text.remove_prefix(character.length);
+  if (character.is_valid && !is_hidden(character.code)) return std::string(bytes);
   if (character.code == '\n') return "\\n";
   if (character.code == '\t') return "\\t";
-  return character.code < 0x100 ? fmt::format("\\x{:02x}", character.code) : fmt::format("\\u{:04x}", character.code);
+  const uint32_t code = character.is_valid ? character.code : static_cast<unsigned char>(bytes[0]);
+  return code < 0x100 ? fmt::format("\\x{:02x}", code) : fmt::format("\\u{:04x}", code);
 }
 
 }  // namespace
 
 std::string visible(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const Character character = first_character(text);
-    result += shown(character, text);
-    text.remove_prefix(character.bytes);
-  }
+  while (!text.empty()) result += take_visible(text);
   return result;
 }
 
 int display_width(std::string_view text) {
   int width = 0;
   while (!text.empty()) {
-    const Character character = first_character(text);
-    width += columns(character.code);
-    text.remove_prefix(character.bytes);
+    const Character character = character_at(text, 0);
+    width += character_width(character.code);
+    text.remove_prefix(character.length);
   }
   return width;
 }
@@ -94,13 +54,11 @@ std::string clipped(std::string_view text, int most) {
   size_t kept_if_cut = 0;
   int width = 0;
   while (!text.empty()) {
-    const Character character = first_character(text);
-    const std::string piece = shown(character, text);
+    const std::string piece = take_visible(text);
     width += std::max(1, display_width(piece));
     if (width > most) return result.substr(0, kept_if_cut).append(kMore);
     result += piece;
     if (width + static_cast<int>(kMore.size()) <= most) kept_if_cut = result.size();
-    text.remove_prefix(character.bytes);
   }
   return result;
 }

@@ -11,12 +11,12 @@ cc_library(
         "-fno-trapping-math",
     ],
     linkopts = [
-        "-ldl",
         "-lm",
     ],
     visibility = ["//tools/build/layers:cpu"],
     deps = [
         "//ops/ir:elements",
+        "//support:dynamic_library",
         "//tools/build:openblas",
     ],
 )

@@ -1,8 +1,21 @@
 package(default_visibility = ["//visibility:public"])
 
+config_setting(
+    name = "release",
+    values = {"compilation_mode": "opt"},
+)
+
+# Debian's fmt is a shared library. The release build takes it header-only, so that the command stays one file.
 cc_library(
     name = "fmt",
-    srcs = ["fmt.cc"],
+    defines = select({
+        ":release": ["FMT_HEADER_ONLY"],
+        "//conditions:default": [],
+    }),
+    linkopts = select({
+        ":release": [],
+        "//conditions:default": ["-lfmt"],
+    }),
 )
 
 # <cblas.h>. Linked statically, since that starts in a millisecond and needs nothing on the host that runs it.

@@ -23,6 +23,7 @@ FLAGS = [
     "-fdelayed-template-parsing",
 ]
 LIBRARIES = ["libstdc++-12-dev", "doctest-dev", "libcli11-dev", "libfmt-dev", "libyaml-cpp-dev", "nlohmann-json3-dev"]
+LIBRARIES += ["libcereal-dev", "libdnnl-dev", "libicu-dev", "libmpich-dev", "libopenmpi-dev", "libutf8proc-dev"]
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 # The command with which tools/build/cc.bzl joins a target's files.
 UNITY = re.compile(r"for file in (?P<sources>[^;]+);.*> (?P<output>\S+\.unity\.cc)")
@@ -35,7 +36,7 @@ def own_flags(actions: Path) -> dict[str, list[str]]:
     members = {join["output"]: join["sources"].split() for join in joins if join}
     flags = {}
     for words in (action["arguments"] for action in everything if action["mnemonic"] == "CppCompile"):
-        kept = [word for word in words if word.startswith("-D") and not word.startswith(("-D_", "-DNDEBUG"))]
+        kept = [word for word in words if word.startswith("-D") and not word.startswith(("-D_", "-DNDEBUG", "-DFMT_"))]
         for option, folder in zip(words, words[1:], strict=False):
             if option == "-isystem":
                 kept += [option, folder]

@@ -37,7 +37,7 @@ void refuse_library_call(Builder& builder, const std::string& function, const st
   if (inside.code == ErrorCode::kConstantSize) {
     Diagnostic at_call = inside;
     at_call.span = builder.location().span;
-    std::erase_if(at_call.causes, [](const Label& label) { return label.text.starts_with("in "); });
+    std::erase_if(at_call.causes, [](const Label& label) { return label.kind == Label::kCallStack; });
     throw Refusal(std::move(at_call));
   }
   std::string given;

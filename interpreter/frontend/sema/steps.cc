@@ -98,10 +98,11 @@ bool Elaborator::attempt(const std::function<void()>& work) {
       for (int at = at_.frame; at != 0; at = builder.graph.frames[at].parent) {
         const CallFrame& frame = builder.graph.frames[at];
         std::erase_if(error.causes,
-                      [&](const Label& label) { return label.span == frame.span && label.text.starts_with("by way"); });
-        if (!frame.is_repeat) error.causes.push_back({frame.span, "in this call"});
+                      [&](const Label& label) { return label.span == frame.span && label.kind == Label::kViaCall; });
+        if (!frame.is_repeat) error.causes.push_back({frame.span, "in this call", Label::kCallStack});
         if (frame.is_repeat && frame.iteration > 0)
-          error.causes.push_back({frame.span, fmt::format("in iteration {}, counting from 0", frame.iteration)});
+          error.causes.push_back(
+              {frame.span, fmt::format("in iteration {}, counting from 0", frame.iteration), Label::kCallStack});
       }
       errors.push_back(std::move(error));
     }

@@ -33,6 +33,7 @@ unity_library(
     visibility = ["//tools/build/layers:frontend"],
     deps = [
         ":tree",
+        "//support:unicode",
         "//tools/build:fmt",
     ],
 )

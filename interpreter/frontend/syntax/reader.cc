@@ -251,7 +251,7 @@ size_t choice_of(const Entry& entry, const std::vector<std::string>& choices) {
   Diagnostic error{ErrorCode::kBadValue, fmt::format("`{}` cannot be {}", entry.name(), describe(entry.value)),
                    entry.value_span(), "it is one of " + join_words(choices, "or")};
   if (const std::string near = near_word(entry.value.text(), choices); !near.empty()) {
-    error.help = fmt::format("did you mean `{}`? {}", near, "It" + error.help.substr(2));
+    error.help = fmt::format("did you mean `{}`? It is one of {}", near, join_words(choices, "or"));
     error.fix.push_back({entry.value.span, near});
   }
   throw Refusal(std::move(error));

@@ -1,23 +1,16 @@
-// Bytes to UTF-8, and characters within it.
+// Small tools for a program's text.
 #pragma once
 
 #include <cstddef>
 #include <string>
 #include <string_view>
 
+#include "support/unicode.h"
+
 namespace spmdrun::syntax {
 
-// UTF-8, UTF-16 or UTF-32, with or without a byte order mark and with any line ends, as UTF-8 with "\n". What is not
-// a character becomes U+FFFD, which is harmless in a comment and refused in a name.
+// A file's bytes as UTF-8 with "\n" line ends. Stray bytes become U+FFFD, which a comment may hold and a name may not.
 std::string normalize_text(std::string_view bytes);
-
-struct Character {
-  char32_t code = 0;
-  size_t length = 1;
-};
-
-// U+FFFD, one byte long, where the text is not UTF-8.
-Character character_at(std::string_view text, size_t at);
 
 constexpr bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\n' || c == '\r'; }
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }

@@ -1,6 +1,7 @@
 #include "interpreter/frontend/syntax/yaml_faults.h"
 
 #include <fmt/core.h>
+#include <yaml-cpp/exceptions.h>
 
 #include <algorithm>
 #include <vector>
@@ -152,11 +153,11 @@ bool is_under_dash(const SourceText& source, size_t at) {
 // What the line as a whole shows about an error at `at`.
 void check_line(const SourceText& source, size_t at, const std::string& message) {
   const size_t first = std::min(source.text.find_first_not_of(' ', source.line_start(at)), at);
-  if (first == at && (message == "end of sequence not found" || message == "end of map not found")) {
+  if (first == at && (message == YAML::ErrorMsg::END_OF_SEQ || message == YAML::ErrorMsg::END_OF_MAP)) {
     refuse_misaligned(source, at);
   }
-  if (message == "illegal map value") refuse_colon(source, first, at);
-  if (message == "illegal block entry" && first != at) {
+  if (message == YAML::ErrorMsg::MAP_VALUE) refuse_colon(source, first, at);
+  if (message == YAML::ErrorMsg::BLOCK_ENTRY && first != at) {
     refuse(ErrorCode::kBadYaml, source.span(at, source.line_end(at)), "YAML takes `- ` for the start of a list entry",
            "start a list on a new line; to negate, leave out the space: -x");
   }
@@ -173,6 +174,11 @@ void check_text(const SourceText& source) {
   bool indenting = true;
   for (size_t at = 0; at < source.text.size(); ++at) {
     const auto code = static_cast<unsigned char>(source.text[at]);
+    if (code == 0 && at < 2) {
+      refuse(ErrorCode::kBadYaml, source.span(at, at + 1),
+             "the file has a zero byte here, as one in UTF-16 or UTF-32 without a byte order mark does",
+             "save it as UTF-8, or as UTF-16 with a byte order mark");
+    }
     if ((code < ' ' && code != '\t' && code != '\n') || code == 0x7f) {
       refuse(ErrorCode::kBadYaml, source.span(at, at + 1),
              fmt::format("the control character U+{:04X} is not text", code),
@@ -236,12 +242,13 @@ void check_flow_list(const SourceText& source, Span list) {
          "remove what follows, or put the whole value in quotes");
 }
 
+// yaml-cpp has no error codes. Its errors are told apart by the constants of YAML::ErrorMsg.
 void explain_yaml_error(const SourceText& source, size_t read, size_t at, const std::string& message) {
   at = std::min(at, source.text.size());
   check_is_no_fence(source, source.line_start(at));
   const Unclosed unclosed = find_unclosed(source, read);
   if (unclosed.quote <= at) check_quoted(source, unclosed.quote);
-  if (message == "illegal flow end") {
+  if (message == YAML::ErrorMsg::FLOW_END) {
     refuse(ErrorCode::kBadYaml, source.span(at, at + 1), "this bracket does not match the last one that is open",
            "close each `[` with `]` and each `{` with `}`, the innermost first");
   }
@@ -252,18 +259,19 @@ void explain_yaml_error(const SourceText& source, size_t read, size_t at, const 
            fmt::format("this `{}` is never closed", is_list ? '[' : '{'),
            fmt::format("add the missing `{}`, here or in a list or map within", is_list ? ']' : '}'));
   }
-  if (!message.ends_with("flow not found")) check_indentation(source, source.line_start(at));
+  const bool is_in_flow = message == YAML::ErrorMsg::END_OF_SEQ_FLOW || message == YAML::ErrorMsg::END_OF_MAP_FLOW;
+  if (!is_in_flow) check_indentation(source, source.line_start(at));
   check_line(source, at, message);
   const Span rest = source.span(at, source.line_end(at));
-  if (message.starts_with("the referenced anchor")) {
+  if (message.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)) {
     refuse(ErrorCode::kBadYaml, source.span(at, source.property_end(at)), "this alias names no anchor above it",
            "mark a value with `&name` before `*name` uses it");
   }
-  if (message.starts_with("unknown escape")) {
+  if (message.starts_with(YAML::ErrorMsg::INVALID_ESCAPE)) {
     refuse(ErrorCode::kBadYaml, source.span(at - std::min<size_t>(at, 2), at),
            "within double quotes, a backslash starts an escape", "use single quotes, or write a path with `/`");
   }
-  if (message.ends_with("flow not found")) {
+  if (is_in_flow) {
     refuse(ErrorCode::kBadYaml, rest, "a comma or the matching bracket should come before this",
            "separate entries with commas, match each bracket, and put an expression that has brackets of its own in "
            "quotes");

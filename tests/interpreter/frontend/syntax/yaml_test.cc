@@ -39,7 +39,7 @@ std::string encoded(std::u32string_view text, int unit, bool big_endian) {
   return bytes;
 }
 
-TEST_CASE("every encoding and line end gives the same text") {
+TEST_CASE("every encoding and line end gives the same text, or is refused by name") {
   const std::string clean = encoded(kClean, 1, false);
   CHECK(Reading(clean).outline() == kOutline);
   for (const std::u32string_view mark : {U"", U"\ufeff"}) {
@@ -47,8 +47,14 @@ TEST_CASE("every encoding and line end gives the same text") {
       std::u32string text(mark);
       for (const char32_t& code : kClean) text += code == '\n' ? line_end : std::u32string_view(&code, 1);
       for (const int unit : {1, 2, 4}) {
-        for (const bool big_endian : {false, true})
-          CHECK(Reading(encoded(text, unit, big_endian)).sources.text(0) == clean);
+        for (const bool big_endian : {false, true}) {
+          const Reading reading(encoded(text, unit, big_endian));
+          if (unit == 1 || !mark.empty()) {
+            CHECK(reading.sources.text(0) == clean);
+          } else {
+            CHECK(reading.outline().find("UTF-16 or UTF-32 without a byte order mark") != std::string::npos);
+          }
+        }
       }
     }
   }
