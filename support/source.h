@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -15,7 +16,10 @@ struct Span {
   uint32_t end = 0;
 
   bool exists() const { return source >= 0; }
-  bool operator==(const Span&) const = default;
+  bool contains(Span inner) const {
+    return exists() && source == inner.source && begin <= inner.begin && inner.end <= end;
+  }
+  auto operator<=>(const Span&) const = default;
 };
 
 // Counts from 1; columns count characters. Both are 0 for a span that points nowhere.

@@ -63,3 +63,11 @@ cc_library(
     visibility = ["//tools/build/layers:ir"],
     deps = [":ir"],
 )
+
+cc_library(
+    name = "verifier",
+    srcs = ["verifier.cc"],
+    hdrs = ["verifier.h"],
+    visibility = ["//tools/build/layers:ir"],
+    deps = [":ir"],
+)

@@ -126,10 +126,10 @@ Object Elaborator::call_function(const syntax::Function& function, const Expr& c
     given.push_back({scope.at(name), call.items[i].span, name});
   }
   const size_t earlier_errors = errors.size();
-  const Visit visit(*this, call.span);
+  const PositionGuard guard(*this, call.span);
   at_.scope = &scope;
   at_.function = &function;
-  at_.caller = &visit.outside;
+  at_.caller = &guard.outside;
   enter_frame({0, call.site, call.span});
   for (size_t i = 0; i < function.parameters.size(); ++i) {
     const std::optional<Expr>& otherwise = function.defaults[i];
@@ -140,10 +140,10 @@ Object Elaborator::call_function(const syntax::Function& function, const Expr& c
   if (enters_library && errors.size() > earlier_errors) {
     const Diagnostic inside = errors[earlier_errors];
     errors.resize(earlier_errors);
-    stand_at(call.span);
+    set_location(call.span);
     refuse_library_call(builder, call.text, given, inside);
   }
-  if (result.kind() == Object::kBroken) throw FollowsFromError();
+  if (result.kind() == Object::kBroken) throw AlreadyDiagnosed();
   return result;
 }
 
@@ -168,10 +168,10 @@ Object Elaborator::call_operation(const Operation& operation, const Expr& call) 
 }
 
 Object Elaborator::recompute(const Operation& operation, const Expr& call) {
-  const Visit visit(*this, call.span);
+  const PositionGuard guard(*this, call.span);
   at_.in_recompute = true;
   // One device keeps its values, and an inner `recompute` adds nothing to an outer one.
-  if (role_ != kRanks || visit.outside.in_recompute) return call_operation(operation, call);
+  if (role_ != kRanks || guard.outside.in_recompute) return call_operation(operation, call);
   builder.has_recompute = true;
   const Builder::ScopeGuard scope(builder, Scope::kRecompute, operation.name);
   return call_operation(operation, call);
@@ -183,8 +183,8 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
     if (!argument.keyword.empty() && &argument != arguments.data()) continue;
     for (ValueRef& term : argument.value.terms()) operands.push_back(std::move(term));
   }
-  spend(static_cast<int64_t>(operands.size()) / 4, call.span);
-  stand_at(call.span);
+  charge(static_cast<int64_t>(operands.size()) / 4, call.span);
+  set_location(call.span);
   SizeFactor factor;
   if (role_ == kConstants) factor = size_factor_in_params(operation.name, arguments);
   if (role_ == kRanks && !setup_.has_own_reference())

@@ -70,9 +70,8 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
   std::vector<Diagnostic> errors = reference.elaborator->errors;
   for (Diagnostic& error : errors) {
     const auto is_in_equals = [&](const Compared& compared) {
-      if (compared.expectation == nullptr || !compared.expectation->equals) return false;
-      const Span equals = compared.expectation->equals->span;
-      return error.span.source == equals.source && error.span.begin >= equals.begin && error.span.end <= equals.end;
+      const syntax::Expectation* expected = compared.expectation;
+      return expected != nullptr && expected->equals && expected->equals->span.contains(error.span);
     };
     if (setup.has_own_reference() || std::any_of(names.begin(), names.end(), is_in_equals)) continue;
     error.code = ErrorCode::kNotOnOneDevice;
@@ -176,6 +175,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
     add_new_warnings(reference.elaborator->builder.warnings, builder.warnings);
   }
   checked.uses_mesh_size = ranks.elaborator->uses_mesh_size;
+  checked.name_uses = std::move(ranks.elaborator->name_uses);
   checked.lossy_values = lossy_values_in(builder);
   checked.inputs = std::move(setup.inputs);
   checked.graph = std::move(builder.graph);
@@ -195,8 +195,8 @@ CheckedProgram check_program(const syntax::Program& program, const Overrides& ov
   }
   try {
     return check(setup, overrides);
-  } catch (const Runaway& runaway) {
-    throw Refusal(runaway.diagnostic);
+  } catch (const ExpansionLimitExceeded& exceeded) {
+    throw Refusal(exceeded.diagnostic);
   }
 }
 

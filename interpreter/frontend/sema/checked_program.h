@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -47,12 +48,13 @@ struct CheckedProgram {
   // The same program on one device. Its values keep their declared types, but every float stands for an f64. It has
   // no Collective, and its Input instructions mean whole_input().
   Graph reference;
-  // Whether that is made from the program's `reference` steps, whose marks do not correspond to the ranks'.
+  // Whether that is made from the program's `reference` steps, whose probes do not correspond to the ranks'.
   bool has_own_reference = false;
   // Whether a step uses size(), or a param that has another value on one device.
   bool uses_mesh_size = false;
   // The claimed values and the gradients that a lossy codec reaches. One device has other values there.
   std::set<ValueId> lossy_values;
+  std::map<Span, std::string> name_uses;  // each place where a step reads a variable, with its name
   std::vector<Output> outputs;
   Budget budget;
   std::vector<Diagnostic> warnings;

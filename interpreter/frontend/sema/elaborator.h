@@ -23,7 +23,7 @@ struct Unrolling {
 };
 
 // Ends the pass: the program is too long once its functions and loops are written out.
-struct Runaway {
+struct ExpansionLimitExceeded {
   Diagnostic diagnostic;
 };
 
@@ -40,6 +40,7 @@ class Elaborator {
 
   Builder builder;
   std::vector<Diagnostic> errors;
+  std::map<Span, std::string> name_uses;
   bool uses_mesh_size = false;  // a step has used a number that is another on one device
 
   // Binds the inputs and runs the steps. A MustUnroll that escapes asks for another pass.
@@ -51,8 +52,8 @@ class Elaborator {
   Object evaluate_word(const syntax::Expr& expr);
   Object look_up(const syntax::Word& name);
   bool is_bound(const std::string& name) const { return find(name) != nullptr; }
-  // Makes `span` the origin of what is built next.
-  void stand_at(Span span);
+  // Makes `span` the location of what is built next.
+  void set_location(Span span);
 
   // Records a refusal in `errors`, so that checking goes on. Returns whether there was none.
   bool attempt(const std::function<void()>& work);
@@ -72,12 +73,12 @@ class Elaborator {
     bool per_rank = false;
     bool in_recompute = false;
   };
-  class Visit {
+  class PositionGuard {
    public:
-    explicit Visit(Elaborator& elaborator, Span span);
-    Visit(const Visit&) = delete;
-    Visit& operator=(const Visit&) = delete;
-    ~Visit() { elaborator_.at_ = outside; }
+    explicit PositionGuard(Elaborator& elaborator, Span span);
+    PositionGuard(const PositionGuard&) = delete;
+    PositionGuard& operator=(const PositionGuard&) = delete;
+    ~PositionGuard() { elaborator_.at_ = outside; }
     const Position outside;
 
    private:
@@ -85,7 +86,7 @@ class Elaborator {
   };
 
   // Thrown at a name whose own step was refused: its error has been reported already.
-  struct FollowsFromError {};
+  struct AlreadyDiagnosed {};
 
   bool evaluates_constants() const { return role_ == kConstants || role_ == kOneDeviceConstants; }
 
@@ -95,7 +96,7 @@ class Elaborator {
   void bind(const syntax::Step& step);
   void probe_binding(const std::string& name, const Object& value, const Object* earlier, int site, int& part);
   void enter_frame(CallFrame frame);
-  void spend(int64_t work, Span span);
+  void charge(int64_t work, Span span);
   int64_t instruction_limit() const;
 
   // expressions.cc

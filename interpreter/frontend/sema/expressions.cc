@@ -39,13 +39,13 @@ Object Elaborator::look_up(const syntax::Word& name) {
   if (found == nullptr) refuse_name(name);
   const Param* param = at_.scope->contains(name.text) ? nullptr : &params_.at(name.text);
   if (param != nullptr && !param->errors.empty()) throw Refusal(param->errors);
-  if (found->kind() == Object::kBroken) throw FollowsFromError();
+  if (found->kind() == Object::kBroken) throw AlreadyDiagnosed();
   if (param == nullptr) return *found;
   builder.sizes_read |= param->sizes_read;
   uses_mesh_size |= (param->sizes_read & ~setup_.axes_sizing_inputs) != 0;
   std::vector<ValueRef> numbers = found->terms();
   for (ValueRef& number : numbers) number = ValueRef(builder, number.known().at(0));
-  spend(static_cast<int64_t>(numbers.size()) / 8, name.span);
+  charge(static_cast<int64_t>(numbers.size()) / 8, name.span);
   return found->with_terms(numbers);
 }
 
@@ -79,13 +79,13 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
 
 Object Elaborator::checked_list(std::vector<Object> items, Span span) {
   constexpr size_t kMaxEntries = 250'000;
-  constexpr int kDeepest = 64;
+  constexpr int kMaxDepth = 64;
   Object list = Object::list(std::move(items));
-  if (list.weight() > kMaxEntries || list.depth() > kDeepest) {
-    refuse(ErrorCode::kTooBig, span, fmt::format("a list may hold {} entries, nested {} deep", kMaxEntries, kDeepest),
+  if (list.weight() > kMaxEntries || list.depth() > kMaxDepth) {
+    refuse(ErrorCode::kTooBig, span, fmt::format("a list may hold {} entries, nested {} deep", kMaxEntries, kMaxDepth),
            "keep many values in one tensor");
   }
-  spend(static_cast<int64_t>(list.weight()) / 8, span);
+  charge(static_cast<int64_t>(list.weight()) / 8, span);
   return list;
 }
 
@@ -97,11 +97,12 @@ Object Elaborator::evaluate_list(const Expr& list, Object (Elaborator::*evaluate
 }
 
 Object Elaborator::evaluate(const Expr& expr) {
-  const Visit visit(*this, expr.span);
+  const PositionGuard guard(*this, expr.span);
   switch (expr.kind) {
     case Expr::kNumber:
       return ValueRef(builder, expr.number);
     case Expr::kName:
+      name_uses.try_emplace(expr.span, expr.text);
       return look_up({expr.text, expr.span});
     case Expr::kText:
       return Object::word(expr.text);
@@ -159,7 +160,7 @@ Object Elaborator::evaluate_index(const Expr& expr) {
   for (const int64_t position : positions.entries()) entry(position);
   if (index.term().varying_axes() == 0) return entry(positions.at(0));
   // Each rank takes its own entry.
-  stand_at(expr.span);
+  set_location(expr.span);
   const auto build = [&](std::string_view operation, std::vector<Argument> arguments) {
     return invoke(builder, *find_operation(operation), std::move(arguments), {step_memory_, ""});
   };

@@ -7,8 +7,8 @@
 
 namespace spmdrun {
 
-// Nobody can edit a library function, so an error `inside` one is raised at its call, which is the builder's origin, in
-// terms of the call's arguments. Each argument's keyword is its parameter's name.
+// Nobody can edit a library function, so an error `inside` one is raised at its call, which is the builder's location,
+// in terms of the call's arguments. Each argument's keyword is its parameter's name.
 [[noreturn]] void refuse_library_call(Builder& builder, const std::string& function,
                                       const std::vector<Argument>& arguments, const Diagnostic& inside);
 

@@ -27,15 +27,15 @@ bool is_same_value(const ValueRef& a, const ValueRef& b) {
 }
 
 // Whether they differ at most in their numbers and tensors.
-bool is_same_arrangement(const Object& a, const Object& b) {
+bool is_same_structure(const Object& a, const Object& b) {
   if (a.kind() != b.kind() || a.size_factor().axes != b.size_factor().axes) return false;
   if (a.kind() == Object::kTerm || a.kind() == Object::kBroken) return true;
   return a.text() == b.text() &&
-         std::equal(a.items().begin(), a.items().end(), b.items().begin(), b.items().end(), is_same_arrangement);
+         std::equal(a.items().begin(), a.items().end(), b.items().begin(), b.items().end(), is_same_structure);
 }
 
 // Whether all that the loop's body took for granted about `carried` holds of `next` too.
-bool can_follow(const ValueRef& carried, const ValueRef& next) {
+bool is_loop_invariant_type(const ValueRef& carried, const ValueRef& next) {
   if (carried.dtype() != next.dtype() || carried.is_number() != next.is_number()) return false;
   if (next.is_number()) return carried.varying_axes() == next.varying_axes();
   const Builder& builder = carried.builder();
@@ -105,12 +105,12 @@ void Loop::run() {
                           kSample;
     if (done == kSample &&
         growth * static_cast<double>(count) > 2.0 * static_cast<double>(elaborator_.instruction_limit()))
-      elaborator_.spend(INT32_MAX, step_.span);
+      elaborator_.charge(INT32_MAX, step_.span);
   }
 }
 
 void Loop::run_body(const ValueRef& index, int64_t iteration) {
-  const Elaborator::Visit visit(elaborator_, step_.span);
+  const Elaborator::PositionGuard guard(elaborator_, step_.span);
   elaborator_.enter_frame({0, step_.site, step_.span, true, iteration, index.id()});
   if (!step_.names.empty()) (*elaborator_.at_.scope)[step_.names[0].text] = index;
   elaborator_.run_steps(step_.body);
@@ -159,8 +159,8 @@ bool Loop::try_to_roll(int64_t first, int64_t count, const State& before_last) {
       if (needed.loop_begin < static_cast<int>(checkpoint.instructions)) throw;
       // It is this loop, or one inside it that has been closed.
       const int site = elaborator_.site_of_loop(needed.loop_begin);
-      const bool is_news = elaborator_.unrolling_.sites.insert(site).second;
-      outcome = is_news && site != step_.site ? Outcome::kMoreIsCarried : Outcome::kTypesChange;
+      const bool is_new = elaborator_.unrolling_.sites.insert(site).second;
+      outcome = is_new && site != step_.site ? Outcome::kMoreIsCarried : Outcome::kTypesChange;
     }
     if (outcome == Outcome::kRolled) return true;
     // An error shows again in an iteration that is written out, where its message can say more.
@@ -174,7 +174,7 @@ bool Loop::try_to_roll(int64_t first, int64_t count, const State& before_last) {
 
 Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
   const size_t errors = elaborator_.errors.size();
-  elaborator_.stand_at(step_.span);
+  elaborator_.set_location(step_.span);
   const std::vector<ValueRef> starting = carried_in(start);
   std::vector<Type> types = {{DType::kI64, Layout::replicated(builder_.mesh(), {}), true}};
   for (const ValueRef& term : starting) types.push_back(term.type());
@@ -182,7 +182,7 @@ Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
   elaborator_.loop_sites_[begin] = step_.site;
   const std::vector<ValueRef> inside = builder_.emit_several(op::For{first, count}, starting, types);
   builder_.ancestry[inside[0].id()] = {};
-  pass_facts(starting, inside.data() + 1);
+  propagate_facts(starting, inside.data() + 1);
   const State begun = with_carried(start, inside.data() + 1);
   restore(begun);
 
@@ -190,12 +190,12 @@ Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
 
   if (elaborator_.errors.size() != errors) return Outcome::kTypesChange;
   if (const Outcome outcome = compare(begun, state()); outcome != Outcome::kRolled) return outcome;
-  elaborator_.stand_at(step_.span);
+  elaborator_.set_location(step_.span);
   const std::vector<ValueRef> next = carried_in(state());
   types.erase(types.begin());
   const std::vector<ValueRef> finals = builder_.emit_several(op::Yield{}, next, std::move(types));
   check_gradients_stay_inside(builder_, begin);
-  pass_facts(next, finals.data());
+  propagate_facts(next, finals.data());
   restore(with_carried(start, finals.data()));
   return Outcome::kRolled;
 }
@@ -227,12 +227,12 @@ Loop::Outcome Loop::compare(const State& begun, const State& ended) {
   if (begun.size() != ended.size()) return Outcome::kTypesChange;
   Outcome outcome = Outcome::kRolled;
   for (const auto& [name, object] : begun) {
-    if (!ended.contains(name) || !is_same_arrangement(object, ended.at(name))) return Outcome::kTypesChange;
+    if (!ended.contains(name) || !is_same_structure(object, ended.at(name))) return Outcome::kTypesChange;
     const std::vector<ValueRef> before = object.terms();
     const std::vector<ValueRef> after = ended.at(name).terms();
     for (size_t i = 0; i < before.size(); ++i) {
       if (carried_.contains({name, i})) {
-        if (!can_follow(before[i], after[i])) return Outcome::kTypesChange;
+        if (!is_loop_invariant_type(before[i], after[i])) return Outcome::kTypesChange;
       } else if (!is_same_value(before[i], after[i])) {
         carried_.emplace(name, i);
         outcome = Outcome::kMoreIsCarried;
@@ -242,7 +242,7 @@ Loop::Outcome Loop::compare(const State& begun, const State& ended) {
   return outcome;
 }
 
-void Loop::pass_facts(const std::vector<ValueRef>& from, const ValueRef* to) {
+void Loop::propagate_facts(const std::vector<ValueRef>& from, const ValueRef* to) {
   for (const ValueRef& term : from) {
     const ValueId id = (to++)->id();
     builder_.graph.values[id].is_zero = !term.is_number() && builder_.graph.values[term.id()].is_zero;

@@ -38,7 +38,7 @@ class Loop {
   std::vector<ValueRef> carried_in(const State& state) const;
   State with_carried(const State& state, const ValueRef* values) const;
   Outcome compare(const State& begun, const State& ended);
-  void pass_facts(const std::vector<ValueRef>& from, const ValueRef* to);
+  void propagate_facts(const std::vector<ValueRef>& from, const ValueRef* to);
 
   Elaborator& elaborator_;
   Builder& builder_;

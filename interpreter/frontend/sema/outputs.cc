@@ -27,7 +27,7 @@ void add_tensors(const Object& object, const std::string& name, Span span, std::
 }
 
 std::vector<NamedTensor> tensors_in(const Object& object, const syntax::Word& name, Elaborator& pass) {
-  pass.stand_at(name.span);
+  pass.set_location(name.span);
   std::vector<NamedTensor> tensors;
   add_tensors(object, name.text, name.span, tensors);
   return tensors;

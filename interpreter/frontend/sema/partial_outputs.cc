@@ -79,7 +79,7 @@ void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::St
   const ValueRef& term = *std::find_if(terms.begin(), terms.end(), partial_axes_of);
   const Mesh& mesh = ranks.builder.mesh();
   const int axis = axes_in(partial_axes_of(term))[0];
-  ranks.stand_at(partial[0].span);
+  ranks.set_location(partial[0].span);
   DiagnosticBuilder error(ranks.builder, ErrorCode::kPartialOutput,
                           fmt::format("{}the output {} is {}{}, so no rank holds its value",
                                       value.kind() == Object::kList ? "an entry of " : "", name,

@@ -11,7 +11,7 @@ namespace spmdrun {
 namespace {
 
 // `[]` stands for an empty piece of any shape.
-bool says_its_shape(const std::optional<WrittenTensor>& piece) { return piece && piece->shape != Shape{0}; }
+bool has_stated_shape(const std::optional<WrittenTensor>& piece) { return piece && piece->shape != Shape{0}; }
 
 void check_holders(const Mesh& mesh, const WrittenPieces& pieces, const Layout& layout, Span span) {
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
@@ -50,7 +50,7 @@ Extent sizes_along(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
     cutting |= layout.placements[axis] == Placement::sharded(dim) ? only_axis(axis) : 0;
   Shape of_block(mesh.group_size(cutting), 0);
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    if (says_its_shape(pieces[rank])) of_block[mesh.index_in_group(rank, cutting)] = pieces[rank].value().shape[dim];
+    if (has_stated_shape(pieces[rank])) of_block[mesh.index_in_group(rank, cutting)] = pieces[rank].value().shape[dim];
   }
   return Extent::tabulate(mesh, cutting, [&](int rank) { return of_block[mesh.index_in_group(rank, cutting)]; })
       .simplified(mesh);
@@ -79,7 +79,7 @@ Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
   size_t ndim = 0;
   for (const std::optional<WrittenTensor>& piece : pieces) ndim = std::max(ndim, piece ? piece->shape.size() : 0);
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    if (says_its_shape(pieces[rank]) && pieces[rank].value().shape.size() != ndim)
+    if (has_stated_shape(pieces[rank]) && pieces[rank].value().shape.size() != ndim)
       refuse_misfit(pieces[rank].value(), rank, text);
   }
   for (size_t d = 0; d < ndim; ++d) layout.dims.emplace_back(sizes_along(mesh, pieces, layout, static_cast<int>(d)));
@@ -87,7 +87,7 @@ Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
     const std::optional<WrittenTensor>& piece = pieces[rank];
     if (!piece) continue;
     const Shape shape = layout.local_shape(rank);
-    if (says_its_shape(piece) ? piece->shape != shape : element_count(shape) != 0) refuse_misfit(*piece, rank, text);
+    if (has_stated_shape(piece) ? piece->shape != shape : element_count(shape) != 0) refuse_misfit(*piece, rank, text);
   }
   for (size_t i = placements.size(); i-- > 0;) {
     const auto& [axis, placement] = placements[i];

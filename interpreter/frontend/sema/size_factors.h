@@ -10,12 +10,12 @@
 
 namespace spmdrun {
 
-// While params are evaluated: the mark of a result that is still just size(..) or its reciprocal.
+// While params are evaluated: the SizeFactor of a result that is still just size(..) or its reciprocal.
 SizeFactor size_factor_in_params(std::string_view operation, const std::vector<Argument>& arguments);
-// Notes in each marked number of `value` the param that holds it.
+// Notes in each such number of `value` the param that holds it.
 Object through_param(const Object& value, Span name);
 
-// In the ranks' steps: the mark of a result that has such a param as a factor. Refuses an operation that scales a
+// In the ranks' steps: the SizeFactor of a result that has such a param as a factor. Refuses an operation that scales a
 // tensor by one.
 SizeFactor size_factor_in_steps(std::string_view operation, const std::vector<Argument>& arguments, const Setup& setup,
                                 const Builder& builder);

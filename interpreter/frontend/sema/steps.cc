@@ -46,17 +46,18 @@ Elaborator::Elaborator(Setup& setup, Role role, Unrolling& unrolling)
   for (const syntax::Function& function : setup.program.functions) functions_[function.name.text] = &function;
 }
 
-Elaborator::Visit::Visit(Elaborator& elaborator, Span span) : outside(elaborator.at_), elaborator_(elaborator) {
+Elaborator::PositionGuard::PositionGuard(Elaborator& elaborator, Span span)
+    : outside(elaborator.at_), elaborator_(elaborator) {
   // The reader bounds each expression, but calls stack them.
-  constexpr int kDeepest = 1200;
-  if (outside.depth >= kDeepest)
+  constexpr int kMaxDepth = 1200;
+  if (outside.depth >= kMaxDepth)
     refuse(ErrorCode::kTooBig, span, "calls and expressions nest too deeply here",
            "give some of the values names, in steps of their own");
-  elaborator.spend(1, span);
+  elaborator.charge(1, span);
   ++elaborator.at_.depth;
 }
 
-void Elaborator::stand_at(Span span) {
+void Elaborator::set_location(Span span) {
   builder.set_location({span, at_.step.exists() ? at_.step : span, at_.frame, at_.per_rank});
 }
 
@@ -69,12 +70,12 @@ void Elaborator::enter_frame(CallFrame frame) {
 // Grows with the program's text, so that only what a short text unfolds to is bounded.
 int64_t Elaborator::instruction_limit() const { return 400'000 + static_cast<int64_t>(setup_.sources.text(0).size()); }
 
-void Elaborator::spend(int64_t work, Span span) {
+void Elaborator::charge(int64_t work, Span span) {
   constexpr int64_t kWorkPerInstruction = 6;
   unrolling_.work += work;
   if (builder.next_instruction() <= instruction_limit() && unrolling_.work <= kWorkPerInstruction * instruction_limit())
     return;
-  throw Runaway{
+  throw ExpansionLimitExceeded{
       {ErrorCode::kTooBig,
        fmt::format("with its functions and loops written out, the program passes {} instructions", instruction_limit()),
        span,
@@ -87,7 +88,7 @@ bool Elaborator::attempt(const std::function<void()>& work) {
   try {
     work();
     return true;
-  } catch (const FollowsFromError&) {
+  } catch (const AlreadyDiagnosed&) {
     return false;
   } catch (const Refusal& refusal) {
     for (Diagnostic error : refusal.diagnostics) {
@@ -114,7 +115,7 @@ void Elaborator::run_program() {
   for (const NamedInput& named : setup_.named_inputs) {
     Object& bound = globals_[named.name.text];
     if (named.first == NamedInput::kRefused) continue;
-    stand_at(named.name.span);
+    set_location(named.name.span);
     attempt([&] {
       std::vector<Object> entries;
       for (int i = named.first; i < named.first + named.count.value_or(1); ++i)
@@ -127,7 +128,7 @@ void Elaborator::run_program() {
 
 std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& steps) {
   for (const syntax::Step& step : steps) {
-    const Visit visit(*this, step.span);
+    const PositionGuard guard(*this, step.span);
     at_.step = step.span;
     if (step.kind == syntax::Step::kReturn) {
       Object result;
@@ -160,7 +161,7 @@ void Elaborator::bind(const syntax::Step& step) {
            fmt::format("there are {} names for {} value{}", step.names.size(), given, given == 1 ? "" : "s"),
            "write one name for each value");
   }
-  stand_at(step.span);
+  set_location(step.span);
   int part = 0;
   for (size_t i = 0; i < step.names.size(); ++i) {
     const Object& one = step.names.size() == 1 ? value : value.items()[i];
@@ -170,7 +171,7 @@ void Elaborator::bind(const syntax::Step& step) {
   }
 }
 
-// Of a list that grows, only the new entries are marked.
+// Of a list that grows, only the new entries get a probe.
 void Elaborator::probe_binding(const std::string& name, const Object& value, const Object* earlier, int site,
                                int& part) {
   if (value.kind() == Object::kTerm)
@@ -187,7 +188,7 @@ void Elaborator::probe_binding(const std::string& name, const Object& value, con
       probe_binding(fmt::format("{}[{}]", name, i), item, before, site, part);
     }
   }
-  spend(0, at_.step);
+  charge(0, at_.step);
 }
 
 }  // namespace spmdrun

@@ -1,0 +1,124 @@
+#include "ops/ir/verifier.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/diagnostic.h"
+#include "support/saturating.h"
+
+namespace spmdrun {
+namespace {
+
+class GraphVerifier {
+ public:
+  explicit GraphVerifier(const Graph& graph) : graph_(graph), region_of_value_(graph.values.size(), kUndefined) {}
+
+  void run() {
+    for (at_ = 0; at_ < graph_.size(); ++at_) {
+      const Instruction& instruction = graph_.instructions[at_];
+      require(is_index(instruction.location, graph_.locations), "it has no location");
+      require(instruction.region == region_, "it is not in the region that is open");
+      verify_scope(instruction.scope);
+      for (const ValueId operand : instruction.operands) verify_use(operand);
+      if (const auto* loop = std::get_if<op::For>(&instruction.op)) open_region(*loop);
+      if (std::holds_alternative<op::Yield>(instruction.op)) close_region();
+      for (const ValueId result : instruction.results) verify_definition(result);
+      if (std::holds_alternative<op::Yield>(instruction.op)) verify_carried_values(instruction);
+      if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) verify(instruction, *collective);
+    }
+    require(region_ == 0, "a loop has no yield");
+    require(std::ranges::count(region_of_value_, kUndefined) == 0, "a value has no instruction that defines it");
+  }
+
+ private:
+  static constexpr int kUndefined = -1;
+
+  static bool is_index(int index, const auto& table) { return index >= 0 && index < std::ssize(table); }
+
+  void require(bool holds, std::string_view otherwise) const {
+    if (holds) return;
+    fail(ErrorCode::kInternalError, {}, fmt::format("invalid IR at instruction {}: {}", at_, otherwise));
+  }
+
+  void verify_scope(int innermost) const {
+    require(is_index(innermost, graph_.scopes), "it has no scope");
+    for (int at = innermost; at != 0; at = graph_.scopes[at].parent) {
+      const Scope& scope = graph_.scopes[at];
+      require(scope.parent >= 0 && scope.parent < at, "its scopes do not nest");
+      require(scope.begin <= at_ && at_ < scope.end, "it lies outside its scope");
+    }
+  }
+
+  // A value can be used in the region that defines it, and in those inside that one.
+  void verify_use(ValueId value) const {
+    require(is_index(value, graph_.values) && region_of_value_[value] != kUndefined, "it uses an undefined value");
+    const int region = region_of_value_[value];
+    require(region == 0 || at_ <= graph_.regions[region].end, "it uses a value from inside a loop that has ended");
+  }
+
+  void verify_definition(ValueId value) {
+    require(is_index(value, graph_.values) && region_of_value_[value] == kUndefined, "it defines a value again");
+    require(graph_.values[value].definer == at_, "its result names another instruction as its definer");
+    region_of_value_[value] = region_;
+    const Layout& layout = graph_.layout(value);
+    require(!graph_.type(value).is_number || layout.dims.empty(), "a number has dimensions");
+    require(std::ssize(layout.placements) == graph_.mesh.axis_count(), "it needs one placement for each mesh axis");
+    AxisSet cut = 0;
+    for (int d = 0; d < layout.ndim(); ++d) {
+      for (const Cut& each : layout.dims[d].cuts) {
+        require(layout.placements[each.axis] == Placement::sharded(d), "a dimension is cut but not sharded");
+        cut |= only_axis(each.axis);
+      }
+    }
+    require(cut == layout.axes_where(Placement::kSharded), "a dimension is sharded but not cut");
+  }
+
+  void open_region(const op::For& loop) {
+    require(loop.count >= 1 && is_index(loop.body, graph_.regions), "the loop has no body, or never runs it");
+    const Region& body = graph_.regions[loop.body];
+    const Region& outer = graph_.regions[region_];
+    require(body.begin == at_ && body.parent == region_ && body.depth == outer.depth + 1, "its body does not nest");
+    require(body.executions == saturating_multiply(outer.executions, loop.count), "its body's count is wrong");
+    region_ = loop.body;
+  }
+
+  void close_region() {
+    require(region_ != 0 && graph_.regions[region_].end == at_, "the yield does not end a loop's body");
+    region_ = graph_.regions[region_].parent;
+  }
+
+  void verify_carried_values(const Instruction& yield) const {
+    const Instruction& loop = graph_.instructions[graph_.body(yield).begin];
+    const size_t count = loop.operands.size();
+    require(loop.results.size() == count + 1 && yield.operands.size() == count && yield.results.size() == count,
+            "the loop and its yield carry different numbers of values");
+    for (size_t i = 0; i < count; ++i) {
+      const Type& carried = graph_.type(loop.results[i + 1]);
+      for (const ValueId value : {loop.operands[i], yield.operands[i], yield.results[i]}) {
+        const Type& type = graph_.type(value);
+        require(type.dtype == carried.dtype && type.is_number == carried.is_number &&
+                    type.layout.equals(graph_.mesh, carried.layout),
+                "a carried value changes its type");
+      }
+    }
+  }
+
+  void verify(const Instruction& instruction, const op::Collective& collective) const {
+    require((collective.axes & ~graph_.mesh.all_axes()) == 0, "the collective is over an axis that the mesh lacks");
+    const auto is_same_dtype = [&](ValueId a, ValueId b) { return graph_.type(a).dtype == graph_.type(b).dtype; };
+    require(std::ranges::equal(instruction.operands, instruction.results, is_same_dtype),
+            "the collective needs a result of the same type for each operand");
+  }
+
+  const Graph& graph_;
+  std::vector<int> region_of_value_;
+  int at_ = 0;
+  int region_ = 0;
+};
+
+}  // namespace
+
+void verify_graph(const Graph& graph) { GraphVerifier(graph).run(); }
+
+}  // namespace spmdrun
