@@ -96,7 +96,7 @@ void LoopLowering::begin(Planner& planner, const Instruction& instruction, const
   }
   const Number index = planner.new_number();
   planner.bind(instruction.results[0], index);
-  bodies_.push_back(planner.add(step::Enter{index.slot, loop.first}) + 1);
+  bodies_.push_back(planner.add(step::LoopBegin{index.slot, loop.first}) + 1);
   planner.open_loop();
 }
 
@@ -109,12 +109,13 @@ void LoopLowering::end(Planner& planner, const Instruction& instruction) {
   const std::vector<Carry> carries = carries_of(planner, begin, instruction);
   std::vector<Copy> copies = share_buffers(planner, carries, instruction);
 
-  const int leave = planner.add(step::Leave{index, range.first + (range.count - 1)});
+  const int leave = planner.add(step::LoopExit{index, range.first + (range.count - 1)});
   carry_numbers(planner, carries);
   copy_together(planner, std::move(copies));
   const std::vector<uint64_t>& positions = planner.analysis().positions;
-  const int again = planner.add(step::Again{index, bodies_.back(), positions[body.end + 1] - positions[body.begin]});
-  if (Action* action = planner.action(leave)) std::get<step::Leave>(*action).exit = again + 1;
+  const int again =
+      planner.add(step::LoopBackEdge{index, bodies_.back(), positions[body.end + 1] - positions[body.begin]});
+  if (Action* action = planner.action(leave)) std::get<step::LoopExit>(*action).exit = again + 1;
   planner.close_loop();
   bodies_.pop_back();
 

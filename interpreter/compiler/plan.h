@@ -44,7 +44,7 @@ struct HostView {
 
 namespace step {
 
-struct Nothing {};
+struct Nop {};
 
 // The kernel's pointers come from `in` and `out`, in the order of its fields; indices are the second of `in`.
 struct Launch {
@@ -87,23 +87,23 @@ struct Post {
 };
 
 // Waits for the exchange in `slot`.
-struct Finish {
+struct Wait {
   int slot = 0;
 };
 
-// A loop is: Enter, the body, Leave, the copies into the carried values, Again. `index` is a slot.
-struct Enter {
+// A loop is: LoopBegin, the body, LoopExit, the copies into the carried values, LoopBackEdge. `index` is a slot.
+struct LoopBegin {
   int index = 0;
   int64_t first = 0;
 };
-struct Leave {
+struct LoopExit {
   int index = 0;
   int64_t last = 0;
-  int exit = 0;  // the step after Again
+  int exit = 0;  // the step after LoopBackEdge
 };
-struct Again {
+struct LoopBackEdge {
   int index = 0;
-  int body = 0;         // the step after Enter
+  int body = 0;         // the step after LoopBegin
   uint64_t length = 0;  // of the body, in positions
 };
 
@@ -115,16 +115,16 @@ struct Probe {
 }  // namespace step
 
 // The large steps are held by pointer, since a replay has a small one for every instruction in every plan.
-using Action =
-    std::variant<step::Nothing, std::unique_ptr<step::Launch>, std::unique_ptr<step::DynamicSlice>, step::Calculate,
-                 std::unique_ptr<step::Post>, step::Finish, step::Enter, step::Leave, step::Again, step::Probe>;
+using Action = std::variant<step::Nop, std::unique_ptr<step::Launch>, std::unique_ptr<step::DynamicSlice>,
+                            step::Calculate, std::unique_ptr<step::Post>, step::Wait, step::LoopBegin, step::LoopExit,
+                            step::LoopBackEdge, step::Probe>;
 
 constexpr int kNoInstruction = -1;
 
 struct Step {
   Action action;
   int instruction = kNoInstruction;  // that it is a part of
-  // How far through the graph the rank is, by a count that all ranks share. Each Again adds its length.
+  // How far through the graph the rank is, by a count that all ranks share. Each LoopBackEdge adds its length.
   uint64_t position = 0;
   int64_t work = 0;  // roughly, in elements
 };

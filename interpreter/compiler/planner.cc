@@ -172,7 +172,7 @@ void Planner::finish_exchange(size_t index) {
   const int interrupted = std::exchange(instruction_, exchange.instruction);
   if (exchange.may_be_in_place)
     buffers_.allow_overwrite_until(exchange.receive.buffer, exchange.send.buffer, time_ + 1);
-  add(step::Finish{exchange.slot}, std::span(&exchange.send, 1), exchange.receive);
+  add(step::Wait{exchange.slot}, std::span(&exchange.send, 1), exchange.receive);
   std::vector<Place> unpacked;
   for (const BufferId buffer : exchange.unpacking.fills) unpacked.push_back({buffer, 0});
   copy_all(exchange.unpacking.copies, std::move(unpacked), exchange.receive);
@@ -191,7 +191,7 @@ RankPlan Planner::finish() {
   for (const int index : moves_) {
     const auto& move = *std::get<std::unique_ptr<step::Launch>>(plan_.steps[index].action);
     if (plan_.buffer_offsets[move.in[0].buffer] == plan_.buffer_offsets[move.out.buffer]) {
-      plan_.steps[index].action = step::Nothing{};
+      plan_.steps[index].action = step::Nop{};
     }
   }
   return std::move(plan_);

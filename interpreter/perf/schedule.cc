@@ -39,15 +39,15 @@ class Scheduler {
   void add(const std::unique_ptr<Large>& large) {
     add(*large);
   }
-  void add(const step::Nothing& /*nothing*/) {}
+  void add(const step::Nop& /*nothing*/) {}
   void add(const step::Calculate& /*calculation*/) {}
-  void add(const step::Leave& /*leave*/) {}
+  void add(const step::LoopExit& /*leave*/) {}
   void add(const step::Probe& /*probe*/) {}
   void add(const step::Launch& launch) { push(Task::kCompute, costs_.kernel(launch.kernel)); }
   void add(const step::DynamicSlice& window) { push(Task::kCompute, costs_.kernel(window.copy)); }
-  void add(const step::Enter& /*enter*/) { push(Task::kLoopBegin); }
-  void add(const step::Again& /*again*/) { push(Task::kLoopEnd); }
-  void add(const step::Finish& finish) { push(Task::kFinish, {}, in_flight_.at(finish.slot)); }
+  void add(const step::LoopBegin& /*enter*/) { push(Task::kLoopBegin); }
+  void add(const step::LoopBackEdge& /*again*/) { push(Task::kLoopEnd); }
+  void add(const step::Wait& finish) { push(Task::kFinish, {}, in_flight_.at(finish.slot)); }
 
   void add(const step::Post& post) {
     const auto [entry, is_new] =

@@ -12,6 +12,7 @@ cc_library(
         "//interpreter/compiler:exchange",
         "//ops/ir:elements",
         "//support:diagnostics",
+        "//support:poll",
     ],
 )
 
@@ -49,5 +50,5 @@ cc_library(
     name = "replay",
     hdrs = ["replay.h"],
     visibility = ["//tools/build/layers:runtime"],
-    deps = ["//ops/ir:elements"],
+    deps = ["//ops/ir"],
 )

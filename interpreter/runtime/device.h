@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -8,10 +7,9 @@
 
 #include "ops/ir/kernels.h"
 #include "support/diagnostic.h"
+#include "support/poll.h"
 
 namespace spmdrun {
-
-using Deadline = std::chrono::steady_clock::time_point;
 
 struct FaultAt {
   KernelFault fault;

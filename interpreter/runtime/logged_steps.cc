@@ -33,7 +33,7 @@ std::vector<LoggedStep> logged_steps(const RankPlan& plan, const Mesh& mesh, int
     if (const auto* post = std::get_if<std::unique_ptr<step::Post>>(&step.action)) {
       const uint64_t exchange = in_flight.at((*post)->slot) = (*post)->exchange.sequence;
       steps.push_back({LoggedStep::kPost, step.instruction, exchange, readers_of(**post, mesh, rank)});
-    } else if (const auto* finish = std::get_if<step::Finish>(&step.action)) {
+    } else if (const auto* finish = std::get_if<step::Wait>(&step.action)) {
       steps.push_back({LoggedStep::kFinish, step.instruction, in_flight.at(finish->slot)});
     } else {
       steps.push_back({LoggedStep::kCompute, step.instruction});

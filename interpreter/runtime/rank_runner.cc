@@ -130,7 +130,7 @@ int64_t RankRunner::work_ahead(int64_t most) const {
   int64_t work = 0;
   for (int at = next_; work < most && !std::holds_alternative<step::Probe>(plan_.steps[at].action);) {
     work += work_of(plan_.steps[at]);
-    const auto* again = std::get_if<step::Again>(&plan_.steps[at].action);
+    const auto* again = std::get_if<step::LoopBackEdge>(&plan_.steps[at].action);
     at = again != nullptr ? again->body : at + 1;
   }
   return work;

@@ -91,15 +91,15 @@ class RankRunner {
   bool take(const std::unique_ptr<Large>& large) {
     return take(*large);
   }
-  bool take(const step::Nothing& /*nothing*/) { return true; }
+  bool take(const step::Nop& /*nothing*/) { return true; }
   bool take(const step::Launch& launch);
   bool take(const step::DynamicSlice& window);
   bool take(const step::Calculate& calculation);
   bool take(const step::Post& post);
-  bool take(const step::Finish& finish);
-  bool take(const step::Enter& enter);
-  bool take(const step::Leave& leave);
-  bool take(const step::Again& again);
+  bool take(const step::Wait& finish);
+  bool take(const step::LoopBegin& enter);
+  bool take(const step::LoopExit& leave);
+  bool take(const step::LoopBackEdge& again);
   bool take(const step::Probe& probe);
 
   RunContext& context_;

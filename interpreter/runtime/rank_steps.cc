@@ -141,7 +141,7 @@ bool RankRunner::take(const step::Post& post) {
   return true;
 }
 
-bool RankRunner::take(const step::Finish& finish) {
+bool RankRunner::take(const step::Wait& finish) {
   // A poll that takes longer than this has moved some of the data.
   constexpr std::chrono::microseconds kIdlePoll(5);
   using Seconds = std::chrono::duration<double>;
@@ -171,19 +171,19 @@ bool RankRunner::take(const step::Probe& /*probe*/) {
   return false;
 }
 
-bool RankRunner::take(const step::Enter& enter) {
+bool RankRunner::take(const step::LoopBegin& enter) {
   device_.mark_iteration();
   numbers_[enter.index] = Scalar::integer(enter.first);
   return true;
 }
 
-bool RankRunner::take(const step::Leave& leave) {
+bool RankRunner::take(const step::LoopExit& leave) {
   device_.mark_iteration();
   if (numbers_[leave.index].as_integer() == leave.last) next_ = leave.exit - 1;
   return true;
 }
 
-bool RankRunner::take(const step::Again& again) {
+bool RankRunner::take(const step::LoopBackEdge& again) {
   numbers_[again.index] = Scalar::integer(numbers_[again.index].as_integer() + 1);
   looped_ += again.length;
   next_ = again.body - 1;

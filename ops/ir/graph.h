@@ -1,6 +1,7 @@
 // The IR: one list of instructions for all ranks, each value assigned once.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -87,6 +88,34 @@ struct Scope {
   int parent = 0;
   int begin = 0;
   int end = 0;
+  // Of a codec, for each tensor of the bucket: the piece that goes in, and the sum that comes out. Both are defined
+  // inside the scope.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+};
+
+// A Collective starts one exchange for each type and root among its operands. An exchange is named by its first
+// operand, so these points also order what happens within one instruction.
+struct ProgramPoint {
+  int instruction = 0;  // size() is the end of the program
+  int operand = 0;
+
+  auto operator<=>(const ProgramPoint&) const = default;
+};
+
+// The end of an exchange, like XLA's all-reduce-done. Its results exist from there on. Both points are in one region.
+struct CollectiveDone {
+  ProgramPoint start;
+  ProgramPoint before;
+};
+
+// Where each rank waits for the exchanges that it has a part in. Ranks differ: a pipeline's sender does not wait where
+// its receiver does. It is empty until schedule_collectives() has run.
+struct CollectiveSchedule {
+  std::vector<int> class_of_rank;
+  std::vector<std::vector<CollectiveDone>> classes;  // each in order of execution
+
+  const std::vector<CollectiveDone>& of(int rank) const { return classes.at(class_of_rank.at(rank)); }
 };
 
 struct Graph {
@@ -97,6 +126,7 @@ struct Graph {
   std::vector<CallFrame> frames;
   std::vector<Region> regions = {Region()};
   std::vector<Scope> scopes = {Scope()};
+  CollectiveSchedule schedule;
 
   // Appends an instruction. A For opens a region, and a Yield closes it.
   void append(Instruction instruction);

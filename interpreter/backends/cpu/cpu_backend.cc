@@ -1,8 +1,6 @@
 #include "interpreter/backends/cpu/cpu_backend.h"
 
 #include <fmt/core.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <deque>
@@ -51,15 +49,9 @@ class CpuBackend : public Backend {
   SharedMemoryTransport transport_;
 };
 
-int usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));
-}
-
 }  // namespace
 
-std::unique_ptr<Backend> open_cpu_backend(const Mesh& mesh) { return open_cpu_backend_on(mesh, usable_cores()); }
+std::unique_ptr<Backend> open_cpu_backend(const Mesh& mesh) { return open_cpu_backend_on(mesh, available_cores()); }
 
 std::unique_ptr<Backend> open_cpu_backend_on(const Mesh& mesh, int cores) {
   return std::make_unique<CpuBackend>(mesh, cores);

@@ -4,13 +4,12 @@
 #include <string>
 
 #include "interpreter/backends/cuda/nccl_library.h"
-#include "interpreter/backends/cuda/waiting.h"
 
 namespace spmdrun::cuda {
 namespace {
 
 // After a whole run nothing is left. A replay that was dropped may leave an exchange or two.
-constexpr int kDrainSeconds = 1;
+constexpr Seconds kDrainTime(1);
 
 std::vector<int> indices_of(const std::vector<Gpu*>& gpus) {
   std::vector<int> indices;
@@ -35,7 +34,7 @@ DevicePool::Lease::~Lease() {
 }
 
 void DevicePool::drain() {
-  const Deadline deadline = seconds_from_now(kDrainSeconds);
+  const Deadline deadline = deadline_after(kDrainTime);
   for (auto& [index, gpu] : gpus_) {
     gpu.stream.set_deadline(deadline);
     gpu.stream.wait_for_gpu();

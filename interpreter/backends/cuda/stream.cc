@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "interpreter/backends/cuda/nccl_watchdog.h"
-#include "interpreter/backends/cuda/waiting.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -14,7 +13,9 @@ namespace {
 
 // The driver blocks, with no deadline, once about a thousand launches are waiting.
 constexpr uint64_t kMaxQueued = 384;
-constexpr int kCleanUpSeconds = 1;
+constexpr Seconds kCleanUpTime(1);
+// CUDA and NCCL have no waits that time out, so each wait is a poll.
+constexpr Backoff kPolling{.spin = std::chrono::milliseconds(2), .max_sleep = std::chrono::microseconds(20)};
 
 }  // namespace
 
@@ -181,7 +182,8 @@ void Stream::wait_until(Deadline deadline, const std::function<bool()>& is_done)
     if (wait_observer_) wait_observer_(state);
     return state == WaitState::kFinished;
   };
-  if (poll_until(deadline, [&] { return observe(is_done() ? WaitState::kFinished : WaitState::kWaiting); })) return;
+  const auto poll = [&] { return observe(is_done() ? WaitState::kFinished : WaitState::kWaiting); };
+  if (poll_until(deadline, poll, kPolling)) return;
   observe(WaitState::kLate);
   const std::string message = fmt::format("GPU {} had not finished its work when the time ran out", gpu_);
   fail_at_last_launch({ErrorCode::kTimeout, message, {}, "allow more with --timeout"});
@@ -205,10 +207,8 @@ void Stream::wait_for_gpu() {
 bool Stream::can_clean_up() noexcept {
   if (given_up_ || NcclWatchdog::has_given_up() || cudaSetDevice(gpu_) != cudaSuccess) return false;
   cudaError_t status = cudaErrorNotReady;
-  poll_until(seconds_from_now(kCleanUpSeconds), [&] {
-    status = cudaStreamQuery(handle_);
-    return status != cudaErrorNotReady;
-  });
+  const auto poll = [&] { return (status = cudaStreamQuery(handle_)) != cudaErrorNotReady; };
+  poll_until(deadline_after(kCleanUpTime), poll, kPolling);
   if (status != cudaSuccess || (second_ != nullptr && !second_->can_clean_up())) give_up();
   return !given_up_;
 }

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "interpreter/backends/cuda/waiting.h"
 #include "ops/ir/element.h"
 #include "tests/interpreter/backends/cuda/machines.h"
 #include "tests/interpreter/runtime/transport_suite.h"
@@ -30,7 +29,7 @@ double sum_over(int ranks, DType dtype, const std::function<double(int rank)>& t
     exchanges.push_back({.axes = world, .dtype = dtype, .send = memory, .receive = memory + 8, .count = 1});
   }
   for (int rank = 0; rank < ranks; ++rank) backend->transport().post(rank, exchanges[rank]);
-  REQUIRE(cuda::poll_until(in_a_minute(), [&] { return backend->transport().poll(ranks - 1, exchanges.back()); }));
+  REQUIRE(poll_until(in_a_minute(), [&] { return backend->transport().poll(ranks - 1, exchanges.back()); }));
   backend->device(ranks - 1).download(element.data(), exchanges.back().receive, byte_size(dtype), in_a_minute());
   return load_element<double>(dtype, element.data(), 0);
 }
@@ -65,7 +64,7 @@ TEST_CASE("transport: a maximum that is too long for one turn keeps every NaN") 
                            .count = kCount});
     }
     for (const int rank : {0, 1}) backend->transport().post(rank, exchanges[rank]);
-    REQUIRE(cuda::poll_until(in_a_minute(), [&] { return backend->transport().poll(1, exchanges[1]); }));
+    REQUIRE(poll_until(in_a_minute(), [&] { return backend->transport().poll(1, exchanges[1]); }));
     backend->device(1).download(reinterpret_cast<std::byte*>(values.data()), exchanges[1].receive, kBytes,
                                 in_a_minute());
     int64_t right = 0;
