@@ -35,6 +35,12 @@ size_t distance(const std::string& a, const std::string& b) {
 
 }  // namespace
 
+Diagnostic on_rank(int rank, Diagnostic diagnostic) {
+  diagnostic.message.insert(0, "on rank " + std::to_string(rank) + ", ");
+  diagnostic.rank = rank;
+  return diagnostic;
+}
+
 void refuse(ErrorCode code, Span span, std::string message, std::string help) {
   throw Refusal(Diagnostic{code, std::move(message), span, std::move(help)});
 }

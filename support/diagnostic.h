@@ -39,8 +39,11 @@ struct Diagnostic {
   std::vector<Label> causes;  // other places that led here
   std::vector<Edit> fix;      // the remedy, where it is mechanical
   Severity severity = kError;
-  int rank = -1;  // the one rank that it happened on, which the message then starts by naming
+  int rank = -1;  // the one rank that it happened on: see on_rank()
 };
+
+// Says where it happened: the message then starts with "on rank 2, ".
+Diagnostic on_rank(int rank, Diagnostic diagnostic);
 
 class DiagnosedError : public std::exception {
  public:

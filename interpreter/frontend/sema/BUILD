@@ -3,7 +3,10 @@ load("//tools/build:embed.bzl", "embedded_text")
 
 cc_library(
     name = "checked_program",
-    hdrs = ["checked_program.h"],
+    hdrs = [
+        "checked_program.h",
+        "overrides.h",
+    ],
     visibility = ["//tools/build/layers:frontend"],
     deps = ["//ops/ir"],
 )
@@ -25,6 +28,7 @@ unity_library(
         exclude = [
             "check.h",
             "checked_program.h",
+            "overrides.h",
         ],
     ),
     hdrs = ["check.h"],
