@@ -60,6 +60,7 @@ class Pipeline {
  public:
   Pipeline(const ProgramFile& file, const RunOptions& options, Report& report)
       : options_(options), report_(report), program_(read_and_check(file)) {
+    schedule_collectives(program_.graph);
     report_.diagnostics = program_.warnings;
     for (const Output& output : program_.outputs) {
       const Layout& layout = program_.graph.layout(output.value);

@@ -1,6 +1,8 @@
 #include "interpreter/compiler/graph_analysis.h"
 
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "support/saturating.h"
 
@@ -11,7 +13,7 @@ GraphAnalysis::GraphAnalysis(const Graph& graph, const std::vector<ValueId>& out
   find_holders();
   count_positions();
   for (const ValueId output : outputs) is_read[output] = true;
-  for (int i = 0; i < static_cast<int>(graph.instructions.size()); ++i) {
+  for (int i = 0; i < graph.size(); ++i) {
     const Instruction& instruction = graph.instructions[i];
     if (std::holds_alternative<op::Probe>(instruction.op) && !is_probed(i)) continue;
     for (const ValueId operand : instruction.operands) is_read[operand] = true;
@@ -40,17 +42,15 @@ void GraphAnalysis::find_holders() {
 
 void GraphAnalysis::count_positions() {
   positions.push_back(0);
-  std::vector<int64_t> executions = {1};
   int64_t total = 1;
   for (const Instruction& instruction : graph.instructions) {
     const bool exchanges = std::holds_alternative<op::Collective>(instruction.op);
-    const int64_t taken = 1 + (exchanges ? static_cast<int64_t>(instruction.operands.size()) : 0);
+    const int64_t taken = 1 + (exchanges ? std::ssize(instruction.operands) : 0);
     positions.push_back(positions.back() + taken);
-    if (const auto* loop = std::get_if<op::For>(&instruction.op)) {
-      executions.push_back(saturating_multiply(executions.back(), loop->count));
-    }
-    total = saturating_add(total, saturating_multiply(executions.back(), taken));
-    if (std::holds_alternative<op::Yield>(instruction.op)) executions.pop_back();
+    // A back edge adds the For's position to the body's.
+    const bool is_loop = std::holds_alternative<op::For>(instruction.op);
+    const int64_t executions = is_loop ? graph.body(instruction).executions : graph.executions(instruction);
+    total = saturating_add(total, saturating_multiply(executions, taken));
   }
   length = total;
 }
@@ -70,6 +70,36 @@ const PerRank<std::vector<int>>& GraphAnalysis::readers(const op::Collective& sh
   entry->second = PerRank<std::vector<int>>::tabulate(
       mesh, axes, [&](int rank) { return std::move(lists[mesh.index_in_group(rank, axes)]); });
   return entry->second;
+}
+
+bool only_expands(const Graph& graph, const Instruction& instruction) {
+  const auto* elementwise = std::get_if<op::Elementwise>(&instruction.op);
+  if (elementwise == nullptr || elementwise->formula != ElementwiseOp::kCopy) return false;
+  const Type& operand = graph.type(instruction.operands[0]);
+  return !operand.is_number && elementwise->arithmetic == arithmetic_type(operand.dtype) &&
+         operand.dtype == graph.type(instruction.results[0]).dtype;
+}
+
+RankView::RankView(GraphAnalysis& analysis, int rank) : analysis_(analysis), rank_(rank) {
+  for (const Holders& holders : analysis.holder_sets) is_holder_.push_back(is_among(holders, mesh(), rank));
+}
+
+std::vector<Bucket> RankView::buckets_of(const Instruction& instruction) const {
+  std::vector<Bucket> buckets;
+  for (int i = 0; i < std::ssize(instruction.operands); ++i) {
+    const ValueId operand = instruction.operands[i];
+    const ValueId result = instruction.results[i];
+    if (!holds(operand) && !holds(result)) continue;
+    const AxisSet axes = crossed_axes(std::get<op::Collective>(instruction.op), graph().layout(operand));
+    if (!is_among(holders_of(graph().layout(result), ~axes), mesh(), rank_)) continue;
+    Bucket::Route route{graph().type(operand).dtype, axes, holders_of(graph().layout(operand), axes),
+                        holders_of(graph().layout(result), axes)};
+    auto bucket = std::ranges::find(buckets, route, &Bucket::route);
+    if (bucket == buckets.end()) bucket = buckets.insert(bucket, {std::move(route), i});
+    if (holds(operand)) bucket->sent.push_back({operand, result});
+    if (holds(result)) bucket->received.push_back({result, operand});
+  }
+  return buckets;
 }
 
 }  // namespace spmdrun

@@ -37,6 +37,53 @@ struct GraphAnalysis {
   std::unordered_map<const op::Collective*, PerRank<std::vector<int>>> readers_;
 };
 
+// An Elementwise that only broadcasts its operand, and so is a view of it.
+bool only_expands(const Graph& graph, const Instruction& instruction);
+
+// One operand of a collective with its result, as a rank that sends or receives it sees them.
+struct BucketEntry {
+  ValueId own = kNoValue;    // the operand that the rank sends, or the result that it receives
+  ValueId other = kNoValue;  // the far side
+};
+
+// The operands of a collective that share a route, and so go in one exchange.
+struct Bucket {
+  struct Route {
+    DType dtype = DType::kF32;
+    AxisSet axes = 0;
+    Holders senders;
+    Holders receivers;
+
+    bool operator==(const Route&) const = default;
+  };
+
+  Route route;
+  int first_operand = 0;
+  std::vector<BucketEntry> sent;
+  std::vector<BucketEntry> received;
+};
+
+// The graph as one rank sees it.
+class RankView {
+ public:
+  RankView(GraphAnalysis& analysis, int rank);
+
+  GraphAnalysis& analysis() const { return analysis_; }
+  const Graph& graph() const { return analysis_.graph; }
+  const Mesh& mesh() const { return graph().mesh; }
+  int rank() const { return rank_; }
+
+  bool has_part_in(int instruction) const { return is_holder_[analysis_.runners[instruction]]; }
+  bool holds(ValueId value) const { return is_holder_[analysis_.value_holders[value]]; }
+  // The rank's exchanges in a Collective, in an order that all the members of its group agree on.
+  std::vector<Bucket> buckets_of(const Instruction& instruction) const;
+
+ private:
+  GraphAnalysis& analysis_;
+  int rank_;
+  std::vector<bool> is_holder_;  // for each of holder_sets
+};
+
 // Ranks that can share a plan.
 struct RankClasses {
   std::vector<int> of_rank;

@@ -1,49 +1,157 @@
-// A bucket of operands, as exchanges of contiguous buffers.
+// A collective, as exchanges of contiguous buffers, and the copies that pack and unpack those.
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "interpreter/compiler/lower_ops.h"
-#include "interpreter/compiler/packing.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
 
-// Entries of a bucket go in one exchange if this is the same for them.
-struct Route {
-  DType dtype = DType::kF32;
-  AxisSet axes = 0;
-  Holders senders;
-  Holders receivers;
-
-  bool operator==(const Route&) const = default;
+// A rank's tensors, as they lie in the buffer that it sends or receives. That holds the first member's part of each
+// tensor, then the second member's, and so on.
+struct PackedBuffer {
+  Place place;
+  int64_t count = 0;
+  std::vector<Transfer> parts;  // if it is split and steps are planned: one for each member
 };
 
-struct Bucket {
-  Route route;
-  int first_entry = 0;
-  std::vector<BucketEntry> sent;
-  std::vector<BucketEntry> received;
-};
-
-// What the rank's group moves, in an order that all its members agree on.
-std::vector<Bucket> sort_bucket(const Planner& planner, const Instruction& instruction,
-                                const op::Collective& collective) {
-  const Graph& graph = planner.graph();
-  std::vector<Bucket> shipments;
-  for (int i = 0; i < static_cast<int>(instruction.operands.size()); ++i) {
-    const ValueId operand = instruction.operands[i];
-    const ValueId result = instruction.results[i];
-    if (!planner.holds(operand) && !planner.holds(result)) continue;
-    const AxisSet axes = crossed_axes(collective, graph.layout(operand));
-    if (!is_among(holders_of(graph.layout(result), ~axes), graph.mesh, planner.rank())) continue;
-    Route route{graph.type(operand).dtype, axes, holders_of(graph.layout(operand), axes),
-                holders_of(graph.layout(result), axes)};
-    auto bucket = std::find_if(shipments.begin(), shipments.end(), [&](const auto& s) { return s.route == route; });
-    if (bucket == shipments.end()) bucket = shipments.insert(bucket, {std::move(route), i});
-    if (planner.holds(operand)) bucket->sent.push_back({operand, result});
-    if (planner.holds(result)) bucket->received.push_back({result, operand});
+// Whether the members' parts of a row-major tensor already follow one another, in the members' order.
+bool parts_are_in_order(const Planner& planner, const BucketEntry& entry, AxisSet axes) {
+  const Layout& own = planner.graph().layout(entry.own);
+  const Layout& other = planner.graph().layout(entry.other);
+  if (!is_nested(planner.mesh(), own, other, axes)) return false;
+  for (int d = 0; d < own.ndim(); ++d) {
+    const std::vector<Cut>& cuts = other.dims[d].cuts;
+    if ((other.dims[d].cut_axes() & axes) == axes) {
+      return std::is_sorted(cuts.begin() + static_cast<std::ptrdiff_t>(own.dims[d].cuts.size()), cuts.end(),
+                            [](const Cut& a, const Cut& b) { return a.axis < b.axis; });
+    }
+    if (own.dims[d].local().at(planner.rank()) > 1) return false;
   }
-  return shipments;
+  return false;
+}
+
+// A member's part of a rank's piece, counted from the start of that piece.
+Box part_of(const Planner& planner, const BucketEntry& entry, const Box& own, int member) {
+  Box part = intersect(own, planner.graph().layout(entry.other).box(member));
+  for (size_t d = 0; d < part.offset.size(); ++d) part.offset[d] -= own.offset[d];
+  return part;
+}
+
+// The copies between one tensor and its parts in the buffer. Equal parts at equal distances go in one copy, which has
+// a first dimension for the members.
+class PartCopies {
+ public:
+  void add(Tensor part, Tensor packed) {
+    if (copies.empty() || !continues(copies.back().from, part) || !continues(copies.back().to, packed)) {
+      for (Tensor* tensor : {&part, &packed}) {
+        tensor->shape.insert(tensor->shape.begin(), 1);
+        tensor->strides.insert(tensor->strides.begin(), 0);
+      }
+      copies.push_back({std::move(part), std::move(packed)});
+      return;
+    }
+    extend(copies.back().from, part);
+    extend(copies.back().to, packed);
+  }
+
+  std::vector<Copy> copies;  // into the buffer
+
+ private:
+  static int64_t distance(const Tensor& run, const Tensor& next) {
+    return (next.place.offset - run.place.offset) / byte_size(run.dtype);
+  }
+  static bool continues(const Tensor& run, const Tensor& next) {
+    return std::equal(run.shape.begin() + 1, run.shape.end(), next.shape.begin()) &&
+           (run.shape[0] == 1 ? distance(run, next) >= 0 : distance(run, next) == run.shape[0] * run.strides[0]);
+  }
+  static void extend(Tensor& run, const Tensor& next) {
+    if (run.shape[0] == 1) run.strides[0] = distance(run, next);
+    ++run.shape[0];
+  }
+};
+
+Tensor within(const PackedBuffer& side, int64_t offset, DType dtype, Shape shape) {
+  return Tensor::row_major({side.place.buffer, side.place.offset + offset * byte_size(dtype)}, dtype, std::move(shape));
+}
+
+// Fills in side.parts. With `is_copied`, returns the copies into the buffer.
+std::vector<Copy> split_among_members(const Planner& planner, const std::vector<BucketEntry>& entries, AxisSet axes,
+                                      bool is_copied, PackedBuffer& side) {
+  if (!planner.keeps_steps()) return {};
+  const Mesh& mesh = planner.mesh();
+  std::vector<PartCopies> per_entry(entries.size());
+  std::vector<Box> pieces;
+  pieces.reserve(entries.size());
+  for (const BucketEntry& entry : entries) pieces.push_back(planner.graph().layout(entry.own).box(planner.rank()));
+  int64_t offset = 0;
+  for (const int member : mesh.group(planner.rank(), axes)) {
+    const int64_t start = offset;
+    for (size_t i = 0; i < entries.size(); ++i) {
+      if (!planner.graph().layout(entries[i].other).is_held_by(mesh, member)) continue;
+      const Box box = part_of(planner, entries[i], pieces[i], member);
+      const int64_t count = element_count(box.size);
+      const Tensor& own = planner.tensor(entries[i].own);
+      if (is_copied && count > 0) per_entry[i].add(own.part(box), within(side, offset, own.dtype, box.size));
+      offset += count;
+    }
+    side.parts.push_back({static_cast<int>(side.parts.size()), start, offset - start});
+  }
+  if (offset > side.count) throw std::logic_error("the members' parts of a collective overlap");
+  std::vector<Copy> copies;
+  for (const PartCopies& some : per_entry) copies.insert(copies.end(), some.copies.begin(), some.copies.end());
+  return copies;
+}
+
+PackedBuffer new_packed_buffer(Planner& planner, const std::vector<BucketEntry>& entries) {
+  int64_t count = 0;
+  for (const BucketEntry& entry : entries) count = saturating_add(count, element_count(planner.shape_of(entry.own)));
+  return {planner.new_tensor(planner.graph().type(entries[0].own).dtype, {count}).place, count};
+}
+
+// With `split`, each member of the group over `axes` has a part of its own.
+PackedBuffer pack(Planner& planner, const std::vector<BucketEntry>& entries, AxisSet axes, bool split) {
+  const Tensor& first = planner.tensor(entries[0].own);
+  if (entries.size() == 1 && first.is_row_major() && (!split || parts_are_in_order(planner, entries[0], axes))) {
+    PackedBuffer side{first.place, first.count()};
+    if (split) split_among_members(planner, entries, axes, /*is_copied=*/false, side);
+    return side;
+  }
+  PackedBuffer side = new_packed_buffer(planner, entries);
+  std::vector<Copy> copies;
+  if (split) copies = split_among_members(planner, entries, axes, /*is_copied=*/true, side);
+  std::vector<Place> places;
+  int64_t offset = 0;
+  for (const BucketEntry& entry : entries) {
+    const Tensor& own = planner.tensor(entry.own);
+    places.push_back(own.place);
+    if (!split) copies.push_back({own, within(side, offset, own.dtype, own.shape)});
+    offset += own.count();
+  }
+  planner.copy_all(copies, std::move(places), side.place);
+  return side;
+}
+
+// Binds the results, which hold their values once the exchange has ended and `unpacking` is done.
+PackedBuffer prepare_receive(Planner& planner, const std::vector<BucketEntry>& entries, AxisSet axes, bool split,
+                             Unpacking& unpacking) {
+  PackedBuffer side = new_packed_buffer(planner, entries);
+  const bool is_copied = split && !(entries.size() == 1 && parts_are_in_order(planner, entries[0], axes));
+  int64_t offset = 0;
+  for (const BucketEntry& entry : entries) {
+    if (is_copied) {
+      unpacking.fills.push_back(planner.new_result(entry.own).place.buffer);
+    } else {
+      const DType dtype = planner.graph().type(entry.own).dtype;
+      planner.bind(entry.own, within(side, offset, dtype, planner.shape_of(entry.own)));
+      offset += planner.tensor(entry.own).count();
+    }
+  }
+  if (split) unpacking.copies = split_among_members(planner, entries, axes, is_copied, side);
+  for (Copy& copy : unpacking.copies) std::swap(copy.from, copy.to);
+  return side;
 }
 
 int root_of(const Mesh& mesh, const Holders& holders, AxisSet axes) {
@@ -70,22 +178,22 @@ Exchange::Kind native_kind(CollectiveKind kind) {
 }
 
 // A side that is not split goes to or comes from `peer` whole.
-std::vector<Transfer> transfers_of(Side side, bool is_split, int peer) {
+std::vector<Transfer> transfers_of(PackedBuffer side, bool is_split, int peer) {
   std::vector<Transfer> transfers = is_split ? std::move(side.parts) : std::vector<Transfer>{{peer, 0, side.count}};
   std::erase_if(transfers, [](const Transfer& transfer) { return transfer.count == 0; });
   return transfers;
 }
 
-void ship(Planner& planner, const op::Collective& collective, const Bucket& bucket) {
-  const Route& route = bucket.route;
+void start_exchange(Planner& planner, const op::Collective& collective, const Bucket& bucket) {
+  const Bucket::Route& route = bucket.route;
   const CollectiveKind kind = collective.kind;
-  planner.make_room_for_exchange();
+  planner.advance_to_operand(bucket.first_operand);
   Unpacking unpacking;
-  Side send;
-  Side receive;
+  PackedBuffer send;
+  PackedBuffer receive;
   if (!bucket.sent.empty()) send = pack(planner, bucket.sent, route.axes, splits_operand(kind));
   if (!bucket.received.empty()) {
-    receive = expect(planner, bucket.received, route.axes, joins_result(kind), unpacking);
+    receive = prepare_receive(planner, bucket.received, route.axes, joins_result(kind), unpacking);
   }
   const int64_t count = std::max(send.count, receive.count);
   if (count == 0) return;
@@ -95,7 +203,7 @@ void ship(Planner& planner, const op::Collective& collective, const Bucket& buck
   step::Post post{0, {}, send.place, receive.place};
   Exchange& exchange = post.exchange;
   exchange.kind = planner.mesh().group_size(route.axes) == 1 ? Exchange::kSendReceive : native_kind(kind);
-  exchange.sequence = planner.position() + bucket.first_entry;
+  exchange.sequence = planner.position() + bucket.first_operand;
   exchange.axes = route.axes;
   exchange.dtype = route.dtype;
   exchange.op = route.dtype == DType::kBool && collective.op == ReduceOp::kSum ? ReduceOp::kMax : collective.op;
@@ -118,13 +226,13 @@ void ship(Planner& planner, const op::Collective& collective, const Bucket& buck
 }  // namespace
 
 void lower(Planner& planner, const Instruction& instruction, const op::Collective& collective) {
-  if (planner.mesh().group_size(collective.axes) == 1 && collective.kind != CollectiveKind::kShift) {
+  if (is_identity(collective, planner.mesh())) {
     for (size_t i = 0; i < instruction.results.size(); ++i) {
       if (planner.holds(instruction.results[i])) planner.bind_alike(instruction.results[i], instruction.operands[i]);
     }
     return;
   }
-  for (const Bucket& bucket : sort_bucket(planner, instruction, collective)) ship(planner, collective, bucket);
+  for (const Bucket& bucket : planner.buckets_of(instruction)) start_exchange(planner, collective, bucket);
 }
 
 }  // namespace spmdrun

@@ -14,7 +14,9 @@ struct Carry {
   ValueId next;
 };
 
-std::vector<Carry> carries_of(Planner& planner, const Instruction& begin, const Instruction& end) {
+std::vector<Carry> carries_of(const Planner& planner, const Region& body) {
+  const Instruction& begin = planner.graph().instructions[body.begin];
+  const Instruction& end = planner.graph().instructions[body.end];
   std::vector<Carry> carries;
   for (size_t i = 0; i < begin.operands.size(); ++i) {
     const ValueId carried = begin.results[i + 1];
@@ -67,25 +69,25 @@ std::vector<Copy> share_buffers(Planner& planner, const std::vector<Carry>& carr
   return copies;
 }
 
-// All at once: what lies in a buffer that is about to be written is set aside first.
-void copy_together(Planner& planner, std::vector<Copy> copies) {
+// A parallel copy: a source in a buffer that is about to be written goes through a temporary.
+void parallel_copy(Planner& planner, std::vector<Copy> copies) {
   std::unordered_set<BufferId> written;
   for (const Copy& copy : copies) written.insert(copy.to.place.buffer);
   for (Copy& copy : copies) {
     if (!written.contains(planner.buffers().owner(copy.from.place.buffer))) continue;
-    Tensor aside = planner.new_tensor(copy.from.dtype, copy.from.shape);
-    planner.copy(copy.from, aside);
-    copy.from = std::move(aside);
+    Tensor temporary = planner.new_tensor(copy.from.dtype, copy.from.shape);
+    planner.copy(copy.from, temporary);
+    copy.from = std::move(temporary);
   }
   for (const Copy& copy : copies) planner.copy(copy.from, copy.to);
 }
 
 }  // namespace
 
-void LoopLowering::begin(Planner& planner, const Instruction& instruction, const op::For& loop) {
-  planner.finish_exchanges();
-  for (const Carry& carry :
-       carries_of(planner, instruction, planner.graph().instructions[planner.graph().body(instruction).end])) {
+void lower(Planner& planner, const Instruction& instruction, const op::For& loop) {
+  // A probe in the body would otherwise put a wait there for an exchange from outside.
+  if (!planner.analysis().probed.empty()) planner.wait_for_all();
+  for (const Carry& carry : carries_of(planner, planner.graph().body(instruction))) {
     if (carry.next == carry.carried) {
       planner.bind_alike(carry.carried, carry.start);
     } else if (planner.graph().type(carry.carried).is_number) {
@@ -96,28 +98,21 @@ void LoopLowering::begin(Planner& planner, const Instruction& instruction, const
   }
   const Number index = planner.new_number();
   planner.bind(instruction.results[0], index);
-  bodies_.push_back(planner.add(step::LoopBegin{index.slot, loop.first}) + 1);
-  planner.open_loop();
+  planner.begin_loop(loop, index.slot);
 }
 
-void LoopLowering::end(Planner& planner, const Instruction& instruction) {
+void lower(Planner& planner, const Instruction& instruction, const op::Yield& /*yield*/) {
   const Region& body = planner.graph().body(instruction);
-  const Instruction& begin = planner.graph().instructions[body.begin];
-  const auto& range = std::get<op::For>(begin.op);
-  const int index = planner.number(begin.results[0]).slot;
-  planner.finish_exchanges();
-  const std::vector<Carry> carries = carries_of(planner, begin, instruction);
+  const op::For& loop = planner.graph().loop(body);
+  const int index = planner.number(planner.graph().instructions[body.begin].results[0]).slot;
+  const std::vector<Carry> carries = carries_of(planner, body);
   std::vector<Copy> copies = share_buffers(planner, carries, instruction);
 
-  const int leave = planner.add(step::LoopExit{index, range.first + (range.count - 1)});
+  const int exit = planner.add(step::LoopExit{index, loop.first + (loop.count - 1)});
   carry_numbers(planner, carries);
-  copy_together(planner, std::move(copies));
-  const std::vector<uint64_t>& positions = planner.analysis().positions;
-  const int again =
-      planner.add(step::LoopBackEdge{index, bodies_.back(), positions[body.end + 1] - positions[body.begin]});
-  if (Action* action = planner.action(leave)) std::get<step::LoopExit>(*action).exit = again + 1;
-  planner.close_loop();
-  bodies_.pop_back();
+  parallel_copy(planner, std::move(copies));
+  const int after = planner.end_loop(loop, index);
+  if (Action* action = planner.action(exit)) std::get<step::LoopExit>(*action).exit = after;
 
   for (size_t i = 0; i < instruction.results.size(); ++i) {
     if (planner.holds(instruction.results[i])) planner.bind_alike(instruction.results[i], instruction.operands[i]);

@@ -23,15 +23,8 @@ void lower(Planner& planner, const Instruction& instruction, const op::Scan& sca
 void lower(Planner& planner, const Instruction& instruction, const op::TopK& top);
 void lower(Planner& planner, const Instruction& instruction, const op::MaskToRank& keep);
 void lower(Planner& planner, const Instruction& instruction, const op::Collective& collective);
-
-// Lowers the ends of loops, and remembers those that are open.
-class LoopLowering {
- public:
-  void begin(Planner& planner, const Instruction& instruction, const op::For& loop);
-  void end(Planner& planner, const Instruction& instruction);
-
- private:
-  std::vector<int> bodies_;  // the first step of each
-};
+void lower(Planner& planner, const Instruction& instruction, const op::For& loop);
+void lower(Planner& planner, const Instruction& instruction, const op::Yield& yield);
+inline void lower(Planner& /*planner*/, const Instruction& /*instruction*/, const op::Probe& /*probe*/) {}
 
 }  // namespace spmdrun

@@ -1,16 +1,16 @@
 #include "interpreter/compiler/plan.h"
 
-#include <type_traits>
+#include <stdexcept>
 #include <utility>
 
 #include "interpreter/compiler/lower_ops.h"
-#include "interpreter/compiler/memory.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
 
 void add_probe(Planner& planner, const std::vector<ValueId>& values) {
+  planner.wait_for_all();
   step::Probe probe;
   std::vector<Place> places;
   for (const ValueId value : values) {
@@ -27,33 +27,17 @@ void add_probe(Planner& planner, const std::vector<ValueId>& values) {
   planner.add(std::move(probe), places);
 }
 
-void lower_instruction(Planner& planner, const Instruction& instruction, LoopLowering& loops) {
-  const auto lower_op = [&]<class Chosen>(const Chosen& chosen) {
-    if constexpr (std::is_same_v<Chosen, op::For>) {
-      loops.begin(planner, instruction, chosen);
-    } else if constexpr (std::is_same_v<Chosen, op::Yield>) {
-      loops.end(planner, instruction);
-    } else if constexpr (!std::is_same_v<Chosen, op::Probe>) {
-      lower(planner, instruction, chosen);
-    }
-  };
-  std::visit(lower_op, instruction.op);
-}
-
 RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const Plan* aligned_like) try {
   Planner planner(analysis, rank, goal, aligned_like != nullptr ? &aligned_like->of(rank) : nullptr);
-  LoopLowering loops;
-  const std::vector<Instruction>& instructions = analysis.graph.instructions;
-  for (int i = 0; i < static_cast<int>(instructions.size()); ++i) {
+  for (int i = 0; i < analysis.graph.size(); ++i) {
     if (!planner.has_part_in(i) && !analysis.is_probed(i)) continue;
-    const Instruction& instruction = instructions[i];
+    const Instruction& instruction = analysis.graph.instructions[i];
     planner.begin(i);
-    if (planner.has_part_in(i)) lower_instruction(planner, instruction, loops);
+    if (planner.has_part_in(i)) std::visit([&](const auto& op) { lower(planner, instruction, op); }, instruction.op);
     if (!analysis.is_probed(i)) continue;
     add_probe(planner, std::holds_alternative<op::Probe>(instruction.op) ? instruction.operands : instruction.results);
   }
   planner.begin(kNoInstruction);
-  planner.finish_exchanges();
   add_probe(planner, analysis.outputs);
   return planner.finish();
 } catch (const TooLarge&) {
@@ -64,6 +48,7 @@ RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const 
 
 Plan plan_classes(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
                   Planner::Goal goal, const Plan* aligned_like = nullptr) {
+  if (graph.schedule.classes.empty()) throw std::logic_error("a plan needs schedule_collectives() first");
   GraphAnalysis analysis(graph, outputs, probed);
   RankClasses classes = classify_ranks(analysis);
   Plan plan{std::move(classes.of_rank), {}, analysis.length};

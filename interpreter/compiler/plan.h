@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "interpreter/compiler/exchange.h"
+#include "interpreter/compiler/schedule_collectives.h"
 #include "ops/ir/graph.h"
 #include "ops/ir/kernels.h"
 
@@ -17,9 +18,6 @@ namespace spmdrun {
 
 using BufferId = int32_t;
 constexpr BufferId kNoBuffer = -1;
-
-// A rank goes on while this many of its exchanges are unfinished. More would overlap more, but each keeps its buffers.
-constexpr int kMaxInFlight = 2;
 
 struct Place {
   BufferId buffer = kNoBuffer;
@@ -51,7 +49,7 @@ struct Launch {
   Kernel kernel;
   std::array<Place, 3> in;
   Place out;
-  std::array<Number, 3> numbers;           // of a ElementwiseKernel
+  std::array<Number, 3> numbers;           // of an ElementwiseKernel
   const op::Indexing* indexing = nullptr;  // of an IndexKernel: its `first` and `limit`
 };
 
@@ -155,10 +153,13 @@ struct Plan {
 // An arena starts at a multiple of this, and no library looks at more of an address.
 constexpr int64_t kArenaAlignment = 256;
 
-// `probed` is empty, or has an entry for each instruction. Probes change no kernel's operands, but they move buffers.
-// With `aligned_like`, a plan of the same graph, each buffer lies as far past a multiple of kArenaAlignment as it does
-// there. cuBLAS may choose its kernel, and so its order of summation, by that.
+// The graph must have its schedule. `probed` is empty, or has an entry for each instruction. Probes change no kernel's
+// operands, but they move buffers. With `aligned_like`, a plan of the same graph, each buffer lies as far past a
+// multiple of kArenaAlignment as it does there. cuBLAS may choose its kernel, and so its order of summation, by that.
 Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
                const Plan* aligned_like = nullptr);
+
+// The bytes that each rank needs to run `graph` and keep `outputs`. A run allocates exactly this.
+std::vector<int64_t> planned_peak_bytes(const Graph& graph, const std::vector<ValueId>& outputs);
 
 }  // namespace spmdrun

@@ -18,18 +18,24 @@ void check_size(const Shape& shape) {
 }  // namespace
 
 Planner::Planner(GraphAnalysis& analysis, int rank, Goal goal, const RankPlan* aligned_like)
-    : analysis_(analysis),
-      rank_(rank),
+    : RankView(analysis, rank),
       goal_(goal),
       aligned_like_(aligned_like),
-      bound_(analysis.graph.values.size()),
-      buffers_(aligned_like != nullptr) {
-  for (const Holders& holders : analysis.holder_sets) is_holder_.push_back(is_among(holders, mesh(), rank));
-}
+      bound_(graph().values.size()),
+      buffers_(aligned_like != nullptr),
+      dones_(graph().schedule.of(rank)),
+      first_steps_(graph().regions.size()) {}
 
 void Planner::begin(int instruction) {
   instruction_ = instruction;
-  position_ = instruction == kNoInstruction ? analysis_.positions.back() : analysis_.positions[instruction];
+  position_ = instruction == kNoInstruction ? analysis().positions.back() : analysis().positions[instruction];
+  advance_to_operand(0);
+}
+
+void Planner::advance_to_operand(int operand) {
+  operand_ = operand;
+  const ProgramPoint now{instruction_ == kNoInstruction ? graph().size() : instruction_, operand};
+  for (; !dones_.empty() && dones_.front().before <= now; dones_ = dones_.subspan(1)) wait_for(dones_.front().start);
 }
 
 const Planner::Binding& Planner::binding(ValueId value) const {
@@ -44,7 +50,7 @@ void Planner::bind(ValueId value, Number number) { bound_[value] = &bindings_.em
 void Planner::bind_alike(ValueId value, ValueId other) { bound_[value] = &binding(other); }
 
 Shape Planner::shape_of(ValueId value) const {
-  Shape shape = graph().layout(value).local_shape(rank_);
+  Shape shape = graph().layout(value).local_shape(rank());
   check_size(shape);
   return shape;
 }
@@ -53,7 +59,7 @@ Shape Planner::shape_of(ValueId value) const {
 int64_t Planner::next_misalignment() {
   if (aligned_like_ == nullptr || instruction_ == kNoInstruction) return 0;
   const std::vector<int>& makers = aligned_like_->buffer_instructions;
-  size_t& next = next_buffer_there_;
+  size_t& next = next_aligned_buffer_;
   while (next < makers.size() && makers[next] < instruction_) ++next;
   if (next == makers.size() || makers[next] != instruction_) return 0;
   return aligned_like_->buffer_offsets[next++] % kArenaAlignment;
@@ -77,7 +83,7 @@ void Planner::add_input(int index, const Tensor& tensor) {
 }
 
 int Planner::add(Action action, std::span<const Place> in, const Place& out, int64_t work) {
-  for (const Place& place : in) wait_for(place.buffer);
+  for (const Place& place : in) require_arrived(place.buffer);
   ++time_;
   for (const Place& place : in) {
     if (place.buffer != kNoBuffer) buffers_.use(place.buffer, time_);
@@ -130,7 +136,7 @@ Tensor Planner::row_major(const Tensor& tensor, DType dtype) {
 void Planner::copy_all(const std::vector<Copy>& copies, std::vector<Place> tensors, const Place& packed) {
   if (tensors.empty()) return;
   tensors.push_back(packed);
-  for (const Place& place : tensors) wait_for(place.buffer);
+  for (const Place& place : tensors) require_arrived(place.buffer);
   for (const Place& place : tensors) buffers_.use(place.buffer, ++time_);
   // However many they are, they take one tick: the arena depends on lengths of time, and must not depend on the goal.
   const int64_t start = time_;
@@ -142,36 +148,33 @@ void Planner::copy_all(const std::vector<Copy>& copies, std::vector<Place> tenso
   for (const Place& place : tensors) buffers_.use(place.buffer, time_);
 }
 
-void Planner::make_room_for_exchange() {
-  if (in_flight_.size() == kMaxInFlight) finish_exchange(0);
-}
-
 void Planner::post(step::Post post, Unpacking unpacking, int64_t work) {
-  while (std::any_of(in_flight_.begin(), in_flight_.end(), [&](const InFlight& e) { return e.slot == post.slot; })) {
-    ++post.slot;
-  }
-  InFlight exchange{post.slot,    instruction_,         post.send,
-                    post.receive, std::move(unpacking), post.exchange.kind == Exchange::kAllReduce};
+  while (std::ranges::count(in_flight_, post.slot, &InFlight::slot) > 0) ++post.slot;
+  if (post.slot >= kMaxInFlight) throw std::logic_error("the schedule leaves too many exchanges in flight");
+  InFlight exchange{post.slot,    {instruction_, operand_}, post.send,
+                    post.receive, std::move(unpacking),     post.exchange.kind == Exchange::kAllReduce};
   add(boxed(std::move(post)), std::span(&exchange.send, 1), exchange.receive, work);
   in_flight_.push_back(std::move(exchange));
 }
 
-void Planner::wait_for(BufferId buffer) {
+void Planner::require_arrived(BufferId buffer) const {
   if (buffer == kNoBuffer) return;
-  for (size_t i = 0; i < in_flight_.size(); ++i) {
-    const std::vector<BufferId>& fills = in_flight_[i].unpacking.fills;
-    if (in_flight_[i].receive.buffer == buffer || std::binary_search(fills.begin(), fills.end(), buffer)) {
-      return finish_exchange(i);
+  for (const InFlight& exchange : in_flight_) {
+    if (exchange.receive.buffer == buffer || std::ranges::binary_search(exchange.unpacking.fills, buffer)) {
+      throw std::logic_error("a step reads a collective's result before the schedule ends it");
     }
   }
 }
 
-void Planner::finish_exchange(size_t index) {
-  const InFlight exchange = std::move(in_flight_[index]);
-  in_flight_.erase(in_flight_.begin() + static_cast<std::ptrdiff_t>(index));
-  const int interrupted = std::exchange(instruction_, exchange.instruction);
-  if (exchange.may_be_in_place)
+void Planner::wait_for(ProgramPoint start) {
+  const auto found = std::ranges::find(in_flight_, start, &InFlight::start);
+  if (found == in_flight_.end()) return;  // it was empty, or a probe has waited for it
+  const InFlight exchange = std::move(*found);
+  in_flight_.erase(found);
+  const int interrupted = std::exchange(instruction_, start.instruction);
+  if (exchange.may_be_in_place) {
     buffers_.allow_overwrite_until(exchange.receive.buffer, exchange.send.buffer, time_ + 1);
+  }
   add(step::Wait{exchange.slot}, std::span(&exchange.send, 1), exchange.receive);
   std::vector<Place> unpacked;
   for (const BufferId buffer : exchange.unpacking.fills) unpacked.push_back({buffer, 0});
@@ -179,8 +182,21 @@ void Planner::finish_exchange(size_t index) {
   instruction_ = interrupted;
 }
 
-void Planner::finish_exchanges() {
-  while (!in_flight_.empty()) finish_exchange(0);
+void Planner::wait_for_all() {
+  while (!in_flight_.empty()) wait_for(in_flight_.front().start);
+}
+
+void Planner::begin_loop(const op::For& loop, int index_slot) {
+  first_steps_[loop.body] = add(step::LoopBegin{index_slot, loop.first}) + 1;
+  buffers_.open_loop(time_);
+}
+
+int Planner::end_loop(const op::For& loop, int index_slot) {
+  const Region& body = graph().regions[loop.body];
+  const std::vector<uint64_t>& positions = analysis().positions;
+  add(step::LoopBackEdge{index_slot, first_steps_[loop.body], positions[body.end + 1] - positions[body.begin]});
+  buffers_.close_loop(time_);
+  return steps();
 }
 
 RankPlan Planner::finish() {

@@ -25,31 +25,26 @@ struct Copy {
   Tensor to;
 };
 
-// What is left to do when an exchange has finished.
+// What is left to do when an exchange has ended.
 struct Unpacking {
   std::vector<Copy> copies;
   std::vector<BufferId> fills;  // the buffers that they write, in rising order
 };
 
-// Builds one rank's plan: keeps track of where values lie, and of the exchanges that a step must wait for.
-class Planner {
+// Builds one rank's plan, and keeps track of where values lie. Exchanges end where graph.schedule says.
+class Planner : public RankView {
  public:
   enum Goal { kSteps, kMemoryOnly };
   // See make_plan() for `aligned_like`.
   Planner(GraphAnalysis& analysis, int rank, Goal goal, const RankPlan* aligned_like = nullptr);
 
-  GraphAnalysis& analysis() { return analysis_; }
-  const Graph& graph() const { return analysis_.graph; }
-  const Mesh& mesh() const { return graph().mesh; }
-  int rank() const { return rank_; }
   bool keeps_steps() const { return goal_ == kSteps; }
   Buffers& buffers() { return buffers_; }
 
-  // The steps added from now on belong to this instruction.
+  // The steps added from now on belong to this instruction. Both first add the waits that are due there.
   void begin(int instruction);
+  void advance_to_operand(int operand);
   uint64_t position() const { return position_; }
-  bool has_part_in(int instruction) const { return is_holder_[analysis_.runners[instruction]]; }
-  bool holds(ValueId value) const { return is_holder_[analysis_.value_holders[value]]; }
 
   const Tensor& tensor(ValueId value) const;
   Number number(ValueId value) const;
@@ -64,7 +59,7 @@ class Planner {
   Number new_number() { return {nullptr, plan_.number_slots++}; }
   void add_input(int index, const Tensor& tensor);
 
-  // Waits for what `in` needs first. Returns the step's index.
+  // Returns the step's index.
   int add(Action action, std::span<const Place> in = {}, const Place& out = {}, int64_t work = 1);
   // The action for a large step.
   template <class Large>
@@ -91,19 +86,20 @@ class Planner {
   // the copies, of which there may be one for each member of a group.
   void copy_all(const std::vector<Copy>& copies, std::vector<Place> tensors, const Place& packed);
 
-  void make_room_for_exchange();
   void post(step::Post post, Unpacking unpacking, int64_t work);
-  void finish_exchanges();
+  // For a replay's probes, which the schedule knows nothing of.
+  void wait_for_all();
 
-  void open_loop() { buffers_.open_loop(time_); }
-  void close_loop() { buffers_.close_loop(time_); }
+  void begin_loop(const op::For& loop, int index_slot);
+  // Returns the step after the loop.
+  int end_loop(const op::For& loop, int index_slot);
 
   RankPlan finish();
 
  private:
   struct InFlight {
     int slot = 0;
-    int instruction = 0;
+    ProgramPoint start;
     Place send;
     Place receive;
     Unpacking unpacking;
@@ -113,21 +109,21 @@ class Planner {
 
   const Binding& binding(ValueId value) const;
   int64_t next_misalignment();
-  void wait_for(BufferId buffer);
-  void finish_exchange(size_t index);
+  void require_arrived(BufferId buffer) const;
+  void wait_for(ProgramPoint start);
 
-  GraphAnalysis& analysis_;
-  int rank_;
   Goal goal_;
   const RankPlan* aligned_like_;
-  size_t next_buffer_there_ = 0;
-  std::vector<bool> is_holder_;
+  size_t next_aligned_buffer_ = 0;
   std::vector<const Binding*> bound_;
   std::deque<Binding> bindings_;
   Buffers buffers_;
   std::vector<InFlight> in_flight_;
+  std::span<const CollectiveDone> dones_;  // those still to come
   std::vector<int> moves_;
+  std::vector<int> first_steps_;  // of each region
   int instruction_ = kNoInstruction;
+  int operand_ = 0;
   uint64_t position_ = 0;
   int64_t time_ = 0;
   RankPlan plan_;

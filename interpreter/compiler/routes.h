@@ -28,6 +28,11 @@ constexpr bool joins_result(CollectiveKind kind) {
   return kind == CollectiveKind::kGather || kind == CollectiveKind::kAllGather || kind == CollectiveKind::kAllToAll;
 }
 
+// In a group of one rank, only a shift does anything.
+inline bool is_identity(const op::Collective& collective, const Mesh& mesh) {
+  return mesh.group_size(collective.axes) == 1 && collective.kind != CollectiveKind::kShift;
+}
+
 // The collective's axes, without those along which every rank has the operand already.
 AxisSet crossed_axes(const op::Collective& collective, const Layout& operand);
 

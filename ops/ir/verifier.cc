@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "support/diagnostic.h"
 #include "support/saturating.h"
@@ -29,6 +30,7 @@ class GraphVerifier {
     }
     require(region_ == 0, "a loop has no yield");
     require(std::ranges::count(region_of_value_, kUndefined) == 0, "a value has no instruction that defines it");
+    for (const std::vector<CollectiveDone>& dones : graph_.schedule.classes) verify_schedule(dones);
   }
 
  private:
@@ -109,6 +111,22 @@ class GraphVerifier {
     const auto is_same_dtype = [&](ValueId a, ValueId b) { return graph_.type(a).dtype == graph_.type(b).dtype; };
     require(std::ranges::equal(instruction.operands, instruction.results, is_same_dtype),
             "the collective needs a result of the same type for each operand");
+  }
+
+  void verify_schedule(const std::vector<CollectiveDone>& dones) {
+    require(std::ranges::is_sorted(dones, {}, &CollectiveDone::before), "the schedule is out of order");
+    std::set<ProgramPoint> ended;
+    for (const auto& [start, before] : dones) {
+      at_ = start.instruction;
+      require(is_index(at_, graph_.instructions) && start < before && before.instruction <= graph_.size(),
+              "it ends before it starts, or outside the program");
+      const Instruction& collective = graph_.instructions[at_];
+      require(std::holds_alternative<op::Collective>(collective.op) && is_index(start.operand, collective.operands),
+              "it has an end, but starts no exchange");
+      require(ended.insert(start).second, "it ends twice");
+      const int region = before.instruction == graph_.size() ? 0 : graph_.instructions[before.instruction].region;
+      require(region == collective.region, "it ends in another region");
+    }
   }
 
   const Graph& graph_;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "interpreter/compiler/memory.h"
 #include "interpreter/compiler/traffic.h"
 #include "tests/interpreter/runtime/sketch.h"
 
@@ -18,7 +17,7 @@ const Shape kSquare = {32, 32};
 constexpr int64_t kSquareBytes = int64_t{32} * 32 * 4;
 
 int64_t launches(const Sketch& sketch, const Values& outputs, int rank = 0) {
-  const Plan plan = make_plan(sketch.graph, outputs, {});
+  const Plan plan = make_plan(sketch.scheduled(), outputs, {});
   const std::vector<Step>& steps = plan.of(rank).steps;
   return std::count_if(steps.begin(), steps.end(), [](const Step& step) {
     return std::holds_alternative<std::unique_ptr<step::Launch>>(step.action);
@@ -35,21 +34,21 @@ TEST_CASE("buffers are reused after their last use, an input's too") {
   ValueId x = input;
   SUBCASE("elementwise steps write in place") {
     for (int i = 0; i < 10; ++i) x = sketch.map(ElementwiseOp::kNeg, {x});
-    CHECK(planned_peak_bytes(sketch.graph, {x}) == Bytes{kSquareBytes});
-    CHECK(planned_peak_bytes(sketch.graph, {x, input}) == Bytes{2 * kSquareBytes});
+    CHECK(planned_peak_bytes(sketch.scheduled(), {x}) == Bytes{kSquareBytes});
+    CHECK(planned_peak_bytes(sketch.scheduled(), {x, input}) == Bytes{2 * kSquareBytes});
   }
   SUBCASE("products take turns in two buffers") {
     for (int i = 0; i < 10; ++i) x = square_of(sketch, x);
-    CHECK(planned_peak_bytes(sketch.graph, {x}) == Bytes{2 * kSquareBytes});
+    CHECK(planned_peak_bytes(sketch.scheduled(), {x}) == Bytes{2 * kSquareBytes});
   }
   SUBCASE("a mark keeps nothing") {
     x = square_of(sketch, square_of(sketch, x));
     sketch.probe(input);
-    CHECK(planned_peak_bytes(sketch.graph, {x}) == Bytes{2 * kSquareBytes});
+    CHECK(planned_peak_bytes(sketch.scheduled(), {x}) == Bytes{2 * kSquareBytes});
   }
   SUBCASE("views cost nothing") {
     x = sketch.add(op::View{}, {sketch.permute(sketch.permute(x, {1, 0}), {1, 0})}, DType::kF32, sketch.whole({1024}));
-    CHECK(planned_peak_bytes(sketch.graph, {x, input}) == Bytes{kSquareBytes});
+    CHECK(planned_peak_bytes(sketch.scheduled(), {x, input}) == Bytes{kSquareBytes});
     CHECK(launches(sketch, {x}) == 0);
   }
 }
@@ -88,10 +87,10 @@ TEST_CASE("an all_reduce is in place, unless its operand is used before or after
   Sketch sketch(mesh_of({2}));
   const ValueId terms = sketch.input(DType::kF32, sketch.all(kSquare, Placement::partial()));
   const ValueId sum = sketch.exchange(CollectiveKind::kAllReduce, terms, sketch.whole(kSquare));
-  CHECK(planned_peak_bytes(sketch.graph, {sum})[0] == kSquareBytes);
-  CHECK(planned_peak_bytes(sketch.graph, {sum, terms})[0] == 2 * kSquareBytes);
+  CHECK(planned_peak_bytes(sketch.scheduled(), {sum})[0] == kSquareBytes);
+  CHECK(planned_peak_bytes(sketch.scheduled(), {sum, terms})[0] == 2 * kSquareBytes);
   const ValueId meanwhile = sketch.map(ElementwiseOp::kNeg, {terms});
-  CHECK(planned_peak_bytes(sketch.graph, {sum, meanwhile})[0] == 3 * kSquareBytes);
+  CHECK(planned_peak_bytes(sketch.scheduled(), {sum, meanwhile})[0] == 3 * kSquareBytes);
 }
 
 TEST_CASE("a pipeline's stage holds and does only its own") {
@@ -100,8 +99,8 @@ TEST_CASE("a pipeline's stage holds and does only its own") {
   const ValueId weights = sketch.input(DType::kF32, sketch.on(kSquare, 2));
   const ValueId sent = sketch.exchange(CollectiveKind::kSend, x, sketch.on(kSquare, 2));
   const ValueId y = sketch.map(ElementwiseOp::kMul, {sent, weights});
-  CHECK(planned_peak_bytes(sketch.graph, {y}) == Bytes{kSquareBytes, 0, 2 * kSquareBytes, 0});
-  CHECK(make_plan(sketch.graph, {y}, {}).of(1).steps.size() == 1);
+  CHECK(planned_peak_bytes(sketch.scheduled(), {y}) == Bytes{kSquareBytes, 0, 2 * kSquareBytes, 0});
+  CHECK(make_plan(sketch.scheduled(), {y}, {}).of(1).steps.size() == 1);
 }
 
 TEST_CASE("16,384 ranks and 100,000 instructions need one plan for each stage and size") {
@@ -126,8 +125,8 @@ TEST_CASE("16,384 ranks and 100,000 instructions need one plan for each stage an
   }
   REQUIRE(sketch.graph.instructions.size() > 100'000);
   // 1,000 rows over 128 are blocks of 8, and then three empty ones.
-  CHECK(make_plan(sketch.graph, {x}, {}).classes.size() == 16 * 2);
-  const Bytes peaks = planned_peak_bytes(sketch.graph, {x});
+  CHECK(make_plan(sketch.scheduled(), {x}, {}).classes.size() == 16 * 2);
+  const Bytes peaks = planned_peak_bytes(sketch.scheduled(), {x});
   CHECK(peaks.front() == 8 * 64 * 4);
   CHECK(peaks.back() == 0);
   int64_t bytes = 0;
@@ -172,7 +171,7 @@ TEST_CASE("sizes beyond 64 bits read as the largest") {
     Sketch sketch(mesh_of({4}));
     const ValueId x = sketch.input(DType::kF64, sketch.on(shape, 0));
     const ValueId y = sketch.exchange(CollectiveKind::kBroadcast, x, sketch.whole(shape));
-    CHECK(planned_peak_bytes(sketch.graph, {y})[0] == INT64_MAX);
+    CHECK(planned_peak_bytes(sketch.scheduled(), {y})[0] == INT64_MAX);
     CHECK(count_traffic(sketch.graph)[0].bytes == INT64_MAX);
   }
 }

@@ -17,6 +17,7 @@ unity_library(
         "//interpreter/compiler",
         "//interpreter/runtime",
         "//interpreter/verify:evaluator",
+        "//ops/ir:verifier",
     ],
 )
 

@@ -5,10 +5,11 @@
 #include <string>
 #include <utility>
 
-#include "interpreter/compiler/memory.h"
+#include "interpreter/compiler/plan.h"
 #include "interpreter/compiler/traffic.h"
 #include "interpreter/verify/evaluator.h"
 #include "ops/ir/element.h"
+#include "ops/ir/verifier.h"
 #include "tests/interpreter/runtime/watched_backend.h"
 
 namespace spmdrun {
@@ -125,8 +126,14 @@ HostTensor Sketch::input_piece(int input, int rank) const {
   return piece;
 }
 
+const Graph& Sketch::scheduled() const {
+  schedule_collectives(graph);
+  verify_graph(graph);
+  return graph;
+}
+
 Job Sketch::job(std::vector<ValueId> outputs) const {
-  return {graph, std::move(outputs), [this](int input, int rank) { return input_piece(input, rank); },
+  return {scheduled(), std::move(outputs), [this](int input, int rank) { return input_piece(input, rank); },
           std::chrono::steady_clock::now() + std::chrono::minutes(2)};
 }
 

@@ -44,10 +44,12 @@ class Sketch {
   std::vector<ValueId> loop(int64_t count, const std::vector<ValueId>& starts, const Body& body);
 
   HostTensor input_piece(int input, int rank) const;
+  // The graph as it is now, with its collectives scheduled, and verified.
+  const Graph& scheduled() const;
   Job job(std::vector<ValueId> outputs) const;
 
   // Each instruction has a span of its own, which begins at its index.
-  Graph graph;
+  mutable Graph graph;
 
  private:
   std::vector<ValueId> append(Op op, std::vector<ValueId> operands, const std::vector<Type>& types);

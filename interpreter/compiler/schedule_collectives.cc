@@ -1,0 +1,106 @@
+#include "interpreter/compiler/schedule_collectives.h"
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "interpreter/compiler/graph_analysis.h"
+
+namespace spmdrun {
+namespace {
+
+// One forward pass over the instructions that a rank runs.
+class RankScheduler : RankView {
+ public:
+  RankScheduler(GraphAnalysis& analysis, int rank) : RankView(analysis, rank), origins_(graph().values.size()) {}
+
+  std::vector<CollectiveDone> run() && {
+    for (int at = 0; at < graph().size(); ++at) {
+      if (!has_part_in(at)) continue;
+      now_ = {at};
+      const Instruction& instruction = graph().instructions[at];
+      const auto* collective = std::get_if<op::Collective>(&instruction.op);
+      if (collective != nullptr && !is_identity(*collective, mesh())) {
+        for (const Bucket& bucket : buckets_of(instruction)) start(bucket, instruction.region);
+      } else if (!in_flight_.empty()) {
+        visit(instruction);
+      }
+    }
+    for (const ProgramPoint& start : in_flight_) dones_.push_back({start, {graph().size()}});
+    std::ranges::stable_sort(dones_, {}, &CollectiveDone::before);
+    return std::move(dones_);
+  }
+
+ private:
+  // The exchange whose result a value is, or is a view of.
+  struct Origin {
+    std::optional<ProgramPoint> exchange;
+    bool is_strided = false;
+  };
+
+  int region_of(const ProgramPoint& point) const { return graph().instructions[point.instruction].region; }
+
+  // Ends it now or, if it started outside the present loop, before that loop.
+  void end(ProgramPoint start) {
+    if (std::erase(in_flight_, start) == 0) return;
+    ProgramPoint before = now_;
+    while (region_of(before) != region_of(start)) before = {graph().regions[region_of(before)].begin};
+    dones_.push_back({start, before});
+  }
+
+  void read(ValueId value) {
+    if (origins_[value].exchange) end(*origins_[value].exchange);
+  }
+
+  void start(const Bucket& bucket, int region) {
+    now_.operand = bucket.first_operand;
+    // Otherwise one from before a loop would keep its buffers through all the iterations' exchanges.
+    while (!in_flight_.empty() && region_of(in_flight_.front()) != region) end(in_flight_.front());
+    if (in_flight_.size() == kMaxInFlight) end(in_flight_.front());
+    for (const BucketEntry& entry : bucket.sent) read(entry.own);
+    for (const BucketEntry& entry : bucket.received) origins_[entry.own] = {now_};
+    in_flight_.push_back(now_);
+  }
+
+  // Whether a View may have to copy its operand.
+  bool may_copy(ValueId operand, ValueId result) const {
+    return origins_[operand].is_strided &&
+           graph().layout(operand).local_shape(rank()) != graph().layout(result).local_shape(rank());
+  }
+
+  void visit(const Instruction& instruction) {
+    const auto& [op, operands, results] = std::tie(instruction.op, instruction.operands, instruction.results);
+    if (std::holds_alternative<op::Permute>(op) || only_expands(graph(), instruction)) {
+      origins_[results[0]] = {.exchange = origins_[operands[0]].exchange, .is_strided = true};
+    } else if (const auto* mask = std::get_if<op::MaskToRank>(&op)) {
+      if (mesh().index(rank(), mask->axis) == mask->index) origins_[results[0]] = origins_[operands[0]];
+    } else if (std::holds_alternative<op::Collective>(op) ||
+               (std::holds_alternative<op::View>(op) && !may_copy(operands[0], results[0]))) {
+      for (size_t i = 0; i < results.size(); ++i) origins_[results[i]] = origins_[operands[i]];
+    } else if (!std::holds_alternative<op::Probe>(op)) {
+      if (std::holds_alternative<op::Yield>(op)) {
+        while (!in_flight_.empty() && region_of(in_flight_.front()) == instruction.region) end(in_flight_.front());
+      }
+      for (const ValueId operand : operands) read(operand);
+    }
+  }
+
+  ProgramPoint now_;
+  std::vector<Origin> origins_;          // of each value
+  std::vector<ProgramPoint> in_flight_;  // oldest first, and all from one region
+  std::vector<CollectiveDone> dones_;
+};
+
+}  // namespace
+
+void schedule_collectives(Graph& graph) {
+  const std::vector<ValueId> no_outputs;
+  const std::vector<bool> no_probes;
+  GraphAnalysis analysis(graph, no_outputs, no_probes);
+  RankClasses classes = classify_ranks(analysis);
+  graph.schedule = {std::move(classes.of_rank), {}};
+  for (const int rank : classes.first_ranks) graph.schedule.classes.push_back(RankScheduler(analysis, rank).run());
+}
+
+}  // namespace spmdrun
