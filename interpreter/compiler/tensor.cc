@@ -94,21 +94,4 @@ void set_operand(ElementwiseKernel& kernel, int index, const Tensor& tensor) {
   }
 }
 
-void merge_dimensions(ElementwiseKernel& kernel) {
-  const std::array<int64_t*, 4> all = {kernel.out_strides, kernel.operands[0].strides, kernel.operands[1].strides,
-                                       kernel.operands[2].strides};
-  int kept = 0;
-  for (int d = 0; d < kernel.ndim; ++d) {
-    const int64_t size = kernel.shape[d];
-    if (size == 1) continue;
-    const bool joins = kept > 0 && std::all_of(all.begin(), all.end(), [&](const int64_t* strides) {
-                         return strides[kept - 1] == strides[d] * size;
-                       });
-    if (!joins) kernel.shape[kept++] = 1;
-    kernel.shape[kept - 1] *= size;
-    for (int64_t* strides : all) strides[kept - 1] = strides[d];
-  }
-  kernel.ndim = kept;
-}
-
 }  // namespace spmdrun

@@ -36,7 +36,5 @@ struct Tensor {
 ElementwiseKernel elementwise_into(const Tensor& out, ElementwiseOp formula, DType arithmetic);
 // `tensor` broadcasts to the kernel's shape.
 void set_operand(ElementwiseKernel& kernel, int index, const Tensor& tensor);
-// Drops dimensions of size 1, and joins those that follow one another in every tensor.
-void merge_dimensions(ElementwiseKernel& kernel);
 
 }  // namespace spmdrun

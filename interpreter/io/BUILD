@@ -20,6 +20,8 @@ unity_library(
     visibility = ["//tools/build/layers:io"],
     deps = [
         "//ops/ir",
+        "//support:numeric",
+        "//support:thread_pool",
         "//tools/build:fmt",
     ],
 )

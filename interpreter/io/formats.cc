@@ -3,38 +3,27 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "support/diagnostic.h"
 
 namespace spmdrun {
 
-bool set_element_type(StoredTensor& stored, char kind, uint64_t bytes) {
-  struct Holder {
-    char kind;
-    uint64_t bytes;
-    DType dtype;
-  };
-  constexpr auto kHolders = std::to_array<Holder>({
-      {'f', 8, DType::kF64},
-      {'f', 4, DType::kF32},
-      {'f', 2, DType::kF16},
-      {'i', 8, DType::kI64},
-      {'i', 4, DType::kI32},
-      {'i', 2, DType::kI32},
-      {'i', 1, DType::kI8},
-      {'u', 8, DType::kI64},
-      {'u', 4, DType::kI64},
-      {'u', 2, DType::kI32},
-      {'u', 1, DType::kU8},
-      {'b', 1, DType::kBool},
-  });
-  for (const Holder& holder : kHolders) {
-    if (holder.kind != kind || holder.bytes != bytes) continue;
-    stored.dtype = holder.dtype;
-    stored.element_bytes = static_cast<int>(bytes);
-    stored.is_unsigned = kind == 'u';
+bool set_element_type(StoredTensor& stored, std::string_view name, std::string_view DTypeInfo::*format) {
+  for (const DTypeInfo& row : kDTypes) {
+    if (name.empty() || name != row.*format) continue;
+    stored.dtype = row.type;
+    stored.element_bytes = row.bytes;
+    stored.is_unsigned = row.kind == DTypeInfo::kUnsigned;
     return true;
+  }
+  // Integers of a type that the language lacks are widened. NumPy counts bytes, and safetensors bits.
+  for (const int bytes : {2, 4, 8}) {
+    const bool is_npy = format == &DTypeInfo::npy;
+    const std::string size = std::to_string(is_npy ? bytes : 8 * bytes);
+    stored.dtype = signed_type_wider_than(bytes);
+    stored.element_bytes = bytes;
+    stored.is_unsigned = name == (is_npy ? "u" : "U") + size;
+    if (stored.is_unsigned || name == (is_npy ? "i" : "I") + size) return true;
   }
   return false;
 }

@@ -4,13 +4,11 @@
 #include <array>
 #include <cstring>
 #include <limits>
-#include <system_error>
-#include <thread>
-#include <vector>
 
 #include "interpreter/io/random.h"
 #include "interpreter/io/runs.h"
 #include "ops/ir/element.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 namespace {
@@ -77,25 +75,6 @@ class Generator {
   double most_ = std::numeric_limits<double>::infinity();
 };
 
-template <class Work>
-void in_parallel(int64_t count, const Work& work) {
-  int64_t parts = count / kElementsPerThread;
-  if (parts > 1) parts = std::min<int64_t>(parts, std::thread::hardware_concurrency());
-  std::vector<std::thread> threads;
-  int64_t begin = 0;
-  try {
-    for (; parts > 1; --parts) {
-      const int64_t end = begin + (count - begin) / parts;
-      threads.emplace_back([&work, begin, end] { work(begin, end); });
-      begin = end;
-    }
-  } catch (const std::system_error&) {
-    // No more threads are to be had, so this one does the rest.
-  }
-  work(begin, count);
-  for (std::thread& thread : threads) thread.join();
-}
-
 }  // namespace
 
 HostTensor generate(const GeneratedTensor& recipe, std::string_view name, int draw, const Shape& whole, const Box& box,
@@ -104,7 +83,7 @@ HostTensor generate(const GeneratedTensor& recipe, std::string_view name, int dr
   if (recipe.kind == GeneratedTensor::kZeros) return result;
   const Generator generator(recipe, RandomStream(recipe.seed, name, draw), dtype);
   const Runs runs(whole, box);
-  in_parallel(element_count(box.size), [&](int64_t begin, int64_t end) {
+  parallel_for(element_count(box.size), kElementsPerThread, [&](int64_t begin, int64_t end) {
     for (int64_t at = begin; at < end;) {
       const int64_t within = at % runs.length();
       const int64_t count = std::min({kBatch, runs.length() - within, end - at});

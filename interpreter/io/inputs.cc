@@ -10,7 +10,7 @@
 #include "interpreter/io/generate.h"
 #include "interpreter/io/runs.h"
 #include "interpreter/io/tensor_file.h"
-#include "ops/ir/element.h"
+#include "ops/ir/arithmetic.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun {
@@ -52,20 +52,6 @@ void require_finite_draws(const InputSource& input, const GeneratedTensor& recip
   }
 }
 
-// Of an input that is not given in pieces.
-HostTensor input_part(const InputSource& input, const Mesh& mesh, int rank, const Box& box) {
-  const Shape whole = input.layout.whole_shape(rank);
-  if (const auto* stored = std::get_if<StoredTensor>(&input.values))
-    return read_stored_tensor(*stored, box, input.dtype);
-  if (const auto* recipe = std::get_if<GeneratedTensor>(&input.values)) {
-    const AxisSet own = input.layout.axes_where(Placement::kPartial) | input.layout.axes_where(Placement::kVarying);
-    HostTensor drawn = generate(*recipe, input.name, mesh.index_in_group(rank, own), whole, box, input.dtype);
-    require_finite_draws(input, *recipe, drawn);
-    return drawn;
-  }
-  return written_part(std::get<std::shared_ptr<const WrittenTensor>>(input.values)->values, whole, box, input.dtype);
-}
-
 HostTensor converted(HostTensor tensor, DType dtype) {
   if (tensor.dtype == dtype) return tensor;
   HostTensor result = HostTensor::zeros(dtype, tensor.shape);
@@ -82,16 +68,38 @@ HostTensor converted(HostTensor tensor, DType dtype) {
   return result;
 }
 
-double add(double a, double b) { return a + b; }
-int64_t add(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b)); }
+HostTensor part_of(const HostTensor& whole, const Box& box) {
+  HostTensor part = HostTensor::zeros(whole.dtype, box.size);
+  const int64_t width = byte_size(part.dtype);
+  const Runs runs(whole.shape, box);
+  for (int64_t run = 0; run < runs.count(); ++run) {
+    std::memcpy(&part.bytes[run * runs.length() * width], &whole.bytes[runs.start(run) * width], runs.length() * width);
+  }
+  return part;
+}
+
+// Of an input that is not given in pieces.
+HostTensor input_part(const InputSource& input, const Mesh& mesh, int rank, const Box& box) {
+  const Shape whole = input.layout.whole_shape(rank);
+  if (const auto* given = std::get_if<const HostTensor*>(&input.values))
+    return converted(part_of(**given, box), input.dtype);  // verification may ask for f64
+  if (const auto* stored = std::get_if<StoredTensor>(&input.values))
+    return read_stored_tensor(*stored, box, input.dtype);
+  if (const auto* recipe = std::get_if<GeneratedTensor>(&input.values)) {
+    const AxisSet own = input.layout.axes_where(Placement::kPartial) | input.layout.axes_where(Placement::kVarying);
+    HostTensor drawn = generate(*recipe, input.name, mesh.index_in_group(rank, own), whole, box, input.dtype);
+    require_finite_draws(input, *recipe, drawn);
+    return drawn;
+  }
+  return written_part(std::get<std::shared_ptr<const WrittenTensor>>(input.values)->values, whole, box, input.dtype);
+}
 
 template <class T>
 void reduce_into(HostTensor& total, const HostTensor& term, ReduceOp op) {
   for (int64_t i = 0, count = element_count(total.shape); i < count; ++i) {
     const T a = load_element<T>(total.dtype, total.bytes.data(), i);
     const T b = load_element<T>(term.dtype, term.bytes.data(), i);
-    const bool takes_term = std::isnan(b) || (op == ReduceOp::kMax ? b > a : b < a);
-    store_element(total.dtype, total.bytes.data(), i, op == ReduceOp::kSum ? add(a, b) : takes_term ? b : a);
+    store_element(total.dtype, total.bytes.data(), i, apply(formula_of(op), a, b));
   }
 }
 

@@ -90,7 +90,6 @@ class HeaderParser {
       const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
       if (error != std::errc() || size < 0) reject("a size in its shape is negative, too large or no number");
       rest_.remove_prefix(end - rest_.data());
-      take("L");  // as Python 2 wrote them
       shape.push_back(size);
     });
     return shape;
@@ -104,7 +103,7 @@ class HeaderParser {
       file_.reject("holds Python objects, as a pickle, which is never loaded",
                    "save an array of numbers: np.save(path, np.asarray(a, dtype=np.float32))");
     }
-    if (rest.size() != 2 || !set_element_type(stored, rest[0], static_cast<uint64_t>(rest[1] - '0'))) {
+    if (!set_element_type(stored, rest, &DTypeInfo::npy)) {
       file_.reject(fmt::format("holds elements of type '{}', which the language lacks", printable(type)),
                    "save floats of 16, 32 or 64 bits, integers or bools; for bf16, use safetensors");
     }

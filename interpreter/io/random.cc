@@ -4,18 +4,10 @@
 #include <cmath>
 
 #include "ops/ir/element.h"
+#include "support/hash.h"
 
 namespace spmdrun {
 namespace {
-
-// SplitMix64 (Steele, Lea and Flood): a counter that moves in these steps, put through `scramble`.
-constexpr uint64_t kStep = 0x9e3779b97f4a7c15;
-
-uint64_t scramble(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
 
 double fraction(uint64_t bits) { return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53; }
 
@@ -31,7 +23,7 @@ class Ziggurat {
 
   // The low 8 bits pick the layer, the next the sign, and the top 53 the place. A rejected draw seeds the next.
   double normal(uint64_t bits) const {
-    const auto next = [&bits] { return bits = scramble(bits + kStep); };
+    const auto next = [&bits] { return bits = splitmix64(bits + kSplitMix64Gamma); };
     for (;; next()) {
       const size_t layer = bits % kLayers;
       const uint64_t sign = (bits & kLayers) << 55;
@@ -59,12 +51,14 @@ class Ziggurat {
 
 }  // namespace
 
-RandomStream::RandomStream(uint64_t seed, std::string_view name, int draw) : key_(scramble(seed + kStep)) {
-  for (const char c : name) key_ = scramble(key_ + kStep + static_cast<unsigned char>(c));
-  key_ = scramble(key_ ^ scramble(kStep + static_cast<uint64_t>(draw)));
+RandomStream::RandomStream(uint64_t seed, std::string_view name, int draw) : key_(splitmix64(seed + kSplitMix64Gamma)) {
+  for (const char c : name) key_ = splitmix64(key_ + kSplitMix64Gamma + static_cast<unsigned char>(c));
+  key_ = splitmix64(key_ ^ splitmix64(kSplitMix64Gamma + static_cast<uint64_t>(draw)));
 }
 
-uint64_t RandomStream::bits(int64_t index) const { return scramble(key_ + static_cast<uint64_t>(index) * kStep); }
+uint64_t RandomStream::bits(int64_t index) const {
+  return splitmix64(key_ + static_cast<uint64_t>(index) * kSplitMix64Gamma);
+}
 
 double RandomStream::uniform(int64_t index) const { return fraction(bits(index)); }
 

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <nlohmann/json.hpp>
 #include <unordered_set>
@@ -19,10 +18,8 @@ constexpr int kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr int kMaxNesting = 64;
 constexpr std::string_view kMetadata = "__metadata__";
-constexpr std::array<std::string_view, kDTypeCount> kTypeNames = {"F64", "F32", "BF16", "F16", "I64",
-                                                                  "I32", "I8",  "U8",   "BOOL"};
 
-struct Listed {
+struct HeaderEntry {
   std::string name;
   std::optional<std::string> type;
   std::optional<Shape> shape;
@@ -34,7 +31,7 @@ class HeaderReader {
  public:
   explicit HeaderReader(const OpenFile& file) : file_(file) {}
 
-  std::deque<Listed> tensors;
+  std::deque<HeaderEntry> tensors;
 
   bool key(std::string& name) {
     if (depth_ == 1) {
@@ -104,7 +101,7 @@ class HeaderReader {
 
   bool leave() {
     if (--depth_ != 1 || in_metadata_) return true;
-    const Listed& last = tensors.back();
+    const HeaderEntry& last = tensors.back();
     if (!last.type || !last.shape || !last.offsets || last.offsets->size() != 2) reject_entry();
     return true;
   }
@@ -116,17 +113,17 @@ class HeaderReader {
 };
 
 // The tensors must fill the data exactly, so that a file with one false offset is not half believed.
-void check_offsets(const OpenFile& file, const std::deque<Listed>& tensors, uint64_t data_start) {
-  std::vector<const Listed*> in_order;
+void check_offsets(const OpenFile& file, const std::deque<HeaderEntry>& tensors, uint64_t data_start) {
+  std::vector<const HeaderEntry*> in_order;
   std::unordered_set<std::string_view> names;
-  for (const Listed& tensor : tensors) {
+  for (const HeaderEntry& tensor : tensors) {
     if (!names.insert(tensor.name).second) file.reject(fmt::format("lists `{}` twice", printable(tensor.name)));
     in_order.push_back(&tensor);
   }
   std::sort(in_order.begin(), in_order.end(),
-            [](const Listed* a, const Listed* b) { return *a->offsets < *b->offsets; });
+            [](const HeaderEntry* a, const HeaderEntry* b) { return *a->offsets < *b->offsets; });
   int64_t end = 0;
-  for (const Listed* tensor : in_order) {
+  for (const HeaderEntry* tensor : in_order) {
     const Shape& offsets = *tensor->offsets;
     if (offsets[0] != end || offsets[1] < end) {
       file.reject(fmt::format("puts `{}` at bytes {} to {} of its data, where the tensors before it end at {}",
@@ -137,15 +134,16 @@ void check_offsets(const OpenFile& file, const std::deque<Listed>& tensors, uint
   file.check_ends_at(data_start + static_cast<uint64_t>(end));
 }
 
-const Listed& choose(const OpenFile& file, const std::deque<Listed>& tensors, const std::optional<std::string>& key) {
+const HeaderEntry& choose(const OpenFile& file, const std::deque<HeaderEntry>& tensors,
+                          const std::optional<std::string>& key) {
   constexpr size_t kMaxListed = 24;
   if (!key && tensors.size() == 1) return tensors[0];
   std::vector<std::string> names;
-  for (const Listed& tensor : tensors) {
+  for (const HeaderEntry& tensor : tensors) {
     if (tensor.name == key) return tensor;
   }
   names.reserve(tensors.size());
-  for (const Listed& tensor : tensors) names.push_back(printable(tensor.name));
+  for (const HeaderEntry& tensor : tensors) names.push_back(printable(tensor.name));
   const std::string near = key ? nearest_name(*key, names) : "";
   if (names.size() > kMaxListed) {
     names.resize(kMaxListed);
@@ -158,18 +156,6 @@ const Listed& choose(const OpenFile& file, const std::deque<Listed>& tensors, co
          near.empty() ? "name one of the file's tensors with `key:`" : fmt::format("did you mean `{}`?", near));
 }
 
-bool set_type(StoredTensor& stored, std::string_view name) {
-  for (int type = 0; type < kDTypeCount; ++type) {
-    if (name != kTypeNames[type]) continue;
-    stored.dtype = static_cast<DType>(type);
-    stored.element_bytes = byte_size(stored.dtype);
-    stored.is_unsigned = stored.dtype == DType::kU8;
-    return true;
-  }
-  const uint64_t bytes = name == "I16" || name == "U16" ? 2 : name == "U32" ? 4 : name == "U64" ? 8 : 0;
-  return set_element_type(stored, name.starts_with('U') ? 'u' : 'i', bytes);
-}
-
 }  // namespace
 
 StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<std::string>& key) {
@@ -180,11 +166,11 @@ StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<s
   HeaderReader header(file);
   Json::sax_parse(file.read(kLengthBytes, length), &header);
   check_offsets(file, header.tensors, kLengthBytes + length);
-  const Listed& tensor = choose(file, header.tensors, key);
+  const HeaderEntry& tensor = choose(file, header.tensors, key);
   StoredTensor stored{file.path(), *tensor.shape};
   stored.offset = kLengthBytes + length + static_cast<uint64_t>(tensor.offsets->front());
   stored.span = file.span();
-  if (!set_type(stored, *tensor.type)) {
+  if (!set_element_type(stored, *tensor.type, &DTypeInfo::safetensors)) {
     file.reject(fmt::format("holds `{}` as {}, a type that the language lacks", printable(tensor.name),
                             printable(*tensor.type)),
                 "convert it to a float of 16, 32 or 64 bits, an integer or a bool");
@@ -217,8 +203,7 @@ std::string encode_safetensors(const std::vector<std::pair<std::string, HostTens
     }
     header += fmt::format(R"({}{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", header.size() > 1 ? "," : "",
                           Json(name).dump(-1, ' ', false, Json::error_handler_t::replace),
-                          kTypeNames[static_cast<int>(tensor.dtype)], to_string(tensor.shape), end,
-                          end + tensor.bytes.size());
+                          info_of(tensor.dtype).safetensors, to_string(tensor.shape), end, end + tensor.bytes.size());
     end += tensor.bytes.size();
   }
   header += '}';

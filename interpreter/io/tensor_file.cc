@@ -41,7 +41,7 @@ class Converter {
   // A bool in a file may be any byte, and a u64 may be too large.
   bool changes_nothing() const {
     return stored_.dtype == dtype_ && stored_.element_bytes == byte_size(dtype_) && !stored_.big_endian &&
-           dtype_ != DType::kBool && stored_.is_unsigned == (dtype_ == DType::kU8);
+           dtype_ != DType::kBool && stored_.is_unsigned == (info_of(dtype_).kind == DTypeInfo::kUnsigned);
   }
 
   void convert(const std::byte* from, int64_t count, std::byte* to) const {
@@ -79,10 +79,10 @@ class Converter {
   }
 
   double real_of(uint64_t bits) const {
-    if (stored_.dtype == DType::kF64) return same_bits<double>(bits);
-    if (stored_.dtype == DType::kF32) return same_bits<float>(static_cast<uint32_t>(bits));
-    return stored_.dtype == DType::kF16 ? from_f16(static_cast<uint16_t>(bits))
-                                        : from_bf16(static_cast<uint16_t>(bits));
+    return visit_dtype(stored_.dtype, [&](auto constant) {
+      const auto element = same_bits<Storage<constant.value>>(bits);  // the low bytes
+      return load_as<double, constant.value>(&element, 0);
+    });
   }
 
   void store_real(double value, std::byte* to, int64_t i) const {

@@ -23,8 +23,6 @@ Demand passes_over(double elements, DType dtype, int passes) {
   return {elements, elements * byte_size(dtype) * passes};
 }
 
-bool is_function(ElementwiseOp formula) { return needs_floats(formula) && formula != ElementwiseOp::kDiv; }
-
 Demand demand_of(const ElementwiseKernel& map) {
   // What is broadcast is read once.
   const auto elements = [&](const int64_t* strides) {

@@ -24,7 +24,7 @@ ValueSet source_values(const Graph& graph) {
 
 const op::Probe* as_gradient_source(const Instruction& instruction) {
   const auto* probe = std::get_if<op::Probe>(&instruction.op);
-  return probe != nullptr && probe->purpose == op::Probe::kGradient && probe->made_from.empty() ? probe : nullptr;
+  return probe != nullptr && probe->purpose == op::Probe::kGradient && probe->is_source ? probe : nullptr;
 }
 
 GradientSources sources_of(const Graph& graph, const std::vector<ValueId>& values) {

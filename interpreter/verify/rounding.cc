@@ -20,10 +20,6 @@ using plain::Work;
 
 constexpr double kSmallestNormalF16 = 0x1p-14;
 
-bool can_round(ElementwiseOp formula) {
-  return formula >= ElementwiseOp::kExp && formula <= ElementwiseOp::kPow && formula != ElementwiseOp::kFloorDiv;
-}
-
 // The sign compares its operand with zero.
 bool can_tie(ElementwiseOp formula) { return is_comparison(formula) || formula == ElementwiseOp::kSign; }
 
@@ -224,19 +220,13 @@ class NoiseInjector {
 
 }  // namespace
 
-double unit_roundoff(DType dtype) {
-  if (dtype == DType::kBF16) return 0x1p-8;
-  if (dtype == DType::kF16) return 0x1p-11;
-  return dtype == DType::kF32 ? 0x1p-24 : 0x1p-53;
-}
-
 bool is_float_sum(const Graph& graph, const Instruction& instruction) {
   const Op& op = instruction.op;
   bool sums = std::holds_alternative<op::DotGeneral>(op) || std::holds_alternative<op::Scan>(op) ||
               std::holds_alternative<op::ScatterAdd>(op);
   if (const auto* reduce = std::get_if<op::Reduce>(&op)) sums = reduce->op == ReduceOp::kSum;
   if (const auto* collective = std::get_if<op::Collective>(&op)) {
-    sums = collective->op == ReduceOp::kSum && plain::reduces(collective->kind);
+    sums = collective->op == ReduceOp::kSum && reduces(collective->kind);
   }
   return sums && std::any_of(instruction.results.begin(), instruction.results.end(),
                              [&](ValueId result) { return is_float(graph.type(result).dtype); });

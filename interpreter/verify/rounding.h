@@ -12,9 +12,6 @@ namespace spmdrun::verification {
 // The relative size of the noise that stands for rounding in f64: 512 times its roundoff.
 constexpr double kLeastNoise = 0x1p-44;
 
-// The most that rounding to a float type changes a value, relative to it.
-double unit_roundoff(DType dtype);
-
 // Whether the instruction adds up floats, in an order that the machine may choose.
 bool is_float_sum(const Graph& graph, const Instruction& instruction);
 // Whether it is such a sum, and one that cuBLAS or NCCL makes on a GPU.

@@ -6,15 +6,6 @@
 #include "ops/primitives/primitives.h"
 
 namespace spmdrun {
-namespace {
-
-// PyTorch would not store these apart from their operand.
-bool is_view(const Op& op) {
-  return std::holds_alternative<op::View>(op) || std::holds_alternative<op::Permute>(op) ||
-         std::holds_alternative<op::DynamicSlice>(op);
-}
-
-}  // namespace
 
 ValueRef ForwardValues::value(ValueId id) {
   const ValueRef term =
@@ -49,10 +40,9 @@ std::optional<ForwardValues::Range> ForwardValues::recomputed_range(ValueId id) 
 bool ForwardValues::only_moves_data(Range range) const {
   const auto first = builder_.graph.instructions.begin();
   return std::all_of(first + range.first, first + range.second, [](const Instruction& instruction) {
-    const auto* map = std::get_if<op::Elementwise>(&instruction.op);
-    if (map != nullptr) return map->formula == ElementwiseOp::kCopy;
-    return is_view(instruction.op) || std::holds_alternative<op::Collective>(instruction.op) ||
-           std::holds_alternative<op::Literal>(instruction.op) || std::holds_alternative<op::Probe>(instruction.op);
+    const Op& op = instruction.op;
+    return is_view(op) || is_formula(op, ElementwiseOp::kCopy) || std::holds_alternative<op::Collective>(op) ||
+           std::holds_alternative<op::Literal>(op) || std::holds_alternative<op::Probe>(op);
   });
 }
 

@@ -10,10 +10,6 @@
 namespace spmdrun {
 namespace {
 
-bool is_flat(ElementwiseOp formula) {
-  return formula == ElementwiseOp::kSign || formula == ElementwiseOp::kRound || formula == ElementwiseOp::kFloorDiv;
-}
-
 // Everything that the gradients of `roots` flow to, among what instructions from `earliest` on have made.
 std::vector<ValueId> reach(const Builder& builder, std::vector<ValueId> roots, int earliest, bool per_rank) {
   std::unordered_set<ValueId> seen;
@@ -102,7 +98,7 @@ std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, boo
     }
   }
   const auto* map = std::get_if<op::Elementwise>(&definer.op);
-  if (map != nullptr && is_flat(map->formula)) return {};
+  if (map != nullptr && info_of(map->formula).kind == ElementwiseInfo::kStep) return {};
   std::vector<ValueId> sources = definer.operands;
   std::erase_if(sources, [&](ValueId operand) { return !has_gradient(operand); });
   return sources;

@@ -35,9 +35,9 @@ void for_each_index(const ElementwiseKernel& kernel, int dim, int end, Offsets a
 
 // A tile is a part of one row of the last two dimensions, or several whole rows if they are short.
 template <class T>
-class Mapper {
+class TiledLoop {
  public:
-  explicit Mapper(const ElementwiseKernel& kernel)
+  explicit TiledLoop(const ElementwiseKernel& kernel)
       : kernel_(kernel),
         loop_(loop_for<T>(kernel.formula)),
         rows_(kernel.ndim < 2 ? 1 : kernel.shape[kernel.ndim - 2]),
@@ -183,6 +183,7 @@ bool divides_by_power_of_two(const ElementwiseKernel& kernel) {
 
 }  // namespace
 
+template <>
 KernelFault run(const ElementwiseKernel& kernel) {
   if (divides_by_power_of_two(kernel)) {
     ElementwiseKernel product = kernel;
@@ -191,7 +192,7 @@ KernelFault run(const ElementwiseKernel& kernel) {
     return run(product);
   }
   if (only_moves_bytes(kernel) && move_bytes(kernel)) return {};
-  return with_arithmetic(kernel.arithmetic, [&](auto zero) { return Mapper<decltype(zero)>(kernel).run(); });
+  return with_arithmetic(kernel.arithmetic, [&](auto zero) { return TiledLoop<decltype(zero)>(kernel).run(); });
 }
 
 }  // namespace spmdrun::cpu

@@ -10,9 +10,9 @@
 namespace spmdrun::cpu {
 namespace {
 
-constexpr int64_t kLacking = -1;
+constexpr int64_t kNotHeld = -1;
 
-// Calls visit(element of the entries, element of the table or kLacking, count) for each run that one index chooses.
+// Calls visit(element of the entries, element of the table or kNotHeld, count) for each run that one index chooses.
 template <class Visit>
 KernelFault follow_indices(const IndexKernel& kernel, const Visit& visit) {
   KernelFault fault;
@@ -26,7 +26,7 @@ KernelFault follow_indices(const IndexKernel& kernel, const Visit& visit) {
         const bool allowed = index >= 0 && index < kernel.limit;
         if (!allowed && fault.kind == KernelFault::kNone) fault = {KernelFault::kIndexOutOfRange, index, kernel.limit};
         const bool held = allowed && index >= kernel.first && index - kernel.first < table.length;
-        visit(at, held ? (outer * table.length + index - kernel.first) * table.inner + inner : kLacking, run_length);
+        visit(at, held ? (outer * table.length + index - kernel.first) * table.inner + inner : kNotHeld, run_length);
       }
     }
   }
@@ -34,11 +34,11 @@ KernelFault follow_indices(const IndexKernel& kernel, const Visit& visit) {
 }
 
 template <class T>
-KernelFault put(const ScatterAddKernel& kernel) {
+KernelFault scatter_add(const ScatterAddKernel& kernel) {
   const DType dtype = kernel.dtype;
   const TileLoop<T> add = loop_for<T>(ElementwiseOp::kAdd);
   return follow_indices(kernel, [&](int64_t entry, int64_t place, int64_t count) {
-    if (place == kLacking) return;
+    if (place == kNotHeld) return;
     if (dtype == kDTypeOf<T>) {
       T* totals = static_cast<T*>(kernel.out) + place;
       return add(totals, static_cast<const T*>(kernel.in) + entry, nullptr, totals, count);
@@ -69,16 +69,18 @@ void top_k(const TopKKernel& kernel) {
 
 }  // namespace
 
+template <>
 KernelFault run(const IotaKernel& kernel) {
   std::iota(kernel.out, kernel.out + kernel.count, int64_t{0});
   return {};
 }
 
+template <>
 KernelFault run(const TakeKernel& kernel) {
   const DType dtype = kernel.dtype;
   return follow_indices(kernel, [&](int64_t entry, int64_t place, int64_t count) {
     const auto bytes = static_cast<size_t>(count * byte_size(dtype));
-    if (place == kLacking) {
+    if (place == kNotHeld) {
       std::memset(element_at(kernel.out, dtype, entry), 0, bytes);
     } else {
       std::memcpy(element_at(kernel.out, dtype, entry), element_at(kernel.in, dtype, place), bytes);
@@ -86,11 +88,13 @@ KernelFault run(const TakeKernel& kernel) {
   });
 }
 
+template <>
 KernelFault run(const ScatterAddKernel& kernel) {
   std::memset(kernel.out, 0, kernel.table.outer * kernel.table.length * kernel.table.inner * byte_size(kernel.dtype));
-  return with_arithmetic(kernel.dtype, [&](auto zero) { return put<decltype(zero)>(kernel); });
+  return with_arithmetic(kernel.dtype, [&](auto zero) { return scatter_add<decltype(zero)>(kernel); });
 }
 
+template <>
 KernelFault run(const TopKKernel& kernel) {
   with_arithmetic(kernel.dtype, [&](auto zero) { top_k<decltype(zero)>(kernel); });
   return {};

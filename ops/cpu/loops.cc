@@ -58,10 +58,10 @@ void in_whole_blocks(const T* a, const T* /*b*/, const T* /*c*/, T* out, int64_t
 
 template <class T, ElementwiseOp kFormula>
 TileLoop<T> fastest_loop() {
-  if constexpr (std::is_floating_point_v<T> && needs_floats(kFormula) && operand_count(kFormula) == 1) {
+  if constexpr (std::is_floating_point_v<T> && is_function(kFormula) && operand_count(kFormula) == 1) {
     return in_whole_blocks<T, kFormula>;
   } else if constexpr (std::is_integral_v<T> ||
-                       (kFormula >= ElementwiseOp::kFloorDiv && kFormula <= ElementwiseOp::kMod)) {
+                       (info_of(kFormula).has(ElementwiseInfo::kDivides) && !needs_floats(kFormula))) {
     return Widths<apply_to_tile<T, kFormula>>::plain;  // rare, or no faster for wider vectors
   } else {
     return Widths<apply_to_tile<T, kFormula>>::widest();

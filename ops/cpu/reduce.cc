@@ -132,11 +132,13 @@ void scan(const ScanKernel& kernel) {
 
 }  // namespace
 
+template <>
 KernelFault run(const ReduceKernel& kernel) {
   with_arithmetic(kernel.dtype, [&](auto zero) { reduce<decltype(zero)>(kernel); });
   return {};
 }
 
+template <>
 KernelFault run(const ScanKernel& kernel) {
   with_arithmetic(kernel.dtype, [&](auto zero) { scan<decltype(zero)>(kernel); });
   return {};

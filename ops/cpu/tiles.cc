@@ -5,31 +5,6 @@
 namespace spmdrun::cpu {
 namespace {
 
-// Calls `work` with the type as a constant, so that the switch within load_element() and store_element() folds away.
-template <class Work>
-void with_constant(DType dtype, const Work& work) {
-  switch (dtype) {
-    case DType::kF64:
-      return work(std::integral_constant<DType, DType::kF64>());
-    case DType::kF32:
-      return work(std::integral_constant<DType, DType::kF32>());
-    case DType::kBF16:
-      return work(std::integral_constant<DType, DType::kBF16>());
-    case DType::kF16:
-      return work(std::integral_constant<DType, DType::kF16>());
-    case DType::kI64:
-      return work(std::integral_constant<DType, DType::kI64>());
-    case DType::kI32:
-      return work(std::integral_constant<DType, DType::kI32>());
-    case DType::kI8:
-      return work(std::integral_constant<DType, DType::kI8>());
-    case DType::kU8:
-      return work(std::integral_constant<DType, DType::kU8>());
-    case DType::kBool:
-      return work(std::integral_constant<DType, DType::kBool>());
-  }
-}
-
 template <class T>
 [[gnu::always_inline]] inline void repeat(T value, int64_t count, T* out) {
 #pragma omp simd
@@ -39,13 +14,13 @@ template <class T>
 template <class T, DType kType>
 [[gnu::always_inline]] inline void load_run(const void* data, int64_t count, T* out) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) out[i] = load_element<T>(kType, data, i);
+  for (int64_t i = 0; i < count; ++i) out[i] = load_as<T, kType>(data, i);
 }
 
 template <class T, DType kType>
 [[gnu::always_inline]] inline void store_run(void* data, int64_t count, const T* values) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) store_element(kType, data, i, values[i]);
+  for (int64_t i = 0; i < count; ++i) store_as<kType>(data, i, values[i]);
 }
 
 // The mixes that programs spend their time on.
@@ -58,9 +33,9 @@ constexpr bool kIsCommon = std::is_same_v<T, float> &&
 template <class T>
 void convert_from(DType dtype, const void* data, int64_t stride, int64_t count, T* out) {
   if (stride == 0) return call_widest<repeat<T>>(load_element<T>(dtype, data, 0), count, out);
-  with_constant(dtype, [=]<DType kType>(std::integral_constant<DType, kType> /*type*/) {
+  visit_dtype(dtype, [=]<DType kType>(std::integral_constant<DType, kType> /*type*/) {
     if (stride != 1) {
-      for (int64_t i = 0; i < count; ++i) out[i] = load_element<T>(kType, data, i * stride);
+      for (int64_t i = 0; i < count; ++i) out[i] = load_as<T, kType>(data, i * stride);
     } else if constexpr (kIsCommon<T, kType>) {
       call_widest<load_run<T, kType>>(data, count, out);
     } else {
@@ -71,9 +46,9 @@ void convert_from(DType dtype, const void* data, int64_t stride, int64_t count, 
 
 template <class T>
 void convert_to(DType dtype, void* data, int64_t stride, int64_t count, const T* values) {
-  with_constant(dtype, [=]<DType kType>(std::integral_constant<DType, kType> /*type*/) {
+  visit_dtype(dtype, [=]<DType kType>(std::integral_constant<DType, kType> /*type*/) {
     if (stride != 1) {
-      for (int64_t i = 0; i < count; ++i) store_element(kType, data, i * stride, values[i]);
+      for (int64_t i = 0; i < count; ++i) store_as<kType>(data, i * stride, values[i]);
     } else if constexpr (kIsCommon<T, kType>) {
       call_widest<store_run<T, kType>>(data, count, values);
     } else {

@@ -1,5 +1,5 @@
 // Kernels work on tiles: short runs of elements, held in the arithmetic's type T (float, double or int64_t). So each
-// loop is compiled for three types, not for every mix of nine.
+// loop is compiled for three types, not for every mix of element types.
 #pragma once
 
 #include <array>

@@ -87,31 +87,25 @@ SPMDRUN_ANYWHERE void move_pack(const Pack& from, Pack& to) {
   }
 }
 
-template <ElementwiseOp... kFormulas>
-struct ElementwiseOpList {
-  static constexpr bool has(ElementwiseOp formula) { return ((formula == kFormulas) || ...); }
-
-  template <ElementwiseOp kFormula>
-  SPMDRUN_ANYWHERE static bool apply_one(Pack& a, const Pack& b) {
-    SPMDRUN_UNROLLED
-    for (int i = 0; i < kPackElements; ++i) a[i] = apply(kFormula, a[i], b[i]);
-    return true;
+// The formulas that a chain can compute, apart from `where`, which has three operands.
+struct ChainFormulas {
+  static constexpr bool has(ElementwiseOp formula) {
+    return operand_count(formula) < 3 && !info_of(formula).has(ElementwiseInfo::kLongCode);
   }
-  SPMDRUN_ANYWHERE static bool apply_to(ElementwiseOp formula, Pack& a, const Pack& b) {
-    return ((formula == kFormulas && apply_one<kFormulas>(a, b)) || ...);
+
+  template <int kRow = 0>
+  SPMDRUN_ANYWHERE static void apply_to(ElementwiseOp formula, Pack& a, const Pack& b) {
+    constexpr auto kFormula = static_cast<ElementwiseOp>(kRow);
+    if constexpr (has(kFormula)) {
+      if (formula == kFormula) {
+        SPMDRUN_UNROLLED
+        for (int i = 0; i < kPackElements; ++i) a[i] = apply(kFormula, a[i], b[i]);
+        return;
+      }
+    }
+    if constexpr (kRow + 1 < kElementwiseOpCount) apply_to<kRow + 1>(formula, a, b);
   }
 };
-
-// All but `where`, which has three operands, and sin, cos, **, // and %, whose long code every chain would pay for.
-using ChainFormulas =
-    ElementwiseOpList<ElementwiseOp::kMul, ElementwiseOp::kAdd, ElementwiseOp::kSub, ElementwiseOp::kCopy,
-                      ElementwiseOp::kDiv, ElementwiseOp::kNeg, ElementwiseOp::kAbs, ElementwiseOp::kSign,
-                      ElementwiseOp::kRound, ElementwiseOp::kRelu, ElementwiseOp::kExp, ElementwiseOp::kLog,
-                      ElementwiseOp::kSqrt, ElementwiseOp::kRsqrt, ElementwiseOp::kTanh, ElementwiseOp::kSigmoid,
-                      ElementwiseOp::kSilu, ElementwiseOp::kGelu, ElementwiseOp::kGeluSlope, ElementwiseOp::kGeluTanh,
-                      ElementwiseOp::kGeluTanhSlope, ElementwiseOp::kMaximum, ElementwiseOp::kMinimum,
-                      ElementwiseOp::kLess, ElementwiseOp::kLessEqual, ElementwiseOp::kGreater,
-                      ElementwiseOp::kGreaterEqual, ElementwiseOp::kEqual, ElementwiseOp::kNotEqual>;
 
 struct ChainBody {
   static constexpr int kSlots = 4;

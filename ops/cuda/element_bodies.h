@@ -42,24 +42,18 @@ struct ElementwiseBody {
   }
 };
 
-struct IotaBody {
-  int64_t* out = nullptr;
-
-  SPMDRUN_ANYWHERE void operator()(int64_t thread) const { out[thread] = thread; }
-};
-
 // A place in a tensor seen as [outer, length, inner].
-struct Spot {
+struct LineIndex {
   int64_t outer;
   int64_t along;
   int64_t inner;
 };
 
-SPMDRUN_ANYWHERE Spot spot_of(int64_t flat, int64_t length, int64_t inner) {
+SPMDRUN_ANYWHERE LineIndex line_index_of(int64_t flat, int64_t length, int64_t inner) {
   return {flat / inner / length, flat / inner % length, flat % inner};
 }
 
-SPMDRUN_ANYWHERE int64_t flat_index(const Lines& lines, const Spot& line, int64_t along) {
+SPMDRUN_ANYWHERE int64_t flat_index(const Lines& lines, const LineIndex& line, int64_t along) {
   return (line.outer * lines.length + along) * lines.inner + line.inner;
 }
 
@@ -91,10 +85,10 @@ struct TakeBody {
 
   template <class T>
   SPMDRUN_ANYWHERE void run(int64_t thread) const {
-    const Spot spot = spot_of(thread, take.entries, take.table.inner);
-    const int64_t row = table_row(take, thread, spot.along, faults);
+    const LineIndex position = line_index_of(thread, take.entries, take.table.inner);
+    const int64_t row = table_row(take, thread, position.along, faults);
     const bool held = row >= 0 && row < take.table.length;
-    const T value = held ? load_element<T>(take.dtype, take.in, flat_index(take.table, spot, row)) : 0;
+    const T value = held ? load_element<T>(take.dtype, take.in, flat_index(take.table, position, row)) : 0;
     store_element(take.dtype, take.out, thread, value);
   }
   SPMDRUN_ANYWHERE void operator()(int64_t thread) const { run_as(take.dtype, *this, thread); }
@@ -102,28 +96,28 @@ struct TakeBody {
 
 // Each line of the table is cut into `parts` of `rows`. A thread owns one, and reads all the line's entries in order.
 struct ScatterAddBody {
-  IndexKernel put;
+  IndexKernel scatter;
   int64_t parts = 1;
   int64_t rows = 0;
   FaultReporter faults;
 
   template <class T>
   SPMDRUN_ANYWHERE void run(int64_t thread) const {
-    const Spot spot = spot_of(thread, parts, put.table.inner);
-    const Lines entries{put.table.outer, put.entries, put.table.inner};
-    const int64_t begin = spot.along * rows;
-    const int64_t end = begin + rows < put.table.length ? begin + rows : put.table.length;
-    for (int64_t entry = 0; entry < put.entries; ++entry) {
-      const int64_t from = flat_index(entries, spot, entry);
-      const int64_t row = table_row(put, from, entry, faults);
+    const LineIndex position = line_index_of(thread, parts, scatter.table.inner);
+    const Lines entries{scatter.table.outer, scatter.entries, scatter.table.inner};
+    const int64_t begin = position.along * rows;
+    const int64_t end = begin + rows < scatter.table.length ? begin + rows : scatter.table.length;
+    for (int64_t entry = 0; entry < scatter.entries; ++entry) {
+      const int64_t from = flat_index(entries, position, entry);
+      const int64_t row = table_row(scatter, from, entry, faults);
       if (row < begin || row >= end) continue;
-      const int64_t to = flat_index(put.table, spot, row);
-      const T sum =
-          apply(ElementwiseOp::kAdd, load_element<T>(put.dtype, put.out, to), load_element<T>(put.dtype, put.in, from));
-      store_element(put.dtype, put.out, to, sum);
+      const int64_t to = flat_index(scatter.table, position, row);
+      const T sum = apply(ElementwiseOp::kAdd, load_element<T>(scatter.dtype, scatter.out, to),
+                          load_element<T>(scatter.dtype, scatter.in, from));
+      store_element(scatter.dtype, scatter.out, to, sum);
     }
   }
-  SPMDRUN_ANYWHERE void operator()(int64_t thread) const { run_as(put.dtype, *this, thread); }
+  SPMDRUN_ANYWHERE void operator()(int64_t thread) const { run_as(scatter.dtype, *this, thread); }
 };
 
 }  // namespace spmdrun::cuda

@@ -15,26 +15,7 @@ constexpr int64_t kMaxScatterAddParts = 64;
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int64_t line_count(const Lines& lines) { return lines.outer * lines.inner; }
 
-// Each dimension costs every thread a division, so those that all tensors cross in one stride become one.
-ElementwiseKernel with_fewest_dimensions(const ElementwiseKernel& map) {
-  ElementwiseKernel merged = map;
-  merged.ndim = 0;
-  for (int d = 0; d < map.ndim; ++d) {
-    if (map.shape[d] == 1) continue;
-    const int last = merged.ndim - 1;
-    bool joins = last >= 0 && merged.out_strides[last] == map.out_strides[d] * map.shape[d];
-    for (int i = 0; joins && i < operand_count(map.formula); ++i) {
-      joins = merged.operands[i].strides[last] == map.operands[i].strides[d] * map.shape[d];
-    }
-    const int to = joins ? last : merged.ndim++;
-    merged.shape[to] = joins ? merged.shape[last] * map.shape[d] : map.shape[d];
-    merged.out_strides[to] = map.out_strides[d];
-    for (int i = 0; i < operand_count(map.formula); ++i) merged.operands[i].strides[to] = map.operands[i].strides[d];
-  }
-  return merged;
-}
-
-struct Planner {
+struct LaunchPlanner {
   std::byte* half;
   std::byte* other_half;
   FaultReporter faults;
@@ -51,8 +32,14 @@ struct Planner {
     return half;
   }
 
-  void operator()(const ElementwiseKernel& kernel) {
-    const ElementwiseKernel map = with_fewest_dimensions(kernel);
+  template <class Chosen>
+  void operator()(const Chosen& kernel) {
+    const SimpleBody<Chosen> body{kernel};
+    add(body.threads(), body);
+  }
+
+  void operator()(ElementwiseKernel map) {
+    merge_dimensions(map);  // each dimension costs every thread a division
     int64_t elements = 1;
     for (int d = 0; d < map.ndim; ++d) elements *= map.shape[d];
     if (map.arithmetic == DType::kF32) {
@@ -64,15 +51,13 @@ struct Planner {
     }
   }
 
-  void operator()(const IotaKernel& iota) { add(iota.count, IotaBody{iota.out}); }
-
   void add_pass(const ReduceKernel& pass, int64_t parts) {
     const int64_t results = line_count(pass.lines) * parts;
     if (const WideReduceBody body{pass, parts}; wide && body.is_possible()) return add(results / kQuad, body);
     add(results, ReduceBody{pass, parts});
   }
 
-  // So many long rows that the scratch would leave each too few parts for its threads to read together go in turns.
+  // Long rows go in batches, so that the scratch has room for enough parts of each to keep wide loads possible.
   void operator()(const ReduceKernel& reduce) {
     constexpr int64_t kMaxRows = kScratchHalfElements / (2 * kQuad);
     const Lines& lines = reduce.lines;
@@ -101,22 +86,21 @@ struct Planner {
     add_pass(rest, 1);
   }
 
-  void operator()(const MatmulKernel& product) { add(product.batch * product.m * product.n, MatmulBody{product}); }
-
   void operator()(const TakeKernel& take) { add(line_count(take.table) * take.entries, TakeBody{take, faults}); }
 
-  void operator()(const ScatterAddKernel& put) {
-    const int64_t lines = line_count(put.table);
+  void operator()(const ScatterAddKernel& scatter) {
+    const int64_t lines = line_count(scatter.table);
     if (lines == 0) return;
-    (*this)(ElementwiseKernel{.arithmetic = arithmetic_type(put.dtype),
+    (*this)(ElementwiseKernel{.arithmetic = arithmetic_type(scatter.dtype),
                               .ndim = 1,
-                              .shape = {lines * put.table.length},
-                              .out = put.out,
-                              .out_dtype = put.dtype,
+                              .shape = {lines * scatter.table.length},
+                              .out = scatter.out,
+                              .out_dtype = scatter.dtype,
                               .out_strides = {1}});
-    const int64_t useful = std::min({put.entries / kShortStretch, put.table.length, kScratchHalfElements / lines});
+    const int64_t useful =
+        std::min({scatter.entries / kShortStretch, scatter.table.length, kScratchHalfElements / lines});
     const int64_t parts = std::clamp<int64_t>(useful, 1, kMaxScatterAddParts);
-    add(lines * parts, ScatterAddBody{put, parts, ceil_div(put.table.length, parts), faults});
+    add(lines * parts, ScatterAddBody{scatter, parts, ceil_div(scatter.table.length, parts), faults});
   }
 
   void operator()(const ScanKernel& scan) {
@@ -155,16 +139,9 @@ struct Planner {
 }  // namespace
 
 std::vector<Launch> plan_launches(const Kernel& kernel, std::byte* scratch, const FaultReporter& faults, bool wide) {
-  Planner planner{scratch, scratch + kScratchBytes / 2, faults, wide};
+  LaunchPlanner planner{scratch, scratch + kScratchBytes / 2, faults, wide};
   std::visit(planner, kernel);
   return std::move(planner.launches);
-}
-
-bool can_fault(const Kernel& kernel) {
-  if (const auto* map = std::get_if<ElementwiseKernel>(&kernel)) {
-    return map->arithmetic == DType::kI64 && divides_by_zero(map->formula, int64_t{0});
-  }
-  return std::holds_alternative<TakeKernel>(kernel) || std::holds_alternative<ScatterAddKernel>(kernel);
 }
 
 }  // namespace spmdrun::cuda

@@ -10,15 +10,16 @@
 #include "ops/cuda/chain_body.h"
 #include "ops/cuda/element_bodies.h"
 #include "ops/cuda/order_key_body.h"
+#include "ops/cuda/simple_bodies.h"
 #include "ops/cuda/sum_bodies.h"
 #include "ops/cuda/topk_bodies.h"
 #include "ops/ir/kernels.h"
 
 namespace spmdrun::cuda {
 
-using Body = std::variant<ElementwiseBody<float>, ElementwiseBody<double>, ElementwiseBody<int64_t>, IotaBody, TakeBody,
-                          ScatterAddBody, ReduceBody, ScanBody, MatmulBody, CombineBody, SelectBody, MergeBody,
-                          ChainBody, WideReduceBody, OrderKeyBody>;
+using Body = WithSimpleBodies<ElementwiseBody<float>, ElementwiseBody<double>, ElementwiseBody<int64_t>, TakeBody,
+                              ScatterAddBody, ReduceBody, ScanBody, CombineBody, SelectBody, MergeBody, ChainBody,
+                              WideReduceBody, OrderKeyBody>;
 
 constexpr int kBlockThreads = 256;
 // Enough to fill the largest GPU several times over. Beyond that, a thread takes several numbers in turn.
@@ -36,9 +37,6 @@ constexpr size_t kScratchBytes = 2 * kScratchHalfElements * sizeof(int64_t);
 // The launches that compute `kernel`, to be run in order. `wide` allows wide loads, which change no result.
 std::vector<Launch> plan_launches(const Kernel& kernel, std::byte* scratch, const FaultReporter& faults,
                                   bool wide = true);
-
-// Whether those launches may report a fault.
-bool can_fault(const Kernel& kernel);
 
 // A launch first writes `value` to `word`, in the host's memory, which can still be read after the GPU has faulted.
 struct Breadcrumb {

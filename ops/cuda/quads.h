@@ -93,18 +93,18 @@ SPMDRUN_ANYWHERE void store_quad(DType type, void* data, int64_t quad, const Qua
   }
 }
 
-// The dtype is tested first so that the other types' code is left out.
+// These know only the types that fit in quads, which keeps a fused kernel's code short.
 SPMDRUN_ANYWHERE float load_one(DType type, const void* data, int64_t i) {
-  if (type == DType::kF32) return load_element<float>(DType::kF32, data, i);
-  if (type == DType::kBool) return load_element<float>(DType::kBool, data, i);
-  return type == DType::kBF16 ? load_element<float>(DType::kBF16, data, i) : load_element<float>(DType::kF16, data, i);
+  if (type == DType::kF32) return load_as<float, DType::kF32>(data, i);
+  if (type == DType::kBool) return load_as<float, DType::kBool>(data, i);
+  return type == DType::kBF16 ? load_as<float, DType::kBF16>(data, i) : load_as<float, DType::kF16>(data, i);
 }
 
 SPMDRUN_ANYWHERE void store_one(DType type, void* data, int64_t i, float value) {
-  if (type == DType::kF32) return store_element(DType::kF32, data, i, value);
-  if (type == DType::kBool) return store_element(DType::kBool, data, i, value);
-  if (type == DType::kBF16) return store_element(DType::kBF16, data, i, value);
-  store_element(DType::kF16, data, i, value);
+  if (type == DType::kF32) return store_as<DType::kF32>(data, i, value);
+  if (type == DType::kBool) return store_as<DType::kBool>(data, i, value);
+  if (type == DType::kBF16) return store_as<DType::kBF16>(data, i, value);
+  store_as<DType::kF16>(data, i, value);
 }
 
 }  // namespace spmdrun::cuda

@@ -45,10 +45,10 @@ struct ReduceBody {
 
   template <class T>
   SPMDRUN_ANYWHERE void run(int64_t thread) const {
-    const Spot spot = spot_of(thread, parts, reduce.lines.inner);
+    const LineIndex position = line_index_of(thread, parts, reduce.lines.inner);
     RunningSum<T> result{identity_of<T>(reduce.op, reduce.dtype)};
-    for (int64_t i = spot.along; i < reduce.lines.length; i += parts) {
-      result.join(reduce.op, load_element<T>(reduce.dtype, reduce.in, flat_index(reduce.lines, spot, i)));
+    for (int64_t i = position.along; i < reduce.lines.length; i += parts) {
+      result.join(reduce.op, load_element<T>(reduce.dtype, reduce.in, flat_index(reduce.lines, position, i)));
     }
     store_element(reduce.out_dtype, reduce.out, thread, result.total);
   }
@@ -112,42 +112,19 @@ struct ScanBody {
 
   template <class T>
   SPMDRUN_ANYWHERE void run(int64_t thread) const {
-    const Spot spot = spot_of(thread, parts, scan.lines.inner);
+    const LineIndex position = line_index_of(thread, parts, scan.lines.inner);
     RunningSum<T> sum;
-    for (int64_t back = totals_only ? 0 : spot.along; back > 0; --back) {
+    for (int64_t back = totals_only ? 0 : position.along; back > 0; --back) {
       sum.add(static_cast<const T*>(totals)[thread - back * scan.lines.inner]);
     }
-    for (int64_t i = spot.along * stretch; i < (spot.along + 1) * stretch && i < scan.lines.length; ++i) {
-      const int64_t at = flat_index(scan.lines, spot, scan.reverse ? scan.lines.length - 1 - i : i);
+    for (int64_t i = position.along * stretch; i < (position.along + 1) * stretch && i < scan.lines.length; ++i) {
+      const int64_t at = flat_index(scan.lines, position, scan.reverse ? scan.lines.length - 1 - i : i);
       sum.add(load_element<T>(scan.dtype, scan.in, at));
       if (!totals_only) store_element(scan.dtype, scan.out, at, sum.total);
     }
     if (totals_only) static_cast<T*>(totals)[thread] = sum.total;
   }
   SPMDRUN_ANYWHERE void operator()(int64_t thread) const { run_as(scan.dtype, *this, thread); }
-};
-
-// A thread for each element of a product that cuBLAS cannot take.
-struct MatmulBody {
-  MatmulKernel product;
-
-  template <class T>
-  SPMDRUN_ANYWHERE T entry(const MatrixOperand& matrix, int64_t batch, int64_t row, int64_t column) const {
-    const int64_t within = matrix.transposed ? column * matrix.leading + row : row * matrix.leading + column;
-    return load_element<T>(product.dtype, matrix.data, batch * matrix.batch_stride + within);
-  }
-
-  template <class T>
-  SPMDRUN_ANYWHERE void run(int64_t thread) const {
-    const Spot spot = spot_of(thread, product.m, product.n);
-    RunningSum<T> sum;
-    for (int64_t i = 0; i < product.k; ++i) {
-      sum.add(apply(ElementwiseOp::kMul, entry<T>(product.a, spot.outer, spot.along, i),
-                    entry<T>(product.b, spot.outer, i, spot.inner)));
-    }
-    store_element(product.dtype, product.out, thread, sum.total);
-  }
-  SPMDRUN_ANYWHERE void operator()(int64_t thread) const { run_as(product.dtype, *this, thread); }
 };
 
 // Reduces the buffers of the ranks that share a GPU, pairwise, with a thread for each element.

@@ -5,7 +5,7 @@ unity_library(
     name = "elements",
     srcs = [
         "dtype.cc",
-        "elementwise_op.cc",
+        "kernels.cc",
         "scalar.cc",
     ],
     hdrs = [
@@ -27,10 +27,12 @@ unity_library(
 unity_library(
     name = "ir",
     srcs = [
+        "cursor.cc",
         "graph.cc",
         "op.cc",
     ],
     hdrs = [
+        "cursor.h",
         "graph.h",
         "input.h",
         "op.h",

@@ -12,7 +12,7 @@ namespace {
 constexpr double kMaxElements = 0x1p50;
 
 // Sizes may differ only along varying axes.
-void settle(const Mesh& mesh, Layout& layout) {
+void normalize_uneven_axes(const Mesh& mesh, Layout& layout) {
   AxisSet uneven = 0;
   for (const Dim& dim : layout.dims) uneven |= dim.whole.axes();
   for (const int axis : axes_in(uneven)) {
@@ -32,12 +32,6 @@ void check_size(const Layout& layout, Span span) {
     refuse(ErrorCode::kTooBig, span,
            fmt::format("a tensor of shape {} fits in no machine's memory", layout.shape_text()), "check the sizes");
   }
-}
-
-bool only_rearranges(const Op& op) {
-  const auto* map = std::get_if<op::Elementwise>(&op);
-  return (map != nullptr && map->formula == ElementwiseOp::kCopy) || std::holds_alternative<op::View>(op) ||
-         std::holds_alternative<op::Permute>(op) || std::holds_alternative<op::DynamicSlice>(op);
 }
 
 }  // namespace
@@ -89,10 +83,11 @@ std::vector<ValueRef> Builder::emit_several(Op op, const std::vector<ValueRef>& 
     inherited.latest_gradient = std::max(inherited.latest_gradient, ancestry[id].latest_gradient);
   }
   for (Type& type : types) {
-    settle(mesh(), type.layout);
+    normalize_uneven_axes(mesh(), type.layout);
     check_size(type.layout, location_.span);
   }
-  const bool is_zero = only_rearranges(instruction.op) && graph.values[instruction.operands[0]].is_zero;
+  const bool only_rearranges = is_view(instruction.op) || is_formula(instruction.op, ElementwiseOp::kCopy);
+  const bool is_zero = only_rearranges && graph.values[instruction.operands[0]].is_zero;
   const bool pairs_up = types.size() == operands.size();
   std::vector<ValueRef> results;
   for (Type& type : types) {

@@ -1,17 +1,13 @@
 // Reads and writes one element of any type, on the host and on a GPU alike.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
+#include <tuple>
 #include <type_traits>
 
 #include "ops/ir/dtype.h"
-
-#ifdef __CUDACC__
-#define SPMDRUN_ANYWHERE __host__ __device__ __forceinline__
-#else
-#define SPMDRUN_ANYWHERE [[gnu::always_inline]] inline
-#endif
 
 namespace spmdrun {
 
@@ -60,59 +56,61 @@ SPMDRUN_ANYWHERE To convert(From value) {
   }
 }
 
-// T is float, double or int64_t.
-template <class T>
-SPMDRUN_ANYWHERE T load_element(DType type, const void* data, int64_t i) {
-  switch (type) {
-    case DType::kF64:
-      return convert<T>(static_cast<const double*>(data)[i]);
-    case DType::kF32:
-      return convert<T>(static_cast<const float*>(data)[i]);
-    case DType::kBF16:
-      return convert<T>(from_bf16(static_cast<const uint16_t*>(data)[i]));
-    case DType::kF16:
-      return convert<T>(from_f16(static_cast<const uint16_t*>(data)[i]));
-    case DType::kI64:
-      return convert<T>(static_cast<const int64_t*>(data)[i]);
-    case DType::kI32:
-      return convert<T>(static_cast<const int32_t*>(data)[i]);
-    case DType::kI8:
-      return convert<T>(static_cast<const int8_t*>(data)[i]);
-    default:
-      return convert<T>(static_cast<const uint8_t*>(data)[i]);
+// The C++ type that holds one element. A 16-bit float is held as its bits.
+template <DType kType, class Bits = std::tuple_element_t<std::countr_zero(unsigned{byte_size(kType)}),
+                                                         std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>>
+using Storage =
+    std::conditional_t<is_float(kType) && sizeof(Bits) >= sizeof(float),
+                       std::conditional_t<sizeof(Bits) == sizeof(float), float, double>,
+                       std::conditional_t<info_of(kType).kind == DTypeInfo::kSigned, std::make_signed_t<Bits>, Bits>>;
+
+// In all that follows, T is float, double or int64_t.
+template <class T, DType kType>
+SPMDRUN_ANYWHERE T load_as(const void* data, int64_t i) {
+  const Storage<kType> element = static_cast<const Storage<kType>*>(data)[i];
+  if constexpr (kType == DType::kBF16) {
+    return convert<T>(from_bf16(element));
+  } else if constexpr (kType == DType::kF16) {
+    return convert<T>(from_f16(element));
+  } else {
+    static_assert(is_float(kType) == std::is_floating_point_v<Storage<kType>>, "this float type needs a conversion");
+    return convert<T>(element);
   }
 }
 
 // Floats round to nearest even, and integers wrap.
+template <DType kType, class T>
+SPMDRUN_ANYWHERE void store_as(void* data, int64_t i, T value) {
+  Storage<kType>& element = static_cast<Storage<kType>*>(data)[i];
+  if constexpr (kType == DType::kBF16) {
+    element = to_bf16(convert<float>(value));
+  } else if constexpr (kType == DType::kF16) {
+    element = to_f16(convert<float>(value));
+  } else {
+    element = kType == DType::kBool ? Storage<kType>(value != 0) : convert<Storage<kType>>(value);
+  }
+}
+
+template <class T>
+SPMDRUN_ANYWHERE T load_element(DType type, const void* data, int64_t i) {
+  return visit_dtype(
+      type, [=](auto constant) __attribute__((always_inline)) { return load_as<T, constant.value>(data, i); });
+}
+
 template <class T>
 SPMDRUN_ANYWHERE void store_element(DType type, void* data, int64_t i, T value) {
-  switch (type) {
-    case DType::kF64:
-      static_cast<double*>(data)[i] = convert<double>(value);
-      break;
-    case DType::kF32:
-      static_cast<float*>(data)[i] = convert<float>(value);
-      break;
-    case DType::kBF16:
-      static_cast<uint16_t*>(data)[i] = to_bf16(convert<float>(value));
-      break;
-    case DType::kF16:
-      static_cast<uint16_t*>(data)[i] = to_f16(convert<float>(value));
-      break;
-    case DType::kI64:
-      static_cast<int64_t*>(data)[i] = convert<int64_t>(value);
-      break;
-    case DType::kI32:
-      static_cast<int32_t*>(data)[i] = convert<int32_t>(value);
-      break;
-    case DType::kI8:
-    case DType::kU8:
-      static_cast<uint8_t*>(data)[i] = convert<uint8_t>(value);
-      break;
-    case DType::kBool:
-      static_cast<uint8_t*>(data)[i] = value != 0;
-      break;
-  }
+  visit_dtype(
+      type, [=](auto constant) __attribute__((always_inline)) { store_as<constant.value>(data, i, value); });
+}
+
+// What storing `value` in `type` keeps of it.
+template <class T>
+T as_stored(DType type, T value) {
+  return visit_dtype(type, [=](auto constant) {
+    Storage<constant.value> element;
+    store_as<constant.value>(&element, 0, value);
+    return load_as<T, constant.value>(&element, 0);
+  });
 }
 
 }  // namespace spmdrun

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/ir/dtype.h"
+#include "ops/ir/host_tensor.h"
 #include "ops/ir/scalar.h"
 #include "placement/layout.h"
 #include "support/source.h"
@@ -54,8 +55,9 @@ struct InputSource {
   Span span;
   DType dtype = DType::kF32;
   Layout layout;
+  // A pointer is to the whole value, which the caller of the library owns.
   std::variant<GeneratedTensor, StoredTensor, std::shared_ptr<const WrittenTensor>,
-               std::shared_ptr<const WrittenPieces>>
+               std::shared_ptr<const WrittenPieces>, const HostTensor*>
       values;
 };
 

@@ -17,9 +17,10 @@ constexpr int kMaxKernelDims = 10;
 struct ElementwiseOperand {
   const void* data = nullptr;  // null: the operand is the number below
   DType dtype = DType::kF32;
-  int64_t strides[kMaxKernelDims] = {};  // in elements; 0 broadcasts
-  double real = 0;                       // if the arithmetic is f32 or f64
-  int64_t integer = 0;                   // if it is i64
+  int64_t strides[kMaxKernelDims] = {};                    // in elements; 0 broadcasts
+  double real = 0;                                         // if the arithmetic is f32 or f64
+  int64_t integer = 0;                                     // if it is i64
+  bool operator==(const ElementwiseOperand& other) const;  // -0.0 is not 0.0
 };
 
 // Also copies, packs, casts and fills. The output may be the same buffer as an operand with the same strides.
@@ -32,12 +33,14 @@ struct ElementwiseKernel {
   void* out = nullptr;
   DType out_dtype = DType::kF32;
   int64_t out_strides[kMaxKernelDims] = {};
+  bool operator==(const ElementwiseKernel&) const = default;
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 
 struct IotaKernel {
   int64_t count = 0;
   int64_t* out = nullptr;
+  bool operator==(const IotaKernel&) const = default;
 };
 
 // A tensor seen as [outer, length, inner].
@@ -45,6 +48,7 @@ struct Lines {
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;
+  bool operator==(const Lines&) const = default;
 };
 
 // To [outer, inner], in arithmetic_type(dtype), in an order that is the same on every run.
@@ -55,6 +59,7 @@ struct ReduceKernel {
   DType dtype = DType::kF32;
   void* out = nullptr;
   DType out_dtype = DType::kF32;
+  bool operator==(const ReduceKernel&) const = default;
 };
 
 // A batch of row-major matrices, or of their transposes.
@@ -63,6 +68,7 @@ struct MatrixOperand {
   bool transposed = false;
   int64_t leading = 1;       // elements from one stored row to the next; at least 1
   int64_t batch_stride = 0;  // in elements
+  bool operator==(const MatrixOperand&) const = default;
 };
 
 // out[batch, m, n] = a[batch, m, k] @ b[batch, k, n], accumulated in arithmetic_type(dtype).
@@ -75,9 +81,10 @@ struct MatmulKernel {
   MatrixOperand a;
   MatrixOperand b;
   void* out = nullptr;
+  bool operator==(const MatmulKernel&) const = default;
 };
 
-// See form::Indexing.
+// See op::Indexing.
 struct IndexKernel {
   DType dtype = DType::kF32;
   Lines table;
@@ -88,6 +95,7 @@ struct IndexKernel {
   int64_t limit = 0;
   const void* in = nullptr;
   void* out = nullptr;
+  bool operator==(const IndexKernel&) const = default;
 };
 struct TakeKernel : IndexKernel {};
 // Zeroes the table first. The type is never a 16-bit float.
@@ -100,6 +108,7 @@ struct ScanKernel {
   bool reverse = false;
   const void* in = nullptr;
   void* out = nullptr;
+  bool operator==(const ScanKernel&) const = default;
 };
 
 // To [outer, k, inner].
@@ -109,8 +118,10 @@ struct TopKKernel {
   int64_t k = 1;
   const void* in = nullptr;
   int64_t* out = nullptr;
+  bool operator==(const TopKKernel&) const = default;
 };
 
+// The runtime fills in `in` and `out`.
 using Kernel = std::variant<ElementwiseKernel, IotaKernel, ReduceKernel, MatmulKernel, TakeKernel, ScatterAddKernel,
                             ScanKernel, TopKKernel>;
 
@@ -121,5 +132,11 @@ struct KernelFault {
   int64_t index = 0;
   int64_t limit = 0;
 };
+
+// Whether it may meet a KernelFault.
+bool can_fault(const Kernel& kernel);
+
+// Drops dimensions of size 1, and joins those that follow one another in every tensor.
+void merge_dimensions(ElementwiseKernel& kernel);
 
 }  // namespace spmdrun

@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "placement/shape.h"
+
 namespace spmdrun {
 namespace {
 
@@ -20,15 +22,23 @@ std::string by_rank(const PerRank<T>& values, const Text& text) {
 struct Describe {
   const Mesh& mesh;
 
+  // Most ops are their name, and perhaps a dimension.
+  template <class Chosen>
+  std::string operator()(const Chosen& op) const {
+    std::string text(Chosen::kTraits.name);
+    if constexpr (requires { op.reverse; }) text += op.reverse ? " reversed" : "";
+    if constexpr (requires { op.dim; }) text += fmt::format(" dim={}", op.dim);
+    return text;
+  }
+
   std::string operator()(const op::Input& input) const { return fmt::format("input {}", input.index); }
   std::string operator()(const op::Literal& literal) const {
     return by_rank(literal.value, [](const Scalar& value) { return value.to_string(); });
   }
   std::string operator()(const op::Elementwise& map) const { return std::string(name_of(map.formula)); }
-  std::string operator()(const op::Iota& /*iota*/) const { return "iota"; }
   std::string operator()(const op::Reduce& reduce) const { return std::string(name_of(reduce.op)); }
   std::string operator()(const op::DotGeneral& letters) const {
-    return fmt::format("contract {},{}->{}", letters.a, letters.b, letters.out);
+    return fmt::format("dot_general {},{}->{}", letters.a, letters.b, letters.out);
   }
   std::string operator()(const op::View& view) const {
     return std::array{"view", "place", "detach", "sync_grad"}[view.purpose];
@@ -36,21 +46,12 @@ struct Describe {
   std::string operator()(const op::Permute& permute) const {
     return "permute " + to_string({permute.order.begin(), permute.order.end()});
   }
-  std::string operator()(const op::DynamicSlice& window) const { return fmt::format("window dim={}", window.dim); }
-  std::string operator()(const op::Concat& concat) const { return fmt::format("concat dim={}", concat.dim); }
-  std::string operator()(const op::Take& take) const { return fmt::format("take dim={}", take.dim); }
-  std::string operator()(const op::ScatterAdd& put) const { return fmt::format("put dim={}", put.dim); }
-  std::string operator()(const op::Scan& scan) const {
-    return fmt::format("scan{} dim={}", scan.reverse ? " reversed" : "", scan.dim);
-  }
-  std::string operator()(const op::TopK& top) const { return fmt::format("topk dim={}", top.dim); }
-  std::string operator()(const op::MaskToRank& keep) const {
-    return fmt::format("keep {}={}", mesh.name(keep.axis), keep.index);
+  std::string operator()(const op::MaskToRank& mask) const {
+    return fmt::format("mask_to_rank {}={}", mesh.name(mask.axis), mask.index);
   }
   std::string operator()(const op::For& loop) const {
-    return fmt::format("loop from={} count={}", loop.first, loop.count);
+    return fmt::format("for from={} count={}", loop.first, loop.count);
   }
-  std::string operator()(const op::Yield& /*end*/) const { return "next"; }
   std::string operator()(const op::Probe& probe) const {
     return fmt::format("{} {}", std::array{"bind", "claim", "gradient"}[probe.purpose], probe.name);
   }
@@ -72,6 +73,31 @@ std::string_view name_of(CollectiveKind kind) {
       "scatter",    "broadcast",      "gather",     "reduce", "all_gather",
       "all_reduce", "reduce_scatter", "all_to_all", "send",   "send"};
   return kNames[static_cast<int>(kind)];
+}
+
+const OpTraits& traits_of(const Op& op) {
+  return std::visit([]<class Chosen>(const Chosen&) -> const OpTraits& { return Chosen::kTraits; }, op);
+}
+
+bool is_sum(const Op& op) {
+  if (const auto* collective = std::get_if<op::Collective>(&op)) {
+    return collective->op == ReduceOp::kSum && reduces(collective->kind);
+  }
+  const auto* reduce = std::get_if<op::Reduce>(&op);
+  return reduce != nullptr ? reduce->op == ReduceOp::kSum : traits_of(op).kind == OpTraits::kSum;
+}
+
+bool is_formula(const Op& op, ElementwiseOp formula) {
+  const auto* map = std::get_if<op::Elementwise>(&op);
+  return map != nullptr && map->formula == formula;
+}
+
+bool passes_factors(const Op& op) {
+  const auto* map = std::get_if<op::Elementwise>(&op);
+  if (map == nullptr) return traits_of(op).has(OpTraits::kKeepsScale);
+  const ElementwiseInfo& formula = info_of(map->formula);
+  return formula.has(ElementwiseInfo::kProduct) ||
+         (formula.has(ElementwiseInfo::kLinear) && formula.op != ElementwiseOp::kWhere);
 }
 
 std::string to_string(const Op& op, const Mesh& mesh) { return std::visit(Describe{mesh}, op); }

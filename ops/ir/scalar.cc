@@ -47,9 +47,7 @@ std::optional<Scalar> calculate(ElementwiseOp formula, std::span<const Scalar> o
     const Scalar& chosen = x[x[0].as_real() != 0 ? 1 : 2];
     return x[1].is_real() || x[2].is_real() ? Scalar::real(chosen.as_real()) : chosen;
   }
-  const bool divides =
-      formula == ElementwiseOp::kDiv || formula == ElementwiseOp::kFloorDiv || formula == ElementwiseOp::kMod;
-  if (divides && x[1].as_real() == 0) return std::nullopt;
+  if (info_of(formula).has(ElementwiseInfo::kDivides) && x[1].as_real() == 0) return std::nullopt;
   if (needs_floats(formula) || x[0].is_real() || x[1].is_real() ||
       (formula == ElementwiseOp::kPow && x[1].as_real() < 0)) {
     const double result = apply(formula, x[0].as_real(), x[1].as_real());

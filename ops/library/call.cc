@@ -219,8 +219,10 @@ DType Call::dtype(std::string_view name) const {
   const Object& value = argument(name).value;
   const std::optional<DType> dtype = value.kind() == Object::kWord ? dtype_named(value.text()) : std::nullopt;
   if (dtype) return *dtype;
+  std::vector<std::string> names(kDTypeCount);
+  for (int row = 0; row < kDTypeCount; ++row) names[row] = kDTypes[row].names[0];
   reject(name, fmt::format("{} is not a type", builder.sources.text(argument(name).span)),
-         "use f64, f32, bf16, f16, i64, i32, i8, u8 or bool");
+         "use " + join_words(names, "or"));
 }
 
 AxisSet Call::axes() const {

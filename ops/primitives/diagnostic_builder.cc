@@ -150,7 +150,8 @@ DiagnosticBuilder& DiagnosticBuilder::trace(const ValueRef& term, int axis) {
   const std::string placement = graph.layout(value).placements[axis].to_string();
   diagnostic_.causes.push_back({location.span, placement + " from here" + reason_for(graph, value, axis)});
   for (int frame = location.frame; frame != 0; frame = graph.frames[frame].parent) {
-    if (!graph.frames[frame].is_repeat) diagnostic_.causes.push_back({graph.frames[frame].span, "by way of this call"});
+    if (!graph.frames[frame].is_repeat)
+      diagnostic_.causes.push_back({graph.frames[frame].span, "by way of this call", Label::kViaCall});
   }
   return *this;
 }

@@ -47,38 +47,21 @@ void GradientProbes::follow(Builder& builder, const Operation& operation, const 
   const std::vector<ValueRef> results = result.terms();
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].is_number() || !is_float(results[i].dtype())) continue;
-    std::vector<int> made_from;
-    if (operation.is_maths) {
-      if (!stays_a_gradient(operation.name, operands)) continue;
-      for (const ValueRef& operand : operands) {
-        if (is_gradient(operand))
-          made_from.insert(made_from.end(), last_probes_[operand.id()].begin(), last_probes_[operand.id()].end());
-      }
-    } else if (!starts) {
-      // Communication gives one result for each operand.
-      if (!is_gradient(operands[i])) continue;
-      made_from = last_probes_[operands[i].id()];
+    // Communication gives one result for each operand.
+    if (!starts && !(operation.is_maths ? stays_a_gradient(operation.name, operands) : is_gradient(operands[i])))
+      continue;
+    // What `grad` itself gives always has a probe, so that the verifier can see whether it is zero, and can scale it.
+    if (starts || results[i].varying_axes() == 0) {
+      constexpr size_t kLongestName = 200;
+      const std::string name(builder.sources.text(builder.location().span).substr(0, kLongestName));
+      builder.emit_several(op::Probe{op::Probe::kGradient, name, site, static_cast<int>(i), starts}, {results[i]}, {});
     }
-    note(builder, results[i], std::move(made_from), site, static_cast<int>(i));
+    if (!starts || builder.location().per_rank) gradients_.insert(results[i].id());
   }
-}
-
-void GradientProbes::note(Builder& builder, const ValueRef& gradient, std::vector<int> made_from, int site, int part) {
-  // What `grad` itself gives is always marked, so that the verifier can see whether it is zero, and can scale it.
-  const bool is_source = made_from.empty();
-  std::sort(made_from.begin(), made_from.end());
-  made_from.erase(std::unique(made_from.begin(), made_from.end()), made_from.end());
-  if (is_source || gradient.varying_axes() == 0) {
-    constexpr size_t kLongestName = 200;
-    const std::string name(builder.sources.text(builder.location().span).substr(0, kLongestName));
-    builder.emit_several(op::Probe{op::Probe::kGradient, name, site, part, std::move(made_from)}, {gradient}, {});
-    made_from = {site};
-  }
-  if (!is_source || builder.location().per_rank) last_probes_[gradient.id()] = std::move(made_from);
 }
 
 void GradientProbes::carry(ValueId from, ValueId to) {
-  if (const auto found = last_probes_.find(from); found != last_probes_.end()) last_probes_[to] = found->second;
+  if (gradients_.contains(from)) gradients_.insert(to);
 }
 
 }  // namespace spmdrun

@@ -78,11 +78,6 @@ struct Move {
 
 }  // namespace
 
-bool reduces(CollectiveKind kind) {
-  return kind == CollectiveKind::kReduce || kind == CollectiveKind::kAllReduce ||
-         kind == CollectiveKind::kReduceScatter;
-}
-
 std::vector<PerRankTensor> compute_collective(const Graph& graph, const Instruction& instruction,
                                               const Operands& operands) {
   const auto& collective = std::get<op::Collective>(instruction.op);

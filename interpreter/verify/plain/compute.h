@@ -45,8 +45,6 @@ class ElementwiseOperand {
 // A float outcome of a formula as an element of an integer or bool type.
 int64_t truncated(DType dtype, double value);
 
-bool reduces(CollectiveKind kind);
-
 Cells compute_elementwise(const op::Elementwise& map, const Work& work);
 Cells compute_contraction(const op::DotGeneral& contract, const Work& work);
 std::vector<PerRankTensor> compute_collective(const Graph& graph, const Instruction& instruction,

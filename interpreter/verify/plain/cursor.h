@@ -1,57 +1,18 @@
-// The order in which a graph's instructions run, and how long its values live.
+// Forwards to ops/ir/cursor.h until its users have moved.
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
-#include "ops/ir/graph.h"
+#include "ops/ir/cursor.h"
 
 namespace spmdrun::plain {
 
-class Cursor {
- public:
-  explicit Cursor(const Graph& graph);
+using spmdrun::Cursor;
+using spmdrun::last_uses;
+using spmdrun::site_of_probe;
 
-  bool done() const { return at_ == static_cast<int>(graph_.instructions.size()); }
-  // The next instruction to run.
-  int at() const { return at_; }
-  // At a Yield: whether the loop runs again.
-  bool repeats() const;
-  void advance();
-  // From 0 to 1.
-  double fraction_done() const { return executed_ / total_; }
-
-  // The index of the innermost loop.
-  int64_t loop_index() const { return loops_.back().index; }
-  // These take an instruction within the present loops.
-  std::vector<int64_t> key(const Instruction& probe) const;
-  // Like a key, but for any instruction, and not in order. Those that one operation is written with share a position.
-  std::vector<int64_t> position(const Instruction& instruction) const;
-  // Of the repeats around it, outermost first.
-  std::vector<int64_t> iterations(const Instruction& instruction) const;
-
- private:
-  struct Loop {
-    ValueId counter;
-    int64_t index;
-    int64_t last;
-  };
-  int64_t index_of(ValueId counter) const;
-
-  const Graph& graph_;
-  int at_ = 0;
-  std::vector<Loop> loops_;
-  double executed_ = 0;
-  double total_ = 0;
-};
-
-// The same for every iteration of a mark, whether or not its loops were written out.
-std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe);
-
-// How many times each instruction runs.
-std::vector<double> execution_counts(const Graph& graph);
-
-// For each instruction, the values that are not needed after it; after a Yield, once the loop is over.
-std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vector<ValueId>& kept);
+inline std::vector<double> execution_counts(const Graph& graph) {
+  std::vector<double> counts;
+  for (const Instruction& one : graph.instructions) counts.push_back(static_cast<double>(graph.executions(one)));
+  return counts;
+}
 
 }  // namespace spmdrun::plain

@@ -167,7 +167,7 @@ TEST_CASE("a value that does not fit the integer type is refused") {
   check(npy("<f4", "(1,)", "\0\0\xc0\x7f"s), DType::kI64, "holds nan");
   const TemporaryFile whole_number(npy("<f4", "(1,)", "\0\0\x40\xc0"s));
   CHECK(values_of(read_whole(whole_number.path, {}, DType::kI8)) == std::vector{-3.0});
-  const TemporaryFile largest(npy(">i8", "(1L,)", "\x7f\xff\xff\xff\xff\xff\xff\xfe"));
+  const TemporaryFile largest(npy(">i8", "(1,)", "\x7f\xff\xff\xff\xff\xff\xff\xfe"));
   CHECK(values_of<int64_t>(read_whole(largest.path)) == std::vector{INT64_MAX - 1});
 }
 

@@ -81,7 +81,9 @@ struct Pair {
     cudaLaunchKernel(cuda::entry_for(cuda::Body(body).index()), dim3(1), dim3(block), arguments.data(), 0, streams[0]);
   }
 
-  void iota(void* out, int64_t count) const { launch(cuda::IotaBody{static_cast<int64_t*>(out)}, count); }
+  void iota(void* out, int64_t count) const {
+    launch(cuda::SimpleBody<IotaKernel>{{count, static_cast<int64_t*>(out)}}, count);
+  }
 
   void run_iota(void* out, int64_t count) const {
     iota(out, count);
@@ -180,7 +182,9 @@ const std::vector<Misuse> kMisuses = {
     {"misaligned 16-byte read", [](Pair& pair, bool wrong) { pair.sum_widely(pair.buffers[0] + (wrong ? 2 : 4)); }},
     {"a race", [](Pair& pair, bool wrong) { pair.fill(wrong ? 0 : 1); }},
     {"a bad grid",
-     [](Pair& pair, bool wrong) { pair.launch(cuda::IotaBody{}, 0, cuda::kBlockThreads + (wrong ? 1 : 0)); }},
+     [](Pair& pair, bool wrong) {
+       pair.launch(cuda::SimpleBody<IotaKernel>{}, 0, cuda::kBlockThreads + (wrong ? 1 : 0));
+     }},
     {"during a capture",
      [](Pair& pair, bool wrong) {
        pair.with_graph([&] { wrong ? cudaStreamQuery(pair.streams[0]) : cudaSetDevice(0); });

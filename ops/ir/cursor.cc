@@ -1,11 +1,12 @@
-#include "interpreter/verify/plain/cursor.h"
+#include "ops/ir/cursor.h"
 
 #include <algorithm>
 
-namespace spmdrun::plain {
+namespace spmdrun {
 
 Cursor::Cursor(const Graph& graph) : graph_(graph) {
-  for (const double count : execution_counts(graph)) total_ += count;
+  for (const Instruction& instruction : graph.instructions)
+    total_ += static_cast<double>(graph.executions(instruction));
 }
 
 bool Cursor::repeats() const { return loops_.back().index < loops_.back().last; }
@@ -62,34 +63,20 @@ std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe) {
   return site;
 }
 
-std::vector<double> execution_counts(const Graph& graph) {
-  std::vector<double> counts;
-  std::vector<double> nested = {1};
-  for (const Instruction& instruction : graph.instructions) {
-    counts.push_back(nested.back());
-    if (const auto* begin = std::get_if<op::For>(&instruction.op)) {
-      nested.push_back(nested.back() * static_cast<double>(begin->count));
-    } else if (std::holds_alternative<op::Yield>(instruction.op)) {
-      nested.pop_back();
-    }
-  }
-  return counts;
-}
-
 std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vector<ValueId>& kept) {
   std::vector<int> last(graph.values.size(), -1);
-  std::vector<int> open_loops;
-  for (int at = 0; at < static_cast<int>(graph.instructions.size()); ++at) {
+  for (int at = 0; at < graph.size(); ++at) {
     const Instruction& instruction = graph.instructions[at];
     for (const ValueId value : instruction.operands) {
       // A value from before a loop lasts for all of it.
-      const auto loop = std::upper_bound(open_loops.begin(), open_loops.end(), graph.values[value].definer);
-      const int until = loop == open_loops.end() ? at : graph.body(graph.instructions[*loop]).end;
+      int until = at;
+      for (const Region* loop = &graph.regions[instruction.region]; loop->begin > graph.values[value].definer;
+           loop = &graph.regions[loop->parent]) {
+        until = loop->end;
+      }
       last[value] = std::max(last[value], until);
     }
     for (const ValueId value : instruction.results) last[value] = at;
-    if (std::holds_alternative<op::For>(instruction.op)) open_loops.push_back(at);
-    if (std::holds_alternative<op::Yield>(instruction.op)) open_loops.pop_back();
   }
   for (const ValueId value : kept) last[value] = -1;
   std::vector<std::vector<ValueId>> dying(graph.instructions.size());
@@ -99,4 +86,4 @@ std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vecto
   return dying;
 }
 
-}  // namespace spmdrun::plain
+}  // namespace spmdrun
