@@ -21,10 +21,10 @@ Diagnostic excess(const Bound& bound, std::string_view key, int64_t used, std::s
           .fix = {{bound.span, std::to_string(used)}}};
 }
 
-Label largest_share(const Report& report, int64_t Communication::*amount, std::string_view unit) {
-  const Communication& row =
+Label largest_share(const Report& report, int64_t TrafficRow::*amount, std::string_view unit) {
+  const TrafficRow& row =
       *std::max_element(report.communication.begin(), report.communication.end(),
-                        [&](const Communication& a, const Communication& b) { return a.*amount < b.*amount; });
+                        [&](const TrafficRow& a, const TrafficRow& b) { return a.*amount < b.*amount; });
   return {row.span, fmt::format("the largest share: {} in {}{}", counted(row.*amount, unit),
                                 row.backward ? "its gradient's " : "", row.collective)};
 }
@@ -36,13 +36,13 @@ std::vector<Diagnostic> budget_excesses(const Budget& budget, const Report& repo
   std::vector<Diagnostic> errors;
   if (const int64_t bytes = report.total_bytes(); budget.bytes && bytes > budget.bytes->most) {
     errors.push_back(excess(*budget.bytes, "bytes", bytes, "the ranks send " + counted(bytes, "byte"), "send less"));
-    if (bytes > 0) errors.back().causes = {largest_share(report, &Communication::bytes, "byte")};
+    if (bytes > 0) errors.back().causes = {largest_share(report, &TrafficRow::bytes, "byte")};
   }
   if (const int64_t calls = report.total_calls(); budget.collectives && calls > budget.collectives->most) {
     errors.push_back(excess(*budget.collectives, "collectives", calls,
                             "the program calls " + counted(calls, "collective"),
                             "send several values as one bucket, as in `a, b: all_reduce(a, b)`"));
-    if (calls > 0) errors.back().causes = {largest_share(report, &Communication::calls, "call")};
+    if (calls > 0) errors.back().causes = {largest_share(report, &TrafficRow::calls, "call")};
   }
   const auto peak = std::max_element(planned_bytes.begin(), planned_bytes.end());
   if (budget.memory && *peak > budget.memory->most) {

@@ -19,7 +19,6 @@
 #include "interpreter/io/inputs.h"
 #include "interpreter/report/html/capture.h"
 #include "interpreter/report/html/frame_builder.h"
-#include "interpreter/report/html/timeline.h"
 #include "interpreter/report/step_table.h"
 #include "interpreter/report/watch_log.h"
 #include "interpreter/runtime/distributed/agreement.h"
@@ -47,13 +46,6 @@ void after_the_run(std::string_view remedy, const std::function<void()>& work) t
       error.help += fmt::format("; the run itself had finished, so you can also {}", remedy);
   }
   throw;
-}
-
-Communication communication_of(const TrafficRow& row, const Mesh& mesh) {
-  std::vector<std::string> axes;
-  for (const int axis : axes_in(row.axes)) axes.push_back(mesh.name(axis));
-  return {row.location.span, std::string(name_of(row.kind)), row.location.backward, axes, row.calls, row.bytes,
-          row.tensors};
 }
 
 class Pipeline {
@@ -112,7 +104,7 @@ class Pipeline {
     record(result, finished.replay);
     examine(finished);
     conclude(options_.verify ? Verdict::kVerified : Verdict::kUnverified);
-    if (options_.page) capture(finished, result.logs);
+    if (options_.page) capture(finished);
     for (size_t i = 0; i < outputs_.size(); ++i) {
       OutputValue& value = report_.values[i];
       value.pieces = std::move(result.outputs[i]);
@@ -149,15 +141,10 @@ class Pipeline {
 
   void count() {
     traffic_ = count_traffic(program_.graph);
-    std::vector<int> communication_at(program_.graph.instructions.size(), -1);
-    for (const TrafficRow& row : traffic_) {
-      communication_at[row.instructions.front()] = static_cast<int>(report_.communication.size());
-      report_.communication.push_back(communication_of(row, mesh()));
-    }
-    report_.steps = tabulate_steps(program_.graph, program_.inputs, communication_at);
+    report_.communication = traffic_;
+    report_.steps = tabulate_steps(program_.graph, program_.inputs, traffic_);
     // It stands if nothing runs, or if the run is stopped.
-    if (options_.page)
-      report_.model = std::make_shared<page::PageModel>(page::build_frames(program_, traffic_, report_));
+    if (options_.page) report_.model = std::make_shared<page::PageModel>(page::build_frames(program_, report_));
   }
 
   void plan_memory() {
@@ -227,10 +214,10 @@ class Pipeline {
     }
   }
 
-  void capture(const FinishedRun& run, const std::vector<RankLog>& logs) {
-    page::PageModel model = page::build_frames(program_, traffic_, report_);
+  void capture(const FinishedRun& run) {
+    page::PageModel model = page::build_frames(program_, report_);
     after_the_run("leave out --html", [&] { page::capture(model, run, {options_.verify, options_.watch}); });
-    page::add_timelines(model, program_.graph, logs);
+    model.simulated = simulate_timeline(program_.graph, *report_.timeline);
     report_.model = std::make_shared<page::PageModel>(std::move(model));
   }
 

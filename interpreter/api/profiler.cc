@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "interpreter/backends/cuda/nvtx/ranges.h"
-#include "interpreter/perf/aggregate.h"
+#include "interpreter/perf/accounts.h"
 #include "interpreter/perf/codec_accounts.h"
-#include "interpreter/perf/make_timeline.h"
 #include "interpreter/perf/predict.h"
+#include "interpreter/perf/timeline.h"
 #include "interpreter/report/plain_text.h"
 #include "interpreter/report/trace.h"
 #include "support/saturating.h"
@@ -65,7 +65,8 @@ void Profiler::record(const std::vector<RankTimes>& times, const std::vector<Ran
 }
 
 void Profiler::record_run(const RunResult& result, const StartReplay& replay) {
-  if (options_.timeline) report_.timeline = std::make_shared<const Timeline>(make_timeline(graph_, result.logs));
+  if (options_.timeline || options_.page)
+    report_.timeline = std::make_shared<const Timeline>(make_timeline(graph_, result.logs));
   if (options_.timeline && report_.timeline->is_cut) {
     warn(ErrorCode::kRecordCut,
          fmt::format("the timeline has only each rank's first {} steps", kMaxTracedEvents / graph_.mesh.ranks()),

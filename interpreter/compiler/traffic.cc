@@ -1,5 +1,6 @@
 #include "interpreter/compiler/traffic.h"
 
+#include <array>
 #include <functional>
 #include <map>
 #include <tuple>
@@ -116,64 +117,65 @@ class ElementCounter {
   std::map<std::vector<int64_t>, int64_t> totals_;
 };
 
-class Rows {
- public:
-  explicit Rows(const Graph& graph) : graph_(graph), counter_(graph.mesh) {}
+}  // namespace
 
-  void add(int index, const op::Collective& collective, int64_t executions) {
-    const Instruction& instruction = graph_.instructions[index];
-    const size_t place = row_of(graph_.location(instruction), collective.kind);
-    TrafficRow& row = rows[place];
-    row.axes |= collective.axes;
-    row.calls = saturating_add(row.calls, executions);
-    row.instructions.push_back(index);
+std::string_view TrafficRow::level_name() const {
+  constexpr std::array<std::string_view, 6> kNames = {"step", "tensor", "axis", "iteration", "call", "compute"};
+  return kNames.at(level);
+}
+
+std::string TrafficRow::axes_text() const {
+  std::string text;
+  for (const std::string& axis : axes) text += (text.empty() ? "" : "+") + axis;
+  return text;
+}
+
+std::optional<double> TrafficRow::bus_bandwidth() const {
+  return bytes > 0 && bus_seconds > 0 ? std::optional(bus_bytes / bus_seconds) : std::nullopt;
+}
+
+std::vector<std::string> axis_names(const Mesh& mesh, AxisSet axes) {
+  std::vector<std::string> names;
+  for (const int axis : axes_in(axes)) names.push_back(mesh.name(axis));
+  return names;
+}
+
+std::vector<TrafficRow> count_traffic(const Graph& graph) {
+  ElementCounter counter(graph.mesh);
+  std::vector<TrafficRow> rows;
+  struct StepIndex {
+    size_t row = 0;
+    AxisSet axes = 0;
+    std::map<std::string_view, size_t> tensors;
+  };
+  std::map<std::tuple<Span, bool, CollectiveKind>, StepIndex> steps;
+  for (int at = 0; at < graph.size(); ++at) {
+    const Instruction& instruction = graph.instructions[at];
+    const auto* collective = std::get_if<op::Collective>(&instruction.op);
+    if (collective == nullptr) continue;
+    const Location& location = graph.location(instruction);
+    StepIndex& step =
+        steps.try_emplace({location.span, location.backward, collective->kind}, StepIndex{rows.size()}).first->second;
+    if (step.row == rows.size())
+      rows.push_back({location.span, std::string(name_of(collective->kind)), location.backward});
+    TrafficRow& row = rows[step.row];
+    row.axes = axis_names(graph.mesh, step.axes |= collective->axes);
+    row.calls = saturating_add(row.calls, graph.executions(instruction));
+    row.instructions.push_back(at);
     std::vector<int64_t>& once = row.operand_bytes.emplace_back();
     for (size_t i = 0; i < instruction.operands.size(); ++i) {
-      const Type& operand = graph_.type(instruction.operands[i]);
-      const int64_t elements = counter_.count(collective, operand.layout, graph_.layout(instruction.results[i]));
+      const Type& operand = graph.type(instruction.operands[i]);
+      const int64_t elements = counter.count(*collective, operand.layout, graph.layout(instruction.results[i]));
       once.push_back(saturating_multiply(elements, byte_size(operand.dtype)));
-      const int64_t bytes = saturating_multiply(once.back(), executions);
+      const int64_t bytes = saturating_multiply(once.back(), graph.executions(instruction));
       row.bytes = saturating_add(row.bytes, bytes);
-      if (i >= collective.labels.size()) continue;
-      const auto [entry, is_new] = tensor_places_.try_emplace({place, collective.labels[i]}, row.tensors.size());
-      if (is_new) row.tensors.emplace_back(collective.labels[i], 0);
+      if (i >= collective->labels.size()) continue;
+      const auto [entry, is_new] = step.tensors.try_emplace(collective->labels[i], row.tensors.size());
+      if (is_new) row.tensors.emplace_back(collective->labels[i], 0);
       row.tensors[entry->second].second = saturating_add(row.tensors[entry->second].second, bytes);
     }
   }
-
-  std::vector<TrafficRow> rows;
-
- private:
-  size_t row_of(const Location& location, CollectiveKind kind) {
-    const Span& span = location.span;
-    const auto [entry, is_new] =
-        row_places_.try_emplace({span.source, span.begin, span.end, location.backward, kind}, rows.size());
-    if (is_new) rows.push_back({location, kind});
-    return entry->second;
-  }
-
-  const Graph& graph_;
-  ElementCounter counter_;
-  std::map<std::tuple<int, uint32_t, uint32_t, bool, CollectiveKind>, size_t> row_places_;
-  std::map<std::pair<size_t, std::string>, size_t> tensor_places_;
-};
-
-}  // namespace
-
-std::vector<TrafficRow> count_traffic(const Graph& graph) {
-  Rows rows(graph);
-  std::vector<int64_t> executions = {1};
-  for (int i = 0; i < static_cast<int>(graph.instructions.size()); ++i) {
-    const Op& op = graph.instructions[i].op;
-    if (const auto* collective = std::get_if<op::Collective>(&op)) {
-      rows.add(i, *collective, executions.back());
-    } else if (const auto* loop = std::get_if<op::For>(&op)) {
-      executions.push_back(saturating_multiply(executions.back(), loop->count));
-    } else if (std::holds_alternative<op::Yield>(op)) {
-      executions.pop_back();
-    }
-  }
-  return std::move(rows.rows);
+  return rows;
 }
 
 }  // namespace spmdrun

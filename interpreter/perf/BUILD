@@ -1,25 +1,12 @@
 load("//tools/build:cc.bzl", "unity_library")
+load("//tools/build:embed.bzl", "embedded_files")
 
-genrule(
+embedded_files(
     name = "presets",
     srcs = glob(["hardware/*.yaml"]),
-    outs = ["presets.cc"],
-    cmd = """{
-        echo '#include "interpreter/perf/presets.h"'
-        echo 'std::vector<spmdrun::Preset> spmdrun::hardware_presets() { return {'
-        for file in $(SRCS); do
-            printf '{"%s", R"yaml(' "$$(basename "$$file" .yaml)"
-            cat "$$file"
-            echo ')yaml"},'
-        done
-        echo '}; }'
-    } > $@""",
-)
-
-cc_library(
-    name = "prediction",
-    hdrs = ["prediction.h"],
-    visibility = ["//tools/build/layers:perf"],
+    folder = "interpreter/perf/hardware",
+    function = "hardware_presets",
+    header = "interpreter/perf/hardware.h",
 )
 
 unity_library(
@@ -29,19 +16,17 @@ unity_library(
         "costs.cc",
         "hardware.cc",
         "predict.cc",
-        "schedule.cc",
+        "simulator.cc",
     ],
     hdrs = [
         "calibrate.h",
         "costs.h",
         "hardware.h",
         "predict.h",
-        "presets.h",
-        "schedule.h",
+        "simulator.h",
     ],
     visibility = ["//tools/build/layers:perf"],
     deps = [
-        ":prediction",
         "//interpreter/compiler",
         "//interpreter/frontend/syntax",
         "//interpreter/runtime:times",
@@ -49,31 +34,21 @@ unity_library(
     ],
 )
 
-cc_library(
-    name = "accounts",
-    hdrs = [
-        "accounts.h",
-        "timeline.h",
-    ],
-    visibility = ["//tools/build/layers:perf"],
-    deps = ["//support:diagnostics"],
-)
-
 unity_library(
     name = "aggregate",
     srcs = [
-        "aggregate.cc",
+        "accounts.cc",
         "codec_accounts.cc",
-        "make_timeline.cc",
+        "timeline.cc",
     ],
     hdrs = [
-        "aggregate.h",
+        "accounts.h",
         "codec_accounts.h",
-        "make_timeline.h",
+        "timeline.h",
     ],
     visibility = ["//tools/build/layers:perf"],
     deps = [
-        ":accounts",
+        ":predict",
         "//interpreter/compiler",
         "//interpreter/runtime:replay",
         "//interpreter/runtime:times",

@@ -1,51 +1,15 @@
 // The bytes and the seconds of a run, added up in several ways.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "support/source.h"
+#include "interpreter/compiler/traffic.h"
+#include "interpreter/runtime/times.h"
 
 namespace spmdrun {
-
-// The rows of any one level but kCompute add up to all the traffic.
-struct Account {
-  enum Level : uint8_t {
-    kStep,       // a communication step, in the order of the report's
-    kTensor,     // a tensor of such a step
-    kAxis,       // all that crosses one set of mesh axes, in one direction
-    kIteration,  // all that one iteration of an outermost repeat sends, in one direction
-    kCall,       // one tensor in one execution of a step
-    kCompute,    // all that a step does apart from communicating
-  };
-
-  Level level = kStep;
-  Span span;  // of an iteration, its repeat
-  bool backward = false;
-  std::string collective;
-  std::string axes;
-  std::string tensor;
-  std::vector<int64_t> iterations;  // of the repeats around it, outermost first
-  int64_t calls = 0;
-  int64_t bytes = 0;
-  double bus_bytes = 0;  // nccl-tests' size times its factor
-  std::optional<double> seconds;
-  std::optional<double> waiting_seconds;
-  // What `bus_bytes` took. It is more than `seconds` where different ranks send in turn, as a pipeline's stages do.
-  double bus_seconds = 0;
-
-  std::string_view level_name() const {
-    constexpr std::array<std::string_view, 6> kNames = {"step", "tensor", "axis", "iteration", "call", "compute"};
-    return kNames.at(level);
-  }
-  std::optional<double> bus_bandwidth() const {
-    return bytes > 0 && bus_seconds > 0 ? std::optional(bus_bytes / bus_seconds) : std::nullopt;
-  }
-};
 
 // All executions of one tensor's way through a codec.
 struct CodecAccount {
@@ -66,10 +30,23 @@ struct CodecAccount {
 };
 
 struct Accounts {
-  bool predicted = false;  // the seconds are
-  bool in_full = false;    // the text report has every table
-  std::vector<Account> rows;
+  bool predicted = false;  // the seconds come from the cost model
+  bool in_full = false;    // the text report prints every table
+  std::vector<TrafficRow> rows;
   std::vector<CodecAccount> codecs;
 };
+
+// The rows of `steps`, of tensors and of axes, and those of computing if there are `times`. A row's time is that of the
+// rank on which it is longest.
+std::vector<TrafficRow> aggregate(const Graph& graph, const std::vector<TrafficRow>& steps,
+                                  const std::vector<RankTimes>& times);
+
+struct Items {
+  std::vector<TrafficRow> rows;
+  bool is_cut = false;  // later executions have no rows
+};
+
+// The rows of iterations and calls. `logs` has one for each rank, or none.
+Items itemize(const Graph& graph, const std::vector<TrafficRow>& steps, const std::vector<RankLog>& logs);
 
 }  // namespace spmdrun

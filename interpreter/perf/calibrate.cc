@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <string_view>
 
-#include "ops/ir/dtype.h"
-
 namespace spmdrun {
 namespace {
 
@@ -36,7 +34,7 @@ class Calibration {
         2.0 * (ranks_ - 1) / ranks_ * sizeof(float) * elements_per_second("partial", "y: all_reduce(x)", exchange);
     hardware_.between_nodes = hardware_.inside_node;
     for (size_t type = 0; type < hardware_.flops.size(); ++type) {
-      hardware_.flops.at(type) = flops(static_cast<DType>(type));
+      hardware_.flops.at(type) = flops(Hardware::kRatedTypes.at(type));
     }
     return hardware_;
   }

@@ -1,11 +1,15 @@
 // A cluster, as far as a prediction needs it. Units are bytes and seconds.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
+#include "ops/ir/dtype.h"
 #include "support/source.h"
 
 namespace spmdrun {
@@ -19,20 +23,30 @@ struct Link {
 
 struct Hardware {
   static constexpr double kNoLimit = std::numeric_limits<double>::infinity();
+  static constexpr std::array kRatedTypes = {DType::kF64, DType::kF32, DType::kBF16, DType::kF16};
 
   std::string name;
   std::string description;
   double memory_bytes = 0;
   double memory_bandwidth = 0;
-  std::array<double, 4> flops = {};        // of products, for each float DType
-  double functions_per_second = kNoLimit;  // exp, tanh and the like
+  std::array<double, kRatedTypes.size()> flops = {};  // of products
+  double functions_per_second = kNoLimit;             // exp, tanh and the like
   double launch_seconds = 0;
   double ranks_per_node = 0;
   double devices = kNoLimit;  // more ranks than this take turns
   Link inside_node;
   Link between_nodes;
   bool overlap = false;  // whether a rank computes while its data moves
+
+  // Another float type is taken to be as fast as f16, and an integer type as f64.
+  double flops_of(DType type) const {
+    const size_t rated = std::find(kRatedTypes.begin(), kRatedTypes.end(), type) - kRatedTypes.begin();
+    return rated < flops.size() ? flops[rated] : (is_float(type) ? flops.back() : flops.front());
+  }
 };
+
+// The file names and texts of the files in interpreter/perf/hardware.
+std::vector<std::pair<std::string_view, std::string_view>> hardware_presets();
 
 // A preset, or else a file. Its text is added to `sources`. Throws a Refusal.
 Hardware load_hardware(const std::string& name, Sources& sources);

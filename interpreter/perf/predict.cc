@@ -1,181 +1,126 @@
 #include "interpreter/perf/predict.h"
 
 #include <algorithm>
-#include <stdexcept>
+#include <array>
+#include <map>
+#include <numeric>
 #include <utility>
 
-#include "interpreter/perf/schedule.h"
+#include "interpreter/perf/simulator.h"
 
 namespace spmdrun {
 namespace {
 
-// Once a pipeline has filled, each iteration takes as long as the one before, so the rest of a long loop is not played.
-constexpr int64_t kIterationsPlayed = 64;
-constexpr int64_t kMaxTasksPlayed = 20'000'000;
-
-class Simulation {
+// Makes a stream of each rank class, and a rendezvous of each exchange among the classes that its groups connect.
+class PlanScheduler {
  public:
-  Simulation(const Graph& graph, const Schedule& schedule, bool overlap)
-      : graph_(graph), schedule_(schedule), overlap_(overlap), meetings_(schedule.meetings.size()) {
-    for (const RankClass& rank_class : schedule.rank_classes)
-      runners_.push_back({&rank_class, std::vector<InstructionTime>(rank_class.tasks.size())});
-    play_to_loop_end(1);
+  PlanScheduler(const Mesh& mesh, const Plan& plan, const Hardware& hardware)
+      : mesh_(mesh), plan_(plan), costs_(hardware, mesh), schedule_{.overlap = hardware.overlap} {}
+
+  // Classes are added in order.
+  void add_class(int first_rank) {
+    rank_ = first_rank;
+    schedule_.streams.emplace_back();
+    for (const Step& step : plan_.of(rank_).steps) {
+      instruction_ = step.instruction;
+      std::visit([this](const auto& action) { add(action); }, step.action);
+    }
+    push(Task::kEnd);
   }
 
-  void summarize(Prediction& prediction) const {
-    for (const Runner& runner : runners_) {
-      prediction.seconds = std::max(prediction.seconds, runner.clock);
-      prediction.product_operations += runner.work.product_operations * runner.rank_class->ranks;
-      prediction.other_operations += runner.work.other_operations * runner.rank_class->ranks;
-    }
-    const Runner& busiest = *std::max_element(runners_.begin(), runners_.end(),
-                                              [](const Runner& a, const Runner& b) { return a.busy() < b.busy(); });
-    prediction.seconds = std::max(prediction.seconds, busiest.busy());
-    prediction.rank = busiest.rank_class->first_rank;
-    prediction.compute_seconds = busiest.work.seconds;
-    prediction.communication_seconds = busiest.communication_seconds;
-    prediction.idle_seconds = prediction.seconds - busiest.busy();
-  }
-
-  std::vector<RankTimes> times() const {
-    std::vector<RankTimes> all;
-    for (const Runner& runner : runners_) {
-      RankTimes& own = all.emplace_back();
-      for (size_t i = 0; i < runner.times.size(); ++i) {
-        const int instruction = runner.rank_class->tasks[i].instruction;
-        if (instruction != kNoInstruction) own.push_back({instruction, runner.times[i]});
-      }
-    }
-    return all;
-  }
+  Schedule& schedule() { return schedule_; }
 
  private:
-  struct Runner {
-    const RankClass* rank_class;
-    std::vector<InstructionTime> times;  // of each task
-    size_t next = 0;
-    double clock = 0;
-    double link_free = 0;  // when the exchanges that it has begun are over
-    KernelCost work;
-    double communication_seconds = 0;
-
-    const Task& task() const { return rank_class->tasks[next]; }
-    double busy() const { return work.seconds + communication_seconds; }
-  };
-
-  struct PendingCollective {
-    std::vector<int> arrived;
-    int left = 0;
-    double start = 0;
-  };
-
-  // `weight` is how many executions this one stands for.
-  void play_to_loop_end(double weight) {
-    for (play_to_boundary(weight); runners_[0].task().kind == Task::kLoopBegin; play_to_boundary(weight)) {
-      play_loop(std::get<op::For>(graph_.instructions[runners_[0].task().instruction].op).count, weight);
-    }
+  void push(Task::Kind kind, KernelCost cost = {}, int rendezvous = 0) {
+    schedule_.streams.back().tasks.push_back({kind, instruction_, rendezvous, rendezvous + 1, cost});
   }
 
-  void play_loop(int64_t count, double weight) {
-    const int64_t enough = kIterationsPlayed + 2 * static_cast<int64_t>(runners_.size());
-    std::vector<size_t> bodies;
-    for (const Runner& runner : runners_) bodies.push_back(runner.next + 1);
-    std::vector<double> before(runners_.size());
-    for (int64_t done = 0; done < count;) {
-      const int64_t stands_for = done >= (played_ > kMaxTasksPlayed ? 1 : enough) ? count - done : 1;
-      for (size_t i = 0; i < runners_.size(); ++i) {
-        runners_[i].next = bodies[i];
-        before[i] = runners_[i].clock;
-      }
-      play_to_loop_end(weight * static_cast<double>(stands_for));
-      for (size_t i = 0; i < runners_.size(); ++i) {
-        runners_[i].clock += (runners_[i].clock - before[i]) * static_cast<double>(stands_for - 1);
-      }
-      done += stands_for;
-    }
-    for (Runner& runner : runners_) ++runner.next;
+  template <class Large>
+  void add(const std::unique_ptr<Large>& large) {
+    add(*large);
+  }
+  void add(const step::Nop& /*nop*/) {}
+  void add(const step::Calculate& /*calculation*/) {}
+  void add(const step::LoopExit& /*exit*/) {}
+  void add(const step::Probe& /*probe*/) {}
+  void add(const step::Launch& launch) { push(Task::kCompute, costs_.kernel(launch.kernel)); }
+  void add(const step::DynamicSlice& slice) { push(Task::kCompute, costs_.kernel(slice.copy)); }
+  void add(const step::LoopBegin& /*begin*/) { push(Task::kLoopBegin); }
+  void add(const step::LoopBackEdge& /*edge*/) { push(Task::kLoopEnd); }
+  void add(const step::Wait& wait) { push(Task::kFinish, {}, in_flight_.at(wait.slot)); }
+
+  void add(const step::Post& post) {
+    const int component = components(post.exchange.axes)[plan_.class_of_rank[rank_]];
+    const auto [id, is_new] = ids_.try_emplace({post.exchange.sequence, component}, schedule_.rendezvous.size());
+    if (is_new) schedule_.rendezvous.emplace_back();
+    Rendezvous& rendezvous = schedule_.rendezvous[id->second];
+    ++rendezvous.posts;
+    rendezvous.seconds = std::max(rendezvous.seconds, costs_.exchange_seconds(post, rank_));
+    std::vector<int>& own = schedule_.streams.back().rendezvous;
+    push(Task::kPost, {costs_.launch_seconds()}, in_flight_.at(post.slot) = static_cast<int>(own.size()));
+    own.push_back(id->second);
   }
 
-  // Takes every lane to where a loop next begins or ends.
-  void play_to_boundary(double weight) {
-    for (size_t i = 0; i < runners_.size(); ++i) ready_.push_back(static_cast<int>(i));
-    while (!ready_.empty()) {
-      const int rank_class = ready_.back();
-      ready_.pop_back();
-      for (++played_; take(rank_class, weight); ++played_) ++runners_[rank_class].next;
+  // Union-find: each rank class's representative, after joining the classes that share a group over `axes`.
+  const std::vector<int>& components(AxisSet axes) {
+    const auto [entry, is_new] = components_.try_emplace(axes, plan_.classes.size());
+    std::vector<int>& parents = entry->second;
+    if (!is_new) return parents;
+    std::iota(parents.begin(), parents.end(), 0);
+    const auto find = [&](int at) {
+      while (parents[at] != at) at = parents[at] = parents[parents[at]];
+      return at;
+    };
+    for (int rank = 0; rank < mesh_.ranks(); ++rank) {
+      const int root = find(plan_.class_of_rank[mesh_.member(rank, axes, 0)]);
+      parents[find(plan_.class_of_rank[rank])] = root;
     }
-    for (const Runner& runner : runners_) {
-      if (runner.task().kind != runners_[0].task().kind || runner.task().kind == Task::kFinish) {
-        throw std::logic_error("the ranks of a prediction wait for one another");
-      }
-    }
+    for (int at = 0; at < std::ssize(parents); ++at) parents[at] = find(at);
+    return parents;
   }
 
-  // False if the lane must stop before its next task.
-  bool take(int rank_class, double weight) {
-    Runner& runner = runners_[rank_class];
-    const Task& task = runner.task();
-    if (task.kind == Task::kFinish) return finish(runner, weight);
-    if (task.kind != Task::kCompute && task.kind != Task::kPost) return false;
-    runner.clock += task.cost.seconds;
-    runner.times[runner.next].seconds += weight * task.cost.seconds;
-    if (task.kind == Task::kPost) {
-      runner.communication_seconds += weight * task.cost.seconds;
-      arrive(rank_class, task.meeting);
-    } else {
-      runner.work.seconds += weight * task.cost.seconds;
-      runner.work.product_operations += weight * task.cost.product_operations;
-      runner.work.other_operations += weight * task.cost.other_operations;
-    }
-    return true;
-  }
-
-  void arrive(int rank_class, int id) {
-    PendingCollective& meeting = meetings_[id];
-    meeting.arrived.push_back(rank_class);
-    meeting.start = std::max(meeting.start, runners_[rank_class].clock);
-    if (static_cast<int>(meeting.arrived.size()) < schedule_.meetings[id].rank_classes) return;
-    if (overlap_) {
-      for (const int member : meeting.arrived) meeting.start = std::max(meeting.start, runners_[member].link_free);
-    }
-    for (const int member : meeting.arrived) {
-      runners_[member].link_free = meeting.start + schedule_.meetings[id].seconds;
-      if (member != rank_class) ready_.push_back(member);
-    }
-  }
-
-  bool finish(Runner& runner, double weight) {
-    const int id = runner.task().meeting;
-    PendingCollective& meeting = meetings_[id];
-    const Gathering& planned = schedule_.meetings[id];
-    if (static_cast<int>(meeting.arrived.size()) < planned.rank_classes) return false;
-    const double waited = std::max(0.0, meeting.start - runner.clock);
-    const double hidden = overlap_ ? std::clamp(runner.clock - meeting.start, 0.0, planned.seconds) : 0;
-    runner.clock += waited + planned.seconds - hidden;
-    runner.communication_seconds += weight * (planned.seconds - hidden);
-    runner.times[runner.next].seconds += weight * planned.seconds;
-    runner.times[runner.next].waiting_seconds += weight * waited;
-    if (++meeting.left == planned.rank_classes) meeting = {};
-    return true;
-  }
-
-  const Graph& graph_;
-  const Schedule& schedule_;
-  bool overlap_;
-  std::vector<Runner> runners_;
-  std::vector<PendingCollective> meetings_;
-  std::vector<int> ready_;
-  int64_t played_ = 0;
+  const Mesh& mesh_;
+  const Plan& plan_;
+  CostModel costs_;
+  Schedule schedule_;
+  int rank_ = 0;
+  int instruction_ = kNoInstruction;
+  std::array<int, kMaxInFlight> in_flight_ = {};
+  std::map<std::pair<uint64_t, int>, int> ids_;  // of rendezvous, by exchange and component
+  std::map<AxisSet, std::vector<int>> components_;
 };
 
 }  // namespace
 
 Forecast predict(const Graph& graph, const Plan& plan, const Hardware& hardware) {
-  const Schedule schedule = make_schedule(graph, plan, hardware);
-  const Simulation simulation(graph, schedule, hardware.overlap);
-  Forecast forecast = {{hardware.name, hardware.description}, simulation.times()};
-  simulation.summarize(forecast.prediction);
-  forecast.prediction.memory_bytes = hardware.memory_bytes * std::min(1.0, hardware.devices / graph.mesh.ranks());
+  std::vector<std::vector<int>> members(plan.classes.size());
+  for (int rank = 0; rank < graph.mesh.ranks(); ++rank) members[plan.class_of_rank[rank]].push_back(rank);
+  PlanScheduler scheduler(graph.mesh, plan, hardware);
+  for (const std::vector<int>& ranks : members) scheduler.add_class(ranks[0]);
+  simulate(graph, scheduler.schedule());
+
+  Forecast forecast = {{hardware.name, hardware.description}};
+  Prediction& prediction = forecast.prediction;
+  double busiest = -1;
+  for (size_t i = 0; i < members.size(); ++i) {
+    const Stream& stream = scheduler.schedule().streams[i];
+    RankTimes& times = forecast.times.emplace_back();
+    for (size_t task = 0; task < stream.tasks.size(); ++task) {
+      const int instruction = stream.tasks[task].instruction;
+      if (instruction != kNoInstruction) times.push_back({instruction, stream.times[task]});
+    }
+    const double busy = stream.compute.seconds + stream.communication_seconds;
+    prediction.seconds = std::max({prediction.seconds, stream.clock, busy});
+    prediction.product_operations += stream.compute.product_operations * static_cast<double>(members[i].size());
+    prediction.other_operations += stream.compute.other_operations * static_cast<double>(members[i].size());
+    if (busy <= busiest) continue;
+    busiest = busy;
+    prediction.rank = members[i][0];
+    prediction.compute_seconds = stream.compute.seconds;
+    prediction.communication_seconds = stream.communication_seconds;
+  }
+  prediction.idle_seconds = prediction.seconds - busiest;
+  prediction.memory_bytes = hardware.memory_bytes * std::min(1.0, hardware.devices / graph.mesh.ranks());
   return forecast;
 }
 

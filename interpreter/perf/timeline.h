@@ -1,51 +1,41 @@
-// What each rank did when, in one run.
+// What each rank did when. The Chrome trace and the page's chart are both written from it.
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <string_view>
 #include <vector>
 
-#include "support/source.h"
+#include "interpreter/runtime/times.h"
+#include "ops/ir/graph.h"
 
 namespace spmdrun {
 
+// The ranks' logs, with what a reader needs of the graph.
 struct Timeline {
-  struct Activity {
-    enum Kind : uint8_t {
-      kCompute,
-      kPack,    // copies into or out of an exchange's buffers
-      kPost,    // starts an exchange
-      kFinish,  // waits for the peers, and moves data
-    };
-
-    Kind kind = kCompute;
-    Span span;  // the call or operator; for a backward step, the forward one
-    Span step;  // the whole step that contains it
+  struct Label {
+    Span span;  // the call or operator; for a backward instruction, the forward one
+    Span step;  // the program's own step that runs it, even from within a library function
     bool backward = false;
-    std::string collective;  // empty for kCompute
+    std::string_view collective;  // empty for computing
+    // Its execution e is in iteration first_iteration + e / executions_per_iteration of the outermost repeat.
+    int repeat = -1;  // that repeat's site, if there is one
+    int64_t first_iteration = 0;
+    int64_t executions_per_iteration = 1;
   };
 
-  // In nanoseconds since the run began. A rank's slices are in order, never overlap, and last at least 2.
-  struct Slice {
-    int activity = 0;
-    int64_t execution = 0;  // counts the passes through a loop that was not written out
-    int64_t begin = 0;
-    int64_t end = 0;
-    int64_t waiting = 0;  // how much of it went on waiting for a peer
-  };
-
-  // From a post to the finish of a rank that its data goes to; in a ring, the next.
-  struct Arrow {
-    int from_rank = 0;
-    int from_slice = 0;
-    int to_rank = 0;
-    int to_slice = 0;
-  };
-
-  std::vector<Activity> activities;
-  std::vector<std::vector<Slice>> ranks;
-  std::vector<Arrow> arrows;
-  bool is_cut = false;  // it ends before the run did
+  std::vector<RankLog> ranks;  // in seconds since the first event
+  std::vector<Label> labels;   // of each instruction
+  bool is_cut = false;         // it ends before the run did
 };
+
+// `logs` has one for each rank.
+Timeline make_timeline(const Graph& graph, std::vector<RankLog> logs);
+
+// The same steps as if each rank had a device to itself. Ranks that share a core take turns, which hides who waits for
+// whom. A step takes the median time of those like it, so that one that was interrupted does not delay all the rest.
+Timeline simulate_timeline(const Graph& graph, const Timeline& measured);
+
+// Null if the instruction is in no `repeat`.
+const CallFrame* outermost_repeat(const Graph& graph, const Instruction& instruction);
 
 }  // namespace spmdrun

@@ -12,6 +12,7 @@ unity_library(
         "watch_log.cc",
     ],
     hdrs = [
+        "json_writer.h",
         "log_commands.h",
         "plain_text.h",
         "report.h",
@@ -22,8 +23,7 @@ unity_library(
     visibility = ["//tools/build/layers:report"],
     deps = [
         "//interpreter/compiler",
-        "//interpreter/perf:accounts",
-        "//interpreter/perf:prediction",
+        "//interpreter/perf:aggregate",
         "//interpreter/verify:findings",
         "//ops/ir",
         "//tools/build:fmt",
@@ -40,9 +40,6 @@ unity_library(
         "text.cc",
     ],
     hdrs = [
-        "accounts_text.h",
-        "diagnostic_text.h",
-        "step_text.h",
         "suite.h",
         "text.h",
     ],

@@ -1,5 +1,3 @@
-#include "interpreter/report/accounts_text.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,7 +5,8 @@
 #include <optional>
 
 #include "interpreter/perf/accounts.h"
-#include "interpreter/perf/prediction.h"
+#include "interpreter/perf/predict.h"
+#include "interpreter/report/text.h"
 
 namespace spmdrun {
 namespace {
@@ -41,20 +40,21 @@ std::string cut_table(std::vector<Line> lines, std::string_view alignment, const
   return table_text(lines, alignment, style) + rest + "\n";
 }
 
-std::string subject_of(const Report& report, const Account& row) {
-  if (row.level == Account::kTensor) return one_line(row.tensor, kWidestAccountName);
-  if (row.level == Account::kAxis) return clipped(row.axes, kWidestAccountName);
-  if (row.level == Account::kIteration) return row.iterations.empty() ? "no repeat" : std::to_string(row.iterations[0]);
+std::string subject_of(const Report& report, const TrafficRow& row) {
+  if (row.level == TrafficRow::kTensor) return one_line(row.tensor, kWidestAccountName);
+  if (row.level == TrafficRow::kAxis) return clipped(row.axes_text(), kWidestAccountName);
+  if (row.level == TrafficRow::kIteration)
+    return row.iterations.empty() ? "no repeat" : std::to_string(row.iterations[0]);
   return one_line(report.sources.text(row.span), kWidestAccountName);
 }
 
-std::string level_text(const Report& report, Account::Level level, const TextStyle& style) {
-  std::vector<const Account*> rows;
-  for (const Account& row : report.accounts->rows) {
+std::string level_text(const Report& report, TrafficRow::Level level, const TextStyle& style) {
+  std::vector<const TrafficRow*> rows;
+  for (const TrafficRow& row : report.accounts->rows) {
     if (row.level == level) rows.push_back(&row);
   }
   if (rows.empty()) return "";
-  const bool sends = level != Account::kCompute;
+  const bool sends = level != TrafficRow::kCompute;
   if (!sends) std::stable_sort(rows.begin(), rows.end(), [](auto* a, auto* b) { return a->seconds > b->seconds; });
   const std::string kind = report.accounts->predicted ? "predicted " : "";
   std::vector<Line> lines = {{{"line"},
@@ -66,7 +66,7 @@ std::string level_text(const Report& report, Account::Level level, const TextSty
                               {kind + (sends ? "moving" : "time")},
                               {"waiting"},
                               {"bus bandwidth"}}};
-  for (const Account* row : rows) {
+  for (const TrafficRow* row : rows) {
     const std::optional<double> bandwidth = row->bus_bandwidth();
     lines.push_back({line_cell(report, row->span),
                      {subject_of(report, *row)},
@@ -139,9 +139,9 @@ Line plan_line(const Report& plan, const std::string& mesh) {
 std::string accounts_text(const Report& report, const TextStyle& style) {
   if (!report.accounts) return "";
   std::string text;
-  for (const Account::Level level :
-       {Account::kStep, Account::kTensor, Account::kAxis, Account::kIteration, Account::kCompute}) {
-    if (report.accounts->in_full || (report.prediction && level == Account::kAxis))
+  for (const TrafficRow::Level level :
+       {TrafficRow::kStep, TrafficRow::kTensor, TrafficRow::kAxis, TrafficRow::kIteration, TrafficRow::kCompute}) {
+    if (report.accounts->in_full || (report.prediction && level == TrafficRow::kAxis))
       text += level_text(report, level, style);
   }
   return text + codecs_text(report, style);

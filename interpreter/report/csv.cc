@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "interpreter/perf/accounts.h"
-#include "interpreter/perf/prediction.h"
+#include "interpreter/perf/predict.h"
 #include "interpreter/report/log_commands.h"
 #include "interpreter/report/plain_text.h"
 
@@ -71,23 +71,23 @@ class Table {
  public:
   Table(const Report& report, std::string& text) : report_(report), text_(text) {}
 
-  void add(const Account& account) {
-    Row row = start(account.level_name(), account.span);
-    row[kBackward] = account.backward ? "true" : "false";
-    row[kCollective] = account.collective;
-    row[kAxes] = csv_text(account.axes);
-    row[kTensor] = csv_text(account.tensor);
-    if (account.level == Account::kIteration) row[kStep].clear();
-    if (!account.iterations.empty()) row[kIteration] = std::to_string(account.iterations[0]);
+  void add(const TrafficRow& traffic) {
+    Row row = start(traffic.level_name(), traffic.span);
+    row[kBackward] = traffic.backward ? "true" : "false";
+    row[kCollective] = traffic.collective;
+    row[kAxes] = csv_text(traffic.axes_text());
+    row[kTensor] = csv_text(traffic.tensor);
+    if (traffic.level == TrafficRow::kIteration) row[kStep].clear();
+    if (!traffic.iterations.empty()) row[kIteration] = std::to_string(traffic.iterations[0]);
     std::string inner;
-    for (size_t i = 1; i < account.iterations.size(); ++i) inner += fmt::format("[{}]", account.iterations[i]);
+    for (size_t i = 1; i < traffic.iterations.size(); ++i) inner += fmt::format("[{}]", traffic.iterations[i]);
     row[kInnerIterations] = inner;
-    row[kSeconds] = number(account.seconds);
-    if (account.level != Account::kCompute) {
-      row[kCalls] = std::to_string(account.calls);
-      row[kBytes] = std::to_string(account.bytes);
-      row[kWaitingSeconds] = number(account.waiting_seconds);
-      row[kBusBandwidth] = number(account.bus_bandwidth());
+    row[kSeconds] = number(traffic.seconds);
+    if (traffic.level != TrafficRow::kCompute) {
+      row[kCalls] = std::to_string(traffic.calls);
+      row[kBytes] = std::to_string(traffic.bytes);
+      row[kWaitingSeconds] = number(traffic.waiting_seconds);
+      row[kBusBandwidth] = number(traffic.bus_bandwidth());
     }
     append(row, text_);
   }
@@ -162,7 +162,7 @@ std::string accounts_csv(std::span<const Report> reports) {
   for (const Report& report : reports) {
     if (!report.accounts) continue;
     Table table(report, text);
-    for (const Account& account : report.accounts->rows) table.add(account);
+    for (const TrafficRow& row : report.accounts->rows) table.add(row);
     for (const CodecAccount& codec : report.accounts->codecs) table.add(codec);
     table.add_totals();
   }

@@ -1,10 +1,10 @@
-#include "interpreter/report/diagnostic_text.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <string_view>
 #include <tuple>
+
+#include "interpreter/report/text.h"
 
 namespace spmdrun {
 namespace {

@@ -42,6 +42,4 @@ std::string text_for_logs(std::string_view text) {
   return escape_inline_commands(result, "\\x5b");
 }
 
-std::string json_for_logs(std::string_view json) { return escape_inline_commands(json, "\\u005b"); }
-
 }  // namespace spmdrun

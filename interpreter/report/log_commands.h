@@ -11,7 +11,5 @@ namespace spmdrun {
 std::string escape_inline_commands(std::string_view text, std::string_view escape);
 // Whole lines for people, in which no command can start. A marker reads "##\x5b" or "\x3a:".
 std::string text_for_logs(std::string_view text);
-// JSON that has the same value.
-std::string json_for_logs(std::string_view json);
 
 }  // namespace spmdrun

@@ -48,13 +48,13 @@ double Report::median_seconds() const {
 
 int64_t Report::total_bytes() const {
   int64_t total = 0;
-  for (const Communication& row : communication) total = saturating_add(total, row.bytes);
+  for (const TrafficRow& row : communication) total = saturating_add(total, row.bytes);
   return total;
 }
 
 int64_t Report::total_calls() const {
   int64_t total = 0;
-  for (const Communication& row : communication) total = saturating_add(total, row.calls);
+  for (const TrafficRow& row : communication) total = saturating_add(total, row.calls);
   return total;
 }
 

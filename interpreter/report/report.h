@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include "interpreter/compiler/traffic.h"
 #include "interpreter/verify/findings.h"
 #include "ops/ir/host_tensor.h"
 #include "placement/mesh.h"
@@ -19,7 +19,7 @@ namespace spmdrun {
 
 struct Accounts;    // interpreter/perf/accounts.h
 struct Timeline;    // interpreter/perf/timeline.h
-struct Prediction;  // interpreter/perf/prediction.h
+struct Prediction;  // interpreter/perf/predict.h
 namespace page {
 struct PageModel;  // interpreter/report/html/page_model.h
 }
@@ -33,19 +33,6 @@ int exit_status(Verdict verdict);
 std::string_view name_of(Criterion criterion);
 // Why an output passed, where the tolerance beside its error does not say so. Otherwise "".
 std::string_view reason_for_pass(Criterion criterion);
-
-// All executions of one communication step.
-struct Communication {
-  Span span;  // for a gradient, of its forward step
-  std::string collective;
-  bool backward = false;
-  std::vector<std::string> axes;
-  int64_t calls = 0;
-  int64_t bytes = 0;
-  std::vector<std::pair<std::string, int64_t>> tensors;
-  std::optional<double> seconds;  // if it ran
-  std::optional<double> waiting_seconds;
-};
 
 // What a step gives. Where that changes between executions, a field reads "on(0) .. on(3)".
 struct StepResult {
@@ -121,7 +108,7 @@ struct Report {
   std::vector<Process> processes;  // by rank, under a launcher
   std::vector<Diagnostic> diagnostics;
   std::vector<StepRow> steps;
-  std::vector<Communication> communication;
+  std::vector<TrafficRow> communication;  // of steps, with times only if it ran
   std::vector<OutputValue> values;
   std::vector<Comparison> outputs;
   std::optional<Cause> cause;
@@ -130,7 +117,7 @@ struct Report {
   std::vector<double> run_seconds;  // none unless it ran
   std::string listing;              // of the IR, if that was asked for
   std::shared_ptr<const Accounts> accounts;
-  std::shared_ptr<const Timeline> timeline;      // of a run, if that was asked for
+  std::shared_ptr<const Timeline> timeline;      // of a run, if a trace or a page was asked for
   std::shared_ptr<const Prediction> prediction;  // of a plan
   std::shared_ptr<const page::PageModel> model;  // for the page, if that was asked for
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <string>
-#include <tuple>
 #include <utility>
 
 #include "support/saturating.h"
@@ -13,31 +12,25 @@ namespace {
 
 constexpr size_t kMaxGradients = 3;
 
-bool contains(Span outer, Span inner) {
-  return outer.source == inner.source && outer.begin <= inner.begin && inner.end <= outer.end;
-}
-
 class Tabulator {
  public:
   Tabulator(const Graph& graph, const std::vector<InputSource>& inputs)
       : graph_(graph), inputs_(inputs), backward_of_(graph.instructions.size(), {-1, -1}) {}
 
+  // `communication` is the row of traffic that begins with the instruction, or -1.
   void add(int index, int communication) {
     const Instruction& instruction = graph_.instructions[index];
     const Location& location = graph_.location(instruction);
-    if (const auto* loop = std::get_if<op::For>(&instruction.op)) {
-      executions_.push_back(saturating_multiply(executions_.back(), loop->count));
-    } else if (std::holds_alternative<op::Yield>(instruction.op)) {
-      executions_.pop_back();
-    } else if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
+    if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
       const int row = row_at(inputs_[input->index].span, 0);
       rows_[row].is_input = true;
-      bind(row, inputs_[input->index].name, instruction.results[0]);
+      bind(row, inputs_[input->index].name, instruction.results[0], 1);
     } else if (location.backward) {
       add_backward(index, location, communication);
     } else if (const auto* probe = std::get_if<op::Probe>(&instruction.op)) {
       if (probe->purpose == op::Probe::kBinding) {
-        bind(row_at(location.step, location.frame), probe->name, instruction.operands[0]);
+        bind(row_at(location.step, location.frame), probe->name, instruction.operands[0],
+             graph_.executions(instruction));
       }
     } else if (communication >= 0) {
       const int row = row_at(location.step, location.frame);
@@ -79,7 +72,7 @@ class Tabulator {
     const auto after = by_start_.upper_bound({span.source, span.begin});
     if (after == by_start_.begin()) return -1;
     const int row = std::prev(after)->second;
-    return contains(rows_[row].span, span) ? row : -1;
+    return rows_[row].span.contains(span) ? row : -1;
   }
 
   // The step that first called the row's function, or -1. A `return` has no row, so its own caller stands in for it.
@@ -117,7 +110,7 @@ class Tabulator {
     if (const int known = row_around(span); known >= 0) return known;
     const auto after = by_start_.upper_bound({span.source, span.begin});
     int row = static_cast<int>(rows_.size());
-    if (after != by_start_.end() && contains(span, rows_[after->second].span)) {
+    if (after != by_start_.end() && span.contains(rows_[after->second].span)) {
       row = after->second;
       by_start_.erase(after);
     } else {
@@ -130,7 +123,7 @@ class Tabulator {
     return row;
   }
 
-  void bind(int row, const std::string& name, ValueId value) {
+  void bind(int row, const std::string& name, ValueId value, int64_t executions) {
     std::vector<StepResult>& results = rows_[row].results;
     Binding& binding = bindings_[{row, name}];
     if (binding.first == kNoValue) {
@@ -139,14 +132,13 @@ class Tabulator {
       results.back().name = name;
     }
     binding.last = value;
-    binding.count = saturating_add(binding.count, executions_.back());
+    binding.count = saturating_add(binding.count, executions);
   }
 
   void add_backward(int index, const Location& location, int communication) {
     const int row = row_at(location.grad, 0);
     std::vector<BackwardStep>& steps = rows_[row].backward;
-    const auto [entry, is_new] = backward_steps_.try_emplace(
-        {row, location.span.source, location.span.begin, location.span.end}, static_cast<int>(steps.size()));
+    const auto [entry, is_new] = backward_steps_.try_emplace({row, location.span}, static_cast<int>(steps.size()));
     if (is_new) steps.push_back({location.span});
     BackwardStep& step = steps[entry->second];
     if (step.reason.find(location.reason) == std::string::npos) {
@@ -172,20 +164,21 @@ class Tabulator {
   const Graph& graph_;
   const std::vector<InputSource>& inputs_;
   std::vector<StepRow> rows_;
-  std::vector<int> frames_;                // in which each row first ran
-  std::vector<int64_t> executions_ = {1};  // of the body of each open loop
+  std::vector<int> frames_;  // in which each row first ran
   std::map<std::pair<int, uint32_t>, int> by_start_;
   std::map<std::pair<int, std::string>, Binding> bindings_;
-  std::map<std::tuple<int, int, uint32_t, uint32_t>, int> backward_steps_;
+  std::map<std::pair<int, Span>, int> backward_steps_;
   std::vector<std::pair<int, int>> backward_of_;  // for each instruction, its row and its backward step
 };
 
 }  // namespace
 
 std::vector<StepRow> tabulate_steps(const Graph& graph, const std::vector<InputSource>& inputs,
-                                    const std::vector<int>& communication_of) {
+                                    const std::vector<TrafficRow>& traffic) {
+  std::vector<int> first_of_row(graph.instructions.size(), -1);
+  for (int row = 0; row < std::ssize(traffic); ++row) first_of_row[traffic[row].instructions.front()] = row;
   Tabulator tabulator(graph, inputs);
-  for (int i = 0; i < static_cast<int>(graph.instructions.size()); ++i) tabulator.add(i, communication_of[i]);
+  for (int i = 0; i < graph.size(); ++i) tabulator.add(i, first_of_row[i]);
   return tabulator.finish();
 }
 

@@ -10,9 +10,7 @@
 namespace spmdrun {
 
 // The inputs, then the steps in the order of their first execution, with a function's steps after its first caller.
-// `communication_of` has an entry for each instruction: the row of the report's communication that begins with it, or
-// -1.
 std::vector<StepRow> tabulate_steps(const Graph& graph, const std::vector<InputSource>& inputs,
-                                    const std::vector<int>& communication_of);
+                                    const std::vector<TrafficRow>& traffic);
 
 }  // namespace spmdrun

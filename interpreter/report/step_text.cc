@@ -1,10 +1,10 @@
-#include "interpreter/report/step_text.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 #include <vector>
+
+#include "interpreter/report/text.h"
 
 namespace spmdrun {
 namespace {
@@ -109,7 +109,7 @@ class StepTable {
 
   void add_sends(size_t index, const std::vector<int>& sends) {
     for (const int send : sends) {
-      const Communication& row = report_.communication[send];
+      const TrafficRow& row = report_.communication[send];
       std::string name = row.collective;
       if (report_.mesh && report_.mesh->axis_count() > 1) name += " over " + join_words(row.axes, "and");
       Line& cells = line(index++);
@@ -133,8 +133,9 @@ class StepTable {
 
 }  // namespace
 
-std::string steps_text(const Report& report, bool complete, const TextStyle& style) {
+std::string steps_text(const Report& report, const TextStyle& style) {
   if (report.steps.empty()) return "";
+  const bool complete = !report.ran() && !report.prediction;
   StepTable table(report, complete);
   int64_t left_out = 0;
   for (const StepRow& row : report.steps) {

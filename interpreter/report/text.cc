@@ -6,9 +6,6 @@
 #include <cmath>
 #include <vector>
 
-#include "interpreter/report/accounts_text.h"
-#include "interpreter/report/diagnostic_text.h"
-#include "interpreter/report/step_text.h"
 #include "interpreter/report/tensor_text.h"
 #include "interpreter/report/watch_log.h"
 
@@ -170,8 +167,7 @@ ReportText report_text(const Report& report, const TextStyle& style, bool show_p
   ReportText text;
   const bool stopped = report.verdict == Verdict::kRefused || report.verdict == Verdict::kFailed;
   if (report.ran() || !stopped) {
-    text.steps =
-        report.listing.empty() ? steps_text(report, !report.ran() && !report.prediction, style) : report.listing;
+    text.steps = report.listing.empty() ? steps_text(report, style) : report.listing;
     text.steps += "\n" + accounts_text(report, style) + totals_text(report) + processes_text(report.processes) +
                   prediction_text(report) + "\n";
     if (show_pieces) text.steps += pieces_text(report, style);

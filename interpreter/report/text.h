@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "interpreter/report/plain_text.h"
 #include "interpreter/report/report.h"
@@ -20,5 +21,23 @@ struct ReportText {
 };
 
 ReportText report_text(const Report& report, const TextStyle& style = {}, bool show_pieces = false);
+// One row for each plan. `meshes` are as they were asked for.
+std::string plans_text(const std::vector<Report>& plans, const std::vector<std::string>& meshes,
+                       const TextStyle& style);
+
+// A line for each step. For a run or a plan it leaves out the types, the backward steps that only compute, and what
+// sends nothing in a library function or at the end of a long program.
+std::string steps_text(const Report& report, const TextStyle& style);
+// The codecs' table; a plan's traffic by axis; and every table if the accounts are `in_full`.
+std::string accounts_text(const Report& report, const TextStyle& style);
+// Lines to follow the totals. Empty unless the report is a plan's.
+std::string prediction_text(const Report& report);
+
+// The claim, the source lines that it rests on, and the remedy.
+std::string diagnostic_text(const Diagnostic& diagnostic, const Sources& sources, const TextStyle& style);
+// Each is followed by an empty line. Of very many, only the first are shown.
+std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const Sources& sources,
+                             const TextStyle& style);
+std::string cause_text(const Cause& cause, const Sources& sources, const TextStyle& style);
 
 }  // namespace spmdrun

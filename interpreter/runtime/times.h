@@ -18,6 +18,7 @@ struct InstructionTime {
     waiting_seconds += other.waiting_seconds;
     return *this;
   }
+  InstructionTime operator*(double factor) const { return {seconds * factor, waiting_seconds * factor}; }
 };
 
 // What one rank's steps took. An instruction may have several entries, or none.
@@ -28,9 +29,9 @@ struct TimedInstruction {
 using RankTimes = std::vector<TimedInstruction>;
 
 // Adds up times by entry, one rank after another, and keeps each entry's longest.
-class InstructionTimes {
+class LongestTimes {
  public:
-  explicit InstructionTimes(size_t entries) : longest_(entries), own_(entries) {}
+  explicit LongestTimes(size_t entries) : longest_(entries), own_(entries) {}
 
   void add(size_t entry, const InstructionTime& time) {
     const InstructionTime& own = own_[entry] += time;
@@ -52,7 +53,7 @@ class InstructionTimes {
 
 // For each instruction, the time of the rank on which it took longest.
 inline std::vector<InstructionTime> longest_times(const std::vector<RankTimes>& ranks, size_t instructions) {
-  InstructionTimes times(instructions);
+  LongestTimes times(instructions);
   for (const RankTimes& rank : ranks) {
     for (const TimedInstruction& timed : rank) times.add(timed.instruction, timed.time);
     times.end_rank();

@@ -6,27 +6,27 @@ unity_library(
     name = "page_model",
     srcs = [
         "capture.cc",
+        "chart.cc",
         "curves.cc",
         "curves.h",
+        "excerpts.cc",
         "frame_builder.cc",
         "frame_templates.cc",
-        "frame_templates.h",
         "pictures.cc",
         "pictures.h",
-        "timeline.cc",
     ],
     hdrs = [
         "capture.h",
+        "chart.h",
+        "excerpts.h",
         "frame_builder.h",
         "page_model.h",
-        "timeline.h",
     ],
     visibility = ["//tools/build/layers:report"],
     deps = [
         "//interpreter/compiler",
         "//interpreter/io",
         "//interpreter/report",
-        "//interpreter/runtime:times",
         "//interpreter/verify",
         "//interpreter/verify:evaluator",
     ],
@@ -43,17 +43,14 @@ embedded_text(
     name = "template",
     src = "template.html",
     function = "page::page_template",
-    header = "interpreter/report/html/template.h",
+    header = "interpreter/report/html/html.h",
 )
 
 unity_library(
     name = "html",
     srcs = [
-        "excerpts.cc",
-        "excerpts.h",
         "html.cc",
         "template.cc",
-        "template.h",
     ],
     hdrs = ["html.h"],
     # The JSON library takes long to optimise, and a page's size is bounded.
@@ -61,6 +58,5 @@ unity_library(
     visibility = ["//tools/build/layers:report"],
     deps = [
         ":page_model",
-        "//interpreter/perf:prediction",
     ],
 )

@@ -34,8 +34,7 @@ Position Excerpts::position_of(int source, uint32_t offset) const {
 
 int Excerpts::place_of(Span span) {
   if (!span.exists()) return -1;
-  const auto [entry, is_new] =
-      known_.try_emplace({span.source, span.begin, span.end}, static_cast<int>(places_.size()));
+  const auto [entry, is_new] = known_.try_emplace(span, static_cast<int>(places_.size()));
   if (is_new) {
     places_.push_back({span.source, position_of(span.source, span.begin), position_of(span.source, span.end),
                        one_line(sources_.text(span).substr(0, kMaxBytesRead), kWidestText)});

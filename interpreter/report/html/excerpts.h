@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "support/source.h"
@@ -33,7 +32,7 @@ class Excerpts {
   Position position_of(int source, uint32_t offset) const;
 
   const Sources& sources_;
-  std::map<std::tuple<int, uint32_t, uint32_t>, int> known_;
+  std::map<Span, int> known_;
   std::vector<Place> places_;
 };
 

@@ -9,8 +9,6 @@
 #include <set>
 #include <utility>
 
-#include "interpreter/report/html/frame_templates.h"
-
 namespace spmdrun::page {
 namespace {
 
@@ -61,19 +59,15 @@ std::vector<int> ranks_to_draw(const Mesh& mesh) {
   return ranks;
 }
 
-bool contains(Span outer, Span inner) {
-  return outer.exists() && outer.source == inner.source && outer.begin <= inner.begin && inner.end <= outer.end;
-}
-
 class FrameBuilder {
  public:
-  FrameBuilder(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report)
+  FrameBuilder(const CheckedProgram& program, const Report& report)
       : program_(program),
         graph_(program.graph),
         report_(report),
         cause_(report.cause ? report.cause->span : Span()),
         cause_iterations_(report.cause ? report.cause->iterations : std::vector<int64_t>()),
-        templates_(find_frame_templates(program, report.sources, traffic, cause_)),
+        templates_(find_frame_templates(program, report)),
         ranks_(ranks_to_draw(graph_.mesh)) {
     for (int at = 0; at < static_cast<int>(graph_.instructions.size()); ++at) {
       if (std::holds_alternative<op::For>(graph_.instructions[at].op)) loops_.push_back(at);
@@ -189,7 +183,7 @@ class FrameBuilder {
   }
 
   bool is_at_cause(const FrameTemplate& frame_template) const {
-    return frame_template.gives[0].probe != kNone && contains(frame_template.location.step, cause_);
+    return frame_template.gives[0].probe != kNone && frame_template.location.step.contains(cause_);
   }
 
   bool shows(const std::vector<int64_t>& iterations, const std::vector<int64_t>& lasts) const {
@@ -314,8 +308,8 @@ class FrameBuilder {
 
 }  // namespace
 
-PageModel build_frames(const CheckedProgram& program, const std::vector<TrafficRow>& traffic, const Report& report) {
-  return FrameBuilder(program, traffic, report).make();
+PageModel build_frames(const CheckedProgram& program, const Report& report) {
+  return FrameBuilder(program, report).make();
 }
 
 }  // namespace spmdrun::page

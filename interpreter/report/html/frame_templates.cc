@@ -1,13 +1,10 @@
-#include "interpreter/report/html/frame_templates.h"
-
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 #include <string>
-#include <tuple>
 #include <utility>
 
+#include "interpreter/report/html/frame_builder.h"
 #include "interpreter/report/plain_text.h"
 #include "support/saturating.h"
 
@@ -19,32 +16,19 @@ constexpr size_t kMaxGiven = 8;
 constexpr size_t kMaxNamesOfAValue = 8;
 constexpr size_t kMaxValuesSearched = 200;
 constexpr int kWidestName = 48;
-constexpr size_t kLongestTextSearched = 400;
-
-bool mentions(std::string_view text, std::string_view name) {
-  const auto is_word = [&](size_t at) {
-    return at < text.size() && (std::isalnum(text[at] & 0xff) || text[at] == '_');
-  };
-  text = text.substr(0, kLongestTextSearched);
-  name = name.substr(0, name.find('['));
-  for (size_t at = text.find(name); at != std::string_view::npos; at = text.find(name, at + 1)) {
-    if (!is_word(at - 1) && !is_word(at + name.size())) return true;
-  }
-  return false;
-}
+constexpr size_t kLongestTextRead = 400;
 
 class FrameTemplateFinder {
  public:
-  FrameTemplateFinder(const CheckedProgram& program, const Sources& sources, const std::vector<TrafficRow>& traffic,
-                      Span cause)
+  FrameTemplateFinder(const CheckedProgram& program, const Report& report)
       : program_(program),
         graph_(program.graph),
-        sources_(sources),
-        cause_(cause),
+        sources_(report.sources),
+        cause_(report.cause ? report.cause->span : Span()),
         names_(graph_.values.size()),
         users_(graph_.values.size()),
         is_gradient_(graph_.values.size()) {
-    for (const TrafficRow& row : traffic) {
+    for (const TrafficRow& row : report.communication) {
       for (size_t i = 0; i < row.instructions.size(); ++i) bytes_[row.instructions[i]] = &row.operand_bytes[i];
     }
     for (int at = 0; at < size(); ++at) {
@@ -73,7 +57,7 @@ class FrameTemplateFinder {
     return std::get_if<Op>(&instruction(at).op);
   }
   std::string text_of(Span span) const {
-    return span.exists() ? one_line(sources_.text(span).substr(0, kLongestTextSearched), kWidestName) : "";
+    return span.exists() ? one_line(sources_.text(span).substr(0, kLongestTextRead), kWidestName) : "";
   }
 
   // Returns the next instruction to visit.
@@ -117,13 +101,17 @@ class FrameTemplateFinder {
     if (probe != nullptr && probe->purpose == op::Probe::kBinding) note_name(value, probe->name);
   }
 
-  // A value may have had several names. The step's own word for it is the best.
+  // A value may have had several names. This prefers the latest one that the step reads.
   std::string name_in(Span step, ValueId value) const {
     const std::vector<std::string_view>& names = names_[value];
-    const auto used = std::find_if(names.rbegin(), names.rend(), [&](std::string_view name) {
-      return step.exists() && mentions(sources_.text(step), name);
-    });
-    return std::string(used == names.rend() ? names.back() : *used);
+    const auto first = program_.name_uses.lower_bound({step.source, step.begin, 0});
+    for (auto name = names.rbegin(); name != names.rend() && names.size() > 1; ++name) {
+      auto use = first;
+      for (size_t i = 0; i < kMaxValuesSearched && use != program_.name_uses.end() && step.contains(use->first); ++i) {
+        if (use++->second == name->substr(0, name->find('['))) return std::string(*name);
+      }
+    }
+    return std::string(names.back());
   }
 
   ValueId behind_views(ValueId value) const {
@@ -212,7 +200,7 @@ class FrameTemplateFinder {
       const ValueId value = instruction(probe).operands[0];
       const Location& maker = location(definer(value));
       if (maker.step == frame_template.location.step && !maker.backward && at == first + 1) {
-        bound_to_[key_of(maker.span)] = as<op::Probe>(probe)->name;
+        bound_to_[maker.span] = as<op::Probe>(probe)->name;
       }
       note_binding(probe, value);
     }
@@ -320,10 +308,8 @@ class FrameTemplateFinder {
     if (!sends && !frame_template.gives.empty()) templates_.push_back(std::move(frame_template));
   }
 
-  static std::tuple<int, uint32_t, uint32_t> key_of(Span span) { return {span.source, span.begin, span.end}; }
-
   std::string subject_of(Span expression) const {
-    const auto bound = bound_to_.find(key_of(expression));
+    const auto bound = bound_to_.find(expression);
     return bound == bound_to_.end() ? text_of(expression) : bound->second;
   }
 
@@ -382,15 +368,14 @@ class FrameTemplateFinder {
   std::vector<std::vector<std::string_view>> names_;  // that each value has had so far
   std::vector<std::vector<int>> users_;
   std::vector<bool> is_gradient_;
-  std::map<std::tuple<int, uint32_t, uint32_t>, std::string> bound_to_;  // for expressions that are a whole step
+  std::map<Span, std::string> bound_to_;  // for expressions that are a whole step
   std::vector<FrameTemplate> templates_;
 };
 
 }  // namespace
 
-std::vector<FrameTemplate> find_frame_templates(const CheckedProgram& program, const Sources& sources,
-                                                const std::vector<TrafficRow>& traffic, Span cause) {
-  return FrameTemplateFinder(program, sources, traffic, cause).find();
+std::vector<FrameTemplate> find_frame_templates(const CheckedProgram& program, const Report& report) {
+  return FrameTemplateFinder(program, report).find();
 }
 
 }  // namespace spmdrun::page

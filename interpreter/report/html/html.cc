@@ -5,20 +5,16 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
-#include <numeric>
 
-#include "interpreter/perf/prediction.h"
+#include "interpreter/perf/predict.h"
+#include "interpreter/report/html/chart.h"
 #include "interpreter/report/html/excerpts.h"
 #include "interpreter/report/html/page_model.h"
-#include "interpreter/report/html/template.h"
-#include "interpreter/report/log_commands.h"
+#include "interpreter/report/json_writer.h"
 #include "interpreter/report/plain_text.h"
 
 namespace spmdrun::page {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr std::string_view kMarker = "@DATA@";
 constexpr int kWidestMessage = 1000;
@@ -27,7 +23,6 @@ constexpr size_t kMaxDiagnostics = 30;
 constexpr size_t kMaxLabels = 6;
 constexpr size_t kMaxRows = 100;
 constexpr size_t kMaxIterations = 8;
-constexpr double kTicks = 1e7;  // in a whole timeline
 
 std::string name(std::string_view text) { return clipped(text, kWidestName); }
 std::string prose(std::string_view text) { return one_line(text, kWidestMessage); }
@@ -39,46 +34,36 @@ Json number(double value) {
 }
 Json number(const std::optional<double>& value) { return value ? number(*value) : Json(); }
 
-class Writer {
+class PageWriter {
  public:
-  explicit Writer(const Report& report)
+  explicit PageWriter(const Report& report)
       : report_(report), model_(report.model ? *report.model : no_model_), excerpts_(report.sources) {}
 
   Json write() {
     Json json = summary();
-    json["diagnostics"] = list(report_.diagnostics, kMaxDiagnostics);
+    json["diagnostics"] = json_array(*this, report_.diagnostics, kMaxDiagnostics);
     if (report_.cause) json["cause"] = of(Label{report_.cause->span, report_.cause->message});
-    json["stops"] = list(model_.stops);
-    json["takes"] = list(model_.snapshots);
+    json["stops"] = json_array(*this, model_.stops);
+    json["takes"] = json_array(*this, model_.snapshots);
     json["types"] = std::move(types_);
-    json["checks"] = list(model_.checks);
+    json["checks"] = json_array(*this, model_.checks);
     json["pictures"] = model_.pictures;
     json["omissions"] = model_.omissions;
     json["outputs"] = outputs();
     json["traffic"] = traffic();
-    json["curves"] = list(model_.curves);
-    json["activities"] = list(model_.activities);
-    json["measured"] = of(model_.measured);
-    json["unshared"] = of(model_.unshared);
-    json["places"] = list(excerpts_.places());
+    json["curves"] = json_array(*this, model_.curves);
+    add_charts(report_, excerpts_, json);
+    json["places"] = json_array(*this, excerpts_.places());
     const bool was_read = report_.mesh || !excerpts_.places().empty();
     json["lines"] = was_read ? excerpts_.program_lines() : Excerpts::Lines();
     return json;
-  }
-
- private:
-  template <class Item>
-  Json list(const std::vector<Item>& items, size_t most = SIZE_MAX) {
-    Json array = Json::array();
-    for (size_t i = 0; i < std::min(items.size(), most); ++i) array.push_back(of(items[i]));
-    return array;
   }
 
   Json summary() {
     Json json = {{"program", prose(report_.program)},
                  {"verdict", name_of(report_.verdict)},
                  {"backend", prose(report_.backend_description)},
-                 {"mesh", report_.mesh ? list(report_.mesh->axes()) : Json::array()},
+                 {"mesh", report_.mesh ? json_array(*this, report_.mesh->axes()) : Json::array()},
                  {"ranks", model_.ranks},
                  {"bytes", report_.total_bytes()},
                  {"calls", report_.total_calls()},
@@ -111,7 +96,7 @@ class Writer {
             {"message", prose(diagnostic.message)},
             {"why", prose(diagnostic.why)},
             {"help", prose(diagnostic.help)},
-            {"causes", list(diagnostic.causes, kMaxLabels)}};
+            {"causes", json_array(*this, diagnostic.causes, kMaxLabels)}};
   }
 
   // One number, or one for each drawn rank.
@@ -134,9 +119,12 @@ class Writer {
   // An index into the types.
   Json of(const Type& described) {
     const Layout& layout = described.layout;
-    Json type = {{"dtype", name_of(described.dtype)}, {"elementBytes", byte_size(described.dtype)},
-                 {"shape", layout.shape_text()},      {"placement", name(layout.placement_text(*report_.mesh))},
-                 {"axes", list(layout.placements)},   {"dims", list(layout.dims)}};
+    Json type = {{"dtype", name_of(described.dtype)},
+                 {"elementBytes", byte_size(described.dtype)},
+                 {"shape", layout.shape_text()},
+                 {"placement", name(layout.placement_text(*report_.mesh))},
+                 {"axes", json_array(*this, layout.placements)},
+                 {"dims", json_array(*this, layout.dims)}};
     const auto [entry, is_new] = type_indices_.try_emplace(type.dump(), types_.size());
     if (is_new) types_.push_back(std::move(type));
     return entry->second;
@@ -180,9 +168,9 @@ class Writer {
                  {"backward", stop.location.backward},
                  {"perRank", stop.location.per_rank},
                  {"reason", prose(stop.location.reason)},
-                 {"iterations", list(stop.iterations, kMaxIterations)},
-                 {"reads", list(stop.reads)},
-                 {"gives", list(stop.gives)},
+                 {"iterations", json_array(*this, stop.iterations, kMaxIterations)},
+                 {"reads", json_array(*this, stop.reads)},
+                 {"gives", json_array(*this, stop.gives)},
                  {"leftOut", stop.left_out},
                  {"followsGap", stop.follows_gap},
                  {"suspect", stop.is_suspect}};
@@ -217,8 +205,8 @@ class Writer {
 
   // The largest first.
   Json traffic() {
-    std::vector<std::pair<const Communication*, const std::pair<std::string, int64_t>*>> rows;
-    for (const Communication& step : report_.communication) {
+    std::vector<std::pair<const TrafficRow*, const std::pair<std::string, int64_t>*>> rows;
+    for (const TrafficRow& step : report_.communication) {
       for (const auto& tensor : step.tensors) rows.emplace_back(&step, &tensor);
     }
     std::stable_sort(rows.begin(), rows.end(), [](auto a, auto b) { return a.second->second > b.second->second; });
@@ -245,38 +233,10 @@ class Writer {
     return {{"name", name(curve.name)},
             {"byIteration", curve.by_iteration},
             {"ranks", curve.ranks},
-            {"points", list(curve.points)}};
+            {"points", json_array(*this, curve.points)}};
   }
 
-  Json of(const Activity& activity) {
-    constexpr std::array<const char*, 4> kKinds = {"forward", "backward", "communication", "waiting"};
-    return {{"kind", kKinds.at(activity.kind)}, {"place", of(activity.span)}, {"backward", activity.backward}};
-  }
-
-  // A lane is a flat list: for each slice the ticks before it, its own ticks, and its activity.
-  static Json of(const TimeChart& timeline) {
-    double end = 0;
-    for (const std::vector<TimeChart::Slice>& lane : timeline.lanes)
-      end = std::max(end, lane.empty() ? 0 : lane.back().end);
-    if (end <= 0) return {};
-    Json json = {{"tick", end / kTicks}, {"isCut", timeline.is_cut}, {"iterations", Json::array()}};
-    for (const std::vector<TimeChart::Slice>& lane : timeline.lanes) {
-      std::vector<int64_t> numbers;
-      int64_t now = 0;
-      for (const TimeChart::Slice& slice : lane) {
-        const int64_t begin = std::max<int64_t>(now, std::llround(slice.begin / end * kTicks));
-        const int64_t ticks = std::max<int64_t>(0, std::llround(slice.end / end * kTicks) - begin);
-        numbers.insert(numbers.end(), {begin - now, ticks, slice.activity});
-        now = begin + ticks;
-      }
-      json["lanes"].push_back(numbers);
-    }
-    for (const TimeChart::Iteration& iteration : timeline.iterations) {
-      json["iterations"].push_back({{"number", iteration.number}, {"begin", iteration.begin}, {"end", iteration.end}});
-    }
-    return json;
-  }
-
+ private:
   const PageModel no_model_ = {};
   const Report& report_;
   const PageModel& model_;
@@ -292,7 +252,7 @@ std::string report_html(const Report& report) {
   const size_t marker = page.find(kMarker);
   std::string html(page.substr(0, marker));
   // Without a "<", no text can end the script element that holds the data.
-  for (const char c : json_for_logs(Writer(report).write().dump(-1, ' ', false, Json::error_handler_t::replace))) {
+  for (const char c : json_text(PageWriter(report).write(), Charset::kUtf8)) {
     if (c == '<') {
       html += "\\u003c";
     } else {

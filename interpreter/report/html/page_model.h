@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "interpreter/perf/timeline.h"
 #include "ops/ir/graph.h"
 
 namespace spmdrun::page {
@@ -92,32 +93,6 @@ struct Curve {
   std::vector<Point> points;
 };
 
-struct Activity {
-  enum Kind : uint8_t { kForward, kBackward, kCommunication, kWaiting };
-
-  Kind kind = kForward;
-  Span span;
-  bool backward = false;
-};
-
-// What each drawn rank did when.
-struct TimeChart {
-  struct Slice {
-    double begin = 0;
-    double end = 0;
-    int activity = 0;
-  };
-  struct Iteration {
-    int64_t number = 0;
-    double begin = 0;
-    double end = 0;
-  };
-
-  std::vector<std::vector<Slice>> lanes;
-  std::vector<Iteration> iterations;  // of an outermost repeat
-  bool is_cut = false;
-};
-
 struct PageModel {
   std::vector<int> ranks;  // those that are drawn
   std::vector<Frame> stops;
@@ -126,9 +101,7 @@ struct PageModel {
   std::vector<Check> checks;
   std::vector<std::string> pictures;  // see pictures.h
   std::vector<Curve> curves;
-  std::vector<Activity> activities;
-  TimeChart measured;
-  TimeChart unshared;  // as if each rank had a device to itself
+  Timeline simulated;  // of a run, as if each rank had a device to itself
 };
 
 }  // namespace spmdrun::page

@@ -18,7 +18,7 @@ TEST_CASE("a run reports its values, traffic, times and memory") {
   REQUIRE(verdict_of(report) == "verified");
   CHECK(piece_of(report, "y", 1) == std::vector<double>{1, 2, 3, 4});
   REQUIRE(report.communication.size() == 2);
-  const Communication& gather = report.communication[1];
+  const TrafficRow& gather = report.communication[1];
   CHECK(gather.collective == "all_gather");
   CHECK(gather.bytes == 16);
   CHECK(gather.axes == Texts{"world"});

@@ -162,7 +162,7 @@ TEST_CASE("a step's row sums its executions and its tensors") {
   CHECK(rows[0].calls == 11);
   CHECK(rows[0].bytes == 11 * 2 * 3 * 46);
   CHECK(rows[0].tensors == decltype(TrafficRow::tensors){{"v0", 11 * 2 * 3 * 40}, {"v1", 11 * 2 * 3 * 6}});
-  CHECK(rows[1].location.backward);
+  CHECK(rows[1].backward);
   CHECK(rows[1].calls == 5);
 }
 

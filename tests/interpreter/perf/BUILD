@@ -9,6 +9,7 @@ unity_test(
     data = ["//programs"],
     deps = [
         "//interpreter/report:csv",
+        "//interpreter/report:trace",
         "//tests:main",
         "//tests/common",
         "//tests/interpreter/runtime:sketch",

@@ -5,10 +5,13 @@
 
 #include <chrono>
 #include <cmath>
+#include <map>
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "interpreter/perf/timeline.h"
 #include "interpreter/report/csv.h"
+#include "interpreter/report/trace.h"
 #include "tests/common/programs.h"
 #include "tests/interpreter/perf/counted_run.h"
 
@@ -33,9 +36,9 @@ steps:
 outputs: [w, b]
 )";
 
-std::vector<Account> rows_of(const Report& report, Account::Level level) {
-  std::vector<Account> rows = report.accounts->rows;
-  std::erase_if(rows, [&](const Account& row) { return row.level != level; });
+std::vector<TrafficRow> rows_of(const Report& report, TrafficRow::Level level) {
+  std::vector<TrafficRow> rows = report.accounts->rows;
+  std::erase_if(rows, [&](const TrafficRow& row) { return row.level != level; });
   return rows;
 }
 
@@ -51,26 +54,26 @@ TEST_CASE("every level of the accounts adds up to what the transport saw") {
   INFO(text_of(run.report));
   REQUIRE(verdict_of(run.report) == "unverified");
   CHECK(run.bytes_posted == 5 * (96 + 96 + 32));
-  for (const Account::Level level :
-       {Account::kStep, Account::kTensor, Account::kAxis, Account::kIteration, Account::kCall}) {
+  for (const TrafficRow::Level level :
+       {TrafficRow::kStep, TrafficRow::kTensor, TrafficRow::kAxis, TrafficRow::kIteration, TrafficRow::kCall}) {
     int64_t bytes = 0;
-    for (const Account& row : rows_of(run.report, level)) {
+    for (const TrafficRow& row : rows_of(run.report, level)) {
       bytes += row.bytes;
       CHECK(row.seconds > 0);
     }
     CHECK(bytes == run.bytes_posted);
   }
-  const std::vector<Account> tensors = rows_of(run.report, Account::kTensor);
+  const std::vector<TrafficRow> tensors = rows_of(run.report, TrafficRow::kTensor);
   REQUIRE(tensors.size() == 3);
   CHECK(tensors[2].tensor == "db");
   CHECK(tensors[2].bytes == 5 * 32);
   CHECK(tensors[2].calls == 5);
-  const std::vector<Account> iterations = rows_of(run.report, Account::kIteration);
+  const std::vector<TrafficRow> iterations = rows_of(run.report, TrafficRow::kIteration);
   REQUIRE(iterations.size() == 5);
   CHECK(iterations[4].iterations == std::vector<int64_t>{4});
   CHECK(iterations[4].bytes == 96 + 96 + 32);
-  CHECK(rows_of(run.report, Account::kCall).size() == 15);
-  CHECK(rows_of(run.report, Account::kCompute).size() >= 3);
+  CHECK(rows_of(run.report, TrafficRow::kCall).size() == 15);
+  CHECK(rows_of(run.report, TrafficRow::kCompute).size() >= 3);
 }
 
 TEST_CASE("forward and backward traffic stand apart") {
@@ -82,7 +85,7 @@ steps:
   - dw: grad(sum(x @ all_gather(w)), w)
 outputs: [dw]
 )");
-  const std::vector<Account> axes = rows_of(report, Account::kAxis);
+  const std::vector<TrafficRow> axes = rows_of(report, TrafficRow::kAxis);
   REQUIRE(axes.size() == 2);
   CHECK((!axes[0].backward && axes[1].backward));
   CHECK((axes[0].bytes == 64 && axes[1].bytes == 64));
@@ -103,7 +106,7 @@ steps:
 outputs: [a, b, c, d]
 )");
   Numbers factors;
-  for (const Account& row : rows_of(report, Account::kStep)) {
+  for (const TrafficRow& row : rows_of(report, TrafficRow::kStep)) {
     factors.push_back(row.bus_bytes / 400);
     CHECK(row.bus_bandwidth().value() == Approx(row.bus_bytes / row.seconds.value()));
   }
@@ -125,32 +128,39 @@ TEST_CASE("the time that a late peer costs is waiting") {
       run_text("mesh: 2\ninputs:\n  x: {shape: [4], placement: partial}\nsteps:\n  - y: all_reduce(-x)\noutputs: [y]\n",
                options);
   CHECK(report.communication.at(0).waiting_seconds >= 0.02);
-  CHECK(rows_of(report, Account::kCompute).at(0).seconds >= 0.02);
-  CHECK(report.timeline->ranks[0].back().waiting >= 19'000'000);
+  CHECK(rows_of(report, TrafficRow::kCompute).at(0).seconds >= 0.02);
+  CHECK(report.timeline->ranks[0].events.back().time.waiting_seconds >= 0.019);
 }
 
 TEST_CASE("a timeline has every execution in order, and arrows along the data") {
   const Report report = run_text(kTraining, {.repeat = 2, .timeline = true});
-  const Timeline& timeline = *report.timeline;
-  REQUIRE(timeline.ranks.size() == 4);
-  CHECK_FALSE(timeline.is_cut);
-  for (const std::vector<Timeline::Slice>& slices : timeline.ranks) {
-    int64_t end = 0;
-    int finishes = 0;
-    for (const Timeline::Slice& slice : slices) {
-      CHECK((end <= slice.begin && slice.begin < slice.end));
-      end = slice.end;
-      finishes += timeline.activities[slice.activity].kind == Timeline::Activity::kFinish ? 1 : 0;
+  REQUIRE(report.timeline->ranks.size() == 4);
+  CHECK_FALSE(report.timeline->is_cut);
+  const nlohmann::json events = nlohmann::json::parse(chrome_trace(report)).at("traceEvents");
+  const auto nanoseconds = [](const nlohmann::json& time) { return std::llround(time.get<double>() * 1000); };
+  std::map<int, int64_t> ends;
+  std::map<int, int> finishes;
+  std::map<std::pair<int, int64_t>, std::string> names;  // by rank and start
+  int arrows = 0;
+  for (size_t i = 0; i < events.size(); ++i) {
+    const nlohmann::json& event = events[i];
+    if (event.at("ph") != "X" && event.at("ph") != "s") continue;
+    const int rank = event.at("tid").get<int>() - 2;
+    const int64_t begin = nanoseconds(event.at("ts"));
+    if (event.at("ph") == "X") {
+      CHECK((ends[rank] <= begin && nanoseconds(event.at("dur")) > 0));
+      ends[rank] = begin + nanoseconds(event.at("dur"));
+      finishes[rank] += event.at("cat") == "finish" ? 1 : 0;
+      names[{rank, begin}] = event.at("name");
+      continue;
     }
-    CHECK(finishes == 10);
+    ++arrows;
+    const int peer = rank ^ (names.at({rank, begin - 1}).ends_with("[post all_gather]") ? 1 : 2);
+    CHECK(events.at(i + 1).at("tid") == peer + 2);
+    CHECK(begin <= nanoseconds(events.at(i + 1).at("ts")) + 1);
   }
-  CHECK(timeline.arrows.size() == 40);
-  for (const Timeline::Arrow& arrow : timeline.arrows) {
-    const Timeline::Slice& from = timeline.ranks[arrow.from_rank][arrow.from_slice];
-    const Timeline::Slice& to = timeline.ranks[arrow.to_rank][arrow.to_slice];
-    CHECK(arrow.to_rank == (arrow.from_rank ^ (timeline.activities[from.activity].collective == "all_gather" ? 1 : 2)));
-    CHECK(from.begin < to.end);
-  }
+  CHECK(finishes == std::map<int, int>{{0, 10}, {1, 10}, {2, 10}, {3, 10}});
+  CHECK(arrows == 40);
 }
 
 TEST_CASE("a record that is too long is cut, with a warning, and the totals stay whole") {
@@ -160,8 +170,8 @@ TEST_CASE("a record that is too long is cut, with a warning, and the totals stay
       {.verify = false, .itemize = true, .timeline = true});
   CHECK(codes_of(report) == std::vector<std::string>{"record-cut", "record-cut"});
   CHECK(report.timeline->is_cut);
-  CHECK(rows_of(report, Account::kCall).size() < 4000);
-  CHECK(rows_of(report, Account::kStep).at(0).calls == 4000);
+  CHECK(rows_of(report, TrafficRow::kCall).size() < 4000);
+  CHECK(rows_of(report, TrafficRow::kStep).at(0).calls == 4000);
 }
 
 TEST_CASE("names stay text in a spreadsheet") {
@@ -268,7 +278,8 @@ outputs: [ys])",
 
   double seconds = 0;
   REQUIRE(report.accounts);
-  for (const Account& row : report.accounts->rows) seconds += row.level == Account::kTensor ? row.seconds.value() : 0;
+  for (const TrafficRow& row : report.accounts->rows)
+    seconds += row.level == TrafficRow::kTensor ? row.seconds.value() : 0;
   CHECK(seconds == Approx(report.communication.at(0).seconds.value()).scale(0));
 }
 

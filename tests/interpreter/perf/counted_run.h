@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/api/pipeline.h"
 #include "interpreter/backends/cpu/cpu_backend.h"
+#include "tests/common/programs.h"
 #include "tests/interpreter/runtime/watched_backend.h"
 
 namespace spmdrun::testing {

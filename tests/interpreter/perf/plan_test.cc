@@ -6,7 +6,7 @@
 #include "interpreter/perf/accounts.h"
 #include "interpreter/perf/calibrate.h"
 #include "interpreter/perf/hardware.h"
-#include "interpreter/perf/prediction.h"
+#include "interpreter/perf/predict.h"
 #include "tests/common/programs.h"
 #include "tests/interpreter/perf/counted_run.h"
 
@@ -153,7 +153,7 @@ TEST_CASE("a 70-billion-parameter model is planned on 16,384 ranks") {
   const double ratio = plan.prediction->product_operations / (8 * 69e9 * 128 * 32 * 4096);
   CHECK((ratio > 1 && ratio < 1.1));
   // The stages' times are not added to one another's, and none sends faster than its link.
-  for (const Account& row : plan.accounts->rows) {
+  for (const TrafficRow& row : plan.accounts->rows) {
     CHECK(row.seconds.value() + row.waiting_seconds.value() <= plan.prediction->seconds);
     CHECK(row.bus_bandwidth() <= 450e9);
   }

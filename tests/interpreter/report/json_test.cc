@@ -81,10 +81,11 @@ TEST_CASE("JSON keeps the value of a text that would be a command in a CI log") 
 TEST_CASE("a trace is JSON for any bytes, and an arrow's ends lie within their slices") {
   Report report = mismatch_with("\"\\\t重\xff");
   const Span call = report.communication[0].span;
-  report.timeline = std::make_shared<const Timeline>(Timeline{
-      {{Timeline::Activity::kPost, call, call, false, "send"}, {Timeline::Activity::kFinish, call, call, true, "send"}},
-      {{{0, 0, 1000, 2000}}, {{1, 0, 500, 3500, 1250}}},
-      {{0, 0, 1, 0}}});
+  // The times are half a nanosecond over, so that they truncate as written.
+  const RankLog sender = {{{LoggedStep::kPost, 0, 7, {1}}}, {{0, 0, 1000.5e-9, {1000e-9}}}};
+  const RankLog receiver = {{{LoggedStep::kFinish, 1, 7}}, {{0, 0, 500.5e-9, {1749.5e-9, 1250.5e-9}}}};
+  report.timeline = std::make_shared<const Timeline>(
+      Timeline{{sender, receiver}, {{call, call, false, "send"}, {call, call, true, "send"}}});
   std::map<std::string, std::vector<json>> phases;
   for (const json& event : json(json::parse(chrome_trace(report)).at("traceEvents")))
     phases[event.at("ph")].push_back(event);

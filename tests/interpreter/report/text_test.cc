@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "interpreter/report/diagnostic_text.h"
 #include "interpreter/report/log_commands.h"
 #include "tests/interpreter/report/samples.h"
 

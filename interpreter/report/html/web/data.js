@@ -28,8 +28,8 @@
  * @typedef {{name: string, byIteration: boolean, ranks: number[],
  *   points: {x: number, values: Real[], reference: Real | null}[]}} Curve
  * @typedef {{kind: "forward" | "backward" | "communication" | "waiting", place: number, backward: boolean}} Activity
- * @typedef {{tick: number, isCut: boolean, lanes: number[][],
- *   iterations: {number: number, begin: number, end: number}[]}} TimeChart
+ * @typedef {{tick: number, isCut: boolean, tracks: number[][],
+ *   iterations: {number: number, begin: number, end: number}[]}} Chart
  *
  * @typedef {object} Data
  * @property {string} program
@@ -56,9 +56,9 @@
  * @property {Output[]} outputs
  * @property {Traffic[]} traffic
  * @property {Curve[]} curves
- * @property {Activity[]} activities
- * @property {TimeChart | null} measured
- * @property {TimeChart | null} unshared
+ * @property {Activity[]} [activities]
+ * @property {Chart | null} [measured]
+ * @property {Chart | null} [simulated]
  *
  * @typedef {{rows: number, columns: number, values: number[], largest: number, texts?: string[]}} Picture
  *   Only a picture of every element has texts. In a sample, the values are magnitudes.

@@ -6,7 +6,7 @@ import { visitPlace } from "./stepper.js";
 import { secondsText } from "./words.js";
 
 /**
- * @typedef {import("./data.js").TimeChart} TimeChart
+ * @typedef {import("./data.js").Chart} Chart
  * @typedef {{begin: number, end: number, activity: import("./data.js").Activity}} Slice
  */
 
@@ -15,16 +15,17 @@ const READABLE_SLICES = 600;
 const AXIS_TICKS = 5;
 
 /**
- * @param {TimeChart} chart
+ * @param {Chart} chart
  * @returns {Slice[][]}
  */
 function lanesOf(chart) {
-  return chart.lanes.map((numbers) => {
+  const activities = data.activities ?? [];
+  return chart.tracks.map((numbers) => {
     const slices = [];
     for (let i = 0, now = 0; i < numbers.length; i += 3) {
       const begin = now + numbers[i];
       now = begin + numbers[i + 1];
-      slices.push({ begin: begin * chart.tick, end: now * chart.tick, activity: data.activities[numbers[i + 2]] });
+      slices.push({ begin: begin * chart.tick, end: now * chart.tick, activity: activities[numbers[i + 2]] });
     }
     return slices;
   });
@@ -48,7 +49,7 @@ function chooser(label, choices) {
 }
 
 class TimelineView {
-  /** @param {TimeChart[]} charts  unshared and measured */
+  /** @param {Chart[]} charts  simulated and measured */
   constructor(charts) {
     this.charts = charts;
     this.chart = charts[0];
@@ -192,8 +193,8 @@ class TimelineView {
 }
 
 export function addTimeline() {
-  if (!data.unshared || !data.measured) return;
-  const view = new TimelineView([data.unshared, data.measured]);
+  if (!data.simulated || !data.measured) return;
+  const view = new TimelineView([data.simulated, data.measured]);
   const names = data.ranks.map((rank, seat) =>
     element("span", "", `rank ${rank} `, element("small", "", coordinatesOf(seat))),
   );

@@ -45,7 +45,7 @@ std::string outcome_of(const Report& report) {
 
 std::string collectives_of(const Report& report) {
   std::string text;
-  for (const Communication& row : report.communication)
+  for (const TrafficRow& row : report.communication)
     text += (text.empty() ? "" : " ") + row.collective + (row.backward ? "'" : "");
   return text;
 }
