@@ -42,17 +42,19 @@ with_cuda(
     srcs = glob(
         ["*.cc"],
         exclude = [
-            "shared_library.cc",
+            "nvidia_library.cc",
             "without_toolkit.cc",
         ],
     ),
     hdrs = glob(["*.h"]),
     visibility = ["//tools/build/layers:backends"],
     deps = [
+        "//interpreter/backends:library_calls",
         "//interpreter/runtime:interfaces",
         "//interpreter/runtime/distributed:interfaces",
         "//interpreter/runtime/distributed:watchdog",
         "//ops/cuda:launches",
+        "//support:dynamic_library",
         "//tools/build:fmt",
         "@cuda//:headers",
     ],
@@ -63,10 +65,12 @@ with_cuda(
     cc_library,
     name = "loader",
     srcs = [
-        "shared_library.cc",
-        "shared_library.h",
+        "nvidia_library.cc",
+        "nvidia_library.h",
     ],
-    linkopts = ["-ldl"],
-    deps = ["//support:diagnostics"],
+    deps = [
+        "//support:diagnostics",
+        "//support:dynamic_library",
+    ],
     alwayslink = True,
 )

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "interpreter/backends/cuda/shared_library.h"
+#include "interpreter/backends/cuda/nvidia_library.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
 struct Cublas {
-  SharedLibrary library{fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR), "SPMDRUN_CUBLAS", "use --backend cpu"};
+  NvidiaLibrary library{fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR), "SPMDRUN_CUBLAS", "use --backend cpu"};
   SPMDRUN_IMPORT(cublasGetProperty);
   SPMDRUN_IMPORT(cublasGetStatusString);
   SPMDRUN_IMPORT(cublasCreate_v2);

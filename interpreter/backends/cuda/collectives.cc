@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "ops/cuda/chains.h"
@@ -13,18 +15,12 @@ namespace {
 class Collective {
  public:
   Collective(std::span<const Exchange* const> members, std::span<const Site> sites, Communicator* nccl)
-      : members_(members),
-        sites_(sites),
-        nccl_(nccl),
-        common_(*members.front()),
-        how_{common_.dtype, common_.op},
-        starts_(common_.counts.size() + 1) {
+      : members_(members), sites_(sites), nccl_(nccl), common_(*members.front()), starts_(common_.counts.size() + 1) {
     std::partial_sum(common_.counts.begin(), common_.counts.end(), starts_.begin() + 1);
   }
 
   void queue() {
-    const bool in_blocks = common_.kind == Exchange::kAllGather || common_.kind == Exchange::kReduceScatter;
-    count_ = in_blocks ? starts_.back() : common_.count;
+    count_ = is_in_blocks() ? starts_.back() : common_.count;
     if (count_ == 0) return;
     switch (common_.kind) {
       case Exchange::kBroadcast:
@@ -41,6 +37,7 @@ class Collective {
   }
 
  private:
+  bool is_in_blocks() const { return common_.kind == Exchange::kAllGather || common_.kind == Exchange::kReduceScatter; }
   size_t bytes(int64_t count) const { return static_cast<size_t>(count) * byte_size(common_.dtype); }
   int site_count() const { return static_cast<int>(sites_.size()); }
   Stream& stream_of(const Site& site) const {
@@ -48,30 +45,30 @@ class Collective {
   }
 
   // The buffer in which a site's copy of a replicated result arrives.
-  std::byte* landing(int site) const { return members_[sites_[site].first]->receive; }
+  std::byte* result_buffer(int site) const { return members_[sites_[site].first]->receive; }
 
-  // The site's members' blocks, which are neighbours.
+  // Of the site's members' blocks, which are neighbours.
   size_t block_offset(int site) const { return bytes(starts_[sites_[site].first]); }
-  int64_t block_count(int site) const { return starts_[sites_[site].end] - starts_[sites_[site].first]; }
-  bool blocks_are_even() const {
-    for (int site = 1; site < site_count(); ++site) {
-      if (block_count(site) != block_count(0)) return false;
-    }
-    return true;
-  }
 
-  template <class Call>
-  void on_every_site(Call call) const {
+  // The same collective with a member for each site. `buffers` gives a site's `send` and `receive`.
+  template <class Buffers>
+  void run_between_sites(Buffers buffers) const {
     if (nccl_ == nullptr) return;
-    nccl_->together(common_.step, [&] {
-      for (int site = 0; site < site_count(); ++site) call(site);
-    });
+    std::vector<int64_t> counts;
+    for (const Site& site : sites_) counts.push_back(is_in_blocks() ? starts_[site.end] - starts_[site.first] : 0);
+    std::vector<Exchange> parts(sites_.size(), common_);
+    for (int site = 0; site < site_count(); ++site) {
+      parts[site].root = site_of(sites_, common_.root);
+      parts[site].counts = counts;
+      std::tie(parts[site].send, parts[site].receive) = buffers(site);
+    }
+    nccl_->queue(parts);
   }
 
-  void hand_out() const {
+  void copy_to_members() const {
     for (int site = 0; site < site_count(); ++site) {
       for (int member = sites_[site].first + 1; member < sites_[site].end; ++member) {
-        stream_of(sites_[site]).copy(members_[member]->receive, landing(site), bytes(count_));
+        stream_of(sites_[site]).copy(members_[member]->receive, result_buffer(site), bytes(count_));
       }
     }
   }
@@ -110,14 +107,14 @@ class Collective {
     stream_of(site).launch({count, body});
   }
 
-  // Where each site's share of a reduction is. If it has to be made, that is in place(site), or else in the staging.
+  // Each site's partial result. If that has to be computed, it goes in place(site), or else in the staging buffer.
   template <class Place>
   std::vector<const std::byte*> combine_sites(Place place) const {
-    std::vector<const std::byte*> shares;
+    std::vector<const std::byte*> partials;
     for (int index = 0; index < site_count(); ++index) {
       const Site& site = sites_[index];
       if (nccl_ != nullptr && site.is_single()) {
-        shares.push_back(members_[site.first]->send);
+        partials.push_back(members_[site.first]->send);
         continue;
       }
       std::byte* out = place(index);
@@ -129,51 +126,41 @@ class Collective {
       CombineBody body = combiner(site);
       body.out = out;
       combine(site, body, count_);
-      shares.push_back(out);
+      partials.push_back(out);
     }
-    return shares;
+    return partials;
   }
 
   void broadcast() const {
     const std::byte* source = members_[common_.root]->send;
-    const int root = site_of(sites_, common_.root);
-    if (nccl_ == nullptr) stream_of(sites_[0]).copy(landing(0), source, bytes(count_));
-    on_every_site([&](int site) {
-      nccl_->broadcast(site, site == root ? source : landing(site), landing(site), bytes(count_), root);
-    });
-    hand_out();
+    if (nccl_ == nullptr) stream_of(sites_[0]).copy(result_buffer(0), source, bytes(count_));
+    run_between_sites([&](int site) { return std::pair(source, result_buffer(site)); });
+    copy_to_members();
   }
 
   void reduce() const {
     const int root = site_of(sites_, common_.root);
     const auto result = [&](int site) { return site == root ? members_[common_.root]->receive : nullptr; };
-    const auto shares = combine_sites(result);
-    on_every_site([&](int site) { nccl_->reduce(site, shares[site], result(site), count_, how_, root); });
+    const auto partials = combine_sites(result);
+    run_between_sites([&](int site) { return std::pair(partials[site], result(site)); });
   }
 
   void all_reduce() const {
-    const auto shares = combine_sites([&](int site) { return landing(site); });
-    on_every_site([&](int site) { nccl_->all_reduce(site, shares[site], landing(site), count_, how_); });
-    hand_out();
+    const auto partials = combine_sites([&](int site) { return result_buffer(site); });
+    run_between_sites([&](int site) { return std::pair(partials[site], result_buffer(site)); });
+    copy_to_members();
   }
 
   void all_gather() const {
     for (int site = 0; site < site_count(); ++site) {
       for (int member = sites_[site].first; member < sites_[site].end; ++member) {
         stream_of(sites_[site])
-            .copy(landing(site) + bytes(starts_[member]), members_[member]->send, bytes(common_.counts[member]));
+            .copy(result_buffer(site) + bytes(starts_[member]), members_[member]->send, bytes(common_.counts[member]));
       }
     }
-    const bool even = blocks_are_even();
-    on_every_site([&](int site) {
-      const size_t offset = block_offset(site);
-      const size_t size = bytes(block_count(site));
-      if (even) return nccl_->all_gather(site, landing(site) + offset, landing(site), size);
-      for (int to = 0; size > 0 && to < site_count(); ++to) {
-        if (to != site) nccl_->send(site, landing(site) + offset, to, landing(to) + offset, size);
-      }
-    });
-    hand_out();
+    run_between_sites(
+        [&](int site) { return std::pair(result_buffer(site) + block_offset(site), result_buffer(site)); });
+    copy_to_members();
   }
 
   void reduce_scatter_locally() const {
@@ -186,19 +173,11 @@ class Collective {
   }
 
   void reduce_scatter() const {
-    const auto shares = combine_sites([](int /*site*/) -> std::byte* { return nullptr; });
+    const auto partials = combine_sites([](int /*site*/) -> std::byte* { return nullptr; });
     const auto result = [&](int site) {
-      return sites_[site].is_single() ? landing(site) : sites_[site].staging.data() + block_offset(site);
+      return sites_[site].is_single() ? result_buffer(site) : sites_[site].staging.data() + block_offset(site);
     };
-    const bool even = blocks_are_even();
-    on_every_site([&](int site) {
-      if (even) return nccl_->reduce_scatter(site, shares[site], result(site), block_count(site), how_);
-      for (int root = 0; root < site_count(); ++root) {
-        if (block_count(root) == 0) continue;
-        nccl_->reduce(site, shares[site] + block_offset(root), site == root ? result(site) : nullptr, block_count(root),
-                      how_, root);
-      }
-    });
+    run_between_sites([&](int site) { return std::pair(partials[site], result(site)); });
     for (const Site& site : sites_) {
       for (int member = site.first; !site.is_single() && member < site.end; ++member) {
         stream_of(site).copy(members_[member]->receive, site.staging.data() + bytes(starts_[member]),
@@ -210,8 +189,7 @@ class Collective {
   std::span<const Exchange* const> members_;
   std::span<const Site> sites_;
   Communicator* nccl_;
-  const Exchange& common_;  // for all but its buffers
-  Reduction how_;
+  const Exchange& common_;       // for all but its buffers
   std::vector<int64_t> starts_;  // of each member's block, and the end of the last
   int64_t count_ = 0;            // of the whole buffer
 };

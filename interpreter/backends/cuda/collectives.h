@@ -25,9 +25,9 @@ struct Site {
 
 int site_of(std::span<const Site> sites, int member);
 
-// Queues one collective, given every member's part in it: each site first combines or gathers its own members' data,
-// NCCL moves it between sites, and each site then hands it out. If there is one site, `nccl` is null and the
-// work goes among the kernels; otherwise all of it goes on the lanes.
+// Queues one collective hierarchically, given every member's part in it: each site first combines or gathers its own
+// members' data, NCCL moves it between sites, and each site then copies the result to its members. If there is one
+// site, `nccl` is null and the work goes among the kernels; otherwise all of it goes on the CommStreams.
 void queue_collective(std::span<const Exchange* const> members, std::span<const Site> sites, Communicator* nccl);
 
 }  // namespace spmdrun::cuda

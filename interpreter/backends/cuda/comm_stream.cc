@@ -24,7 +24,7 @@ CommStream::~CommStream() {
   for (cudaEvent_t event : spare_events_) cudaEventDestroy(event);
 }
 
-uint64_t CommStream::mark_kernels() { return is_aside() ? kernels_.take_ticket() : 0; }
+uint64_t CommStream::mark_kernels() { return has_own_stream() ? kernels_.take_ticket() : 0; }
 
 CommStream::Event CommStream::record(Stream& stream) {
   stream.make_room();
@@ -39,23 +39,23 @@ CommStream::Event CommStream::record(Stream& stream) {
   return event;
 }
 
-std::shared_ptr<CommStream::Trip> CommStream::begin(uint64_t mark, const Origin& origin) {
-  if (is_aside()) stream_.follow(kernels_, mark);
-  return std::make_shared<Trip>(Trip{.origin = origin, .start = record(stream_)});
+std::shared_ptr<CommStream::Work> CommStream::begin(uint64_t mark, const Origin& origin) {
+  if (has_own_stream()) stream_.follow(kernels_, mark);
+  return std::make_shared<Work>(Work{.origin = origin, .start = record(stream_)});
 }
 
-void CommStream::end(const std::shared_ptr<Trip>& trip) {
-  if (is_aside()) trip->end = record(stream_);
-  trip->ticket = stream_.take_ticket();
-  unfinished_.push_back(trip);
+void CommStream::end(const std::shared_ptr<Work>& work) {
+  if (has_own_stream()) work->end = record(stream_);
+  work->ticket = stream_.take_ticket();
+  unfinished_.push_back(work);
 }
 
-void CommStream::join(const std::shared_ptr<Trip>& trip) {
-  if (!is_aside()) return;
-  joined_.push_back(trip);
-  if (trip->awaited) return;  // by another rank of this GPU
-  trip->awaited = record(kernels_);
-  kernels_.follow(stream_, trip->ticket);
+void CommStream::join(const std::shared_ptr<Work>& work) {
+  if (!has_own_stream()) return;
+  joined_.push_back(work);
+  if (work->awaited) return;  // by another rank of this GPU
+  work->awaited = record(kernels_);
+  kernels_.follow(stream_, work->ticket);
 }
 
 double CommStream::seconds_between(const Event& from, const Event& to) const {
@@ -65,25 +65,25 @@ double CommStream::seconds_between(const Event& from, const Event& to) const {
   return std::max(0.0, 1e-3 * milliseconds);
 }
 
-ExchangeTime CommStream::time_of(const Trips& trips) const {
+ExchangeTime CommStream::time_of(const WorkList& works) const {
   ExchangeTime time;
-  for (const auto& trip : trips) {
-    time.seconds += seconds_between(trip->start, trip->end);
-    time.waiting_seconds += seconds_between(trip->awaited, trip->end);
+  for (const auto& work : works) {
+    time.seconds += seconds_between(work->start, work->end);
+    time.waiting_seconds += seconds_between(work->awaited, work->end);
   }
   return time;
 }
 
 const CommStream::Origin* CommStream::oldest_unfinished() {
   for (; !unfinished_.empty(); unfinished_.pop_front()) {
-    const Trip& trip = *unfinished_.front();
-    const bool has_finished = stream_.reached(trip.ticket);
+    const Work& work = *unfinished_.front();
+    const bool has_finished = stream_.reached(work.ticket);
     try {
-      trip.origin.communicator->check_health();  // also if it has finished: a collective that fails leaves the stream
+      work.origin.communicator->check_health();  // also if it has finished: a collective that fails leaves the stream
     } catch (const Failure& failure) {
-      fail_at(trip.origin, failure.diagnostics.front());
+      fail_at(work.origin, failure.diagnostics.front());
     }
-    if (!has_finished) return &trip.origin;
+    if (!has_finished) return &work.origin;
   }
   return nullptr;
 }

@@ -14,7 +14,7 @@ class Communicator;
 
 // Where a GPU's exchanges with other GPUs run: on its second stream if it has one, and otherwise among its kernels.
 // Events order the two streams, so the host waits for neither. It therefore learns late of an exchange that hangs or
-// fails, and the lane remembers the unfinished ones in order to name it.
+// fails, and remembers the unfinished ones in order to name it.
 class CommStream {
  public:
   struct Origin {
@@ -24,18 +24,19 @@ class CommStream {
     const Communicator* communicator = nullptr;
   };
 
-  // It goes back to the lane's pool.
+  // Its deleter returns it to the pool.
   using Event = std::shared_ptr<CUevent_st>;
 
-  // One stretch of work on the lane. It must not outlive the lane.
-  struct Trip {
+  // What was queued for one exchange, as PyTorch's Work is. It must not outlive the CommStream.
+  struct Work {
     Origin origin;
     uint64_t ticket = 0;
     Event start;
     Event end;
     Event awaited;  // among the kernels, where they began to wait for it
   };
-  using Trips = std::vector<std::shared_ptr<Trip>>;
+  using WorkList = std::vector<std::shared_ptr<Work>>;
+  using Trips = WorkList;  // until its users have moved
 
   explicit CommStream(Stream& kernels) : kernels_(kernels), stream_(kernels.for_exchanges()) {}
   ~CommStream();
@@ -46,16 +47,16 @@ class CommStream {
 
   // Stands for the kernels launched so far. A rank takes it as it posts, so that its later ones hold nothing up.
   uint64_t mark_kernels();
-  // A trip is what is queued between these. It waits for the kernels that `mark` stands for.
-  std::shared_ptr<Trip> begin(uint64_t mark, const Origin& origin);
-  void end(const std::shared_ptr<Trip>& trip);
-  // The kernels launched from now on wait for the trip.
-  void join(const std::shared_ptr<Trip>& trip);
+  // The work is what is queued between these. It waits for the kernels that `mark` stands for.
+  std::shared_ptr<Work> begin(uint64_t mark, const Origin& origin);
+  void end(const std::shared_ptr<Work>& work);
+  // The kernels launched from now on wait for the work.
+  void join(const std::shared_ptr<Work>& work);
 
   // Those joined since the last call, if they ran on a second stream: the kernels' clock sees the others.
-  Trips take_joined() { return std::exchange(joined_, {}); }
-  // Of joined trips, once the kernels have been waited for.
-  ExchangeTime time_of(const Trips& trips) const;
+  WorkList take_joined() { return std::exchange(joined_, {}); }
+  // Of joined work, once the kernels have been waited for.
+  ExchangeTime time_of(const WorkList& works) const;
 
   // Null if all have finished. Never blocks. Throws if NCCL has met an error.
   const Origin* oldest_unfinished();
@@ -63,15 +64,15 @@ class CommStream {
   void fail_if_exchanging();
 
  private:
-  bool is_aside() const { return &stream_ != &kernels_; }
+  bool has_own_stream() const { return &stream_ != &kernels_; }
   Event record(Stream& stream);
   double seconds_between(const Event& from, const Event& to) const;
 
   Stream& kernels_;
   Stream& stream_;
   std::vector<cudaEvent_t> spare_events_;
-  std::deque<std::shared_ptr<Trip>> unfinished_;
-  Trips joined_;
+  std::deque<std::shared_ptr<Work>> unfinished_;
+  WorkList joined_;
 };
 
 }  // namespace spmdrun::cuda

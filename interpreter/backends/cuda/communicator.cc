@@ -1,6 +1,6 @@
 #include "interpreter/backends/cuda/communicator.h"
 
-#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "interpreter/backends/cuda/nccl_library.h"
@@ -8,12 +8,11 @@
 namespace spmdrun::cuda {
 namespace {
 
-// A longer maximum or minimum goes in turns, so that its memory need not be planned.
-constexpr int64_t kKeyBytes = int64_t{4} << 20;
+// A reduction in another type goes in chunks of this size, so that its memory need not be planned.
+constexpr int64_t kConversionBytes = int64_t{4} << 20;
 
-bool would_drop_nan(Reduction how) { return is_float(how.dtype) && how.op != ReduceOp::kSum; }
-
-ncclDataType_t nccl_type(DType type) {
+// NCCLTYPE
+std::optional<ncclDataType_t> nccl_type(DType type) {
   switch (type) {
     case DType::kF64:
       return ncclFloat64;
@@ -33,10 +32,53 @@ ncclDataType_t nccl_type(DType type) {
       return ncclUint8;
   }
 }
+// END
 
-ncclRedOp_t operation(ReduceOp op) {
-  if (op == ReduceOp::kSum) return ncclSum;
-  return op == ReduceOp::kMax ? ncclMax : ncclMin;
+// NCCL's max and min of floats drop a NaN, so those reduce integer keys of the same order.
+bool needs_order_keys(DType type, ReduceOp op) { return is_float(type) && op != ReduceOp::kSum; }
+
+// The type to reduce in, if NCCL cannot use the exchange's own.
+std::optional<DType> conversion_for(const Exchange& exchange) {
+  const Exchange::Kind kind = exchange.kind;
+  if (kind != Exchange::kReduce && kind != Exchange::kAllReduce && kind != Exchange::kReduceScatter) return {};
+  if (needs_order_keys(exchange.dtype, exchange.op)) return order_key_type(exchange.dtype);
+  return nccl_type(exchange.dtype) ? std::nullopt : std::optional(arithmetic_type(exchange.dtype));
+}
+
+// `call` has the exchange's own type.
+void convert(Stream& stream, const LibraryCall& call, OrderKeyBody::Direction direction, const std::byte* in,
+             std::byte* out, int64_t count) {
+  if (needs_order_keys(call.dtype, call.op)) {
+    return stream.launch({count, OrderKeyBody{direction, call.op, call.dtype, in, out}});
+  }
+  const DType wide = arithmetic_type(call.dtype);
+  const auto [from, to] =
+      direction == OrderKeyBody::kToKeys ? std::pair(call.dtype, wide) : std::pair(wide, call.dtype);
+  const ElementwiseKernel cast = {ElementwiseOp::kCopy, wide, 1, {count}, {{in, from, {1}}}, out, to, {1}};
+  for (const Launch& launch : plan_launches(cast, nullptr, {})) stream.launch(launch);
+}
+
+void call_nccl(const LibraryCall& call, ncclComm_t comm, cudaStream_t stream) {
+  const auto [kind, send, receive, count, peer, dtype, reduce_op, counts] = call;
+  const size_t bytes = count * byte_size(dtype);
+  const ncclDataType_t type = nccl_type(dtype).value_or(ncclUint8);  // only reductions use it
+  const ncclRedOp_t op = reduce_op == ReduceOp::kSum ? ncclSum : (reduce_op == ReduceOp::kMax ? ncclMax : ncclMin);
+  switch (kind) {
+    case LibraryCall::kBroadcast:
+      return check_nccl(nccl().ncclBroadcast(send, receive, bytes, ncclUint8, peer, comm, stream), "ncclBroadcast");
+    case LibraryCall::kReduce:
+      return check_nccl(nccl().ncclReduce(send, receive, count, type, op, peer, comm, stream), "ncclReduce");
+    case LibraryCall::kAllReduce:
+      return check_nccl(nccl().ncclAllReduce(send, receive, count, type, op, comm, stream), "ncclAllReduce");
+    case LibraryCall::kAllGather:
+      return check_nccl(nccl().ncclAllGather(send, receive, bytes, ncclUint8, comm, stream), "ncclAllGather");
+    case LibraryCall::kReduceScatter:
+      return check_nccl(nccl().ncclReduceScatter(send, receive, count, type, op, comm, stream), "ncclReduceScatter");
+    case LibraryCall::kSend:
+      return check_nccl(nccl().ncclSend(send, bytes, ncclUint8, peer, comm, stream), "ncclSend");
+    case LibraryCall::kReceive:
+      return check_nccl(nccl().ncclRecv(receive, bytes, ncclUint8, peer, comm, stream), "ncclRecv");
+  }
 }
 
 }  // namespace
@@ -46,12 +88,12 @@ Communicator::Communicator(std::vector<Gpu*> gpus, int first, int members, NcclW
 
 void Communicator::connect(const std::string& id) {
   for (Gpu* gpu : gpus_) {
-    if (gpu->order_keys == nullptr) gpu->order_keys = gpu->memory.allocate(kKeyBytes);
+    if (gpu->order_keys == nullptr) gpu->order_keys = gpu->memory.allocate(kConversionBytes);
   }
   ncclUniqueId unique = {};
   id.copy(unique.internal, sizeof unique.internal);
   try {
-    group({}, [&] {
+    in_group({}, [&] {
       for (int gpu = 0; gpu < gpu_count(); ++gpu) {
         stream_of(gpu).select();
         check_nccl(nccl().ncclCommInitRank(&handles_[gpu], members_, unique, first_ + gpu), "ncclCommInitRank");
@@ -71,7 +113,7 @@ void Communicator::check_health() const {
   }
 }
 
-void Communicator::group(Span step, const std::function<void()>& calls) {
+void Communicator::in_group(Span step, const std::function<void()>& calls) {
   for (int gpu = 0; gpu < gpu_count(); ++gpu) stream_of(gpu).make_room();
   watchdog_.watch(stream_of(0).deadline(), step, [&] {
     check_nccl(nccl().ncclGroupStart(), "ncclGroupStart");
@@ -85,87 +127,42 @@ void Communicator::group(Span step, const std::function<void()>& calls) {
   });
 }
 
-void Communicator::together(Span step, const std::function<void()>& calls) {
-  extrema_.assign(gpus_.size(), {});
-  group(step, calls);
-  for (size_t extremum = 0; extremum < extrema_[0].size(); ++extremum) reduce_as_keys(step, extremum);
-}
-
-void Communicator::reduce_as_keys(Span step, size_t extremum) {
-  const Extremum& common = extrema_[0][extremum];
-  const DType dtype = common.how.dtype;
-  const Reduction of_keys{order_key_type(dtype), common.how.op};
-  const int64_t turn = kKeyBytes / byte_size(of_keys.dtype);
-  for (int64_t first = 0; first < common.count; first += turn) {
-    const int64_t count = std::min(turn, common.count - first);
-    const int64_t offset = first * byte_size(dtype);
-    const auto convert = [&](int gpu, OrderKeyBody::Direction direction, const void* in, void* out) {
-      stream_of(gpu).launch({count, OrderKeyBody{direction, of_keys.op, dtype, in, out}});
-    };
+void Communicator::queue_calls(Span step, const Calls& calls) {
+  in_group(step, [&] {
     for (int gpu = 0; gpu < gpu_count(); ++gpu) {
-      convert(gpu, OrderKeyBody::kToKeys, extrema_[gpu][extremum].send + offset, gpus_[gpu]->order_keys);
+      for (const LibraryCall& call : calls[gpu]) call_nccl(call, handles_[gpu], stream_of(gpu).handle());
     }
-    group(step, [&] {
-      for (int gpu = 0; gpu < gpu_count(); ++gpu) {
-        std::byte* keys = gpus_[gpu]->order_keys;
-        common.root ? reduce(gpu, keys, keys, count, of_keys, *common.root)
-                    : all_reduce(gpu, keys, keys, count, of_keys);
-      }
-    });
-    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
-      if (common.root.value_or(first_ + gpu) != first_ + gpu) continue;
-      convert(gpu, OrderKeyBody::kFromKeys, gpus_[gpu]->order_keys, extrema_[gpu][extremum].receive + offset);
-    }
+  });
+}
+
+void Communicator::queue(std::span<const Exchange> parts) {
+  const std::optional<DType> converted = conversion_for(parts[0]);
+  const LibraryLimits limits = converted ? LibraryLimits{kConversionBytes / byte_size(*converted)} : LibraryLimits();
+  Calls calls;
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) calls.push_back(library_calls(parts[gpu], first_ + gpu, limits));
+  if (!converted) return queue_calls(parts[0].step, calls);
+  for (size_t index = 0; index < calls[0].size(); ++index) reduce_converted(parts[0].step, calls, index, *converted);
+}
+
+// Each GPU converts its terms into its buffer, NCCL reduces those in place, and each converts its result back.
+void Communicator::reduce_converted(Span step, const Calls& calls, size_t index, DType converted) {
+  Calls in_place;
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+    LibraryCall call = calls[gpu][index];
+    const bool scatters = call.kind == LibraryCall::kReduceScatter;
+    std::byte* buffer = gpus_[gpu]->order_keys;
+    convert(stream_of(gpu), call, OrderKeyBody::kToKeys, call.send, buffer, call.count * (scatters ? members_ : 1));
+    call.dtype = converted;
+    call.send = buffer;
+    call.receive = buffer + (scatters ? (first_ + gpu) * call.count * byte_size(converted) : 0);
+    in_place.push_back({call});
   }
-}
-
-void Communicator::broadcast(int gpu, const std::byte* send, std::byte* receive, size_t bytes, int root) {
-  check_nccl(nccl().ncclBroadcast(send, receive, bytes, ncclUint8, root, handles_[gpu], stream_of(gpu).handle()),
-             "ncclBroadcast");
-}
-
-void Communicator::reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how, int root) {
-  if (would_drop_nan(how)) return extrema_[gpu].push_back({send, receive, count, how, root});
-  check_nccl(nccl().ncclReduce(send, receive, count, nccl_type(how.dtype), operation(how.op), root, handles_[gpu],
-                               stream_of(gpu).handle()),
-             "ncclReduce");
-}
-
-void Communicator::all_reduce(int gpu, const std::byte* send, std::byte* receive, int64_t count, Reduction how) {
-  if (would_drop_nan(how)) return extrema_[gpu].push_back({send, receive, count, how});
-  check_nccl(nccl().ncclAllReduce(send, receive, count, nccl_type(how.dtype), operation(how.op), handles_[gpu],
-                                  stream_of(gpu).handle()),
-             "ncclAllReduce");
-}
-
-void Communicator::all_gather(int gpu, const std::byte* send, std::byte* receive, size_t block_bytes) {
-  check_nccl(nccl().ncclAllGather(send, receive, block_bytes, ncclUint8, handles_[gpu], stream_of(gpu).handle()),
-             "ncclAllGather");
-}
-
-void Communicator::reduce_scatter(int gpu, const std::byte* send, std::byte* receive, int64_t block_count,
-                                  Reduction how) {
-  if (would_drop_nan(how)) {
-    const int64_t block_bytes = block_count * byte_size(how.dtype);
-    for (int root = 0; root < members_; ++root) reduce(gpu, send + root * block_bytes, receive, block_count, how, root);
-    return;
+  queue_calls(step, in_place);
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+    const LibraryCall& call = calls[gpu][index];
+    if (call.receive == nullptr) continue;
+    convert(stream_of(gpu), call, OrderKeyBody::kFromKeys, in_place[gpu][0].receive, call.receive, call.count);
   }
-  check_nccl(nccl().ncclReduceScatter(send, receive, block_count, nccl_type(how.dtype), operation(how.op),
-                                      handles_[gpu], stream_of(gpu).handle()),
-             "ncclReduceScatter");
-}
-
-void Communicator::send(int from, const std::byte* send, int to, std::byte* receive, size_t bytes) {
-  send_to(from, send, bytes, to);
-  receive_from(to, receive, bytes, from);
-}
-
-void Communicator::send_to(int gpu, const std::byte* send, size_t bytes, int peer) {
-  check_nccl(nccl().ncclSend(send, bytes, ncclUint8, peer, handles_[gpu], stream_of(gpu).handle()), "ncclSend");
-}
-
-void Communicator::receive_from(int gpu, std::byte* receive, size_t bytes, int peer) {
-  check_nccl(nccl().ncclRecv(receive, bytes, ncclUint8, peer, handles_[gpu], stream_of(gpu).handle()), "ncclRecv");
 }
 
 }  // namespace spmdrun::cuda

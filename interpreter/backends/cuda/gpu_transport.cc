@@ -19,7 +19,7 @@ struct Move {
   int to = 0;
   const std::byte* send = nullptr;
   std::byte* receive = nullptr;
-  size_t bytes = 0;
+  int64_t bytes = 0;
 };
 
 const Transfer& transfer_with(int peer, std::span<const Transfer> transfers, int64_t count) {
@@ -33,8 +33,7 @@ const Transfer& transfer_with(int peer, std::span<const Transfer> transfers, int
 
 Move move_of(int from, const Exchange& sender, const Transfer& sent, const Exchange& receiver, const Transfer& got) {
   const int64_t size = byte_size(sender.dtype);
-  return {from, sent.peer, sender.send + sent.offset * size, receiver.receive + got.offset * size,
-          static_cast<size_t>(sent.count * size)};
+  return {from, sent.peer, sender.send + sent.offset * size, receiver.receive + got.offset * size, sent.count * size};
 }
 
 }  // namespace
@@ -101,24 +100,24 @@ void GpuTransport::note_posted(int rank, const Exchange& exchange, size_t unqueu
 void GpuTransport::queue_between_gpus(std::span<const int> ranks, const Exchange& exchange, Communicator& nccl,
                                       const std::function<void()>& queue) {
   std::vector<uint64_t> marks(gpus_.count());
-  CommStream::Trips trips(gpus_.count());
+  CommStream::WorkList works(gpus_.count());
   for (const int rank : ranks) {
     uint64_t& latest = marks[gpus_.position_of(rank)];
     latest = std::max(latest, posted_.at(key_of(rank, exchange)).kernels);
   }
   for (const int rank : ranks) {
     const int gpu = gpus_.position_of(rank);
-    if (trips[gpu] != nullptr) continue;
-    trips[gpu] = gpus_.of(rank).comm_stream.begin(marks[gpu], {rank, exchange.sequence, exchange.step, &nccl});
+    if (works[gpu] != nullptr) continue;
+    works[gpu] = gpus_.of(rank).comm_stream.begin(marks[gpu], {rank, exchange.sequence, exchange.step, &nccl});
   }
   queue();
   for (int gpu = 0; gpu < gpus_.count(); ++gpu) {
-    if (trips[gpu] != nullptr) gpus_.all[gpu]->comm_stream.end(trips[gpu]);
+    if (works[gpu] != nullptr) gpus_.all[gpu]->comm_stream.end(works[gpu]);
   }
   for (const int rank : ranks) {
     Posted& posted = posted_.at(key_of(rank, exchange));
-    const auto& trip = trips[gpus_.position_of(rank)];
-    if (posted.trips.empty() || posted.trips.back() != trip) posted.trips.push_back(trip);
+    const auto& work = works[gpus_.position_of(rank)];
+    if (posted.works.empty() || posted.works.back() != work) posted.works.push_back(work);
   }
 }
 
@@ -132,9 +131,9 @@ void GpuTransport::post(int rank, const Exchange& exchange) {
 
 void GpuTransport::post_collective(int rank, const Exchange& exchange) {
   note_posted(rank, exchange, 1);
-  const Key meeting = key_of(mesh_.member(rank, exchange.axes, 0), exchange);
-  if (++arrivals_[meeting] < mesh_.group_size(exchange.axes)) return;
-  arrivals_.erase(meeting);
+  const Key collective = key_of(mesh_.member(rank, exchange.axes, 0), exchange);
+  if (++arrivals_[collective] < mesh_.group_size(exchange.axes)) return;
+  arrivals_.erase(collective);
 
   const std::vector<int> ranks = mesh_.group(rank, exchange.axes);
   std::vector<const Exchange*> members;
@@ -171,21 +170,23 @@ void GpuTransport::post_transfers(int rank, const Exchange& exchange) {
 
   const auto gpu_of = [&](int index) { return &gpus_.of(mesh_.member(rank, exchange.axes, index)); };
   const auto is_local = [&](const Move& move) { return gpu_of(move.from) == gpu_of(move.to); };
-  std::vector<int> distant;
+  std::vector<int> remote_ranks;
   for (const Move& move : moves) {
     if (is_local(move)) continue;
-    for (const int index : {move.from, move.to}) distant.push_back(mesh_.member(rank, exchange.axes, index));
+    for (const int index : {move.from, move.to}) remote_ranks.push_back(mesh_.member(rank, exchange.axes, index));
   }
-  if (!distant.empty()) {
+  if (!remote_ranks.empty()) {
     const std::vector<Site> sites = sites_of(rank, exchange.axes);
     Communicator& nccl = *communicator_of(sites);
-    const auto calls = [&] {
-      for (const Move& move : moves) {
-        if (is_local(move)) continue;
-        nccl.send(site_of(sites, move.from), move.send, site_of(sites, move.to), move.receive, move.bytes);
-      }
-    };
-    queue_between_gpus(distant, exchange, nccl, [&] { nccl.together(exchange.step, calls); });
+    Communicator::Calls calls(sites.size());
+    for (const Move& move : moves) {
+      if (is_local(move)) continue;
+      const int from = site_of(sites, move.from);
+      const int to = site_of(sites, move.to);
+      calls[from].push_back({LibraryCall::kSend, move.send, nullptr, move.bytes, to});
+      calls[to].push_back({LibraryCall::kReceive, nullptr, move.receive, move.bytes, from});
+    }
+    queue_between_gpus(remote_ranks, exchange, nccl, [&] { nccl.queue_calls(exchange.step, calls); });
   }
   for (const Move& move : moves) {
     if (is_local(move)) gpus_.of(rank).stream.copy(move.receive, move.send, move.bytes);
@@ -198,7 +199,7 @@ bool GpuTransport::poll(int rank, const Exchange& exchange) {
   if (entry == posted_.end()) return true;
   const Posted& posted = entry->second;
   if (posted.unqueued > 0) return false;
-  for (const auto& trip : posted.trips) gpus_.of(rank).comm_stream.join(trip);
+  for (const auto& work : posted.works) gpus_.of(rank).comm_stream.join(work);
   posted_.erase(entry);
   return true;
 }

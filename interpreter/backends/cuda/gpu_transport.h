@@ -40,9 +40,9 @@ class GpuTransport : public Transport {
 
   struct Posted {
     const Exchange* exchange = nullptr;
-    size_t unqueued = 0;      // its transfers, or 1 for a collective
-    uint64_t kernels = 0;     // the lane's mark of those before it
-    CommStream::Trips trips;  // of what has gone through NCCL
+    size_t unqueued = 0;         // its transfers, or 1 for a collective
+    uint64_t kernels = 0;        // the CommStream's mark of those before it
+    CommStream::WorkList works;  // of what has gone through NCCL
   };
 
   static Key key_of(int rank, const Exchange& exchange) { return {exchange.axes, exchange.sequence, rank}; }
@@ -50,7 +50,7 @@ class GpuTransport : public Transport {
   Communicator* communicator_of(std::span<const Site> sites);
   void reserve_staging(size_t bytes);
   void note_posted(int rank, const Exchange& exchange, size_t unqueued);
-  // `queue` puts these ranks' parts of the exchange on their lanes.
+  // `queue` puts these ranks' parts of the exchange on their CommStreams.
   void queue_between_gpus(std::span<const int> ranks, const Exchange& exchange, Communicator& nccl,
                           const std::function<void()>& queue);
   void post_collective(int rank, const Exchange& exchange);

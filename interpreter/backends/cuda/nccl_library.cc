@@ -12,7 +12,7 @@ namespace {
 constexpr int kOldestVersion = NCCL_VERSION(2, 22, 0);
 constexpr const char* kWithoutNccl = "run on one GPU with CUDA_VISIBLE_DEVICES=0";
 
-int version_of(const SharedLibrary& library) {
+int version_of(const NvidiaLibrary& library) {
   int code = 0;
   library.find<decltype(ncclGetVersion)>("ncclGetVersion")(&code);
   return code;
@@ -24,9 +24,9 @@ std::string nccl_version_text(int code) {
   return fmt::format("{}.{}.{}", code / major_unit, code % major_unit / 100, code % 100);
 }
 
-SharedLibrary load_library() {
+NvidiaLibrary load_library() {
   send_nccl_log_to_standard_error();
-  SharedLibrary library("libnccl.so.2", "SPMDRUN_NCCL", kWithoutNccl);
+  NvidiaLibrary library("libnccl.so.2", "SPMDRUN_NCCL", kWithoutNccl);
   if (const int version = version_of(library); version < kOldestVersion) {
     fail(ErrorCode::kBackendUnavailable, {},
          fmt::format("the cuda back end needs NCCL {} or later, and the one that loaded is {}",

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "interpreter/backends/cuda/shared_library.h"
+#include "interpreter/backends/cuda/nvidia_library.h"
 
 namespace spmdrun::cuda {
 
@@ -13,9 +13,9 @@ constexpr const char* kNcclHelp =
     "run with NCCL_DEBUG=WARN for NCCL's account, or on one GPU with CUDA_VISIBLE_DEVICES=0";
 
 struct Nccl {
-  explicit Nccl(SharedLibrary loaded) : library(std::move(loaded)) {}
+  explicit Nccl(NvidiaLibrary loaded) : library(std::move(loaded)) {}
 
-  SharedLibrary library;
+  NvidiaLibrary library;
   SPMDRUN_IMPORT(ncclGetErrorString);
   SPMDRUN_IMPORT(ncclGetUniqueId);
   SPMDRUN_IMPORT(ncclCommInitRank);

@@ -11,8 +11,8 @@ namespace spmdrun::cuda {
 namespace {
 
 // Shorter than that of a launched job's own watchdog, which knows less of the cause.
-constexpr cluster::Seconds kGrace(2);
-constexpr std::chrono::seconds kLongestClosing(5);
+constexpr Seconds kGrace(2);
+constexpr Seconds kMaxClosing(5);
 
 std::atomic<bool> given_up = false;
 
@@ -36,7 +36,7 @@ void NcclWatchdog::watch(Deadline deadline, Span step, const std::function<void(
   if (!last_resort_) return calls();
   if (!watchdog_) {
     watchdog_.emplace(
-        kGrace, [this](const std::optional<Diagnostic>& cause) { give_up(cause); },
+        distributed::Clock::real(), kGrace, [this](const std::optional<Diagnostic>& cause) { give_up(cause); },
         [this] { return failure_of_a_peer(); });
   }
   step_ = step;
@@ -54,7 +54,7 @@ void NcclWatchdog::run_or_abandon(std::function<void()> calls) {
   std::packaged_task<void()> task(std::move(calls));
   const std::future<void> returned = task.get_future();
   std::thread thread(std::move(task));
-  if (returned.wait_for(kLongestClosing) == std::future_status::ready) return thread.join();
+  if (returned.wait_for(kMaxClosing) == std::future_status::ready) return thread.join();
   given_up = true;
   thread.detach();
 }

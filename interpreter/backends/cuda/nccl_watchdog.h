@@ -38,7 +38,7 @@ class NcclWatchdog {
   Peers* peers_;
   Backend::LastResort last_resort_;
   Span step_;
-  std::optional<cluster::Watchdog> watchdog_;  // started by the first call
+  std::optional<distributed::Watchdog> watchdog_;  // started by the first call
 };
 
 }  // namespace spmdrun::cuda

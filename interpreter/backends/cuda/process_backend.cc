@@ -5,7 +5,6 @@
 #include <map>
 
 #include "interpreter/backends/cuda/backends.h"
-#include "interpreter/backends/cuda/process_transport.h"
 #include "interpreter/backends/cuda/rank_device.h"
 #include "support/diagnostic.h"
 
@@ -19,9 +18,9 @@ const GpuInfo& choose_gpu(std::span<const GpuInfo> gpus, Peers& peers) {
   const char* host_id = std::getenv("NCCL_HOSTID");
   const std::vector<std::string> all = peers.all_gather(own.uuid + std::to_string(own.index) + " " +
                                                         (host_id != nullptr ? host_id : peers.host(peers.rank())));
-  std::map<std::string, int> takers;
+  std::map<std::string, int> owners;
   for (int rank = 0; rank < static_cast<int>(all.size()); ++rank) {
-    const int first = takers.try_emplace(all[rank], rank).first->second;
+    const int first = owners.try_emplace(all[rank], rank).first->second;
     if (first == rank) continue;
     refuse(
         ErrorCode::kWrongLaunch, {},
@@ -33,14 +32,16 @@ const GpuInfo& choose_gpu(std::span<const GpuInfo> gpus, Peers& peers) {
   return own;
 }
 
-class ProcessBackend : public Backend {
+// Each exchange goes on the GPU's CommStream when it is posted. All ranks post in the IR's order, so their streams
+// cannot wait for one another in a circle.
+class ProcessBackend : public Backend, public Transport {
  public:
-  ProcessBackend(const Mesh& mesh, int rank, const GpuInfo& chosen, std::shared_ptr<DevicePool> pool)
+  ProcessBackend(Mesh mesh, int rank, const GpuInfo& chosen, std::shared_ptr<DevicePool> pool)
       : pool_(std::move(pool)),
+        mesh_(std::move(mesh)),
         rank_(rank),
         description_(fmt::format("GPU {}, {}", chosen.index, chosen.name)),
-        gpu_(pool_->open(chosen)),
-        transport_(mesh, gpu_, *pool_) {}
+        gpu_(pool_->open(chosen)) {}
 
   std::string name() const override { return "cuda"; }
   std::string description() const override { return description_; }
@@ -52,23 +53,41 @@ class ProcessBackend : public Backend {
   void prepare(std::span<const AxisSet> groups, int64_t /*largest_reduction*/, Deadline deadline) override {
     gpu_.stream.set_deadline(deadline);
     device_.synchronize(deadline);
-    transport_.prepare(groups);
+    posted_.clear();
+    gpu_.stream.wait_for_gpu();
+    for (const AxisSet axes : groups) communicators_[axes] = &pool_->join(gpu_, mesh_, axes);
   }
 
   void set_last_resort(const LastResort& last_resort) override { pool_->watchdog().set_last_resort(last_resort); }
   bool poll_exchanges() override { return gpu_.comm_stream.oldest_unfinished() == nullptr; }
 
   Device& device(int /*rank*/) override { return device_; }
-  Transport& transport() override { return transport_; }
+  Transport& transport() override { return *this; }
+
+  void post(int rank, const Exchange& exchange) override {
+    Communicator& nccl = *communicators_.at(exchange.axes);
+    CommStream& comm_stream = gpu_.comm_stream;
+    const auto work = comm_stream.begin(comm_stream.mark_kernels(), {rank, exchange.sequence, exchange.step, &nccl});
+    nccl.queue({&exchange, 1});
+    comm_stream.end(work);
+    posted_[&exchange] = work;
+  }
+
+  bool poll(int /*rank*/, const Exchange& exchange) override {
+    if (const auto posted = posted_.extract(&exchange)) gpu_.comm_stream.join(posted.mapped());
+    return true;
+  }
 
  private:
   std::shared_ptr<DevicePool> pool_;
+  Mesh mesh_;
   int rank_;
   std::string description_;
   Gpu& gpu_;
   FaultRecords faults_{gpu_, 1};
   RankDevice device_{rank_, gpu_, faults_.at(0)};
-  ProcessTransport transport_;
+  std::map<AxisSet, Communicator*> communicators_;
+  std::map<const Exchange*, std::shared_ptr<CommStream::Work>> posted_;
   DevicePool::Lease lease_{*pool_};
 };
 

@@ -4,10 +4,11 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "interpreter/backends/cpu/cpu_backend.h"
-#include "interpreter/backends/mpi/mpi_transport.h"
+#include "support/poll.h"
 
 namespace spmdrun::mpi {
 namespace {
@@ -22,16 +23,92 @@ int own_cores(Peers& peers) {
   return std::max(1, CPU_COUNT(&allowed) / static_cast<int>(std::count(all.begin(), all.end(), own)));
 }
 
+// One rank's exchanges, as MPI's non-blocking collectives on a communicator for each group. All the calls of an
+// exchange are made when it is posted, so every member makes them in one order, and polling any request moves them all
+// on.
+class MpiTransport : public Transport {
+ public:
+  MpiTransport(Library& library, Peers& peers, Mesh mesh, int max_call_bytes)
+      : library_(library), peers_(peers), mesh_(std::move(mesh)), max_call_bytes_(max_call_bytes) {}
+
+  ~MpiTransport() override {
+    try {
+      for (const auto& entry : communicators_) library_.free(entry.second);
+    } catch (const std::exception&) {
+      // The channel will find what is wrong with MPI.
+    }
+  }
+
+  // Every process calls it, with the same groups.
+  void connect(std::span<const AxisSet> groups) {
+    const int rank = peers_.rank();
+    for (const AxisSet axes : groups) {
+      if (communicators_.contains(axes)) continue;
+      peers_.all_gather("");  // the split would wait for ever for a process that has failed
+      communicators_.emplace(axes, library_.split(mesh_.member(rank, axes, 0), mesh_.index_in_group(rank, axes)));
+    }
+  }
+
+  void post(int rank, const Exchange& exchange) override {
+    const LibraryLimits limits = {.max_count = max_call_bytes_ / byte_size(exchange.dtype),
+                                  .takes_uneven_blocks = true};
+    std::vector<Request>& requests = posted_[&exchange];
+    for (const LibraryCall& call : library_calls(exchange, mesh_.index_in_group(rank, exchange.axes), limits)) {
+      requests.push_back(library_.start(communicators_.at(exchange.axes), call));
+    }
+  }
+
+  bool poll(int /*rank*/, const Exchange& exchange) override {
+    const auto entry = posted_.find(&exchange);
+    if (entry == posted_.end()) return true;
+    if (!are_done(entry->second)) return false;
+    posted_.erase(entry);
+    return true;
+  }
+
+  bool poll_all() {
+    while (!posted_.empty() && are_done(posted_.begin()->second)) posted_.erase(posted_.begin());
+    return posted_.empty();
+  }
+
+  bool has_unfinished() const { return !posted_.empty(); }
+
+ private:
+  bool are_done(std::vector<Request>& requests) {
+    // MPI moves data only within its calls. One that takes this long has moved some, and the next may well move more.
+    constexpr std::chrono::microseconds kIdleTest(20);
+    constexpr std::chrono::milliseconds kMaxPoll(2);
+    const Deadline start = Deadline::clock::now();
+    for (Deadline before = start; !requests.empty();) {
+      const bool is_done = library_.is_done(requests.back());
+      const Deadline now = Deadline::clock::now();
+      if (is_done) {
+        requests.pop_back();
+      } else if (now - before < kIdleTest || now - start > kMaxPoll) {
+        return false;
+      }
+      before = now;
+    }
+    return true;
+  }
+
+  Library& library_;
+  Peers& peers_;
+  Mesh mesh_;
+  int max_call_bytes_;
+  std::map<AxisSet, Communicator> communicators_;
+  std::map<const Exchange*, std::vector<Request>> posted_;
+};
+
 class MpiBackend : public Backend {
  public:
-  MpiBackend(Library& library, Peers& peers, const Mesh& mesh, int largest_call)
+  MpiBackend(Library& library, Peers& peers, const Mesh& mesh, int max_call_bytes)
       : rank_(peers.rank()),
         cores_(own_cores(peers)),
         cpu_(open_cpu_backend_on(Mesh(), cores_)),
-        transport_(std::make_unique<MpiTransport>(library, peers, mesh, largest_call)) {}
-  MpiBackend(const MpiBackend&) = delete;
-  MpiBackend& operator=(const MpiBackend&) = delete;
+        transport_(std::make_unique<MpiTransport>(library, peers, mesh, max_call_bytes)) {}
 
+  // A collective cannot be cancelled, so MPI may use its buffers until the process ends.
   ~MpiBackend() override {
     if (!transport_->has_unfinished()) return;
     static auto* const abandoned = new std::vector<std::pair<std::unique_ptr<Backend>, std::unique_ptr<Transport>>>;
@@ -63,8 +140,8 @@ class MpiBackend : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_backend(Library& library, Peers& peers, const Mesh& mesh, int largest_call) {
-  return std::make_unique<MpiBackend>(library, peers, mesh, largest_call);
+std::unique_ptr<Backend> open_backend(Library& library, Peers& peers, const Mesh& mesh, int max_call_bytes) {
+  return std::make_unique<MpiBackend>(library, peers, mesh, max_call_bytes);
 }
 
 }  // namespace spmdrun::mpi

@@ -1,9 +1,8 @@
-#include "interpreter/backends/mpi/reductions.h"
-
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "interpreter/backends/mpi/library.h"
 #include "ops/cpu/tiles.h"
 
 namespace spmdrun::mpi {
@@ -31,7 +30,7 @@ void combine(DType dtype, ReduceOp op, const void* terms, void* totals, int64_t 
 
 // MPI passes no context, so each pair of a type and an operation needs a function of its own.
 template <int... kPair>
-constexpr std::array<Combiner, sizeof...(kPair)> combiners(std::integer_sequence<int, kPair...> /*pairs*/) {
+constexpr std::array<UserFunction, sizeof...(kPair)> user_functions(std::integer_sequence<int, kPair...> /*pairs*/) {
   return {[](void* terms, void* totals, int* count, void* /*datatype*/) {
     combine(static_cast<DType>(kPair / kOpCount), static_cast<ReduceOp>(kPair % kOpCount), terms, totals, *count);
   }...};
@@ -39,8 +38,8 @@ constexpr std::array<Combiner, sizeof...(kPair)> combiners(std::integer_sequence
 
 }  // namespace
 
-Combiner combiner_for(DType dtype, ReduceOp op) {
-  static constexpr auto kAll = combiners(std::make_integer_sequence<int, kDTypeCount * kOpCount>());
+UserFunction user_function_for(DType dtype, ReduceOp op) {
+  static constexpr auto kAll = user_functions(std::make_integer_sequence<int, kDTypeCount * kOpCount>());
   return kAll.at(static_cast<int>(dtype) * kOpCount + static_cast<int>(op));
 }
 

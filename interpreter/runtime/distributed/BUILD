@@ -6,11 +6,12 @@ cc_library(
     hdrs = [
         "channel.h",
         "peers.h",
-        "waiting.h",
-        "wire.h",
     ],
     visibility = ["//tools/build/layers:runtime"],
-    deps = ["//support:diagnostics"],
+    deps = [
+        "//support:diagnostics",
+        "//support:poll",
+    ],
 )
 
 cc_library(
@@ -24,10 +25,16 @@ cc_library(
     ],
 )
 
-cc_library(
+unity_library(
     name = "watchdog",
-    srcs = ["watchdog.cc"],
-    hdrs = ["watchdog.h"],
+    srcs = [
+        "clock.cc",
+        "watchdog.cc",
+    ],
+    hdrs = [
+        "clock.h",
+        "watchdog.h",
+    ],
     linkopts = ["-pthread"],
     visibility = ["//tools/build/layers:runtime"],
     deps = [":interfaces"],
@@ -40,12 +47,13 @@ unity_library(
         "process_group.cc",
         "rendezvous.cc",
         "shared_folder.cc",
-        "shared_folder.h",
     ],
     hdrs = [
         "control_channel.h",
         "process_group.h",
         "rendezvous.h",
+        "serialization.h",
+        "shared_folder.h",
     ],
     linkopts = ["-pthread"],
     visibility = ["//tools/build/layers:runtime"],

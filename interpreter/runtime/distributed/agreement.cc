@@ -12,9 +12,9 @@
 #include <span>
 
 #include "interpreter/io/inputs.h"
-#include "interpreter/runtime/distributed/wire.h"
+#include "interpreter/runtime/distributed/serialization.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 namespace {
 
 constexpr const char* kCopyTheFile = "put the same file on every host, or on a file system that they share";
@@ -38,9 +38,9 @@ std::string likely_cause(const Launcher& launcher, const Mesh& mesh) {
   const std::string nodes = launcher.allocated_nodes == worlds
                                 ? fmt::format("the job has {} nodes, so each has probably been", worlds)
                                 : fmt::format("if the job has {} nodes, each has been", worlds);
-  const char* mend = launcher.name == "torchrun" ? "give every torchrun the same --nnodes and --rdzv-endpoint"
-                                                 : "run the launcher once, for all the nodes";
-  return fmt::format("{} started as a world of its own: {}. Otherwise {}", nodes, mend, remedy);
+  const char* fix = launcher.name == "torchrun" ? "give every torchrun the same --nnodes and --rdzv-endpoint"
+                                                : "run the launcher once, for all the nodes";
+  return fmt::format("{} started as a world of its own: {}. Otherwise {}", nodes, fix, remedy);
 }
 
 // Equal only for one file, seen from one host.
@@ -79,8 +79,8 @@ void agree(ProcessGroup& group, const std::vector<Fact>& facts) {
   values.reserve(facts.size());
   for (const Fact& fact : facts) values.push_back(fact.value);
   std::vector<std::vector<std::string>> all;
-  for (const std::string& given : group.gather(wire::encode(values))) {
-    all.push_back(wire::decode<std::vector<std::string>>(given));
+  for (std::string& given : group.gather(encode(values))) {
+    all.push_back(decode<std::vector<std::string>>(std::move(given)));
     all.back().resize(facts.size(), "none");
   }
   for (size_t i = 0; i < facts.size(); ++i) {
@@ -142,13 +142,13 @@ void agree_on_files(ProcessGroup& group, const std::vector<InputSource>& inputs,
   if (from_files.empty()) return;
   agree(group, headers);
 
-  const auto leaders = wire::decode<std::vector<std::string>>(group.broadcast(wire::encode(identities)));
+  const auto leaders_identities = decode<std::vector<std::string>>(group.broadcast(encode(identities)));
   for (size_t i = 0; i < from_files.size(); ++i) {
-    const bool is_leaders_file = !identities[i].empty() && identities[i] == leaders.at(i);
+    const bool is_leaders_file = !identities[i].empty() && identities[i] == leaders_identities.at(i);
     const std::vector<std::string> all =
         group.gather(is_leaders_file ? "" : fingerprint_of_piece(*from_files[i], mesh, group.rank()));
     if (group.leads()) compare_pieces(group, *from_files[i], mesh, all);
   }
 }
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

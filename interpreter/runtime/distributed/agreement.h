@@ -9,9 +9,9 @@
 #include "ops/ir/input.h"
 #include "placement/mesh.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 
-// Something that must be the same in every process.
+// A setting that must be the same in every process.
 struct Fact {
   std::string subject;  // "the program"
   std::string value;
@@ -33,4 +33,4 @@ void require_process_for_each_rank(const Launcher& launcher, const Mesh& mesh);
 // file.
 void agree_on_files(ProcessGroup& group, const std::vector<InputSource>& inputs, const Mesh& mesh);
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -10,14 +9,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
 #include "interpreter/runtime/distributed/channel.h"
 #include "interpreter/runtime/distributed/watchdog.h"
 #include "support/source.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 
 // How far a rank has come in a run. Outside one, it is the default.
 struct Progress {
@@ -27,19 +25,23 @@ struct Progress {
 };
 
 struct Message {
-  enum Kind : char {
+  enum Kind : uint8_t {
     kData,
-    kOver,     // the sender has finished with this program, well or badly
-    kExit,     // from rank 0, with the status
-    kGoodbye,  // the answer to that
+    // Notices, which interrupt the peer's work:
+    kProgramEnded,  // with the sender's Status, if it stopped on an error
+    kExit,          // from rank 0, with the exit status
+    kExitAck,
+    // ControlChannel's own, with the sender's Progress:
+    kHeartbeat,
+    kPing,  // answered with a heartbeat
   };
 
   Kind kind = kData;
   std::string body;
 };
 
-// Letters of any length between rank 0 and the others. A thread of its own sends heartbeats and takes in the post, so
-// a process answers however busy it is, and silence means that it is killed, stopped or cut off.
+// Messages of any length between rank 0 and the others, and a heartbeat failure detector. A timer sends heartbeats and
+// receives packets, so a process answers however busy it is, and silence means that it is killed, stopped or cut off.
 class ControlChannel {
  public:
   struct Silence {
@@ -47,69 +49,65 @@ class ControlChannel {
     Seconds length{0};
     Progress last;
   };
-  // Words the watchdog's alarm. The mailroom's thread calls it.
-  using Explain = std::function<Diagnostic(const std::vector<Silence>&)>;
+  // Both functions are called on the timer's thread.
+  struct Heartbeats {
+    Seconds max_silence;
+    std::function<Progress()> own_progress;
+    std::function<Diagnostic(const std::vector<Silence>&)> describe_loss;  // for the watchdog's alarm
+  };
 
-  ControlChannel(std::unique_ptr<Channel> channel, int rank, int size, Seconds longest_silence, Watchdog& watchdog,
-                 Explain explain);
-  ControlChannel(const ControlChannel&) = delete;
-  ControlChannel& operator=(const ControlChannel&) = delete;
-  ~ControlChannel() { fall_silent(); }
+  ControlChannel(std::unique_ptr<Channel> channel, int rank, int size, Heartbeats heartbeats, Watchdog& watchdog,
+                 Clock& clock);
+  ~ControlChannel() { stop_heartbeats(); }
 
   // All the others for rank 0, and rank 0 for them.
   const std::vector<int>& peers() const { return peers_; }
 
-  // Between the packets of a long letter it waits for room, and calls `while_waiting`, which may throw.
+  // If `while_waiting` is given, it waits for room between the packets of a long message, and calls that, which may
+  // throw.
   void send(int to, Message::Kind kind, std::string_view body, const std::function<void()>& while_waiting = {});
-  // The next letter from there, if it has come. A kExit stays to be taken again.
-  std::optional<Message> take(int from);
-  // The same if it is kData. Another kind stays.
-  std::optional<std::string> take_data(int from);
-  // Whether a letter other than kData waits. It costs next to nothing.
-  bool has_news() const { return news_ > 0; }
-  // The first such letter from there, which stays.
-  std::optional<Message> news_from(int from);
+  // The next message from there, if it has come and is of the kind asked for. A kExit stays to be taken again.
+  std::optional<Message> take(int from, std::optional<Message::Kind> only = std::nullopt);
+  // Whether any peer's notice waits. It takes no lock.
+  bool has_notice() const { return notices_ > 0; }
+  // The first notice from there, which stays.
+  std::optional<Message> peek_notice(int from);
 
-  void publish(const Progress& own);
-  Progress own_progress();
   Progress progress_of(int peer);
-
   // From now, any peer that does not answer within `time` is lost.
   void ping_all(Seconds time);
   // No more heartbeats are sent or expected.
-  void fall_silent();
-  // Waits up to `time` for what was sent to leave.
-  void close(bool all_are_closing, Seconds time);
+  void stop_heartbeats();
+  // After that. Waits up to `time` for what was sent to leave.
+  void close(Channel::Closing closing, Seconds time);
 
  private:
-  struct Box {
-    std::deque<Message> letters;
-    std::string unfinished;
+  struct Inbox {
+    std::deque<Message> messages;
+    std::string partial_body;
     Progress progress;
-    Clock::time_point heard;
-    Clock::time_point due;
+    Deadline last_heard;
+    Deadline due;  // when the peer is lost, unless it is heard from
   };
 
-  void keep_in_touch();
-  void make_round(bool beats);
+  bool run_heartbeat_round();
   // These need the mutex.
-  void collect(int from);
-  void file(int from, const std::string& packet);
-  void send_beat(int to, char tag);
+  void receive_packets(int from);
+  void accept_packet(int from, std::string_view packet);
+  void send_progress(int to, Message::Kind kind);
 
   std::unique_ptr<Channel> channel_;
   std::vector<int> peers_;
-  Seconds longest_silence_;
+  Heartbeats heartbeats_;
   Watchdog& watchdog_;
-  Explain explain_;
+  Clock& clock_;
   std::mutex mutex_;
-  std::vector<Box> boxes_;  // by rank
-  std::atomic<int> news_ = 0;
-  std::mutex own_mutex_;  // apart, since a rank publishes often, and the channel may be slow
-  Progress own_;
-  std::condition_variable silenced_;
-  bool is_silent_ = false;
-  std::thread thread_;
+  std::vector<Inbox> inboxes_;  // by rank
+  std::atomic<int> notices_ = 0;
+  std::atomic<bool> answers_pings_ = true;
+  Deadline next_heartbeat_;
+  Deadline last_round_ = clock_.now();
+  Clock::Timer timer_;
 };
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

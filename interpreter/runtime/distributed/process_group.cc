@@ -7,58 +7,46 @@
 #include <array>
 #include <utility>
 
-#include "interpreter/runtime/distributed/wire.h"
+#include "interpreter/runtime/distributed/serialization.h"
 
-namespace spmdrun {
-
-template <>
-struct wire::Members<cluster::Status> {
-  static auto of(auto& problem) { return std::tie(problem.is_refusal, problem.errors); }
-};
-template <>
-struct wire::Members<cluster::ProcessGroup::Ending> {
-  static auto of(auto& ending) { return std::tie(ending.status, ending.loss); }
-};
-
-namespace cluster {
+namespace spmdrun::distributed {
 namespace {
 
 constexpr int kFailedStatus = 3;
-constexpr Seconds kLeastPatience(10);
-constexpr Seconds kLeastSilence(2);
+constexpr Seconds kMinPhaseTimeout(10);
+constexpr Seconds kMinSilence(2);
 constexpr Seconds kPingTimeout(1.5);
 constexpr Seconds kAfterPing(0.25);
-constexpr Seconds kLastWords(0.5);
-constexpr Seconds kLongestParting(30);
+constexpr Seconds kExitTimeout(30);
+constexpr Seconds kExitTimeoutAfterFailure(0.5);
 // Rank 0 gives up first, since a launcher kills it as soon as another process exits.
-constexpr Seconds kLeadersGrace(2.5);
-constexpr Seconds kFollowersGrace(5);
-constexpr size_t kMaxNamed = 4;
+constexpr Seconds kLeaderGrace(2.5);
+constexpr Seconds kFollowerGrace(5);
+constexpr size_t kMaxLostRanksNamed = 4;
+constexpr const char* kAllowMoreTime = "allow more with --timeout";
 
 std::string own_host() {
   std::array<char, 256> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
 }
 
-[[noreturn]] void be_dismissed() { fail(ErrorCode::kLostRank, {}, "rank 0 has ended the run"); }
-
-// Rank 0 may have failed only because another did, as when that one's end breaks a collective.
-std::optional<Status> with_root_cause(const Status& own, const Status& another) {
+// Rank 0 may have failed only because a peer did, as when that one's exit breaks a collective.
+std::optional<Status> with_root_cause(Status own, const Status& peer) {
   const Diagnostic& first = own.errors.front();
-  if (first.message.starts_with("on rank") && !first.message.starts_with("on rank 0")) return std::nullopt;
+  if (first.rank > 0) return std::nullopt;  // it is a peer's already
   if (first.code != ErrorCode::kTimeout && first.code != ErrorCode::kDeviceError) return std::nullopt;
-  Status both = own;
-  both.errors.push_back(another.errors.front());
-  return both;
+  own.errors.push_back(peer.errors.front());
+  return own;
 }
 
 }  // namespace
 
-ProcessGroup::ProcessGroup(Launcher launcher, Seconds timeout, LastResort last_resort)
+ProcessGroup::ProcessGroup(Launcher launcher, Seconds timeout, LastResort last_resort, Clock& clock)
     : launcher_(std::move(launcher)),
       timeout_(timeout),
       last_resort_(std::move(last_resort)),
-      watchdog_(leads() ? kLeadersGrace : kFollowersGrace, [this](const auto& alarm) { give_up(alarm); }) {}
+      clock_(clock),
+      watchdog_(clock, leads() ? kLeaderGrace : kFollowerGrace, [this](const auto& alarm) { give_up(alarm); }) {}
 
 void ProcessGroup::assemble(const OpenChannel& open) {
   begin("while the processes were finding one another");
@@ -69,9 +57,9 @@ void ProcessGroup::assemble(const OpenChannel& open) {
     watchdog_.disarm();
     throw;
   }
-  control_ = std::make_unique<ControlChannel>(std::move(channel), rank(), size(), std::max(timeout_ / 2, kLeastSilence),
-                                              watchdog_, [this](const auto& silences) { return explain(silences); });
-  open_control_ = control_.get();
+  const ControlChannel::Heartbeats heartbeats = {std::max(timeout_ / 2, kMinSilence), [this] { return own_progress(); },
+                                                 [this](const auto& silences) { return describe_loss(silences); }};
+  control_ = std::make_unique<ControlChannel>(std::move(channel), rank(), size(), heartbeats, watchdog_, clock_);
   std::vector<std::string> hosts = all_gather(own_host());
   const std::lock_guard lock(mutex_);
   hosts_ = std::move(hosts);
@@ -86,16 +74,16 @@ std::string ProcessGroup::name(int rank) const {
   return hosts_.empty() ? fmt::format("rank {}", rank) : fmt::format("rank {} (on {})", rank, hosts_.at(rank));
 }
 
-void ProcessGroup::begin(const char* phase, Clock::time_point deadline) {
+void ProcessGroup::begin(const char* phase, Deadline deadline) {
   phase_ = phase;
   deadline_ = deadline;
   watchdog_.arm(deadline);
 }
 
-void ProcessGroup::begin(const char* phase) { begin(phase, after(std::max(timeout_, kLeastPatience))); }
+void ProcessGroup::begin(const char* phase) { begin(phase, clock_.after(std::max(timeout_, kMinPhaseTimeout))); }
 
 void ProcessGroup::set_sources(const Sources& sources) {
-  publish();
+  publish(0, {});
   const std::lock_guard lock(mutex_);
   sources_ = std::make_shared<const Sources>(sources);
 }
@@ -105,24 +93,27 @@ std::shared_ptr<const Sources> ProcessGroup::sources() const {
   return sources_;
 }
 
-Span ProcessGroup::step_of(const Progress& progress) const {
-  return progress.program == programs_ ? progress.step : Span();
+void ProcessGroup::publish(uint64_t position, Span step) {
+  const std::lock_guard lock(mutex_);
+  progress_ = {position, step, programs_};
 }
 
-Span ProcessGroup::own_step() const {
-  ControlChannel* control = open_control_;
-  return control == nullptr ? Span() : step_of(control->own_progress());
+Progress ProcessGroup::own_progress() const {
+  const std::lock_guard lock(mutex_);
+  return progress_;
 }
 
-Diagnostic ProcessGroup::explain(const std::vector<ControlChannel::Silence>& silences) {
+Diagnostic ProcessGroup::describe_loss(const std::vector<ControlChannel::Silence>& silences) const {
+  const size_t named = std::min(silences.size(), kMaxLostRanksNamed);
   std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(silences.size(), kMaxNamed); ++i) names.push_back(name(silences[i].rank));
-  if (silences.size() > kMaxNamed) names.push_back(fmt::format("{} more", silences.size() - kMaxNamed));
+  for (size_t i = 0; i < named; ++i) names.push_back(name(silences[i].rank));
+  if (silences.size() > named) names.push_back(fmt::format("{} more", silences.size() - named));
   const ControlChannel::Silence& first = silences.front();
   Diagnostic loss = {
       ErrorCode::kLostRank,
       fmt::format("{} fell silent {}, {:.1f} s ago", join_words(names, "and"), phase_.load(), first.length.count()),
-      own_step(), "a process was killed or stopped, or its host was cut off: see that host, and the launcher's log"};
+      step_of(own_progress()),
+      "a process was killed or stopped, or its host was cut off: see that host, and the launcher's log"};
   if (loss.span.exists()) loss.why = fmt::format("rank {} was at this step", rank());
   if (const Span last = step_of(first.last); last.exists() && last != loss.span) {
     loss.causes = {{last, fmt::format("rank {} was last heard from here", first.rank)}};
@@ -131,75 +122,73 @@ Diagnostic ProcessGroup::explain(const std::vector<ControlChannel::Silence>& sil
 }
 
 void ProcessGroup::give_up(const std::optional<Diagnostic>& alarm) {
-  if (const int status = final_status_; status >= 0) _exit(status);
   Diagnostic why = alarm.value_or(
       Diagnostic{ErrorCode::kTimeout,
                  fmt::format("time ran out {}, with {} in a call that had not returned", phase_.load(), name(rank())),
                  {},
                  "see that every process has started and can reach the others, or allow more with --timeout"});
-  if (!why.span.exists()) why.span = own_step();
+  if (!why.span.exists()) why.span = step_of(own_progress());
   last_resort_(why, *sources());
 }
 
-Status ProcessGroup::status_of(int peer, const Message& received) const {
-  Status problem = wire::decode<std::optional<Status>>(received.body).value_or(Status());
-  for (Diagnostic& error : problem.errors) {
-    const std::string bare = fmt::format("on rank {}, ", peer);
-    if (error.message.starts_with(bare)) error.message.erase(0, bare.size());
-    error.message = fmt::format("on {}, {}", name(peer), error.message);
+// Each error then opens with the peer and its host, in place of what on_rank() put there.
+Status ProcessGroup::status_of(int peer, const Message& notice) const {
+  Status status = decode<std::optional<Status>>(notice.body).value_or(Status());
+  for (Diagnostic& error : status.errors) {
+    const size_t old_opening = error.rank == peer ? on_rank(peer, {}).message.size() : 0;
+    error.message.replace(0, old_opening, fmt::format("on {}, ", name(peer)));
+    error.rank = peer;
   }
-  return problem;
-}
-
-void ProcessGroup::throw_status_of(int peer, const Message& received) const {
-  if (!leads()) be_dismissed();
-  Status problem = status_of(peer, received);
-  if (problem.errors.empty()) fail(ErrorCode::kInternalError, {}, name(peer) + " left off early");
-  if (problem.is_refusal) throw Refusal(std::move(problem.errors));
-  throw Failure(std::move(problem.errors));
+  return status;
 }
 
 void ProcessGroup::check() {
-  if (breakdown_) throw Failure(*breakdown_);
+  if (fatal_error_) throw Failure(*fatal_error_);
   if (watchdog_.has_alarm()) throw Failure(*watchdog_.alarm());
-  if (!control_->has_news()) return;
+  if (!control_->has_notice()) return;
   for (const int peer : control_->peers()) {
-    if (const std::optional<Message> received = control_->news_from(peer)) throw_status_of(peer, *received);
+    const std::optional<Message> notice = control_->peek_notice(peer);
+    if (!notice) continue;
+    if (!leads()) fail(ErrorCode::kLostRank, {}, "rank 0 has ended the run");
+    Status status = status_of(peer, *notice);
+    if (status.errors.empty()) fail(ErrorCode::kInternalError, {}, name(peer) + " left off early");
+    if (status.is_refusal) throw Refusal(std::move(status.errors));
+    throw Failure(std::move(status.errors));
   }
 }
 
 void ProcessGroup::check_while_waiting(int awaited) {
   check();
-  if (Clock::now() < deadline_) return;
+  if (clock_.now() < deadline_) return;
   fail(ErrorCode::kTimeout, {}, fmt::format("time ran out {}, while waiting for {}", phase_.load(), name(awaited)),
-       "allow more with --timeout");
+       kAllowMoreTime);
 }
 
-std::string ProcessGroup::hear(int from) {
-  std::optional<std::string> data;
-  wait_until(Clock::time_point::max(), [&] {
-    data = control_->take_data(from);
-    if (!data) check_while_waiting(from);
-    return data.has_value();
+std::string ProcessGroup::receive(int from) {
+  std::optional<Message> message;
+  clock_.wait_until(Deadline::max(), [&] {
+    message = control_->take(from, Message::kData);
+    if (!message) check_while_waiting(from);
+    return message.has_value();
   });
-  return std::move(*data);
+  return std::move(message->body);
 }
 
 std::vector<std::string> ProcessGroup::gather(std::string own) {
-  if (breakdown_) throw Failure(*breakdown_);
+  if (fatal_error_) throw Failure(*fatal_error_);
   std::vector<std::string> all;
   if (!leads()) {
     control_->send(0, Message::kData, own, [this] { check_while_waiting(0); });
     return all;
   }
   all.push_back(std::move(own));
-  for (const int peer : control_->peers()) all.push_back(hear(peer));
+  for (const int peer : control_->peers()) all.push_back(receive(peer));
   return all;
 }
 
 std::string ProcessGroup::broadcast(std::string message) {
-  if (breakdown_) throw Failure(*breakdown_);
-  if (!leads()) return hear(0);
+  if (fatal_error_) throw Failure(*fatal_error_);
+  if (!leads()) return receive(0);
   for (const int peer : control_->peers()) {
     control_->send(peer, Message::kData, message, [&] { check_while_waiting(peer); });
   }
@@ -207,119 +196,107 @@ std::string ProcessGroup::broadcast(std::string message) {
 }
 
 std::vector<std::string> ProcessGroup::all_gather(const std::string& own) {
-  return wire::decode<std::vector<std::string>>(broadcast(wire::encode(gather(own))));
+  return decode<std::vector<std::string>>(broadcast(encode(gather(own))));
 }
 
-// Takes each peer's letters up to the end of this program.
-bool ProcessGroup::hear_out(std::optional<Status>& first_failure) {
+// Discards each peer's data up to its notice. Returns whether every peer's came in time.
+bool ProcessGroup::await_program_end(std::optional<Status>& first_failure) {
   for (const int peer : control_->peers()) {
-    bool is_over = false;
-    wait_until(deadline_, [&] {
-      while (!is_over) {
-        const std::optional<Message> received = control_->take(peer);
-        if (!received) break;
-        is_over = received->kind != Message::kData;
-        if (!is_over || !leads() || first_failure) continue;
-        const Status its = status_of(peer, *received);
-        if (!its.is_refusal && !its.errors.empty() && its.errors.front().code != ErrorCode::kTimeout)
-          first_failure = its;
-      }
-      return is_over || watchdog_.has_alarm();
+    std::optional<Message> notice;
+    clock_.wait_until(deadline_, [&] {
+      do notice = control_->take(peer);
+      while (notice && notice->kind == Message::kData);
+      return notice || watchdog_.has_alarm();
     });
-    if (!is_over) return false;
+    if (!notice) return false;
+    if (!leads() || first_failure) continue;
+    const Status its = status_of(peer, *notice);
+    if (!its.is_refusal && !its.errors.empty() && its.errors.front().code != ErrorCode::kTimeout) first_failure = its;
   }
   return true;
 }
 
-// The rank that noticed the time may only have been waiting for another.
-std::optional<Status> ProcessGroup::blame_laggard(const Status& timeout) {
-  int laggard = 0;
-  Progress last = {control_->own_progress().position, own_step()};
+// Names the rank that is furthest behind, since the one that noticed the time may only have been waiting for it.
+std::optional<Status> ProcessGroup::blame_straggler(const Diagnostic& timeout) {
+  int straggler = 0;
+  Progress least = own_progress();
   for (const int peer : control_->peers()) {
     const Progress its = control_->progress_of(peer);
-    if (!step_of(its).exists() || (last.step.exists() && its.position >= last.position)) continue;
-    laggard = peer;
-    last = its;
+    if (!step_of(its).exists() || (step_of(least).exists() && its.position >= least.position)) continue;
+    straggler = peer;
+    least = its;
   }
-  if (!last.step.exists()) return std::nullopt;
-  const Diagnostic& first = timeout.errors.front();
-  return Status{false,
-                {{first.code, fmt::format("time ran out with {} at this step", name(laggard)), last.step, first.help}}};
+  if (!step_of(least).exists()) return std::nullopt;
+  const std::string message = fmt::format("time ran out with {} at this step", name(straggler));
+  return Status{.errors = {{timeout.code, message, least.step, timeout.help}}};
 }
 
 std::optional<Status> ProcessGroup::conclude(const std::optional<Status>& own) try {
-  if (breakdown_) return std::nullopt;
-  const bool is_dismissed = !leads() && control_->news_from(0);
-  const bool has_failed = own && !own->is_refusal && !is_dismissed;
-  if (has_failed && leads()) {
-    begin(phase_, after(kPingTimeout + kAfterPing));
-  } else {
-    begin(phase_);
+  if (fatal_error_) return std::nullopt;
+  const bool was_stopped_by_leader = !leads() && control_->peek_notice(0);
+  const bool has_failed = own && !own->is_refusal && !was_stopped_by_leader;
+  has_failed&& leads() ? begin(phase_, clock_.after(kPingTimeout + kAfterPing)) : begin(phase_);
+  if (has_failed) control_->ping_all(kPingTimeout);  // the real cause may be a lost rank
+  for (const int peer : control_->peers()) {
+    control_->send(peer, Message::kProgramEnded, encode(was_stopped_by_leader ? std::nullopt : own));
   }
-  if (has_failed) control_->ping_all(kPingTimeout);
-  for (const int peer : control_->peers())
-    control_->send(peer, Message::kOver, wire::encode(is_dismissed ? std::nullopt : own));
-  std::optional<Status> another;
-  const bool is_in_step = hear_out(another);
+  std::optional<Status> peer_failure;
+  const bool is_in_step = await_program_end(peer_failure);
   watchdog_.disarm();
 
   std::optional<Status> better;
-  if (has_failed && own->errors.front().code == ErrorCode::kTimeout && leads()) better = blame_laggard(*own);
-  if (has_failed && another) better = with_root_cause(*own, *another);
+  if (has_failed && leads() && own->errors[0].code == ErrorCode::kTimeout) better = blame_straggler(own->errors[0]);
+  if (has_failed && peer_failure) better = with_root_cause(*own, *peer_failure);
   ++programs_;
   if (!is_in_step || watchdog_.has_alarm()) {
-    breakdown_ =
-        watchdog_.alarm().value_or(Diagnostic{ErrorCode::kTimeout,
-                                              "a process is still busy with a program that the others have left",
-                                              {},
-                                              "allow more with --timeout"});
-    if (watchdog_.has_alarm() || !own) better = Status{false, {*breakdown_}};
-    breakdown_ = {breakdown_->code, breakdown_->message, {}, breakdown_->help};  // later programs have other steps
+    const Diagnostic error = watchdog_.alarm().value_or(Diagnostic{
+        ErrorCode::kTimeout, "a process is still busy with a program that the others have left", {}, kAllowMoreTime});
+    if (watchdog_.has_alarm() || !own) better = Status{.errors = {error}};
+    fatal_error_ = {error.code, error.message, {}, error.help};  // later programs have other steps
   }
   return better;
 } catch (const Failure& failure) {
   watchdog_.disarm();
-  breakdown_ = failure.diagnostics.front();
-  return Status{false, failure.diagnostics};
+  fatal_error_ = failure.diagnostics.front();
+  return Status{.errors = failure.diagnostics};
 }
 
-ProcessGroup::Ending ProcessGroup::lead_out(int status) {
+ProcessGroup::Ending ProcessGroup::finish_as_leader(int status) {
   final_status_ = status;
-  const bool is_sound = !breakdown_ && !watchdog_.has_alarm();
-  begin(phase_, after(is_sound ? kLongestParting : kLastWords));
-  control_->fall_silent();
-  const std::string ending = wire::encode(Ending{status, status == kFailedStatus ? watchdog_.alarm() : std::nullopt});
+  begin(phase_, clock_.after(fatal_error_ || watchdog_.has_alarm() ? kExitTimeoutAfterFailure : kExitTimeout));
+  control_->stop_heartbeats();
+  const std::string ending = encode(Ending{status, status == kFailedStatus ? watchdog_.alarm() : std::nullopt});
   for (const int peer : control_->peers()) control_->send(peer, Message::kExit, ending);
-  bool have_all_left = true;
+  bool have_all_answered = true;
   for (const int peer : control_->peers()) {
-    have_all_left &= wait_until(deadline_, [&] {
-      const std::optional<Message> received = control_->take(peer);
-      return received && received->kind == Message::kGoodbye;
+    have_all_answered &= clock_.wait_until(deadline_, [&] {
+      const std::optional<Message> message = control_->take(peer);
+      return message && message->kind == Message::kExitAck;
     });
   }
-  control_->close(have_all_left && status != kFailedStatus, Seconds(0));
+  control_->close(have_all_answered && status != kFailedStatus ? Channel::kWithAllPeers : Channel::kAlone, Seconds(0));
   return {status};
 }
 
-ProcessGroup::Ending ProcessGroup::follow_out(const std::optional<Status>& own) {
-  begin("at the end", Clock::time_point::max());
-  if (own && !control_->news_from(0)) control_->send(0, Message::kOver, wire::encode(own));
-  std::optional<Message> received;
-  const auto has_come = [&] { return received && received->kind == Message::kExit; };
-  wait_until(deadline_, [&] {
-    received = control_->take(0);
-    return has_come() || (!received && watchdog_.has_alarm());
+ProcessGroup::Ending ProcessGroup::finish_as_follower(const std::optional<Status>& own) {
+  begin("at the end", Deadline::max());
+  if (own && !control_->peek_notice(0)) control_->send(0, Message::kProgramEnded, encode(own));
+  std::optional<Message> message;
+  clock_.wait_until(deadline_, [&] {
+    message = control_->take(0);
+    return message ? message->kind == Message::kExit : watchdog_.has_alarm();
   });
-  if (!has_come()) return {kFailedStatus, watchdog_.alarm()};
+  if (!message) return {kFailedStatus, watchdog_.alarm()};
 
-  auto ending = wire::decode<Ending>(received->body);
-  if (ending.loss) ending.loss->span = control_->own_progress().step;
-  const int status = final_status_ = ending.status;
-  begin(phase_, after(status == kFailedStatus ? kLastWords : kLongestParting));
-  control_->fall_silent();
+  auto ending = decode<Ending>(message->body);
+  if (ending.loss) ending.loss->span = own_progress().step;
+  final_status_ = ending.status;
+  const bool has_failed = ending.status == kFailedStatus;
+  begin(phase_, clock_.after(has_failed ? kExitTimeoutAfterFailure : kExitTimeout));
+  control_->stop_heartbeats();
   try {
-    control_->send(0, Message::kGoodbye, "");
-    control_->close(status != kFailedStatus, kLastWords);
+    control_->send(0, Message::kExitAck, "");
+    control_->close(has_failed ? Channel::kAlone : Channel::kWithAllPeers, kExitTimeoutAfterFailure);
   } catch (const Failure&) {
     // Rank 0 has not waited.
   }
@@ -327,7 +304,7 @@ ProcessGroup::Ending ProcessGroup::follow_out(const std::optional<Status>& own) 
 }
 
 ProcessGroup::Ending ProcessGroup::finish(int status, const std::optional<Status>& own) try {
-  Ending ending = leads() ? lead_out(status) : follow_out(own);
+  Ending ending = leads() ? finish_as_leader(status) : finish_as_follower(own);
   watchdog_.disarm();
   return ending;
 } catch (const Failure& failure) {
@@ -336,5 +313,4 @@ ProcessGroup::Ending ProcessGroup::finish(int status, const std::optional<Status
   return {kFailedStatus, watchdog_.alarm().value_or(failure.diagnostics.front())};
 }
 
-}  // namespace cluster
-}  // namespace spmdrun
+}  // namespace spmdrun::distributed

@@ -13,7 +13,7 @@
 #include "interpreter/runtime/distributed/peers.h"
 #include "interpreter/runtime/distributed/watchdog.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 
 // Why a process could not go on.
 struct Status {
@@ -21,16 +21,16 @@ struct Status {
   std::vector<Diagnostic> errors;
 };
 
-// The processes of a launch, led by rank 0. All go through the same calls in the same order. If one meets trouble it
-// skips to conclude() or finish(), and the others' next call, or check(), throws: rank 0 the trouble itself, and the
-// rest a Failure that is not for printing. No call waits beyond the time allowed.
+// The processes of a launch, led by rank 0. All make the same calls in the same order. One that meets an error skips to
+// conclude() or finish(), and the others' next call, or check(), throws: on rank 0 that error, and on the rest a
+// Failure that is not for printing. No call waits beyond the time allowed.
 class ProcessGroup : public Peers {
  public:
-  // Must end the process. It is called on another thread, if the main one is stuck.
+  // Called on another thread if the main one is stuck. It should end the process, with final_status() if there is one.
   using LastResort = std::function<void(const Diagnostic& why, const Sources& sources)>;
-  using OpenChannel = std::function<std::unique_ptr<Channel>(Clock::time_point deadline)>;
+  using OpenChannel = std::function<std::unique_ptr<Channel>(Deadline deadline)>;
 
-  ProcessGroup(Launcher launcher, Seconds timeout, LastResort last_resort);
+  ProcessGroup(Launcher launcher, Seconds timeout, LastResort last_resort, Clock& clock = Clock::real());
   // Waits for the others. With one process, `open` is not called.
   void assemble(const OpenChannel& open);
   bool is_assembled() const { return control_ != nullptr; }
@@ -45,15 +45,13 @@ class ProcessGroup : public Peers {
   std::string name(int rank) const;
 
   // What is being done, as in "during the run", and until when it may take.
-  void begin(const char* phase, Clock::time_point deadline);
+  void begin(const char* phase, Deadline deadline);
   // The same for work that `--timeout` is not about, and that has at least ten seconds.
   void begin(const char* phase);
   // What the steps that are published point into.
   void set_sources(const Sources& sources);
   std::shared_ptr<const Sources> sources() const;
-  void publish(uint64_t position, Span step) override { control_->publish({position, step, programs_}); }
-  // At no step.
-  void publish() { publish(0, {}); }
+  void publish(uint64_t position, Span step) override;
 
   // Rank 0 gets what each gave, and the others nothing.
   std::vector<std::string> gather(std::string own);
@@ -62,44 +60,59 @@ class ProcessGroup : public Peers {
   std::vector<std::string> all_gather(const std::string& own) override;
   void check() override;
 
-  // Ends the work on one program. Returns the trouble to report, if that is not the one given.
+  // Ends the work on one program. Returns the errors to report, if they are not the ones given.
   std::optional<Status> conclude(const std::optional<Status>& own);
 
   struct Ending {
     int status = 0;
     std::optional<Diagnostic> loss;  // for a survivor to print
   };
-  // Once rank 0 has printed all that it will. Every process gets its status.
+  // Once rank 0 has printed all that it will. Every process gets its exit status.
   Ending finish(int status, const std::optional<Status>& own);
+  // That status, as soon as finish() knows it. Nothing is left to report then.
+  std::optional<int> final_status() const {
+    return final_status_ < 0 ? std::nullopt : std::optional<int>(final_status_);
+  }
 
  private:
-  std::string hear(int from);
+  std::string receive(int from);
   void check_while_waiting(int awaited);
-  [[noreturn]] void throw_status_of(int peer, const Message& received) const;
-  Status status_of(int peer, const Message& received) const;
-  bool hear_out(std::optional<Status>& first_failure);
-  std::optional<Status> blame_laggard(const Status& timeout);
-  Ending lead_out(int status);
-  Ending follow_out(const std::optional<Status>& own);
-  Diagnostic explain(const std::vector<ControlChannel::Silence>& silences);
+  Status status_of(int peer, const Message& notice) const;
+  bool await_program_end(std::optional<Status>& first_failure);
+  std::optional<Status> blame_straggler(const Diagnostic& timeout);
+  Ending finish_as_leader(int status);
+  Ending finish_as_follower(const std::optional<Status>& own);
+  Diagnostic describe_loss(const std::vector<ControlChannel::Silence>& silences) const;
   void give_up(const std::optional<Diagnostic>& alarm);
-  Span step_of(const Progress& progress) const;
-  Span own_step() const;
+  Progress own_progress() const;
+  // No span if the progress is in an earlier program.
+  Span step_of(const Progress& progress) const { return progress.program == programs_ ? progress.step : Span(); }
 
   Launcher launcher_;
   Seconds timeout_;
   LastResort last_resort_;
-  mutable std::mutex mutex_;  // for these two, which the other threads read
+  Clock& clock_;
+  mutable std::mutex mutex_;  // for these three, which the timers' threads read
   std::vector<std::string> hosts_;
   std::shared_ptr<const Sources> sources_ = std::make_shared<const Sources>();
+  Progress progress_;
   std::atomic<const char*> phase_ = "";
   std::atomic<int> programs_ = 0;
-  Clock::time_point deadline_;
-  std::optional<Diagnostic> breakdown_;  // after which the processes are out of step
+  Deadline deadline_;
+  std::optional<Diagnostic> fatal_error_;  // after which the processes are out of step
   std::atomic<int> final_status_ = -1;
-  std::atomic<ControlChannel*> open_control_ = nullptr;
   Watchdog watchdog_;
   std::unique_ptr<ControlChannel> control_;
 };
 
+}  // namespace spmdrun::distributed
+
+// The namespace's old name, until its users have moved.
+namespace spmdrun::cluster {
+using namespace distributed;
+using spmdrun::Seconds;
+using Clock = std::chrono::steady_clock;
+class ProcessGroup : public distributed::ProcessGroup {
+  using distributed::ProcessGroup::ProcessGroup;
+};
 }  // namespace spmdrun::cluster

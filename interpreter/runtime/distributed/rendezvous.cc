@@ -12,22 +12,22 @@
 #include "interpreter/runtime/distributed/shared_folder.h"
 #include "support/diagnostic.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 namespace {
 
 constexpr std::string_view kHeading = "spmdrun rendezvous\n";
-constexpr size_t kWordLength = 12;
+constexpr size_t kNonceLength = 12;
 constexpr size_t kMaxRanksNamed = 8;
-constexpr const char* kShareIt =
+constexpr const char* kSharedFileHelp =
     "every process needs the same --rendezvous FILE, on a file system that all hosts share";
-constexpr const char* kOwnFile =
+constexpr const char* kOwnFileHelp =
     "give each job a file of its own. If this is one job, its nodes were started as worlds of their own: give every "
     "torchrun the same --nnodes and --rdzv-endpoint";
 
-std::string random_word() {
-  uint64_t bits = Clock::now().time_since_epoch().count();
+std::string random_nonce() {
+  uint64_t bits = 0;
   if (getrandom(&bits, sizeof bits, 0) < 0) fail(ErrorCode::kSystemError, {}, "the system gave no random number");
-  return fmt::format("{:016x}", bits).substr(16 - kWordLength);
+  return fmt::format("{:016x}", bits).substr(16 - kNonceLength);
 }
 
 // Each packet is a file, which its reader removes.
@@ -42,7 +42,7 @@ class FileChannel : public Channel {
 
   void send(int to, const std::string& packet) override { folder_.write(name(rank_, to, links_[to].sent++), packet); }
 
-  size_t backlog(int to) override {
+  size_t in_flight(int to) override {
     Link& link = links_[to];
     while (link.taken < link.sent && !folder_.has(name(rank_, to, link.taken))) ++link.taken;
     return link.sent - link.taken;
@@ -50,7 +50,7 @@ class FileChannel : public Channel {
 
   std::optional<std::string> receive(int from) override {
     const std::string next = name(from, rank_, links_[from].received);
-    std::optional<std::string> packet = folder_.read(next, kLargestPacket);
+    std::optional<std::string> packet = folder_.read(next, kMaxPacketBytes);
     if (!packet) return packet;
     folder_.remove(next);
     ++links_[from].received;
@@ -58,9 +58,9 @@ class FileChannel : public Channel {
   }
 
   // The others wait for rank 0 to clear up, since a launcher may kill it as soon as one of them exits.
-  void close(bool /*all_are_closing*/) override {
+  void close(Closing /*closing*/) override {
     if (rank_ == 0) return folder_.remove_all();
-    wait_until(after(Seconds(1)), [&] { return !folder_.has("."); });
+    poll_until(deadline_after(Seconds(1)), [&] { return !folder_.has("."); });
   }
 
  private:
@@ -79,107 +79,106 @@ class FileChannel : public Channel {
 
 class Rendezvous {
  public:
-  Rendezvous(const std::string& file, const Launcher& launcher, Clock::time_point deadline)
+  Rendezvous(const std::string& file, const Launcher& launcher, Deadline deadline)
       : path_(file),
         slash_(file.rfind('/')),
-        place_(slash_ == std::string::npos ? "." : file.substr(0, slash_ + 1)),
+        parent_(slash_ == std::string::npos ? "." : file.substr(0, slash_ + 1)),
         file_(file.substr(slash_ + 1)),
         launcher_(launcher),
         deadline_(deadline) {}
 
-  std::unique_ptr<Channel> host() {
-    read_invitation();
-    SharedFolder folder = folder_of(word_);
+  std::unique_ptr<Channel> accept() {
+    read_leaders_nonce();
+    SharedFolder folder = folder_of(nonce_);
     auto channel = std::make_unique<FileChannel>(folder, 0);
     try {
       folder.make();
-      place_.write(file_, std::string(kHeading) + word_ + "\n");
+      parent_.write(file_, std::string(kHeading) + nonce_ + "\n");
     } catch (Failure& failure) {
-      refuse(ErrorCode::kUnwritableFile, {}, failure.diagnostics.front().message, kShareIt);
+      refuse(ErrorCode::kUnwritableFile, {}, failure.diagnostics.front().message, kSharedFileHelp);
     }
-    std::map<int, std::string> guests;
+    std::map<int, std::string> joined;  // their nonces, by rank
     try {
-      wait_until(deadline_, [&] { return count_guests(folder, guests) == launcher_.size - 1; });
+      poll_until(deadline_, [&] { return count_joined(folder, joined) == launcher_.size - 1; });
     } catch (const Refusal&) {
-      withdraw_invitation();
+      remove_own_file();
       throw;
     }
-    withdraw_invitation();
-    require_all(guests);
-    for (const auto& [rank, word] : guests) folder.write("welcome-" + word, "");
+    remove_own_file();
+    require_all(joined);
+    for (const auto& [rank, nonce] : joined) folder.write("welcome-" + nonce, "");
     return channel;
   }
 
-  std::unique_ptr<Channel> visit() {
-    std::string visited;
+  std::unique_ptr<Channel> connect() {
+    std::string greeted;
     std::optional<SharedFolder> folder;
-    const bool is_welcome = wait_until(deadline_, [&] {
-      if (folder && folder->has("welcome-" + word_)) return true;
-      const std::string invitation = read_invitation();
-      if (invitation.empty() || invitation == visited) return false;
-      folder = folder_of(invitation);
+    const bool is_accepted = poll_until(deadline_, [&] {
+      if (folder && folder->has("welcome-" + nonce_)) return true;
+      const std::string leaders = read_leaders_nonce();
+      if (leaders.empty() || leaders == greeted) return false;
+      folder = folder_of(leaders);
       try {
-        folder->write(fmt::format("hello-{}-{}-{}", launcher_.rank, launcher_.size, word_), "");
-        visited = invitation;
+        folder->write(fmt::format("hello-{}-{}-{}", launcher_.rank, launcher_.size, nonce_), "");
+        greeted = leaders;
       } catch (const Failure&) {
         // A dead job's folder, or one that this host does not see yet.
       }
       return false;
     });
-    if (!is_welcome)
-      fail(ErrorCode::kLostRank, {}, fmt::format("rank 0 had not answered at {} when the time ran out", path_),
-           kShareIt);
-    return std::make_unique<FileChannel>(*folder, launcher_.rank);
+    if (is_accepted) return std::make_unique<FileChannel>(*folder, launcher_.rank);
+    fail(ErrorCode::kLostRank, {}, fmt::format("rank 0 had not answered at {} when the time ran out", path_),
+         kSharedFileHelp);
   }
 
  private:
-  SharedFolder folder_of(const std::string& word) const { return SharedFolder(path_ + "." + word); }
+  SharedFolder folder_of(const std::string& nonce) const { return SharedFolder(path_ + "." + nonce); }
 
-  // The word of the rank 0 that wrote the file last, or "".
-  std::string read_invitation() {
+  // The nonce of the rank 0 that wrote the file last, or "".
+  std::string read_leaders_nonce() {
     struct stat status = {};
-    const bool is_odd = file_.empty() || (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
-    const std::string text = is_odd ? "" : place_.read(file_, kHeading.size() + kWordLength).value_or("");
-    if (is_odd || (!text.empty() && !text.starts_with(kHeading))) {
+    const bool is_special = file_.empty() || (stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+    const std::string text = is_special ? "" : parent_.read(file_, kHeading.size() + kNonceLength).value_or("");
+    if (is_special || (!text.empty() && !text.starts_with(kHeading))) {
       refuse(ErrorCode::kUnwritableFile, {},
              fmt::format("--rendezvous would replace {}, which is not a rendezvous file", path_),
              "name a file that does not exist yet");
     }
-    const std::string word = text.empty() ? "" : text.substr(kHeading.size());
-    return word.find_first_not_of("0123456789abcdef") == std::string::npos ? word : "";
+    const std::string nonce = text.empty() ? "" : text.substr(kHeading.size());
+    return nonce.find_first_not_of("0123456789abcdef") == std::string::npos ? nonce : "";
   }
 
-  void withdraw_invitation() {
-    if (read_invitation() == word_) place_.remove(file_);
+  void remove_own_file() {
+    if (read_leaders_nonce() == nonce_) parent_.remove(file_);
   }
 
-  int count_guests(const SharedFolder& folder, std::map<int, std::string>& guests) {
+  int count_joined(const SharedFolder& folder, std::map<int, std::string>& joined) {
     for (const std::string& name : folder.names()) {
       int rank = 0;
       int size = 0;
       if (std::sscanf(name.c_str(), "hello-%9d-%9d-", &rank, &size) != 2) continue;
-      const std::string word = name.substr(name.rfind('-') + 1);
+      const std::string nonce = name.substr(name.rfind('-') + 1);
       if (size != launcher_.size || rank < 1 || rank >= size) {
         refuse(ErrorCode::kWrongLaunch, {},
-               fmt::format("{}, but rank {} of {} came to {}", launcher_.account(), rank, size, path_), kOwnFile);
+               fmt::format("{}, but rank {} of {} came to {}", launcher_.account(), rank, size, path_), kOwnFileHelp);
       }
-      if (guests.try_emplace(rank, word).first->second != word) {
+      if (joined.try_emplace(rank, nonce).first->second != nonce) {
         refuse(ErrorCode::kWrongLaunch, {}, fmt::format("two processes came to {} as rank {} of {}", path_, rank, size),
-               kOwnFile);
+               kOwnFileHelp);
       }
     }
-    const int count = static_cast<int>(guests.size());
-    if (count < launcher_.size - 1 && read_invitation() != word_) {
+    const int count = static_cast<int>(joined.size());
+    if (count < launcher_.size - 1 && read_leaders_nonce() != nonce_) {
       refuse(ErrorCode::kWrongLaunch, {},
-             fmt::format("two processes came to {} as rank 0 of {}", path_, launcher_.size), kOwnFile);
+             fmt::format("two processes came to {} as rank 0 of {}", path_, launcher_.size), kOwnFileHelp);
     }
     return count;
   }
 
-  void require_all(const std::map<int, std::string>& guests) const {
+  void require_all(const std::map<int, std::string>& joined) const {
     std::vector<std::string> missing;
     for (int rank = 1; rank < launcher_.size; ++rank) {
-      if (!guests.contains(rank)) missing.push_back(std::to_string(rank));
+      if (!joined.contains(rank)) missing.push_back(std::to_string(rank));
     }
     if (missing.empty()) return;
     if (const size_t count = missing.size(); count > kMaxRanksNamed + 1) {
@@ -189,23 +188,23 @@ class Rendezvous {
     fail(ErrorCode::kLostRank, {},
          fmt::format("rank{} {} of {} had not come to {} when the time ran out", missing.size() == 1 ? "" : "s",
                      join_words(missing, "and"), launcher_.size, path_),
-         kShareIt);
+         kSharedFileHelp);
   }
 
   const std::string& path_;
   size_t slash_;
-  SharedFolder place_;
+  SharedFolder parent_;
   std::string file_;
   const Launcher& launcher_;
-  Clock::time_point deadline_;
-  std::string word_ = random_word();
+  Deadline deadline_;
+  std::string nonce_ = random_nonce();
 };
 
 }  // namespace
 
-std::unique_ptr<Channel> meet_at(const std::string& file, const Launcher& launcher, Clock::time_point deadline) {
+std::unique_ptr<Channel> meet_at(const std::string& file, const Launcher& launcher, Deadline deadline) {
   Rendezvous rendezvous(file, launcher, deadline);
-  return launcher.rank == 0 ? rendezvous.host() : rendezvous.visit();
+  return launcher.rank == 0 ? rendezvous.accept() : rendezvous.connect();
 }
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

@@ -14,7 +14,7 @@
 
 #include "support/diagnostic.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 namespace {
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
@@ -46,18 +46,18 @@ void SharedFolder::write(const std::string& name, std::string_view bytes) const 
 
 // NFS remembers that a file was missing until its folder is opened again.
 void SharedFolder::refresh() {
-  if (Clock::now() < next_refresh_) return;
-  next_refresh_ = after(Seconds(0.01));
+  if (Deadline::clock::now() < next_refresh_) return;
+  next_refresh_ = deadline_after(Seconds(0.01));
   if (DIR* folder = opendir(path_.c_str())) closedir(folder);
 }
 
-std::optional<std::string> SharedFolder::read(const std::string& name, size_t most_bytes) {
+std::optional<std::string> SharedFolder::read(const std::string& name, size_t max_bytes) {
   refresh();
   const File file(std::fopen(path_of(name).c_str(), "rbe"), std::fclose);
   if (!file && (errno == ENOENT || errno == ESTALE)) return std::nullopt;
   struct stat status = {};
   if (!file || fstat(fileno(file.get()), &status) != 0) fail_to("read", path_of(name), errno);
-  std::string bytes(std::min<size_t>(status.st_size, most_bytes), '\0');
+  std::string bytes(std::min<size_t>(status.st_size, max_bytes), '\0');
   if (std::fread(bytes.data(), 1, bytes.size(), file.get()) != bytes.size()) fail_to("read", path_of(name), errno);
   return bytes;
 }
@@ -84,4 +84,4 @@ void SharedFolder::remove_all() const {
   }
 }
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

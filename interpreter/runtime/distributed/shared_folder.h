@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/runtime/distributed/waiting.h"
+#include "support/poll.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 
 // Small files in a folder that other hosts use too. Each appears whole. Errors are thrown as a Failure.
 class SharedFolder {
@@ -18,7 +18,7 @@ class SharedFolder {
   void make() const;
   void write(const std::string& name, std::string_view bytes) const;
   // Its start, or nothing if there is no such file.
-  std::optional<std::string> read(const std::string& name, size_t most_bytes);
+  std::optional<std::string> read(const std::string& name, size_t max_bytes);
   bool has(const std::string& name);
   std::vector<std::string> names() const;
   void remove(const std::string& name) const;
@@ -30,7 +30,7 @@ class SharedFolder {
   void refresh();
 
   std::string path_;
-  Clock::time_point next_refresh_;
+  Deadline next_refresh_;
 };
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

@@ -5,61 +5,48 @@
 #include <stdexcept>
 #include <utility>
 
-#include "interpreter/runtime/distributed/wire.h"
+#include "interpreter/runtime/distributed/serialization.h"
 #include "interpreter/runtime/execution.h"
 
 namespace spmdrun {
-namespace cluster {
+
+// cereal would write a vector of std::byte one element at a time.
+void serialize(auto& archive, HostTensor& tensor) {
+  auto& [dtype, shape, bytes] = tensor;
+  cereal::size_type size = bytes.size();
+  archive(dtype, shape, cereal::make_size_tag(size));
+  bytes.resize(size);
+  archive(cereal::binary_data(bytes.data(), size));
+}
+SPMDRUN_SERIALIZE(LoggedStep, kind, instruction, exchange, readers)
+SPMDRUN_SERIALIZE(RankLog, steps, events, is_cut)
+SPMDRUN_SERIALIZE(RunResult, outputs, peak_bytes, times, run_seconds, logs)
+
+namespace distributed {
 namespace {
 
-// What a rank tells rank 0 before each run, and after the last.
-struct Word {
+// What a rank sends to rank 0 at a barrier. It is empty unless the rank has finished, or stopped at a fault.
+struct RankOutcome {
   std::optional<std::pair<uint64_t, Diagnostic>> fault;  // with its position
   RunResult result;
 };
-
-}  // namespace
-}  // namespace cluster
-
-template <>
-struct wire::Members<HostTensor> {
-  static auto of(auto& tensor) { return std::tie(tensor.dtype, tensor.shape, tensor.bytes); }
-};
-template <>
-struct wire::Members<LoggedStep> {
-  static auto of(auto& step) { return std::tie(step.kind, step.instruction, step.exchange, step.readers); }
-};
-template <>
-struct wire::Members<RankLog> {
-  static auto of(auto& log) { return std::tie(log.steps, log.events, log.is_cut); }
-};
-template <>
-struct wire::Members<RunResult> {
-  static auto of(auto& it) { return std::tie(it.outputs, it.peak_bytes, it.times, it.run_seconds, it.logs); }
-};
-template <>
-struct wire::Members<cluster::Word> {
-  static auto of(auto& word) { return std::tie(word.fault, word.result); }
-};
-
-namespace cluster {
-namespace {
+SPMDRUN_SERIALIZE(RankOutcome, fault, result)
 
 // A rank with a bad index or divisor goes on, since the others need its exchanges to reach their own, perhaps earlier,
 // faults. In a long run it goes on only for this long.
-constexpr Seconds kAfterAFault(2);
+constexpr Seconds kMaxRunAfterFault(2);
 
 constexpr const char* kVerifying = "during verification";
-constexpr size_t kMaxProbesOfAStretch = 4096;
-constexpr double kMaxElementsOfAStretch = 1 << 22;
+constexpr size_t kMaxProbesPerBatch = 4096;
+constexpr double kMaxElementsPerBatch = 1 << 22;
 
-void keep_in_touch(ProcessGroup& group, Job& job) {
-  job.after_turn = [&group, give_up = Clock::time_point::max()](const Standing& standing) mutable {
+void report_progress(ProcessGroup& group, Job& job) {
+  job.after_turn = [&group, give_up = Deadline::max()](const Standing& standing) mutable {
     group.publish(standing.position, standing.step);
     group.check();
     if (standing.fault == nullptr) return;
-    give_up = std::min(give_up, after(kAfterAFault));
-    if (Clock::now() > give_up) throw Refusal(*standing.fault);
+    give_up = std::min(give_up, deadline_after(kMaxRunAfterFault));
+    if (Deadline::clock::now() > give_up) throw Refusal(*standing.fault);
   };
 }
 
@@ -78,13 +65,13 @@ void append_rank(RunResult& all, RunResult& next) {
   }
 }
 
-// Returns once every rank has given its word. Rank 0 puts their results together, or refuses the earliest fault.
-RunResult meet(ProcessGroup& group, Word own) {
-  std::vector<std::string> given = group.gather(group.leads() ? "" : wire::encode(std::exchange(own, {})));
+// A barrier, at which rank 0 puts the ranks' results together, or refuses the earliest fault.
+RunResult gather_outcomes(ProcessGroup& group, RankOutcome own) {
+  std::vector<std::string> given = group.gather(group.leads() ? "" : encode(std::exchange(own, {})));
   for (size_t rank = 1; rank < given.size(); ++rank) {
-    auto word = wire::decode<Word>(std::exchange(given[rank], {}));
-    if (word.fault && (!own.fault || word.fault->first < own.fault->first)) own.fault = std::move(word.fault);
-    if (!own.fault) append_rank(own.result, word.result);
+    auto outcome = decode<RankOutcome>(std::exchange(given[rank], {}));
+    if (outcome.fault && (!own.fault || outcome.fault->first < own.fault->first)) own.fault = std::move(outcome.fault);
+    if (!own.fault) append_rank(own.result, outcome.result);
   }
   if (own.fault) throw Refusal(own.fault->second);
   group.broadcast("");
@@ -97,33 +84,33 @@ double device_time(Device& device, Deadline deadline) {
   return device.stamped_seconds(0);
 }
 
-// One rank's part in a replay. It runs ahead of the verifier, a stretch of probes at a time, to spare round trips.
-class Stretches {
+// One rank's part in a replay. It runs ahead of the verifier, a batch of probes at a time, to spare round trips.
+class BatchedReplay {
  public:
-  using Stretch = std::vector<std::vector<Pieces>>;
+  using Batch = std::vector<std::vector<Pieces>>;
 
-  Stretches(ProcessGroup& group, const Job& job, Backend& backend, const std::vector<bool>& probed)
+  BatchedReplay(ProcessGroup& group, const Job& job, Backend& backend, const std::vector<bool>& probed)
       : group_(group), backend_(backend), graph_(job.graph), execution_(job, backend, probed) {
     execution_.restart();
   }
 
   // It ends at the same probe on every rank, with no exchange in flight, so the replay can be dropped there.
-  Stretch run(std::deque<int>& instructions) {
-    Stretch stretch;
-    for (double elements = 0; elements < kMaxElementsOfAStretch && stretch.size() < kMaxProbesOfAStretch;) {
+  Batch run(std::deque<int>& instructions) {
+    Batch batch;
+    for (double elements = 0; elements < kMaxElementsPerBatch && batch.size() < kMaxProbesPerBatch;) {
       const int instruction = execution_.run_to_probe();
       if (instruction == kNoInstruction) break;
       instructions.push_back(instruction);
-      stretch.push_back(execution_.read_probe());
+      batch.push_back(execution_.read_probe());
       execution_.leave_probe();
       elements += elements_probed_at(graph_.instructions[instruction]);
     }
-    wait_until(Clock::time_point::max(), [&] {
+    poll_until(Deadline::max(), [&] {
       group_.check();
       return backend_.poll_exchanges();
     });
-    group_.publish();
-    return stretch;
+    group_.publish(0, {});
+    return batch;
   }
 
  private:
@@ -141,15 +128,15 @@ class Stretches {
   Execution execution_;
 };
 
-// Rank 0 asks for a new replay by what it probes, and for the next stretch by nothing.
-using Request = std::optional<std::vector<char>>;
+// From rank 0: the instructions to probe in a new replay, or nothing for the next batch of the current one.
+using Request = std::optional<std::vector<bool>>;
 
-class LedReplay : public Replay {
+class LeaderReplay : public Replay {
  public:
-  LedReplay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed)
+  LeaderReplay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed)
       : group_(group), job_(std::move(job)) {
-    keep_in_touch(group, job_);
-    ask(std::vector<char>(probed.begin(), probed.end()));
+    report_progress(group, job_);
+    ask(probed);
     own_.emplace(group, job_, backend, probed);
     collect();
   }
@@ -162,7 +149,7 @@ class LedReplay : public Replay {
     if (instructions_.empty() || instructions_.front() != instruction) {
       throw std::logic_error("a replay is not where its caller expects");
     }
-    std::vector<Pieces> values = std::move(stretch_[stretch_.size() - instructions_.size()]);
+    std::vector<Pieces> values = std::move(batch_[batch_.size() - instructions_.size()]);
     instructions_.pop_front();
     return values;
   }
@@ -170,71 +157,71 @@ class LedReplay : public Replay {
  private:
   void ask(const Request& request) {
     group_.begin(kVerifying, job_.deadline);
-    group_.broadcast(wire::encode(request));
+    group_.broadcast(encode(request));
   }
 
   void collect() {
-    stretch_ = own_->run(instructions_);
+    batch_ = own_->run(instructions_);
     std::vector<std::string> given = group_.gather("");
     for (size_t rank = 1; rank < given.size(); ++rank) {
-      auto more = wire::decode<Stretches::Stretch>(std::exchange(given[rank], {}));
-      for (size_t probe = 0; probe < stretch_.size(); ++probe) append_pieces(stretch_[probe], more.at(probe));
+      auto more = decode<BatchedReplay::Batch>(std::exchange(given[rank], {}));
+      for (size_t probe = 0; probe < batch_.size(); ++probe) append_pieces(batch_[probe], more.at(probe));
     }
-    group_.begin(kVerifying, Clock::time_point::max());
+    group_.begin(kVerifying, Deadline::max());
   }
 
   ProcessGroup& group_;
   Job job_;
-  std::optional<Stretches> own_;
-  Stretches::Stretch stretch_;
-  std::deque<int> instructions_;  // of the stretch's probes that are still to be taken
+  std::optional<BatchedReplay> own_;
+  BatchedReplay::Batch batch_;
+  std::deque<int> instructions_;  // of the batch's probes that are still to be taken
 };
 
 }  // namespace
 
 RunResult run_together(ProcessGroup& group, Job job, Backend& backend) {
   group.begin("during the run", job.deadline);
-  keep_in_touch(group, job);
+  report_progress(group, job);
   double start = 0;
   job.before_run = [&] {
-    // Those that waited long at the first meeting are slow to wake from it.
-    meet(group, {});
-    meet(group, {});
+    // A second barrier aligns the clocks, because ranks that slept in the first wake late.
+    gather_outcomes(group, {});
+    gather_outcomes(group, {});
     start = device_time(backend.device(group.rank()), job.deadline);
   };
-  Word word;
+  RankOutcome outcome;
   try {
-    word.result = run_job(job, backend);
+    outcome.result = run_job(job, backend);
   } catch (const FaultInRun& fault) {
-    word.fault = {fault.position, fault.diagnostics.front()};
+    outcome.fault = {fault.position, fault.diagnostics.front()};
   }
-  // Each device has a clock of its own, and the start is what they have in common.
-  for (RankLog& log : word.result.logs) {
+  // Each device has a clock of its own, so times count from the barrier.
+  for (RankLog& log : outcome.result.logs) {
     for (StepEvent& event : log.events) event.begin -= start;
   }
-  group.publish();
-  RunResult result = meet(group, std::move(word));
-  group.begin(kVerifying, Clock::time_point::max());
+  group.publish(0, {});
+  RunResult result = gather_outcomes(group, std::move(outcome));
+  group.begin(kVerifying, Deadline::max());
   return result;
 }
 
 std::unique_ptr<Replay> lead_replay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed) {
-  return std::make_unique<LedReplay>(group, std::move(job), backend, probed);
+  return std::make_unique<LeaderReplay>(group, std::move(job), backend, probed);
 }
 
 void serve_replays(ProcessGroup& group, Job job, Backend& backend) {
-  keep_in_touch(group, job);
-  std::optional<Stretches> own;
+  report_progress(group, job);
+  std::optional<BatchedReplay> own;
   while (true) {
-    // Rank 0 keeps the time between stretches, and its heartbeats show that it is still there.
-    group.begin(kVerifying, Clock::time_point::max());
-    const auto request = wire::decode<Request>(group.broadcast(""));
+    // Rank 0 keeps the time between batches, and its heartbeats show that it is still there.
+    group.begin(kVerifying, Deadline::max());
+    const auto request = decode<Request>(group.broadcast(""));
     group.begin(kVerifying, job.deadline);
-    if (request) own.emplace(group, job, backend, std::vector<bool>(request->begin(), request->end()));
+    if (request) own.emplace(group, job, backend, *request);
     std::deque<int> instructions;
-    group.gather(wire::encode(own.value().run(instructions)));
+    group.gather(encode(own.value().run(instructions)));
   }
 }
 
-}  // namespace cluster
+}  // namespace distributed
 }  // namespace spmdrun

@@ -7,14 +7,14 @@
 #include "interpreter/runtime/distributed/process_group.h"
 #include "interpreter/runtime/run.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 
 // Every process calls it. Rank 0 gets the result of all the ranks, and the others nothing.
 RunResult run_together(ProcessGroup& group, Job job, Backend& backend);
 
-// On rank 0, one replay at a time. The team and the back end must outlive it.
+// On rank 0, one replay at a time. The group and the back end must outlive it.
 std::unique_ptr<Replay> lead_replay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed);
 // On the others, until rank 0 concludes, which throws.
 [[noreturn]] void serve_replays(ProcessGroup& group, Job job, Backend& backend);
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

@@ -2,38 +2,30 @@
 
 #include <utility>
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 namespace {
 
 // Time is counted in ticks, so that none passes while the whole job is suspended.
-constexpr std::chrono::milliseconds kTick(100);
+constexpr Seconds kTick(0.1);
 
 }  // namespace
 
-Watchdog::Watchdog(Seconds grace, std::function<void(const std::optional<Diagnostic>&)> last_resort,
-                   std::function<std::optional<Diagnostic>()> poll)
-    : grace_(grace), last_resort_(std::move(last_resort)), poll_(std::move(poll)), thread_([this] { keep_watch(); }) {}
+Watchdog::Watchdog(Clock& clock, Seconds grace, LastResort last_resort, HealthCheck health_check)
+    : clock_(clock),
+      grace_(grace),
+      last_resort_(std::move(last_resort)),
+      health_check_(std::move(health_check)),
+      timer_(clock.repeat(kTick, [this] { return tick(); })) {}
 
-Watchdog::~Watchdog() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_dismissed_ = true;
-  }
-  dismissal_.notify_all();
-  thread_.join();
-}
-
-void Watchdog::arm(Clock::time_point deadline) {
+void Watchdog::arm(Deadline deadline) {
   const std::lock_guard lock(mutex_);
-  is_armed_ = true;
   deadline_ = deadline;
   overdue_ = {};
 }
 
 void Watchdog::disarm() {
-  std::unique_lock lock(mutex_);
-  dismissal_.wait(lock, [this] { return !has_given_up_; });
-  is_armed_ = false;
+  const std::lock_guard lock(mutex_);
+  deadline_.reset();
 }
 
 void Watchdog::raise(Diagnostic alarm) {
@@ -49,27 +41,23 @@ std::optional<Diagnostic> Watchdog::alarm() const {
 
 void Watchdog::feed(Seconds time) {
   const std::lock_guard lock(mutex_);
-  food_ = time;
+  until_next_feed_ = time;
 }
 
-void Watchdog::keep_watch() {
-  std::unique_lock lock(mutex_);
-  while (!dismissal_.wait_for(lock, kTick, [this] { return is_dismissed_; })) {
-    if (food_ && (*food_ -= kTick).count() < 0 && !alarm_) {
-      alarm_ = {ErrorCode::kLostRank,
-                "the other ranks are out of reach: a call to MPI or to the rendezvous folder has not returned",
-                {},
-                "see whether a process was stopped, or a host has lost its network"};
-      has_alarm_ = true;
-    }
-    if (!is_armed_) continue;
-    const std::optional<Diagnostic> alarm = alarm_ || !poll_ ? alarm_ : poll_();
-    if ((!alarm && Clock::now() < deadline_) || (overdue_ += kTick) < grace_) continue;
-    has_given_up_ = true;
-    lock.unlock();
-    last_resort_(alarm);
-    return;
+bool Watchdog::tick() {
+  const std::lock_guard lock(mutex_);
+  if ((until_next_feed_ -= kTick).count() < 0 && !alarm_) {
+    alarm_ = {ErrorCode::kLostRank,
+              "the other ranks are out of reach: a call to MPI or to the rendezvous folder has not returned",
+              {},
+              "see whether a process was stopped, or a host has lost its network"};
+    has_alarm_ = true;
   }
+  if (!deadline_) return true;
+  const std::optional<Diagnostic> alarm = alarm_ || !health_check_ ? alarm_ : health_check_();
+  if ((!alarm && clock_.now() < *deadline_) || (overdue_ += kTick) < grace_) return true;
+  last_resort_(alarm);
+  return false;
 }
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

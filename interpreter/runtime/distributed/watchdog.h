@@ -1,31 +1,28 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <thread>
 
-#include "interpreter/runtime/distributed/waiting.h"
+#include "interpreter/runtime/distributed/clock.h"
 #include "support/diagnostic.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 
-// Ends a process whose main thread is stuck in a kernel, a library or a file system. Any thread may call it.
+// Notices that the main thread is stuck in a kernel, a library or a file system. Any thread may call it.
 class Watchdog {
  public:
-  // `last_resort` must not return. It is given the alarm, or nothing if the deadline has passed. While the watchdog is
-  // armed, its thread calls `poll` now and then, and what that returns is an alarm until it is disarmed.
-  Watchdog(Seconds grace, std::function<void(const std::optional<Diagnostic>& alarm)> last_resort,
-           std::function<std::optional<Diagnostic>()> poll = nullptr);
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
-  ~Watchdog();
+  // It is given the alarm, or nothing if the deadline has passed. Every call of the watchdog blocks while it runs, so
+  // if it ends the process, the main thread never gets past its next one.
+  using LastResort = std::function<void(const std::optional<Diagnostic>& alarm)>;
+  // Called now and then while the watchdog is armed. What it returns is an alarm until the watchdog is disarmed.
+  using HealthCheck = std::function<std::optional<Diagnostic>()>;
 
-  // The main thread must call one of these two again within the grace after `deadline`, or after an alarm. Once
-  // the last resort has begun, disarm() never returns.
-  void arm(Clock::time_point deadline);
+  Watchdog(Clock& clock, Seconds grace, LastResort last_resort, HealthCheck health_check = nullptr);
+
+  // The main thread must call one of these two again within the grace after `deadline`, or after an alarm.
+  void arm(Deadline deadline);
   void disarm();
 
   // The first alarm stays.
@@ -37,22 +34,19 @@ class Watchdog {
   void feed(Seconds time);
 
  private:
-  void keep_watch();
+  bool tick();
 
+  Clock& clock_;
   Seconds grace_;
-  std::function<void(const std::optional<Diagnostic>&)> last_resort_;
-  std::function<std::optional<Diagnostic>()> poll_;
+  LastResort last_resort_;
+  HealthCheck health_check_;
   mutable std::mutex mutex_;
-  std::condition_variable dismissal_;
-  bool is_dismissed_ = false;
-  bool is_armed_ = false;
-  bool has_given_up_ = false;
-  Clock::time_point deadline_;
+  std::optional<Deadline> deadline_;  // while armed
   Seconds overdue_{0};
-  std::optional<Seconds> food_;
+  Seconds until_next_feed_ = Seconds::max();
   std::optional<Diagnostic> alarm_;
   std::atomic<bool> has_alarm_ = false;
-  std::thread thread_;
+  Clock::Timer timer_;
 };
 
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

@@ -133,7 +133,7 @@ TEST_CASE("a collective between GPUs is NCCL's own, and ranks on one GPU need no
       {Exchange::kReduce, {}, {{"ncclReduce", 2}}},
       {Exchange::kAllReduce, {}, {{"ncclAllReduce", 2}}},
       {Exchange::kAllGather, {3, 3, 3, 3}, {{"ncclAllGather", 2}}},
-      {Exchange::kAllGather, {3, 3, 1, 0}, {{"ncclSend", 2}, {"ncclRecv", 2}}},
+      {Exchange::kAllGather, {3, 3, 1, 0}, {{"ncclBroadcast", 4}}},
       {Exchange::kReduceScatter, {3, 3, 3, 3}, {{"ncclReduceScatter", 2}}},
       {Exchange::kReduceScatter, {3, 3, 1, 0}, {{"ncclReduce", 4}}},
   };

@@ -9,7 +9,7 @@
 
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/nccl_library.h"
-#include "interpreter/backends/cuda/shared_library.h"
+#include "interpreter/backends/cuda/nvidia_library.h"
 #include "support/diagnostic.h"
 #include "tests/interpreter/backends/cuda/machines.h"
 
@@ -51,7 +51,7 @@ std::string failure_of(const std::function<void()>& action) {
 }
 
 TEST_CASE("a library that is named is the only one tried, and what is missing is named") {
-  const auto open = [] { return cuda::SharedLibrary("libm.so.6", "SPMDRUN_TEST_LIBRARY", "give up"); };
+  const auto open = [] { return cuda::NvidiaLibrary("libm.so.6", "SPMDRUN_TEST_LIBRARY", "give up"); };
   CHECK(open().find<double(double)>("sqrt")(9) == 3);
   CHECK(failure_of([&] { open().find<void()>("ncclSend"); }).starts_with("backend-unavailable: the libm.so.6 that"));
 
@@ -72,7 +72,7 @@ TEST_CASE("a library is found in the wheels of a Python environment") {
   REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "cbrt"), &libm) != 0);
   std::filesystem::create_symlink(libm.dli_fname, folder / "libpretend.so.1");
 
-  const auto open = [] { return cuda::SharedLibrary("libpretend.so.1", "SPMDRUN_UNSET", "give up"); };
+  const auto open = [] { return cuda::NvidiaLibrary("libpretend.so.1", "SPMDRUN_UNSET", "give up"); };
   CHECK_FALSE(failure_of(open).empty());
   setenv("VIRTUAL_ENV", prefix.c_str(), 1);
   CHECK(open().find<double(double)>("sqrt")(9) == 3);

@@ -12,7 +12,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "interpreter/backends/cuda/shared_library.h"
+#include "interpreter/backends/cuda/nvidia_library.h"
 #include "tests/common/scratch.h"
 
 namespace spmdrun {
@@ -34,7 +34,7 @@ void make_nccl_warn(int error, const std::string& log_file = "") {
     setenv("NCCL_DEBUG", "VERSION", 1);
     if (!log_file.empty()) setenv("NCCL_DEBUG_FILE", log_file.c_str(), 1);
     cuda::send_nccl_log_to_standard_error();
-    const cuda::SharedLibrary nccl("libnccl.so.2", "SPMDRUN_NCCL", "");
+    const cuda::NvidiaLibrary nccl("libnccl.so.2", "SPMDRUN_NCCL", "");
     nccl.find<int(void*, int*)>("ncclCommCount")(nullptr, nullptr);
     std::exit(0);
   }

@@ -27,23 +27,29 @@ TEST_CASE("nccl: with one rank, every collective is a copy, and a send to itself
     const auto result_of = [&](const std::function<void()>& call) {
       Values received{};
       gpu.stream.zero(receive, sizeof sent);
-      const auto trip = gpu.comm_stream.begin(gpu.comm_stream.mark_kernels(), {.communicator = &nccl});
-      nccl.together({}, call);
-      gpu.comm_stream.end(trip);
-      gpu.comm_stream.join(trip);
+      const auto work = gpu.comm_stream.begin(gpu.comm_stream.mark_kernels(), {.communicator = &nccl});
+      call();
+      gpu.comm_stream.end(work);
+      gpu.comm_stream.join(work);
       gpu.stream.transfer(received.data(), receive, sizeof sent, cudaMemcpyDeviceToHost, in_a_minute());
       return received;
     };
-    CHECK(result_of([&] { nccl.broadcast(0, send, receive, sizeof sent, 0); }) == sent);
-    CHECK(result_of([&] { nccl.reduce(0, send, receive, 3, {}, 0); }) == sent);
-    CHECK(result_of([&] { nccl.all_reduce(0, send, receive, 3, {}); }) == sent);
-    CHECK(result_of([&] { nccl.all_gather(0, send, receive, sizeof sent); }) == sent);
-    CHECK(result_of([&] { nccl.reduce_scatter(0, send, receive, 3, {}); }) == sent);
-    CHECK(result_of([&] { nccl.all_reduce(0, send, receive, 3, {.op = ReduceOp::kMax}); }) == sent);
+    const int64_t count = 3;
+    Exchange exchange = {.dtype = DType::kF32, .send = send, .receive = receive, .count = count, .counts = {&count, 1}};
+    for (const Exchange::Kind kind : {Exchange::kBroadcast, Exchange::kReduce, Exchange::kAllReduce,
+                                      Exchange::kAllGather, Exchange::kReduceScatter}) {
+      for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax}) {
+        exchange.kind = kind;
+        exchange.op = op;
+        CHECK(result_of([&] { nccl.queue({&exchange, 1}); }) == sent);
+      }
+    }
     // Unlike those, these take the path that NCCL takes between ranks, and are matched in their order.
     const auto swap_ends = [&] {
-      nccl.send(0, send, 0, receive + 2 * sizeof(float), sizeof(float));
-      nccl.send(0, send + sizeof(float), 0, receive, 2 * sizeof(float));
+      nccl.queue_calls({}, {{{LibraryCall::kSend, send, nullptr, 4},
+                             {LibraryCall::kReceive, nullptr, receive + 8, 4},
+                             {LibraryCall::kSend, send + 4, nullptr, 8},
+                             {LibraryCall::kReceive, nullptr, receive, 8}}});
     };
     CHECK(result_of(swap_ends) == Values{-2, 7, 1.5});
 

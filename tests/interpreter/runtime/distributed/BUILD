@@ -3,14 +3,24 @@ load("//tools/build/cuda:rules.bzl", "with_cuda")
 package(default_testonly = True)
 
 cc_test(
-    name = "cluster_test",
+    name = "distributed_test",
     size = "small",
-    srcs = ["cluster_test.cc"],
+    srcs = ["distributed_test.cc"],
     tags = ["threads"],
     deps = [
         "//interpreter/runtime/distributed",
         "//tests:main",
         "//tests/common:scratch",
+    ],
+)
+
+cc_test(
+    name = "lost_rank_test",
+    size = "small",
+    srcs = ["lost_rank_test.cc"],
+    deps = [
+        "//interpreter/runtime/distributed:process_group",
+        "//tests:main",
     ],
 )
 

@@ -7,7 +7,6 @@
 
 #include "interpreter/backends/cuda/cuda_backend.h"
 #include "interpreter/backends/mpi/mpi_backend.h"
-#include "interpreter/backends/mpi/mpi_channel.h"
 #include "interpreter/runtime/distributed/process_group.h"
 #include "interpreter/runtime/distributed/rendezvous.h"
 #include "tests/interpreter/runtime/transport_suite.h"
@@ -15,7 +14,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr cluster::Seconds kTimeout(600);
+constexpr Seconds kTimeout(600);
 
 void give_up(const Diagnostic& why, const Sources& /*sources*/) {
   std::fprintf(stderr, "%s\n", why.message.c_str());
@@ -23,7 +22,7 @@ void give_up(const Diagnostic& why, const Sources& /*sources*/) {
 }
 
 // Six processes make the mesh of two axes.
-void run_suite(cluster::ProcessGroup& group, const OpenBackend& open_own_rank) {
+void run_suite(distributed::ProcessGroup& group, const OpenBackend& open_own_rank) {
   group.begin("in the suite");
   const OpenBackend open = [&](const Mesh& mesh) {
     REQUIRE(mesh.ranks() == group.size());
@@ -37,13 +36,13 @@ void run_suite(cluster::ProcessGroup& group, const OpenBackend& open_own_rank) {
 TEST_CASE("processes: the suite over MPI" * doctest::skip()) {
   const Launcher launcher = find_launcher().value();
   const std::unique_ptr<mpi::Library> library = mpi::start_library(launcher);
-  cluster::ProcessGroup group(launcher, kTimeout, give_up);
+  distributed::ProcessGroup group(launcher, kTimeout, give_up);
   group.assemble([&](Deadline /*deadline*/) { return mpi::open_channel(*library); });
   run_suite(group, [&](const Mesh& mesh) { return mpi::open_backend(*library, group, mesh); });
   // In parts, as buffers of gigabytes are sent.
-  for (const int largest_call : {40'000, 64}) {
-    const auto open = [&](const Mesh& mesh) { return mpi::open_backend(*library, group, mesh, largest_call); };
-    if (group.size() == 3) (largest_call > 64 ? check_exchanges : check_collectives)(open, group.size());
+  for (const int max_call_bytes : {40'000, 64}) {
+    const auto open = [&](const Mesh& mesh) { return mpi::open_backend(*library, group, mesh, max_call_bytes); };
+    if (group.size() == 3) (max_call_bytes > 64 ? check_exchanges : check_collectives)(open, group.size());
   }
   group.all_gather("");
   CHECK(group.finish(0, std::nullopt).status == 0);
@@ -51,9 +50,9 @@ TEST_CASE("processes: the suite over MPI" * doctest::skip()) {
 
 TEST_CASE("processes: the suite over NCCL" * doctest::skip()) {
   const Launcher launcher = find_launcher().value();
-  cluster::ProcessGroup group(launcher, kTimeout, give_up);
+  distributed::ProcessGroup group(launcher, kTimeout, give_up);
   group.assemble([&](Deadline deadline) {
-    return cluster::meet_at("suite-" + std::to_string(launcher.size), launcher, deadline);
+    return distributed::meet_at("suite-" + std::to_string(launcher.size), launcher, deadline);
   });
   CudaContext cuda(&group);
   run_suite(group, [&](const Mesh& mesh) { return cuda.open(mesh); });

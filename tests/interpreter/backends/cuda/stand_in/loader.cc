@@ -3,20 +3,20 @@
 #include <filesystem>
 #include <utility>
 
-#include "interpreter/backends/cuda/shared_library.h"
+#include "interpreter/backends/cuda/nvidia_library.h"
 #include "support/diagnostic.h"
 #include "tests/interpreter/backends/cuda/stand_in/machine.h"
 
 namespace spmdrun::cuda {
 
-SharedLibrary::SharedLibrary(std::string file_name, const char* variable, const std::string& remedy)
+NvidiaLibrary::NvidiaLibrary(std::string file_name, const char* variable, const std::string& remedy)
     : file_name_(std::move(file_name)) {
   if (const char* file = std::getenv(variable); file != nullptr && !std::filesystem::exists(file)) {
     fail(ErrorCode::kBackendUnavailable, {}, "the stand-in pretends that " + file_name_ + " did not load", remedy);
   }
 }
 
-void* SharedLibrary::address_of(const char* symbol) const {
+void* NvidiaLibrary::address_of(const char* symbol) const {
   return file_name_.starts_with("libnccl") ? stand_in::find_nccl_symbol(symbol) : stand_in::find_cublas_symbol(symbol);
 }
 

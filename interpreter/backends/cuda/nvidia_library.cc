@@ -1,6 +1,5 @@
-#include "interpreter/backends/cuda/shared_library.h"
+#include "interpreter/backends/cuda/nvidia_library.h"
 
-#include <dlfcn.h>
 #include <glob.h>
 
 #include <algorithm>
@@ -39,7 +38,7 @@ std::vector<std::string> likely_files(const std::string& file_name) {
   for (const std::string& prefix : python_prefixes()) {
     patterns.push_back(prefix + "/lib/python3*/*-packages/nvidia/*/lib/");
   }
-  std::vector<std::string> files;
+  std::vector<std::string> files = {file_name};
   for (const std::string& pattern : patterns) {
     glob_t found{};
     if (glob((pattern + file_name).c_str(), 0, nullptr, &found) == 0) {
@@ -52,27 +51,19 @@ std::vector<std::string> likely_files(const std::string& file_name) {
 
 }  // namespace
 
-SharedLibrary::SharedLibrary(std::string file_name, const char* variable, const std::string& remedy)
+NvidiaLibrary::NvidiaLibrary(std::string file_name, const char* variable, const std::string& remedy)
     : file_name_(std::move(file_name)) {
-  std::string problem;
-  const auto load = [&](const std::string& file) {
-    handle_ = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (handle_ == nullptr) problem = dlerror();
-    return handle_ != nullptr;
-  };
   const std::string chosen = environment(variable);
-  if (load(chosen.empty() ? file_name_ : chosen)) return;
-  if (chosen.empty()) {
-    for (const std::string& file : likely_files(file_name_)) {
-      if (load(file)) return;
-    }
-  }
-  fail(ErrorCode::kBackendUnavailable, {}, "the cuda back end needs " + file_name_ + ", which did not load: " + problem,
+  library_ = DynamicLibrary({chosen.empty() ? file_name_ : chosen});
+  if (!library_.is_loaded() && chosen.empty()) library_ = DynamicLibrary(likely_files(file_name_));
+  if (library_.is_loaded()) return;
+  fail(ErrorCode::kBackendUnavailable, {},
+       "the cuda back end needs " + file_name_ + ", which did not load: " + library_.error(),
        std::string("set ") + variable + " to the library's file, or " + remedy);
 }
 
-void* SharedLibrary::address_of(const char* symbol) const {
-  void* address = dlsym(handle_, symbol);
+void* NvidiaLibrary::address_of(const char* symbol) const {
+  void* address = library_.find<void>(symbol);
   if (address == nullptr) {
     fail(ErrorCode::kBackendUnavailable, {}, "the " + file_name_ + " that was loaded has no " + symbol,
          "install a newer one, or use --backend cpu");

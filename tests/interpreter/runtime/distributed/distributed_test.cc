@@ -7,11 +7,11 @@
 
 #include "interpreter/runtime/distributed/agreement.h"
 #include "interpreter/runtime/distributed/rendezvous.h"
+#include "interpreter/runtime/distributed/serialization.h"
 #include "interpreter/runtime/distributed/shared_folder.h"
-#include "interpreter/runtime/distributed/wire.h"
 #include "tests/common/scratch.h"
 
-namespace spmdrun::cluster {
+namespace spmdrun::distributed {
 namespace {
 
 using Variables = std::map<std::string, std::string>;
@@ -78,10 +78,23 @@ TEST_CASE("a world of one node is named as the likely cause") {
 TEST_CASE("a message that is cut off is never read") {
   const std::vector<Diagnostic> sent = {
       {ErrorCode::kBadValue, "message", {0, 1, 2}, "help", "", {{{0, 3, 4}, "cause"}}}};
-  const std::string bytes = wire::encode(sent);
-  CHECK(wire::decode<std::vector<Diagnostic>>(bytes).at(0).causes.at(0).text == "cause");
+  const std::string bytes = encode(sent);
+  CHECK(decode<std::vector<Diagnostic>>(bytes).at(0).causes.at(0).text == "cause");
   for (size_t length = 0; length < bytes.size(); ++length) {
-    CHECK_THROWS_AS(wire::decode<std::vector<Diagnostic>>(bytes.substr(0, length)), std::runtime_error);
+    CHECK_THROWS_AS(decode<std::vector<Diagnostic>>(bytes.substr(0, length)), std::runtime_error);
+  }
+}
+
+TEST_CASE("a foreign message is never read, and a false length allocates nothing") {
+  const std::string bytes = encode(std::vector<std::string>{"text"});
+  const char* const foreign = "a message from another process is not of the kind expected";
+  CHECK_THROWS_WITH(decode<std::string>(bytes), foreign);
+  CHECK_THROWS_WITH(decode<std::vector<std::string>>(bytes + "more"), foreign);
+  CHECK_THROWS_WITH(decode<std::vector<std::string>>(std::string(100, '\xff')), foreign);
+  for (size_t at = 0; at < bytes.size() - 4; ++at) {
+    std::string damaged = bytes;
+    damaged[at] ^= 0x40;
+    CHECK_THROWS_AS(decode<std::vector<std::string>>(damaged), std::runtime_error);
   }
 }
 
@@ -105,7 +118,7 @@ std::vector<std::string> meet(const std::string& file, const std::vector<Member>
       std::optional<Status> problem;
       try {
         group.assemble(
-            [&](Clock::time_point /*deadline*/) { return meet_at(file, launcher, after(Seconds(seconds_to_meet))); });
+            [&](Deadline /*deadline*/) { return meet_at(file, launcher, deadline_after(Seconds(seconds_to_meet))); });
         results[i] = work(group);
       } catch (const DiagnosedError& error) {
         results[i] = name_of(error.diagnostics.front().code) + ": " + error.what();
@@ -132,9 +145,9 @@ struct Place {
   SharedFolder folder{scratch.path("")};
 };
 
-TEST_CASE_FIXTURE(Place, "letters of any length arrive whole, and the rendezvous leaves nothing behind") {
+TEST_CASE_FIXTURE(Place, "messages of any length arrive whole, and the rendezvous leaves nothing behind") {
   const auto message_of = [](int rank) {
-    std::string received(rank * size_t{3} * (Channel::kLargestPacket - 2), '\0');
+    std::string received(rank * size_t{3} * (Channel::kMaxPacketBytes - 2), '\0');
     for (size_t i = 0; i < received.size(); i += 1001) received[i] = static_cast<char>(i + rank);
     return received;
   };
@@ -187,4 +200,4 @@ TEST_CASE_FIXTURE(Place, "a difference, or one process's refusal, is rank 0's to
 }
 
 }  // namespace
-}  // namespace spmdrun::cluster
+}  // namespace spmdrun::distributed

@@ -2,14 +2,16 @@
 
 #include <string>
 
+#include "support/dynamic_library.h"
+
 namespace spmdrun::cuda {
 
 // One of NVIDIA's libraries, loaded for the life of the process. Its errors are the Failure `backend-unavailable`.
-class SharedLibrary {
+class NvidiaLibrary {
  public:
   // Loads the file that the environment's `variable` names. Without one, looks for `file_name` where the system does,
   // then in the CUDA Toolkit, then in the wheels that come with PyTorch. `remedy` is for when it is missing.
-  SharedLibrary(std::string file_name, const char* variable, const std::string& remedy);
+  NvidiaLibrary(std::string file_name, const char* variable, const std::string& remedy);
 
   template <class Function>
   Function* find(const char* symbol) const {
@@ -20,10 +22,7 @@ class SharedLibrary {
   void* address_of(const char* symbol) const;
 
   std::string file_name_;
-  void* handle_ = nullptr;
+  DynamicLibrary library_{{}};
 };
-
-// Declares a member that points to `function` in the member `library`, with the type that its header gives it.
-#define SPMDRUN_IMPORT(function) decltype(&::function) function = library.find<decltype(::function)>(#function)
 
 }  // namespace spmdrun::cuda
