@@ -11,6 +11,7 @@ unity_library(
     deps = [
         ":exchange",
         "//ops/ir",
+        "//ops/primitives",
     ],
 )
 

@@ -1,4 +1,4 @@
-// The forms that a rank computes alone, apart from products.
+// The ops that a rank computes alone, apart from products.
 #include <algorithm>
 #include <utility>
 
@@ -15,12 +15,6 @@ void lower_numbers(Planner& planner, const Instruction& instruction, const op::E
   }
   planner.add(calculate);
   planner.bind(instruction.results[0], result);
-}
-
-bool only_expands(const Graph& graph, const Instruction& instruction, const op::Elementwise& map) {
-  const Type& operand = graph.type(instruction.operands[0]);
-  return map.formula == ElementwiseOp::kCopy && !operand.is_number &&
-         map.arithmetic == arithmetic_type(operand.dtype) && operand.dtype == graph.type(instruction.results[0]).dtype;
 }
 
 // The result may take the place of an operand if each element is read only where it is then written.
@@ -57,7 +51,7 @@ void launch_indexing(Planner& planner, const op::Indexing& indexing, const Tenso
   const Tensor& entries = kTakes ? out : in;
   Chosen kernel;
   kernel.dtype = in.dtype;
-  kernel.table = (kTakes ? in : out).lines(indexing.dim);
+  kernel.table = lines_along((kTakes ? in : out).shape, indexing.dim);
   kernel.entries = indexing.per_element ? entries.count() / (kernel.table.outer * kernel.table.inner) : indices.count();
   kernel.per_element = indexing.per_element;
   planner.launch({kernel, {in.place, indices.place}, {}, {}, &indexing}, out, entries.count() + out.count());
@@ -77,7 +71,7 @@ void lower(Planner& planner, const Instruction& instruction, const op::Elementwi
   const Graph& graph = planner.graph();
   const ValueId result = instruction.results[0];
   if (graph.type(result).is_number) return lower_numbers(planner, instruction, map);
-  if (only_expands(graph, instruction, map)) {
+  if (only_expands(graph, instruction)) {
     return planner.bind(result, planner.tensor(instruction.operands[0]).expanded(planner.shape_of(result)));
   }
   const Tensor& out = planner.new_result(result);
@@ -97,11 +91,6 @@ void lower(Planner& planner, const Instruction& instruction, const op::Elementwi
   merge_dimensions(kernel);
   allow_in_place(planner, tensors, out);
   planner.launch(launch, out, out.count());
-}
-
-void lower(Planner& planner, const Instruction& instruction, const op::Iota& /*iota*/) {
-  const Tensor& out = planner.new_result(instruction.results[0]);
-  planner.launch({IotaKernel{out.count()}}, out, out.count());
 }
 
 void lower(Planner& planner, const Instruction& instruction, const op::Reduce& reduce) {
@@ -135,16 +124,16 @@ void lower(Planner& planner, const Instruction& instruction, const op::Permute& 
   planner.bind(instruction.results[0], planner.tensor(instruction.operands[0]).permuted(permute.order));
 }
 
-void lower(Planner& planner, const Instruction& instruction, const op::DynamicSlice& window) {
+void lower(Planner& planner, const Instruction& instruction, const op::DynamicSlice& slice) {
   const Tensor& in = planner.tensor(instruction.operands[0]);
   const Tensor& out = planner.new_result(instruction.results[0]);
   step::DynamicSlice step{elementwise_into(out, ElementwiseOp::kCopy, arithmetic_type(out.dtype)),
                           in.place,
                           out.place,
-                          window.dim,
-                          in.shape[window.dim],
+                          slice.dim,
+                          in.shape[slice.dim],
                           planner.number(instruction.operands[1]),
-                          window.must_fit};
+                          slice.must_fit};
   set_operand(step.copy, 0, in);
   planner.add(planner.boxed(step), std::span(&in.place, 1), out.place, out.count());
 }
@@ -167,37 +156,38 @@ void lower(Planner& planner, const Instruction& instruction, const op::Take& tak
   launch_indexing<TakeKernel>(planner, take, table, planner.row_major(instruction.operands[1]), out);
 }
 
-void lower(Planner& planner, const Instruction& instruction, const op::ScatterAdd& put) {
+void lower(Planner& planner, const Instruction& instruction, const op::ScatterAdd& scatter) {
   const ValueId result = instruction.results[0];
   const DType dtype = planner.graph().type(result).dtype;
   const Tensor totals = planner.new_tensor(is_half(dtype) ? DType::kF32 : dtype, planner.shape_of(result));
   if (totals.count() > 0) {
     const Tensor entries = planner.row_major(planner.tensor(instruction.operands[0]), totals.dtype);
-    launch_indexing<ScatterAddKernel>(planner, put, entries, planner.row_major(instruction.operands[1]), totals);
+    launch_indexing<ScatterAddKernel>(planner, scatter, entries, planner.row_major(instruction.operands[1]), totals);
   }
   planner.bind(result, planner.row_major(totals, dtype));
 }
 
-void lower(Planner& planner, const Instruction& instruction, const op::Scan& scan) {
-  const Tensor in = planner.row_major(instruction.operands[0]);
-  const Tensor& out = planner.new_result(instruction.results[0]);
-  if (out.count() == 0) return;
-  planner.launch({ScanKernel{in.dtype, in.lines(scan.dim), scan.reverse}, {in.place}}, out, in.count());
-}
-
-void lower(Planner& planner, const Instruction& instruction, const op::TopK& top) {
-  const Tensor in = planner.row_major(instruction.operands[0]);
-  const Tensor& out = planner.new_result(instruction.results[0]);
-  if (out.count() == 0) return;
-  planner.launch({TopKKernel{in.dtype, in.lines(top.dim), out.shape[top.dim]}, {in.place}}, out, in.count());
-}
-
-void lower(Planner& planner, const Instruction& instruction, const op::MaskToRank& keep) {
-  if (planner.mesh().index(planner.rank(), keep.axis) == keep.index) {
+void lower(Planner& planner, const Instruction& instruction, const op::MaskToRank& mask) {
+  if (planner.mesh().index(planner.rank(), mask.axis) == mask.index) {
     planner.bind_alike(instruction.results[0], instruction.operands[0]);
   } else {
     planner.fill_with_zeros(planner.new_result(instruction.results[0]));
   }
+}
+
+void lower_as_one_kernel(Planner& planner, const Instruction& instruction,
+                         const std::function<Kernel(const KernelSignature&)>& describe) {
+  std::vector<Tensor> operands;
+  step::Launch launch;
+  for (const ValueId operand : instruction.operands) {
+    operands.push_back(planner.row_major(operand));
+    launch.in.at(operands.size() - 1) = operands.back().place;
+  }
+  const Tensor& out = planner.new_result(instruction.results[0]);
+  if (out.count() == 0) return;
+  const Tensor& first = operands.empty() ? out : operands[0];
+  launch.kernel = describe({first.dtype, first.shape, out.shape});
+  planner.launch(launch, out, std::max(first.count(), out.count()));
 }
 
 }  // namespace spmdrun

@@ -22,13 +22,6 @@ bool Tensor::is_row_major() const {
   return true;
 }
 
-Lines Tensor::lines(int dim) const {
-  Lines result{1, shape[dim], 1};
-  for (int d = 0; d < dim; ++d) result.outer *= shape[d];
-  for (int d = dim + 1; d < ndim(); ++d) result.inner *= shape[d];
-  return result;
-}
-
 Tensor Tensor::permuted(const std::vector<int>& order) const {
   Tensor result = *this;
   for (size_t d = 0; d < order.size(); ++d) {

@@ -22,8 +22,6 @@ struct Tensor {
   int64_t count() const { return element_count(shape); }
   int64_t bytes() const { return count() * byte_size(dtype); }
   bool is_row_major() const;
-  // As [outer, length, inner] around a dimension.
-  Lines lines(int dim) const;
 
   Tensor permuted(const std::vector<int>& order) const;
   Tensor expanded(const Shape& to) const;

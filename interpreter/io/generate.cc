@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
-#include "interpreter/io/random.h"
 #include "interpreter/io/runs.h"
 #include "ops/ir/element.h"
+#include "support/hash.h"
 #include "support/thread_pool.h"
 
 namespace spmdrun {
@@ -15,6 +16,65 @@ namespace {
 
 constexpr int64_t kBatch = 512;
 constexpr int64_t kElementsPerThread = int64_t{1} << 18;
+
+// The top 53 bits, in [0, 1).
+double fraction(uint64_t bits) { return static_cast<double>(static_cast<int64_t>(bits >> 11)) * 0x1p-53; }
+
+// Marsaglia and Tsang's ziggurat: layers of equal area cover the density, and nearly every draw falls well inside one.
+class Ziggurat {
+ public:
+  Ziggurat() {
+    widths_[0] = kLayerArea / density(kTailStart);
+    widths_[1] = kTailStart;
+    for (size_t i = 2; i < kLayers; ++i)
+      widths_[i] = std::sqrt(-2 * std::log(kLayerArea / widths_[i - 1] + density(widths_[i - 1])));
+  }
+
+  // The low 8 bits pick the layer, the next the sign, and the top 53 the place. A rejected draw seeds the next.
+  double normal(uint64_t bits) const {
+    const auto next = [&bits] { return bits = splitmix64(bits + kSplitMix64Gamma); };
+    for (;; next()) {
+      const size_t layer = bits % kLayers;
+      const uint64_t sign = (bits & kLayers) << 55;
+      const auto with_sign = [sign](double x) { return same_bits<double>(same_bits<uint64_t>(x) | sign); };
+      const double x = fraction(bits) * widths_[layer];
+      if (x < widths_[layer + 1]) return with_sign(x);
+      while (layer == 0) {
+        const double beyond = -std::log1p(-fraction(next())) / kTailStart;
+        if (-2 * std::log1p(-fraction(next())) > beyond * beyond) return with_sign(kTailStart + beyond);
+      }
+      const double floor = density(widths_[layer]);
+      if (floor + fraction(next()) * (density(widths_[layer + 1]) - floor) < density(x)) return with_sign(x);
+    }
+  }
+
+ private:
+  static constexpr size_t kLayers = 256;
+  static constexpr double kTailStart = 3.6541528853610088;
+  static constexpr double kLayerArea = 0.004928673233974655;
+
+  static double density(double x) { return std::exp(-x * x / 2); }
+
+  std::array<double, kLayers + 1> widths_{};
+};
+
+// A counter-based generator: each number is a hash of the stream's key and its own index, so any order will do.
+class RandomStream {
+ public:
+  RandomStream(uint64_t seed, std::string_view name, int draw) : key_(splitmix64(seed + kSplitMix64Gamma)) {
+    for (const char c : name) key_ = splitmix64(key_ + kSplitMix64Gamma + static_cast<unsigned char>(c));
+    key_ = splitmix64(key_ ^ splitmix64(kSplitMix64Gamma + static_cast<uint64_t>(draw)));
+  }
+
+  uint64_t bits(int64_t index) const { return splitmix64(key_ + static_cast<uint64_t>(index) * kSplitMix64Gamma); }
+  // In [0, bound).
+  uint64_t below(int64_t index, uint64_t bound) const {
+    return static_cast<uint64_t>(static_cast<__uint128_t>(bits(index)) * bound >> 64);
+  }
+
+ private:
+  uint64_t key_;
+};
 
 // The largest value of a float type that is below `bound`, or equal to it if `or_equal`.
 double largest_below(DType dtype, double bound, bool or_equal) {
@@ -43,13 +103,14 @@ class Generator {
   void fill(int64_t first, int64_t count, std::byte* to) const {
     switch (recipe_.kind) {
       case GeneratedTensor::kNormal: {
+        static const Ziggurat kZiggurat;
         std::array<double, kBatch> normals;
-        stream_.normals(first, count, normals.data());
+        for (int64_t i = 0; i < count; ++i) normals[i] = kZiggurat.normal(stream_.bits(first + i));
         return store(count, to, [&](int64_t i) { return normals[i] * recipe_.deviation; });
       }
       case GeneratedTensor::kUniform:
         return store(count, to, [&](int64_t i) {
-          const double part = stream_.uniform(first + i);
+          const double part = fraction(stream_.bits(first + i));
           return std::min(std::max((1 - part) * recipe_.low.as_real() + part * recipe_.high.as_real(), least_), most_);
         });
       case GeneratedTensor::kRandint: {

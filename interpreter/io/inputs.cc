@@ -129,7 +129,7 @@ int first_holder(const Layout& layout, const Mesh& mesh) {
   return rank;
 }
 
-void place(const HostTensor& piece, const Box& box, HostTensor& whole) {
+void write_block(const HostTensor& piece, const Box& box, HostTensor& whole) {
   const int64_t width = byte_size(whole.dtype);
   if (piece.dtype != whole.dtype || static_cast<int64_t>(piece.bytes.size()) != element_count(box.size) * width) {
     fail(ErrorCode::kInternalError, {}, "a piece does not fill its block " + to_string(box.size));
@@ -145,7 +145,7 @@ template <class PieceOf>
 HostTensor join_blocks(const Layout& layout, const Mesh& mesh, int rank, DType dtype, const PieceOf& piece_of) {
   HostTensor whole = HostTensor::zeros(dtype, layout.whole_shape(rank));
   for (const int member : mesh.group(rank, layout.axes_where(Placement::kSharded))) {
-    place(piece_of(member), layout.box(member), whole);
+    write_block(piece_of(member), layout.box(member), whole);
   }
   return whole;
 }

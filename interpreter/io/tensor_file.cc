@@ -45,16 +45,10 @@ class Converter {
   }
 
   void convert(const std::byte* from, int64_t count, std::byte* to) const {
-    switch (stored_.element_bytes) {
-      case 1:
-        return convert_as<uint8_t>(from, count, to);
-      case 2:
-        return convert_as<uint16_t>(from, count, to);
-      case 4:
-        return convert_as<uint32_t>(from, count, to);
-      default:
-        return convert_as<uint64_t>(from, count, to);
-    }
+    if (stored_.element_bytes == 1) return convert_as<uint8_t>(from, count, to);
+    if (stored_.element_bytes == 2) return convert_as<uint16_t>(from, count, to);
+    if (stored_.element_bytes == 4) return convert_as<uint32_t>(from, count, to);
+    convert_as<uint64_t>(from, count, to);
   }
 
  private:
@@ -119,7 +113,7 @@ HostTensor read_row_major(const StoredTensor& stored, const Shape& shape, const 
   const Converter converter(stored, dtype);
   const int64_t width = stored.element_bytes;
   const auto end_of = [&](int64_t run) { return runs.start(run) + runs.length(); };
-  std::vector<std::byte> window;
+  std::vector<std::byte> buffer;
   std::byte* to = result.bytes.data();
   for (int64_t run = 0; run < runs.count();) {
     const int64_t first = runs.start(run);
@@ -131,11 +125,11 @@ HostTensor read_row_major(const StoredTensor& stored, const Shape& shape, const 
     // Either several short runs in one batch, or one run in as many batches as it needs.
     for (int64_t at = first, end = end_of(last); at < end; at += kBatch) {
       const int64_t fetched = std::min(kBatch, end - at);
-      window.resize(fetched * width);
-      file.read(stored.offset + at * width, window.size(), window.data());
+      buffer.resize(fetched * width);
+      file.read(stored.offset + at * width, buffer.size(), buffer.data());
       const int64_t count = std::min(fetched, runs.length());
       for (int64_t each = run; each <= last; ++each, to += count * byte_size(dtype)) {
-        const std::byte* from = window.data() + (runs.start(each) - first) * width;
+        const std::byte* from = buffer.data() + (runs.start(each) - first) * width;
         if (converter.changes_nothing()) {
           std::memcpy(to, from, count * width);
         } else {

@@ -4,66 +4,9 @@
 #include <cmath>
 #include <variant>
 
+#include "ops/primitives/rules.h"
+
 namespace spmdrun {
-namespace {
-
-struct Demand {
-  double elements = 0;
-  double bytes = 0;
-  double functions = 0;
-  double flops = 0;
-  DType product_type = DType::kF32;
-};
-
-double count_of(const Lines& lines) {
-  return static_cast<double>(lines.outer) * static_cast<double>(lines.length) * static_cast<double>(lines.inner);
-}
-
-Demand passes_over(double elements, DType dtype, int passes) {
-  return {elements, elements * byte_size(dtype) * passes};
-}
-
-Demand demand_of(const ElementwiseKernel& map) {
-  // What is broadcast is read once.
-  const auto elements = [&](const int64_t* strides) {
-    double count = 1;
-    for (int d = 0; d < map.ndim; ++d) {
-      if (strides == nullptr || strides[d] != 0) count *= static_cast<double>(map.shape[d]);
-    }
-    return count;
-  };
-  Demand demand = passes_over(elements(nullptr), map.out_dtype, 1);
-  for (int i = 0; i < operand_count(map.formula); ++i) {
-    demand.bytes += elements(map.operands[i].strides) * byte_size(map.operands[i].dtype);
-  }
-  if (is_function(map.formula)) demand.functions = demand.elements;
-  return demand;
-}
-
-Demand demand_of(const MatmulKernel& product) {
-  const auto batch = static_cast<double>(product.batch);
-  const auto m = static_cast<double>(product.m);
-  const auto n = static_cast<double>(product.n);
-  const auto k = static_cast<double>(product.k);
-  return {.bytes = batch * (m * k + k * n + m * n) * byte_size(product.dtype),
-          .flops = 2 * batch * m * n * k,
-          .product_type = is_float(product.dtype) ? product.dtype : DType::kF64};
-}
-
-double entries_of(const IndexKernel& kernel) {
-  return count_of({kernel.table.outer, kernel.entries, kernel.table.inner});
-}
-
-Demand demand_of(const IotaKernel& iota) { return passes_over(static_cast<double>(iota.count), DType::kI64, 1); }
-Demand demand_of(const ReduceKernel& reduce) { return passes_over(count_of(reduce.lines), reduce.dtype, 1); }
-Demand demand_of(const TakeKernel& take) { return passes_over(entries_of(take), take.dtype, 2); }
-Demand demand_of(const ScatterAddKernel& put) {
-  return passes_over(count_of(put.table) + 3 * entries_of(put), put.dtype, 1);
-}
-Demand demand_of(const ScanKernel& scan) { return passes_over(count_of(scan.lines), scan.dtype, 2); }
-Demand demand_of(const TopKKernel& top) { return passes_over(count_of(top.lines), top.dtype, 4); }
-
-}  // namespace
 
 CostModel::CostModel(const Hardware& hardware, const Mesh& mesh)
     : hardware_(hardware),
@@ -72,10 +15,10 @@ CostModel::CostModel(const Hardware& hardware, const Mesh& mesh)
       turns_(std::max(1.0, mesh.ranks() / hardware.devices)) {}
 
 KernelCost CostModel::kernel(const Kernel& kernel) const {
-  const Demand demand = std::visit([](const auto& chosen) { return demand_of(chosen); }, kernel);
+  const KernelDemand demand = std::visit([](const auto& chosen) { return demand_of(chosen); }, kernel);
   const double seconds =
       std::max({demand.bytes / hardware_.memory_bandwidth, demand.functions / hardware_.functions_per_second,
-                demand.flops / hardware_.flops.at(static_cast<size_t>(demand.product_type))});
+                demand.flops / hardware_.flops_of(demand.product_type)});
   return {launch_seconds() + turns_ * seconds, demand.flops, demand.elements};
 }
 

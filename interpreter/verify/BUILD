@@ -16,9 +16,7 @@ unity_library(
     hdrs = ["evaluator.h"] + glob(["plain/*.h"]),
     visibility = ["//tools/build/layers:verify"],
     deps = [
-        "//ops/ir",
-        "//tools/build:fmt",
-        "//tools/build:openblas",
+        "//ops/primitives",
     ],
 )
 

@@ -2,75 +2,27 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "interpreter/verify/plain/compute.h"
 #include "interpreter/verify/rounding.h"
-#include "ops/ir/arithmetic.h"
+#include "ops/primitives/rules.h"
 
 namespace spmdrun::verification {
 namespace {
 
 using plain::Cell;
 using plain::Cells;
+using plain::least_normal;
 using plain::Operands;
 using plain::PerRankTensor;
 using plain::rounded;
 
-// In roundoffs, of which an ulp is one or two. CUDA's worst function among ours, erfc, is within 5 ulps.
-constexpr double kLibraryError = 16;
-constexpr double kArithmeticError = 4;
-
 bool same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
-
-// A machine may flush what is smaller to zero.
-double least_normal(DType dtype) {
-  return dtype == DType::kF64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
-}
 
 // Rounding is monotonic, so this allows for the result's own rounding, underflow and overflow.
 bool rounds_within(double got, double exact, double error, DType dtype) {
   if (!std::isfinite(exact)) return same(got, exact);
   return rounded(dtype, exact - error) <= got && got <= rounded(dtype, exact + error);
-}
-
-// How far from `exact` the formula may land when it is computed in `arithmetic` from the operand `a`.
-double formula_error(ElementwiseOp formula, DType arithmetic, double a, double exact) {
-  const double unit = unit_roundoff(arithmetic);
-  const double size = std::fabs(exact);
-  const double reach = std::min(std::fabs(a), 16.0);
-  // An exponential inside a formula may overflow where the result is merely tiny.
-  const auto library = [&](double scale) { return kLibraryError * unit * scale + 0x1p20 * least_normal(arithmetic); };
-  switch (formula) {
-    case ElementwiseOp::kAdd:
-    case ElementwiseOp::kSub:
-    case ElementwiseOp::kMul:
-    case ElementwiseOp::kDiv:
-    case ElementwiseOp::kMod:
-    case ElementwiseOp::kSqrt:
-      return kArithmeticError * unit * size + least_normal(arithmetic);
-    case ElementwiseOp::kRsqrt:
-    case ElementwiseOp::kLog:
-    case ElementwiseOp::kExp:
-    case ElementwiseOp::kTanh:
-    case ElementwiseOp::kSigmoid:
-    case ElementwiseOp::kSilu:
-      return library(size);
-    case ElementwiseOp::kSin:
-    case ElementwiseOp::kCos:
-      return library(size + std::min(reach, 1.0) / 8);
-    case ElementwiseOp::kPow:
-      return library(size > 0 ? size * (1 + std::fabs(std::log(size)) / 4) : 0);
-    case ElementwiseOp::kGelu:
-    case ElementwiseOp::kGeluTanh:
-      return library(size + reach);
-    case ElementwiseOp::kGeluSlope:
-      return library(1);
-    case ElementwiseOp::kGeluTanhSlope:
-      return library(1 + reach * reach * reach / 16);
-    default:
-      return 0;
-  }
 }
 
 std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, const plain::Work& work,
@@ -102,7 +54,8 @@ std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, c
   return std::nullopt;
 }
 
-// In any order, n terms are off by at most n roundoffs of the sum of their magnitudes.
+// The first-order bound of floating-point summation: in any order, n terms are off by at most n roundoffs of the sum of
+// their magnitudes.
 struct SumBound {
   DType dtype;
   DType running;  // what the running total is rounded to
@@ -117,9 +70,9 @@ struct SumBound {
   }
 };
 
-class Inspection {
+class ResultChecker {
  public:
-  Inspection(const Graph& graph, const Instruction& instruction, const Operands& operands)
+  ResultChecker(const Graph& graph, const Instruction& instruction, const Operands& operands)
       : graph_(graph),
         instruction_(instruction),
         operands_(operands),
@@ -149,12 +102,9 @@ class Inspection {
  private:
   SumBound bound_of(DType dtype, int rank) {
     if (magnitudes_.empty()) magnitudes_ = magnitudes_of_terms(graph_, instruction_, operands_);
-    const auto terms = static_cast<double>(term_count(graph_, instruction_, operands_, rank));
-    // These may keep their running total in the result's own type. The last rounding is allowed for separately.
-    if (std::holds_alternative<op::Collective>(instruction_.op) ||
-        std::holds_alternative<op::ScatterAdd>(instruction_.op)) {
-      return {dtype, dtype, terms - 1};
-    }
+    const auto terms = static_cast<double>(max_term_count(graph_, instruction_, operands_, rank));
+    // The last rounding is allowed for separately.
+    if (traits_of(instruction_.op).has(OpTraits::kSumsInOwnType)) return {dtype, dtype, terms - 1};
     return {dtype, arithmetic_type(dtype), terms + 1};
   }
 
@@ -182,9 +132,9 @@ std::optional<BoundViolation> find_violation(const Graph& graph, const Instructi
     }
     return std::nullopt;
   }
-  Inspection inspection(graph, instruction, operands);
+  ResultChecker checker(graph, instruction, operands);
   for (size_t result = 0; result < results.size(); ++result) {
-    if (auto violation = inspection.violation_in(result, results[result])) return violation;
+    if (auto violation = checker.violation_in(result, results[result])) return violation;
   }
   return std::nullopt;
 }

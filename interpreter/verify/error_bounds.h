@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "interpreter/verify/plain/values.h"
+#include "ops/primitives/evaluation.h"
 
 namespace spmdrun::verification {
 

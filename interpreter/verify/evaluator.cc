@@ -66,9 +66,9 @@ std::optional<ValueId> ProbeFinder::seek(const std::vector<int64_t>& key) {
     const Instruction& instruction = step_();
     if (!std::holds_alternative<op::Probe>(instruction.op)) continue;
     reached_ = evaluator_.cursor().key(instruction);
-    marked_ = instruction.operands[0];
+    probed_ = instruction.operands[0];
   }
-  return reached_ == key ? std::optional(marked_) : std::nullopt;
+  return reached_ == key ? std::optional(probed_) : std::nullopt;
 }
 
 }  // namespace plain

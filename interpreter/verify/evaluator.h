@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "interpreter/verify/plain/cursor.h"
-#include "interpreter/verify/plain/values.h"
 #include "ops/ir/graph.h"
 #include "ops/ir/host_tensor.h"
+#include "ops/primitives/evaluation.h"
 
 namespace spmdrun {
 
@@ -39,8 +39,8 @@ class Evaluator {
   const Instruction& step();
   // A kept value, or an operand or result of the latest step.
   const PerRankTensor& value(ValueId id) const { return values_[id]; }
-  // The evaluation goes on from `spread` in place of such a value.
-  void replace(ValueId id, PerRankTensor spread) { values_[id] = std::move(spread); }
+  // The evaluation goes on from `tensor` in place of such a value.
+  void replace(ValueId id, PerRankTensor tensor) { values_[id] = std::move(tensor); }
 
  private:
   void carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first);
@@ -56,21 +56,21 @@ class Evaluator {
   int finished_ = -1;  // the instruction whose dead values are still to be freed
 };
 
-// Keeps an evaluation of the reference level with the marks of another graph.
+// Keeps an evaluation of the reference level with the probes of another graph.
 class ProbeFinder {
  public:
   // `step` takes one step of `evaluator`.
   ProbeFinder(const Evaluator& evaluator, std::function<const Instruction&()> step)
       : evaluator_(evaluator), step_(std::move(step)) {}
 
-  // Runs on to the point with this key, and gives the value that is marked there, if it comes by. Keys must rise.
+  // Runs on to the point with this key, and gives the value that is probed there, if it comes by. Keys must rise.
   std::optional<ValueId> seek(const std::vector<int64_t>& key);
 
  private:
   const Evaluator& evaluator_;
   std::function<const Instruction&()> step_;
   std::vector<int64_t> reached_;
-  ValueId marked_ = kNoValue;
+  ValueId probed_ = kNoValue;
 };
 
 }  // namespace plain

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "interpreter/verify/plain/compute.h"
 #include "ops/ir/element.h"
+#include "ops/primitives/rules.h"
+#include "support/hash.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -23,21 +24,15 @@ constexpr double kSmallestNormalF16 = 0x1p-14;
 // The sign compares its operand with zero.
 bool can_tie(ElementwiseOp formula) { return is_comparison(formula) || formula == ElementwiseOp::kSign; }
 
-uint64_t mixed(uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-  return bits ^ (bits >> 31);
-}
-
 // A small integer or a few binary places: such a result is hardly ever the outcome of rounding.
 bool is_short(double value) {
   const double scaled = value * 256;
   return std::fabs(scaled) < 0x1p48 && scaled == static_cast<double>(static_cast<int64_t>(scaled));
 }
 
-bool all_short(const PerRankTensor& spread) {
+bool all_short(const PerRankTensor& tensor) {
   const Cells* last = nullptr;
-  for (const Piece& piece : spread) {
+  for (const Piece& piece : tensor) {
     if (!piece || piece.get() == last) continue;
     last = piece.get();
     if (!std::all_of(last->begin(), last->end(), [](Cell cell) { return is_short(cell.real); })) return false;
@@ -55,29 +50,29 @@ class NoiseInjector {
         instruction_(instruction),
         operands_(operands),
         guide_operands_(operands),
-        seed_(mixed(noise.copy / 2 + 1)),
+        seed_(splitmix64(noise.copy / 2 + 1)),
         execution_(execution) {
     if (noise.guide == nullptr) return;
     for (size_t k = 0; k < instruction.operands.size(); ++k)
       guide_operands_[k] = &noise.guide->value(instruction.operands[k]);
   }
 
-  void shake(std::vector<PerRankTensor>& results) const {
+  void inject(std::vector<PerRankTensor>& results) const {
     const Type& type = graph_.type(instruction_.results[0]);
     const auto* map = std::get_if<op::Elementwise>(&instruction_.op);
     if (is_float_sum(graph_, instruction_)) {
-      shake_sums(results);
+      perturb_sums(results);
     } else if (map != nullptr && !type.is_number && can_tie(map->formula) && is_float(map->arithmetic)) {
       if (noise_.guide != nullptr && noise_.copy % 2 == 1) make_ties(map->formula, results[0]);
-    } else if (std::holds_alternative<op::TopK>(instruction_.op)) {
+    } else if (is_sort(instruction_.op)) {
       const bool sorts_floats = is_float(graph_.type(instruction_.operands[0]).dtype);
       if (sorts_floats && noise_.guide != nullptr && noise_.precision == DType::kF64 && noise_.copy % 4 == 3)
         results = sorted_with_ties();
     } else if (!type.is_number && is_float(type.dtype)) {
       if (map != nullptr && (can_round(map->formula) || (map->formula == ElementwiseOp::kCopy && narrows()))) {
-        shake_elements(map->formula, results[0]);
+        perturb_elements(map->formula, results[0]);
       } else if (noise_.on_inputs && std::holds_alternative<op::Input>(instruction_.op)) {
-        shake_elements(ElementwiseOp::kCopy, results[0]);
+        perturb_elements(ElementwiseOp::kCopy, results[0]);
       }
     }
   }
@@ -102,7 +97,7 @@ class NoiseInjector {
 
   // Between 0.5 and 1 in size. Like rounding, it is the same for equal values, so that it breaks no true tie.
   double draw(double value, uint64_t salt = 0) const {
-    const uint64_t bits = mixed(same_bits<uint64_t>(std::fabs(value)) ^ seed_ ^ salt);
+    const uint64_t bits = splitmix64(same_bits<uint64_t>(std::fabs(value)) ^ seed_ ^ salt);
     const double sample = static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-64;
     return (noise_.copy % 2 == 0 ? 1 : -1) * (sample + std::copysign(0.5, sample));
   }
@@ -113,7 +108,7 @@ class NoiseInjector {
     return !noise_.precision && (!is_float(from) || unit_roundoff(from) < unit_roundoff(to));
   }
 
-  void shake_elements(ElementwiseOp formula, PerRankTensor& result) const {
+  void perturb_elements(ElementwiseOp formula, PerRankTensor& result) const {
     const DType dtype = graph_.type(instruction_.results[0]).dtype;
     const bool adds = formula == ElementwiseOp::kAdd || formula == ElementwiseOp::kSub;
     const bool scales = formula == ElementwiseOp::kMul || formula == ElementwiseOp::kDiv;
@@ -176,7 +171,7 @@ class NoiseInjector {
     return plain::compute(graph_, instruction_, {&merged});
   }
 
-  void shake_sums(std::vector<PerRankTensor>& results) const {
+  void perturb_sums(std::vector<PerRankTensor>& results) const {
     const bool is_collective = std::holds_alternative<op::Collective>(instruction_.op);
     const bool is_product = std::holds_alternative<op::DotGeneral>(instruction_.op);
     const bool is_reordered = noise_.reorders == Noise::kAllSums ||
@@ -189,18 +184,18 @@ class NoiseInjector {
       const DType running = is_collective ? precision(own) : arithmetic_type(precision(own));
       results[k] = changed(results[k], [&](Cells& cells, int rank) {
         // Errors that grow with the running total add up like a random walk, or at worst in proportion.
-        const auto terms = static_cast<double>(term_count(graph_, instruction_, operands_, rank));
+        const auto terms = static_cast<double>(max_term_count(graph_, instruction_, operands_, rank));
         // Equal terms round alike, so two orders of them do differ in proportion.
         const double growth = std::max(std::sqrt(terms) / 4, is_reordered ? terms / 8 : 0);
         const double of_running = size(running) * growth + terms * 0x1p-53;
         const double of_terms = size(running) / (is_collective ? 2 : 1);
         const Cells& guide = guide_of(k, rank, cells);
-        const uint64_t of_piece = mixed(mixed(mixed(execution_) + k) + rank);
+        const uint64_t of_piece = splitmix64(splitmix64(splitmix64(execution_) + k) + rank);
         for (size_t i = 0; i < cells.size(); ++i) {
           const double value = guide[i].real;
           const double magnitude = (*magnitudes[k][rank])[i].real;
           const double of_total = size_at(own, value) + of_running;
-          const double step = draw(value, is_reordered ? mixed(of_piece + i) : 0) *
+          const double step = draw(value, is_reordered ? splitmix64(of_piece + i) : 0) *
                               std::copysign(of_total * std::fabs(value) + of_terms * magnitude, value);
           const bool is_exact = short_terms && is_short_in(own, value) && magnitude * unit_roundoff(running) < 1;
           if (!is_exact && std::isfinite(step)) cells[i].real += step;
@@ -221,21 +216,12 @@ class NoiseInjector {
 }  // namespace
 
 bool is_float_sum(const Graph& graph, const Instruction& instruction) {
-  const Op& op = instruction.op;
-  bool sums = std::holds_alternative<op::DotGeneral>(op) || std::holds_alternative<op::Scan>(op) ||
-              std::holds_alternative<op::ScatterAdd>(op);
-  if (const auto* reduce = std::get_if<op::Reduce>(&op)) sums = reduce->op == ReduceOp::kSum;
-  if (const auto* collective = std::get_if<op::Collective>(&op)) {
-    sums = collective->op == ReduceOp::kSum && reduces(collective->kind);
-  }
-  return sums && std::any_of(instruction.results.begin(), instruction.results.end(),
-                             [&](ValueId result) { return is_float(graph.type(result).dtype); });
+  return is_sum(instruction.op) && std::any_of(instruction.results.begin(), instruction.results.end(),
+                                               [&](ValueId result) { return is_float(graph.type(result).dtype); });
 }
 
 bool is_library_sum(const Graph& graph, const Instruction& instruction) {
-  return (std::holds_alternative<op::DotGeneral>(instruction.op) ||
-          std::holds_alternative<op::Collective>(instruction.op)) &&
-         is_float_sum(graph, instruction);
+  return traits_of(instruction.op).has(OpTraits::kFromLibrary) && is_float_sum(graph, instruction);
 }
 
 std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
@@ -251,29 +237,19 @@ std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruc
   return plain::compute(graph, sum, pointers);
 }
 
-int64_t term_count(const Graph& graph, const Instruction& sum, const Operands& operands, int rank) {
-  if (const auto* collective = std::get_if<op::Collective>(&sum.op)) return graph.mesh.group_size(collective->axes);
-  const Work work{graph, sum, operands, rank};
-  const Shape shape = work.shape(0);
-  if (const auto* scan = std::get_if<op::Scan>(&sum.op)) return shape[scan->dim];
-  int64_t count = 1;
-  if (std::holds_alternative<op::ScatterAdd>(sum.op)) {
-    std::map<int64_t, int64_t> uses;
-    for (const Cell index : work.cells(1)) count = std::max(count, ++uses[index.integer]);
-  } else if (const auto* contract = std::get_if<op::DotGeneral>(&sum.op)) {
-    for (size_t d = 0; d < shape.size(); ++d)
-      count *= contract->out.find(contract->a[d]) == std::string::npos ? shape[d] : 1;
-  } else {
-    count = element_count(shape) / std::max<int64_t>(element_count(work.result_shape()), 1);
-  }
-  return count;
+int64_t max_term_count(const Graph& graph, const Instruction& sum, const Operands& operands, int rank) {
+  const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> int64_t {
+    if constexpr (Primitive::kTraits.kind == OpTraits::kSum) return term_count(op, {graph, sum, operands, rank});
+    return 1;
+  };
+  return std::visit(by_its_rule, sum.op);
 }
 
 plain::Rule with_noise(const Graph& graph, const Noise& noise) {
   return [&graph, noise, executions = uint64_t{0}](int at, const Operands& operands) mutable {
     const Instruction& instruction = graph.instructions[at];
     std::vector<PerRankTensor> results = plain::compute(graph, instruction, operands);
-    NoiseInjector(graph, noise, instruction, operands, ++executions).shake(results);
+    NoiseInjector(graph, noise, instruction, operands, ++executions).inject(results);
     return results;
   };
 }

@@ -20,7 +20,7 @@ bool is_library_sum(const Graph& graph, const Instruction& instruction);
 std::vector<plain::PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
                                                       const plain::Operands& operands);
 // The most terms that an element of the result has.
-int64_t term_count(const Graph& graph, const Instruction& sum, const plain::Operands& operands, int rank);
+int64_t max_term_count(const Graph& graph, const Instruction& sum, const plain::Operands& operands, int rank);
 
 struct Noise {
   uint64_t copy = 0;

@@ -1,7 +1,6 @@
 #include "ops/autograd/forward_values.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "ops/primitives/primitives.h"
 
@@ -11,23 +10,6 @@ ValueRef ForwardValues::value(ValueId id) {
   const ValueRef term =
       builder_.term(builder_.graph.type(id).is_number || !builder_.has_recompute ? id : fresh(id, false));
   return per_rank_ ? as_pieces(term) : term;
-}
-
-std::vector<Dim> ForwardValues::dims(ValueId id) const {
-  const Layout& layout = builder_.graph.layout(id);
-  return per_rank_ ? layout.as_pieces().dims : layout.dims;
-}
-
-Extent ForwardValues::concat_offset(const Instruction& concat, size_t position) {
-  const Graph& graph = builder_.graph;
-  const int dim = std::get<op::Concat>(concat.op).dim;
-  std::vector<Extent>& offsets = concat_offsets_[concat.results[0]];
-  if (offsets.empty()) offsets.emplace_back(0);
-  while (offsets.size() <= position) {
-    const Extent& length = graph.layout(concat.operands[offsets.size() - 1]).dims[dim].whole;
-    offsets.push_back(combine(graph.mesh, offsets.back(), length, std::plus<>()));
-  }
-  return offsets[position];
 }
 
 std::optional<ForwardValues::Range> ForwardValues::recomputed_range(ValueId id) const {

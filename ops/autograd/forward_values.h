@@ -18,10 +18,6 @@ class ForwardValues {
   // Whether each rank differentiates its own loss, and so sees only pieces.
   bool per_rank() const { return per_rank_; }
   ValueRef value(ValueId id);
-  // Unlike value(), this keeps nothing alive.
-  std::vector<Dim> dims(ValueId id) const;
-  // Where the operand at `position` starts in the result of a Concat.
-  Extent concat_offset(const Instruction& concat, size_t position);
 
  private:
   using Range = std::pair<int, int>;
@@ -36,7 +32,6 @@ class ForwardValues {
   bool per_rank_;
   std::set<int> ranges_run_again_;
   std::unordered_map<ValueId, ValueId> copies_;
-  std::unordered_map<ValueId, std::vector<Extent>> concat_offsets_;  // by result
 };
 
 }  // namespace spmdrun

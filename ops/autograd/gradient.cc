@@ -3,13 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <stdexcept>
 #include <unordered_map>
 #include <utility>
 
+#include "ops/autograd/forward_values.h"
 #include "ops/autograd/paths.h"
-#include "ops/autograd/rules.h"
+#include "ops/primitives/collectives.h"
 #include "ops/primitives/diagnostic_builder.h"
 #include "ops/primitives/primitives.h"
+#include "ops/primitives/rules.h"
 #include "placement/moves.h"
 
 namespace spmdrun {
@@ -32,7 +35,7 @@ ValueRef conform(ValueRef term, const Layout& value, bool per_rank) {
     if (wanted.kind == Placement::kOn) {
       term = only_on(term, axis, wanted.index);
     } else if (kind == Placement::kOn) {
-      term = keep_one(term, axis, shared_out, goal.dims);
+      term = mask_to_rank(term, axis, shared_out, goal.dims);
     } else if (kind == Placement::kVarying || wanted.kind == Placement::kVarying) {
       term = place(term, with_placement(term.layout(), only_axis(axis), shared_out));
     }
@@ -42,21 +45,21 @@ ValueRef conform(ValueRef term, const Layout& value, bool per_rank) {
 
 class BackwardPass {
  public:
-  BackwardPass(Builder& builder, std::vector<ValueId> between)
+  BackwardPass(Builder& builder, std::vector<ValueId> active)
       : builder_(builder),
         graph_(builder.graph),
         grad_(builder.location()),
         forward_(builder, is_per_rank(builder)),
-        between_(std::move(between)) {}
+        active_(std::move(active)) {}
 
   void run(const ValueRef& loss) {
-    if (between_.empty() || between_.back() != loss.id()) return;
-    stand_at(graph_.values[loss.id()].definer);
-    add(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), forward_.per_rank())));
+    if (active_.empty() || active_.back() != loss.id()) return;
+    locate_at(graph_.values[loss.id()].definer);
+    accumulate(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), forward_.per_rank())));
     int done_from = builder_.next_instruction();
-    for (size_t i = between_.size(); i-- > 0;) {
-      const int at = graph_.values[between_[i]].definer;
-      if (at < done_from && is_fed(between_[i])) done_from = go_back_over(at);
+    for (size_t i = active_.size(); i-- > 0;) {
+      const int at = graph_.values[active_[i]].definer;
+      if (at < done_from && needs_backward(active_[i])) done_from = backpropagate(at);
     }
     builder_.set_location(grad_);
   }
@@ -67,15 +70,15 @@ class BackwardPass {
   }
 
  private:
-  bool is_between(ValueId value) const { return std::binary_search(between_.begin(), between_.end(), value); }
+  bool is_active(ValueId value) const { return std::binary_search(active_.begin(), active_.end(), value); }
 
-  bool is_fed(ValueId value) const {
+  bool needs_backward(ValueId value) const {
     const std::vector<ValueId> sources = gradient_sources(builder_, value, forward_.per_rank());
     return gradients_.contains(value) &&
-           std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return is_between(source); });
+           std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return is_active(source); });
   }
 
-  void stand_at(int instruction) {
+  void locate_at(int instruction) {
     Location location = grad_;
     location.span = graph_.location(graph_.instructions[instruction]).span;
     location.backward = true;
@@ -83,7 +86,7 @@ class BackwardPass {
     builder_.set_location(std::move(location));
   }
 
-  void add(ValueId value, const ValueRef& contribution) {
+  void accumulate(ValueId value, const ValueRef& contribution) {
     const ValueRef term = conform(contribution, graph_.layout(value), forward_.per_rank());
     const auto [entry, is_first] = gradients_.emplace(value, term);
     if (is_first) return;
@@ -94,62 +97,67 @@ class BackwardPass {
   }
 
   // Returns the first instruction that it has dealt with.
-  int go_back_over(int at) {
+  int backpropagate(int at) {
     const Instruction instruction = graph_.instructions[at];
-    stand_at(at);
-    if (builder_.gradient_syncs.contains(instruction.results[0])) return go_back_over_syncs(at);
-    const auto* window = std::get_if<op::DynamicSlice>(&instruction.op);
+    locate_at(at);
+    if (builder_.gradient_syncs.contains(instruction.results[0])) return backpropagate_syncs(at);
+    const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op);
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
-      go_back_over_collective(*collective, instruction.operands, instruction.results);
-    } else if (window != nullptr && window->is_shard && !forward_.per_rank()) {
+      backpropagate_collective(*collective, instruction.operands, instruction.results);
+    } else if (slice != nullptr && slice->is_shard && !forward_.per_rank()) {
       // What the ranks cut from a replica is put together again, as after a reduce_scatter.
-      const AxisSet axes = graph_.layout(instruction.results[0]).dims[window->dim].cut_axes() &
-                           ~graph_.layout(instruction.operands[0]).dims[window->dim].cut_axes();
+      const AxisSet axes = graph_.layout(instruction.results[0]).dims[slice->dim].cut_axes() &
+                           ~graph_.layout(instruction.operands[0]).dims[slice->dim].cut_axes();
       op::Collective cut{CollectiveKind::kReduceScatter, axes};
       cut.labels = {builder_.shard_labels.contains(instruction.results[0])
                         ? builder_.shard_labels.at(instruction.results[0])
                         : "gradient"};
-      go_back_over_collective(cut, instruction.operands, instruction.results);
+      backpropagate_collective(cut, instruction.operands, instruction.results);
     } else {
-      go_back_over_maths(instruction);
+      backpropagate_local(instruction);
     }
     return at;
   }
 
-  void go_back_over_maths(const Instruction& instruction) {
+  void backpropagate_local(const Instruction& instruction) {
     const ValueId result = instruction.results[0];
     const auto* reduction = std::get_if<op::Reduce>(&instruction.op);
     if (reduction != nullptr && reduction->op != ReduceOp::kSum &&
         graph_.layout(result).axes_where(Placement::kPartial) != 0) {
       refuse_extreme(reduction->op);
     }
-    const ValueRef gradient = gradients_.at(result);
-    for (size_t position = 0; position < instruction.operands.size(); ++position) {
-      const ValueId operand = instruction.operands[position];
-      if (is_between(operand)) add(operand, gradient_of_maths(forward_, instruction, position, gradient));
+    VjpContext context{instruction, gradients_.at(result), forward_.per_rank(),
+                       [&](ValueId id) { return forward_.value(id); }};
+    const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> ValueRef {
+      if constexpr (!Primitive::kTraits.has(OpTraits::kNoGradient)) return vjp(op, context);
+      throw std::logic_error("a gradient reached an instruction that has none");
+    };
+    for (; context.position < instruction.operands.size(); ++context.position) {
+      const ValueId operand = instruction.operands[context.position];
+      if (is_active(operand)) accumulate(operand, std::visit(by_its_rule, instruction.op));
     }
   }
 
-  void go_back_over_collective(const op::Collective& collective, const std::vector<ValueId>& operands,
-                               const std::vector<ValueId>& results) {
+  void backpropagate_collective(const op::Collective& collective, const std::vector<ValueId>& operands,
+                                const std::vector<ValueId>& results) {
     const bool is_local = forward_.per_rank() && collective.grad == GradRule::kLocal;
     if (forward_.per_rank() && collective.grad == GradRule::kUnstated) refuse_unstated(collective);
     if (collective.op != ReduceOp::kSum && !is_local) refuse_extreme(collective.op);
     std::vector<ValueId> sources;
-    std::vector<Returning> bucket;
+    std::vector<BackwardOperand> bucket;
     for (size_t i = 0; i < results.size(); ++i) {
-      if (!is_fed(results[i])) continue;
+      if (!needs_backward(results[i])) continue;
       sources.push_back(operands[i]);
       bucket.push_back(
           {graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradients_.at(results[i])});
     }
-    return_gradients(collective, forward_.per_rank(), bucket);
+    collective_vjp(collective, forward_.per_rank(), bucket);
     explain_backward_step(builder_, "");
-    for (size_t i = 0; i < bucket.size(); ++i) add(sources[i], bucket[i].gradient);
+    for (size_t i = 0; i < bucket.size(); ++i) accumulate(sources[i], bucket[i].gradient);
   }
 
   // The views of one bucket stand next to each other, and go back as one all_reduce.
-  int go_back_over_syncs(int last) {
+  int backpropagate_syncs(int last) {
     op::Collective sum;
     std::vector<ValueId> sources;
     std::vector<ValueId> results;
@@ -161,7 +169,7 @@ class BackwardPass {
       if (sync.joins_previous) continue;
       sum.axes = sync.axes;
       sum.grad = sync.rule;
-      go_back_over_collective(sum, sources, results);
+      backpropagate_collective(sum, sources, results);
       return at;
     }
   }
@@ -195,7 +203,7 @@ class BackwardPass {
   const Graph& graph_;
   const Location grad_;
   ForwardValues forward_;
-  const std::vector<ValueId> between_;
+  const std::vector<ValueId> active_;  // the values on a path from a target to the loss
   std::unordered_map<ValueId, ValueRef> gradients_;
 };
 

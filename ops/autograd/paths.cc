@@ -113,14 +113,14 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
   std::vector<ValueId> between;
   for (const ValueId value : reached) {
     const std::vector<ValueId> sources = gradient_sources(builder, value, per_rank);
-    const bool is_fed =
+    const bool has_active_source =
         std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return active.contains(source); });
-    if (is_fed) {
+    if (has_active_source) {
       const Op& op = graph.definer(value).op;
       if (std::holds_alternative<op::Yield>(op)) throw MustUnroll{graph.body(graph.definer(value)).begin};
       if (std::holds_alternative<op::For>(op)) throw MustUnroll{graph.values[value].definer};
     }
-    if (is_fed || wanted.contains(value)) {
+    if (has_active_source || wanted.contains(value)) {
       active.insert(value);
       between.push_back(value);
     }
@@ -156,7 +156,7 @@ Span gradient_stop(const ValueRef& loss, const ValueRef& target) {
 }
 
 void check_gradients_stay_inside(Builder& builder, int loop_begin) {
-  // Looking at one note may add others, about the loops around this one.
+  // Checking one entry may append others, for the enclosing loops.
   for (size_t i = 0; i < builder.gradients_in_loops.size(); ++i) {  // NOLINT(modernize-loop-convert)
     if (builder.gradients_in_loops[i].loop_begin != loop_begin) continue;
     const GradientInLoop use = builder.gradients_in_loops[i];

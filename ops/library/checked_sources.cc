@@ -148,7 +148,7 @@ int member_index(const Call& call, std::string_view name, AxisSet axes) {
 
 ValueRef checked_source(const Call& call, const Request& request, const ValueRef& x) {
   const AxisSet axes = request.axes;
-  if (request.reduces()) {
+  if (reduces(request.kind)) {
     const bool is_harmless = request.averages || request.op != ReduceOp::kSum;
     if (is_harmless && (axes & ~x.layout().axes_where(Placement::kReplicated)) == 0) {
       return place(x, with_placement(x.layout(), axes, Placement::partial(request.op)));

@@ -47,9 +47,9 @@ ValueRef rooted_source(const Call& call, const ValueRef& pieces, AxisSet axes) {
 std::string_view joining_option(const Call& call) { return call.operation.name == "all_to_all" ? "concat_dim" : "dim"; }
 
 // Blocks go back where the placement says that they came from. Other pieces are joined in the order of their ranks.
-std::vector<std::pair<int, Placement>> gathering_claims(const Call& call, const ValueRef& x, AxisSet axes) {
-  std::vector<std::pair<int, Placement>> claims;
+Claims gathering_claims(const Call& call, const ValueRef& x, AxisSet axes) {
   if (!call.has(joining_option(call)) && (axes & ~x.layout().axes_where(Placement::kSharded)) == 0) {
+    Claims claims;
     for (const Dim& dim : x.layout().dims) {
       for (const Cut& cut : dim.cuts) {
         if (has_axis(axes, cut.axis)) claims.emplace_back(cut.axis, x.placement(cut.axis));
@@ -60,11 +60,16 @@ std::vector<std::pair<int, Placement>> gathering_claims(const Call& call, const 
   const AxisSet sharded = axes & x.layout().axes_where(Placement::kSharded);
   const int dim =
       call.dim(joining_option(call), std::max(1, x.ndim()), sharded == 0 ? 0 : x.placement(axes_in(sharded)[0]).index);
-  for (const int axis : axes_in(axes)) claims.emplace_back(axis, Placement::sharded(dim));
-  return claims;
+  return claims_for(axes, Placement::sharded(dim));
 }
 
 }  // namespace
+
+Claims claims_for(AxisSet axes, Placement placement) {
+  Claims claims;
+  for (const int axis : axes_in(axes)) claims.emplace_back(axis, placement);
+  return claims;
+}
 
 void require_on_all(const ValueRef& x, AxisSet axes) {
   const AxisSet lacking = axes & x.layout().axes_where(Placement::kOn);
@@ -79,7 +84,7 @@ void require_on_all(const ValueRef& x, AxisSet axes) {
       .raise();
 }
 
-ValueRef join(const ValueRef& pieces, const std::vector<std::pair<int, Placement>>& claims) {
+ValueRef join(const ValueRef& pieces, const Claims& claims) {
   Layout layout = pieces.layout();
   for (size_t i = claims.size(); i-- > 0;) {
     const auto& [axis, placement] = claims[i];
@@ -106,10 +111,9 @@ ValueRef claimed_source(const Call& call, const Request& request, const ValueRef
   if (request.kind == CollectiveKind::kScatter || request.kind == CollectiveKind::kBroadcast)
     return rooted_source(call, pieces, axes);
   require_on_all(x, axes);
-  if (!request.reduces()) return join(x.ndim() == 0 ? unsqueeze(pieces, 0) : pieces, gathering_claims(call, x, axes));
-  std::vector<std::pair<int, Placement>> claims;
-  for (const int axis : axes_in(axes)) claims.emplace_back(axis, Placement::partial(request.op));
-  return join(pieces, claims);
+  if (!reduces(request.kind))
+    return join(x.ndim() == 0 ? unsqueeze(pieces, 0) : pieces, gathering_claims(call, x, axes));
+  return join(pieces, claims_for(axes, Placement::partial(request.op)));
 }
 
 }  // namespace spmdrun

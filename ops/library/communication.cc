@@ -78,10 +78,10 @@ Layout target_of(const Call& call, const Request& request, const Layout& source)
 }
 
 // A shard of what is replicated along some axes: there it is a local cut, and along the others a scatter.
-ValueRef cut_axis_by_axis(const Call& call, const Request& request, const CollectiveOperand& parcel) {
-  const int dim = call.dim("dim", parcel.target.ndim());
-  const Dim& finest = parcel.target.dims[dim];
-  ValueRef x = parcel.value;
+ValueRef cut_axis_by_axis(const Call& call, const Request& request, const CollectiveOperand& entry) {
+  const int dim = call.dim("dim", entry.target.ndim());
+  const Dim& finest = entry.target.dims[dim];
+  ValueRef x = entry.value;
   while (x.dim(dim).cuts.size() < finest.cuts.size()) {
     size_t count = x.dim(dim).cuts.size();
     const Placement::Kind kind = x.placement(finest.cuts[count].axis).kind;
@@ -91,10 +91,10 @@ ValueRef cut_axis_by_axis(const Call& call, const Request& request, const Collec
     next.renumber();
     if (kind == Placement::kOn) {
       const AxisSet axes = next.dims[dim].cut_axes() & ~x.dim(dim).cut_axes();
-      x = communicate({kScatter, axes, ReduceOp::kSum, 0, request.grad}, {{x, next, parcel.label}})[0];
+      x = communicate({kScatter, axes, ReduceOp::kSum, 0, request.grad}, {{x, next, entry.label}})[0];
     } else {
-      x = cut_locally(x, dim, next.dims[dim], true);
-      call.builder.shard_labels[x.id()] = parcel.label;
+      x = cut_locally(x, dim, next.dims[dim], LocalCut::kShard);
+      call.builder.shard_labels[x.id()] = entry.label;
     }
   }
   return x;
@@ -107,16 +107,10 @@ struct SenderDimension {
            joined_dim(call, x, request.axes) == call.dim("dim", x.ndim());
   }
 
-  static std::vector<std::pair<int, Placement>> claims(AxisSet axes, int dim) {
-    std::vector<std::pair<int, Placement>> all;
-    for (const int axis : axes_in(axes)) all.emplace_back(axis, Placement::sharded(dim));
-    return all;
-  }
-
   static CollectiveOperand add(const Call& call, AxisSet axes, const ValueRef& x, const std::string& label) {
     require_on_all(x, axes);
     const int dim = call.dim("dim", x.ndim());
-    const ValueRef source = join(unsqueeze(as_pieces(x), dim), claims(axes, dim));
+    const ValueRef source = join(unsqueeze(as_pieces(x), dim), claims_for(axes, Placement::sharded(dim)));
     return {source, cut_evenly(call.mesh(), without_cuts(source.layout(), axes).value(), axes, dim + 1), label};
   }
 
@@ -126,16 +120,16 @@ struct SenderDimension {
     std::vector<Dim> dims = pieces.layout().dims;
     dims[dim + 1] = combine(call.mesh(), dims[dim].whole, dims[dim + 1].whole, std::multiplies<>());
     dims.erase(dims.begin() + dim);
-    return join(view(pieces, std::move(dims)), claims(axes, dim));
+    return join(view(pieces, std::move(dims)), claims_for(axes, Placement::sharded(dim)));
   }
 };
 
 // A 16-bit sum could overflow, so DDP's hooks divide first.
 bool divides_first(const Call& call, const ValueRef& x) { return is_half(x.dtype()) || call.has("codec"); }
 
-CollectiveOperand parcel_of(const Call& call, const Request& request, const ValueRef& x, const std::string& label) {
+CollectiveOperand bucket_entry(const Call& call, const Request& request, const ValueRef& x, const std::string& label) {
   if (SenderDimension::is_needed(call, request, x)) return SenderDimension::add(call, request.axes, x, label);
-  if (request.reduces() && request.op == ReduceOp::kSum && x.dtype() == DType::kBool) {
+  if (reduces(request.kind) && request.op == ReduceOp::kSum && x.dtype() == DType::kBool) {
     call.reject("", fmt::format("{} is bool, which cannot be summed", label),
                 "use op=max or op=min, or count with cast(x, i64)", ErrorCode::kWrongType);
   }
@@ -171,20 +165,20 @@ Object collective_step(Call& call, CollectiveKind kind) {
   const Request request = request_of(call, kind);
   const TensorList tensor_list(call);
   if (call.builder.is_reference || request.axes == 0) return on_one_device(call, request, tensor_list);
-  std::vector<CollectiveOperand> parcels;
+  std::vector<CollectiveOperand> entries;
   for (size_t i = 0; i < tensor_list.tensors.size(); ++i)
-    parcels.push_back(parcel_of(call, request, tensor_list.tensors[i], tensor_list.labels[i]));
+    entries.push_back(bucket_entry(call, request, tensor_list.tensors[i], tensor_list.labels[i]));
   std::vector<ValueRef> results =
-      in_buckets(call, parcels, [&](const std::vector<CollectiveOperand>& bucket, size_t first) {
+      in_buckets(call, entries, [&](const std::vector<CollectiveOperand>& bucket, size_t first) {
         if (call.has("codec")) return all_reduce_encoded(call, request, bucket, first);
-        const auto is_held_by_all = [&](const CollectiveOperand& parcel) {
-          return (request.axes & parcel.value.layout().axes_where(Placement::kReplicated)) != 0;
+        const auto is_held_by_all = [&](const CollectiveOperand& entry) {
+          return (request.axes & entry.value.layout().axes_where(Placement::kReplicated)) != 0;
         };
         if (std::none_of(bucket.begin(), bucket.end(), is_held_by_all))
           return communicate({kind, request.axes, request.op, 0, request.grad}, bucket);
         std::vector<ValueRef> cut;
         cut.reserve(bucket.size());
-        for (const CollectiveOperand& parcel : bucket) cut.push_back(cut_axis_by_axis(call, request, parcel));
+        for (const CollectiveOperand& entry : bucket) cut.push_back(cut_axis_by_axis(call, request, entry));
         return cut;
       });
   for (size_t i = 0; i < results.size(); ++i) {
@@ -192,7 +186,7 @@ Object collective_step(Call& call, CollectiveKind kind) {
     if (request.averages && !divides_first(call, x)) results[i] = results[i] / call.mesh().group_size(request.axes);
     if (SenderDimension::is_needed(call, request, x))
       results[i] = SenderDimension::merge(call, request.axes, results[i]);
-    if (request.reduces() && (request.axes & ~x.layout().axes_where(Placement::kReplicated)) == 0) {
+    if (reduces(request.kind) && (request.axes & ~x.layout().axes_where(Placement::kReplicated)) == 0) {
       results[i] = redundantly_reduced(call, request, x, results[i], tensor_list.labels[i]);
     }
   }
@@ -220,18 +214,18 @@ Object sync_grad_step(Call& call) {
   const AxisSet axes = call.axes();
   const TensorList tensor_list(call);
   if (call.builder.is_reference || axes == 0) return passed_through(tensor_list);
-  std::vector<CollectiveOperand> parcels;
+  std::vector<CollectiveOperand> entries;
   for (size_t i = 0; i < tensor_list.tensors.size(); ++i) {
     require_placement(call, tensor_list.tensors[i], axes, {Placement::kReplicated});
-    parcels.push_back(
+    entries.push_back(
         {call.in_per_rank() ? as_pieces(tensor_list.tensors[i]) : tensor_list.tensors[i], {}, tensor_list.labels[i]});
   }
   return tensor_list.arranged(
-      in_buckets(call, parcels, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
+      in_buckets(call, entries, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
         std::vector<ValueRef> views;
-        for (const CollectiveOperand& parcel : bucket) {
-          views.push_back(pass_through(parcel.value, op::View::kSyncGrad));
-          call.builder.gradient_syncs[views.back().id()] = {parcel.value.id(), axes, parcel.label, GradRule::kAdjoint,
+        for (const CollectiveOperand& entry : bucket) {
+          views.push_back(pass_through(entry.value, op::View::kSyncGrad));
+          call.builder.gradient_syncs[views.back().id()] = {entry.value.id(), axes, entry.label, GradRule::kAdjoint,
                                                             views.size() > 1};
         }
         return views;
@@ -248,21 +242,21 @@ Object passed_through(const TensorList& tensor_list) {
 }
 
 std::vector<ValueRef> in_buckets(
-    const Call& call, const std::vector<CollectiveOperand>& parcels,
+    const Call& call, const std::vector<CollectiveOperand>& entries,
     const std::function<std::vector<ValueRef>(const std::vector<CollectiveOperand>&, size_t)>& send) {
   const double capacity = call.real("bucket_mb", std::numeric_limits<double>::infinity()) * 0x1p20;
   if (!(capacity >= 0)) call.reject("bucket_mb", "a bucket's size cannot be negative");
   std::vector<ValueRef> results;
   std::vector<CollectiveOperand> bucket;
   double bytes = 0;
-  for (const CollectiveOperand& parcel : parcels) {
-    bucket.push_back(parcel);
+  for (const CollectiveOperand& entry : entries) {
+    bucket.push_back(entry);
     // The largest piece, so that all ranks close the bucket together.
-    double size = byte_size(parcel.value.dtype());
-    for (const Dim& dim : parcel.value.layout().dims)
+    double size = byte_size(entry.value.dtype());
+    for (const Dim& dim : entry.value.layout().dims)
       size *= static_cast<double>(*std::max_element(dim.local().entries().begin(), dim.local().entries().end()));
     bytes += size;
-    if (bytes < capacity && &parcel != &parcels.back()) continue;
+    if (bytes < capacity && &entry != &entries.back()) continue;
     for (const ValueRef& result : send(bucket, results.size())) results.push_back(result);
     bucket.clear();
     bytes = 0;

@@ -13,7 +13,7 @@ Object passed_through(const TensorList& tensor_list);
 
 // Calls `send` with each bucket and the position of its first tensor, and returns all the results.
 std::vector<ValueRef> in_buckets(
-    const Call& call, const std::vector<CollectiveOperand>& parcels,
+    const Call& call, const std::vector<CollectiveOperand>& entries,
     const std::function<std::vector<ValueRef>(const std::vector<CollectiveOperand>&, size_t)>& send);
 
 }  // namespace spmdrun

@@ -90,7 +90,7 @@ Family gradient_family() {
                "The gradient of a scalar for each of some earlier values.",
                {"grad(sum(tanh(x) * y), x)"},
                grad},
-              // The checker notes which instructions its argument made.
+              // The checker puts the instructions of its argument in a kRecompute scope.
               {"recompute",
                "expression",
                "The expression's value. The backward pass keeps nothing of it, and runs it again.",

@@ -8,8 +8,8 @@
 namespace spmdrun {
 namespace {
 
-// Less the largest entry along `dim`, so that exp cannot overflow.
-ValueRef lowered(const ValueRef& x, int dim) {
+// Subtracts the largest entry along `dim`, so that exp cannot overflow.
+ValueRef minus_max(const ValueRef& x, int dim) {
   require_whole(x, dim);
   require_complete(x);
   const ValueRef wide = widened(x);
@@ -17,7 +17,7 @@ ValueRef lowered(const ValueRef& x, int dim) {
 }
 
 ValueRef log_softmax_of(const ValueRef& x, int dim) {
-  const ValueRef low = lowered(x, dim);
+  const ValueRef low = minus_max(x, dim);
   return low - map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {low}), ReduceOp::kSum, {dim})});
 }
 
@@ -25,7 +25,7 @@ Object softmax(Call& call) {
   const ValueRef given = call.tensor("x");
   const ValueRef x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim(), -1);
-  const ValueRef weights = map(ElementwiseOp::kExp, {lowered(x, dim)});
+  const ValueRef weights = map(ElementwiseOp::kExp, {minus_max(x, dim)});
   return scalar_if(given, convert_to(weights / reduce(weights, ReduceOp::kSum, {dim}), float_type_of(x)));
 }
 

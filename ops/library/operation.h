@@ -73,7 +73,7 @@ struct StepMemory {
   std::string step;
 };
 
-// Builds one call, at the builder's present origin.
+// Builds one call, at the builder's present location.
 Object invoke(Builder& builder, const Operation& operation, std::vector<Argument> arguments, StepMemory memory);
 
 }  // namespace spmdrun

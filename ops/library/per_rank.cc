@@ -57,7 +57,7 @@ Object shift(Call& call) {
     return passed_through(tensor_list);
   }
   if (axes == 0) call.reject("axis", "shift needs an axis");
-  std::vector<CollectiveOperand> parcels;
+  std::vector<CollectiveOperand> entries;
   for (const ValueRef& x : tensor_list.tensors) {
     require_on_all(x, axes);
     const ValueRef pieces = as_varying(as_pieces(x), sources.axes());
@@ -69,15 +69,13 @@ Object shift(Call& call) {
       if ((dim.whole.axes() & axes) != 0)
         dim = Extent::tabulate(mesh, dim.whole.axes() | sources.axes(), received).simplified(mesh);
     }
-    parcels.push_back({pieces, std::move(target), tensor_list.labels[parcels.size()]});
+    entries.push_back({pieces, std::move(target), tensor_list.labels[entries.size()]});
   }
   return tensor_list.arranged(
-      in_buckets(call, parcels, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
+      in_buckets(call, entries, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
         return communicate({CollectiveKind::kShift, axes, ReduceOp::kSum, sources}, bucket);
       }));
 }
-
-using Claims = std::vector<std::pair<int, Placement>>;
 
 Claims claims_of(const Call& call, const ValueRef& x) {
   Claims claims;

@@ -16,7 +16,7 @@ constexpr std::string_view kBatchLetters = "01234567";
 std::string batch_letters(int count) { return std::string(kBatchLetters.substr(kBatchLetters.size() - count)); }
 bool contains(const std::string& letters, char letter) { return letters.find(letter) != std::string::npos; }
 
-struct Lettered {
+struct EinsumOperand {
   ValueRef term;
   std::string letters;
 
@@ -27,7 +27,7 @@ struct Lettered {
 };
 
 // A letter that occurs twice in one operand picks its diagonal.
-void take_diagonals(Lettered& x) {
+void take_diagonals(EinsumOperand& x) {
   for (int d = x.term.ndim() - 1; d > 0; --d) {
     const int first = static_cast<int>(x.letters.find(x.letters[d]));
     if (first == d) continue;
@@ -48,14 +48,14 @@ void take_diagonals(Lettered& x) {
   }
 }
 
-void sum_letters_not_in(Lettered& x, const std::string& needed) {
+void sum_letters_not_in(EinsumOperand& x, const std::string& needed) {
   for (int d = x.term.ndim() - 1; d >= 0; --d) {
     if (!contains(needed, x.letters[d])) x.sum_out(d);
   }
 }
 
 // Drops each dimension of size 1 that is to be stretched to the other operand's.
-void drop_broadcast_dims(Lettered& x, const Lettered& other, bool only_batches) {
+void drop_broadcast_dims(EinsumOperand& x, const EinsumOperand& other, bool only_batches) {
   for (int d = x.term.ndim() - 1; d >= 0; --d) {
     const size_t there = other.letters.find(x.letters[d]);
     if (there == std::string::npos || !x.term.dim(d).is_unit() || other.term.dim(static_cast<int>(there)).is_unit())
@@ -66,7 +66,7 @@ void drop_broadcast_dims(Lettered& x, const Lettered& other, bool only_batches) 
   }
 }
 
-Lettered multiply(Lettered a, Lettered b, const std::string& later, bool only_batches_broadcast) {
+EinsumOperand multiply(EinsumOperand a, EinsumOperand b, const std::string& later, bool only_batches_broadcast) {
   drop_broadcast_dims(a, b, only_batches_broadcast);
   drop_broadcast_dims(b, a, only_batches_broadcast);
   sum_letters_not_in(a, b.letters + later);
@@ -107,7 +107,7 @@ Object matmul(Call& call) {
 }
 
 // The letters of one operand or of the result, with `...` written out as `batch` letters.
-std::string spelt_out(const Call& call, std::string written, int ndim, int batch) {
+std::string expand_ellipsis(const Call& call, std::string written, int ndim, int batch) {
   const size_t dots = written.find("...");
   if (dots != std::string::npos) written.erase(dots, 3);
   for (const char letter : written) {
@@ -137,7 +137,7 @@ std::string result_letters(const Call& call, const std::string& equation, const 
     std::sort(once.begin(), once.end());
     return batch_letters(batch) + once;
   }
-  std::string out = spelt_out(call, equation.substr(arrow + 2), -1, batch);
+  std::string out = expand_ellipsis(call, equation.substr(arrow + 2), -1, batch);
   for (const char letter : out) {
     if (contains(all, letter) && out.find(letter) == out.rfind(letter)) continue;
     call.reject("equation", fmt::format("the result's letter {} must occur once there, and in some operand", letter),
@@ -146,22 +146,22 @@ std::string result_letters(const Call& call, const std::string& equation, const 
   return out;
 }
 
-std::vector<Lettered> lettered_operands(const Call& call, const std::string& left) {
-  std::vector<ValueRef> terms;
+std::vector<EinsumOperand> einsum_operands(const Call& call, const std::string& left) {
+  std::vector<ValueRef> tensors;
   for (const Argument& argument : call.variadic()) {
-    for (const ValueRef& term : argument.value.terms()) terms.push_back(as_tensor(term));
+    for (const ValueRef& term : argument.value.terms()) tensors.push_back(as_tensor(term));
   }
   const size_t described = std::count(left.begin(), left.end(), ',') + 1;
-  if (described != terms.size())
+  if (described != tensors.size())
     call.reject("equation",
-                fmt::format("the equation describes {} tensors, but {} are given", described, terms.size()));
-  const DType dtype = product_type(call, terms);
-  std::vector<Lettered> operands;
+                fmt::format("the equation describes {} tensors, but {} are given", described, tensors.size()));
+  const DType dtype = product_type(call, tensors);
+  std::vector<EinsumOperand> operands;
   size_t begin = 0;
-  for (const ValueRef& term : terms) {
+  for (const ValueRef& term : tensors) {
     const std::string written = left.substr(begin, left.find(',', begin) - begin);
     begin += written.size() + 1;
-    operands.push_back({convert_to(term, dtype), spelt_out(call, written, term.ndim(), 0)});
+    operands.push_back({convert_to(term, dtype), expand_ellipsis(call, written, term.ndim(), 0)});
   }
   return operands;
 }
@@ -171,13 +171,13 @@ Object einsum(Call& call) {
     call.reject("equation", "einsum starts with its equation, in quotes", "write einsum(\"ij,jk->ik\", a, b)");
   std::string equation = call.argument("equation").value.text();
   std::erase(equation, ' ');
-  std::vector<Lettered> operands = lettered_operands(call, equation.substr(0, equation.find("->")));
+  std::vector<EinsumOperand> operands = einsum_operands(call, equation.substr(0, equation.find("->")));
   std::string unused;
-  for (const Lettered& operand : operands) unused += operand.letters;
+  for (const EinsumOperand& operand : operands) unused += operand.letters;
   const std::string out = result_letters(call, equation, unused);
 
-  Lettered product;
-  for (Lettered& operand : operands) {
+  EinsumOperand product;
+  for (EinsumOperand& operand : operands) {
     unused.erase(0, operand.letters.size());
     take_diagonals(operand);
     product = &operand == operands.data() ? operand : multiply(product, operand, out + unused, false);

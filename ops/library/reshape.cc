@@ -1,5 +1,4 @@
-#include "ops/library/reshape.h"
-
+// Which reshapes keep every rank's piece a block.
 #include <fmt/core.h>
 
 #include <algorithm>

@@ -40,7 +40,7 @@ Object argmax(Call& call) {
 Object cumsum(Call& call) {
   const ValueRef given = call.tensor("x");
   const ValueRef x = at_least_1d(is_float(given.dtype()) ? given : convert_to(given, DType::kI64));
-  return scalar_if(given, scan(x, call.dim("dim", x.ndim()), false));
+  return scalar_if(given, build(op::Scan{call.dim("dim", x.ndim())}, {x}));
 }
 
 void require_same_ndim(const Call& call, const ValueRef& x, std::string_view name, const ValueRef& other) {
@@ -62,7 +62,8 @@ Object take_along_dim(Call& call) {
   require_whole(indices, dim);
   std::vector<int> factors = consecutive(x.ndim());
   factors[dim] = kOwnDimension;
-  Aligned aligned = align(call.builder, {{indices, factors, false}, {x, factors}}, Linearity::kProduct, true);
+  Aligned aligned = align(call.builder, {{.value = indices, .factors = factors, .is_linear = false}, {x, factors}},
+                          Linearity::kProduct, Broadcast::kYes);
   aligned.factors.resize(x.ndim());
   for (ValueRef& operand : aligned.operands) {
     aligned.factors[dim] = operand.dim(dim);

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ops/library/families.h"
-#include "ops/library/reshape.h"
 
 namespace spmdrun {
 namespace {
@@ -105,7 +104,8 @@ ValueRef part_of(Call& call, const ValueRef& x, int dim, std::string_view start_
   const ValueRef given = call.number(start_name, 0);
   const Extent& size = x.dim(dim).whole;
   if (!given.is_known() && is_integer(given.dtype()) && x.dim(dim).cuts.empty()) {
-    return window(x, {dim, true}, where(given < 0, given + number(call.builder, size), given), length);
+    return dynamic_slice(x, {.dim = dim, .must_fit = true}, where(given < 0, given + number(call.builder, size), given),
+                         length);
   }
   const Extent written = call.extent(start_name);
   const AxisSet uneven = written.axes() | size.axes() | length.axes();
@@ -150,7 +150,7 @@ Object shape(Call& call) {
 }  // namespace
 
 ValueRef slice(const ValueRef& x, int dim, const ValueRef& start, const Extent& length) {
-  return window(x, {dim}, start, length);
+  return dynamic_slice(x, {dim}, start, length);
 }
 
 ValueRef at_least_1d(const ValueRef& x) { return x.ndim() == 0 ? unsqueeze(x, 0) : x; }

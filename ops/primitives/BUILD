@@ -5,5 +5,9 @@ unity_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//tools/build/layers:primitives"],
-    deps = ["//ops/ir:builder"],
+    deps = [
+        "//ops/ir:builder",
+        "//support:thread_pool",
+        "//tools/build:openblas",
+    ],
 )

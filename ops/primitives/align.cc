@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "ops/primitives/diagnostic_builder.h"
-#include "ops/primitives/partial_rule.h"
 #include "ops/primitives/primitives.h"
 
 namespace spmdrun {
@@ -16,10 +15,10 @@ namespace {
 
 // A dimension of an operand.
 struct Use {
-  const ValueRef* term;
+  const ValueRef* value;
   int dim;
 
-  const Dim& get() const { return term->dim(dim); }
+  const Dim& get() const { return value->dim(dim); }
 };
 
 [[noreturn]] void refuse_absent(const Builder& builder, const ValueRef& held, const ValueRef& other, int axis) {
@@ -43,24 +42,24 @@ struct Use {
 // If some operand is on(i), so is the result, and only that rank's piece of a varying operand counts.
 void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int axis) {
   const auto held = std::find_if(operands.begin(), operands.end(),
-                                 [&](const Operand& o) { return o.term.placement(axis).kind == Placement::kOn; });
+                                 [&](const Operand& o) { return o.value.placement(axis).kind == Placement::kOn; });
   if (held == operands.end()) return;
-  const Placement holder = held->term.placement(axis);
+  const Placement holder = held->value.placement(axis);
   for (Operand& operand : operands) {
-    const Placement placement = operand.term.placement(axis);
-    if (placement == holder || placement.kind == Placement::kReplicated || operand.term.is_number()) continue;
-    if (placement.kind != Placement::kVarying) refuse_absent(builder, held->term, operand.term, axis);
-    operand.term = only_on(operand.term, axis, holder.index);
+    const Placement placement = operand.value.placement(axis);
+    if (placement == holder || placement.kind == Placement::kReplicated || operand.value.is_number()) continue;
+    if (placement.kind != Placement::kVarying) refuse_absent(builder, held->value, operand.value, axis);
+    operand.value = only_on(operand.value, axis, holder.index);
   }
 }
 
 [[noreturn]] void refuse_sizes(const Builder& builder, Use a, Use b, int rank) {
-  const auto shape = [&](Use use) { return to_string(use.term->layout().whole_shape(rank)); };
+  const auto shape = [&](Use use) { return to_string(use.value->layout().whole_shape(rank)); };
   const bool is_local = (a.get().whole.axes() | b.get().whole.axes()) != 0;
   DiagnosticBuilder(
       builder, ErrorCode::kShapeMismatch,
-      fmt::format("{} cannot combine {} of shape {} with {} of shape {}{}", builder.subject.name, text_of(*a.term),
-                  shape(a), text_of(*b.term), shape(b), is_local ? fmt::format(" on rank {}", rank) : ""))
+      fmt::format("{} cannot combine {} of shape {} with {} of shape {}{}", builder.subject.name, text_of(*a.value),
+                  shape(a), text_of(*b.value), shape(b), is_local ? fmt::format(" on rank {}", rank) : ""))
       .because(fmt::format("dimension {} of the first is {}, and dimension {} of the second is {}", a.dim,
                            a.get().whole.at(rank), b.dim, b.get().whole.at(rank)))
       .help("make these two sizes equal")
@@ -91,10 +90,10 @@ Extent common_size(const Builder& builder, const Extent& so_far, Use first, Use 
       const int axis = unit.get().cuts[0].axis;
       DiagnosticBuilder(
           builder, ErrorCode::kShardingConflict,
-          fmt::format("a sharded dimension of size 1 does not broadcast, and {}", describe(*unit.term, axis)))
+          fmt::format("a sharded dimension of size 1 does not broadcast, and {}", describe(*unit.value, axis)))
           .because("only one rank holds its single entry")
-          .trace(*unit.term, axis)
-          .remedy_by_replicating("gather it", *unit.term, unit.get().cut_axes())
+          .trace(*unit.value, axis)
+          .remedy_by_replicating("gather it", *unit.value, unit.get().cut_axes())
           .raise();
     }
     return a == 1 ? b : a;
@@ -115,7 +114,7 @@ Dim unify(const Builder& builder, const std::vector<Use>& uses, bool broadcasts)
       for (size_t i = 0; i < std::min(dim.cuts.size(), other.cuts.size()); ++i) {
         const bool same_axis = dim.cuts[i].axis == other.cuts[i].axis;
         if (same_axis && dim.cuts[i].size.equals(builder.mesh(), other.cuts[i].size)) continue;
-        refuse_conflict(builder, *finest.term, *use.term, dim.cuts[i].axis, other.cuts[i].axis,
+        refuse_conflict(builder, *finest.value, *use.value, dim.cuts[i].axis, other.cuts[i].axis,
                         other.cut_axes() & ~other.prefix(i).cut_axes(),
                         same_axis ? "the blocks have different sizes, so a rank holds different entries of each"
                                   : "different axes cut this dimension, so a rank holds different entries of each");
@@ -131,17 +130,17 @@ Dim unify(const Builder& builder, const std::vector<Use>& uses, bool broadcasts)
 Placement joint_placement(const Builder& builder, const std::vector<Operand>& operands, int axis) {
   const Operand* leader = operands.data();
   for (const Operand& operand : operands) {
-    const Placement have = leader->term.placement(axis);
-    const Placement placement = operand.term.placement(axis);
+    const Placement have = leader->value.placement(axis);
+    const Placement placement = operand.value.placement(axis);
     if (have.kind == Placement::kReplicated || placement.kind == Placement::kOn) {
       leader = &operand;
     } else if (have.kind == Placement::kSharded && placement.kind == Placement::kSharded &&
                leader->factors[have.index] != operand.factors[placement.index]) {
-      refuse_conflict(builder, leader->term, operand.term, axis, axis, only_axis(axis),
+      refuse_conflict(builder, leader->value, operand.value, axis, axis, only_axis(axis),
                       "these dimensions do not correspond, so no rank has the blocks that must meet");
     }
   }
-  return leader->term.placement(axis);
+  return leader->value.placement(axis);
 }
 
 }  // namespace
@@ -155,17 +154,18 @@ Layout Aligned::result(std::vector<Dim> dims, ReduceOp op) const {
   return layout;
 }
 
-Aligned align(Builder& builder, std::vector<Operand> operands, Linearity linearity, bool broadcasts) {
+Aligned align(Builder& builder, std::vector<Operand> operands, Linearity linearity, Broadcast broadcast) {
+  const bool broadcasts = broadcast == Broadcast::kYes;
   const int axes = builder.mesh().axis_count();
-  for (Operand& operand : operands) operand.term = builder.materialize(operand.term);
+  for (Operand& operand : operands) operand.value = builder.materialize(operand.value);
   for (int axis = 0; axis < axes; ++axis) meet_on_holder(builder, operands, axis);
 
   std::vector<std::vector<Use>> uses;
   for (const Operand& operand : operands) {
-    for (int d = 0; d < operand.term.ndim(); ++d) {
+    for (int d = 0; d < operand.value.ndim(); ++d) {
       if (operand.factors[d] == kOwnDimension) continue;
       uses.resize(std::max<size_t>(uses.size(), operand.factors[d] + 1));
-      uses[operand.factors[d]].push_back({&operand.term, d});
+      uses[operand.factors[d]].push_back({&operand.value, d});
     }
   }
   Aligned aligned;
@@ -175,13 +175,13 @@ Aligned align(Builder& builder, std::vector<Operand> operands, Linearity lineari
     aligned.placements.push_back(joint_placement(builder, operands, axis));
   }
   for (const Operand& operand : operands) {
-    ValueRef term = operand.term;
-    for (int d = 0; d < term.ndim(); ++d) {
-      if (operand.factors[d] == kOwnDimension || (broadcasts && term.dim(d).is_unit())) continue;
+    ValueRef value = operand.value;
+    for (int d = 0; d < value.ndim(); ++d) {
+      if (operand.factors[d] == kOwnDimension || (broadcasts && value.dim(d).is_unit())) continue;
       const Dim& factor = aligned.factors[operand.factors[d]];
-      if (term.dim(d).cuts.size() < factor.cuts.size()) term = cut_locally(term, d, factor);
+      if (value.dim(d).cuts.size() < factor.cuts.size()) value = cut_locally(value, d, factor);
     }
-    aligned.operands.push_back(std::move(term));
+    aligned.operands.push_back(std::move(value));
   }
   return aligned;
 }

@@ -19,10 +19,13 @@ enum class Linearity : uint8_t {
   kRearrange  // any kind, in all the linear operands at once
 };
 
+// Whether a dimension of size 1 stretches to match the others.
+enum class Broadcast : uint8_t { kNo, kYes };
+
 constexpr int kOwnDimension = -1;
 
 struct Operand {
-  ValueRef term;
+  ValueRef value;
   std::vector<int> factors;  // dimensions with the same factor correspond, as an einsum's letters do
   bool is_linear = true;
 };
@@ -36,7 +39,11 @@ struct Aligned {
   Layout result(std::vector<Dim> dims, ReduceOp op = ReduceOp::kSum) const;
 };
 
-Aligned align(Builder& builder, std::vector<Operand> operands, Linearity linearity, bool broadcasts = false);
+Aligned align(Builder& builder, std::vector<Operand> operands, Linearity linearity,
+              Broadcast broadcast = Broadcast::kNo);
+
+// Refuses operands that are partial along `axis` unless the operation is linear in them.
+void check_partials(const Builder& builder, const std::vector<Operand>& operands, Linearity linearity, int axis);
 
 // first, first + 1, ...: `count` of them.
 std::vector<int> consecutive(int count, int first = 0);

@@ -72,9 +72,9 @@ AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
 
 }  // namespace
 
-Span span_of(const ValueRef& term) {
-  const Builder& builder = term.builder();
-  for (ValueId value = term.id(); value != kNoValue;) {
+Span span_of(const ValueRef& x) {
+  const Builder& builder = x.builder();
+  for (ValueId value = x.id(); value != kNoValue;) {
     for (const Subject::Argument& argument : builder.subject.arguments) {
       if (argument.value == value) return argument.span;
     }
@@ -83,14 +83,14 @@ Span span_of(const ValueRef& term) {
     value = definer.operands[0];
   }
   for (const Subject::Argument& argument : builder.subject.arguments) {
-    if (argument.value == kNoValue && term.is_number()) return argument.span;
+    if (argument.value == kNoValue && x.is_number()) return argument.span;
   }
   return {};
 }
 
-std::string text_of(const ValueRef& term) {
-  const Span span = span_of(term);
-  return span.exists() ? std::string(term.builder().sources.text(span)) : "one operand";
+std::string text_of(const ValueRef& x) {
+  const Span span = span_of(x);
+  return span.exists() ? std::string(x.builder().sources.text(span)) : "one operand";
 }
 
 std::string over(const Mesh& mesh, AxisSet axes) {
@@ -101,26 +101,24 @@ std::string axis_option(const Mesh& mesh, AxisSet axes) {
   return mesh.axis_count() == 1 ? "" : ", axis=" + axis_names(mesh, axes);
 }
 
-std::string describe(const ValueRef& term, int axis) {
-  return fmt::format("{} is {}{}", text_of(term), term.placement(axis).to_string(),
-                     over(term.builder().mesh(), only_axis(axis)));
+std::string describe(const ValueRef& x, int axis) {
+  return fmt::format("{} is {}{}", text_of(x), x.placement(axis).to_string(),
+                     over(x.builder().mesh(), only_axis(axis)));
 }
 
-AxisSet partial_axes_of(const ValueRef& term) {
-  return term.is_known() ? 0 : term.layout().axes_where(Placement::kPartial);
+AxisSet partial_axes_of(const ValueRef& x) { return x.is_known() ? 0 : x.layout().axes_where(Placement::kPartial); }
+
+bool is_placed_by_gradient(const ValueRef& x, int axis) {
+  const Graph& graph = x.builder().graph;
+  return graph.location(graph.definer(first_placed(graph, x.id(), axis))).backward;
 }
 
-bool is_placed_by_gradient(const ValueRef& term, int axis) {
-  const Graph& graph = term.builder().graph;
-  return graph.location(graph.definer(first_placed(graph, term.id(), axis))).backward;
-}
+std::string replicated_text(const ValueRef& x, AxisSet axes) { return replicated_text(x, axes, text_of(x)); }
 
-std::string replicated_text(const ValueRef& term, AxisSet axes) { return replicated_text(term, axes, text_of(term)); }
-
-std::string replicated_text(const ValueRef& term, AxisSet axes, std::string text) {
-  const Layout& layout = term.layout();
+std::string replicated_text(const ValueRef& x, AxisSet axes, std::string text) {
+  const Layout& layout = x.layout();
   const auto wrap = [&](std::string_view step, AxisSet some, std::string_view options) {
-    if (some != 0) text = fmt::format("{}({}{}{})", step, text, options, axis_option(term.builder().mesh(), some));
+    if (some != 0) text = fmt::format("{}({}{}{})", step, text, options, axis_option(x.builder().mesh(), some));
   };
   for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kMin}) {
     AxisSet some = 0;
@@ -141,10 +139,10 @@ DiagnosticBuilder& DiagnosticBuilder::because(std::string why) {
   return *this;
 }
 
-DiagnosticBuilder& DiagnosticBuilder::trace(const ValueRef& term, int axis) {
-  if (term.is_known()) return *this;
+DiagnosticBuilder& DiagnosticBuilder::trace(const ValueRef& x, int axis) {
+  if (x.is_known()) return *this;
   const Graph& graph = builder_.graph;
-  const ValueId value = first_placed(graph, term.id(), axis);
+  const ValueId value = first_placed(graph, x.id(), axis);
   const Location& location = graph.location(graph.definer(value));
   if (location.span == diagnostic_.span) return *this;
   const std::string placement = graph.layout(value).placements[axis].to_string();
@@ -182,8 +180,8 @@ DiagnosticBuilder& DiagnosticBuilder::remedy(std::string_view lead, std::vector<
   return help(fmt::format("{}: {}", lead, text));
 }
 
-DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lead, const ValueRef& term, AxisSet axes) {
-  return remedy(lead, {{span_of(term), replicated_text(term, axes)}});
+DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lead, const ValueRef& x, AxisSet axes) {
+  return remedy(lead, {{span_of(x), replicated_text(x, axes)}});
 }
 
 DiagnosticBuilder& DiagnosticBuilder::fix(std::vector<Edit> edits) {

@@ -10,25 +10,25 @@
 
 namespace spmdrun {
 
-// The argument, as written, that `term` is or was made from.
-Span span_of(const ValueRef& term);
-std::string text_of(const ValueRef& term);
+// The argument, as written, that `x` is or was made from.
+Span span_of(const ValueRef& x);
+std::string text_of(const ValueRef& x);
 
 // " over tp", or nothing on a mesh of one unnamed axis.
 std::string over(const Mesh& mesh, AxisSet axes);
 // ", axis=tp", or nothing on a mesh of one axis.
 std::string axis_option(const Mesh& mesh, AxisSet axes);
 // "p is partial over tp".
-std::string describe(const ValueRef& term, int axis);
+std::string describe(const ValueRef& x, int axis);
 
 // None for a number.
-AxisSet partial_axes_of(const ValueRef& term);
-// Whether `term` got its placement along `axis` in a backward step.
-bool is_placed_by_gradient(const ValueRef& term, int axis);
+AxisSet partial_axes_of(const ValueRef& x);
+// Whether `x` got its placement along `axis` in a backward step.
+bool is_placed_by_gradient(const ValueRef& x, int axis);
 
-// The steps that make `term` replicated over `axes`, written around its text.
-std::string replicated_text(const ValueRef& term, AxisSet axes);
-std::string replicated_text(const ValueRef& term, AxisSet axes, std::string text);
+// The steps that make `x` replicated over `axes`, written around its text.
+std::string replicated_text(const ValueRef& x, AxisSet axes);
+std::string replicated_text(const ValueRef& x, AxisSet axes, std::string text);
 
 // An error at the call being built.
 class DiagnosticBuilder {
@@ -36,13 +36,13 @@ class DiagnosticBuilder {
   DiagnosticBuilder(const Builder& builder, ErrorCode code, std::string message);
 
   DiagnosticBuilder& because(std::string why);
-  // Points at where `term` got its placement along `axis`.
-  DiagnosticBuilder& trace(const ValueRef& term, int axis);
+  // Points at where `x` got its placement along `axis`.
+  DiagnosticBuilder& trace(const ValueRef& x, int axis);
   DiagnosticBuilder& also(Span span, std::string text);
   DiagnosticBuilder& help(std::string text);
   // The help reads "lead: " and the call with the edits made.
   DiagnosticBuilder& remedy(std::string_view lead, std::vector<Edit> edits);
-  DiagnosticBuilder& remedy_by_replicating(std::string_view lead, const ValueRef& term, AxisSet axes);
+  DiagnosticBuilder& remedy_by_replicating(std::string_view lead, const ValueRef& x, AxisSet axes);
   // For edits outside the call, which the help has to describe.
   DiagnosticBuilder& fix(std::vector<Edit> edits);
   DiagnosticBuilder& or_else(std::string_view text);

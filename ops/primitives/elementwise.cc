@@ -1,20 +1,26 @@
-// Elementwise primitives, and the types that they give.
+// Elementwise: type promotion, placement, gradients, f64 evaluation, error bounds and cost.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <optional>
+#include <stdexcept>
 #include <utility>
 
+#include "ops/ir/arithmetic.h"
 #include "ops/primitives/align.h"
 #include "ops/primitives/diagnostic_builder.h"
 #include "ops/primitives/primitives.h"
+#include "ops/primitives/rules.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 namespace {
 
-Builder& builder_of(const std::vector<ValueRef>& terms) {
-  return std::find_if(terms.begin(), terms.end(), [](const ValueRef& term) { return term.has_builder(); })->builder();
+Builder& builder_of(const std::vector<ValueRef>& operands) {
+  return std::find_if(operands.begin(), operands.end(), [](const ValueRef& operand) { return operand.has_builder(); })
+      ->builder();
 }
 
 ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRef>& operands) {
@@ -47,7 +53,7 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
 DType type_of_numbers(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   if (is_comparison(formula)) return DType::kBool;
   const auto values = operands.begin() + (formula == ElementwiseOp::kWhere ? 1 : 0);
-  const auto is_real = [](const ValueRef& term) { return is_float(term.dtype()); };
+  const auto is_real = [](const ValueRef& operand) { return is_float(operand.dtype()); };
   if (needs_floats(formula) || std::any_of(values, operands.end(), is_real)) return DType::kF64;
   if (formula != ElementwiseOp::kPow) return DType::kI64;
   // The exponent's sign decides whether a power of integers is one.
@@ -60,19 +66,185 @@ DType type_of_numbers(ElementwiseOp formula, const std::vector<ValueRef>& operan
 DType wider_integer(DType a, DType b) {
   if (a == b || b == DType::kBool) return a;
   if (a == DType::kBool) return b;
-  // PyTorch gives i16 for i8 and u8, and the next type here is i32.
-  return byte_size(a) == byte_size(b) ? DType::kI32 : std::min(a, b);
+  if (byte_size(a) != byte_size(b)) return byte_size(a) > byte_size(b) ? a : b;
+  return signed_type_wider_than(byte_size(a));  // one is signed and the other is not
 }
 
 Linearity linearity_of(ElementwiseOp formula) {
-  if (formula == ElementwiseOp::kMul || formula == ElementwiseOp::kDiv) return Linearity::kProduct;
-  const bool sums = formula == ElementwiseOp::kAdd || formula == ElementwiseOp::kSub || formula == ElementwiseOp::kNeg;
-  return sums || formula == ElementwiseOp::kWhere ? Linearity::kSum : Linearity::kNone;
+  if (info_of(formula).has(ElementwiseInfo::kProduct)) return Linearity::kProduct;
+  return info_of(formula).has(ElementwiseInfo::kLinear) ? Linearity::kSum : Linearity::kNone;
 }
 
 ValueRef copy_as(const ValueRef& x, DType dtype, Layout layout) {
   const DType arithmetic = is_float(x.dtype()) && x.is_number() ? DType::kF64 : arithmetic_type(x.dtype());
   return x.builder().emit(op::Elementwise{ElementwiseOp::kCopy, arithmetic}, {x}, {dtype, std::move(layout)});
+}
+
+ValueRef slope_of_gelu_tanh_slope(const ValueRef& x) {
+  const ValueRef tanh = map(ElementwiseOp::kTanh, {kGeluTanhScale * x * (1 + kGeluTanhCubic * x * x)});
+  const ValueRef inner_slope = kGeluTanhScale * (1 + 3 * kGeluTanhCubic * x * x);
+  return (1 - tanh * tanh) *
+         (inner_slope + 3 * kGeluTanhScale * kGeluTanhCubic * x * x - x * tanh * inner_slope * inner_slope);
+}
+
+// As in PyTorch, the slope is 0 where the formula would give 0 * inf.
+ValueRef slope_of_power(const ValueRef& base, const ValueRef& exponent, bool along_base) {
+  const DType dtype = promoted_type({base, exponent});
+  if (!along_base) {
+    const ValueRef as_float = convert_to(base, dtype);
+    return where(equal(as_float, 0), 0,
+                 map(ElementwiseOp::kPow, {as_float, exponent}) * map(ElementwiseOp::kLog, {as_float}));
+  }
+  if (exponent.is_known_to_be(2)) return 2 * base;
+  const ValueRef power = exponent.is_number() ? exponent : convert_to(exponent, dtype);
+  const ValueRef slope = power * map(ElementwiseOp::kPow, {base, power - 1});
+  return exponent.is_known() && exponent.varying_axes() == 0 && !exponent.is_known_to_be(0)
+             ? slope
+             : where(equal(power, 0), 0, slope);
+}
+
+// The gradient for one operand, before it is summed over the dimensions that were broadcast.
+ValueRef formula_vjp(ElementwiseOp formula, const VjpContext& context) {
+  using enum ElementwiseOp;
+  const ValueRef& gradient = context.gradient;
+  const size_t position = context.position;
+  const bool is_first = position == 0;
+  const auto operand = [&](size_t i) { return context.operand(i); };
+  const auto y = [&] { return context.result(); };
+  switch (formula) {
+    case kCopy:
+    case kAdd:
+      return gradient;
+    case kNeg:
+      return -gradient;
+    case kSub:
+      return is_first ? gradient : -gradient;
+    case kRelu:
+      return where(y() > 0, gradient, 0);
+    case kMul:
+      return gradient * operand(1 - position);
+    case kDiv:
+      // Dividing by a known zero is refused for a partial gradient, and multiplying by a tensor is not.
+      if (is_first)
+        return operand(1).is_known_to_be(0) ? gradient / convert_to(operand(1), gradient.dtype())
+                                            : gradient / operand(1);
+      return -(gradient * (y() / operand(1)));
+    case kMod:
+      return is_first ? gradient : -(gradient * map(kFloorDiv, {operand(0), operand(1)}));
+    case kPow:
+      return gradient * slope_of_power(operand(0), operand(1), is_first);
+    case kMaximum:
+    case kMinimum: {
+      const ValueRef mine = operand(position);
+      const ValueRef other = operand(1 - position);
+      const ValueRef loses = formula == kMaximum ? mine < other : mine > other;
+      const ValueRef share = where(equal(mine, other), gradient * 0.5, gradient);
+      return where(loses, 0, share);
+    }
+    case kWhere:
+      return position == 1 ? where(operand(0), gradient, 0) : where(operand(0), 0, gradient);
+    case kExp:
+      return gradient * y();
+    case kSqrt:
+      return gradient * (0.5 / y());
+    case kRsqrt:
+      return gradient * (-0.5 * y() * y() * y());
+    case kTanh:
+      return gradient * (1 - y() * y());
+    case kSigmoid:
+      return gradient * (y() * (1 - y()));
+    case kAbs:
+      return gradient * map(kSign, {operand(0)});
+    case kLog:
+      return gradient * (1 / operand(0));
+    case kSin:
+      return gradient * map(kCos, {operand(0)});
+    case kCos:
+      return gradient * -map(kSin, {operand(0)});
+    case kSilu: {
+      const ValueRef x = operand(0);
+      const ValueRef gate = map(kSigmoid, {x});
+      return gradient * (gate * (1 + x * (1 - gate)));
+    }
+    case kGelu:
+      return gradient * map(kGeluSlope, {operand(0)});
+    case kGeluTanh:
+      return gradient * map(kGeluTanhSlope, {operand(0)});
+    case kGeluSlope: {
+      const ValueRef x = operand(0);
+      return gradient * (kInverseSqrt2Pi * map(kExp, {-0.5 * x * x}) * (2 - x * x));
+    }
+    case kGeluTanhSlope:
+      return gradient * slope_of_gelu_tanh_slope(operand(0));
+    case kSign:
+    case kRound:
+    case kFloorDiv:
+    case kLess:
+    case kLessEqual:
+    case kGreater:
+    case kGreaterEqual:
+    case kEqual:
+    case kNotEqual:
+      break;
+  }
+  throw std::logic_error("a gradient reached a formula that has none");
+}
+
+plain::Cells evaluate_numbers(ElementwiseOp formula, const plain::Work& work) {
+  std::vector<Scalar> numbers;
+  for (size_t i = 0; i < work.operands.size(); ++i) {
+    const plain::Cell cell = work.cells(i)[0];
+    if (work.dtype(i) == DType::kBool) {
+      numbers.push_back(Scalar::truth(cell.integer != 0));
+    } else {
+      numbers.push_back(is_float(work.dtype(i)) ? Scalar::real(cell.real) : Scalar::integer(cell.integer));
+    }
+  }
+  const std::optional<Scalar> result = calculate(formula, numbers);
+  if (!result) {
+    refuse(ErrorCode::kBadArithmetic, work.span(), fmt::format("`{}` divides by zero or overflows", name_of(formula)));
+  }
+  if (is_float(work.result().dtype)) return {plain::Cell{.real = result->as_real()}};
+  return {plain::Cell{.integer = result->as_integer()}};
+}
+
+plain::Cells evaluate_reals(ElementwiseOp formula, const plain::Work& work) {
+  const plain::ElementwiseOperand a(work, 0, true);
+  const plain::ElementwiseOperand b(work, 1, true);
+  const plain::ElementwiseOperand c(work, 2, true);
+  constexpr int64_t kElementsPerThread = 1 << 17;
+  plain::Cells result(element_count(work.result_shape()));
+  parallel_for(std::ssize(result), kElementsPerThread, [&](int64_t begin, int64_t end) {
+    // The commonest formulas get loops of their own.
+    if (formula == ElementwiseOp::kAdd) {
+      for (int64_t i = begin; i < end; ++i) result[i].real = a[i].real + b[i].real;
+    } else if (formula == ElementwiseOp::kMul) {
+      for (int64_t i = begin; i < end; ++i) result[i].real = a[i].real * b[i].real;
+    } else {
+      for (int64_t i = begin; i < end; ++i) result[i].real = apply(formula, a[i].real, b[i].real, c[i].real);
+    }
+  });
+  if (const DType dtype = work.result().dtype; !is_float(dtype)) {
+    for (plain::Cell& cell : result) cell.integer = plain::truncated(dtype, cell.real);
+  }
+  return result;
+}
+
+plain::Cells evaluate_integers(ElementwiseOp formula, const plain::Work& work) {
+  const plain::ElementwiseOperand a(work, 0, false);
+  const plain::ElementwiseOperand b(work, 1, false);
+  const plain::ElementwiseOperand c(work, 2, false);
+  const DType dtype = work.result().dtype;
+  plain::Cells result(element_count(work.result_shape()));
+  for (int64_t i = 0; i < std::ssize(result); ++i) {
+    if (divides_by_zero(formula, b[i].integer)) {
+      refuse(ErrorCode::kBadArithmetic, work.span(), fmt::format("`{}` divides an integer by zero", name_of(formula)));
+    }
+    const int64_t value = apply(formula, a[i].integer, b[i].integer, c[i].integer);
+    result[i] = is_float(dtype) ? plain::Cell{.real = static_cast<double>(value)}
+                                : plain::Cell{.integer = plain::wrapped(dtype, value)};
+  }
+  return result;
 }
 
 }  // namespace
@@ -81,22 +253,22 @@ DType promoted_type(const std::vector<ValueRef>& operands) {
   const ValueRef* first_float = nullptr;
   bool has_fraction = false;
   // Among integers, tensors with dimensions outrank those without, which outrank numbers.
-  std::array<DType, 3> by_standing = {DType::kBool, DType::kBool, DType::kBool};
-  for (const ValueRef& term : operands) {
-    if (!is_float(term.dtype())) {
-      DType& type = by_standing[term.is_number() ? 2 : static_cast<int>(term.ndim() == 0)];
-      type = wider_integer(type, term.dtype());
-    } else if (term.is_number()) {
+  std::array<DType, 3> by_category = {DType::kBool, DType::kBool, DType::kBool};
+  for (const ValueRef& operand : operands) {
+    if (!is_float(operand.dtype())) {
+      DType& type = by_category[operand.is_number() ? 2 : static_cast<int>(operand.ndim() == 0)];
+      type = wider_integer(type, operand.dtype());
+    } else if (operand.is_number()) {
       has_fraction = true;
     } else if (first_float == nullptr) {
-      first_float = &term;
-    } else if (first_float->dtype() != term.dtype()) {
-      const bool first_is_wider = first_float->dtype() < term.dtype();
-      const ValueRef& narrower = first_is_wider ? term : *first_float;
-      const std::string_view wider = name_of(first_is_wider ? first_float->dtype() : term.dtype());
-      DiagnosticBuilder(term.builder(), ErrorCode::kFloatTypesDiffer,
+      first_float = &operand;
+    } else if (first_float->dtype() != operand.dtype()) {
+      const bool first_is_wider = largest_finite(first_float->dtype()) > largest_finite(operand.dtype());
+      const ValueRef& narrower = first_is_wider ? operand : *first_float;
+      const std::string_view wider = name_of(first_is_wider ? first_float->dtype() : operand.dtype());
+      DiagnosticBuilder(operand.builder(), ErrorCode::kFloatTypesDiffer,
                         fmt::format("{} is {}, but {} is {}", text_of(*first_float), name_of(first_float->dtype()),
-                                    text_of(term), name_of(term.dtype())))
+                                    text_of(operand), name_of(operand.dtype())))
           .because("a float type changes only where the program says so")
           .remedy("cast one", {{span_of(narrower), fmt::format("cast({}, {})", text_of(narrower), wider)}})
           .raise();
@@ -104,13 +276,13 @@ DType promoted_type(const std::vector<ValueRef>& operands) {
   }
   if (first_float != nullptr) return first_float->dtype();
   if (has_fraction) return builder_of(operands).default_float;
-  const auto* found = std::find_if(by_standing.begin(), by_standing.end(), is_integer);
-  return found == by_standing.end() ? DType::kBool : *found;
+  const auto* found = std::find_if(by_category.begin(), by_category.end(), is_integer);
+  return found == by_category.end() ? DType::kBool : *found;
 }
 
 ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   Builder& builder = builder_of(operands);
-  if (std::all_of(operands.begin(), operands.end(), [](const ValueRef& term) { return term.is_known(); })) {
+  if (std::all_of(operands.begin(), operands.end(), [](const ValueRef& operand) { return operand.is_known(); })) {
     return fold(builder, formula, operands);
   }
   const bool of_numbers =
@@ -126,17 +298,18 @@ ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   }
 
   int ndim = 0;
-  for (const ValueRef& term : operands) ndim = std::max(ndim, term.ndim());
-  std::vector<Operand> described;
-  described.reserve(operands.size());
-  for (const ValueRef& term : operands) described.push_back({term, consecutive(term.ndim(), ndim - term.ndim())});
-  if (formula == ElementwiseOp::kDiv) described[1].is_linear = false;
+  for (const ValueRef& operand : operands) ndim = std::max(ndim, operand.ndim());
+  std::vector<Operand> inputs;
+  inputs.reserve(operands.size());
+  for (const ValueRef& operand : operands)
+    inputs.push_back({operand, consecutive(operand.ndim(), ndim - operand.ndim())});
+  if (formula == ElementwiseOp::kDiv) inputs[1].is_linear = false;
   if (chooses) {
-    described[0].is_linear = false;
+    inputs[0].is_linear = false;
     if (operands[0].dtype() != DType::kBool)
-      described[0].term = map(ElementwiseOp::kNotEqual, {operands[0], ValueRef(builder, Scalar())});
+      inputs[0].value = map(ElementwiseOp::kNotEqual, {operands[0], ValueRef(builder, Scalar())});
   }
-  const Aligned aligned = align(builder, std::move(described), linearity_of(formula), true);
+  const Aligned aligned = align(builder, std::move(inputs), linearity_of(formula), Broadcast::kYes);
   return builder.emit(op::Elementwise{formula, arithmetic_type(dtype)}, aligned.operands,
                       {is_comparison(formula) ? DType::kBool : dtype, aligned.result(aligned.factors), of_numbers});
 }
@@ -178,10 +351,6 @@ ValueRef expand(const ValueRef& x, std::vector<Dim> dims) {
   return layout.equals(x.builder().mesh(), x.layout()) ? x : copy_as(x, x.dtype(), std::move(layout));
 }
 
-ValueRef iota(Builder& builder, const Extent& count) {
-  return builder.emit(op::Iota{}, {}, {DType::kI64, {{count}, std::vector<Placement>(builder.mesh().axis_count())}});
-}
-
 ValueRef number(Builder& builder, const Extent& value) {
   const auto entry = [&](int rank) { return Scalar::integer(value.at(rank)); };
   return {builder, PerRank<Scalar>::tabulate(builder.mesh(), value.axes(), entry)};
@@ -199,6 +368,69 @@ PerRank<Scalar> known_value(const ValueRef& number) {
   }
   const bool is_final = std::holds_alternative<op::Yield>(definer->op);
   throw MustUnroll{is_final ? graph.body(*definer).begin : graph.values[definer->results[0]].definer};
+}
+
+template <>
+ValueRef vjp(const op::Elementwise& map, VjpContext& context) {
+  const ValueRef broadcast = formula_vjp(map.formula, context);
+  return convert_to(sum_to(broadcast, context.operand_dims()), context.operand_type().dtype);
+}
+
+template <>
+plain::Cells evaluate_piece(const op::Elementwise& map, const plain::Work& work) {
+  if (work.result().is_number) return evaluate_numbers(map.formula, work);
+  return is_float(map.arithmetic) ? evaluate_reals(map.formula, work) : evaluate_integers(map.formula, work);
+}
+
+double formula_error(ElementwiseOp formula, DType arithmetic, double a, double exact) {
+  // In roundoffs, of which an ulp is one or two. CUDA's worst function among ours, erfc, is within 5 ulps.
+  constexpr double kLibraryError = 16;
+  constexpr double kArithmeticError = 4;
+  if (!can_round(formula)) return 0;
+  const double unit = unit_roundoff(arithmetic);
+  const double size = std::fabs(exact);
+  const double reach = std::min(std::fabs(a), 16.0);
+  // An exponential inside a formula may overflow where the result is merely tiny.
+  const auto library = [&](double scale) {
+    return kLibraryError * unit * scale + 0x1p20 * plain::least_normal(arithmetic);
+  };
+  // These may be further off than a few roundoffs of the result.
+  switch (formula) {
+    case ElementwiseOp::kSin:
+    case ElementwiseOp::kCos:
+      return library(size + std::min(reach, 1.0) / 8);
+    case ElementwiseOp::kPow:
+      return library(size > 0 ? size * (1 + std::fabs(std::log(size)) / 4) : 0);
+    case ElementwiseOp::kGelu:
+    case ElementwiseOp::kGeluTanh:
+      return library(size + reach);
+    case ElementwiseOp::kGeluSlope:
+      return library(1);
+    case ElementwiseOp::kGeluTanhSlope:
+      return library(1 + reach * reach * reach / 16);
+    default:
+      // IEEE 754 rounds a square root correctly, as it does arithmetic.
+      if (is_function(formula) && formula != ElementwiseOp::kSqrt) return library(size);
+      return kArithmeticError * unit * size + plain::least_normal(arithmetic);
+  }
+}
+
+template <>
+KernelDemand demand_of(const ElementwiseKernel& map) {
+  // What is broadcast is read once.
+  const auto elements = [&](const int64_t* strides) {
+    double count = 1;
+    for (int d = 0; d < map.ndim; ++d) {
+      if (strides == nullptr || strides[d] != 0) count *= static_cast<double>(map.shape[d]);
+    }
+    return count;
+  };
+  KernelDemand demand{elements(nullptr), elements(nullptr) * byte_size(map.out_dtype)};
+  for (int i = 0; i < operand_count(map.formula); ++i) {
+    demand.bytes += elements(map.operands[i].strides) * byte_size(map.operands[i].dtype);
+  }
+  if (is_function(map.formula)) demand.functions = demand.elements;
+  return demand;
 }
 
 }  // namespace spmdrun

@@ -1,10 +1,65 @@
-// Primitives that pick or order entries along one dimension.
+// Iota, Take and ScatterAdd: they make indices or follow them.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
 #include <utility>
 
 #include "ops/primitives/align.h"
 #include "ops/primitives/primitives.h"
+#include "ops/primitives/rules.h"
 
 namespace spmdrun {
+namespace {
+
+// Calls `visit` with the places, among the entries and in the table, of each entry that the rank's table has.
+template <class Visit>
+void for_each_entry(const op::Indexing& indexing, const plain::Work& work, const Shape& table_shape,
+                    const Visit& visit) {
+  const plain::Cells& indices = work.cells(1);
+  const int64_t limit = indexing.limit.at(work.rank);
+  for (const plain::Cell index : indices) {
+    if (index.integer >= 0 && index.integer < limit) continue;
+    refuse(ErrorCode::kIndexOutOfRange, work.span(),
+           fmt::format("index {} is out of range for a dimension of size {}", index.integer, limit));
+  }
+  const plain::AlongDim table(table_shape, indexing.dim);
+  if (table.lines() == 0) return;
+  const int64_t first = indexing.first.at(work.rank);
+  const int64_t count = std::ssize(indices) / (indexing.per_element ? table.lines() : 1);
+  int64_t entry = 0;
+  for (int64_t outer = 0; outer < table.outer; ++outer) {
+    for (int64_t i = 0; i < count; ++i) {
+      for (int64_t inner = 0; inner < table.inner; ++inner, ++entry) {
+        const int64_t row = indices[indexing.per_element ? entry : i].integer - first;
+        if (row >= 0 && row < table.length) visit(entry, (outer * table.length + row) * table.inner + inner);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+ValueRef iota(Builder& builder, const Extent& count) {
+  return builder.emit(op::Iota{}, {}, {DType::kI64, {{count}, std::vector<Placement>(builder.mesh().axis_count())}});
+}
+
+template <>
+plain::Cells evaluate_piece(const op::Iota& /*iota*/, const plain::Work& work) {
+  plain::Cells result(element_count(work.result_shape()));
+  for (int64_t i = 0; i < std::ssize(result); ++i) result[i].integer = i;
+  return result;
+}
+
+template <>
+Kernel kernel_for(const op::Iota& /*iota*/, const KernelSignature& signature) {
+  return IotaKernel{signature.out[0]};
+}
+
+template <>
+KernelDemand demand_of(const IotaKernel& iota) {
+  return passes_over({.length = iota.count}, DType::kI64, 1);
+}
 
 ValueRef take(const ValueRef& table, const ValueRef& indices, int dim, bool per_element) {
   return take(table, indices, {dim, per_element, table.dim(dim).offset(), table.dim(dim).whole});
@@ -19,16 +74,37 @@ ValueRef take(const ValueRef& table, const ValueRef& indices, const op::Indexing
   of_table.insert(of_table.begin() + indexing.dim, ndim);
   const std::vector<int> of_indices = consecutive(indices.ndim(), indexing.per_element ? 0 : indexing.dim);
   const Aligned aligned =
-      align(table.builder(), {{indices, of_indices, false}, {table, of_table}}, Linearity::kProduct);
+      align(table.builder(), {{.value = indices, .factors = of_indices, .is_linear = false}, {table, of_table}},
+            Linearity::kProduct);
   return table.builder().emit(
       op::Take{indexing}, {aligned.operands[1], aligned.operands[0]},
       {table.dtype(), aligned.result({aligned.factors.begin(), aligned.factors.begin() + ndim})});
 }
 
+template <>
+ValueRef vjp(const op::Take& indexing, VjpContext& context) {
+  return put(context.gradient, context.other_operand(), indexing, context.operand_dims()[indexing.dim]);
+}
+
+template <>
+plain::Cells evaluate_piece(const op::Take& take, const plain::Work& work) {
+  const plain::Cells& table = work.cells(0);
+  plain::Cells result(element_count(work.result_shape()));
+  for_each_entry(take, work, work.shape(0), [&](int64_t entry, int64_t place) { result[entry] = table[place]; });
+  return result;
+}
+
+template <>
+KernelDemand demand_of(const TakeKernel& take) {
+  return passes_over({take.table.outer, take.entries, take.table.inner}, take.dtype, 2);
+}
+
 ValueRef put(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size) {
   const std::vector<int> of_indices = consecutive(indices.ndim(), indexing.per_element ? 0 : indexing.dim);
-  const Aligned aligned = align(
-      entries.builder(), {{entries, consecutive(entries.ndim())}, {indices, of_indices, false}}, Linearity::kProduct);
+  const Aligned aligned =
+      align(entries.builder(),
+            {{entries, consecutive(entries.ndim())}, {.value = indices, .factors = of_indices, .is_linear = false}},
+            Linearity::kProduct);
   std::vector<Dim> dims = aligned.factors;
   dims.erase(dims.begin() + indexing.dim, dims.begin() + indexing.dim + (indexing.per_element ? 1 : indices.ndim()));
   dims.insert(dims.begin() + indexing.dim, size);
@@ -36,18 +112,34 @@ ValueRef put(const ValueRef& entries, const ValueRef& indices, const op::Indexin
                                 {entries.dtype(), aligned.result(std::move(dims))});
 }
 
-ValueRef scan(const ValueRef& x, int dim, bool reverse) {
-  require_whole(x, dim);
-  align(x.builder(), {{x, consecutive(x.ndim())}}, Linearity::kSum);
-  return x.builder().emit(op::Scan{dim, reverse}, {x}, x.type());
+template <>
+ValueRef vjp(const op::ScatterAdd& indexing, VjpContext& context) {
+  return take(context.gradient, context.other_operand(), indexing);
 }
 
-ValueRef top_indices(const ValueRef& x, int dim, const Extent& count) {
-  require_whole(x, dim);
-  require_complete(x);
-  Layout layout = x.layout();
-  layout.dims[dim] = count;
-  return x.builder().emit(op::TopK{dim}, {x}, {DType::kI64, std::move(layout)});
+template <>
+plain::Cells evaluate_piece(const op::ScatterAdd& scatter, const plain::Work& work) {
+  const plain::Cells& entries = work.cells(0);
+  const Shape shape = work.result_shape();
+  const plain::Fold sum{ReduceOp::kSum, work.dtype(0)};
+  plain::Cells table(element_count(shape));
+  for_each_entry(scatter, work, shape, [&](int64_t entry, int64_t place) { sum.add(table[place], entries[entry]); });
+  return table;
+}
+
+template <>
+int64_t term_count(const op::ScatterAdd& /*scatter*/, const plain::Work& work) {
+  int64_t most = 1;
+  std::map<int64_t, int64_t> uses;
+  for (const plain::Cell index : work.cells(1)) most = std::max(most, ++uses[index.integer]);
+  return most;
+}
+
+// It clears the table. Then it reads each entry, and reads and writes that entry's total.
+template <>
+KernelDemand demand_of(const ScatterAddKernel& scatter) {
+  const Lines& table = scatter.table;
+  return passes_over({table.outer, table.length + 3 * scatter.entries, table.inner}, scatter.dtype, 1);
 }
 
 }  // namespace spmdrun

@@ -1,11 +1,11 @@
-#include "ops/primitives/partial_rule.h"
-
+// The part of the placement rule that decides which partial values pass.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 
+#include "ops/primitives/align.h"
 #include "ops/primitives/diagnostic_builder.h"
 
 namespace spmdrun {
@@ -36,12 +36,13 @@ std::string why_not_linear(const std::string& name, ReduceOp op) {
 }
 
 // A weight that starts at zero has been used by the time that it is updated. An accumulator has not.
-bool is_unused_zero_input(const Builder& builder, const ValueRef& term) {
+bool is_unused_zero_input(const Builder& builder, const ValueRef& value) {
   const auto uses_it = [&](const Instruction& instruction) {
     return !std::holds_alternative<op::Probe>(instruction.op) &&
-           std::find(instruction.operands.begin(), instruction.operands.end(), term.id()) != instruction.operands.end();
+           std::find(instruction.operands.begin(), instruction.operands.end(), value.id()) !=
+               instruction.operands.end();
   };
-  return builder.zero_inputs.contains(term.id()) &&
+  return builder.zero_inputs.contains(value.id()) &&
          std::none_of(builder.graph.instructions.begin(), builder.graph.instructions.end(), uses_it);
 }
 
@@ -74,7 +75,7 @@ bool is_unused_zero_input(const Builder& builder, const ValueRef& term) {
 
 // Multiplying by infinity, or dividing by zero, turns terms of both signs into NaN.
 bool is_unbounded_factor(const Builder& builder, const Operand& operand) {
-  const auto* literal = std::get_if<op::Literal>(&builder.graph.definer(operand.term.id()).op);
+  const auto* literal = std::get_if<op::Literal>(&builder.graph.definer(operand.value.id()).op);
   if (literal == nullptr) return false;
   const double value = literal->value.at(0).as_real();
   return operand.is_linear ? !std::isfinite(value) : value == 0;
@@ -85,33 +86,33 @@ bool is_unbounded_factor(const Builder& builder, const Operand& operand) {
 void check_partials(const Builder& builder, const std::vector<Operand>& operands, Linearity linearity, int axis) {
   const Operand* first = nullptr;
   for (const Operand& operand : operands) {
-    const Placement placement = operand.term.placement(axis);
+    const Placement placement = operand.value.placement(axis);
     if (placement.kind != Placement::kPartial) continue;
     if (!operand.is_linear || !passes(linearity, placement.op)) {
-      refuse_not_linear(builder, operand.term, axis, operand.term.layout().axes_where(Placement::kPartial),
+      refuse_not_linear(builder, operand.value, axis, operand.value.layout().axes_where(Placement::kPartial),
                         why_not_linear(builder.subject.name, placement.op));
     }
-    if (first != nullptr && (linearity == Linearity::kProduct || first->term.placement(axis) != placement)) {
-      refuse_not_linear(builder, operand.term, axis, only_axis(axis),
+    if (first != nullptr && (linearity == Linearity::kProduct || first->value.placement(axis) != placement)) {
+      refuse_not_linear(builder, operand.value, axis, only_axis(axis),
                         "both are partial, and each rank would combine only its own two terms");
     }
     if (first == nullptr) first = &operand;
   }
   if (first == nullptr) return;
   for (const Operand& operand : operands) {
-    const Placement::Kind kind = operand.term.placement(axis).kind;
+    const Placement::Kind kind = operand.value.placement(axis).kind;
     if (kind == Placement::kPartial) continue;
     if (kind != Placement::kReplicated) {
-      refuse_not_linear(builder, first->term, axis, only_axis(axis),
-                        describe(operand.term, axis) + ", so each block would meet only one rank's term");
+      refuse_not_linear(builder, first->value, axis, only_axis(axis),
+                        describe(operand.value, axis) + ", so each block would meet only one rank's term");
     }
     if (linearity == Linearity::kProduct) {
       if (!is_unbounded_factor(builder, operand)) continue;
-      refuse_not_linear(builder, first->term, axis, only_axis(axis),
+      refuse_not_linear(builder, first->value, axis, only_axis(axis),
                         "the terms would become infinite, and their sum NaN");
     }
-    if (operand.is_linear && !builder.graph.values[operand.term.id()].is_zero) {
-      refuse_counted_per_rank(builder, first->term, operand.term, axis);
+    if (operand.is_linear && !builder.graph.values[operand.value.id()].is_zero) {
+      refuse_counted_per_rank(builder, first->value, operand.value, axis);
     }
   }
 }

@@ -1,13 +1,16 @@
-// One function for each primitive form, which applies the placement rule and emits it. Operations and gradients are
-// written with these. Dimensions are in range and not negative.
+// The functions that apply a primitive's placement rule and emit it. Operations and gradients are written with these.
+// Dimensions are in range and not negative.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "ops/ir/builder.h"
 
 namespace spmdrun {
+
+// For a primitive whose struct and operands say everything, such as op::Scan. Its file specializes this.
+template <class Primitive>
+ValueRef build(const Primitive& op, const std::vector<ValueRef>& operands);
 
 // Elementwise. At least one operand belongs to a builder. Known numbers give a known number.
 ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands);
@@ -37,16 +40,20 @@ ValueRef number(Builder& builder, const Extent& value);
 // A number's value. Throws MustUnroll if it depends on a loop.
 PerRank<Scalar> known_value(const ValueRef& number);
 
+// The type of x with other dimensions, whose cuts decide the shardings.
+Type with_dims(const ValueRef& x, std::vector<Dim> dims);
 // The same elements with other dimensions, which must keep each rank's piece.
 ValueRef view(const ValueRef& x, std::vector<Dim> dims);
 ValueRef pass_through(const ValueRef& x, op::View::Purpose purpose = op::View::kReshape);
 ValueRef unsqueeze(const ValueRef& x, int dim);
 ValueRef squeeze(const ValueRef& x, const std::vector<int>& dims);
 ValueRef permute(const ValueRef& x, const std::vector<int>& order);
-// See form::Window. An axis that cuts `dim` in x but not in `size` leaves the result partial.
-ValueRef window(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, Dim size);
+// See op::DynamicSlice. An axis that cuts `dim` in x but not in `size` leaves the result partial.
+ValueRef dynamic_slice(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, Dim size);
 // Each rank keeps its block of `target`, which has the cuts of that dimension and more.
-ValueRef cut_locally(const ValueRef& x, int dim, const Dim& target, bool is_shard = false);
+// A kShard is one that the program asked for, so its gradient is gathered.
+enum class LocalCut : uint8_t { kImplicit, kShard };
+ValueRef cut_locally(const ValueRef& x, int dim, const Dim& target, LocalCut kind = LocalCut::kImplicit);
 ValueRef concat(const std::vector<ValueRef>& parts, int dim);
 
 // The same pieces under another placement.
@@ -56,7 +63,7 @@ ValueRef as_pieces(const ValueRef& x);
 // Treats a value that is replicated along some of `axes` as varying there.
 ValueRef as_varying(const ValueRef& x, AxisSet axes);
 // The holder along `axis`, or index 0 if all hold x, keeps it, and the others have zeros.
-ValueRef keep_one(const ValueRef& x, int axis, Placement result, std::vector<Dim> dims);
+ValueRef mask_to_rank(const ValueRef& x, int axis, Placement result, std::vector<Dim> dims);
 ValueRef as_partial(const ValueRef& x, AxisSet axes);
 
 // The reduced dimensions stay, with size 1.
@@ -69,7 +76,6 @@ ValueRef contract(const ValueRef& a, const ValueRef& b, const op::DotGeneral& le
 ValueRef take(const ValueRef& table, const ValueRef& indices, int dim, bool per_element);
 ValueRef take(const ValueRef& table, const ValueRef& indices, const op::Indexing& indexing);
 ValueRef put(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size);
-ValueRef scan(const ValueRef& x, int dim, bool reverse);
 ValueRef top_indices(const ValueRef& x, int dim, const Extent& count);
 
 }  // namespace spmdrun

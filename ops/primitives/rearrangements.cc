@@ -1,43 +1,24 @@
-// Primitives that move elements within a rank, or only change how its piece is seen.
+// Permute, DynamicSlice and Concat: they move elements within a rank.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <functional>
 #include <utility>
 
 #include "ops/primitives/align.h"
 #include "ops/primitives/primitives.h"
+#include "ops/primitives/rules.h"
 
 namespace spmdrun {
 namespace {
 
-Type with_dims(const ValueRef& x, std::vector<Dim> dims) {
-  Type type{x.dtype(), {std::move(dims), x.layout().placements}};
-  type.layout.renumber();
-  return type;
+Box box_at(Shape shape, int dim, int64_t offset) {
+  Box box{Shape(shape.size(), 0), std::move(shape)};
+  box.offset[dim] = offset;
+  return box;
 }
 
 }  // namespace
-
-ValueRef view(const ValueRef& x, std::vector<Dim> dims) {
-  return x.builder().emit(op::View{}, {x}, with_dims(x, std::move(dims)));
-}
-
-ValueRef pass_through(const ValueRef& x, op::View::Purpose purpose) {
-  return x.builder().emit(op::View{purpose}, {x}, x.type());
-}
-
-ValueRef unsqueeze(const ValueRef& x, int dim) {
-  std::vector<Dim> dims = x.layout().dims;
-  dims.insert(dims.begin() + dim, Dim(1));
-  return view(x, std::move(dims));
-}
-
-ValueRef squeeze(const ValueRef& x, const std::vector<int>& dims) {
-  std::vector<Dim> kept;
-  for (int d = 0; d < x.ndim(); ++d) {
-    if (std::find(dims.begin(), dims.end(), d) == dims.end()) kept.push_back(x.dim(d));
-  }
-  return dims.empty() ? x : view(x, std::move(kept));
-}
 
 ValueRef permute(const ValueRef& x, const std::vector<int>& order) {
   if (std::is_sorted(order.begin(), order.end())) return x;
@@ -47,7 +28,22 @@ ValueRef permute(const ValueRef& x, const std::vector<int>& order) {
   return x.builder().emit(op::Permute{order}, {x}, with_dims(x, std::move(dims)));
 }
 
-ValueRef window(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, Dim size) {
+template <>
+ValueRef vjp(const op::Permute& permutation, VjpContext& context) {
+  std::vector<int> inverse(permutation.order.size());
+  for (size_t d = 0; d < inverse.size(); ++d) inverse[permutation.order[d]] = static_cast<int>(d);
+  return permute(context.gradient, inverse);
+}
+
+template <>
+plain::Cells evaluate_piece(const op::Permute& permute, const plain::Work& work) {
+  const Shape strides = row_major_strides(work.shape(0));
+  plain::Path path;
+  for (const int dim : permute.order) path.strides.push_back(strides[dim]);
+  return plain::collect(work.cells(0), path, work.result_shape());
+}
+
+ValueRef dynamic_slice(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, Dim size) {
   Type type = x.type();
   for (const Cut& cut : x.dim(op.dim).cuts) type.layout.placements[cut.axis] = Placement::partial();
   for (const int axis : axes_in(start.varying_axes() & x.layout().axes_where(Placement::kReplicated))) {
@@ -58,9 +54,31 @@ ValueRef window(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, D
   return x.builder().emit(op, {x, start}, std::move(type));
 }
 
-ValueRef cut_locally(const ValueRef& x, int dim, const Dim& target, bool is_shard) {
+ValueRef cut_locally(const ValueRef& x, int dim, const Dim& target, LocalCut kind) {
   const Extent start = combine(x.builder().mesh(), target.offset(), x.dim(dim).offset(), std::minus<>());
-  return window(x, {dim, false, is_shard}, number(x.builder(), start), target);
+  return dynamic_slice(x, {.dim = dim, .is_shard = kind == LocalCut::kShard}, number(x.builder(), start), target);
+}
+
+template <>
+ValueRef vjp(const op::DynamicSlice& slice, VjpContext& context) {
+  return dynamic_slice(context.gradient, {slice.dim}, -context.other_operand(), context.operand_dims()[slice.dim]);
+}
+
+template <>
+plain::Cells evaluate_piece(const op::DynamicSlice& slice, const plain::Work& work) {
+  const Shape shape = work.result_shape();
+  const int64_t start = work.cells(1)[0].integer;
+  const int64_t length = shape[slice.dim];
+  const int64_t size = work.shape(0)[slice.dim];
+  if (slice.must_fit && (start < 0 || start > size - length)) {
+    refuse(ErrorCode::kIndexOutOfRange, work.span(),
+           fmt::format("{} entries from {} do not fit in a dimension of size {}", length, start, size));
+  }
+  plain::Cells result(element_count(shape));
+  if (start > -length && start < size) {
+    plain::copy_overlap(work.cells(0), box_at(work.shape(0), slice.dim, 0), result, box_at(shape, slice.dim, start));
+  }
+  return result;
 }
 
 ValueRef concat(const std::vector<ValueRef>& parts, int dim) {
@@ -82,39 +100,29 @@ ValueRef concat(const std::vector<ValueRef>& parts, int dim) {
   return builder.emit(op::Concat{dim}, aligned.operands, {dtype, aligned.result(std::move(dims))});
 }
 
-ValueRef place(const ValueRef& x, Layout layout) {
-  if (layout.equals(x.builder().mesh(), x.layout())) return x;
-  return x.builder().emit(op::View{op::View::kPlace}, {x}, {x.dtype(), std::move(layout)});
+template <>
+ValueRef vjp(const op::Concat& concat, VjpContext& context) {
+  std::vector<Extent>& offsets = context.offsets;
+  if (offsets.empty()) offsets.emplace_back(0);
+  while (offsets.size() <= context.position) {
+    const Layout& part = context.graph().layout(context.instruction.operands[offsets.size() - 1]);
+    offsets.push_back(combine(context.graph().mesh, offsets.back(), part.dims[concat.dim].whole, std::plus<>()));
+  }
+  const ValueRef start = number(context.gradient.builder(), offsets[context.position]);
+  return dynamic_slice(context.gradient, {concat.dim}, start, context.operand_dims()[concat.dim]);
 }
 
-ValueRef only_on(const ValueRef& x, int axis, int holder) {
-  return place(x, x.layout().only_on(x.builder().mesh(), axis, holder));
-}
-
-ValueRef as_pieces(const ValueRef& x) {
-  if (x.is_number() || (x.layout().axes_where(Placement::kSharded) | x.layout().axes_where(Placement::kPartial)) == 0)
-    return x;
-  return place(x, x.layout().as_pieces());
-}
-
-ValueRef as_varying(const ValueRef& x, AxisSet axes) {
-  Layout layout = x.layout();
-  for (const int axis : axes_in(axes & layout.axes_where(Placement::kReplicated)))
-    layout.placements[axis] = Placement::varying();
-  return place(x, std::move(layout));
-}
-
-ValueRef keep_one(const ValueRef& x, int axis, Placement result, std::vector<Dim> dims) {
-  const int keeper = x.placement(axis).kind == Placement::kOn ? x.placement(axis).index : 0;
-  Type type = with_dims(x, std::move(dims));
-  type.layout.placements[axis] = result;
-  return x.builder().emit(op::MaskToRank{axis, keeper}, {x}, std::move(type));
-}
-
-ValueRef as_partial(const ValueRef& x, AxisSet axes) {
-  ValueRef term = x;
-  for (const int axis : axes_in(axes)) term = keep_one(term, axis, Placement::partial(), term.layout().dims);
-  return term;
+template <>
+plain::Cells evaluate_piece(const op::Concat& concat, const plain::Work& work) {
+  const Box whole = box_at(work.result_shape(), concat.dim, 0);
+  plain::Cells result(element_count(whole.size));
+  int64_t offset = 0;
+  for (size_t i = 0; i < work.operands.size(); ++i) {
+    const Box part = box_at(work.shape(i), concat.dim, offset);
+    plain::copy_overlap(work.cells(i), part, result, whole);
+    offset += part.size[concat.dim];
+  }
+  return result;
 }
 
 }  // namespace spmdrun

@@ -16,3 +16,13 @@ unity_test(
         "//tests/common",
     ],
 )
+
+cc_test(
+    name = "tables_test",
+    size = "small",
+    srcs = ["tables_test.cc"],
+    deps = [
+        "//ops/ir",
+        "//tests:main",
+    ],
+)

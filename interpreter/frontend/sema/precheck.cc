@@ -10,27 +10,27 @@
 namespace spmdrun {
 namespace {
 
+// Whether it computes a number, or slices from a start that is known only in the run.
+bool can_go_wrong(const Graph& graph, const Instruction& instruction) {
+  if (const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op)) return slice->must_fit;
+  return std::holds_alternative<op::Elementwise>(instruction.op) && graph.type(instruction.results[0]).is_number;
+}
+
+// Interprets one rank's numbers through all iterations, and leaves out the tensors.
 class Precheck {
  public:
   Precheck(const Graph& graph, int rank) : graph_(graph), rank_(rank), numbers_(graph.values.size()) {}
 
   void run() {
     constexpr int kMaxSteps = 4'000'000;
-    const int end = static_cast<int>(graph_.instructions.size());
     std::vector<bool> matters;
-    for (const Instruction& instruction : graph_.instructions) matters.push_back(deals_in_numbers(instruction));
-    for (int at = 0, steps = 0; at < end && steps < kMaxSteps; ++steps) at = matters[at] ? step(at) : at + 1;
+    for (const Instruction& instruction : graph_.instructions) {
+      matters.push_back(traits_of(instruction.op).kind == OpTraits::kControl || can_go_wrong(graph_, instruction));
+    }
+    for (int at = 0, steps = 0; at < graph_.size() && steps < kMaxSteps; ++steps) at = matters[at] ? step(at) : at + 1;
   }
 
  private:
-  bool deals_in_numbers(const Instruction& instruction) const {
-    const Op& op = instruction.op;
-    if (const auto* window = std::get_if<op::DynamicSlice>(&op)) return window->must_fit;
-    if (std::holds_alternative<op::Elementwise>(op)) return graph_.type(instruction.results[0]).is_number;
-    return std::holds_alternative<op::Literal>(op) || std::holds_alternative<op::For>(op) ||
-           std::holds_alternative<op::Yield>(op);
-  }
-
   // Returns the next instruction.
   int step(int at) {
     const Instruction& instruction = graph_.instructions[at];
@@ -38,8 +38,8 @@ class Precheck {
       numbers_[instruction.results[0]] = literal->value.at(rank_);
     } else if (const auto* map = std::get_if<op::Elementwise>(&instruction.op)) {
       calculate_number(instruction, map->formula);
-    } else if (const auto* window = std::get_if<op::DynamicSlice>(&instruction.op)) {
-      check_window(instruction, window->dim);
+    } else if (const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op)) {
+      check_slice(instruction, slice->dim);
     } else if (const auto* begin = std::get_if<op::For>(&instruction.op)) {
       numbers_[instruction.results[0]] = Scalar::integer(begin->first);
       assign(instruction.operands, instruction.results);
@@ -80,7 +80,7 @@ class Precheck {
     numbers_[instruction.results[0]] = *result;
   }
 
-  void check_window(const Instruction& instruction, int dim) const {
+  void check_slice(const Instruction& instruction, int dim) const {
     const Layout& result = graph_.layout(instruction.results[0]);
     const int64_t start = numbers_[instruction.operands[1]].as_integer();
     const int64_t length = result.dims[dim].local().at(rank_);
@@ -100,12 +100,8 @@ class Precheck {
 }  // namespace
 
 void precheck_numbers(const Graph& graph) {
-  const auto can_go_wrong = [&](const Instruction& instruction) {
-    const auto* window = std::get_if<op::DynamicSlice>(&instruction.op);
-    return (window != nullptr && window->must_fit) ||
-           (std::holds_alternative<op::Elementwise>(instruction.op) && graph.type(instruction.results[0]).is_number);
-  };
-  if (std::none_of(graph.instructions.begin(), graph.instructions.end(), can_go_wrong)) return;
+  const auto is_checked = [&](const Instruction& instruction) { return can_go_wrong(graph, instruction); };
+  if (std::none_of(graph.instructions.begin(), graph.instructions.end(), is_checked)) return;
   Precheck(graph, 0).run();
   if (graph.mesh.ranks() > 1) Precheck(graph, graph.mesh.ranks() - 1).run();
 }

@@ -40,7 +40,16 @@ WrittenTensor written(const Shape& shape, const std::vector<double>& values) {
   return tensor;
 }
 
-TEST_CASE("normals follow the bell into its tails, and are independent") {
+TEST_CASE("a rank gets its block of an input from memory, in the input's type") {
+  const HostTensor given = tensor_of(DType::kF32, {2, 3}, {0, 1, 2, 3, 4, 5});
+  const InputSource input{"x", {}, DType::kF64, layout_of(line(2), {2, 3}, {Placement::sharded(1)}), &given};
+  CHECK(input_piece(input, line(2), 0).dtype == DType::kF64);
+  CHECK(values_of(input_piece(input, line(2), 0)) == std::vector<double>{0, 1, 3, 4});
+  CHECK(values_of(input_piece(input, line(2), 1)) == std::vector<double>{2, 5});
+  CHECK(values_of(whole_input(input, line(2))) == values_of(given));
+}
+
+TEST_CASE("normals follow the density into its tails, and are independent") {
   constexpr int64_t kCount = 2'000'000;
   const double five_deviations = 5 / std::sqrt(kCount);
   const std::vector<double> x = drawn({}, kCount);

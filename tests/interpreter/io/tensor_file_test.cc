@@ -210,6 +210,7 @@ TEST_CASE("a file that lies, or is something else, is refused") {
       {npy("|u1", "(99999999999999999999,)", ""), "too large"},
       {npy("<f8", "(4294967296, 4294967296)", ""), "no file can hold"},
       {npy("<f8", "(0, 4294967296, 4294967296)", ""), "no file can hold"},
+      {npy("|u1", "(1L,)", "a"), "broken"},
       {npy("|u1", "()", "a", false, 4), "version 4.0"},
       {npy_with_header("{'descr': [('a', '<f4')]}", ""), "records"},
       {npy_with_header("{'descr': '|u1', 'shape': ()}", "a"), "fortran_order"},

@@ -1,8 +1,7 @@
-#include "interpreter/verify/plain/values.h"
+#include "ops/primitives/evaluation.h"
 
 #include <algorithm>
 #include <map>
-#include <thread>
 
 #include "ops/ir/arithmetic.h"
 
@@ -22,7 +21,7 @@ Cells to_cells(const HostTensor& tensor) {
 }
 
 PerRankTensor to_per_rank(const Pieces& pieces, const Layout& layout, const Mesh& mesh) {
-  PerRankTensor spread(pieces.size());
+  PerRankTensor value(pieces.size());
   const std::vector<int> replicated = axes_in(layout.axes_where(Placement::kReplicated));
   for (int rank = 0; rank < static_cast<int>(pieces.size()); ++rank) {
     const std::optional<HostTensor>& piece = pieces[rank];
@@ -30,12 +29,12 @@ PerRankTensor to_per_rank(const Pieces& pieces, const Layout& layout, const Mesh
     for (const int axis : replicated) {
       const int twin = mesh.with_index(rank, axis, 0);
       const std::optional<HostTensor>& other = pieces[twin];
-      if (twin != rank && other && other->bytes == piece->bytes) spread[rank] = spread[twin];
-      if (spread[rank]) break;
+      if (twin != rank && other && other->bytes == piece->bytes) value[rank] = value[twin];
+      if (value[rank]) break;
     }
-    if (!spread[rank]) spread[rank] = share(to_cells(*piece));
+    if (!value[rank]) value[rank] = share(to_cells(*piece));
   }
-  return spread;
+  return value;
 }
 
 HostTensor to_tensor(const Cells& cells, DType dtype, Shape shape) {
@@ -50,18 +49,12 @@ HostTensor to_tensor(const Cells& cells, DType dtype, Shape shape) {
   return tensor;
 }
 
-double rounded(DType dtype, double value) {
-  const auto single = static_cast<float>(value);
-  if (dtype == DType::kBF16) return from_bf16(to_bf16(single));
-  if (dtype == DType::kF16) return from_f16(to_f16(single));
-  return dtype == DType::kF32 ? single : value;
-}
+double rounded(DType dtype, double value) { return is_float(dtype) ? as_stored(dtype, value) : value; }
 
-int64_t wrapped(DType dtype, int64_t value) {
-  if (dtype == DType::kI32) return static_cast<int32_t>(value);
-  if (dtype == DType::kI8) return static_cast<int8_t>(value);
-  if (dtype == DType::kU8) return static_cast<uint8_t>(value);
-  return dtype == DType::kBool ? int64_t{value != 0} : value;
+int64_t wrapped(DType dtype, int64_t value) { return is_float(dtype) ? value : as_stored(dtype, value); }
+
+int64_t truncated(DType dtype, double value) {
+  return dtype == DType::kBool ? int64_t{value != 0} : wrapped(dtype, convert<int64_t>(value));
 }
 
 int find_twin(const Mesh& mesh, const Layout& result, const Operands& operands, int rank) {
@@ -85,30 +78,20 @@ PerRankTensor on_each_rank(const Mesh& mesh, const Type& type, const Operands& o
   return result;
 }
 
-PerRankTensor changed(const PerRankTensor& spread, const std::function<void(Cells& cells, int rank)>& change) {
-  PerRankTensor result(spread.size());
+PerRankTensor changed(const PerRankTensor& value, const std::function<void(Cells& cells, int rank)>& change) {
+  PerRankTensor result(value.size());
   std::map<const Cells*, Piece> done;
-  for (int rank = 0; rank < std::ssize(spread); ++rank) {
-    if (!spread[rank]) continue;
-    Piece& piece = done[spread[rank].get()];
+  for (int rank = 0; rank < std::ssize(value); ++rank) {
+    if (!value[rank]) continue;
+    Piece& piece = done[value[rank].get()];
     if (!piece) {
-      Cells cells = *spread[rank];
+      Cells cells = *value[rank];
       change(cells, rank);
       piece = share(std::move(cells));
     }
     result[rank] = piece;
   }
   return result;
-}
-
-void in_parallel(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& work) {
-  static const int64_t most = std::clamp<int64_t>(std::thread::hardware_concurrency(), 1, 16);
-  const int64_t parts = std::clamp<int64_t>(count / std::max<int64_t>(grain, 1), 1, most);
-  std::vector<std::jthread> threads;
-  for (int64_t part = 1; part < parts; ++part) {
-    threads.emplace_back([&, part] { work(count * part / parts, count * (part + 1) / parts); });
-  }
-  work(0, count / parts);
 }
 
 Path path_within(const Box& buffer, const Shape& corner) {
@@ -159,6 +142,28 @@ void Fold::add_overlap(const Cells& from, const Box& from_box, Cells& to, const 
   if (element_count(common.size) == 0) return;
   walk(common.size, path_within(from_box, common.offset), path_within(to_box, common.offset),
        [&](int64_t i, int64_t j) { add(to[j], from[i]); });
+}
+
+ElementwiseOperand::ElementwiseOperand(const Work& work, size_t operand, bool as_real) {
+  static constexpr Cell kZero{};
+  data_ = &kZero;
+  if (operand >= work.operands.size()) return;
+  const Cells* cells = &work.cells(operand);
+  if (is_float(work.dtype(operand)) != as_real) {
+    own_ = *cells;
+    for (Cell& cell : own_) {
+      cell = as_real ? Cell{.real = static_cast<double>(cell.integer)} : Cell{.integer = convert<int64_t>(cell.real)};
+    }
+    cells = &own_;
+  }
+  if (cells->size() != 1) {
+    step_ = 1;
+    if (const Shape shape = work.result_shape(); std::ssize(*cells) != element_count(shape)) {
+      own_ = collect(*cells, broadcast_path(work.shape(operand), shape.size()), shape);
+      cells = &own_;
+    }
+  }
+  data_ = cells->data();
 }
 
 }  // namespace spmdrun::plain

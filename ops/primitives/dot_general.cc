@@ -1,21 +1,24 @@
-// An einsum as a batch of matrix products.
+// DotGeneral: an einsum of two tensors. It is evaluated as a batch of matrix products.
 #include <cblas.h>
 
 #include <algorithm>
 #include <climits>
 #include <string>
+#include <utility>
 
-#include "interpreter/verify/plain/compute.h"
-#include "ops/ir/arithmetic.h"
+#include "ops/primitives/align.h"
+#include "ops/primitives/primitives.h"
+#include "ops/primitives/rules.h"
+#include "support/thread_pool.h"
 
-namespace spmdrun::plain {
+namespace spmdrun {
 namespace {
 
 constexpr int64_t kProductsPerThread = 1 << 24;
 
 // A tensor whose dimensions are named by letters.
-struct Lettered {
-  const Cells& cells;
+struct LabeledTensor {
+  const plain::Cells& cells;
   Shape shape;
   const std::string& letters;
 
@@ -25,22 +28,22 @@ struct Lettered {
     return size;
   }
 
-  Cells reordered(const std::string& order) const {
+  plain::Cells reordered(const std::string& order) const {
     const Shape strides = row_major_strides(shape);
-    Path path;
+    plain::Path path;
     Shape sizes;
     for (const char letter : order) {
       path.strides.push_back(strides[letters.find(letter)]);
       sizes.push_back(shape[letters.find(letter)]);
     }
-    return collect(cells, path, sizes);
+    return plain::collect(cells, path, sizes);
   }
 };
 
 // A batch of matrices, copied only if the tensor is neither that nor its transpose.
 class Matrices {
  public:
-  Matrices(const Lettered& tensor, const std::string& batch, const std::string& rows, const std::string& columns)
+  Matrices(const LabeledTensor& tensor, const std::string& batch, const std::string& rows, const std::string& columns)
       : rows_(tensor.size_of(rows)), columns_(tensor.size_of(columns)), data_(tensor.cells.data()) {
     if (tensor.letters == batch + rows + columns) return;
     is_transposed_ = tensor.letters == batch + columns + rows;
@@ -49,7 +52,7 @@ class Matrices {
     data_ = own_.data();
   }
 
-  const Cell& at(int64_t matrix, int64_t row, int64_t column) const {
+  const plain::Cell& at(int64_t matrix, int64_t row, int64_t column) const {
     return data_[matrix * rows_ * columns_ + (is_transposed_ ? column * rows_ + row : row * columns_ + column)];
   }
   CBLAS_TRANSPOSE op() const { return is_transposed_ ? CblasTrans : CblasNoTrans; }
@@ -58,8 +61,8 @@ class Matrices {
  private:
   int64_t rows_;
   int64_t columns_;
-  const Cell* data_;
-  Cells own_;
+  const plain::Cell* data_;
+  plain::Cells own_;
   bool is_transposed_ = false;
 };
 
@@ -71,25 +74,25 @@ struct Product {
   int64_t k;
   DType dtype;
 
-  void multiply_rows(int64_t matrix, int64_t first, int64_t count, Cell* out) const {
+  void multiply_rows(int64_t matrix, int64_t first, int64_t count, plain::Cell* out) const {
     if (is_float(dtype) && std::max({m, n, k}) <= INT_MAX) {
       cblas_dgemm(CblasRowMajor, a.op(), b.op(), static_cast<int>(count), static_cast<int>(n), static_cast<int>(k), 1,
                   &a.at(matrix, first, 0).real, a.leading(), &b.at(matrix, 0, 0).real, b.leading(), 0, &out->real,
                   static_cast<int>(n));
       return;
     }
-    const Fold sum{ReduceOp::kSum, dtype};
+    const plain::Fold sum{ReduceOp::kSum, dtype};
     for (int64_t i = 0; i < count; ++i) {
       for (int64_t term = 0; term < k; ++term) {
-        const Cell x = a.at(matrix, first + i, term);
+        const plain::Cell x = a.at(matrix, first + i, term);
         for (int64_t j = 0; j < n; ++j) sum.add(out[i * n + j], times(x, b.at(matrix, term, j)));
       }
     }
   }
 
-  Cell times(Cell x, Cell y) const {
-    return is_float(dtype) ? Cell{.real = x.real * y.real}
-                           : Cell{.integer = apply(ElementwiseOp::kMul, x.integer, y.integer)};
+  plain::Cell times(plain::Cell x, plain::Cell y) const {
+    return is_float(dtype) ? plain::Cell{.real = x.real * y.real}
+                           : plain::Cell{.integer = apply(ElementwiseOp::kMul, x.integer, y.integer)};
   }
 };
 
@@ -103,22 +106,43 @@ std::string letters_in(const std::string& letters, const std::string& in, const 
 
 }  // namespace
 
-Cells compute_contraction(const op::DotGeneral& contract, const Work& work) {
-  const Lettered a{work.cells(0), work.shape(0), contract.a};
-  const Lettered b{work.cells(1), work.shape(1), contract.b};
+ValueRef contract(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters) {
+  const std::string all = letters.a + letters.b;
+  const auto factors = [&](const std::string& some) {
+    std::vector<int> numbers;
+    for (const char letter : some) numbers.push_back(static_cast<int>(all.find(letter)));
+    return numbers;
+  };
+  const Aligned aligned = align(a.builder(), {{a, factors(letters.a)}, {b, factors(letters.b)}}, Linearity::kProduct);
+  std::vector<Dim> dims;
+  for (const int factor : factors(letters.out)) dims.push_back(aligned.factors[factor]);
+  return a.builder().emit(letters, aligned.operands, {a.dtype(), aligned.result(std::move(dims))});
+}
+
+template <>
+ValueRef vjp(const op::DotGeneral& letters, VjpContext& context) {
+  const ValueRef other = context.other_operand();
+  if (context.position == 0) return contract(context.gradient, other, {letters.out, letters.b, letters.a});
+  return contract(other, context.gradient, {letters.a, letters.out, letters.b});
+}
+
+template <>
+plain::Cells evaluate_piece(const op::DotGeneral& contract, const plain::Work& work) {
+  const LabeledTensor a{work.cells(0), work.shape(0), contract.a};
+  const LabeledTensor b{work.cells(1), work.shape(1), contract.b};
   const std::string batch = letters_in(letters_in(contract.out, a.letters, ""), b.letters, "");
   const std::string rows = letters_in(a.letters, contract.out, b.letters);
   const std::string columns = letters_in(b.letters, contract.out, a.letters);
   const std::string summed = letters_in(a.letters, b.letters, contract.out);
   const Shape shape = work.result_shape();
-  Cells result(element_count(shape));
+  plain::Cells result(element_count(shape));
   if (result.empty() || a.cells.empty()) return result;
 
   const Matrices left(a, batch, rows, summed);
   const Matrices right(b, batch, summed, columns);
   const Product product{left, right, a.size_of(rows), b.size_of(columns), a.size_of(summed), work.result().dtype};
   const int64_t m = product.m;
-  in_parallel(a.size_of(batch) * m, kProductsPerThread / (product.n * product.k), [&](int64_t row, int64_t end) {
+  parallel_for(a.size_of(batch) * m, kProductsPerThread / (product.n * product.k), [&](int64_t row, int64_t end) {
     while (row < end) {
       const int64_t count = std::min(end - row, m - row % m);
       product.multiply_rows(row / m, row % m, count, &result[row * product.n]);
@@ -130,7 +154,23 @@ Cells compute_contraction(const op::DotGeneral& contract, const Work& work) {
   if (order == contract.out) return result;
   Shape sizes;
   for (const char letter : order) sizes.push_back(shape[contract.out.find(letter)]);
-  return Lettered{result, sizes, order}.reordered(contract.out);
+  return LabeledTensor{result, sizes, order}.reordered(contract.out);
 }
 
-}  // namespace spmdrun::plain
+template <>
+int64_t term_count(const op::DotGeneral& letters, const plain::Work& work) {
+  return LabeledTensor{work.cells(0), work.shape(0), letters.a}.size_of(letters_in(letters.a, letters.b, letters.out));
+}
+
+template <>
+KernelDemand demand_of(const MatmulKernel& product) {
+  const auto batch = static_cast<double>(product.batch);
+  const auto m = static_cast<double>(product.m);
+  const auto n = static_cast<double>(product.n);
+  const auto k = static_cast<double>(product.k);
+  return {.bytes = batch * (m * k + k * n + m * n) * byte_size(product.dtype),
+          .flops = 2 * batch * m * n * k,
+          .product_type = product.dtype};
+}
+
+}  // namespace spmdrun

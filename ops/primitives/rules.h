@@ -1,0 +1,83 @@
+// What defines a primitive, besides its struct in ops/ir/op.h and a kernel for each back end. Its file in this folder
+// specializes the templates that its traits call for. One that it leaves out fails to link.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "ops/ir/builder.h"
+#include "ops/ir/kernels.h"
+#include "ops/primitives/evaluation.h"
+
+namespace spmdrun {
+
+// The forward instruction as its gradient rule sees it. One context serves all its operands, in rising order.
+struct VjpContext {
+  const Instruction& instruction;
+  ValueRef gradient;                       // of the result
+  bool per_rank;                           // each rank differentiates its own loss, and so sees only pieces
+  std::function<ValueRef(ValueId)> saved;  // a forward value, which is then kept alive or recomputed
+  size_t position = 0;                     // of the operand whose gradient is wanted
+  std::vector<Extent> offsets;             // Concat keeps its operands' offsets here
+
+  const Graph& graph() const { return gradient.builder().graph; }
+  ValueRef operand(size_t i) const { return saved(instruction.operands[i]); }
+  ValueRef other_operand() const { return operand(1 - position); }
+  ValueRef result() const { return saved(instruction.results[0]); }
+  // Unlike the values above, these keep nothing alive.
+  const Type& operand_type() const { return graph().type(instruction.operands[position]); }
+  std::vector<Dim> operand_dims() const {
+    return per_rank ? operand_type().layout.as_pieces().dims : operand_type().layout.dims;
+  }
+};
+
+// The gradient, unless kNoGradient: the vector-Jacobian product for one operand, written with primitives.
+template <class Primitive>
+ValueRef vjp(const Primitive& op, VjpContext& context);
+
+// The meaning: one rank's result, in f64 or i64. It throws a Refusal for a fault that only the values show.
+template <class Primitive>
+plain::Cells evaluate_piece(const Primitive& op, const plain::Work& work);
+// These evaluate all ranks at once instead, because their pieces are shared or cross ranks. `work.rank` is unused.
+std::vector<plain::PerRankTensor> evaluate_all(const op::View& view, const plain::Work& work);
+std::vector<plain::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const plain::Work& work);
+std::vector<plain::PerRankTensor> evaluate_all(const op::Collective& collective, const plain::Work& work);
+
+// The error bound of a kSum: the most terms that an element of the result has. Other kinds must be exact.
+template <class Primitive>
+int64_t term_count(const Primitive& op, const plain::Work& work);
+// The error bound of a formula: how far from `exact` it may land, computed in `arithmetic` from the first operand `a`.
+double formula_error(ElementwiseOp formula, DType arithmetic, double a, double exact);
+
+// The kernel, unless the compiler has a lower() for this op. Its operands are row-major, and `out` is not empty.
+struct KernelSignature {
+  DType dtype = DType::kF32;  // of the first operand
+  Shape in;                   // likewise
+  Shape out;
+};
+template <class Primitive>
+Kernel kernel_for(const Primitive& op, const KernelSignature& signature);
+
+inline Lines lines_along(const Shape& shape, int dim) {
+  return {element_count({shape.begin(), shape.begin() + dim}), shape[dim],
+          element_count({shape.begin() + dim + 1, shape.end()})};
+}
+
+// The cost of a kernel, from which `plan` predicts its time.
+struct KernelDemand {
+  double elements = 0;
+  double bytes = 0;      // read and written
+  double functions = 0;  // calls of the maths library
+  double flops = 0;      // of matrix products
+  DType product_type = DType::kF32;
+};
+template <class Chosen>
+KernelDemand demand_of(const Chosen& kernel);
+
+inline KernelDemand passes_over(const Lines& lines, DType dtype, int passes) {
+  const double elements = 1.0 * lines.outer * lines.length * lines.inner;
+  return {elements, elements * byte_size(dtype) * passes};
+}
+
+}  // namespace spmdrun
