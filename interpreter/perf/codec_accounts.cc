@@ -1,5 +1,3 @@
-// A codec is ordinary instructions, all at its all_reduce's span. For each tensor of a bucket they begin with a kDetach
-// view of the rank's piece and end with a kSyncGrad view of the sum, and the rest is found by following the data.
 #include "interpreter/perf/codec_accounts.h"
 
 #include <algorithm>
@@ -9,43 +7,48 @@
 #include <unordered_map>
 #include <utility>
 
-#include "interpreter/verify/plain/cursor.h"
 #include "ops/ir/element.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
 
-// One tensor of one bucket.
-struct CodecState {
-  int first = 0;  // instructions
-  int last = 0;
+struct SquaredNorms {
+  double error = 0;
+  double exact = 0;
+};
+
+// One tensor of one codec scope.
+struct EncodedTensor {
+  ValueId input = kNoValue;
+  ValueId output = kNoValue;
   AxisSet axes = 0;
   std::string label;
   int64_t encoded_bytes = 0;
   double encode_seconds = 0;
   double decode_seconds = 0;
+  Pieces latest_input;  // during the replay
+  SquaredNorms norms;
 };
-
-bool is_view(const Instruction& instruction, op::View::Purpose purpose) {
-  const auto* view = std::get_if<op::View>(&instruction.op);
-  return view != nullptr && view->purpose == purpose;
-}
 
 int64_t piece_bytes(const Graph& graph, ValueId value) {
   return saturating_multiply(saturating_count(graph.layout(value).local_shape(0)), byte_size(graph.type(value).dtype));
 }
 
-// What comes before the bucket's last exchange is encoding. What no tensor feeds counts towards the next that does.
-void follow_bucket(const Graph& graph, const std::vector<InstructionTime>& times, std::vector<CodecState>& bucket) {
-  std::unordered_map<ValueId, CodecState*> owners;
-  for (CodecState& passage : bucket) owners[graph.instructions[passage.first].results[0]] = &passage;
-  double unowned = 0;
-  for (int at = bucket.front().first; at < bucket.front().last; ++at) {
+// Charges each instruction to the tensor whose data it uses, or else to the next tensor that is charged. The time
+// before a tensor's last exchange is encoding, and the rest is decoding.
+void add_bucket(const Graph& graph, const Scope& codec, const std::vector<InstructionTime>& times,
+                std::vector<EncodedTensor>& tensors) {
+  const size_t first = tensors.size();
+  for (size_t i = 0; i < codec.inputs.size(); ++i) tensors.push_back({codec.inputs[i], codec.outputs[i]});
+  std::unordered_map<ValueId, EncodedTensor*> owners;
+  for (size_t i = first; i < tensors.size(); ++i) owners[tensors[i].input] = &tensors[i];
+  double uncharged = 0;
+  for (int at = graph.values[codec.inputs[0]].definer; at < graph.values[codec.outputs[0]].definer; ++at) {
     const Instruction& instruction = graph.instructions[at];
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       for (size_t i = 0; i < instruction.operands.size(); ++i) {
-        CodecState* owner = owners[instruction.results[i]] = owners[instruction.operands[i]];
+        EncodedTensor* owner = owners[instruction.results[i]] = owners[instruction.operands[i]];
         if (owner == nullptr) continue;
         owner->axes = collective->axes;
         owner->label = collective->labels[i];
@@ -54,125 +57,86 @@ void follow_bucket(const Graph& graph, const std::vector<InstructionTime>& times
       }
       continue;
     }
-    unowned += times.empty() ? 0 : times[at].seconds;
-    const auto fed = std::find_if(instruction.operands.begin(), instruction.operands.end(),
-                                  [&](ValueId operand) { return owners[operand] != nullptr; });
-    if (fed == instruction.operands.end()) continue;
-    CodecState* owner = owners[*fed];
+    uncharged += times.empty() ? 0 : times[at].seconds;
+    const auto owned = std::find_if(instruction.operands.begin(), instruction.operands.end(),
+                                    [&](ValueId operand) { return owners[operand] != nullptr; });
+    if (owned == instruction.operands.end()) continue;
+    EncodedTensor* owner = owners[*owned];
     for (const ValueId result : instruction.results) owners[result] = owner;
-    owner->decode_seconds += std::exchange(unowned, 0);
+    owner->decode_seconds += std::exchange(uncharged, 0);
   }
 }
 
-std::vector<CodecState> find_passages(const Graph& graph, const std::vector<InstructionTime>& times) {
-  std::vector<CodecState> all;
-  std::vector<CodecState> bucket;
-  size_t ended = 0;
-  for (int at = 0; at < static_cast<int>(graph.instructions.size()); ++at) {
-    const Instruction& instruction = graph.instructions[at];
-    const bool begins = is_view(instruction, op::View::kDetach);
-    if (!begins && (bucket.empty() || !is_view(instruction, op::View::kSyncGrad))) continue;
-    if (!bucket.empty() &&
-        graph.location(graph.instructions[bucket[0].first]).span != graph.location(instruction).span) {
-      bucket.clear();
-      ended = 0;
+// Compares each decoded sum with the exact sum of the ranks' inputs.
+class CodecErrorObserver : public ReplayObserver {
+ public:
+  CodecErrorObserver(const Graph& graph, std::vector<EncodedTensor>& tensors) : graph_(graph) {
+    for (EncodedTensor& tensor : tensors)
+      tensor_at_[graph.values[tensor.input].definer] = tensor_at_[graph.values[tensor.output].definer] = &tensor;
+  }
+
+  bool wants(int instruction) const override { return tensor_at_.contains(instruction); }
+
+  void observe(const Cursor& cursor, std::vector<Pieces> values) override {
+    EncodedTensor& tensor = *tensor_at_.at(cursor.at());
+    if (cursor.at() == graph_.values[tensor.input].definer) {
+      tensor.latest_input = std::move(values[0]);
+      return;
     }
-    if (begins) {
-      bucket.push_back({at});
-    } else if (!bucket.empty()) {
-      bucket[ended++].last = at;
-      if (ended < bucket.size()) continue;
-      follow_bucket(graph, times, bucket);
-      all.insert(all.end(), bucket.begin(), bucket.end());
-      bucket.clear();
-      ended = 0;
+    const Pieces terms = std::exchange(tensor.latest_input, {});
+    for (const int first : graph_.mesh.group(0, graph_.mesh.all_axes() & ~tensor.axes)) {
+      const std::optional<HostTensor>& sum = values[0][first];
+      if (!sum) continue;
+      std::vector<double> exact(element_count(sum->shape));
+      for (const int member : graph_.mesh.group(first, tensor.axes)) {
+        const std::optional<HostTensor>& term = terms[member];
+        for (int64_t i = 0; i < std::ssize(exact) && term; ++i)
+          exact[i] += load_element<double>(term->dtype, term->bytes.data(), i);
+      }
+      for (int64_t i = 0; i < std::ssize(exact); ++i) {
+        tensor.norms.error += std::pow(load_element<double>(sum->dtype, sum->bytes.data(), i) - exact[i], 2);
+        tensor.norms.exact += exact[i] * exact[i];
+      }
     }
   }
-  return all;
-}
 
-struct Squares {
-  double error = 0;
-  double exact = 0;
+ private:
+  const Graph& graph_;
+  std::unordered_map<int, EncodedTensor*> tensor_at_;
 };
-
-void compare_with_exact_sum(const Mesh& mesh, AxisSet axes, const Pieces& terms, const Pieces& sums, Squares& squares) {
-  const auto element = [](const HostTensor& tensor, size_t i) {
-    return load_element<double>(tensor.dtype, tensor.bytes.data(), static_cast<int64_t>(i));
-  };
-  for (const int first : mesh.group(0, mesh.all_axes() & ~axes)) {
-    const std::optional<HostTensor>& sum = sums[first];
-    if (!sum) continue;
-    std::vector<double> exact(element_count(sum->shape));
-    for (const int member : mesh.group(first, axes)) {
-      const std::optional<HostTensor>& term = terms[member];
-      for (size_t i = 0; i < exact.size() && term; ++i) exact[i] += element(*term, i);
-    }
-    for (size_t i = 0; i < exact.size(); ++i) {
-      squares.error += std::pow(element(*sum, i) - exact[i], 2);
-      squares.exact += exact[i] * exact[i];
-    }
-  }
-}
-
-// One for each passage.
-std::vector<Squares> measure_errors(const Graph& graph, const std::vector<CodecState>& passages,
-                                    const StartReplay& start_replay) {
-  std::vector<bool> probed(graph.instructions.size());
-  std::unordered_map<int, size_t> passage_at;
-  for (size_t i = 0; i < passages.size(); ++i) {
-    probed[passages[i].first] = probed[passages[i].last] = true;
-    passage_at[passages[i].first] = passage_at[passages[i].last] = i;
-  }
-  const std::unique_ptr<Replay> replay = start_replay(probed);
-  std::vector<Squares> squares(passages.size());
-  std::vector<Pieces> terms(passages.size());
-  for (plain::Cursor cursor(graph); !cursor.done(); cursor.advance()) {
-    if (!probed[cursor.at()]) continue;
-    const size_t i = passage_at.at(cursor.at());
-    Pieces pieces = std::move(replay->next(cursor.at())[0]);
-    if (cursor.at() == passages[i].first) {
-      terms[i] = std::move(pieces);
-    } else {
-      compare_with_exact_sum(graph.mesh, passages[i].axes, std::exchange(terms[i], {}), pieces, squares[i]);
-    }
-  }
-  return squares;
-}
 
 }  // namespace
 
 std::vector<CodecAccount> account_for_codecs(const Graph& graph, const std::vector<InstructionTime>& times,
                                              const StartReplay& start_replay) {
-  const std::vector<CodecState> passages = find_passages(graph, times);
-  if (passages.empty()) return {};
-  const std::vector<double> executions = plain::execution_counts(graph);
-  const std::vector<Squares> squares =
-      start_replay ? measure_errors(graph, passages, start_replay) : std::vector<Squares>(passages.size());
+  std::vector<EncodedTensor> tensors;
+  for (const Scope& scope : graph.scopes) {
+    if (scope.kind == Scope::kCodec && !scope.inputs.empty()) add_bucket(graph, scope, times, tensors);
+  }
+  CodecErrorObserver observer(graph, tensors);
+  if (start_replay) observe_replay(graph, start_replay, observer);
+
+  // The iterations of an unrolled loop, and the calls of a function, share one account.
   std::vector<CodecAccount> accounts;
-  std::map<std::tuple<int, uint32_t, uint32_t, bool, std::string>, std::pair<size_t, Squares>> known;
-  for (size_t i = 0; i < passages.size(); ++i) {
-    const CodecState& passage = passages[i];
-    const Instruction& first = graph.instructions[passage.first];
-    const Location& location = graph.location(first);
-    const auto [entry, is_new] = known.try_emplace(
-        {location.span.source, location.span.begin, location.span.end, location.backward, passage.label},
-        accounts.size(), Squares());
-    if (is_new) accounts.push_back({location.span, location.backward, passage.label});
+  std::map<std::tuple<Span, bool, std::string>, std::pair<size_t, SquaredNorms>> known;
+  for (const EncodedTensor& tensor : tensors) {
+    const Location& location = graph.location(graph.definer(tensor.input));
+    const auto [entry, is_new] =
+        known.try_emplace({location.span, location.backward, tensor.label}, accounts.size(), SquaredNorms());
+    if (is_new) accounts.push_back({location.span, location.backward, tensor.label});
     CodecAccount& account = accounts[entry->second.first];
-    const auto calls = static_cast<int64_t>(std::min(executions[passage.first], 0x1p62));
-    const auto add = [calls](int64_t& total, int64_t each) {
+    const auto add = [calls = graph.executions(graph.definer(tensor.input))](int64_t& total, int64_t each) {
       total = saturating_add(total, saturating_multiply(calls, each));
     };
     add(account.calls, 1);
-    add(account.plain_bytes, piece_bytes(graph, first.results[0]));
-    add(account.encoded_bytes, passage.encoded_bytes);
+    add(account.plain_bytes, piece_bytes(graph, tensor.input));
+    add(account.encoded_bytes, tensor.encoded_bytes);
     if (!times.empty()) {
-      account.encode_seconds = account.encode_seconds.value_or(0) + passage.encode_seconds;
-      account.decode_seconds = account.decode_seconds.value_or(0) + passage.decode_seconds;
+      account.encode_seconds = account.encode_seconds.value_or(0) + tensor.encode_seconds;
+      account.decode_seconds = account.decode_seconds.value_or(0) + tensor.decode_seconds;
     }
-    Squares& total = entry->second.second;
-    total = {total.error + squares[i].error, total.exact + squares[i].exact};
+    SquaredNorms& total = entry->second.second;
+    total = {total.error + tensor.norms.error, total.exact + tensor.norms.exact};
     if (start_replay) account.rel_error = total.error == 0 ? 0 : std::sqrt(total.error / total.exact);
   }
   return accounts;

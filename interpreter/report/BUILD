@@ -12,6 +12,7 @@ unity_library(
         "watch_log.cc",
     ],
     hdrs = [
+        "downsampler.h",
         "json_writer.h",
         "log_commands.h",
         "plain_text.h",

@@ -137,7 +137,7 @@ class ReportWriter {
     return json;
   }
 
-  Json of(const Glimpse& sample) const {
+  Json of(const WatchSample& sample) const {
     return line(sample.span) | Json{{"iterations", sample.iterations},
                                     {"placement", sample.placement},
                                     {"value", maybe(sample.value)},
@@ -146,7 +146,7 @@ class ReportWriter {
   }
 
   Json of(const Watched& watched) const {
-    return {{"name", watched.name}, {"bindings", watched.bindings}, {"values", json_array(*this, watched.glimpses)}};
+    return {{"name", watched.name}, {"bindings", watched.bindings}, {"values", json_array(*this, watched.samples)}};
   }
 
   static Json of(const std::optional<HostTensor>& piece) {

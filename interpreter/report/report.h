@@ -75,7 +75,7 @@ struct Panel {
 };
 
 // One binding of a watched name, cut down to what a report shows.
-struct Glimpse {
+struct WatchSample {
   Span span;
   std::vector<int64_t> iterations;
   std::string placement;
@@ -83,12 +83,13 @@ struct Glimpse {
   std::optional<double> reference;  // of a scalar
   std::optional<double> rel_error;  // of the whole, or of the worst piece of a varying value
   std::vector<Panel> panels;        // where there is no `value`
+  bool is_scalar = true;            // even if it is varying
 };
 
 struct Watched {
   std::string name;
   int64_t bindings = 0;
-  std::vector<Glimpse> glimpses;  // all, or evenly spaced ones with the first and the last
+  std::vector<WatchSample> samples;  // all, or evenly spaced ones with the first and the last
 };
 
 // Where a rank ran, if it had a process of its own.

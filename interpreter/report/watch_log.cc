@@ -12,7 +12,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr size_t kMaxTensorGlimpses = 16;
+constexpr size_t kMaxTensorSamples = 16;
 constexpr size_t kScalarsPrinted = 51;
 constexpr size_t kTensorsPrinted = 8;
 constexpr size_t kNamesPrinted = 16;
@@ -39,74 +39,72 @@ std::optional<double> relative_error(const std::optional<HostTensor>& got, const
   return error == 0 ? 0 : std::sqrt(error / norm);
 }
 
-Glimpse glimpse_of(const WatchEvent& event) {
-  Glimpse glimpse = {event.span,
-                     event.iterations,
-                     event.placement,
-                     scalar_of(event.whole),
-                     scalar_of(event.reference),
-                     relative_error(event.whole, event.reference)};
-  if (glimpse.value) return glimpse;
-  glimpse.panels = panels_of(event.pieces);
-  if (event.reference) glimpse.panels.push_back(panel_of("one device", *event.reference));
-  if (event.whole) return glimpse;
+WatchSample sample_of(const WatchEvent& event) {
+  WatchSample sample = {event.span,
+                        event.iterations,
+                        event.placement,
+                        scalar_of(event.whole),
+                        scalar_of(event.reference),
+                        relative_error(event.whole, event.reference)};
+  if (sample.value) return sample;
+  const auto has_dims = [](const std::optional<HostTensor>& tensor) { return tensor && !tensor->shape.empty(); };
+  sample.is_scalar = !has_dims(event.reference) && std::none_of(event.pieces.begin(), event.pieces.end(), has_dims);
+  sample.panels = panels_of(event.pieces);
+  if (event.reference) sample.panels.push_back(panel_of("one device", *event.reference));
+  if (event.whole) return sample;
   for (const std::optional<HostTensor>& piece : event.pieces) {
     const std::optional<double> error = relative_error(piece, event.reference);
-    if (error && (std::isnan(*error) || *error >= glimpse.rel_error.value_or(0))) glimpse.rel_error = error;
+    if (error && (std::isnan(*error) || *error >= sample.rel_error.value_or(0))) sample.rel_error = error;
   }
-  return glimpse;
+  return sample;
 }
 
-// Evenly spaced, with the first and the last.
-std::vector<const Glimpse*> sample(const std::vector<Glimpse>& glimpses, size_t most) {
-  const size_t stride = glimpses.size() <= most ? 1 : (glimpses.size() - 2) / (most - 1) + 1;
-  std::vector<const Glimpse*> chosen;
-  for (size_t i = 0; i + 1 < glimpses.size(); i += stride) chosen.push_back(&glimpses[i]);
-  chosen.push_back(&glimpses.back());
+// The rows that are printed: evenly spaced, with the first and the last.
+std::vector<const WatchSample*> rows_to_print(const std::vector<WatchSample>& samples, size_t most) {
+  const size_t stride = samples.size() <= most ? 1 : (samples.size() - 2) / (most - 1) + 1;
+  std::vector<const WatchSample*> chosen;
+  for (size_t i = 0; i + 1 < samples.size(); i += stride) chosen.push_back(&samples[i]);
+  chosen.push_back(&samples.back());
   return chosen;
 }
 
-std::string iteration_text(const Glimpse& glimpse) {
+std::string iteration_text(const WatchSample& sample) {
   std::string text;
-  for (const int64_t iteration : glimpse.iterations) text += (text.empty() ? "" : ", ") + std::to_string(iteration);
+  for (const int64_t iteration : sample.iterations) text += (text.empty() ? "" : ", ") + std::to_string(iteration);
   return text;
 }
 
-// Also a varying one, whose panels are a line each.
-bool is_scalar(const Glimpse& glimpse) {
-  return std::all_of(glimpse.panels.begin(), glimpse.panels.end(),
-                     [](const Panel& panel) { return panel.title.back() != ']'; });
-}
-
-std::string value_text(const Glimpse& glimpse) {
-  if (glimpse.value) return fmt::format("{:.7g}", *glimpse.value);
+std::string value_text(const WatchSample& sample) {
+  if (sample.value) return fmt::format("{:.7g}", *sample.value);
   std::string text;
-  for (size_t i = 0; i + (glimpse.reference ? 1 : 0) < glimpse.panels.size(); ++i) {
-    text += (i > 0 ? " | " : "") + glimpse.panels[i].lines[0];
+  for (size_t i = 0; i + (sample.reference ? 1 : 0) < sample.panels.size(); ++i) {
+    text += (i > 0 ? " | " : "") + sample.panels[i].lines[0];
   }
   return clipped(text, 90);
 }
 
-std::string scalars_text(const std::vector<const Glimpse*>& glimpses, const Sources& sources, const TextStyle& style) {
+std::string scalars_text(const std::vector<const WatchSample*>& samples, const Sources& sources,
+                         const TextStyle& style) {
   std::vector<std::vector<Cell>> rows = {{{"line"}, {"iteration"}, {"value"}, {"one device"}, {"rel. error"}}};
-  for (const Glimpse* glimpse : glimpses) {
-    rows.push_back({{std::to_string(sources.line_number(glimpse->span)), Ink::kFaint},
-                    {iteration_text(*glimpse)},
-                    {value_text(*glimpse)},
-                    {glimpse->reference ? fmt::format("{:.7g}", *glimpse->reference) : ""},
-                    {glimpse->rel_error ? fmt::format("{:.1e}", *glimpse->rel_error) : ""}});
+  for (const WatchSample* sample : samples) {
+    rows.push_back({{std::to_string(sources.line_number(sample->span)), Ink::kFaint},
+                    {iteration_text(*sample)},
+                    {value_text(*sample)},
+                    {sample->reference ? fmt::format("{:.7g}", *sample->reference) : ""},
+                    {sample->rel_error ? fmt::format("{:.1e}", *sample->rel_error) : ""}});
   }
   return table_text(rows, "rrrrr", style);
 }
 
-std::string tensors_text(const std::vector<const Glimpse*>& glimpses, const Sources& sources, const TextStyle& style) {
+std::string tensors_text(const std::vector<const WatchSample*>& samples, const Sources& sources,
+                         const TextStyle& style) {
   std::string text;
-  for (const Glimpse* glimpse : glimpses) {
-    text += fmt::format("line {}", sources.line_number(glimpse->span));
-    if (!glimpse->iterations.empty()) text += ", iteration " + iteration_text(*glimpse);
-    text += ": " + visible(glimpse->placement);
-    if (glimpse->rel_error) text += fmt::format(", rel. error {:.1e}", *glimpse->rel_error);
-    text += "\n" + (glimpse->value ? "  " + value_text(*glimpse) + "\n" : side_by_side(glimpse->panels, style));
+  for (const WatchSample* sample : samples) {
+    text += fmt::format("line {}", sources.line_number(sample->span));
+    if (!sample->iterations.empty()) text += ", iteration " + iteration_text(*sample);
+    text += ": " + visible(sample->placement);
+    if (sample->rel_error) text += fmt::format(", rel. error {:.1e}", *sample->rel_error);
+    text += "\n" + (sample->value ? "  " + value_text(*sample) + "\n" : side_by_side(sample->panels, style));
   }
   return text;
 }
@@ -116,24 +114,16 @@ std::string tensors_text(const std::vector<const Glimpse*>& glimpses, const Sour
 void WatchLog::add(const WatchEvent& event) {
   const auto [place, is_new] = places_.try_emplace(event.name, series_.size());
   if (is_new) series_.push_back({{event.name}});
-  Series* series = &series_[place->second];
-  std::vector<Glimpse>& glimpses = series->watched.glimpses;
-  if (series->ends_off_stride) glimpses.pop_back();
-  Glimpse glimpse = glimpse_of(event);
-  if (glimpses.size() >= (is_scalar(glimpse) ? kMaxGlimpses : kMaxTensorGlimpses)) {
-    for (size_t i = 2; i < glimpses.size(); i += 2) glimpses[i / 2] = std::move(glimpses[i]);
-    glimpses.resize((glimpses.size() + 1) / 2);
-    series->stride *= 2;
-  }
-  glimpses.push_back(std::move(glimpse));
-  series->ends_off_stride = series->watched.bindings++ % series->stride != 0;
+  Series& series = series_[place->second];
+  WatchSample sample = sample_of(event);
+  const size_t capacity = sample.is_scalar ? kMaxSamples : kMaxTensorSamples;
+  series.samples.add(series.watched.bindings++, std::move(sample), capacity);
 }
 
 std::vector<Watched> WatchLog::finish() {
   std::vector<Watched> all;
-  all.reserve(series_.size());
-  for (Series& series : series_) all.push_back(std::move(series.watched));
-  series_.clear();
+  for (Series& series : std::exchange(series_, {}))
+    all.emplace_back(std::move(series.watched)).samples = series.samples.take();
   places_.clear();
   return all;
 }
@@ -141,9 +131,10 @@ std::vector<Watched> WatchLog::finish() {
 std::string watched_text(const std::vector<Watched>& watched, const Sources& sources, const TextStyle& style) {
   std::string text;
   for (size_t i = 0; i < std::min(watched.size(), kNamesPrinted); ++i) {
-    const std::vector<Glimpse>& all = watched[i].glimpses;
-    const bool scalars = std::all_of(all.begin(), all.end(), is_scalar);
-    const std::vector<const Glimpse*> shown = sample(all, scalars ? kScalarsPrinted : kTensorsPrinted);
+    const std::vector<WatchSample>& all = watched[i].samples;
+    const bool scalars =
+        std::all_of(all.begin(), all.end(), [](const WatchSample& sample) { return sample.is_scalar; });
+    const std::vector<const WatchSample*> shown = rows_to_print(all, scalars ? kScalarsPrinted : kTensorsPrinted);
     text += style.paint(Ink::kBold, "watch " + clipped(watched[i].name, 60));
     text += ": bound " + counted(watched[i].bindings, "time");
     if (static_cast<int64_t>(shown.size()) < watched[i].bindings) text += fmt::format(", {} shown", shown.size());

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "interpreter/report/downsampler.h"
 #include "interpreter/report/plain_text.h"
 #include "interpreter/report/report.h"
 
@@ -13,7 +14,7 @@ namespace spmdrun {
 
 class WatchLog {
  public:
-  static constexpr size_t kMaxGlimpses = 1024;
+  static constexpr size_t kMaxSamples = 1024;
 
   void add(const WatchEvent& event);
   // In the order in which the names were first bound.
@@ -22,8 +23,7 @@ class WatchLog {
  private:
   struct Series {
     Watched watched;
-    int64_t stride = 1;
-    bool ends_off_stride = false;  // the last glimpse is there only because it is the latest
+    Downsampler<WatchSample> samples;
   };
   std::vector<Series> series_;
   std::unordered_map<std::string, size_t> places_;  // in `series_`, by name

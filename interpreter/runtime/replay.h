@@ -1,14 +1,17 @@
+// Running a program again to look at its intermediate values. A first run keeps none of them, so that it stays fast.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <vector>
 
+#include "ops/ir/cursor.h"
 #include "ops/ir/host_tensor.h"
 
 namespace spmdrun {
 
-// The same run again, stopping at chosen instructions. On a deterministic back end it has the same bits.
+// A run that pauses at chosen instructions. On a deterministic back end it has the same bits as the first run.
 class Replay {
  public:
   virtual ~Replay() = default;
@@ -20,5 +23,28 @@ class Replay {
 
 // `probed` has an entry for each instruction of the graph. For and Yield cannot be probed.
 using StartReplay = std::function<std::unique_ptr<Replay>(const std::vector<bool>& probed)>;
+
+class ReplayObserver {
+ public:
+  virtual ~ReplayObserver() = default;
+
+  // Asked once for each instruction, before the replay starts.
+  virtual bool wants(int instruction) const = 0;
+  // Called after each execution of a wanted instruction, with what Replay::next() gave. `cursor` is at the instruction.
+  virtual void observe(const Cursor& cursor, std::vector<Pieces> values) = 0;
+  // True ends the replay early.
+  virtual bool has_seen_enough() const { return false; }
+};
+
+// Replays `graph` for `observer`. Nothing runs if it wants no instruction.
+inline void observe_replay(const Graph& graph, const StartReplay& start, ReplayObserver& observer) {
+  std::vector<bool> probed(graph.size());
+  for (int at = 0; at < graph.size(); ++at) probed[at] = observer.wants(at);
+  if (std::find(probed.begin(), probed.end(), true) == probed.end()) return;
+  const std::unique_ptr<Replay> replay = start(probed);
+  for (Cursor cursor(graph); !cursor.done() && !observer.has_seen_enough(); cursor.advance()) {
+    if (probed[cursor.at()]) observer.observe(cursor, replay->next(cursor.at()));
+  }
+}
 
 }  // namespace spmdrun

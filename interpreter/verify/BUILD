@@ -29,14 +29,14 @@ unity_library(
             "compare/*",
         ],
         exclude = [
-            "counterparts.h",
             "evaluator.*",
             "findings.h",
+            "inspect.h",
             "verify.h",
         ],
     ),
     hdrs = [
-        "counterparts.h",
+        "inspect.h",
         "verify.h",
     ],
     visibility = ["//tools/build/layers:verify"],

@@ -4,12 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/ensemble.h"
 #include "interpreter/verify/error_bounds.h"
 #include "interpreter/verify/integers.h"
 #include "interpreter/verify/plain/compute.h"
-#include "interpreter/verify/repeatability.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -17,23 +18,12 @@ namespace {
 using plain::Operands;
 using plain::PerRankTensor;
 
-constexpr const char* kBlameTheMachine =
+constexpr const char* kMachineHelp =
     "the program is not at fault: suspect the hardware, a library or spmdrun itself, and try another back end";
-constexpr const char* kBlameTheOrderOrTheMachine =
+constexpr const char* kOrderOrMachineHelp =
     "cuBLAS and NCCL choose the order of their sums, and one order may overflow where another does not. If the values "
     "come near their type's limit, scale them down or use a wider type. If not, suspect the hardware, a library or "
     "spmdrun itself, and try another back end";
-
-// Views and numbers involve no device.
-std::vector<bool> instructions_to_probe(const Graph& graph) {
-  std::vector<bool> probed;
-  for (const Instruction& instruction : graph.instructions) {
-    const Op& op = instruction.op;
-    probed.push_back(!instruction.results.empty() && !graph.type(instruction.results[0]).is_number &&
-                     !std::holds_alternative<op::View>(op) && !std::holds_alternative<op::Yield>(op));
-  }
-  return probed;
-}
 
 std::string name_of_step(const Instruction& instruction) {
   if (const auto* collective = std::get_if<op::Collective>(&instruction.op))
@@ -46,55 +36,73 @@ std::string name_of_step(const Instruction& instruction) {
   return std::holds_alternative<op::DotGeneral>(instruction.op) ? "this product" : "this step";
 }
 
-// Whether it gives an infinity for an operand of zero.
-bool has_pole(const Instruction& instruction) {
-  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
-  return map != nullptr && (map->formula == ElementwiseOp::kDiv || map->formula == ElementwiseOp::kLog ||
-                            map->formula == ElementwiseOp::kRsqrt || map->formula == ElementwiseOp::kPow ||
-                            map->formula == ElementwiseOp::kFloorDiv);
-}
-
-struct Spot {
+struct ElementIndex {
   int rank = 0;
   int64_t element = 0;
 };
 
-// The first element that is not finite and for which `is_wanted` holds.
+// The first element that is not finite and for which `is_wanted(value, index)` holds.
 template <class IsWanted>
-std::optional<Spot> find_non_finite(const PerRankTensor& spread, const IsWanted& is_wanted) {
-  for (int rank = 0; rank < std::ssize(spread); ++rank) {
-    if (!spread[rank] || (rank > 0 && spread[rank] == spread[rank - 1])) continue;
-    const plain::Cells& cells = *spread[rank];
+std::optional<ElementIndex> find_non_finite(const PerRankTensor& tensor, const IsWanted& is_wanted) {
+  for (int rank = 0; rank < std::ssize(tensor); ++rank) {
+    if (!tensor[rank] || (rank > 0 && tensor[rank] == tensor[rank - 1])) continue;
+    const plain::Cells& cells = *tensor[rank];
     for (int64_t i = 0; i < std::ssize(cells); ++i) {
-      if (!std::isfinite(cells[i].real) && is_wanted(cells[i].real, Spot{rank, i})) return Spot{rank, i};
+      if (!std::isfinite(cells[i].real) && is_wanted(cells[i].real, ElementIndex{rank, i}))
+        return ElementIndex{rank, i};
     }
   }
   return std::nullopt;
 }
 
-class Auditor {
+// Zeros of either sign are equal, and so are all NaNs.
+std::optional<int> first_unequal_rank(const PerRankTensor& a, const PerRankTensor& b, DType dtype) {
+  const auto same = [is_real = is_float(dtype)](plain::Cell x, plain::Cell y) {
+    return x.integer == y.integer || (is_real && (x.real == y.real || (std::isnan(x.real) && std::isnan(y.real))));
+  };
+  for (int rank = 0; rank < std::ssize(b); ++rank) {
+    if (!b[rank] || (rank > 0 && b[rank] == b[rank - 1] && a[rank] == a[rank - 1])) continue;
+    if (!a[rank] || !std::equal(b[rank]->begin(), b[rank]->end(), a[rank]->begin(), a[rank]->end(), same)) return rank;
+  }
+  return std::nullopt;
+}
+
+Tolerance tolerance_between_runs(DType dtype) {
+  // Neighbouring floats are at most two roundoffs apart.
+  Tolerance tolerance = {.relative = 2 * unit_roundoff(dtype), .typical = 2 * unit_roundoff(dtype)};
+  if (!is_half(dtype)) tolerance = dtype == DType::kF32 ? tight_in_f32() : tight_in_f64();
+  tolerance.nan_equals_nan = true;
+  return tolerance;
+}
+
+// Steps an evaluator beside the replay. Its rule checks the replay's results, and then adopts them.
+class Auditor : public ReplayObserver {
  public:
-  explicit Auditor(Subject& subject)
-      : subject_(subject),
-        graph_(subject.graph()),
-        probed_(instructions_to_probe(graph_)),
-        replay_(subject.run().replay(probed_)),
-        evaluator_(subject.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })) {
-    if (rounding_can_change_integers(subject.program())) integers_.emplace(subject, evaluator_);
+  explicit Auditor(Context& context)
+      : context_(context),
+        graph_(context.graph()),
+        evaluator_(context.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })),
+        noise_(context.program().outputs.size()) {
+    if (rounding_can_change_integers(context.program())) integers_.emplace(context, evaluator_);
   }
 
-  Audit run() {
-    while (!evaluator_.done()) {
-      const Instruction& next = graph_.instructions[evaluator_.cursor().at()];
-      for (Taint* taint : {&miscomputed_, &overflowed_, &made_infinite_, &made_nan_}) taint->flow(next);
-      repeatability_.follow(next);
-      subject_.step(evaluator_, "checking each step of the run");
-      if (integers_) integers_->step();
-    }
-    for (size_t i = 0; i < subject_.program().outputs.size(); ++i) {
-      const Output& output = subject_.program().outputs[i];
-      check_that_it_repeats(i);
-      const ValueId value = output.value;
+  // Views and numbers involve no device.
+  bool wants(int at) const override {
+    const Instruction& instruction = graph_.instructions[at];
+    return !instruction.results.empty() && !graph_.type(instruction.results[0]).is_number &&
+           !std::holds_alternative<op::View>(instruction.op) && !std::holds_alternative<op::Yield>(instruction.op);
+  }
+
+  void observe(const Cursor& /*cursor*/, std::vector<Pieces> values) override {
+    replayed_ = std::move(values);
+    while (replayed_) step();
+  }
+
+  Audit finish() {
+    while (!evaluator_.done()) step();
+    for (size_t i = 0; i < context_.program().outputs.size(); ++i) {
+      compare_run_with_replay(i);
+      const ValueId value = context_.output(i).value;
       audit_.outputs.push_back({miscomputed_.of(value), overflowed_.of(value), made_infinite_.of(value),
                                 made_nan_.of(value), integers_ ? integers_->changed(value) : nullptr,
                                 integers_ ? integers_->too_coarse(value) : nullptr});
@@ -103,15 +111,34 @@ class Auditor {
   }
 
  private:
+  void step() {
+    const Instruction& next = graph_.instructions[evaluator_.cursor().at()];
+    for (FaultTracker* tracker : {&miscomputed_, &overflowed_, &made_infinite_, &made_nan_, &reordered_})
+      tracker->flow(next);
+    if (!context_.run().is_deterministic && is_library_sum(graph_, next)) {
+      for (const ValueId result : next.results) {
+        if (is_float(graph_.type(result).dtype) && !reordered_.of(result)) reordered_.start(result, {});
+      }
+    }
+    context_.step(evaluator_, "checking each step of the run");
+    if (integers_) integers_->step();
+  }
+
   std::vector<PerRankTensor> adopt(int at, const Operands& operands) {
     const Instruction& instruction = graph_.instructions[at];
-    if (!probed_[at]) return plain::compute(graph_, instruction, operands);
-    std::vector<Pieces> reported = replay_->next(at);
-    reported.resize(instruction.results.size());
+    if (!wants(at)) return plain::compute(graph_, instruction, operands);
+    std::vector<Pieces> replayed = std::exchange(replayed_, std::nullopt).value();
+    replayed.resize(instruction.results.size());
     std::vector<PerRankTensor> results;
-    for (size_t k = 0; k < reported.size(); ++k) results.push_back(accept(std::move(reported[k]), instruction, k));
-    if (const std::optional<BoundViolation> violation = find_violation(graph_, instruction, operands, results))
-      blame(instruction, *violation);
+    for (size_t k = 0; k < replayed.size(); ++k) results.push_back(validated(std::move(replayed[k]), instruction, k));
+    if (const std::optional<BoundViolation> violation = find_violation(graph_, instruction, operands, results)) {
+      report_miscomputed(
+          instruction.results[violation->result],
+          fmt::format("the machine got {} wrong{} is {} where its operands give {}", name_of_step(instruction),
+                      place_text(instruction, violation->result, {violation->rank, violation->element}),
+                      number_text(violation->got, violation->exact), number_text(violation->exact, violation->got)),
+          graph_.location(instruction).span, kMachineHelp, iterations_at(instruction));
+    }
     for (size_t k = 0; k < results.size(); ++k) follow_non_finite(instruction, operands, k, results[k]);
     for (size_t k = 0; k < instruction.operands.size(); ++k) {
       if (overflowed_.of(instruction.operands[k]))
@@ -120,7 +147,7 @@ class Auditor {
     return results;
   }
 
-  PerRankTensor accept(Pieces pieces, const Instruction& instruction, size_t result) const {
+  PerRankTensor validated(Pieces pieces, const Instruction& instruction, size_t result) const {
     const Type& type = graph_.type(instruction.results[result]);
     pieces.resize(graph_.mesh.ranks());
     for (int rank = 0; rank < graph_.mesh.ranks(); ++rank) {
@@ -140,46 +167,38 @@ class Auditor {
     return evaluator_.cursor().iterations(instruction);
   }
 
-  std::string place_text(const Instruction& instruction, size_t result, Spot spot) const {
-    const Shape shape = graph_.layout(instruction.results[result]).local_shape(spot.rank);
+  std::string place_text(const Instruction& instruction, size_t result, ElementIndex where) const {
+    const Shape shape = graph_.layout(instruction.results[result]).local_shape(where.rank);
     return fmt::format("{}{}: on rank {}, {}", graph_.location(instruction).backward ? ", in the backward pass" : "",
-                       iteration_text(iterations_at(instruction)), spot.rank, element_text(spot.element, shape));
+                       iteration_text(iterations_at(instruction)), where.rank, element_text(where.element, shape));
   }
 
-  void blame_the_machine(ValueId value, Span span, std::string message, const char* help,
-                         std::vector<int64_t> iterations = {}) {
+  void report_miscomputed(ValueId value, std::string message, Span span, const char* help,
+                          std::vector<int64_t> iterations = {}) {
     if (miscomputed_.of(value)) return;
-    miscomputed_.start(value, {ErrorCode::kMiscomputed, std::move(message), span, help}, std::move(iterations));
+    miscomputed_.start(value, {{ErrorCode::kMiscomputed, std::move(message), span, help}, std::move(iterations)});
     if (!audit_.first_miscomputed) audit_.first_miscomputed = miscomputed_.of(value);
   }
 
-  void blame(const Instruction& instruction, const BoundViolation& violation) {
-    blame_the_machine(
-        instruction.results[violation.result], graph_.location(instruction).span,
-        fmt::format("the machine got {} wrong{} is {} where its operands give {}", name_of_step(instruction),
-                    place_text(instruction, violation.result, {violation.rank, violation.element}),
-                    number_text(violation.got, violation.exact), number_text(violation.exact, violation.got)),
-        kBlameTheMachine, iterations_at(instruction));
-  }
-
+  // Records the steps at which NaNs and infinities first appear.
   void follow_non_finite(const Instruction& instruction, const Operands& operands, size_t result,
                          const PerRankTensor& got) {
     const ValueId value = instruction.results[result];
     const DType dtype = graph_.type(value).dtype;
-    std::optional<Spot> infinite;
-    std::optional<Spot> nan;
+    std::optional<ElementIndex> infinite;
+    std::optional<ElementIndex> nan;
     if (is_float(dtype)) {
-      find_non_finite(got, [&](double element, Spot spot) {
-        std::optional<Spot>& first = std::isnan(element) ? nan : infinite;
-        if (!first) first = spot;
+      find_non_finite(got, [&](double element, ElementIndex where) {
+        std::optional<ElementIndex>& first = std::isnan(element) ? nan : infinite;
+        if (!first) first = where;
         return nan && infinite;
       });
     }
     const Span span = graph_.location(instruction).span;
-    const auto says = [&](std::string_view what, Spot spot) {
-      return fmt::format("{} {}{}", name_of_step(instruction), what, place_text(instruction, result, spot));
+    const auto says = [&](std::string_view what, ElementIndex where) {
+      return fmt::format("{} {}{}", name_of_step(instruction), what, place_text(instruction, result, where));
     };
-    const Blame infinity = made_infinite_.of(value);
+    const FaultPtr infinity = made_infinite_.of(value);
     if (!nan) made_nan_.clear(value);
     if (!infinite) made_infinite_.clear(value);
     if (nan && !made_nan_.of(value)) {
@@ -187,54 +206,87 @@ class Auditor {
                           "NaN never passes: look for 0 / 0, inf - inf, the mean of an empty piece, or the root or "
                           "logarithm of a negative number"};
       if (infinity) first.causes.push_back({infinity->diagnostic.span, "it uses an infinity from here"});
-      made_nan_.start(value, std::move(first), iterations_at(instruction));
+      made_nan_.start(value, {std::move(first), iterations_at(instruction)});
     }
-    if (infinite && !made_infinite_.of(value) && has_pole(instruction)) {
-      made_infinite_.start(value,
-                           {ErrorCode::kNotFinite, says("makes an infinity that exact arithmetic does not", *infinite),
-                            span, "an operand was rounded to zero: add a small constant, or use a wider type"},
-                           iterations_at(instruction));
+    const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+    if (infinite && !made_infinite_.of(value) && map != nullptr && info_of(map->formula).has(ElementwiseInfo::kPole)) {
+      made_infinite_.start(
+          value, {{ErrorCode::kNotFinite, says("makes an infinity that exact arithmetic does not", *infinite), span,
+                   "an operand was rounded to zero: add a small constant, or use a wider type"},
+                  iterations_at(instruction)});
     }
     if ((!nan && !infinite) || overflowed_.of(value)) return;
     const PerRankTensor exact = plain::compute(graph_, instruction, operands)[result];
-    const auto exact_at = [&](Spot spot) { return (*exact[spot.rank])[spot.element].real; };
-    if (const auto spot =
-            find_non_finite(got, [&](double /*element*/, Spot at) { return std::isfinite(exact_at(at)); })) {
+    const auto exact_at = [&](ElementIndex where) { return (*exact[where.rank])[where.element].real; };
+    if (const auto where =
+            find_non_finite(got, [&](double /*element*/, ElementIndex at) { return std::isfinite(exact_at(at)); })) {
       overflowed_.start(value,
-                        {ErrorCode::kOverflow,
-                         fmt::format("{} should be {:.6g}", says(fmt::format("overflows {}", name_of(dtype)), *spot),
-                                     exact_at(*spot)),
-                         span, "scale the values down, or cast them to a wider type first"},
-                        iterations_at(instruction));
+                        {{ErrorCode::kOverflow,
+                          fmt::format("{} should be {:.6g}", says(fmt::format("overflows {}", name_of(dtype)), *where),
+                                      exact_at(*where)),
+                          span, "scale the values down, or cast them to a wider type first"},
+                         iterations_at(instruction)});
     }
   }
 
-  void check_that_it_repeats(size_t index) {
-    const Output& output = subject_.program().outputs[index];
+  // The audit sees only the replay, so the run's outputs must be the same as the replay's.
+  void compare_run_with_replay(size_t index) {
+    const Output& output = context_.output(index);
     if (miscomputed_.of(output.value)) return;
-    if (const std::optional<int> rank = repeatability_.find_differing_rank(index, evaluator_.value(output.value))) {
-      blame_the_machine(output.value, output.span,
-                        fmt::format("a second run gave rank {} another {} than the first", *rank, output.name),
-                        repeatability_.may_be_reordered(output.value) ? kBlameTheOrderOrTheMachine : kBlameTheMachine);
+    if (const std::optional<int> rank = find_differing_rank(index)) {
+      report_miscomputed(output.value,
+                         fmt::format("a second run gave rank {} another {} than the first", *rank, output.name),
+                         output.span, reordered_.of(output.value) ? kOrderOrMachineHelp : kMachineHelp);
     }
   }
 
-  Subject& subject_;
+  // After a sum whose order a library chooses, each element may differ by as much as rounding can move it.
+  std::optional<int> find_differing_rank(size_t output) {
+    const ValueId value = context_.output(output).value;
+    const DType dtype = graph_.type(value).dtype;
+    const PerRankTensor run = plain::to_per_rank(context_.run().outputs[output], graph_.layout(value), graph_.mesh);
+    const std::optional<int> rank = first_unequal_rank(run, evaluator_.value(value), dtype);
+    if (!rank || !reordered_.of(value)) return rank;
+
+    for (Tolerance tolerance = tolerance_between_runs(dtype);; add_noisy_copy()) {
+      tolerance.noise = noise_[output];
+      const std::optional<Disagreement> found =
+          disagreement(pieces_of(run, graph_, value), pieces_of(evaluator_.value(value), graph_, value), tolerance);
+      if (!found) return std::nullopt;
+      if (copies_ == kMaxBackendCopies) return static_cast<int>(found->replica);
+    }
+  }
+
+  void add_noisy_copy() {
+    const WeightedCopy copy = copy_for_any_backend(context_, copies_++);
+    for (size_t i = 0; i < copy.outputs.size(); ++i) {
+      const ValueId value = context_.output(i).value;
+      noise_[i].push_back(
+          {pieces_of(copy.exact[i], graph_, value), {pieces_of(copy.outputs[i], graph_, value)}, copy.weight});
+    }
+  }
+
+  Context& context_;
   const Graph& graph_;
-  std::vector<bool> probed_;
-  std::unique_ptr<Replay> replay_;
   plain::Evaluator evaluator_;
-  Taint miscomputed_{graph_};
-  Taint overflowed_{graph_};
-  Taint made_infinite_{graph_};
-  Taint made_nan_{graph_};
-  Repeatability repeatability_{subject_};
+  std::optional<std::vector<Pieces>> replayed_;  // until the evaluator reaches their instruction
+  FaultTracker miscomputed_{graph_};
+  FaultTracker overflowed_{graph_};
+  FaultTracker made_infinite_{graph_};
+  FaultTracker made_nan_{graph_};
+  FaultTracker reordered_{graph_};                // from the sums whose order a library chooses
+  std::vector<std::vector<NoiseSamples>> noise_;  // for each output
+  int copies_ = 0;
   std::optional<IntegerAudit> integers_;
   Audit audit_;
 };
 
 }  // namespace
 
-Audit audit(Subject& subject) { return Auditor(subject).run(); }
+Audit audit(Context& context) {
+  Auditor auditor(context);
+  observe_replay(context.graph(), context.run().replay, auditor);
+  return auditor.finish();
+}
 
 }  // namespace spmdrun::verification

@@ -1,30 +1,30 @@
-// Did the machine run it right? Checks each step of a replay against the run's own operands, so that near-ties, stalled
-// updates and chaos do not matter.
+// Did the machine run it right? Replays the run and checks each instruction's results against the run's own operands.
+// Errors therefore never accumulate, so near-ties, stalled updates and chaos raise no alarm.
 #pragma once
 
 #include <vector>
 
-#include "interpreter/verify/blame.h"
-#include "interpreter/verify/subject.h"
+#include "interpreter/verify/context.h"
+#include "interpreter/verify/dataflow.h"
 
 namespace spmdrun::verification {
 
-// The first steps that did these things to an output.
-struct History {
-  Blame miscomputed;
-  Blame overflowed;
-  Blame made_infinite;
-  Blame made_nan;
-  Blame changed_integer;
-  Blame made_coarse_integer;
+// The first fault of each kind that reaches an output.
+struct OutputFaults {
+  FaultPtr miscomputed;    // a result outside its error bound, or a replay that differs from the run
+  FaultPtr overflowed;     // not finite, where the same operands give a finite result in f64
+  FaultPtr made_infinite;  // an infinity at a pole, such as 1 / 0
+  FaultPtr made_nan;
+  FaultPtr changed_integer;  // see integers.h for these two
+  FaultPtr made_coarse_integer;
 };
 
 struct Audit {
-  std::vector<History> outputs;
-  Blame first_miscomputed;  // whether or not it reaches an output
+  std::vector<OutputFaults> outputs;
+  FaultPtr first_miscomputed;  // whether or not it reaches an output
   OverflowTests overflow_tests;
 };
 
-Audit audit(Subject& subject);
+Audit audit(Context& context);
 
 }  // namespace spmdrun::verification

@@ -2,19 +2,20 @@
 
 #include <algorithm>
 
-#include "interpreter/verify/plain/cursor.h"
 #include "interpreter/verify/verify.h"
+#include "ops/ir/cursor.h"
 
 namespace spmdrun {
 namespace verification {
 namespace {
 
-// In units of one element of an elementwise step.
+// Costs are rough estimates, in units of one element of an elementwise step.
 constexpr double kCostly = 5e6;
 constexpr double kCostOfAPiece = 100;
 constexpr double kProductsPerUnit = 16;
 
 constexpr double kBytesPerElement = 8;
+// An evaluation with more live bytes than this gets only one pair of noisy copies.
 constexpr double kAmpleBytes = 64 << 20;
 
 double whole_elements(const Layout& layout) {
@@ -56,7 +57,7 @@ struct Footprint {
 };
 
 Footprint footprint(const Graph& graph, const std::vector<ValueId>& kept) {
-  const std::vector<std::vector<ValueId>> dying = plain::last_uses(graph, kept);
+  const std::vector<std::vector<ValueId>> dying = last_uses(graph, kept);
   Footprint bytes;
   double live = 0;
   const auto is_input = [&](ValueId value) { return std::holds_alternative<op::Input>(graph.definer(value).op); };
@@ -89,11 +90,12 @@ std::vector<ValueId> outputs_in(const CheckedProgram& program, ValueId Output::*
 }  // namespace
 
 bool is_costly(const Graph& graph) {
-  const std::vector<double> counts = plain::execution_counts(graph);
   double cost = 0;
-  for (size_t at = 0; at < counts.size() && cost < kCostly; ++at)
-    cost += counts[at] * cost_of(graph, graph.instructions[at]);
-  return cost >= kCostly;
+  for (const Instruction& instruction : graph.instructions) {
+    cost += static_cast<double>(graph.executions(instruction)) * cost_of(graph, instruction);
+    if (cost >= kCostly) return true;
+  }
+  return false;
 }
 
 bool can_be_wrong(const CheckedProgram& program) {
@@ -120,7 +122,7 @@ int noisy_pairs(const CheckedProgram& program) {
   // A pair shows both sides of a near-tie of two. Where more are sorted, it shows two of their many orders.
   constexpr int kPairsForOrders = 10;
   const bool sorts = std::any_of(graph.instructions.begin(), graph.instructions.end(),
-                                 [](const Instruction& one) { return std::holds_alternative<op::TopK>(one.op); });
+                                 [](const Instruction& one) { return is_sort(one.op); });
   return sorts && peak * kPairsForOrders <= kAmpleBytes && !is_costly(graph) ? kPairsForOrders : 2;
 }
 

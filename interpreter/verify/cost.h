@@ -1,4 +1,4 @@
-// What verifying a program will take.
+// Estimates of the time and memory that verification takes, which decide how much of it is done.
 #pragma once
 
 #include "interpreter/frontend/sema/checked_program.h"

@@ -25,12 +25,11 @@ std::vector<ValueId> operands_of(const Graph& graph, ValueId value) {
   const Instruction& definer = graph.definer(value);
   // An instruction's results are numbered in order.
   const auto result = std::lower_bound(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
-  if (const auto* loop = std::get_if<op::For>(&definer.op)) {
+  if (std::holds_alternative<op::For>(definer.op)) {
     if (result == 0) return {};
-    return {definer.operands[result - 1], graph.instructions[graph.regions[loop->body].end].operands[result - 1]};
+    return {definer.operands[result - 1], graph.instructions[graph.body(definer).end].operands[result - 1]};
   }
-  if (std::holds_alternative<op::Yield>(definer.op) || std::holds_alternative<op::Collective>(definer.op))
-    return {definer.operands[result]};
+  if (traits_of(definer.op).has(OpTraits::kPairsUp)) return {definer.operands[result]};
   return definer.operands;
 }
 
@@ -48,13 +47,12 @@ ValueSet descendants(const Graph& graph, std::vector<ValueId> values) {
   return closure(graph, std::move(values), {}, [&](ValueId value) { return users[value]; });
 }
 
-std::vector<ValueId> aliases_of(const Graph& graph, ValueId value) {
-  std::vector<ValueId> aliases = {value};
-  while (std::holds_alternative<op::View>(graph.definer(aliases.back()).op) ||
-         std::holds_alternative<op::Yield>(graph.definer(aliases.back()).op)) {
-    aliases.push_back(operands_of(graph, aliases.back())[0]);
+std::vector<ValueId> results_where(const Graph& graph, const std::function<bool(const Instruction&)>& predicate) {
+  std::vector<ValueId> values;
+  for (const Instruction& instruction : graph.instructions) {
+    if (predicate(instruction)) values.insert(values.end(), instruction.results.begin(), instruction.results.end());
   }
-  return aliases;
+  return values;
 }
 
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {
@@ -63,6 +61,30 @@ Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {
   if (location.backward && location.grad.exists()) return location.grad;
   if (location.step.exists()) return location.step;
   return location.span.exists() ? location.span : otherwise;
+}
+
+void FaultTracker::flow(const Instruction& instruction) {
+  if (started_ == 0) return;
+  std::vector<FaultPtr> given;
+  given.reserve(instruction.operands.size());
+  for (const ValueId operand : instruction.operands) given.push_back(faults_[operand]);
+  const auto pass_on = [&](const std::vector<ValueId>& values, size_t first) {
+    for (size_t i = 0; i < given.size(); ++i) faults_[values[first + i]] = given[i];
+  };
+  if (std::holds_alternative<op::For>(instruction.op)) {
+    pass_on(instruction.results, 1);
+  } else if (std::holds_alternative<op::Yield>(instruction.op)) {
+    pass_on(graph_.instructions[graph_.body(instruction).begin].results, 1);
+    pass_on(instruction.results, 0);
+  } else if (traits_of(instruction.op).has(OpTraits::kPairsUp)) {
+    pass_on(instruction.results, 0);
+  } else {
+    FaultPtr earliest;
+    for (const FaultPtr& fault : given) {
+      if (fault && (!earliest || fault->time < earliest->time)) earliest = fault;
+    }
+    for (const ValueId result : instruction.results) faults_[result] = earliest;
+  }
 }
 
 }  // namespace spmdrun::verification

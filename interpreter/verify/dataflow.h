@@ -1,27 +1,59 @@
-// Which values a value is computed from, whatever the iteration.
+// Dataflow over the IR: static reachability, and taint tracking during an evaluation.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "ops/ir/graph.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::verification {
 
 // One flag for each value of a graph.
 using ValueSet = std::vector<bool>;
 
-// The values that `value` is directly computed from. Each tensor of a bucket or a loop has its own.
+// The values that `value` directly depends on. In a bucket or a loop, a result depends only on its own operand.
 std::vector<ValueId> operands_of(const Graph& graph, ValueId value);
 
-// `values`, and all that they are computed from. The search neither takes nor passes the values in `stops`.
+// `values` and everything that they depend on, in any iteration. The search does not enter the values in `stops`.
 ValueSet ancestors(const Graph& graph, std::vector<ValueId> values, const ValueSet& stops = {});
-// `values`, and all that are computed from them.
+// `values` and everything that depends on them.
 ValueSet descendants(const Graph& graph, std::vector<ValueId> values);
+std::vector<ValueId> results_where(const Graph& graph, const std::function<bool(const Instruction&)>& predicate);
 
-// `value`, and the values with the same elements that it comes from, by views and the ends of loops.
-std::vector<ValueId> aliases_of(const Graph& graph, ValueId value);
-
-// The step that gave `value` its elements; `otherwise` if no step did.
+// The source of the step that computed `value`, or `otherwise` if it has none.
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise);
+
+struct Fault {
+  Diagnostic diagnostic;
+  std::vector<int64_t> iterations;  // of the repeats around it, outermost first
+  int64_t time = 0;                 // orders the faults of one tracker
+};
+// Null means no fault.
+using FaultPtr = std::shared_ptr<const Fault>;
+inline FaultPtr share_fault(Fault fault) { return std::make_shared<const Fault>(std::move(fault)); }
+
+// Dynamic taint tracking: maps each value to the earliest fault that has reached it.
+class FaultTracker {
+ public:
+  explicit FaultTracker(const Graph& graph) : graph_(graph), faults_(graph.values.size()) {}
+
+  // Call it for each executed instruction, to propagate faults from its operands to its results.
+  void flow(const Instruction& instruction);
+  const FaultPtr& of(ValueId value) const { return faults_[value]; }
+  void start(ValueId value, Fault fault) {
+    fault.time = ++started_;
+    faults_[value] = share_fault(std::move(fault));
+  }
+  void clear(ValueId value) { faults_[value] = nullptr; }
+
+ private:
+  const Graph& graph_;
+  std::vector<FaultPtr> faults_;
+  int64_t started_ = 0;
+};
 
 }  // namespace spmdrun::verification

@@ -1,4 +1,4 @@
-// What verification found.
+// The results of verification, as plain values for reports.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,7 @@ enum class Criterion : uint8_t {
   kRelError,     // its error is within the `rel_error` that the program states
 };
 
+// The result for one output.
 struct Comparison {
   std::string name;
   Shape shape;

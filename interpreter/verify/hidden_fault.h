@@ -1,5 +1,5 @@
-// A gradient that differs from one device's is a fault even if clipping or Adam hides it from the outputs. It
-// is none if the program makes up for the difference later.
+// A gradient that differs from one device's is a fault even if clipping or Adam hides it from the outputs, unless the
+// program corrects it later. This tells the two apart by evaluating again with the gradient scaled down.
 #pragma once
 
 #include <cstdint>
@@ -10,15 +10,15 @@
 
 namespace spmdrun::verification {
 
-// What an output has to do with one device's value.
-enum class Standard : uint8_t {
+// How an output must relate to one device's value.
+enum class Requirement : uint8_t {
   kEqual,
   kWithinRelError,
   kNone,  // its expectation says that it depends on the ranks
 };
 
-// `agreement` comes from a close look, and each output meets its standard.
-std::optional<Fault> find_hidden_fault(Subject& subject, const Agreement& agreement,
-                                       const std::vector<Standard>& standards);
+// `f64` comes from a full pass, and each output meets its requirement.
+std::optional<Fault> find_hidden_fault(Context& context, const F64Result& f64,
+                                       const std::vector<Requirement>& requirements);
 
 }  // namespace spmdrun::verification

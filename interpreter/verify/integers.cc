@@ -17,25 +17,23 @@ using plain::Operands;
 using plain::PerRankTensor;
 
 // Larger floats are whole numbers only because they have no bits left for a fraction.
-constexpr double kLargestCount = 0x1p53;
-
-bool is_integer_type(DType dtype) { return !is_float(dtype) && dtype != DType::kBool; }
+constexpr double kMaxWholeNumber = 0x1p53;
 
 // Whether it turns floats into the whole numbers near them.
 bool quantizes(const Graph& graph, const Instruction& instruction) {
   const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map == nullptr || graph.type(instruction.results[0]).is_number) return false;
   if (map->formula == ElementwiseOp::kCopy) {
-    return is_float(graph.type(instruction.operands[0]).dtype) &&
-           is_integer_type(graph.type(instruction.results[0]).dtype);
+    return is_float(graph.type(instruction.operands[0]).dtype) && is_integer(graph.type(instruction.results[0]).dtype);
   }
-  return is_float(map->arithmetic) &&
-         (map->formula == ElementwiseOp::kRound || map->formula == ElementwiseOp::kFloorDiv);
+  // A sign is a step too, but it decides like a comparison.
+  return is_float(map->arithmetic) && info_of(map->formula).kind == ElementwiseInfo::kStep &&
+         map->formula != ElementwiseOp::kSign;
 }
 
 // Whether its outcome jumps when a float operand moves a little.
 bool is_discrete(const Graph& graph, const Instruction& instruction) {
-  if (std::holds_alternative<op::TopK>(instruction.op)) return is_float(graph.type(instruction.operands[0]).dtype);
+  if (is_sort(instruction.op)) return is_float(graph.type(instruction.operands[0]).dtype);
   const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map == nullptr) return false;
   const bool decides = is_comparison(map->formula) || map->formula == ElementwiseOp::kSign ||
@@ -43,11 +41,11 @@ bool is_discrete(const Graph& graph, const Instruction& instruction) {
   return quantizes(graph, instruction) || (is_float(map->arithmetic) && decides);
 }
 
-bool holds_whole_numbers(const PerRankTensor& spread) {
+bool holds_whole_numbers(const PerRankTensor& tensor) {
   const auto is_whole = [](Cell cell) {
-    return std::isinf(cell.real) || (cell.real == std::rint(cell.real) && std::fabs(cell.real) < kLargestCount);
+    return std::isinf(cell.real) || (cell.real == std::rint(cell.real) && std::fabs(cell.real) < kMaxWholeNumber);
   };
-  return std::all_of(spread.begin(), spread.end(), [&](const plain::Piece& piece) {
+  return std::all_of(tensor.begin(), tensor.end(), [&](const plain::Piece& piece) {
     return !piece || std::all_of(piece->begin(), piece->end(), is_whole);
   });
 }
@@ -65,7 +63,7 @@ bool rounding_can_change_integers(const CheckedProgram& program) {
     return std::any_of(instruction.operands.begin(), instruction.operands.end(), [&](ValueId operand) {
       const Type& type = graph.type(operand);
       if (type.is_number) return false;
-      return is_float(type.dtype) ? is_integer_type(result) : is_integer_type(type.dtype) && is_half(result);
+      return is_float(type.dtype) ? is_integer(result) : is_integer(type.dtype) && is_half(result);
     });
   };
   return std::any_of(graph.instructions.begin(), graph.instructions.end(), moves_integers) ||
@@ -73,37 +71,36 @@ bool rounding_can_change_integers(const CheckedProgram& program) {
                      [&](const Output& output) { return !is_float(graph.type(output.value).dtype); });
 }
 
-IntegerAudit::IntegerAudit(Subject& subject, const plain::Evaluator& run)
-    : subject_(subject),
-      graph_(subject.graph()),
+IntegerAudit::IntegerAudit(Context& context, const plain::Evaluator& run)
+    : context_(context),
+      graph_(context.graph()),
       run_(run),
-      exact_(subject.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })) {}
+      exact_(context.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })) {}
 
 void IntegerAudit::step() {
   const Instruction& next = graph_.instructions[exact_.cursor().at()];
   changed_.flow(next);
   too_coarse_.flow(next);
-  subject_.step(exact_, "checking each step of the run");
+  context_.step(exact_, "checking each step of the run");
 }
 
 std::vector<PerRankTensor> IntegerAudit::adopt(int at, const Operands& operands) {
   const Instruction& instruction = graph_.instructions[at];
   std::vector<PerRankTensor> results = plain::compute(graph_, instruction, operands);
   if (!is_discrete(graph_, instruction)) return results;
-  inspect(instruction, operands, results[0]);
-  return {run_.value(instruction.results[0])};
+  const ValueId result = instruction.results[0];
+  if (!changed_.of(result)) find_changed(instruction, operands, results[0]);
+  if (!changed_.of(result) && !too_coarse_.of(result) && quantizes(graph_, instruction))
+    find_too_coarse(instruction, results[0]);
+  return {run_.value(result)};
 }
 
-void IntegerAudit::inspect(const Instruction& instruction, const Operands& operands, const PerRankTensor& exact) {
+void IntegerAudit::find_changed(const Instruction& instruction, const Operands& operands, const PerRankTensor& exact) {
   const ValueId result = instruction.results[0];
-  if (changed_.of(result)) return;
   const bool is_real = is_float(graph_.type(result).dtype);
-  const bool sorts = std::holds_alternative<op::TopK>(instruction.op);
-  const bool is_quantized = quantizes(graph_, instruction);
-  const Span span = graph_.location(instruction).span;
   const std::vector<int64_t> iterations = exact_.cursor().iterations(instruction);
-  Operands of_the_run;
-  for (const ValueId operand : instruction.operands) of_the_run.push_back(&run_.value(operand));
+  Operands run_operands;
+  for (const ValueId operand : instruction.operands) run_operands.push_back(&run_.value(operand));
 
   for (size_t k = 0; k < operands.size(); ++k) {
     const DType dtype = graph_.type(instruction.operands[k]).dtype;
@@ -114,48 +111,54 @@ void IntegerAudit::inspect(const Instruction& instruction, const Operands& opera
       const auto differs = [&](int64_t i) { return gap_between(outcome[i], is_real, (*exact[rank])[i], is_real) > 0; };
       const auto report = [&](double got, double wanted) {
         changed_.start(result,
-                       {ErrorCode::kChangedInteger,
-                        fmt::format("rounding has changed a whole number that this step depends on{}: on rank {}, it "
-                                    "gets {:.12g} in {} where it should get {:.12g}",
-                                    iteration_text(iterations), rank, got, name_of(dtype), wanted),
-                        span,
-                        "keep ids, positions and counts in an integer type: bf16 holds whole numbers only up to 256, "
-                        "f16 up to 2,048 and f32 up to 16,777,216"},
-                       iterations);
+                       {{ErrorCode::kChangedInteger,
+                         fmt::format("rounding has changed a whole number that this step depends on{}: on rank {}, it "
+                                     "gets {:.12g} in {} where it should get {:.12g}",
+                                     iteration_text(iterations), rank, got, name_of(dtype), wanted),
+                         graph_.location(instruction).span,
+                         "keep ids, positions and counts in an integer type: bf16 holds whole numbers only up to 256, "
+                         "f16 up to 2,048 and f32 up to 16,777,216"},
+                        iterations});
       };
-      if (sorts) {
+      if (is_sort(instruction.op)) {
         bool has_other_order = false;
         for (int64_t i = 0; i < std::ssize(outcome); ++i) has_other_order |= differs(i);
-        const Cells& got = *(*of_the_run[k])[rank];
+        const Cells& got = *(*run_operands[k])[rank];
         const Cells& wanted = *(*operands[k])[rank];
         for (size_t i = 0; i < got.size() && has_other_order; ++i) {
           if (is_another_whole_number(got[i].real, wanted[i].real)) return report(got[i].real, wanted[i].real);
         }
         continue;
       }
-      const plain::ElementwiseOperand got({graph_, instruction, of_the_run, rank}, k, true);
-      const plain::ElementwiseOperand wanted({graph_, instruction, operands, rank}, k, true);
+      const plain::ElementwiseOperand got({graph_, instruction, run_operands, rank}, k, /*as_real=*/true);
+      const plain::ElementwiseOperand wanted({graph_, instruction, operands, rank}, k, /*as_real=*/true);
       for (int64_t i = 0; i < std::ssize(outcome); ++i) {
         if (differs(i) && is_another_whole_number(got[i].real, wanted[i].real))
           return report(got[i].real, wanted[i].real);
       }
     }
   }
+}
 
-  for (int rank = 0; rank < std::ssize(exact) && is_quantized && !too_coarse_.of(result); ++rank) {
+void IntegerAudit::find_too_coarse(const Instruction& instruction, const PerRankTensor& exact) {
+  const ValueId result = instruction.results[0];
+  const bool is_real = is_float(graph_.type(result).dtype);
+  const std::vector<int64_t> iterations = exact_.cursor().iterations(instruction);
+  for (int rank = 0; rank < std::ssize(exact); ++rank) {
     for (int64_t i = 0; exact[rank] && i < std::ssize(*exact[rank]); ++i) {
       const Cell got = (*run_.value(result)[rank])[i];
       const Cell wanted = (*exact[rank])[i];
       if (!(gap_between(got, is_real, wanted, is_real) > 1)) continue;
       return too_coarse_.start(
           result,
-          {ErrorCode::kLostPrecision,
-           fmt::format("{} is too coarse to settle the whole numbers that this step makes{}: on rank {}, it gives "
-                       "{:.12g} where exact arithmetic gives {:.12g}",
-                       name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,
-                       plain::real_of(got, is_real), plain::real_of(wanted, is_real)),
-           span, "compute the value in a wider type before it is rounded, or state a `rel_error` under `expect`"},
-          iterations);
+          {{ErrorCode::kLostPrecision,
+            fmt::format("{} is too coarse to settle the whole numbers that this step makes{}: on rank {}, it gives "
+                        "{:.12g} where exact arithmetic gives {:.12g}",
+                        name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,
+                        plain::real_of(got, is_real), plain::real_of(wanted, is_real)),
+            graph_.location(instruction).span,
+            "compute the value in a wider type before it is rounded, or state a `rel_error` under `expect`"},
+           iterations});
     }
   }
 }

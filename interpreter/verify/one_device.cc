@@ -8,59 +8,70 @@
 
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/cost.h"
+#include "interpreter/verify/ensemble.h"
 
 namespace spmdrun::verification {
 namespace {
 
+// Noise starts at 2^-44. At 2^-30 it has been amplified 16,384 times, and is still a millionth of 0.1%.
+constexpr double kRestartMovement = 0x1p-30;
+
+enum class NanPolicy : uint8_t { kDiffers, kEqualsNan };
+
+// A value on the ranks, and what it was compared with.
+struct MatchedProbe {
+  Comparand got;
+  Comparand want;
+  Match match;
+};
+
+// The instruction that computed `value`, looking through views.
 const Instruction& source_of(const Graph& graph, ValueId value) {
   while (std::holds_alternative<op::View>(graph.definer(value).op)) value = graph.definer(value).operands[0];
   return graph.definer(value);
 }
 
-class Examination {
+// Steps an ensemble of the ranks. At each probe, an ensemble of one device catches up and the two are compared. A
+// difference starts a fault that follows the data, and a later equal value clears it, so an output's fault is the step
+// from which it stays wrong.
+class OneDeviceComparator {
  public:
-  Examination(Subject& subject, Look look, const GradientScaling& scaling)
-      : program_(subject.program()),
-        graph_(subject.graph()),
-        is_close_(look == Look::kClose),
-        is_scaled_(scaling.factor != 1),
-        both_(subject, is_close_ ? 2 * noisy_pairs(program_) : 0, scaling,
-              [this](const plain::Evaluator& evaluator, const Instruction& instruction) {
-                on_one_device_.follow(evaluator, instruction, nullptr);
-              }),
-        was_unequal_(graph_.values.size()) {
-    agreement_.always_equal.resize(graph_.values.size());
+  OneDeviceComparator(Context& context, Pass pass, const GradientScaling& scaling)
+      : context_(context), is_full_(pass == Pass::kFull), scaling_(scaling) {
+    f64_.always_equal.resize(graph_.values.size());
     for (const InputSource& input : program_.inputs) {
       const auto* generated = std::get_if<GeneratedTensor>(&input.values);
       const bool is_zeros = generated != nullptr && generated->kind == GeneratedTensor::kZeros;
       const AxisSet own = input.layout.axes_where(Placement::kPartial) | input.layout.axes_where(Placement::kVarying);
-      if (!is_zeros && own == 0) shared_names_.insert(input.name);
+      if (!is_zeros && own == 0) equal_names_.insert(input.name);
     }
     for (const Output& output : program_.outputs) {
-      shared_names_.insert(output.name);
-      for (const ValueId alias : aliases_of(graph_, output.value)) {
+      equal_names_.insert(output.name);
+      // The output's aliases, back through views and the ends of loops.
+      for (ValueId alias = output.value;; alias = operands_of(graph_, alias)[0]) {
         output_values_.insert(alias);
         if (output.rel_error) bounded_values_.insert(alias);
+        const Op& op = graph_.definer(alias).op;
+        if (!std::holds_alternative<op::View>(op) && !std::holds_alternative<op::Yield>(op)) break;
       }
     }
   }
 
-  Agreement run() {
-    while (!both_.ranks().done()) {
-      const Instruction& instruction = both_.step_ranks();
-      on_ranks_.follow(both_.ranks(), instruction, &differs_);
-      for (Taint* taint : {&differs_, &lasting_gap_, &unresolved_}) taint->flow(instruction);
-      if (is_close_ && !program_.has_own_reference) follow_varying_inputs(instruction);
+  F64Result run() {
+    while (!ranks_.exact().done()) {
+      const Instruction& instruction = step(ranks_);
+      for (FaultTracker* tracker : {&differs_, &diverged_, &unresolved_}) tracker->flow(instruction);
+      if (is_full_ && !program_.has_own_reference) follow_varying_inputs(instruction);
       const auto* probe = std::get_if<op::Probe>(&instruction.op);
       if (probe == nullptr) continue;
       if (probe->purpose == op::Probe::kClaim) visit_claim(instruction, claims_[probe->site]);
       if (probe->purpose == op::Probe::kGradient) visit_gradient(instruction);
-      if (probe->purpose == op::Probe::kBinding && is_close_) visit_binding(instruction, *probe);
+      if (probe->purpose == op::Probe::kBinding && is_full_) visit_binding(instruction, *probe);
     }
-    both_.finish_one_device();
-    for (const Output& output : program_.outputs) agreement_.outputs.push_back(evaluate(output));
+    while (!one_.exact().done()) step(one_);
+    for (const Output& output : program_.outputs) f64_.outputs.push_back(compare_output(output));
     conclude();
-    return std::move(agreement_);
+    return std::move(f64_);
   }
 
  private:
@@ -68,7 +79,7 @@ class Examination {
     Span span;
     bool is_checked = false;
     bool is_false = false;
-    Blame unresolved;
+    FaultPtr unresolved;
   };
   struct GradientSource {
     std::set<const Instruction*> probes;
@@ -78,11 +89,66 @@ class Examination {
 
   bool is_varying(ValueId value) const { return graph_.layout(value).axes_where(Placement::kVarying) != 0; }
   std::vector<int64_t> iterations_at(const Instruction& probe) const {
-    return both_.ranks().cursor().iterations(probe);
+    return ranks_.exact().cursor().iterations(probe);
   }
 
-  MatchedProbe meet(ValueId value, ValueId reference, NanPolicy nans = NanPolicy::kEqualsNan) {
-    return both_.meet(both_.on_ranks(value), value, reference, nans);
+  const Instruction& step(Ensemble& ensemble) {
+    const Instruction& instruction = ensemble.step("comparing with one device");
+    if (&ensemble == &one_) on_one_device_.follow(one_.exact(), instruction, nullptr);
+    if (&ensemble == &ranks_) on_ranks_.follow(ranks_.exact(), instruction, &differs_);
+    const op::Probe* source = as_gradient_source(instruction);
+    if (source == nullptr || !scaling_.sources.contains({source->site, source->part})) return instruction;
+    ensemble.update(instruction.operands[0], [&](const plain::PerRankTensor& gradient) {
+      return plain::changed(gradient, [&](plain::Cells& cells, int /*rank*/) {
+        for (plain::Cell& cell : cells) cell.real *= scaling_.factor;
+      });
+    });
+    return instruction;
+  }
+
+  // Runs one device on to the probe that the ranks have just passed, and returns its value there, if it gets there.
+  std::optional<ValueId> counterpart(const Instruction& probe) {
+    return program_.has_own_reference ? std::nullopt : finder_.seek(ranks_.exact().cursor().key(probe));
+  }
+
+  // `got` is ranks_.whole(value). With no `reference`, the first replica takes the place of one device.
+  MatchedProbe compare(const Comparand& got, ValueId value, std::optional<ValueId> reference,
+                       NanPolicy nans = NanPolicy::kEqualsNan) {
+    const Comparand want = reference ? one_.whole(*reference) : first_replica(got);
+    Tolerance tolerance = tight_in_f64();
+    tolerance.nan_equals_nan = nans == NanPolicy::kEqualsNan;
+    std::optional<Disagreement> found = disagreement(got, want, tolerance);
+    if (!found) return {got, want};
+    if (found->shapes_differ || !is_full_) return {got, want, {Match::kDifferent, std::move(*found)}};
+
+    tolerance.noise = {ranks_.noise_samples(value, got),
+                       reference ? one_.noise_samples(*reference, want) : NoiseSamples{want}};
+    if (!reference) {
+      for (const Comparand& copy : tolerance.noise[0].copies) tolerance.noise[1].copies.push_back(first_replica(copy));
+    }
+    found = disagreement(got, want, tolerance);
+    if (found) return {got, want, {Match::kDifferent, std::move(*found)}};
+    std::optional<Unresolved> open = unresolved(got, want, tolerance, context_.max_cancellation_noise());
+    if (!open) return {got, want};
+    // Noise never multiplies a whole tensor by the size of a group, so that is a real difference.
+    const bool is_factor =
+        got.is_real && !open->are_near_ties && is_mesh_factor(constant_ratio(got, want), graph_.mesh);
+    return {got, want, {is_factor ? Match::kDifferent : Match::kUnresolved, std::move(open->elements)}};
+  }
+
+  // A long loop amplifies noise until it could hide a fault. So once an equal value has gathered much noise, every
+  // evaluation goes on from the exact value of the ranks' first replica.
+  void restart_if_noisy(ValueId value, ValueId reference, const MatchedProbe& equal) {
+    if (!equal.got.is_real || !equal.want.is_real || graph_.type(value).is_number || ranks_.copies().empty()) return;
+    const Comparand noisy = wholes_of(ranks_.copies().front().value(value), graph_, value);
+    if (!(distance(noisy, equal.got).finite > kRestartMovement * norm(equal.got))) return;
+    const Layout& layout = graph_.layout(value);
+    const AxisSet replicas = layout.axes_where(Placement::kReplicated) | layout.axes_where(Placement::kVarying);
+    plain::PerRankTensor restart = ranks_.exact().value(value);
+    for (int rank = 0; rank < graph_.mesh.ranks(); ++rank)
+      restart[rank] = restart[graph_.mesh.member(rank, replicas, 0)];
+    ranks_.update(value, [&](const auto& /*old*/) { return restart; });
+    one_.update(reference, [&](const auto& /*old*/) { return plain::PerRankTensor{equal.got.replicas[0].cells}; });
   }
 
   Description describe_match(const Instruction& probe, const MatchedProbe& matched) const {
@@ -101,28 +167,24 @@ class Examination {
             std::move(iterations)};
   }
 
-  static void start(Taint& taint, ValueId value, Fault fault) {
-    taint.start(value, std::move(fault.diagnostic), std::move(fault.iterations));
-  }
-
   void clear(ValueId value) {
-    for (Taint* taint : {&differs_, &lasting_gap_, &unresolved_}) taint->clear(value);
+    for (FaultTracker* tracker : {&differs_, &diverged_, &unresolved_}) tracker->clear(value);
   }
 
-  // One device takes rank 0's, so the others are wrong until a collective replaces them.
+  // One device takes rank 0's piece of a varying input, so other pieces are wrong until a collective replaces them.
   void follow_varying_inputs(const Instruction& instruction) {
     if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
       const ValueId value = instruction.results[0];
       if (graph_.mesh.group_size(graph_.layout(value).axes_where(Placement::kVarying)) == 1) return;
       const InputSource& source = program_.inputs[input->index];
-      const Side replicas = both_.on_ranks(value);
+      const Comparand replicas = ranks_.whole(value);
       if (!disagreement(replicas, first_replica(replicas), {})) return;
-      differs_.start(
-          value,
-          {ErrorCode::kDiffersFromOneDevice,
-           fmt::format("each rank starts from a {} of its own, and one device from rank 0's", source.name), source.span,
-           fmt::format("give all ranks the same one first, with broadcast({}, root=0) in a per_rank block",
-                       source.name)});
+      differs_.start(value,
+                     {{ErrorCode::kDiffersFromOneDevice,
+                       fmt::format("each rank starts from a {} of its own, and one device from rank 0's", source.name),
+                       source.span,
+                       fmt::format("give all ranks the same one first, with broadcast({}, root=0) in a per_rank block",
+                                   source.name)}});
     } else if (std::holds_alternative<op::Collective>(instruction.op)) {
       for (size_t k = 0; k < instruction.operands.size(); ++k) {
         if (std::holds_alternative<op::Input>(source_of(graph_, instruction.operands[k]).op))
@@ -131,31 +193,32 @@ class Examination {
     }
   }
 
-  // Nothing is claimed about a varying value, but one that is equal is in the clear, and one in a loop may drift.
+  // A varying value need not be equal. It is still compared if that could clear a fault, or show a divergence in a
+  // loop.
   void visit_binding(const Instruction& instruction, const op::Probe& probe) {
     const ValueId value = instruction.operands[0];
     const bool is_in_loop = !iterations_at(instruction).empty();
-    const bool is_tainted = differs_.of(value) || lasting_gap_.of(value) || unresolved_.of(value);
-    if (is_varying(value) && !is_tainted && !is_in_loop) return;
-    const std::optional<ValueId> reference = both_.counterpart(instruction);
+    const bool has_fault = differs_.of(value) || diverged_.of(value) || unresolved_.of(value);
+    if (is_varying(value) && !has_fault && !is_in_loop) return;
+    const std::optional<ValueId> reference = counterpart(instruction);
     if (!reference) return;
-    const MatchedProbe matched = meet(value, *reference);
+    const MatchedProbe matched = compare(ranks_.whole(value), value, reference);
     if (matched.match.outcome != Match::kEqual) was_unequal_[value] = true;
-    agreement_.always_equal[value] = !was_unequal_[value];
+    f64_.always_equal[value] = !was_unequal_[value];
 
     if (matched.match.outcome == Match::kEqual) {
       clear(value);
-      if (!plain_gaps_.empty()) plain_gaps_.erase(plain::site_of_probe(graph_, instruction));
-      if (!is_zero(matched.got)) shared_names_.insert(probe.name);
-      if (is_in_loop) both_.restart_if_noisy(value, *reference, matched);
+      if (!divergences_.empty()) divergences_.erase(site_of_probe(graph_, instruction));
+      if (!is_zero(matched.got)) equal_names_.insert(probe.name);
+      if (is_in_loop) restart_if_noisy(value, *reference, matched);
       return;
     }
     if (matched.match.outcome == Match::kDifferent) note_difference(instruction, probe, matched);
-    const auto gap = is_in_loop ? plain_gaps_.find(plain::site_of_probe(graph_, instruction)) : plain_gaps_.end();
-    if (gap != plain_gaps_.end() && gap->second) {
-      if (!lasting_gap_.of(value)) start(lasting_gap_, value, *gap->second);
+    const auto gap = is_in_loop ? divergences_.find(site_of_probe(graph_, instruction)) : divergences_.end();
+    if (gap != divergences_.end() && gap->second) {
+      if (!diverged_.of(value)) diverged_.start(value, *gap->second);
     } else if (matched.match.outcome == Match::kUnresolved && !unresolved_.of(value) && !is_varying(value)) {
-      start(unresolved_, value, unresolved_at(instruction, probe.name, describe_match(instruction, matched).text));
+      unresolved_.start(value, unresolved_at(instruction, probe.name, describe_match(instruction, matched).text));
     }
   }
 
@@ -165,20 +228,20 @@ class Examination {
       return fault_at(instruction, ErrorCode::kDiffersFromOneDevice, probe.name + " leaves one device's value here",
                       describe_match(instruction, matched));
     };
-    if (!is_varying(value) && !differs_.of(value) && !is_local_by_nature(value, matched.match.elements))
-      start(differs_, value, difference());
+    if (!is_varying(value) && !differs_.of(value) && !is_meant_to_be_local(value, matched.match.elements))
+      differs_.start(value, difference());
     if (matched.match.elements.shapes_differ || graph_.type(value).is_number) return;
-    const auto [gap, is_new] = plain_gaps_.try_emplace(plain::site_of_probe(graph_, instruction));
+    const auto [gap, is_new] = divergences_.try_emplace(site_of_probe(graph_, instruction));
     if (!is_new) return;
-    // Right programs have values that differ too, such as a local loss or a sum that is divided later.
-    const bool should_be_equal = shared_names_.contains(probe.name) || output_values_.contains(value);
+    // Right programs also have values that differ, such as a local loss or a sum that is divided later.
+    const bool should_be_equal = equal_names_.contains(probe.name) || output_values_.contains(value);
     if (should_be_equal ||
         (!is_varying(value) && !is_mesh_factor(constant_ratio(matched.got, matched.want), graph_.mesh)))
       gap->second = differs_.of(value) ? *differs_.of(value) : difference();
   }
 
-  // A rank's sizes, and what it makes to those sizes, are meant to differ from one device's.
-  bool is_local_by_nature(ValueId value, const Disagreement& found) const {
+  // A rank's sizes, and the tensors that it makes with those sizes, are meant to differ from one device's.
+  bool is_meant_to_be_local(ValueId value, const Disagreement& found) const {
     return graph_.type(value).is_number ||
            (found.shapes_differ && !std::holds_alternative<op::Collective>(source_of(graph_, value).op));
   }
@@ -187,21 +250,21 @@ class Examination {
     const ValueId value = instruction.operands[0];
     if (as_gradient_source(instruction) != nullptr) {
       if (!graph_.location(instruction).per_rank) return;
-      GradientSource& source = gradient_sources_[plain::site_of_probe(graph_, instruction)];
+      GradientSource& source = gradient_sources_[site_of_probe(graph_, instruction)];
       if (source.is_zero) {
-        const Side pieces = pieces_of(both_.ranks().value(value), graph_, value);
+        const Comparand pieces = pieces_of(ranks_.exact().value(value), graph_, value);
         source.probes.insert(&instruction);
         source.has_elements |= count_elements(pieces) > 0;
         source.is_zero = is_zero(pieces);
       }
     }
     if (is_varying(value)) return;
-    const std::optional<ValueId> reference = both_.counterpart(instruction);
+    const std::optional<ValueId> reference = counterpart(instruction);
     if (!reference) return;
     if (program_.lossy_values.contains(value)) return visit_lossy_gradient(instruction, *reference);
-    const MatchedProbe matched = meet(value, *reference);
+    const MatchedProbe matched = compare(ranks_.whole(value), value, reference);
     if (matched.match.outcome == Match::kEqual) {
-      gradients_.agrees(value);
+      gradients_.record_equal(value);
       return clear(value);
     }
     if (matched.match.outcome == Match::kUnresolved) return;
@@ -209,28 +272,29 @@ class Examination {
       return fault_at(instruction, code, "this gradient differs from one device's",
                       describe_match(instruction, matched));
     };
-    gradients_.differs(value, [&] {
+    gradients_.record_different(value, [&] {
       return GradientDifference{value, difference(ErrorCode::kHiddenFault),
                                 is_mesh_factor(constant_ratio(matched.got, matched.want), graph_.mesh)};
     });
-    if (is_close_ && !differs_.of(value) && !is_local_by_nature(value, matched.match.elements))
-      start(differs_, value, difference(ErrorCode::kDiffersFromOneDevice));
+    if (is_full_ && !differs_.of(value) && !is_meant_to_be_local(value, matched.match.elements))
+      differs_.start(value, difference(ErrorCode::kDiffersFromOneDevice));
   }
 
-  // After a lossy codec only a factor is telling, and only before the weights have drifted from one device's.
+  // A lossy codec makes every gradient differ. So only a mesh factor counts, and only in the first iteration, before
+  // the weights have drifted from one device's.
   void visit_lossy_gradient(const Instruction& instruction, ValueId reference) {
     const ValueId value = instruction.operands[0];
     const std::vector<int64_t> iterations = iterations_at(instruction);
     if (std::any_of(iterations.begin(), iterations.end(), [](int64_t iteration) { return iteration > 0; })) return;
-    const std::optional<double> factor =
-        rough_mesh_factor(both_.on_ranks(value), both_.on_one_device(reference), graph_.mesh);
-    if (!factor) return gradients_.agrees(value);
-    gradients_.differs(value, [&] {
-      return GradientDifference{value,
-                                fault_at(instruction, ErrorCode::kHiddenFault,
-                                         "this gradient differs from one device's by far more than its codec loses",
-                                         describe_factor(*factor, graph_.mesh)),
-                                true};
+    const std::optional<double> factor = rough_mesh_factor(ranks_.whole(value), one_.whole(reference), graph_.mesh);
+    if (!factor) return gradients_.record_equal(value);
+    gradients_.record_different(value, [&] {
+      return GradientDifference{
+          .value = value,
+          .fault = fault_at(instruction, ErrorCode::kHiddenFault,
+                            "this gradient differs from one device's by far more than its codec loses",
+                            describe_factor(*factor, graph_.mesh)),
+          .is_mesh_factor = true};
     });
   }
 
@@ -240,18 +304,18 @@ class Examination {
     claim.span = graph_.location(instruction).span;
     const bool is_bounded = bounded_values_.contains(value);
     const bool has_counterpart = !program_.has_own_reference && !program_.lossy_values.contains(value) && !is_bounded;
-    const std::optional<ValueId> reference = has_counterpart ? both_.counterpart(instruction) : std::nullopt;
+    const std::optional<ValueId> reference = has_counterpart ? counterpart(instruction) : std::nullopt;
     claim.is_checked |= reference || !has_counterpart;
     if (is_bounded) return;
 
     const MatchedProbe matched =
-        reference ? meet(value, *reference, NanPolicy::kDiffers) : both_.meet_replicas(both_.on_ranks(value), value);
+        compare(ranks_.whole(value), value, reference, reference ? NanPolicy::kDiffers : NanPolicy::kEqualsNan);
     if (reference && matched.match.outcome == Match::kEqual) clear(value);
     if (matched.match.outcome == Match::kEqual || claim.is_false) return;
     Description found = reference ? describe_match(instruction, matched)
                                   : Description{describe_replicas(matched.match.elements, matched.got)};
-    if (matched.match.outcome == Match::kUnresolved && !lasting_gap_.of(value)) {
-      if (!unresolved_.of(value)) start(unresolved_, value, unresolved_at(instruction, "this value", found.text));
+    if (matched.match.outcome == Match::kUnresolved && !diverged_.of(value)) {
+      if (!unresolved_.of(value)) unresolved_.start(value, unresolved_at(instruction, "this value", found.text));
       if (!claim.unresolved) claim.unresolved = unresolved_.of(value);
       return;
     }
@@ -260,82 +324,89 @@ class Examination {
     const std::string lead = fmt::format("taken as {}, {}", graph_.layout(value).placement_text(graph_.mesh),
                                          reference ? "this is not one device's value" : "its replicas differ");
     const Fault fault = fault_at(instruction, ErrorCode::kFalseClaim, lead, found);
-    // What differs from one device after a lossy codec is no cause of replicas that differ.
-    if (!differs_.of(value) || !reference) start(differs_, value, fault);
-    if (!agreement_.cause_of_false_claim) agreement_.cause_of_false_claim = differs_.of(value);
-    agreement_.false_claims.push_back(fault.diagnostic);
+    // Without a counterpart, an earlier difference from one device does not explain why replicas differ.
+    if (!differs_.of(value) || !reference) differs_.start(value, fault);
+    if (!f64_.cause_of_false_claim) f64_.cause_of_false_claim = differs_.of(value);
+    f64_.false_claims.push_back(fault);
   }
 
-  Evaluated evaluate(const Output& output) {
+  F64Output compare_output(const Output& output) {
     const ValueId value = output.value;
-    Evaluated evaluated{.ranks = both_.on_ranks(value),
+    F64Output evaluated{.ranks = ranks_.whole(value),
                         .cause = differs_.of(value),
-                        .lasting_gap = lasting_gap_.of(value),
+                        .divergence = diverged_.of(value),
                         .unresolved_from = unresolved_.of(value)};
     evaluated.as_expected =
-        has_expected_pieces(output) ? pieces_of(both_.ranks().value(value), graph_, value) : evaluated.ranks;
-    const auto compare = [&](ValueId reference, Side& side, Match& found) {
+        has_expected_pieces(output) ? pieces_of(ranks_.exact().value(value), graph_, value) : evaluated.ranks;
+    const auto compare_with = [&](ValueId reference, Comparand& side, Match& found) {
       if (reference == kNoValue) return;
       if (output.rel_error) {
-        side = both_.on_one_device(reference);
+        side = one_.whole(reference);
         return;
       }
       // Scaled gradients may give NaN on both sides, and that shows no fault.
-      MatchedProbe matched =
-          both_.meet(evaluated.ranks, value, reference, is_scaled_ ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
+      MatchedProbe matched = compare(evaluated.ranks, value, reference,
+                                     scaling_.factor != 1 ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
       side = std::move(matched.want);
       found = std::move(matched.match);
     };
-    compare(output.reference, evaluated.one_device, evaluated.with_one_device);
-    compare(output.equals, evaluated.equals, evaluated.with_equals);
+    compare_with(output.reference, evaluated.one_device, evaluated.with_one_device);
+    compare_with(output.equals, evaluated.equals, evaluated.with_equals);
     if (has_expected_values(output) && !has_expected_pieces(output) && !output.rel_error)
-      evaluated.among_replicas = both_.meet_replicas(evaluated.ranks, value).match;
+      evaluated.among_replicas = compare(evaluated.ranks, value, std::nullopt).match;
     return evaluated;
   }
 
   void conclude() {
     for (const auto& [site, claim] : claims_) {
-      if (claim.unresolved) agreement_.unchecked_claims.push_back(*claim.unresolved);
+      if (claim.unresolved) f64_.unchecked_claims.push_back(*claim.unresolved);
       if (claim.is_checked) continue;
-      agreement_.unchecked_claims.push_back(
+      f64_.unchecked_claims.push_back(
           {{ErrorCode::kUncheckedClaim, "one device never reaches this claim, so there is nothing to check it against",
             claim.span, "make the claim after the loop, where one device arrives too"}});
     }
-    agreement_.suspect_gradients = gradients_.suspects(program_.outputs);
-    if (!program_.has_own_reference) agreement_.hidden_factors = on_ranks_.factors_against(on_one_device_);
+    f64_.suspect_gradients = gradients_.suspects(program_.outputs);
+    if (!program_.has_own_reference) f64_.hidden_factors = on_ranks_.factors_against(on_one_device_);
     for (const auto& [site, source] : gradient_sources_) {
       if (source.is_zero && source.has_elements)
-        agreement_.zero_gradients.emplace_back(source.probes.begin(), source.probes.end());
+        f64_.zero_gradients.emplace_back(source.probes.begin(), source.probes.end());
     }
   }
 
-  const CheckedProgram& program_;
-  const Graph& graph_;
-  bool is_close_;
-  bool is_scaled_;
-  Lockstep both_;
-  // The outputs, and the names that have held one device's value. Zeros do not count: a local sum starts from them too.
-  std::set<std::string> shared_names_;
+  Context& context_;
+  bool is_full_;
+  const GradientScaling& scaling_;
+  const CheckedProgram& program_ = context_.program();
+  const Graph& graph_ = context_.graph();
+  int copies_ = is_full_ ? 2 * noisy_pairs(program_) : 0;
+  Ensemble ranks_{context_, &Context::on_ranks, copies_, {.precision = DType::kF64}};
+  Ensemble one_{
+      context_, &Context::on_one_device, copies_, {.copy = static_cast<uint64_t>(copies_), .precision = DType::kF64}};
+  plain::ProbeFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
+  // Names that should hold one device's value: the outputs, and those that have held it before, as a weight has. Zeros
+  // do not count, since a local sum starts from them too.
+  std::set<std::string> equal_names_;
   std::set<ValueId> output_values_;
-  std::set<ValueId> bounded_values_;  // the outputs with a rel_error, which is all that they are held to
-  Taint differs_{graph_};
-  Taint lasting_gap_{graph_};
-  Taint unresolved_{graph_};
-  ValueSet was_unequal_;
-  // The steps that plainly differed and have not been equal since. A right program may have those without a fault.
-  std::map<std::vector<int>, std::optional<Fault>> plain_gaps_;
-  GradientLedger gradients_{graph_};
+  std::set<ValueId> bounded_values_;  // the outputs with a rel_error, whose claims are not checked
+  // These become F64Output's cause, divergence and unresolved_from.
+  FaultTracker differs_{graph_};
+  FaultTracker diverged_{graph_};
+  FaultTracker unresolved_{graph_};
+  ValueSet was_unequal_ = ValueSet(graph_.values.size());
+  // The probes that differed beyond noise and have not been equal since. One that may rightly differ has no fault.
+  std::map<std::vector<int>, std::optional<Fault>> divergences_;
+  GradientTracker gradients_{graph_};
   OperandMagnitudes on_ranks_{graph_};
   OperandMagnitudes on_one_device_{program_.reference};
   std::map<std::vector<int>, GradientSource> gradient_sources_;
   std::map<int, Claim> claims_;
-  Agreement agreement_;
+  F64Result f64_;
 };
 
 }  // namespace
 
-Agreement compare_with_one_device(Subject& subject, Look look, const GradientScaling& scaling) {
-  return Examination(subject, look, scaling).run();
+F64Result compare_with_one_device(Context& context, Pass pass, const GradientScaling& scaling) {
+  return OneDeviceComparator(context, pass, scaling).run();
 }
 
 Diagnostic ill_conditioned(const std::string& name, Span span, const std::string& detail) {

@@ -1,52 +1,67 @@
-// Is the program right? Evaluates its ranks in f64 beside one device, which is sharp whatever its types.
+// Is the program right? Evaluates the ranks and one device in f64, so the program's own types cannot hide a fault.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "interpreter/verify/blame.h"
 #include "interpreter/verify/compare/tolerance.h"
-#include "interpreter/verify/gradient_ledger.h"
-#include "interpreter/verify/hidden_factors.h"
-#include "interpreter/verify/lockstep.h"
-#include "interpreter/verify/subject.h"
+#include "interpreter/verify/context.h"
+#include "interpreter/verify/gradients.h"
 
 namespace spmdrun::verification {
 
-struct Evaluated {
-  // These are whole, and the last two have no replicas where the output has no such counterpart.
-  Side ranks;
-  Side one_device;
-  Side equals;
-  Side as_expected;  // the ranks' value, cut as the output's expectation is
-  Match with_one_device;
-  Match with_equals;
-  Match among_replicas;  // where only `data` or `file` would tell them apart
-  Blame cause;           // the step from which it differs from one device for good
-  Blame lasting_gap;     // a step in a loop that plainly differed, and has not been equal since
-  Blame unresolved_from;
+// How two values in f64 compare.
+struct Match {
+  enum Outcome : uint8_t {
+    kEqual,       // closely enough to have shown a fault of 0.1%
+    kUnresolved,  // noise explains the difference, and could hide a fault
+    kDifferent,
+  };
+  Outcome outcome = kEqual;
+  Disagreement elements;  // unless they are equal
 };
 
-struct Agreement {
-  std::vector<Evaluated> outputs;
-  std::vector<Diagnostic> false_claims;
-  Blame cause_of_false_claim;
+struct F64Output {
+  // These three are whole values. The last two may not exist.
+  Comparand ranks;
+  Comparand one_device;
+  Comparand equals;
+  Comparand as_expected;  // `ranks`, as Context::comparand_of() gives it
+  Match with_one_device;
+  Match with_equals;
+  Match among_replicas;      // compared only for an output with `data` or `file`
+  FaultPtr cause;            // the step from which it differs from one device's, and never agrees again
+  FaultPtr divergence;       // a step in a loop that differed beyond noise, and has not been equal since
+  FaultPtr unresolved_from;  // the step from which its match is unresolved
+};
+
+struct F64Result {
+  std::vector<F64Output> outputs;
+  std::vector<Fault> false_claims;  // a claim is an `assume`
+  FaultPtr cause_of_false_claim;
   std::vector<Fault> unchecked_claims;
   std::vector<GradientDifference> suspect_gradients;
   std::vector<HiddenFactor> hidden_factors;
   ValueSet always_equal;  // the bound values that were one device's whenever they were compared
-  // The results of per_rank `grad`s that were exactly zero in every iteration, by the step that gave them.
+  // For each per_rank `grad` result that was exactly zero in every iteration, its probes.
   std::vector<std::vector<const Instruction*>> zero_gradients;
 };
 
-// A quick look allows only a tight bound, so its differences may be rounding. A close one derives the tolerance from
-// noisy copies, and finds causes.
-enum class Look : uint8_t { kQuick, kClose };
+enum class Pass : uint8_t {
+  kQuick,  // allows only a fixed tight bound, so a difference may be just rounding
+  kFull,   // derives tolerances from noisy copies, and compares every binding to find causes
+};
 
-Agreement compare_with_one_device(Subject& subject, Look look, const GradientScaling& scaling = {});
+// Multiplies some gradients by a factor, on the ranks and on one device alike.
+struct GradientScaling {
+  GradientSources sources;
+  double factor = 1;
+};
 
-// For a value whose match is unresolved.
+F64Result compare_with_one_device(Context& context, Pass pass, const GradientScaling& scaling = {});
+
+// The diagnostic for an unresolved match.
 Diagnostic ill_conditioned(const std::string& name, Span span, const std::string& detail);
 
 }  // namespace spmdrun::verification

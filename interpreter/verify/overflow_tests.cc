@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "interpreter/verify/compare/side.h"
+#include "interpreter/verify/compare/comparand.h"
 #include "interpreter/verify/plain/compute.h"
 
 namespace spmdrun::verification {
@@ -16,9 +16,9 @@ using plain::Operands;
 using plain::PerRankTensor;
 
 // A comparison with a limit this large is a test for overflow; f16 ends at 65,504.
-constexpr double kLeastLimit = 1e4;
+constexpr double kMinOverflowLimit = 1e4;
 
-// The comparisons of a backward pass, as relu's, are not the program's own.
+// A float comparison that the program wrote. Those in a backward pass, such as relu's, do not count.
 const op::Elementwise* written_comparison(const Graph& graph, const Instruction& instruction) {
   const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   const bool compares = map != nullptr && is_comparison(map->formula) && is_float(map->arithmetic);
@@ -29,10 +29,10 @@ const op::Elementwise* written_comparison(const Graph& graph, const Instruction&
 bool tests_for_overflow(ElementwiseOp formula, const plain::Work& work, size_t tested) {
   const int64_t count = element_count(work.result_shape());
   if (std::ssize(work.cells(tested)) != count) return false;
-  const plain::ElementwiseOperand own(work, tested, true);
-  const plain::ElementwiseOperand other(work, 1 - tested, true);
+  const plain::ElementwiseOperand own(work, tested, /*as_real=*/true);
+  const plain::ElementwiseOperand other(work, 1 - tested, /*as_real=*/true);
   const bool is_limit = work.cells(1 - tested).size() == 1;
-  if (is_limit && (std::fabs(other[0].real) >= kLeastLimit || (count == 1 && other[0].real != 0))) return true;
+  if (is_limit && (std::fabs(other[0].real) >= kMinOverflowLimit || (count == 1 && other[0].real != 0))) return true;
   if (formula != ElementwiseOp::kEqual && formula != ElementwiseOp::kNotEqual) return false;
   for (int64_t i = 0; i < count; ++i) {
     if (std::isfinite(own[i].real) && own[i].real != other[i].real) return false;
@@ -55,18 +55,18 @@ std::vector<int64_t> by_falling_magnitude(const plain::ElementwiseOperand& opera
 
 }  // namespace
 
-void OverflowTests::record(const Graph& graph, const plain::Cursor& cursor, const Operands& operands, size_t tested,
+void OverflowTests::record(const Graph& graph, const Cursor& cursor, const Operands& operands, size_t tested,
                            const PerRankTensor& result) {
   const Instruction& instruction = graph.instructions[cursor.at()];
   const op::Elementwise* comparison = written_comparison(graph, instruction);
   if (comparison == nullptr) return;
-  Test test{tested, std::vector<std::vector<Answer>>(result.size())};
+  Test test{tested, std::vector<std::vector<Outcome>>(result.size())};
   PerRankTensor flags(result.size());
   for (int rank = 0; rank < std::ssize(result); ++rank) {
     if (!result[rank]) continue;
     const plain::Work work{graph, instruction, operands, rank};
     if (!tests_for_overflow(comparison->formula, work, tested)) return;
-    const plain::ElementwiseOperand operand(work, tested, true);
+    const plain::ElementwiseOperand operand(work, tested, /*as_real=*/true);
     Cells is_infinite(result[rank]->size());
     for (int64_t i = 0; i < std::ssize(is_infinite); ++i) {
       if (std::isfinite(operand[i].real)) continue;
@@ -75,8 +75,8 @@ void OverflowTests::record(const Graph& graph, const plain::Cursor& cursor, cons
     }
     flags[rank] = plain::share(std::move(is_infinite));
   }
-  const Side flagged = wholes_of(flags, graph, instruction.results[0]);
-  const Side outcomes = wholes_of(result, graph, instruction.results[0]);
+  const Comparand flagged = wholes_of(flags, graph, instruction.results[0]);
+  const Comparand outcomes = wholes_of(result, graph, instruction.results[0]);
   test.shape = flagged.replicas[0].shape;
   for (size_t r = 0; r < flagged.replicas.size(); ++r) {
     const Replica& replica = flagged.replicas[r];
@@ -90,7 +90,7 @@ void OverflowTests::record(const Graph& graph, const plain::Cursor& cursor, cons
   by_iteration_.emplace(key_of(cursor.iterations(instruction), *comparison), entry->first);
 }
 
-const OverflowTests::Test* OverflowTests::find(const Graph& graph, const plain::Cursor& cursor) const {
+const OverflowTests::Test* OverflowTests::find(const Graph& graph, const Cursor& cursor) const {
   const Instruction& instruction = graph.instructions[cursor.at()];
   const op::Elementwise* comparison = written_comparison(graph, instruction);
   if (comparison == nullptr) return nullptr;
@@ -98,7 +98,7 @@ const OverflowTests::Test* OverflowTests::find(const Graph& graph, const plain::
   return found == tests_.end() ? nullptr : &found->second;
 }
 
-const OverflowTests::Test* OverflowTests::find_alike(const plain::Cursor& cursor, const plain::Work& work) const {
+const OverflowTests::Test* OverflowTests::find_in_own_reference(const Cursor& cursor, const plain::Work& work) const {
   const op::Elementwise* comparison = written_comparison(work.graph, work.instruction);
   if (comparison == nullptr) return nullptr;
   const auto found = by_iteration_.find(key_of(cursor.iterations(work.instruction), *comparison));
@@ -108,14 +108,14 @@ const OverflowTests::Test* OverflowTests::find_alike(const plain::Cursor& cursor
 }
 
 plain::Override OverflowTests::on_ranks(const Graph& graph) const {
-  if (empty()) return nullptr;
-  return [this, &graph](const plain::Cursor& cursor, const Operands& /*operands*/, PerRankTensor& result) {
+  if (tests_.empty()) return nullptr;
+  return [this, &graph](const Cursor& cursor, const Operands& /*operands*/, PerRankTensor& result) {
     const Test* test = find(graph, cursor);
     for (size_t rank = 0; test != nullptr && rank < result.size(); ++rank) {
       if (test->by_rank[rank].empty() || !result[rank]) continue;
       Cells cells = *result[rank];
-      for (const Answer& answer : test->by_rank[rank]) {
-        if (answer.element < std::ssize(cells)) cells[answer.element] = answer.outcome;
+      for (const Outcome& recorded : test->by_rank[rank]) {
+        if (recorded.element < std::ssize(cells)) cells[recorded.element] = recorded.outcome;
       }
       result[rank] = plain::share(std::move(cells));
     }
@@ -123,21 +123,23 @@ plain::Override OverflowTests::on_ranks(const Graph& graph) const {
 }
 
 plain::Override OverflowTests::on_one_device(const CheckedProgram& program) const {
-  if (empty()) return nullptr;
-  return [this, &program](const plain::Cursor& cursor, const Operands& operands, PerRankTensor& result) {
+  if (tests_.empty()) return nullptr;
+  return [this, &program](const Cursor& cursor, const Operands& operands, PerRankTensor& result) {
     const plain::Work work{program.reference, program.reference.instructions[cursor.at()], operands, 0};
-    const Test* test = program.has_own_reference ? find_alike(cursor, work) : find(program.reference, cursor);
+    const Test* test =
+        program.has_own_reference ? find_in_own_reference(cursor, work) : find(program.reference, cursor);
     if (test == nullptr) return;
     const Cells& own = *result[0];
-    // Nothing says where the ranks' pieces of a varying value lie in the whole, so the largest elements overflow.
+    // Nothing says where the pieces of a varying value lie in the whole, so the largest elements are taken to overflow.
     const bool is_aligned = test->shape == work.result_shape();
     const std::vector<int64_t> largest =
-        is_aligned ? std::vector<int64_t>() : by_falling_magnitude({work, test->tested, true}, std::ssize(own));
+        is_aligned ? std::vector<int64_t>()
+                   : by_falling_magnitude({work, test->tested, /*as_real=*/true}, std::ssize(own));
     Cells cells = own;
     for (size_t k = 0; k < test->in_wholes.size() && !own.empty(); ++k) {
-      const Answer& answer = test->in_wholes[k];
-      const int64_t element = is_aligned ? answer.element : largest[k % largest.size()];
-      if (answer.outcome.integer != own[element].integer) cells[element] = answer.outcome;
+      const Outcome& recorded = test->in_wholes[k];
+      const int64_t element = is_aligned ? recorded.element : largest[k % largest.size()];
+      if (recorded.outcome.integer != own[element].integer) cells[element] = recorded.outcome;
     }
     result[0] = plain::share(std::move(cells));
   };

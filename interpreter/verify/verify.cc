@@ -1,14 +1,13 @@
 #include "interpreter/verify/verify.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 
-#include "interpreter/verify/audit.h"
-#include "interpreter/verify/empty_comparison.h"
-#include "interpreter/verify/hidden_fault.h"
-#include "interpreter/verify/judge.h"
-#include "interpreter/verify/one_device.h"
-#include "interpreter/verify/shortcut.h"
+#include "interpreter/verify/cost.h"
+#include "interpreter/verify/expectation.h"
+#include "interpreter/verify/output_check.h"
 
 namespace spmdrun {
 namespace verification {
@@ -17,16 +16,12 @@ namespace {
 class Verifier {
  public:
   explicit Verifier(const FinishedRun& run)
-      : subject_(run), program_(run.program), got_(subject_.outputs_of_the_run()) {}
+      : context_(run), program_(run.program), graph_(run.program.graph), got_(context_.run_outputs()) {}
 
   Findings run() {
-    if (std::optional<std::vector<Comparison>> passed = try_shortcut(subject_, got_)) {
-      findings_.outputs = std::move(*passed);
-    } else {
-      examine();
-    }
+    if (!try_shortcut()) check_in_full();
     for (size_t i = 0; i < got_.size(); ++i) {
-      const Layout& layout = program_.graph.layout(program_.outputs[i].value);
+      const Layout& layout = graph_.layout(program_.outputs[i].value);
       findings_.outputs[i].name = program_.outputs[i].name;
       findings_.outputs[i].shape = layout.whole_shape(got_[i].by_piece ? 0 : got_[i].replicas[0].ranks[0]);
     }
@@ -34,56 +29,68 @@ class Verifier {
   }
 
  private:
-  void examine() {
-    audit_ = audit(subject_);
-    subject_.follow(std::move(audit_.overflow_tests));
-    agreement_ = compare_with_one_device(subject_, Look::kQuick);
-    bool is_settled =
-        agreement_.false_claims.empty() && agreement_.suspect_gradients.empty() && agreement_.hidden_factors.empty();
-    for (size_t i = 0; i < got_.size() && is_settled; ++i) is_settled = judge_.is_right_in_f64(i);
-    if (!is_settled) look_closely();
-
-    std::vector<Judgement> judgements = judge_outputs();
-    const auto exceeds_bound = [](const Judgement& one) {
-      return one.fault && one.fault->diagnostic.code == ErrorCode::kBeyondRelError;
+  // Where the placement rules prove the program right, a large run needs neither the audit nor an f64 evaluation of its
+  // ranks, provided that all its outputs are within a tight bound of one device's.
+  bool try_shortcut() {
+    const std::vector<Output>& outputs = program_.outputs;
+    const auto dtype_of = [&](const Output& output) { return graph_.type(output.value).dtype; };
+    const auto needs_full_check = [&](const Output& output) {
+      return has_expected_pieces(output) || (is_half(dtype_of(output)) && !output.rel_error);
     };
-    // Only a close look finds the step at which the difference starts.
-    if (is_settled && std::any_of(judgements.begin(), judgements.end(), exceeds_bound)) {
-      look_closely();
-      judgements = judge_outputs();
+    if (!context_.is_large() || can_be_wrong(program_) || std::any_of(outputs.begin(), outputs.end(), needs_full_check))
+      return false;
+
+    plain::Evaluator reference = context_.on_one_device();
+    const std::vector<Comparand> one_device = context_.outputs_of(reference, "evaluating on one device");
+    std::vector<Comparison> passed;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Output& output = outputs[i];
+      const Comparand expected = expected_values(output);
+      if (output.rel_error) {
+        const double error = compare_within_rel_error(output, got_[i], expected, one_device[i]).error;
+        passed.push_back({.passed_by = Criterion::kRelError, .rel_error = error, .tolerance = *output.rel_error});
+      } else {
+        const Tolerance tight = dtype_of(output) == DType::kF32 ? tight_in_f32() : tight_in_f64();
+        for (const Comparand* want : {&expected, &one_device[i]}) {
+          if (want->exists() && disagreement(got_[i], *want, tight)) return false;
+        }
+        const Comparand& want = expected.exists() ? expected : one_device[i];
+        passed.push_back({.passed_by = Criterion::kElementwise,
+                          .rel_error = relative_error(distance(got_[i], want), norm(want)),
+                          .tolerance = got_[i].is_real ? tight.relative : 0});
+      }
+      passed.back().ok = passed.back().rel_error <= passed.back().tolerance;
+      if (!passed.back().ok) return false;
     }
-    if (const std::optional<Fault> fault = find_fault(judgements)) {
+    findings_.outputs = std::move(passed);
+    return true;
+  }
+
+  void check_in_full() {
+    audit_ = audit(context_);
+    context_.set_overflow_tests(std::move(audit_.overflow_tests));
+    f64_ = compare_with_one_device(context_, Pass::kQuick);
+    results_ = check_outputs(context_, got_, audit_, f64_);
+    if (const std::optional<Fault> fault = find_fault()) {
       report_mismatch(*fault);
     } else {
-      report_lack_of_evidence(judgements);
+      report_lack_of_evidence();
     }
-    for (Judgement& judgement : judgements) findings_.outputs.push_back(std::move(judgement.comparison));
+    for (OutputResult& result : results_) findings_.outputs.push_back(std::move(result.comparison));
   }
 
-  void look_closely() {
-    agreement_ = Agreement();
-    agreement_ = compare_with_one_device(subject_, Look::kClose);
-  }
-
-  std::vector<Judgement> judge_outputs() {
-    std::vector<Judgement> judgements;
-    judgements.reserve(got_.size());
-    for (size_t i = 0; i < got_.size(); ++i) judgements.push_back(judge_.judge(i));
-    return judgements;
-  }
-
-  std::optional<Fault> find_fault(const std::vector<Judgement>& judgements) {
-    std::vector<Standard> standards;
-    for (const Judgement& judgement : judgements) {
-      if (judgement.fault && !judgement.comparison.is_inconclusive) return *judgement.fault;
-      standards.push_back(judgement.standard);
+  std::optional<Fault> find_fault() {
+    std::vector<Requirement> requirements;
+    for (const OutputResult& result : results_) {
+      if (result.fault && !result.comparison.is_inconclusive) return *result.fault;
+      requirements.push_back(result.requirement);
     }
     if (audit_.first_miscomputed) return *audit_.first_miscomputed;
-    if (agreement_.cause_of_false_claim) return *agreement_.cause_of_false_claim;
-    return find_hidden_fault(subject_, agreement_, standards);
+    if (f64_.cause_of_false_claim) return *f64_.cause_of_false_claim;
+    return find_hidden_fault(context_, f64_, requirements);
   }
 
-  // A difference from one device that has no pattern may be just what the algorithm is meant to give.
+  // A difference from one device that fits no pattern may be what the algorithm is meant to give.
   void add_general_help(Diagnostic& error) const {
     const bool is_claim = error.code == ErrorCode::kFalseClaim;
     if (!error.help.empty() || (!is_claim && error.code != ErrorCode::kDiffersFromOneDevice)) return;
@@ -105,31 +112,75 @@ class Verifier {
     add_general_help(error);
     findings_.cause = Cause{error.span, error.message, fault.iterations};
     findings_.diagnostics = {error};
-    for (Diagnostic& claim : agreement_.false_claims) {
-      if (claim.message == error.message && claim.span == error.span) continue;
-      add_general_help(claim);
-      findings_.diagnostics.push_back(std::move(claim));
+    for (const Fault& claim : f64_.false_claims) {
+      const bool is_the_cause = error.code == ErrorCode::kFalseClaim && error.span == claim.diagnostic.span &&
+                                fault.iterations == claim.iterations;
+      if (!is_the_cause) add_general_help(findings_.diagnostics.emplace_back(claim.diagnostic));
     }
   }
 
-  void report_lack_of_evidence(std::vector<Judgement>& judgements) {
-    EmptyComparisons empty = find_empty_comparisons(program_, agreement_, got_);
-    // An output is often zero because a gradient is, so the gradient comes first.
-    std::vector<Fault> reasons = std::move(empty.gradients);
+  // Zeros are equal however they are reduced, so comparing them says nothing about per_rank code. The next three
+  // functions find such comparisons.
+  bool is_zero_output(size_t i) const { return is_zero(got_[i]) && is_zero(f64_.outputs[i].ranks); }
+
+  std::vector<Fault> zero_gradients() const {
+    if (f64_.zero_gradients.empty()) return {};
+    std::vector<ValueId> outputs;  // except those that are expected to be zero
+    for (size_t i = 0; i < got_.size(); ++i) {
+      if (!has_expectation(program_.outputs[i]) || !is_zero_output(i)) outputs.push_back(program_.outputs[i].value);
+    }
+    const ValueSet reaches_output = ancestors(graph_, std::move(outputs));
+    const auto reaches = [&](const Instruction* probe) { return reaches_output[probe->operands[0]]; };
+    std::vector<Fault> faults;
+    for (const std::vector<const Instruction*>& probes : f64_.zero_gradients) {
+      if (std::none_of(probes.begin(), probes.end(), reaches)) continue;
+      faults.push_back({{ErrorCode::kEmptyComparison,
+                         "this gradient is exactly zero on every rank each time that it is computed, so the outputs "
+                         "would be the same however it was reduced",
+                         graph_.location(*probes[0]).span,
+                         "start from inputs for which it is not zero, such as random ones in place of `init: zeros`, "
+                         "or run one more iteration of training"}});
+    }
+    return faults;
+  }
+
+  std::optional<Fault> zero_output(size_t i) {
+    const Output& output = program_.outputs[i];
+    if (has_expectation(output) || !is_zero_output(i)) return std::nullopt;
+    const bool has_elements = count_elements(got_[i]) > 0;
+    if (!has_elements && output.has_expected_shape) return std::nullopt;
+    const auto is_per_rank = [&](const Instruction& instruction) { return graph_.location(instruction).per_rank; };
+    if (from_per_rank_.empty()) from_per_rank_ = descendants(graph_, results_where(graph_, is_per_rank));
+    if (!from_per_rank_[output.value]) return std::nullopt;
+    return Fault{
+        {ErrorCode::kEmptyComparison,
+         fmt::format("{} is {} on the ranks and on one device, so comparing the two says nothing about the per_rank "
+                     "code that made it",
+                     output.name, has_elements ? "exactly zero" : "empty"),
+         step_that_binds(graph_, output.value, output.span),
+         has_elements ? "use inputs for which it is not zero, such as random ones in place of `init: zeros`; if zero "
+                        "is what it should be, say so with `data` or `equals` under `expect`"
+                      : "use shapes for which it has elements; if it should be empty, say so with `data: []` under "
+                        "`expect`"}};
+  }
+
+  void report_lack_of_evidence() {
+    // An output is often zero because a gradient is, and then only the gradient is reported.
+    std::vector<Fault> reasons = zero_gradients();
     const bool has_zero_gradient = !reasons.empty();
-    for (size_t i = 0; i < judgements.size(); ++i) {
-      if (judgements[i].fault) {
-        reasons.push_back(*judgements[i].fault);
-      } else if (empty.outputs[i]) {
-        if (!has_zero_gradient) reasons.push_back(*empty.outputs[i]);
-        Comparison& comparison = judgements[i].comparison;
+    for (size_t i = 0; i < results_.size(); ++i) {
+      if (results_[i].fault) {
+        reasons.push_back(*results_[i].fault);
+      } else if (const std::optional<Fault> zero = zero_output(i)) {
+        if (!has_zero_gradient) reasons.push_back(*zero);
+        Comparison& comparison = results_[i].comparison;
         comparison = {.is_inconclusive = true,
                       .rel_error = comparison.rel_error,
                       .tolerance = comparison.tolerance,
-                      .detail = empty.outputs[i]->diagnostic.message};
+                      .detail = zero->diagnostic.message};
       }
     }
-    reasons.insert(reasons.end(), agreement_.unchecked_claims.begin(), agreement_.unchecked_claims.end());
+    reasons.insert(reasons.end(), f64_.unchecked_claims.begin(), f64_.unchecked_claims.end());
     if (reasons.empty()) return;
     findings_.is_inconclusive = true;
     findings_.cause = Cause{reasons[0].diagnostic.span, reasons[0].diagnostic.message, reasons[0].iterations};
@@ -140,12 +191,14 @@ class Verifier {
     }
   }
 
-  Subject subject_;
+  Context context_;
   const CheckedProgram& program_;
-  std::vector<Side> got_;
+  const Graph& graph_;
+  std::vector<Comparand> got_;
   Audit audit_;
-  Agreement agreement_;
-  OutputJudge judge_{subject_, got_, audit_, agreement_};
+  F64Result f64_;
+  std::vector<OutputResult> results_;
+  ValueSet from_per_rank_;
   Findings findings_;
 };
 

@@ -1,6 +1,7 @@
 #include "ops/autograd/forward_values.h"
 
 #include <algorithm>
+#include <list>
 
 #include "ops/primitives/primitives.h"
 
@@ -54,6 +55,7 @@ ValueId ForwardValues::fresh(ValueId id, bool as_checkpoint) {
 
 void ForwardValues::run_again(Range range) {
   const Location needed_by = builder_.location();
+  std::list<Builder::ScopeGuard> codecs;  // the copy of a codec is a codec too
   for (int at = range.first; at < range.second; ++at) {
     const Instruction instruction = builder_.graph.instructions[at];
     if (instruction.results.empty()) continue;
@@ -66,7 +68,15 @@ void ForwardValues::run_again(Range range) {
     location.span = builder_.graph.location(instruction).span;
     location.reason = std::holds_alternative<op::Collective>(instruction.op) ? "recomputed, so it is sent again" : "";
     builder_.set_location(std::move(location));
+    // Looked up each time, since opening a scope moves the others.
+    const auto codec = [&] { return builder_.graph.enclosing(instruction, Scope::kCodec); };
+    if (codec() != nullptr && codec()->begin == at) codecs.emplace_back(builder_, Scope::kCodec, codec()->name);
     copy(at, operands);
+    if (codec() == nullptr || codec()->end != at + 1) continue;
+    Scope& again = builder_.graph.scopes[builder_.graph.instructions.back().scope];
+    for (const ValueId input : codec()->inputs) again.inputs.push_back(copies_.at(input));
+    for (const ValueId output : codec()->outputs) again.outputs.push_back(copies_.at(output));
+    codecs.pop_back();
   }
   builder_.set_location(needed_by);
 }

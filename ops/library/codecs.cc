@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <cmath>
+#include <functional>
 #include <optional>
 #include <utility>
 
-#include "ops/library/encodings.h"
 #include "ops/library/families.h"
 #include "placement/moves.h"
 
@@ -41,47 +43,173 @@ Codec codec_of(const Call& call) {
   return codec;
 }
 
-// One tensor on its way through a codec. All of these are the rank's own pieces.
+// Each part has one row for each rank whose message it holds.
+using Message = std::array<ValueRef, 2>;
+
+struct Encoding {
+  // Of one row of floats.
+  std::function<Message(const ValueRef& row)> encode;
+  // The sum of what the rows stand for, `length` floats in all.
+  std::function<ValueRef(const Message& message, const Extent& length)> decode_sum;
+};
+
+constexpr int kBitsPerByte = 8;
+
+ValueRef magnitude(const ValueRef& x) { return map(ElementwiseOp::kAbs, {x}); }
+ValueRef sum_along(const ValueRef& x, int dim) { return reduce(x, ReduceOp::kSum, {dim}); }
+ValueRef bit_values(Builder& builder) { return map(ElementwiseOp::kPow, {2, iota(builder, kBitsPerByte)}); }
+ValueRef length_of(const ValueRef& columns) { return map(ElementwiseOp::kSqrt, {sum_along(columns * columns, 0)}); }
+
+template <class Function>
+Extent mapped(const ValueRef& x, const Extent& extent, const Function& function) {
+  return combine(x.builder().mesh(), extent, 0, [&](int64_t value, int64_t /*unused*/) { return function(value); });
+}
+
+Encoding int8_encoding() {
+  const auto encode = [](const ValueRef& row) {
+    const ValueRef x = convert_to(row, DType::kF32);
+    const ValueRef scale = reduce(magnitude(x), ReduceOp::kMax, {1}) / 127;
+    const ValueRef steps = map(ElementwiseOp::kRound, {x / where(scale > 0, scale, 1)});
+    // A scale that has underflowed would let a step pass 127.
+    return Message{
+        convert_to(map(ElementwiseOp::kMaximum, {map(ElementwiseOp::kMinimum, {steps, 127}), -127}), DType::kI8),
+        scale};
+  };
+  return {encode,
+          [](const Message& message, const Extent& /*length*/) { return sum_along(message[0] * message[1], 0); }};
+}
+
+Encoding sign_encoding() {
+  const auto encode = [](const ValueRef& row) {
+    const Extent bytes = mapped(row, row.dim(1).whole, [](int64_t n) { return (n + kBitsPerByte - 1) / kBitsPerByte; });
+    const ValueRef padded = slice(row < 0, 1, 0,
+                                  mapped(
+                                      row, bytes, [](int64_t n) { return n * kBitsPerByte; }));
+    const ValueRef packed = sum_along(view(padded, {1, bytes, kBitsPerByte}) * bit_values(row.builder()), 2);
+    return Message{convert_to(packed, DType::kU8), convert_to(mean_of(magnitude(row), {1}), DType::kF32)};
+  };
+  const auto decode_sum = [](const Message& message, const Extent& length) {
+    const ValueRef bits =
+        map(ElementwiseOp::kMod, {map(ElementwiseOp::kFloorDiv, {message[0], bit_values(message[0].builder())}), 2});
+    const ValueRef negative =
+        slice(view(bits, {bits.dim(0), mapped(bits, bits.dim(1).whole, [](int64_t n) { return n * kBitsPerByte; })}), 1,
+              0, length);
+    return sum_along(where(negative > 0, -message[1], message[1]), 0);
+  };
+  return {encode, decode_sum};
+}
+
+Encoding topk_encoding(double fraction) {
+  const auto encode = [fraction](const ValueRef& row) {
+    const Extent kept = mapped(row, row.dim(1).whole, [&](int64_t n) {
+      if (n > INT32_MAX)
+        refuse(ErrorCode::kTooBig, row.builder().location().span,
+               "topk's indices are i32, and this piece has more elements than they reach", "split the tensor");
+      // 0.07 * 100 is a little over 7 in binary.
+      return static_cast<int64_t>(std::ceil(fraction * static_cast<double>(n) * (1 - 0x1p-50)));
+    });
+    const ValueRef indices = top_indices(magnitude(row), 1, kept);
+    return Message{take(row, indices, 1, true), convert_to(indices, DType::kI32)};
+  };
+  const auto decode_sum = [](const Message& message, const Extent& length) {
+    return put(flatten(message[0]), convert_to(flatten(message[1]), DType::kI64), {0, false, 0, length}, length);
+  };
+  return {encode, decode_sum};
+}
+
+// x as [first dimension, the rest], if two factors of that rank are smaller.
+std::optional<ValueRef> as_compressible_matrix(const ValueRef& x, int64_t rank) {
+  if (x.ndim() < 2) return std::nullopt;
+  const Mesh& mesh = x.builder().mesh();
+  Extent columns = 1;
+  for (int d = 1; d < x.ndim(); ++d) columns = combine(mesh, columns, x.dim(d).whole, std::multiplies<>());
+  const Extent saved =
+      combine(mesh, x.dim(0).whole, columns, [&](int64_t n, int64_t m) { return n * m - (n + m) * rank; });
+  for (const int64_t elements : saved.entries()) {
+    if (elements <= 0) return std::nullopt;
+  }
+  return view(widened(x), {x.dim(0), columns});
+}
+
+// PowerSGD's first Q: pseudo-random, and the same on every rank.
+ValueRef starting_factor(const ValueRef& matrix, int64_t rank) {
+  // Two rounds of a Lehmer generator (the MINSTD modulus and multipliers) and a squaring, which all fit in i64.
+  constexpr int64_t kPrime = 2147483647;
+  ValueRef state = iota(matrix.builder(), mapped(matrix, matrix.dim(1).whole, [&](int64_t n) { return n * rank; }));
+  for (const int64_t salt : {48271, 69621}) {
+    state = map(ElementwiseOp::kMod, {(state + 1) * salt, kPrime});
+    state = map(ElementwiseOp::kMod, {state * state, kPrime});
+  }
+  return view(convert_to(state, matrix.dtype()) / kPrime - 0.5, {matrix.dim(1), rank});
+}
+
+// Replaces the columns of `factor` that are zero, which power iteration would never leave.
+ValueRef with_dead_columns_from(const ValueRef& factor, const ValueRef& fresh) {
+  return where(length_of(factor) > 0, factor, fresh);
+}
+
+// Classical Gram-Schmidt with reorthogonalisation. A column that loses half its length in the second projection was
+// only rounding.
+ValueRef orthonormal_columns(const ValueRef& matrix) {
+  const auto scaled_to_one = [](const ValueRef& column, double least) {
+    const ValueRef length = length_of(column);
+    return where(length > least, column / where(length > least, length, 1), 0);
+  };
+  ValueRef basis = scaled_to_one(slice(matrix, 1, 0, 1), 0);
+  for (int64_t j = 1; j < matrix.dim(1).whole.at(0); ++j) {
+    ValueRef column = slice(matrix, 1, j, 1);
+    for (const double least : {0.0, 0.5}) {
+      column = scaled_to_one(column - contract(basis, contract(basis, column, {"nr", "nc", "rc"}), {"nr", "rc", "nc"}),
+                             least);
+    }
+    basis = concat({basis, column}, 1);
+  }
+  return basis;
+}
+
+// One tensor of a bucket. The values are the rank's own pieces.
 struct CodecState {
   std::string label;
   std::string key;  // in the step's memory
   ValueRef input;
-  ValueRef own;  // what this rank's message decodes to
+  ValueRef decoded;  // this rank's own message, decoded
   ValueRef total;
 };
 
-class Transmission {
+// Emits the encoding, the exchanges and the decoding of one bucket. With error feedback, what the codec lost (the
+// residual) is added to the input the next time that the step runs.
+class BucketCodec {
  public:
-  Transmission(Call& call, AxisSet axes, std::vector<CodecState>& passages)
-      : call_(call), axes_(axes), passages_(passages), feeds_back_(call.flag("feedback", false)) {}
+  BucketCodec(Call& call, AxisSet axes, std::vector<CodecState>& tensors)
+      : call_(call), axes_(axes), tensors_(tensors), has_feedback_(call.flag("feedback", false)) {}
 
-  void send(const Codec& codec) {
-    for (CodecState& passage : passages_) {
-      if (const std::optional<ValueRef> lost = recall(passage.key + " lost", passage.input))
-        passage.input = passage.input + *lost;
+  void all_reduce(const Codec& codec) {
+    for (CodecState& tensor : tensors_) {
+      if (const std::optional<ValueRef> residual = saved_state(tensor.key + " lost", tensor.input))
+        tensor.input = tensor.input + *residual;
     }
     if (codec.only_rounds()) {
       round_and_sum(codec.name == "fp16" ? DType::kF16 : DType::kBF16);
     } else if (codec.name == "powersgd") {
-      sum_factors(static_cast<int64_t>(codec.setting));
+      power_sgd(static_cast<int64_t>(codec.setting));
     } else {
       gather_and_decode(codec.name == "topk"   ? topk_encoding(codec.setting)
                         : codec.name == "sign" ? sign_encoding()
                                                : int8_encoding());
     }
-    if (!feeds_back_) return;
-    for (const CodecState& passage : passages_) call_.memory.all[passage.key + " lost"] = passage.input - passage.own;
+    if (!has_feedback_) return;
+    for (const CodecState& tensor : tensors_) call_.memory.all[tensor.key + " lost"] = tensor.input - tensor.decoded;
   }
 
  private:
-  std::optional<ValueRef> recall(const std::string& key, const ValueRef& like) const {
+  std::optional<ValueRef> saved_state(const std::string& key, const ValueRef& like) const {
     const auto found = call_.memory.all.find(key);
     if (found == call_.memory.all.end()) return std::nullopt;
     const Layout& layout = found->second.layout();
     if (found->second.dtype() == like.dtype() &&
         Layout{layout.dims, like.layout().placements}.equals(call_.mesh(), like.layout()))
       return found->second;
-    if (!feeds_back_) return std::nullopt;
+    if (!has_feedback_) return std::nullopt;
     call_.reject("feedback", "feedback needs the same shape and type each time that this step runs",
                  "pass all the tensors to one step, as a list");
   }
@@ -92,88 +220,87 @@ class Transmission {
     std::vector<std::pair<int, Placement>> claims;
     for (const int axis : axes_in(axes_))
       claims.emplace_back(axis, kind == CollectiveKind::kAllGather ? Placement::sharded(0) : Placement::partial());
-    std::vector<CollectiveOperand> parcels;
+    std::vector<CollectiveOperand> operands;
     for (const auto& [message, label] : messages) {
       const ValueRef joined = join(message, claims);
-      parcels.push_back({joined, without_cuts(joined.layout(), axes_).value(), label});
+      operands.push_back({joined, without_cuts(joined.layout(), axes_).value(), label});
     }
-    return parcels.empty() ? std::vector<ValueRef>() : communicate({kind, axes_}, parcels);
+    return operands.empty() ? std::vector<ValueRef>() : communicate({kind, axes_}, operands);
   }
 
   void round_and_sum(DType dtype) {
     std::vector<std::pair<ValueRef, std::string>> messages;
-    for (CodecState& passage : passages_) {
-      messages.emplace_back(convert_to(passage.input, dtype), passage.label);
-      if (feeds_back_) passage.own = convert_to(messages.back().first, passage.input.dtype());
+    for (CodecState& tensor : tensors_) {
+      messages.emplace_back(convert_to(tensor.input, dtype), tensor.label);
+      if (has_feedback_) tensor.decoded = convert_to(messages.back().first, tensor.input.dtype());
     }
     const std::vector<ValueRef> totals = exchange(CollectiveKind::kAllReduce, messages);
-    for (size_t i = 0; i < totals.size(); ++i) passages_[i].total = totals[i];
+    for (size_t i = 0; i < totals.size(); ++i) tensors_[i].total = totals[i];
   }
 
   void gather_and_decode(const Encoding& encoding) {
     std::vector<std::pair<ValueRef, std::string>> messages;
-    const auto decoded = [&](const CodecState& passage, const Message& message) {
-      return view(convert_to(encoding.decode_sum(message, flatten(passage.input).dim(0).whole), passage.input.dtype()),
-                  passage.input.layout().dims);
+    const auto decode = [&](const CodecState& tensor, const Message& message) {
+      return view(convert_to(encoding.decode_sum(message, flatten(tensor.input).dim(0).whole), tensor.input.dtype()),
+                  tensor.input.layout().dims);
     };
-    for (CodecState& passage : passages_) {
-      const Message message = encoding.encode(unsqueeze(flatten(passage.input), 0));
-      for (const ValueRef& part : message) messages.emplace_back(part, passage.label);
-      if (feeds_back_) passage.own = decoded(passage, message);
+    for (CodecState& tensor : tensors_) {
+      const Message message = encoding.encode(unsqueeze(flatten(tensor.input), 0));
+      for (const ValueRef& part : message) messages.emplace_back(part, tensor.label);
+      if (has_feedback_) tensor.decoded = decode(tensor, message);
     }
     const std::vector<ValueRef> all = exchange(CollectiveKind::kAllGather, messages);
-    for (size_t i = 0; i < passages_.size(); ++i)
-      passages_[i].total = decoded(passages_[i], {all[2 * i], all[2 * i + 1]});
+    for (size_t i = 0; i < tensors_.size(); ++i) tensors_[i].total = decode(tensors_[i], {all[2 * i], all[2 * i + 1]});
   }
 
-  // P = MQ, sum, orthogonalize, Q = MᵀP, sum. What would not shrink goes whole, with the first sum.
-  void sum_factors(int64_t rank) {
+  // PowerSGD: P = MQ, sum P, orthonormalise it, Q = MᵀP, sum Q. A tensor that would not shrink is summed whole, with P.
+  void power_sgd(int64_t rank) {
     std::vector<std::optional<ValueRef>> matrices;
     std::vector<std::pair<ValueRef, std::string>> messages;
-    for (const CodecState& passage : passages_) {
-      matrices.push_back(as_compressible_matrix(passage.input, rank));
+    for (const CodecState& tensor : tensors_) {
+      matrices.push_back(as_compressible_matrix(tensor.input, rank));
       const std::optional<ValueRef>& matrix = matrices.back();
       if (!matrix) {
-        messages.emplace_back(passage.input, passage.label);
+        messages.emplace_back(tensor.input, tensor.label);
         continue;
       }
       const ValueRef fresh = starting_factor(*matrix, rank);
-      const std::optional<ValueRef> kept = recall(passage.key + " factor", fresh);
+      const std::optional<ValueRef> kept = saved_state(tensor.key + " factor", fresh);
       messages.emplace_back(
           convert_to(contract(*matrix, kept ? with_dead_columns_from(*kept, fresh) : fresh, {"nm", "mr", "nr"}),
-                     passage.input.dtype()),
-          passage.label);
+                     tensor.input.dtype()),
+          tensor.label);
     }
     std::vector<ValueRef> left = exchange(CollectiveKind::kAllReduce, messages);
     messages.clear();
     std::vector<size_t> factored;
-    for (size_t i = 0; i < passages_.size(); ++i) {
-      CodecState& passage = passages_[i];
-      passage.own = passage.input;
-      passage.total = left[i];
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      CodecState& tensor = tensors_[i];
+      tensor.decoded = tensor.input;
+      tensor.total = left[i];
       if (!matrices[i]) continue;
       left[i] = orthonormal_columns(widened(left[i]));
-      messages.emplace_back(convert_to(contract(*matrices[i], left[i], {"nm", "nr", "mr"}), passage.input.dtype()),
-                            passage.label);
+      messages.emplace_back(convert_to(contract(*matrices[i], left[i], {"nm", "nr", "mr"}), tensor.input.dtype()),
+                            tensor.label);
       factored.push_back(i);
     }
     const std::vector<ValueRef> right = exchange(CollectiveKind::kAllReduce, messages);
     for (size_t j = 0; j < factored.size(); ++j) {
-      CodecState& passage = passages_[factored[j]];
+      CodecState& tensor = tensors_[factored[j]];
       const auto product = [&](const ValueRef& factor) {
-        return view(convert_to(contract(left[factored[j]], widened(factor), {"nr", "mr", "nm"}), passage.input.dtype()),
-                    passage.input.layout().dims);
+        return view(convert_to(contract(left[factored[j]], widened(factor), {"nr", "mr", "nm"}), tensor.input.dtype()),
+                    tensor.input.layout().dims);
       };
-      passage.total = product(right[j]);
-      if (feeds_back_) passage.own = product(messages[j].first);
-      call_.memory.all[passage.key + " factor"] = widened(right[j]);
+      tensor.total = product(right[j]);
+      if (has_feedback_) tensor.decoded = product(messages[j].first);
+      call_.memory.all[tensor.key + " factor"] = widened(right[j]);
     }
   }
 
   Call& call_;
   AxisSet axes_;
-  std::vector<CodecState>& passages_;
-  bool feeds_back_;
+  std::vector<CodecState>& tensors_;
+  bool has_feedback_;
 };
 
 }  // namespace
@@ -190,26 +317,30 @@ void check_codec(const Call& call) {
 }
 
 std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
-                                         const std::vector<CollectiveOperand>& parcels, size_t first) {
+                                         const std::vector<CollectiveOperand>& operands, size_t first) {
   Builder& builder = call.builder;
   const Codec codec = codec_of(call);
-  std::vector<CodecState> passages;
-  for (const CollectiveOperand& parcel : parcels) {
-    if (!is_float(parcel.value.dtype()))
+  const Builder::ScopeGuard guard(builder, Scope::kCodec, codec.name);
+  const size_t scope = builder.graph.scopes.size() - 1;
+  std::vector<CodecState> tensors;
+  for (const CollectiveOperand& operand : operands) {
+    if (!is_float(operand.value.dtype()))
       call.reject("codec",
-                  fmt::format("a codec encodes floats, but {} is {}", parcel.label, name_of(parcel.value.dtype())),
+                  fmt::format("a codec encodes floats, but {} is {}", operand.label, name_of(operand.value.dtype())),
                   "send it in a step of its own", ErrorCode::kWrongType);
-    passages.push_back({parcel.label, fmt::format("{} {}", call.memory.step, first + passages.size()),
-                        pass_through(as_pieces(parcel.value), op::View::kDetach)});
+    tensors.push_back({operand.label, fmt::format("{} {}", call.memory.step, first + tensors.size()),
+                       pass_through(as_pieces(operand.value), op::View::kDetach)});
+    builder.graph.scopes[scope].inputs.push_back(tensors.back().input.id());
   }
-  Transmission(call, request.axes, passages).send(codec);
+  BucketCodec(call, request.axes, tensors).all_reduce(codec);
   std::vector<ValueRef> totals;
-  for (size_t i = 0; i < parcels.size(); ++i)
-    totals.push_back(place(convert_to(passages[i].total, parcels[i].value.dtype()), parcels[i].target));
+  for (size_t i = 0; i < operands.size(); ++i)
+    totals.push_back(place(convert_to(tensors[i].total, operands[i].value.dtype()), operands[i].target));
   // The gradient is that of the exact sum.
-  for (size_t i = 0; i < parcels.size(); ++i) {
+  for (size_t i = 0; i < operands.size(); ++i) {
     totals[i] = pass_through(totals[i], op::View::kSyncGrad);
-    builder.gradient_syncs[totals[i].id()] = {parcels[i].value.id(), request.axes, parcels[i].label, request.grad,
+    builder.graph.scopes[scope].outputs.push_back(totals[i].id());
+    builder.gradient_syncs[totals[i].id()] = {operands[i].value.id(), request.axes, operands[i].label, request.grad,
                                               i > 0};
     builder.graph.values[totals[i].id()].is_zero = false;
     if (!codec.only_rounds()) builder.ancestry[totals[i].id()].lossy_codec = call.argument("codec").span;

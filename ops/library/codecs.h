@@ -1,4 +1,4 @@
-// Compressed all_reduce, written with primitives, so that the encoded tensors are what really crosses.
+// Compressed all_reduce, written with primitives, so that the encoded tensors are what is really sent.
 #pragma once
 
 #include <vector>
@@ -11,8 +11,8 @@ namespace spmdrun {
 // Refuses a `codec` or `feedback` that is not understood.
 void check_codec(const Call& call);
 
-// Sums one bucket of partial values. `first` is its first tensor's position among the step's.
+// Sums one bucket of partial values, in a Scope::kCodec. `first` is its first tensor's position among the step's.
 std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
-                                         const std::vector<CollectiveOperand>& parcels, size_t first);
+                                         const std::vector<CollectiveOperand>& operands, size_t first);
 
 }  // namespace spmdrun

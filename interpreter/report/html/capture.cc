@@ -10,22 +10,24 @@
 #include "interpreter/io/inputs.h"
 #include "interpreter/report/html/curves.h"
 #include "interpreter/report/html/pictures.h"
-#include "interpreter/verify/counterparts.h"
+#include "interpreter/verify/inspect.h"
 #include "ops/ir/element.h"
 
 namespace spmdrun::page {
 namespace {
 
-// Of the pieces; and of all pictures, which a faulty machine's unequal replicas could otherwise pass.
+// The detail is chosen so that the pieces' pictures fit the first. The second is a hard limit, since replicas are
+// planned as one picture but may differ on a faulty machine.
 constexpr int64_t kPlannedPictureBytes = 2'000'000;
 constexpr size_t kMaxPictureBytes = 2'700'000;
 constexpr std::array<Detail, 8> kDetails = {
     {{256, 96}, {256, 64}, {144, 48}, {64, 32}, {36, 24}, {16, 16}, {4, 8}, {1, 4}}};
-constexpr Detail kContrastDetail = {144, 48, 8};
-constexpr Detail kDifferenceDetail = {144, 48, 6, true};
+constexpr Detail kCheckDetail = {144, 48, 8};
+constexpr Detail kDifferenceDetail = {.most_numbers = 144, .side = 48, .keeps_extremes = true};
 // Steps after a cause are drawn beside one device's if they are this far off.
-constexpr double kPlainlyOff = 1e-3;
+constexpr double kMinConsequenceError = 1e-3;
 constexpr int kMaxConsequences = 24;
+constexpr const char* kPhase = "drawing the page";
 
 double element(const HostTensor& tensor, int64_t i) {
   return load_element<double>(tensor.dtype, tensor.bytes.data(), i);
@@ -40,51 +42,66 @@ HostTensor difference_of(const HostTensor& got, const HostTensor& wanted) {
   return difference;
 }
 
-class Capturer {
+class Capturer : public ReplayObserver {
  public:
   Capturer(PageModel& model, const FinishedRun& run, const CaptureOptions& options)
-      : model_(model),
-        run_(run),
-        graph_(run.program.graph),
-        options_(options),
-        curves_(graph_, options.follows),
-        probed_(graph_.instructions.size()) {
-    if (options.compares) counterparts_.emplace(run);
-    for (Snapshot& take : model.snapshots) {
-      if (take.made.instruction != kNone) shots_[take.made].snapshots.push_back(&take);
+      : model_(model), run_(run), graph_(run.program.graph), curves_(graph_, options.follows) {
+    for (Snapshot& snapshot : model.snapshots) {
+      if (snapshot.made.instruction != kNone) requests_[snapshot.made].snapshots.push_back(&snapshot);
     }
-    for (const Frame& stop : model.stops) plan_checks(stop);
-    for (const auto& [moment, shot] : shots_) probed_[moment.instruction] = true;
-    for (int at = 0; at < static_cast<int>(probed_.size()); ++at) {
-      if (curves_.follows(at)) probed_[at] = has_curves_ = true;
+    if (options.compares) {
+      one_device_.emplace(run, kPhase);
+      for (const Frame& frame : model.stops) plan_checks(frame);
     }
     detail_ = *std::find_if(kDetails.begin(), kDetails.end() - 1,
                             [&](const Detail& detail) { return planned_bytes(detail) <= kPlannedPictureBytes; });
   }
 
-  void capture() {
-    replay();
+  bool wants(int at) const override {
+    const auto next = requests_.lower_bound({at, 0});
+    return curves_.follows(at) || (next != requests_.end() && next->first.instruction == at);
+  }
+
+  bool has_seen_enough() const override { return requests_.empty() && curves_.empty(); }
+
+  void observe(const Cursor& cursor, std::vector<Pieces> values) override {
+    const int at = cursor.at();
+    run_.progress(kPhase, cursor.fraction_done());
+    auto planned = requests_.extract({at, executions_[at]++});
+    const Request request = planned ? std::move(planned.mapped()) : Request();
+    const std::vector<ValueId>& results = graph_.instructions[at].results;
+    for (Snapshot* snapshot : request.snapshots)
+      record(*snapshot, values.at(std::find(results.begin(), results.end(), snapshot->value) - results.begin()));
+    if (request.check != nullptr || curves_.follows(at)) visit_probe(cursor, request, values.at(0));
+  }
+
+  void finish() {
     model_.curves = curves_.finish();
     for (Check& check : model_.checks) {
-      if (check.output != kNone && counterparts_) record(check, counterparts_->at_output(check.output), true);
+      if (check.output == kNone || !one_device_) continue;
+      if (const std::optional<ValuePair> pair = one_device_->compare_output(check.output)) {
+        record(check, *pair);
+        draw(check, *pair);
+      }
     }
   }
 
  private:
-  struct Shot {
+  // What the page needs from one execution of an instruction.
+  struct Request {
     std::vector<Snapshot*> snapshots;
     Check* check = nullptr;
     bool is_suspect = false;
   };
 
-  // Nothing is claimed about a varying value, unless it is what went wrong.
-  void plan_checks(const Frame& stop) {
-    for (const Role& role : stop.gives) {
-      if (role.check == kNone || role.probe == kNone || !options_.compares) continue;
-      if (graph_.layout(role.value).axes_where(Placement::kVarying) != 0 && !stop.is_suspect) continue;
+  // A varying value need not equal one device's, so it is compared only if it is the cause.
+  void plan_checks(const Frame& frame) {
+    for (const Role& role : frame.gives) {
+      if (role.check == kNone || role.probe == kNone) continue;
+      if (graph_.layout(role.value).axes_where(Placement::kVarying) != 0 && !frame.is_suspect) continue;
       Check& check = model_.checks[role.check];
-      shots_[check.probe].check = &check;
-      shots_[check.probe].is_suspect = stop.is_suspect;
+      requests_[check.probe].check = &check;
+      requests_[check.probe].is_suspect = frame.is_suspect;
     }
   }
 
@@ -95,8 +112,8 @@ class Capturer {
 
   int64_t planned_bytes(const Detail& detail) const {
     int64_t bytes = 0;
-    for (const Snapshot& take : model_.snapshots) {
-      const Layout& layout = take.type->layout;
+    for (const Snapshot& snapshot : model_.snapshots) {
+      const Layout& layout = snapshot.type->layout;
       for (const int rank : model_.ranks) {
         const bool is_copy = graph_.mesh.index_in_group(rank, layout.axes_where(Placement::kReplicated)) != 0;
         if (is_copy || !layout.is_held_by(graph_.mesh, rank)) continue;
@@ -107,97 +124,74 @@ class Capturer {
     return bytes;
   }
 
-  void replay() {
-    if (shots_.empty() && !has_curves_) return;
-    const std::unique_ptr<Replay> replay = run_.replay(probed_);
-    std::vector<uint64_t> executions(probed_.size());
-    for (plain::Cursor cursor(graph_); !cursor.done() && (has_curves_ || !shots_.empty()); cursor.advance()) {
-      const int at = cursor.at();
-      if (!probed_[at]) continue;
-      run_.progress("drawing the page", cursor.fraction_done());
-      auto planned = shots_.extract({at, executions[at]++});
-      const Shot shot = planned ? std::move(planned.mapped()) : Shot();
-      const std::vector<Pieces> values = replay->next(at);
-      const Instruction& instruction = graph_.instructions[at];
-      for (Snapshot* take : shot.snapshots) {
-        const auto result = std::find(instruction.results.begin(), instruction.results.end(), take->value);
-        record(*take, values.at(result - instruction.results.begin()));
-      }
-      if (shot.check != nullptr || curves_.follows(at)) visit_probe(cursor, shot, values.at(0));
-    }
-  }
-
-  void visit_probe(const plain::Cursor& cursor, const Shot& shot, const Pieces& pieces) {
-    const Instruction& probe = graph_.instructions[cursor.at()];
-    std::optional<Contrast> contrast;
-    if (counterparts_) {
-      contrast = std::holds_alternative<op::Input>(probe.op)
-                     ? counterparts_->at_input(probe.results[0], pieces)
-                     : counterparts_->at_probe(probe, cursor.key(probe), pieces);
-    }
-    if (shot.check != nullptr) {
-      is_past_cause_ |= shot.is_suspect;
-      const bool is_consequence = is_past_cause_ && contrast && !(contrast->rel_error < kPlainlyOff);
-      record(*shot.check, contrast, shot.is_suspect || (is_consequence && ++consequences_ <= kMaxConsequences));
+  void visit_probe(const Cursor& cursor, const Request& request, const Pieces& pieces) {
+    const std::optional<ValuePair> pair = one_device_ ? one_device_->compare_at(cursor, pieces) : std::nullopt;
+    is_past_cause_ |= request.is_suspect;
+    if (request.check != nullptr && pair) {
+      record(*request.check, *pair);
+      const bool is_consequence = is_past_cause_ && !(pair->rel_error < kMinConsequenceError);
+      if (request.is_suspect || (is_consequence && ++consequences_ <= kMaxConsequences)) draw(*request.check, *pair);
     }
     if (!curves_.follows(cursor.at())) return;
-    const bool has_scalar = contrast && contrast->wanted.shape.empty();
-    curves_.add(cursor, pieces, has_scalar ? std::optional(element(contrast->wanted, 0)) : std::nullopt);
+    const bool has_scalar = pair && pair->wanted.shape.empty();
+    curves_.add(cursor, pieces, has_scalar ? std::optional(element(pair->wanted, 0)) : std::nullopt);
   }
 
-  void record(Snapshot& take, const Pieces& pieces) {
-    const Layout& layout = take.type->layout;
+  void record(Snapshot& snapshot, const Pieces& pieces) {
+    const Layout& layout = snapshot.type->layout;
+    const auto store_if_room = [&](const HostTensor& tensor, const Shape& whole) {
+      std::string picture = picture_of(tensor, whole, detail_);
+      return bytes_ <= kMaxPictureBytes || picture_ids_.contains(picture) ? store(std::move(picture)) : kNone;
+    };
     for (const int rank : model_.ranks) {
       const std::optional<HostTensor>& piece = pieces[rank];
-      take.pieces.push_back(piece ? keep(picture_of(*piece, layout.whole_shape(rank), detail_), true) : kNone);
+      snapshot.pieces.push_back(piece ? store_if_room(*piece, layout.whole_shape(rank)) : kNone);
     }
-    if (!needs_whole(layout)) return;
-    take.whole = keep(picture_of(assemble(pieces, layout, graph_.mesh), layout.whole_shape(), detail_), true);
+    if (needs_whole(layout))
+      snapshot.whole = store_if_room(assemble(pieces, layout, graph_.mesh), layout.whole_shape());
   }
 
-  void record(Check& check, const std::optional<Contrast>& contrast, bool is_drawn) {
-    if (!contrast) return;
-    check.rel_error = contrast->rel_error;
-    check.got_shape = contrast->got.shape;
-    check.wanted_shape = contrast->wanted.shape;
-    if (!is_drawn) return;
-    check.ranks = contrast->ranks;
-    check.got = keep(picture_of(contrast->got, check.got_shape, kContrastDetail), false);
-    check.wanted = keep(picture_of(contrast->wanted, check.wanted_shape, kContrastDetail), false);
+  static void record(Check& check, const ValuePair& pair) {
+    check.rel_error = pair.rel_error;
+    check.got_shape = pair.got.shape;
+    check.wanted_shape = pair.wanted.shape;
+  }
+
+  void draw(Check& check, const ValuePair& pair) {
+    check.ranks = pair.ranks;
+    check.got = store(picture_of(pair.got, check.got_shape, kCheckDetail));
+    check.wanted = store(picture_of(pair.wanted, check.wanted_shape, kCheckDetail));
     if (check.got_shape != check.wanted_shape) return;
-    const HostTensor difference = difference_of(contrast->got, contrast->wanted);
-    check.difference = keep(picture_of(difference, check.got_shape, kDifferenceDetail), false);
+    check.difference = store(picture_of(difference_of(pair.got, pair.wanted), check.got_shape, kDifferenceDetail));
   }
 
   // Equal pictures are stored once.
-  int keep(std::string picture, bool may_be_dropped) {
-    if (const auto known = kept_.find(picture); known != kept_.end()) return known->second;
-    if (may_be_dropped && bytes_ > kMaxPictureBytes) return kNone;
-    bytes_ += picture.size();
-    model_.pictures.push_back(picture);
-    return kept_[std::move(picture)] = static_cast<int>(model_.pictures.size()) - 1;
+  int store(std::string picture) {
+    const auto [entry, is_new] = picture_ids_.try_emplace(picture, static_cast<int>(model_.pictures.size()));
+    if (is_new) bytes_ += model_.pictures.emplace_back(std::move(picture)).size();
+    return entry->second;
   }
 
   PageModel& model_;
   const FinishedRun& run_;
   const Graph& graph_;
-  const CaptureOptions& options_;
   CurveLog curves_;
-  std::vector<bool> probed_;
-  std::optional<Counterparts> counterparts_;
-  std::map<Moment, Shot> shots_;
+  std::vector<uint64_t> executions_ = std::vector<uint64_t>(graph_.size());
+  std::optional<OneDeviceValues> one_device_;
+  std::map<Moment, Request> requests_;
   Detail detail_;
-  std::unordered_map<std::string, int> kept_;
+  std::unordered_map<std::string, int> picture_ids_;
   size_t bytes_ = 0;
   int consequences_ = 0;
-  bool has_curves_ = false;
   bool is_past_cause_ = false;
 };
 
 }  // namespace
 
 void capture(PageModel& model, const FinishedRun& run, const CaptureOptions& options) {
-  Capturer(model, run, options).capture();
+  Capturer capturer(model, run, options);
+  observe_replay(run.program.graph, run.replay, capturer);
+  capturer.finish();
 }
 
 }  // namespace spmdrun::page

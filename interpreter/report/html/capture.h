@@ -13,7 +13,7 @@ struct CaptureOptions {
   std::vector<std::string> follows;  // the scalars that get curves; if none, the first few that a repeat binds
 };
 
-// Gives a storyboard its pictures, checks and curves, by running the program once more. It holds one value at a time.
+// Fills in the pictures, checks and curves of `model` from a replay. It holds one value at a time.
 void capture(PageModel& model, const FinishedRun& run, const CaptureOptions& options);
 
 }  // namespace spmdrun::page

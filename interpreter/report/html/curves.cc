@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "interpreter/io/inputs.h"
+#include "interpreter/verify/inspect.h"
 #include "ops/ir/element.h"
 
 namespace spmdrun::page {
@@ -13,9 +14,9 @@ constexpr size_t kMaxChosenCurves = 4;
 constexpr size_t kMaxCurves = 12;
 constexpr size_t kMaxPoints = 256;
 constexpr size_t kMaxRanks = 8;
-constexpr double kFewestBindings = 4;
+constexpr double kMinBindings = 4;
 // In a shorter repeat, such as one of epochs, each binding is a point.
-constexpr int64_t kFewestIterations = 8;
+constexpr int64_t kMinIterations = 8;
 
 struct Candidate {
   std::string name;
@@ -26,16 +27,10 @@ struct Candidate {
   bool is_nested = false;
 };
 
-bool is_named(const std::string& name, const std::vector<std::string>& names) {
-  return std::any_of(names.begin(), names.end(),
-                     [&](const std::string& other) { return name == other || name.starts_with(other + "["); });
-}
-
 std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<std::string>& names) {
-  const std::vector<double> counts = plain::execution_counts(graph);
   std::map<std::pair<std::string, int>, size_t> places;
   std::vector<Candidate> all;
-  for (int at = 0; at < static_cast<int>(counts.size()); ++at) {
+  for (int at = 0; at < graph.size(); ++at) {
     const Instruction& instruction = graph.instructions[at];
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
     if (probe == nullptr || probe->purpose != op::Probe::kBinding) continue;
@@ -48,14 +43,14 @@ std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<
       if (graph.frames[frame].is_repeat) outermost = &graph.frames[frame], ++repeats;
     }
     const bool is_wanted =
-        names.empty() ? !is_in_function && !type.is_number && is_float(type.dtype) : is_named(probe->name, names);
+        names.empty() ? !is_in_function && !type.is_number && is_float(type.dtype) : is_watched(probe->name, names);
     if (!is_wanted || outermost == nullptr || type.layout.ndim() != 0) continue;
     const auto [place, is_new] = places.try_emplace({probe->name, outermost->site}, all.size());
     if (is_new) all.push_back({probe->name, outermost->site});
     Candidate& candidate = all[place->second];
     const auto* loop = outermost->index == kNoValue ? nullptr : &std::get<op::For>(graph.definer(outermost->index).op);
     candidate.probes.push_back(at);
-    candidate.bindings += counts[at];
+    candidate.bindings += static_cast<double>(graph.executions(instruction));
     candidate.iterations = std::max(candidate.iterations, loop ? loop->first + loop->count : outermost->iteration + 1);
     candidate.is_nested |= repeats > 1;
   }
@@ -69,14 +64,14 @@ double number_in(const HostTensor& scalar) { return load_element<double>(scalar.
 CurveLog::CurveLog(const Graph& graph, const std::vector<std::string>& names) : graph_(graph) {
   for (const Candidate& candidate : scalars_in_repeats(graph, names)) {
     if (series_.size() == (names.empty() ? kMaxChosenCurves : kMaxCurves)) break;
-    if (names.empty() && std::min<double>(candidate.bindings, candidate.iterations) < kFewestBindings) continue;
+    if (names.empty() && std::min<double>(candidate.bindings, candidate.iterations) < kMinBindings) continue;
     for (const int probe : candidate.probes) series_of_[probe] = series_.size();
-    series_.push_back({{candidate.name, !candidate.is_nested || candidate.iterations >= kFewestIterations}});
+    series_.push_back({{candidate.name, !candidate.is_nested || candidate.iterations >= kMinIterations}});
   }
 }
 
-// An iteration's last binding stands for it. The latest point is always kept, until another follows.
-void CurveLog::add(const plain::Cursor& cursor, const Pieces& pieces, std::optional<double> reference) {
+// An iteration's last binding stands for it.
+void CurveLog::add(const Cursor& cursor, const Pieces& pieces, std::optional<double> reference) {
   const Instruction& probe = graph_.instructions[cursor.at()];
   const Layout& layout = graph_.layout(probe.operands[0]);
   Series& series = series_[series_of_.at(cursor.at())];
@@ -92,20 +87,13 @@ void CurveLog::add(const plain::Cursor& cursor, const Pieces& pieces, std::optio
       point.values.push_back(number_in(*pieces[rank]));
     }
   }
-  const auto is_off_stride = [&](const Curve::Point& other) { return other.x % series.stride != 0; };
-  if (!curve.points.empty() && (curve.points.back().x == point.x || is_off_stride(curve.points.back()))) {
-    curve.points.pop_back();
-  }
-  if (curve.points.size() == kMaxPoints) {
-    series.stride *= 2;
-    std::erase_if(curve.points, is_off_stride);
-  }
-  curve.points.push_back(std::move(point));
+  const int64_t x = point.x;
+  series.points.add(x, std::move(point), kMaxPoints);
 }
 
 std::vector<Curve> CurveLog::finish() {
   std::vector<Curve> curves;
-  for (Series& series : series_) curves.push_back(std::move(series.curve));
+  for (Series& series : series_) curves.emplace_back(std::move(series.curve)).points = series.points.take();
   return curves;
 }
 

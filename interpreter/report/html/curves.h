@@ -5,28 +5,30 @@
 #include <string>
 #include <vector>
 
+#include "interpreter/report/downsampler.h"
 #include "interpreter/report/html/page_model.h"
-#include "interpreter/verify/plain/cursor.h"
+#include "ops/ir/cursor.h"
 #include "ops/ir/host_tensor.h"
 
 namespace spmdrun::page {
 
-// Follows scalars through their repeats, in bounded memory.
+// Records scalars over the iterations of their repeats, in bounded memory.
 class CurveLog {
  public:
   // Without `names`, it chooses float scalars that the program's own steps bind often enough.
   CurveLog(const Graph& graph, const std::vector<std::string>& names);
 
+  bool empty() const { return series_.empty(); }
   bool follows(int probe) const { return series_of_.contains(probe); }
-  // `cursor` is at a mark that it follows.
-  void add(const plain::Cursor& cursor, const Pieces& pieces, std::optional<double> reference);
+  // `cursor` is at a probe that it follows.
+  void add(const Cursor& cursor, const Pieces& pieces, std::optional<double> reference);
   std::vector<Curve> finish();
 
  private:
   struct Series {
     Curve curve;
     int64_t bindings = 0;
-    int64_t stride = 1;
+    Downsampler<Curve::Point> points;
   };
 
   const Graph& graph_;

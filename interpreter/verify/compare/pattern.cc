@@ -13,22 +13,20 @@ namespace {
 using plain::Cells;
 using plain::real_of;
 
-// How exactly a pattern must fit; loose enough for an expectation that was computed in f32.
-constexpr double kFit = 1e-5;
-constexpr size_t kRanksNamed = 8;
-constexpr int kMaxBlocks = 64;
+constexpr size_t kMaxRanksNamed = 8;
+constexpr int kMaxBlocks = 64;  // matching blocks takes quadratic time
 
 std::string ranks_text(std::vector<int> ranks, const Mesh& mesh) {
   if (mesh.ranks() > 1 && std::ssize(ranks) == mesh.ranks()) return "on every rank";
   if (ranks.size() == 1) return fmt::format("on rank {}{}", ranks[0], mesh.ranks() > 1 ? " alone" : "");
   std::sort(ranks.begin(), ranks.end());
   std::vector<std::string> words;
-  for (size_t i = 0; i < std::min(ranks.size(), kRanksNamed); ++i) words.push_back(std::to_string(ranks[i]));
-  if (ranks.size() > kRanksNamed) words.push_back(fmt::format("{} more", ranks.size() - kRanksNamed));
+  for (size_t i = 0; i < std::min(ranks.size(), kMaxRanksNamed); ++i) words.push_back(std::to_string(ranks[i]));
+  if (ranks.size() > kMaxRanksNamed) words.push_back(fmt::format("{} more", ranks.size() - kMaxRanksNamed));
   return "on ranks " + join_words(words, "and");
 }
 
-std::vector<int> ranks_that_are_off(const Disagreement& found, const Side& got, const Layout& layout) {
+std::vector<int> ranks_that_are_off(const Disagreement& found, const Comparand& got, const Layout& layout) {
   std::vector<int> ranks;
   for (size_t r = 0; r < got.replicas.size(); ++r) {
     const Replica& replica = got.replicas[r];
@@ -54,10 +52,10 @@ bool nearly_equal(const Cells& a, bool a_is_real, const Cells& b, bool b_is_real
     if (const double size = std::fabs(real_of(b[i], b_is_real)); std::isfinite(size)) largest = std::max(largest, size);
     worst = std::max(worst, gap_between(a[i], a_is_real, b[i], b_is_real));
   }
-  return worst <= kFit * largest;
+  return worst <= kPatternTolerance * largest;
 }
 
-std::optional<int> rank_of_another_replica(const Side& got) {
+std::optional<int> rank_of_another_replica(const Comparand& got) {
   const Replica& first = got.replicas[0];
   for (const Replica& other : got.replicas) {
     if (got.by_piece || other.cells == first.cells) continue;
@@ -78,8 +76,8 @@ std::vector<Cells> blocks_of(const Replica& replica, size_t dim, int count) {
 }
 
 // Which block of `want` each block of `got` is, if it is a reordering.
-std::optional<Shape> block_order(const Side& got, const Side& want, size_t replica, size_t dim, int count) {
-  const std::vector<Cells> wanted = blocks_of(want.facing(replica), dim, count);
+std::optional<Shape> block_order(const Comparand& got, const Comparand& want, size_t replica, size_t dim, int count) {
+  const std::vector<Cells> wanted = blocks_of(want.at(replica), dim, count);
   Shape order;
   for (const Cells& block : blocks_of(got.replicas[replica], dim, count)) {
     int match = 0;
@@ -104,7 +102,7 @@ std::vector<std::pair<int, std::string>> named_sizes(const Mesh& mesh) {
   return sizes;
 }
 
-std::string reordering_text(const Side& got, const Side& want, size_t replica, const Mesh& mesh) {
+std::string reordering_text(const Comparand& got, const Comparand& want, size_t replica, const Mesh& mesh) {
   const Shape& shape = got.replicas[replica].shape;
   for (const auto& [count, name] : named_sizes(mesh)) {
     for (size_t dim = 0; dim < shape.size() && count <= kMaxBlocks; ++dim) {
@@ -122,7 +120,7 @@ std::string name_of_ratio(double ratio, const Mesh& mesh) {
   std::vector<std::string> names;
   for (const int power : {1, -1, 2, -2}) {
     for (const auto& [size, name] : named_sizes(mesh)) {
-      if (std::fabs(ratio / std::pow(size, power) - 1) > kFit) continue;
+      if (std::fabs(ratio / std::pow(size, power) - 1) > kPatternTolerance) continue;
       names.push_back((power < 0 ? "1/" : "") + name + (std::abs(power) == 2 ? "**2" : ""));
     }
     if (!names.empty()) return join_words(names, "or");
@@ -130,17 +128,8 @@ std::string name_of_ratio(double ratio, const Mesh& mesh) {
   return "";
 }
 
-// Any one number is a multiple of any other, so there a factor is telling only if it is a size of the mesh.
-bool describe_ratio(double ratio, size_t elements, const Mesh& mesh, Description& description) {
-  if (elements == 1 && !is_mesh_factor(ratio, mesh)) return false;
-  const Description factor = describe_factor(ratio, mesh);
-  description.text += "; " + factor.text;
-  description.help = factor.help;
-  return true;
-}
-
 // The mean of the replicas, times `factor`.
-Cells scaled_mean(const Side& got, double factor) {
+Cells scaled_mean(const Comparand& got, double factor) {
   const std::vector<Replica>& replicas = got.replicas;
   Cells mean(replicas[0].cells->size(), plain::Cell{.real = 0});
   for (size_t first = 0, end = 0; first < replicas.size(); first = end) {
@@ -151,10 +140,10 @@ Cells scaled_mean(const Side& got, double factor) {
   return mean;
 }
 
-// Replicas that differ are most often terms that nobody has added up.
-std::string help_for_replicas(const Side& got, const Side& want, const Layout& layout, const Mesh& mesh) {
+// Replicas that differ are most often terms that were never reduced.
+std::string help_for_replicas(const Comparand& got, const Comparand& want, const Layout& layout, const Mesh& mesh) {
   const AxisSet varying = layout.axes_where(Placement::kVarying);
-  const Replica& wanted = want.facing(0);
+  const Replica& wanted = want.at(0);
   const auto is_like_wanted = [&](const Replica& replica) { return same_shape(replica, wanted); };
   if (varying != 0 && std::all_of(got.replicas.begin(), got.replicas.end(), is_like_wanted)) {
     std::vector<std::string> axes;
@@ -170,7 +159,7 @@ std::string help_for_replicas(const Side& got, const Side& want, const Layout& l
   return "look for a collective that is missing, or that acts on too few axes";
 }
 
-// A varying value that is short along one dimension is most often a block that nobody has claimed to be one.
+// A varying value that is short along one dimension is most often a block with no `assume`.
 std::string help_for_shapes(const Replica& got, const Replica& want, const Layout& layout) {
   if (layout.axes_where(Placement::kVarying) == 0 || !got.cells || got.shape.size() != want.shape.size()) return "";
   const auto [own, whole] = std::mismatch(got.shape.begin(), got.shape.end(), want.shape.begin());
@@ -205,11 +194,11 @@ Description describe_factor(double ratio, const Mesh& mesh) {
   return description;
 }
 
-std::optional<double> rough_mesh_factor(const Side& got, const Side& want, const Mesh& mesh) {
+std::optional<double> rough_mesh_factor(const Comparand& got, const Comparand& want, const Mesh& mesh) {
   if (!got.is_real || distance(got, want).shapes_differ) return std::nullopt;
   for (const auto& [size, name] : named_sizes(mesh)) {
     for (const double factor : {1.0 * size, 1.0 / size}) {
-      Side scaled = first_replica(want);
+      Comparand scaled = first_replica(want);
       Cells cells = *scaled.replicas[0].cells;
       for (plain::Cell& cell : cells) cell.real *= factor;
       scaled.replicas[0].cells = plain::share(std::move(cells));
@@ -219,7 +208,7 @@ std::optional<double> rough_mesh_factor(const Side& got, const Side& want, const
   return std::nullopt;
 }
 
-std::string describe_replicas(const Disagreement& found, const Side& got) {
+std::string describe_replicas(const Disagreement& found, const Comparand& got) {
   const Replica& first = got.replicas[0];
   const Replica& other = got.replicas[found.replica];
   const auto text = [&](const Replica& replica, const Replica& beside) {
@@ -232,12 +221,12 @@ std::string describe_replicas(const Disagreement& found, const Side& got) {
                      first.ranks[0], text(other, first), other.ranks[0]);
 }
 
-std::optional<double> constant_ratio(const Side& got, const Side& want) {
+std::optional<double> constant_ratio(const Comparand& got, const Comparand& want) {
   const auto each_pair = [&](const auto& visit) {
     for (size_t r = 0; r < got.replicas.size(); ++r) {
       const plain::Piece& a = got.replicas[r].cells;
-      const plain::Piece& b = want.facing(r).cells;
-      if (!a || (r > 0 && a == got.replicas[r - 1].cells && b == want.facing(r - 1).cells)) continue;
+      const plain::Piece& b = want.at(r).cells;
+      if (!a || (got.repeats(r) && want.repeats(r))) continue;
       for (size_t i = 0; i < a->size(); ++i) visit(real_of((*a)[i], got.is_real), real_of((*b)[i], want.is_real));
     }
   };
@@ -248,24 +237,25 @@ std::optional<double> constant_ratio(const Side& got, const Side& want) {
     product += a * b;
     square += b * b;
   });
-  const double ratio = product / square;
+  const double ratio = product / square;  // the least-squares fit
   double residue = 0;
   each_pair([&](double a, double b) { residue += (a - ratio * b) * (a - ratio * b); });
-  // The factor must explain nearly all of the difference, however small that is.
-  const double allowed = std::min(kFit * std::fabs(ratio), 1e-2 * std::fabs(ratio - 1));
+  // The factor must also explain 99% of the difference, however small that is.
+  const double allowed = std::min(kPatternTolerance * std::fabs(ratio), 1e-2 * std::fabs(ratio - 1));
   if (!std::isfinite(ratio) || ratio == 1 || !(residue <= allowed * allowed * square)) return std::nullopt;
   return ratio;
 }
 
-Description describe(const Disagreement& found, const Side& got, const Side& want, const Graph& graph, ValueId value) {
+Description describe(const Disagreement& found, const Comparand& got, const Comparand& want, const Graph& graph,
+                     ValueId value) {
   const Replica& worst = got.replicas[found.replica];
   const Layout& layout = graph.layout(value);
   if (found.shapes_differ) {
-    const Replica& wanted = want.facing(found.replica);
+    const Replica& wanted = want.at(found.replica);
     return {shapes_text(worst, wanted), got.by_piece ? "" : help_for_shapes(worst, wanted, layout)};
   }
   const plain::Cell got_cell = (*worst.cells)[found.element];
-  const plain::Cell want_cell = (*want.facing(found.replica).cells)[found.element];
+  const plain::Cell want_cell = (*want.at(found.replica).cells)[found.element];
   const double a = real_of(got_cell, got.is_real);
   const double b = real_of(want_cell, want.is_real);
   const std::vector<bool>& off = found.off[found.replica];
@@ -282,8 +272,12 @@ Description describe(const Disagreement& found, const Side& got, const Side& wan
   if (!std::isfinite(a) || !std::isfinite(b)) return description;
 
   description.ratio = constant_ratio(got, want);
-  if (description.ratio && describe_ratio(*description.ratio, off.size(), graph.mesh, description)) return description;
-  if (const std::string order = reordering_text(got, want, found.replica, graph.mesh); !order.empty()) {
+  // Any one number is a multiple of any other, so for a single element only a mesh factor means anything.
+  if (description.ratio && (off.size() != 1 || is_mesh_factor(description.ratio, graph.mesh))) {
+    const Description factor = describe_factor(*description.ratio, graph.mesh);
+    description.text += "; " + factor.text;
+    description.help = factor.help;
+  } else if (const std::string order = reordering_text(got, want, found.replica, graph.mesh); !order.empty()) {
     description.text += "; " + order;
     description.help = "check the direction of each shift, and the order of the axes in each gather";
   } else if (const std::optional<int> other = rank_of_another_replica(got)) {

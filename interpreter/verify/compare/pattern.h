@@ -1,4 +1,5 @@
-// Puts a disagreement into words.
+// Describes a disagreement, and recognises common patterns in it: a constant factor, blocks in the wrong order, and
+// replicas that differ.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,9 @@
 
 namespace spmdrun::verification {
 
+// The relative error within which a pattern must fit; loose enough for an expectation that was computed in f32.
+constexpr double kPatternTolerance = 1e-5;
+
 struct Description {
   std::string text;  // the ranks, the worst element and any pattern
   std::string help;
@@ -17,18 +21,19 @@ struct Description {
 };
 
 // `got` is `value` of `graph`.
-Description describe(const Disagreement& found, const Side& got, const Side& want, const Graph& graph, ValueId value);
+Description describe(const Disagreement& found, const Comparand& got, const Comparand& want, const Graph& graph,
+                     ValueId value);
 
 // `found` is between `got` and its own first replica.
-std::string describe_replicas(const Disagreement& found, const Side& got);
+std::string describe_replicas(const Disagreement& found, const Comparand& got);
 
 // Whether it is the size of an axis or of the mesh, its square, or the reciprocal of one of those.
 bool is_mesh_factor(std::optional<double> ratio, const Mesh& mesh);
 Description describe_factor(double ratio, const Mesh& mesh);
 // The size of an axis or of the mesh, or its reciprocal, if `got` is within 10% of `want` times that.
-std::optional<double> rough_mesh_factor(const Side& got, const Side& want, const Mesh& mesh);
+std::optional<double> rough_mesh_factor(const Comparand& got, const Comparand& want, const Mesh& mesh);
 // The factor, if every replica is the same multiple of `want` and that is not 1.
-std::optional<double> constant_ratio(const Side& got, const Side& want);
+std::optional<double> constant_ratio(const Comparand& got, const Comparand& want);
 
 // "[2, 3]", or "the value" of a tensor without dimensions.
 std::string element_text(int64_t element, const Shape& shape);

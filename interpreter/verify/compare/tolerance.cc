@@ -1,10 +1,10 @@
 #include "interpreter/verify/compare/tolerance.h"
 
 #include <algorithm>
+#include <bit>
+#include <bitset>
 #include <cmath>
 #include <limits>
-
-#include "interpreter/verify/compare/clusters.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -13,14 +13,50 @@ using plain::Cell;
 using plain::Cells;
 using plain::real_of;
 
-constexpr double kTimesTheNoise = 4;
-// Past this relative movement a few copies no longer bound each element on its own.
-constexpr double kUnsettled = 0x1p-11;
+// Of many normal samples, the smallest is 2^k times less than the next with probability 2^-k: here one tensor in 256.
+constexpr int kEmptyBinades = 8;
+// The power of two below the smallest mask in common use, f16's -1e4.
+constexpr double kMinMask = 8192;
+// Past this relative movement, half of 0.1%, a few copies no longer bound each element on its own.
+constexpr double kUnstable = 0x1p-11;
 // An eighth of the 0.1% that a comparison has to show.
-constexpr double kSharp = 0x1p-13;
-// Noise is 512 times the rounding, so it moves a residue much further than the two sides differ. In chaos it does not.
-constexpr double kNoisePerResidue = 8;
+constexpr double kResolution = 0x1p-13;
+// Quantiles are estimated from about this many elements, at an odd stride so as not to follow one column.
 constexpr size_t kSamples = 4096;
+
+// Groups a tensor's elements by magnitude, so that masks do not loosen the check of the other elements. A cluster
+// starts after each run of kEmptyBinades exponents that no element has. Zeros are in the first.
+class MagnitudeClusters {
+ public:
+  MagnitudeClusters(const Cells& cells, bool is_real) {
+    constexpr int kExponents = 2047;  // of finite f64 values
+    constexpr int kExponentBias = 1023;
+    std::bitset<kExponents + 1> occurs;
+    for (const Cell cell : cells) {
+      const double magnitude = std::fabs(real_of(cell, is_real));
+      if (magnitude > 0) occurs[std::bit_cast<uint64_t>(magnitude) >> 52] = true;
+    }
+    int last = -1;
+    for (int exponent = 0; exponent < kExponents; ++exponent) {
+      if (!occurs[exponent]) continue;
+      if (last >= 0 && exponent - last > kEmptyBinades) starts_.push_back(std::ldexp(1.0, exponent - kExponentBias));
+      last = exponent;
+    }
+  }
+
+  size_t count() const { return starts_.size() + 1; }
+  size_t of(double magnitude) const {
+    return std::upper_bound(starts_.begin(), starts_.end(), magnitude) - starts_.begin();
+  }
+  // The magnitude from which elements are masks, or infinity. The first cluster never is one.
+  double min_mask() const {
+    const auto start = std::lower_bound(starts_.begin(), starts_.end(), kMinMask);
+    return start == starts_.end() ? INFINITY : *start;
+  }
+
+ private:
+  std::vector<double> starts_;  // of each cluster but the first
+};
 
 template <class Value>
 double quantile(size_t count, double share, const Value& value) {
@@ -35,15 +71,16 @@ double quantile(size_t count, double share, const Value& value) {
 }
 
 // How far each element of one replica may be off.
-class Allowance {
+class ElementTolerances {
  public:
-  Allowance(const Side& got, const Side& want, const Tolerance& tolerance, size_t replica)
+  ElementTolerances(const Comparand& got, const Comparand& want, const Tolerance& tolerance, size_t replica)
       : tolerance_(tolerance),
-        want_(*want.facing(replica).cells),
+        want_(*want.at(replica).cells),
         want_is_real_(want.is_real),
         is_real_(got.is_real || want.is_real) {
-    for (const NoiseSamples& noise_samples : tolerance.wobbles) {
-      for (const Side& copy : noise_samples.copies) widen(noise_samples.exact, copy, noise_samples.weight, replica);
+    for (const NoiseSamples& noise_samples : tolerance.noise) {
+      for (const Comparand& copy : noise_samples.copies)
+        widen(noise_samples.exact, copy, noise_samples.weight, replica);
     }
   }
 
@@ -55,20 +92,21 @@ class Allowance {
 
   bool covers(size_t i, double gap) {
     if (std::isinf(gap)) return !flipped_.empty() && flipped_[i];
-    if (!is_real_) return gap <= kTimesTheNoise * moved(i);
-    double own = std::numeric_limits<double>::min() + tolerance_.relative * size(i) + kTimesTheNoise * moved(i);
+    if (!is_real_) return gap <= kNoiseMargin * moved(i);
+    double own = std::numeric_limits<double>::min() + tolerance_.relative * size(i) + kNoiseMargin * moved(i);
     if (tolerance_.digits > 0) own += 5 * std::pow(10, std::floor(std::log10(size(i))) - tolerance_.digits);
     if (gap <= own) return true;
     const Floor& floor = floor_at(size(i));
     const double most = std::isinf(tolerance_.max_typical) ? INFINITY : tolerance_.max_typical * size(i);
-    return gap <= own + std::min(floor.typical, most) + floor.unsettled;
+    return gap <= own + std::min(floor.typical, most) + floor.unstable;
   }
 
  private:
-  // What an element gets from the others in its cluster.
+  // The absolute tolerance that a cluster gives its elements: from its lower quartile and, if it is unstable, from its
+  // median movement.
   struct Floor {
     double typical = 0;
-    double unsettled = 0;
+    double unstable = 0;
   };
 
   const Floor& floor_at(double magnitude) {
@@ -80,14 +118,14 @@ class Allowance {
       return quantile(want_.size(), share, [&](size_t i) { return clusters.of(size(i)) == cluster ? value(i) : NAN; });
     };
     Floor floor{tolerance_.typical * in_cluster(0.25, [&](size_t i) { return size(i) > 0 ? size(i) : NAN; })};
-    if (!moved_.empty() && in_cluster(0.5, [&](size_t i) { return moved_[i] / size(i); }) > kUnsettled)
-      floor.unsettled = kTimesTheNoise * in_cluster(0.5, [&](size_t i) { return moved_[i] > 0 ? moved_[i] : NAN; });
+    if (!moved_.empty() && in_cluster(0.5, [&](size_t i) { return moved_[i] / size(i); }) > kUnstable)
+      floor.unstable = kNoiseMargin * in_cluster(0.5, [&](size_t i) { return moved_[i] > 0 ? moved_[i] : NAN; });
     return floors_[cluster].emplace(floor);
   }
 
-  void widen(const Side& exact, const Side& copy, double weight, size_t replica) {
-    const Cells& a = *exact.facing(replica).cells;
-    const Cells& b = *copy.facing(replica).cells;
+  void widen(const Comparand& exact, const Comparand& copy, double weight, size_t replica) {
+    const Cells& a = *exact.at(replica).cells;
+    const Cells& b = *copy.at(replica).cells;
     moved_.resize(a.size());
     flipped_.resize(a.size());
     for (size_t i = 0; i < a.size(); ++i) {
@@ -107,26 +145,26 @@ class Allowance {
   std::vector<std::optional<Floor>> floors_;
 };
 
-// The elements for which `is_off(allowance, replica, element, gap)` holds. The sides have the same shapes.
+// The elements for which `is_off(tolerances, replica, element, gap)` holds. The sides have the same shapes.
 template <class IsOff>
-std::optional<Disagreement> find_elements(const Side& got, const Side& want, const Tolerance& tolerance,
+std::optional<Disagreement> find_elements(const Comparand& got, const Comparand& want, const Tolerance& tolerance,
                                           const IsOff& is_off) {
   Disagreement found{.off = std::vector<std::vector<bool>>(got.replicas.size())};
   double worst = -1;
   for (size_t r = 0; r < got.replicas.size(); ++r) {
     const plain::Piece& a = got.replicas[r].cells;
-    const plain::Piece& b = want.facing(r).cells;
+    const plain::Piece& b = want.at(r).cells;
     if (!a) continue;
-    if (r > 0 && a == got.replicas[r - 1].cells && b == want.facing(r - 1).cells) {
+    if (got.repeats(r) && want.repeats(r)) {
       found.off[r] = found.off[r - 1];
       continue;
     }
-    Allowance allowance(got, want, tolerance, r);
+    ElementTolerances tolerances(got, want, tolerance, r);
     for (size_t i = 0; i < a->size(); ++i) {
       const double gap = gap_between((*a)[i], got.is_real, (*b)[i], want.is_real);
       if (gap == 0) continue;
       const bool both_nan = std::isnan(real_of((*a)[i], got.is_real)) && std::isnan(real_of((*b)[i], want.is_real));
-      if ((both_nan && tolerance.nan_equals_nan) || !is_off(allowance, r, i, gap)) continue;
+      if ((both_nan && tolerance.nan_equals_nan) || !is_off(tolerances, r, i, gap)) continue;
       found.off[r].resize(a->size());
       found.off[r][i] = true;
       if (gap <= worst || std::isnan(worst)) continue;
@@ -139,51 +177,79 @@ std::optional<Disagreement> find_elements(const Side& got, const Side& want, con
   return found;
 }
 
-bool is_near_tie(const Side& got, const Side& want, const Tolerance& tolerance, size_t replica, size_t i, double gap) {
-  const auto gap_at = [&](const Side& a, const Side& b) {
-    return gap_between((*a.facing(replica).cells)[i], a.is_real, (*b.facing(replica).cells)[i], b.is_real);
+// Whether a noisy copy of one side lands on the other side's value, as when a comparison or a sort flips.
+bool is_near_tie(const Comparand& got, const Comparand& want, const Tolerance& tolerance, size_t replica, size_t i,
+                 double gap) {
+  const auto gap_at = [&](const Comparand& a, const Comparand& b) {
+    return gap_between((*a.at(replica).cells)[i], a.is_real, (*b.at(replica).cells)[i], b.is_real);
   };
-  return std::any_of(tolerance.wobbles.begin(), tolerance.wobbles.end(), [&](const NoiseSamples& noise_samples) {
-    const Side& other = gap_at(noise_samples.exact, got) == 0 ? want : got;
-    return std::any_of(noise_samples.copies.begin(), noise_samples.copies.end(), [&](const Side& copy) {
+  return std::any_of(tolerance.noise.begin(), tolerance.noise.end(), [&](const NoiseSamples& noise_samples) {
+    const Comparand& other = gap_at(noise_samples.exact, got) == 0 ? want : got;
+    return std::any_of(noise_samples.copies.begin(), noise_samples.copies.end(), [&](const Comparand& copy) {
       const double left = gap_at(copy, other);
-      return std::isfinite(left) && left <= (other.is_real ? kSharp * gap : 0);
+      return std::isfinite(left) && left <= (other.is_real ? kResolution * gap : 0);
     });
   });
 }
 
 }  // namespace
 
-std::optional<Disagreement> disagreement(const Side& got, const Side& want, const Tolerance& tolerance) {
-  for (size_t r = 0; r < got.replicas.size(); ++r) {
-    if (!same_shape(got.replicas[r], want.facing(r))) return Disagreement{.shapes_differ = true, .replica = r};
-  }
-  return find_elements(got, want, tolerance, [](Allowance& allowance, size_t /*replica*/, size_t i, double gap) {
-    return !allowance.covers(i, gap);
+bool has_masks(const Comparand& side) {
+  return std::any_of(side.replicas.begin(), side.replicas.end(), [&](const Replica& replica) {
+    return replica.cells && std::isfinite(MagnitudeClusters(*replica.cells, side.is_real).min_mask());
   });
 }
 
-std::optional<Unresolved> unresolved(const Side& got, const Side& want, const Tolerance& tolerance,
-                                     double max_residue) {
-  const auto is_sharp = [&](const Allowance& allowance, size_t i, double gap) {
+Comparand without_masks(const Comparand& side, const Comparand& want) {
+  Comparand result = side;
+  for (size_t r = 0; r < side.replicas.size(); ++r) {
+    const plain::Piece& wanted = want.at(r).cells;
+    if (!wanted) continue;
+    if (side.repeats(r) && want.repeats(r)) {
+      result.replicas[r].cells = result.replicas[r - 1].cells;
+      continue;
+    }
+    const double min_mask = MagnitudeClusters(*wanted, want.is_real).min_mask();
+    plain::Cells cells = *side.replicas[r].cells;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (std::fabs(plain::real_of((*wanted)[i], want.is_real)) >= min_mask) cells[i] = {};
+    }
+    result.replicas[r].cells = plain::share(std::move(cells));
+  }
+  return result;
+}
+
+std::optional<Disagreement> disagreement(const Comparand& got, const Comparand& want, const Tolerance& tolerance) {
+  for (size_t r = 0; r < got.replicas.size(); ++r) {
+    if (!same_shape(got.replicas[r], want.at(r))) return Disagreement{.shapes_differ = true, .replica = r};
+  }
+  return find_elements(got, want, tolerance,
+                       [](ElementTolerances& tolerances, size_t /*replica*/, size_t i, double gap) {
+                         return !tolerances.covers(i, gap);
+                       });
+}
+
+std::optional<Unresolved> unresolved(const Comparand& got, const Comparand& want, const Tolerance& tolerance,
+                                     double max_cancellation_noise) {
+  const auto is_resolved = [&](const ElementTolerances& tolerances, size_t i, double gap) {
     if (!got.is_real && !want.is_real) return false;
-    if (gap <= std::numeric_limits<double>::min() + kSharp * allowance.size(i)) return true;
-    return kNoisePerResidue * gap <= allowance.moved(i) && allowance.moved(i) <= max_residue;
+    if (gap <= std::numeric_limits<double>::min() + kResolution * tolerances.size(i)) return true;
+    return kNoisePerCancelledGap * gap <= tolerances.moved(i) && tolerances.moved(i) <= max_cancellation_noise;
   };
-  const std::optional<Disagreement> not_sharp =
-      find_elements(got, want, tolerance, [&](const Allowance& allowance, size_t /*replica*/, size_t i, double gap) {
-        return !is_sharp(allowance, i, gap);
+  const std::optional<Disagreement> open = find_elements(
+      got, want, tolerance, [&](const ElementTolerances& tolerances, size_t /*replica*/, size_t i, double gap) {
+        return !is_resolved(tolerances, i, gap);
       });
-  if (!not_sharp) return std::nullopt;
-  std::optional<Disagreement> not_ties =
-      find_elements(got, want, tolerance, [&](const Allowance& /*allowance*/, size_t replica, size_t i, double gap) {
-        const std::vector<bool>& off = not_sharp->off[replica];
+  if (!open) return std::nullopt;
+  std::optional<Disagreement> not_ties = find_elements(
+      got, want, tolerance, [&](const ElementTolerances& /*tolerances*/, size_t replica, size_t i, double gap) {
+        const std::vector<bool>& off = open->off[replica];
         return !off.empty() && off[i] && !is_near_tie(got, want, tolerance, replica, i, gap);
       });
   if (not_ties) return Unresolved{std::move(*not_ties)};
-  const Side wanted = without_masks(want, want);
+  const Comparand wanted = without_masks(want, want);
   if (relative_error(distance(without_masks(got, want), wanted), norm(wanted)) <= kMaxError) return std::nullopt;
-  return Unresolved{*not_sharp, true};
+  return Unresolved{.elements = *open, .are_near_ties = true};
 }
 
 }  // namespace spmdrun::verification

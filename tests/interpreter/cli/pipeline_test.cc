@@ -150,8 +150,8 @@ outputs: [total]
 )";
   const Report report = run_text(program, {.watch = {"total"}});
   REQUIRE(report.watched.size() == 1);
-  REQUIRE(report.watched[0].glimpses.size() == 3);
-  const Glimpse& last = report.watched[0].glimpses[2];
+  REQUIRE(report.watched[0].samples.size() == 3);
+  const WatchSample& last = report.watched[0].samples[2];
   CHECK(last.iterations == std::vector<int64_t>{2});
   CHECK(last.value == 8);
   CHECK(last.reference == 1);

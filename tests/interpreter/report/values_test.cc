@@ -69,9 +69,9 @@ TEST_CASE("a long watch keeps evenly spaced bindings, with the first and the las
     for (const Shape& shape : {Shape{}, Shape{1}}) {
       CAPTURE(count);
       const std::vector<Watched> watched = watch_count_to(count, shape);
-      const std::vector<Glimpse>& kept = watched[0].glimpses;
+      const std::vector<WatchSample>& kept = watched[0].samples;
       CHECK(watched[0].bindings == count);
-      CHECK(kept.size() <= WatchLog::kMaxGlimpses);
+      CHECK(kept.size() <= WatchLog::kMaxSamples);
       CHECK(kept.back().iterations[0] == count - 1);
       int64_t uneven = 0;
       for (size_t i = 0; i + 1 < kept.size(); ++i) {

@@ -14,12 +14,25 @@ load("//tools/build:cc.bzl", "unity_test")
         (
             "verdict_test",
             [
+                "cases.h",
                 "cause_test.cc",
+                "chaos_test.cc",
+                "claim_test.cc",
+                "empty_comparison_test.cc",
                 "expectation_test.cc",
+                "gradient_test.cc",
+                "integer_test.cc",
+                "large_run_test.cc",
                 "loss_scaler_test.cc",
-                "verdict_test.cc",
+                "near_tie_test.cc",
+                "non_finite_test.cc",
+                "replay_test.cc",
+                "rounding_test.cc",
             ],
-            [],
+            [
+                "//interpreter/perf:aggregate",
+                "//interpreter/runtime:replay",
+            ],
         ),
         (
             "evaluator_test",

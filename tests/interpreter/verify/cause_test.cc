@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/common/programs.h"
+#include "tests/interpreter/verify/cases.h"
 
 namespace spmdrun::testing {
 namespace {
@@ -172,6 +172,13 @@ TEST_CASE("the ratio is there only when a factor explains the difference") {
   CHECK(scaled.outputs.at(0).ratio.value_or(0) == doctest::Approx(0.25).epsilon(1e-9));
   CHECK(!run_steps("\n      - y: all_reduce(sum(x, dim=0) + rank(), axis=dp)").outputs.at(0).ratio);
   CHECK(!run_steps("\n      - y: all_reduce(sum(x, dim=0), axis=dp)").outputs.at(0).ratio);
+}
+
+TEST_CASE("a program that cannot run on one device is refused") {
+  const Report report = run_case({"", "f32", "\n  - per_rank:\n      - y: embedding(arange(2) + 24 // size(), w)"});
+  INFO(text_of(report));
+  REQUIRE(verdict_of(report) == "refused");
+  CHECK(report.diagnostics[0].message.find("cannot run on one device") != std::string::npos);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "interpreter/verify/compare/side.h"
+#include "interpreter/verify/compare/comparand.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,18 +11,19 @@ using plain::Cells;
 using plain::PerRankTensor;
 using plain::Piece;
 
+// Builds the whole value that a rank's piece belongs to, by joining shards and reducing partial terms.
 struct Assembly {
-  const PerRankTensor& spread;
+  const PerRankTensor& tensor;
   const Mesh& mesh;
   const Type& type;
 
   Piece joined(int rank) const {
     const AxisSet sharded = type.layout.axes_where(Placement::kSharded);
-    if (mesh.group_size(sharded) == 1) return spread[rank];
+    if (mesh.group_size(sharded) == 1) return tensor[rank];
     const Box whole{Shape(type.layout.ndim(), 0), type.layout.whole_shape(rank)};
     Cells cells(element_count(whole.size));
     for (const int member : mesh.group(rank, sharded)) {
-      plain::copy_overlap(*spread[member], type.layout.box(member), cells, whole);
+      plain::copy_overlap(*tensor[member], type.layout.box(member), cells, whole);
     }
     return plain::share(std::move(cells));
   }
@@ -40,7 +41,7 @@ struct Assembly {
   }
 };
 
-// Adds up squares that would overflow or vanish in f64, in a wider type.
+// A sum of squares. Those outside 1e-280 to 1e280 could underflow or overflow in f64, and go into a long double.
 class SquareSum {
  public:
   void add(double value) {
@@ -58,49 +59,43 @@ class SquareSum {
   long double extreme_ = 0;
 };
 
-bool repeats_the_last(const Side& side, size_t replica) {
-  return replica > 0 && !side.by_piece && side.facing(replica).cells == side.facing(replica - 1).cells;
-}
-
 }  // namespace
 
-Side wholes_of(const PerRankTensor& spread, const Graph& graph, ValueId value) {
+Comparand wholes_of(const PerRankTensor& tensor, const Graph& graph, ValueId value) {
   const Type& type = graph.type(value);
   const Mesh& mesh = graph.mesh;
   const AxisSet partial = type.layout.axes_where(Placement::kPartial);
   const AxisSet parts = partial | type.layout.axes_where(Placement::kSharded);
-  Side side{is_float(type.dtype)};
+  Comparand side{is_float(type.dtype)};
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    if (!spread[rank] || mesh.index_in_group(rank, parts) != 0) continue;
+    if (!tensor[rank] || mesh.index_in_group(rank, parts) != 0) continue;
     Replica replica{mesh.group(rank, parts), type.layout.whole_shape(rank)};
     if (!side.replicas.empty()) {
       const Replica& last = side.replicas.back();
-      const auto same_piece = [&](int a, int b) { return spread[a] == spread[b]; };
+      const auto same_piece = [&](int a, int b) { return tensor[a] == tensor[b]; };
       if (std::equal(last.ranks.begin(), last.ranks.end(), replica.ranks.begin(), same_piece)) {
         replica.cells = last.cells;
       }
     }
-    if (!replica.cells) replica.cells = Assembly{spread, mesh, type}.reduced(rank, partial);
+    if (!replica.cells) replica.cells = Assembly{tensor, mesh, type}.reduced(rank, partial);
     side.replicas.push_back(std::move(replica));
   }
   return side;
 }
 
-Side pieces_of(const PerRankTensor& spread, const Graph& graph, ValueId value) {
-  Side side{is_float(graph.type(value).dtype), true};
+Comparand pieces_of(const PerRankTensor& tensor, const Graph& graph, ValueId value) {
+  Comparand side{.is_real = is_float(graph.type(value).dtype), .by_piece = true};
   for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
-    side.replicas.push_back({{rank}, spread[rank] ? graph.layout(value).local_shape(rank) : Shape(), spread[rank]});
+    side.replicas.push_back({{rank}, tensor[rank] ? graph.layout(value).local_shape(rank) : Shape(), tensor[rank]});
   }
   return side;
 }
 
-Side first_replica(const Side& side) { return {side.is_real, false, {side.replicas[0]}}; }
-
-Side cut_into_pieces(const Side& whole, const Graph& graph, ValueId value) {
+Comparand cut_into_pieces(const Comparand& whole, const Graph& graph, ValueId value) {
   const Layout& layout = graph.layout(value);
   if (layout.axes_where(Placement::kPartial) != 0) return {};
   const Replica& all = whole.replicas[0];
-  Side side{whole.is_real, true};
+  Comparand side{.is_real = whole.is_real, .by_piece = true};
   for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
     Replica& piece = side.replicas.emplace_back(Replica{{rank}});
     if (!layout.is_held_by(graph.mesh, rank)) continue;
@@ -113,20 +108,13 @@ Side cut_into_pieces(const Side& whole, const Graph& graph, ValueId value) {
   return side;
 }
 
-int64_t count_elements(const Side& side) {
+int64_t count_elements(const Comparand& side) {
   int64_t count = 0;
   for (const Replica& replica : side.replicas) {
     const int64_t own = replica.cells ? std::ssize(*replica.cells) : 0;
     count = side.by_piece ? count + own : std::max(count, own);
   }
   return count;
-}
-
-bool is_zero(const Side& side) {
-  return std::all_of(side.replicas.begin(), side.replicas.end(), [&](const Replica& replica) {
-    return !replica.cells || std::all_of(replica.cells->begin(), replica.cells->end(),
-                                         [&](Cell cell) { return plain::real_of(cell, side.is_real) == 0; });
-  });
 }
 
 double gap_between(Cell a, bool a_is_real, Cell b, bool b_is_real) {
@@ -142,13 +130,13 @@ bool same_shape(const Replica& a, const Replica& b) {
   return a.shape == b.shape || (a.cells->empty() && b.shape == Shape{0} && b.ranks.empty());
 }
 
-Distance distance(const Side& got, const Side& want) {
+Distance distance(const Comparand& got, const Comparand& want) {
   Distance result;
   for (size_t r = 0; r < got.replicas.size(); ++r) {
     const Replica& a = got.replicas[r];
-    const Replica& b = want.facing(r);
+    const Replica& b = want.at(r);
     if (!same_shape(a, b)) return {.shapes_differ = true};
-    if (!a.cells || (repeats_the_last(got, r) && repeats_the_last(want, r))) continue;
+    if (!a.cells || (!got.by_piece && !want.by_piece && got.repeats(r) && want.repeats(r))) continue;
     SquareSum sum;
     double infinite = 0;
     for (size_t i = 0; i < a.cells->size(); ++i) {
@@ -165,15 +153,15 @@ Distance distance(const Side& got, const Side& want) {
 }
 
 double relative_error(const Distance& off, double scale) {
-  constexpr double kLargest = 1e300;
+  constexpr double kLargest = 1e300;  // keeps a reported error finite
   if (off.shapes_differ || off.has_nan) return NAN;
   return std::min(std::hypot(off.finite / (scale > 0 ? scale : 1), std::sqrt(off.infinite_share)), kLargest);
 }
 
-double norm(const Side& side) {
+double norm(const Comparand& side) {
   double result = 0;
   for (size_t r = 0; r < side.replicas.size(); ++r) {
-    if (!side.replicas[r].cells || repeats_the_last(side, r)) continue;
+    if (!side.replicas[r].cells || (!side.by_piece && side.repeats(r))) continue;
     SquareSum sum;
     for (const Cell cell : *side.replicas[r].cells) sum.add(plain::real_of(cell, side.is_real));
     result = side.by_piece ? std::hypot(result, sum.root()) : std::max(result, sum.root());

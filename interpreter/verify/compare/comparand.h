@@ -1,0 +1,70 @@
+// One side of a comparison: a distributed value, assembled from its pieces.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "interpreter/verify/plain/values.h"
+
+namespace spmdrun::verification {
+
+struct Replica {
+  std::vector<int> ranks;  // that hold its pieces
+  Shape shape;
+  plain::Piece cells;  // null for a rank that holds nothing
+};
+
+struct Comparand {
+  bool is_real = true;
+  bool by_piece = false;  // each entry is one rank's piece, and not a copy of the whole
+  std::vector<Replica> replicas;
+
+  bool exists() const { return !replicas.empty(); }
+  // A single replica is broadcast, so it is compared with every replica of the other side.
+  const Replica& at(size_t replica) const { return replicas[replicas.size() == 1 ? 0 : replica]; }
+  // Whether a replica shares its storage with the one before it, and so need not be visited.
+  bool repeats(size_t replica) const { return replica > 0 && at(replica).cells == at(replica - 1).cells; }
+};
+
+// The whole value, once for each index along its replicated and varying axes.
+Comparand wholes_of(const plain::PerRankTensor& tensor, const Graph& graph, ValueId value);
+Comparand pieces_of(const plain::PerRankTensor& tensor, const Graph& graph, ValueId value);
+inline Comparand one_replica(const Comparand& side, size_t replica) {
+  return {.is_real = side.is_real, .replicas = {side.at(replica)}};
+}
+inline Comparand first_replica(const Comparand& side) { return one_replica(side, 0); }
+// What each rank would hold of `whole` under the layout of `value`. It does not exist if that layout is partial, or has
+// another shape.
+Comparand cut_into_pieces(const Comparand& whole, const Graph& graph, ValueId value);
+// Of the largest replica, or of all the pieces.
+int64_t count_elements(const Comparand& side);
+
+template <class Test>
+bool all_elements(const Comparand& side, const Test& test) {
+  return std::all_of(side.replicas.begin(), side.replicas.end(), [&](const Replica& replica) {
+    return !replica.cells || std::all_of(replica.cells->begin(), replica.cells->end(),
+                                         [&](plain::Cell cell) { return test(plain::real_of(cell, side.is_real)); });
+  });
+}
+inline bool is_zero(const Comparand& side) {
+  return all_elements(side, [](double value) { return value == 0; });
+}
+
+struct Distance {
+  double finite = 0;  // the L2 norm of the difference, over the elements that are finite on both sides
+  bool has_nan = false;
+  double infinite_share = 0;  // the fraction of the elements that differ by an infinity
+  bool shapes_differ = false;
+};
+// That of the worst replica, or of all the pieces together.
+Distance distance(const Comparand& got, const Comparand& want);
+// Relative to `scale`, or absolute if that is zero. An element that differs by an infinity counts as 100% wrong.
+double relative_error(const Distance& off, double scale);
+// The L2 norm of the finite elements.
+double norm(const Comparand& side);
+
+// |a - b|. It is never 0 for different integers, however large, and is 0 for equal infinities.
+double gap_between(plain::Cell a, bool a_is_real, plain::Cell b, bool b_is_real);
+bool same_shape(const Replica& a, const Replica& b);
+
+}  // namespace spmdrun::verification

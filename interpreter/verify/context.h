@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "interpreter/verify/compare/comparand.h"
+#include "interpreter/verify/evaluator.h"
+#include "interpreter/verify/overflow_tests.h"
+#include "interpreter/verify/verify.h"
+
+namespace spmdrun::verification {
+
+// The run being verified, and a factory for f64 evaluators of its program. Inputs are read once and shared.
+class Context {
+ public:
+  explicit Context(const FinishedRun& run);
+
+  const FinishedRun& run() const { return run_; }
+  const CheckedProgram& program() const { return run_.program; }
+  const Graph& graph() const { return run_.program.graph; }
+  const Output& output(size_t index) const { return run_.program.outputs[index]; }
+  // Whether evaluating it is slow enough that evaluations should be saved.
+  bool is_large() const { return is_large_; }
+
+  // These evaluators keep the outputs alive. They must not outlive the context.
+  plain::Evaluator on_ranks(plain::Rule rule = nullptr);
+  plain::Evaluator on_one_device(plain::Rule rule = nullptr);
+  // As if the inputs had not been rounded to their types.
+  plain::Evaluator on_ranks_from_exact_inputs();
+  // Applies to the evaluators that are made afterwards.
+  void set_overflow_tests(OverflowTests tests) { overflow_tests_ = std::move(tests); }
+
+  // Takes one step and reports progress. A refusal on one device is reworded to say that it happened there.
+  const Instruction& step(plain::Evaluator& evaluator, const char* phase) const;
+  // Runs to the end and returns each output. On one device, an output with `equals` gives that expression's value.
+  std::vector<Comparand> outputs_of(plain::Evaluator& evaluator, const char* phase) const;
+  // The same for the ranks with noise or rounding. Empty if that has pushed an index out of range.
+  std::vector<Comparand> outputs_of_copy(plain::Evaluator copy) const;
+  std::vector<Comparand> run_outputs() const;
+  // The ranks' value of an output in the form of its expectation: piece by piece for `pieces`, and otherwise whole.
+  Comparand comparand_of(const plain::PerRankTensor& tensor, const Output& output) const;
+
+  // Over the float inputs that are not all zero. The root mean squares are 1 if there is none.
+  struct InputScales {
+    double min_rms = 1;
+    double max_rms = 1;
+    double max_elements = 0;
+  };
+  const InputScales& input_scales();
+  // An element counts as cancelling to zero only if noise in f64 moves it by at most this.
+  double max_cancellation_noise();
+
+ private:
+  plain::PerRankTensor read_pieces(const InputSource& input) const;
+  const plain::PerRankTensor& whole(int input);
+
+  const FinishedRun& run_;
+  bool is_large_;
+  std::vector<ValueId> outputs_;
+  std::vector<ValueId> reference_outputs_;
+  std::vector<plain::PerRankTensor> pieces_;
+  std::vector<plain::PerRankTensor> wholes_;
+  OverflowTests overflow_tests_;
+  std::optional<InputScales> input_scales_;
+};
+
+// Whether `data`, `file` or `pieces` gives its values.
+inline bool has_expected_values(const Output& output) { return output.expected.index() != 0; }
+inline bool has_expected_pieces(const Output& output) {
+  return std::holds_alternative<std::shared_ptr<const WrittenPieces>>(output.expected);
+}
+inline bool has_expectation(const Output& output) { return has_expected_values(output) || output.equals != kNoValue; }
+
+}  // namespace spmdrun::verification

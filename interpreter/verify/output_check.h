@@ -1,0 +1,21 @@
+// Combines the f64 evaluation, the audit and the accuracy into a result for each output.
+#pragma once
+
+#include <vector>
+
+#include "interpreter/verify/audit.h"
+#include "interpreter/verify/hidden_fault.h"
+
+namespace spmdrun::verification {
+
+struct OutputResult {
+  Comparison comparison;  // without its name and shape
+  FaultPtr fault;         // why it is wrong or inconclusive
+  Requirement requirement = Requirement::kEqual;
+};
+
+// `got` has the run's outputs. `f64` comes from a quick pass, and is replaced by a full one unless it is all clear.
+std::vector<OutputResult> check_outputs(Context& context, const std::vector<Comparand>& got, const Audit& audit,
+                                        F64Result& f64);
+
+}  // namespace spmdrun::verification
