@@ -19,8 +19,9 @@ std::string contents(const std::filesystem::path& path) {
 
 TEST_CASE("an explanation's wrong program draws its code, and its right one verifies quietly") {
   int with_programs = 0;
-  for (const Explanation& explanation : explanations()) {
-    INFO(explanation.code);
+  for (const ErrorCode code : kErrorCodes) {
+    INFO(name_of(code));
+    const Explanation explanation = explanation_of(code);
     CHECK_FALSE(explanation.text.empty());
     if (explanation.wrong.empty()) continue;
     ++with_programs;
@@ -28,11 +29,18 @@ TEST_CASE("an explanation's wrong program draws its code, and its right one veri
     const Report right = run_text(explanation.right);
     INFO(text_of(wrong), text_of(right));
     REQUIRE_FALSE(wrong.diagnostics.empty());
-    CHECK(name_of(wrong.diagnostics[0].code) == explanation.code);
+    CHECK(name_of(wrong.diagnostics[0].code) == name_of(code));
     CHECK(verdict_of(right) == "verified");
     CHECK(right.diagnostics.empty());
   }
   CHECK(with_programs > 50);
+}
+
+TEST_CASE("the page of errors has no entry for a code that the registry lacks") {
+  size_t entries = 0;
+  const std::string_view page = errors_page();
+  for (size_t at = page.find("\n### "); at != std::string_view::npos; at = page.find("\n### ", at + 1)) ++entries;
+  CHECK(entries == kErrorCodes.size());
 }
 
 TEST_CASE("the page of operations is what the registry gives") {

@@ -12,11 +12,9 @@ unity_library(
     name = "explain",
     srcs = [
         "errors_page.cc",
-        "explain_text.cc",
         "explanations.cc",
     ],
     hdrs = [
-        "explain_text.h",
         "explanations.h",
     ],
     visibility = ["//tools/build/layers:report"],
