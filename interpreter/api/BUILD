@@ -1,21 +1,54 @@
 load("//tools/build:cc.bzl", "unity_library")
 
-# From a program to its report, with no CUDA back end and no printing.
+# The library. Its one public header is spmdrun.h.
+cc_library(
+    name = "api",
+    hdrs = ["spmdrun.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":executors",
+        "//interpreter/backends/cuda",
+    ],
+)
+
+# The CUDA back end is left open, so that tests can link its stand-in.
 unity_library(
-    name = "pipeline",
+    name = "executors",
     srcs = [
-        "budget.cc",
-        "budget.h",
-        "launched_run.cc",
-        "pipeline.cc",
-        "profiler.cc",
-        "profiler.h",
+        "calibration.cc",
+        "distributed_executor.cc",
+        "local_executor.cc",
+        "spmdrun.cc",
+    ],
+    hdrs = [
+        "distributed_executor.h",
+        "local_executor.h",
+    ],
+    visibility = ["//tools/build/layers:api"],
+    deps = [
+        ":program",
+        "//interpreter/backends/cuda:interface",
+        "//interpreter/backends/mpi",
+        "//interpreter/report:json",
+        "//interpreter/runtime/distributed",
+    ],
+)
+
+# `Program`, with CPU ranks only.
+unity_library(
+    name = "program",
+    srcs = [
+        "assemble_report.cc",
+        "bind_inputs.cc",
+        "profile.cc",
+        "program.cc",
         "resource_check.cc",
         "resource_check.h",
     ],
     hdrs = [
-        "launched_run.h",
-        "pipeline.h",
+        "executor.h",
+        "spmdrun.h",
+        "stages.h",
     ],
     visibility = ["//tools/build/layers:api"],
     deps = [
@@ -32,7 +65,6 @@ unity_library(
         "//interpreter/report:trace",
         "//interpreter/report/html:page_model",
         "//interpreter/runtime",
-        "//interpreter/runtime/distributed",
         "//interpreter/verify",
         "//ops/ir:print",
         "//support:output_file",
@@ -44,8 +76,4 @@ cc_library(
     srcs = ["free_memory.cc"],
     hdrs = ["free_memory.h"],
     visibility = ["//tools/build/layers:api"],
-    deps = [
-        "//support:diagnostics",
-        "//tools/build:fmt",
-    ],
 )

@@ -26,8 +26,9 @@ std::optional<double> read_number(const std::string& path, std::string_view key 
   return std::nullopt;
 }
 
-void lower(FreeMemory& free, double bytes, const char* limit) {
-  if (bytes < free.bytes) free = {std::max(0.0, bytes), limit};
+void lower(FreeMemory& free, FreeMemory limit) {
+  limit.bytes = std::max(0.0, limit.bytes);
+  if (limit.bytes < free.bytes) free = limit;
 }
 
 struct CgroupFiles {
@@ -51,7 +52,7 @@ void apply_cgroup(const std::string& root, const CgroupFiles& files, std::string
       const std::string stat = folder + "/memory.stat";
       const double cache =
           read_number(stat, files.inactive_cache).value_or(0) + read_number(stat, files.active_cache).value_or(0);
-      lower(free, *limit - read_number(folder + files.used).value_or(0) + cache, "under this process's cgroup limit");
+      lower(free, {*limit - read_number(folder + files.used).value_or(0) + cache, "under this process's cgroup limit"});
     }
     const size_t slash = group.rfind('/');
     if (slash == std::string::npos) return;
@@ -63,7 +64,7 @@ void apply_process_limit(const std::string& root, int resource, std::string_view
   rlimit limit = {};
   if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
   const double used = read_number(root + "/proc/self/status", used_key).value_or(0) * kKibibyte;
-  lower(free, static_cast<double>(limit.rlim_cur) - used, "under this process's ulimit");
+  lower(free, {static_cast<double>(limit.rlim_cur) - used, "under this process's ulimit", /*is_per_process=*/true});
 }
 
 }  // namespace
@@ -71,7 +72,7 @@ void apply_process_limit(const std::string& root, int resource, std::string_view
 FreeMemory free_memory(const std::string& root) {
   FreeMemory free;
   if (const std::optional<double> available = read_number(root + "/proc/meminfo", "MemAvailable:")) {
-    lower(free, *available * kKibibyte, "on this machine");
+    lower(free, {*available * kKibibyte, "on this machine"});
   }
   std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {  // number:controllers:path

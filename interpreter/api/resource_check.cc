@@ -54,7 +54,7 @@ void validate_watched_names(const Graph& graph, const std::vector<std::string>& 
   }
 }
 
-void spare(const StoredTensor* stored, const std::string& save_path) {
+void refuse_overwrite(const StoredTensor* stored, const std::string& save_path) {
   if (stored == nullptr || !is_same_file(stored->path, save_path)) return;
   refuse(ErrorCode::kUnwritableFile, stored->span,
          fmt::format("--save would overwrite {}, which the program reads", save_path), "save to another file");
@@ -88,7 +88,10 @@ void spare(const StoredTensor* stored, const std::string& save_path) {
 
 }  // namespace
 
-void validate_options(const CheckedProgram& program, const RunOptions& options) {
+void validate_options(const CheckedProgram& program, const Options& options) {
+  if (options.repeat < 0 || !(options.timeout_seconds > 0)) {
+    refuse(ErrorCode::kBadOption, {}, "`repeat` cannot be negative, and `timeout_seconds` must be above 0");
+  }
   if (const int ranks = program.graph.mesh.ranks(); ranks > kMaxRunRanks) {
     refuse(ErrorCode::kTooBig, {},
            fmt::format("the mesh has {} ranks, and a run may have at most {}", ranks, kMaxRunRanks),
@@ -96,15 +99,24 @@ void validate_options(const CheckedProgram& program, const RunOptions& options) 
   }
   validate_watched_names(program.graph, options.watch);
   if (options.save_path.empty()) return;
-  for (const InputSource& input : program.inputs) spare(std::get_if<StoredTensor>(&input.values), options.save_path);
-  for (const Output& output : program.outputs) spare(std::get_if<StoredTensor>(&output.expected), options.save_path);
+  for (const InputSource& input : program.inputs)
+    refuse_overwrite(std::get_if<StoredTensor>(&input.values), options.save_path);
+  for (const Output& output : program.outputs)
+    refuse_overwrite(std::get_if<StoredTensor>(&output.expected), options.save_path);
 }
 
-MemoryNeeds memory_needs(const CheckedProgram& program, const std::vector<int64_t>& planned_bytes, bool ranks_on_host,
-                         const RunOptions& options) {
+MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, const Backend& backend,
+                         const Options& options, bool evaluates) {
   const Graph& graph = program.graph;
   MemoryNeeds needs;
-  for (const int64_t bytes : planned_bytes) needs.ranks += ranks_on_host ? static_cast<double>(bytes) : 0;
+  const std::optional<int> own = backend.only_rank();
+  const std::vector<Process>& processes = results.machine.processes;
+  const bool is_limit_shared = own && !free_memory().is_per_process;
+  for (int rank = 0; rank < graph.mesh.ranks() && backend.uses_host_memory(); ++rank) {
+    const bool is_here =
+        !own || rank == *own || (is_limit_shared && processes.at(rank).host == processes.at(*own).host);
+    if (is_here) needs.ranks += static_cast<double>(results.planned_bytes[rank]);
+  }
   // An input's piece is made on the host, and then copied to its rank.
   double largest_piece = 0;
   for (const InputSource& input : program.inputs) {
@@ -118,9 +130,11 @@ MemoryNeeds memory_needs(const CheckedProgram& program, const std::vector<int64_
         needs.outputs += bytes_of(type.layout.local_shape(rank), type.dtype);
     }
     // Once whole, and once encoded.
-    if (!options.save_path.empty()) needs.outputs += 2 * bytes_of(type.layout.whole_shape(), type.dtype);
+    if (options.whole_outputs) needs.outputs += 2 * bytes_of(type.layout.whole_shape(), type.dtype);
   }
-  if (options.verify || !options.watch.empty()) needs.verification = static_cast<double>(verification_bytes(program));
+  // A process other than rank 0's holds only its pieces of the outputs, twice while it sends them.
+  if (own > 0) return {needs.ranks, 2 * needs.outputs / graph.mesh.ranks(), 0};
+  if (evaluates) needs.verification = static_cast<double>(verification_bytes(program));
   return needs;
 }
 

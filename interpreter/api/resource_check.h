@@ -4,13 +4,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "interpreter/api/pipeline.h"
-#include "interpreter/frontend/sema/checked_program.h"
+#include "interpreter/api/stages.h"
 
 namespace spmdrun {
 
-// The number of ranks, the names to watch, and that --save spares the program's own files.
-void validate_options(const CheckedProgram& program, const RunOptions& options);
+// Checks the number of ranks, the names to watch, and that the program does not read `save_path`.
+void validate_options(const CheckedProgram& program, const Options& options);
 
 // Bytes of the host's memory, as doubles because they may be far beyond any machine.
 struct MemoryNeeds {
@@ -21,8 +20,9 @@ struct MemoryNeeds {
   double total() const { return ranks + outputs + verification; }
 };
 
-MemoryNeeds memory_needs(const CheckedProgram& program, const std::vector<int64_t>& planned_bytes, bool ranks_on_host,
-                         const RunOptions& options);
+// Of the ranks that share this process's memory. `evaluates` says whether the f64 evaluator will run.
+MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, const Backend& backend,
+                         const Options& options, bool evaluates);
 
 // A run's share of the free memory. It waits for this process's other runs while they are what keeps it from fitting.
 class MemoryClaim {

@@ -6,29 +6,43 @@ exports_files(
 )
 
 cc_library(
-    name = "words",
-    srcs = ["words.cc"],
-    hdrs = ["words.h"],
-    # CLI11 takes long to optimise, and runs once.
-    copts = ["-O0"],
-    deps = ["//support:diagnostics"],
-)
-
-unity_library(
-    name = "invocation",
-    srcs = [
-        "destinations.cc",
-        "invocation.cc",
-    ],
-    hdrs = [
-        "destinations.h",
-        "invocation.h",
-    ],
+    name = "cli",
+    hdrs = ["command_line.h"],
     visibility = ["//tools/build/layers:cli"],
     deps = [
-        ":words",
-        "//interpreter/api:pipeline",
-        "//support:output_file",
+        ":commands",
+        "//interpreter/api",
+    ],
+)
+
+# The CUDA back end is left open, so that tests can link its stand-in.
+unity_library(
+    name = "commands",
+    srcs = [
+        "command_line.cc",
+        "console.cc",
+        "console.h",
+        "destinations.cc",
+        "destinations.h",
+        "launch.cc",
+        "launch.h",
+        "version.cc",
+        "version.h",
+    ],
+    hdrs = ["command_line.h"],
+    visibility = ["//tools/build/layers:cli"],
+    deps = [
+        ":blas_environment",
+        ":nccl_log",
+        ":suite",
+        "//interpreter/api:executors",
+        "//interpreter/cli/examples",
+        "//interpreter/report:csv",
+        "//interpreter/report:json",
+        "//interpreter/report/explain",
+        "//interpreter/report/html",
+        "//ops/cpu",
+        "//tools/build:openblas",
     ],
 )
 
@@ -38,10 +52,7 @@ unity_library(
         "test_plan.cc",
         "test_runner.cc",
     ],
-    hdrs = [
-        "test_plan.h",
-        "test_runner.h",
-    ],
+    hdrs = ["suite.h"],
     visibility = ["//tools/build/layers:cli"],
     deps = [
         ":invocation",
@@ -50,45 +61,26 @@ unity_library(
 )
 
 cc_library(
-    name = "cli",
-    hdrs = ["command_line.h"],
+    name = "invocation",
+    srcs = ["invocation.cc"],
+    hdrs = ["invocation.h"],
+    # CLI11 takes long to optimise, and runs once.
+    copts = ["-O0"],
     visibility = ["//tools/build/layers:cli"],
-    deps = [
-        ":commands",
-        "//interpreter/backends/cuda",
-    ],
+    deps = ["//interpreter/api:program"],
 )
 
-# The CUDA back end is left open, so that tests can link its stand-in.
-unity_library(
-    name = "commands",
-    srcs = [
-        "backends.cc",
-        "backends.h",
-        "calibration.cc",
-        "calibration.h",
-        "command_line.cc",
-        "console.cc",
-        "console.h",
-        "launch.cc",
-        "launch.h",
-        "plan_command.cc",
-        "plan_command.h",
-        "version.cc",
-        "version.h",
-    ],
-    hdrs = ["command_line.h"],
+cc_library(
+    name = "blas_environment",
+    srcs = ["blas_environment.cc"],
     visibility = ["//tools/build/layers:cli"],
-    deps = [
-        ":suite",
-        "//interpreter/backends/cuda:interface",
-        "//interpreter/backends/mpi",
-        "//interpreter/cli/examples",
-        "//interpreter/report:csv",
-        "//interpreter/report:json",
-        "//interpreter/report/explain",
-        "//interpreter/report/html",
-        "//ops/cpu",
-        "//tools/build:openblas",
-    ],
+    deps = ["//ops/cpu"],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "nccl_log",
+    srcs = ["nccl_log.cc"],
+    hdrs = ["nccl_log.h"],
+    visibility = ["//tools/build/layers:cli"],
 )

@@ -11,26 +11,22 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/cli/backends.h"
-#include "interpreter/cli/calibration.h"
 #include "interpreter/cli/console.h"
 #include "interpreter/cli/destinations.h"
 #include "interpreter/cli/examples/examples.h"
-#include "interpreter/cli/invocation.h"
 #include "interpreter/cli/launch.h"
-#include "interpreter/cli/plan_command.h"
-#include "interpreter/cli/test_runner.h"
+#include "interpreter/cli/nccl_log.h"
+#include "interpreter/cli/suite.h"
 #include "interpreter/cli/version.h"
-#include "interpreter/cli/words.h"
 #include "interpreter/io/tensor_file.h"
-#include "interpreter/perf/hardware.h"
 #include "interpreter/report/csv.h"
-#include "interpreter/report/explain/explain_text.h"
+#include "interpreter/report/explain/explanations.h"
 #include "interpreter/report/html/html.h"
 #include "interpreter/report/json.h"
 #include "interpreter/report/text.h"
 #include "interpreter/report/trace.h"
 #include "support/output_file.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 namespace {
@@ -53,87 +49,90 @@ void save_outputs(Report& report, const std::string& path) {
 class CommandLine {
  public:
   int run(const std::vector<std::string>& arguments) {
-    Report problem;
+    Report refused;  // for an error outside any program
     int status = 0;
-    const bool finished = attempt(problem, [&] {
+    const std::optional<Error> error = attempt([&] {
       invocation_ = parse_invocation(arguments);
-      join_launch(arguments);
+      choose_executor();
       if (!is_quiet()) validate_destinations(invocation_);
-      json_is_owed_ = !invocation_.json_path.empty();
-      if (invocation_.plans) read_hardware(problem.sources);
+      json_ = invocation_.json_path.empty() ? Json::kUnchecked : Json::kOwed;
+      if (invocation_.plans) read_hardware(refused.sources);
       status = dispatch();
       require_output_written();
     });
-    if (!finished) status = report_status(problem, json_path_among(arguments));
+    if (error) {
+      refused.stop(error->verdict, error->diagnostics);
+      status = report_error(refused, json_path_among(arguments));
+    }
     // The reports are out by now, so an NCCL that hangs as it ends cannot hold them up.
     if (local_) local_->close();
-    if (launch_) status = launch_->finish(status, problem);
+    if (launch_) status = launch_->leave(status, error);
     if (is_cuda_stuck()) _exit(status);
     return status;
   }
 
  private:
-  void join_launch(const std::vector<std::string>& arguments) {
-    const std::optional<Launcher> launcher = launcher_for(invocation_);
-    if (!launcher) {
-      local_.emplace(invocation_.backend);
-      return;
+  // The state of the JSON report's destination.
+  enum class Json : uint8_t { kUnchecked, kOwed, kWritten };
+
+  void choose_executor() {
+    launch_ = Launch::find(invocation_);
+    if (launch_) {
+      options_.executor = launch_;
+      launch_->join_others();
+    } else {
+      options_.executor = local_ = std::make_shared<LocalExecutor>(invocation_.backend);
     }
-    launch_.emplace(*launcher, invocation_).join(arguments, kVersion);
-    invocation_.options.group = &launch_->group();
-    invocation_.jobs = 1;
   }
 
-  std::string backend_name() { return (launch_ ? launch_->backend() : local_->choice()).name; }
-  std::string backend_note() const { return launch_ ? launch_->backend().note : local_ ? local_->note() : ""; }
-  void print_backend_note() {
-    if (const std::string note = backend_note(); !note.empty() && !is_quiet()) {
-      console_.write(Console::kError, fmt::format("note: {}\n\n", visible(note)));
-    }
+  void read_hardware(Sources& sources) {
+    sources.add("", "");  // the first source is always a program
+    hardware_ =
+        load_hardware(invocation_.hardware.empty() ? std::string(kDefaultHardware) : invocation_.hardware, sources);
   }
 
   // Ends the process for a run that is stuck in a library, after `report_failure` has written what it can.
   void on_stuck_run(const std::function<void(Report&)>& report_failure) {
-    invocation_.options.give_up = [this, report_failure](Report report) {
-      Report ignored;
-      if (!is_quiet()) attempt(ignored, [&] { report_failure(report); });
+    options_.on_stuck = [this, report_failure](Report report) {
+      if (!is_quiet()) attempt([&] { report_failure(report); });
       const int status = exit_status(report.verdict);
-      _exit(launch_ ? launch_->finish(status, {}) : status);
+      _exit(launch_ ? launch_->leave(status, std::nullopt) : status);
     };
   }
 
-  bool is_quiet() const { return launch_ && launch_->is_quiet(); }
-  void show_progress(const char* phase, double done) {
-    if (!is_quiet()) console_.progress(phase, done);
-  }
+  // Whether rank 0 prints in this process's place.
+  bool is_quiet() const { return launch_ && launch_->group().is_assembled() && !launch_->group().leads(); }
 
   bool prints_for_people() const {
     return !is_quiet() && invocation_.json_path != "-" && invocation_.junit_path != "-" &&
            invocation_.csv_path != "-" && invocation_.trace_path != "-" && invocation_.html_path != "-";
   }
 
-  void read_hardware(Sources& sources) {
-    sources.add("", "");  // the first source is always a program
-    const std::string name = invocation_.hardware.empty() ? std::string(kDefaultHardware) : invocation_.hardware;
-    invocation_.options.hardware = std::make_shared<const Hardware>(load_hardware(name, sources));
-  }
-
   void print(std::string_view text) {
     if (prints_for_people()) console_.write(Console::kOut, text);
   }
 
-  void deliver(const std::string& path, const std::string& content) {
-    if (is_quiet()) return;
-    if (path == "-") {
-      console_.write_verbatim(Console::kOut, content);
-    } else {
-      write_whole(path, content);
+  void print_backend_note() {
+    if (const std::string note = options_.executor->note(); !note.empty() && !is_quiet()) {
+      console_.write(Console::kError, fmt::format("note: {}\n\n", visible(note)));
     }
   }
 
-  void deliver_json(const std::string& json) {
-    json_is_owed_ = false;
-    json_was_tried_ = true;
+  void show_progress(const char* phase, double done) {
+    if (!is_quiet()) console_.progress(phase, done);
+  }
+
+  void deliver(const std::string& path, const std::string& content) {
+    if (is_quiet()) return;
+    path == "-" ? console_.write_verbatim(Console::kOut, content) : write_whole(path, content);
+  }
+
+  // JSON comes last, so that it can still report a failure to write anything else.
+  void deliver_json(const std::function<std::string()>& make_json) {
+    require_output_written();
+    if (json_ != Json::kOwed) return;
+    const std::string json = make_json();
+    json_ = Json::kWritten;
     deliver(invocation_.json_path, json);
   }
 
@@ -145,166 +144,172 @@ class CommandLine {
   }
 
   // For what goes wrong outside a program: the command line, or the writing of a report.
-  int report_status(const Report& problem, const std::string& json_path) {
+  int report_error(const Report& report, const std::string& json_path) {
     console_.end_progress();
-    if (is_quiet()) return exit_status(problem.verdict);
-    const bool speaks_for_all = wait_for_turn_to_complain();
+    if (is_quiet()) return exit_status(report.verdict);
     if (launch_) print_backend_note();
-    const TextStyle style = Console::style(Console::kError);
-    for (const Diagnostic& error : problem.diagnostics) {
-      console_.write(Console::kError, diagnostic_text(error, problem.sources, style));
+    for (const Diagnostic& error : report.diagnostics) {
+      console_.write(Console::kError, diagnostic_text(error, report.sources, Console::style(Console::kError)));
     }
-    if (!speaks_for_all) return exit_status(problem.verdict);
-    if (json_is_owed_ || (!json_was_tried_ && !json_path.empty() && may_take_stray_report(json_path))) {
-      Report ignored;  // the first error is the one to report
-      attempt(ignored, [&] { deliver(json_path, report_json(problem)); });
-    }
-    return exit_status(problem.verdict);
+    const bool may_write =
+        json_ == Json::kOwed || (json_ == Json::kUnchecked && !json_path.empty() && may_overwrite_with_json(json_path));
+    // If this fails too, the first error is the one to report.
+    if (may_write && !is_launched_follower()) attempt([&] { deliver(json_path, report_json(report)); });
+    return exit_status(report.verdict);
   }
 
   int dispatch() {
-    invocation_.options.open_backend = [this](const Mesh& mesh) {
-      return launch_ ? launch_->open_backend(mesh) : local_->open(mesh, jobs_);
-    };
-    on_stuck_run([this](const Report& report) { report_status(report, invocation_.json_path); });
-    const TextStyle style = Console::style(Console::kOut);
+    style_ = Console::style(Console::kOut);
+    const std::vector<std::string>& operands = invocation_.operands;
     switch (invocation_.command) {
       case Command::kRun:
       case Command::kCheck:
-        return run_one(style);
       case Command::kPlan:
-        return invocation_.sweeps.mesh_count() > 1 ? compare_meshes(style) : run_one(style);
-      case Command::kCalibrate:
-        calibrate();
-        break;
+        return invocation_.meshes.size() > 1 ? compare_meshes() : run_one();
       case Command::kTest:
-        return run_suite(style);
+        return run_suite();
+      case Command::kCalibrate:
+        calibrate(operands.empty() ? "-" : operands[0]);
+        break;
       case Command::kDevices:
         print(devices_text());
         break;
       case Command::kExplain:
-        print(invocation_.operands.empty() ? list_of_codes() : explanation_text(invocation_.operands[0]));
+        print(operands.empty() ? list_of_codes() : explanation_text(operands[0]));
         break;
       case Command::kExamples:
-        print(run_examples(invocation_.operands));
+        print(run_examples(operands));
         break;
       case Command::kVersion:
         print(version_text());
         break;
-      default:
-        print(help_text());
+      case Command::kHelp:
+        print(invocation_.help);
         break;
     }
     return 0;
   }
 
-  int run_one(const TextStyle& style) {
-    RunOptions& options = invocation_.options;
-    options.progress = [this](const char* phase, double done) { show_progress(phase, done); };
-    on_stuck_run([&](Report& report) { deliver_reports(report, style); });
-    const ProgramFile file = {invocation_.operands[0]};
-    Report report = invocation_.command == Command::kRun ? run_program(file, options) : check_only(file, options);
-    if (!is_quiet()) deliver_reports(report, style);
+  Report report_on(const Program& program) const {
+    if (hardware_) return program.predict(*hardware_, options_);
+    if (invocation_.command == Command::kCheck) return program.check(options_);
+    return invocation_.verify ? program.verify(options_) : program.run(options_);
+  }
+
+  int run_one() {
+    options_.progress = [this](const char* phase, double done) { show_progress(phase, done); };
+    on_stuck_run([this](Report& report) { deliver_reports(report); });
+    show_progress("checking", 0);
+    Report report = report_on(Program::compile({invocation_.operands[0]}, invocation_.overrides));
+    if (!is_quiet()) deliver_reports(report);
     return exit_status(report.verdict);
   }
 
-  void deliver_reports(Report& report, const TextStyle& style) {
-    report.backend_note = backend_note();
-    attempt(report, [&] {
-      save_outputs(report, invocation_.options.save_path);
+  void deliver_reports(Report& report) {
+    const auto write = [&](const std::function<void()>& files) {
+      if (const std::optional<Error> error = attempt(files)) report.stop(error->verdict, error->diagnostics);
+    };
+    write([&] {
+      save_outputs(report, options_.save_path);
       if (!invocation_.csv_path.empty() && report.accounts) deliver(invocation_.csv_path, accounts_csv({&report, 1}));
-      if (!invocation_.trace_path.empty() && report.timeline) deliver(invocation_.trace_path, chrome_trace(report));
+      if (options_.timeline && report.timeline) deliver(invocation_.trace_path, chrome_trace(report));
     });
     // The page tells of any verdict, even of a failure to write the other files.
-    if (!invocation_.html_path.empty())
-      attempt(report, [&] { deliver(invocation_.html_path, page::report_html(report)); });
+    if (options_.page) write([&] { deliver(invocation_.html_path, page::report_html(report)); });
     console_.end_progress();
 
-    const ReportText text = prints_for_people() ? report_text(report, style, invocation_.show) : ReportText();
+    const ReportText text = prints_for_people() ? report_text(report, style_, invocation_.show) : ReportText();
     print(text.steps + text.outputs);
     print_backend_note();
     console_.write(Console::kError,
                    diagnostics_text(report.diagnostics, report.sources, Console::style(Console::kError)));
     print(text.cause + text.verdict);
-    require_output_written();
-    if (json_is_owed_) deliver_json(report_json(report, invocation_.show));
+    deliver_json([&] { return report_json(report, invocation_.show); });
   }
 
-  int compare_meshes(const TextStyle& style) {
-    const MeshPlans plans = plan_each_mesh(invocation_);
-    const TextStyle error_style = Console::style(Console::kError);
-    for (size_t i = 0; i < plans.reports.size(); ++i) {
-      const Report& plan = plans.reports[i];
+  int compare_meshes() {
+    std::vector<Overrides> variants;
+    std::vector<std::string> meshes;
+    for (const MeshOption& mesh : invocation_.meshes) {
+      mesh.apply_to(variants.emplace_back(invocation_.overrides));
+      meshes.push_back(mesh.text);
+    }
+    const std::vector<Report> plans = predict_each(invocation_.operands[0], variants, hardware_.value(), options_);
+    for (size_t i = 0; i < plans.size(); ++i) {
+      const Report& plan = plans[i];
       if (!plan.diagnostics.empty()) {
-        console_.write(Console::kError, fmt::format("on the mesh {}:\n{}", visible(plans.meshes[i]),
-                                                    diagnostics_text(plan.diagnostics, plan.sources, error_style)));
+        const std::string errors = diagnostics_text(plan.diagnostics, plan.sources, Console::style(Console::kError));
+        console_.write(Console::kError, fmt::format("on the mesh {}:\n{}", visible(meshes[i]), errors));
       }
-      if (invocation_.options.print_accounts && plan.accounts) {
-        print(fmt::format("mesh {}\n{}", visible(plans.meshes[i]), accounts_text(plan, style)));
+      if (options_.print_accounts && plan.accounts) {
+        print(fmt::format("mesh {}\n{}", visible(meshes[i]), accounts_text(plan, style_)));
       }
     }
-    print(plans_text(plans.reports, plans.meshes, style));
-    const bool has_accounts = std::any_of(plans.reports.begin(), plans.reports.end(),
-                                          [](const Report& plan) { return plan.accounts != nullptr; });
-    if (!invocation_.csv_path.empty() && has_accounts) deliver(invocation_.csv_path, accounts_csv(plans.reports));
-    require_output_written();
-    if (json_is_owed_) deliver_json(plans_json(plans.reports));
-    return exit_status(worst_verdict(plans.reports));
+    print(plans_text(plans, meshes, style_));
+    const bool has_accounts = std::ranges::any_of(plans, [](const Report& plan) { return plan.accounts != nullptr; });
+    if (!invocation_.csv_path.empty() && has_accounts) deliver(invocation_.csv_path, accounts_csv(plans));
+    deliver_json([&] { return plans_json(plans); });
+    return exit_status(worst_verdict(plans));
   }
 
-  void calibrate() {
-    const std::string path = invocation_.operands.empty() ? "-" : invocation_.operands[0];
+  void calibrate(const std::string& path) {
     if (path != "-") validate_hardware_destination(path);
-    invocation_.backend = backend_name();
-    const std::string hardware = calibrated_hardware(invocation_);
+    on_stuck_run([this](const Report& report) { report_error(report, ""); });
+    const Hardware hardware = measure_hardware(options_, invocation_.overrides.ranks);
+    const std::string text = "# One machine: between_nodes is a copy of inside_node.\n" + hardware_yaml(hardware);
     print_backend_note();
-    if (path != "-") write_whole(path, hardware);
-    print(hardware);
+    if (path != "-") write_whole(path, text);
+    print(text);
   }
 
-  int run_suite(const TextStyle& style) {
+  int run_suite() {
     const std::vector<PlannedTest> tests = plan_tests(invocation_);
-    if (launch_) launch_->agree_on_tests(tests.size());
-    invocation_.backend = invocation_.plans ? "none" : backend_name();
-    jobs_ = invocation_.jobs > 0 ? invocation_.jobs : std::min(usable_cores(), kMaxDefaultJobs);
-    jobs_ = static_cast<int>(std::min<size_t>(jobs_, tests.size()));
-    if (invocation_.backend == "cuda") jobs_ = 1;  // one run's allocation could deadlock another's collective
+    if (launch_) {
+      distributed::agree(launch_->group(), {{"their number of tests", std::to_string(tests.size()),
+                                             "put the same programs on every host"}});
+    }
+    const std::string backend = invocation_.plans ? "none" : options_.executor->backend_name();
+    int jobs = invocation_.jobs > 0 ? invocation_.jobs : std::min(available_cores(), kMaxDefaultJobs);
+    jobs = static_cast<int>(std::min<size_t>(jobs, tests.size()));
+    if (launch_ || backend == "cuda") jobs = 1;  // one run's allocation could deadlock another's collective
+    if (local_) local_->set_concurrent_runs(jobs);
 
     size_t passed = 0;
     size_t finished = 0;
     show_progress("testing", 0);
-    std::vector<TestResult> results = run_tests(tests, invocation_.options, jobs_, [&](const TestResult& result) {
+    std::vector<TestResult> results = run_tests(tests, options_, hardware_, jobs, [&](const TestResult& result) {
       passed += result.passed() ? 1 : 0;
-      print(test_text(result, style));
+      print(test_text(result, style_));
       if (under_github_actions() && !is_quiet()) {
         console_.write_verbatim(prints_for_people() ? Console::kOut : Console::kError, github_annotations(result));
       }
       show_progress("testing", static_cast<double>(++finished) / static_cast<double>(tests.size()));
     });
     console_.end_progress();
-    for (TestResult& result : results) result.report.backend_note = backend_note();
+    for (TestResult& result : results) result.report.backend_note = options_.executor->note();
     print_backend_note();
-    print(fmt::format("\nback end: {}\n{} passed, {} failed\n", invocation_.backend, passed, results.size() - passed));
+    print(fmt::format("\nback end: {}\n{} passed, {} failed\n", backend, passed, results.size() - passed));
     if (!invocation_.junit_path.empty()) deliver(invocation_.junit_path, junit_xml(results));
-    require_output_written();
-    if (json_is_owed_) deliver_json(suite_json(results));
+    deliver_json([&] { return suite_json(results); });
     return exit_status(suite_verdict(results));
   }
 
   Console console_;
   Invocation invocation_;
-  // One of these, once the command line has been read.
-  std::optional<Launch> launch_;
-  std::optional<LocalBackends> local_;
-  int jobs_ = 1;
-  bool json_is_owed_ = false;  // its destination has been admitted
-  bool json_was_tried_ = false;
+  Options& options_ = invocation_.options;
+  TextStyle style_;  // of standard output
+  std::optional<Hardware> hardware_;
+  // One of these is the executor, once the command line has been read.
+  std::shared_ptr<Launch> launch_;
+  std::shared_ptr<LocalExecutor> local_;
+  Json json_ = Json::kUnchecked;
 };
 
 }  // namespace
 
 int run_command_line(int argc, char** argv) {
   install_signal_handlers();
+  send_nccl_log_to_standard_error();
   return CommandLine().run({argv + std::min(argc, 1), argv + argc});
 }
 

@@ -47,7 +47,7 @@ void install_signal_handlers() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   for (const int signal_number : {SIGINT, SIGTERM, SIGHUP}) {
-    // What nohup or a shell has set aside stays so.
+    // A signal that nohup or the shell has ignored stays ignored.
     if (std::signal(signal_number, end_at_once) == SIG_IGN) std::signal(signal_number, SIG_IGN);
   }
 }
@@ -57,8 +57,8 @@ TextStyle Console::style(Stream stream) {
   const char* no_colour = std::getenv("NO_COLOR");
   style.colour = is_terminal(stream) && (no_colour == nullptr || *no_colour == '\0');
   if (winsize size = {}; ioctl(stream, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) style.width = size.ws_col;
-  for (const Explanation& entry : explanations()) {
-    if (!entry.wrong.empty()) style.explained_codes.push_back(entry.code);
+  for (const ErrorCode code : kErrorCodes) {
+    if (!explanation_of(code).wrong.empty()) style.explained_codes.emplace_back(name_of(code));
   }
   return style;
 }

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <initializer_list>
 
+#include "interpreter/frontend/syntax/parse.h"
 #include "support/output_file.h"
 
 namespace spmdrun {
@@ -68,7 +69,19 @@ void validate_destinations(const Invocation& invocation) {
   }
 }
 
-bool may_take_stray_report(const std::string& path) {
+void validate_hardware_destination(const std::string& path) {
+  require_writable(path, "calibrate");
+  if (struct stat file = {}; stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_size == 0) return;
+  try {
+    Sources sources;
+    parse_hardware(sources, syntax::read_source(path, sources));
+  } catch (const Refusal&) {
+    refuse(ErrorCode::kUnwritableFile, {},
+           fmt::format("calibrate would overwrite {}, which is not a hardware file", path), "write to another file");
+  }
+}
+
+bool may_overwrite_with_json(const std::string& path) {
   constexpr std::string_view kStart = R"({"version":1,"verdict":)";
   if (path == "-") return true;
   if (is_named_like_input(path)) return false;

@@ -1,9 +1,7 @@
-// Keeps reports from landing on what the user would miss.
+// Checks that no file that the command writes replaces one that the user needs.
 #pragma once
 
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "interpreter/cli/invocation.h"
 
@@ -13,8 +11,11 @@ namespace spmdrun {
 // those files.
 void validate_destinations(const Invocation& invocation);
 
+// Throws a Refusal if the file cannot be written, or holds anything but hardware.
+void validate_hardware_destination(const std::string& path);
+
 // Whether JSON may go to `path` when the command line could not be accepted. In `spmdrun --json program.json`, it must
 // not.
-bool may_take_stray_report(const std::string& path);
+bool may_overwrite_with_json(const std::string& path);
 
 }  // namespace spmdrun

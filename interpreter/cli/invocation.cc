@@ -3,24 +3,46 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <exception>
 #include <string_view>
 #include <utility>
 
-#include "interpreter/cli/words.h"
+#include "interpreter/frontend/sema/check.h"
 
 namespace spmdrun {
 namespace {
 
-constexpr std::array<std::string_view, 8> kCommands = {"run",     "check", "test",      "devices",
-                                                       "explain", "plan",  "calibrate", "examples"};
+struct CommandSpec {
+  Command command;
+  const char* name;
+  const char* usage;
+  size_t max_operands;
+  const char* help;
+};
+
+constexpr std::array<CommandSpec, 8> kCommands = {{
+    {Command::kRun, "run", "[run] PROGRAM", 1, "run and verify; - is standard input"},
+    {Command::kCheck, "check", "check PROGRAM", 1, "print shapes, placements, traffic and memory; run nothing"},
+    {Command::kPlan, "plan", "plan PROGRAM", 1, "predict traffic, memory and time on a cluster; run nothing"},
+    {Command::kCalibrate, "calibrate", "calibrate [FILE]", 1, "measure this machine, for plan's --hardware"},
+    {Command::kTest, "test", "test PATH...", SIZE_MAX,
+     "run programs, and folders of them, against their expect_verdict"},
+    {Command::kExamples, "examples", "examples [NAME]", 2,
+     "list the lessons, or copy one here or to a folder that follows"},
+    {Command::kDevices, "devices", "devices", 0, "show the back ends that were found"},
+    {Command::kExplain, "explain", "explain [CODE]", 1, "explain an error, with a wrong and a right program"},
+}};
 constexpr uint64_t kMaxRepeats = 1'000'000;
 constexpr uint64_t kMaxJobs = 64;
 
-[[noreturn]] void wrong(std::string message, std::string help) {
+[[noreturn]] void refuse_line(std::string message, std::string help) {
   refuse(ErrorCode::kCommandLine, {}, std::move(message), std::move(help));
 }
 
@@ -54,32 +76,36 @@ std::pair<std::string, std::string> assignment(std::string_view option, const st
                                                std::string_view example) {
   const size_t equals = text.find('=');
   if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) {
-    wrong(fmt::format("{} takes NAME=VALUE, not `{}`", option, text),
-          fmt::format("for example, {} {}", option, example));
+    refuse_line(fmt::format("{} takes NAME=VALUE, not `{}`", option, text),
+                fmt::format("for example, {} {}", option, example));
   }
   return {text.substr(0, text.find_last_not_of(' ', equals - 1) + 1), text.substr(equals + 1)};
 }
 
-void add_mesh(const std::string& text, Sweeps& sweeps) {
-  if (text.find_first_not_of("0123456789") == std::string::npos) {
-    sweeps.ranks.push_back(axis_size("--mesh", text));
-    return;
-  }
-  std::vector<MeshAxis> axes;
+MeshOption mesh_of_ranks(std::string_view option, const std::string& text) {
+  const int ranks = axis_size(option, text);
+  return {std::to_string(ranks), ranks};
+}
+
+MeshOption parse_mesh(const std::string& text) {
+  if (text.find_first_not_of("0123456789") == std::string::npos) return mesh_of_ranks("--mesh", text);
+  MeshOption mesh;
   for (const std::string& part : split(text, ',')) {
-    const std::pair<std::string, std::string> axis = assignment("--mesh", part, "dp=2,tp=4");
-    if (std::any_of(axes.begin(), axes.end(), [&](const MeshAxis& other) { return other.name == axis.first; })) {
-      wrong(fmt::format("--mesh gives {} twice", axis.first),
-            "`spmdrun test` and `spmdrun plan` take several meshes, each after its own --mesh");
+    const auto [name, size] = assignment("--mesh", part, "dp=2,tp=4");
+    if (std::ranges::count(mesh.axes, name, &MeshAxis::name) > 0) {
+      refuse_line(fmt::format("--mesh gives {} twice", name),
+                  "`spmdrun test` and `spmdrun plan` take several meshes, each after its own --mesh");
     }
-    axes.push_back({axis.first, axis_size("the size of " + axis.first, axis.second)});
+    mesh.axes.push_back({name, axis_size("the size of " + name, size)});
+    mesh.text += fmt::format("{}{}={}", mesh.text.empty() ? "" : ",", name, mesh.axes.back().size);
   }
-  sweeps.meshes.push_back(axes);
+  return mesh;
 }
 
 DType float_type(const std::string& text) {
   const std::optional<DType> dtype = dtype_named(text);
-  if (!dtype || !is_float(*dtype)) wrong(fmt::format("--dtype cannot be `{}`", text), "give f64, f32, bf16 or f16");
+  if (!dtype || !is_float(*dtype))
+    refuse_line(fmt::format("--dtype cannot be `{}`", text), "give f64, f32, bf16 or f16");
   return *dtype;
 }
 
@@ -87,147 +113,245 @@ double seconds(const std::string& text) {
   char* end = nullptr;
   const double number = std::strtod(text.c_str(), &end);
   if (*end != '\0' || !(number > 0)) {
-    wrong(fmt::format("--timeout cannot be `{}`", text), "give a number of seconds above 0, or inf");
+    refuse_line(fmt::format("--timeout cannot be `{}`", text), "give a number of seconds above 0, or inf");
   }
   return number;
 }
 
 std::string backend_name(const std::string& text) {
   if (text != "auto" && text != "cpu" && text != "cuda") {
-    wrong(fmt::format("there is no back end `{}`", text), "give auto, cpu or cuda");
+    refuse_line(fmt::format("there is no back end `{}`", text), "give auto, cpu or cuda");
   }
   return text;
 }
 
-void apply_list(const std::string& name, const std::string& list, Invocation& to) {
-  for (const std::string& value : split(list, ',')) {
-    if (name == "--ranks") to.sweeps.ranks.push_back(axis_size(name, value));
-    if (name == "--dtype") to.sweeps.dtypes.push_back(float_type(value));
-    if (name == "--seed") to.sweeps.seeds.push_back(whole_number(name, value, 0, UINT64_MAX));
-    if (name == "--watch") to.options.watch.push_back(value);
+// Every option belongs to the top level, so that it may stand before its command too. Its group lists the commands
+// that take it, and its validator stores each of its values in `to`.
+void add_options(CLI::App& app, Invocation& to) {
+  using Text = const std::string&;
+  using Store = std::function<void(Text)>;
+  const auto add = [&](Text name, Text value, Text commands, Text help, const Store& store) {
+    CLI::Option* option = value.empty() ? app.add_flag(name, help) : app.add_option(name, help)->type_name(value);
+    option->group(commands)->take_all()->each(store);
+  };
+  const auto list = [](const Store& store) {
+    return [=](Text text) { std::ranges::for_each(split(text, ','), store); };
+  };
+  const auto path = [](std::string& field) { return [&field](Text text) { field = text; }; };
+  const auto flag = [](bool& field, bool value) { return [&field, value](Text) { field = value; }; };
+  const std::string compilers = "run check plan test";
+  Options& options = to.options;
+
+  add("--backend", "auto|cpu|cuda", compilers + " calibrate", "where the ranks run; auto takes CUDA if there is a GPU",
+      [&](Text text) { to.backend = backend_name(text); });
+  add("--ranks", "N", compilers + " calibrate", "the size of a one-axis mesh; test and plan take several: 1,2,3,8",
+      list([&](Text text) { to.meshes.push_back(mesh_of_ranks("--ranks", text)); }));
+  add("--mesh", "dp=2,tp=4", compilers, "the sizes of named axes; test and plan take it several times",
+      [&](Text text) { to.meshes.push_back(parse_mesh(text)); });
+  add("--set", "NAME=VALUE", compilers, "change a param; may be given several times", [&](Text text) {
+    const std::pair<std::string, std::string> param = assignment("--set", text, "batch=32");
+    std::erase_if(to.overrides.params, [&](const auto& earlier) { return earlier.first == param.first; });
+    to.overrides.params.push_back(param);
+  });
+  add("--dtype", "T", compilers, "the default float type; test takes several: f32,bf16",
+      list([&](Text text) { to.dtypes.push_back(float_type(text)); }));
+  add("--seed", "S", compilers, "the seed of random inputs; test takes several: 0,1,2",
+      list([&](Text text) { to.seeds.push_back(whole_number("--seed", text, 0, UINT64_MAX)); }));
+  add("--show", "", "run", "print each rank's piece of the outputs", flag(to.show, true));
+  add("--watch", "NAME", "run", "follow a value beside one device's, each time it is bound",
+      list([&](Text text) { options.watch.push_back(text); }));
+  add("--json", "FILE", compilers, "write the report as JSON; - is standard output", path(to.json_path));
+  add("--html", "FILE", "run check plan", "write a page that steps through the program, piece by piece",
+      path(to.html_path));
+  add("--accounts", "", "run check plan", "print bytes and seconds by step, tensor, axis and iteration",
+      flag(options.print_accounts, true));
+  add("--csv", "FILE", "run check plan", "write those as one table", path(to.csv_path));
+  add("--trace", "FILE", "run", "write a Chrome trace, which Perfetto opens", path(to.trace_path));
+  add("--save", "FILE.safetensors", "run", "write the outputs, whole", path(options.save_path));
+  add("--timeout", "SECONDS", "run test", "how long a run may take, and then its verification (3600; or inf)",
+      [&](Text text) { options.timeout_seconds = seconds(text); });
+  add("--rendezvous", "FILE", "run test", "where GPU ranks meet under a launcher with no MPI",
+      path(to.rendezvous_path));
+  add("--no-verify", "", "run", "run, and compare nothing", flag(to.verify, false));
+  add("--repeat", "N", "run", "time N runs of the steps, after a warm-up",
+      [&](Text text) { options.repeat = static_cast<int>(whole_number("--repeat", text, 1, kMaxRepeats)); });
+  add("--ir", "", "check", "check: print every instruction in place of the steps", flag(options.list_ir, true));
+  add("--hardware", "NAME|FILE", "plan test", "plan: a100, h100 (the default), h200, or a file from calibrate",
+      path(to.hardware));
+  add("--plan", "", "test", "test: plan the programs, and run nothing", flag(to.plans, true));
+  add("--junit", "FILE", "test", "test: write the results as JUnit XML", path(to.junit_path));
+  add("--jobs", "N", "test", "test: how many programs run at once (one for each core)",
+      [&](Text text) { to.jobs = static_cast<int>(whole_number("--jobs", text, 1, kMaxJobs)); });
+  add("--version", "", "none", "print the version, the back ends and the libraries", [](Text) {});
+  add("-h,--help", "", "none", "print this; after a command, only its own options", [](Text) {});
+}
+
+// CLI11 hands a word to a positional option that still expects some, even after `--`.
+void add_operands(CLI::App& app, int most) { app.add_option("operands")->expected(most + 1, most + 1)->take_all(); }
+
+std::vector<CLI::Option*> named_options(CLI::App& app) {
+  return app.get_options([](const CLI::Option* option) { return option->nonpositional(); });
+}
+
+bool takes(const CommandSpec& command, const CLI::Option& option) {
+  return std::ranges::count(split(option.get_group(), ' '), command.name) > 0;
+}
+
+// Of one command, or of all. The man page and the bash completion are made from the latter.
+std::string help_text(CLI::App& app, const CommandSpec* only) {
+  std::string text = "spmdrun runs a program of SPMD steps rank by rank, and verifies it against one device.\n\n";
+  for (const CommandSpec& command : kCommands) {
+    if (only == nullptr || only == &command) text += fmt::format("  spmdrun {:<18}{}\n", command.usage, command.help);
+  }
+  text += "\nOptions, anywhere on the line:\n";
+  for (const CLI::Option* option : named_options(app)) {
+    if (only != nullptr && !takes(*only, *option) && option->get_name() != "--help") continue;
+    text += fmt::format("  {:<26}{}\n", option->get_name() + " " + option->get_type_name(), option->get_description());
+  }
+  return text + "\nExit status: 0 verified, 1 mismatch, 2 refused, 3 the machine failed, 4 inconclusive.\n";
+}
+
+void refuse_unknown_options(CLI::App& app, const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (!word.starts_with('-') || word == "-" || word == "--") continue;
+    std::vector<std::string> names;
+    for (const CLI::Option* option : named_options(app)) names.push_back(option->get_name());
+    const std::string near = nearest_name(word.substr(0, word.find('=')), names);
+    refuse_line("there is no option " + word,
+                near.empty() ? "`spmdrun --help` lists the options" : "did you mean " + near + "?");
   }
 }
 
-void apply(const std::string& name, const std::string& value, Invocation& to) {
-  apply_list(name, value, to);
-  if (name == "--backend") to.backend = backend_name(value);
-  if (name == "--mesh") add_mesh(value, to.sweeps);
-  if (name == "--show") to.show = true;
-  if (name == "--json") to.json_path = value;
-  if (name == "--junit") to.junit_path = value;
-  if (name == "--csv") to.csv_path = value;
-  if (name == "--accounts") to.options.print_accounts = true;
-  if (name == "--csv" || name == "--accounts") to.options.itemize = true;
-  if (name == "--trace") to.trace_path = value;
-  if (name == "--trace") to.options.timeline = true;
-  if (name == "--html") to.html_path = value;
-  if (name == "--html") to.options.page = true;
-  if (name == "--plan") to.plans = true;
-  if (name == "--hardware") to.hardware = value;
-  if (name == "--save") to.options.save_path = value;
-  if (name == "--rendezvous") to.rendezvous_path = value;
-  if (name == "--timeout") to.options.timeout_seconds = seconds(value);
-  if (name == "--no-verify") to.options.verify = false;
-  if (name == "--repeat") to.options.repeat = static_cast<int>(whole_number(name, value, 1, kMaxRepeats));
-  if (name == "--ir") to.options.list_ir = true;
-  if (name == "--jobs") to.jobs = static_cast<int>(whole_number(name, value, 1, kMaxJobs));
-  if (name == "--set") {
-    const std::pair<std::string, std::string> param = assignment(name, value, "batch=32");
-    std::erase_if(to.options.overrides.params, [&](const auto& earlier) { return earlier.first == param.first; });
-    to.options.overrides.params.push_back(param);
+// Refuses a missing value, too: CLI11 would give `--json --show` a file of that name.
+std::string as_given(const CLI::Option& option) {
+  const std::string name = option.get_name();
+  const std::string kind = option.get_type_name();
+  std::string text;
+  for (const std::string& value : option.results()) {
+    if (kind.empty() && value != "true") refuse_line(name + " takes no value", "write just " + name);
+    if (value.empty() || value.starts_with("--") || value == "-h") {
+      refuse_line(name + " needs a value", fmt::format("write {} {}", name, kind));
+    }
+    text += fmt::format(" {}{}", name, kind.empty() || kind.starts_with("FILE") ? "" : " " + value);
   }
+  return text.empty() ? "no " + name : "`" + text.substr(1) + "`";
 }
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-// Takes the command's own word out of `positional`.
-Command take_command(std::vector<std::string>& positional) {
-  if (positional.empty()) return Command::kRun;
-  const std::string first = positional.front();
-  const auto* known = std::find(kCommands.begin(), kCommands.end(), first);
-  if (known != kCommands.end()) {
-    positional.erase(positional.begin());
-    return static_cast<Command>(known - kCommands.begin());
-  }
-  if (first == "-" || first.find_first_of("./") != std::string::npos || exists(first)) return Command::kRun;
-  const std::vector<std::string> names(kCommands.begin(), kCommands.end());
-  const std::string near = nearest_name(first, names);
-  wrong(
-      fmt::format("`{}` is neither a command nor a file", first),
+// A line with no command starts with a program, unless it starts with a misspelt command.
+void refuse_unknown_command(const std::string& word) {
+  if (word == "-" || word.find_first_of("./") != std::string::npos || exists(word)) return;
+  std::vector<std::string> names(kCommands.size());
+  for (const CommandSpec& command : kCommands) names[static_cast<int>(command.command)] = command.name;
+  const std::string near = nearest_name(word, names);
+  refuse_line(
+      fmt::format("`{}` is neither a command nor a file", word),
       near.empty() ? "the commands are " + join_words(names, "and") : fmt::format("did you mean `spmdrun {}`?", near));
 }
 
-void require_operands(const Invocation& invocation, std::string_view command) {
-  const std::vector<std::string>& operands = invocation.operands;
-  if (invocation.command == Command::kTest) {
-    if (operands.empty()) wrong("no program or folder was given", "for example, spmdrun test programs/");
-    return;
+void require_operands(const CommandSpec& spec, const std::vector<std::string>& operands) {
+  const Command command = spec.command;
+  const bool takes_program = command == Command::kRun || command == Command::kCheck || command == Command::kPlan;
+  if (command == Command::kTest && operands.empty()) {
+    refuse_line("no program or folder was given", "for example, spmdrun test programs/");
   }
-  const bool takes_program = invocation.command == Command::kRun || invocation.command == Command::kCheck ||
-                             invocation.command == Command::kPlan;
   if (takes_program && operands.empty()) {
-    wrong("no program was given", "write `spmdrun PROGRAM.yaml`; `spmdrun --help` says more");
+    refuse_line("no program was given", "write `spmdrun PROGRAM.yaml`; `spmdrun --help` says more");
   }
-  size_t most = invocation.command == Command::kDevices ? 0 : 1;
-  if (invocation.command == Command::kExamples) most = 2;
-  if (operands.size() > most) {
-    wrong(fmt::format("`spmdrun {}` has no use for `{}`", command, operands[most]),
-          takes_program ? "it takes one program; `spmdrun test` takes several" : "leave it out");
+  if (operands.size() > spec.max_operands) {
+    refuse_line(fmt::format("`spmdrun {}` has no use for `{}`", spec.name, operands[spec.max_operands]),
+                takes_program ? "it takes one program; `spmdrun test` takes several" : "leave it out");
   }
 }
 
-// `--mesh dp=1,tp=2 dp=2,tp=2` gives several.
-void take_further_meshes(Invocation& invocation) {
-  if (invocation.sweeps.meshes.empty()) return;
-  std::erase_if(invocation.operands, [&](const std::string& word) {
+// `--mesh dp=1,tp=2 dp=2,tp=2` gives several. The numbers of ranks come first.
+void take_further_meshes(Invocation& to) {
+  const auto has_ranks = [](const MeshOption& mesh) { return mesh.ranks.has_value(); };
+  if (std::stable_partition(to.meshes.begin(), to.meshes.end(), has_ranks) == to.meshes.end()) return;
+  std::erase_if(to.operands, [&](const std::string& word) {
     const bool is_mesh =
         word.find('=') != std::string::npos && word.find_first_of("./") == std::string::npos && !exists(word);
-    if (is_mesh) add_mesh(word, invocation.sweeps);
+    if (is_mesh) to.meshes.push_back(parse_mesh(word));
     return is_mesh;
   });
 }
 
-void take_single_values(const Sweeps& sweeps, bool compares_meshes, Overrides& overrides) {
+void take_single_values(Invocation& to) {
   const auto require_one = [](size_t count, std::string_view what) {
-    if (count > 1) wrong(fmt::format("more than one {} was given", what), "give one; `spmdrun test` tries several");
+    if (count > 1)
+      refuse_line(fmt::format("more than one {} was given", what), "give one; `spmdrun test` tries several");
   };
-  if (!compares_meshes) require_one(sweeps.mesh_count(), "mesh");
-  require_one(sweeps.dtypes.size(), "--dtype");
-  require_one(sweeps.seeds.size(), "--seed");
-  if (sweeps.mesh_count() == 1 && !sweeps.ranks.empty()) overrides.ranks = sweeps.ranks[0];
-  if (sweeps.mesh_count() == 1 && !sweeps.meshes.empty()) overrides.mesh = sweeps.meshes[0];
-  if (!sweeps.dtypes.empty()) overrides.dtype = sweeps.dtypes[0];
-  if (!sweeps.seeds.empty()) overrides.seed = sweeps.seeds[0];
+  if (to.command != Command::kPlan) require_one(to.meshes.size(), "mesh");
+  require_one(to.dtypes.size(), "--dtype");
+  require_one(to.seeds.size(), "--seed");
+  if (to.meshes.size() == 1) to.meshes[0].apply_to(to.overrides);
+  if (!to.dtypes.empty()) to.overrides.dtype = to.dtypes[0];
+  if (!to.seeds.empty()) to.overrides.seed = to.seeds[0];
+}
+
+// What follows from several options together.
+void combine_options(Invocation& to) {
+  to.plans |= to.command == Command::kPlan;
+  to.options.itemize = to.options.print_accounts || !to.csv_path.empty();
+  to.options.timeline = !to.trace_path.empty();
+  to.options.page = !to.html_path.empty();
+  to.options.whole_outputs = !to.options.save_path.empty();
+  if (to.plans || to.command == Command::kTest) take_further_meshes(to);
+  if (to.command != Command::kTest) take_single_values(to);
+  if (!to.plans && !to.hardware.empty()) refuse_line("--hardware is for plans", "add --plan");
+  if (to.options.page && to.meshes.size() > 1) refuse_line("--html shows one mesh", "give only one");
 }
 
 }  // namespace
 
 Invocation parse_invocation(const std::vector<std::string>& arguments) {
-  const Words words = split_words(arguments);
-  if (words.options.contains("--help") || words.positional == std::vector<std::string>{"help"}) return {Command::kHelp};
-  if (words.options.contains("--version")) return {Command::kVersion};
+  Invocation to;
+  CLI::App app;
+  app.set_help_flag();
+  app.allow_extras()->fallthrough()->require_subcommand(0, 1);
+  const auto words = static_cast<int>(arguments.size());
+  add_operands(app, words);
+  add_options(app, to);
+  for (const CommandSpec& command : kCommands) add_operands(*app.add_subcommand(command.name, command.help), words);
 
-  Invocation invocation = {.operands = words.positional};
-  invocation.command = take_command(invocation.operands);
-  const std::string_view command = kCommands[static_cast<int>(invocation.command)];
-  for (const OptionSpec& spec : option_specs()) {
-    const auto given = words.options.find(std::string(spec.name));
-    if (given == words.options.end()) continue;
-    if (spec.commands.find(command) == std::string_view::npos) {
-      wrong(fmt::format("`spmdrun {}` does not take {}", command, spec.name),
-            "it is an option of " + join_words(split(spec.commands, ' '), "and"));
-    }
-    for (const std::string& value : given->second) apply(given->first, value, invocation);
+  std::exception_ptr bad_value;  // reported only after the faults that may have caused it
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::ArgumentMismatch&) {  // the line ends in an option that needs a value
+    app.get_option(split(arguments.back(), '=')[0])->add_result("");
+  } catch (const Refusal&) {
+    bad_value = std::current_exception();
   }
-  const bool is_plan = invocation.command == Command::kPlan;
-  if (is_plan || invocation.command == Command::kTest) take_further_meshes(invocation);
-  if (invocation.command != Command::kTest)
-    take_single_values(invocation.sweeps, is_plan, invocation.options.overrides);
-  invocation.plans |= is_plan;
-  if (!invocation.plans && !invocation.hardware.empty()) wrong("--hardware is for plans", "add --plan");
-  if (invocation.options.page && invocation.sweeps.mesh_count() > 1) wrong("--html shows one mesh", "give only one");
-  require_operands(invocation, command);
-  return invocation;
+  to.operands = app.get_option("operands")->results();
+  const CommandSpec* named = nullptr;
+  for (const CommandSpec& command : kCommands) {
+    if (!app.got_subcommand(command.name)) continue;
+    if (to.operands.empty()) named = &command;
+    if (named == nullptr) to.operands.emplace_back(command.name);  // after a program, it is one more operand
+    const std::vector<std::string>& own = app.get_subcommand(command.name)->get_option("operands")->results();
+    to.operands.insert(to.operands.end(), own.begin(), own.end());
+  }
+  refuse_unknown_options(app, app.remaining());
+  if (std::ranges::count(arguments, "--") == 0) refuse_unknown_options(app, to.operands);  // such as -2
+  for (const CLI::Option* option : named_options(app)) to.given.push_back(as_given(*option));
+  if (app.count("--help") > 0 || (named == nullptr && to.operands == std::vector<std::string>{"help"})) {
+    return {.command = Command::kHelp, .help = help_text(app, named)};
+  }
+  if (app.count("--version") > 0) return {Command::kVersion};
+
+  if (named == nullptr && !to.operands.empty()) refuse_unknown_command(to.operands[0]);
+  const CommandSpec& command = named != nullptr ? *named : kCommands[0];
+  for (const CLI::Option* option : named_options(app)) {
+    if (option->empty() || takes(command, *option)) continue;
+    refuse_line(fmt::format("`spmdrun {}` does not take {}", command.name, option->get_name()),
+                "it is an option of " + join_words(split(option->get_group(), ' '), "and"));
+  }
+  if (bad_value) std::rethrow_exception(bad_value);
+  to.command = command.command;
+  combine_options(to);
+  require_operands(command, to.operands);
+  return to;
 }
 
 std::string json_path_among(const std::vector<std::string>& arguments) {

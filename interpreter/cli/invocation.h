@@ -2,48 +2,61 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "interpreter/api/pipeline.h"
-#include "interpreter/frontend/sema/check.h"
+#include "interpreter/api/spmdrun.h"
 
 namespace spmdrun {
 
 enum class Command : uint8_t { kRun, kCheck, kTest, kDevices, kExplain, kPlan, kCalibrate, kExamples, kVersion, kHelp };
 
-// The values that the command line gives for each. Only `test` may have more than one, and `plan` of meshes.
-struct Sweeps {
-  std::vector<int> ranks;
-  std::vector<std::vector<MeshAxis>> meshes;
-  std::vector<DType> dtypes;
-  std::vector<uint64_t> seeds;
+// One value of --ranks or --mesh.
+struct MeshOption {
+  std::string text;  // "8" or "dp=2,tp=4"
+  std::optional<int> ranks;
+  std::vector<MeshAxis> axes;
 
-  size_t mesh_count() const { return ranks.size() + meshes.size(); }
+  void apply_to(Overrides& overrides) const {
+    overrides.ranks = ranks;
+    overrides.mesh = axes;
+  }
 };
 
 struct Invocation {
   Command command = Command::kRun;
   std::vector<std::string> operands;  // programs, a code to explain, or where a calibration goes
+  std::string help;                   // the text to print for kHelp
+  // For each option, how it was given: "`--seed 1`" or "no --seed". Paths are left out, as only rank 0 writes files.
+  std::vector<std::string> given;
+
+  // Only `test` may have more than one of each, and `plan` more than one mesh. Otherwise they are in `overrides` too.
+  std::vector<MeshOption> meshes;
+  std::vector<DType> dtypes;
+  std::vector<uint64_t> seeds;
+  Overrides overrides;
+  Options options;
+
   std::string backend = "auto";
-  RunOptions options;  // for `test`, without what is swept
-  Sweeps sweeps;
+  bool verify = true;
   bool show = false;
-  int jobs = 0;  // 0 if it was not given
+  bool plans = false;    // `plan`, or `test --plan`
+  std::string hardware;  // a preset or a file; "" if it was not given
+  int jobs = 0;          // 0 if it was not given
   std::string rendezvous_path;
   std::string json_path;
   std::string junit_path;
   std::string csv_path;
   std::string trace_path;
   std::string html_path;
-  bool plans = false;    // `plan`, or `test --plan`
-  std::string hardware;  // a preset or a file; "" if it was not given
 };
 
 // `arguments` is without the name of the executable. Throws a Refusal, and touches no file.
 Invocation parse_invocation(const std::vector<std::string>& arguments);
 
-// Where a command line that may be wrong in other ways asks for JSON, or "".
+// Where a command line that was refused asks for JSON, or "". The parser cannot say: in `--ranks --json -`, it takes
+// --json for the missing number.
 std::string json_path_among(const std::vector<std::string>& arguments);
 
 }  // namespace spmdrun

@@ -1,11 +1,11 @@
-#include "interpreter/cli/test_plan.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
 #include <utility>
+
+#include "interpreter/cli/suite.h"
 
 namespace spmdrun {
 namespace {
@@ -96,15 +96,9 @@ std::vector<Outline> find_programs(const std::vector<std::string>& paths) {
   return programs;
 }
 
-std::string mesh_option(const std::vector<MeshAxis>& mesh) {
-  std::string text;
-  for (const MeshAxis& axis : mesh)
-    text += fmt::format("{}{}={}", text.empty() ? "--mesh " : ",", axis.name, axis.size);
-  return text;
-}
-
-bool fits(const std::vector<MeshAxis>& mesh, const Outline& program) {
-  return std::all_of(mesh.begin(), mesh.end(), [&](const MeshAxis& axis) { return has(program.axes, axis.name); });
+bool fits(const MeshOption& mesh, const Outline& program) {
+  if (mesh.ranks) return program.axes.size() == 1;
+  return std::ranges::all_of(mesh.axes, [&](const MeshAxis& axis) { return has(program.axes, axis.name); });
 }
 
 // Otherwise a misspelt axis would pass in silence, having tested nothing.
@@ -118,13 +112,11 @@ void require_a_use_for_each_option(const Invocation& invocation, const std::vect
     refuse(ErrorCode::kBadOption, {}, fmt::format("{} applies to none of these programs", option),
            fmt::format("it needs a program with {}", needed));
   };
-  if (!invocation.sweeps.ranks.empty()) {
-    require("--ranks", "a mesh of one axis", [](const Outline& program) { return program.axes.size() == 1; });
+  for (const MeshOption& mesh : invocation.meshes) {
+    require(mesh.ranks ? "--ranks" : "--mesh " + mesh.text, mesh.ranks ? "a mesh of one axis" : "axes of those names",
+            [&](const Outline& program) { return fits(mesh, program); });
   }
-  for (const std::vector<MeshAxis>& mesh : invocation.sweeps.meshes) {
-    require(mesh_option(mesh), "axes of those names", [&](const Outline& program) { return fits(mesh, program); });
-  }
-  for (const auto& param : invocation.options.overrides.params) {
+  for (const auto& param : invocation.overrides.params) {
     require("--set " + param.first, "a param of that name",
             [&](const Outline& program) { return has(program.params, param.first); });
   }
@@ -136,26 +128,24 @@ PlannedTest& add_variant(std::vector<PlannedTest>& tests, const PlannedTest& bas
   return test;
 }
 
-std::vector<PlannedTest> swept(const PlannedTest& base, const Outline& program, const Sweeps& sweeps) {
+std::vector<PlannedTest> swept(const PlannedTest& base, const Outline& program, const Invocation& invocation) {
   if (program.axes.empty()) return {base};
   std::vector<PlannedTest> tests;
-  for (const int ranks : sweeps.ranks) {
-    if (program.axes.size() == 1) add_variant(tests, base, fmt::format("--ranks {}", ranks)).overrides.ranks = ranks;
-  }
-  for (const std::vector<MeshAxis>& mesh : sweeps.meshes) {
-    if (fits(mesh, program)) add_variant(tests, base, mesh_option(mesh)).overrides.mesh = mesh;
+  for (const MeshOption& mesh : invocation.meshes) {
+    if (!fits(mesh, program)) continue;
+    mesh.apply_to(add_variant(tests, base, (mesh.ranks ? "--ranks " : "--mesh ") + mesh.text).overrides);
   }
   if (tests.empty()) tests = {base};
-  if (!sweeps.dtypes.empty()) {
+  if (!invocation.dtypes.empty()) {
     for (const PlannedTest& test : std::exchange(tests, {})) {
-      for (const DType dtype : sweeps.dtypes) {
+      for (const DType dtype : invocation.dtypes) {
         add_variant(tests, test, fmt::format("--dtype {}", name_of(dtype))).overrides.dtype = dtype;
       }
     }
   }
-  if (!sweeps.seeds.empty()) {
+  if (!invocation.seeds.empty()) {
     for (const PlannedTest& test : std::exchange(tests, {})) {
-      for (const uint64_t seed : sweeps.seeds)
+      for (const uint64_t seed : invocation.seeds)
         add_variant(tests, test, fmt::format("--seed {}", seed)).overrides.seed = seed;
     }
   }
@@ -169,10 +159,9 @@ std::vector<PlannedTest> plan_tests(const Invocation& invocation) {
   require_a_use_for_each_option(invocation, programs);
   std::vector<PlannedTest> tests;
   for (Outline& program : programs) {
-    PlannedTest base = {std::make_shared<ProgramFile>(std::move(program.file)), program.expected,
-                        invocation.options.overrides};
+    PlannedTest base = {std::make_shared<ProgramFile>(std::move(program.file)), program.expected, invocation.overrides};
     std::erase_if(base.overrides.params, [&](const auto& param) { return !has(program.params, param.first); });
-    for (PlannedTest& test : swept(base, program, invocation.sweeps)) tests.push_back(std::move(test));
+    for (PlannedTest& test : swept(base, program, invocation)) tests.push_back(std::move(test));
   }
   return tests;
 }

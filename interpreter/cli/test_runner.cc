@@ -1,5 +1,3 @@
-#include "interpreter/cli/test_runner.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +7,8 @@
 #include <mutex>
 #include <thread>
 
+#include "interpreter/cli/suite.h"
+
 namespace spmdrun {
 namespace {
 
@@ -16,8 +16,8 @@ using Clock = std::chrono::steady_clock;
 
 class TestRunner {
  public:
-  TestRunner(const std::vector<PlannedTest>& tests, const RunOptions& options)
-      : tests_(tests), options_(options), results_(tests.size()), done_(tests.size()) {}
+  TestRunner(const std::vector<PlannedTest>& tests, const Options& options, const std::optional<Hardware>& hardware)
+      : tests_(tests), options_(options), hardware_(hardware), results_(tests.size()), done_(tests.size()) {}
 
   std::vector<TestResult> run(int jobs, const std::function<void(const TestResult&)>& finished) {
     std::vector<std::jthread> workers(std::min<size_t>(jobs, tests_.size()));
@@ -36,11 +36,10 @@ class TestRunner {
   void work() {
     for (size_t i = next_++; i < tests_.size(); i = next_++) {
       const Clock::time_point start = Clock::now();
-      RunOptions options = options_;
-      options.overrides = tests_[i].overrides;
-      options.give_up = [=, this](Report report) { take_over(i, start, std::move(report)); };
-      const ProgramFile& file = *tests_[i].file;
-      record(i, start, options.hardware != nullptr ? check_only(file, options) : run_program(file, options));
+      Options options = options_;
+      options.on_stuck = [=, this](Report report) { take_over(i, start, std::move(report)); };
+      const Program program = Program::compile(*tests_[i].file, tests_[i].overrides);
+      record(i, start, hardware_ ? program.predict(*hardware_, options) : program.verify(options));
     }
   }
 
@@ -60,14 +59,15 @@ class TestRunner {
     const PlannedTest& test = tests_[i];
     const std::chrono::duration<double> taken = Clock::now() - start;
     results_[i] = {test.options,  test.expected.verdict, test.expected.error,
-                   taken.count(), std::move(report),     options_.hardware != nullptr};
+                   taken.count(), std::move(report),     hardware_.has_value()};
     const std::lock_guard lock(mutex_);
     done_[i] = true;
     one_is_done_.notify_one();
   }
 
   const std::vector<PlannedTest>& tests_;
-  const RunOptions& options_;
+  const Options& options_;
+  const std::optional<Hardware>& hardware_;
   std::vector<TestResult> results_;
   std::vector<bool> done_;
   std::mutex mutex_;
@@ -78,9 +78,10 @@ class TestRunner {
 
 }  // namespace
 
-std::vector<TestResult> run_tests(const std::vector<PlannedTest>& tests, const RunOptions& options, int jobs,
+std::vector<TestResult> run_tests(const std::vector<PlannedTest>& tests, const Options& options,
+                                  const std::optional<Hardware>& hardware, int jobs,
                                   const std::function<void(const TestResult&)>& finished) {
-  return TestRunner(tests, options).run(jobs, finished);
+  return TestRunner(tests, options, hardware).run(jobs, finished);
 }
 
 }  // namespace spmdrun

@@ -6,8 +6,11 @@
 #include <CLI/Version.hpp>
 #include <nlohmann/json_fwd.hpp>
 
-#include "interpreter/backends/cuda/cuda_backend.h"
+#include "interpreter/api/free_memory.h"
+#include "interpreter/api/local_executor.h"
+#include "interpreter/report/plain_text.h"
 #include "ops/cpu/onednn.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 namespace {
@@ -32,6 +35,32 @@ std::string version_text() {
       kVersion, openblas_get_config(), cpu::has_onednn() ? "oneDNN for large products" : "no oneDNN in use",
       cuda_text(), CLI11_VERSION, FMT_VERSION / 10000, FMT_VERSION / 100 % 100, FMT_VERSION % 100,
       NLOHMANN_JSON_VERSION_MAJOR, NLOHMANN_JSON_VERSION_MINOR, NLOHMANN_JSON_VERSION_PATCH);
+}
+
+std::string devices_text() {
+  const FreeMemory free = free_memory();
+  const CudaProperties cuda = query_cuda();
+  std::string text =
+      fmt::format("cpu:   {}; {} is free {}\n", counted(available_cores(), "core"), bytes_text(free.bytes), free.limit);
+  text += cuda.gpus.empty() ? fmt::format("cuda:  none: {}\n", visible(cuda.reason_for_none))
+                            : fmt::format("cuda:  {}\n", counted(static_cast<int64_t>(cuda.gpus.size()), "GPU"));
+  for (const GpuInfo& gpu : cuda.gpus) {
+    text += fmt::format("       {}: {}, {}, compute capability {}.{}\n", gpu.index, visible(gpu.name),
+                        bytes_text(static_cast<double>(gpu.memory_bytes)), gpu.compute_major, gpu.compute_minor);
+  }
+  const auto add_version = [&](std::string_view part, const std::string& version) {
+    if (!version.empty() || !cuda.gpus.empty())
+      text += fmt::format("       {}: {}\n", part, version.empty() ? "none that can be used" : version);
+  };
+  add_version("built with CUDA", cuda.runtime_version);
+  add_version("driver for CUDA", cuda.driver_version);
+  add_version("cuBLAS", cuda.cublas_version);
+  add_version("NCCL", cuda.nccl_version);
+  LocalExecutor automatic("auto");
+  const std::string name = automatic.backend_name();
+  const std::string note = name == "cuda" ? note_on_nccl(static_cast<int>(cuda.gpus.size())) : automatic.note();
+  text += fmt::format("auto:  {}\n", name);
+  return note.empty() ? text : text + fmt::format("       {}\n", visible(note));
 }
 
 }  // namespace spmdrun

@@ -1,4 +1,4 @@
-// `spmdrun --version`.
+// `spmdrun --version` and `spmdrun devices`: what this build has, and what it finds on this machine.
 #pragma once
 
 #include <string>
@@ -11,5 +11,6 @@ constexpr std::string_view kVersion = "spmdrun 0.1.0 (language version 1)\n";
 
 // With the back ends and the libraries.
 std::string version_text();
+std::string devices_text();
 
 }  // namespace spmdrun

@@ -6,9 +6,16 @@ cc_library(
     srcs = ["programs.cc"],
     hdrs = ["programs.h"],
     deps = [
-        "//interpreter/api:pipeline",
+        "//interpreter/api:program",
         "//interpreter/report:text",
+        "//ops/ir:verifier",
     ],
+)
+
+cc_library(
+    name = "samples",
+    testonly = True,
+    hdrs = ["samples.h"],
 )
 
 cc_library(

@@ -3,10 +3,47 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "interpreter/api/executor.h"
 #include "interpreter/report/text.h"
 #include "ops/ir/element.h"
+#include "ops/ir/verifier.h"
 
 namespace spmdrun::testing {
+namespace {
+
+class TestExecutor : public Executor {
+ public:
+  explicit TestExecutor(const RunOptions& options) : options_(options) {}
+  std::unique_ptr<Backend> open(const Mesh& mesh) override { return options_.open_backend(mesh); }
+
+ private:
+  const RunOptions& options_;
+};
+
+Options library_options(const RunOptions& options) {
+  return {.executor = options.open_backend ? std::make_shared<TestExecutor>(options) : nullptr,
+          .repeat = options.repeat,
+          .timeout_seconds = options.timeout_seconds,
+          .watch = options.watch,
+          .list_ir = options.list_ir,
+          .itemize = options.itemize,
+          .timeline = options.timeline,
+          .page = options.page,
+          .progress = options.progress};
+}
+
+}  // namespace
+
+Report run_program(const ProgramFile& file, const RunOptions& options) {
+  const Program program = Program::compile(file, options.overrides, verify_graph);
+  return options.verify ? program.verify(library_options(options)) : program.run(library_options(options));
+}
+
+Report check_only(const ProgramFile& file, const RunOptions& options) {
+  const Program program = Program::compile(file, options.overrides, verify_graph);
+  if (options.hardware) return program.predict(*options.hardware, library_options(options));
+  return program.check(library_options(options));
+}
 
 Report run_text(const std::string& yaml, const RunOptions& options) {
   return run_program({"test.yaml", yaml}, options);

@@ -6,7 +6,11 @@ cc_library(
     name = "runs",
     srcs = ["runs.cc"],
     hdrs = ["runs.h"],
-    deps = ["//interpreter/api:pipeline"],
+    deps = [
+        "//interpreter/api:program",
+        "//interpreter/cli:blas_environment",
+        "//ops/ir:verifier",
+    ],
 )
 
 unity_library(
@@ -28,6 +32,7 @@ unity_library(
     deps = [
         ":runs",
         "//placement",
+        "//support:numeric",
         "//tools/build:fmt",
     ],
 )
@@ -39,7 +44,6 @@ cc_library(
     deps = [
         ":generator",
         ":runs",
-        "//interpreter/api:pipeline",
     ],
 )
 

@@ -12,7 +12,7 @@ void relocate(Draft& draft, Tensor& h) {
   const Placement place = h.placements[axis];
   if (place.kind == Placement::kSharded) return draft.make_whole(h, place.index);
   if (place.kind == Placement::kPartial) return draft.finish_sums(h);
-  const int way = draft.dice.between(0, 5);
+  const int way = draft.rng.between(0, 5);
   if (const int dim = draft.free_dim(h); way < 3 && dim >= 0) {
     draft.move(h, "shard", axis, fmt::format(", dim={}", dim), Placement::sharded(dim));
   } else if (way == 3) {
@@ -30,7 +30,7 @@ void relocate(Draft& draft, Tensor& h) {
 // Several axes cut one dimension, and a bucket puts it together again.
 void cut_over_the_mesh(Draft& draft, Tensor& h) {
   draft.make_all_replicated(h);
-  const int dim = draft.dice.between(0, h.ndim() - 1);
+  const int dim = draft.rng.between(0, h.ndim() - 1);
   const std::string blocks = draft.bind(fmt::format("shard({}, dim={})", h.name, dim));
   const std::string a = draft.fresh_name();
   const std::string b = draft.fresh_name();
@@ -55,14 +55,14 @@ void sum_by_hand(Draft& draft, Tensor& h) {
   draft.make_all_replicated(h);
   const int axis = draft.some_axis();
   const std::string& name = draft.mesh.name(axis);
-  const int dim = draft.dice.between(0, h.ndim() - 1);
+  const int dim = draft.rng.between(0, h.ndim() - 1);
   const int64_t size = h.shape[dim];
   draft.move(h, "shard", axis, fmt::format(", dim={}", dim), Placement::sharded(dim));
   const std::string part = draft.fresh_name();
   const std::string total = draft.fresh_name();
   draft.write("- per_rank:");
   draft.write(fmt::format("- {}: sum(sin({}), dim={}, keepdim=true)", part, h.name, dim), 1);
-  if (draft.dice.one_in(3)) {
+  if (draft.rng.one_in(3)) {
     draft.write(fmt::format("- {}: {}", total, part), 1);
     draft.write(fmt::format("- repeat: size({}) - 1", name), 1);
     draft.write("  steps:", 1);
@@ -86,14 +86,14 @@ void average_by_hand(Draft& draft, Tensor& h) {
   const std::string local = fmt::format("mean(cos({}), dim=0)", batch);
   Tensor average{draft.fresh_name(), {h.shape.back()}, draft.replicated()};
   draft.write("- per_rank:");
-  if (draft.dice.one_in(2)) {
+  if (draft.rng.one_in(2)) {
     const std::string mean = draft.divided_by_size(summed_by_hand(draft, local, axis), axis);
     draft.write(fmt::format("- {}: assume({}, replicated)", average.name, mean), 1);
   } else {
     draft.write(fmt::format("- {}: all_reduce({}, axis={})", average.name, local, draft.mesh.name(axis)), 1);
     draft.update(average, draft.divided_by_size(average.name, axis));
   }
-  if (draft.dice.one_in(2)) draft.add_output(average, local);
+  if (draft.rng.one_in(2)) draft.add_output(average, local);
   draft.update(h, h.name + " - " + average.name);
 }
 
@@ -107,7 +107,7 @@ std::span<const Move> communication_moves() { return kCommunicationMoves; }
 std::string summed_by_hand(Draft& draft, const std::string& term, int axis) {
   const std::string over = "axis=" + draft.mesh.name(axis);
   const int root = draft.some_index(axis);
-  switch (draft.dice.between(0, 3)) {
+  switch (draft.rng.between(0, 3)) {
     case 0:
       return fmt::format("broadcast(reduce({0}, {1}, root={2}), {1}, root={2})", term, over, root);
     case 1:
@@ -120,7 +120,7 @@ std::string summed_by_hand(Draft& draft, const std::string& term, int axis) {
 }
 
 void communicate_by_hand(Draft& draft, Tensor& h) {
-  const int way = draft.dice.between(0, 3);
+  const int way = draft.rng.between(0, 3);
   (way == 0 ? average_by_hand : way == 1 ? masked_softmax_by_hand : sum_by_hand)(draft, h);
 }
 

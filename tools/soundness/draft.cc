@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "support/hash.h"
+
 namespace spmdrun::soundness {
 namespace {
 
@@ -17,14 +19,12 @@ std::string flow_map(const std::map<std::string, std::string>& entries) {
 
 }  // namespace
 
-int Dice::between(int64_t low, int64_t high) {
-  uint64_t bits = state_ += 0x9e3779b97f4a7c15U;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
+int Rng::between(int64_t low, int64_t high) {
+  const uint64_t bits = splitmix64(state_ += kSplitMix64Gamma);
   return static_cast<int>(low + static_cast<int64_t>(bits >> 33) % (high - low + 1));
 }
 
-std::string Dice::pick(std::initializer_list<const char*> words) {
+std::string Rng::pick(std::initializer_list<const char*> words) {
   return words.begin()[between(0, std::ssize(words) - 1)];
 }
 
@@ -47,19 +47,19 @@ void Tensor::remove_dim(int dim) {
   }
 }
 
-Draft::Draft(uint64_t seed) : dice(seed) {
-  const int count = dice.one_in(2) ? 1 : dice.between(2, 3);
+Draft::Draft(uint64_t seed) : rng(seed) {
+  const int count = rng.one_in(2) ? 1 : rng.between(2, 3);
   std::vector<MeshAxis> axes;
   for (const char* name : {"dp", "tp", "pp"}) {
-    if (std::ssize(axes) < count) axes.push_back({name, dice.between(1, count == 1 ? 8 : 6 - count)});
+    if (std::ssize(axes) < count) axes.push_back({name, rng.between(1, count == 1 ? 8 : 6 - count)});
   }
   mesh = Mesh(std::move(axes));
-  dtype = dice.pick({"f32", "f32", "f64", "bf16", "bf16", "f16"});
-  input_seed_ = dice.between(0, 9999);
-  inputs_follow_size_ = dice.one_in(3);
+  dtype = rng.pick({"f32", "f32", "f64", "bf16", "bf16", "f16"});
+  input_seed_ = rng.between(0, 9999);
+  inputs_follow_size_ = rng.one_in(3);
 }
 
-int64_t Draft::some_size() { return dice.one_in(10) ? dice.between(14, 40) : dice.between(2, 13); }
+int64_t Draft::some_size() { return rng.one_in(10) ? rng.between(14, 40) : rng.between(2, 13); }
 
 std::string Draft::placement_map(const Placements& placements) const {
   std::string items;
@@ -86,7 +86,7 @@ std::string Draft::declare_input(char prefix, const std::string& shape, const st
 
 std::string Draft::random_input(const std::string& shape, const Placements& placements, double deviation) {
   // Small integers make exact ties and exact cancellation, which normal values never do.
-  if (deviation == 1 && dice.one_in(8)) {
+  if (deviation == 1 && rng.one_in(8)) {
     return "(" + declare_input('w', shape, "init: randint, low: -2, high: 3", placements) + " * 0.5)";
   }
   return weights.emplace_back(declare_input('w', shape, fmt::format("std: {:.3f}", deviation), placements));
@@ -105,8 +105,8 @@ std::string Draft::zero_input(const Shape& shape) {
 }
 
 std::string Draft::batch_rows(int axis) {
-  if (!inputs_follow_size_) return std::to_string(mesh.size(axis) * dice.between(1, 4));
-  const int each = dice.between(2, 8);
+  if (!inputs_follow_size_) return std::to_string(mesh.size(axis) * rng.between(1, 4));
+  const int each = rng.between(2, 8);
   const std::string ranks = size_call(axis);
   return param(fmt::format("B{}", ++names_), fmt::format("{} * {}", each, ranks));
 }
@@ -123,19 +123,19 @@ std::string Draft::param(const std::string& name, const std::string& expression)
 }
 
 std::string Draft::size_call(int axis) {
-  return mesh.axis_count() == 1 && dice.one_in(2) ? "size()" : "size(" + mesh.name(axis) + ")";
+  return mesh.axis_count() == 1 && rng.one_in(2) ? "size()" : "size(" + mesh.name(axis) + ")";
 }
 
 std::string Draft::divided_by_size(const std::string& factor, int axis) {
   const std::string ranks = size_call(axis);
-  if (inputs_follow_size_ || dice.one_in(3)) return factor + " / " + ranks;
-  if (dice.one_in(2)) return factor + " / " + param("N_" + mesh.name(axis), ranks);
+  if (inputs_follow_size_ || rng.one_in(3)) return factor + " / " + ranks;
+  if (rng.one_in(2)) return factor + " / " + param("N_" + mesh.name(axis), ranks);
   return factor + " * " + param("scale_" + mesh.name(axis), "1 / " + ranks);
 }
 
 void Draft::add_output(Tensor tensor, const std::string& formula) {
   const auto is_partial = [](Placement place) { return place.kind == Placement::kPartial; };
-  if (dice.one_in(3)) {
+  if (rng.one_in(3)) {
     for (int axis = 0; axis < mesh.axis_count(); ++axis) {
       if (is_partial(tensor.placements[axis])) make_replicated(tensor, axis);
     }
@@ -168,7 +168,7 @@ void Draft::move(Tensor& tensor, const char* step, int axis, const std::string& 
 }
 
 int Draft::free_dim(const Tensor& tensor) {
-  const int start = dice.between(0, tensor.ndim() - 1);
+  const int start = rng.between(0, tensor.ndim() - 1);
   for (int i = 0; i < tensor.ndim(); ++i) {
     if (const int dim = (start + i) % tensor.ndim(); tensor.cutter(dim) < 0 && tensor.shape[dim] > 1) return dim;
   }
@@ -178,7 +178,7 @@ int Draft::free_dim(const Tensor& tensor) {
 void Draft::finish_sums(Tensor& tensor) {
   for (int axis = 0; axis < mesh.axis_count(); ++axis) {
     if (tensor.placements[axis].kind != Placement::kPartial) continue;
-    const int way = dice.between(0, 3);
+    const int way = rng.between(0, 3);
     if (const int dim = free_dim(tensor); way == 0 && dim >= 0) {
       move(tensor, "reduce_scatter", axis, fmt::format(", dim={}", dim), Placement::sharded(dim));
     } else if (way == 1) {
@@ -193,7 +193,7 @@ void Draft::finish_sums(Tensor& tensor) {
 void Draft::make_whole(Tensor& tensor, int dim) {
   const int axis = tensor.cutter(dim);
   if (axis < 0) return;
-  const int way = dice.between(0, 3);
+  const int way = rng.between(0, 3);
   if (const int other = free_dim(tensor); way == 0 && other >= 0) {
     move(tensor, "all_to_all", axis, fmt::format(", dim={}", other), Placement::sharded(other));
   } else if (way == 1) {

@@ -14,10 +14,10 @@
 
 namespace spmdrun::soundness {
 
-// The same numbers with every standard library.
-class Dice {
+// SplitMix64, which gives the same numbers with every standard library.
+class Rng {
  public:
-  explicit Dice(uint64_t seed) : state_(seed * 0xd1342543de82ef95U) {}
+  explicit Rng(uint64_t seed) : state_(seed * 0xd1342543de82ef95U) {}
 
   // From `low` to `high`, both included.
   int between(int64_t low, int64_t high);
@@ -56,15 +56,15 @@ class Draft {
  public:
   explicit Draft(uint64_t seed);
 
-  Dice dice;
+  Rng rng;
   Mesh mesh;
   std::string dtype;
   std::vector<std::string> weights;  // the float inputs
   std::vector<Result> results;
 
   int64_t some_size();
-  int some_axis() { return dice.between(0, mesh.axis_count() - 1); }
-  int some_index(int axis) { return dice.between(0, mesh.size(axis) - 1); }
+  int some_axis() { return rng.between(0, mesh.axis_count() - 1); }
+  int some_index(int axis) { return rng.between(0, mesh.size(axis) - 1); }
   Placements replicated() const { return Placements(mesh.axis_count()); }
 
   std::string float_input(const Shape& shape, const Placements& placements, double deviation = 1);

@@ -56,18 +56,18 @@ std::string nested_lists(std::span<const double> elements, std::span<const int64
   return "[" + items + "]";
 }
 
-void state_value(Result& result, const HostTensor& exact, DType dtype, Dice& dice) {
+void state_value(Result& result, const HostTensor& exact, DType dtype, Rng& rng) {
   const bool is_small = element_count(exact.shape) <= kMaxDataElements;
   // In 16 bits, the rounding of the inputs can move a single number by more than the margin.
   const bool suits_equals = !is_half(dtype) || element_count(exact.shape) >= 4;
-  if (!result.formula.empty() && suits_equals && (!is_small || dice.one_in(2))) {
+  if (!result.formula.empty() && suits_equals && (!is_small || rng.one_in(2))) {
     result.expect["equals"] = '"' + result.formula + '"';
   } else if (is_small) {
-    result.expect["data"] = nested_lists(elements_of(exact), exact.shape, dice.between(7, 17));
+    result.expect["data"] = nested_lists(elements_of(exact), exact.shape, rng.between(7, 17));
   } else {
     return;
   }
-  result.is_listed = dice.one_in(2);
+  result.is_listed = rng.one_in(2);
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ void state_value(Result& result, const HostTensor& exact, DType dtype, Dice& dic
 void choose_expectations(Draft& draft) {
   const std::string text = draft.text();
   const bool has_per_rank = text.find("per_rank:") != std::string::npos;
-  const bool states_values = draft.dice.one_in(3);
+  const bool states_values = draft.rng.one_in(3);
   if (!has_per_rank && !states_values) return;
   const Report exact = run_all_in_f64("draft", text);
   if (has_per_rank) {
@@ -89,8 +89,8 @@ void choose_expectations(Draft& draft) {
   for (Result& result : draft.results) {
     const HostTensor* want = whole_of(exact, result.name);
     const HostTensor* got = whole_of(as_written, result.name);
-    if (want != nullptr && got != nullptr && is_near(*got, *want) && !draft.dice.one_in(4)) {
-      state_value(result, *want, got->dtype, draft.dice);
+    if (want != nullptr && got != nullptr && is_near(*got, *want) && !draft.rng.one_in(4)) {
+      state_value(result, *want, got->dtype, draft.rng);
     }
   }
 }

@@ -9,10 +9,10 @@ namespace spmdrun::soundness {
 namespace {
 
 Tensor first_tensor(Draft& draft) {
-  Tensor h{"", Shape(draft.dice.between(1, 3)), draft.replicated()};
+  Tensor h{"", Shape(draft.rng.between(1, 3)), draft.replicated()};
   for (int64_t& size : h.shape) size = draft.some_size();
   for (int axis = 0; axis < draft.mesh.axis_count(); ++axis) {
-    const int way = draft.dice.between(0, 5);
+    const int way = draft.rng.between(0, 5);
     if (const int dim = draft.free_dim(h); way < 3 && dim >= 0) h.placements[axis] = Placement::sharded(dim);
     if (way == 3) h.placements[axis] = Placement::partial();
     if (way == 4) h.placements[axis] = Placement::on(draft.some_index(axis));
@@ -23,11 +23,11 @@ Tensor first_tensor(Draft& draft) {
 
 void differentiate(Draft& draft, Tensor h) {
   draft.finish_sums(h);
-  const bool is_sum = draft.dice.one_in(2);
+  const bool is_sum = draft.rng.one_in(2);
   std::string expression = fmt::format("{}(sin({}))", is_sum ? "sum" : "mean", h.name);
   std::string formula =
       fmt::format(fmt::runtime(is_sum ? "mean(sin({})) * {}" : "sum(sin({})) / {}"), h.name, element_count(h.shape));
-  if (h.ndim() == 2 && draft.dice.one_in(3)) {
+  if (h.ndim() == 2 && draft.rng.one_in(3)) {
     draft.make_whole(h, 1);
     const std::string labels = draft.index_input({h.shape[0]}, h.shape[1]);
     expression = fmt::format("cross_entropy({}, {})", h.name, labels);
@@ -50,20 +50,20 @@ void differentiate(Draft& draft, Tensor h) {
 
 void write_steps(Draft& draft, bool by_hand) {
   Tensor h = first_tensor(draft);
-  for (int left = draft.dice.between(2, by_hand ? 4 : 12); left > 0; --left) {
-    const std::span<const Move> moves = draft.dice.one_in(3) ? communication_moves() : maths_moves();
-    moves[draft.dice.between(0, std::ssize(moves) - 1)](draft, h);
+  for (int left = draft.rng.between(2, by_hand ? 4 : 12); left > 0; --left) {
+    const std::span<const Move> moves = draft.rng.one_in(3) ? communication_moves() : maths_moves();
+    moves[draft.rng.between(0, std::ssize(moves) - 1)](draft, h);
   }
   if (by_hand) communicate_by_hand(draft, h);
-  if (draft.dice.one_in(6)) {
+  if (draft.rng.one_in(6)) {
     add_masked_output(draft, h);
     // Other outputs would show a fault that the mask hides in this one.
-    if (draft.dice.one_in(2)) return;
+    if (draft.rng.one_in(2)) return;
   } else {
     draft.add_output(h);
   }
-  if (!draft.dice.one_in(4)) differentiate(draft, h);
-  if (by_hand || draft.dice.one_in(4)) train(draft, h, draft.dice.one_in(5) ? Style::kPlacements : Style::kPerRank);
+  if (!draft.rng.one_in(4)) differentiate(draft, h);
+  if (by_hand || draft.rng.one_in(4)) train(draft, h, draft.rng.one_in(5) ? Style::kPlacements : Style::kPerRank);
 }
 
 }  // namespace

@@ -4,15 +4,16 @@
 #include <utility>
 
 #include "ops/ir/element.h"
+#include "ops/ir/verifier.h"
 
 namespace spmdrun::soundness {
 
+Program compile_in(std::optional<DType> dtype, const ProgramFile& program) {
+  return Program::compile(program, {.dtype = dtype}, verify_graph);
+}
+
 Report run_unverified(const ProgramFile& program, std::optional<DType> dtype) {
-  RunOptions options;
-  options.overrides.dtype = dtype;
-  options.verify = false;
-  options.save_path = "unwritten";  // for the whole values: the pipeline itself writes no file
-  return run_program(program, options);
+  return compile_in(dtype, program).run({.whole_outputs = true});
 }
 
 Report run_all_in_f64(const std::string& path, std::string text) {

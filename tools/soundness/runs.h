@@ -5,11 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/api/pipeline.h"
+#include "interpreter/api/spmdrun.h"
 
 namespace spmdrun::soundness {
 
-// In `dtype`, if it is given, in place of the program's default type.
+// With `dtype`, if it is given, as the default type. The IR verifier runs after each pass.
+Program compile_in(std::optional<DType> dtype, const ProgramFile& program);
+
 Report run_unverified(const ProgramFile& program, std::optional<DType> dtype = std::nullopt);
 // Unverified, and with each cast to a narrow float type widened, so that no rounding but f64's moves a result.
 Report run_all_in_f64(const std::string& path, std::string text);

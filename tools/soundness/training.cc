@@ -30,14 +30,14 @@ class TrainingLoop {
  public:
   TrainingLoop(Draft& draft, Style style)
       : draft_(draft), style_(style), axis_(draft.some_axis()), rows_(draft.batch_rows(axis_)) {
-    const bool is_long = dice_.one_in(kLoopsPerLongLoop);
-    steps_ = is_long ? dice_.between(50, 300) : dice_.between(1, 5);
-    width_ = is_long ? dice_.between(2, 4) : draft.some_size();
-    columns_ = is_long ? dice_.between(2, 3) : draft.some_size();
-    optimizer_ = dice_.one_in(2) ? Optimizer::kSgd : dice_.one_in(2) ? Optimizer::kMomentum : Optimizer::kAdam;
-    clips_ = dice_.one_in(4);
+    const bool is_long = rng_.one_in(kLoopsPerLongLoop);
+    steps_ = is_long ? rng_.between(50, 300) : rng_.between(1, 5);
+    width_ = is_long ? rng_.between(2, 4) : draft.some_size();
+    columns_ = is_long ? rng_.between(2, 3) : draft.some_size();
+    optimizer_ = rng_.one_in(2) ? Optimizer::kSgd : rng_.one_in(2) ? Optimizer::kMomentum : Optimizer::kAdam;
+    clips_ = rng_.one_in(4);
     // The placement rules weigh uneven pieces rightly, as local means do not.
-    if (style == Style::kPlacements && dice_.one_in(2)) rows_ = std::to_string(draft.some_size());
+    if (style == Style::kPlacements && rng_.one_in(2)) rows_ = std::to_string(draft.some_size());
   }
 
   void write(const Tensor& h) {
@@ -54,13 +54,13 @@ class TrainingLoop {
     write_step(gradients, fmt::format("grad({}, {})", loss, joined(weights_, &Weight::name)));
     std::string rate = learning_rate();
     // Only plain SGD is linear in the gradient, so only there may the rate do the averaging.
-    if (averages_ && optimizer_ == Optimizer::kSgd && !clips_ && dice_.one_in(3)) {
+    if (averages_ && optimizer_ == Optimizer::kSgd && !clips_ && rng_.one_in(3)) {
       rate = draft_.divided_by_size(rate, axis_);
       averages_ = false;
     }
     for (const Weight& weight : weights_) write_step(weight.gradient, reduced(weight.gradient));
     if (clips_) {
-      const std::string limit = dice_.pick({"0.05", "1.0"});
+      const std::string limit = rng_.pick({"0.05", "1.0"});
       const char* entry = weights_.size() == 1 ? "[0]" : "";
       write_step(gradients, fmt::format("clip_by_global_norm([{}], {}){}", gradients, limit, entry));
     }
@@ -87,7 +87,7 @@ class TrainingLoop {
   std::string layer(const std::string& x) {
     const Shape shape = {width_, columns_};
     std::string z;
-    if (dice_.one_in(5)) {
+    if (rng_.one_in(5)) {
       // As in LoRA. The first factor has no gradient until the second has left zero.
       steps_ = std::max(steps_, 3);
       const std::string frozen = random_matrix(shape);
@@ -96,20 +96,20 @@ class TrainingLoop {
       z = fmt::format("{0} @ {1} + {0} @ {2} @ {3}", x, frozen, a, b);
     } else {
       z = x + " @ " + trained(random_matrix(shape), shape);
-      if (dice_.one_in(3)) z += " + " + trained(draft_.zero_input({columns_}), {columns_});
+      if (rng_.one_in(3)) z += " + " + trained(draft_.zero_input({columns_}), {columns_});
     }
     // A relu with few results can be dead in all of them, which leaves no gradient to compare.
     const bool is_small = draft_.mesh.size(axis_) * columns_ < 12;
-    return fmt::format("{}({})", is_small ? dice_.pick({"tanh", "gelu"}) : dice_.pick({"tanh", "relu", "gelu"}), z);
+    return fmt::format("{}({})", is_small ? rng_.pick({"tanh", "gelu"}) : rng_.pick({"tanh", "relu", "gelu"}), z);
   }
 
   std::string loss_of(const std::string& z) {
-    const std::string target = dice_.one_in(2) ? "0.5" : draft_.batch_input(rows_, columns_, axis_);
+    const std::string target = rng_.one_in(2) ? "0.5" : draft_.batch_input(rows_, columns_, axis_);
     const std::string squares = fmt::format("({} - {}) ** 2", z, target);
-    if (dice_.one_in(5)) return fmt::format("sum({}) / {} / {}", squares, rows_, columns_);
-    const int way = style_ == Style::kPerRank ? dice_.between(0, 2) : 0;
+    if (rng_.one_in(5)) return fmt::format("sum({}) / {} / {}", squares, rows_, columns_);
+    const int way = style_ == Style::kPerRank ? rng_.between(0, 2) : 0;
     // Local means are averaged. So is a loss that every rank computes whole, unless each keeps only its own terms.
-    const bool is_adjoint = dice_.one_in(2);
+    const bool is_adjoint = rng_.one_in(2);
     averages_ = style_ == Style::kPerRank && (way == 0 || is_adjoint);
     const std::string options = fmt::format("{}, grad={}", over(), is_adjoint ? "adjoint" : "local");
     if (way == 1) return fmt::format("mean(logsumexp(all_gather({}, dim=0, {}), dim=0))", z, options);
@@ -118,14 +118,14 @@ class TrainingLoop {
   }
 
   std::string learning_rate() {
-    if (optimizer_ == Optimizer::kAdam) return dice_.pick({"0.01", "0.003"});
-    if (optimizer_ == Optimizer::kSgd && weights_.size() == 1 && steps_ <= 5) return dice_.pick({"0.3", "0.03"});
+    if (optimizer_ == Optimizer::kAdam) return rng_.pick({"0.01", "0.003"});
+    if (optimizer_ == Optimizer::kSgd && weights_.size() == 1 && steps_ <= 5) return rng_.pick({"0.3", "0.03"});
     // The loss's curvature grows with the width, and a rate beyond its reciprocal diverges.
-    return fmt::format("{:.2g}", (dice_.one_in(2) ? 0.3 : 0.1) / static_cast<double>(width_));
+    return fmt::format("{:.2g}", (rng_.one_in(2) ? 0.3 : 0.1) / static_cast<double>(width_));
   }
 
   std::string zeros_for(const Weight& weight) {
-    const int way = dice_.between(0, 2);
+    const int way = rng_.between(0, 2);
     return draft_.bind(way == 0 ? "0" : way == 1 ? "zeros_like(" + weight.name + ")" : draft_.zero_input(weight.shape));
   }
 
@@ -136,7 +136,7 @@ class TrainingLoop {
 
   std::string reduced(const std::string& gradient) {
     if (style_ == Style::kPlacements) return fmt::format("all_reduce({}, {})", gradient, over());
-    if (dice_.one_in(2)) return fmt::format("all_reduce({}, {}, op={})", gradient, over(), averages_ ? "avg" : "sum");
+    if (rng_.one_in(2)) return fmt::format("all_reduce({}, {}, op={})", gradient, over(), averages_ ? "avg" : "sum");
     const std::string total = summed_by_hand(draft_, gradient, axis_);
     return averages_ ? draft_.divided_by_size(total, axis_) : total;
   }
@@ -150,11 +150,11 @@ class TrainingLoop {
     if (optimizer_ == Optimizer::kMomentum) return write_step(names, "sgd(" + arguments + ")");
     // The default eps rounds to 0 in f16.
     const char* eps = draft_.dtype == "f16" ? ", eps=1e-3" : "";
-    write_step(names, fmt::format("{}({}, step=n + 1{})", dice_.pick({"adam", "adamw"}), arguments, eps));
+    write_step(names, fmt::format("{}({}, step=n + 1{})", rng_.pick({"adam", "adamw"}), arguments, eps));
   }
 
   Draft& draft_;
-  Dice& dice_ = draft_.dice;
+  Rng& rng_ = draft_.rng;
   Style style_;
   int axis_;
   std::string rows_;

@@ -22,11 +22,7 @@ constexpr int64_t kMinProgramsForShare = 2000;
 constexpr const char* kFullPrecision = "f32 and f64";
 constexpr const char* kHalfPrecision = "16-bit types";
 
-Report verify_in(DType dtype, const ProgramFile& program) {
-  RunOptions options;
-  options.overrides.dtype = dtype;
-  return run_program(program, options);
-}
+Report verify_in(DType dtype, const ProgramFile& program) { return compile_in(dtype, program).verify(); }
 
 double inconclusive_percent(const ValidPrograms& programs) {
   return 100.0 * static_cast<double>(programs.inconclusive.size()) / static_cast<double>(programs.count);
@@ -73,7 +69,7 @@ bool has_changed(const Report& mutant, const Report& original) {
 }  // namespace
 
 void try_valid_program(const ProgramFile& program, Summary& summary) {
-  const Report report = run_program(program, {});
+  const Report report = compile_in(std::nullopt, program).verify();
   const bool is_half = report.sources.text(0).find("f16") != std::string_view::npos;  // bf16 too
   ValidPrograms& programs = is_half ? summary.half_precision : summary.full_precision;
   ++programs.count;

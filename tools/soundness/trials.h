@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/api/pipeline.h"
+#include "interpreter/api/spmdrun.h"
 
 namespace spmdrun::soundness {
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "interpreter/backends/cuda/nccl_log.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -25,7 +24,6 @@ std::string nccl_version_text(int code) {
 }
 
 NvidiaLibrary load_library() {
-  send_nccl_log_to_standard_error();
   NvidiaLibrary library("libnccl.so.2", "SPMDRUN_NCCL", kWithoutNccl);
   if (const int version = version_of(library); version < kOldestVersion) {
     fail(ErrorCode::kBackendUnavailable, {},

@@ -1,4 +1,5 @@
 load("//tools/build:cc.bzl", "unity_test")
+load("//tools/build/cuda:rules.bzl", "with_cuda")
 
 cc_test(
     name = "system_test",
@@ -12,33 +13,26 @@ cc_test(
     ],
 )
 
-unity_test(
-    name = "pipeline_test",
+cc_test(
+    name = "invocation_test",
     size = "small",
-    srcs = [
-        "invocation_test.cc",
-        "pipeline_test.cc",
-        "samples.h",
-        "steps_test.cc",
-    ],
+    srcs = ["invocation_test.cc"],
     deps = [
         "//interpreter/cli:invocation",
         "//tests:main",
-        "//tests/common",
+        "//tests/common:samples",
     ],
 )
 
 cc_test(
     name = "suite_test",
     size = "small",
-    srcs = [
-        "samples.h",
-        "suite_test.cc",
-    ],
+    srcs = ["suite_test.cc"],
     tags = ["threads"],
     deps = [
         "//interpreter/cli:suite",
         "//tests:main",
+        "//tests/common:samples",
         "//tests/common:scratch",
     ],
 )
@@ -51,10 +45,28 @@ unity_test(
         "command_test.cc",
         "process.cc",
         "process.h",
-        "samples.h",
     ],
     data = ["//:spmdrun"],
     deps = [
+        "//tests:main",
+        "//tests/common:samples",
+        "//tests/common:scratch",
+    ],
+)
+
+with_cuda(
+    cc_test,
+    name = "nccl_log_test",
+    srcs = ["nccl_log_test.cc"],
+    env_inherit = [
+        "CUDA_HOME",
+        "LD_LIBRARY_PATH",
+        "SPMDRUN_NCCL",
+    ],
+    deps = [
+        "//interpreter/backends/cuda",
+        "//interpreter/backends/cuda:logic",
+        "//interpreter/cli:nccl_log",
         "//tests:main",
         "//tests/common:scratch",
     ],

@@ -2,8 +2,8 @@
 
 #include <csignal>
 
+#include "tests/common/samples.h"
 #include "tests/interpreter/cli/process.h"
-#include "tests/interpreter/cli/samples.h"
 
 namespace spmdrun::testing {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "tests/interpreter/cli/samples.h"
+#include "tests/common/samples.h"
 
 namespace spmdrun::testing {
 namespace {
@@ -26,6 +26,24 @@ TEST_CASE("options may stand anywhere") {
   CHECK(parse_invocation({"--ranks", "3", "check", "-"}).command == Command::kCheck);
   CHECK(parse_invocation({"--show", "p.yaml"}).operands == Texts{"p.yaml"});
   CHECK(parse_invocation({"p.yaml", "-h"}).command == Command::kHelp);
+}
+
+TEST_CASE("a value or an operand may look like a command, an option or a list") {
+  CHECK(parse_invocation({"--watch", "test", "p.yaml"}).options.watch == Texts{"test"});
+  CHECK(parse_invocation({"test", "run", "[a,b]", "--", "--show"}).operands == Texts{"run", "[a,b]", "--show"});
+  CHECK(json_path_among({"p.yaml", "--ranks", "--json", "-"}) == "-");
+}
+
+TEST_CASE("each command has its own help") {
+  for (const Texts& line : std::vector<Texts>{{"check", "--help"}, {"-h", "check", "--ranks", "many"}}) {
+    const std::string help = parse_invocation(line).help;
+    CHECK(has(help, "spmdrun check PROGRAM"));
+    CHECK(has(help, "--ir "));
+    CHECK_FALSE(has(help, "--junit"));
+    CHECK_FALSE(has(help, "spmdrun test"));
+  }
+  for (const char* option : {"--junit", "--version", "--help"}) CHECK(has(parse_invocation({"help"}).help, option));
+  CHECK(parse_invocation({"help"}).help == parse_invocation({"--help"}).help);
 }
 
 TEST_CASE("each option reaches the run") {
@@ -53,26 +71,29 @@ TEST_CASE("each option reaches the run") {
                                                   "--no-verify",
                                                   "--save",
                                                   "o.safetensors"});
-  const RunOptions& options = invocation.options;
-  CHECK(options.overrides.params == decltype(options.overrides.params){{"dims", "[1,2]"}, {"n", "a==b"}});
-  CHECK(Mesh(options.overrides.mesh).to_string() == "dp=2,tp=4");
-  CHECK(options.overrides.dtype == DType::kBF16);
-  CHECK(options.overrides.seed == UINT64_MAX);
+  const Options& options = invocation.options;
+  const Overrides& overrides = invocation.overrides;
+  CHECK(overrides.params == decltype(overrides.params){{"dims", "[1,2]"}, {"n", "a==b"}});
+  CHECK(Mesh(overrides.mesh).to_string() == "dp=2,tp=4");
+  CHECK(overrides.dtype == DType::kBF16);
+  CHECK(overrides.seed == UINT64_MAX);
   CHECK(options.watch == Texts{"a", "b", "c"});
   CHECK(std::isinf(options.timeout_seconds));
   CHECK(options.repeat == 5);
-  CHECK_FALSE(options.verify);
+  CHECK_FALSE(invocation.verify);
   CHECK(options.save_path == "o.safetensors");
-  CHECK(parse_invocation({"p.yaml", "--mesh", "8"}).options.overrides.ranks == 8);
+  CHECK(parse_invocation({"p.yaml", "--mesh", "8"}).overrides.ranks == 8);
 }
 
 TEST_CASE("test takes several of each") {
   const Invocation invocation = parse_invocation({"test", "a", "--ranks", "1,2,8", "--mesh", "dp=1,tp=2", "dp=2,tp=2",
                                                   "--mesh", "pp=3", "--dtype", "f32,bf16", "b"});
   CHECK(invocation.operands == Texts{"a", "b"});
-  CHECK(invocation.sweeps.ranks == std::vector{1, 2, 8});
-  CHECK(invocation.sweeps.meshes.size() == 3);
-  CHECK(invocation.sweeps.dtypes == std::vector{DType::kF32, DType::kBF16});
+  Texts meshes;
+  for (const MeshOption& mesh : invocation.meshes) meshes.push_back(mesh.text);
+  CHECK(meshes == Texts{"1", "2", "8", "dp=1,tp=2", "pp=3", "dp=2,tp=2"});
+  CHECK(invocation.meshes[2].ranks == 8);
+  CHECK(invocation.dtypes == std::vector{DType::kF32, DType::kBF16});
 }
 
 TEST_CASE("a wrong command line is refused with its cause") {
@@ -80,9 +101,17 @@ TEST_CASE("a wrong command line is refused with its cause") {
       {{}, "no program"},
       {{"test"}, "no program"},
       {{"a.yaml", "b.yaml"}, "`spmdrun test` takes several"},
+      {{"p.yaml", "check"}, "no use for `check`"},
+      {{"check", "p.yaml", "run"}, "no use for `run`"},
+      {{"chekc", "p.yaml", "--ir", "--ranks", "x"}, "did you mean `spmdrun check`"},
+      {{"check", "p.yaml", "--seeed", "--ranks"}, "did you mean --seed"},
+      {{"check", "p.yaml", "--json="}, "--json needs a value"},
+      {{"--ranks", "--mesh", "dp=2", "p.yaml"}, "--ranks needs a value"},
+      {{"p.yaml", "--csv", "-h"}, "--csv needs a value"},
       {{"chekc", "p.yaml"}, "did you mean `spmdrun check`"},
       {{"devices", "x"}, "no use for `x`"},
       {{"p.yaml", "--rank", "2"}, "did you mean --ranks"},
+      {{"check", "-2"}, "no option -2"},
       {{"p.yaml", "-x"}, "no option -x"},
       {{"p.yaml", "--json"}, "--json needs a value"},
       {{"p.yaml", "--json", "--show"}, "--json needs a value"},

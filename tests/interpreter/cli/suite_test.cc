@@ -1,8 +1,9 @@
+#include "interpreter/cli/suite.h"
+
 #include <doctest/doctest.h>
 
-#include "interpreter/cli/test_runner.h"
+#include "tests/common/samples.h"
 #include "tests/common/scratch.h"
-#include "tests/interpreter/cli/samples.h"
 
 namespace spmdrun::testing {
 namespace {
@@ -73,7 +74,7 @@ TEST_CASE("tests run side by side, and are reported in order against what each e
   const std::vector<PlannedTest> tests = plan(scratch.folder(), {"--ranks", "1,2,3,8"});
   std::string outcomes;
   const std::vector<TestResult> results =
-      run_tests(tests, {}, 4, [&](const TestResult& result) { outcomes += result.passed() ? '+' : '-'; });
+      run_tests(tests, {}, std::nullopt, 4, [&](const TestResult& result) { outcomes += result.passed() ? '+' : '-'; });
   CHECK(outcomes == std::string("++++") + "+---" + "-+++" + "++++" + "----");
   CHECK(results[3].report.mesh.value().ranks() == 8);
 }

@@ -171,23 +171,6 @@ with_cuda(
 
 with_cuda(
     cc_test,
-    name = "nccl_log_test",
-    srcs = ["nccl_log_test.cc"],
-    env_inherit = [
-        "CUDA_HOME",
-        "LD_LIBRARY_PATH",
-        "SPMDRUN_NCCL",
-    ],
-    deps = [
-        "//interpreter/backends/cuda",
-        "//interpreter/backends/cuda:logic",
-        "//tests:main",
-        "//tests/common:scratch",
-    ],
-)
-
-with_cuda(
-    cc_test,
     name = "backend_test",
     srcs = ["backend_test.cc"],
     deps = [

@@ -2,7 +2,7 @@
 #include <doctest/doctest.h>
 
 #include "tests/common/programs.h"
-#include "tests/interpreter/cli/samples.h"
+#include "tests/common/samples.h"
 
 namespace spmdrun::testing {
 namespace {

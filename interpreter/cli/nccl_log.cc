@@ -1,4 +1,4 @@
-#include "interpreter/backends/cuda/nccl_log.h"
+#include "interpreter/cli/nccl_log.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -13,7 +13,7 @@
 #include <string>
 #include <thread>
 
-namespace spmdrun::cuda {
+namespace spmdrun {
 namespace {
 
 std::array<int, 2> relay_pipe{};
@@ -54,4 +54,4 @@ void send_nccl_log_to_standard_error() {
   setenv("NCCL_DEBUG_FILE", can_reopen_standard_error() ? "/dev/stderr" : start_relay().c_str(), 1);
 }
 
-}  // namespace spmdrun::cuda
+}  // namespace spmdrun

@@ -1,5 +1,5 @@
 // Where the real NCCL's log goes. It needs no GPU.
-#include "interpreter/backends/cuda/nccl_log.h"
+#include "interpreter/cli/nccl_log.h"
 
 #include <doctest/doctest.h>
 #include <fcntl.h>
@@ -33,7 +33,7 @@ void make_nccl_warn(int error, const std::string& log_file = "") {
     dup2(error, STDERR_FILENO);
     setenv("NCCL_DEBUG", "VERSION", 1);
     if (!log_file.empty()) setenv("NCCL_DEBUG_FILE", log_file.c_str(), 1);
-    cuda::send_nccl_log_to_standard_error();
+    send_nccl_log_to_standard_error();
     const cuda::NvidiaLibrary nccl("libnccl.so.2", "SPMDRUN_NCCL", "");
     nccl.find<int(void*, int*)>("ncclCommCount")(nullptr, nullptr);
     std::exit(0);

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "tests/common/programs.h"
-#include "tests/interpreter/cli/samples.h"
+#include "tests/common/samples.h"
 
 namespace spmdrun::testing {
 namespace {

@@ -1,12 +1,14 @@
-// Which programs `spmdrun test` runs, and under which options.
+// `spmdrun test`: which programs it runs under which options, and the running of them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "interpreter/cli/invocation.h"
 #include "interpreter/frontend/syntax/parse.h"
+#include "interpreter/report/suite.h"
 
 namespace spmdrun {
 
@@ -21,5 +23,11 @@ struct PlannedTest {
 // Each program gets those meshes and params that it has the axes and the names for.
 // Throws a Refusal if a path gives no program, or if a mesh or a param fits none.
 std::vector<PlannedTest> plan_tests(const Invocation& invocation);
+
+// Verifies up to `jobs` tests at once, or with `hardware` only predicts them. The caller's thread calls `finished` with
+// each result, in the order of `tests`.
+std::vector<TestResult> run_tests(const std::vector<PlannedTest>& tests, const Options& options,
+                                  const std::optional<Hardware>& hardware, int jobs,
+                                  const std::function<void(const TestResult&)>& finished);
 
 }  // namespace spmdrun

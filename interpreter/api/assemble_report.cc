@@ -1,0 +1,123 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "interpreter/api/stages.h"
+#include "interpreter/perf/accounts.h"
+#include "interpreter/report/plain_text.h"
+
+namespace spmdrun {
+namespace {
+
+Diagnostic excess(const Bound& bound, std::string_view key, int64_t used, std::string_view claim,
+                  std::string_view remedy) {
+  return {.code = ErrorCode::kOverBudget,
+          .message = fmt::format("{}, over the budget of {}", claim, bound.most),
+          .span = bound.span,
+          .help = fmt::format("{}, or raise the budget to `{}: {}`", remedy, key, used),
+          .why = fmt::format("exceeded by {}", used - bound.most),
+          .fix = {{bound.span, std::to_string(used)}}};
+}
+
+Label largest_share(const Report& report, int64_t TrafficRow::*amount, std::string_view unit) {
+  const TrafficRow& row =
+      *std::max_element(report.communication.begin(), report.communication.end(),
+                        [&](const TrafficRow& a, const TrafficRow& b) { return a.*amount < b.*amount; });
+  return {row.span, fmt::format("the largest share: {} in {}{}", counted(row.*amount, unit),
+                                row.backward ? "its gradient's " : "", row.collective)};
+}
+
+// An error for each bound that the traffic, or a rank's planned memory, is over.
+std::vector<Diagnostic> budget_excesses(const Budget& budget, const Report& report,
+                                        const std::vector<int64_t>& planned_bytes) {
+  std::vector<Diagnostic> errors;
+  if (const int64_t bytes = report.total_bytes(); budget.bytes && bytes > budget.bytes->most) {
+    errors.push_back(excess(*budget.bytes, "bytes", bytes, "the ranks send " + counted(bytes, "byte"), "send less"));
+    if (bytes > 0) errors.back().causes = {largest_share(report, &TrafficRow::bytes, "byte")};
+  }
+  if (const int64_t calls = report.total_calls(); budget.collectives && calls > budget.collectives->most) {
+    errors.push_back(excess(*budget.collectives, "collectives", calls,
+                            "the program calls " + counted(calls, "collective"),
+                            "send several values as one bucket, as in `a, b: all_reduce(a, b)`"));
+    if (calls > 0) errors.back().causes = {largest_share(report, &TrafficRow::calls, "call")};
+  }
+  const auto peak = std::max_element(planned_bytes.begin(), planned_bytes.end());
+  if (budget.memory && *peak > budget.memory->most) {
+    errors.push_back(
+        excess(*budget.memory, "memory", *peak,
+               fmt::format("rank {} needs {} of memory", peak - planned_bytes.begin(), counted(*peak, "byte")),
+               "shard more, or `recompute` what the backward pass keeps"));
+  }
+  return errors;
+}
+
+// Any sign of a fault is a mismatch, even beside a lack of evidence. Both verdicts have a cause.
+void decide_verdict(const CheckedProgram& program, const Results& results, Verdict if_faultless, Report& report) {
+  const std::vector<Diagnostic> excesses = budget_excesses(program.budget, report, results.planned_bytes);
+  const bool is_inconclusive = results.findings.is_inconclusive;
+  const bool is_budget_the_cause = is_inconclusive && !excesses.empty();
+  std::vector<Diagnostic>& diagnostics = report.diagnostics;
+  diagnostics.insert(is_budget_the_cause ? diagnostics.begin() : diagnostics.end(), excesses.begin(), excesses.end());
+  if (is_budget_the_cause) report.cause = {excesses.front().span, excesses.front().message};
+  for (size_t i = 0; i < report.outputs.size() && !report.cause; ++i) {
+    const Comparison& output = report.outputs[i];
+    if (!output.ok) report.cause = {program.outputs[i].span, output.name + " is out of tolerance"};
+  }
+  if (const Diagnostic* error = report.first_error(); error != nullptr && !report.cause) {
+    report.cause = {error->span, error->message};
+  }
+  if (is_inconclusive && !is_budget_the_cause) {
+    report.verdict = Verdict::kInconclusive;
+  } else {
+    report.verdict = report.cause ? Verdict::kMismatch : if_faultless;
+  }
+}
+
+void add_results(const CheckedProgram& program, Results results, Report& report) {
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    const Layout& layout = program.graph.layout(program.outputs[i].value);
+    report.values.push_back({program.outputs[i].name, layout.whole_shape(), layout.placement_text(program.graph.mesh)});
+    if (i < results.pieces.size()) report.values[i].pieces = std::move(results.pieces[i]);
+    if (i < results.wholes.size()) report.values[i].whole = std::move(results.wholes[i]);
+  }
+  for (const std::vector<Diagnostic>& some :
+       {program.warnings, results.timeline_warnings, results.profile.warnings, results.findings.diagnostics}) {
+    report.diagnostics.insert(report.diagnostics.end(), some.begin(), some.end());
+  }
+  report.backend = results.machine.backend;
+  report.backend_description = results.machine.description;
+  report.processes = std::move(results.machine.processes);
+  report.steps = std::move(results.steps);
+  report.communication = std::move(results.traffic);
+  report.outputs = std::move(results.findings.outputs);
+  report.cause = results.findings.cause;
+  report.watched = std::move(results.watched);
+  report.peak_bytes = results.measured_bytes.empty() ? results.planned_bytes : results.measured_bytes;
+  report.run_seconds = std::move(results.run_seconds);
+  report.listing = std::move(results.listing);
+  report.accounts = results.profile.accounts;
+  report.timeline = results.timeline;
+  report.prediction = results.profile.prediction;
+  report.model = results.page;
+  // The accounts start with the same rows, and have their times.
+  for (size_t i = 0; report.ran() && report.accounts && i < report.communication.size(); ++i) {
+    report.communication[i].seconds = report.accounts->rows.at(i).seconds;
+    report.communication[i].waiting_seconds = report.accounts->rows.at(i).waiting_seconds;
+  }
+  if (results.if_faultless) decide_verdict(program, results, *results.if_faultless, report);
+}
+
+}  // namespace
+
+Report assemble_report(const Compiled& compiled, Results results, const std::optional<Error>& error) {
+  Report report = {.program = compiled.path, .sources = compiled.sources};
+  if (results.has_begun) report.mesh = compiled.mesh;
+  if (results.has_begun && compiled.program) add_results(*compiled.program, std::move(results), report);
+  if (error) report.stop(error->verdict, error->diagnostics);
+  return report;
+}
+
+}  // namespace spmdrun

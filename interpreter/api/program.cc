@@ -1,0 +1,271 @@
+// The order of the stages.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <new>
+#include <system_error>
+#include <utility>
+
+#include "interpreter/api/resource_check.h"
+#include "interpreter/api/stages.h"
+#include "interpreter/compiler/schedule_collectives.h"
+#include "interpreter/frontend/sema/check.h"
+#include "interpreter/frontend/syntax/parse.h"
+#include "interpreter/frontend/syntax/text.h"
+#include "interpreter/io/inputs.h"
+#include "interpreter/perf/timeline.h"
+#include "interpreter/report/html/capture.h"
+#include "interpreter/report/html/frame_builder.h"
+#include "interpreter/report/step_table.h"
+#include "interpreter/report/watch_log.h"
+#include "interpreter/verify/verify.h"
+#include "ops/ir/print.h"
+#include "support/poll.h"
+
+namespace spmdrun {
+namespace {
+
+// Does `work`, which follows the run. If it times out, the error also says how to do without it.
+template <class Work>
+auto after_the_run(std::string_view remedy, Work work) try {
+  return work();
+} catch (Failure& failure) {
+  for (Diagnostic& error : failure.diagnostics) {
+    if (error.code != ErrorCode::kTimeout) continue;
+    error.help += fmt::format("; the run itself had finished, so you can also {}", remedy);
+  }
+  throw;
+}
+
+// One call of a Program's method.
+class Pipeline {
+ public:
+  Pipeline(const Compiled& compiled, const Options& options) : compiled_(compiled), options_(options) {}
+
+  Report check(const Hardware* hardware) {
+    results_.has_begun = true;
+    const std::optional<Error> error = compiled_.error ? compiled_.error : attempt([&] { check_stages(hardware); });
+    return assemble_report(compiled_, std::move(results_), error);
+  }
+
+  // Only a run that can be `kVerified` is compared with one device.
+  Report run(Verdict if_faultless) {
+    const std::optional<Error> error = attempt([&] {
+      executor_->begin(compiled_.was_read ? &compiled_.sources.text(0) : nullptr);
+      results_.has_begun = true;
+      if (!compiled_.error) run_stages(if_faultless);
+    });
+    return conclude(std::move(results_), error ? error : compiled_.error);
+  }
+
+ private:
+  Report conclude(Results results, const std::optional<Error>& error) const {
+    Report report = assemble_report(compiled_, std::move(results), error);
+    report.backend_note = executor_->note();
+    executor_->conclude(report);
+    return report;
+  }
+
+  void announce(const char* phase, double done = 0) const {
+    if (options_.progress) options_.progress(phase, done);
+  }
+
+  // Every later stage reads the inputs from what this returns, so the run and its verification cannot differ in them.
+  const CheckedProgram& program_with_inputs() {
+    const CheckedProgram& program = compiled_.program.value();
+    return options_.inputs.empty() ? program : bound_.emplace(bind_inputs(program, options_));
+  }
+
+  page::PageModel page_without_values(const CheckedProgram& program) const {
+    return page::build_frames(program, assemble_report(compiled_, results_));
+  }
+
+  void count(const CheckedProgram& program) {
+    results_.traffic = count_traffic(program.graph);
+    results_.steps = tabulate_steps(program.graph, program.inputs, results_.traffic);
+    // This page stands if nothing runs, or if the run is stopped.
+    if (options_.page) results_.page = std::make_shared<page::PageModel>(page_without_values(program));
+  }
+
+  void check_stages(const Hardware* hardware) {
+    const CheckedProgram& program = program_with_inputs();
+    const Graph& graph = program.graph;
+    count(program);
+    if (hardware != nullptr) {
+      const Plan plan = make_plan(graph, compiled_.outputs, {});
+      for (int rank = 0; rank < graph.mesh.ranks(); ++rank) results_.planned_bytes.push_back(plan.of(rank).arena_bytes);
+      results_.profile = predict_profile(graph, results_.traffic, options_, plan, results_.planned_bytes, *hardware);
+    } else {
+      results_.planned_bytes = planned_peak_bytes(graph, compiled_.outputs);
+      results_.profile = make_profile(graph, results_.traffic, options_);
+    }
+    if (options_.list_ir) results_.listing = print_graph(graph, compiled_.sources);
+    results_.if_faultless = Verdict::kChecked;
+  }
+
+  // Its deadline starts now.
+  Job make_job(const CheckedProgram& program) const {
+    return {program.graph, compiled_.outputs,
+            [&program](int input, int rank) { return input_piece(program.inputs[input], program.graph.mesh, rank); },
+            deadline_after(Seconds(options_.timeout_seconds))};
+  }
+
+  RunResult execute(const CheckedProgram& program, Backend& backend) const {
+    executor_->agree_on_inputs(program.inputs, program.graph.mesh, compiled_.sources);
+    announce("running");
+    Job job = make_job(program);
+    job.repeat = options_.repeat;
+    if (options_.progress) job.progress = [this](double done) { announce("running", done); };
+    instrument(job, backend, compiled_.sources, options_);
+    return executor_->run(job, backend);
+  }
+
+  void run_stages(Verdict if_faultless) {
+    const bool verifies = if_faultless == Verdict::kVerified;
+    const CheckedProgram& program = program_with_inputs();
+    const Graph& graph = program.graph;
+    validate_options(program, options_);
+    executor_->validate(graph.mesh);
+    count(program);
+    results_.planned_bytes = planned_peak_bytes(graph, compiled_.outputs);
+
+    const std::unique_ptr<Backend> backend = executor_->open(graph.mesh);
+    if (options_.on_stuck) {
+      backend->set_last_resort([this](const Diagnostic& why) {
+        options_.on_stuck(conclude(results_, Error{Verdict::kFailed, {why}}));
+      });
+    }
+    results_.machine = executor_->describe(*backend);
+    const bool evaluates = verifies || !options_.watch.empty();
+    const MemoryClaim claim(program, memory_needs(program, results_, *backend, options_, evaluates));
+
+    RunResult result = execute(program, *backend);
+    const Job again = make_job(program);  // all replays share its deadline
+    executor_->serve_replays(again, *backend);
+    const FinishedRun run = {
+        program,
+        compiled_.sources,
+        result.outputs,
+        [&](const std::vector<bool>& probed) { return executor_->replay(again, *backend, probed); },
+        backend->is_deterministic(),
+        [&](const char* phase, double done) {
+          executor_->poll();
+          announce(phase, done);
+          if (Deadline::clock::now() <= again.deadline) return;
+          fail(ErrorCode::kTimeout, {}, "time ran out during verification",
+               "allow more with --timeout, or make the program smaller");
+        }};
+    measure(graph, result, verifies || options_.itemize ? run.replay : nullptr);
+    if (verifies) {
+      announce("verifying");
+      results_.findings = after_the_run("add --no-verify", [&] { return verify(run); });
+    }
+    if (!options_.watch.empty()) results_.watched = watch_values(run);
+    results_.if_faultless = if_faultless;
+    if (options_.page) results_.page = page_with_values(run, verifies);
+    for (size_t i = 0; i < result.outputs.size() && options_.whole_outputs; ++i) {
+      results_.wholes.push_back(assemble(result.outputs[i], graph.layout(compiled_.outputs[i]), graph.mesh));
+    }
+    results_.pieces = std::move(result.outputs);
+  }
+
+  void measure(const Graph& graph, const RunResult& result, const StartReplay& replay) {
+    results_.measured_bytes = result.peak_bytes;
+    results_.run_seconds = result.run_seconds;
+    if (options_.timeline || options_.page)
+      results_.timeline = std::make_shared<Timeline>(make_timeline(graph, result.logs));
+    if (options_.timeline) results_.timeline_warnings = timeline_warnings(*results_.timeline, graph.mesh);
+    results_.profile = after_the_run("add --no-verify, and leave out --accounts and --csv",
+                                     [&] { return make_profile(graph, results_.traffic, options_, result, replay); });
+  }
+
+  std::vector<Watched> watch_values(const FinishedRun& run) const {
+    announce("watching");
+    WatchLog log;
+    after_the_run("leave out --watch",
+                  [&] { watch(run, options_.watch, [&](const WatchEvent& event) { log.add(event); }); });
+    return log.finish();
+  }
+
+  std::shared_ptr<page::PageModel> page_with_values(const FinishedRun& run, bool verifies) const {
+    auto model = std::make_shared<page::PageModel>(page_without_values(run.program));
+    after_the_run("leave out --html", [&] { page::capture(*model, run, {verifies, options_.watch}); });
+    model->simulated = simulate_timeline(run.program.graph, *results_.timeline);
+    return model;
+  }
+
+  const Compiled& compiled_;
+  const Options& options_;
+  const std::shared_ptr<Executor> executor_ = options_.executor ? options_.executor : std::make_shared<Executor>();
+  std::optional<CheckedProgram> bound_;
+  Results results_;
+};
+
+void compile_into(Compiled& compiled, const ProgramFile& file, Overrides overrides,
+                  const Program::AfterPass& after_pass) {
+  Sources& sources = compiled.sources;
+  const int source =
+      file.text ? sources.add(file.path, syntax::normalize_text(*file.text)) : syntax::read_source(file.path, sources);
+  compiled.was_read = true;
+  if (const size_t slash = file.path.rfind('/'); overrides.folder == "." && slash != std::string::npos) {
+    overrides.folder = file.path.substr(0, std::max<size_t>(slash, 1));
+  }
+  const syntax::Program tree = syntax::parse_program(sources, source);
+  compiled.mesh = mesh_of(tree, overrides);
+  CheckedProgram program = check_program(tree, overrides, sources);
+  for (const Output& output : program.outputs) compiled.outputs.push_back(output.value);
+  if (after_pass) {
+    after_pass(program.graph);
+    after_pass(program.reference);
+  }
+  schedule_collectives(program.graph);
+  if (after_pass) after_pass(program.graph);
+  compiled.program = std::move(program);
+}
+
+}  // namespace
+
+std::optional<Error> attempt(const std::function<void()>& work) try {
+  work();
+  return std::nullopt;
+} catch (const Refusal& refusal) {
+  return Error{Verdict::kRefused, refusal.diagnostics};
+} catch (const Failure& failure) {
+  return Error{Verdict::kFailed, failure.diagnostics};
+} catch (const std::bad_alloc&) {
+  return Error{Verdict::kFailed,
+               {{ErrorCode::kOutOfMemory, "the machine ran out of memory", {}, "free some, or use smaller shapes"}}};
+} catch (const std::system_error& error) {
+  return Error{Verdict::kFailed,
+               {{ErrorCode::kSystemError, fmt::format("the system refused a request: {}", error.what())}}};
+} catch (const std::exception& error) {
+  const std::string message = fmt::format("spmdrun has a bug: {}", error.what());
+  return Error{Verdict::kFailed, {{ErrorCode::kInternalError, message, {}, "please report it, with this program"}}};
+}
+
+Program Program::compile(const ProgramFile& file, const Overrides& overrides, const AfterPass& after_pass) {
+  const auto compiled = std::make_shared<Compiled>(Compiled{file.path});
+  compiled->error = attempt([&] { compile_into(*compiled, file, overrides, after_pass); });
+  return Program(compiled);
+}
+
+bool Program::ok() const { return !compiled_->error; }
+Report Program::check(const Options& options) const { return Pipeline(*compiled_, options).check(nullptr); }
+Report Program::run(const Options& options) const { return Pipeline(*compiled_, options).run(Verdict::kUnverified); }
+Report Program::verify(const Options& options) const { return Pipeline(*compiled_, options).run(Verdict::kVerified); }
+
+Report Program::predict(const Hardware& hardware, const Options& options) const {
+  return Pipeline(*compiled_, options).check(&hardware);
+}
+
+std::vector<Report> predict_each(const std::string& path, const std::vector<Overrides>& variants,
+                                 const Hardware& hardware, const Options& options) {
+  Sources sources;  // read once, since it may be standard input
+  const ProgramFile file = {path, sources.text(syntax::read_source(path, sources))};
+  std::vector<Report> reports;
+  for (const Overrides& variant : variants)
+    reports.push_back(Program::compile(file, variant).predict(hardware, options));
+  return reports;
+}
+
+}  // namespace spmdrun

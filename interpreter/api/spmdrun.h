@@ -1,0 +1,91 @@
+// The spmdrun library: compile a program once, and then check, run, verify or predict it many times.
+// It never prints, exits, installs a signal handler or changes the environment. See docs/library.md.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "interpreter/frontend/sema/overrides.h"
+#include "interpreter/perf/hardware.h"
+#include "interpreter/report/report.h"
+
+namespace spmdrun {
+
+class Executor;
+struct Compiled;
+struct Graph;
+
+struct ProgramFile {
+  std::string path;                 // "-" is standard input
+  std::optional<std::string> text;  // read from `path` if it is not given
+};
+
+// A .npy file, or one tensor of a safetensors file.
+struct TensorFile {
+  std::string path;
+  std::optional<std::string> key;
+};
+
+struct Options {
+  // Whole tensors, in place of the values that the program gives those inputs. An entry of a list is named "ws[2]".
+  std::map<std::string, std::variant<HostTensor, TensorFile>> inputs;
+  std::shared_ptr<Executor> executor;  // if null, every rank runs in this process, on the CPU
+  int repeat = 0;                      // timed runs after a warm-up
+  // For the run, and then as long again for all that looks at its values: verification, `watch` and the page.
+  double timeout_seconds = 3600;
+
+  // What the report should also have.
+  bool whole_outputs = false;
+  std::vector<std::string> watch;
+  bool list_ir = false;  // in a check or a prediction
+  bool itemize = false;  // rows of the accounts for each iteration and call
+  bool print_accounts = false;
+  bool timeline = false;
+  bool page = false;
+
+  std::string save_path;  // where the caller will save the outputs: a run that reads this file is refused
+  // Called by one thread at a time, with a phase that outlives the call.
+  std::function<void(const char* phase, double done)> progress;
+  // If a run is stuck in a library after its deadline, another thread calls this with its report. It must not return.
+  std::function<void(Report)> on_stuck;
+};
+
+// A compiled program. It is immutable and cheap to copy. No method throws: an error is the report's verdict.
+class Program {
+ public:
+  using AfterPass = std::function<void(const Graph&)>;
+
+  // If the program is refused, every report says why. `after_pass` sees each graph after each compiler pass.
+  static Program compile(const ProgramFile& file, const Overrides& overrides = {}, const AfterPass& after_pass = {});
+  bool ok() const;
+
+  // Shapes, placements, traffic and memory. These two run nothing, and allocate no tensor.
+  Report check(const Options& options = {}) const;
+  Report predict(const Hardware& hardware, const Options& options = {}) const;
+
+  Report run(const Options& options = {}) const;
+  // Runs it, and compares the outputs with those of one device on the same inputs.
+  Report verify(const Options& options = {}) const;
+
+ private:
+  explicit Program(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {}
+
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+// Runs every rank in this process, on "cpu", "cuda" or "auto". It serves one run at a time.
+std::shared_ptr<Executor> local_executor(const std::string& backend);
+
+// Times small programs on the options' executor, and fits the cost model to them. Throws a Refusal or a Failure.
+Hardware measure_hardware(const Options& options = {}, std::optional<int> ranks = std::nullopt);
+
+// As the command writes them.
+std::string to_text(const Report& report);
+std::string to_json(const Report& report);
+
+}  // namespace spmdrun

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "interpreter/compiler/plan.h"
