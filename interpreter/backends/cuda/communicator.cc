@@ -1,6 +1,8 @@
 #include "interpreter/backends/cuda/communicator.h"
 
+#include <map>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "interpreter/backends/cuda/nccl_library.h"
@@ -11,28 +13,18 @@ namespace {
 // A reduction in another type goes in chunks of this size, so that its memory need not be planned.
 constexpr int64_t kConversionBytes = int64_t{4} << 20;
 
-// NCCLTYPE
+// Found by the type's traits, so a new one needs no entry: if NCCL lacks it, it is reduced in its arithmetic type.
 std::optional<ncclDataType_t> nccl_type(DType type) {
-  switch (type) {
-    case DType::kF64:
-      return ncclFloat64;
-    case DType::kF32:
-      return ncclFloat32;
-    case DType::kBF16:
-      return ncclBfloat16;
-    case DType::kF16:
-      return ncclFloat16;
-    case DType::kI64:
-      return ncclInt64;
-    case DType::kI32:
-      return ncclInt32;
-    case DType::kI8:
-      return ncclInt8;
-    default:
-      return ncclUint8;
-  }
+  using enum DTypeInfo::Kind;
+  static const std::map<std::tuple<DTypeInfo::Kind, int, int>, ncclDataType_t> by_kind_bytes_and_digits = {
+      {{kFloat, 8, 53}, ncclFloat64}, {{kFloat, 4, 24}, ncclFloat32},   {{kFloat, 2, 11}, ncclFloat16},
+      {{kFloat, 2, 8}, ncclBfloat16}, {{kSigned, 8, 63}, ncclInt64},    {{kSigned, 4, 31}, ncclInt32},
+      {{kSigned, 1, 7}, ncclInt8},    {{kUnsigned, 4, 32}, ncclUint32}, {{kUnsigned, 1, 8}, ncclUint8},
+      {{kBool, 1, 1}, ncclUint8}};
+  const DTypeInfo& info = info_of(type);
+  const auto found = by_kind_bytes_and_digits.find({info.kind, info.bytes, info.digits});
+  return found == by_kind_bytes_and_digits.end() ? std::nullopt : std::optional(found->second);
 }
-// END
 
 // NCCL's max and min of floats drop a NaN, so those reduce integer keys of the same order.
 bool needs_order_keys(DType type, ReduceOp op) { return is_float(type) && op != ReduceOp::kSum; }

@@ -14,7 +14,7 @@ std::vector<Gpu*> gpus_of(std::span<const Site> sites) {
 }
 
 // Both halves of a transfer, by index in the group.
-struct Move {
+struct Copy {
   int from = 0;
   int to = 0;
   const std::byte* send = nullptr;
@@ -22,18 +22,15 @@ struct Move {
   int64_t bytes = 0;
 };
 
-const Transfer& transfer_with(int peer, std::span<const Transfer> transfers, int64_t count) {
-  const auto found =
-      std::find_if(transfers.begin(), transfers.end(), [&](const Transfer& transfer) { return transfer.peer == peer; });
-  if (found == transfers.end() || found->count != count) {
+Copy match_transfer(int from, const Exchange& sender, int to, const Exchange& receiver) {
+  const auto sent = std::find_if(sender.sends.begin(), sender.sends.end(), [&](Transfer it) { return it.peer == to; });
+  const auto got =
+      std::find_if(receiver.receives.begin(), receiver.receives.end(), [&](Transfer it) { return it.peer == from; });
+  if (sent == sender.sends.end() || got == receiver.receives.end() || sent->count != got->count) {
     fail(ErrorCode::kInternalError, {}, "two ranks disagree about what one sends the other");
   }
-  return *found;
-}
-
-Move move_of(int from, const Exchange& sender, const Transfer& sent, const Exchange& receiver, const Transfer& got) {
   const int64_t size = byte_size(sender.dtype);
-  return {from, sent.peer, sender.send + sent.offset * size, receiver.receive + got.offset * size, sent.count * size};
+  return {from, to, sender.send + sent->offset * size, receiver.receive + got->offset * size, sent->count * size};
 }
 
 }  // namespace
@@ -58,6 +55,7 @@ std::vector<Site> GpuTransport::sites_of(int rank, AxisSet axes) const {
   return sites;
 }
 
+// Null if there is one site.
 Communicator* GpuTransport::communicator_of(std::span<const Site> sites) {
   return sites.size() == 1 ? nullptr : &pool_.communicator_among(gpus_of(sites));
 }
@@ -154,43 +152,39 @@ void GpuTransport::post_transfers(int rank, const Exchange& exchange) {
     return found == posted_.end() ? nullptr : &found->second;
   };
 
-  std::vector<Move> moves;
-  for (const Transfer& sent : exchange.sends) {
-    if (const Posted* peer = posted_by(sent.peer)) {
-      const Exchange& other = *peer->exchange;
-      moves.push_back(move_of(own, exchange, sent, other, transfer_with(own, other.receives, sent.count)));
-    }
+  std::vector<Copy> copies;
+  for (const Transfer& to : exchange.sends) {
+    if (const Posted* peer = posted_by(to.peer))
+      copies.push_back(match_transfer(own, exchange, to.peer, *peer->exchange));
   }
-  for (const Transfer& got : exchange.receives) {
-    if (const Posted* peer = posted_by(got.peer)) {
-      const Exchange& other = *peer->exchange;
-      moves.push_back(move_of(got.peer, other, transfer_with(own, other.sends, got.count), exchange, got));
-    }
+  for (const Transfer& from : exchange.receives) {
+    const Posted* peer = posted_by(from.peer);
+    if (peer != nullptr) copies.push_back(match_transfer(from.peer, *peer->exchange, own, exchange));
   }
 
   const auto gpu_of = [&](int index) { return &gpus_.of(mesh_.member(rank, exchange.axes, index)); };
-  const auto is_local = [&](const Move& move) { return gpu_of(move.from) == gpu_of(move.to); };
+  const auto is_local = [&](const Copy& copy) { return gpu_of(copy.from) == gpu_of(copy.to); };
   std::vector<int> remote_ranks;
-  for (const Move& move : moves) {
-    if (is_local(move)) continue;
-    for (const int index : {move.from, move.to}) remote_ranks.push_back(mesh_.member(rank, exchange.axes, index));
+  for (const Copy& copy : copies) {
+    if (is_local(copy)) continue;
+    for (const int index : {copy.from, copy.to}) remote_ranks.push_back(mesh_.member(rank, exchange.axes, index));
   }
   if (!remote_ranks.empty()) {
     const std::vector<Site> sites = sites_of(rank, exchange.axes);
     Communicator& nccl = *communicator_of(sites);
     Communicator::Calls calls(sites.size());
-    for (const Move& move : moves) {
-      if (is_local(move)) continue;
-      const int from = site_of(sites, move.from);
-      const int to = site_of(sites, move.to);
-      calls[from].push_back({LibraryCall::kSend, move.send, nullptr, move.bytes, to});
-      calls[to].push_back({LibraryCall::kReceive, nullptr, move.receive, move.bytes, from});
+    for (const Copy& copy : copies) {
+      if (is_local(copy)) continue;
+      const int from = site_of(sites, copy.from);
+      const int to = site_of(sites, copy.to);
+      calls[from].push_back({LibraryCall::kSend, copy.send, nullptr, copy.bytes, to});
+      calls[to].push_back({LibraryCall::kReceive, nullptr, copy.receive, copy.bytes, from});
     }
     queue_between_gpus(remote_ranks, exchange, nccl, [&] { nccl.queue_calls(exchange.step, calls); });
   }
-  for (const Move& move : moves) {
-    if (is_local(move)) gpus_.of(rank).stream.copy(move.receive, move.send, move.bytes);
-    for (const int index : {move.from, move.to}) --posted_by(index)->unqueued;
+  for (const Copy& copy : copies) {
+    if (is_local(copy)) gpus_.of(rank).stream.copy(copy.receive, copy.send, copy.bytes);
+    for (const int index : {copy.from, copy.to}) --posted_by(index)->unqueued;
   }
 }
 

@@ -79,5 +79,6 @@ unity_library(
         ":process_group",
         "//interpreter/io",
         "//interpreter/runtime",
+        "//support:numeric",
     ],
 )

@@ -1,18 +1,15 @@
 #include "interpreter/runtime/distributed/agreement.h"
 
-#include <elf.h>
 #include <fmt/core.h>
-#include <link.h>
 #include <sys/stat.h>
 
-#include <algorithm>
-#include <cstring>
+#include <fstream>
 #include <functional>
 #include <map>
-#include <span>
 
 #include "interpreter/io/inputs.h"
 #include "interpreter/runtime/distributed/serialization.h"
+#include "support/hash.h"
 
 namespace spmdrun::distributed {
 namespace {
@@ -98,26 +95,12 @@ std::string fingerprint(std::string_view bytes) {
 }
 
 std::string build_id() {
-  std::string id;
-  const auto read_notes = [](dl_phdr_info* executable, size_t /*size*/, void* out) {
-    const auto padded = [](size_t bytes) { return (bytes + 3) / 4 * 4; };
-    for (const ElfW(Phdr) & segment : std::span(executable->dlpi_phdr, executable->dlpi_phnum)) {
-      const auto* notes = reinterpret_cast<const unsigned char*>(executable->dlpi_addr + segment.p_vaddr);
-      ElfW(Nhdr) note;
-      for (size_t at = 0; segment.p_type == PT_NOTE && at + sizeof note <= segment.p_memsz;
-           at += padded(note.n_descsz)) {
-        std::memcpy(&note, notes + at, sizeof note);
-        at += sizeof note + padded(note.n_namesz);
-        if (note.n_type != NT_GNU_BUILD_ID) continue;
-        for (size_t i = 0; i < std::min<size_t>(note.n_descsz, 6); ++i) {
-          *static_cast<std::string*>(out) += fmt::format("{:02x}", notes[at + i]);
-        }
-      }
-    }
-    return 1;  // the executable comes first
-  };
-  dl_iterate_phdr(read_notes, &id);
-  return id;
+  std::ifstream executable("/proc/self/exe", std::ios::binary);
+  uint64_t hash = 0;
+  for (std::string block(1 << 16, '\0'); executable.read(block.data(), std::ssize(block)).gcount() > 0;) {
+    hash = splitmix64(hash ^ std::hash<std::string_view>()({block.data(), static_cast<size_t>(executable.gcount())}));
+  }
+  return fmt::format("{:012x}", hash >> 16);
 }
 
 void require_process_for_each_rank(const Launcher& launcher, const Mesh& mesh) {

@@ -24,7 +24,7 @@ void agree(ProcessGroup& group, const std::vector<Fact>& facts);
 
 // "1204 bytes with checksum 5f3a..."
 std::string fingerprint(std::string_view bytes);
-// Of this executable, or "" if the linker gave it none.
+// A hash of this executable's file.
 std::string build_id();
 
 void require_process_for_each_rank(const Launcher& launcher, const Mesh& mesh);

@@ -34,8 +34,6 @@ std::string random_nonce() {
 class FileChannel : public Channel {
  public:
   FileChannel(SharedFolder folder, int rank) : folder_(std::move(folder)), rank_(rank) {}
-  FileChannel(const FileChannel&) = delete;
-  FileChannel& operator=(const FileChannel&) = delete;
   ~FileChannel() override {
     if (rank_ == 0) folder_.remove_all();
   }

@@ -38,6 +38,16 @@ SPMDRUN_SERIALIZE(Progress, position, step, program)
 SPMDRUN_SERIALIZE(Status, is_refusal, errors)
 SPMDRUN_SERIALIZE(ProcessGroup::Ending, status, loss)
 
+// std::stringbuf would copy a large tensor several times as it grew.
+struct MessageBuffer : std::streambuf {
+  std::streamsize xsputn(const char* data, std::streamsize size) override {
+    bytes.append(data, size);
+    return size;
+  }
+
+  std::string bytes;
+};
+
 struct MessageReader : cereal::BinaryInputArchive {
   explicit MessageReader(std::istream& stream) : BinaryInputArchive(stream), unread(*stream.rdbuf()) {}
 
@@ -47,9 +57,10 @@ struct MessageReader : cereal::BinaryInputArchive {
 // A message starts with a hash of its type's name, so that it is never read as another type.
 template <class T>
 std::string encode(const T& value) {
-  std::ostringstream stream;
+  MessageBuffer buffer;
+  std::ostream stream(&buffer);
   cereal::BinaryOutputArchive{stream}(typeid(T).hash_code(), value);
-  return std::move(stream).str();
+  return std::move(buffer.bytes);
 }
 
 // Throws std::runtime_error unless `bytes` are just one encoded T.

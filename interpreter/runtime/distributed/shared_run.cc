@@ -1,7 +1,6 @@
 #include "interpreter/runtime/distributed/shared_run.h"
 
 #include <algorithm>
-#include <deque>
 #include <stdexcept>
 #include <utility>
 
@@ -40,7 +39,8 @@ constexpr const char* kVerifying = "during verification";
 constexpr size_t kMaxProbesPerBatch = 4096;
 constexpr double kMaxElementsPerBatch = 1 << 22;
 
-void report_progress(ProcessGroup& group, Job& job) {
+// After each turn the rank publishes where it is, and stops if another process has.
+Job with_progress(ProcessGroup& group, Job job) {
   job.after_turn = [&group, give_up = Deadline::max()](const Standing& standing) mutable {
     group.publish(standing.position, standing.step);
     group.check();
@@ -48,6 +48,7 @@ void report_progress(ProcessGroup& group, Job& job) {
     give_up = std::min(give_up, deadline_after(kMaxRunAfterFault));
     if (Deadline::clock::now() > give_up) throw Refusal(*standing.fault);
   };
+  return job;
 }
 
 // Each of `more` holds the next rank's piece.
@@ -69,7 +70,7 @@ void append_rank(RunResult& all, RunResult& next) {
 RunResult gather_outcomes(ProcessGroup& group, RankOutcome own) {
   std::vector<std::string> given = group.gather(group.leads() ? "" : encode(std::exchange(own, {})));
   for (size_t rank = 1; rank < given.size(); ++rank) {
-    auto outcome = decode<RankOutcome>(std::exchange(given[rank], {}));
+    auto outcome = decode<RankOutcome>(std::move(given[rank]));
     if (outcome.fault && (!own.fault || outcome.fault->first < own.fault->first)) own.fault = std::move(outcome.fault);
     if (!own.fault) append_rank(own.result, outcome.result);
   }
@@ -84,104 +85,88 @@ double device_time(Device& device, Deadline deadline) {
   return device.stamped_seconds(0);
 }
 
-// One rank's part in a replay. It runs ahead of the verifier, a batch of probes at a time, to spare round trips.
-class BatchedReplay {
- public:
-  using Batch = std::vector<std::vector<Pieces>>;
+// From rank 0: the instructions to probe in a new replay, or nothing for the next batch of the current one.
+using Request = std::optional<std::vector<bool>>;
 
-  BatchedReplay(ProcessGroup& group, const Job& job, Backend& backend, const std::vector<bool>& probed)
-      : group_(group), backend_(backend), graph_(job.graph), execution_(job, backend, probed) {
+void send_request(ProcessGroup& group, const Request& request, Deadline deadline) {
+  group.begin(kVerifying, deadline);
+  group.broadcast(encode(request));
+}
+
+// One rank's part in a replay. It runs ahead of the verifier, a batch of probes at a time, to spare round trips.
+class BatchedReplay : public Replay {
+ public:
+  BatchedReplay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed)
+      : group_(group),
+        backend_(backend),
+        job_(with_progress(group, std::move(job))),
+        execution_(job_, backend, probed) {
     execution_.restart();
+    run_batch();
+  }
+
+  // Only on rank 0.
+  std::vector<Pieces> next(int instruction) override {
+    if (taken_ == batch_.size()) {
+      send_request(group_, std::nullopt, job_.deadline);
+      run_batch();
+    }
+    if (taken_ == batch_.size() || batch_[taken_].first != instruction) {
+      throw std::logic_error("a replay is not where its caller expects");
+    }
+    return std::move(batch_[taken_++].second);
   }
 
   // It ends at the same probe on every rank, with no exchange in flight, so the replay can be dropped there.
-  Batch run(std::deque<int>& instructions) {
-    Batch batch;
-    for (double elements = 0; elements < kMaxElementsPerBatch && batch.size() < kMaxProbesPerBatch;) {
+  void run_batch() {
+    batch_.clear();
+    taken_ = 0;
+    for (double elements = 0; elements < kMaxElementsPerBatch && batch_.size() < kMaxProbesPerBatch;) {
       const int instruction = execution_.run_to_probe();
       if (instruction == kNoInstruction) break;
-      instructions.push_back(instruction);
-      batch.push_back(execution_.read_probe());
+      batch_.emplace_back(instruction, execution_.read_probe());
       execution_.leave_probe();
-      elements += elements_probed_at(graph_.instructions[instruction]);
+      elements += elements_probed_at(job_.graph.instructions[instruction]);
     }
     poll_until(Deadline::max(), [&] {
       group_.check();
       return backend_.poll_exchanges();
     });
     group_.publish(0, {});
-    return batch;
+
+    std::vector<std::string> given = group_.gather(group_.leads() ? "" : encode(std::exchange(batch_, {})));
+    for (size_t rank = 1; rank < given.size(); ++rank) {
+      auto more = decode<Batch>(std::move(given[rank]));
+      for (size_t probe = 0; probe < batch_.size(); ++probe) append_pieces(batch_[probe].second, more.at(probe).second);
+    }
+    // Rank 0 keeps the time between batches, and its heartbeats show that it is still there.
+    group_.begin(kVerifying, Deadline::max());
   }
 
  private:
+  // Each probe's instruction and values.
+  using Batch = std::vector<std::pair<int, std::vector<Pieces>>>;
+
   double elements_probed_at(const Instruction& instruction) const {
     double elements = 0;
     for (const ValueId value : instruction.results.empty() ? instruction.operands : instruction.results) {
-      elements += static_cast<double>(element_count(graph_.layout(value).whole_shape()));
+      elements += static_cast<double>(element_count(job_.graph.layout(value).whole_shape()));
     }
-    return elements * graph_.mesh.ranks();
+    return elements * job_.graph.mesh.ranks();
   }
 
   ProcessGroup& group_;
   Backend& backend_;
-  const Graph& graph_;
-  Execution execution_;
-};
-
-// From rank 0: the instructions to probe in a new replay, or nothing for the next batch of the current one.
-using Request = std::optional<std::vector<bool>>;
-
-class LeaderReplay : public Replay {
- public:
-  LeaderReplay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed)
-      : group_(group), job_(std::move(job)) {
-    report_progress(group, job_);
-    ask(probed);
-    own_.emplace(group, job_, backend, probed);
-    collect();
-  }
-
-  std::vector<Pieces> next(int instruction) override {
-    if (instructions_.empty()) {
-      ask(std::nullopt);
-      collect();
-    }
-    if (instructions_.empty() || instructions_.front() != instruction) {
-      throw std::logic_error("a replay is not where its caller expects");
-    }
-    std::vector<Pieces> values = std::move(batch_[batch_.size() - instructions_.size()]);
-    instructions_.pop_front();
-    return values;
-  }
-
- private:
-  void ask(const Request& request) {
-    group_.begin(kVerifying, job_.deadline);
-    group_.broadcast(encode(request));
-  }
-
-  void collect() {
-    batch_ = own_->run(instructions_);
-    std::vector<std::string> given = group_.gather("");
-    for (size_t rank = 1; rank < given.size(); ++rank) {
-      auto more = decode<BatchedReplay::Batch>(std::exchange(given[rank], {}));
-      for (size_t probe = 0; probe < batch_.size(); ++probe) append_pieces(batch_[probe], more.at(probe));
-    }
-    group_.begin(kVerifying, Deadline::max());
-  }
-
-  ProcessGroup& group_;
   Job job_;
-  std::optional<BatchedReplay> own_;
-  BatchedReplay::Batch batch_;
-  std::deque<int> instructions_;  // of the batch's probes that are still to be taken
+  Execution execution_;
+  Batch batch_;
+  size_t taken_ = 0;
 };
 
 }  // namespace
 
 RunResult run_together(ProcessGroup& group, Job job, Backend& backend) {
   group.begin("during the run", job.deadline);
-  report_progress(group, job);
   double start = 0;
   job.before_run = [&] {
     // A second barrier aligns the clocks, because ranks that slept in the first wake late.
@@ -191,7 +176,7 @@ RunResult run_together(ProcessGroup& group, Job job, Backend& backend) {
   };
   RankOutcome outcome;
   try {
-    outcome.result = run_job(job, backend);
+    outcome.result = run_job(with_progress(group, job), backend);
   } catch (const FaultInRun& fault) {
     outcome.fault = {fault.position, fault.diagnostics.front()};
   }
@@ -206,20 +191,20 @@ RunResult run_together(ProcessGroup& group, Job job, Backend& backend) {
 }
 
 std::unique_ptr<Replay> lead_replay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed) {
-  return std::make_unique<LeaderReplay>(group, std::move(job), backend, probed);
+  send_request(group, probed, job.deadline);
+  return std::make_unique<BatchedReplay>(group, std::move(job), backend, probed);
 }
 
-void serve_replays(ProcessGroup& group, Job job, Backend& backend) {
-  report_progress(group, job);
-  std::optional<BatchedReplay> own;
+void serve_replays(ProcessGroup& group, const Job& job, Backend& backend) {
+  std::optional<BatchedReplay> replay;
   while (true) {
-    // Rank 0 keeps the time between batches, and its heartbeats show that it is still there.
-    group.begin(kVerifying, Deadline::max());
     const auto request = decode<Request>(group.broadcast(""));
     group.begin(kVerifying, job.deadline);
-    if (request) own.emplace(group, job, backend, *request);
-    std::deque<int> instructions;
-    group.gather(encode(own.value().run(instructions)));
+    if (request) {
+      replay.emplace(group, job, backend, *request);
+    } else {
+      replay.value().run_batch();
+    }
   }
 }
 

@@ -14,7 +14,7 @@ RunResult run_together(ProcessGroup& group, Job job, Backend& backend);
 
 // On rank 0, one replay at a time. The group and the back end must outlive it.
 std::unique_ptr<Replay> lead_replay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed);
-// On the others, until rank 0 concludes, which throws.
-[[noreturn]] void serve_replays(ProcessGroup& group, Job job, Backend& backend);
+// On the others, straight after the run, until rank 0 concludes, which throws.
+[[noreturn]] void serve_replays(ProcessGroup& group, const Job& job, Backend& backend);
 
 }  // namespace spmdrun::distributed

@@ -47,11 +47,12 @@ struct ncclComm {
 namespace {
 
 DType dtype_of(ncclDataType_t type) {
-  static const std::map<ncclDataType_t, DType> types = {
-      {ncclFloat64, DType::kF64}, {ncclFloat32, DType::kF32}, {ncclBfloat16, DType::kBF16}, {ncclFloat16, DType::kF16},
-      {ncclInt64, DType::kI64},   {ncclInt32, DType::kI32},   {ncclInt8, DType::kI8},       {ncclUint8, DType::kU8}};
-  require(types.contains(type), "a type that spmdrun does not have");
-  return types.at(type);
+  static const std::map<ncclDataType_t, const char*> names = {
+      {ncclFloat64, "f64"}, {ncclFloat32, "f32"}, {ncclBfloat16, "bf16"}, {ncclFloat16, "f16"}, {ncclInt64, "i64"},
+      {ncclInt32, "i32"},   {ncclInt8, "i8"},     {ncclUint32, "u32"},    {ncclUint8, "u8"}};
+  const std::optional<DType> dtype = names.contains(type) ? dtype_named(names.at(type)) : std::nullopt;
+  require(dtype.has_value(), "a type that spmdrun does not have");
+  return *dtype;
 }
 
 ReduceOp op_of(ncclRedOp_t op) {

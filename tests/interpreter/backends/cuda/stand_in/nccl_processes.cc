@@ -40,14 +40,14 @@ DistantRanks::DistantRanks(std::string id, int rank, int ranks) : id_(std::move(
   }
 }
 
-std::string DistantRanks::next_path(Lane lane, int from, int to) {
+std::string DistantRanks::next_path(Tag tag, int from, int to) {
   // A rank's parcels to itself are counted once as they leave, and once as they come.
-  const int count = counts_[{lane, from, to}]++;
-  return fmt::format("{}.{}.{}.{}.{}", id_, static_cast<char>(lane), from, to, from == to ? count / 2 : count);
+  const int count = counts_[{tag, from, to}]++;
+  return fmt::format("{}.{}.{}.{}.{}", id_, static_cast<char>(tag), from, to, from == to ? count / 2 : count);
 }
 
-std::string DistantRanks::post(Lane lane, int to, const std::string& bytes) {
-  std::string path = next_path(lane, rank_, to);
+std::string DistantRanks::post(Tag tag, int to, const std::string& bytes) {
+  std::string path = next_path(tag, rank_, to);
   std::ofstream(path + ".draft", std::ios::binary) << bytes;
   require(std::rename((path + ".draft").c_str(), path.c_str()) == 0, "an id that ncclGetUniqueId did not give");
   return path;
@@ -64,7 +64,7 @@ bool DistantRanks::collect(std::vector<Awaited>& awaited) {
     bytes << file.rdbuf();
     one.bytes = bytes.str();
     std::remove(one.path.c_str());
-    if (one.lane == kTransfer && one.bytes->size() > sizeof(NcclCall) + kMaxBufferedBytes) post(kReceipt, one.from, "");
+    if (one.tag == kTransfer && one.bytes->size() > sizeof(NcclCall) + kMaxBufferedBytes) post(kReceipt, one.from, "");
   }
   return has_all;
 }

@@ -25,18 +25,18 @@ class DistantRanks : public std::enable_shared_from_this<DistantRanks> {
   std::shared_ptr<Work> work_for(const std::vector<NcclCall>& calls);
 
  private:
-  enum Lane : char { kJoining = 'j', kCollective = 'c', kTransfer = 't', kReceipt = 'r' };
+  enum Tag : char { kJoining = 'j', kCollective = 'c', kTransfer = 't', kReceipt = 'r' };
   struct Awaited {
-    Lane lane;
+    Tag tag;
     int from;
     std::string path;
     std::optional<std::string> bytes;
   };
 
-  std::string next_path(Lane lane, int from, int to);
+  std::string next_path(Tag tag, int from, int to);
   // Returns the file, which its receiver removes.
-  std::string post(Lane lane, int to, const std::string& bytes);
-  Awaited await(Lane lane, int from) { return {lane, from, next_path(lane, from, rank_), std::nullopt}; }
+  std::string post(Tag tag, int to, const std::string& bytes);
+  Awaited await(Tag tag, int from) { return {tag, from, next_path(tag, from, rank_), std::nullopt}; }
   bool collect(std::vector<Awaited>& awaited);
   std::vector<Awaited> begin(const NcclCall& call);
   void complete(const NcclCall& call, const std::vector<Awaited>& arrived) const;
@@ -44,7 +44,7 @@ class DistantRanks : public std::enable_shared_from_this<DistantRanks> {
   std::string id_;
   int rank_;
   int ranks_;
-  std::map<std::tuple<Lane, int, int>, int> counts_;
+  std::map<std::tuple<Tag, int, int>, int> counts_;
   std::vector<Awaited> joiners_;
   std::vector<std::string> buffered_sends_;
 };
