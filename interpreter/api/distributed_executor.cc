@@ -42,9 +42,10 @@ std::unique_ptr<Channel> DistributedExecutor::open_mpi_channel() {
 void DistributedExecutor::join(const std::string& backend, const std::string& rendezvous_path, std::string_view version,
                                std::vector<distributed::Fact> facts) {
   const Launcher& launcher = group_.launcher();
-  group_.assemble([&](Deadline deadline) {
+  group_.connect([&](Deadline deadline) {
     choice_ = choose_backend(backend, /*needs_nccl=*/true);
-    return rendezvous_path.empty() ? open_mpi_channel() : distributed::meet_at(rendezvous_path, launcher, deadline);
+    return rendezvous_path.empty() ? open_mpi_channel()
+                                   : distributed::open_rendezvous(rendezvous_path, launcher, deadline);
   });
   if (group_.size() == 1) choice_ = choose_backend(backend, /*needs_nccl=*/false);
   facts.insert(facts.begin(), {{"their version", fmt::format("{}, build {}", version, distributed::build_id()),
@@ -54,12 +55,12 @@ void DistributedExecutor::join(const std::string& backend, const std::string& re
   facts.push_back(
       {"their back end", choice_.name, "choose one with --backend; `spmdrun devices` says why a host has no GPU"});
   distributed::agree(group_, facts);
-  group_.begin("before the run");  // so that reading and compiling the first program have a deadline too
+  group_.begin_phase("before the run");  // so that reading and compiling the first program have a deadline too
 }
 
 // This comes before any error in the program is reported, so that a span means the same in every process.
 void DistributedExecutor::begin(const std::string* text) {
-  group_.begin("before the run");
+  group_.begin_phase("before the run");
   if (text == nullptr) return;
   distributed::agree(group_, {{"the program", distributed::fingerprint(*text),
                                "give every process the same file; a launcher passes standard input to rank 0 alone"}});
@@ -107,11 +108,11 @@ void DistributedExecutor::agree_on_inputs(const std::vector<InputSource>& inputs
 }
 
 RunResult DistributedExecutor::run(const Job& job, Backend& backend) {
-  return distributed::run_together(group_, job, backend);
+  return distributed::run_distributed(group_, job, backend);
 }
 
 void DistributedExecutor::serve_replays(const Job& job, Backend& backend) {
-  if (!group_.leads()) distributed::serve_replays(group_, job, backend);
+  if (!group_.is_leader()) distributed::serve_replays(group_, job, backend);
 }
 
 std::unique_ptr<Replay> DistributedExecutor::replay(const Job& job, Backend& backend, const std::vector<bool>& probed) {
@@ -119,7 +120,7 @@ std::unique_ptr<Replay> DistributedExecutor::replay(const Job& job, Backend& bac
 }
 
 void DistributedExecutor::conclude(Report& report) {
-  const std::optional<distributed::Status> cause = group_.conclude(status_of(report.verdict, report.diagnostics));
+  const std::optional<distributed::Status> cause = group_.end_program(status_of(report.verdict, report.diagnostics));
   if (!cause) return;
   std::erase_if(report.diagnostics, is_error);
   report.outputs.clear();
@@ -127,11 +128,11 @@ void DistributedExecutor::conclude(Report& report) {
 }
 
 distributed::ProcessGroup::Ending DistributedExecutor::finish(int status, const std::optional<Error>& error) {
-  const bool has_failed = error || (group_.leads() && status == exit_status(Verdict::kFailed));
+  const bool has_failed = error || (group_.is_leader() && status == exit_status(Verdict::kFailed));
   if (choice_.name == "cuda" && !has_failed) {
     // The others wait at this barrier while rank 0 writes its files. After a failure rank 0 skips it, and its order to
     // exit ends their wait. The error is dropped because ProcessGroup::finish() reports a lost rank.
-    group_.leads() ? group_.begin("at the end") : group_.begin("at the end", Deadline::max());
+    group_.is_leader() ? group_.begin_phase("at the end") : group_.begin_phase("at the end", Deadline::max());
     attempt([&] { cuda_.close(); });
   }
   return group_.finish(status, error ? status_of(error->verdict, error->diagnostics) : std::nullopt);

@@ -101,7 +101,7 @@ class CommandLine {
   }
 
   // Whether rank 0 prints in this process's place.
-  bool is_quiet() const { return launch_ && launch_->group().is_assembled() && !launch_->group().leads(); }
+  bool is_quiet() const { return launch_ && launch_->group().is_connected() && !launch_->group().is_leader(); }
 
   bool prints_for_people() const {
     return !is_quiet() && invocation_.json_path != "-" && invocation_.junit_path != "-" &&

@@ -53,7 +53,7 @@ void Launch::print_as_survivor(const Diagnostic& error, const Sources& sources) 
 void Launch::exit_while_stuck(const Diagnostic& why, const Sources& sources) {
   if (const std::optional<int> status = group().final_status()) _exit(*status);
   abandon_unfinished_file();
-  if (!group().leads()) {
+  if (!group().is_leader()) {
     print_as_survivor(why, sources);
     _exit(exit_status(Verdict::kFailed));
   }
@@ -71,7 +71,7 @@ void Launch::exit_while_stuck(const Diagnostic& why, const Sources& sources) {
 }
 
 int Launch::leave(int status, const std::optional<Error>& error) {
-  if (!group().is_assembled()) return status;
+  if (!group().is_connected()) return status;
   const distributed::ProcessGroup::Ending ending = finish(status, error);
   if (ending.loss) print_as_survivor(*ending.loss, *group().sources());
   // MPI and CUDA may wait, as the process exits, for the rank that is gone.

@@ -130,7 +130,7 @@ void agree_on_files(ProcessGroup& group, const std::vector<InputSource>& inputs,
     const bool is_leaders_file = !identities[i].empty() && identities[i] == leaders_identities.at(i);
     const std::vector<std::string> all =
         group.gather(is_leaders_file ? "" : fingerprint_of_piece(*from_files[i], mesh, group.rank()));
-    if (group.leads()) compare_pieces(group, *from_files[i], mesh, all);
+    if (group.is_leader()) compare_pieces(group, *from_files[i], mesh, all);
   }
 }
 

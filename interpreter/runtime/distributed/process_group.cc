@@ -46,10 +46,10 @@ ProcessGroup::ProcessGroup(Launcher launcher, Seconds timeout, LastResort last_r
       timeout_(timeout),
       last_resort_(std::move(last_resort)),
       clock_(clock),
-      watchdog_(clock, leads() ? kLeaderGrace : kFollowerGrace, [this](const auto& alarm) { give_up(alarm); }) {}
+      watchdog_(clock, is_leader() ? kLeaderGrace : kFollowerGrace, [this](const auto& alarm) { give_up(alarm); }) {}
 
-void ProcessGroup::assemble(const OpenChannel& open) {
-  begin("while the processes were finding one another");
+void ProcessGroup::connect(const OpenChannel& open) {
+  begin_phase("while the processes were finding one another");
   std::unique_ptr<Channel> channel;
   try {
     if (size() > 1) channel = open(deadline_);
@@ -74,13 +74,15 @@ std::string ProcessGroup::name(int rank) const {
   return hosts_.empty() ? fmt::format("rank {}", rank) : fmt::format("rank {} (on {})", rank, hosts_.at(rank));
 }
 
-void ProcessGroup::begin(const char* phase, Deadline deadline) {
+void ProcessGroup::begin_phase(const char* phase, Deadline deadline) {
   phase_ = phase;
   deadline_ = deadline;
   watchdog_.arm(deadline);
 }
 
-void ProcessGroup::begin(const char* phase) { begin(phase, clock_.after(std::max(timeout_, kMinPhaseTimeout))); }
+void ProcessGroup::begin_phase(const char* phase) {
+  begin_phase(phase, clock_.after(std::max(timeout_, kMinPhaseTimeout)));
+}
 
 void ProcessGroup::set_sources(const Sources& sources) {
   publish(0, {});
@@ -149,7 +151,7 @@ void ProcessGroup::check() {
   for (const int peer : control_->peers()) {
     const std::optional<Message> notice = control_->peek_notice(peer);
     if (!notice) continue;
-    if (!leads()) fail(ErrorCode::kLostRank, {}, "rank 0 has ended the run");
+    if (!is_leader()) fail(ErrorCode::kLostRank, {}, "rank 0 has ended the run");
     Status status = status_of(peer, *notice);
     if (status.errors.empty()) fail(ErrorCode::kInternalError, {}, name(peer) + " left off early");
     if (status.is_refusal) throw Refusal(std::move(status.errors));
@@ -177,7 +179,7 @@ std::string ProcessGroup::receive(int from) {
 std::vector<std::string> ProcessGroup::gather(std::string own) {
   if (fatal_error_) throw Failure(*fatal_error_);
   std::vector<std::string> all;
-  if (!leads()) {
+  if (!is_leader()) {
     control_->send(0, Message::kData, own, [this] { check_while_waiting(0); });
     return all;
   }
@@ -188,7 +190,7 @@ std::vector<std::string> ProcessGroup::gather(std::string own) {
 
 std::string ProcessGroup::broadcast(std::string message) {
   if (fatal_error_) throw Failure(*fatal_error_);
-  if (!leads()) return receive(0);
+  if (!is_leader()) return receive(0);
   for (const int peer : control_->peers()) {
     control_->send(peer, Message::kData, message, [&] { check_while_waiting(peer); });
   }
@@ -209,7 +211,7 @@ bool ProcessGroup::await_program_end(std::optional<Status>& first_failure) {
       return notice || watchdog_.has_alarm();
     });
     if (!notice) return false;
-    if (!leads() || first_failure) continue;
+    if (!is_leader() || first_failure) continue;
     const Status its = status_of(peer, *notice);
     if (!its.is_refusal && !its.errors.empty() && its.errors.front().code != ErrorCode::kTimeout) first_failure = its;
   }
@@ -231,11 +233,11 @@ std::optional<Status> ProcessGroup::blame_straggler(const Diagnostic& timeout) {
   return Status{.errors = {{timeout.code, message, least.step, timeout.help}}};
 }
 
-std::optional<Status> ProcessGroup::conclude(const std::optional<Status>& own) try {
+std::optional<Status> ProcessGroup::end_program(const std::optional<Status>& own) try {
   if (fatal_error_) return std::nullopt;
-  const bool was_stopped_by_leader = !leads() && control_->peek_notice(0);
+  const bool was_stopped_by_leader = !is_leader() && control_->peek_notice(0);
   const bool has_failed = own && !own->is_refusal && !was_stopped_by_leader;
-  has_failed&& leads() ? begin(phase_, clock_.after(kPingTimeout + kAfterPing)) : begin(phase_);
+  has_failed&& is_leader() ? begin_phase(phase_, clock_.after(kPingTimeout + kAfterPing)) : begin_phase(phase_);
   if (has_failed) control_->ping_all(kPingTimeout);  // the real cause may be a lost rank
   for (const int peer : control_->peers()) {
     control_->send(peer, Message::kProgramEnded, encode(was_stopped_by_leader ? std::nullopt : own));
@@ -245,7 +247,7 @@ std::optional<Status> ProcessGroup::conclude(const std::optional<Status>& own) t
   watchdog_.disarm();
 
   std::optional<Status> better;
-  if (has_failed && leads() && own->errors[0].code == ErrorCode::kTimeout) better = blame_straggler(own->errors[0]);
+  if (has_failed && is_leader() && own->errors[0].code == ErrorCode::kTimeout) better = blame_straggler(own->errors[0]);
   if (has_failed && peer_failure) better = with_root_cause(*own, *peer_failure);
   ++programs_;
   if (!is_in_step || watchdog_.has_alarm()) {
@@ -263,7 +265,7 @@ std::optional<Status> ProcessGroup::conclude(const std::optional<Status>& own) t
 
 ProcessGroup::Ending ProcessGroup::finish_as_leader(int status) {
   final_status_ = status;
-  begin(phase_, clock_.after(fatal_error_ || watchdog_.has_alarm() ? kExitTimeoutAfterFailure : kExitTimeout));
+  begin_phase(phase_, clock_.after(fatal_error_ || watchdog_.has_alarm() ? kExitTimeoutAfterFailure : kExitTimeout));
   control_->stop_heartbeats();
   const std::string ending = encode(Ending{status, status == kFailedStatus ? watchdog_.alarm() : std::nullopt});
   for (const int peer : control_->peers()) control_->send(peer, Message::kExit, ending);
@@ -279,7 +281,7 @@ ProcessGroup::Ending ProcessGroup::finish_as_leader(int status) {
 }
 
 ProcessGroup::Ending ProcessGroup::finish_as_follower(const std::optional<Status>& own) {
-  begin("at the end", Deadline::max());
+  begin_phase("at the end", Deadline::max());
   if (own && !control_->peek_notice(0)) control_->send(0, Message::kProgramEnded, encode(own));
   std::optional<Message> message;
   clock_.wait_until(deadline_, [&] {
@@ -292,7 +294,7 @@ ProcessGroup::Ending ProcessGroup::finish_as_follower(const std::optional<Status
   if (ending.loss) ending.loss->span = own_progress().step;
   final_status_ = ending.status;
   const bool has_failed = ending.status == kFailedStatus;
-  begin(phase_, clock_.after(has_failed ? kExitTimeoutAfterFailure : kExitTimeout));
+  begin_phase(phase_, clock_.after(has_failed ? kExitTimeoutAfterFailure : kExitTimeout));
   control_->stop_heartbeats();
   try {
     control_->send(0, Message::kExitAck, "");
@@ -304,12 +306,12 @@ ProcessGroup::Ending ProcessGroup::finish_as_follower(const std::optional<Status
 }
 
 ProcessGroup::Ending ProcessGroup::finish(int status, const std::optional<Status>& own) try {
-  Ending ending = leads() ? finish_as_leader(status) : finish_as_follower(own);
+  Ending ending = is_leader() ? finish_as_leader(status) : finish_as_follower(own);
   watchdog_.disarm();
   return ending;
 } catch (const Failure& failure) {
   watchdog_.disarm();
-  if (leads()) return {status};
+  if (is_leader()) return {status};
   return {kFailedStatus, watchdog_.alarm().value_or(failure.diagnostics.front())};
 }
 

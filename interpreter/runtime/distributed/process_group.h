@@ -22,7 +22,7 @@ struct Status {
 };
 
 // The processes of a launch, led by rank 0. All make the same calls in the same order. One that meets an error skips to
-// conclude() or finish(), and the others' next call, or check(), throws: on rank 0 that error, and on the rest a
+// end_program() or finish(), and the others' next call, or check(), throws: on rank 0 that error, and on the rest a
 // Failure that is not for printing. No call waits beyond the time allowed.
 class ProcessGroup : public Peers {
  public:
@@ -32,11 +32,11 @@ class ProcessGroup : public Peers {
 
   ProcessGroup(Launcher launcher, Seconds timeout, LastResort last_resort, Clock& clock = Clock::real());
   // Waits for the others. With one process, `open` is not called.
-  void assemble(const OpenChannel& open);
-  bool is_assembled() const { return control_ != nullptr; }
+  void connect(const OpenChannel& open);
+  bool is_connected() const { return control_ != nullptr; }
 
   const Launcher& launcher() const { return launcher_; }
-  bool leads() const { return rank() == 0; }
+  bool is_leader() const { return rank() == 0; }
   int size() const { return launcher_.size; }
   int rank() const override { return launcher_.rank; }
   int local_rank() const override;
@@ -45,9 +45,9 @@ class ProcessGroup : public Peers {
   std::string name(int rank) const;
 
   // What is being done, as in "during the run", and until when it may take.
-  void begin(const char* phase, Deadline deadline);
+  void begin_phase(const char* phase, Deadline deadline);
   // The same for work that `--timeout` is not about, and that has at least ten seconds.
-  void begin(const char* phase);
+  void begin_phase(const char* phase);
   // What the steps that are published point into.
   void set_sources(const Sources& sources);
   std::shared_ptr<const Sources> sources() const;
@@ -61,7 +61,7 @@ class ProcessGroup : public Peers {
   void check() override;
 
   // Ends the work on one program. Returns the errors to report, if they are not the ones given.
-  std::optional<Status> conclude(const std::optional<Status>& own);
+  std::optional<Status> end_program(const std::optional<Status>& own);
 
   struct Ending {
     int status = 0;
@@ -106,13 +106,3 @@ class ProcessGroup : public Peers {
 };
 
 }  // namespace spmdrun::distributed
-
-// The namespace's old name, until its users have moved.
-namespace spmdrun::cluster {
-using namespace distributed;
-using spmdrun::Seconds;
-using Clock = std::chrono::steady_clock;
-class ProcessGroup : public distributed::ProcessGroup {
-  using distributed::ProcessGroup::ProcessGroup;
-};
-}  // namespace spmdrun::cluster

@@ -200,7 +200,7 @@ class Rendezvous {
 
 }  // namespace
 
-std::unique_ptr<Channel> meet_at(const std::string& file, const Launcher& launcher, Deadline deadline) {
+std::unique_ptr<Channel> open_rendezvous(const std::string& file, const Launcher& launcher, Deadline deadline) {
   Rendezvous rendezvous(file, launcher, deadline);
   return launcher.rank == 0 ? rendezvous.accept() : rendezvous.connect();
 }

@@ -12,6 +12,6 @@ namespace spmdrun::distributed {
 
 // Rank 0 makes a new folder beside `file`, and names it there. Each other rank leaves a random nonce in that folder,
 // and has joined only once rank 0 has echoed it, which a dead job's file and folder never do.
-std::unique_ptr<Channel> meet_at(const std::string& file, const Launcher& launcher, Deadline deadline);
+std::unique_ptr<Channel> open_rendezvous(const std::string& file, const Launcher& launcher, Deadline deadline);
 
 }  // namespace spmdrun::distributed

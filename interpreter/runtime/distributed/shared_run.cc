@@ -68,7 +68,7 @@ void append_rank(RunResult& all, RunResult& next) {
 
 // A barrier, at which rank 0 puts the ranks' results together, or refuses the earliest fault.
 RunResult gather_outcomes(ProcessGroup& group, RankOutcome own) {
-  std::vector<std::string> given = group.gather(group.leads() ? "" : encode(std::exchange(own, {})));
+  std::vector<std::string> given = group.gather(group.is_leader() ? "" : encode(std::exchange(own, {})));
   for (size_t rank = 1; rank < given.size(); ++rank) {
     auto outcome = decode<RankOutcome>(std::move(given[rank]));
     if (outcome.fault && (!own.fault || outcome.fault->first < own.fault->first)) own.fault = std::move(outcome.fault);
@@ -89,7 +89,7 @@ double device_time(Device& device, Deadline deadline) {
 using Request = std::optional<std::vector<bool>>;
 
 void send_request(ProcessGroup& group, const Request& request, Deadline deadline) {
-  group.begin(kVerifying, deadline);
+  group.begin_phase(kVerifying, deadline);
   group.broadcast(encode(request));
 }
 
@@ -134,13 +134,13 @@ class BatchedReplay : public Replay {
     });
     group_.publish(0, {});
 
-    std::vector<std::string> given = group_.gather(group_.leads() ? "" : encode(std::exchange(batch_, {})));
+    std::vector<std::string> given = group_.gather(group_.is_leader() ? "" : encode(std::exchange(batch_, {})));
     for (size_t rank = 1; rank < given.size(); ++rank) {
       auto more = decode<Batch>(std::move(given[rank]));
       for (size_t probe = 0; probe < batch_.size(); ++probe) append_pieces(batch_[probe].second, more.at(probe).second);
     }
     // Rank 0 keeps the time between batches, and its heartbeats show that it is still there.
-    group_.begin(kVerifying, Deadline::max());
+    group_.begin_phase(kVerifying, Deadline::max());
   }
 
  private:
@@ -165,8 +165,8 @@ class BatchedReplay : public Replay {
 
 }  // namespace
 
-RunResult run_together(ProcessGroup& group, Job job, Backend& backend) {
-  group.begin("during the run", job.deadline);
+RunResult run_distributed(ProcessGroup& group, Job job, Backend& backend) {
+  group.begin_phase("during the run", job.deadline);
   double start = 0;
   job.before_run = [&] {
     // A second barrier aligns the clocks, because ranks that slept in the first wake late.
@@ -186,7 +186,7 @@ RunResult run_together(ProcessGroup& group, Job job, Backend& backend) {
   }
   group.publish(0, {});
   RunResult result = gather_outcomes(group, std::move(outcome));
-  group.begin(kVerifying, Deadline::max());
+  group.begin_phase(kVerifying, Deadline::max());
   return result;
 }
 
@@ -199,7 +199,7 @@ void serve_replays(ProcessGroup& group, const Job& job, Backend& backend) {
   std::optional<BatchedReplay> replay;
   while (true) {
     const auto request = decode<Request>(group.broadcast(""));
-    group.begin(kVerifying, job.deadline);
+    group.begin_phase(kVerifying, job.deadline);
     if (request) {
       replay.emplace(group, job, backend, *request);
     } else {

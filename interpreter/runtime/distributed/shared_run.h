@@ -10,11 +10,11 @@
 namespace spmdrun::distributed {
 
 // Every process calls it. Rank 0 gets the result of all the ranks, and the others nothing.
-RunResult run_together(ProcessGroup& group, Job job, Backend& backend);
+RunResult run_distributed(ProcessGroup& group, Job job, Backend& backend);
 
 // On rank 0, one replay at a time. The group and the back end must outlive it.
 std::unique_ptr<Replay> lead_replay(ProcessGroup& group, Job job, Backend& backend, const std::vector<bool>& probed);
-// On the others, straight after the run, until rank 0 concludes, which throws.
+// On the others, straight after the run, until rank 0 ends the program, which throws.
 [[noreturn]] void serve_replays(ProcessGroup& group, const Job& job, Backend& backend);
 
 }  // namespace spmdrun::distributed

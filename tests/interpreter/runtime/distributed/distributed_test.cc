@@ -117,14 +117,15 @@ std::vector<std::string> meet(const std::string& file, const std::vector<Member>
                          [](const Diagnostic& /*why*/, const Sources& /*sources*/) { std::abort(); });
       std::optional<Status> problem;
       try {
-        group.assemble(
-            [&](Deadline /*deadline*/) { return meet_at(file, launcher, deadline_after(Seconds(seconds_to_meet))); });
+        group.connect([&](Deadline /*deadline*/) {
+          return open_rendezvous(file, launcher, deadline_after(Seconds(seconds_to_meet)));
+        });
         results[i] = work(group);
       } catch (const DiagnosedError& error) {
         results[i] = name_of(error.diagnostics.front().code) + ": " + error.what();
         problem = {true, error.diagnostics};
       }
-      if (group.is_assembled()) results[i] += " -> " + std::to_string(group.finish(problem ? 2 : 0, problem).status);
+      if (group.is_connected()) results[i] += " -> " + std::to_string(group.finish(problem ? 2 : 0, problem).status);
     });
   }
   threads.clear();

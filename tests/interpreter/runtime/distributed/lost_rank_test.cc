@@ -108,8 +108,8 @@ struct Job {
       ControlChannel& control = peers.try_emplace(rank, network, rank, clock).first->second.control;
       rank == 0 ? control.send(kOwnRank, Message::kData, encode(hosts)) : control.send(0, Message::kData, hosts[rank]);
     }
-    group.assemble([&](Deadline /*deadline*/) { return std::make_unique<MemoryChannel>(network, kOwnRank); });
-    group.begin("during the run", Deadline::max());
+    group.connect([&](Deadline /*deadline*/) { return std::make_unique<MemoryChannel>(network, kOwnRank); });
+    group.begin_phase("during the run", Deadline::max());
   }
 
   Diagnostic error_of_gather() {
@@ -158,7 +158,7 @@ TEST_CASE_FIXTURE(Leader, "a killed peer is lost after half the timeout, and bot
 
   // No survivor waits for it, and they all learn of it.
   for (auto& entry : peers) entry.second.end_program();
-  CHECK(group.conclude(Status{.errors = {error}}).value().errors.at(0).message == error.message);
+  CHECK(group.end_program(Status{.errors = {error}}).value().errors.at(0).message == error.message);
   CHECK_THROWS_AS(group.broadcast(""), Failure);
   CHECK(group.finish(3, std::nullopt).status == 3);
   CHECK(clock.seconds() < 6);
@@ -205,7 +205,7 @@ TEST_CASE_FIXTURE(Leader, "a job that was suspended has lost nobody, even if ran
 }
 
 TEST_CASE_FIXTURE(Leader, "a timeout is laid to the rank that is furthest behind") {
-  group.begin("during the run", clock.after(kTimeout));
+  group.begin_phase("during the run", clock.after(kTimeout));
   group.publish(9, step(9));
   peers.at(1).progress = {8, step(8)};
   peers.at(3).progress = {5, step(5)};
@@ -213,7 +213,7 @@ TEST_CASE_FIXTURE(Leader, "a timeout is laid to the rank that is furthest behind
   CHECK(timeout.message == "time ran out during the run, while waiting for rank 1 (on b)");
   CHECK(clock.seconds() == doctest::Approx(kTimeout.count()).epsilon(0.01));
   for (auto& entry : peers) entry.second.end_program();
-  const Diagnostic blame = group.conclude(Status{.errors = {timeout}}).value().errors.at(0);
+  const Diagnostic blame = group.end_program(Status{.errors = {timeout}}).value().errors.at(0);
   CHECK(blame.message == "time ran out with rank 3 (on d) at this step");
   CHECK(blame.span == step(5));
 }
@@ -221,7 +221,7 @@ TEST_CASE_FIXTURE(Leader, "a timeout is laid to the rank that is furthest behind
 TEST_CASE_FIXTURE(Leader, "after a failure, a ping finds a killed peer early") {
   peers.erase(3);
   for (auto& entry : peers) entry.second.end_program();
-  const Status better = group.conclude(failure(ErrorCode::kDeviceError, "NCCL failed", 0)).value();
+  const Status better = group.end_program(failure(ErrorCode::kDeviceError, "NCCL failed", 0)).value();
   CHECK(better.errors.at(0).message.starts_with("rank 3 (on d) fell silent"));
   CHECK(clock.seconds() < 2);
 }
@@ -235,20 +235,20 @@ TEST_CASE_FIXTURE(Leader, "a peer's error names its rank once, with its host") {
   CHECK(error.message == "on rank 2 (on c), the GPU failed");
   CHECK(error.rank == 2);
   for (const int other : {1, 3}) peers.at(other).end_program();
-  CHECK_FALSE(group.conclude(Status{.errors = {error}}));
+  CHECK_FALSE(group.end_program(Status{.errors = {error}}));
 }
 
 TEST_CASE_FIXTURE(Leader, "rank 0's device error is reported with the peer's failure that may have caused it") {
   peers.at(3).end_program(failure(ErrorCode::kOutOfMemory, "no room", 3));
   for (const int other : {1, 2}) peers.at(other).end_program();
-  const Status both = group.conclude(failure(ErrorCode::kDeviceError, "NCCL failed", 0)).value();
+  const Status both = group.end_program(failure(ErrorCode::kDeviceError, "NCCL failed", 0)).value();
   CHECK(both.errors.at(0).message == "on rank 0, NCCL failed");
   CHECK(both.errors.at(1).message == "on rank 3 (on d), no room");
 }
 
 TEST_CASE_FIXTURE(Leader, "a main thread that is stuck gets the last resort, once, after the grace") {
   ErrorCode code = ErrorCode::kTimeout;
-  SUBCASE("past its deadline") { group.begin("during the run", clock.after(Seconds(4))); }
+  SUBCASE("past its deadline") { group.begin_phase("during the run", clock.after(Seconds(4))); }
   SUBCASE("after a loss") {
     peers.erase(1);
     code = ErrorCode::kLostRank;

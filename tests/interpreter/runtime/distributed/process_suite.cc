@@ -23,7 +23,7 @@ void give_up(const Diagnostic& why, const Sources& /*sources*/) {
 
 // Six processes make the mesh of two axes.
 void run_suite(distributed::ProcessGroup& group, const OpenBackend& open_own_rank) {
-  group.begin("in the suite");
+  group.begin_phase("in the suite");
   const OpenBackend open = [&](const Mesh& mesh) {
     REQUIRE(mesh.ranks() == group.size());
     return open_own_rank(mesh);
@@ -37,7 +37,7 @@ TEST_CASE("processes: the suite over MPI" * doctest::skip()) {
   const Launcher launcher = find_launcher().value();
   const std::unique_ptr<mpi::Library> library = mpi::start_library(launcher);
   distributed::ProcessGroup group(launcher, kTimeout, give_up);
-  group.assemble([&](Deadline /*deadline*/) { return mpi::open_channel(*library); });
+  group.connect([&](Deadline /*deadline*/) { return mpi::open_channel(*library); });
   run_suite(group, [&](const Mesh& mesh) { return mpi::open_backend(*library, group, mesh); });
   // In parts, as buffers of gigabytes are sent.
   for (const int max_call_bytes : {40'000, 64}) {
@@ -51,8 +51,8 @@ TEST_CASE("processes: the suite over MPI" * doctest::skip()) {
 TEST_CASE("processes: the suite over NCCL" * doctest::skip()) {
   const Launcher launcher = find_launcher().value();
   distributed::ProcessGroup group(launcher, kTimeout, give_up);
-  group.assemble([&](Deadline deadline) {
-    return distributed::meet_at("suite-" + std::to_string(launcher.size), launcher, deadline);
+  group.connect([&](Deadline deadline) {
+    return distributed::open_rendezvous("suite-" + std::to_string(launcher.size), launcher, deadline);
   });
   CudaContext cuda(&group);
   run_suite(group, [&](const Mesh& mesh) { return cuda.open(mesh); });

@@ -1,2 +1,0 @@
-// Until its users have moved.
-#include "interpreter/backends/mpi/mpi_backend.h"
