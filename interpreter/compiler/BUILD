@@ -2,14 +2,21 @@ load("//tools/build:cc.bzl", "unity_library")
 
 unity_library(
     name = "compiler",
-    srcs = glob(["*.cc"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["fusion.cc"],
+    ),
     hdrs = glob(
         ["*.h"],
-        exclude = ["exchange.h"],
+        exclude = [
+            "exchange.h",
+            "fusion.h",
+        ],
     ),
     visibility = ["//tools/build/layers:compiler"],
     deps = [
         ":exchange",
+        ":fusion",
         "//ops/ir",
         "//ops/primitives",
     ],
@@ -23,4 +30,12 @@ cc_library(
         "//ops/ir:elements",
         "//support:diagnostics",
     ],
+)
+
+cc_library(
+    name = "fusion",
+    srcs = ["fusion.cc"],
+    hdrs = ["fusion.h"],
+    visibility = ["//tools/build/layers:compiler"],
+    deps = ["//ops/ir:elements"],
 )

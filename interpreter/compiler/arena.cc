@@ -21,7 +21,7 @@ class FreeList {
  public:
   int64_t end() const { return end_; }
 
-  int64_t take(int64_t bytes) {
+  int64_t allocate(int64_t bytes) {
     if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
       const auto [size, start] = *fit;
       remove(start, size);
@@ -40,7 +40,7 @@ class FreeList {
     return start;
   }
 
-  void give_back(int64_t start, int64_t bytes) {
+  void release(int64_t start, int64_t bytes) {
     if (const auto after = by_start_.find(start + bytes); after != by_start_.end()) {
       bytes += after->second;
       remove(after->first, after->second);
@@ -71,8 +71,8 @@ class FreeList {
   std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
-// As an allocator would. Also finds the most that is ever needed at once, which no arena can go below.
-Arena place_in_time_order(const std::vector<Block>& blocks, int64_t& most_at_once) {
+// Best fit in order of time, as an allocator would. Also finds the peak of live bytes, a lower bound for any arena.
+Arena place_in_time_order(const std::vector<Block>& blocks, int64_t& peak_live_bytes) {
   Arena arena{0, std::vector<int64_t>(blocks.size())};
   FreeList free;
   using Release = std::pair<int64_t, size_t>;
@@ -81,19 +81,19 @@ Arena place_in_time_order(const std::vector<Block>& blocks, int64_t& most_at_onc
   for (size_t i = 0; i < blocks.size() && free.end() != kSaturated; ++i) {
     for (; !releases.empty() && releases.top().first < blocks[i].first; releases.pop()) {
       const size_t done = releases.top().second;
-      free.give_back(arena.offsets[done], blocks[done].bytes);
+      free.release(arena.offsets[done], blocks[done].bytes);
       in_use -= blocks[done].bytes;
     }
-    arena.offsets[i] = free.take(blocks[i].bytes);
+    arena.offsets[i] = free.allocate(blocks[i].bytes);
     releases.emplace(blocks[i].last, i);
     in_use = saturating_add(in_use, blocks[i].bytes);
-    most_at_once = std::max(most_at_once, in_use);
+    peak_live_bytes = std::max(peak_live_bytes, in_use);
   }
   arena.bytes = free.end();
   return arena;
 }
 
-// The largest first, each in the lowest gap that the blocks of its time leave.
+// Greedy by size: the largest first, each in the lowest gap among the blocks that are live with it.
 Arena place_by_size(const std::vector<Block>& blocks) {
   std::vector<size_t> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
@@ -125,9 +125,9 @@ Arena place_by_size(const std::vector<Block>& blocks) {
 }  // namespace
 
 Arena place_blocks(const std::vector<Block>& blocks) {
-  int64_t most_at_once = 0;
-  Arena arena = place_in_time_order(blocks, most_at_once);
-  if (arena.bytes == most_at_once || blocks.size() > kMaxBlocksBySize) return arena;
+  int64_t peak_live_bytes = 0;
+  Arena arena = place_in_time_order(blocks, peak_live_bytes);
+  if (arena.bytes == peak_live_bytes || blocks.size() > kMaxBlocksBySize) return arena;
   Arena other = place_by_size(blocks);
   return other.bytes < arena.bytes ? std::move(other) : std::move(arena);
 }

@@ -50,14 +50,14 @@ void Buffers::close_loop(int64_t time) {
 
 bool Buffers::can_overwrite(const Buffer& buffer, BufferId other) const {
   return buffers_[other].last == std::max(buffer.first, buffer.overwrites_until) &&
-         fit_one_place(buffers_[other], buffer) &&
+         have_same_footprint(buffers_[other], buffer) &&
          std::any_of(buffer.may_overwrite.begin(), buffer.may_overwrite.end(),
                      [&](BufferId allowed) { return allowed != kNoBuffer && owner(allowed) == other; });
 }
 
 bool Buffers::try_to_share(BufferId carried, BufferId next) {
   Buffer& made = buffers_[owner(next)];
-  if (made.first <= loops_.back().begin || !fit_one_place(made, buffers_[carried])) return false;
+  if (made.first <= loops_.back().begin || !have_same_footprint(made, buffers_[carried])) return false;
   if (buffers_[carried].last >= made.first && !can_overwrite(made, carried)) return false;
   made.shares = carried;
   use(carried, made.last);
@@ -85,7 +85,7 @@ int64_t Buffers::pack(std::vector<BufferId> chosen, int64_t grain, std::vector<i
   return arena.bytes;
 }
 
-Arena Buffers::arrange() const {
+Arena Buffers::assign_offsets() const {
   const auto count = static_cast<BufferId>(buffers_.size());
   std::vector<BufferId> large;
   std::vector<BufferId> small;

@@ -9,7 +9,8 @@
 
 namespace spmdrun {
 
-// When each of a rank's buffers is needed, and from that, where in one arena it lies. Time counts steps.
+// Buffer assignment: the live range of each of a rank's buffers, and from those, its offset in one arena. Time counts
+// steps.
 class Buffers {
  public:
   // With `keeps_misalignments`, each buffer lies its `misalignment` past a multiple of kArenaAlignment.
@@ -30,10 +31,10 @@ class Buffers {
   // What is made before a loop and used in it is needed to the loop's end.
   void open_loop(int64_t time) { loops_.push_back({time, {}}); }
   void close_loop(int64_t time);
-  // Makes `next` the same memory as `carried`, if the open loop makes it only once `carried` is done with.
+  // Makes `next` the same memory as `carried`, if the open loop makes it only after the last use of `carried`.
   bool try_to_share(BufferId carried, BufferId next);
 
-  Arena arrange() const;
+  Arena assign_offsets() const;
 
  private:
   static constexpr int64_t kNever = -1;
@@ -52,7 +53,7 @@ class Buffers {
     std::vector<BufferId> kept;
   };
 
-  static bool fit_one_place(const Buffer& a, const Buffer& b) {
+  static bool have_same_footprint(const Buffer& a, const Buffer& b) {
     return a.bytes == b.bytes && a.misalignment == b.misalignment;
   }
   bool can_overwrite(const Buffer& buffer, BufferId other) const;

@@ -141,7 +141,8 @@ void lower(Planner& planner, const Instruction& instruction, const op::DynamicSl
 void lower(Planner& planner, const Instruction& instruction, const op::Concat& concat) {
   const Tensor& out = planner.new_result(instruction.results[0]);
   Box box{Shape(out.ndim(), 0), out.shape};
-  for (const ValueId operand : instruction.operands) {
+  for (int i = 0; const ValueId operand : instruction.operands) {
+    planner.advance_to_operand(i++);
     const Tensor& in = planner.tensor(operand);
     box.size[concat.dim] = in.shape[concat.dim];
     planner.copy(in, out.part(box));

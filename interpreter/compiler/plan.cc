@@ -1,5 +1,6 @@
 #include "interpreter/compiler/plan.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -27,6 +28,59 @@ void add_probe(Planner& planner, const std::vector<ValueId>& values) {
   planner.add(std::move(probe), places);
 }
 
+// The step's annotation, and what the fuser now makes of its kernel. Null for a step that has none.
+std::pair<Fusion*, Fusion> add_to_fuser(Fuser& fuser, const RankPlan& plan, const Action& action) {
+  if (const auto* boxed = std::get_if<std::unique_ptr<step::Launch>>(&action)) {
+    step::Launch& launch = **boxed;
+    ArenaOffsets offsets{.out = plan.offset_of(launch.out)};
+    for (size_t i = 0; i < launch.in.size(); ++i) offsets.in[i] = plan.offset_of(launch.in[i]);
+    return {&launch.fusion, fuser.add(launch.kernel, offsets)};
+  }
+  if (const auto* boxed = std::get_if<std::unique_ptr<step::DynamicSlice>>(&action)) {
+    step::DynamicSlice& slice = **boxed;
+    ElementwiseKernel copy = slice.copy;
+    if (std::count(copy.shape, copy.shape + copy.ndim, 0) > 0) return {};
+    const int64_t last_start = std::max<int64_t>(0, slice.available - copy.shape[slice.dim]);
+    const int64_t slack = last_start * copy.operands[0].strides[slice.dim] * byte_size(copy.out_dtype);
+    merge_dimensions(copy);
+    const ArenaOffsets offsets{
+        {plan.offset_of(slice.in), ArenaOffsets::kNone, ArenaOffsets::kNone}, plan.offset_of(slice.out), slack};
+    return {&slice.fusion, fuser.add(copy, offsets)};
+  }
+  return {};
+}
+
+bool ends_groups(const Action& action) {
+  return std::holds_alternative<std::unique_ptr<step::Post>>(action) || std::holds_alternative<step::Wait>(action) ||
+         std::holds_alternative<step::Probe>(action) || std::holds_alternative<step::LoopBegin>(action) ||
+         std::holds_alternative<step::LoopBackEdge>(action);
+}
+
+// The tile group that begins a loop's body joins the one that ends it, if all its kernels can. In the first iteration
+// there is nothing to join, since a LoopBegin flushes the device.
+void fuse_across_iterations(Fuser& fuser, const RankPlan& plan, int body) {
+  Fusion* first = nullptr;
+  Fusion joined{.tile = Fusion::kJoins};
+  for (int at = body; !ends_groups(plan.steps[at].action); ++at) {
+    const auto [planned, again] = add_to_fuser(fuser, plan, plan.steps[at].action);
+    if (planned == nullptr) continue;
+    if (first == nullptr ? planned->tile == Fusion::kAlone : planned->tile <= Fusion::kStarts) break;
+    if (first == nullptr) first = planned;
+    joined = {first->loop, std::min(joined.tile, again.tile), again.tiles};
+  }
+  if (first != nullptr && joined.tile > Fusion::kStarts) *first = joined;
+}
+
+void fuse(RankPlan& plan) {
+  Fuser fuser;
+  for (const Step& step : plan.steps) {
+    if (const auto [planned, fusion] = add_to_fuser(fuser, plan, step.action); planned != nullptr) *planned = fusion;
+    if (const auto* edge = std::get_if<step::LoopBackEdge>(&step.action))
+      fuse_across_iterations(fuser, plan, edge->body);
+    if (ends_groups(step.action)) fuser = {};
+  }
+}
+
 RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const Plan* aligned_like) try {
   Planner planner(analysis, rank, goal, aligned_like != nullptr ? &aligned_like->of(rank) : nullptr);
   for (int i = 0; i < analysis.graph.size(); ++i) {
@@ -39,7 +93,10 @@ RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const 
   }
   planner.begin(kNoInstruction);
   add_probe(planner, analysis.outputs);
-  return planner.finish();
+  RankPlan plan = planner.finish();
+  // No machine runs a larger plan, whose offsets might overflow.
+  if (plan.arena_bytes < kSaturated / 4) fuse(plan);
+  return plan;
 } catch (const TooLarge&) {
   RankPlan impossible;
   impossible.arena_bytes = kSaturated;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "interpreter/compiler/exchange.h"
+#include "interpreter/compiler/fusion.h"
 #include "interpreter/compiler/schedule_collectives.h"
 #include "ops/ir/graph.h"
 #include "ops/ir/kernels.h"
@@ -51,6 +52,7 @@ struct Launch {
   Place out;
   std::array<Number, 3> numbers;           // of an ElementwiseKernel
   const op::Indexing* indexing = nullptr;  // of an IndexKernel: its `first` and `limit`
+  Fusion fusion;
 };
 
 // `copy` has the result's dimensions as they are, and would fill all of it from the start of the operand.
@@ -62,6 +64,7 @@ struct DynamicSlice {
   int64_t available = 0;  // the operand's size along `dim`
   Number start;
   bool must_fit = false;
+  Fusion fusion;  // of `copy`, if the slice needs no padding
 };
 
 struct Calculate {
@@ -140,6 +143,10 @@ struct RankPlan {
   int64_t arena_bytes = 0;
   std::vector<int64_t> buffer_offsets;
   std::vector<int> buffer_instructions;  // that made each buffer
+
+  int64_t offset_of(const Place& place) const {
+    return place.buffer == kNoBuffer ? ArenaOffsets::kNone : buffer_offsets[place.buffer] + place.offset;
+  }
 };
 
 struct Plan {

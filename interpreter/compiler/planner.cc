@@ -9,10 +9,8 @@
 namespace spmdrun {
 namespace {
 
-constexpr int64_t kMaxElements = int64_t{1} << 59;
-
 void check_size(const Shape& shape) {
-  if (saturating_count(shape) > kMaxElements) throw TooLarge();
+  if (saturating_count(shape) > kMaxTensorElements) throw TooLarge();
 }
 
 }  // namespace
@@ -200,7 +198,7 @@ int Planner::end_loop(const op::For& loop, int index_slot) {
 }
 
 RankPlan Planner::finish() {
-  Arena arena = buffers_.arrange();
+  Arena arena = buffers_.assign_offsets();
   plan_.arena_bytes = arena.bytes;
   if (!keeps_steps()) return std::move(plan_);
   plan_.buffer_offsets = std::move(arena.offsets);

@@ -17,7 +17,8 @@
 
 namespace spmdrun {
 
-// A tensor that no machine holds, and whose sizes are not safe to compute with.
+constexpr int64_t kMaxTensorElements = int64_t{1} << 59;
+// A tensor with more, which no machine holds, and whose sizes are not safe to compute with.
 struct TooLarge : std::exception {};
 
 struct Copy {

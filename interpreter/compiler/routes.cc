@@ -19,7 +19,7 @@ bool is_among(const Holders& holders, const Mesh& mesh, int rank) {
 }
 
 AxisSet crossed_axes(const op::Collective& collective, const Layout& operand) {
-  if (is_reduction(collective.kind) || collective.kind == CollectiveKind::kShift) return collective.axes;
+  if (reduces(collective.kind) || collective.kind == CollectiveKind::kShift) return collective.axes;
   return collective.axes & ~operand.axes_where(Placement::kReplicated);
 }
 

@@ -15,10 +15,6 @@ constexpr int kEveryIndex = -1;
 Holders holders_of(const Layout& layout, AxisSet axes = ~AxisSet{0});
 bool is_among(const Holders& holders, const Mesh& mesh, int rank);
 
-constexpr bool is_reduction(CollectiveKind kind) {
-  return kind == CollectiveKind::kReduce || kind == CollectiveKind::kAllReduce ||
-         kind == CollectiveKind::kReduceScatter;
-}
 // Whether each member gets its own part of a rank's operand, and gives its own part of a rank's result.
 constexpr bool splits_operand(CollectiveKind kind) {
   return kind == CollectiveKind::kScatter || kind == CollectiveKind::kReduceScatter ||

@@ -5,7 +5,8 @@
 #include <tuple>
 #include <utility>
 
-#include "interpreter/compiler/graph_analysis.h"
+#include "interpreter/compiler/planner.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
@@ -36,7 +37,7 @@ class RankScheduler : RankView {
   // The exchange whose result a value is, or is a view of.
   struct Origin {
     std::optional<ProgramPoint> exchange;
-    bool is_strided = false;
+    Shape strides;  // none if it is row-major
   };
 
   int region_of(const ProgramPoint& point) const { return graph().instructions[point.instruction].region; }
@@ -63,26 +64,39 @@ class RankScheduler : RankView {
     in_flight_.push_back(now_);
   }
 
-  // Whether a View may have to copy its operand.
-  bool may_copy(ValueId operand, ValueId result) const {
-    return origins_[operand].is_strided &&
-           graph().layout(operand).local_shape(rank()) != graph().layout(result).local_shape(rank());
+  Shape shape_of(ValueId value) const { return graph().layout(value).local_shape(rank()); }
+
+  // What a View, a Permute or an expansion makes of its operand. Nothing if it has to copy.
+  std::optional<Tensor> view_made_by(const Instruction& instruction) const {
+    const Shape from = shape_of(instruction.operands[0]);
+    const Shape to = shape_of(instruction.results[0]);
+    if (std::max(saturating_count(from), saturating_count(to)) > kMaxTensorElements) return std::nullopt;
+    Tensor operand = Tensor::row_major({}, DType::kF32, from);
+    if (const Shape& strides = origins_[instruction.operands[0]].strides; !strides.empty()) operand.strides = strides;
+    if (const auto* permute = std::get_if<op::Permute>(&instruction.op)) return operand.permuted(permute->order);
+    return std::holds_alternative<op::View>(instruction.op) ? operand.reshaped(to) : operand.expanded(to);
   }
 
   void visit(const Instruction& instruction) {
     const auto& [op, operands, results] = std::tie(instruction.op, instruction.operands, instruction.results);
-    if (std::holds_alternative<op::Permute>(op) || only_expands(graph(), instruction)) {
-      origins_[results[0]] = {.exchange = origins_[operands[0]].exchange, .is_strided = true};
+    if (std::holds_alternative<op::View>(op) || std::holds_alternative<op::Permute>(op) ||
+        only_expands(graph(), instruction)) {
+      if (!origins_[operands[0]].exchange) return;
+      const std::optional<Tensor> view = view_made_by(instruction);
+      if (!view) return read(operands[0]);
+      origins_[results[0]] = {origins_[operands[0]].exchange, view->strides};
     } else if (const auto* mask = std::get_if<op::MaskToRank>(&op)) {
       if (mesh().index(rank(), mask->axis) == mask->index) origins_[results[0]] = origins_[operands[0]];
-    } else if (std::holds_alternative<op::Collective>(op) ||
-               (std::holds_alternative<op::View>(op) && !may_copy(operands[0], results[0]))) {
+    } else if (std::holds_alternative<op::Collective>(op)) {
       for (size_t i = 0; i < results.size(); ++i) origins_[results[i]] = origins_[operands[i]];
     } else if (!std::holds_alternative<op::Probe>(op)) {
       if (std::holds_alternative<op::Yield>(op)) {
         while (!in_flight_.empty() && region_of(in_flight_.front()) == instruction.region) end(in_flight_.front());
       }
-      for (const ValueId operand : operands) read(operand);
+      for (const ValueId operand : operands) {
+        read(operand);
+        if (std::holds_alternative<op::Concat>(op)) ++now_.operand;  // it copies them one by one
+      }
     }
   }
 

@@ -18,7 +18,7 @@ class ElementCounter {
   explicit ElementCounter(const Mesh& mesh) : mesh_(mesh) {}
 
   int64_t count(const op::Collective& collective, const Layout& operand, const Layout& result) {
-    if (is_reduction(collective.kind)) return reduced(collective, operand);
+    if (reduces(collective.kind)) return reduced(collective, operand);
     if (collective.kind == CollectiveKind::kShift) return shifted(collective, result);
     const int64_t wanted = held(result, holders_of(result));
     return wanted == kSaturated ? wanted : wanted - already_there(collective.axes, operand, result);

@@ -10,6 +10,7 @@ cc_library(
     visibility = ["//tools/build/layers:runtime"],
     deps = [
         "//interpreter/compiler:exchange",
+        "//interpreter/compiler:fusion",
         "//ops/ir:elements",
         "//support:diagnostics",
         "//support:poll",
@@ -28,7 +29,6 @@ unity_library(
     hdrs = [
         "execution.h",
         "logged_steps.h",
-        "posted_exchange.h",
         "rank_runner.h",
         "run.h",
         "step_timer.h",

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "interpreter/compiler/fusion.h"
 #include "ops/ir/kernels.h"
 #include "support/diagnostic.h"
 #include "support/poll.h"
@@ -16,7 +17,7 @@ struct FaultAt {
   int instruction = 0;
 };
 
-// A failure of queued work, which may come to light at a later step, and on another rank that shares the queue.
+// A failure of queued work, which may be found at a later step, and on another rank that shares the queue.
 class QueuedFailure : public Failure {
  public:
   QueuedFailure(Diagnostic diagnostic, int rank, std::optional<int> instruction = std::nullopt)
@@ -52,11 +53,12 @@ class Device {
   virtual void upload(std::byte* to, const std::byte* host, size_t bytes, Deadline deadline) = 0;
   virtual void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) = 0;
 
-  virtual void launch(const Kernel& kernel, int instruction) = 0;
-  // A device may hold launched kernels back, to fuse them. This starts them, as uploads, downloads and synchronize()
-  // do. It is called before an exchange is posted or polled, and when the rank stops at a probe.
+  // A device may defer the kernels of a fusion group, and run them as one.
+  virtual void launch(const Kernel& kernel, int instruction, const Fusion& fusion = {}) = 0;
+  // Starts the deferred kernels, as uploads, downloads and synchronize() do. It is called before an exchange is posted
+  // or polled, when a loop begins, and when the rank stops at a probe.
   virtual void flush() = 0;
-  // A loop begins or an iteration ends, so the kernels up to the next call may be those since the last.
+  // An iteration ends, so the kernels up to the next call may be those since the last.
   virtual void mark_iteration() {}
   // Waits for all queued work, and returns the first fault since the last call.
   virtual std::optional<FaultAt> synchronize(Deadline deadline) = 0;

@@ -14,9 +14,8 @@ namespace {
 
 // In elements, over all ranks.
 constexpr int64_t kLightWork = int64_t{1} << 16;
-constexpr std::chrono::microseconds kLongestSpin(50);
-constexpr std::chrono::microseconds kLongestSleep(250);
-constexpr std::chrono::milliseconds kBetweenReports(50);
+constexpr Backoff kIdleBackoff{.spin = std::chrono::microseconds(50), .max_sleep = std::chrono::microseconds(250)};
+constexpr std::chrono::milliseconds kProgressInterval(50);
 
 Plan plan_within_limits(const Job& job, const Backend& backend, const std::vector<bool>& probed) {
   const int ranks = job.graph.mesh.ranks();
@@ -24,14 +23,15 @@ Plan plan_within_limits(const Job& job, const Backend& backend, const std::vecto
     refuse(ErrorCode::kTooBig, {}, fmt::format("a run has at most {} ranks, and this mesh has {}", kMaxRunRanks, ranks),
            "run it on a smaller mesh; `spmdrun check` and `spmdrun plan` take this one");
   }
-  std::optional<Plan> of_the_run;
-  if (!probed.empty() && !backend.is_deterministic()) of_the_run = make_plan(job.graph, job.outputs, {});
-  Plan plan = make_plan(job.graph, job.outputs, probed, of_the_run ? &*of_the_run : nullptr);
+  std::optional<Plan> unprobed;
+  if (!probed.empty() && !backend.is_deterministic()) unprobed = make_plan(job.graph, job.outputs, {});
+  Plan plan = make_plan(job.graph, job.outputs, probed, unprobed ? &*unprobed : nullptr);
   for (int rank = 0; rank < ranks; ++rank) {
     if (plan.of(rank).arena_bytes != kSaturated) continue;
-    fail(ErrorCode::kOutOfMemory, {},
-         fmt::format("on rank {}, the tensors need more memory than any machine has", rank),
-         "make the tensors smaller");
+    throw Failure(on_rank(rank, {ErrorCode::kOutOfMemory,
+                                 "the tensors need more memory than any machine has",
+                                 {},
+                                 "make the tensors smaller"}));
   }
   return plan;
 }
@@ -52,9 +52,9 @@ Execution::Execution(const Job& job, Backend& backend, const std::vector<bool>& 
       backend_(backend),
       first_rank_(backend.only_rank().value_or(0)),
       plan_(plan_within_limits(job, backend, probed)),
-      context_{job, backend.transport(), backend.uses_host_memory()},
+      context_{job, backend},
       pool_(backend.workers()) {
-  prepare_backend(backend);
+  prepare_backend();
   const int end = backend.only_rank() ? first_rank_ + 1 : job.graph.mesh.ranks();
   for (int rank = first_rank_; rank < end; ++rank) {
     ranks_.emplace_back(context_, plan_.of(rank), rank, backend.device(rank));
@@ -74,7 +74,7 @@ Execution::~Execution() {
   abandoned->push_back(std::move(ranks_));
 }
 
-void Execution::prepare_backend(Backend& backend) const {
+void Execution::prepare_backend() const {
   std::set<AxisSet> groups;
   int64_t largest_reduction = 0;
   for (const RankPlan& plan : plan_.classes) {
@@ -85,17 +85,17 @@ void Execution::prepare_backend(Backend& backend) const {
       largest_reduction = std::max(largest_reduction, reduced_bytes(**post));
     }
   }
-  backend.prepare(std::vector<AxisSet>(groups.begin(), groups.end()), largest_reduction, job_.deadline);
+  backend_.prepare(std::vector<AxisSet>(groups.begin(), groups.end()), largest_reduction, job_.deadline);
 }
 
-void Execution::share_out(bool is_light, const std::function<void(int, int)>& task) {
+void Execution::run_on_workers(bool is_light, const std::function<void(int, int)>& task) {
   if (is_light || pool_.size() == 1) return task(0, 1);
   pool_.run([&](int worker) { task(worker, pool_.size()); });
 }
 
 void Execution::for_each_rank(int64_t work, const std::function<void(int)>& task) {
   std::atomic<int> next = 0;
-  share_out(work < kLightWork, [&](int /*worker*/, int /*workers*/) {
+  run_on_workers(work < kLightWork, [&](int /*worker*/, int /*workers*/) {
     for (int rank = next++; rank < static_cast<int>(ranks_.size()) && !pool_.has_failed(); rank = next++) task(rank);
   });
 }
@@ -117,14 +117,14 @@ void Execution::restart() {
 
 void Execution::report_progress(const RankRunner& runner, Clock::time_point now) {
   if (!job_.progress || now < next_report_) return;
-  next_report_ = now + kBetweenReports;
+  next_report_ = now + kProgressInterval;
   const double length = static_cast<double>(plan_.length) * (job_.repeat + 1.0);
   done_ = std::clamp(static_cast<double>(runner.position()) / length, done_, 1.0);
   job_.progress(done_);
 }
 
 // A rank does not stop at a fault if its peers are in other processes, which would wait for it.
-RankRunner::Outcome Execution::after_lone_turn(const RankRunner& runner, RankRunner::Outcome outcome) {
+RankRunner::Outcome Execution::notify_process_group(const RankRunner& runner, RankRunner::Outcome outcome) {
   const auto& fault = runner.fault();
   if (job_.after_turn) {
     job_.after_turn(
@@ -133,13 +133,13 @@ RankRunner::Outcome Execution::after_lone_turn(const RankRunner& runner, RankRun
   return context_.last_position.exchange(UINT64_MAX) == UINT64_MAX ? outcome : RankRunner::kAdvanced;
 }
 
-bool Execution::give_turn(Rank& rank, int worker) {
+bool Execution::run_time_slice(Rank& rank, int worker) {
   Rank::State expected = Rank::kFree;
   if (rank.state != expected || !rank.state.compare_exchange_strong(expected, Rank::kTaken)) return false;
   RankRunner::Outcome outcome = rank.runner.advance();
-  if (backend_.only_rank()) outcome = after_lone_turn(rank.runner, outcome);
+  if (backend_.only_rank()) outcome = notify_process_group(rank.runner, outcome);
   const Clock::time_point now = Clock::now();
-  if (now > job_.deadline) is_late_ = true;
+  if (now > job_.deadline) has_timed_out_ = true;
   if (worker == 0) report_progress(rank.runner, now);
   rank.state = outcome == RankRunner::kParked ? Rank::kParked : Rank::kFree;
   if (outcome == RankRunner::kParked && --unparked_ == 0) context_.event_count.notify_all();
@@ -149,17 +149,17 @@ bool Execution::give_turn(Rank& rank, int worker) {
 bool Execution::step_own_ranks(int worker, int workers) {
   bool has_advanced = false;
   for (int rank = worker; rank < static_cast<int>(ranks_.size()) && !is_ending(); rank += workers) {
-    has_advanced |= give_turn(ranks_[rank], worker);
+    has_advanced |= run_time_slice(ranks_[rank], worker);
   }
   return has_advanced;
 }
 
-bool Execution::step_other_ranks(int worker, int workers) {
+bool Execution::steal_ranks(int worker, int workers) {
   const int count = static_cast<int>(ranks_.size());
   bool has_advanced = false;
-  // From the end that their own workers reach last. With few ranks, its own may well be ready after one.
+  // Steals from the end that their own workers reach last. With few ranks it stops after one, to look at its own again.
   for (int rank = count - 1; rank >= 0 && !is_ending() && !(has_advanced && count <= 2 * workers); --rank) {
-    if (rank % workers != worker) has_advanced |= give_turn(ranks_[rank], worker);
+    if (rank % workers != worker) has_advanced |= run_time_slice(ranks_[rank], worker);
   }
   return has_advanced;
 }
@@ -168,18 +168,18 @@ void Execution::step_ranks(int worker, int workers) {
   SpinWait spin_wait;
   // A rank's data is in its own worker's cache, so it is left to that one unless it has others, or is slow to come.
   const bool all_have_several = static_cast<int>(ranks_.size()) > workers;
-  bool stands_in = false;
+  bool is_stealing = false;
   while (!is_ending()) {
     bool has_advanced = step_own_ranks(worker, workers);
-    if (!has_advanced && workers > 1 && (all_have_several || stands_in || spin_wait.has_spun_a_while())) {
-      has_advanced = stands_in = step_other_ranks(worker, workers);
+    if (!has_advanced && workers > 1 && (all_have_several || is_stealing || spin_wait.has_spun_a_while())) {
+      has_advanced = is_stealing = steal_ranks(worker, workers);
     }
-    if (has_advanced || (!spin_wait.spin() && !is_ending() && context_.event_count.wait(kLongestSleep)))
+    if (has_advanced || (!spin_wait.spin() && !is_ending() && context_.event_count.wait(kIdleBackoff.max_sleep)))
       spin_wait.reset();
   }
 }
 
-void Execution::fail_for_lateness() const {
+void Execution::fail_with_timeout() const {
   const auto last = std::min_element(ranks_.begin(), ranks_.end(), [](const Rank& a, const Rank& b) {
     return a.runner.position() < b.runner.position();
   });
@@ -208,16 +208,15 @@ int Execution::run_to_probe() {
   }
   unparked_ = static_cast<int>(ranks_.size());
   if (backend_.only_rank()) {
-    // No doorbell rings for another process, and to yield would cost a whole time slice where the cores are busy.
+    // Another process cannot notify this one, and to yield would cost a whole time slice where the cores are busy.
     for (Clock::time_point advanced = Clock::now(); !is_ending();) {
-      if (give_turn(ranks_[0], 0)) advanced = Clock::now();
-      const Clock::duration waited = Clock::now() - advanced;
-      if (waited > kLongestSpin) std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, kLongestSleep));
+      if (run_time_slice(ranks_[0], 0)) advanced = Clock::now();
+      kIdleBackoff.pause(Clock::now() - advanced);
     }
   } else {
-    share_out(work < kLightWork, [this](int worker, int workers) { step_ranks(worker, workers); });
+    run_on_workers(work < kLightWork, [this](int worker, int workers) { step_ranks(worker, workers); });
   }
-  if (is_late_) fail_for_lateness();
+  if (has_timed_out_) fail_with_timeout();
   refuse_earliest_fault();
   return ranks_[0].runner.step().instruction;
 }

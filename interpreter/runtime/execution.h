@@ -46,20 +46,20 @@ class Execution {
     RankRunner runner;
   };
 
-  void prepare_backend(Backend& backend) const;
+  void prepare_backend() const;
   // Threads cost more than light work, which stays on this one.
-  void share_out(bool is_light, const std::function<void(int worker, int workers)>& task);
+  void run_on_workers(bool is_light, const std::function<void(int worker, int workers)>& task);
   void for_each_rank(int64_t work, const std::function<void(int rank)>& task);
 
   void step_ranks(int worker, int workers);
   // These three return whether any rank advanced.
   bool step_own_ranks(int worker, int workers);
-  bool step_other_ranks(int worker, int workers);
-  bool give_turn(Rank& rank, int worker);
-  RankRunner::Outcome after_lone_turn(const RankRunner& runner, RankRunner::Outcome outcome);
-  bool is_ending() const { return unparked_ == 0 || is_late_ || pool_.has_failed(); }
+  bool steal_ranks(int worker, int workers);
+  bool run_time_slice(Rank& rank, int worker);
+  RankRunner::Outcome notify_process_group(const RankRunner& runner, RankRunner::Outcome outcome);
+  bool is_ending() const { return unparked_ == 0 || has_timed_out_ || pool_.has_failed(); }
   void report_progress(const RankRunner& runner, Clock::time_point now);
-  [[noreturn]] void fail_for_lateness() const;
+  [[noreturn]] void fail_with_timeout() const;
   void refuse_earliest_fault();
 
   const Job& job_;
@@ -70,7 +70,7 @@ class Execution {
   std::deque<Rank> ranks_;
   uint64_t runs_ = 0;
   std::atomic<int> unparked_ = 0;
-  std::atomic<bool> is_late_ = false;
+  std::atomic<bool> has_timed_out_ = false;
   Clock::time_point next_report_;
   double done_ = 0;
   ThreadPool pool_;  // last, so that its threads end first

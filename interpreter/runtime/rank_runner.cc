@@ -1,8 +1,9 @@
-// A rank's memory and turns. Its steps are in rank_steps.cc.
+// A rank's memory and time slices. Its steps are in rank_steps.cc.
 #include "interpreter/runtime/rank_runner.h"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <new>
 #include <stdexcept>
 #include <utility>
@@ -12,14 +13,14 @@
 namespace spmdrun {
 namespace {
 
-// In elements. A turn ends now and then, so that deadlines are seen and other ranks get theirs.
-constexpr int64_t kWorkOfATurn = int64_t{1} << 20;
-constexpr int64_t kWorkOfAnyStep = 256;
+// In elements. A time slice ends now and then, so that deadlines are seen and other ranks get theirs.
+constexpr int64_t kWorkPerTimeSlice = int64_t{1} << 20;
+constexpr int64_t kWorkPerStep = 256;
 
-int64_t work_of(const Step& step) { return std::min(step.work, kWorkOfATurn) + kWorkOfAnyStep; }
+int64_t work_of(const Step& step) { return std::min(step.work, kWorkPerTimeSlice) + kWorkPerStep; }
 
 // Those are the large steps, which are held by pointer.
-bool gives_device_work(const Action& action) {
+bool launches_on_device(const Action& action) {
   return std::visit(
       [](const auto& chosen) {
         return requires { chosen.get(); };
@@ -30,7 +31,7 @@ bool gives_device_work(const Action& action) {
 }  // namespace
 
 template <class Work>
-auto RankRunner::naming_the_rank(int instruction, const Work& work) {
+auto RankRunner::with_error_context(int instruction, const Work& work) {
   const auto span = [&] { return span_of(instruction == kNoInstruction ? step().instruction : instruction); };
   try {
     return work();
@@ -38,17 +39,17 @@ auto RankRunner::naming_the_rank(int instruction, const Work& work) {
     throw;
   } catch (QueuedFailure& failure) {
     Diagnostic& diagnostic = failure.diagnostics.front();
-    diagnostic.message = fmt::format("on rank {}, {}", failure.rank, diagnostic.message);
+    diagnostic = on_rank(failure.rank, std::move(diagnostic));
     if (failure.instruction) diagnostic.span = span_of(*failure.instruction);
     throw;
   } catch (Failure& failure) {
     Diagnostic& diagnostic = failure.diagnostics.front();
-    diagnostic.message = fmt::format("on rank {}, {}", rank_, diagnostic.message);
+    diagnostic = on_rank(rank_, std::move(diagnostic));
     if (!diagnostic.span.exists()) diagnostic.span = span();
     throw;
   } catch (const std::bad_alloc&) {
-    fail(ErrorCode::kOutOfMemory, span(), fmt::format("on rank {}, the host ran out of memory", rank_),
-         "make the tensors smaller, or use fewer ranks");
+    throw Failure(on_rank(rank_, {ErrorCode::kOutOfMemory, "the host ran out of memory", span(),
+                                  "make the tensors smaller, or use fewer ranks"}));
   }
 }
 
@@ -59,7 +60,8 @@ RankRunner::RankRunner(RunContext& context, const RankPlan& plan, int rank, Devi
       device_(device),
       numbers_(plan.number_slots),
       timer_(device, plan, context.job.log) {
-  if (plan.arena_bytes > 0) arena_ = naming_the_rank(kNoInstruction, [&] { return device.allocate(plan.arena_bytes); });
+  if (plan.arena_bytes > 0)
+    arena_ = with_error_context(kNoInstruction, [&] { return device.allocate(plan.arena_bytes); });
 }
 
 RankRunner::~RankRunner() {
@@ -73,7 +75,7 @@ Span RankRunner::span_of(int instruction) const {
 
 void RankRunner::restart(uint64_t position) {
   const Job& job = context_.job;
-  looped_ = position;
+  position_offset_ = position;
   next_ = 0;
   timer_.clear();
   kept_inputs_.resize(plan_.inputs.size());
@@ -81,7 +83,7 @@ void RankRunner::restart(uint64_t position) {
     const PlannedInput& input = plan_.inputs[i];
     const auto bytes = static_cast<size_t>(element_count(input.view.shape) * byte_size(input.view.dtype));
     if (bytes == 0) continue;
-    naming_the_rank(input.instruction, [&] {
+    with_error_context(input.instruction, [&] {
       HostTensor& piece = kept_inputs_[i];
       if (piece.bytes.empty()) piece = job.input_piece(input.index, rank_);
       if (piece.bytes.size() != bytes) throw std::logic_error("an input's piece is not the size that its type says");
@@ -91,38 +93,41 @@ void RankRunner::restart(uint64_t position) {
   }
 }
 
-bool RankRunner::take_present_step() {
+bool RankRunner::execute_step() {
   const Job& job = context_.job;
-  const Step& present = step();
-  const bool in_range = job.open_range && present.instruction != kNoInstruction && gives_device_work(present.action);
-  if (in_range) job.open_range(rank_, present.instruction);
-  const bool is_taken = std::visit([this](const auto& action) { return take(action); }, present.action);
+  const Step& current = step();
+  const bool in_range = job.open_range && current.instruction != kNoInstruction && launches_on_device(current.action);
+  if (in_range) job.open_range(rank_, current.instruction);
+  const bool is_done = std::visit([this](const auto& action) { return execute(action); }, current.action);
   if (in_range) job.close_range();
-  return is_taken;
+  return is_done;
 }
 
-RankRunner::Outcome RankRunner::take_steps() {
+RankRunner::Outcome RankRunner::execute_steps() {
   if (!waiting_since_) timer_.resume();  // on a GPU, a stamp for every poll would keep the queue from ever emptying
-  for (int64_t work = 0; work < kWorkOfATurn; ++next_) {
+  for (int64_t work = 0; work < kWorkPerTimeSlice; ++next_) {
     if (position() > context_.last_position.load(std::memory_order_relaxed)) return kParked;
     if (timer_.is_full()) {
       collect_from_device();
       timer_.resume();
     }
-    const Step& present = step();
-    if (!take_present_step()) {
-      if (std::holds_alternative<step::Probe>(present.action)) return kParked;
+    const Step& current = step();
+    if (!execute_step()) {
+      if (std::holds_alternative<step::Probe>(current.action)) return kParked;
       return work == 0 ? kWaiting : kAdvanced;
     }
-    work += work_of(present);
+    work += work_of(current);
   }
   return kAdvanced;
 }
 
 RankRunner::Outcome RankRunner::advance() {
-  return naming_the_rank(kNoInstruction, [&] {
+  return with_error_context(kNoInstruction, [&] {
     if (timer_.is_full()) collect_from_device();
-    return take_steps();
+    const Outcome outcome = execute_steps();
+    // MPI moves data only during its calls, and a peer may need an exchange that this rank waits for much later.
+    if (outcome == kAdvanced && context_.backend.uses_host_memory()) context_.backend.poll_exchanges();
+    return outcome;
   });
 }
 
@@ -130,17 +135,16 @@ int64_t RankRunner::work_ahead(int64_t most) const {
   int64_t work = 0;
   for (int at = next_; work < most && !std::holds_alternative<step::Probe>(plan_.steps[at].action);) {
     work += work_of(plan_.steps[at]);
-    const auto* again = std::get_if<step::LoopBackEdge>(&plan_.steps[at].action);
-    at = again != nullptr ? again->body : at + 1;
+    const auto* edge = std::get_if<step::LoopBackEdge>(&plan_.steps[at].action);
+    at = edge != nullptr ? edge->body : at + 1;
   }
   return work;
 }
 
-void RankRunner::record(uint64_t position, int instruction, ErrorCode code, const std::string& message,
-                        std::string help) {
+void RankRunner::record_fault(uint64_t position, int instruction, ErrorCode code, const std::string& message,
+                              std::string help) {
   if (fault_ && fault_->position <= position) return;
-  fault_ =
-      Fault{position, {code, fmt::format("on rank {}, {}", rank_, message), span_of(instruction), std::move(help)}};
+  fault_ = Fault{position, on_rank(rank_, {code, message, span_of(instruction), std::move(help)})};
   uint64_t last = context_.last_position;
   while (position < last && !context_.last_position.compare_exchange_weak(last, position)) {
   }
@@ -152,21 +156,21 @@ void RankRunner::collect_from_device() {
   if (!found) return;
   const KernelFault& fault = found->at.fault;
   if (fault.kind == KernelFault::kDivisionByZero) {
-    record(found->position, found->at.instruction, ErrorCode::kBadArithmetic, "an integer is divided by zero",
-           "keep zeros out of the divisor, for example with where(d == 0, 1, d)");
+    record_fault(found->position, found->at.instruction, ErrorCode::kBadArithmetic, "an integer is divided by zero",
+                 "keep zeros out of the divisor, for example with where(d == 0, 1, d)");
   } else {
-    record(found->position, found->at.instruction, ErrorCode::kIndexOutOfRange,
-           fmt::format("index {} is out of range for a dimension of size {}", fault.index, fault.limit),
-           fmt::format("indices must be at least 0 and less than {}", fault.limit));
+    record_fault(found->position, found->at.instruction, ErrorCode::kIndexOutOfRange,
+                 fmt::format("index {} is out of range for a dimension of size {}", fault.index, fault.limit),
+                 fmt::format("indices must be at least 0 and less than {}", fault.limit));
   }
 }
 
 void RankRunner::synchronize() {
-  naming_the_rank(kNoInstruction, [&] { collect_from_device(); });
+  with_error_context(kNoInstruction, [&] { collect_from_device(); });
 }
 
 HostTensor RankRunner::read(const HostView& view) {
-  return naming_the_rank(kNoInstruction, [&] {
+  return with_error_context(kNoInstruction, [&] {
     HostTensor tensor = HostTensor::zeros(view.dtype, view.shape);
     if (!view.number.exists()) {
       if (tensor.bytes.empty()) return tensor;

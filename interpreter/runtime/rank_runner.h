@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "interpreter/compiler/plan.h"
-#include "interpreter/runtime/posted_exchange.h"
 #include "interpreter/runtime/run.h"
 #include "interpreter/runtime/step_timer.h"
 #include "support/diagnostic.h"
@@ -22,9 +21,10 @@ namespace spmdrun {
 // What the ranks of a run have in common.
 struct RunContext {
   const Job& job;
-  Transport& transport;
+  Backend& backend;
+  Transport& transport = backend.transport();
   // Where asking a device for its fault costs nothing, the very iteration of a fault is found.
-  bool asks_for_faults_at_once = false;
+  bool checks_faults_eagerly = backend.uses_host_memory();
   // Of the earliest fault so far. Ranks go on up to it, so that the one reported does not depend on who was fastest.
   std::atomic<uint64_t> last_position = UINT64_MAX;
   EventCount event_count;
@@ -49,7 +49,7 @@ class RankRunner {
     kAdvanced,  // but has more to do
     kParked,    // at a probe, or past a fault
   };
-  // Takes steps until it must wait, parks, or has had its turn.
+  // Executes steps until it must wait, parks, or has used up its time slice.
   Outcome advance();
   // Roughly what advance() does before it next parks, counted up to `most`.
   int64_t work_ahead(int64_t most) const;
@@ -62,7 +62,7 @@ class RankRunner {
   void leave_probe() { ++next_; }
 
   const Step& step() const { return plan_.steps[next_]; }
-  uint64_t position() const { return step().position + looped_; }
+  uint64_t position() const { return step().position + position_offset_; }
   const StepTimer& timer() const { return timer_; }
 
   struct Fault {
@@ -75,32 +75,41 @@ class RankRunner {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // An exchange, from the step that posts it to the step that waits for it.
+  struct PostedExchange {
+    Exchange exchange;
+    std::vector<Transfer> sends;
+    std::vector<Transfer> receives;
+    bool is_pending = false;  // at the transport
+  };
+
   std::byte* address(const Place& place) const;
   const Scalar& value(const Number& number) const;
-  void record(uint64_t position, int instruction, ErrorCode code, const std::string& message, std::string help);
-  void note_time() { timer_.count(next_, position()); }
+  void record_fault(uint64_t position, int instruction, ErrorCode code, const std::string& message, std::string help);
+  void record_time() { timer_.count(next_, position()); }
   void collect_from_device();
-  Outcome take_steps();
-  bool take_present_step();
-  // Runs `work`, and adds the rank and the instruction (by default the present one) to what lets it down.
+  Outcome execute_steps();
+  bool execute_step();
+  bool resolve_transfers(const step::Post& post, PostedExchange& posted);
+  // Runs `work`, and adds the rank and the instruction (by default the current one) to any Failure.
   template <class Work>
-  auto naming_the_rank(int instruction, const Work& work);
+  auto with_error_context(int instruction, const Work& work);
 
   // Each returns false if the rank cannot get past the step yet.
   template <class Large>
-  bool take(const std::unique_ptr<Large>& large) {
-    return take(*large);
+  bool execute(const std::unique_ptr<Large>& large) {
+    return execute(*large);
   }
-  bool take(const step::Nop& /*nothing*/) { return true; }
-  bool take(const step::Launch& launch);
-  bool take(const step::DynamicSlice& window);
-  bool take(const step::Calculate& calculation);
-  bool take(const step::Post& post);
-  bool take(const step::Wait& finish);
-  bool take(const step::LoopBegin& enter);
-  bool take(const step::LoopExit& leave);
-  bool take(const step::LoopBackEdge& again);
-  bool take(const step::Probe& probe);
+  bool execute(const step::Nop& /*nop*/) { return true; }
+  bool execute(const step::Launch& launch);
+  bool execute(const step::DynamicSlice& slice);
+  bool execute(const step::Calculate& calculation);
+  bool execute(const step::Post& post);
+  bool execute(const step::Wait& wait);
+  bool execute(const step::LoopBegin& begin);
+  bool execute(const step::LoopExit& exit);
+  bool execute(const step::LoopBackEdge& edge);
+  bool execute(const step::Probe& probe);
 
   RunContext& context_;
   const RankPlan& plan_;
@@ -111,7 +120,7 @@ class RankRunner {
   std::vector<Scalar> numbers_;
   std::array<PostedExchange, kMaxInFlight> exchanges_;
   int next_ = 0;
-  uint64_t looped_ = 0;  // the positions that loops and earlier runs have added
+  uint64_t position_offset_ = 0;  // the positions that loops and earlier runs have added
   StepTimer timer_;
   std::optional<Clock::time_point> waiting_since_;
   InstructionTime polling_;  // by the host's clock, of the exchange that the rank is waiting for

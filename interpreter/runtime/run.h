@@ -60,7 +60,7 @@ struct RunResult {
   std::vector<RankLog> logs;        // one for each rank, from the last run, if the job asked
 };
 
-// Throws a Refusal for a fault that only the values show, and a Failure when the machine lets the run down.
+// Throws a Refusal for a fault that only the values show, and a Failure for an error of the machine.
 RunResult run_job(const Job& job, Backend& backend);
 
 // The back end, and what the job refers to, must outlive the replay.

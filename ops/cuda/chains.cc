@@ -19,31 +19,28 @@ struct View {
   int ndim = 0;
   std::array<int64_t, ChainTensor::kMaxDims> sizes{};
   std::array<int64_t, ChainTensor::kMaxDims> strides{};
-  int64_t extent = 1;  // in elements
 
   bool operator==(const View&) const = default;
-  uintptr_t end() const { return address + extent * byte_size(dtype); }
-  // Whether one thread's element of this view may be another thread's of the other.
-  bool crosses(const View& other) const { return address < other.end() && other.address < end() && *this != other; }
 };
 
-std::optional<View> view_of(const ElementwiseKernel& map, const void* data, DType dtype, const int64_t* strides) {
+std::optional<View> view_of(const ElementwiseKernel& kernel, const void* data, DType dtype, const int64_t* strides) {
   if (!fits_in_quads(dtype)) return std::nullopt;
   View view{reinterpret_cast<uintptr_t>(data), dtype};
-  for (int d = map.ndim - 1; d >= 0; --d) {
-    if (map.shape[d] == 1) continue;
+  int64_t extent = 1;
+  for (int d = kernel.ndim - 1; d >= 0; --d) {
+    if (kernel.shape[d] == 1) continue;
     if (strides[d] < 0 || strides[d] >= kLimit) return std::nullopt;
-    view.extent += (map.shape[d] - 1) * strides[d];
+    extent += (kernel.shape[d] - 1) * strides[d];
     if (view.ndim > 0 && strides[d] == view.strides[view.ndim - 1] * view.sizes[view.ndim - 1]) {
-      view.sizes[view.ndim - 1] *= map.shape[d];
+      view.sizes[view.ndim - 1] *= kernel.shape[d];
       continue;
     }
     if (view.ndim == ChainTensor::kMaxDims) return std::nullopt;
-    view.sizes[view.ndim] = map.shape[d];
+    view.sizes[view.ndim] = kernel.shape[d];
     view.strides[view.ndim++] = strides[d];
   }
   view.ndim = std::max(view.ndim, 1);
-  return view.extent < kLimit ? std::optional(view) : std::nullopt;
+  return extent < kLimit ? std::optional(view) : std::nullopt;
 }
 
 Divisor divisor_of(int64_t size) {
@@ -67,42 +64,41 @@ ChainTensor tensor_of(const View& view, bool wide) {
   return tensor;
 }
 
-int64_t element_count(const ElementwiseKernel& map) {
+int64_t element_count(const ElementwiseKernel& kernel) {
   int64_t elements = 1;
-  for (int d = 0; d < map.ndim; ++d) elements *= map.shape[d];
+  for (int d = 0; d < kernel.ndim; ++d) elements *= kernel.shape[d];
   return elements;
 }
 
-ElementwiseKernel with_square_as_product(ElementwiseKernel map) {
-  if (map.formula == ElementwiseOp::kPow && map.operands[1].data == nullptr && map.operands[1].real == 2) {
-    map.formula = ElementwiseOp::kMul;
-    map.operands[1] = map.operands[0];
+ElementwiseKernel with_square_as_product(ElementwiseKernel kernel) {
+  if (kernel.formula == ElementwiseOp::kPow && kernel.operands[1].data == nullptr && kernel.operands[1].real == 2) {
+    kernel.formula = ElementwiseOp::kMul;
+    kernel.operands[1] = kernel.operands[0];
   }
-  return map;
+  return kernel;
 }
 
-// The steps so far. A value is numbered by its load, or from kSlots on by its step.
-class Chain {
+// Allocates registers for a loop group. A value is numbered by its load, or from kSlots on by its step.
+class ChainBuilder {
  public:
-  // False if the kernel cannot join, after which no other may.
-  bool add(const ElementwiseKernel& map) {
-    const int64_t elements = element_count(map);
-    if (map.arithmetic != DType::kF32 || (map.formula != ElementwiseOp::kWhere && !ChainFormulas::has(map.formula)) ||
-        elements == 0 || elements >= kLimit || (!links_.empty() && elements != elements_)) {
+  // False if a body cannot take the kernel, after which no other may be added.
+  bool add(const ElementwiseKernel& kernel) {
+    const int64_t elements = element_count(kernel);
+    if (kernel.arithmetic != DType::kF32 ||
+        (kernel.formula != ElementwiseOp::kWhere && !ChainFormulas::has(kernel.formula)) || elements == 0 ||
+        elements >= kLimit) {
       return false;
     }
     elements_ = elements;
-    const std::optional<View> out = view_of(map, map.out, map.out_dtype, map.out_strides);
-    if (!out || crosses_a_store(*out)) return false;
-    // Its own operands are safe to overwrite, or it would be no valid kernel.
-    if (std::any_of(loads_.begin(), loads_.end(), [&](const View& load) { return load.crosses(*out); })) return false;
+    const std::optional<View> out = view_of(kernel, kernel.out, kernel.out_dtype, kernel.out_strides);
+    if (!out) return false;
 
-    Link link{{.formula = map.formula}, *out};
-    for (int i = 0; i < operand_count(map.formula); ++i) {
-      const ElementwiseOperand& operand = map.operands[i];
+    Link link{{.formula = kernel.formula}, *out};
+    for (int i = 0; i < operand_count(kernel.formula); ++i) {
+      const ElementwiseOperand& operand = kernel.operands[i];
       link.step.numbers[i] = static_cast<float>(operand.real);
       if (operand.data == nullptr) continue;
-      link.values[i] = value_in(view_of(map, operand.data, operand.dtype, operand.strides));
+      link.values[i] = value_in(view_of(kernel, operand.data, operand.dtype, operand.strides));
       if (link.values[i] == kNoValue) return false;
     }
     link.loads = static_cast<int>(loads_.size());
@@ -158,12 +154,8 @@ class Chain {
     int loads = 0;  // of this step and those before
   };
 
-  bool crosses_a_store(const View& view) const {
-    return std::any_of(links_.begin(), links_.end(), [&](const Link& link) { return link.out.crosses(view); });
-  }
-
   int value_in(const std::optional<View>& view) {
-    if (!view || crosses_a_store(*view)) return kNoValue;
+    if (!view) return kNoValue;
     for (int index = length() - 1; index >= 0; --index) {
       if (links_[index].out == *view) return ChainBody::kSlots + index;
     }
@@ -191,10 +183,10 @@ class Chain {
 }  // namespace
 
 std::optional<ChainBody> chain_of(std::span<const Kernel> kernels, bool wide) {
-  Chain chain;
+  ChainBuilder chain;
   for (const Kernel& kernel : kernels.first(std::min<size_t>(kernels.size(), ChainBody::kMaxSteps))) {
-    const auto* map = std::get_if<ElementwiseKernel>(&kernel);
-    if (map == nullptr || !chain.add(with_square_as_product(*map))) break;
+    const auto* elementwise = std::get_if<ElementwiseKernel>(&kernel);
+    if (elementwise == nullptr || !chain.add(with_square_as_product(*elementwise))) break;
   }
   for (int length = chain.length(); length > 0; --length) {
     if (std::optional<ChainBody> body = chain.body(length, wide)) return body;

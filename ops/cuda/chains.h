@@ -9,8 +9,8 @@
 
 namespace spmdrun::cuda {
 
-// One launch that leaves memory as the first `step_count` of `kernels` would, taking as many as it can. Nothing if the
-// first is no elementwise step in f32 arithmetic that a chain can take. Without `wide`, it moves single elements.
+// One launch for the first `step_count` kernels of a loop group (see interpreter/compiler/fusion.h), as many as a body
+// can take. Nothing if it cannot take the first. Without `wide`, it moves single elements.
 std::optional<ChainBody> chain_of(std::span<const Kernel> kernels, bool wide);
 
 }  // namespace spmdrun::cuda

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <set>
 #include <utility>
@@ -74,7 +75,8 @@ std::string print_graph(const Graph& graph, const Sources& sources) {
   };
   for (int at = 0; at < graph.size(); ++at) {
     const Instruction& instruction = graph.instructions[at];
-    print_dones_up_to({at});
+    const int last_operand = std::holds_alternative<op::Collective>(instruction.op) ? 0 : INT_MAX;
+    print_dones_up_to({at, last_operand});
     print_line(instruction, fmt::format("{}{}{}{}{}{}{}{}", value_list(instruction.results),
                                         instruction.results.empty() ? "" : " = ", started.contains(at) ? "start " : "",
                                         to_string(instruction.op, graph.mesh), instruction.operands.empty() ? "" : " ",

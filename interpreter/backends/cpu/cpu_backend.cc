@@ -19,21 +19,21 @@ class CpuBackend : public Backend {
   CpuBackend(const Mesh& mesh, int cores)
       : ranks_(mesh.ranks()),
         workers_(std::min({ranks_, cores, kMaxThreads})),
-        threads_of_a_rank_(std::min(cores, kMaxThreads) / workers_),
+        threads_per_rank_(std::min(cores, kMaxThreads) / workers_),
         transport_(mesh) {
-    for (int rank = 0; rank < ranks_; ++rank) devices_.emplace_back(host_, threads_of_a_rank_);
+    for (int rank = 0; rank < ranks_; ++rank) devices_.emplace_back(host_, threads_per_rank_);
   }
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
-    const int threads = workers_ * threads_of_a_rank_;
+    const int threads = workers_ * threads_per_rank_;
     return fmt::format("{} rank{} on {} thread{}", ranks_, ranks_ == 1 ? "" : "s", threads, threads == 1 ? "" : "s");
   }
   int workers() const override { return workers_; }
   bool uses_host_memory() const override { return true; }
 
   void prepare(std::span<const AxisSet> /*groups*/, int64_t /*largest_reduction*/, Deadline deadline) override {
-    transport_.forget_all();
+    transport_.reset();
     for (CpuDevice& device : devices_) device.synchronize(deadline);
   }
 
@@ -43,7 +43,7 @@ class CpuBackend : public Backend {
  private:
   int ranks_;
   int workers_;
-  int threads_of_a_rank_;
+  int threads_per_rank_;
   Host host_;
   std::deque<CpuDevice> devices_;
   SharedMemoryTransport transport_;

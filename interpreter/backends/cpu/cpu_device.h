@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/backends/cpu/fusion_group.h"
 #include "interpreter/runtime/device.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 
@@ -17,12 +17,12 @@ struct Host {
   Host();
 
   std::chrono::steady_clock::time_point opened;
-  // The system promises more than it has, and kills the process that takes it up on that.
+  // Physical memory. Linux overcommits, and would kill the process in place of refusing an allocation.
   size_t memory;
   std::atomic<size_t> allocated = 0;
 };
 
-// Works on the calling thread, and on `threads` - 1 more of its own. It holds large kernels back, to fuse them.
+// Works on the calling thread, and on `threads` - 1 more of its own. It runs the plan's tile groups.
 class alignas(64) CpuDevice : public Device {
  public:
   CpuDevice(Host& host, int threads) : host_(host), threads_(threads), pool_(threads) {}
@@ -31,24 +31,27 @@ class alignas(64) CpuDevice : public Device {
   void release(std::byte* memory) noexcept override;
   void upload(std::byte* to, const std::byte* host, size_t bytes, Deadline deadline) override;
   void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) override;
-  void launch(const Kernel& kernel, int instruction) override;
+  void launch(const Kernel& kernel, int instruction, const Fusion& fusion) override;
   void flush() override;
   std::optional<FaultAt> synchronize(Deadline deadline) override;
   void stamp(int slot) override;
   double stamped_seconds(int slot) override { return stamps_[slot]; }
 
  private:
-  void share_out(const MatmulKernel& product);
+  void run_on_threads(const MatmulKernel& product);
+  // Returns each kernel's share of the seconds taken.
+  std::vector<double> run_tiled(const std::vector<Kernel>& kernels, int64_t tiles);
 
   Host& host_;
-  int threads_;  // the crew may get fewer, which must not change a result
+  int threads_;  // the pool may get fewer, which must not change a result
   std::map<std::byte*, size_t> sizes_;
   std::optional<FaultAt> fault_;
   std::array<double, kStampSlots> stamps_{};
-  // Each stamp's slot, and how many of the chain's kernels come before it.
+  // Each stamp's slot, and how many of the group's kernels come before it.
   std::vector<std::pair<int, int>> early_stamps_;
   ThreadPool pool_;
-  FusionGroup fusion_group_{pool_};
+  std::vector<Kernel> group_;  // deferred
+  int64_t tiles_ = 0;
 };
 
 }  // namespace spmdrun

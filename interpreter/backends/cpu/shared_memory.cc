@@ -2,8 +2,8 @@
 
 namespace spmdrun {
 
-void SharedMemoryTransport::attend(int rank, const Exchange& exchange, Address address, int member,
-                                   const Transfer& part) {
+void SharedMemoryTransport::join(int rank, const Exchange& exchange, Address address, int member,
+                                 const Transfer& part) {
   const bool is_link = address.sender != kEveryone;
   const int64_t offset = part.offset * byte_size(exchange.dtype);
   const std::byte* send = is_link && member == 1 ? nullptr : exchange.send + offset;
@@ -16,16 +16,16 @@ void SharedMemoryTransport::attend(int rank, const Exchange& exchange, Address a
     entry->second =
         std::make_shared<PendingCollective>(exchange, part.count, is_link ? 2 : mesh_.group_size(exchange.axes));
   }
-  ranks_[rank].attending.push_back({exchange.sequence, entry->second});
+  ranks_[rank].joined.push_back({exchange.sequence, entry->second});
   if (entry->second->arrive(member, send, receive)) host.open.erase(entry);
 }
 
 void SharedMemoryTransport::send_to(int rank, const Exchange& exchange, const Transfer& transfer) {
-  attend(rank, exchange, {mesh_.member(rank, exchange.axes, transfer.peer), rank}, 0, transfer);
+  join(rank, exchange, {mesh_.member(rank, exchange.axes, transfer.peer), rank}, 0, transfer);
 }
 
 void SharedMemoryTransport::receive_from(int rank, const Exchange& exchange, const Transfer& transfer) {
-  attend(rank, exchange, {rank, mesh_.member(rank, exchange.axes, transfer.peer)}, 1, transfer);
+  join(rank, exchange, {rank, mesh_.member(rank, exchange.axes, transfer.peer)}, 1, transfer);
 }
 
 void SharedMemoryTransport::post(int rank, const Exchange& exchange) {
@@ -39,13 +39,13 @@ void SharedMemoryTransport::post(int rank, const Exchange& exchange) {
     for (int peer = 0; peer < readers; ++peer) send_to(rank, exchange, {peer, 0, exchange.count});
     receive_from(rank, exchange, {exchange.root, 0, exchange.count});
   } else {
-    attend(rank, exchange, {mesh_.member(rank, exchange.axes, 0)}, index, {0, 0, exchange.count});
+    join(rank, exchange, {mesh_.member(rank, exchange.axes, 0)}, index, {0, 0, exchange.count});
   }
 }
 
 bool SharedMemoryTransport::poll(int rank, const Exchange& exchange) {
   bool finished = true;
-  std::erase_if(ranks_[rank].attending, [&](const Participant& participant) {
+  std::erase_if(ranks_[rank].joined, [&](const Participant& participant) {
     if (participant.sequence != exchange.sequence) return false;
     const bool is_over = participant.collective->advance();
     finished = finished && is_over;
@@ -54,10 +54,10 @@ bool SharedMemoryTransport::poll(int rank, const Exchange& exchange) {
   return finished;
 }
 
-void SharedMemoryTransport::forget_all() {
+void SharedMemoryTransport::reset() {
   for (Rank& rank : ranks_) {
     rank.open.clear();
-    rank.attending.clear();
+    rank.joined.clear();
   }
 }
 

@@ -20,10 +20,10 @@ class SharedMemoryTransport : public Transport {
   void post(int rank, const Exchange& exchange) override;
   bool poll(int rank, const Exchange& exchange) override;
 
-  void forget_all();
+  void reset();
 
  private:
-  // Where a meeting is found: at a collective's first member, or at the receiving end of a link.
+  // Where a collective is found: at a collective's first member, or at the receiving end of a link.
   struct Address {
     int host = 0;
     int sender = kEveryone;
@@ -36,14 +36,14 @@ class SharedMemoryTransport : public Transport {
   };
 
   struct alignas(64) Rank {
-    // The meetings hosted here that still lack a member, by sequence and sender.
+    // The collectives hosted here that still lack a member, by sequence and sender.
     std::mutex mutex;
     std::map<std::pair<uint64_t, int>, std::shared_ptr<PendingCollective>> open;
     // Only the thread that steps this rank touches these.
-    alignas(64) std::vector<Participant> attending;
+    alignas(64) std::vector<Participant> joined;
   };
 
-  void attend(int rank, const Exchange& exchange, Address address, int member, const Transfer& part);
+  void join(int rank, const Exchange& exchange, Address address, int member, const Transfer& part);
   void send_to(int rank, const Exchange& exchange, const Transfer& transfer);
   void receive_from(int rank, const Exchange& exchange, const Transfer& transfer);
 

@@ -133,8 +133,8 @@ void Blas::multiply(const MatmulKernel& product) {
 
   // A new kind of product may load a kernel, and that waits with no deadline for any collective in flight.
   const Signature signature = signature_of(product);
-  if (!loaded_.contains(signature)) stream_.wait_for_tickets();
-  stream_.make_room();
+  if (!loaded_.contains(signature)) stream_.wait_for_fences();
+  stream_.throttle();
   // cuBLAS is column-major, and sees each matrix transposed: so b comes first.
   check(batch == 1
             ? cublas().cublasGemmEx_64(handle_, operation(b), operation(a), n, m, k, alpha, b.data, type, b_leading,

@@ -18,7 +18,7 @@ Clock::~Clock() {
 }
 
 void Clock::record(size_t event) {
-  stream_.make_room();
+  stream_.throttle();
   if (event == events_.size()) {
     cudaEvent_t made = nullptr;
     stream_.check(cudaEventCreate(&made), "making a timer");

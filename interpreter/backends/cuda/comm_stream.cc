@@ -24,10 +24,10 @@ CommStream::~CommStream() {
   for (cudaEvent_t event : spare_events_) cudaEventDestroy(event);
 }
 
-uint64_t CommStream::mark_kernels() { return has_own_stream() ? kernels_.take_ticket() : 0; }
+uint64_t CommStream::mark_kernels() { return has_own_stream() ? kernels_.record_fence() : 0; }
 
 CommStream::Event CommStream::record(Stream& stream) {
-  stream.make_room();
+  stream.throttle();
   if (spare_events_.empty()) {
     cudaEvent_t made = nullptr;
     stream.check(cudaEventCreate(&made), "making a timer");
@@ -40,13 +40,13 @@ CommStream::Event CommStream::record(Stream& stream) {
 }
 
 std::shared_ptr<CommStream::Work> CommStream::begin(uint64_t mark, const Origin& origin) {
-  if (has_own_stream()) stream_.follow(kernels_, mark);
+  if (has_own_stream()) stream_.wait_for_fence(kernels_, mark);
   return std::make_shared<Work>(Work{.origin = origin, .start = record(stream_)});
 }
 
 void CommStream::end(const std::shared_ptr<Work>& work) {
   if (has_own_stream()) work->end = record(stream_);
-  work->ticket = stream_.take_ticket();
+  work->fence = stream_.record_fence();
   unfinished_.push_back(work);
 }
 
@@ -55,7 +55,7 @@ void CommStream::join(const std::shared_ptr<Work>& work) {
   joined_.push_back(work);
   if (work->awaited) return;  // by another rank of this GPU
   work->awaited = record(kernels_);
-  kernels_.follow(stream_, work->ticket);
+  kernels_.wait_for_fence(stream_, work->fence);
 }
 
 double CommStream::seconds_between(const Event& from, const Event& to) const {
@@ -77,7 +77,7 @@ ExchangeTime CommStream::time_of(const WorkList& works) const {
 const CommStream::Origin* CommStream::oldest_unfinished() {
   for (; !unfinished_.empty(); unfinished_.pop_front()) {
     const Work& work = *unfinished_.front();
-    const bool has_finished = stream_.reached(work.ticket);
+    const bool has_finished = stream_.reached(work.fence);
     try {
       work.origin.communicator->check_health();  // also if it has finished: a collective that fails leaves the stream
     } catch (const Failure& failure) {

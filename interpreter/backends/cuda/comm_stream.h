@@ -30,13 +30,12 @@ class CommStream {
   // What was queued for one exchange, as PyTorch's Work is. It must not outlive the CommStream.
   struct Work {
     Origin origin;
-    uint64_t ticket = 0;
+    uint64_t fence = 0;
     Event start;
     Event end;
     Event awaited;  // among the kernels, where they began to wait for it
   };
   using WorkList = std::vector<std::shared_ptr<Work>>;
-  using Trips = WorkList;  // until its users have moved
 
   explicit CommStream(Stream& kernels) : kernels_(kernels), stream_(kernels.for_exchanges()) {}
   ~CommStream();

@@ -106,7 +106,7 @@ void Communicator::check_health() const {
 }
 
 void Communicator::in_group(Span step, const std::function<void()>& calls) {
-  for (int gpu = 0; gpu < gpu_count(); ++gpu) stream_of(gpu).make_room();
+  for (int gpu = 0; gpu < gpu_count(); ++gpu) stream_of(gpu).throttle();
   watchdog_.watch(stream_of(0).deadline(), step, [&] {
     check_nccl(nccl().ncclGroupStart(), "ncclGroupStart");
     try {

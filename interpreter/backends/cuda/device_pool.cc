@@ -20,16 +20,16 @@ std::vector<int> indices_of(const std::vector<Gpu*>& gpus) {
 }  // namespace
 
 // A program that ends in an error may leave an exchange half made, even where every stream is idle. The other processes
-// always leave a program by an exception, so rank 0's account is the one that counts.
+// always leave a program by an exception, so only rank 0 can tell.
 DevicePool::Lease::~Lease() {
   const bool leads = pool_.peers_ == nullptr || pool_.peers_->rank() == 0;
   pool_.has_passed_barrier_ = false;
   pool_.watchdog_.set_last_resort(nullptr);
   try {
-    pool_.is_sound_ = !leads || std::uncaught_exceptions() == exceptions_;
-    if (pool_.is_sound_) pool_.drain();
+    pool_.is_reusable_ = !leads || std::uncaught_exceptions() == exceptions_;
+    if (pool_.is_reusable_) pool_.drain();
   } catch (const DiagnosedError&) {
-    pool_.is_sound_ = false;
+    pool_.is_reusable_ = false;
   }
 }
 
@@ -44,14 +44,14 @@ void DevicePool::drain() {
   }
 }
 
-bool DevicePool::is_sound_everywhere() {
+bool DevicePool::is_reusable_everywhere() {
   if (peers_ != nullptr) {
-    const bool is_sound_here = std::exchange(is_sound_, false);
-    const std::vector<std::string> all = peers_->all_gather(is_sound_here ? "sound" : "");
-    is_sound_ = std::count(all.begin(), all.end(), "") == 0;
+    const bool is_reusable_here = std::exchange(is_reusable_, false);
+    const std::vector<std::string> all = peers_->all_gather(is_reusable_here ? "reusable" : "");
+    is_reusable_ = std::count(all.begin(), all.end(), "") == 0;
   }
   has_passed_barrier_ = true;
-  return is_sound_;
+  return is_reusable_;
 }
 
 // The communicators end as one group, because ending one frees memory, and so waits for the collectives of any that has
@@ -63,7 +63,7 @@ DevicePool::~DevicePool() {
                  [](ncclComm_t handle) { return handle != nullptr; });
   }
   if (!handles.empty() && !NcclWatchdog::has_given_up()) {
-    const bool is_quiet = is_sound_ && (peers_ == nullptr || has_passed_barrier_);
+    const bool is_quiet = is_reusable_ && (peers_ == nullptr || has_passed_barrier_);
     const auto end = is_quiet ? nccl().ncclCommDestroy : nccl().ncclCommAbort;
     NcclWatchdog::run_or_abandon([handles, end, gpu = gpus_.begin()->first] {
       cudaSetDevice(gpu);  // or NCCL would start CUDA on GPU 0, which may be another process's

@@ -46,7 +46,7 @@ class DevicePool {
 
   // Whether every back end so far has left it idle and in order, in all the processes, which must all ask. That makes
   // it a barrier. NCCL needs one before a communicator is destroyed, because a send can end before it is received.
-  bool is_sound_everywhere();
+  bool is_reusable_everywhere();
 
  private:
   void observe_wait(Stream::WaitState state);
@@ -58,7 +58,7 @@ class DevicePool {
   std::map<int, Gpu> gpus_;  // by index
   // By the indices of its GPUs or, between processes, by the ranks of rank 0's group, from which all the groups follow.
   std::map<std::vector<int>, Communicator> communicators_;
-  bool is_sound_ = true;
+  bool is_reusable_ = true;
   bool has_passed_barrier_ = false;  // since its last lease
 };
 

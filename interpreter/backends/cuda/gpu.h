@@ -31,7 +31,7 @@ struct Gpu {
   std::byte* scratch = memory.allocate(kScratchBytes);
   LaunchQueue launch_queue{stream, blas, clock, scratch, features};
   CommStream comm_stream{stream};
-  std::byte* order_keys = nullptr;  // for the lane, once the GPU is in a communicator
+  std::byte* order_keys = nullptr;  // for the exchanges, once the GPU is in a communicator
 };
 
 // Neighbouring ranks share a GPU, in blocks whose sizes differ by one at most.

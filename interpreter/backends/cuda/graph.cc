@@ -68,19 +68,19 @@ bool CommandGraph::suits(const Batch& batch, std::span<const Command> commands) 
     const auto& [first, end, function, handle] = nodes_[i];
     if (commands[i].first != first || commands[i].end != end || function_of(commands[i]) != function) return false;
     if (batch.instruction(first) != batch_.instruction(first)) return false;
-    if (function == nullptr && !are_equal(batch.kernels[first], batch_.kernels[first])) return false;
+    if (function == nullptr && batch.kernels[first] != batch_.kernels[first]) return false;
   }
   return true;
 }
 
 void CommandGraph::launch(const Batch& batch, std::span<const Command> commands) {
-  stream_.make_room(nodes_.size());
-  const std::vector<Node> nodes = std::exchange(nodes_, {});  // so that, left half changed, it suits nothing
+  stream_.throttle(nodes_.size());
+  const std::vector<Node> nodes = std::exchange(nodes_, {});  // so that it suits nothing if an update throws
   bool has_changed = false;
   for (size_t i = 0; i < nodes.size(); ++i) {
     const Node& node = nodes[i];
     bool differs = can_fault(batch.kernels[node.first]);  // its reporter has a new number every time
-    for (size_t k = node.first; k < node.end; ++k) differs = differs || !are_equal(batch.kernels[k], batch_.kernels[k]);
+    for (size_t k = node.first; k < node.end; ++k) differs = differs || batch.kernels[k] != batch_.kernels[k];
     if (!differs) continue;
     const KernelCall call(std::get<Launch>(commands[i].work),
                           stream_.breadcrumb(batch.rank, batch.instruction(node.first)));

@@ -2,18 +2,35 @@
 
 #include <functional>
 #include <span>
+#include <variant>
 #include <vector>
 
-#include "interpreter/backends/cuda/batch.h"
 #include "interpreter/backends/cuda/stream.h"
 
 namespace spmdrun::cuda {
+
+// Kernels that one rank launched in a row.
+struct Batch {
+  int rank = 0;
+  std::vector<Kernel> kernels;
+  std::vector<FaultReporter> reporters;  // one for each kernel, with its instruction
+  std::vector<Fusion::Link> loop_links;  // likewise
+
+  int instruction(size_t kernel) const { return reporters[kernel].instruction; }
+};
+
+// One call of CUDA or cuBLAS. It computes the batch's kernels [first, end), or a part of one.
+struct Command {
+  std::variant<Launch, MatmulKernel> work;
+  size_t first = 0;
+  size_t end = 0;
+};
 
 // A batch's commands as a CUDA graph, which one call launches.
 class CommandGraph {
  public:
   // Fewer gain nothing. More might make the stream wait for room while it is being captured.
-  static constexpr size_t kFewestCommands = 3;
+  static constexpr size_t kMinCommands = 3;
   static constexpr size_t kMaxCommands = 256;
 
   // `issue` puts a command on the stream. Nothing runs yet.

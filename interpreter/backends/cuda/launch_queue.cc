@@ -1,7 +1,10 @@
 #include "interpreter/backends/cuda/launch_queue.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
+#include "ops/cuda/chains.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -13,10 +16,62 @@ constexpr size_t kMaxKernels = 128;
 constexpr int kInstructionsInBatch = 64;
 constexpr int kMaxGraphs = 512;
 constexpr size_t kMaxRemembered = size_t{1} << 16;
+// A few microseconds of a recent GPU, by its data sheet.
+constexpr double kMaxLightElements = 1 << 20;
+constexpr double kMultiplicationsPerElement = 128;
 
-// The step at which a failure comes to light is later than the one that it is about.
+double work_of(const Lines& lines) { return 1.0 * lines.outer * lines.length * lines.inner; }
+double work_of(const ElementwiseKernel& kernel) {
+  return std::accumulate(kernel.shape, kernel.shape + kernel.ndim, 1.0, std::multiplies());
+}
+double work_of(const IotaKernel& iota) { return iota.count; }
+double work_of(const IndexKernel& index) {
+  return work_of(Lines{index.table.outer, index.table.length + index.entries, index.table.inner});
+}
+double work_of(const MatmulKernel& product) {
+  const double m = product.m;
+  const double n = product.n;
+  const double k = product.k;
+  return product.batch * std::max({m * n, m * k, k * n, m * n * k / kMultiplicationsPerElement});
+}
+auto work_of(const auto& kernel) -> decltype(work_of(kernel.lines)) { return work_of(kernel.lines); }
+
+// Whether launching it takes about as long as running it.
+bool is_light(const Kernel& kernel) {
+  return std::visit([](const auto& one) { return work_of(one); }, kernel) <= kMaxLightElements;
+}
+
+std::vector<Command> commands_for(const Batch& batch, std::byte* scratch, const Features& features) {
+  std::vector<Command> commands;
+  commands.reserve(batch.kernels.size());
+  for (size_t first = 0, end = 0; first < batch.kernels.size(); first = end) {
+    end = first + 1;
+    const Kernel& kernel = batch.kernels[first];
+    if (const auto* product = std::get_if<MatmulKernel>(&kernel); product != nullptr && Blas::takes(*product)) {
+      commands.push_back({*product, first, end});
+      continue;
+    }
+    if (features.fusion || features.wide_loads) {
+      size_t group_end = end;
+      if (features.fusion && batch.loop_links[first] != Fusion::kAlone) {
+        while (group_end < batch.kernels.size() && batch.loop_links[group_end] == Fusion::kJoins) ++group_end;
+      }
+      if (const std::optional<ChainBody> chain = chain_of({&kernel, group_end - first}, features.wide_loads)) {
+        end = first + chain->step_count;
+        commands.push_back({Launch{chain->threads(), *chain}, first, end});
+        continue;
+      }
+    }
+    for (const Launch& launch : plan_launches(kernel, scratch, batch.reporters[first], features.wide_loads)) {
+      commands.push_back({launch, first, end});
+    }
+  }
+  return commands;
+}
+
+// Names the step that a failure is about, which is earlier than the one at which it is found.
 template <class Work>
-auto blaming(int rank, int instruction, const Work& work) {
+auto attributing_to(int rank, int instruction, const Work& work) {
   try {
     return work();
   } catch (const QueuedFailure&) {
@@ -42,28 +97,29 @@ std::vector<double> progress_through(std::span<const Command> commands, size_t k
 
 }  // namespace
 
-bool LaunchQueue::belongs(int rank, const Kernel& kernel, int instruction) const {
+bool LaunchQueue::belongs(int rank, const Kernel& kernel, int instruction, Fusion::Link link) const {
   if (rank != batch_.rank || batch_.kernels.size() == kMaxKernels) return false;
   const Kernel& first = batch_.kernels.front();
   if (is_light(first) != is_light(kernel)) return false;
   if (is_light(kernel)) return instruction / kInstructionsInBatch == batch_.instruction(0) / kInstructionsInBatch;
-  return std::holds_alternative<ElementwiseKernel>(kernel);
+  return link == Fusion::kJoins;
 }
 
-void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter) {
-  if (!batch_.kernels.empty() && !belongs(rank, kernel, reporter.instruction)) stream_.start_held_back();
-  if (batch_.kernels.empty()) stream_.hold_back([this] { start(); });
+void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter, Fusion::Link link) {
+  if (!batch_.kernels.empty() && !belongs(rank, kernel, reporter.instruction, link)) stream_.flush_deferred();
+  if (batch_.kernels.empty()) stream_.defer([this] { start(); });
   batch_.rank = rank;
   batch_.kernels.push_back(kernel);
   batch_.reporters.push_back(reporter);
-  const bool may_fuse = features_.fusion && std::holds_alternative<ElementwiseKernel>(kernel);
+  batch_.loop_links.push_back(link);
+  const bool may_fuse = features_.fusion && link != Fusion::kAlone;
   const bool may_replay = features_.graphs && is_light(kernel);
-  if (!may_fuse && !may_replay) stream_.start_held_back();
+  if (!may_fuse && !may_replay) stream_.flush_deferred();
 }
 
 void LaunchQueue::stamp(int rank, double* seconds) {
   if (!batch_.kernels.empty() && rank == batch_.rank) return stamps_.push_back({batch_.kernels.size(), seconds});
-  stream_.start_held_back();
+  stream_.flush_deferred();
   const Clock::Share whole{seconds, 1};
   clock_.stamp({&whole, 1});
 }
@@ -76,7 +132,7 @@ void LaunchQueue::forget_graphs() {
 
 void LaunchQueue::issue(const Command& command) {
   const int instruction = batch_.instruction(command.first);
-  blaming(batch_.rank, instruction, [&] {
+  attributing_to(batch_.rank, instruction, [&] {
     if (const auto* launch = std::get_if<Launch>(&command.work))
       return stream_.launch(*launch, batch_.rank, instruction);
     blas_.multiply(std::get<MatmulKernel>(command.work));
@@ -85,7 +141,7 @@ void LaunchQueue::issue(const Command& command) {
 
 // The first time, a batch is launched plainly. That also lets cuBLAS load its kernels outside a capture.
 bool LaunchQueue::replay(std::span<const Command> commands) {
-  if (!features_.graphs || !is_light(batch_.kernels.front()) || commands.size() < CommandGraph::kFewestCommands ||
+  if (!features_.graphs || !is_light(batch_.kernels.front()) || commands.size() < CommandGraph::kMinCommands ||
       commands.size() > CommandGraph::kMaxCommands) {
     return false;
   }
@@ -133,10 +189,12 @@ void LaunchQueue::start() {
   const auto clear = [&] {
     batch_.kernels.clear();
     batch_.reporters.clear();
+    batch_.loop_links.clear();
     stamps_.clear();
   };
   try {
-    blaming(batch_.rank, batch_.instruction(0), [&] { start_and_stamp(commands_for(batch_, scratch_, features_)); });
+    attributing_to(batch_.rank, batch_.instruction(0),
+                   [&] { start_and_stamp(commands_for(batch_, scratch_, features_)); });
   } catch (...) {
     clear();
     throw;

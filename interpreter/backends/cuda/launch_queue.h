@@ -7,14 +7,14 @@
 #include <tuple>
 #include <vector>
 
-#include "interpreter/backends/cuda/batch.h"
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/clock.h"
+#include "interpreter/backends/cuda/features.h"
 #include "interpreter/backends/cuda/graph.h"
 
 namespace spmdrun::cuda {
 
-// Holds a rank's kernels back, so that they can be fused, or launched as a graph if they have come by before. Any other
+// Defers a rank's kernels, to launch a loop group as one kernel, and a batch that repeats as a CUDA graph. Any other
 // use of the stream starts them first, so work runs in the order in which it was asked for.
 class LaunchQueue {
  public:
@@ -23,7 +23,7 @@ class LaunchQueue {
   LaunchQueue(const LaunchQueue&) = delete;
   LaunchQueue& operator=(const LaunchQueue&) = delete;
 
-  void add(int rank, const Kernel& kernel, const FaultReporter& reporter);
+  void add(int rank, const Kernel& kernel, const FaultReporter& reporter, Fusion::Link link);
   // As Clock::stamp. Kernels that run as one share their time equally.
   void stamp(int rank, double* seconds);
   // Call before memory that they use is freed.
@@ -35,7 +35,7 @@ class LaunchQueue {
     double* seconds = nullptr;
   };
 
-  bool belongs(int rank, const Kernel& kernel, int instruction) const;
+  bool belongs(int rank, const Kernel& kernel, int instruction, Fusion::Link link) const;
   void start();
   void issue(const Command& command);
   bool replay(std::span<const Command> commands);
@@ -48,7 +48,7 @@ class LaunchQueue {
   Features features_;
   Batch batch_;
   std::vector<Stamp> stamps_;
-  // By a batch's rank, first instruction and length. Null if it has come by only once.
+  // By a batch's rank, first instruction and length. Null if it has been seen only once.
   std::map<std::tuple<int, int, size_t>, std::unique_ptr<CommandGraph>> graphs_;
   int graph_count_ = 0;
 };

@@ -15,15 +15,15 @@ void RankDevice::download(std::byte* host, const std::byte* from, size_t bytes, 
   gpu_.stream.transfer(host, from, bytes, cudaMemcpyDeviceToHost, deadline);
 }
 
-void RankDevice::launch(const Kernel& kernel, int instruction) {
+void RankDevice::launch(const Kernel& kernel, int instruction, const Fusion& fusion) {
   may_have_faulted_ = may_have_faulted_ || can_fault(kernel);
-  gpu_.launch_queue.add(rank_, kernel, {faults_, ++launches_, instruction});
+  gpu_.launch_queue.add(rank_, kernel, {faults_, ++launches_, instruction}, fusion.loop);
 }
 
 void RankDevice::stamp(int slot) {
   gpu_.launch_queue.stamp(rank_, &stamps_.at(slot));
   joined_before_.erase(slot);
-  if (CommStream::Trips joined = gpu_.comm_stream.take_joined(); !joined.empty())
+  if (CommStream::WorkList joined = gpu_.comm_stream.take_joined(); !joined.empty())
     joined_before_[slot] = std::move(joined);
 }
 

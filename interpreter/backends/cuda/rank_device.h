@@ -35,8 +35,8 @@ class RankDevice : public Device {
   void release(std::byte* memory) noexcept override { gpu_.memory.release(memory); }
   void upload(std::byte* to, const std::byte* host, size_t bytes, Deadline deadline) override;
   void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) override;
-  void launch(const Kernel& kernel, int instruction) override;
-  void flush() override { gpu_.stream.start_held_back(); }
+  void launch(const Kernel& kernel, int instruction, const Fusion& fusion) override;
+  void flush() override { gpu_.stream.flush_deferred(); }
   void mark_iteration() override { flush(); }
   std::optional<FaultAt> synchronize(Deadline deadline) override;
   void stamp(int slot) override;
@@ -50,7 +50,7 @@ class RankDevice : public Device {
   unsigned long long launches_ = 0;
   bool may_have_faulted_ = false;
   std::array<double, kStampSlots> stamps_{};
-  std::map<int, CommStream::Trips> joined_before_;  // by the slot of the stamp that followed
+  std::map<int, CommStream::WorkList> joined_before_;  // by the slot of the stamp that followed
 };
 
 }  // namespace spmdrun::cuda

@@ -40,7 +40,8 @@ Stream::Stream(int gpu, bool has_second) : gpu_(gpu) {
   if (has_second) second_.reset(new Stream(this));
 }
 
-// Its blocks go first, or an exchange would wait for the end of a long kernel, and its peers with it.
+// The second stream has the highest priority, or an exchange would wait for the end of a long kernel, and its peers
+// with it.
 Stream::Stream(const Stream* first) : gpu_(first->gpu_), is_second_(true), started_(first->started_) {
   int lowest = 0;
   int highest = 0;
@@ -50,7 +51,7 @@ Stream::Stream(const Stream* first) : gpu_(first->gpu_), is_second_(true), start
 
 Stream::~Stream() {
   if (!can_clean_up()) return;
-  for (const Ticket& ticket : tickets_) cudaEventDestroy(ticket.event);
+  for (const Fence& fence : fences_) cudaEventDestroy(fence.event);
   if (!is_second_) cudaFreeHost(const_cast<uint64_t*>(started_));
   cudaStreamDestroy(handle_);
 }
@@ -84,12 +85,12 @@ void Stream::load_kernels() const {
   }
 }
 
-void Stream::start_held_back() {
-  if (start_) std::exchange(start_, nullptr)();
+void Stream::flush_deferred() {
+  if (deferred_) std::exchange(deferred_, nullptr)();
 }
 
-void Stream::make_room(size_t launches) {
-  start_held_back();
+void Stream::throttle(size_t launches) {
+  flush_deferred();
   if (queued_ - finished_ >= kMaxQueued) wait(deadline_);
   select();
   queued_ += launches;
@@ -100,7 +101,7 @@ Breadcrumb Stream::breadcrumb(int rank, int instruction) const {
 }
 
 void Stream::launch_with(const Launch& launch, Breadcrumb breadcrumb) {
-  make_room();
+  throttle();
   const KernelCall call(launch, breadcrumb);
   const cudaKernelNodeParams& kernel = call.parameters();
   check(cudaLaunchKernel(kernel.func, kernel.gridDim, kernel.blockDim, kernel.kernelParams, 0, handle_),
@@ -109,48 +110,47 @@ void Stream::launch_with(const Launch& launch, Breadcrumb breadcrumb) {
 
 void Stream::copy(std::byte* to, const std::byte* from, size_t bytes) {
   if (bytes == 0) return;
-  make_room();
+  throttle();
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, handle_), "copying between ranks");
 }
 
 void Stream::zero(void* memory, size_t bytes) {
-  make_room();
+  throttle();
   check(cudaMemsetAsync(memory, 0, bytes, handle_), "clearing memory");
 }
 
 void Stream::transfer(void* to, const void* from, size_t bytes, cudaMemcpyKind direction, Deadline deadline) {
   if (bytes == 0) return;
   wait(deadline);  // a copy of pageable memory would wait for the queue with no deadline
-  make_room();
+  throttle();
   check(cudaMemcpyAsync(to, from, bytes, direction, handle_), "copying to or from the host");
   wait(deadline);
 }
 
-uint64_t Stream::take_ticket() {
-  start_held_back();
-  if (!tickets_.empty() && tickets_.back().number == queued_) return queued_;
-  make_room();
+uint64_t Stream::record_fence() {
+  flush_deferred();
+  if (!fences_.empty() && fences_.back().number == queued_) return queued_;
+  throttle();
   cudaEvent_t event = nullptr;
-  if (!tickets_.empty() && tickets_.front().number <= finished_) {
-    event = tickets_.front().event;
-    tickets_.pop_front();
+  if (!fences_.empty() && fences_.front().number <= finished_) {
+    event = fences_.front().event;
+    fences_.pop_front();
   } else {
     check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event");
   }
-  tickets_.push_back({queued_, event});
+  fences_.push_back({queued_, event});
   check(cudaEventRecord(event, handle_), "queueing an event");
   return queued_;
 }
 
-cudaEvent_t Stream::event_of(uint64_t ticket) const {
-  return std::find_if(tickets_.begin(), tickets_.end(), [&](const Ticket& taken) { return taken.number == ticket; })
-      ->event;
+cudaEvent_t Stream::event_of(uint64_t fence) const {
+  return std::find_if(fences_.begin(), fences_.end(), [&](const Fence& taken) { return taken.number == fence; })->event;
 }
 
-void Stream::follow(const Stream& other, uint64_t ticket) {
-  if (other.finished_ >= ticket) return;
-  make_room();
-  check(cudaStreamWaitEvent(handle_, other.event_of(ticket), cudaEventWaitDefault), "ordering its streams");
+void Stream::wait_for_fence(const Stream& other, uint64_t fence) {
+  if (other.finished_ >= fence) return;
+  throttle();
+  check(cudaStreamWaitEvent(handle_, other.event_of(fence), cudaEventWaitDefault), "ordering its streams");
 }
 
 bool Stream::is_done(cudaError_t queried) const {
@@ -159,11 +159,11 @@ bool Stream::is_done(cudaError_t queried) const {
   return true;
 }
 
-bool Stream::reached(uint64_t ticket) {
-  if (finished_ >= ticket) return true;
+bool Stream::reached(uint64_t fence) {
+  if (finished_ >= fence) return true;
   select();
-  if (!is_done(cudaEventQuery(event_of(ticket)))) return false;
-  finished_ = ticket;
+  if (!is_done(cudaEventQuery(event_of(fence)))) return false;
+  finished_ = fence;
   return true;
 }
 
@@ -190,13 +190,13 @@ void Stream::wait_until(Deadline deadline, const std::function<bool()>& is_done)
 }
 
 void Stream::wait(Deadline deadline) {
-  start_held_back();
+  flush_deferred();
   wait_until(deadline, [&] { return is_idle(); });
 }
 
-void Stream::wait_for_tickets() {
-  if (!tickets_.empty()) wait_until(deadline_, [&] { return reached(tickets_.back().number); });
-  if (second_ != nullptr) second_->wait_for_tickets();
+void Stream::wait_for_fences() {
+  if (!fences_.empty()) wait_until(deadline_, [&] { return reached(fences_.back().number); });
+  if (second_ != nullptr) second_->wait_for_fences();
 }
 
 void Stream::wait_for_gpu() {

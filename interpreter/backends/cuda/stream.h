@@ -60,13 +60,13 @@ class Stream {
   void load_kernels() const;
 
   // `start` is called once, before anything else is queued or waited for.
-  void hold_back(std::function<void()> start) { start_ = std::move(start); }
-  void start_held_back();
+  void defer(std::function<void()> start) { deferred_ = std::move(start); }
+  void flush_deferred();
 
-  // Call before queueing anything on handle().
-  void make_room(size_t launches = 1);
+  // Call before queueing anything on handle(). It flushes what was deferred, and waits if too much is queued.
+  void throttle(size_t launches = 1);
   void launch(const Launch& launch) { launch_with(launch, {}); }
-  // A failure of the GPU's is laid to the last of these that it started.
+  // A failure of the GPU is attributed to the last of these that it started.
   void launch(const Launch& launch, int rank, int instruction) { launch_with(launch, breadcrumb(rank, instruction)); }
   Breadcrumb breadcrumb(int rank, int instruction) const;
   void copy(std::byte* to, const std::byte* from, size_t bytes);
@@ -74,20 +74,20 @@ class Stream {
   // To or from the host. Returns when it is done.
   void transfer(void* to, const void* from, size_t bytes, cudaMemcpyKind direction, Deadline deadline);
 
-  // Stands for the work queued so far.
-  uint64_t take_ticket();
+  // A fence stands for the work queued so far.
+  uint64_t record_fence();
   // Whether that work has run, whatever was queued after it. Never blocks.
-  bool reached(uint64_t ticket);
-  // What is queued from now on waits, on the GPU, for the work that the other stream's ticket stands for.
-  void follow(const Stream& other, uint64_t ticket);
+  bool reached(uint64_t fence);
+  // What is queued from now on waits, on the GPU, for the work that the other stream's fence stands for.
+  void wait_for_fence(const Stream& other, uint64_t fence);
   void wait(Deadline deadline);
   enum class WaitState : uint8_t { kWaiting, kFinished, kLate };
   // It is called at each poll of every wait for this GPU, and may throw to end the wait.
   void observe_waits(const std::function<void(WaitState)>& observer) {
     wait_observer_ = for_exchanges().wait_observer_ = observer;
   }
-  // These two take in the second stream.
-  void wait_for_tickets();
+  // These two include the second stream.
+  void wait_for_fences();
   void wait_for_gpu();
 
   // For destructors: selects the GPU and says whether it is idle, after a short wait. Freeing anything on a GPU that
@@ -96,13 +96,13 @@ class Stream {
   void give_up() { given_up_ = for_exchanges().given_up_ = true; }
 
  private:
-  struct Ticket {
+  struct Fence {
     uint64_t number = 0;  // how many things had been queued
     cudaEvent_t event = nullptr;
   };
 
   explicit Stream(const Stream* first);
-  cudaEvent_t event_of(uint64_t ticket) const;
+  cudaEvent_t event_of(uint64_t fence) const;
   bool is_done(cudaError_t queried) const;
   bool is_idle();
   void wait_until(Deadline deadline, const std::function<bool()>& is_done) const;
@@ -115,11 +115,11 @@ class Stream {
   std::unique_ptr<Stream> second_;
   volatile uint64_t* started_ = nullptr;  // the rank plus 1, above the instruction; 0 if none since the GPU was idle
   Deadline deadline_ = Deadline::max();
-  std::function<void()> start_;
+  std::function<void()> deferred_;
   std::function<void(WaitState)> wait_observer_;
   uint64_t queued_ = 0;
   uint64_t finished_ = 0;
-  std::deque<Ticket> tickets_;  // rising, so those that have been reached come first, and are used again
+  std::deque<Fence> fences_;  // rising, so those that have been reached come first, and are used again
   bool given_up_ = false;
 };
 

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <string>
 
 #include "interpreter/compiler/traffic.h"
 #include "tests/interpreter/runtime/sketch.h"
@@ -70,6 +71,55 @@ TEST_CASE("a loop copies only what it must") {
   }
   SUBCASE("a product of the carried value cannot be made over it") {
     CHECK(count_for({x}, [&](const Values& c) { return Values{square_of(sketch, c[0])}; }) == 2);
+  }
+}
+
+// A letter for each kernel of rank 0: Alone, Starts, joins in Order, or Joins.
+std::string groups(const Sketch& sketch, const Values& outputs, Fusion::Link Fusion::*kind) {
+  const Plan plan = make_plan(sketch.scheduled(), outputs, {});
+  std::string letters;
+  for (const Step& step : plan.of(0).steps) {
+    if (const auto* launch = std::get_if<std::unique_ptr<step::Launch>>(&step.action))
+      letters += "ASOJ"[(*launch)->fusion.*kind];
+    if (const auto* slice = std::get_if<std::unique_ptr<step::DynamicSlice>>(&step.action))
+      letters += "ASOJ"[(*slice)->fusion.*kind];
+  }
+  return letters;
+}
+
+TEST_CASE("a plan has the loop groups and the tile groups of its kernels") {
+  Sketch sketch(mesh_of({2}));
+  const Layout large = sketch.whole({256, 256});
+  const ValueId x = sketch.input(DType::kF32, large);
+  const auto negated = [&](ValueId value) { return sketch.map(ElementwiseOp::kNeg, {value}); };
+  const auto check = [&](ValueId output, const std::string& loop_groups, const std::string& tile_groups) {
+    CHECK(groups(sketch, {output}, &Fusion::loop) == loop_groups);
+    CHECK(groups(sketch, {output}, &Fusion::tile) == tile_groups);
+  };
+  SUBCASE("a reduction of rows is in the tile group alone") {
+    const ValueId y = negated(negated(x));
+    const ValueId sums = sketch.add(op::Reduce{}, {y}, DType::kF32, sketch.whole({256, 1}));
+    check(negated(sketch.map(ElementwiseOp::kDiv, {y, sums})), "SJASJ", "SJJJJ");
+  }
+  SUBCASE("small tensors are not tiled") {
+    check(negated(negated(sketch.input(DType::kF32, sketch.whole(kSquare)))), "SJ", "AA");
+  }
+  SUBCASE("reading a result transposed starts new groups") {
+    check(negated(sketch.permute(negated(x), {1, 0})), "SS", "SS");
+  }
+  SUBCASE("so does an exchange") {
+    const ValueId terms = sketch.input(DType::kF32, sketch.all({4}, Placement::partial()));
+    const ValueId y = negated(x);
+    sketch.exchange(CollectiveKind::kAllReduce, terms, sketch.whole({4}));
+    check(negated(y), "SS", "SS");
+  }
+  SUBCASE("a slice may start anywhere in its operand") {
+    const ValueId half =
+        sketch.add(op::DynamicSlice{0, true}, {negated(x), sketch.integer(7)}, DType::kF32, sketch.whole({128, 256}));
+    check(negated(half), "SSJ", "SSJ");
+  }
+  SUBCASE("a tile group goes on into the next iteration") {
+    check(sketch.loop(9, {x}, [&](ValueId, const Values& c) { return Values{negated(negated(c[0]))}; })[0], "SJ", "JJ");
   }
 }
 

@@ -54,6 +54,16 @@ TEST_CASE_FIXTURE(TwoRanks, "an exchange ends at the first instruction that read
     const ValueId flat = add(op::View{}, {permute(total, {1, 0})}, DType::kF32, whole({512}));
     CHECK(end_of(total).instruction == at(flat));
   }
+  SUBCASE("unless strides can express it") {
+    const ValueId split = add(op::View{}, {permute(total, {1, 0})}, DType::kF32, whole({32, 4, 4}));
+    const ValueId reader = negated(split);
+    CHECK(end_of(total).instruction == at(reader));
+  }
+  SUBCASE("a concatenation copies its earlier operands first") {
+    const ValueId joined = add(op::Concat{}, {input(DType::kF32, whole(shape)), total}, DType::kF32, whole({32, 32}));
+    CHECK(end_of(total) == ProgramPoint{at(joined), 1});
+    CHECK_NOTHROW(make_plan(graph, {joined}, {}));
+  }
   SUBCASE("or else at the end") { CHECK(end_of(total).instruction == graph.size()); }
 }
 

@@ -8,16 +8,21 @@
 
 #include "interpreter/backends/cpu/cpu_backend.h"
 #include "interpreter/verify/evaluator.h"
+#include "ops/ir/cursor.h"
 #include "tests/interpreter/runtime/sketch.h"
 #include "tests/interpreter/runtime/watched_backend.h"
 
 namespace spmdrun {
 namespace {
 
+// The side of the smallest square that is tiled.
+constexpr int64_t kTiledSide = 128;
+
 // Every tensor is a replicated square of i64, which wraps alike in the run and in the evaluator.
 class RandomGraph {
  public:
-  explicit RandomGraph(unsigned seed) : sketch(mesh_of({3})), random_(seed), side_(seed % 2 == 0 ? 4 : 12) {
+  explicit RandomGraph(unsigned seed) : RandomGraph(seed, seed % 2 == 0 ? 4 : 12) {}
+  RandomGraph(unsigned seed, int64_t side) : sketch(mesh_of({3})), random_(seed), side_(side) {
     for (int i = 0; i < 3; ++i) tensors_.push_back(sketch.input(DType::kI64, square()));
     numbers_.push_back(sketch.integer(3));
     add_steps(0);
@@ -55,6 +60,7 @@ class RandomGraph {
       case 1:
         return sketch.add(op::View{}, {a}, DType::kI64, square());
       case 2:
+        if (side_ >= kTiledSide) return shifted(a);  // a product would take too long
         return sketch.add(op::DotGeneral{"ij", "jk", "ik"}, {a, b}, DType::kI64, square());
       case 3: {
         const ValueId row = sketch.add(op::Reduce{}, {a}, DType::kI64, sketch.whole({1, side_}));
@@ -67,6 +73,12 @@ class RandomGraph {
       default:
         return sketch.map(below(2) == 0 ? ElementwiseOp::kAdd : ElementwiseOp::kSub, {a, b});
     }
+  }
+
+  // A slice that is padded unless its start is 0.
+  ValueId shifted(ValueId a) {
+    const ValueId start = sketch.map(ElementwiseOp::kMod, {pick(numbers_), sketch.integer(2)});
+    return sketch.add(op::DynamicSlice{static_cast<int>(below(2))}, {a, start}, DType::kI64, square());
   }
 
   void add_exchange() {
@@ -121,6 +133,25 @@ TEST_CASE("random graphs give what the plain evaluator gives") {
     INFO("seed ", seed);
     const RandomGraph random(seed);
     check_run(random.sketch, random.outputs, *backend);
+  }
+}
+
+TEST_CASE("random graphs of large tensors give the same bits in tile groups as kernel by kernel") {
+  const Mesh mesh = mesh_of({3});
+  const auto serial = open_cpu_backend_on(mesh, 1);
+  const auto threaded = open_cpu_backend_on(mesh, 6);
+  WatchedBackend unfused(*serial, mesh);
+  unfused.fuses = false;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    INFO("seed ", seed);
+    const RandomGraph random(seed, kTiledSide);
+    const Job job = random.sketch.job(random.outputs);
+    const RunResult wanted = run_job(job, unfused);
+    const RunResult got = run_job(job, seed % 3 == 0 ? *threaded : *serial);
+    for (size_t i = 0; i < got.outputs.size(); ++i) {
+      const bool is_same = got.outputs[i][0].value().bytes == wanted.outputs[i][0].value().bytes;
+      CHECK(is_same);
+    }
   }
 }
 
@@ -196,7 +227,7 @@ TEST_CASE("where a library chooses the order of sums, a replay aligns each produ
     probed.back() = true;
     const std::unique_ptr<Replay> replay = replay_job(job, backend, probed);
     std::vector<Pieces> last;
-    for (plain::Cursor cursor(job.graph); !cursor.done(); cursor.advance()) {
+    for (Cursor cursor(job.graph); !cursor.done(); cursor.advance()) {
       if (probed[cursor.at()]) last = replay->next(cursor.at());
     }
     CHECK(last.at(0).at(0).value().bytes == run_job(job, *cpu).outputs[0][0].value().bytes);

@@ -28,6 +28,7 @@ class WatchedBackend : public Backend, private Transport {
   std::function<void(int rank, const Kernel& kernel, int instruction)> on_launch;
   // A rank's exchange stays unfinished while this returns false.
   std::function<bool(int rank)> may_finish;
+  bool fuses = true;
 
   std::string name() const override { return inner_.name(); }
   std::string description() const override { return inner_.description(); }
@@ -54,9 +55,9 @@ class WatchedBackend : public Backend, private Transport {
     void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) override {
       inner.download(host, from, bytes, deadline);
     }
-    void launch(const Kernel& kernel, int instruction) override {
+    void launch(const Kernel& kernel, int instruction, const Fusion& fusion) override {
       if (owner.on_launch) owner.on_launch(rank, kernel, instruction);
-      inner.launch(kernel, instruction);
+      inner.launch(kernel, instruction, owner.fuses ? fusion : Fusion());
     }
     std::optional<FaultAt> synchronize(Deadline deadline) override { return inner.synchronize(deadline); }
     void flush() override { inner.flush(); }

@@ -9,6 +9,7 @@ unity_test(
         "//interpreter/backends/cpu",
         "//ops/cpu",
         "//tests:main",
+        "//tests/interpreter/runtime:fusing_launcher",
         "//tests/interpreter/runtime:transport_suite",
     ],
 )

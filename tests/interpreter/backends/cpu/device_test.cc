@@ -7,6 +7,7 @@
 #include "interpreter/backends/cpu/cpu_device.h"
 #include "ops/cpu/kernels.h"
 #include "ops/ir/element.h"
+#include "tests/interpreter/runtime/fusing_launcher.h"
 
 namespace spmdrun {
 namespace {
@@ -60,7 +61,7 @@ class Kernels {
   std::mt19937 random_;
 };
 
-TEST_CASE("kernels that are held back give the bits that they give one by one") {
+TEST_CASE("the kernels of tile groups give the bits that they give one by one") {
   Host host;
   for (const int threads : {1, 3}) {
     CpuDevice device(host, threads);
@@ -69,9 +70,10 @@ TEST_CASE("kernels that are held back give the bits that they give one by one") 
       std::vector<float> together = alone;
       Kernels first(alone, seed);
       Kernels second(together, seed);
+      FusingLauncher launcher(device);
       for (int i = 0; i < 8; ++i) {
         cpu::run_kernel(first.next());
-        device.launch(second.next(), i);
+        launcher.launch(second.next(), i);
       }
       device.flush();
       INFO(threads, " threads, seed ", seed);
@@ -80,7 +82,7 @@ TEST_CASE("kernels that are held back give the bits that they give one by one") 
   }
 }
 
-TEST_CASE("a softmax is one chain, and each of its steps gets a time") {
+TEST_CASE("a softmax is one tile group, and each of its steps gets a time") {
   std::vector<float> x = small_integers(kTensor);
   std::vector<float> row(kRows);
   const DType f32 = DType::kF32;
@@ -95,9 +97,10 @@ TEST_CASE("a softmax is one chain, and each of its steps gets a time") {
       ReduceKernel{ReduceOp::kSum, {kRows, kSide, 1}, x.data(), f32, row.data(), f32}, with_rows(ElementwiseOp::kDiv)};
   Host host;
   CpuDevice device(host, 2);
+  FusingLauncher launcher(device);
   device.stamp(0);
   for (int i = 0; i < 5; ++i) {
-    device.launch(softmax[i], i);
+    CHECK(launcher.launch(softmax[i], i).tile == (i == 0 ? Fusion::kStarts : Fusion::kJoins));
     device.stamp(i + 1);
   }
   CHECK(x == small_integers(kTensor));

@@ -110,6 +110,7 @@ with_cuda(
         "//interpreter/backends/cuda:logic",
         "//ops/cpu",
         "//ops/cuda:launches",
+        "//tests/interpreter/runtime:fusing_launcher",
         "//tests/interpreter/runtime:transport_suite",
     ],
     alwayslink = True,
@@ -177,6 +178,7 @@ with_cuda(
         ":machines",
         "//tests:main",
         "//tests/interpreter/backends/cuda/stand_in",
+        "//tests/interpreter/runtime:fusing_launcher",
     ],
 )
 

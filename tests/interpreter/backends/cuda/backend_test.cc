@@ -7,6 +7,7 @@
 #include "support/diagnostic.h"
 #include "tests/interpreter/backends/cuda/machines.h"
 #include "tests/interpreter/backends/cuda/stand_in/stand_in.h"
+#include "tests/interpreter/runtime/fusing_launcher.h"
 
 namespace spmdrun {
 namespace {
@@ -171,10 +172,11 @@ stand_in::Launches launches_of_a_loop(const char* off, int64_t side = 16, const 
   auto* x = reinterpret_cast<float*>(device.allocate((count + 512) * sizeof(float)));
   constexpr DType kF32 = DType::kF32;
   for (int i = 0; i < 10; ++i) {
+    FusingLauncher launcher(device);
     for (const int step : {0, 1, 2}) {
       const ElementwiseOperand number{.real = step == 1 && i >= 5 ? 2.0 : 1.0};
-      device.launch(ElementwiseKernel{ElementwiseOp::kAdd, kF32, 1, {count}, {{x, kF32, {1}}, number}, x, kF32, {1}},
-                    step);
+      launcher.launch(ElementwiseKernel{ElementwiseOp::kAdd, kF32, 1, {count}, {{x, kF32, {1}}, number}, x, kF32, {1}},
+                      step);
     }
     device.launch(MatmulKernel{kF32, 1, 4, 4, 4, {x, false, 4}, {x, false, 4}, x + count}, 3);
     device.launch(ReduceKernel{ReduceOp::kSum, {1, 4, 4}, x + count, kF32, x + count + 256, kF32}, 4);

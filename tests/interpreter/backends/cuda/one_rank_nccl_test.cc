@@ -55,7 +55,7 @@ TEST_CASE("nccl: with one rank, every collective is a copy, and a send to itself
 
     // The barrier before the communicator is destroyed.
     gpu.stream.wait_for_gpu();
-    CHECK(pool.is_sound_everywhere());
+    CHECK(pool.is_reusable_everywhere());
   });
 }
 

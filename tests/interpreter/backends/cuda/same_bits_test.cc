@@ -10,6 +10,7 @@
 
 #include "ops/ir/element.h"
 #include "tests/interpreter/backends/cuda/machines.h"
+#include "tests/interpreter/runtime/fusing_launcher.h"
 
 namespace spmdrun {
 namespace {
@@ -144,7 +145,8 @@ class RandomMaps {
 TEST_CASE("kernel: random chains give the bits of their steps") {
   check_same_bits(300, [](const Pools& pools, int seed) {
     RandomMaps maps(pools, seed);
-    for (int step = 0; step < 2 + seed % 23; ++step) pools.device.launch(maps.next(), step);
+    FusingLauncher launcher(pools.device);
+    for (int step = 0; step < 2 + seed % 23; ++step) launcher.launch(maps.next(), step);
   });
 }
 
@@ -179,8 +181,9 @@ void launch_iteration(const Pools& pools, int64_t i) {
       map(ElementwiseOp::kAdd, 2048 + i / 2 * 3, {at(768), kF32, {1}}, 0),
       ReduceKernel{ReduceOp::kSum, {1, 256, 1}, at(0), kF32, at(4096 + i), kF32},
       map(ElementwiseOp::kSin, 768, {}, 5120 + i % 10 * 256)};
+  FusingLauncher launcher(pools.device);
   for (size_t k = 0; k < kernels.size(); ++k) {
-    pools.device.launch(kernels[k], static_cast<int>(k));
+    launcher.launch(kernels[k], static_cast<int>(k));
     pools.device.stamp(static_cast<int>(k));
   }
   pools.device.flush();

@@ -37,7 +37,7 @@ class SampleLauncher {
   template <class... Parameters>
   void run(void (*kernel)(Parameters...), const Shape& shape, std::type_identity_t<Parameters>... arguments) {
     std::array<void*, sizeof...(Parameters)> pointers = {&arguments...};
-    stream_.make_room();
+    stream_.throttle();
     stream_.check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), shape.grid, shape.block, pointers.data(),
                                    shape.shared_bytes, stream_.handle()),
                   "launching a sample");
