@@ -31,3 +31,24 @@ cc_test(
     srcs = ["example.cc"],
     deps = ["//interpreter/api"],
 )
+
+cc_binary(
+    name = "launched_client",
+    testonly = True,
+    srcs = ["launched_client.cc"],
+    deps = [
+        "//interpreter/api",
+        "//interpreter/api:executors",
+    ],
+)
+
+sh_test(
+    name = "launched_test",
+    size = "small",
+    srcs = ["launched_test.sh"],
+    args = ["$(rootpath :launched_client)"],
+    data = [
+        ":launched_client",
+        "//tools/cluster:one_host.sh",
+    ],
+)

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Inputs from memory with a process for each rank: they reach the run, and every process must give the same ones.
+set -euo pipefail
+# shellcheck source=tools/cluster/one_host.sh
+source tools/cluster/one_host.sh
+# MPI's libraries never free some of their memory.
+export ASAN_OPTIONS=detect_leaks=0 HOME=$TEST_TMPDIR
+
+same=$(mpirun.openmpi --quiet -n 2 "$1" 4)
+echo "$same"
+[[ $same == *"verified: 1 output"*"2 processes"*"y = 10" ]]
+
+status=0
+different=$(mpirun.openmpi --quiet -n 1 "$1" 4 : -n 1 "$1" 5) || status=$?
+echo "$different"
+[[ $status == 2 && $different == *"processes-differ"*"differ in the input x"* ]]
