@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "interpreter/perf/timeline.h"
-#include "interpreter/verify/plain/cursor.h"
+#include "ops/ir/cursor.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -150,7 +150,7 @@ CallList list_calls(const Graph& graph, const std::map<int, BucketTraffic>& buck
   size_t rows = 0;
   int64_t walked = 0;
   const int last = buckets.empty() ? -1 : buckets.rbegin()->first;
-  for (plain::Cursor cursor(graph); !cursor.done() && last >= 0; cursor.advance()) {
+  for (Cursor cursor(graph); !cursor.done() && last >= 0; cursor.advance()) {
     if (list.is_cut = rows >= kMaxCallRows || ++walked > kMaxInstructionsWalked; list.is_cut) break;
     const Instruction& instruction = graph.instructions[cursor.at()];
     if (!std::holds_alternative<op::Collective>(instruction.op)) continue;

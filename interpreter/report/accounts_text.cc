@@ -28,8 +28,7 @@ std::string decimal_text(double amount, std::string_view unit) {
 std::string share_text(double part, double whole) { return fmt::format("{:.0f}%", whole > 0 ? 100 * part / whole : 0); }
 
 Cell line_cell(const Report& report, Span span) {
-  if (!span.exists()) return {};
-  return {span.source == 0 ? std::to_string(report.sources.line_number(span)) : "lib", Ink::kFaint};
+  return span.exists() ? Cell{line_label(span, report.sources), Ink::kFaint} : Cell();
 }
 
 std::string cut_table(std::vector<Line> lines, std::string_view alignment, const TextStyle& style) {

@@ -15,31 +15,33 @@
 namespace spmdrun {
 namespace {
 
-enum Column {
-  kMesh,
-  kLevel,
-  kLine,
-  kStep,
-  kBackward,
-  kCollective,
-  kAxes,
-  kTensor,
-  kIteration,
-  kInnerIterations,
-  kRank,
-  kCalls,
-  kBytes,
-  kSeconds,
-  kWaitingSeconds,
-  kBusBandwidth,
-  kPlainBytes,
-  kRatio,
-  kRelError,
-  kEncodeSeconds,
-  kDecodeSeconds,
-  kColumnCount
-};
-using Row = std::array<std::string, kColumnCount>;
+constexpr auto kColumns = std::to_array<std::string_view>({"mesh",
+                                                           "level",
+                                                           "line",
+                                                           "step",
+                                                           "backward",
+                                                           "collective",
+                                                           "axes",
+                                                           "tensor",
+                                                           "iteration",
+                                                           "inner_iterations",
+                                                           "rank",
+                                                           "calls",
+                                                           "bytes",
+                                                           "seconds",
+                                                           "waiting_seconds",
+                                                           "bus_bytes_per_second",
+                                                           "plain_bytes",
+                                                           "ratio",
+                                                           "rel_error",
+                                                           "encode_seconds",
+                                                           "decode_seconds"});
+using Row = std::array<std::string, kColumns.size()>;
+
+// An unknown name does not compile.
+consteval size_t column(std::string_view name, size_t at = 0) {
+  return kColumns.at(at) == name ? at : column(name, at + 1);
+}
 
 constexpr int kWidestStep = 200;
 
@@ -73,50 +75,50 @@ class Table {
 
   void add(const TrafficRow& traffic) {
     Row row = start(traffic.level_name(), traffic.span);
-    row[kBackward] = traffic.backward ? "true" : "false";
-    row[kCollective] = traffic.collective;
-    row[kAxes] = csv_text(traffic.axes_text());
-    row[kTensor] = csv_text(traffic.tensor);
-    if (traffic.level == TrafficRow::kIteration) row[kStep].clear();
-    if (!traffic.iterations.empty()) row[kIteration] = std::to_string(traffic.iterations[0]);
+    row[column("backward")] = traffic.backward ? "true" : "false";
+    row[column("collective")] = traffic.collective;
+    row[column("axes")] = csv_text(traffic.axes_text());
+    row[column("tensor")] = csv_text(traffic.tensor);
+    if (traffic.level == TrafficRow::kIteration) row[column("step")].clear();
+    if (!traffic.iterations.empty()) row[column("iteration")] = std::to_string(traffic.iterations[0]);
     std::string inner;
     for (size_t i = 1; i < traffic.iterations.size(); ++i) inner += fmt::format("[{}]", traffic.iterations[i]);
-    row[kInnerIterations] = inner;
-    row[kSeconds] = number(traffic.seconds);
+    row[column("inner_iterations")] = inner;
+    row[column("seconds")] = number(traffic.seconds);
     if (traffic.level != TrafficRow::kCompute) {
-      row[kCalls] = std::to_string(traffic.calls);
-      row[kBytes] = std::to_string(traffic.bytes);
-      row[kWaitingSeconds] = number(traffic.waiting_seconds);
-      row[kBusBandwidth] = number(traffic.bus_bandwidth());
+      row[column("calls")] = std::to_string(traffic.calls);
+      row[column("bytes")] = std::to_string(traffic.bytes);
+      row[column("waiting_seconds")] = number(traffic.waiting_seconds);
+      row[column("bus_bytes_per_second")] = number(traffic.bus_bandwidth());
     }
     append(row, text_);
   }
 
   void add(const CodecAccount& codec) {
     Row row = start("codec", codec.span);
-    row[kBackward] = codec.backward ? "true" : "false";
-    row[kTensor] = csv_text(codec.tensor);
-    row[kCalls] = std::to_string(codec.calls);
-    row[kBytes] = std::to_string(codec.encoded_bytes);
-    row[kPlainBytes] = std::to_string(codec.plain_bytes);
-    row[kRatio] = number(codec.ratio());
-    row[kRelError] = number(codec.rel_error);
-    row[kEncodeSeconds] = number(codec.encode_seconds);
-    row[kDecodeSeconds] = number(codec.decode_seconds);
+    row[column("backward")] = codec.backward ? "true" : "false";
+    row[column("tensor")] = csv_text(codec.tensor);
+    row[column("calls")] = std::to_string(codec.calls);
+    row[column("bytes")] = std::to_string(codec.encoded_bytes);
+    row[column("plain_bytes")] = std::to_string(codec.plain_bytes);
+    row[column("ratio")] = number(codec.ratio());
+    row[column("rel_error")] = number(codec.rel_error);
+    row[column("encode_seconds")] = number(codec.encode_seconds);
+    row[column("decode_seconds")] = number(codec.decode_seconds);
     append(row, text_);
   }
 
   void add_totals() {
     Row total = start("total", {});
-    total[kCalls] = std::to_string(report_.total_calls());
-    total[kBytes] = std::to_string(report_.total_bytes());
-    if (report_.ran()) total[kSeconds] = number(report_.median_seconds());
-    if (report_.prediction) total[kSeconds] = number(report_.prediction->seconds);
+    total[column("calls")] = std::to_string(report_.total_calls());
+    total[column("bytes")] = std::to_string(report_.total_bytes());
+    if (report_.ran()) total[column("seconds")] = number(report_.median_seconds());
+    if (report_.prediction) total[column("seconds")] = number(report_.prediction->seconds);
     append(total, text_);
     Row row = start("memory", {});
     for (size_t rank = 0; rank < report_.peak_bytes.size(); ++rank) {
-      row[kRank] = std::to_string(rank);
-      row[kBytes] = std::to_string(report_.peak_bytes[rank]);
+      row[column("rank")] = std::to_string(rank);
+      row[column("bytes")] = std::to_string(report_.peak_bytes[rank]);
       append(row, text_);
     }
   }
@@ -124,8 +126,8 @@ class Table {
  private:
   Row start(std::string_view level, Span span) const {
     Row row = {mesh_, std::string(level)};
-    if (span.source == 0) row[kLine] = std::to_string(report_.sources.line_number(span));
-    if (span.exists()) row[kStep] = csv_text(one_line(report_.sources.text(span), kWidestStep));
+    if (span.source == 0) row[column("line")] = std::to_string(report_.sources.line_number(span));
+    if (span.exists()) row[column("step")] = csv_text(one_line(report_.sources.text(span), kWidestStep));
     return row;
   }
 
@@ -155,10 +157,11 @@ std::string csv_text(std::string_view text) {
 
 std::string accounts_csv(std::span<const Report> reports) {
   const bool predicted = std::any_of(reports.begin(), reports.end(), [](const Report& r) { return !!r.prediction; });
-  std::string text = fmt::format(
-      "mesh,level,line,step,backward,collective,axes,tensor,iteration,inner_iterations,rank,calls,bytes,{0}seconds,"
-      "{0}waiting_seconds,{0}bus_bytes_per_second,plain_bytes,ratio,rel_error,{0}encode_seconds,{0}decode_seconds\n",
-      predicted ? "predicted_" : "");
+  std::string text;
+  for (const std::string_view name : kColumns) {
+    const bool is_time = name.find("second") != std::string_view::npos;
+    text += fmt::format("{}{}{}", predicted && is_time ? "predicted_" : "", name, name == kColumns.back() ? '\n' : ',');
+  }
   for (const Report& report : reports) {
     if (!report.accounts) continue;
     Table table(report, text);

@@ -71,6 +71,10 @@ void Report::stop(Verdict why, const std::vector<Diagnostic>& errors) {
   diagnostics.insert(diagnostics.begin(), errors.begin(), errors.end());
 }
 
+std::string line_label(Span span, const Sources& sources) {
+  return span.source == 0 ? std::to_string(sources.line_number(span)) : "lib";
+}
+
 Verdict worst_verdict(const std::vector<Report>& reports) {
   Verdict worst = Verdict::kVerified;
   for (const Report& report : reports) worst = std::max(worst, report.verdict);

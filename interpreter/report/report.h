@@ -133,6 +133,9 @@ struct Report {
   void stop(Verdict why, const std::vector<Diagnostic>& errors);
 };
 
+// A line of the program as tables and profiles name it: "12", or "lib" within a library function.
+std::string line_label(Span span, const Sources& sources);
+
 Verdict worst_verdict(const std::vector<Report>& reports);
 
 }  // namespace spmdrun

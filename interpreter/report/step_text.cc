@@ -85,7 +85,7 @@ class StepTable {
 
   void begin(Span span, std::string text) {
     Line& next = line(lines_.size());
-    next[kLine] = {span.source == 0 ? std::to_string(report_.sources.line_number(span)) : "lib", Ink::kFaint};
+    next[kLine] = {line_label(span, report_.sources), Ink::kFaint};
     next[kStep].text = std::move(text);
   }
 

@@ -68,10 +68,10 @@ std::string TestResult::name() const { return options.empty() ? report.program :
 bool TestResult::needs_a_run() const {
   if (!planned || report.verdict != Verdict::kChecked) return false;
   if (expected_verdict == "inconclusive") return true;
-  if (expected_verdict == "mismatch") return error_code_named(expected_error) != ErrorCode::kOverBudget;
-  return expected_verdict == "refused" && (error_code_named(expected_error) == ErrorCode::kIndexOutOfRange ||
-                                           error_code_named(expected_error) == ErrorCode::kBadArithmetic ||
-                                           error_code_named(expected_error) == ErrorCode::kTooBig);
+  const auto expects = [&](ErrorCode code) { return name_of(code) == expected_error; };
+  if (expected_verdict == "mismatch") return !expects(ErrorCode::kOverBudget);
+  return expected_verdict == "refused" &&
+         (expects(ErrorCode::kIndexOutOfRange) || expects(ErrorCode::kBadArithmetic) || expects(ErrorCode::kTooBig));
 }
 
 std::string TestResult::shortfall() const {

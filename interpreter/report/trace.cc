@@ -62,8 +62,8 @@ std::string heading_of(const Timeline::Label& label, LoggedStep::Kind kind, cons
 
 std::string profile_name(Span span, bool backward, const Sources& sources) {
   if (!span.exists()) return "set-up";
-  return fmt::format("{}: {}{}", span.source == 0 ? std::to_string(sources.line_number(span)) : "lib",
-                     backward ? "grad of " : "", one_line(sources.text(span), kWidestName));
+  return fmt::format("{}: {}{}", line_label(span, sources), backward ? "grad of " : "",
+                     one_line(sources.text(span), kWidestName));
 }
 
 std::string chrome_trace(const Report& report) {

@@ -51,7 +51,7 @@ class Capturer : public ReplayObserver {
     }
     if (options.compares) {
       one_device_.emplace(run, kPhase);
-      for (const Frame& frame : model.stops) plan_checks(frame);
+      for (const Frame& frame : model.frames) plan_checks(frame);
     }
     detail_ = *std::find_if(kDetails.begin(), kDetails.end() - 1,
                             [&](const Detail& detail) { return planned_bytes(detail) <= kPlannedPictureBytes; });
@@ -96,10 +96,10 @@ class Capturer : public ReplayObserver {
 
   // A varying value need not equal one device's, so it is compared only if it is the cause.
   void plan_checks(const Frame& frame) {
-    for (const Role& role : frame.gives) {
-      if (role.check == kNone || role.probe == kNone) continue;
-      if (graph_.layout(role.value).axes_where(Placement::kVarying) != 0 && !frame.is_suspect) continue;
-      Check& check = model_.checks[role.check];
+    for (const NamedValue& named : frame.gives) {
+      if (named.check == kNone || named.probe == kNone) continue;
+      if (graph_.layout(named.value).axes_where(Placement::kVarying) != 0 && !frame.is_suspect) continue;
+      Check& check = model_.checks[named.check];
       requests_[check.probe].check = &check;
       requests_[check.probe].is_suspect = frame.is_suspect;
     }
@@ -178,7 +178,7 @@ class Capturer : public ReplayObserver {
   CurveLog curves_;
   std::vector<uint64_t> executions_ = std::vector<uint64_t>(graph_.size());
   std::optional<OneDeviceValues> one_device_;
-  std::map<Moment, Request> requests_;
+  std::map<InstructionExecution, Request> requests_;
   Detail detail_;
   std::unordered_map<std::string, int> picture_ids_;
   size_t bytes_ = 0;

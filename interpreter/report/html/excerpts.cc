@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kWidestLine = 400;
 constexpr int kWidestText = 120;
+constexpr int kWidestFile = 80;
 constexpr size_t kMaxBytesRead = 4 * size_t{kWidestLine} + 4;
 constexpr size_t kMaxLines = 3000;
 constexpr size_t kMaxProgramBytes = 300'000;
@@ -23,38 +24,40 @@ size_t bytes_on_page(const std::string& text) {
 
 }  // namespace
 
-Position Excerpts::position_of(int source, uint32_t offset) const {
+Json Excerpts::position_of(int source, uint32_t offset) const {
   const int line = sources_.line_number({source, offset, offset});
   const std::string_view text = sources_.line(source, line);
   const size_t start = text.data() - sources_.text(source).data();
   const std::string before = visible(text.substr(0, std::min<size_t>(offset - start, kMaxBytesRead)));
   const auto characters = std::count_if(before.begin(), before.end(), [](char c) { return (c & 0xc0) != 0x80; });
-  return {line, static_cast<int>(characters) + 1};
+  return {line, characters + 1};
 }
 
 int Excerpts::place_of(Span span) {
   if (!span.exists()) return -1;
   const auto [entry, is_new] = known_.try_emplace(span, static_cast<int>(places_.size()));
-  if (is_new) {
-    places_.push_back({span.source, position_of(span.source, span.begin), position_of(span.source, span.end),
-                       one_line(sources_.text(span).substr(0, kMaxBytesRead), kWidestText)});
-  }
+  if (!is_new) return entry->second;
+  places_.push_back({{"file", span.source == 0 ? "" : clipped(sources_.name(span.source), kWidestFile)},
+                     {"from", position_of(span.source, span.begin)},
+                     {"to", position_of(span.source, span.end)},
+                     {"text", one_line(sources_.text(span).substr(0, kMaxBytesRead), kWidestText)}});
+  if (span.source == 0) lines_.push_back(sources_.line_number(span));
   return entry->second;
 }
 
-Excerpts::Lines Excerpts::program_lines() const {
+std::map<int, std::string> Excerpts::program_lines() const {
   const std::string& text = sources_.text(0);
   const auto size = static_cast<uint32_t>(text.size() - (text.ends_with('\n') ? 1 : 0));
   const int last = sources_.line_number({0, size, size});
-  Lines lines;
+  std::map<int, std::string> lines;
   size_t bytes = 0;
   const auto add = [&](int number) {
     if (number < 1 || number > last || lines.contains(number)) return;
     if (lines.size() == kMaxLines || bytes > kMaxProgramBytes) return;
     bytes += bytes_on_page(lines[number] = clipped(sources_.line(0, number).substr(0, kMaxBytesRead), kWidestLine));
   };
-  for (const Place& place : places_) {
-    for (int away = -kLinesAround; away <= kLinesAround && place.source == 0; ++away) add(place.begin.line + away);
+  for (const int line : lines_) {
+    for (int away = -kLinesAround; away <= kLinesAround; ++away) add(line + away);
   }
   for (int number = 1; number <= last; ++number) add(number);
   return lines;

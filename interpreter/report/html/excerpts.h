@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "interpreter/report/json_writer.h"
 #include "support/source.h"
 
 namespace spmdrun::page {
@@ -12,28 +13,22 @@ namespace spmdrun::page {
 // The parts of the sources that the page points to and shows. All text is visible(), and columns count its characters.
 class Excerpts {
  public:
-  struct Place {
-    int source = 0;
-    Position begin;
-    Position end;
-    std::string text;
-  };
-  using Lines = std::map<int, std::string>;  // by number
-
   explicit Excerpts(const Sources& sources) : sources_(sources) {}
 
   // An index into places(), or -1 for a span that points nowhere.
   int place_of(Span span);
-  const std::vector<Place>& places() const { return places_; }
-  // The program, or as much as there is room for: first the lines around the places, in their order.
-  Lines program_lines() const;
+  // `Place`s of web/data.js.
+  const Json& places() const { return places_; }
+  // The program's lines by number, or as many as there is room for: first those around the places, in their order.
+  std::map<int, std::string> program_lines() const;
 
  private:
-  Position position_of(int source, uint32_t offset) const;
+  Json position_of(int source, uint32_t offset) const;
 
   const Sources& sources_;
   std::map<Span, int> known_;
-  std::vector<Place> places_;
+  Json places_ = Json::array();
+  std::vector<int> lines_;  // where the places in the program begin
 };
 
 }  // namespace spmdrun::page

@@ -14,30 +14,29 @@ namespace {
 
 constexpr int kMaxDrawnRanks = 64;
 constexpr size_t kMaxFrames = 600;
-constexpr size_t kMaxPieces = 40'000;  // takes times drawn ranks
+constexpr size_t kMaxPieces = 40'000;  // snapshots times drawn ranks
 constexpr size_t kMaxOutputs = 24;
 constexpr size_t kMaxSuspects = 16;
 constexpr int64_t kMaxTemplatesVisited = 2'000'000;
 constexpr int kMaxCarries = 64;
 
-// A repeat shows its first iterations and its last.
-struct Thinning {
+// How much of the program gets frames. A repeat shows its first iterations and its last.
+struct DetailLevel {
   int64_t outermost;  // iterations
   int64_t inner;
-  bool backward_maths = true;
-  bool function_steps = true;
+  enum Steps { kAll, kForward, kTopLevel } steps = kAll;  // that are shown, besides all that send
 };
-// From the fullest. Even a short training run shows few iterations, since they all look alike.
-constexpr std::array<Thinning, 10> kThinnings = {{{16, 64},
-                                                  {3, 64},
-                                                  {2, 64},
-                                                  {2, 8},
-                                                  {1, 8},
-                                                  {2, 8, false},
-                                                  {1, 8, false},
-                                                  {1, 2, false},
-                                                  {1, 2, false, false},
-                                                  {1, 1, false, false}}};
+// Tried in order until the frames fit. Even a short training run shows few iterations, since they all look alike.
+constexpr std::array<DetailLevel, 10> kDetailLevels = {{{16, 64},
+                                                        {3, 64},
+                                                        {2, 64},
+                                                        {2, 8},
+                                                        {1, 8},
+                                                        {2, 8, DetailLevel::kForward},
+                                                        {1, 8, DetailLevel::kForward},
+                                                        {1, 2, DetailLevel::kForward},
+                                                        {1, 2, DetailLevel::kTopLevel},
+                                                        {1, 1, DetailLevel::kTopLevel}}};
 
 // Along each axis, the first indices and the last.
 std::vector<int> ranks_to_draw(const Mesh& mesh) {
@@ -59,96 +58,69 @@ std::vector<int> ranks_to_draw(const Mesh& mesh) {
   return ranks;
 }
 
+int64_t last_index(const op::For& loop) { return loop.first + loop.count - 1; }
+
+// The last iteration of each repeat, by its parent frame and site. It may be part unrolled and part loop.
+using LastIterations = std::map<std::pair<int, int>, int64_t>;
+
+// One attempt, at one level of detail.
 class FrameBuilder {
  public:
-  FrameBuilder(const CheckedProgram& program, const Report& report)
-      : program_(program),
-        graph_(program.graph),
-        report_(report),
-        cause_(report.cause ? report.cause->span : Span()),
-        cause_iterations_(report.cause ? report.cause->iterations : std::vector<int64_t>()),
-        templates_(find_frame_templates(program, report)),
-        ranks_(ranks_to_draw(graph_.mesh)) {
-    for (int at = 0; at < static_cast<int>(graph_.instructions.size()); ++at) {
-      if (std::holds_alternative<op::For>(graph_.instructions[at].op)) loops_.push_back(at);
-    }
-    for (const FrameTemplate& frame_template : templates_) note_last_iterations(frame_template.location.frame);
+  FrameBuilder(const CheckedProgram& program, const Report& report, const std::vector<FrameTemplate>& templates,
+               const LastIterations& last_iterations, DetailLevel level)
+      : program_(program), report_(report), templates_(templates), last_iterations_(last_iterations), level_(level) {
+    walk(0, graph_.size());
   }
 
-  PageModel make() {
-    for (const Thinning& thinning : kThinnings) {
-      thinning_ = thinning;
-      model_ = {ranks_};
-      snapshots_.clear();
-      visited_ = 0;
-      suspects_ = 0;
-      is_full_ = skips_iterations_ = skips_templates_ = in_gap_ = false;
-      walk(0, static_cast<int>(graph_.instructions.size()));
-      if (!is_full_) break;
-    }
+  bool is_full() const { return is_full_; }
+
+  PageModel finish() {
     add_outputs();
-    say_what_is_left_out();
+    describe_omissions();
     return std::move(model_);
   }
 
  private:
-  struct OpenLoop {
-    int begin;
-    int64_t index;
-  };
-  using Loops = std::vector<OpenLoop>;
+  using LoopIndices = std::map<int, int64_t>;  // by region
 
-  const op::For& loop_at(int begin) const { return std::get<op::For>(graph_.instructions[begin].op); }
-  int64_t last_of(int begin) const { return loop_at(begin).first + loop_at(begin).count - 1; }
-
-  void note_last_iterations(int at) {
-    for (; at != 0; at = graph_.frames[at].parent) {
-      const CallFrame& frame = graph_.frames[at];
-      if (!frame.is_repeat) continue;
-      int64_t& last = last_iterations_[{frame.parent, frame.site}];
-      last = std::max(last, frame.index == kNoValue ? frame.iteration : last_of(graph_.values[frame.index].definer));
-    }
-  }
-
-  // Visits the scenes of the instructions in [from, to).
+  // Visits the templates of the instructions in [from, to).
   void walk(int from, int to) {
     while (from < to) {
-      const auto loop = std::lower_bound(loops_.begin(), loops_.end(), from);
-      const int begin = loop == loops_.end() ? to : std::min(*loop, to);
-      auto frame_template = std::partition_point(templates_.begin(), templates_.end(),
-                                                 [&](const FrameTemplate& s) { return s.at < from; });
-      for (; frame_template != templates_.end() && frame_template->at < begin; ++frame_template) visit(*frame_template);
+      const auto body = std::partition_point(graph_.regions.begin(), graph_.regions.end(),
+                                             [&](const Region& region) { return region.begin < from; });
+      const int begin = body == graph_.regions.end() ? to : std::min(body->begin, to);
+      auto next = std::partition_point(templates_.begin(), templates_.end(),
+                                       [&](const FrameTemplate& t) { return t.at < from; });
+      for (; next != templates_.end() && next->at < begin; ++next) visit(*next);
       if (begin == to) return;
-      int64_t expected = loop_at(begin).first;
-      for (const int64_t index : indices_to_try(begin)) {
+      const op::For& loop = graph_.loop(*body);
+      int64_t expected = loop.first;
+      for (const int64_t index : indices_to_try(loop)) {
         if (index != std::exchange(expected, index + 1)) in_gap_ = skips_iterations_ = true;
         is_full_ |= ++visited_ > kMaxTemplatesVisited;
-        if (is_full_ && !std::count(cause_iterations_.begin(), cause_iterations_.end(), index)) continue;
-        open_.push_back({begin, index});
-        walk(begin + 1, graph_.body(graph_.instructions[begin]).end);
-        open_.pop_back();
+        if (is_full_ && !std::count(cause_.iterations.begin(), cause_.iterations.end(), index)) continue;
+        indices_[loop.body] = index;
+        walk(begin + 1, body->end);
       }
-      from = graph_.body(graph_.instructions[begin]).end + 1;
+      indices_.erase(loop.body);
+      from = body->end + 1;
     }
   }
 
-  std::set<int64_t> indices_to_try(int begin) const {
-    std::set<int64_t> indices = {last_of(begin)};
-    const int64_t first = loop_at(begin).first;
-    for (int64_t i = first; i < std::min(last_of(begin), std::max(thinning_.outermost, thinning_.inner)); ++i) {
-      indices.insert(i);
-    }
-    for (const int64_t index : cause_iterations_) {
-      if (first <= index && index <= last_of(begin)) indices.insert(index);
+  std::set<int64_t> indices_to_try(const op::For& loop) const {
+    const int64_t last = last_index(loop);
+    std::set<int64_t> indices = {last};
+    for (int64_t i = loop.first; i < std::min(last, std::max(level_.outermost, level_.inner)); ++i) indices.insert(i);
+    for (const int64_t index : cause_.iterations) {
+      if (loop.first <= index && index <= last) indices.insert(index);
     }
     return indices;
   }
 
-  int64_t iteration_of(const CallFrame& frame) const {
-    for (const OpenLoop& loop : open_) {
-      if (graph_.instructions[loop.begin].results[0] == frame.index) return loop.index;
-    }
-    return frame.iteration;
+  int64_t iteration_of(const CallFrame& repeat) const {
+    if (repeat.index == kNoValue) return repeat.iteration;
+    const auto open = indices_.find(std::get<op::For>(graph_.definer(repeat.index).op).body);
+    return open == indices_.end() ? repeat.iteration : open->second;
   }
 
   void visit(const FrameTemplate& frame_template) {
@@ -163,8 +135,9 @@ class FrameBuilder {
       iterations.insert(iterations.begin(), iteration_of(frame));
       lasts.insert(lasts.begin(), last_iterations_.at({frame.parent, frame.site}));
     }
-    const bool is_suspect = suspects_ < kMaxSuspects && is_at_cause(frame_template) &&
-                            (cause_iterations_.empty() ? iterations == lasts : iterations == cause_iterations_);
+    const bool is_suspect = suspects_ < kMaxSuspects && frame_template.gives[0].probe != kNone &&
+                            frame_template.location.step.contains(cause_.span) &&
+                            (cause_.iterations.empty() ? iterations == lasts : iterations == cause_.iterations);
     if (is_suspect) {
       ++suspects_;
     } else if (is_full_ || frame_template.kind == FrameTemplate::kComparison) {
@@ -173,25 +146,21 @@ class FrameBuilder {
     } else if (!shows(iterations, lasts)) {
       in_gap_ = skips_iterations_ = true;
       return;
-    } else if (!frame_template.collective && ((frame_template.location.backward && !thinning_.backward_maths) ||
-                                              (!callers.empty() && !thinning_.function_steps))) {
+    } else if (!frame_template.collective && ((frame_template.location.backward && level_.steps != DetailLevel::kAll) ||
+                                              (!callers.empty() && level_.steps == DetailLevel::kTopLevel))) {
       skips_templates_ = true;
       return;
     }
     add({frame_template, std::move(iterations), std::move(callers), std::exchange(in_gap_, false), is_suspect});
-    is_full_ |= model_.stops.size() >= kMaxFrames || model_.snapshots.size() * ranks_.size() >= kMaxPieces;
-  }
-
-  bool is_at_cause(const FrameTemplate& frame_template) const {
-    return frame_template.gives[0].probe != kNone && frame_template.location.step.contains(cause_);
+    is_full_ |= model_.frames.size() >= kMaxFrames || model_.snapshots.size() * model_.ranks.size() >= kMaxPieces;
   }
 
   bool shows(const std::vector<int64_t>& iterations, const std::vector<int64_t>& lasts) const {
     for (size_t depth = 0; depth < iterations.size(); ++depth) {
-      int64_t most = depth == 0 ? thinning_.outermost : thinning_.inner;
+      int64_t most = depth == 0 ? level_.outermost : level_.inner;
       if (depth == 0 && lasts[0] >= most) most = std::min<int64_t>(most, 3);
       const int64_t iteration = iterations[depth];
-      const bool has_cause = depth < cause_iterations_.size() && cause_iterations_[depth] == iteration;
+      const bool has_cause = depth < cause_.iterations.size() && cause_.iterations[depth] == iteration;
       if (!has_cause && iteration >= std::max<int64_t>(1, most - 1) && (most == 1 || iteration != lasts[depth])) {
         return false;
       }
@@ -199,54 +168,55 @@ class FrameBuilder {
     return true;
   }
 
-  void add(Frame stop) {
-    for (Role& role : stop.reads) role.take = snapshot_of(role.value);
-    for (Role& role : stop.gives) {
-      role.take = snapshot_of(role.value);
-      if (role.probe == kNone || graph_.type(role.value).is_number) continue;
-      role.check = static_cast<int>(model_.checks.size());
-      model_.checks.push_back({moment_of(role.probe, open_)});
+  void add(Frame frame) {
+    for (NamedValue& named : frame.reads) named.snapshot = snapshot_of(named.value);
+    for (NamedValue& named : frame.gives) {
+      named.snapshot = snapshot_of(named.value);
+      if (named.probe == kNone || graph_.type(named.value).is_number) continue;
+      named.check = static_cast<int>(model_.checks.size());
+      model_.checks.push_back({execution_of(named.probe, indices_)});
     }
-    model_.stops.push_back(std::move(stop));
+    model_.frames.push_back(std::move(frame));
   }
 
-  Moment moment_of(int instruction, const Loops& loops) const {
-    uint64_t execution = 0;
-    for (const OpenLoop& loop : loops) {
-      execution = execution * loop_at(loop.begin).count + (loop.index - loop_at(loop.begin).first);
+  InstructionExecution execution_of(int instruction, const LoopIndices& indices) const {
+    InstructionExecution execution = {instruction};
+    uint64_t stride = 1;
+    for (int region = graph_.instructions[instruction].region; region != 0; region = graph_.regions[region].parent) {
+      const op::For& loop = graph_.loop(graph_.regions[region]);
+      execution.index += stride * (indices.at(region) - loop.first);
+      stride *= loop.count;
     }
-    return {instruction, execution};
+    return execution;
   }
 
   // A loop's own instructions cannot be probed, so this follows a carried value back to where it was made.
   int snapshot_of(ValueId value) {
-    Loops loops = open_;
-    Snapshot take;
-    for (int carries = 0; carries < kMaxCarries && take.made.instruction == kNone; ++carries) {
-      const int at = graph_.values[value].definer;
-      const Instruction& definer = graph_.instructions[at];
-      const size_t place = std::find(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
-      while (!loops.empty() && at < loops.back().begin) loops.pop_back();
+    LoopIndices indices = indices_;
+    Snapshot snapshot;
+    for (int carries = 0; carries < kMaxCarries && snapshot.made.instruction == kNone; ++carries) {
+      const Instruction& definer = graph_.definer(value);
+      const size_t result = std::find(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
       if (std::holds_alternative<op::Yield>(definer.op)) {
-        loops.push_back({graph_.body(definer).begin, last_of(graph_.body(definer).begin)});
-        value = definer.operands[place];
+        indices[definer.region] = last_index(graph_.loop(graph_.body(definer)));
+        value = definer.operands[result];
       } else if (const auto* loop = std::get_if<op::For>(&definer.op)) {
-        if (place == 0) break;
-        const bool is_first = loops.back().index-- == loop->first;
-        value = (is_first ? definer : graph_.instructions[graph_.regions[loop->body].end]).operands[place - 1];
-        if (is_first) loops.pop_back();
+        if (result == 0) break;
+        const bool is_first = indices.at(loop->body)-- == loop->first;
+        value = (is_first ? definer : graph_.instructions[graph_.body(definer).end]).operands[result - 1];
       } else {
-        take.made = moment_of(at, loops);
+        snapshot.made = execution_of(graph_.values[value].definer, indices);
       }
     }
-    take.value = value;
-    take.type = graph_.values[value].type;
-    const auto [entry, is_new] = snapshots_.try_emplace({value, take.made}, static_cast<int>(model_.snapshots.size()));
-    if (is_new) model_.snapshots.push_back(std::move(take));
+    snapshot.value = value;
+    snapshot.type = graph_.values[value].type;
+    const auto [entry, is_new] =
+        snapshots_.try_emplace({value, snapshot.made}, static_cast<int>(model_.snapshots.size()));
+    if (is_new) model_.snapshots.push_back(std::move(snapshot));
     return entry->second;
   }
 
-  // Those that failed have the first right to the room.
+  // Outputs that failed are chosen first.
   void add_outputs() {
     std::vector<int> chosen(program_.outputs.size());
     std::iota(chosen.begin(), chosen.end(), 0);
@@ -257,25 +227,25 @@ class FrameBuilder {
     std::sort(chosen.begin(), chosen.end());
     for (const int i : chosen) {
       const Output& output = program_.outputs[i];
-      Frame stop = {{FrameTemplate::kOutput, 0, {output.span, output.span}}};
-      stop.gives = {
+      Frame frame = {{FrameTemplate::kOutput, 0, {output.span, output.span}}};
+      frame.gives = {
           {output.name, output.value, kNone, 0, snapshot_of(output.value), static_cast<int>(model_.checks.size())}};
-      stop.follows_gap = std::exchange(in_gap_, false);
-      stop.is_suspect = cause_.exists() && output.span == cause_;
+      frame.follows_gap = std::exchange(in_gap_, false);
+      frame.is_suspect = cause_.span.exists() && output.span == cause_.span;
       model_.checks.push_back({.output = i});
-      model_.stops.push_back(std::move(stop));
+      model_.frames.push_back(std::move(frame));
     }
   }
 
-  void say_what_is_left_out() {
+  void describe_omissions() {
     std::vector<std::string>& omissions = model_.omissions;
-    if (static_cast<int>(ranks_.size()) < graph_.mesh.ranks()) {
-      omissions.push_back(fmt::format("{} of the {} ranks are drawn.", ranks_.size(), graph_.mesh.ranks()));
+    if (static_cast<int>(model_.ranks.size()) < graph_.mesh.ranks()) {
+      omissions.push_back(fmt::format("{} of the {} ranks are drawn.", model_.ranks.size(), graph_.mesh.ranks()));
     }
     if (skips_iterations_) omissions.emplace_back("Some iterations are left out.");
     if (skips_templates_) {
       omissions.push_back(fmt::format("Backward steps {}are shown only where they send.",
-                                      thinning_.function_steps ? "" : "and the steps of functions "));
+                                      level_.steps == DetailLevel::kForward ? "" : "and the steps of functions "));
     }
     if (is_full_) omissions.emplace_back("The later steps did not fit on the page.");
     if (program_.outputs.size() > kMaxOutputs) {
@@ -284,20 +254,15 @@ class FrameBuilder {
   }
 
   const CheckedProgram& program_;
-  const Graph& graph_;
+  const Graph& graph_ = program_.graph;
   const Report& report_;
-  const Span cause_;
-  const std::vector<int64_t> cause_iterations_;
-  const std::vector<FrameTemplate> templates_;
-  const std::vector<int> ranks_;
-  std::vector<int> loops_;                                  // where each begins
-  std::map<std::pair<int, int>, int64_t> last_iterations_;  // of each repeat, by its parent frame and site
-
-  // Of one attempt.
-  Thinning thinning_ = kThinnings[0];
-  PageModel model_;
-  Loops open_;
-  std::map<std::pair<ValueId, Moment>, int> snapshots_;
+  const Cause cause_ = report_.cause.value_or(Cause());
+  const std::vector<FrameTemplate>& templates_;
+  const LastIterations& last_iterations_;
+  const DetailLevel level_;
+  PageModel model_ = {ranks_to_draw(graph_.mesh)};
+  LoopIndices indices_;  // of the loops around the walk
+  std::map<std::pair<ValueId, InstructionExecution>, int> snapshots_;
   int64_t visited_ = 0;
   size_t suspects_ = 0;
   bool is_full_ = false;
@@ -309,7 +274,22 @@ class FrameBuilder {
 }  // namespace
 
 PageModel build_frames(const CheckedProgram& program, const Report& report) {
-  return FrameBuilder(program, report).make();
+  const Graph& graph = program.graph;
+  const std::vector<FrameTemplate> templates = find_frame_templates(program, report);
+  LastIterations last_iterations;
+  for (const FrameTemplate& frame_template : templates) {
+    for (int at = frame_template.location.frame; at != 0; at = graph.frames[at].parent) {
+      const CallFrame& frame = graph.frames[at];
+      if (!frame.is_repeat) continue;
+      int64_t& last = last_iterations[{frame.parent, frame.site}];
+      last = std::max(last, frame.index == kNoValue ? frame.iteration
+                                                    : last_index(std::get<op::For>(graph.definer(frame.index).op)));
+    }
+  }
+  for (size_t level = 0;; ++level) {
+    FrameBuilder builder(program, report, templates, last_iterations, kDetailLevels[level]);
+    if (!builder.is_full() || level + 1 == kDetailLevels.size()) return builder.finish();
+  }
 }
 
 }  // namespace spmdrun::page

@@ -31,13 +31,13 @@ class FrameTemplateFinder {
     for (const TrafficRow& row : report.communication) {
       for (size_t i = 0; i < row.instructions.size(); ++i) bytes_[row.instructions[i]] = &row.operand_bytes[i];
     }
-    for (int at = 0; at < size(); ++at) {
+    for (int at = 0; at < graph_.size(); ++at) {
       for (const ValueId operand : instruction(at).operands) users_[operand].push_back(at);
     }
   }
 
   std::vector<FrameTemplate> find() {
-    for (int at = 0; at < size();) at = visit(at);
+    for (int at = 0; at < graph_.size();) at = visit(at);
     for (FrameTemplate& frame_template : templates_) {
       if (frame_template.gives.size() <= kMaxGiven) continue;
       frame_template.left_out = static_cast<int>(frame_template.gives.size() - kMaxGiven);
@@ -48,7 +48,6 @@ class FrameTemplateFinder {
   }
 
  private:
-  int size() const { return static_cast<int>(graph_.instructions.size()); }
   const Instruction& instruction(int at) const { return graph_.instructions[at]; }
   const Location& location(int at) const { return graph_.location(instruction(at)); }
   int definer(ValueId value) const { return graph_.values[value].definer; }
@@ -65,16 +64,17 @@ class FrameTemplateFinder {
     const Instruction& present = instruction(at);
     if (const auto* input = as<op::Input>(at)) {
       add_input(at, program_.inputs[input->index]);
-    } else if (const auto* loop = as<op::For>(at)) {
+    } else if (as<op::For>(at) != nullptr) {
       for (size_t i = 0; i < present.operands.size(); ++i) {
         names_[present.results[i + 1]] = names_[present.operands[i]];
-        for (const int user : users_[instruction(graph_.regions[loop->body].end).operands[i]])
-          note_binding(user, present.results[i + 1]);
+        for (const int user : users_[instruction(graph_.body(present).end).operands[i]]) {
+          if (const std::string* name = bound_name(user)) note_name(present.results[i + 1], *name);
+        }
       }
     } else if (as<op::Yield>(at) != nullptr) {
       for (size_t i = 0; i < present.operands.size(); ++i) names_[present.results[i]] = names_[present.operands[i]];
-    } else if (const auto* probe = as<op::Probe>(at)) {
-      if (probe->purpose == op::Probe::kBinding) return add_step(at);
+    } else if (as<op::Probe>(at) != nullptr) {
+      if (bound_name(at) != nullptr) return add_step(at);
       if (location(at).span == cause_) {
         templates_.push_back(
             {FrameTemplate::kComparison, at, location(at), {}, {{text_of(cause_), present.operands[0], at}}});
@@ -84,7 +84,7 @@ class FrameTemplateFinder {
     } else if (as<op::Collective>(at) != nullptr) {
       if (present.operands.size() == 1) add_unnamed(behind_views(present.operands[0]), at);
       add_collective(at);
-    } else if (location(at).span == last_grad_) {
+    } else if (last_grad_.exists() && location(at).span == last_grad_) {
       for (const ValueId result : present.results) is_gradient_[result] = true;
     }
     return at + 1;
@@ -96,9 +96,10 @@ class FrameTemplateFinder {
     names.emplace_back(name);
   }
 
-  void note_binding(int at, ValueId value) {
+  // Null unless the instruction is the probe of a binding.
+  const std::string* bound_name(int at) const {
     const auto* probe = as<op::Probe>(at);
-    if (probe != nullptr && probe->purpose == op::Probe::kBinding) note_name(value, probe->name);
+    return probe != nullptr && probe->purpose == op::Probe::kBinding ? &probe->name : nullptr;
   }
 
   // A value may have had several names. This prefers the latest one that the step reads.
@@ -116,14 +117,13 @@ class FrameTemplateFinder {
 
   ValueId behind_views(ValueId value) const {
     while (names_[value].empty() && as<op::View>(definer(value)) != nullptr) {
-      const ValueId operand = graph_.definer(value).operands[0];
       if (as<op::View>(definer(value))->purpose == op::View::kReshape) break;
-      value = operand;
+      value = graph_.definer(value).operands[0];
     }
     return value;
   }
 
-  // "" if no earlier scene has shown the value.
+  // "" if no earlier template has shown the value.
   std::string shown_as(ValueId value, Span step) const {
     const int at = definer(value);
     if (!names_[value].empty()) return name_in(step, value);
@@ -134,27 +134,27 @@ class FrameTemplateFinder {
            " gave";
   }
 
-  // The nearest tensors that `values` were made from, and that an earlier scene has shown.
-  std::vector<Role> sources_of(const std::vector<ValueId>& values, Span step) const {
-    std::vector<Role> found;
+  // The nearest tensors that `values` were made from, and that an earlier template has shown.
+  std::vector<NamedValue> sources_of(const std::vector<ValueId>& values, Span step) const {
+    std::vector<NamedValue> found;
     std::set<ValueId> seen;
-    std::vector<Role> pending;
+    std::vector<NamedValue> pending;
     for (size_t i = values.size(); i-- > 0;) pending.push_back({.value = values[i]});
     while (!pending.empty() && seen.size() < kMaxValuesSearched) {
-      Role role = std::move(pending.back());
+      NamedValue named = std::move(pending.back());
       pending.pop_back();
-      for (Role& other : found) {
-        if (other.value == role.value) other.used = nullptr;
+      for (NamedValue& other : found) {
+        if (other.value == named.value) other.used = nullptr;
       }
-      if (graph_.type(role.value).is_number || !seen.insert(role.value).second) continue;
-      const int at = definer(role.value);
-      if (role.name = shown_as(role.value, step); !role.name.empty()) {
-        if (found.size() < kMaxReads) found.push_back(std::move(role));
+      if (graph_.type(named.value).is_number || !seen.insert(named.value).second) continue;
+      const int at = definer(named.value);
+      if (named.name = shown_as(named.value, step); !named.name.empty()) {
+        if (found.size() < kMaxReads) found.push_back(std::move(named));
       } else if (as<op::For>(at) == nullptr && as<op::Yield>(at) == nullptr) {
         const std::vector<ValueId>& operands = instruction(at).operands;
         for (size_t i = operands.size(); i-- > 0;) {
           pending.push_back({.value = operands[i]});
-          if (is_local_cut(at)) pending.back().used = role.used ? role.used : graph_.values[role.value].type;
+          if (is_local_cut(at)) pending.back().used = named.used ? named.used : graph_.values[named.value].type;
         }
       }
     }
@@ -178,21 +178,22 @@ class FrameTemplateFinder {
 
   int add_step(int first) {
     FrameTemplate frame_template = {FrameTemplate::kCompute, first, location(first)};
+    frame_template.takes_gradient = location(first).step.contains(last_grad_);
     std::vector<ValueId> values;
     int at = first;
-    for (; at < size() && location(at).step == frame_template.location.step &&
+    for (; at < graph_.size() && location(at).step == frame_template.location.step &&
            location(at).frame == frame_template.location.frame;
          ++at) {
-      const auto* probe = as<op::Probe>(at);
-      if (probe == nullptr || probe->purpose != op::Probe::kBinding) break;
+      const std::string* name = bound_name(at);
+      if (name == nullptr) break;
       frame_template.at = at;
-      frame_template.gives.push_back({probe->name, instruction(at).operands[0], at});
+      frame_template.gives.push_back({*name, instruction(at).operands[0], at});
       if (!is_gradient_[instruction(at).operands[0]]) values.push_back(instruction(at).operands[0]);
     }
     if (!names_last_collective(frame_template)) {
       frame_template.reads = sources_of(values, frame_template.location.step);
       std::erase_if(frame_template.reads,
-                    [&](const Role& read) { return std::count(values.begin(), values.end(), read.value); });
+                    [&](const NamedValue& read) { return std::count(values.begin(), values.end(), read.value); });
       if (frame_template.location.step.source == 0 || frame_template.location.step == cause_)
         templates_.push_back(frame_template);
     }
@@ -200,18 +201,20 @@ class FrameTemplateFinder {
       const ValueId value = instruction(probe).operands[0];
       const Location& maker = location(definer(value));
       if (maker.step == frame_template.location.step && !maker.backward && at == first + 1) {
-        bound_to_[maker.span] = as<op::Probe>(probe)->name;
+        bound_to_[maker.span] = *bound_name(probe);
       }
-      note_binding(probe, value);
+      note_name(value, *bound_name(probe));
     }
     return at;
   }
 
-  // `y: all_reduce(p)` is one scene.
+  // `y: all_reduce(p)` is one template.
   bool names_last_collective(const FrameTemplate& step) {
     if (templates_.empty()) return false;
     FrameTemplate& last = templates_.back();
-    const auto is_same = [&](const Role& moved, const Role& bound) { return moved.value == behind_views(bound.value); };
+    const auto is_same = [&](const NamedValue& moved, const NamedValue& bound) {
+      return moved.value == behind_views(bound.value);
+    };
     if (!last.collective || last.location.backward || last.location.step != step.location.step ||
         !std::equal(last.gives.begin(), last.gives.end(), step.gives.begin(), step.gives.end(), is_same)) {
       return false;
@@ -223,7 +226,7 @@ class FrameTemplateFinder {
     return true;
   }
 
-  // The product in `all_reduce(x @ w)` gets a scene of its own, and so does the loss in `grad(sum(y), w)`.
+  // The product in `all_reduce(x @ w)` gets a template of its own, and so does the loss in `grad(sum(y), w)`.
   void add_unnamed(ValueId value, int user) {
     const Location& maker = location(definer(value));
     if (maker.backward || maker.step != location(user).step || maker.span.source != 0) return;
@@ -232,34 +235,45 @@ class FrameTemplateFinder {
         {FrameTemplate::kCompute, user, maker, sources_of({value}, maker.step), {{text_of(maker.span), value}}});
   }
 
-  // A 16-bit average is.
+  // A 16-bit average divides before it sums, so that the sum does not overflow.
   bool is_divided_first(ValueId operand, int collective) const {
     const int at = definer(behind_views(operand));
-    const auto* map = as<op::Elementwise>(at);
-    return map != nullptr && map->formula == ElementwiseOp::kDiv && location(at).span == location(collective).span;
+    return is_formula(instruction(at).op, ElementwiseOp::kDiv) && location(at).span == location(collective).span;
+  }
+
+  // A call that both communicates and divides is an average.
+  bool is_in_average(const Instruction& collective) const {
+    const Scope* call = graph_.enclosing(collective, Scope::kOperation);
+    const auto first = graph_.instructions.begin();
+    return call != nullptr && std::any_of(first + call->begin, first + call->end, [](const Instruction& each) {
+             return is_formula(each.op, ElementwiseOp::kDiv);
+           });
   }
 
   void add_collective(int at) {
     const Instruction& present = instruction(at);
     FrameTemplate frame_template = {FrameTemplate::kCollective, at, location(at)};
     frame_template.collective = *as<op::Collective>(at);
+    if (!location(at).backward) {
+      frame_template.is_encoded = graph_.enclosing(present, Scope::kCodec) != nullptr;
+      frame_template.averages = !frame_template.is_encoded && is_in_average(present);
+      frame_template.takes_gradient = location(at).span.contains(last_grad_);
+    }
     const std::vector<std::string> labels = std::exchange(frame_template.collective->labels, {});
     const std::string prefix = location(at).backward && is_gradient_[present.results[0]] ? "gradient of " : "";
-    const auto bytes = bytes_.find(at);
     for (size_t i = 0; i < present.operands.size(); ++i) {
       const std::string name = prefix + (i < labels.size() ? one_line(labels[i], kWidestName) : "a part");
       const bool goes_back_alone = !prefix.empty() && present.operands.size() == 1;
       frame_template.reads.push_back(
           {goes_back_alone ? prefix + subject_of(location(at).span) : name, present.operands[i]});
       if (is_divided_first(present.operands[i], at)) frame_template.reads.back().name += " / N";
-      frame_template.gives.push_back(
-          {name, present.results[i], kNone, bytes == bytes_.end() ? 0 : bytes->second->at(i)});
+      frame_template.gives.push_back({name, present.results[i], kNone, bytes_.at(at)->at(i)});
       frame_template.bytes = saturating_add(frame_template.bytes, frame_template.gives.back().bytes);
     }
     templates_.push_back(std::move(frame_template));
   }
 
-  // A pass begins with the loss's own gradient. What does not depend on that is a forward value, made again.
+  // A pass begins with the loss's own gradient. What does not depend on that is a recomputed forward value.
   int add_backward_pass(int first) {
     last_grad_ = location(first).grad;
     const Instruction& previous = instruction(first - 1);
@@ -267,7 +281,7 @@ class FrameTemplateFinder {
       add_unnamed(previous.results[0], first);
     int end = first;
     bool is_seeded = false;
-    for (; end < size() && location(end).backward && location(end).grad == location(first).grad; ++end) {
+    for (; end < graph_.size() && location(end).backward && location(end).grad == location(first).grad; ++end) {
       const std::vector<ValueId>& operands = instruction(end).operands;
       const bool depends = std::any_of(operands.begin(), operands.end(),
                                        [&](ValueId value) { return is_gradient_[value] && definer(value) >= first; });
@@ -283,7 +297,7 @@ class FrameTemplateFinder {
 
   void add_backward_step(int begin, int end) {
     FrameTemplate frame_template = {FrameTemplate::kCompute, end - 1, location(begin)};
-    std::vector<Role> recomputed;
+    std::vector<NamedValue> recomputed;
     bool sends = false;
     for (int at = begin; at < end; ++at) {
       const Instruction& present = instruction(at);
@@ -313,7 +327,7 @@ class FrameTemplateFinder {
     return bound == bound_to_.end() ? text_of(expression) : bound->second;
   }
 
-  // The graph does not say what a gradient is of, but the step that takes it up does: it goes back over that value.
+  // Follows the data to the backward step that consumes the gradient, whose span is that of the forward value.
   std::string gradient_name(ValueId gradient) const {
     const Location& maker = location(definer(gradient));
     std::string part;
@@ -322,8 +336,7 @@ class FrameTemplateFinder {
       const auto next = std::find_if(users.begin(), users.end(), [&](int at) { return !location(at).backward; });
       const int user = next == users.end() ? users.back() : *next;
       if (location(user).backward) {
-        const auto* map = as<op::Elementwise>(user);
-        if (map != nullptr && map->formula == ElementwiseOp::kAdd) {
+        if (is_formula(instruction(user).op, ElementwiseOp::kAdd)) {
           part = "part of ";
         } else if (!leads_to_sum(user)) {
           if (location(user).span == maker.span) return "a gradient";
@@ -341,20 +354,19 @@ class FrameTemplateFinder {
 
   const std::string* name_bound_to(ValueId value) const {
     for (const int user : users_[value]) {
-      const auto* probe = as<op::Probe>(user);
-      if (probe != nullptr && probe->purpose == op::Probe::kBinding) return &probe->name;
+      if (const std::string* name = bound_name(user)) return name;
     }
     return nullptr;
   }
 
-  // A term is made partial, or cut to match, before it joins the others.
+  // Whether the instruction only places a gradient's term before it is added to the other terms.
   bool leads_to_sum(int at) const {
     for (int steps = 0; steps < kMaxDims; ++steps) {
       if (as<op::MaskToRank>(at) == nullptr && as<op::View>(at) == nullptr) break;
       const std::vector<int>& users = users_[instruction(at).results[0]];
       if (users.size() != 1 || location(users[0]).span != location(at).span) break;
       at = users[0];
-      if (const auto* map = as<op::Elementwise>(at)) return map->formula == ElementwiseOp::kAdd;
+      if (is_formula(instruction(at).op, ElementwiseOp::kAdd)) return true;
     }
     return false;
   }
@@ -363,7 +375,7 @@ class FrameTemplateFinder {
   const Graph& graph_;
   const Sources& sources_;
   Span cause_;
-  std::optional<Span> last_grad_;
+  Span last_grad_;                                    // the `grad` call of the latest backward pass
   std::map<int, const std::vector<int64_t>*> bytes_;  // of each Collective's operands
   std::vector<std::vector<std::string_view>> names_;  // that each value has had so far
   std::vector<std::vector<int>> users_;

@@ -43,8 +43,8 @@ class PageWriter {
     Json json = summary();
     json["diagnostics"] = json_array(*this, report_.diagnostics, kMaxDiagnostics);
     if (report_.cause) json["cause"] = of(Label{report_.cause->span, report_.cause->message});
-    json["stops"] = json_array(*this, model_.stops);
-    json["takes"] = json_array(*this, model_.snapshots);
+    json["frames"] = json_array(*this, model_.frames);
+    json["snapshots"] = json_array(*this, model_.snapshots);
     json["types"] = std::move(types_);
     json["checks"] = json_array(*this, model_.checks);
     json["pictures"] = model_.pictures;
@@ -53,9 +53,9 @@ class PageWriter {
     json["traffic"] = traffic();
     json["curves"] = json_array(*this, model_.curves);
     add_charts(report_, excerpts_, json);
-    json["places"] = json_array(*this, excerpts_.places());
+    json["places"] = excerpts_.places();
     const bool was_read = report_.mesh || !excerpts_.places().empty();
-    json["lines"] = was_read ? excerpts_.program_lines() : Excerpts::Lines();
+    json["lines"] = was_read ? Json(excerpts_.program_lines()) : Json::array();
     return json;
   }
 
@@ -81,13 +81,6 @@ class PageWriter {
   Json of(Span span) { return excerpts_.place_of(span); }
   static Json of(const MeshAxis& axis) { return {{"name", name(axis.name)}, {"size", axis.size}}; }
   Json of(const Label& label) { return {{"place", of(label.span)}, {"text", prose(label.text)}}; }
-
-  Json of(const Excerpts::Place& place) const {
-    return {{"file", place.source == 0 ? "" : name(report_.sources.name(place.source))},
-            {"from", {place.begin.line, place.begin.column}},
-            {"to", {place.end.line, place.end.column}},
-            {"text", place.text}};
-  }
 
   Json of(const Diagnostic& diagnostic) {
     return {{"severity", diagnostic.severity == Diagnostic::kError ? "error" : "warning"},
@@ -130,7 +123,9 @@ class PageWriter {
     return entry->second;
   }
 
-  Json of(const Snapshot& take) { return {{"type", of(*take.type)}, {"pieces", take.pieces}, {"whole", take.whole}}; }
+  Json of(const Snapshot& snapshot) {
+    return {{"type", of(*snapshot.type)}, {"pieces", snapshot.pieces}, {"whole", snapshot.whole}};
+  }
 
   static Json of(const Check& check) {
     Json json = {{"error", number(check.rel_error)}};
@@ -145,47 +140,50 @@ class PageWriter {
     return json;
   }
 
-  Json of(const Role& role) {
-    return {{"used", role.used ? of(*role.used) : Json(kNone)},
-            {"name", name(role.name)},
-            {"take", role.take},
-            {"check", role.check},
-            {"bytes", role.bytes}};
+  Json of(const NamedValue& named) {
+    return {{"used", named.used ? of(*named.used) : Json(kNone)},
+            {"name", name(named.name)},
+            {"snapshot", named.snapshot},
+            {"check", named.check},
+            {"bytes", named.bytes}};
   }
 
   static Json of(int64_t iteration) { return iteration; }
 
-  Json of(const Frame& stop) {
+  Json of(const Frame& frame) {
     constexpr std::array<const char*, 6> kKinds = {"input",     "compute",    "collective",
                                                    "recompute", "comparison", "output"};
     const auto in_program =
-        std::find_if(stop.callers.begin(), stop.callers.end(), [](Span s) { return s.source == 0; });
-    Json json = {{"kind", kKinds.at(stop.kind)},
-                 {"place", of(stop.location.span)},
-                 {"step", of(stop.location.step)},
-                 {"caller", of(stop.location.backward ? stop.location.grad
-                                                      : (in_program == stop.callers.end() ? Span() : *in_program))},
-                 {"backward", stop.location.backward},
-                 {"perRank", stop.location.per_rank},
-                 {"reason", prose(stop.location.reason)},
-                 {"iterations", json_array(*this, stop.iterations, kMaxIterations)},
-                 {"reads", json_array(*this, stop.reads)},
-                 {"gives", json_array(*this, stop.gives)},
-                 {"leftOut", stop.left_out},
-                 {"followsGap", stop.follows_gap},
-                 {"suspect", stop.is_suspect}};
-    if (const std::optional<op::Collective>& collective = stop.collective) {
+        std::find_if(frame.callers.begin(), frame.callers.end(), [](Span s) { return s.source == 0; });
+    Json json = {{"kind", kKinds.at(frame.kind)},
+                 {"place", of(frame.location.span)},
+                 {"step", of(frame.location.step)},
+                 {"caller", of(frame.location.backward ? frame.location.grad
+                                                       : (in_program == frame.callers.end() ? Span() : *in_program))},
+                 {"backward", frame.location.backward},
+                 {"perRank", frame.location.per_rank},
+                 {"reason", prose(frame.location.reason)},
+                 {"iterations", json_array(*this, frame.iterations, kMaxIterations)},
+                 {"reads", json_array(*this, frame.reads)},
+                 {"gives", json_array(*this, frame.gives)},
+                 {"takesGradient", frame.takes_gradient},
+                 {"leftOut", frame.left_out},
+                 {"followsGap", frame.follows_gap},
+                 {"suspect", frame.is_suspect}};
+    if (const std::optional<op::Collective>& collective = frame.collective) {
       const bool is_shift = collective->kind == CollectiveKind::kShift;
       json["collective"] = {{"kind", is_shift ? "shift" : name_of(collective->kind)},
                             {"axes", axes_in(collective->axes)},
                             {"op", name_of(collective->op)},
                             {"source", of(collective->source)},
-                            {"bytes", stop.bytes}};
+                            {"bytes", frame.bytes},
+                            {"encoded", frame.is_encoded},
+                            {"averages", frame.averages}};
     }
     return json;
   }
 
-  // The rows of the outputs that have stops.
+  // The rows of the outputs that have frames.
   Json outputs() const {
     Json array = Json::array();
     for (const Check& check : model_.checks) {

@@ -15,26 +15,26 @@ namespace spmdrun::page {
 constexpr int kNone = -1;
 
 // One execution of an instruction.
-struct Moment {
+struct InstructionExecution {
   int instruction = kNone;
-  uint64_t execution = 0;  // how often it has run before
+  uint64_t index = 0;  // how often it has run before
 
-  auto operator<=>(const Moment&) const = default;
+  auto operator<=>(const InstructionExecution&) const = default;
 };
 
 // One value at one time. Pictures are indices into PageModel::pictures.
 struct Snapshot {
   ValueId value = kNoValue;
   std::shared_ptr<const Type> type;
-  Moment made;
+  InstructionExecution made;
   std::vector<int> pieces;  // for each drawn rank; empty if nothing ran
   int whole = kNone;        // where the drawn pieces do not show it: a partial's sum
 };
 
 // A value beside what it should be.
 struct Check {
-  Moment probe;
-  int output = kNone;  // in place of a mark
+  InstructionExecution probe;
+  int output = kNone;  // in place of a probe
   std::optional<double> rel_error;
   std::vector<int> ranks;  // that hold the worst replica, if there are several
   Shape got_shape;
@@ -44,34 +44,37 @@ struct Check {
   int difference = kNone;
 };
 
-// A value in a scene.
-struct Role {
+// A value that a frame reads or gives.
+struct NamedValue {
   std::string name;
   ValueId value = kNoValue;
   int probe = kNone;  // the instruction at which one device has a counterpart
   int64_t bytes = 0;  // that a collective moves to give it
-  // In a stop: indices into the story's lists.
-  int take = kNone;
+  // In a frame: indices into the PageModel's lists.
+  int snapshot = kNone;
   int check = kNone;
   // Of a replica that the step cuts to match: the blocks that the ranks use.
   std::shared_ptr<const Type> used;
 };
 
-// A place in the program that is worth a look.
+// A place in the program whose executions become frames.
 struct FrameTemplate {
   enum Kind : uint8_t { kInput, kCompute, kCollective, kRecompute, kComparison, kOutput };
 
   Kind kind = kCompute;
   int at = 0;  // its last instruction
   Location location;
-  std::vector<Role> reads;  // of a collective, one for each that it gives
-  std::vector<Role> gives;
+  std::vector<NamedValue> reads;  // of a collective, one for each that it gives
+  std::vector<NamedValue> gives;
   int left_out = 0;  // further values that it gives
   std::optional<op::Collective> collective;
   int64_t bytes = 0;
+  bool is_encoded = false;      // the collective sends what a codec made
+  bool averages = false;        // the collective is the sum of an average
+  bool takes_gradient = false;  // its text has a `grad` in it
 };
 
-// One execution of a scene: a position of the stepper.
+// One execution of a template: a position of the stepper.
 struct Frame : FrameTemplate {
   std::vector<int64_t> iterations;  // of the repeats around it, outermost first
   std::vector<Span> callers;        // innermost first
@@ -95,8 +98,8 @@ struct Curve {
 
 struct PageModel {
   std::vector<int> ranks;  // those that are drawn
-  std::vector<Frame> stops;
-  std::vector<std::string> omissions;  // sentences on what has no stop
+  std::vector<Frame> frames;
+  std::vector<std::string> omissions;  // sentences on what has no frame
   std::vector<Snapshot> snapshots;
   std::vector<Check> checks;
   std::vector<std::string> pictures;  // see pictures.h

@@ -8,8 +8,8 @@ import { bytesText, counted } from "./words.js";
 /** @typedef {import("./mesh.js").Transfer} Transfer */
 
 export const ARROWS_HEIGHT = 96;
-const MOST_FAINT_ARROWS = 600;
-const MOST_LABELS = 12;
+const MAX_FAINT_ARROWS = 600;
+const MAX_LABELS = 12;
 
 /**
  * @param {Transfer} transfer
@@ -55,23 +55,23 @@ function amountWords(sent, bytes) {
  */
 function crowdedArrows(transfers, width) {
   const layout = { pitch: width / data.ranks.length, top: 16, bottom: ARROWS_HEIGHT - 16 };
-  const faint = transfers.length <= MOST_FAINT_ARROWS ? transfers.map((each) => arrow(each, layout, false)) : [];
+  const faint = transfers.length <= MAX_FAINT_ARROWS ? transfers.map((each) => arrow(each, layout, false)) : [];
   const chosen = shape("g", { class: "chosen" });
-  const choose = (/** @type {number} */ seat) => {
-    const own = transfers.filter(({ from }) => from === seat);
-    const shown = own.length > 0 ? own : transfers.filter(({ to }) => to === seat);
+  const choose = (/** @type {number} */ slot) => {
+    const own = transfers.filter(({ from }) => from === slot);
+    const shown = own.length > 0 ? own : transfers.filter(({ to }) => to === slot);
     fill(chosen, ...shown.map((each) => arrow(each, layout, false)));
   };
-  const ends = data.ranks.map((rank, seat) => {
-    const x = (seat + 0.5) * layout.pitch;
-    const isNamed = seat % Math.ceil((7 * String(data.ranks[data.ranks.length - 1]).length) / layout.pitch) === 0;
+  const ends = data.ranks.map((rank, slot) => {
+    const x = (slot + 0.5) * layout.pitch;
+    const isNamed = slot % Math.ceil((7 * String(data.ranks[data.ranks.length - 1]).length) / layout.pitch) === 0;
     const end = shape(
       "g",
       { class: "end" },
       shape("rect", { x: x - layout.pitch / 2, width: layout.pitch, height: ARROWS_HEIGHT }),
       ...[11, ARROWS_HEIGHT - 3].map((y) => isNamed && shape("text", { x, y }, String(rank))),
     );
-    end.addEventListener("pointerenter", () => choose(seat));
+    end.addEventListener("pointerenter", () => choose(slot));
     return end;
   });
   choose(transfers.reduce((first, { from }) => Math.min(first, from), data.ranks.length));
@@ -96,7 +96,7 @@ export function drawArrows(kind, transfers, bytes, width) {
   });
   if (hasFewRanks()) {
     const isUneven = sent.some((transfer) => transfer.bytes !== sent[0].bytes);
-    const isLabelled = sent.length <= (isUneven ? MOST_LABELS : data.ranks.length);
+    const isLabelled = sent.length <= (isUneven ? MAX_LABELS : data.ranks.length);
     const layout = { pitch: side, top: 3, bottom: ARROWS_HEIGHT - 3 };
     fill(picture, ...transfers.map((each) => arrow(each, layout, isLabelled)));
   } else {

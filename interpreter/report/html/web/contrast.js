@@ -5,7 +5,7 @@ import { openCloseup } from "./pieces.js";
 import { drawTensor, heatWords, scaleFor } from "./tensor.js";
 import { numberText, shapeText } from "./words.js";
 
-/** @typedef {import("./data.js").Role} Role */
+/** @typedef {import("./data.js").NamedValue} NamedValue */
 
 // An error that no rounding of an intermediate value is taken to explain.
 const PLAINLY_OFF = 1e-3;
@@ -13,24 +13,24 @@ const PLAINLY_OFF = 1e-3;
 const CLOSE = { f64: 1e-12, f32: 1e-5, f16: 2e-3, bf16: 1e-2 };
 
 /**
- * @param {Role} role
+ * @param {NamedValue} named
  * @param {boolean} isCause
  */
-export function isWrong(role, isCause) {
-  const output = outputOf(role);
+export function isWrong(named, isCause) {
+  const output = outputOf(named);
   if (output) return !output.ok && !output.inconclusive;
   if (data.verdict === "inconclusive") return false;
-  return Boolean(checkOf(role)?.drawn) && errorOf(role) > (isCause ? 0 : PLAINLY_OFF);
+  return Boolean(checkOf(named)?.drawn) && errorOf(named) > (isCause ? 0 : PLAINLY_OFF);
 }
 
 /**
  * A sentence on how near a value is to what it should be, or "".
- * @param {Role} role
+ * @param {NamedValue} named
  * @param {boolean} wrong
  */
-export function errorWords(role, wrong) {
-  const output = outputOf(role);
-  const error = checkOf(role)?.error ?? null;
+export function errorWords(named, wrong) {
+  const output = outputOf(named);
+  const error = checkOf(named)?.error ?? null;
   if (output) {
     const figures = `relative error ${numberText(real(output.error), 2)}, tolerance ${numberText(real(output.tolerance), 2)}`;
     const pass = output.reason ? "✓ Passed" : "✓ Within tolerance";
@@ -42,7 +42,7 @@ export function errorWords(role, wrong) {
   if (error === "nan") return "This has a NaN, or not the shape that it has on one device.";
   if (error === "inf") return "This and one device's differ in an infinity.";
   const figure = `a relative error of ${numberText(real(error), 2)}`;
-  const isClose = !wrong && real(error) < (CLOSE[typeOf(role).dtype] ?? 0);
+  const isClose = !wrong && real(error) < (CLOSE[typeOf(named).dtype] ?? 0);
   return isClose ? `✓ One device has the same here, to ${figure}.` : `This differs from one device's by ${figure}.`;
 }
 

@@ -10,17 +10,18 @@
  * @typedef {{kind: "replicated" | "sharded" | "partial" | "on" | "varying", op: string, index: number}} Placement
  * @typedef {{dtype: string, elementBytes: number, shape: string, placement: string, axes: Placement[],
  *   dims: {whole: Extent, offset: Extent, size: Extent}[]}} Type
- * @typedef {{type: number, pieces: number[], whole: number}} Take
+ * @typedef {{type: number, pieces: number[], whole: number}} Snapshot
  * @typedef {{got: number, wanted: number, difference: number, gotShape: number[], wantedShape: number[], rank: number,
  *   rankCount: number}} Contrast
  * @typedef {{error: Real | null, drawn?: Contrast}} Check
- * @typedef {{name: string, take: number, check: number, bytes: number, used: number}} Role
+ * @typedef {{name: string, snapshot: number, check: number, bytes: number, used: number}} NamedValue
  *   `used` is the type of the blocks that the step cuts from a replica.
- * @typedef {{kind: string, axes: number[], op: string, source: Extent, bytes: number}} Collective
+ * @typedef {{kind: string, axes: number[], op: string, source: Extent, bytes: number, encoded: boolean,
+ *   averages: boolean}} Collective
  * @typedef {{kind: "input" | "compute" | "collective" | "recompute" | "comparison" | "output", place: number,
  *   step: number, caller: number, backward: boolean, perRank: boolean, reason: string, iterations: number[],
- *   reads: Role[], gives: Role[], leftOut: number, followsGap: boolean, suspect: boolean,
- *   collective?: Collective}} Stop
+ *   reads: NamedValue[], gives: NamedValue[], leftOut: number, followsGap: boolean, suspect: boolean,
+ *   takesGradient: boolean, collective?: Collective}} Frame
  * @typedef {{name: string, ok: boolean, inconclusive: boolean, reason: string, error: Real, tolerance: Real,
  *   detail: string, check: number}} Output
  * @typedef {{tensor: string, bytes: number, place: number, collective: string, axes: string,
@@ -36,7 +37,7 @@
  * @property {string} verdict
  * @property {string} backend
  * @property {{name: string, size: number}[]} mesh
- * @property {number[]} ranks  those that are drawn; a "seat" is an index into this
+ * @property {number[]} ranks  those that are drawn; a "slot" is an index into this
  * @property {number} bytes
  * @property {number} calls
  * @property {number | null} seconds
@@ -47,8 +48,8 @@
  * @property {Label} [cause]
  * @property {[number, string][]} lines
  * @property {Place[]} places
- * @property {Stop[]} stops
- * @property {Take[]} takes
+ * @property {Frame[]} frames
+ * @property {Snapshot[]} snapshots
  * @property {Type[]} types
  * @property {Check[]} checks
  * @property {string[]} pictures
@@ -101,9 +102,9 @@ export function pictureAt(index) {
   return { ...grid, values, largest };
 }
 
-/** @param {Role} role */
-export function typeOf(role) {
-  return data.types[data.takes[role.take].type];
+/** @param {NamedValue} named */
+export function typeOf(named) {
+  return data.types[data.snapshots[named.snapshot].type];
 }
 
 /**
@@ -117,26 +118,26 @@ export function placeInProgram(index) {
 
 /**
  * How far a value is from one device's; NaN counts as furthest, and an unknown error as none.
- * @param {Role} role
+ * @param {NamedValue} named
  */
-export function errorOf(role) {
-  const error = real(checkOf(role)?.error ?? 0);
+export function errorOf(named) {
+  const error = real(checkOf(named)?.error ?? 0);
   return Number.isNaN(error) ? Infinity : error;
 }
 
 /**
  * Where one device never comes by the step that made an output, the output's own check stands in.
- * @param {Role} role
+ * @param {NamedValue} named
  * @returns {Check | undefined}
  */
-export function checkOf(role) {
-  const own = data.checks[role.check];
+export function checkOf(named) {
+  const own = data.checks[named.check];
   if (own?.error !== null) return own;
-  const output = data.stops.find((stop) => stop.kind === "output" && stop.gives[0].take === role.take);
+  const output = data.frames.find((frame) => frame.kind === "output" && frame.gives[0].snapshot === named.snapshot);
   return output ? data.checks[output.gives[0].check] : own;
 }
 
-/** @param {Role} role */
-export function outputOf(role) {
-  return data.outputs.find((output) => data.checks[output.check] === checkOf(role));
+/** @param {NamedValue} named */
+export function outputOf(named) {
+  return data.outputs.find((output) => data.checks[output.check] === checkOf(named));
 }

@@ -4,7 +4,7 @@ import { data, placeInProgram } from "./data.js";
 import { button, byId, element, fill } from "./dom.js";
 import { rankCount } from "./mesh.js";
 import { diagnosticBox, drawSource, rowOfDiagnostic } from "./source.js";
-import { causeStop, startStepper, visitLine, visitStop } from "./stepper.js";
+import { causeFrame, startStepper, visitFrame, visitLine } from "./stepper.js";
 import { addMemory, addOutputs, addTraffic } from "./tables.js";
 import { addTimeline } from "./timeline.js";
 import { bytesText, counted, secondsText } from "./words.js";
@@ -22,7 +22,7 @@ function drawHeader() {
   const facts = [
     counted(rankCount(), "rank") + (data.mesh.length > 1 ? ` (${axes})` : ""),
     data.seconds !== null && rankCount() === 1 && "nothing was distributed",
-    data.stops.length > 0 && `${bytesText(data.bytes)} in ${counted(data.calls, "call")}`,
+    data.frames.length > 0 && `${bytesText(data.bytes)} in ${counted(data.calls, "call")}`,
     data.seconds !== null && secondsText(data.seconds),
     data.prediction && `${secondsText(data.prediction.seconds)} predicted on ${data.prediction.hardware}`,
   ];
@@ -36,7 +36,7 @@ function drawNotices() {
   if (fault) {
     const line = placeInProgram(fault.place)?.from[0];
     const lead = element("strong", "", line ? `Line ${line}: ` : "");
-    const link = causeStop() >= 0 && button("link", () => visitStop(causeStop()), "Show the step");
+    const link = causeFrame() >= 0 && button("link", () => visitFrame(causeFrame()), "Show the step");
     const meaning = data.verdict === "inconclusive" && element("p", "", INCONCLUSIVE);
     notices.append(element("div", "diagnostic error", element("p", "", lead, fault.text, " ", link), meaning));
   }
@@ -60,7 +60,7 @@ function followTheme() {
 export function start() {
   followTheme();
   drawHeader();
-  document.body.classList.toggle("without-steps", data.stops.length === 0);
+  document.body.classList.toggle("without-steps", data.frames.length === 0);
   drawSource(visitLine);
   drawNotices();
   addTimeline();
@@ -70,5 +70,5 @@ export function start() {
   addOutputs();
   const closeup = /** @type {HTMLDialogElement} */ (byId("closeup"));
   closeup.addEventListener("click", (event) => event.target === closeup && closeup.close());
-  if (data.stops.length > 0) startStepper();
+  if (data.frames.length > 0) startStepper();
 }

@@ -6,7 +6,7 @@ import { themeColour } from "./dom.js";
  * @typedef {import("./data.js").Type} Type
  * @typedef {import("./data.js").Collective} Collective
  * @typedef {{offset: number[], size: number[]}} Box
- * @typedef {{from: number, to: number, bytes: number, box?: Box}} Transfer  between seats
+ * @typedef {{from: number, to: number, bytes: number, box?: Box}} Transfer  between slots
  */
 
 export const FEW_RANKS = 8;
@@ -20,60 +20,60 @@ export function rankCount() {
   return product(data.mesh.map((axis) => axis.size));
 }
 
-/** @param {number} seat */
-export function indicesOf(seat) {
+/** @param {number} slot */
+export function indicesOf(slot) {
   const sizes = data.mesh.map((axis) => axis.size);
-  return sizes.map((size, axis) => Math.floor(data.ranks[seat] / product(sizes.slice(axis + 1))) % size);
+  return sizes.map((size, axis) => Math.floor(data.ranks[slot] / product(sizes.slice(axis + 1))) % size);
 }
 
 /**
  * "dp=0 tp=1", or "" on one axis.
- * @param {number} seat
+ * @param {number} slot
  */
-export function coordinatesOf(seat) {
+export function coordinatesOf(slot) {
   if (data.mesh.length === 1) return "";
-  return indicesOf(seat)
+  return indicesOf(slot)
     .map((index, axis) => `${data.mesh[axis].name}=${index}`)
     .join(" ");
 }
 
 /**
  * With more ranks than colours, neighbours along any axis still differ.
- * @param {number} seat
+ * @param {number} slot
  */
-export function colourOf(seat) {
-  const spread = () => indicesOf(seat).reduce((sum, index, axis) => sum + index * (axis % 2 ? 3 : 1), 0);
-  return themeColour(`--rank-${(data.ranks.length <= FEW_RANKS ? seat : spread()) % FEW_RANKS}`);
+export function colourOf(slot) {
+  const spread = () => indicesOf(slot).reduce((sum, index, axis) => sum + index * (axis % 2 ? 3 : 1), 0);
+  return themeColour(`--rank-${(data.ranks.length <= FEW_RANKS ? slot : spread()) % FEW_RANKS}`);
 }
 
 /**
  * @param {import("./data.js").Extent} extent
- * @param {number} seat
+ * @param {number} slot
  */
-function extentAt(extent, seat) {
-  return typeof extent === "number" ? extent : extent[seat];
+function extentAt(extent, slot) {
+  return typeof extent === "number" ? extent : extent[slot];
 }
 
 /**
  * @param {Type} type
- * @param {number} seat
+ * @param {number} slot
  */
-export function wholeShape(type, seat) {
-  return type.dims.map((dim) => extentAt(dim.whole, seat));
+export function wholeShape(type, slot) {
+  return type.dims.map((dim) => extentAt(dim.whole, slot));
 }
 
 /**
  * Where a rank's piece lies in the whole, if it has one.
  * @param {Type} type
- * @param {number} seat
+ * @param {number} slot
  * @returns {Box | undefined}
  */
-export function boxOf(type, seat) {
-  const indices = indicesOf(seat);
+export function boxOf(type, slot) {
+  const indices = indicesOf(slot);
   if (type.axes.some((placement, axis) => placement.kind === "on" && placement.index !== indices[axis])) return;
   return {
-    offset: type.dims.map((dim) => extentAt(dim.offset, seat)),
-    size: type.dims.map((dim) => extentAt(dim.size, seat)),
+    offset: type.dims.map((dim) => extentAt(dim.offset, slot)),
+    size: type.dims.map((dim) => extentAt(dim.size, slot)),
   };
 }
 
@@ -93,7 +93,7 @@ export function isPlaced(type, kind) {
 function overlap(a, b) {
   const offset = a.offset.map((start, d) => Math.max(start, b.offset[d]));
   const end = a.offset.map((start, d) => Math.min(start + a.size[d], b.offset[d] + b.size[d]));
-  return { offset, size: end.map((stop, d) => Math.max(0, stop - offset[d])) };
+  return { offset, size: end.map((limit, d) => Math.max(0, limit - offset[d])) };
 }
 
 /**
@@ -104,18 +104,18 @@ function overlap(a, b) {
  * @returns {Transfer[]}
  */
 export function transfersOf(collective, before, after) {
-  const seats = data.ranks.map((_, seat) => ({
-    indices: indicesOf(seat),
-    has: boxOf(before, seat),
-    gets: boxOf(after, seat),
+  const slots = data.ranks.map((_, slot) => ({
+    indices: indicesOf(slot),
+    has: boxOf(before, slot),
+    gets: boxOf(after, slot),
   }));
   const members = product(collective.axes.map((axis) => data.mesh[axis].size));
   const isShift = collective.kind === "shift";
   const crossed = collective.axes.filter((axis) => isShift || before.axes[axis].kind !== "replicated");
   /** @type {Transfer[]} */
   const transfers = [];
-  seats.forEach(({ indices: reader, gets }, to) => {
-    seats.forEach(({ indices: sender, has }, from) => {
+  slots.forEach(({ indices: reader, gets }, to) => {
+    slots.forEach(({ indices: sender, has }, from) => {
       if (!has || !gets || sender.some((index, axis) => index !== reader[axis] && !crossed.includes(axis))) return;
       const member = collective.axes.reduce((place, axis) => place * data.mesh[axis].size + sender[axis], 0);
       if (isShift && member !== extentAt(collective.source, to)) return;

@@ -81,7 +81,7 @@ export function rowOfDiagnostic({ place, causes }) {
 
 /** @param {(line: number) => void} visitLine */
 export function drawSource(visitLine) {
-  const reached = new Set(data.stops.map((stop) => placeInProgram(stop.place)?.from[0]));
+  const reached = new Set(data.frames.map((frame) => placeInProgram(frame.place)?.from[0]));
   const source = byId("source");
   let previous = 0;
   for (const [number, text] of data.lines) {
@@ -126,10 +126,10 @@ function scrollSourceTo(row) {
   if (!isInView) source.scrollTop = row.offsetTop - source.clientHeight / 3;
 }
 
-/** @param {import("./data.js").Stop} stop */
-export function markStop(stop) {
+/** @param {import("./data.js").Frame} frame */
+export function markFrame(frame) {
   const earlier = stepMarks;
-  stepMarks = [...markAt(stop.place, stop.backward ? "present back" : "present"), ...markAt(stop.caller, "caller")];
+  stepMarks = [...markAt(frame.place, frame.backward ? "present back" : "present"), ...markAt(frame.caller, "caller")];
   for (const { place } of [...earlier, ...stepMarks]) {
     for (const number of sourceLines.keys()) if (number >= place.from[0] && number <= place.to[0]) paintLine(number);
   }

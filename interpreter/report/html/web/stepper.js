@@ -1,38 +1,38 @@
-// Moves through the stops: buttons, keys, the slider, and the address's #step.
+// Moves through the frames: buttons, keys, the slider, and the address's #step.
 import { data, errorOf, outputOf, placeInProgram } from "./data.js";
 import { byId, element, fill, keepDrawn } from "./dom.js";
-import { markStop } from "./source.js";
-import { drawStop, phaseOf } from "./stage.js";
+import { drawFrame, phaseOf } from "./frame.js";
+import { markFrame } from "./source.js";
 
-/** @typedef {import("./data.js").Stop} Stop */
+/** @typedef {import("./data.js").Frame} Frame */
 
 const PLAY_MILLISECONDS = 1400;
 
-let presentStop = 0;
+let presentFrame = 0;
 let playTimer = 0;
 
-/** The stop of the cause, or -1. A function's step may stand at the cause several times, and be right at first. */
-export function causeStop() {
-  const errors = data.stops.map((stop) => (stop.suspect ? Math.max(...stop.gives.map(errorOf)) : -1));
+/** The frame of the cause, or -1. A function's step may stand at the cause several times, and be right at first. */
+export function causeFrame() {
+  const errors = data.frames.map((frame) => (frame.suspect ? Math.max(...frame.gives.map(errorOf)) : -1));
   const most = Math.max(-1, ...errors);
   if (most >= 0) return errors.findIndex((error) => error >= Math.min(most, 1) / 100);
-  return data.stops.findIndex((stop) => outputOf(stop.gives[0])?.ok === false);
+  return data.frames.findIndex((frame) => outputOf(frame.gives[0])?.ok === false);
 }
 
 function drawPresent() {
-  const stop = data.stops[presentStop];
-  /** @type {HTMLInputElement} */ (byId("slider")).value = String(presentStop);
-  fill(byId("position"), `${presentStop + 1} / ${data.stops.length}`);
-  markStop(stop);
-  drawStop(stop, presentStop === causeStop());
+  const frame = data.frames[presentFrame];
+  /** @type {HTMLInputElement} */ (byId("slider")).value = String(presentFrame);
+  fill(byId("position"), `${presentFrame + 1} / ${data.frames.length}`);
+  markFrame(frame);
+  drawFrame(frame, presentFrame === causeFrame());
 }
 
 /** @param {number} index */
 function moveTo(index) {
-  presentStop = Math.max(0, Math.min(index, data.stops.length - 1));
-  byId("scene").scrollTop = 0;
+  presentFrame = Math.max(0, Math.min(index, data.frames.length - 1));
+  byId("panel").scrollTop = 0;
   drawPresent();
-  history.replaceState(null, "", `#step-${presentStop + 1}`);
+  history.replaceState(null, "", `#step-${presentFrame + 1}`);
 }
 
 /** @param {boolean} plays */
@@ -41,10 +41,10 @@ function setPlaying(plays) {
   playTimer = 0;
   fill(byId("play"), plays ? "Pause" : "Play");
   if (!plays) return;
-  if (presentStop === data.stops.length - 1) moveTo(0);
+  if (presentFrame === data.frames.length - 1) moveTo(0);
   playTimer = window.setInterval(() => {
-    moveTo(presentStop + 1);
-    if (presentStop === data.stops.length - 1) setPlaying(false);
+    moveTo(presentFrame + 1);
+    if (presentFrame === data.frames.length - 1) setPlaying(false);
   }, PLAY_MILLISECONDS);
 }
 
@@ -55,17 +55,17 @@ export function goTo(index) {
 }
 
 /**
- * The next stop that passes the test, round the end, or -1.
- * @param {(stop: Stop) => boolean} test
+ * The next frame that passes the test, round the end, or -1.
+ * @param {(frame: Frame) => boolean} test
  */
 function nextWhere(test) {
-  const later = data.stops.findIndex((stop, index) => index > presentStop && test(stop));
-  return later >= 0 ? later : data.stops.findIndex(test);
+  const later = data.frames.findIndex((frame, index) => index > presentFrame && test(frame));
+  return later >= 0 ? later : data.frames.findIndex(test);
 }
 
 /** @param {number} line */
 export function visitLine(line) {
-  goTo(nextWhere((stop) => placeInProgram(stop.place)?.from[0] === line));
+  goTo(nextWhere((frame) => placeInProgram(frame.place)?.from[0] === line));
 }
 
 /**
@@ -75,35 +75,36 @@ export function visitLine(line) {
  */
 export function visitPlace(place, backward) {
   const line = placeInProgram(place)?.from[0];
-  const stops = data.stops.filter((stop) => stop.backward === backward);
+  const frames = data.frames.filter((frame) => frame.backward === backward);
   const found =
-    stops.find((stop) => stop.place === place) ?? stops.find((stop) => placeInProgram(stop.place)?.from[0] === line);
-  if (found) visitStop(data.stops.indexOf(found));
+    frames.find((frame) => frame.place === place) ??
+    frames.find((frame) => placeInProgram(frame.place)?.from[0] === line);
+  if (found) visitFrame(data.frames.indexOf(found));
 }
 
 /** @param {number} index */
-export function visitStop(index) {
+export function visitFrame(index) {
   goTo(index);
   window.scrollTo(0, 0);
 }
 
-function stopInAddress() {
+function frameInAddress() {
   return Number(/^#step-(\d+)$/.exec(location.hash)?.[1] ?? 0) - 1;
 }
 
 export function startStepper() {
   /** @type {Record<string, () => void>} */
   const actions = {
-    ArrowLeft: () => goTo(presentStop - 1),
-    ArrowRight: () => goTo(presentStop + 1),
+    ArrowLeft: () => goTo(presentFrame - 1),
+    ArrowRight: () => goTo(presentFrame + 1),
     Home: () => goTo(0),
-    End: () => goTo(data.stops.length - 1),
+    End: () => goTo(data.frames.length - 1),
     " ": () => setPlaying(playTimer === 0),
-    c: () => goTo(nextWhere((stop) => Boolean(stop.collective))),
+    c: () => goTo(nextWhere((frame) => Boolean(frame.collective))),
   };
   const keys = { previous: "ArrowLeft", next: "ArrowRight", play: " ", "next-collective": "c" };
   for (const [id, key] of Object.entries(keys)) byId(id).addEventListener("click", actions[key]);
-  byId("next-collective").hidden = !data.stops.some((stop) => stop.collective);
+  byId("next-collective").hidden = !data.frames.some((frame) => frame.collective);
   document.addEventListener("keydown", (event) => {
     const isTaken =
       event.target instanceof Element &&
@@ -114,14 +115,14 @@ export function startStepper() {
   });
 
   const slider = /** @type {HTMLInputElement} */ (byId("slider"));
-  slider.max = String(data.stops.length - 1);
+  slider.max = String(data.frames.length - 1);
   slider.addEventListener("input", () => goTo(Number(slider.value)));
-  const cause = causeStop();
-  const ticks = data.stops.map((stop, index) => element("i", `${phaseOf(stop)}${index === cause ? " cause" : ""}`));
+  const cause = causeFrame();
+  const ticks = data.frames.map((frame, index) => element("i", `${phaseOf(frame)}${index === cause ? " cause" : ""}`));
   fill(byId("strip"), ...ticks).classList.toggle("spaced", ticks.length <= 80);
-  byId("track").style.setProperty("--stops", String(ticks.length));
+  byId("slider-box").style.setProperty("--frames", String(ticks.length));
 
-  window.addEventListener("hashchange", () => goTo(stopInAddress()));
-  presentStop = Math.min(stopInAddress() >= 0 ? stopInAddress() : Math.max(cause, 0), data.stops.length - 1);
+  window.addEventListener("hashchange", () => goTo(frameInAddress()));
+  presentFrame = Math.min(frameInAddress() >= 0 ? frameInAddress() : Math.max(cause, 0), data.frames.length - 1);
   keepDrawn(drawPresent);
 }

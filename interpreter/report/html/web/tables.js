@@ -3,7 +3,7 @@ import { data, placeInProgram, real } from "./data.js";
 import { addSection, button, element, fill, keepDrawn, styled } from "./dom.js";
 import { colourOf, coordinatesOf, rankCount } from "./mesh.js";
 import { hasFewRanks, rankChip } from "./pieces.js";
-import { visitPlace, visitStop } from "./stepper.js";
+import { visitFrame, visitPlace } from "./stepper.js";
 import { bytesText, counted, numberText } from "./words.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -38,7 +38,11 @@ function resultOf({ ok, inconclusive, reason }) {
 export function addOutputs() {
   if (data.outputs.length === 0) return;
   const rows = data.outputs.map((output) => [
-    button("link", () => visitStop(data.stops.findIndex((stop) => stop.gives[0].check === output.check)), output.name),
+    button(
+      "link",
+      () => visitFrame(data.frames.findIndex((frame) => frame.gives[0].check === output.check)),
+      output.name,
+    ),
     numberText(real(output.error), 2),
     numberText(real(output.tolerance), 2),
     resultOf(output),
@@ -72,16 +76,16 @@ export function addTraffic() {
 /** @param {number} peak */
 function memoryBars(peak) {
   if (hasFewRanks()) {
-    const rows = data.memory.map((bytes, seat) => [
-      element("span", "", rankChip(seat), " ", element("small", "", coordinatesOf(seat))),
-      gauge(bytes, peak, colourOf(seat)),
+    const rows = data.memory.map((bytes, slot) => [
+      element("span", "", rankChip(slot), " ", element("small", "", coordinatesOf(slot))),
+      gauge(bytes, peak, colourOf(slot)),
     ]);
     return table(["rank", "peak bytes"], rows);
   }
-  const columns = data.memory.map((bytes, seat) => {
+  const columns = data.memory.map((bytes, slot) => {
     const bar = styled(element("i"), { height: `${(100 * bytes) / Math.max(peak, 1)}%` });
-    const column = element("span", "", bar, seat % 4 === 0 && element("small", "", String(data.ranks[seat])));
-    column.title = `rank ${data.ranks[seat]} ${coordinatesOf(seat)}: ${bytesText(bytes)}`;
+    const column = element("span", "", bar, slot % 4 === 0 && element("small", "", String(data.ranks[slot])));
+    column.title = `rank ${data.ranks[slot]} ${coordinatesOf(slot)}: ${bytesText(bytes)}`;
     return column;
   });
   return element("div", "columns", ...columns);

@@ -16,7 +16,7 @@ import { numberText } from "./words.js";
 
 const GLYPH_WIDTH = 0.61; // of a monospaced font's size
 const FONT_SIZES = [17, 13, 12, 11, 10, 9];
-const MOST_BANDS = 24;
+const MAX_BANDS = 24;
 const NAN_COLOUR = "#ff00aa";
 
 /** @param {number[]} sizes */
@@ -87,14 +87,14 @@ export function scaleFor(sizes, pictures, { width, height, inFull = false }) {
 
 /**
  * The stretches of the matrix's rows that a box covers, as fractions. A dimension outside a cut one repeats the
- * pattern, at most MOST_BANDS times.
+ * pattern, at most MAX_BANDS times.
  * @param {number[]} sizes
  * @param {Box} box
  */
 function bandsOf(sizes, box) {
   let bands = [{ top: 0, height: 1 }];
   const lastCut = sizes.slice(0, -1).reduce((last, size, d) => (box.size[d] < size ? d : last), -1);
-  for (let d = 0, room = product(sizes.slice(0, -1)) <= 64 ? 64 : MOST_BANDS; d <= lastCut; ++d) {
+  for (let d = 0, room = product(sizes.slice(0, -1)) <= 64 ? 64 : MAX_BANDS; d <= lastCut; ++d) {
     const slots = d === lastCut ? sizes[d] : Math.min(sizes[d], Math.max(1, Math.floor(room)));
     const first = Math.floor((box.offset[d] * slots) / sizes[d]);
     const count = Math.ceil(((box.offset[d] + box.size[d]) * slots) / sizes[d]) - first;

@@ -10,7 +10,7 @@ import { secondsText } from "./words.js";
  * @typedef {{begin: number, end: number, activity: import("./data.js").Activity}} Slice
  */
 
-// With more slices in a lane than this, the timeline opens on one iteration.
+// With more slices in a track than this, the timeline opens on one iteration.
 const READABLE_SLICES = 600;
 const AXIS_TICKS = 5;
 
@@ -18,7 +18,7 @@ const AXIS_TICKS = 5;
  * @param {Chart} chart
  * @returns {Slice[][]}
  */
-function lanesOf(chart) {
+function tracksOf(chart) {
   const activities = data.activities ?? [];
   return chart.tracks.map((numbers) => {
     const slices = [];
@@ -53,8 +53,8 @@ class TimelineView {
   constructor(charts) {
     this.charts = charts;
     this.chart = charts[0];
-    this.lanes = lanesOf(this.chart);
-    this.laneHeight = Math.max(11, Math.min(30, Math.floor(400 / this.lanes.length)));
+    this.tracks = tracksOf(this.chart);
+    this.trackHeight = Math.max(11, Math.min(30, Math.floor(400 / this.tracks.length)));
     this.begin = 0;
     this.end = 1;
     this.canvas = element("canvas");
@@ -72,13 +72,13 @@ class TimelineView {
 
   chooseChart() {
     this.chart = this.charts[this.clock.selectedIndex];
-    this.lanes = lanesOf(this.chart);
+    this.tracks = tracksOf(this.chart);
     const { iterations, isCut } = this.chart;
     const names = [
       isCut ? "All that was recorded" : "The whole run",
       ...iterations.map(({ number }) => `Iteration ${number}`),
     ];
-    const isCrowded = iterations.length > 8 && this.lanes.some((lane) => lane.length > READABLE_SLICES);
+    const isCrowded = iterations.length > 8 && this.tracks.some((track) => track.length > READABLE_SLICES);
     const earlier = this.stretch.selectedIndex;
     fill(this.stretch, ...names.map((name) => element("option", "", name))).hidden = names.length === 1;
     this.stretch.selectedIndex =
@@ -92,7 +92,7 @@ class TimelineView {
   }
 
   chooseStretch() {
-    const all = { begin: 0, end: Math.max(...this.lanes.map((lane) => lane[lane.length - 1]?.end ?? 0)) };
+    const all = { begin: 0, end: Math.max(...this.tracks.map((track) => track[track.length - 1]?.end ?? 0)) };
     ({ begin: this.begin, end: this.end } = this.chart.iterations[this.stretch.selectedIndex - 1] ?? all);
     this.draw();
   }
@@ -105,9 +105,9 @@ class TimelineView {
 
   /** @param {MouseEvent} event */
   sliceAt(event) {
-    const seat = Math.floor((event.clientY - this.canvas.getBoundingClientRect().top) / this.laneHeight);
+    const slot = Math.floor((event.clientY - this.canvas.getBoundingClientRect().top) / this.trackHeight);
     const time = this.timeAt(event);
-    return { seat, slice: this.lanes[seat]?.find(({ begin, end }) => begin <= time && time < end) };
+    return { slot, slice: this.tracks[slot]?.find(({ begin, end }) => begin <= time && time < end) };
   }
 
   // Pointing names a slice, a click goes to its step, and a drag zooms in.
@@ -119,8 +119,8 @@ class TimelineView {
       this.canvas.setPointerCapture(event.pointerId);
     });
     this.canvas.addEventListener("pointermove", (event) => {
-      const { seat, slice } = this.sliceAt(event);
-      fill(this.readout, slice && `rank ${data.ranks[seat]} · ${sliceWords(slice)}`);
+      const { slot, slice } = this.sliceAt(event);
+      fill(this.readout, slice && `rank ${data.ranks[slot]} · ${sliceWords(slice)}`);
       if (!press) return;
       const left = Math.min(press.clientX, event.clientX) - this.canvas.getBoundingClientRect().left;
       styled(this.selection, { left, width: Math.abs(event.clientX - press.clientX) });
@@ -140,7 +140,7 @@ class TimelineView {
   }
 
   draw() {
-    const [width, height] = [this.canvas.parentElement?.clientWidth ?? 0, this.lanes.length * this.laneHeight];
+    const [width, height] = [this.canvas.parentElement?.clientWidth ?? 0, this.tracks.length * this.trackHeight];
     Object.assign(styled(this.canvas, { width, height }), {
       width: width * devicePixelRatio,
       height: height * devicePixelRatio,
@@ -150,7 +150,7 @@ class TimelineView {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "11px sans-serif";
     pen.textBaseline = "middle";
-    const shares = this.lanes.map((lane, seat) => this.drawLane(pen, lane, seat * this.laneHeight, width));
+    const shares = this.tracks.map((track, slot) => this.drawTrack(pen, track, slot * this.trackHeight, width));
     fill(this.shares, ...shares.map((share) => element("span", "", `${Math.round(100 * share)}% idle`)));
     const times = Array.from({ length: AXIS_TICKS }, (_, i) => ((this.end - this.begin) * i) / (AXIS_TICKS - 1));
     fill(
@@ -162,20 +162,20 @@ class TimelineView {
   /**
    * Returns the share of the stretch in which the rank is idle.
    * @param {CanvasRenderingContext2D} pen
-   * @param {Slice[]} lane
+   * @param {Slice[]} track
    * @param {number} top
    * @param {number} width
    */
-  drawLane(pen, lane, top, width) {
+  drawTrack(pen, track, top, width) {
     const colours = Object.fromEntries(
       ["forward", "backward", "communication", "waiting"].map((kind) => [kind, themeColour(`--${kind}`)]),
     );
-    const [ink, height] = [themeColour("--paper"), this.laneHeight - (this.laneHeight > 16 ? 4 : 1)];
+    const [ink, height] = [themeColour("--paper"), this.trackHeight - (this.trackHeight > 16 ? 4 : 1)];
     const pixels = width / (this.end - this.begin);
     pen.fillStyle = colours.waiting;
     pen.fillRect(0, top, width, height);
     let busy = 0;
-    for (const { begin, end, activity } of lane) {
+    for (const { begin, end, activity } of track) {
       const [from, to] = [Math.max(begin, this.begin), Math.min(end, this.end)];
       if (to <= from || activity.kind === "waiting") continue;
       busy += to - from;
@@ -195,8 +195,8 @@ class TimelineView {
 export function addTimeline() {
   if (!data.simulated || !data.measured) return;
   const view = new TimelineView([data.simulated, data.measured]);
-  const names = data.ranks.map((rank, seat) =>
-    element("span", "", `rank ${rank} `, element("small", "", coordinatesOf(seat))),
+  const names = data.ranks.map((rank, slot) =>
+    element("span", "", `rank ${rank} `, element("small", "", coordinatesOf(slot))),
   );
   const keys = Object.entries({
     forward: "forward",
@@ -219,12 +219,12 @@ export function addTimeline() {
     styled(
       element(
         "div",
-        "lanes",
+        "tracks",
         element("div", "names", ...names),
         element("div", "plot", view.canvas, view.selection, view.axis),
         view.shares,
       ),
-      { "--lane": view.laneHeight },
+      { "--track": view.trackHeight },
     ),
     view.readout,
     view.note,

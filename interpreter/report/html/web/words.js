@@ -2,7 +2,7 @@
 import { data } from "./data.js";
 import { isPlaced, product } from "./mesh.js";
 
-/** @typedef {import("./data.js").Stop} Stop */
+/** @typedef {import("./data.js").Frame} Frame */
 
 /**
  * @param {number} count
@@ -102,29 +102,28 @@ function collectiveWords({ kind, op, axes }) {
 }
 
 /**
- * What happens at a stop.
- * @param {Stop} stop
+ * What happens at a frame.
+ * @param {Frame} frame
  * @param {import("./data.js").Type} type  of the value that is shown
  */
-export function stopWords(stop, type) {
-  const previous = data.stops[data.stops.indexOf(stop) - 1];
-  const reason = stop.reason ? `${stop.reason.startsWith("gradient") ? "The" : "It is"} ${stop.reason}. ` : "";
-  const averages = /op\s*=\s*avg\b[^()]*\)$/.test(data.places[stop.place]?.text ?? "") && !stop.backward;
-  const encodes = /codec\s*=[^()]*(\([^()]*\)[^()]*)?\)$/.test(data.places[stop.place]?.text ?? "") && !stop.backward;
-  if (stop.collective && encodes)
-    return `What the codec made of the tensor is sent. ${collectiveWords(stop.collective)}`;
-  if (stop.collective)
-    return reason + collectiveWords(stop.collective) + (averages ? "  An average is that sum divided by N." : "");
-  if (stop.kind === "input") return "Where this input is when the program starts.";
-  if (stop.kind === "output") return "An output, after the last step.";
-  if (stop.kind === "comparison") return "Here the ranks should agree with one device.";
-  if (stop.kind === "recompute") return "The forward pass did not keep this value, so it is computed again.";
-  if (stop.backward) return reason || "The gradient goes back through this step, on each rank alone.";
-  const isSameStep = previous?.step === stop.step && String(previous.iterations) === String(stop.iterations);
-  if (isSameStep && previous.backward && stop.reads.length === 0) return "This is what the backward pass has given.";
+export function frameWords(frame, type) {
+  const previous = data.frames[data.frames.indexOf(frame) - 1];
+  const reason = frame.reason ? `${frame.reason.startsWith("gradient") ? "The" : "It is"} ${frame.reason}. ` : "";
+  if (frame.collective) {
+    const { encoded, averages } = frame.collective;
+    if (encoded) return `What the codec made of the tensor is sent. ${collectiveWords(frame.collective)}`;
+    return reason + collectiveWords(frame.collective) + (averages ? "  An average is that sum divided by N." : "");
+  }
+  if (frame.kind === "input") return "Where this input is when the program starts.";
+  if (frame.kind === "output") return "An output, after the last step.";
+  if (frame.kind === "comparison") return "Here the ranks should agree with one device.";
+  if (frame.kind === "recompute") return "The forward pass did not keep this value, so it is computed again.";
+  if (frame.backward) return reason || "The gradient goes back through this step, on each rank alone.";
+  const isSameStep = previous?.step === frame.step && String(previous.iterations) === String(frame.iterations);
+  if (isSameStep && previous.backward && frame.reads.length === 0) return "This is what the backward pass has given.";
   if (isSameStep) return "The rest of this step, which each rank does alone.";
-  if (stop.reads.length === 0) return "Nothing is sent.";
-  if (stop.perRank) return "Each rank treats its own piece as the whole tensor. Nothing is sent.";
+  if (frame.reads.length === 0) return "Nothing is sent.";
+  if (frame.perRank) return "Each rank treats its own piece as the whole tensor. Nothing is sent.";
   const who = isPlaced(type, "on")
     ? "Only the ranks that hold the result compute"
     : "Each rank works on its own pieces";

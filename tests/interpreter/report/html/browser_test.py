@@ -89,12 +89,12 @@ outputs: [w, loss]
 expect: {loss: {placement: partial}}
 """
 
-# Visits every stop, and every value that it gives.
+# Visits every frame, and every value that it gives.
 TOUR = """
 const seen = [];
 const slider = document.getElementById("slider");
-for (let stop = 0; stop <= slider.max; stop += arguments[0]) {
-  slider.value = stop;
+for (let frame = 0; frame <= slider.max; frame += arguments[0]) {
+  slider.value = frame;
   slider.dispatchEvent(new Event("input"));
   document.querySelector(".choice:last-of-type")?.click();
   const arrows = [...document.querySelectorAll(".arrow")].map((arrow) => Number(arrow.dataset.bytes));
@@ -102,8 +102,8 @@ for (let stop = 0; stop <= slider.max; stop += arguments[0]) {
     kind: document.querySelector(".amount code")?.textContent,
     amount: document.querySelector(".amount strong")?.textContent,
     arrows: arrows.reduce((a, b) => a + b, 0),
-    pieces: document.querySelectorAll("#stage .piece canvas").length,
-    spill: document.getElementById("stage").scrollWidth - document.getElementById("stage").clientWidth,
+    pieces: document.querySelectorAll("#values .piece canvas").length,
+    spill: document.getElementById("values").scrollWidth - document.getElementById("values").clientWidth,
   });
 }
 return seen;
@@ -126,7 +126,7 @@ def position():
 
 def pieces():
     """The numbers of each rank, and of the whole, in the value that the step gives."""
-    cells = page.all("#stage .value")[-1].find_elements("css selector", ".cell")
+    cells = page.all("#values .value")[-1].find_elements("css selector", ".cell")
     return [page.texts(".numbers span", cell) for cell in cells]
 
 
@@ -142,7 +142,7 @@ class PageTest(unittest.TestCase):
         page.open(BY_EYE)
         self.assertEqual(page.one("#verdict").text, "✓ verified")
         self.assertEqual(pieces()[:2], [list("01234567"), []])
-        self.assertEqual(page.texts("#stage .absent"), ["nothing"])
+        self.assertEqual(page.texts("#values .absent"), ["nothing"])
 
         page.one("#next-collective").click()
         self.assertEqual(title(), "columns: shard(x, dim=1)")
@@ -153,7 +153,7 @@ class PageTest(unittest.TestCase):
         self.assertAlmostEqual(piece["x"], whole["x"] + whole["width"] / 2, delta=1)
 
         page.one("#next").click()
-        self.assertEqual(page.texts("#stage .name"), ["columns", "w", "term"])
+        self.assertEqual(page.texts("#values .name"), ["columns", "w", "term"])
         self.assertEqual(pieces(), [["1", "9"], ["5", "13"], ["6", "22"]])
         self.assertEqual([sign for sign in page.texts(".sign") if sign], ["=", "+", "→"])
         self.assertEqual(len(page.all(".result .piece.partial")), 2)
@@ -165,7 +165,7 @@ class PageTest(unittest.TestCase):
 
         page.one("[data-line='6']").click()
         self.assertEqual(page.texts("#heading .tag"), ["backward", "gather"])
-        self.assertEqual(page.texts("#stage .name"), ["gradient of columns", "gradient of x"])
+        self.assertEqual(page.texts("#values .name"), ["gradient of columns", "gradient of x"])
         self.assertEqual(pieces()[0], ["12"] * 4 + ["44"] * 4)
         self.assertEqual(page.texts("#traffic .gauge"), ["16 B"] * 3)
         self.assertEqual(len(page.all("#memory .gauge")), 2)
@@ -190,10 +190,10 @@ class PageTest(unittest.TestCase):
 
     def test_arrows_add_up_to_the_bytes_that_the_report_counts(self):
         page.open(EVERY_COLLECTIVE)
-        collectives = [stop for stop in page.run(TOUR, 1) if stop["kind"]]
-        self.assertEqual(len({stop["kind"] for stop in collectives}), 10)
-        for stop in collectives:
-            self.assertEqual(f"{round(stop['arrows'])} B", stop["amount"], stop["kind"])
+        collectives = [frame for frame in page.run(TOUR, 1) if frame["kind"]]
+        self.assertEqual(len({frame["kind"] for frame in collectives}), 10)
+        for frame in collectives:
+            self.assertEqual(f"{round(frame['arrows'])} B", frame["amount"], frame["kind"])
 
     def test_a_mismatch_opens_where_and_when_it_begins(self):
         page.open(WRONG_IN_ITERATION_20, status=1)
@@ -253,13 +253,13 @@ class PageTest(unittest.TestCase):
             const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
             const idle = getComputedStyle(document.querySelector(".key .waiting")).backgroundColor;
             const colour = (pixel) => `rgb(${data.slice(4 * pixel, 4 * pixel + 3).join(", ")})`;
-            const lane = (rank) => Array.from({ length: width }, (_, x) => colour((rank * height / 4 + 1) * width + x));
-            return [0, 1, 2, 3].map((rank) => lane(rank).map((pixel) => (pixel === idle ? "." : "#")).join(""));"""
+            const track = (rank) => Array.from({ length: width }, (_, x) => colour((rank * height / 4 + 1) * width + x));
+            return [0, 1, 2, 3].map((rank) => track(rank).map((pixel) => (pixel === idle ? "." : "#")).join(""));"""
         # However long the steps take, each stage ends after the one before it, and the last waits for its first data.
-        lanes = page.run(idle_pixels)
-        ends = [len(lane.rstrip(".")) for lane in lanes]
+        tracks = page.run(idle_pixels)
+        ends = [len(track.rstrip(".")) for track in tracks]
         self.assertEqual(ends, sorted(set(ends)))
-        self.assertIn("." * 20, lanes[3][: ends[0]])
+        self.assertIn("." * 20, tracks[3][: ends[0]])
 
         canvas = page.one("#timeline canvas")
         page.run("arguments[0].scrollIntoView({block: 'center'})", canvas)
@@ -278,20 +278,20 @@ class PageTest(unittest.TestCase):
     def test_64_ranks_and_a_million_elements(self):
         for options in ([], ["--set", "N=1024", "--set", "STEPS=1", "--mesh", "dp=2,tp=2", "--no-verify"]):
             self.assertLess(page.open(TRAINING, *options).stat().st_size, MOST_BYTES)
-            for stop in page.run(TOUR, 4):
-                self.assertGreaterEqual(stop["pieces"], 4 if options else 64)
-                self.assertEqual(stop["spill"], 0)
+            for frame in page.run(TOUR, 4):
+                self.assertGreaterEqual(frame["pieces"], 4 if options else 64)
+                self.assertEqual(frame["spill"], 0)
 
     def test_check_and_plan_show_the_places_without_values(self):
         for command in ("check", "plan"):
             page.open(TRAINING, command, "--mesh", "dp=128,tp=128", "--set", "N=65536", "--set", "STEPS=1000000000")
-            self.assertEqual({stop["pieces"] for stop in page.run(TOUR, 9)}, {0})
-            self.assertGreaterEqual(len(page.all("#stage .piece")), 64)
+            self.assertEqual({frame["pieces"] for frame in page.run(TOUR, 9)}, {0})
+            self.assertGreaterEqual(len(page.all("#values .piece")), 64)
             self.assertIn("64 of the 16384 ranks", page.one("#legend").text)
 
     def test_a_whole_training_program_can_be_stepped_through(self):
         page.open("programs/training/dp_tp_pp.yaml", "--set", "STEPS=1")
-        self.assertTrue(all(stop["pieces"] > 0 for stop in page.run(TOUR, 7)))
+        self.assertTrue(all(frame["pieces"] > 0 for frame in page.run(TOUR, 7)))
 
     def test_text_stands_out_in_light_and_dark(self):
         def luminance(colour):

@@ -25,7 +25,7 @@ RunOptions with_page() {
   return options;
 }
 
-Report filmed(const std::string& yaml, const std::string& verdict = "verified") {
+Report run_with_page(const std::string& yaml, const std::string& verdict = "verified") {
   Report report = run_text(yaml, with_page());
   INFO(text_of(report));
   REQUIRE(verdict_of(report) == verdict);
@@ -33,12 +33,12 @@ Report filmed(const std::string& yaml, const std::string& verdict = "verified") 
   return report;
 }
 
-std::string picture(const PageModel& model, const page::Role& role, int rank = 0) {
-  return model.pictures.at(model.snapshots.at(role.take).pieces.at(rank));
+std::string picture(const PageModel& model, const page::NamedValue& named, int rank = 0) {
+  return model.pictures.at(model.snapshots.at(named.snapshot).pieces.at(rank));
 }
 
-TEST_CASE("a step in nested loops reads what the iteration before it left, even one that has no stop") {
-  const Report report = filmed(R"(
+TEST_CASE("a step in nested loops reads what the iteration before it left, even one that has no frame") {
+  const Report report = run_with_page(R"(
 mesh: 2
 steps:
   - n: zeros([])
@@ -50,22 +50,22 @@ steps:
 outputs: [n])");
   const PageModel& model = *report.model;
   std::set<int64_t> outer;
-  for (const Frame& stop : model.stops) {
-    if (stop.iterations.empty()) continue;
-    const int64_t before = 100 * stop.iterations[0] + stop.iterations[1];
-    CHECK(picture(model, stop.reads.at(0)) == "1 1 = " + std::to_string(before));
-    CHECK(picture(model, stop.gives[0]) == "1 1 = " + std::to_string(before + 1));
-    outer.insert(stop.iterations[0]);
+  for (const Frame& frame : model.frames) {
+    if (frame.iterations.empty()) continue;
+    const int64_t before = 100 * frame.iterations[0] + frame.iterations[1];
+    CHECK(picture(model, frame.reads.at(0)) == "1 1 = " + std::to_string(before));
+    CHECK(picture(model, frame.gives[0]) == "1 1 = " + std::to_string(before + 1));
+    outer.insert(frame.iterations[0]);
   }
   CHECK(outer == std::set<int64_t>{0, 1, 29});
-  CHECK(picture(model, model.stops.back().gives[0]) == "1 1 = 3000");
+  CHECK(picture(model, model.frames.back().gives[0]) == "1 1 = 3000");
   REQUIRE(model.curves.size() == 1);
   REQUIRE(model.curves[0].points.size() == 30);
   for (const page::Curve::Point& point : model.curves[0].points) CHECK(point.values[0] == 100 * (point.x + 1));
 }
 
-TEST_CASE("the cause of a mismatch has a stop, in whichever iterations it lies") {
-  const Report report = filmed(R"(
+TEST_CASE("the cause of a mismatch has a frame, in whichever iterations it lies") {
+  const Report report = run_with_page(R"(
 mesh: 2
 steps:
   - x: ones([2])
@@ -78,16 +78,17 @@ steps:
           - per_rank:
               - x: all_reduce(x + (i == 7) * (j == 80) * rank(), op=max)
 outputs: [x])",
-                               "mismatch");
+                                      "mismatch");
   const PageModel& model = *report.model;
-  const auto stop = std::find_if(model.stops.begin(), model.stops.end(), [](const Frame& s) { return s.is_suspect; });
-  REQUIRE(stop != model.stops.end());
-  CHECK(stop->iterations == std::vector<int64_t>{7, 80});
-  CHECK(model.pictures.at(model.checks.at(stop->gives[0].check).difference) == "1 2 = 1 1");
+  const auto frame =
+      std::find_if(model.frames.begin(), model.frames.end(), [](const Frame& s) { return s.is_suspect; });
+  REQUIRE(frame != model.frames.end());
+  CHECK(frame->iterations == std::vector<int64_t>{7, 80});
+  CHECK(model.pictures.at(model.checks.at(frame->gives[0].check).difference) == "1 2 = 1 1");
 }
 
 TEST_CASE("backward steps say what their gradients are of, and what is computed again") {
-  const Report report = filmed(R"(
+  const Report report = run_with_page(R"(
 mesh: 2
 inputs:
   x: {data: [1, 2], placement: sharded(0)}
@@ -98,10 +99,10 @@ steps:
 outputs: [dx])");
   const PageModel& model = *report.model;
   std::set<std::string> seen;
-  for (const Frame& stop : model.stops) {
-    if (!stop.location.backward) continue;
-    if (stop.kind == Frame::kRecompute) seen.insert("again " + stop.gives[0].name);
-    for (const page::Role& role : stop.gives) seen.insert(role.name + ": " + picture(model, role));
+  for (const Frame& frame : model.frames) {
+    if (!frame.location.backward) continue;
+    if (frame.kind == Frame::kRecompute) seen.insert("again " + frame.gives[0].name);
+    for (const page::NamedValue& named : frame.gives) seen.insert(named.name + ": " + picture(model, named));
   }
   for (const char* expected :
        {"gradient of b: 1 1 = 5", "part of the gradient of a: 1 1 = 2", "gradient of a: 1 1 = 2", "dx: 1 1 = 6"}) {
@@ -121,15 +122,15 @@ TEST_CASE("a sample keeps a lone NaN, and a difference's keeps a lone wrong elem
 }
 
 TEST_CASE("a run that is refused half way keeps the places of its pieces") {
-  const Report report = filmed(R"(
+  const Report report = run_with_page(R"(
 mesh: 2
 inputs:
   ids: {data: [0, 9], dtype: i64, placement: replicated}
 steps:
   - y: embedding(ids, ones([3, 2]))
 outputs: [y])",
-                               "refused");
-  CHECK(report.model->stops.size() == 3);
+                                      "refused");
+  CHECK(report.model->frames.size() == 3);
   CHECK(report.model->pictures.empty());
 }
 
@@ -142,8 +143,8 @@ TEST_CASE("a long program on many ranks fits on a page") {
   REQUIRE(verdict_of(report) == "unverified");
   CHECK(page::report_html(report).size() < kMaxPageBytes);
   CHECK(report.model->omissions == std::vector<std::string>{"The later steps did not fit on the page."});
-  CHECK(report.model->stops.back().kind == Frame::kOutput);
-  CHECK_FALSE(picture(*report.model, report.model->stops.back().gives[0], 63).empty());
+  CHECK(report.model->frames.back().kind == Frame::kOutput);
+  CHECK_FALSE(picture(*report.model, report.model->frames.back().gives[0], 63).empty());
 }
 
 }  // namespace
