@@ -9,6 +9,14 @@ embedded_files(
     header = "interpreter/perf/hardware.h",
 )
 
+cc_library(
+    name = "traffic",
+    srcs = ["traffic.cc"],
+    hdrs = ["traffic.h"],
+    visibility = ["//tools/build/layers:perf"],
+    deps = ["//interpreter/compiler"],
+)
+
 unity_library(
     name = "predict",
     srcs = ["presets.cc"] + [
@@ -49,9 +57,8 @@ unity_library(
     visibility = ["//tools/build/layers:perf"],
     deps = [
         ":predict",
-        "//interpreter/compiler",
+        ":traffic",
         "//interpreter/runtime:replay",
         "//interpreter/runtime:times",
-        "//interpreter/verify:evaluator",
     ],
 )

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "interpreter/compiler/traffic.h"
+#include "interpreter/perf/traffic.h"
 #include "interpreter/runtime/times.h"
 
 namespace spmdrun {

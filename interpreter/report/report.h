@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "interpreter/compiler/traffic.h"
+#include "interpreter/perf/traffic.h"
 #include "interpreter/verify/findings.h"
 #include "ops/ir/host_tensor.h"
 #include "placement/mesh.h"

@@ -6,6 +6,7 @@ unity_test(
     srcs = glob(["*_test.cc"]),
     deps = [
         "//interpreter/compiler",
+        "//interpreter/perf:traffic",
         "//ops/ir:verifier",
         "//tests:main",
         "//tests/interpreter/runtime:sketch",

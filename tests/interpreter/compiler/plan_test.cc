@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <string>
 
-#include "interpreter/compiler/traffic.h"
+#include "interpreter/perf/traffic.h"
 #include "tests/interpreter/runtime/sketch.h"
 
 namespace spmdrun {

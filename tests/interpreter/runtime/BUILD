@@ -15,6 +15,7 @@ unity_library(
     ],
     deps = [
         "//interpreter/compiler",
+        "//interpreter/perf:traffic",
         "//interpreter/runtime",
         "//interpreter/verify:evaluator",
         "//ops/ir:verifier",

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "interpreter/compiler/plan.h"
-#include "interpreter/compiler/traffic.h"
+#include "interpreter/perf/traffic.h"
 #include "interpreter/verify/evaluator.h"
 #include "ops/ir/element.h"
 #include "ops/ir/verifier.h"

@@ -112,6 +112,34 @@ outputs: [dx])");
   CHECK(seen.contains("again a - a"));
 }
 
+TEST_CASE("frames learn of averages, codecs and gradients from the IR") {
+  const Report report = run_with_page(R"(
+mesh: 2
+inputs:
+  p: {shape: [4], placement: partial}
+  x: {shape: [4], placement: replicated}
+steps:
+  - plain: all_reduce(p)
+  - mean_of: all_reduce(x, op=avg)
+  - coded: all_reduce(p, codec=fp16)
+  - dx: grad(sum(x * x), x)
+outputs: [plain, mean_of, coded, dx])");
+  std::vector<std::pair<bool, bool>> collectives;
+  std::set<std::string> take_gradients;
+  for (const Frame& frame : report.model->frames) {
+    if (frame.collective) collectives.emplace_back(frame.averages, frame.is_encoded);
+    if (frame.takes_gradient) take_gradients.insert(frame.gives[0].name);
+  }
+  CHECK(collectives == std::vector<std::pair<bool, bool>>{{false, false}, {true, false}, {false, true}});
+  CHECK(take_gradients == std::set<std::string>{"dx"});
+}
+
+TEST_CASE("a value with several names is shown by the one that the step reads") {
+  const Report report = run_with_page("mesh: 2\nsteps:\n  - a: ones([2])\n  - b: a\n  - b: a * 2\noutputs: [b]\n");
+  const std::vector<Frame>& frames = report.model->frames;
+  CHECK(frames.at(frames.size() - 2).reads.at(0).name == "a");
+}
+
 TEST_CASE("a sample keeps a lone NaN, and a difference's keeps a lone wrong element") {
   HostTensor tensor = HostTensor::zeros(DType::kF64, {4, 4});
   auto* elements = reinterpret_cast<double*>(tensor.bytes.data());

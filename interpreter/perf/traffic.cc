@@ -1,4 +1,4 @@
-#include "interpreter/compiler/traffic.h"
+#include "interpreter/perf/traffic.h"
 
 #include <array>
 #include <functional>
