@@ -1,7 +1,9 @@
 #include "interpreter/backends/cuda/gpu_transport.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "ops/cuda/chains.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -13,6 +15,195 @@ std::vector<Gpu*> gpus_of(std::span<const Site> sites) {
   return gpus;
 }
 
+int site_of(std::span<const Site> sites, int member) {
+  return static_cast<int>(std::ranges::upper_bound(sites, member, {}, &Site::end) - sites.begin());
+}
+
+// Queues one collective hierarchically, given every member's part in it: each site first combines or gathers its own
+// members' data, NCCL moves it between sites, and each site then copies the result to its members. If there is one
+// site, `nccl` is null and the work goes among the kernels; otherwise all of it goes on the CommStreams.
+class Collective {
+ public:
+  Collective(std::span<const Exchange* const> members, std::span<const Site> sites, Communicator* nccl)
+      : members_(members), sites_(sites), nccl_(nccl), common_(*members.front()), starts_(common_.counts.size() + 1) {
+    std::partial_sum(common_.counts.begin(), common_.counts.end(), starts_.begin() + 1);
+  }
+
+  void queue() {
+    count_ = is_in_blocks() ? starts_.back() : common_.count;
+    if (count_ == 0) return;
+    switch (common_.kind) {
+      case Exchange::kBroadcast:
+        return broadcast();
+      case Exchange::kReduce:
+        return reduce();
+      case Exchange::kAllReduce:
+        return all_reduce();
+      case Exchange::kAllGather:
+        return all_gather();
+      default:
+        return nccl_ == nullptr ? reduce_scatter_locally() : reduce_scatter();
+    }
+  }
+
+ private:
+  bool is_in_blocks() const { return common_.kind == Exchange::kAllGather || common_.kind == Exchange::kReduceScatter; }
+  size_t bytes(int64_t count) const { return static_cast<size_t>(count) * byte_size(common_.dtype); }
+  int site_count() const { return static_cast<int>(sites_.size()); }
+  Stream& stream_of(const Site& site) const {
+    return nccl_ == nullptr ? site.gpu->stream : site.gpu->comm_stream.stream();
+  }
+
+  // The buffer in which a site's copy of a replicated result arrives.
+  std::byte* result_buffer(int site) const { return members_[sites_[site].first]->receive; }
+
+  // Of the site's members' blocks, which are neighbours.
+  size_t block_offset(int site) const { return bytes(starts_[sites_[site].first]); }
+
+  // The same collective with a member for each site. `buffers` gives a site's `send` and `receive`.
+  template <class Buffers>
+  void run_between_sites(Buffers buffers) const {
+    if (nccl_ == nullptr) return;
+    std::vector<int64_t> counts;
+    for (const Site& site : sites_) counts.push_back(is_in_blocks() ? starts_[site.end] - starts_[site.first] : 0);
+    std::vector<Exchange> parts(sites_.size(), common_);
+    for (int site = 0; site < site_count(); ++site) {
+      parts[site].root = site_of(sites_, common_.root);
+      parts[site].counts = counts;
+      std::tie(parts[site].send, parts[site].receive) = buffers(site);
+    }
+    nccl_->queue(parts);
+  }
+
+  void copy_to_members() const {
+    for (int site = 0; site < site_count(); ++site) {
+      for (int member = sites_[site].first + 1; member < sites_[site].end; ++member) {
+        stream_of(sites_[site]).copy(members_[member]->receive, result_buffer(site), bytes(count_));
+      }
+    }
+  }
+
+  CombineBody combiner(const Site& site) const {
+    CombineBody body{.op = common_.op, .dtype = common_.dtype, .source_count = site.end - site.first};
+    std::vector<const void*> sources;
+    for (int member = site.first; member < site.end; ++member) sources.push_back(members_[member]->send);
+    if (body.source_count <= CombineBody::kFew) {
+      std::copy(sources.begin(), sources.end(), body.few);
+      return body;
+    }
+    Stream& stream = stream_of(site);
+    stream.transfer(site.table, sources.data(), sources.size() * sizeof(void*), cudaMemcpyHostToDevice,
+                    stream.deadline());
+    body.many = reinterpret_cast<const void* const*>(site.table);
+    return body;
+  }
+
+  // Two buffers are an elementwise step, which has wide loads.
+  void combine(const Site& site, const CombineBody& body, int64_t count) const {
+    if (body.source_count == 2 && site.gpu->features.wide_loads) {
+      const auto source = [&](int index) {
+        return ElementwiseOperand{static_cast<const std::byte*>(body.few[index]) + bytes(body.offset), body.dtype, {1}};
+      };
+      const Kernel both = ElementwiseKernel{formula_of(body.op),
+                                            arithmetic_type(body.dtype),
+                                            1,
+                                            {count},
+                                            {source(0), source(1)},
+                                            body.out,
+                                            body.dtype,
+                                            {1}};
+      if (const auto chain = chain_of({&both, 1}, true)) return stream_of(site).launch({chain->threads(), *chain});
+    }
+    stream_of(site).launch({count, body});
+  }
+
+  // Each site's partial result. If that has to be computed, it goes in place(site), or else in the staging buffer.
+  template <class Place>
+  std::vector<const std::byte*> combine_sites(Place place) const {
+    std::vector<const std::byte*> partials;
+    for (int index = 0; index < site_count(); ++index) {
+      const Site& site = sites_[index];
+      if (nccl_ != nullptr && site.is_single()) {
+        partials.push_back(members_[site.first]->send);
+        continue;
+      }
+      std::byte* out = place(index);
+      if (out == nullptr) {
+        if (site.staging.size() < bytes(count_))
+          fail(ErrorCode::kInternalError, {}, "a reduction is larger than was planned");
+        out = site.staging.data();
+      }
+      CombineBody body = combiner(site);
+      body.out = out;
+      combine(site, body, count_);
+      partials.push_back(out);
+    }
+    return partials;
+  }
+
+  void broadcast() const {
+    const std::byte* source = members_[common_.root]->send;
+    if (nccl_ == nullptr) stream_of(sites_[0]).copy(result_buffer(0), source, bytes(count_));
+    run_between_sites([&](int site) { return std::pair(source, result_buffer(site)); });
+    copy_to_members();
+  }
+
+  void reduce() const {
+    const int root = site_of(sites_, common_.root);
+    const auto result = [&](int site) { return site == root ? members_[common_.root]->receive : nullptr; };
+    const auto partials = combine_sites(result);
+    run_between_sites([&](int site) { return std::pair(partials[site], result(site)); });
+  }
+
+  void all_reduce() const {
+    const auto partials = combine_sites([&](int site) { return result_buffer(site); });
+    run_between_sites([&](int site) { return std::pair(partials[site], result_buffer(site)); });
+    copy_to_members();
+  }
+
+  void all_gather() const {
+    for (int site = 0; site < site_count(); ++site) {
+      for (int member = sites_[site].first; member < sites_[site].end; ++member) {
+        stream_of(sites_[site])
+            .copy(result_buffer(site) + bytes(starts_[member]), members_[member]->send, bytes(common_.counts[member]));
+      }
+    }
+    run_between_sites(
+        [&](int site) { return std::pair(result_buffer(site) + block_offset(site), result_buffer(site)); });
+    copy_to_members();
+  }
+
+  void reduce_scatter_locally() const {
+    CombineBody body = combiner(sites_[0]);
+    for (int member = 0; member < sites_[0].end; ++member) {
+      body.offset = starts_[member];
+      body.out = members_[member]->receive;
+      if (common_.counts[member] > 0) combine(sites_[0], body, common_.counts[member]);
+    }
+  }
+
+  void reduce_scatter() const {
+    const auto partials = combine_sites([](int /*site*/) -> std::byte* { return nullptr; });
+    const auto result = [&](int site) {
+      return sites_[site].is_single() ? result_buffer(site) : sites_[site].staging.data() + block_offset(site);
+    };
+    run_between_sites([&](int site) { return std::pair(partials[site], result(site)); });
+    for (const Site& site : sites_) {
+      for (int member = site.first; !site.is_single() && member < site.end; ++member) {
+        stream_of(site).copy(members_[member]->receive, site.staging.data() + bytes(starts_[member]),
+                             bytes(common_.counts[member]));
+      }
+    }
+  }
+
+  std::span<const Exchange* const> members_;
+  std::span<const Site> sites_;
+  Communicator* nccl_;
+  const Exchange& common_;       // for all but its buffers
+  std::vector<int64_t> starts_;  // of each member's block, and the end of the last
+  int64_t count_ = 0;            // of the whole buffer
+};
+
 // Both halves of a transfer, by index in the group.
 struct Copy {
   int from = 0;
@@ -23,9 +214,8 @@ struct Copy {
 };
 
 Copy match_transfer(int from, const Exchange& sender, int to, const Exchange& receiver) {
-  const auto sent = std::find_if(sender.sends.begin(), sender.sends.end(), [&](Transfer it) { return it.peer == to; });
-  const auto got =
-      std::find_if(receiver.receives.begin(), receiver.receives.end(), [&](Transfer it) { return it.peer == from; });
+  const auto sent = std::ranges::find(sender.sends, to, &Transfer::peer);
+  const auto got = std::ranges::find(receiver.receives, from, &Transfer::peer);
   if (sent == sender.sends.end() || got == receiver.receives.end() || sent->count != got->count) {
     fail(ErrorCode::kInternalError, {}, "two ranks disagree about what one sends the other");
   }
@@ -60,15 +250,6 @@ Communicator* GpuTransport::communicator_of(std::span<const Site> sites) {
   return sites.size() == 1 ? nullptr : &pool_.communicator_among(gpus_of(sites));
 }
 
-void GpuTransport::reserve_staging(size_t bytes) {
-  for (int gpu = 0; gpu < gpus_.count(); ++gpu) {
-    if (staging_[gpu].size() >= bytes) continue;
-    Memory& memory = gpus_.all[gpu]->memory;
-    memory.release(std::exchange(staging_[gpu], {}).data());
-    staging_[gpu] = {memory.allocate(bytes), bytes};
-  }
-}
-
 void GpuTransport::prepare(std::span<const AxisSet> groups, int64_t largest_reduction) {
   posted_.clear();
   arrivals_.clear();
@@ -87,7 +268,12 @@ void GpuTransport::prepare(std::span<const AxisSet> groups, int64_t largest_redu
       needs_staging = needs_staging || static_cast<int>(sites.size()) < mesh_.group_size(axes);
     }
   }
-  if (needs_staging) reserve_staging(static_cast<size_t>(largest_reduction));
+  for (int gpu = 0; needs_staging && gpu < gpus_.count(); ++gpu) {
+    if (std::ssize(staging_[gpu]) >= largest_reduction) continue;
+    Memory& memory = gpus_.all[gpu]->memory;
+    memory.release(std::exchange(staging_[gpu], {}).data());
+    staging_[gpu] = {memory.allocate(largest_reduction), static_cast<size_t>(largest_reduction)};
+  }
 }
 
 void GpuTransport::note_posted(int rank, const Exchange& exchange, size_t unqueued) {
@@ -120,14 +306,7 @@ void GpuTransport::queue_between_gpus(std::span<const int> ranks, const Exchange
 }
 
 void GpuTransport::post(int rank, const Exchange& exchange) {
-  if (exchange.kind == Exchange::kSendReceive) {
-    post_transfers(rank, exchange);
-  } else {
-    post_collective(rank, exchange);
-  }
-}
-
-void GpuTransport::post_collective(int rank, const Exchange& exchange) {
+  if (exchange.kind == Exchange::kSendReceive) return post_transfers(rank, exchange);
   note_posted(rank, exchange, 1);
   const Key collective = key_of(mesh_.member(rank, exchange.axes, 0), exchange);
   if (++arrivals_[collective] < mesh_.group_size(exchange.axes)) return;
@@ -139,7 +318,7 @@ void GpuTransport::post_collective(int rank, const Exchange& exchange) {
   for (const int member : ranks) members.push_back(posted_.at(key_of(member, exchange)).exchange);
   const std::vector<Site> sites = sites_of(rank, exchange.axes);
   Communicator* nccl = communicator_of(sites);
-  const auto queue = [&] { queue_collective(members, sites, nccl); };
+  const auto queue = [&] { Collective(members, sites, nccl).queue(); };
   nccl == nullptr ? queue() : queue_between_gpus(ranks, exchange, *nccl, queue);
   for (const int member : ranks) --posted_.at(key_of(member, exchange)).unqueued;
 }

@@ -9,13 +9,23 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/backends/cuda/collectives.h"
-#include "interpreter/backends/cuda/communicator.h"
 #include "interpreter/backends/cuda/device_pool.h"
-#include "interpreter/backends/cuda/gpu.h"
 #include "interpreter/runtime/transport.h"
 
 namespace spmdrun::cuda {
+
+// The members of a group that share a GPU: those at indices [first, end).
+struct Site {
+  Gpu* gpu = nullptr;
+  int first = 0;
+  int end = 0;
+  // Where several members' buffers are combined, if no `receive` has room for that.
+  std::span<std::byte> staging;
+  // Room for a pointer to each member's buffer, if they are more than a launch can take.
+  std::byte* table = nullptr;
+
+  bool is_single() const { return end - first == 1; }
+};
 
 // Holds each exchange back until all who take part have posted it, then queues it on all their GPUs at once. So the
 // GPUs see exchanges in one order, and no stream waits for a call that the host has yet to make.
@@ -48,12 +58,10 @@ class GpuTransport : public Transport {
   static Key key_of(int rank, const Exchange& exchange) { return {exchange.axes, exchange.sequence, rank}; }
   std::vector<Site> sites_of(int rank, AxisSet axes) const;
   Communicator* communicator_of(std::span<const Site> sites);
-  void reserve_staging(size_t bytes);
   void note_posted(int rank, const Exchange& exchange, size_t unqueued);
   // `queue` puts these ranks' parts of the exchange on their CommStreams.
   void queue_between_gpus(std::span<const int> ranks, const Exchange& exchange, Communicator& nccl,
                           const std::function<void()>& queue);
-  void post_collective(int rank, const Exchange& exchange);
   void post_transfers(int rank, const Exchange& exchange);
 
   Mesh mesh_;

@@ -57,15 +57,11 @@ class Adapter : public Library {
   }
 
   Communicator world() override { return handle_cast<Communicator>(MPI_COMM_WORLD); }
-  int rank() override {
-    int rank = 0;
-    SPMDRUN_MPI_CALL(MPI_Comm_rank, MPI_COMM_WORLD, &rank);
-    return rank;
-  }
-  int size() override {
-    int size = 0;
-    SPMDRUN_MPI_CALL(MPI_Comm_size, MPI_COMM_WORLD, &size);
-    return size;
+  std::pair<int, int> rank_and_size() override {
+    std::pair<int, int> both;
+    SPMDRUN_MPI_CALL(MPI_Comm_rank, MPI_COMM_WORLD, &both.first);
+    SPMDRUN_MPI_CALL(MPI_Comm_size, MPI_COMM_WORLD, &both.second);
+    return both;
   }
   Communicator split(int group, int index) override {
     MPI_Comm handle{};

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "interpreter/backends/library_calls.h"
@@ -30,8 +31,7 @@ class Library {
   // "Open MPI v4.1.4"
   virtual std::string version() = 0;
   virtual Communicator world() = 0;
-  virtual int rank() = 0;
-  virtual int size() = 0;
+  virtual std::pair<int, int> rank_and_size() = 0;
   virtual Communicator split(int group, int index) = 0;
   virtual void free(Communicator communicator) = 0;
 

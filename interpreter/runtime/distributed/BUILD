@@ -25,12 +25,9 @@ cc_library(
     ],
 )
 
-unity_library(
+cc_library(
     name = "watchdog",
-    srcs = [
-        "clock.cc",
-        "watchdog.cc",
-    ],
+    srcs = ["watchdog.cc"],
     hdrs = [
         "clock.h",
         "watchdog.h",
@@ -46,14 +43,12 @@ unity_library(
         "control_channel.cc",
         "process_group.cc",
         "rendezvous.cc",
-        "shared_folder.cc",
     ],
     hdrs = [
         "control_channel.h",
         "process_group.h",
         "rendezvous.h",
         "serialization.h",
-        "shared_folder.h",
     ],
     linkopts = ["-pthread"],
     visibility = ["//tools/build/layers:runtime"],
@@ -61,6 +56,7 @@ unity_library(
         ":interfaces",
         ":launcher",
         ":watchdog",
+        "//support:output_file",
     ],
 )
 

@@ -175,7 +175,7 @@ void ControlChannel::close(Channel::Closing closing, Seconds time) {
   if (!channel_) return;
   if (closing == Channel::kAlone) {
     clock_.wait_until(clock_.after(time), [&] {
-      return std::all_of(peers_.begin(), peers_.end(), [&](int peer) { return channel_->in_flight(peer) == 0; });
+      return std::ranges::all_of(peers_, [&](int peer) { return channel_->in_flight(peer) == 0; });
     });
   }
   channel_->close(closing);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <charconv>
-#include <cstdlib>
 #include <string_view>
 
 #include "support/diagnostic.h"
@@ -66,8 +65,6 @@ bool is_only_slurm_task(const Variables& variables) {
   return is_slurm_task(variables) && variables.count(slurm_size_variable(variables)) == 1;
 }
 
-const char* from_process(const char* name) { return std::getenv(name); }
-
 Launcher srun(const Variables& variables) {
   MpiFamily mpi = MpiFamily::kNone;
   if (variables.has("PMI_RANK") || variables.has("SPMDRUN_MPI")) mpi = MpiFamily::kMpich;
@@ -111,8 +108,6 @@ std::optional<Launcher> find_launcher(const Environment& environment) {
   return std::nullopt;
 }
 
-std::optional<Launcher> find_launcher() { return find_launcher(from_process); }
-
-bool is_only_slurm_task() { return is_only_slurm_task(Variables(from_process)); }
+bool is_only_slurm_task() { return is_only_slurm_task(Variables(getenv)); }
 
 }  // namespace spmdrun

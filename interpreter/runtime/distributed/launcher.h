@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <string>
@@ -29,8 +30,7 @@ struct Launcher {
 using Environment = std::function<const char*(const char* name)>;
 
 // Nothing if this process was started alone. Throws a Refusal if the variables make no sense.
-std::optional<Launcher> find_launcher(const Environment& environment);
-std::optional<Launcher> find_launcher();
+std::optional<Launcher> find_launcher(const Environment& environment = getenv);
 
 // Whether srun started this process as a step of one task, which counts as no launcher.
 bool is_only_slurm_task();

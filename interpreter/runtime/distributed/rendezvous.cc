@@ -1,16 +1,20 @@
 #include "interpreter/runtime/distributed/rendezvous.h"
 
+#include <dirent.h>
 #include <fmt/core.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <map>
 #include <utility>
 #include <vector>
 
-#include "interpreter/runtime/distributed/shared_folder.h"
 #include "support/diagnostic.h"
+#include "support/output_file.h"
 
 namespace spmdrun::distributed {
 namespace {
@@ -29,6 +33,81 @@ std::string random_nonce() {
   if (getrandom(&bits, sizeof bits, 0) < 0) fail(ErrorCode::kSystemError, {}, "the system gave no random number");
   return fmt::format("{:016x}", bits).substr(16 - kNonceLength);
 }
+
+// Small files in a folder that other hosts use too. Each appears whole. Errors are thrown as a Failure.
+class SharedFolder {
+ public:
+  explicit SharedFolder(std::string path) : path_(std::move(path)) {}
+
+  void make() const {
+    if (mkdir(path_.c_str(), S_IRWXU) != 0) fail_to("make", path_, errno);
+  }
+
+  void write(const std::string& name, std::string_view bytes) const {
+    std::string draft = path_of(".draft-XXXXXX");
+    const int descriptor = mkstemp(draft.data());
+    if (descriptor < 0) fail_to("write", path_of(name), errno);
+    int error = write_all(descriptor, bytes);
+    if (close(descriptor) != 0 || (error == 0 && std::rename(draft.c_str(), path_of(name).c_str()) != 0)) error = errno;
+    if (error == 0) return;
+    unlink(draft.c_str());
+    fail_to("write", path_of(name), error);
+  }
+
+  // Its start, or nothing if there is no such file.
+  std::optional<std::string> read(const std::string& name, size_t max_bytes) {
+    refresh();
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path_of(name).c_str(), "rbe"), std::fclose);
+    if (!file && (errno == ENOENT || errno == ESTALE)) return std::nullopt;
+    struct stat status = {};
+    if (!file || fstat(fileno(file.get()), &status) != 0) fail_to("read", path_of(name), errno);
+    std::string bytes(std::min<size_t>(status.st_size, max_bytes), '\0');
+    if (std::fread(bytes.data(), 1, bytes.size(), file.get()) != bytes.size()) fail_to("read", path_of(name), errno);
+    return bytes;
+  }
+
+  bool has(const std::string& name) {
+    refresh();
+    return access(path_of(name).c_str(), F_OK) == 0;
+  }
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> names;
+    const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path_.c_str()), closedir);
+    while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) names.emplace_back(entry->d_name);
+    return names;
+  }
+
+  void remove(const std::string& name) const { unlink(path_of(name).c_str()); }
+
+  // The folder too.
+  void remove_all() const {
+    // Another process may still be adding a file.
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      for (const std::string& name : names()) remove(name);
+      if (rmdir(path_.c_str()) == 0 || errno == ENOENT) return;
+    }
+  }
+
+ private:
+  [[noreturn]] static void fail_to(const char* verb, const std::string& path, int error) {
+    fail(ErrorCode::kSystemError, {},
+         fmt::format("cannot {} {} for the rendezvous: {}", verb, path, std::strerror(error)),
+         "put --rendezvous on a shared file system that has room for the outputs");
+  }
+
+  std::string path_of(const std::string& name) const { return path_ + (path_.ends_with('/') ? "" : "/") + name; }
+
+  // NFS remembers that a file was missing until its folder is opened again.
+  void refresh() {
+    if (Deadline::clock::now() < next_refresh_) return;
+    next_refresh_ = deadline_after(Seconds(0.01));
+    if (DIR* folder = opendir(path_.c_str())) closedir(folder);
+  }
+
+  std::string path_;
+  Deadline next_refresh_;
+};
 
 // Each packet is a file, which its reader removes.
 class FileChannel : public Channel {

@@ -8,7 +8,6 @@
 #include "interpreter/runtime/distributed/agreement.h"
 #include "interpreter/runtime/distributed/rendezvous.h"
 #include "interpreter/runtime/distributed/serialization.h"
-#include "interpreter/runtime/distributed/shared_folder.h"
 #include "tests/common/scratch.h"
 
 namespace spmdrun::distributed {
@@ -143,7 +142,6 @@ bool says(const std::string& text, const char* part) { return text.find(part) !=
 struct Place {
   testing::Scratch scratch;
   std::string file = scratch.path("job");
-  SharedFolder folder{scratch.path("")};
 };
 
 TEST_CASE_FIXTURE(Place, "messages of any length arrive whole, and the rendezvous leaves nothing behind") {
@@ -162,18 +160,18 @@ TEST_CASE_FIXTURE(Place, "messages of any length arrive whole, and the rendezvou
 }
 
 TEST_CASE_FIXTURE(Place, "a dead job's file and folder mislead nobody") {
-  folder.write("job", "spmdrun rendezvous\n0123456789ab\n");
-  const SharedFolder stale(file + ".0123456789ab");
-  stale.make();
-  for (const char* name : {"hello-1-2-ba9876543210", "welcome-ba9876543210", "0-1-0"}) stale.write(name, "stale");
+  scratch.write("job", "spmdrun rendezvous\n0123456789ab\n");
+  for (const char* name : {"hello-1-2-ba9876543210", "welcome-ba9876543210", "0-1-0"}) {
+    scratch.write(std::string("job.0123456789ab/") + name, "stale");
+  }
   CHECK(meet(file, {{0, 2, 0.3}, {1, 2}}, list_ranks) == std::vector<std::string>(2, "01 -> 0"));
 }
 
 TEST_CASE_FIXTURE(Place, "a file of the user's is not replaced") {
-  folder.write("job", "mesh: 2\n");
+  scratch.write("job", "mesh: 2\n");
   for (const std::string& result : meet(file, {{0, 2}, {1, 2}}, list_ranks))
     CHECK(result.starts_with("unwritable-file"));
-  CHECK(folder.read("job", 100) == "mesh: 2\n");
+  CHECK(scratch.read("job") == "mesh: 2\n");
 }
 
 TEST_CASE_FIXTURE(Place, "a wrong rendezvous says who came") {
