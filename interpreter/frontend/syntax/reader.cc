@@ -261,7 +261,7 @@ DType dtype_of(const Entry& entry) {
   if (const auto dtype = dtype_spelt(entry.value.text())) return *dtype;
   std::vector<std::string> names;
   names.reserve(kDTypeCount);
-  for (int type = 0; type < kDTypeCount; ++type) names.emplace_back(name_of(static_cast<DType>(type)));
+  for (const DTypeInfo& known : kDTypes) names.emplace_back(name_of(known.type));
   return static_cast<DType>(choice_of(entry, names));
 }
 
