@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <climits>
-#include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <vector>
 
 #include "ops/cpu/kernels.h"
@@ -15,19 +15,8 @@ namespace spmdrun::cpu {
 namespace {
 
 // Below this many multiplications, calling BLAS costs more than the product.
-constexpr int64_t kFewestForBlas = 64;
+constexpr int64_t kMinForBlas = 64;
 constexpr int64_t kMaxForSmallKernels = 1'000'000;
-
-// OpenBLAS reads its settings before main().
-[[gnu::constructor(101)]] void set_up_blas() {
-  // It would start a thread for each core, and each would spin for milliseconds. Its callers share products out
-  // instead.
-  setenv("OPENBLAS_NUM_THREADS", "1", 1);
-  // Debian's goes by the processor's model, and gives those that are newer than itself SSE3 kernels.
-  if (const Width width = vector_width(); width != Width::kPlain) {
-    setenv("OPENBLAS_CORETYPE", width == Width::kAvx512 ? "SkylakeX" : "Haswell", 0);
-  }
-}
 
 template <class T>
 struct Matrix {
@@ -73,7 +62,7 @@ void multiply(const Patch& size, const Matrix<T>& a, const Matrix<T>& b, T* out,
   }
   if constexpr (std::is_floating_point_v<T>) {
     const bool fits = std::max({size.m, size.k, leading, a.leading, b.leading}) <= INT_MAX;
-    if (fits && size.m * size.n > kFewestForBlas / size.k) {
+    if (fits && size.m * size.n > kMinForBlas / size.k) {
       const auto gemm = std::get < std::is_same_v<T, float> ? 0 : 1 > (std::pair(&cblas_sgemm, &cblas_dgemm));
       const auto narrow = [](int64_t count) { return static_cast<int>(count); };
       // Faster than having OpenBLAS clear it, unless it has kernels that need no clearing.
@@ -128,6 +117,9 @@ void multiply_batch(const MatmulKernel& kernel, const Patch& patch) {
 }  // namespace
 
 void run_share(const MatmulKernel& kernel, int share, int shares) {
+  // The callers share a product out among their own threads.
+  static std::once_flag once;
+  std::call_once(once, openblas_set_num_threads, 1);
   if (kernel.k == 0) {
     if (share == 0) std::memset(kernel.out, 0, kernel.batch * kernel.m * kernel.n * byte_size(kernel.dtype));
     return;

@@ -2,12 +2,13 @@ cc_binary(
     name = "limits",
     srcs = ["limits.cc"],
     deps = [
+        "//interpreter/cli:blas_environment",
         "//ops/cpu",
         "//tools/build:fmt",
     ],
 )
 
-# Needs libopenmpi-dev, which tools/bench installs.
+# Linked with Open MPI, so only tools/bench builds it.
 cc_binary(
     name = "in_mpi",
     srcs = ["in_mpi.cc"],
