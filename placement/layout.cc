@@ -131,7 +131,7 @@ std::string Layout::shape_text() const {
 }
 
 std::string Layout::placement_text(const Mesh& mesh) const {
-  if (std::all_of(placements.begin(), placements.end(), [&](Placement p) { return p == placements[0]; })) {
+  if (std::ranges::all_of(placements, [&](Placement p) { return p == placements[0]; })) {
     return placements[0].to_string();
   }
   std::string text = "{";

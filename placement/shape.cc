@@ -5,7 +5,7 @@
 namespace spmdrun {
 
 int64_t element_count(const Shape& shape) {
-  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) return 0;
+  if (std::ranges::find(shape, 0) != shape.end()) return 0;
   int64_t count = 1;
   for (const int64_t size : shape) count *= size;
   return count;

@@ -29,14 +29,14 @@ std::string_view Sources::line(int source, int number) const {
 int Sources::line_number(Span span) const {
   if (!span.exists()) return 0;
   const std::vector<uint32_t>& starts = files_[span.source].line_starts;
-  return static_cast<int>(std::upper_bound(starts.begin(), starts.end(), span.begin) - starts.begin());
+  return static_cast<int>(std::ranges::upper_bound(starts, span.begin) - starts.begin());
 }
 
 Position Sources::position(Span span) const {
   if (!span.exists()) return {};
   const int number = line_number(span);
   const std::string_view before = text(Span{span.source, files_[span.source].line_starts[number - 1], span.begin});
-  const auto characters = std::count_if(before.begin(), before.end(), [](char c) { return (c & 0xc0) != 0x80; });
+  const auto characters = std::ranges::count_if(before, [](char c) { return (c & 0xc0) != 0x80; });
   return {number, static_cast<int>(characters) + 1};
 }
 

@@ -5,8 +5,7 @@
 
 #include "interpreter/frontend/sema/elaborator.h"
 #include "interpreter/frontend/sema/library.h"
-#include "interpreter/frontend/sema/library_errors.h"
-#include "interpreter/frontend/sema/size_factors.h"
+#include "interpreter/frontend/sema/setup.h"
 #include "interpreter/frontend/syntax/parse.h"
 
 namespace spmdrun {
@@ -70,7 +69,7 @@ void Elaborator::refuse_callee(const Expr& call) {
   const std::string near = own.empty() ? nearest_name(call.text, known) : own;
   error.help = fmt::format(fmt::runtime(own.empty() ? "did you mean {}?" : "here it is written {}"), near);
   if (near.empty()) error.help = "define it under `functions`; docs/operations.md lists the built-in ones";
-  if (std::find(known.begin(), known.end(), near) != known.end()) error.fix = {{name, near}};
+  if (std::ranges::find(known, near) != known.end()) error.fix = {{name, near}};
   throw Refusal(std::move(error));
 }
 
@@ -96,7 +95,7 @@ Elaborator::Bindings Elaborator::bind_arguments(const syntax::Function& function
     const auto is_named = [&](const syntax::Word& parameter) { return parameter.text == keyword; };
     if (keyword.empty() && position == function.parameters.size())
       refuse_call(argument.span, fmt::format("{} has too many arguments", call.text));
-    if (!keyword.empty() && std::none_of(function.parameters.begin(), function.parameters.end(), is_named)) {
+    if (!keyword.empty() && std::ranges::none_of(function.parameters, is_named)) {
       refuse_call(argument.keyword.span, fmt::format("{} has no parameter {}", call.text, keyword));
     }
     const std::string& name = keyword.empty() ? function.parameters[position++].text : keyword;

@@ -7,7 +7,6 @@
 
 #include "interpreter/frontend/sema/elaborator.h"
 #include "interpreter/frontend/sema/outputs.h"
-#include "interpreter/frontend/sema/partial_outputs.h"
 #include "interpreter/frontend/sema/precheck.h"
 #include "interpreter/frontend/sema/setup.h"
 
@@ -73,7 +72,7 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
       const syntax::Expectation* expected = compared.expectation;
       return expected != nullptr && expected->equals && expected->equals->span.contains(error.span);
     };
-    if (setup.has_own_reference() || std::any_of(names.begin(), names.end(), is_in_equals)) continue;
+    if (setup.has_own_reference() || std::ranges::any_of(names, is_in_equals)) continue;
     error.code = ErrorCode::kNotOnOneDevice;
     error.message = "on one device, " + error.message;
     error.help = one_device_help(
@@ -116,7 +115,7 @@ void add_new_warnings(const std::vector<Diagnostic>& more, std::vector<Diagnosti
     const auto is_same = [&](const Diagnostic& other) {
       return other.code == warning.code && other.span == warning.span;
     };
-    if (std::none_of(warnings.begin(), warnings.end(), is_same)) warnings.push_back(warning);
+    if (std::ranges::none_of(warnings, is_same)) warnings.push_back(warning);
   }
 }
 

@@ -15,13 +15,13 @@ using syntax::Expr;
 
 bool is_words(const Object& object) {
   if (object.kind() != Object::kList) return object.kind() == Object::kWord;
-  return std::all_of(object.items().begin(), object.items().end(), is_words);
+  return std::ranges::all_of(object.items(), is_words);
 }
 
 bool is_option_word(const Mesh& mesh, const std::string& name) {
   static constexpr std::array<std::string_view, 13> kWords = {
       "all", "none", "None", "sum", "avg", "max", "min", "tanh", "adjoint", "local", "sign", "replicated", "partial"};
-  return mesh.find(name) || dtype_named(name) || std::find(kWords.begin(), kWords.end(), name) != kWords.end();
+  return mesh.find(name) || dtype_named(name) || std::ranges::find(kWords, name) != kWords.end();
 }
 
 Argument argument_of(const Expr& expr, Object value) { return {std::move(value), expr.span}; }
@@ -54,7 +54,7 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
   std::vector<std::string> known;
   for (const auto& entry : *at_.scope) known.push_back(entry.first);
   for (const auto& entry : params_) known.push_back(entry.first);
-  std::sort(known.begin(), known.end());
+  std::ranges::sort(known);
   const std::string near = errors.size() < 20 ? nearest_name(name.text, known) : "";
   if (at_.function != nullptr && globals_.contains(name.text)) {
     error.help = fmt::format("a function sees only its arguments and the params: pass {} to {}", name.text,

@@ -1,10 +1,9 @@
-#include "interpreter/frontend/sema/library_errors.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "interpreter/frontend/sema/library.h"
 #include "ops/primitives/diagnostic_builder.h"
 
 namespace spmdrun {
@@ -12,7 +11,7 @@ namespace {
 
 void refuse_if_partial(Builder& builder, const std::string& function, const Argument& argument, ErrorCode code) {
   const std::vector<ValueRef> terms = argument.value.terms();
-  const auto partial = std::find_if(terms.begin(), terms.end(), partial_axes_of);
+  const auto partial = std::ranges::find_if(terms, partial_axes_of);
   if (partial == terms.end()) return;
   const AxisSet axes = partial_axes_of(*partial);
   const int axis = axes_in(axes)[0];
@@ -20,7 +19,7 @@ void refuse_if_partial(Builder& builder, const std::string& function, const Argu
   DiagnosticBuilder error(builder, code,
                           fmt::format("{} needs the whole sum, but {}", function, describe(*partial, axis)));
   error.because("each rank would go on with only its own term").trace(*partial, axis);
-  if (std::all_of(terms.begin(), terms.end(), [&](const ValueRef& term) { return partial_axes_of(term) == axes; })) {
+  if (std::ranges::all_of(terms, [&](const ValueRef& term) { return partial_axes_of(term) == axes; })) {
     error.remedy_by_replicating("reduce first", *partial, axes).raise();
   }
   error.help("reduce each partial entry of the list first, along its own axes").raise();

@@ -33,4 +33,8 @@ Output describe_output(const Compared& compared, const NamedTensor& tensor, Buil
 
 Budget evaluate_budget(const syntax::Program& program, Elaborator& constants);
 
+// No rank holds a partial value, so comparing its sum would hide a forgotten all_reduce. Refuses those names whose
+// `expect` does not ask for one. It is one error, so that its fix mends them all.
+void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::StepsEnd& end, Elaborator& ranks);
+
 }  // namespace spmdrun

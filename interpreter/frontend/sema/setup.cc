@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
-#include "interpreter/frontend/sema/size_factors.h"
+#include "interpreter/frontend/sema/setup.h"
 #include "interpreter/frontend/syntax/parse.h"
 
 namespace spmdrun {
@@ -23,7 +23,7 @@ namespace {
 
 bool is_numbers(const Object& object) {
   if (object.kind() != Object::kList) return object.is_number();
-  return std::all_of(object.items().begin(), object.items().end(), is_numbers);
+  return std::ranges::all_of(object.items(), is_numbers);
 }
 
 Param evaluate_param(const Setup& setup, const syntax::Definition& definition, Elaborator& constants) {
@@ -58,7 +58,7 @@ Mesh mesh_of(const syntax::Program& program, const Overrides& overrides) {
   }
   if (overrides.ranks) sizes[0] = *overrides.ranks;
   for (const MeshAxis& axis : overrides.mesh) {
-    const auto found = std::find(names.begin(), names.end(), axis.name);
+    const auto found = std::ranges::find(names, axis.name);
     if (found == names.end()) refuse_unknown("--mesh", axis.name, "axis", names);
     sizes[found - names.begin()] = axis.size;
   }
@@ -80,7 +80,7 @@ void evaluate_params(Setup& setup, const Overrides& overrides, Elaborator& const
   std::vector<std::string> names;
   for (const syntax::Definition& param : setup.program.params) names.push_back(param.name.text);
   for (const auto& [name, text] : overrides.params) {
-    if (std::find(names.begin(), names.end(), name) == names.end()) refuse_unknown("--set", name, "param", names);
+    if (std::ranges::find(names, name) == names.end()) refuse_unknown("--set", name, "param", names);
     setup.replaced_params[name] = syntax::parse_expression(setup.sources, setup.sources.add("--set " + name, text));
   }
   for (const syntax::Definition& param : setup.program.params)

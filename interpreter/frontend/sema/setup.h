@@ -1,15 +1,16 @@
 // What is settled before the steps: the mesh, the params and the inputs.
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "interpreter/frontend/sema/check.h"
 #include "ops/ir/input.h"
 #include "ops/library/object.h"
+#include "ops/library/operation.h"
 
 namespace spmdrun {
 
@@ -58,8 +59,17 @@ std::vector<std::pair<int, Placement>> evaluate_placements(const syntax::Placeme
 Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants);
 StoredTensor find_file(const syntax::FileReference& file, const Overrides& overrides);
 
-// The layout that written pieces make under these placements.
-Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
-                        const std::vector<std::pair<int, Placement>>& placements, Span span);
+// A param that is size(..), and that keeps its value on one device, may not scale a tensor: a wrong factor would be
+// the same in the reference, and no comparison could show it. These functions follow such numbers.
+
+// While params are evaluated: the SizeFactor of a result that is still just size(..) or its reciprocal.
+SizeFactor size_factor_in_params(std::string_view operation, const std::vector<Argument>& arguments);
+// Notes in each such number of `value` the param that holds it.
+Object through_param(const Object& value, Span name);
+
+// In the ranks' steps: the SizeFactor of a result that has such a param as a factor. Refuses an operation that scales a
+// tensor by one.
+SizeFactor size_factor_in_steps(std::string_view operation, const std::vector<Argument>& arguments, const Setup& setup,
+                                const Builder& builder);
 
 }  // namespace spmdrun

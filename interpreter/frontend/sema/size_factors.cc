@@ -1,10 +1,9 @@
-#include "interpreter/frontend/sema/size_factors.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "interpreter/frontend/sema/setup.h"
 #include "ops/primitives/diagnostic_builder.h"
 
 namespace spmdrun {
@@ -20,8 +19,8 @@ bool takes_reciprocal(std::string_view operation, const std::vector<Argument>& a
 
 [[noreturn]] void refuse_constant_size(const SizeFactor& factor, const Setup& setup, const Builder& builder) {
   const std::string_view name = builder.sources.text(factor.param);
-  const auto input = std::find_if(setup.named_inputs.begin(), setup.named_inputs.end(),
-                                  [&](const NamedInput& named) { return (named.sizes_read & factor.axes) != 0; });
+  const auto input = std::ranges::find_if(
+      setup.named_inputs, [&](const NamedInput& named) { return (named.sizes_read & factor.axes) != 0; });
   std::vector<std::string> axes;
   for (const int axis : axes_in(factor.axes)) axes.push_back(builder.mesh().name(axis));
   const std::string size =
@@ -63,7 +62,7 @@ SizeFactor size_factor_in_steps(std::string_view operation, const std::vector<Ar
     const SizeFactor& factor = argument.value.size_factor();
     return factor.param.exists() && (factor.axes & setup.axes_sizing_inputs) != 0;
   };
-  const auto found = std::find_if(arguments.begin(), arguments.end(), is_constant_size);
+  const auto found = std::ranges::find_if(arguments, is_constant_size);
   if (found == arguments.end()) return {};
   const SizeFactor factor = found->value.size_factor();
   if (operation == "*" || operation == "/") {

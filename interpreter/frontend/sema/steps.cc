@@ -95,7 +95,7 @@ bool Elaborator::attempt(const std::function<void()>& work) {
       const auto is_same = [&](const Diagnostic& other) {
         return other.span == error.span && other.code == error.code;
       };
-      if (errors.size() >= kMaxErrors || std::any_of(errors.begin(), errors.end(), is_same)) continue;
+      if (errors.size() >= kMaxErrors || std::ranges::any_of(errors, is_same)) continue;
       for (int at = at_.frame; at != 0; at = builder.graph.frames[at].parent) {
         const CallFrame& frame = builder.graph.frames[at];
         std::erase_if(error.causes,

@@ -1,5 +1,3 @@
-#include "interpreter/frontend/syntax/expression.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,8 +7,8 @@
 #include "interpreter/frontend/syntax/limits.h"
 #include "interpreter/frontend/syntax/number.h"
 #include "interpreter/frontend/syntax/python_habits.h"
+#include "interpreter/frontend/syntax/reader.h"
 #include "interpreter/frontend/syntax/text.h"
-#include "interpreter/frontend/syntax/tokens.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::syntax {

@@ -93,8 +93,7 @@ std::optional<Scalar> read_number(std::string_view text, Span span) {
   const int base = digits.starts_with("0x") ? 16 : digits.starts_with("0o") ? 8 : digits.starts_with("0b") ? 2 : 10;
   if (base != 10) digits.erase(0, 2);
   if (!remove_underscores(digits, base)) return std::nullopt;
-  if (base != 10 || std::all_of(digits.begin(), digits.end(), is_digit))
-    return read_integer(digits, base, negative, span);
+  if (base != 10 || std::ranges::all_of(digits, is_digit)) return read_integer(digits, base, negative, span);
   return read_fraction(digits, negative, span);
 }
 

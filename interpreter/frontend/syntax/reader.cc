@@ -8,11 +8,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "interpreter/frontend/syntax/expression.h"
 #include "interpreter/frontend/syntax/limits.h"
 #include "interpreter/frontend/syntax/number.h"
+#include "interpreter/frontend/syntax/reader.h"
 #include "interpreter/frontend/syntax/text.h"
-#include "interpreter/frontend/syntax/tokens.h"
 
 namespace spmdrun::syntax {
 namespace {
@@ -51,7 +50,7 @@ constexpr auto kSynonyms = std::to_array<std::pair<std::string_view, std::string
 
 std::string near_word(std::string_view word, const std::vector<std::string>& known) {
   for (const auto& [other, ours] : kSynonyms) {
-    if (word == other && std::find(known.begin(), known.end(), ours) != known.end()) return std::string(ours);
+    if (word == other && std::ranges::find(known, ours) != known.end()) return std::string(ours);
   }
   return nearest_name(word, known);
 }
@@ -83,7 +82,7 @@ std::string describe(const YamlNode& node) {
 }  // namespace
 
 const Entry* Fields::find(std::string_view name) const {
-  const auto found = std::find_if(entries.begin(), entries.end(), [&](const Entry& e) { return e.name() == name; });
+  const auto found = std::ranges::find_if(entries, [&](const Entry& e) { return e.name() == name; });
   return found == entries.end() ? nullptr : &*found;
 }
 
@@ -115,8 +114,8 @@ void Reader::note(Diagnostic error) {
 
 void Reader::finish() {
   if (errors_.empty()) return;
-  std::stable_sort(errors_.begin(), errors_.end(),
-                   [](const Diagnostic& a, const Diagnostic& b) { return a.span.begin < b.span.begin; });
+  std::ranges::stable_sort(errors_,
+                           [](const Diagnostic& a, const Diagnostic& b) { return a.span.begin < b.span.begin; });
   // Each alias of a faulty value finds the fault again.
   const auto same = [](const Diagnostic& a, const Diagnostic& b) { return a.span == b.span && a.message == b.message; };
   errors_.erase(std::unique(errors_.begin(), errors_.end(), same), errors_.end());
@@ -151,7 +150,7 @@ Fields Reader::fields(const std::vector<Entry>& entries, std::string_view owner,
                       const std::vector<std::string>& known) {
   Fields result;
   for (const Entry& entry : entries) {
-    if (std::find(known.begin(), known.end(), entry.name()) != known.end()) {
+    if (std::ranges::find(known, entry.name()) != known.end()) {
       result.entries.push_back(entry);
     } else {
       result.has_unknown_key = true;
@@ -246,7 +245,7 @@ Word text_of(const Entry& entry, std::string_view example) {
 }
 
 size_t choice_of(const Entry& entry, const std::vector<std::string>& choices) {
-  const auto found = std::find(choices.begin(), choices.end(), entry.value.text());
+  const auto found = std::ranges::find(choices, entry.value.text());
   if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
   Diagnostic error{ErrorCode::kBadValue, fmt::format("`{}` cannot be {}", entry.name(), describe(entry.value)),
                    entry.value_span(), "it is one of " + join_words(choices, "or")};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -75,5 +74,19 @@ size_t choice_of(const Entry& entry, const std::vector<std::string>& choices);
 DType dtype_of(const Entry& entry);
 
 [[noreturn]] void refuse_value(const Entry& entry, std::string_view wanted, std::string_view example);
+
+// An expression, with Python's syntax and precedence. `last_site` is the highest site so far, and rises with each node.
+Expr parse_one(const LocatedText& text, int& last_site);
+
+// `a`, `a, b` or `(a, b)`.
+std::vector<Expr> parse_several(const LocatedText& text, int& last_site);
+
+// The larger parts of a program. Each notes its errors with the reader and goes on, or throws one.
+std::vector<Step> read_steps(Reader& reader, const Entry& steps);
+StepsEnd find_steps_end(const Reader& reader, const YamlNode& steps);
+std::vector<Function> read_functions(Reader& reader, const Entry& functions);
+
+Input read_input(Reader& reader, const Entry& entry);
+Expectation read_expectation(Reader& reader, const Entry& entry);
 
 }  // namespace spmdrun::syntax

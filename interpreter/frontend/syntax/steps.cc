@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "interpreter/frontend/syntax/expression.h"
 #include "interpreter/frontend/syntax/limits.h"
-#include "interpreter/frontend/syntax/sections.h"
+#include "interpreter/frontend/syntax/reader.h"
 #include "interpreter/frontend/syntax/text.h"
-#include "interpreter/frontend/syntax/tokens.h"
 
 namespace spmdrun::syntax {
 namespace {
@@ -99,7 +97,7 @@ Step read_repeat(Reader& reader, const Entry& count, const YamlNode& node) {
   constexpr std::string_view kExample = "- {repeat: 10, as: i, steps: [...]}";
   const std::vector<Entry> entries = reader.entries({count.key, node}, kExample);
   // Past the body, a key is the next step.
-  const auto body = std::find_if(entries.begin(), entries.end(), [](const Entry& e) { return e.name() == "steps"; });
+  const auto body = std::ranges::find_if(entries, [](const Entry& e) { return e.name() == "steps"; });
   if (entries.end() - body > 1 && body[1].name() != "as" && body[1].name() != "repeat") refuse_missing_dash(body[1]);
   const Fields fields = reader.fields(entries, "a `repeat` block", known);
   Step step{Step::kRepeat, first_line(reader, count)};
@@ -135,7 +133,7 @@ Step read_statement(Reader& reader, const Entry& entry) {
 // Refuses a step that is several entries, or a map of options.
 void check_is_one_statement(const Reader& reader, const YamlNode& node, const Fields& fields) {
   const auto has = [](const Fields& map, bool (*test)(std::string_view)) {
-    return std::any_of(map.entries.begin(), map.entries.end(), [&](const Entry& e) { return test(e.name()); });
+    return std::ranges::any_of(map.entries, [&](const Entry& e) { return test(e.name()); });
   };
   const Entry& first = fields.entries[0];
   if (fields.entries.size() > 1) {

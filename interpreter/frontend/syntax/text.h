@@ -1,4 +1,4 @@
-// Small tools for a program's text.
+// A program's characters, and the tokens of its expressions.
 #pragma once
 
 #include <cstddef>
@@ -21,5 +21,22 @@ constexpr char byte_at(std::string_view text, size_t at) { return at < text.size
 std::string_view trimmed(std::string_view text);
 // The user's text on one line and cut short, to stand in a message.
 std::string excerpt(std::string_view text);
+
+// The words and symbols of an expression.
+struct Token {
+  enum Kind { kEnd, kNumber, kName, kText, kUnclosedText, kSymbol };
+
+  Kind kind = kEnd;
+  size_t begin = 0;
+  std::string_view text;  // a kText has its quotes; a kNumber may yet be malformed; a kSymbol is any other character
+
+  size_t end() const { return begin + text.size(); }
+  bool is(std::string_view symbol) const { return kind == kSymbol && text == symbol; }
+};
+
+// The first token at or after `at`.
+Token token_at(std::string_view text, size_t at);
+
+bool is_name(std::string_view text);
 
 }  // namespace spmdrun::syntax

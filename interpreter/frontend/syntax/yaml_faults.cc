@@ -218,7 +218,7 @@ size_t check_quoted(const SourceText& source, size_t at) {
 void check_flow_scalar(const SourceText& source, const YamlNode& scalar) {
   const std::string_view text = scalar.text();
   const char next = byte_at(source.text, scalar.span.end);
-  const bool is_cut = std::count(text.begin(), text.end(), '(') > std::count(text.begin(), text.end(), ')');
+  const bool is_cut = std::ranges::count(text, '(') > std::ranges::count(text, ')');
   const char cutter = byte_at(source.text, source.next_token(scalar.span.end));
   if (next != '[' && !(is_cut && is_one_of(cutter, ",["))) return;
   if (text.ends_with(':') && text.find('(') == kNowhere) {
@@ -253,7 +253,7 @@ void explain_yaml_error(const SourceText& source, size_t read, size_t at, const 
            "close each `[` with `]` and each `{` with `}`, the innermost first");
   }
   if (!unclosed.brackets.empty() && unclosed.brackets.front() <= at) {
-    const size_t bracket = *(std::upper_bound(unclosed.brackets.begin(), unclosed.brackets.end(), at) - 1);
+    const size_t bracket = *(std::ranges::upper_bound(unclosed.brackets, at) - 1);
     const bool is_list = source.text[bracket] == '[';
     refuse(ErrorCode::kBadYaml, source.span(bracket, bracket + 1),
            fmt::format("this `{}` is never closed", is_list ? '[' : '{'),

@@ -23,7 +23,7 @@ std::string listing(std::string_view program, const std::string& other, char mar
 
 std::string first_sentence(std::string text) {
   constexpr std::string_view kLead = "A warning. ";
-  std::replace(text.begin(), text.end(), '\n', ' ');
+  std::ranges::replace(text, '\n', ' ');
   const size_t end = text.find(". ", text.starts_with(kLead) ? kLead.size() : 0);
   return end == std::string::npos ? text : text.substr(0, end + 1);
 }
