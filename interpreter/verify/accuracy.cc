@@ -56,7 +56,7 @@ void find_losses(Context& context, plain::Rule rule, std::vector<FaultPtr>& loss
       const Comparand got = pieces_of(copy.value(value), graph, value);
       const Comparand wanted = pieces_of(exact.value(value), graph, value);
       const Span span = graph.location(instruction).span;
-      const bool is_narrow = is_half(graph.type(value).dtype);
+      const bool is_narrow = is_narrow_float(graph.type(value).dtype);
       if (is_narrow && !narrowed.of(value) && distance(got, wanted).finite > 0) narrowed.start(value, {{.span = span}});
       if (!is_far_off(got, wanted)) {
         far_off.clear(value);

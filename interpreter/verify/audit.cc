@@ -70,7 +70,7 @@ std::optional<int> first_unequal_rank(const PerRankTensor& a, const PerRankTenso
 Tolerance tolerance_between_runs(DType dtype) {
   // Neighbouring floats are at most two roundoffs apart.
   Tolerance tolerance = {.relative = 2 * unit_roundoff(dtype), .typical = 2 * unit_roundoff(dtype)};
-  if (!is_half(dtype)) tolerance = dtype == DType::kF32 ? tight_in_f32() : tight_in_f64();
+  if (!is_narrow_float(dtype)) tolerance = dtype == DType::kF32 ? tight_in_f32() : tight_in_f64();
   tolerance.nan_equals_nan = true;
   return tolerance;
 }

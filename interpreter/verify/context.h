@@ -65,6 +65,9 @@ class Context {
   std::optional<InputScales> input_scales_;
 };
 
+// A float type that is stored with less precision than it is computed in, as bf16 is.
+inline bool is_narrow_float(DType dtype) { return is_float(dtype) && arithmetic_type(dtype) != dtype; }
+
 // Whether `data`, `file` or `pieces` gives its values.
 inline bool has_expected_values(const Output& output) { return output.expected.index() != 0; }
 inline bool has_expected_pieces(const Output& output) {

@@ -47,8 +47,8 @@ bool have_at_most(const Comparand& side, int digits) {
 DType precision_of(const Graph& graph, const Output& output, const Comparand& want) {
   const DType dtype = graph.type(output.value).dtype;
   const auto* stored = std::get_if<StoredTensor>(&output.expected);
-  if (stored != nullptr && is_half(stored->dtype)) return stored->dtype;
-  if (is_half(dtype) && (fit_in(want, dtype) || have_at_most(want, 4))) return dtype;
+  if (stored != nullptr && is_narrow_float(stored->dtype)) return stored->dtype;
+  if (is_narrow_float(dtype) && (fit_in(want, dtype) || have_at_most(want, 4))) return dtype;
   if (dtype != DType::kF64 || (stored != nullptr && stored->dtype == DType::kF32)) return DType::kF32;
   // Small numbers with one or two digits are meant exactly. f32 prints up to nine, and drops the zeros at their end.
   const bool is_exact = have_at_most(want, 2) && all_finite(want, is_small);
@@ -102,7 +102,7 @@ void Expectations::add_noisy_copy(Tolerance& tolerance, size_t output, DType pre
     // Another library's kernels may be off by several roundoffs, which in 16 bits the final rounding outweighs.
     const Noise noise{.copy = static_cast<uint64_t>(copy),
                       .precision = precision,
-                      .gain = is_half(precision) ? 1.0 : 8.0,
+                      .gain = is_narrow_float(precision) ? 1.0 : 8.0,
                       .on_inputs = true};
     entry->second = context_.outputs_of_copy(context_.on_ranks(with_noise(context_.graph(), noise)));
   }

@@ -63,7 +63,7 @@ bool rounding_can_change_integers(const CheckedProgram& program) {
     return std::any_of(instruction.operands.begin(), instruction.operands.end(), [&](ValueId operand) {
       const Type& type = graph.type(operand);
       if (type.is_number) return false;
-      return is_float(type.dtype) ? is_integer(result) : is_integer(type.dtype) && is_half(result);
+      return is_float(type.dtype) ? is_integer(result) : is_integer(type.dtype) && is_narrow_float(result);
     });
   };
   return std::any_of(graph.instructions.begin(), graph.instructions.end(), moves_integers) ||

@@ -35,7 +35,7 @@ class Verifier {
     const std::vector<Output>& outputs = program_.outputs;
     const auto dtype_of = [&](const Output& output) { return graph_.type(output.value).dtype; };
     const auto needs_full_check = [&](const Output& output) {
-      return has_expected_pieces(output) || (is_half(dtype_of(output)) && !output.rel_error);
+      return has_expected_pieces(output) || (is_narrow_float(dtype_of(output)) && !output.rel_error);
     };
     if (!context_.is_large() || can_be_wrong(program_) || std::any_of(outputs.begin(), outputs.end(), needs_full_check))
       return false;
