@@ -29,7 +29,7 @@ unity_library(
         ":program",
         "//interpreter/backends/cuda:interface",
         "//interpreter/backends/mpi",
-        "//interpreter/report:json",
+        "//interpreter/report:formats",
         "//interpreter/runtime/distributed",
     ],
 )
@@ -62,7 +62,7 @@ unity_library(
         "//interpreter/perf:aggregate",
         "//interpreter/perf:predict",
         "//interpreter/report",
-        "//interpreter/report:trace",
+        "//interpreter/report:formats",
         "//interpreter/report/html:page_model",
         "//interpreter/runtime",
         "//interpreter/verify",

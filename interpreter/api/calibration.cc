@@ -6,7 +6,7 @@
 #include "interpreter/api/free_memory.h"
 #include "interpreter/api/spmdrun.h"
 #include "interpreter/backends/cuda/cuda_backend.h"
-#include "interpreter/perf/calibrate.h"
+#include "interpreter/perf/hardware.h"
 #include "interpreter/report/plain_text.h"
 
 namespace spmdrun {

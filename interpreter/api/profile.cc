@@ -9,8 +9,8 @@
 #include "interpreter/perf/codec_accounts.h"
 #include "interpreter/perf/predict.h"
 #include "interpreter/perf/timeline.h"
+#include "interpreter/report/formats.h"
 #include "interpreter/report/plain_text.h"
-#include "interpreter/report/trace.h"
 #include "support/saturating.h"
 
 namespace spmdrun {

@@ -2,7 +2,7 @@
 #include "interpreter/api/spmdrun.h"
 
 #include "interpreter/api/local_executor.h"
-#include "interpreter/report/json.h"
+#include "interpreter/report/formats.h"
 #include "interpreter/report/text.h"
 
 namespace spmdrun {

@@ -19,12 +19,10 @@
 #include "interpreter/cli/suite.h"
 #include "interpreter/cli/version.h"
 #include "interpreter/io/tensor_file.h"
-#include "interpreter/report/csv.h"
 #include "interpreter/report/explain/explanations.h"
+#include "interpreter/report/formats.h"
 #include "interpreter/report/html/html.h"
-#include "interpreter/report/json.h"
 #include "interpreter/report/text.h"
-#include "interpreter/report/trace.h"
 #include "support/output_file.h"
 #include "support/thread_pool.h"
 

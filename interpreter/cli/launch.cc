@@ -7,7 +7,7 @@
 
 #include "interpreter/cli/destinations.h"
 #include "interpreter/cli/version.h"
-#include "interpreter/report/json.h"
+#include "interpreter/report/formats.h"
 #include "interpreter/report/log_commands.h"
 #include "interpreter/report/text.h"
 #include "support/output_file.h"

@@ -27,7 +27,6 @@ unity_library(
         "simulator.cc",
     ],
     hdrs = [
-        "calibrate.h",
         "costs.h",
         "hardware.h",
         "predict.h",

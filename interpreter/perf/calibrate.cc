@@ -1,10 +1,8 @@
-#include "interpreter/perf/calibrate.h"
-
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstdint>
-#include <string_view>
+
+#include "interpreter/perf/hardware.h"
 
 namespace spmdrun {
 namespace {

@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <set>
-#include <vector>
 
 #include "interpreter/frontend/syntax/number.h"
 #include "interpreter/frontend/syntax/parse.h"

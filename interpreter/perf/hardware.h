@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -54,5 +55,12 @@ Hardware parse_hardware(Sources& sources, int source);
 
 // As a file that parse_hardware() reads.
 std::string hardware_yaml(const Hardware& hardware);
+
+// The seconds that the steps of a program take.
+using Stopwatch = std::function<double(const std::string& program)>;
+
+// Times small programs on `ranks` ranks, two or more, and solves the cost model for its figures. It leaves the
+// description and the memory to the caller.
+Hardware calibrate(int ranks, const Stopwatch& seconds_of);
 
 }  // namespace spmdrun

@@ -17,7 +17,6 @@ unity_library(
         "log_commands.h",
         "plain_text.h",
         "report.h",
-        "step_table.h",
         "tensor_text.h",
         "watch_log.h",
     ],
@@ -34,10 +33,9 @@ unity_library(
 unity_library(
     name = "text",
     srcs = [
-        "accounts_text.cc",
         "diagnostic_text.cc",
-        "step_text.cc",
         "suite.cc",
+        "tables_text.cc",
         "text.cc",
     ],
     hdrs = [
@@ -48,26 +46,14 @@ unity_library(
     deps = [":report"],
 )
 
-cc_library(
-    name = "csv",
-    srcs = ["csv.cc"],
-    hdrs = ["csv.h"],
-    visibility = ["//tools/build/layers:report"],
-    deps = [":report"],
-)
-
-cc_library(
-    name = "trace",
-    srcs = ["trace.cc"],
-    hdrs = ["trace.h"],
-    visibility = ["//tools/build/layers:report"],
-    deps = [":report"],
-)
-
-cc_library(
-    name = "json",
-    srcs = ["json.cc"],
-    hdrs = ["json.h"],
+unity_library(
+    name = "formats",
+    srcs = [
+        "csv.cc",
+        "json.cc",
+        "trace.cc",
+    ],
+    hdrs = ["formats.h"],
     visibility = ["//tools/build/layers:report"],
     deps = [":text"],
 )

@@ -1,5 +1,3 @@
-#include "interpreter/report/csv.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "interpreter/perf/accounts.h"
 #include "interpreter/perf/predict.h"
+#include "interpreter/report/formats.h"
 #include "interpreter/report/log_commands.h"
 #include "interpreter/report/plain_text.h"
 
@@ -150,13 +149,11 @@ class Table {
 std::string csv_text(std::string_view text) {
   if (text.empty()) return "";
   const std::string shown = escape_inline_commands(visible(text), "\\x5b");
-  std::string cell = would_be_misread(shown) ? "\"'" : "\"";
-  for (const char c : shown) cell.append(c == '"' ? 2 : 1, c);
-  return cell + '"';
+  return (would_be_misread(shown) ? "\"'" : "\"") + replaced(shown, {{'"', "\"\""}}) + '"';
 }
 
 std::string accounts_csv(std::span<const Report> reports) {
-  const bool predicted = std::any_of(reports.begin(), reports.end(), [](const Report& r) { return !!r.prediction; });
+  const bool predicted = std::ranges::any_of(reports, [](const Report& r) { return !!r.prediction; });
   std::string text;
   for (const std::string_view name : kColumns) {
     const bool is_time = name.find("second") != std::string_view::npos;

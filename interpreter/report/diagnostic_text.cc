@@ -50,20 +50,13 @@ Excerpt excerpt_of(const Marker& marker, const Sources& sources) {
   return {before + marked + after, display_width(before), std::max(1, display_width(marked))};
 }
 
-// The primary marker's file comes first, and each file is in the order of its lines.
-void sort_markers(std::vector<Marker>& markers) {
-  const int first_source = markers.front().span.source;
-  const auto place = [&](const Marker& marker) {
-    return std::tuple(marker.span.source != first_source, marker.span.source, marker.span.begin);
-  };
-  std::stable_sort(markers.begin(), markers.end(),
-                   [&](const Marker& a, const Marker& b) { return place(a) < place(b); });
-}
-
 std::string snippet(std::vector<Marker> markers, Ink ink, const Sources& sources, const TextStyle& style) {
   if (markers.empty()) return "";
   const Span headline = markers.front().span;
-  sort_markers(markers);
+  // The primary marker's file comes first, and each file is in the order of its lines.
+  std::ranges::stable_sort(markers, {}, [&](const Marker& marker) {
+    return std::tuple(marker.span.source != headline.source, marker.span.source, marker.span.begin);
+  });
   size_t digits = 2;
   for (const Marker& marker : markers) digits = std::max(digits, std::to_string(marker.line).size());
   const auto gutter = [&](std::string_view number) {

@@ -1,10 +1,9 @@
-#include "interpreter/report/json.h"
-
 #include <algorithm>
 #include <optional>
 
 #include "interpreter/perf/accounts.h"
 #include "interpreter/perf/predict.h"
+#include "interpreter/report/formats.h"
 #include "interpreter/report/json_writer.h"
 #include "ops/ir/element.h"
 

@@ -10,6 +10,15 @@ bool may_be_space(char c) { return c == ' ' || c == '\t' || static_cast<unsigned
 
 }  // namespace
 
+std::string replaced(std::string_view text, std::initializer_list<std::pair<char, std::string_view>> replacements) {
+  std::string result;
+  for (const char c : text) {
+    const auto* match = std::ranges::find(replacements, c, &std::pair<char, std::string_view>::first);
+    result += match == replacements.end() ? std::string_view(&c, 1) : match->second;
+  }
+  return result;
+}
+
 std::string escape_inline_commands(std::string_view text, std::string_view escape) {
   std::string result;
   result.reserve(text.size());

@@ -26,18 +26,9 @@ std::string_view name_of(Criterion criterion) {
 }
 
 std::string_view reason_for_pass(Criterion criterion) {
-  switch (criterion) {
-    case Criterion::kAudit:
-      return "every step was within rounding, and the error is under 10%";
-    case Criterion::kElementwise:
-      return "every element is within a tight bound";
-    case Criterion::kRelError:
-      return "within the `rel_error` that the program states";
-    case Criterion::kNone:
-    case Criterion::kTolerance:
-      break;
-  }
-  return "";
+  if (criterion == Criterion::kAudit) return "every step was within rounding, and the error is under 10%";
+  if (criterion == Criterion::kElementwise) return "every element is within a tight bound";
+  return criterion == Criterion::kRelError ? "within the `rel_error` that the program states" : "";
 }
 
 double Report::median_seconds() const {
@@ -59,10 +50,8 @@ int64_t Report::total_calls() const {
 }
 
 const Diagnostic* Report::first_error() const {
-  for (const Diagnostic& diagnostic : diagnostics) {
-    if (diagnostic.severity == Diagnostic::kError) return &diagnostic;
-  }
-  return nullptr;
+  const auto error = std::ranges::find(diagnostics, Diagnostic::kError, &Diagnostic::severity);
+  return error == diagnostics.end() ? nullptr : &*error;
 }
 
 void Report::stop(Verdict why, const std::vector<Diagnostic>& errors) {

@@ -11,9 +11,8 @@
 #include "interpreter/perf/traffic.h"
 #include "interpreter/verify/findings.h"
 #include "ops/ir/host_tensor.h"
-#include "placement/mesh.h"
+#include "ops/ir/input.h"
 #include "support/diagnostic.h"
-#include "support/source.h"
 
 namespace spmdrun {
 
@@ -59,6 +58,10 @@ struct StepRow {
   std::vector<int> sends;  // indices into Report::communication
   std::vector<BackwardStep> backward;
 };
+
+// The inputs, then the steps in the order of their first execution, with a function's steps after its first caller.
+std::vector<StepRow> tabulate_steps(const Graph& graph, const std::vector<InputSource>& inputs,
+                                    const std::vector<TrafficRow>& traffic);
 
 struct OutputValue {
   std::string name;

@@ -1,10 +1,8 @@
-#include "interpreter/report/step_table.h"
-
 #include <algorithm>
 #include <map>
-#include <string>
 #include <utility>
 
+#include "interpreter/report/report.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -155,7 +153,7 @@ class Tabulator {
     std::vector<StepResult>& gradients = rows_[maker.first].backward[maker.second].gradients;
     if (gradients.size() == kMaxGradients) return;
     StepResult gradient = describe(value);
-    const bool known = std::any_of(gradients.begin(), gradients.end(), [&](const StepResult& other) {
+    const bool known = std::ranges::any_of(gradients, [&](const StepResult& other) {
       return other.shape == gradient.shape && other.placement == gradient.placement;
     });
     if (!known) gradients.push_back(std::move(gradient));

@@ -3,27 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <initializer_list>
 #include <string_view>
-#include <utility>
 
 #include "interpreter/report/log_commands.h"
 #include "interpreter/report/text.h"
 
 namespace spmdrun {
 namespace {
-
-using Replacements = std::initializer_list<std::pair<char, std::string_view>>;
-
-std::string replaced(std::string_view text, Replacements replacements) {
-  std::string result;
-  for (const char c : text) {
-    const auto* match =
-        std::find_if(replacements.begin(), replacements.end(), [&](const auto& entry) { return entry.first == c; });
-    result += match == replacements.end() ? std::string_view(&c, 1) : match->second;
-  }
-  return result;
-}
 
 // Of text that is already visible.
 std::string xml(std::string_view text) {
@@ -83,7 +69,7 @@ std::string TestResult::shortfall() const {
   const Diagnostic* error = report.first_error();
   if (error != nullptr && (error->code == ErrorCode::kWrongLaunch || error->code == ErrorCode::kProcessesDiffer))
     return "the launch is wrong";
-  const bool pinned = std::any_of(report.diagnostics.begin(), report.diagnostics.end(), [&](const Diagnostic& each) {
+  const bool pinned = std::ranges::any_of(report.diagnostics, [&](const Diagnostic& each) {
     return each.severity == Diagnostic::kError && name_of(each.code) == expected_error;
   });
   if (expected_error.empty() || pinned) return "";

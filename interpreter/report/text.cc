@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "interpreter/report/tensor_text.h"
 #include "interpreter/report/watch_log.h"
@@ -33,8 +32,8 @@ std::string totals_text(const Report& report) {
                        counted(report.total_calls(), "call"));
   }
   if (!report.peak_bytes.empty()) {
-    const auto least = std::min_element(report.peak_bytes.begin(), report.peak_bytes.end());
-    const auto most = std::max_element(report.peak_bytes.begin(), report.peak_bytes.end());
+    const auto least = std::ranges::min_element(report.peak_bytes);
+    const auto most = std::ranges::max_element(report.peak_bytes);
     text += fmt::format("memory:  {} {} on ", report.ran() ? "peak" : "planned peak",
                         bytes_text(static_cast<double>(*most)));
     text += *least == *most ? "each rank\n" : fmt::format("rank {}\n", most - report.peak_bytes.begin());
@@ -42,9 +41,9 @@ std::string totals_text(const Report& report) {
   if (report.ran()) {
     text += "time:    " + seconds_text(report.median_seconds());
     if (report.run_seconds.size() > 1) {
-      const auto range = std::minmax_element(report.run_seconds.begin(), report.run_seconds.end());
-      text += fmt::format(", the median of {} runs from {} to {}", report.run_seconds.size(),
-                          seconds_text(*range.first), seconds_text(*range.second));
+      const auto [fastest, slowest] = std::ranges::minmax(report.run_seconds);
+      text += fmt::format(", the median of {} runs from {} to {}", report.run_seconds.size(), seconds_text(fastest),
+                          seconds_text(slowest));
     }
     text += "\n";
   }
@@ -115,8 +114,7 @@ std::string unrepeated_cause_text(const Report& report, const TextStyle& style) 
 }
 
 std::string summary(const Report& report) {
-  const auto errors = std::count_if(report.diagnostics.begin(), report.diagnostics.end(),
-                                    [](const Diagnostic& each) { return each.severity == Diagnostic::kError; });
+  const auto errors = std::ranges::count(report.diagnostics, Diagnostic::kError, &Diagnostic::severity);
   int64_t audited = 0;
   int64_t inconclusive = 0;
   int64_t wrong = 0;

@@ -1,6 +1,4 @@
 // Events are appended as text, since a tree of half a million events would take ten times the memory.
-#include "interpreter/report/trace.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,9 +6,9 @@
 #include <map>
 #include <stdexcept>
 #include <tuple>
-#include <vector>
 
 #include "interpreter/perf/timeline.h"
+#include "interpreter/report/formats.h"
 #include "interpreter/report/json_writer.h"
 #include "interpreter/report/plain_text.h"
 

@@ -9,7 +9,6 @@ unity_library(
         "chart.cc",
         "curves.cc",
         "curves.h",
-        "excerpts.cc",
         "frame_builder.cc",
         "frame_templates.cc",
         "pictures.cc",
@@ -17,9 +16,6 @@ unity_library(
     ],
     hdrs = [
         "capture.h",
-        "chart.h",
-        "excerpts.h",
-        "frame_builder.h",
         "page_model.h",
     ],
     visibility = ["//tools/build/layers:report"],

@@ -1,5 +1,3 @@
-#include "interpreter/report/html/chart.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -7,6 +5,7 @@
 #include <tuple>
 
 #include "interpreter/report/html/page_model.h"
+#include "interpreter/report/json_writer.h"
 
 namespace spmdrun::page {
 namespace {
@@ -19,7 +18,8 @@ constexpr double kForever = std::numeric_limits<double>::infinity();
 
 class ChartWriter {
  public:
-  ChartWriter(const std::vector<int>& ranks, Excerpts& excerpts) : ranks_(ranks), excerpts_(excerpts) {}
+  ChartWriter(const std::vector<int>& ranks, const std::function<int(Span)>& place_of)
+      : ranks_(ranks), place_of_(place_of) {}
 
   // Null if the drawn ranks did nothing.
   Json write(const Timeline& timeline) {
@@ -86,7 +86,7 @@ class ChartWriter {
   int activity(std::string_view kind, Span span, bool backward) {
     if (indices_.size() >= kMaxActivities && !indices_.contains({kind, span, backward})) span = {};
     const auto [entry, is_new] = indices_.try_emplace({kind, span, backward}, activities.size());
-    if (is_new) activities.push_back({{"kind", kind}, {"place", excerpts_.place_of(span)}, {"backward", backward}});
+    if (is_new) activities.push_back({{"kind", kind}, {"place", place_of_(span)}, {"backward", backward}});
     return entry->second;
   }
 
@@ -119,7 +119,7 @@ class ChartWriter {
   }
 
   const std::vector<int>& ranks_;
-  Excerpts& excerpts_;
+  const std::function<int(Span)>& place_of_;
   std::map<std::tuple<std::string_view, Span, bool>, int> indices_;
   std::map<int64_t, Slice> iterations_;
   int repeat_ = -1;  // its site
@@ -127,9 +127,9 @@ class ChartWriter {
 
 }  // namespace
 
-void add_charts(const Report& report, Excerpts& excerpts, Json& data) {
+void add_charts(const Report& report, const std::function<int(Span)>& place_of, Json& data) {
   if (!report.timeline || !report.model || report.model->simulated.ranks.empty()) return;
-  ChartWriter writer(report.model->ranks, excerpts);
+  ChartWriter writer(report.model->ranks, place_of);
   data["measured"] = writer.write(*report.timeline);
   data["simulated"] = writer.write(report.model->simulated);
   data["activities"] = std::move(writer.activities);

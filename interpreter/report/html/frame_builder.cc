@@ -1,5 +1,3 @@
-#include "interpreter/report/html/frame_builder.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,6 +6,8 @@
 #include <numeric>
 #include <set>
 #include <utility>
+
+#include "interpreter/report/html/page_model.h"
 
 namespace spmdrun::page {
 namespace {
@@ -86,8 +86,7 @@ class FrameBuilder {
   // Visits the templates of the instructions in [from, to).
   void walk(int from, int to) {
     while (from < to) {
-      const auto body = std::partition_point(graph_.regions.begin(), graph_.regions.end(),
-                                             [&](const Region& region) { return region.begin < from; });
+      const auto body = std::ranges::lower_bound(graph_.regions, from, {}, &Region::begin);
       const int begin = body == graph_.regions.end() ? to : std::min(body->begin, to);
       auto next = std::partition_point(templates_.begin(), templates_.end(),
                                        [&](const FrameTemplate& t) { return t.at < from; });
@@ -98,7 +97,7 @@ class FrameBuilder {
       for (const int64_t index : indices_to_try(loop)) {
         if (index != std::exchange(expected, index + 1)) in_gap_ = skips_iterations_ = true;
         is_full_ |= ++visited_ > kMaxTemplatesVisited;
-        if (is_full_ && !std::count(cause_.iterations.begin(), cause_.iterations.end(), index)) continue;
+        if (is_full_ && !std::ranges::count(cause_.iterations, index)) continue;
         indices_[loop.body] = index;
         walk(begin + 1, body->end);
       }
@@ -127,10 +126,10 @@ class FrameBuilder {
     is_full_ |= ++visited_ > kMaxTemplatesVisited;
     std::vector<int64_t> iterations;
     std::vector<int64_t> lasts;
-    std::vector<Span> callers;
+    Span caller;
     for (int at = frame_template.location.frame; at != 0; at = graph_.frames[at].parent) {
       const CallFrame& frame = graph_.frames[at];
-      if (!frame.is_repeat) callers.push_back(frame.span);
+      if (!frame.is_repeat && caller.source != 0) caller = frame.span;
       if (!frame.is_repeat) continue;
       iterations.insert(iterations.begin(), iteration_of(frame));
       lasts.insert(lasts.begin(), last_iterations_.at({frame.parent, frame.site}));
@@ -147,11 +146,12 @@ class FrameBuilder {
       in_gap_ = skips_iterations_ = true;
       return;
     } else if (!frame_template.collective && ((frame_template.location.backward && level_.steps != DetailLevel::kAll) ||
-                                              (!callers.empty() && level_.steps == DetailLevel::kTopLevel))) {
+                                              (caller.exists() && level_.steps == DetailLevel::kTopLevel))) {
       skips_templates_ = true;
       return;
     }
-    add({frame_template, std::move(iterations), std::move(callers), std::exchange(in_gap_, false), is_suspect});
+    add({frame_template, std::move(iterations), caller.source == 0 ? caller : Span(), std::exchange(in_gap_, false),
+         is_suspect});
     is_full_ |= model_.frames.size() >= kMaxFrames || model_.snapshots.size() * model_.ranks.size() >= kMaxPieces;
   }
 
@@ -196,7 +196,7 @@ class FrameBuilder {
     Snapshot snapshot;
     for (int carries = 0; carries < kMaxCarries && snapshot.made.instruction == kNone; ++carries) {
       const Instruction& definer = graph_.definer(value);
-      const size_t result = std::find(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
+      const size_t result = std::ranges::find(definer.results, value) - definer.results.begin();
       if (std::holds_alternative<op::Yield>(definer.op)) {
         indices[definer.region] = last_index(graph_.loop(graph_.body(definer)));
         value = definer.operands[result];

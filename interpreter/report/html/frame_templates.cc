@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <string>
 #include <utility>
 
-#include "interpreter/report/html/frame_builder.h"
+#include "interpreter/report/html/page_model.h"
 #include "interpreter/report/plain_text.h"
 #include "support/saturating.h"
 
@@ -21,13 +20,7 @@ constexpr size_t kLongestTextRead = 400;
 class FrameTemplateFinder {
  public:
   FrameTemplateFinder(const CheckedProgram& program, const Report& report)
-      : program_(program),
-        graph_(program.graph),
-        sources_(report.sources),
-        cause_(report.cause ? report.cause->span : Span()),
-        names_(graph_.values.size()),
-        users_(graph_.values.size()),
-        is_gradient_(graph_.values.size()) {
+      : program_(program), sources_(report.sources), cause_(report.cause ? report.cause->span : Span()) {
     for (const TrafficRow& row : report.communication) {
       for (size_t i = 0; i < row.instructions.size(); ++i) bytes_[row.instructions[i]] = &row.operand_bytes[i];
     }
@@ -38,11 +31,11 @@ class FrameTemplateFinder {
 
   std::vector<FrameTemplate> find() {
     for (int at = 0; at < graph_.size();) at = visit(at);
-    for (FrameTemplate& frame_template : templates_) {
-      if (frame_template.gives.size() <= kMaxGiven) continue;
-      frame_template.left_out = static_cast<int>(frame_template.gives.size() - kMaxGiven);
-      frame_template.gives.resize(kMaxGiven);
-      frame_template.reads.resize(std::min(frame_template.reads.size(), kMaxGiven));
+    for (FrameTemplate& found : templates_) {
+      if (found.gives.size() <= kMaxGiven) continue;
+      found.left_out = static_cast<int>(found.gives.size() - kMaxGiven);
+      found.gives.resize(kMaxGiven);
+      found.reads.resize(std::min(found.reads.size(), kMaxGiven));
     }
     return std::move(templates_);
   }
@@ -177,30 +170,27 @@ class FrameTemplateFinder {
   }
 
   int add_step(int first) {
-    FrameTemplate frame_template = {FrameTemplate::kCompute, first, location(first)};
-    frame_template.takes_gradient = location(first).step.contains(last_grad_);
+    FrameTemplate found = {FrameTemplate::kCompute, first, location(first)};
+    found.takes_gradient = location(first).step.contains(last_grad_);
     std::vector<ValueId> values;
     int at = first;
-    for (; at < graph_.size() && location(at).step == frame_template.location.step &&
-           location(at).frame == frame_template.location.frame;
+    for (; at < graph_.size() && location(at).step == found.location.step && location(at).frame == found.location.frame;
          ++at) {
       const std::string* name = bound_name(at);
       if (name == nullptr) break;
-      frame_template.at = at;
-      frame_template.gives.push_back({*name, instruction(at).operands[0], at});
+      found.at = at;
+      found.gives.push_back({*name, instruction(at).operands[0], at});
       if (!is_gradient_[instruction(at).operands[0]]) values.push_back(instruction(at).operands[0]);
     }
-    if (!names_last_collective(frame_template)) {
-      frame_template.reads = sources_of(values, frame_template.location.step);
-      std::erase_if(frame_template.reads,
-                    [&](const NamedValue& read) { return std::count(values.begin(), values.end(), read.value); });
-      if (frame_template.location.step.source == 0 || frame_template.location.step == cause_)
-        templates_.push_back(frame_template);
+    if (!names_last_collective(found)) {
+      found.reads = sources_of(values, found.location.step);
+      std::erase_if(found.reads, [&](const NamedValue& read) { return std::ranges::count(values, read.value); });
+      if (found.location.step.source == 0 || found.location.step == cause_) templates_.push_back(found);
     }
     for (int probe = first; probe < at; ++probe) {
       const ValueId value = instruction(probe).operands[0];
       const Location& maker = location(definer(value));
-      if (maker.step == frame_template.location.step && !maker.backward && at == first + 1) {
+      if (maker.step == found.location.step && !maker.backward && at == first + 1) {
         bound_to_[maker.span] = *bound_name(probe);
       }
       note_name(value, *bound_name(probe));
@@ -216,7 +206,7 @@ class FrameTemplateFinder {
       return moved.value == behind_views(bound.value);
     };
     if (!last.collective || last.location.backward || last.location.step != step.location.step ||
-        !std::equal(last.gives.begin(), last.gives.end(), step.gives.begin(), step.gives.end(), is_same)) {
+        !std::ranges::equal(last.gives, step.gives, is_same)) {
       return false;
     }
     for (size_t i = 0; i < last.gives.size(); ++i) {
@@ -252,25 +242,24 @@ class FrameTemplateFinder {
 
   void add_collective(int at) {
     const Instruction& present = instruction(at);
-    FrameTemplate frame_template = {FrameTemplate::kCollective, at, location(at)};
-    frame_template.collective = *as<op::Collective>(at);
+    FrameTemplate found = {FrameTemplate::kCollective, at, location(at)};
+    found.collective = *as<op::Collective>(at);
     if (!location(at).backward) {
-      frame_template.is_encoded = graph_.enclosing(present, Scope::kCodec) != nullptr;
-      frame_template.averages = !frame_template.is_encoded && is_in_average(present);
-      frame_template.takes_gradient = location(at).span.contains(last_grad_);
+      found.is_encoded = graph_.enclosing(present, Scope::kCodec) != nullptr;
+      found.averages = !found.is_encoded && is_in_average(present);
+      found.takes_gradient = location(at).span.contains(last_grad_);
     }
-    const std::vector<std::string> labels = std::exchange(frame_template.collective->labels, {});
+    const std::vector<std::string> labels = std::exchange(found.collective->labels, {});
     const std::string prefix = location(at).backward && is_gradient_[present.results[0]] ? "gradient of " : "";
     for (size_t i = 0; i < present.operands.size(); ++i) {
       const std::string name = prefix + (i < labels.size() ? one_line(labels[i], kWidestName) : "a part");
       const bool goes_back_alone = !prefix.empty() && present.operands.size() == 1;
-      frame_template.reads.push_back(
-          {goes_back_alone ? prefix + subject_of(location(at).span) : name, present.operands[i]});
-      if (is_divided_first(present.operands[i], at)) frame_template.reads.back().name += " / N";
-      frame_template.gives.push_back({name, present.results[i], kNone, bytes_.at(at)->at(i)});
-      frame_template.bytes = saturating_add(frame_template.bytes, frame_template.gives.back().bytes);
+      found.reads.push_back({goes_back_alone ? prefix + subject_of(location(at).span) : name, present.operands[i]});
+      if (is_divided_first(present.operands[i], at)) found.reads.back().name += " / N";
+      found.gives.push_back({name, present.results[i], kNone, bytes_.at(at)->at(i)});
+      found.bytes = saturating_add(found.bytes, found.gives.back().bytes);
     }
-    templates_.push_back(std::move(frame_template));
+    templates_.push_back(std::move(found));
   }
 
   // A pass begins with the loss's own gradient. What does not depend on that is a recomputed forward value.
@@ -282,9 +271,8 @@ class FrameTemplateFinder {
     int end = first;
     bool is_seeded = false;
     for (; end < graph_.size() && location(end).backward && location(end).grad == location(first).grad; ++end) {
-      const std::vector<ValueId>& operands = instruction(end).operands;
-      const bool depends = std::any_of(operands.begin(), operands.end(),
-                                       [&](ValueId value) { return is_gradient_[value] && definer(value) >= first; });
+      const bool depends = std::ranges::any_of(
+          instruction(end).operands, [&](ValueId value) { return is_gradient_[value] && definer(value) >= first; });
       for (const ValueId result : instruction(end).results) {
         if (!graph_.type(result).is_number) is_gradient_[result] = depends || !std::exchange(is_seeded, true);
       }
@@ -296,7 +284,7 @@ class FrameTemplateFinder {
   }
 
   void add_backward_step(int begin, int end) {
-    FrameTemplate frame_template = {FrameTemplate::kCompute, end - 1, location(begin)};
+    FrameTemplate found = {FrameTemplate::kCompute, end - 1, location(begin)};
     std::vector<NamedValue> recomputed;
     bool sends = false;
     for (int at = begin; at < end; ++at) {
@@ -305,21 +293,19 @@ class FrameTemplateFinder {
         add_collective(at);
         sends = true;
       }
-      if (!location(at).reason.empty()) frame_template.location.reason = location(at).reason;
+      if (!location(at).reason.empty()) found.location.reason = location(at).reason;
       for (const ValueId operand : present.operands) {
-        if (!is_gradient_[operand] || definer(operand) >= begin || !frame_template.reads.empty()) continue;
-        frame_template.reads.push_back({"gradient of " + subject_of(frame_template.location.span), operand});
+        if (!is_gradient_[operand] || definer(operand) >= begin || !found.reads.empty()) continue;
+        found.reads.push_back({"gradient of " + subject_of(found.location.span), operand});
       }
       for (const ValueId result : present.results) {
         if (graph_.type(result).is_number || users_[result].empty() || users_[result].back() < end) continue;
-        if (is_gradient_[result]) frame_template.gives.push_back({gradient_name(result), result});
-        if (!is_gradient_[result] && as<op::View>(at) == nullptr)
-          recomputed = {{text_of(frame_template.location.span), result}};
+        if (is_gradient_[result]) found.gives.push_back({gradient_name(result), result});
+        if (!is_gradient_[result] && as<op::View>(at) == nullptr) recomputed = {{text_of(found.location.span), result}};
       }
     }
-    if (frame_template.gives.empty())
-      frame_template = {FrameTemplate::kRecompute, end - 1, location(begin), {}, recomputed};
-    if (!sends && !frame_template.gives.empty()) templates_.push_back(std::move(frame_template));
+    if (found.gives.empty()) found = {FrameTemplate::kRecompute, end - 1, location(begin), {}, recomputed};
+    if (!sends && !found.gives.empty()) templates_.push_back(std::move(found));
   }
 
   std::string subject_of(Span expression) const {
@@ -333,7 +319,7 @@ class FrameTemplateFinder {
     std::string part;
     for (size_t searched = 0; searched < kMaxValuesSearched && !users_[gradient].empty(); ++searched) {
       const std::vector<int>& users = users_[gradient];
-      const auto next = std::find_if(users.begin(), users.end(), [&](int at) { return !location(at).backward; });
+      const auto next = std::ranges::find_if(users, [&](int at) { return !location(at).backward; });
       const int user = next == users.end() ? users.back() : *next;
       if (location(user).backward) {
         if (is_formula(instruction(user).op, ElementwiseOp::kAdd)) {
@@ -342,21 +328,15 @@ class FrameTemplateFinder {
           if (location(user).span == maker.span) return "a gradient";
           return (part.empty() ? "gradient of " : "part of the gradient of ") + subject_of(location(user).span);
         }
-      } else if (const std::string* name = name_bound_to(gradient)) {
-        return part + *name;
+      } else if (const auto binding = std::ranges::find_if(users, [&](int at) { return bound_name(at) != nullptr; });
+                 binding != users.end()) {
+        return part + *bound_name(*binding);
       } else if (location(user).span != maker.grad || instruction(user).results.empty()) {
         break;
       }
       gradient = instruction(user).results[0];
     }
     return part + text_of(maker.grad);
-  }
-
-  const std::string* name_bound_to(ValueId value) const {
-    for (const int user : users_[value]) {
-      if (const std::string* name = bound_name(user)) return name;
-    }
-    return nullptr;
   }
 
   // Whether the instruction only places a gradient's term before it is added to the other terms.
@@ -372,14 +352,14 @@ class FrameTemplateFinder {
   }
 
   const CheckedProgram& program_;
-  const Graph& graph_;
+  const Graph& graph_ = program_.graph;
   const Sources& sources_;
   Span cause_;
   Span last_grad_;                                    // the `grad` call of the latest backward pass
   std::map<int, const std::vector<int64_t>*> bytes_;  // of each Collective's operands
-  std::vector<std::vector<std::string_view>> names_;  // that each value has had so far
-  std::vector<std::vector<int>> users_;
-  std::vector<bool> is_gradient_;
+  std::vector<std::vector<std::string_view>> names_{graph_.values.size()};  // that each value has had so far
+  std::vector<std::vector<int>> users_{graph_.values.size()};
+  std::vector<bool> is_gradient_ = std::vector<bool>(graph_.values.size());
   std::map<Span, std::string> bound_to_;  // for expressions that are a whole step
   std::vector<FrameTemplate> templates_;
 };

@@ -7,8 +7,6 @@
 #include <map>
 
 #include "interpreter/perf/predict.h"
-#include "interpreter/report/html/chart.h"
-#include "interpreter/report/html/excerpts.h"
 #include "interpreter/report/html/page_model.h"
 #include "interpreter/report/json_writer.h"
 #include "interpreter/report/plain_text.h"
@@ -23,6 +21,12 @@ constexpr size_t kMaxDiagnostics = 30;
 constexpr size_t kMaxLabels = 6;
 constexpr size_t kMaxRows = 100;
 constexpr size_t kMaxIterations = 8;
+constexpr int kWidestLine = 400;
+constexpr int kWidestText = 120;
+constexpr size_t kMaxBytesRead = 4 * size_t{kWidestLine} + 4;
+constexpr size_t kMaxLines = 3000;
+constexpr size_t kMaxProgramBytes = 300'000;
+constexpr int kLinesAround = 2;
 
 std::string name(std::string_view text) { return clipped(text, kWidestName); }
 std::string prose(std::string_view text) { return one_line(text, kWidestMessage); }
@@ -33,6 +37,67 @@ Json number(double value) {
   return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
 }
 Json number(const std::optional<double>& value) { return value ? number(*value) : Json(); }
+
+// JSON, and the script element around it, write some characters as several.
+size_t bytes_on_page(const std::string& text) {
+  return text.size() +
+         5 * std::count_if(text.begin(), text.end(), [](char c) { return c == '<' || c == '"' || c == '\\'; });
+}
+
+// The parts of the sources that the page points to and shows. All text is visible(), and columns count its characters.
+class Excerpts {
+ public:
+  explicit Excerpts(const Sources& sources) : sources_(sources) {}
+
+  const Json& places() const { return places_; }
+
+  // An index into places(), or -1 for a span that points nowhere.
+  int place_of(Span span) {
+    if (!span.exists()) return -1;
+    const auto [entry, is_new] = known_.try_emplace(span, static_cast<int>(places_.size()));
+    if (!is_new) return entry->second;
+    places_.push_back({{"file", span.source == 0 ? "" : name(sources_.name(span.source))},
+                       {"from", position_of(span.source, span.begin)},
+                       {"to", position_of(span.source, span.end)},
+                       {"text", one_line(sources_.text(span).substr(0, kMaxBytesRead), kWidestText)}});
+    if (span.source == 0) lines_.push_back(sources_.line_number(span));
+    return entry->second;
+  }
+
+  // The program's lines by number, or as many as there is room for: first those around the places, in their order.
+  std::map<int, std::string> program_lines() const {
+    const std::string& text = sources_.text(0);
+    const auto size = static_cast<uint32_t>(text.size() - (text.ends_with('\n') ? 1 : 0));
+    const int last = sources_.line_number({0, size, size});
+    std::map<int, std::string> lines;
+    size_t bytes = 0;
+    const auto add = [&](int number) {
+      if (number < 1 || number > last || lines.contains(number)) return;
+      if (lines.size() == kMaxLines || bytes > kMaxProgramBytes) return;
+      bytes += bytes_on_page(lines[number] = clipped(sources_.line(0, number).substr(0, kMaxBytesRead), kWidestLine));
+    };
+    for (const int line : lines_) {
+      for (int away = -kLinesAround; away <= kLinesAround; ++away) add(line + away);
+    }
+    for (int number = 1; number <= last; ++number) add(number);
+    return lines;
+  }
+
+ private:
+  Json position_of(int source, uint32_t offset) const {
+    const int line = sources_.line_number({source, offset, offset});
+    const std::string_view text = sources_.line(source, line);
+    const size_t start = text.data() - sources_.text(source).data();
+    const std::string before = visible(text.substr(0, std::min<size_t>(offset - start, kMaxBytesRead)));
+    const auto characters = std::count_if(before.begin(), before.end(), [](char c) { return (c & 0xc0) != 0x80; });
+    return {line, characters + 1};
+  }
+
+  const Sources& sources_;
+  std::map<Span, int> known_;
+  Json places_ = Json::array();
+  std::vector<int> lines_;  // where the places in the program begin
+};
 
 class PageWriter {
  public:
@@ -52,7 +117,8 @@ class PageWriter {
     json["outputs"] = outputs();
     json["traffic"] = traffic();
     json["curves"] = json_array(*this, model_.curves);
-    add_charts(report_, excerpts_, json);
+    add_charts(
+        report_, [this](Span span) { return excerpts_.place_of(span); }, json);
     json["places"] = excerpts_.places();
     const bool was_read = report_.mesh || !excerpts_.places().empty();
     json["lines"] = was_read ? Json(excerpts_.program_lines()) : Json::array();
@@ -74,7 +140,7 @@ class PageWriter {
     }
     if (report_.peak_bytes.empty()) return json;
     for (const int rank : model_.ranks) json["memory"].push_back(report_.peak_bytes[rank]);
-    json["peak"] = *std::max_element(report_.peak_bytes.begin(), report_.peak_bytes.end());
+    json["peak"] = std::ranges::max(report_.peak_bytes);
     return json;
   }
 
@@ -153,13 +219,10 @@ class PageWriter {
   Json of(const Frame& frame) {
     constexpr std::array<const char*, 6> kKinds = {"input",     "compute",    "collective",
                                                    "recompute", "comparison", "output"};
-    const auto in_program =
-        std::find_if(frame.callers.begin(), frame.callers.end(), [](Span s) { return s.source == 0; });
     Json json = {{"kind", kKinds.at(frame.kind)},
                  {"place", of(frame.location.span)},
                  {"step", of(frame.location.step)},
-                 {"caller", of(frame.location.backward ? frame.location.grad
-                                                       : (in_program == frame.callers.end() ? Span() : *in_program))},
+                 {"caller", of(frame.location.backward ? frame.location.grad : frame.caller)},
                  {"backward", frame.location.backward},
                  {"perRank", frame.location.per_rank},
                  {"reason", prose(frame.location.reason)},
@@ -207,7 +270,7 @@ class PageWriter {
     for (const TrafficRow& step : report_.communication) {
       for (const auto& tensor : step.tensors) rows.emplace_back(&step, &tensor);
     }
-    std::stable_sort(rows.begin(), rows.end(), [](auto a, auto b) { return a.second->second > b.second->second; });
+    std::ranges::stable_sort(rows, std::greater(), [](auto row) { return row.second->second; });
     rows.resize(std::min(rows.size(), kMaxRows));
     Json array = Json::array();
     for (const auto& [step, tensor] : rows) {
@@ -248,16 +311,9 @@ class PageWriter {
 std::string report_html(const Report& report) {
   const std::string_view page = page_template();
   const size_t marker = page.find(kMarker);
-  std::string html(page.substr(0, marker));
   // Without a "<", no text can end the script element that holds the data.
-  for (const char c : json_text(PageWriter(report).write(), Charset::kUtf8)) {
-    if (c == '<') {
-      html += "\\u003c";
-    } else {
-      html += c;
-    }
-  }
-  return html.append(page.substr(marker + kMarker.size()));
+  const std::string data = replaced(json_text(PageWriter(report).write(), Charset::kUtf8), {{'<', "\\u003c"}});
+  return std::string(page.substr(0, marker)).append(data).append(page.substr(marker + kMarker.size()));
 }
 
 }  // namespace spmdrun::page

@@ -2,13 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "interpreter/frontend/sema/checked_program.h"
 #include "interpreter/perf/timeline.h"
-#include "ops/ir/graph.h"
+#include "interpreter/report/report.h"
 
 namespace spmdrun::page {
 
@@ -77,7 +80,7 @@ struct FrameTemplate {
 // One execution of a template: a position of the stepper.
 struct Frame : FrameTemplate {
   std::vector<int64_t> iterations;  // of the repeats around it, outermost first
-  std::vector<Span> callers;        // innermost first
+  Span caller;                      // the innermost call of a function in the program itself
   bool follows_gap = false;
   bool is_suspect = false;  // it is at the place and the iteration of the report's cause
 };
@@ -106,5 +109,16 @@ struct PageModel {
   std::vector<Curve> curves;
   Timeline simulated;  // of a run, as if each rank had a device to itself
 };
+
+// The inputs, steps, collectives and backward steps, in the order of their instructions. A claim or a per_rank gradient
+// has a template only if it is the report's cause.
+std::vector<FrameTemplate> find_frame_templates(const CheckedProgram& program, const Report& report);
+
+// Chooses the ranks to draw, and as many frames as a page has room for, among them the report's cause.
+// It has no values yet, and its cost does not grow with a loop's count.
+PageModel build_frames(const CheckedProgram& program, const Report& report);
+
+// Writes the measured and the simulated timeline into the page's data, as `Chart`s of web/data.js.
+void add_charts(const Report& report, const std::function<int(Span)>& place_of, nlohmann::ordered_json& data);
 
 }  // namespace spmdrun::page

@@ -8,8 +8,7 @@ unity_test(
     ]),
     data = ["//programs"],
     deps = [
-        "//interpreter/report:csv",
-        "//interpreter/report:trace",
+        "//interpreter/report:formats",
         "//tests:main",
         "//tests/common",
         "//tests/interpreter/runtime:sketch",

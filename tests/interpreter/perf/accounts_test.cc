@@ -10,8 +10,7 @@
 #include <thread>
 
 #include "interpreter/perf/timeline.h"
-#include "interpreter/report/csv.h"
-#include "interpreter/report/trace.h"
+#include "interpreter/report/formats.h"
 #include "tests/common/programs.h"
 #include "tests/interpreter/perf/counted_run.h"
 

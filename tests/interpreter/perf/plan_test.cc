@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "interpreter/perf/accounts.h"
-#include "interpreter/perf/calibrate.h"
 #include "interpreter/perf/hardware.h"
 #include "interpreter/perf/predict.h"
 #include "tests/common/programs.h"

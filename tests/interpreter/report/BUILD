@@ -8,8 +8,7 @@ unity_test(
         "*.h",
     ]),
     deps = [
-        "//interpreter/report:json",
-        "//interpreter/report:trace",
+        "//interpreter/report:formats",
         "//tests:main",
     ],
 )

@@ -1,11 +1,9 @@
-#include "interpreter/report/json.h"
-
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "interpreter/perf/timeline.h"
-#include "interpreter/report/trace.h"
+#include "interpreter/report/formats.h"
 #include "tests/interpreter/report/samples.h"
 
 namespace spmdrun {
