@@ -4,10 +4,24 @@
 #include <cstdint>
 #include <vector>
 
-#include "interpreter/compiler/arena.h"
 #include "interpreter/compiler/plan.h"
 
 namespace spmdrun {
+
+// Memory that is needed from one time to another, both included.
+struct Block {
+  int64_t bytes = 0;
+  int64_t first = 0;
+  int64_t last = 0;
+};
+
+struct Arena {
+  int64_t bytes = 0;
+  std::vector<int64_t> offsets;
+};
+
+// Blocks that are needed at the same time do not overlap. They must come in the order of `first`.
+Arena place_blocks(const std::vector<Block>& blocks);
 
 // Buffer assignment: the live range of each of a rank's buffers, and from those, its offset in one arena. Time counts
 // steps.

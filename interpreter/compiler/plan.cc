@@ -30,28 +30,24 @@ void add_probe(Planner& planner, const std::vector<ValueId>& values) {
 
 // The step's annotation, and what the fuser now makes of its kernel. Null for a step that has none.
 std::pair<Fusion*, Fusion> add_to_fuser(Fuser& fuser, const RankPlan& plan, const Action& action) {
-  if (const auto* boxed = std::get_if<std::unique_ptr<step::Launch>>(&action)) {
-    step::Launch& launch = **boxed;
-    ArenaOffsets offsets{.out = plan.offset_of(launch.out)};
-    for (size_t i = 0; i < launch.in.size(); ++i) offsets.in[i] = plan.offset_of(launch.in[i]);
-    return {&launch.fusion, fuser.add(launch.kernel, offsets)};
+  if (auto* launch = boxed_step<step::Launch>(action)) {
+    ArenaOffsets offsets{.out = plan.offset_of(launch->out)};
+    for (size_t i = 0; i < launch->in.size(); ++i) offsets.in[i] = plan.offset_of(launch->in[i]);
+    return {&launch->fusion, fuser.add(launch->kernel, offsets)};
   }
-  if (const auto* boxed = std::get_if<std::unique_ptr<step::DynamicSlice>>(&action)) {
-    step::DynamicSlice& slice = **boxed;
-    ElementwiseKernel copy = slice.copy;
-    if (std::count(copy.shape, copy.shape + copy.ndim, 0) > 0) return {};
-    const int64_t last_start = std::max<int64_t>(0, slice.available - copy.shape[slice.dim]);
-    const int64_t slack = last_start * copy.operands[0].strides[slice.dim] * byte_size(copy.out_dtype);
-    merge_dimensions(copy);
-    const ArenaOffsets offsets{
-        {plan.offset_of(slice.in), ArenaOffsets::kNone, ArenaOffsets::kNone}, plan.offset_of(slice.out), slack};
-    return {&slice.fusion, fuser.add(copy, offsets)};
-  }
-  return {};
+  auto* slice = boxed_step<step::DynamicSlice>(action);
+  if (slice == nullptr || std::count(slice->copy.shape, slice->copy.shape + slice->copy.ndim, 0) > 0) return {};
+  ElementwiseKernel copy = slice->copy;
+  const int64_t last_start = std::max<int64_t>(0, slice->available - copy.shape[slice->dim]);
+  ArenaOffsets offsets{.out = plan.offset_of(slice->out)};
+  offsets.in[0] = plan.offset_of(slice->in);
+  offsets.slack = last_start * copy.operands[0].strides[slice->dim] * byte_size(copy.out_dtype);
+  merge_dimensions(copy);
+  return {&slice->fusion, fuser.add(copy, offsets)};
 }
 
 bool ends_groups(const Action& action) {
-  return std::holds_alternative<std::unique_ptr<step::Post>>(action) || std::holds_alternative<step::Wait>(action) ||
+  return boxed_step<step::Post>(action) != nullptr || std::holds_alternative<step::Wait>(action) ||
          std::holds_alternative<step::Probe>(action) || std::holds_alternative<step::LoopBegin>(action) ||
          std::holds_alternative<step::LoopBackEdge>(action);
 }
@@ -75,8 +71,8 @@ void fuse(RankPlan& plan) {
   Fuser fuser;
   for (const Step& step : plan.steps) {
     if (const auto [planned, fusion] = add_to_fuser(fuser, plan, step.action); planned != nullptr) *planned = fusion;
-    if (const auto* edge = std::get_if<step::LoopBackEdge>(&step.action))
-      fuse_across_iterations(fuser, plan, edge->body);
+    const auto* edge = std::get_if<step::LoopBackEdge>(&step.action);
+    if (edge != nullptr) fuse_across_iterations(fuser, plan, edge->body);
     if (ends_groups(step.action)) fuser = {};
   }
 }
@@ -98,9 +94,7 @@ RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const 
   if (plan.arena_bytes < kSaturated / 4) fuse(plan);
   return plan;
 } catch (const TooLarge&) {
-  RankPlan impossible;
-  impossible.arena_bytes = kSaturated;
-  return impossible;
+  return {.arena_bytes = kSaturated};
 }
 
 Plan plan_classes(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,

@@ -120,6 +120,12 @@ using Action = std::variant<step::Nop, std::unique_ptr<step::Launch>, std::uniqu
                             step::Calculate, std::unique_ptr<step::Post>, step::Wait, step::LoopBegin, step::LoopExit,
                             step::LoopBackEdge, step::Probe>;
 
+template <class Large>
+Large* boxed_step(const Action& action) {
+  const auto* box = std::get_if<std::unique_ptr<Large>>(&action);
+  return box != nullptr ? box->get() : nullptr;
+}
+
 constexpr int kNoInstruction = -1;
 
 struct Step {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <utility>
 
 #include "support/saturating.h"
 
@@ -94,7 +93,7 @@ int Planner::add(Action action, std::span<const Place> in, const Place& out, int
 void Planner::launch(const step::Launch& launch, const Tensor& out, int64_t work) {
   if (out.count() == 0) return;
   const int index = add(boxed(launch), launch.in, out.place, work);
-  if (Action* added = action(index)) std::get<std::unique_ptr<step::Launch>>(*added)->out = out.place;
+  if (Action* added = action(index)) boxed_step<step::Launch>(*added)->out = out.place;
 }
 
 void Planner::copy(const Tensor& from, const Tensor& out) {
@@ -203,7 +202,7 @@ RankPlan Planner::finish() {
   if (!keeps_steps()) return std::move(plan_);
   plan_.buffer_offsets = std::move(arena.offsets);
   for (const int index : moves_) {
-    const auto& move = *std::get<std::unique_ptr<step::Launch>>(plan_.steps[index].action);
+    const auto& move = *boxed_step<step::Launch>(plan_.steps[index].action);
     if (plan_.buffer_offsets[move.in[0].buffer] == plan_.buffer_offsets[move.out.buffer]) {
       plan_.steps[index].action = step::Nop{};
     }

@@ -28,7 +28,6 @@ unity_library(
     srcs = glob(["*.cc"]),
     hdrs = [
         "execution.h",
-        "logged_steps.h",
         "rank_runner.h",
         "run.h",
         "step_timer.h",

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <new>
 #include <set>
+#include <stdexcept>
+#include <utility>
 
-#include "interpreter/runtime/logged_steps.h"
 #include "support/diagnostic.h"
 #include "support/saturating.h"
 
@@ -45,6 +48,67 @@ int64_t reduced_bytes(const step::Post& post) {
   return count * byte_size(exchange.dtype);
 }
 
+std::vector<int> readers_of(const step::Post& post, const Mesh& mesh, int rank) {
+  const Exchange& exchange = post.exchange;
+  const int self = mesh.index_in_group(rank, exchange.axes);
+  const int members = mesh.group_size(exchange.axes);
+  std::vector<int> readers;
+  if (post.source != nullptr) {
+    if (!post.sends.empty()) readers = post.readers.at(rank);
+  } else if (exchange.kind == Exchange::kSendReceive) {
+    for (const Transfer& transfer : post.sends) readers.push_back(transfer.peer);
+  } else if (exchange.kind == Exchange::kBroadcast) {
+    for (int member = 0; member < members && self == exchange.root; ++member) readers.push_back(member);
+  } else {
+    readers = {exchange.kind == Exchange::kReduce ? exchange.root : (self + 1) % members};
+  }
+  std::erase(readers, self);
+  for (int& reader : readers) reader = mesh.member(rank, exchange.axes, reader);
+  return readers;
+}
+
+// One for each step of the rank's plan.
+std::vector<LoggedStep> logged_steps(const RankPlan& plan, const Mesh& mesh, int rank) {
+  std::vector<LoggedStep> steps;
+  std::array<uint64_t, kMaxInFlight> in_flight = {};
+  for (const Step& step : plan.steps) {
+    if (const auto* post = boxed_step<step::Post>(step.action)) {
+      const uint64_t exchange = in_flight.at(post->slot) = post->exchange.sequence;
+      steps.push_back({LoggedStep::kPost, step.instruction, exchange, readers_of(*post, mesh, rank)});
+    } else if (const auto* finish = std::get_if<step::Wait>(&step.action)) {
+      steps.push_back({LoggedStep::kFinish, step.instruction, in_flight.at(finish->slot)});
+    } else {
+      steps.push_back({LoggedStep::kCompute, step.instruction});
+    }
+  }
+  return steps;
+}
+
+[[noreturn]] void fail_for_memory() {
+  fail(ErrorCode::kOutOfMemory, {}, "the host ran out of memory", "make the program smaller, or use fewer ranks");
+}
+
+class JobReplay : public Replay {
+ public:
+  JobReplay(Job job, Backend& backend, const std::vector<bool>& probed)
+      : job_(std::move(job)), execution_(job_, backend, probed) {
+    execution_.restart();
+  }
+
+  std::vector<Pieces> next(int instruction) override try {
+    if (execution_.run_to_probe() != instruction) throw std::logic_error("a replay is not where its caller expects");
+    std::vector<Pieces> values = execution_.read_probe();
+    execution_.leave_probe();
+    return values;
+  } catch (const std::bad_alloc&) {
+    fail_for_memory();
+  }
+
+ private:
+  Job job_;
+  Execution execution_;
+};
+
 }  // namespace
 
 Execution::Execution(const Job& job, Backend& backend, const std::vector<bool>& probed)
@@ -79,10 +143,10 @@ void Execution::prepare_backend() const {
   int64_t largest_reduction = 0;
   for (const RankPlan& plan : plan_.classes) {
     for (const Step& step : plan.steps) {
-      const auto* post = std::get_if<std::unique_ptr<step::Post>>(&step.action);
-      if (post == nullptr || job_.graph.mesh.group_size((*post)->exchange.axes) == 1) continue;
-      groups.insert((*post)->exchange.axes);
-      largest_reduction = std::max(largest_reduction, reduced_bytes(**post));
+      const auto* post = boxed_step<step::Post>(step.action);
+      if (post == nullptr || job_.graph.mesh.group_size(post->exchange.axes) == 1) continue;
+      groups.insert(post->exchange.axes);
+      largest_reduction = std::max(largest_reduction, reduced_bytes(*post));
     }
   }
   backend_.prepare(std::vector<AxisSet>(groups.begin(), groups.end()), largest_reduction, job_.deadline);
@@ -180,9 +244,7 @@ void Execution::step_ranks(int worker, int workers) {
 }
 
 void Execution::fail_with_timeout() const {
-  const auto last = std::min_element(ranks_.begin(), ranks_.end(), [](const Rank& a, const Rank& b) {
-    return a.runner.position() < b.runner.position();
-  });
+  const auto last = std::ranges::min_element(ranks_, {}, [](const Rank& rank) { return rank.runner.position(); });
   const Span span = last->runner.span_of(last->runner.step().instruction);
   fail(ErrorCode::kTimeout, span,
        fmt::format("time ran out with rank {} at {}", first_rank_ + (last - ranks_.begin()),
@@ -269,6 +331,32 @@ std::vector<RankLog> Execution::logs() const {
                     runner.timer().is_cut()});
   }
   return logs;
+}
+
+RunResult run_job(const Job& job, Backend& backend) try {
+  Execution execution(job, backend, {});
+  RunResult result;
+  for (int64_t run = 0; run <= job.repeat; ++run) {
+    execution.restart();
+    if (job.before_run) job.before_run();
+    const auto start = std::chrono::steady_clock::now();
+    execution.run_to_probe();
+    if (run > 0 || job.repeat == 0)
+      result.run_seconds.push_back(Seconds(std::chrono::steady_clock::now() - start).count());
+  }
+  result.outputs = execution.read_probe();
+  result.peak_bytes = execution.allocated_bytes();
+  result.times = execution.times();
+  if (!job.log.instructions.empty()) result.logs = execution.logs();
+  return result;
+} catch (const std::bad_alloc&) {
+  fail_for_memory();
+}
+
+std::unique_ptr<Replay> replay_job(const Job& job, Backend& backend, const std::vector<bool>& probed) try {
+  return std::make_unique<JobReplay>(job, backend, probed);
+} catch (const std::bad_alloc&) {
+  fail_for_memory();
 }
 
 }  // namespace spmdrun

@@ -1,4 +1,3 @@
-// A rank's memory and time slices. Its steps are in rank_steps.cc.
 #include "interpreter/runtime/rank_runner.h"
 
 #include <fmt/core.h>
@@ -6,6 +5,7 @@
 #include <algorithm>
 #include <new>
 #include <stdexcept>
+#include <type_traits>
 #include <utility>
 
 #include "ops/ir/element.h"
@@ -19,13 +19,34 @@ constexpr int64_t kWorkPerStep = 256;
 
 int64_t work_of(const Step& step) { return std::min(step.work, kWorkPerTimeSlice) + kWorkPerStep; }
 
-// Those are the large steps, which are held by pointer.
 bool launches_on_device(const Action& action) {
-  return std::visit(
-      [](const auto& chosen) {
-        return requires { chosen.get(); };
-      },
-      action);
+  return boxed_step<step::Launch>(action) != nullptr || boxed_step<step::DynamicSlice>(action) != nullptr ||
+         boxed_step<step::Post>(action) != nullptr;
+}
+
+// The part of a slice's copy that writes entries [begin, end) along its dimension. With no `from`, it writes zeros.
+ElementwiseKernel slice_part(const step::DynamicSlice& slice, int64_t begin, int64_t end, const std::byte* from,
+                             std::byte* out) {
+  ElementwiseKernel kernel = slice.copy;
+  kernel.shape[slice.dim] = end - begin;
+  kernel.out = out + begin * kernel.out_strides[slice.dim] * byte_size(kernel.out_dtype);
+  if (from == nullptr) kernel.operands[0] = {};
+  kernel.operands[0].data = from;
+  merge_dimensions(kernel);
+  return kernel;
+}
+
+std::optional<Transfer> remove_transfer(std::vector<Transfer>& transfers, int peer) {
+  const auto found = std::ranges::find(transfers, peer, &Transfer::peer);
+  if (found == transfers.end()) return std::nullopt;
+  const Transfer transfer = *found;
+  transfers.erase(found);
+  return transfer;
+}
+
+std::string expression_text(ElementwiseOp formula, std::span<const Scalar> operands) {
+  if (operands.size() == 1) return fmt::format("{}({})", name_of(formula), operands[0].to_string());
+  return fmt::format("{} {} {}", operands[0].to_string(), name_of(formula), operands[1].to_string());
 }
 
 }  // namespace
@@ -182,6 +203,185 @@ HostTensor RankRunner::read(const HostView& view) {
     }
     return tensor;
   });
+}
+
+std::byte* RankRunner::address(const Place& place) const {
+  return place.buffer == kNoBuffer ? nullptr : arena_ + plan_.offset_of(place);
+}
+
+const Scalar& RankRunner::value(const Number& number) const {
+  return number.literal != nullptr ? number.literal->at(rank_) : numbers_[number.slot];
+}
+
+bool RankRunner::execute(const step::Launch& launch) {
+  Kernel kernel = launch.kernel;
+  const auto bind = [&]<class Chosen>(Chosen& chosen) {
+    chosen.out = static_cast<decltype(chosen.out)>(static_cast<void*>(address(launch.out)));
+    if constexpr (requires { chosen.in; }) chosen.in = address(launch.in[0]);
+    if constexpr (std::is_same_v<Chosen, ElementwiseKernel>) {
+      for (size_t i = 0; i < launch.in.size(); ++i) {
+        chosen.operands[i].data = address(launch.in[i]);
+        if (!launch.numbers[i].exists()) continue;
+        chosen.operands[i].real = value(launch.numbers[i]).as_real();
+        chosen.operands[i].integer = value(launch.numbers[i]).as_integer();
+      }
+    } else if constexpr (std::is_same_v<Chosen, MatmulKernel>) {
+      chosen.a.data = address(launch.in[0]);
+      chosen.b.data = address(launch.in[1]);
+    } else if constexpr (std::is_base_of_v<IndexKernel, Chosen>) {
+      chosen.indices = reinterpret_cast<const int64_t*>(address(launch.in[1]));
+      chosen.first = launch.indexing->first.at(rank_);
+      chosen.limit = launch.indexing->limit.at(rank_);
+    }
+  };
+  std::visit(bind, kernel);
+  device_.launch(kernel, step().instruction, launch.fusion);
+  record_time();
+  if (context_.checks_faults_eagerly && can_fault(kernel)) {
+    collect_from_device();
+    timer_.resume();
+  }
+  return true;
+}
+
+bool RankRunner::execute(const step::DynamicSlice& slice) {
+  const ElementwiseKernel& copy = slice.copy;
+  const int64_t length = copy.shape[slice.dim];
+  const int64_t wanted = value(slice.start).as_integer();
+  if (slice.must_fit && (wanted < 0 || wanted > slice.available - length)) {
+    const std::string what =
+        length == 1 ? fmt::format("index {} is", wanted) : fmt::format("{} entries from index {} are", length, wanted);
+    record_fault(position(), step().instruction, ErrorCode::kIndexOutOfRange,
+                 fmt::format("{} out of range for a dimension of size {}", what, slice.available),
+                 "check how the start depends on the loop's index or the rank");
+  }
+  if (std::find(copy.shape, copy.shape + copy.ndim, 0) != copy.shape + copy.ndim) return true;
+
+  const int64_t start = std::clamp(wanted, -length, slice.available);
+  const int64_t begin = std::max<int64_t>(0, -start);
+  const int64_t end = std::clamp(slice.available - start, begin, length);
+  const Fusion fusion = end - begin == length ? slice.fusion : Fusion();
+  const auto write = [&](int64_t first, int64_t last, const std::byte* from) {
+    if (first == last) return;
+    device_.launch(slice_part(slice, first, last, from, address(slice.out)), step().instruction, fusion);
+  };
+  const int64_t stride = copy.operands[0].strides[slice.dim] * byte_size(copy.out_dtype);
+  write(0, begin, nullptr);
+  if (begin < end) write(begin, end, address(slice.in) + (start + begin) * stride);
+  write(end, length, nullptr);
+  record_time();
+  return true;
+}
+
+bool RankRunner::execute(const step::Calculate& calculation) {
+  std::array<Scalar, 3> values;
+  const std::span<Scalar> operands(values.data(), operand_count(calculation.formula));
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = value(calculation.operands[i]);
+  const std::optional<Scalar> result = calculate(calculation.formula, operands);
+  numbers_[calculation.slot] = result.value_or(Scalar());
+  if (result) return true;
+  const bool by_zero = operands.size() == 2 && operands[1].as_real() == 0;
+  record_fault(position(), step().instruction, ErrorCode::kBadArithmetic,
+               fmt::format("{} {}", expression_text(calculation.formula, operands),
+                           by_zero ? "divides by zero" : "is too large for a 64-bit integer"),
+               by_zero ? "check how the divisor depends on the loop's index, which counts from 0"
+                       : "write one of the numbers as a fraction, such as 2.0, to compute in floating point");
+  return true;
+}
+
+// Finds the rank's peers. What it would send to itself, or gets from nobody, its device copies or zeroes. Returns
+// whether anything is left for the transport.
+bool RankRunner::resolve_transfers(const step::Post& post, PostedExchange& posted) {
+  constexpr int kNobody = -1;
+  auto& [exchange, sends, receives, is_pending] = posted;
+  sends = post.sends;
+  receives = post.receives;
+  if (post.source != nullptr && !receives.empty()) receives[0].peer = static_cast<int>(post.source->at(rank_));
+  if (post.source != nullptr && !sends.empty()) {
+    sends.clear();
+    for (const int reader : post.readers.at(rank_)) sends.push_back({reader, 0, post.sends[0].count});
+  }
+  const int self = context_.job.graph.mesh.index_in_group(rank_, exchange.axes);
+  const std::optional<Transfer> from = remove_transfer(sends, self);
+  if (const std::optional<Transfer> to = remove_transfer(receives, from ? self : kNobody)) {
+    const DType dtype = exchange.dtype;
+    ElementwiseKernel copy{.arithmetic = arithmetic_type(dtype),
+                           .ndim = 1,
+                           .shape = {to->count},
+                           .out = exchange.receive + to->offset * byte_size(dtype),
+                           .out_dtype = dtype,
+                           .out_strides = {1}};
+    if (from) copy.operands[0] = {exchange.send + from->offset * byte_size(dtype), dtype, {1}};
+    device_.launch(copy, step().instruction);
+  }
+  exchange.sends = sends;
+  exchange.receives = receives;
+  return !sends.empty() || !receives.empty();
+}
+
+bool RankRunner::execute(const step::Post& post) {
+  device_.flush();
+  PostedExchange& posted = exchanges_[post.slot];
+  Exchange& exchange = posted.exchange = post.exchange;
+  exchange.sequence += position_offset_;
+  exchange.step = span_of(step().instruction);
+  exchange.send = address(post.send);
+  exchange.receive = address(post.receive);
+  exchange.counts = post.counts;
+  posted.is_pending = exchange.kind != Exchange::kSendReceive || resolve_transfers(post, posted);
+  if (posted.is_pending) context_.transport.post(rank_, exchange);
+  context_.event_count.notify_all();
+  record_time();
+  return true;
+}
+
+bool RankRunner::execute(const step::Wait& wait) {
+  // A poll that takes longer than this has moved some of the data.
+  constexpr std::chrono::microseconds kIdlePoll(5);
+  device_.flush();
+  const Clock::time_point before = Clock::now();
+  if (waiting_since_) polling_.waiting_seconds += Seconds(before - *waiting_since_).count();
+  PostedExchange& posted = exchanges_[wait.slot];
+  if (!posted.is_pending || context_.transport.poll(rank_, posted.exchange)) {
+    context_.event_count.notify_all();
+    if (waiting_since_) {
+      polling_.seconds += Seconds(Clock::now() - before).count();
+      timer_.count_as(next_, position(), std::exchange(polling_, {}));
+    } else {
+      record_time();
+    }
+    waiting_since_.reset();
+    return true;
+  }
+  const Clock::time_point after = Clock::now();
+  const bool has_moved = after - before > kIdlePoll;
+  if (has_moved) polling_.seconds += Seconds(after - before).count();
+  waiting_since_ = has_moved ? after : before;
+  return false;
+}
+
+bool RankRunner::execute(const step::Probe& /*probe*/) {
+  device_.flush();
+  return false;
+}
+
+bool RankRunner::execute(const step::LoopBegin& begin) {
+  device_.flush();
+  numbers_[begin.index] = Scalar::integer(begin.first);
+  return true;
+}
+
+bool RankRunner::execute(const step::LoopExit& exit) {
+  device_.mark_iteration();
+  if (numbers_[exit.index].as_integer() == exit.last) next_ = exit.exit - 1;
+  return true;
+}
+
+bool RankRunner::execute(const step::LoopBackEdge& edge) {
+  numbers_[edge.index] = Scalar::integer(numbers_[edge.index].as_integer() + 1);
+  position_offset_ += edge.length;
+  next_ = edge.body - 1;
+  return true;
 }
 
 }  // namespace spmdrun

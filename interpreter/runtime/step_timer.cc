@@ -36,7 +36,7 @@ void StepTimer::log(int step, double end, const InstructionTime& time) {
 std::optional<StepTimer::Fault> StepTimer::collect(Deadline deadline) {
   std::optional<Fault> fault;
   if (const std::optional<FaultAt> at = device_.synchronize(deadline)) {
-    const auto stamp = std::find_if(stamps_.begin(), stamps_.end(), [&](const Stamp& candidate) {
+    const auto stamp = std::ranges::find_if(stamps_, [&](const Stamp& candidate) {
       return candidate.step != kNoStep && plan_.steps[candidate.step].instruction == at->instruction;
     });
     fault = {*at, stamp == stamps_.end() ? 0 : stamp->position};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 #include <vector>
 
 namespace spmdrun::cuda {
@@ -64,12 +65,6 @@ ChainTensor tensor_of(const View& view, bool wide) {
   return tensor;
 }
 
-int64_t element_count(const ElementwiseKernel& kernel) {
-  int64_t elements = 1;
-  for (int d = 0; d < kernel.ndim; ++d) elements *= kernel.shape[d];
-  return elements;
-}
-
 ElementwiseKernel with_square_as_product(ElementwiseKernel kernel) {
   if (kernel.formula == ElementwiseOp::kPow && kernel.operands[1].data == nullptr && kernel.operands[1].real == 2) {
     kernel.formula = ElementwiseOp::kMul;
@@ -83,7 +78,7 @@ class ChainBuilder {
  public:
   // False if a body cannot take the kernel, after which no other may be added.
   bool add(const ElementwiseKernel& kernel) {
-    const int64_t elements = element_count(kernel);
+    const int64_t elements = std::accumulate(kernel.shape, kernel.shape + kernel.ndim, int64_t{1}, std::multiplies());
     if (kernel.arithmetic != DType::kF32 ||
         (kernel.formula != ElementwiseOp::kWhere && !ChainFormulas::has(kernel.formula)) || elements == 0 ||
         elements >= kLimit) {
@@ -124,12 +119,12 @@ class ChainBuilder {
       ChainStep& step = body.steps[index] = link.step;
       for (size_t i = 0; i < link.values.size(); ++i) {
         if (link.values[i] == kNoValue) continue;
-        const auto slot = static_cast<int8_t>(std::find(held.begin(), held.end(), link.values[i]) - held.begin());
+        const auto slot = static_cast<int8_t>(std::ranges::find(held, link.values[i]) - held.begin());
         step.operands[i] = index > 0 && link.values[i] == result - 1 ? ChainStep::kPrevious : slot;
       }
       if (last_use[result] > index) step.rounding = link.out.dtype;
       if (last_use[result] > index + 1) {
-        auto* const free = std::find_if(held.begin(), held.end(), [&](int value) { return last_use[value] <= index; });
+        auto* const free = std::ranges::find_if(held, [&](int value) { return last_use[value] <= index; });
         if (free == held.end()) return std::nullopt;
         *free = result;
         step.slot = static_cast<int8_t>(free - held.begin());
@@ -159,7 +154,7 @@ class ChainBuilder {
     for (int index = length() - 1; index >= 0; --index) {
       if (links_[index].out == *view) return ChainBody::kSlots + index;
     }
-    const auto load = static_cast<size_t>(std::find(loads_.begin(), loads_.end(), *view) - loads_.begin());
+    const auto load = static_cast<size_t>(std::ranges::find(loads_, *view) - loads_.begin());
     if (load == ChainBody::kSlots) return kNoValue;
     if (load == loads_.size()) loads_.push_back(*view);
     return static_cast<int>(load);

@@ -7,10 +7,11 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/backends/cpu/pending_collective.h"
 #include "interpreter/runtime/transport.h"
 
 namespace spmdrun {
+
+class PendingCollective;
 
 // Between the ranks of one process. Data goes straight from one rank's buffer to another's.
 class SharedMemoryTransport : public Transport {

@@ -108,7 +108,7 @@ Blas::Signature Blas::signature_of(const MatmulKernel& product) {
 }
 
 bool Blas::has_run(std::span<const Kernel> kernels) const {
-  return std::all_of(kernels.begin(), kernels.end(), [&](const Kernel& kernel) {
+  return std::ranges::all_of(kernels, [&](const Kernel& kernel) {
     const auto* product = std::get_if<MatmulKernel>(&kernel);
     return product == nullptr || !takes(*product) || loaded_.contains(signature_of(*product));
   });

@@ -3,15 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 
-#include "interpreter/backends/cuda/backends.h"
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/cuda_backend.h"
+#include "interpreter/backends/cuda/gpu_transport.h"
 #include "interpreter/backends/cuda/nccl_library.h"
+#include "interpreter/backends/cuda/rank_device.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun {
 namespace {
+
+using cuda::DevicePool, cuda::FaultRecords, cuda::Gpu, cuda::Gpus, cuda::GpuTransport, cuda::RankDevice;
 
 // The kernels are compiled for this generation and later ones.
 constexpr int kOldestComputeMajor = 8;
@@ -29,21 +33,12 @@ std::string why_no_gpu(cudaError_t status, const CudaProperties& found) {
   return fmt::format("CUDA did not start: {} ({})", cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
-std::string version_or_nothing(std::string (*version)()) {
-  try {
-    return version();
-  } catch (const Failure&) {
-    return "";
-  }
-}
-
-std::string why_no_version(std::string (*version)()) {
-  try {
-    version();
-    return "";
-  } catch (const Failure& failure) {
-    return failure.what();
-  }
+struct Loaded {
+  std::string version;
+  std::string error;
+};
+Loaded try_to_load(std::string (*version)()) try { return {.version = version()}; } catch (const Failure& failure) {
+  return {.error = failure.what()};
 }
 
 // query_cuda(), without looking for cuBLAS and NCCL.
@@ -70,25 +65,80 @@ CudaProperties query_gpus() {
   return found;
 }
 
+std::string describe(int ranks, std::span<const GpuInfo> chosen) {
+  std::vector<std::string> names;
+  for (const GpuInfo& gpu : chosen) {
+    if (std::ranges::find(names, gpu.name) == names.end()) names.push_back(gpu.name);
+  }
+  return fmt::format("{} rank{} on {} x {}", ranks, ranks == 1 ? "" : "s", chosen.size(), join_words(names, "and"));
+}
+
+std::vector<Gpu*> open_all(std::span<const GpuInfo> chosen, DevicePool& pool) {
+  std::vector<Gpu*> gpus;
+  for (const GpuInfo& gpu : chosen) gpus.push_back(&pool.open(gpu));
+  return gpus;
+}
+
+// Runs all the ranks in this process.
+class LocalBackend : public Backend {
+ public:
+  LocalBackend(const Mesh& mesh, std::span<const GpuInfo> chosen, std::shared_ptr<DevicePool> pool)
+      : pool_(std::move(pool)),
+        description_(describe(mesh.ranks(), chosen)),
+        gpus_(mesh.ranks(), open_all(chosen, *pool_)),
+        transport_(mesh, gpus_, *pool_) {
+    for (Gpu* gpu : gpus_.all) faults_.emplace_back(*gpu, mesh.ranks());
+    for (int rank = 0; rank < mesh.ranks(); ++rank) {
+      devices_.emplace_back(rank, gpus_.of(rank), faults_[gpus_.position_of(rank)].at(rank));
+    }
+  }
+
+  std::string name() const override { return "cuda"; }
+  std::string description() const override { return description_; }
+  int workers() const override { return 1; }
+  bool uses_host_memory() const override { return false; }
+  bool is_deterministic() const override { return false; }
+
+  void prepare(std::span<const AxisSet> groups, int64_t largest_reduction, Deadline deadline) override {
+    for (Gpu* gpu : gpus_.all) gpu->stream.set_deadline(deadline);
+    transport_.prepare(groups, largest_reduction);
+    for (RankDevice& device : devices_) device.synchronize(deadline);  // drops the faults of a run that was abandoned
+  }
+
+  void set_last_resort(const LastResort& last_resort) override { pool_->watchdog().set_last_resort(last_resort); }
+
+  Device& device(int rank) override { return devices_[rank]; }
+  Transport& transport() override { return transport_; }
+
+ private:
+  std::shared_ptr<DevicePool> pool_;
+  std::string description_;
+  Gpus gpus_;
+  std::deque<FaultRecords> faults_;
+  std::deque<RankDevice> devices_;
+  GpuTransport transport_;
+  DevicePool::Lease lease_{*pool_};
+};
+
 }  // namespace
 
 CudaProperties query_cuda() {
   CudaProperties found = query_gpus();
   if (found.gpus.empty()) return found;
-  found.cublas_version = version_or_nothing(cuda::cublas_version);
-  found.nccl_version = version_or_nothing(cuda::nccl_version);
+  found.cublas_version = try_to_load(cuda::cublas_version).version;
+  found.nccl_version = try_to_load(cuda::nccl_version).version;
   return found;
 }
 
 int usable_gpu_count() { return static_cast<int>(query_gpus().gpus.size()); }
-std::string why_no_cublas() { return why_no_version(cuda::cublas_version); }
-std::string why_no_nccl() { return why_no_version(cuda::nccl_version); }
+std::string why_no_cublas() { return try_to_load(cuda::cublas_version).error; }
+std::string why_no_nccl() { return try_to_load(cuda::nccl_version).error; }
 
 // The pool is there from the start, since every process must take part in asking whether it can be reused.
-CudaContext::CudaContext(Peers* peers) : peers_(peers), pool_(std::make_shared<cuda::DevicePool>(peers)) {}
+CudaContext::CudaContext(Peers* peers) : peers_(peers), pool_(std::make_shared<DevicePool>(peers)) {}
 
 std::unique_ptr<Backend> CudaContext::open(const Mesh& mesh, int max_gpus) {
-  if (!pool_->is_reusable_everywhere()) pool_ = std::make_shared<cuda::DevicePool>(peers_);
+  if (!pool_->is_reusable_everywhere()) pool_ = std::make_shared<DevicePool>(peers_);
   if (is_cuda_stuck()) {
     fail(ErrorCode::kBackendUnavailable, {}, "the cuda back end cannot run: NCCL has hung in an earlier program",
          "run this program in a new process, or use --backend cpu");
@@ -102,12 +152,13 @@ std::unique_ptr<Backend> CudaContext::open(const Mesh& mesh, int max_gpus) {
     gpus_ = found.gpus;
   }
   if (peers_ != nullptr) return cuda::open_process_backend(mesh, gpus_, pool_, *peers_);
-  return cuda::open_local_backend(mesh, std::span(gpus_).first(std::min<size_t>(gpus_.size(), max_gpus)), pool_);
+  const int count = std::min({static_cast<int>(gpus_.size()), max_gpus, mesh.ranks()});
+  return std::make_unique<LocalBackend>(mesh, std::span(gpus_).first(count), pool_);
 }
 
 void CudaContext::close() {
   pool_->is_reusable_everywhere();
-  pool_ = std::make_shared<cuda::DevicePool>(peers_);
+  pool_ = std::make_shared<DevicePool>(peers_);
 }
 
 bool is_cuda_stuck() { return cuda::NcclWatchdog::has_given_up(); }

@@ -59,9 +59,9 @@ bool DevicePool::is_reusable_everywhere() {
 DevicePool::~DevicePool() {
   std::vector<ncclComm_t> handles;
   for (const auto& [members, communicator] : communicators_) {
-    std::copy_if(communicator.handles().begin(), communicator.handles().end(), std::back_inserter(handles),
-                 [](ncclComm_t handle) { return handle != nullptr; });
+    std::ranges::copy(communicator.handles(), std::back_inserter(handles));
   }
+  std::erase(handles, nullptr);
   if (!handles.empty() && !NcclWatchdog::has_given_up()) {
     const bool is_quiet = is_reusable_ && (peers_ == nullptr || has_passed_barrier_);
     const auto end = is_quiet ? nccl().ncclCommDestroy : nccl().ncclCommAbort;
@@ -73,7 +73,7 @@ DevicePool::~DevicePool() {
     });
   }
   // Freeing on one GPU may wait for the others, so if one hangs they are all left to the end of the process.
-  if (std::all_of(gpus_.begin(), gpus_.end(), [](auto& entry) { return entry.second.stream.can_clean_up(); })) return;
+  if (std::ranges::all_of(gpus_, [](auto& entry) { return entry.second.stream.can_clean_up(); })) return;
   for (auto& [index, gpu] : gpus_) gpu.stream.give_up();
 }
 

@@ -62,4 +62,8 @@ class DevicePool {
   bool has_passed_barrier_ = false;  // since its last lease
 };
 
+// The back end of this process's rank, on the GPU of its local rank. Every process calls it.
+std::unique_ptr<Backend> open_process_backend(const Mesh& mesh, std::span<const GpuInfo> gpus,
+                                              std::shared_ptr<DevicePool> pool, Peers& peers);
+
 }  // namespace spmdrun::cuda

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "support/diagnostic.h"
@@ -14,22 +15,19 @@
 namespace spmdrun::cuda {
 namespace {
 
-struct Switch {
-  std::string_view name;
-  bool Features::*is_on;
-};
-constexpr std::array kSwitches = {Switch{"fusion", &Features::fusion}, Switch{"wide-loads", &Features::wide_loads},
-                                  Switch{"tensor-cores", &Features::tensor_cores}, Switch{"graphs", &Features::graphs},
-                                  Switch{"overlap", &Features::overlap}};
+constexpr std::array kSwitches = {std::pair{"fusion", &Features::fusion},
+                                  std::pair{"wide-loads", &Features::wide_loads},
+                                  std::pair{"tensor-cores", &Features::tensor_cores},
+                                  std::pair{"graphs", &Features::graphs}, std::pair{"overlap", &Features::overlap}};
 
 void switch_off(std::string_view name, Features& features) {
   std::vector<std::string> names;
-  for (const Switch& one : kSwitches) {
-    if (name == one.name || name == "all") features.*one.is_on = false;
-    names.emplace_back(one.name);
+  for (const auto& [listed, is_on] : kSwitches) {
+    if (name == listed || name == "all") features.*is_on = false;
+    names.emplace_back(listed);
   }
   names.emplace_back("all");
-  if (std::find(names.begin(), names.end(), name) != names.end()) return;
+  if (std::ranges::find(names, name) != names.end()) return;
   refuse(ErrorCode::kCommandLine, {}, fmt::format("SPMDRUN_GPU_OFF lists `{}`, which is no feature", name),
          fmt::format("list any of {}, with commas between them", join_words(names, "and")));
 }

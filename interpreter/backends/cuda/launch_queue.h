@@ -5,23 +5,40 @@
 #include <memory>
 #include <span>
 #include <tuple>
+#include <variant>
 #include <vector>
 
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/clock.h"
 #include "interpreter/backends/cuda/features.h"
-#include "interpreter/backends/cuda/graph.h"
 
 namespace spmdrun::cuda {
+
+// Kernels that one rank launched in a row.
+struct Batch {
+  int rank = 0;
+  std::vector<Kernel> kernels;
+  std::vector<FaultReporter> reporters;  // one for each kernel, with its instruction
+  std::vector<Fusion::Link> loop_links;  // likewise
+
+  int instruction(size_t kernel) const { return reporters[kernel].instruction; }
+};
+
+// One call of CUDA or cuBLAS. It computes the batch's kernels [first, end), or a part of one.
+struct Command {
+  std::variant<Launch, MatmulKernel> work;
+  size_t first = 0;
+  size_t end = 0;
+};
+
+class CommandGraph;
 
 // Defers a rank's kernels, to launch a loop group as one kernel, and a batch that repeats as a CUDA graph. Any other
 // use of the stream starts them first, so work runs in the order in which it was asked for.
 class LaunchQueue {
  public:
-  LaunchQueue(Stream& stream, Blas& blas, Clock& clock, std::byte* scratch, const Features& features)
-      : stream_(stream), blas_(blas), clock_(clock), scratch_(scratch), features_(features) {}
-  LaunchQueue(const LaunchQueue&) = delete;
-  LaunchQueue& operator=(const LaunchQueue&) = delete;
+  LaunchQueue(Stream& stream, Blas& blas, Clock& clock, std::byte* scratch, const Features& features);
+  ~LaunchQueue();
 
   void add(int rank, const Kernel& kernel, const FaultReporter& reporter, Fusion::Link link);
   // As Clock::stamp. Kernels that run as one share their time equally.

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "interpreter/backends/cuda/backends.h"
+#include "interpreter/backends/cuda/device_pool.h"
 #include "interpreter/backends/cuda/rank_device.h"
 #include "support/diagnostic.h"
 

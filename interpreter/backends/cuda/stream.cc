@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "interpreter/backends/cuda/nccl_watchdog.h"
 #include "support/diagnostic.h"
@@ -143,9 +142,7 @@ uint64_t Stream::record_fence() {
   return queued_;
 }
 
-cudaEvent_t Stream::event_of(uint64_t fence) const {
-  return std::find_if(fences_.begin(), fences_.end(), [&](const Fence& taken) { return taken.number == fence; })->event;
-}
+cudaEvent_t Stream::event_of(uint64_t fence) const { return std::ranges::find(fences_, fence, &Fence::number)->event; }
 
 void Stream::wait_for_fence(const Stream& other, uint64_t fence) {
   if (other.finished_ >= fence) return;

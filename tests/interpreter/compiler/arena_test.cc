@@ -1,8 +1,8 @@
-#include "interpreter/compiler/arena.h"
-
 #include <doctest/doctest.h>
 
 #include <random>
+
+#include "interpreter/compiler/buffers.h"
 
 namespace spmdrun {
 namespace {
