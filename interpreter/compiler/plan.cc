@@ -83,7 +83,7 @@ RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const 
     if (!planner.has_part_in(i) && !analysis.is_probed(i)) continue;
     const Instruction& instruction = analysis.graph.instructions[i];
     planner.begin(i);
-    if (planner.has_part_in(i)) std::visit([&](const auto& op) { lower(planner, instruction, op); }, instruction.op);
+    if (planner.has_part_in(i)) lower(planner, instruction);
     if (!analysis.is_probed(i)) continue;
     add_probe(planner, std::holds_alternative<op::Probe>(instruction.op) ? instruction.operands : instruction.results);
   }

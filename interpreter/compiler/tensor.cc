@@ -74,8 +74,8 @@ ElementwiseKernel elementwise_into(const Tensor& out, ElementwiseOp formula, DTy
   kernel.arithmetic = arithmetic;
   kernel.ndim = out.ndim();
   kernel.out_dtype = out.dtype;
-  std::copy(out.shape.begin(), out.shape.end(), kernel.shape);
-  std::copy(out.strides.begin(), out.strides.end(), kernel.out_strides);
+  std::ranges::copy(out.shape, kernel.shape);
+  std::ranges::copy(out.strides, kernel.out_strides);
   return kernel;
 }
 

@@ -1,7 +1,6 @@
 load("//tools/build:cc.bzl", "unity_library")
 
 PUBLIC_HEADERS = [
-    "float_range.h",
     "inputs.h",
     "tensor_file.h",
 ]

@@ -1,12 +1,89 @@
 #include "interpreter/io/formats.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
 
 #include "support/diagnostic.h"
 
 namespace spmdrun {
+namespace {
+
+[[noreturn]] void refuse_unreadable(const std::string& path, Span span, const std::string& reason) {
+  refuse(ErrorCode::kUnreadableFile, span, fmt::format("cannot read {}: {}", path, reason),
+         "check the path, which is relative to the program's folder");
+}
+
+}  // namespace
+
+OpenFile::OpenFile(std::string path, Span span) : path_(std::move(path)), span_(span) {
+  if (path_.find('\0') != std::string::npos) refuse_unreadable(printable(path_), span, "its name holds a NUL");
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor_ < 0) refuse_unreadable(path_, span, std::generic_category().message(errno));
+  struct stat status {};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    close(descriptor_);
+    refuse_unreadable(path_, span, S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
+  }
+  size_ = static_cast<uint64_t>(status.st_size);
+}
+
+OpenFile::~OpenFile() { close(descriptor_); }
+
+void OpenFile::read(uint64_t offset, uint64_t count, void* into) const {
+  check_reaches(offset + count);
+  for (uint64_t done = 0; done < count;) {
+    const ssize_t got =
+        pread(descriptor_, static_cast<char*>(into) + done, count - done, static_cast<off_t>(offset + done));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) refuse_unreadable(path_, span_, std::generic_category().message(errno));
+    if (got == 0) reject("was cut off while it was being read");
+    done += static_cast<uint64_t>(got);
+  }
+}
+
+std::string OpenFile::read(uint64_t offset, uint64_t count) const {
+  check_reaches(offset + count);
+  std::string bytes(count, '\0');
+  read(offset, count, bytes.data());
+  return bytes;
+}
+
+uint64_t OpenFile::read_little_endian(uint64_t offset, int bytes) const {
+  const std::string digits = read(offset, bytes);
+  uint64_t value = 0;
+  for (int i = bytes - 1; i >= 0; --i) value = value << 8 | static_cast<unsigned char>(digits[i]);
+  return value;
+}
+
+void OpenFile::check_reaches(uint64_t end) const {
+  if (end > size_) reject(fmt::format("is cut off: it has {} bytes, and needs at least {}", size_, end));
+}
+
+void OpenFile::check_ends_at(uint64_t end) const {
+  check_reaches(end);
+  if (end < size_) reject(fmt::format("has {} bytes more than its header accounts for", size_ - end));
+}
+
+void OpenFile::reject(std::string_view fault, std::string help) const {
+  refuse(ErrorCode::kBadTensorFile, span_, fmt::format("{} {}", path_, fault), std::move(help));
+}
+
+std::string printable(std::string_view text) {
+  constexpr size_t kLongest = 120;
+  std::string result;
+  for (const char c : text.substr(0, kLongest)) {
+    result += c >= ' ' && c <= '~' ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+  }
+  return text.size() > kLongest ? result + "..." : result;
+}
 
 bool set_element_type(StoredTensor& stored, std::string_view name, std::string_view DTypeInfo::*format) {
   for (const DTypeInfo& row : kDTypes) {

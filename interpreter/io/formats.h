@@ -4,11 +4,45 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 
-#include "interpreter/io/open_file.h"
 #include "ops/ir/input.h"
+#include "support/source.h"
 
 namespace spmdrun {
+
+// A tensor file, open for reading. Its faults are refused at `span`.
+class OpenFile {
+ public:
+  OpenFile(std::string path, Span span);
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile();
+
+  const std::string& path() const { return path_; }
+  Span span() const { return span_; }
+  uint64_t size() const { return size_; }
+
+  void read(uint64_t offset, uint64_t count, void* into) const;
+  std::string read(uint64_t offset, uint64_t count) const;
+  uint64_t read_little_endian(uint64_t offset, int bytes) const;
+  // Refuses a file that does not end exactly at `end`.
+  void check_ends_at(uint64_t end) const;
+
+  // `fault` follows the path: "is cut off".
+  [[noreturn]] void reject(std::string_view fault, std::string help = "save or download the file again") const;
+
+ private:
+  void check_reaches(uint64_t end) const;
+
+  std::string path_;
+  Span span_;
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+};
+
+// A file's own text, made safe and short enough for a message.
+std::string printable(std::string_view text);
 
 StoredTensor read_npy_header(const OpenFile& file);
 StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<std::string>& key);

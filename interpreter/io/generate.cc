@@ -1,11 +1,11 @@
-#include "interpreter/io/generate.h"
-
+// Generated inputs. Each element depends only on the seed, the name and its index, so every rank can make its own.
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
+#include "interpreter/io/inputs.h"
 #include "interpreter/io/runs.h"
 #include "ops/ir/element.h"
 #include "support/hash.h"

@@ -2,12 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
 #include <cstring>
 #include <functional>
 
-#include "interpreter/io/float_range.h"
-#include "interpreter/io/generate.h"
 #include "interpreter/io/runs.h"
 #include "interpreter/io/tensor_file.h"
 #include "ops/ir/arithmetic.h"

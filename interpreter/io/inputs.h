@@ -1,6 +1,10 @@
 // The values of a program's inputs.
 #pragma once
 
+#include <cmath>
+#include <string_view>
+
+#include "ops/ir/element.h"
 #include "ops/ir/host_tensor.h"
 #include "ops/ir/input.h"
 #include "placement/mesh.h"
@@ -18,5 +22,14 @@ HostTensor to_host_tensor(const WrittenTensor& written, DType dtype);
 
 // Puts one value together from its pieces, by the same rules, keeping its type.
 HostTensor assemble(const Pieces& pieces, const Layout& layout, const Mesh& mesh);
+
+// The part `box` of a tensor of shape `whole`. Each `draw` is another random tensor of the same name.
+HostTensor generate(const GeneratedTensor& recipe, std::string_view name, int draw, const Shape& whole, const Box& box,
+                    DType dtype);
+
+// Whether a finite value becomes infinite in `dtype`. One just above the largest still rounds down to it.
+inline bool overflows(double value, DType dtype) {
+  return is_float(dtype) && std::isfinite(value) && std::isinf(as_stored(dtype, value));
+}
 
 }  // namespace spmdrun

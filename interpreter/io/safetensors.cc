@@ -120,8 +120,7 @@ void check_offsets(const OpenFile& file, const std::deque<HeaderEntry>& tensors,
     if (!names.insert(tensor.name).second) file.reject(fmt::format("lists `{}` twice", printable(tensor.name)));
     in_order.push_back(&tensor);
   }
-  std::sort(in_order.begin(), in_order.end(),
-            [](const HeaderEntry* a, const HeaderEntry* b) { return *a->offsets < *b->offsets; });
+  std::ranges::sort(in_order, [](const HeaderEntry* a, const HeaderEntry* b) { return *a->offsets < *b->offsets; });
   int64_t end = 0;
   for (const HeaderEntry* tensor : in_order) {
     const Shape& offsets = *tensor->offsets;

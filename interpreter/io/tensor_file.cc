@@ -7,9 +7,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "interpreter/io/float_range.h"
 #include "interpreter/io/formats.h"
-#include "interpreter/io/open_file.h"
+#include "interpreter/io/inputs.h"
 #include "interpreter/io/runs.h"
 #include "ops/ir/element.h"
 #include "support/diagnostic.h"

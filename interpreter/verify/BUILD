@@ -12,8 +12,8 @@ cc_library(
 
 unity_library(
     name = "evaluator",
-    srcs = ["evaluator.cc"] + glob(["plain/*.cc"]),
-    hdrs = ["evaluator.h"] + glob(["plain/*.h"]),
+    srcs = ["evaluator.cc"],
+    hdrs = ["evaluator.h"],
     visibility = ["//tools/build/layers:verify"],
     deps = [
         "//ops/primitives",

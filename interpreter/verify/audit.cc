@@ -8,9 +8,9 @@
 
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/ensemble.h"
-#include "interpreter/verify/error_bounds.h"
+#include "interpreter/verify/evaluator.h"
 #include "interpreter/verify/integers.h"
-#include "interpreter/verify/plain/compute.h"
+#include "interpreter/verify/rounding.h"
 
 namespace spmdrun::verification {
 namespace {

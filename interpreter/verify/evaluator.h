@@ -1,4 +1,4 @@
-// The plain evaluator: runs any graph, on all its ranks, in f64 and i64.
+// The f64 evaluator: runs any graph, on all its ranks, in f64 and i64.
 #pragma once
 
 #include <functional>
@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/verify/plain/cursor.h"
+#include "ops/ir/cursor.h"
 #include "ops/ir/graph.h"
 #include "ops/ir/host_tensor.h"
 #include "ops/primitives/evaluation.h"
@@ -19,6 +19,10 @@ std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(
                              const std::vector<ValueId>& wanted);
 
 namespace plain {
+
+// The results of any instruction but a Probe or a loop's. An Input has the input as its operand. Floats are never
+// rounded, and integers wrap. Throws a Refusal for an index out of range and for a division of integers by zero.
+std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instruction, const Operands& operands);
 
 using Inputs = std::function<PerRankTensor(int input)>;
 // Gives an instruction's results in place of compute().

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "interpreter/verify/compare/pattern.h"
-#include "interpreter/verify/plain/compute.h"
+#include "interpreter/verify/evaluator.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -130,8 +130,8 @@ void IntegerAudit::find_changed(const Instruction& instruction, const Operands& 
         }
         continue;
       }
-      const plain::ElementwiseOperand got({graph_, instruction, run_operands, rank}, k, /*as_real=*/true);
-      const plain::ElementwiseOperand wanted({graph_, instruction, operands, rank}, k, /*as_real=*/true);
+      const plain::ElementwiseOperand got({graph_, instruction, run_operands, rank}, k);
+      const plain::ElementwiseOperand wanted({graph_, instruction, operands, rank}, k);
       for (int64_t i = 0; i < std::ssize(outcome); ++i) {
         if (differs(i) && is_another_whole_number(got[i].real, wanted[i].real))
           return report(got[i].real, wanted[i].real);

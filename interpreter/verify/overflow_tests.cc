@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "interpreter/verify/compare/comparand.h"
-#include "interpreter/verify/plain/compute.h"
+#include "interpreter/verify/evaluator.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -29,8 +29,8 @@ const op::Elementwise* written_comparison(const Graph& graph, const Instruction&
 bool tests_for_overflow(ElementwiseOp formula, const plain::Work& work, size_t tested) {
   const int64_t count = element_count(work.result_shape());
   if (std::ssize(work.cells(tested)) != count) return false;
-  const plain::ElementwiseOperand own(work, tested, /*as_real=*/true);
-  const plain::ElementwiseOperand other(work, 1 - tested, /*as_real=*/true);
+  const plain::ElementwiseOperand own(work, tested);
+  const plain::ElementwiseOperand other(work, 1 - tested);
   const bool is_limit = work.cells(1 - tested).size() == 1;
   if (is_limit && (std::fabs(other[0].real) >= kMinOverflowLimit || (count == 1 && other[0].real != 0))) return true;
   if (formula != ElementwiseOp::kEqual && formula != ElementwiseOp::kNotEqual) return false;
@@ -66,7 +66,7 @@ void OverflowTests::record(const Graph& graph, const Cursor& cursor, const Opera
     if (!result[rank]) continue;
     const plain::Work work{graph, instruction, operands, rank};
     if (!tests_for_overflow(comparison->formula, work, tested)) return;
-    const plain::ElementwiseOperand operand(work, tested, /*as_real=*/true);
+    const plain::ElementwiseOperand operand(work, tested);
     Cells is_infinite(result[rank]->size());
     for (int64_t i = 0; i < std::ssize(is_infinite); ++i) {
       if (std::isfinite(operand[i].real)) continue;
@@ -133,8 +133,7 @@ plain::Override OverflowTests::on_one_device(const CheckedProgram& program) cons
     // Nothing says where the pieces of a varying value lie in the whole, so the largest elements are taken to overflow.
     const bool is_aligned = test->shape == work.result_shape();
     const std::vector<int64_t> largest =
-        is_aligned ? std::vector<int64_t>()
-                   : by_falling_magnitude({work, test->tested, /*as_real=*/true}, std::ssize(own));
+        is_aligned ? std::vector<int64_t>() : by_falling_magnitude({work, test->tested}, std::ssize(own));
     Cells cells = own;
     for (size_t k = 0; k < test->in_wholes.size() && !own.empty(); ++k) {
       const Outcome& recorded = test->in_wholes[k];

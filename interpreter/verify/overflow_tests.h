@@ -9,7 +9,6 @@
 
 #include "interpreter/frontend/sema/checked_program.h"
 #include "interpreter/verify/evaluator.h"
-#include "interpreter/verify/plain/compute.h"
 
 namespace spmdrun::verification {
 

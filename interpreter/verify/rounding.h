@@ -1,4 +1,4 @@
-// Rules for the plain evaluator that show how far rounding can move a result.
+// How far rounding can move a result: rules that add noise to the f64 evaluator, and bounds for single instructions.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interpreter/verify/evaluator.h"
+#include "ops/primitives/evaluation.h"
 
 namespace spmdrun::verification {
 
@@ -44,5 +45,18 @@ plain::Rule with_noise(const Graph& graph, const Noise& noise);
 enum class Range : uint8_t { kUnlimited, kOfTheType };
 // Rounds every result to its type.
 plain::Rule with_rounding(const Graph& graph, Range range);
+
+struct BoundViolation {
+  size_t result = 0;
+  int rank = 0;
+  int64_t element = 0;
+  double got = 0;
+  double exact = 0;
+};
+
+// The first element of `results` that no order of summation, and no decent maths library, would give.
+std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
+                                             const plain::Operands& operands,
+                                             const std::vector<plain::PerRankTensor>& results);
 
 }  // namespace spmdrun::verification

@@ -1,5 +1,4 @@
-#include "ops/autograd/paths.h"
-
+// Which values a gradient can flow through.
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -20,12 +19,12 @@ std::vector<ValueId> reach(const Builder& builder, std::vector<ValueId> roots, i
     for (const ValueId source : gradient_sources(builder, value, per_rank)) roots.push_back(source);
   }
   std::vector<ValueId> reached(seen.begin(), seen.end());
-  std::sort(reached.begin(), reached.end());
+  std::ranges::sort(reached);
   return reached;
 }
 
 int earliest_definer(const Graph& graph, const std::vector<ValueId>& values) {
-  return graph.values[*std::min_element(values.begin(), values.end())].definer;
+  return graph.values[*std::ranges::min_element(values)].definer;
 }
 
 void note_open_loops(Builder& builder, const std::vector<ValueId>& reached, const std::vector<ValueId>& targets) {
@@ -60,7 +59,7 @@ bool feeds_on_carried_target(const Builder& builder, const GradientInLoop& use) 
     for (const ValueId source : gradient_sources(builder, next, false)) roots.push_back(source);
   }
   const std::vector<ValueId> reached = reach(builder, std::move(roots), use.loop_begin + 1, false);
-  return std::any_of(reached.begin(), reached.end(), [&](ValueId value) { return target_of_next.contains(value); });
+  return std::ranges::any_of(reached, [&](ValueId value) { return target_of_next.contains(value); });
 }
 
 bool feeds_on_earlier_target(Builder& builder, const GradientInLoop& use) {
@@ -69,8 +68,7 @@ bool feeds_on_earlier_target(Builder& builder, const GradientInLoop& use) {
   if (earlier.empty()) return false;
   const std::vector<ValueId> reached = reach(builder, use.carried, earliest_definer(builder.graph, earlier), false);
   note_open_loops(builder, reached, earlier);
-  return std::any_of(earlier.begin(), earlier.end(),
-                     [&](ValueId target) { return std::binary_search(reached.begin(), reached.end(), target); });
+  return std::ranges::any_of(earlier, [&](ValueId target) { return std::ranges::binary_search(reached, target); });
 }
 
 }  // namespace
@@ -114,7 +112,7 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
   for (const ValueId value : reached) {
     const std::vector<ValueId> sources = gradient_sources(builder, value, per_rank);
     const bool has_active_source =
-        std::any_of(sources.begin(), sources.end(), [&](ValueId source) { return active.contains(source); });
+        std::ranges::any_of(sources, [&](ValueId source) { return active.contains(source); });
     if (has_active_source) {
       const Op& op = graph.definer(value).op;
       if (std::holds_alternative<op::Yield>(op)) throw MustUnroll{graph.body(graph.definer(value)).begin};
@@ -146,7 +144,7 @@ Span gradient_stop(const ValueRef& loss, const ValueRef& target) {
     const Instruction& definer = graph.definer(value);
     const std::vector<ValueId> operands =
         definer.results.size() > 1 ? gradient_sources(builder, value, false) : definer.operands;
-    if (std::any_of(operands.begin(), operands.end(), is_made_from_target)) made_from_target.insert(value);
+    if (std::ranges::any_of(operands, is_made_from_target)) made_from_target.insert(value);
   }
   // The earliest of these that the gradient gets to has no way to hand it on.
   for (const ValueId value : reach(builder, {loss.id()}, graph.values[target.id()].definer, per_rank)) {

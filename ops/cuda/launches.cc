@@ -111,8 +111,10 @@ struct LaunchPlanner {
     const int64_t parts =
         std::max<int64_t>(1, std::min({balanced, scan.lines.length / kShortStretch, kScratchHalfElements / lines}));
     const int64_t stretch = ceil_div(scan.lines.length, parts);
-    if (parts > 1) add(lines * parts, ScanBody{scan, parts, stretch, half, true});
-    add(lines * parts, ScanBody{scan, parts, stretch, half, false});
+    if (parts > 1)
+      add(lines * parts,
+          ScanBody{.scan = scan, .parts = parts, .stretch = stretch, .totals = half, .totals_only = true});
+    add(lines * parts, ScanBody{scan, parts, stretch, half});
   }
 
   SortedRuns runs_of(const TopKKernel& top, int64_t count, int64_t span) {

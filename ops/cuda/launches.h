@@ -9,7 +9,6 @@
 
 #include "ops/cuda/chain_body.h"
 #include "ops/cuda/element_bodies.h"
-#include "ops/cuda/order_key_body.h"
 #include "ops/cuda/simple_bodies.h"
 #include "ops/cuda/sum_bodies.h"
 #include "ops/cuda/topk_bodies.h"

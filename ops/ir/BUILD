@@ -60,7 +60,6 @@ cc_library(
     srcs = ["builder.cc"],
     hdrs = [
         "builder.h",
-        "value_ref.h",
     ],
     visibility = ["//tools/build/layers:ir"],
     deps = [":ir"],

@@ -26,7 +26,7 @@ void check_size(const Layout& layout, Span span) {
   double elements = 1;
   for (const Dim& dim : layout.dims) {
     const auto sizes = dim.whole.entries();
-    elements *= static_cast<double>(std::max<int64_t>(1, *std::max_element(sizes.begin(), sizes.end())));
+    elements *= static_cast<double>(std::max<int64_t>(1, *std::ranges::max_element(sizes)));
   }
   if (elements > kMaxElements) {
     refuse(ErrorCode::kTooBig, span,
@@ -119,7 +119,7 @@ std::shared_ptr<const Type> Builder::share(Type type, const std::vector<ValueId>
 void Builder::warn(ErrorCode code, std::string message, std::string help) {
   constexpr size_t kMaxWarnings = 100;
   const auto is_same = [&](const Diagnostic& other) { return other.code == code && other.span == location_.span; };
-  if (warnings.size() >= kMaxWarnings || std::any_of(warnings.begin(), warnings.end(), is_same)) return;
+  if (warnings.size() >= kMaxWarnings || std::ranges::any_of(warnings, is_same)) return;
   warnings.push_back({code, std::move(message), location_.span, std::move(help)});
   warnings.back().severity = Diagnostic::kWarning;
 }

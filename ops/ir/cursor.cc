@@ -51,7 +51,7 @@ std::vector<int64_t> Cursor::iterations(const Instruction& instruction) const {
     const CallFrame& frame = graph_.frames[at];
     if (frame.is_repeat) found.push_back(frame.index == kNoValue ? frame.iteration : index_of(frame.index));
   }
-  std::reverse(found.begin(), found.end());
+  std::ranges::reverse(found);
   return found;
 }
 

@@ -6,7 +6,7 @@ namespace spmdrun {
 
 std::optional<DType> dtype_named(std::string_view name) {
   for (const DTypeInfo& row : kDTypes) {
-    if (!name.empty() && std::find(row.names.begin(), row.names.end(), name) != row.names.end()) return row.type;
+    if (!name.empty() && std::ranges::find(row.names, name) != row.names.end()) return row.type;
   }
   return std::nullopt;
 }

@@ -26,7 +26,7 @@ void merge_dimensions(ElementwiseKernel& kernel) {
   for (int d = 0; d < kernel.ndim; ++d) {
     const int64_t size = kernel.shape[d];
     if (size == 1) continue;
-    const bool joins = kept > 0 && std::all_of(all.begin(), all.end(), [&](const int64_t* strides) {
+    const bool joins = kept > 0 && std::ranges::all_of(all, [&](const int64_t* strides) {
                          return strides[kept - 1] == strides[d] * size;
                        });
     if (!joins) kernel.shape[kept++] = 1;

@@ -41,7 +41,7 @@ std::string Scalar::to_string() const {
 
 std::optional<Scalar> calculate(ElementwiseOp formula, std::span<const Scalar> operands) {
   std::array<Scalar, 3> x;
-  std::copy(operands.begin(), operands.end(), x.begin());
+  std::ranges::copy(operands, x.begin());
   if (formula == ElementwiseOp::kCopy) return x[0];
   if (formula == ElementwiseOp::kWhere) {
     const Scalar& chosen = x[x[0].as_real() != 0 ? 1 : 2];

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ops/primitives/diagnostic_builder.h"
@@ -30,7 +31,7 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
                                      {"dst", "to"},
                                      {"dest", "to"},
                                      {"root", "to"}}) {
-    if (keyword == foreign && std::find(names.begin(), names.end(), own) != names.end()) return own;
+    if (keyword == foreign && std::ranges::find(names, own) != names.end()) return own;
   }
   return nearest_name(keyword, names);
 }
@@ -48,14 +49,89 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
   throw Refusal(std::move(diagnostic));
 }
 
+PerRank<Scalar> to_known(const Object& object, Span span, std::string_view what) {
+  if (!object.is_number()) {
+    refuse(ErrorCode::kBadArgument, span,
+           fmt::format("{} must be a number, but this is {}", what, object.description()),
+           object.is_tensor() ? "it has to be known before the run: use a param, or shape(x, dim)" : "");
+  }
+  return known_value(object.term());
+}
+
+void require_same_everywhere(bool is_same, Span span, std::string_view what) {
+  if (is_same) return;
+  refuse(ErrorCode::kDiffersByRank, span, fmt::format("{} must be the same on every rank", what),
+         "each step is one statement for all ranks; to do less on some, multiply by a condition such as (rank() == 0)");
+}
+
+[[noreturn]] void refuse_placement(const Object& object, Span span) {
+  const std::string written = object.kind() == Object::kWord ? object.text() : "";
+  std::string near = nearest_name(written, {"replicated", "sharded", "partial", "on", "varying"});
+  if (written == "Shard" || written == "shard" || written == "S") near = "sharded";
+  if (written == "R") near = "replicated";
+  const std::string choices = "replicated, sharded(d), partial, partial(max), partial(min), on(i) or varying";
+  if (near.empty()) refuse(ErrorCode::kBadPlacement, span, "this is not a placement", "write " + choices);
+  if (near == "sharded" || near == "on") {
+    const bool has_index = object.items().size() == 1 && object.items()[0].is_number();
+    near += fmt::format("({})", has_index ? to_integer(object.items()[0], span, "the index") : 0);
+  }
+  Diagnostic diagnostic{ErrorCode::kBadPlacement, "a placement is " + choices, span, "write " + near};
+  diagnostic.fix = {{span, near}};
+  throw Refusal(std::move(diagnostic));
+}
+
+void note_arguments(Builder& builder, const std::vector<Argument>& arguments) {
+  for (const Argument& argument : arguments) {
+    const std::vector<ValueRef> terms = argument.value.terms();
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const Span span = argument.item_spans.size() == terms.size() ? argument.item_spans[i] : argument.span;
+      builder.subject.arguments.push_back({terms[i].id(), span});
+    }
+  }
+}
+
+void refuse_varying(Builder& builder, const Argument& argument) {
+  for (const ValueRef& term : argument.value.terms()) {
+    if (term.varying_axes() == 0) continue;
+    const std::string text(builder.sources.text(argument.span));
+    const int axis = axes_in(term.varying_axes())[0];
+    DiagnosticBuilder(builder, ErrorCode::kVaryingOutsidePerRank,
+                      fmt::format("{} is varying{}, so only per_rank code can use it", text,
+                                  over(builder.mesh(), term.varying_axes())))
+        .because("nothing is known about how its pieces make a whole")
+        .trace(term, axis)
+        .help(fmt::format("move this step into a per_rank block, or say what the pieces are: assume({0}, replicated), "
+                          "assume({0}, sharded(0)) or assume({0}, partial)",
+                          text))
+        .raise();
+  }
+}
+
+Object pieces_of(const Object& object) {
+  std::vector<ValueRef> terms = object.terms();
+  for (ValueRef& term : terms) term = as_pieces(term);
+  return object.with_terms(terms);
+}
+
+// A result is never the very value that was passed in. Whether it could be depends on the mesh, and `grad` would
+// then tell the two apart on some meshes only.
+Object checked_result(Builder& builder, const Object& result, ValueId first_new) {
+  std::vector<ValueRef> terms = result.terms();
+  for (ValueRef& term : terms) {
+    if (term.ndim() > kMaxDims) {
+      refuse(ErrorCode::kTooBig, builder.location().span,
+             fmt::format("the result has {} dimensions, and the most is {}", term.ndim(), kMaxDims),
+             "merge some with reshape");
+    }
+    if (!term.is_number() && term.id() < first_new) term = pass_through(term);
+  }
+  return result.with_terms(terms);
+}
+
 }  // namespace
 
 Call::Call(Builder& builder, const Operation& operation, std::vector<Argument> arguments, StepMemory memory)
     : builder(builder), operation(operation), memory(std::move(memory)), arguments_(std::move(arguments)) {
-  bind();
-}
-
-void Call::bind() {
   size_t position = 0;
   for (const Argument& argument : arguments_) {
     const bool is_positional = argument.keyword.empty();
@@ -65,15 +141,14 @@ void Call::bind() {
              usage(operation));
     }
     if (parameter == nullptr && !operation.takes_any_keyword) refuse_keyword(operation, argument);
-    if (parameter != nullptr && !parameter->is_variadic &&
-        std::count(parameters_.begin(), parameters_.end(), parameter) != 0) {
+    if (parameter != nullptr && !parameter->is_variadic && std::ranges::count(parameters_, parameter) != 0) {
       refuse(ErrorCode::kBadArgument, argument.span, fmt::format("{} is given twice", parameter->name),
              usage(operation));
     }
     parameters_.push_back(parameter);
   }
   for (const Parameter& parameter : operation.parameters) {
-    if (parameter.is_optional || std::count(parameters_.begin(), parameters_.end(), &parameter) != 0) continue;
+    if (parameter.is_optional || std::ranges::count(parameters_, &parameter) != 0) continue;
     refuse(ErrorCode::kBadArgument, builder.location().span, fmt::format("{} needs {}", operation.name, parameter.name),
            usage(operation));
   }
@@ -198,7 +273,7 @@ std::vector<int> Call::dims(std::string_view name, int ndim) const {
   for (int d = 0; d < ndim && !has(name); ++d) dims.push_back(d);
   for (const int64_t given : has(name) ? integers(name) : Shape()) {
     const int dim = checked_dim(name, given, std::max(ndim, 1));
-    if (std::count(dims.begin(), dims.end(), dim) != 0) reject(name, fmt::format("dimension {} is named twice", dim));
+    if (std::ranges::count(dims, dim) != 0) reject(name, fmt::format("dimension {} is named twice", dim));
     dims.push_back(dim);
   }
   if (ndim == 0) dims.clear();
@@ -245,11 +320,97 @@ std::string Call::rewritten(std::string_view name, std::initializer_list<std::st
                             std::string_view more) const {
   std::string text;
   for (const Argument& argument : arguments_) {
-    if (!argument.keyword.empty() && std::find(keep.begin(), keep.end(), argument.keyword) == keep.end()) continue;
+    if (!argument.keyword.empty() && std::ranges::find(keep, argument.keyword) == keep.end()) continue;
     text += fmt::format("{}{}{}{}", text.empty() ? "" : ", ", argument.keyword, argument.keyword.empty() ? "" : "=",
                         builder.sources.text(argument.span));
   }
   return fmt::format("{}({}{})", name, text, more);
+}
+
+Extent to_extent(const Object& object, Span span, std::string_view what) {
+  const PerRank<Scalar> known = to_known(object, span, what);
+  const auto whole_number = [&](int rank) {
+    const Scalar& value = known.at(rank);
+    if (value.as_real() != std::trunc(value.as_real())) {
+      refuse(ErrorCode::kBadArgument, span,
+             fmt::format("{} must be a whole number, but it is {}", what, value.to_string()),
+             "use // to divide whole numbers");
+    }
+    // Sums of a few such numbers cannot overflow.
+    if (std::fabs(value.as_real()) > 0x1p56) {
+      refuse(ErrorCode::kTooBig, span,
+             fmt::format("{} is {}, which is more than any machine's memory allows", what, value.to_string()),
+             "check the sizes");
+    }
+    return value.as_integer();
+  };
+  const Mesh& mesh = object.term().builder().mesh();
+  return Extent::tabulate(mesh, known.axes(), whole_number).simplified(mesh);
+}
+
+int64_t to_integer(const Object& object, Span span, std::string_view what) {
+  const Extent extent = to_extent(object, span, what);
+  require_same_everywhere(extent.axes() == 0, span, what);
+  return extent.at(0);
+}
+
+Scalar to_scalar(const Object& object, Span span, std::string_view what) {
+  const PerRank<Scalar> known = to_known(object, span, what);
+  require_same_everywhere(known.axes() == 0 || known.same_everywhere(), span, what);
+  return known.at(0);
+}
+
+int to_axis(const Mesh& mesh, std::string_view name, Span span) {
+  if (const std::optional<int> axis = mesh.find(name)) return *axis;
+  std::vector<std::string> names;
+  for (const MeshAxis& axis : mesh.axes()) names.push_back(axis.name);
+  const std::string near = nearest_name(name, names);
+  refuse(ErrorCode::kUnknownAxis, span, fmt::format("the mesh has no axis named {}", name),
+         near.empty() ? "use " + join_words(names, "or") : fmt::format("did you mean {}?", near));
+}
+
+Placement to_placement(const Object& object, Span span, int axis_size, int ndim) {
+  if (object.kind() != Object::kWord) refuse_placement(object, span);
+  const std::string& word = object.text();
+  if (object.items().empty()) {
+    if (word == "replicated") return Placement::replicated();
+    if (word == "partial") return Placement::partial();
+    if (word == "varying") return Placement::varying();
+  }
+  if (object.items().size() != 1) refuse_placement(object, span);
+  const Object& argument = object.items()[0];
+  for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kMin}) {
+    if (word == "partial" && argument.kind() == Object::kWord && argument.text() == name_of(op))
+      return Placement::partial(op);
+  }
+  if (word != "sharded" && word != "on") refuse_placement(object, span);
+  const int64_t index = to_integer(argument, span, word == "on" ? "the holder" : "the sharded dimension");
+  if (word == "on") {
+    if (index >= 0 && index < axis_size) return Placement::on(static_cast<int>(index));
+    refuse(ErrorCode::kBadPlacement, span,
+           fmt::format("there is no index {} along an axis of size {}", index, axis_size),
+           fmt::format("indices run from 0 to {}", axis_size - 1));
+  }
+  if (index >= -ndim && index < ndim) return Placement::sharded(static_cast<int>(index < 0 ? index + ndim : index));
+  refuse(ErrorCode::kBadPlacement, span,
+         fmt::format("there is no dimension {} to shard in a tensor that has {}", index, ndim),
+         "dimensions count from 0");
+}
+
+// What every call goes through, before and after its own operation.
+Object invoke(Builder& builder, const Operation& operation, std::vector<Argument> arguments, StepMemory memory) {
+  const auto first_new = static_cast<ValueId>(builder.graph.values.size());
+  builder.subject.name = operation.name == "negate" ? "-" : operation.name;
+  builder.subject.arguments.clear();
+  note_arguments(builder, arguments);
+  const bool per_rank = builder.location().per_rank;
+  for (Argument& argument : arguments) {
+    if (!per_rank && operation.name != "assume" && operation.name != "len") refuse_varying(builder, argument);
+    if (per_rank && operation.is_maths) argument.value = pieces_of(argument.value);
+  }
+  const Builder::ScopeGuard scope(builder, Scope::kOperation, operation.name);
+  Call call(builder, operation, std::move(arguments), std::move(memory));
+  return checked_result(builder, operation.build(call), first_new);
 }
 
 }  // namespace spmdrun

@@ -62,7 +62,6 @@ class Call {
                         std::string_view more) const;
 
  private:
-  void bind();
   const Argument* find(std::string_view name) const;
   [[noreturn]] void reject_kind(std::string_view name, const Object& object, std::string_view wanted) const;
   int checked_dim(std::string_view name, int64_t dim, int ndim) const;

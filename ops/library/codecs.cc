@@ -1,5 +1,4 @@
-#include "ops/library/codecs.h"
-
+// Compressed all_reduce, written with primitives, so that the encoded tensors are what is really sent.
 #include <fmt/core.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "ops/library/communication.h"
 #include "ops/library/families.h"
 #include "placement/moves.h"
 
@@ -109,10 +109,10 @@ Encoding topk_encoding(double fraction) {
       return static_cast<int64_t>(std::ceil(fraction * static_cast<double>(n) * (1 - 0x1p-50)));
     });
     const ValueRef indices = top_indices(magnitude(row), 1, kept);
-    return Message{take(row, indices, 1, true), convert_to(indices, DType::kI32)};
+    return Message{take_along(row, indices, 1), convert_to(indices, DType::kI32)};
   };
   const auto decode_sum = [](const Message& message, const Extent& length) {
-    return put(flatten(message[0]), convert_to(flatten(message[1]), DType::kI64), {0, false, 0, length}, length);
+    return scatter_add(flatten(message[0]), convert_to(flatten(message[1]), DType::kI64), {.limit = length}, length);
   };
   return {encode, decode_sum};
 }
@@ -159,8 +159,8 @@ ValueRef orthonormal_columns(const ValueRef& matrix) {
   for (int64_t j = 1; j < matrix.dim(1).whole.at(0); ++j) {
     ValueRef column = slice(matrix, 1, j, 1);
     for (const double least : {0.0, 0.5}) {
-      column = scaled_to_one(column - contract(basis, contract(basis, column, {"nr", "nc", "rc"}), {"nr", "rc", "nc"}),
-                             least);
+      column = scaled_to_one(
+          column - dot_general(basis, dot_general(basis, column, {"nr", "nc", "rc"}), {"nr", "rc", "nc"}), least);
     }
     basis = concat({basis, column}, 1);
   }
@@ -267,7 +267,7 @@ class BucketCodec {
       const ValueRef fresh = starting_factor(*matrix, rank);
       const std::optional<ValueRef> kept = saved_state(tensor.key + " factor", fresh);
       messages.emplace_back(
-          convert_to(contract(*matrix, kept ? with_dead_columns_from(*kept, fresh) : fresh, {"nm", "mr", "nr"}),
+          convert_to(dot_general(*matrix, kept ? with_dead_columns_from(*kept, fresh) : fresh, {"nm", "mr", "nr"}),
                      tensor.input.dtype()),
           tensor.label);
     }
@@ -280,7 +280,7 @@ class BucketCodec {
       tensor.total = left[i];
       if (!matrices[i]) continue;
       left[i] = orthonormal_columns(widened(left[i]));
-      messages.emplace_back(convert_to(contract(*matrices[i], left[i], {"nm", "nr", "mr"}), tensor.input.dtype()),
+      messages.emplace_back(convert_to(dot_general(*matrices[i], left[i], {"nm", "nr", "mr"}), tensor.input.dtype()),
                             tensor.label);
       factored.push_back(i);
     }
@@ -288,8 +288,9 @@ class BucketCodec {
     for (size_t j = 0; j < factored.size(); ++j) {
       CodecState& tensor = tensors_[factored[j]];
       const auto product = [&](const ValueRef& factor) {
-        return view(convert_to(contract(left[factored[j]], widened(factor), {"nr", "mr", "nm"}), tensor.input.dtype()),
-                    tensor.input.layout().dims);
+        return view(
+            convert_to(dot_general(left[factored[j]], widened(factor), {"nr", "mr", "nm"}), tensor.input.dtype()),
+            tensor.input.layout().dims);
       };
       tensor.total = product(right[j]);
       if (has_feedback_) tensor.decoded = product(messages[j].first);

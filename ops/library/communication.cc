@@ -3,14 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <numeric>
-#include <utility>
 
-#include "ops/library/codecs.h"
 #include "ops/library/families.h"
-#include "ops/library/sources.h"
 #include "placement/moves.h"
 
 namespace spmdrun {
@@ -57,8 +53,7 @@ Layout sharded_target(const Call& call, const Layout& layout, AxisSet axes) {
     call.reject("sizes", fmt::format("there are {} sizes for {} ranks", sizes.size(), members),
                 "give one size for each rank of the group");
   for (const int64_t length : layout.dims[dim].local().entries()) {
-    const bool in_range =
-        std::all_of(sizes.begin(), sizes.end(), [&](int64_t size) { return size >= 0 && size <= length; });
+    const bool in_range = std::ranges::all_of(sizes, [&](int64_t size) { return size >= 0 && size <= length; });
     if (in_range && std::accumulate(sizes.begin(), sizes.end(), 0.0) == static_cast<double>(length)) continue;
     call.reject(
         "sizes",
@@ -174,7 +169,7 @@ Object collective_step(Call& call, CollectiveKind kind) {
         const auto is_held_by_all = [&](const CollectiveOperand& entry) {
           return (request.axes & entry.value.layout().axes_where(Placement::kReplicated)) != 0;
         };
-        if (std::none_of(bucket.begin(), bucket.end(), is_held_by_all))
+        if (std::ranges::none_of(bucket, is_held_by_all))
           return communicate({kind, request.axes, request.op, 0, request.grad}, bucket);
         std::vector<ValueRef> cut;
         cut.reserve(bucket.size());
@@ -254,7 +249,7 @@ std::vector<ValueRef> in_buckets(
     // The largest piece, so that all ranks close the bucket together.
     double size = byte_size(entry.value.dtype());
     for (const Dim& dim : entry.value.layout().dims)
-      size *= static_cast<double>(*std::max_element(dim.local().entries().begin(), dim.local().entries().end()));
+      size *= static_cast<double>(*std::ranges::max_element(dim.local().entries()));
     bytes += size;
     if (bytes < capacity && &entry != &entries.back()) continue;
     for (const ValueRef& result : send(bucket, results.size())) results.push_back(result);

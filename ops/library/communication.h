@@ -1,12 +1,68 @@
+// What the communication operations share: their operands, where those have to be, codecs and buckets.
 #pragma once
 
 #include <functional>
+#include <string>
+#include <utility>
 #include <vector>
 
-#include "ops/library/tensor_list.h"
-#include "ops/primitives/collectives.h"
+#include "ops/library/call.h"
+#include "ops/primitives/primitives.h"
 
 namespace spmdrun {
+
+// The values given to a step that takes several, or lists of them, and gives back as many in the same arrangement.
+class TensorList {
+ public:
+  explicit TensorList(const Call& call);
+
+  std::vector<ValueRef> tensors;  // numbers have become scalars
+  std::vector<std::string> labels;
+
+  Object arranged(const std::vector<ValueRef>& results) const { return arrangement_.with_terms(results); }
+
+ private:
+  void add(const Call& call, const Object& object, const std::string& label, Span span);
+
+  Object arrangement_;
+};
+
+// A communication step as written, without its operands.
+struct Request {
+  CollectiveKind kind = CollectiveKind::kAllReduce;
+  AxisSet axes = 0;
+  ReduceOp op = ReduceOp::kSum;
+  bool averages = false;
+  GradRule grad = GradRule::kAdjoint;
+};
+
+// Outside per_rank: refuses an `x` that is not placed as the step needs, with the step that would suit it.
+ValueRef checked_source(const Call& call, const Request& request, const ValueRef& x);
+// Refuses an `x` that is not one of `kinds` along all of `axes`.
+void require_placement(const Call& call, const ValueRef& x, AxisSet axes, const std::vector<Placement::Kind>& kinds);
+
+// Placements that are asserted for varying pieces, axis by axis.
+using Claims = std::vector<std::pair<int, Placement>>;
+Claims claims_for(AxisSet axes, Placement placement);
+
+// Inside per_rank: takes any pieces, and sees them as what the step needs.
+ValueRef claimed_source(const Call& call, const Request& request, const ValueRef& x);
+// The dimension that a gather or all_to_all joins pieces along, if it is the same for all of `axes`; else -1.
+int joined_dim(const Call& call, const ValueRef& x, AxisSet axes);
+// Gives each varying axis its placement. The first sharding of a dimension is its first cut.
+ValueRef join(const ValueRef& pieces, const Claims& claims);
+// Refuses an `x` that some ranks along `axes` do not hold.
+void require_on_all(const ValueRef& x, AxisSet axes);
+
+// A root or `to`: an index within the group.
+int member_index(const Call& call, std::string_view name, AxisSet axes);
+
+// Refuses a `codec` or `feedback` that is not understood.
+void check_codec(const Call& call);
+
+// Sums one bucket of partial values, in a Scope::kCodec. `first` is its first tensor's position among the step's.
+std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
+                                         const std::vector<CollectiveOperand>& operands, size_t first);
 
 // Of a communication step on one device, or over no axis.
 Object passed_through(const TensorList& tensor_list);

@@ -39,7 +39,7 @@ Object gelu(Call& call) {
 bool may_be_nan(const ValueRef& x) {
   if (!x.is_known()) return is_float(x.dtype());
   const auto entries = x.known().entries();
-  return std::any_of(entries.begin(), entries.end(), [](const Scalar& entry) { return std::isnan(entry.as_real()); });
+  return std::ranges::any_of(entries, [](const Scalar& entry) { return std::isnan(entry.as_real()); });
 }
 
 ValueRef detached(const ValueRef& x) { return x.is_number() ? x : pass_through(x, op::View::kDetach); }

@@ -23,11 +23,10 @@ Family per_rank_family();
 
 // Shared between families. The reduced dimensions stay, with size 1, and floats are not narrowed again.
 ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims);
-ValueRef logsumexp_of(const ValueRef& x, const std::vector<int>& dims);
+// `x`, widened, for an operation that is not linear in it and needs all of `dims`.
+ValueRef whole_and_wide(const ValueRef& x, const std::vector<int>& dims);
 // The float type of a result computed from `x`.
 DType float_type_of(const ValueRef& x);
-// One of `sizes` may be -1. Each sharding moves to the dimension at which its blocks begin, or the reshape is refused.
-ValueRef reshape(const ValueRef& x, const std::vector<Extent>& sizes);
 // A tensor whose dimensions are all whole, as a vector.
 ValueRef flatten(const ValueRef& x);
 // As in PyTorch, an operation along a dimension takes a scalar for a vector of one entry, and gives a scalar back.

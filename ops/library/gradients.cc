@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "ops/autograd/gradient.h"
+#include "ops/library/communication.h"
 #include "ops/library/families.h"
-#include "ops/library/tensor_list.h"
 
 namespace spmdrun {
 namespace {

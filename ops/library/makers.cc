@@ -12,7 +12,7 @@ Object filled(Call& call, int value) {
   Layout layout = Layout::replicated(call.mesh(), {});
   for (const Extent& size : call.extents("shape")) {
     const auto entries = size.entries();
-    if (*std::min_element(entries.begin(), entries.end()) < 0) call.reject("shape", "a size cannot be negative");
+    if (*std::ranges::min_element(entries) < 0) call.reject("shape", "a size cannot be negative");
     layout.dims.emplace_back(size);
   }
   return fill(call.builder, value, made_type(call, call.builder.default_float), std::move(layout));

@@ -1,8 +1,6 @@
 // Written with primitives, in f32 or wider, so that they have placements, gradients and every back end at once.
 #include <fmt/core.h>
 
-#include <utility>
-
 #include "ops/library/families.h"
 
 namespace spmdrun {
@@ -10,9 +8,7 @@ namespace {
 
 // Subtracts the largest entry along `dim`, so that exp cannot overflow.
 ValueRef minus_max(const ValueRef& x, int dim) {
-  require_whole(x, dim);
-  require_complete(x);
-  const ValueRef wide = widened(x);
+  const ValueRef wide = whole_and_wide(x, {dim});
   return wide - pass_through(reduce(wide, ReduceOp::kMax, {dim}), op::View::kDetach);
 }
 
@@ -35,13 +31,13 @@ Object log_softmax(Call& call) {
   return scalar_if(given, convert_to(log_softmax_of(x, call.dim("dim", x.ndim(), -1)), float_type_of(x)));
 }
 
-Object normalize(Call& call, bool centres) {
+enum class Norm { kLayer, kRms };
+
+Object normalize(Call& call, Norm norm) {
   const ValueRef x = call.tensor("x");
   const int last = call.dim("", x.ndim(), -1);
-  require_whole(x, last);
-  require_complete(x);
-  ValueRef wide = widened(x);
-  if (centres) wide = wide - mean_of(wide, {last});
+  ValueRef wide = whole_and_wide(x, {last});
+  if (norm == Norm::kLayer) wide = wide - mean_of(wide, {last});
   return convert_to(wide * map(ElementwiseOp::kRsqrt, {mean_of(wide * wide, {last}) + call.number("eps", 1e-5)}),
                     float_type_of(x));
 }
@@ -49,7 +45,7 @@ Object normalize(Call& call, bool centres) {
 Object embedding(Call& call) {
   const ValueRef ids = call.indices("ids");
   const ValueRef table = call.tensor("table");
-  return take(table, ids, call.dim("", table.ndim()), false);
+  return take(table, ids, call.dim("", table.ndim()));
 }
 
 Object cross_entropy(Call& call) {
@@ -65,7 +61,7 @@ Object cross_entropy(Call& call) {
   }
   const ValueRef logs = log_softmax_of(logits, classes);
   const ValueRef picked = are_probabilities ? reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes})
-                                            : take(logs, unsqueeze(call.indices("labels"), classes), classes, true);
+                                            : take_along(logs, unsqueeze(call.indices("labels"), classes), classes);
   const std::vector<int> all = consecutive(logits.ndim());
   return convert_to(-squeeze(mean_of(picked, all), all), float_type_of(logits));
 }
@@ -75,8 +71,8 @@ Object one_hot(Call& call) {
   require_complete(ids);
   const ValueRef column = unsqueeze(ids, ids.ndim());
   const Extent classes = call.count("n");
-  return put(fill(call.builder, 1, call.builder.default_float, column.layout()), column, {ids.ndim(), true, 0, classes},
-             classes);
+  return scatter_add(fill(call.builder, 1, call.builder.default_float, column.layout()), column,
+                     {.dim = ids.ndim(), .per_element = true, .limit = classes}, classes);
 }
 
 }  // namespace
@@ -96,12 +92,12 @@ Family network_family() {
            "x, eps=1e-5",
            "Mean 0 and variance 1 along the last dimension, without weights.",
            {"layer_norm(t)", "layer_norm(x, eps=0.1)"},
-           [](Call& call) { return normalize(call, true); }},
+           [](Call& call) { return normalize(call, Norm::kLayer); }},
           {"rms_norm",
            "x, eps=1e-5",
            "Mean square 1 along the last dimension, without weights.",
            {"rms_norm(t)"},
-           [](Call& call) { return normalize(call, false); }},
+           [](Call& call) { return normalize(call, Norm::kRms); }},
           {"embedding",
            "ids, table",
            "The table's rows. If they are sharded, the result is partial.",

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "ops/ir/value_ref.h"
+#include "ops/ir/builder.h"
 
 namespace spmdrun {
 

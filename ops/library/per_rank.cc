@@ -5,7 +5,6 @@
 
 #include "ops/library/communication.h"
 #include "ops/library/families.h"
-#include "ops/library/sources.h"
 #include "placement/moves.h"
 
 namespace spmdrun {
@@ -80,7 +79,7 @@ Object shift(Call& call) {
 Claims claims_of(const Call& call, const ValueRef& x) {
   Claims claims;
   const auto add = [&](int axis, const Argument& argument) {
-    if (std::any_of(claims.begin(), claims.end(), [&](const auto& claim) { return claim.first == axis; })) {
+    if (std::ranges::any_of(claims, [&](const auto& claim) { return claim.first == axis; })) {
       refuse(ErrorCode::kBadArgument, argument.span, fmt::format("{} is given two placements", call.mesh().name(axis)),
              "give one for all axes, or one for each by name");
     }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <string>
-#include <utility>
 
 #include "ops/library/families.h"
 
@@ -16,59 +15,62 @@ constexpr std::string_view kBatchLetters = "01234567";
 std::string batch_letters(int count) { return std::string(kBatchLetters.substr(kBatchLetters.size() - count)); }
 bool contains(const std::string& letters, char letter) { return letters.find(letter) != std::string::npos; }
 
+// Which dimensions of size 1 stretch: matmul stretches only batches, and einsum any.
+enum class Stretch { kBatches, kAll };
+
 struct EinsumOperand {
-  ValueRef term;
+  ValueRef value;
   std::string letters;
 
   void sum_out(int dim) {
-    term = squeeze(reduce(term, ReduceOp::kSum, {dim}), {dim});
+    value = squeeze(reduce(value, ReduceOp::kSum, {dim}), {dim});
     letters.erase(dim, 1);
   }
 };
 
 // A letter that occurs twice in one operand picks its diagonal.
 void take_diagonals(EinsumOperand& x) {
-  for (int d = x.term.ndim() - 1; d > 0; --d) {
+  for (int d = x.value.ndim() - 1; d > 0; --d) {
     const int first = static_cast<int>(x.letters.find(x.letters[d]));
     if (first == d) continue;
     const auto positions = [&](int dim) {
-      ValueRef along = iota(x.term.builder(), x.term.dim(dim).whole);
-      for (int later = dim + 1; later < x.term.ndim(); ++later) along = unsqueeze(along, 1);
+      ValueRef along = iota(x.value.builder(), x.value.dim(dim).whole);
+      for (int later = dim + 1; later < x.value.ndim(); ++later) along = unsqueeze(along, 1);
       return along;
     };
-    if (!x.term.dim(first).whole.equals(x.term.builder().mesh(), x.term.dim(d).whole)) {
-      DiagnosticBuilder(x.term.builder(), ErrorCode::kShapeMismatch,
-                        fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.term),
-                                    x.term.layout().shape_text(), x.letters[d]))
+    if (!x.value.dim(first).whole.equals(x.value.builder().mesh(), x.value.dim(d).whole)) {
+      DiagnosticBuilder(x.value.builder(), ErrorCode::kShapeMismatch,
+                        fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.value),
+                                    x.value.layout().shape_text(), x.letters[d]))
           .help("make the two sizes equal, or use two letters")
           .raise();
     }
-    x.term = where(equal(positions(first), positions(d)), x.term, 0);
+    x.value = where(equal(positions(first), positions(d)), x.value, 0);
     x.sum_out(d);
   }
 }
 
 void sum_letters_not_in(EinsumOperand& x, const std::string& needed) {
-  for (int d = x.term.ndim() - 1; d >= 0; --d) {
+  for (int d = x.value.ndim() - 1; d >= 0; --d) {
     if (!contains(needed, x.letters[d])) x.sum_out(d);
   }
 }
 
 // Drops each dimension of size 1 that is to be stretched to the other operand's.
-void drop_broadcast_dims(EinsumOperand& x, const EinsumOperand& other, bool only_batches) {
-  for (int d = x.term.ndim() - 1; d >= 0; --d) {
+void drop_broadcast_dims(EinsumOperand& x, const EinsumOperand& other, Stretch stretch) {
+  for (int d = x.value.ndim() - 1; d >= 0; --d) {
     const size_t there = other.letters.find(x.letters[d]);
-    if (there == std::string::npos || !x.term.dim(d).is_unit() || other.term.dim(static_cast<int>(there)).is_unit())
+    if (there == std::string::npos || !x.value.dim(d).is_unit() || other.value.dim(static_cast<int>(there)).is_unit())
       continue;
-    if (only_batches && std::isalpha(static_cast<unsigned char>(x.letters[d])) != 0) continue;
-    x.term = squeeze(x.term, {d});
+    if (stretch == Stretch::kBatches && std::isalpha(static_cast<unsigned char>(x.letters[d])) != 0) continue;
+    x.value = squeeze(x.value, {d});
     x.letters.erase(d, 1);
   }
 }
 
-EinsumOperand multiply(EinsumOperand a, EinsumOperand b, const std::string& later, bool only_batches_broadcast) {
-  drop_broadcast_dims(a, b, only_batches_broadcast);
-  drop_broadcast_dims(b, a, only_batches_broadcast);
+EinsumOperand multiply(EinsumOperand a, EinsumOperand b, const std::string& later, Stretch stretch) {
+  drop_broadcast_dims(a, b, stretch);
+  drop_broadcast_dims(b, a, stretch);
   sum_letters_not_in(a, b.letters + later);
   sum_letters_not_in(b, a.letters + later);
   std::string out;
@@ -76,11 +78,11 @@ EinsumOperand multiply(EinsumOperand a, EinsumOperand b, const std::string& late
     if (contains(a.letters + b.letters, letter) && !contains(out, letter)) out += letter;
   }
   if (out.size() > kMaxDims) {
-    refuse(ErrorCode::kTooBig, a.term.builder().location().span,
+    refuse(ErrorCode::kTooBig, a.value.builder().location().span,
            fmt::format("a product has {} dimensions, and the most is {}", out.size(), kMaxDims),
            "merge some with reshape");
   }
-  return {contract(a.term, b.term, {a.letters, b.letters, out}), out};
+  return {dot_general(a.value, b.value, {a.letters, b.letters, out}), out};
 }
 
 DType product_type(const Call& call, const std::vector<ValueRef>& factors) {
@@ -102,8 +104,8 @@ Object matmul(Call& call) {
   };
   const DType dtype = product_type(call, {a, b});
   return multiply({convert_to(a, dtype), letters(a, "mk")}, {convert_to(b, dtype), letters(b, "kn")},
-                  std::string(kBatchLetters) + "mn", true)
-      .term;
+                  std::string(kBatchLetters) + "mn", Stretch::kBatches)
+      .value;
 }
 
 // The letters of one operand or of the result, with `...` written out as `batch` letters.
@@ -125,8 +127,7 @@ std::string expand_ellipsis(const Call& call, std::string written, int ndim, int
 }
 
 std::string result_letters(const Call& call, const std::string& equation, const std::string& all) {
-  const int batch = static_cast<int>(
-      std::count_if(kBatchLetters.begin(), kBatchLetters.end(), [&](char c) { return contains(all, c); }));
+  const int batch = static_cast<int>(std::ranges::count_if(kBatchLetters, [&](char c) { return contains(all, c); }));
   const size_t arrow = equation.find("->");
   if (arrow == std::string::npos) {
     std::string once;
@@ -134,7 +135,7 @@ std::string result_letters(const Call& call, const std::string& equation, const 
       if (std::isalpha(static_cast<unsigned char>(letter)) != 0 && all.find(letter) == all.rfind(letter))
         once += letter;
     }
-    std::sort(once.begin(), once.end());
+    std::ranges::sort(once);
     return batch_letters(batch) + once;
   }
   std::string out = expand_ellipsis(call, equation.substr(arrow + 2), -1, batch);
@@ -149,19 +150,19 @@ std::string result_letters(const Call& call, const std::string& equation, const 
 std::vector<EinsumOperand> einsum_operands(const Call& call, const std::string& left) {
   std::vector<ValueRef> tensors;
   for (const Argument& argument : call.variadic()) {
-    for (const ValueRef& term : argument.value.terms()) tensors.push_back(as_tensor(term));
+    for (const ValueRef& value : argument.value.terms()) tensors.push_back(as_tensor(value));
   }
-  const size_t described = std::count(left.begin(), left.end(), ',') + 1;
+  const size_t described = std::ranges::count(left, ',') + 1;
   if (described != tensors.size())
     call.reject("equation",
                 fmt::format("the equation describes {} tensors, but {} are given", described, tensors.size()));
   const DType dtype = product_type(call, tensors);
   std::vector<EinsumOperand> operands;
   size_t begin = 0;
-  for (const ValueRef& term : tensors) {
+  for (const ValueRef& value : tensors) {
     const std::string written = left.substr(begin, left.find(',', begin) - begin);
     begin += written.size() + 1;
-    operands.push_back({convert_to(term, dtype), expand_ellipsis(call, written, term.ndim(), 0)});
+    operands.push_back({convert_to(value, dtype), expand_ellipsis(call, written, value.ndim(), 0)});
   }
   return operands;
 }
@@ -180,12 +181,12 @@ Object einsum(Call& call) {
   for (EinsumOperand& operand : operands) {
     unused.erase(0, operand.letters.size());
     take_diagonals(operand);
-    product = &operand == operands.data() ? operand : multiply(product, operand, out + unused, false);
+    product = &operand == operands.data() ? operand : multiply(product, operand, out + unused, Stretch::kAll);
   }
   sum_letters_not_in(product, out);
   std::vector<int> order;
   for (const char letter : out) order.push_back(static_cast<int>(product.letters.find(letter)));
-  return permute(product.term, order);
+  return permute(product.value, order);
 }
 
 }  // namespace

@@ -31,12 +31,17 @@ ValueRef sum(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
 }
 
 ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
-  for (const int d : dims) require_whole(x, d);
-  require_complete(x);
-  const ValueRef wide = widened(x);
+  const ValueRef wide = whole_and_wide(x, dims);
   const ValueRef centred = wide - mean_of(wide, dims);
   const ValueRef degrees = map(ElementwiseOp::kMaximum, {count_of(x, dims) - call.number("correction", 1), 0});
   return convert_to(reduce(centred * centred, ReduceOp::kSum, dims) / degrees, float_type_of(x));
+}
+
+ValueRef logsumexp_of(const ValueRef& x, const std::vector<int>& dims) {
+  const ValueRef wide = whole_and_wide(x, dims);
+  const ValueRef top = pass_through(reduce(wide, ReduceOp::kMax, dims), op::View::kDetach);
+  const ValueRef shift = where(map(ElementwiseOp::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
+  return map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {wide - shift}), ReduceOp::kSum, dims)}) + shift;
 }
 
 Reducer extreme(ReduceOp op) {
@@ -53,17 +58,14 @@ Reducer in_floats(ValueRef (*compute)(const ValueRef&, const std::vector<int>&))
 
 DType float_type_of(const ValueRef& x) { return is_float(x.dtype()) ? x.dtype() : x.builder().default_float; }
 
-ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims) {
-  return reduce(widened(x), ReduceOp::kSum, dims) / count_of(x, dims);
-}
-
-ValueRef logsumexp_of(const ValueRef& x, const std::vector<int>& dims) {
+ValueRef whole_and_wide(const ValueRef& x, const std::vector<int>& dims) {
   for (const int d : dims) require_whole(x, d);
   require_complete(x);
-  const ValueRef wide = widened(x);
-  const ValueRef top = pass_through(reduce(wide, ReduceOp::kMax, dims), op::View::kDetach);
-  const ValueRef shift = where(map(ElementwiseOp::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
-  return map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {wide - shift}), ReduceOp::kSum, dims)}) + shift;
+  return widened(x);
+}
+
+ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims) {
+  return reduce(widened(x), ReduceOp::kSum, dims) / count_of(x, dims);
 }
 
 Family reduction_family() {

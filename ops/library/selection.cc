@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <utility>
-
 #include "ops/library/families.h"
 
 namespace spmdrun {
@@ -23,7 +21,7 @@ Object topk(Call& call) {
   const ValueRef x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim(), -1);
   const ValueRef indices = leading_indices(call, x, dim, call.count("k"));
-  return Object::list({scalar_if(given, take(x, indices, dim, true)), scalar_if(given, indices)});
+  return Object::list({scalar_if(given, take_along(x, indices, dim)), scalar_if(given, indices)});
 }
 
 Object argmax(Call& call) {
@@ -69,7 +67,7 @@ Object take_along_dim(Call& call) {
     aligned.factors[dim] = operand.dim(dim);
     operand = expand(operand, aligned.factors);
   }
-  return scalar_if(given, take(aligned.operands[1], aligned.operands[0], dim, true));
+  return scalar_if(given, take_along(aligned.operands[1], aligned.operands[0], dim));
 }
 
 Object index_add(Call& call) {
@@ -88,7 +86,8 @@ Object index_add(Call& call) {
   require_whole(source, dim);
   require_whole(indices, 0);
   const DType dtype = promoted_type({x, source});
-  const ValueRef added = put(convert_to(source, dtype), indices, {dim, false, 0, x.dim(dim).whole}, x.dim(dim));
+  const ValueRef added =
+      scatter_add(convert_to(source, dtype), indices, {.dim = dim, .limit = x.dim(dim).whole}, x.dim(dim));
   // Unlike +, this does not broadcast.
   const Aligned aligned =
       align(call.builder, {{x, consecutive(x.ndim())}, {added, consecutive(x.ndim())}}, Linearity::kSum);

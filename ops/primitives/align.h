@@ -42,9 +42,6 @@ struct Aligned {
 Aligned align(Builder& builder, std::vector<Operand> operands, Linearity linearity,
               Broadcast broadcast = Broadcast::kNo);
 
-// Refuses operands that are partial along `axis` unless the operation is linear in them.
-void check_partials(const Builder& builder, const std::vector<Operand>& operands, Linearity linearity, int axis);
-
 // first, first + 1, ...: `count` of them.
 std::vector<int> consecutive(int count, int first = 0);
 

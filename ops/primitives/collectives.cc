@@ -1,12 +1,9 @@
 // Collective: its gradient and its f64 evaluation. Its cost depends on the network, so interpreter/perf models that.
-#include "ops/primitives/collectives.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <optional>
 #include <utility>
 
 #include "ops/primitives/diagnostic_builder.h"

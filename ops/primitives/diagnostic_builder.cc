@@ -23,7 +23,7 @@ ValueId inherited_from(const Graph& graph, ValueId value, int axis) {
     const auto from_end = static_cast<size_t>(definer.results.back() - value);
     return from_end < definer.operands.size() ? definer.operands[definer.operands.size() - 1 - from_end] : kNoValue;
   }
-  const auto found = std::find_if(definer.operands.begin(), definer.operands.end(), is_alike);
+  const auto found = std::ranges::find_if(definer.operands, is_alike);
   return found == definer.operands.end() ? kNoValue : *found;
 }
 
@@ -166,7 +166,7 @@ DiagnosticBuilder& DiagnosticBuilder::help(std::string text) {
 
 DiagnosticBuilder& DiagnosticBuilder::remedy(std::string_view lead, std::vector<Edit> edits) {
   const Span call = diagnostic_.span;
-  std::sort(edits.begin(), edits.end(), [](const Edit& a, const Edit& b) { return a.span.begin > b.span.begin; });
+  std::ranges::sort(edits, [](const Edit& a, const Edit& b) { return a.span.begin > b.span.begin; });
   std::string text(builder_.sources.text(call));
   uint32_t untouched_until = call.end;
   for (const Edit& edit : edits) {

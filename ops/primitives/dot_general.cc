@@ -106,7 +106,7 @@ std::string letters_in(const std::string& letters, const std::string& in, const 
 
 }  // namespace
 
-ValueRef contract(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters) {
+ValueRef dot_general(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters) {
   const std::string all = letters.a + letters.b;
   const auto factors = [&](const std::string& some) {
     std::vector<int> numbers;
@@ -122,18 +122,18 @@ ValueRef contract(const ValueRef& a, const ValueRef& b, const op::DotGeneral& le
 template <>
 ValueRef vjp(const op::DotGeneral& letters, VjpContext& context) {
   const ValueRef other = context.other_operand();
-  if (context.position == 0) return contract(context.gradient, other, {letters.out, letters.b, letters.a});
-  return contract(other, context.gradient, {letters.a, letters.out, letters.b});
+  if (context.position == 0) return dot_general(context.gradient, other, {letters.out, letters.b, letters.a});
+  return dot_general(other, context.gradient, {letters.a, letters.out, letters.b});
 }
 
 template <>
-plain::Cells evaluate_piece(const op::DotGeneral& contract, const plain::Work& work) {
-  const LabeledTensor a{work.cells(0), work.shape(0), contract.a};
-  const LabeledTensor b{work.cells(1), work.shape(1), contract.b};
-  const std::string batch = letters_in(letters_in(contract.out, a.letters, ""), b.letters, "");
-  const std::string rows = letters_in(a.letters, contract.out, b.letters);
-  const std::string columns = letters_in(b.letters, contract.out, a.letters);
-  const std::string summed = letters_in(a.letters, b.letters, contract.out);
+plain::Cells evaluate_piece(const op::DotGeneral& dot, const plain::Work& work) {
+  const LabeledTensor a{work.cells(0), work.shape(0), dot.a};
+  const LabeledTensor b{work.cells(1), work.shape(1), dot.b};
+  const std::string batch = letters_in(letters_in(dot.out, a.letters, ""), b.letters, "");
+  const std::string rows = letters_in(a.letters, dot.out, b.letters);
+  const std::string columns = letters_in(b.letters, dot.out, a.letters);
+  const std::string summed = letters_in(a.letters, b.letters, dot.out);
   const Shape shape = work.result_shape();
   plain::Cells result(element_count(shape));
   if (result.empty() || a.cells.empty()) return result;
@@ -151,10 +151,10 @@ plain::Cells evaluate_piece(const op::DotGeneral& contract, const plain::Work& w
   });
 
   const std::string order = batch + rows + columns;
-  if (order == contract.out) return result;
+  if (order == dot.out) return result;
   Shape sizes;
-  for (const char letter : order) sizes.push_back(shape[contract.out.find(letter)]);
-  return LabeledTensor{result, sizes, order}.reordered(contract.out);
+  for (const char letter : order) sizes.push_back(shape[dot.out.find(letter)]);
+  return LabeledTensor{result, sizes, order}.reordered(dot.out);
 }
 
 template <>

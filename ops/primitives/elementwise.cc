@@ -19,8 +19,7 @@ namespace spmdrun {
 namespace {
 
 Builder& builder_of(const std::vector<ValueRef>& operands) {
-  return std::find_if(operands.begin(), operands.end(), [](const ValueRef& operand) { return operand.has_builder(); })
-      ->builder();
+  return std::ranges::find_if(operands, [](const ValueRef& operand) { return operand.has_builder(); })->builder();
 }
 
 ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRef>& operands) {
@@ -59,8 +58,7 @@ DType type_of_numbers(ElementwiseOp formula, const std::vector<ValueRef>& operan
   // The exponent's sign decides whether a power of integers is one.
   const PerRank<Scalar> exponent = known_value(operands[1]);
   const auto entries = exponent.entries();
-  return std::any_of(entries.begin(), entries.end(), [](Scalar e) { return e.as_real() < 0; }) ? DType::kF64
-                                                                                               : DType::kI64;
+  return std::ranges::any_of(entries, [](Scalar e) { return e.as_real() < 0; }) ? DType::kF64 : DType::kI64;
 }
 
 DType wider_integer(DType a, DType b) {
@@ -209,9 +207,9 @@ plain::Cells evaluate_numbers(ElementwiseOp formula, const plain::Work& work) {
 }
 
 plain::Cells evaluate_reals(ElementwiseOp formula, const plain::Work& work) {
-  const plain::ElementwiseOperand a(work, 0, true);
-  const plain::ElementwiseOperand b(work, 1, true);
-  const plain::ElementwiseOperand c(work, 2, true);
+  const plain::ElementwiseOperand a(work, 0);
+  const plain::ElementwiseOperand b(work, 1);
+  const plain::ElementwiseOperand c(work, 2);
   constexpr int64_t kElementsPerThread = 1 << 17;
   plain::Cells result(element_count(work.result_shape()));
   parallel_for(std::ssize(result), kElementsPerThread, [&](int64_t begin, int64_t end) {
@@ -231,9 +229,9 @@ plain::Cells evaluate_reals(ElementwiseOp formula, const plain::Work& work) {
 }
 
 plain::Cells evaluate_integers(ElementwiseOp formula, const plain::Work& work) {
-  const plain::ElementwiseOperand a(work, 0, false);
-  const plain::ElementwiseOperand b(work, 1, false);
-  const plain::ElementwiseOperand c(work, 2, false);
+  const plain::ElementwiseOperand a(work, 0, DType::kI64);
+  const plain::ElementwiseOperand b(work, 1, DType::kI64);
+  const plain::ElementwiseOperand c(work, 2, DType::kI64);
   const DType dtype = work.result().dtype;
   plain::Cells result(element_count(work.result_shape()));
   for (int64_t i = 0; i < std::ssize(result); ++i) {
@@ -276,17 +274,16 @@ DType promoted_type(const std::vector<ValueRef>& operands) {
   }
   if (first_float != nullptr) return first_float->dtype();
   if (has_fraction) return builder_of(operands).default_float;
-  const auto* found = std::find_if(by_category.begin(), by_category.end(), is_integer);
+  const auto* found = std::ranges::find_if(by_category, is_integer);
   return found == by_category.end() ? DType::kBool : *found;
 }
 
 ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   Builder& builder = builder_of(operands);
-  if (std::all_of(operands.begin(), operands.end(), [](const ValueRef& operand) { return operand.is_known(); })) {
+  if (std::ranges::all_of(operands, [](const ValueRef& operand) { return operand.is_known(); })) {
     return fold(builder, formula, operands);
   }
-  const bool of_numbers =
-      std::all_of(operands.begin(), operands.end(), [](const ValueRef& t) { return t.is_number(); });
+  const bool of_numbers = std::ranges::all_of(operands, [](const ValueRef& t) { return t.is_number(); });
   const bool chooses = formula == ElementwiseOp::kWhere;
   DType dtype = of_numbers ? type_of_numbers(formula, operands)
                            : promoted_type({operands.begin() + (chooses ? 1 : 0), operands.end()});
@@ -364,7 +361,7 @@ PerRank<Scalar> known_value(const ValueRef& number) {
   // Numbers that are all known are folded, so each step has an operand that leads to a loop.
   const auto is_literal = [&](ValueId value) { return std::holds_alternative<op::Literal>(graph.definer(value).op); };
   while (std::holds_alternative<op::Elementwise>(definer->op)) {
-    definer = &graph.definer(*std::find_if_not(definer->operands.begin(), definer->operands.end(), is_literal));
+    definer = &graph.definer(*std::ranges::find_if_not(definer->operands, is_literal));
   }
   const bool is_final = std::holds_alternative<op::Yield>(definer->op);
   throw MustUnroll{is_final ? graph.body(*definer).begin : graph.values[definer->results[0]].definer};

@@ -6,6 +6,17 @@
 #include "ops/ir/arithmetic.h"
 
 namespace spmdrun::plain {
+namespace {
+
+// Calls `visit` with the places, in each of two buffers, of the elements that their boxes have in common.
+template <class Visit>
+void walk_overlap(const Box& a, const Box& b, const Visit& visit) {
+  const Box common = intersect(a, b);
+  if (element_count(common.size) == 0) return;
+  walk(common.size, path_within(a, common.offset), path_within(b, common.offset), visit);
+}
+
+}  // namespace
 
 Cells to_cells(const HostTensor& tensor) {
   const DType dtype = tensor.dtype;
@@ -62,7 +73,7 @@ int find_twin(const Mesh& mesh, const Layout& result, const Operands& operands, 
     if (result.placements[axis].kind != Placement::kReplicated) continue;
     const int twin = mesh.with_index(rank, axis, 0);
     const auto is_shared = [&](const PerRankTensor* operand) { return (*operand)[twin] == (*operand)[rank]; };
-    if (twin != rank && std::all_of(operands.begin(), operands.end(), is_shared)) return twin;
+    if (twin != rank && std::ranges::all_of(operands, is_shared)) return twin;
   }
   return -1;
 }
@@ -116,10 +127,7 @@ Cells collect(const Cells& from, const Path& path, const Shape& shape) {
 }
 
 void copy_overlap(const Cells& from, const Box& from_box, Cells& to, const Box& to_box) {
-  const Box common = intersect(from_box, to_box);
-  if (element_count(common.size) == 0) return;
-  walk(common.size, path_within(from_box, common.offset), path_within(to_box, common.offset),
-       [&](int64_t i, int64_t j) { to[j] = from[i]; });
+  walk_overlap(from_box, to_box, [&](int64_t i, int64_t j) { to[j] = from[i]; });
 }
 
 Cell Fold::identity() const {
@@ -138,13 +146,11 @@ void Fold::add(Cell& total, Cell term) const {
 }
 
 void Fold::add_overlap(const Cells& from, const Box& from_box, Cells& to, const Box& to_box) const {
-  const Box common = intersect(from_box, to_box);
-  if (element_count(common.size) == 0) return;
-  walk(common.size, path_within(from_box, common.offset), path_within(to_box, common.offset),
-       [&](int64_t i, int64_t j) { add(to[j], from[i]); });
+  walk_overlap(from_box, to_box, [&](int64_t i, int64_t j) { add(to[j], from[i]); });
 }
 
-ElementwiseOperand::ElementwiseOperand(const Work& work, size_t operand, bool as_real) {
+ElementwiseOperand::ElementwiseOperand(const Work& work, size_t operand, DType as) {
+  const bool as_real = is_float(as);
   static constexpr Cell kZero{};
   data_ = &kZero;
   if (operand >= work.operands.size()) return;

@@ -143,7 +143,7 @@ struct Work {
 // An operand of an Elementwise, converted to f64 or i64 and broadcast to the result's shape. An absent one is zero.
 class ElementwiseOperand {
  public:
-  ElementwiseOperand(const Work& work, size_t operand, bool as_real);
+  ElementwiseOperand(const Work& work, size_t operand, DType as = DType::kF64);
   ElementwiseOperand(const ElementwiseOperand&) = delete;
   ElementwiseOperand& operator=(const ElementwiseOperand&) = delete;
 

@@ -61,8 +61,13 @@ KernelDemand demand_of(const IotaKernel& iota) {
   return passes_over({.length = iota.count}, DType::kI64, 1);
 }
 
-ValueRef take(const ValueRef& table, const ValueRef& indices, int dim, bool per_element) {
-  return take(table, indices, {dim, per_element, table.dim(dim).offset(), table.dim(dim).whole});
+ValueRef take(const ValueRef& table, const ValueRef& indices, int dim) {
+  return take(table, indices, {.dim = dim, .first = table.dim(dim).offset(), .limit = table.dim(dim).whole});
+}
+
+ValueRef take_along(const ValueRef& table, const ValueRef& indices, int dim) {
+  return take(table, indices,
+              {.dim = dim, .per_element = true, .first = table.dim(dim).offset(), .limit = table.dim(dim).whole});
 }
 
 ValueRef take(const ValueRef& table, const ValueRef& indices, const op::Indexing& indexing) {
@@ -83,7 +88,7 @@ ValueRef take(const ValueRef& table, const ValueRef& indices, const op::Indexing
 
 template <>
 ValueRef vjp(const op::Take& indexing, VjpContext& context) {
-  return put(context.gradient, context.other_operand(), indexing, context.operand_dims()[indexing.dim]);
+  return scatter_add(context.gradient, context.other_operand(), indexing, context.operand_dims()[indexing.dim]);
 }
 
 template <>
@@ -99,7 +104,7 @@ KernelDemand demand_of(const TakeKernel& take) {
   return passes_over({take.table.outer, take.entries, take.table.inner}, take.dtype, 2);
 }
 
-ValueRef put(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size) {
+ValueRef scatter_add(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size) {
   const std::vector<int> of_indices = consecutive(indices.ndim(), indexing.per_element ? 0 : indexing.dim);
   const Aligned aligned =
       align(entries.builder(),

@@ -2,6 +2,7 @@
 // Dimensions are in range and not negative.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "ops/ir/builder.h"
@@ -70,12 +71,38 @@ ValueRef as_partial(const ValueRef& x, AxisSet axes);
 ValueRef reduce(const ValueRef& x, ReduceOp op, const std::vector<int>& dims);
 // Undoes a broadcast.
 ValueRef sum_to(const ValueRef& x, const std::vector<Dim>& dims);
-ValueRef contract(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters);
+ValueRef dot_general(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters);
 
-// With `per_element`, the indices have the table's shape apart from `dim`; otherwise their dimensions replace it.
-ValueRef take(const ValueRef& table, const ValueRef& indices, int dim, bool per_element);
+// The indices' dimensions replace `dim`.
+ValueRef take(const ValueRef& table, const ValueRef& indices, int dim);
+// The indices have the table's shape apart from `dim`.
+ValueRef take_along(const ValueRef& table, const ValueRef& indices, int dim);
 ValueRef take(const ValueRef& table, const ValueRef& indices, const op::Indexing& indexing);
-ValueRef put(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size);
+ValueRef scatter_add(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size);
 ValueRef top_indices(const ValueRef& x, int dim, const Extent& count);
+
+// One tensor of a bucket, and where it is to end up.
+struct CollectiveOperand {
+  ValueRef value;
+  Layout target;
+  std::string label;
+};
+
+// Emits one bucket. The caller has checked that `collective` takes each value to its target.
+std::vector<ValueRef> communicate(op::Collective collective, const std::vector<CollectiveOperand>& entries);
+
+// One tensor of a bucket, in the backward pass.
+struct BackwardOperand {
+  Layout before;
+  Layout after;
+  std::string label;
+  ValueRef gradient;  // of the result at first, and of the operand at last
+};
+
+// Takes a bucket's gradients back across `collective`.
+void collective_vjp(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket);
+
+// Gives the builder's present location a reason, for the report.
+void explain_backward_step(Builder& builder, std::string reason);
 
 }  // namespace spmdrun

@@ -21,7 +21,7 @@ Box box_at(Shape shape, int dim, int64_t offset) {
 }  // namespace
 
 ValueRef permute(const ValueRef& x, const std::vector<int>& order) {
-  if (std::is_sorted(order.begin(), order.end())) return x;
+  if (std::ranges::is_sorted(order)) return x;
   std::vector<Dim> dims;
   dims.reserve(order.size());
   for (const int d : order) dims.push_back(x.dim(d));

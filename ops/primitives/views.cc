@@ -75,7 +75,7 @@ ValueRef unsqueeze(const ValueRef& x, int dim) {
 ValueRef squeeze(const ValueRef& x, const std::vector<int>& dims) {
   std::vector<Dim> kept;
   for (int d = 0; d < x.ndim(); ++d) {
-    if (std::find(dims.begin(), dims.end(), d) == dims.end()) kept.push_back(x.dim(d));
+    if (std::ranges::find(dims, d) == dims.end()) kept.push_back(x.dim(d));
   }
   return dims.empty() ? x : view(x, std::move(kept));
 }

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <string>
-#include <utility>
 
 namespace spmdrun {
 namespace {
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
+  return std::ranges::find(names, name) != names.end();
 }
 
 // A number, or a scalar that was not computed from the gradient.
@@ -16,7 +15,7 @@ bool is_plain_factor(const ValueRef& factor, const ValueRef& gradient) {
   if (factor.is_number()) return true;
   const std::vector<Ancestry>& ancestry = factor.builder().ancestry;
   const std::vector<Dim>& dims = factor.layout().dims;
-  return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_unit(); }) &&
+  return std::ranges::all_of(dims, [](const Dim& dim) { return dim.is_unit(); }) &&
          ancestry[factor.id()].latest_gradient < ancestry[gradient.id()].latest_gradient;
 }
 
@@ -27,7 +26,7 @@ bool GradientProbes::stays_a_gradient(std::string_view operation, const std::vec
   if (operation == "*" || operation == "/")
     return is_gradient(operands[0]) && is_plain_factor(operands[1], operands[0]);
   if (is_among(operation, {"+", "-", "concat", "stack"})) {
-    return std::all_of(operands.begin(), operands.end(), [&](const ValueRef& term) {
+    return std::ranges::all_of(operands, [&](const ValueRef& term) {
       if (term.is_known()) return term.is_known_to_be(0);
       const Builder& builder = term.builder();
       return is_gradient(term) || builder.graph.values[term.id()].is_zero || builder.zero_inputs.contains(term.id());
@@ -41,9 +40,7 @@ bool GradientProbes::stays_a_gradient(std::string_view operation, const std::vec
 void GradientProbes::follow(Builder& builder, const Operation& operation, const std::vector<ValueRef>& operands,
                             const Object& result, int site) {
   const bool starts = operation.name == "grad";
-  if (!starts &&
-      std::none_of(operands.begin(), operands.end(), [&](const ValueRef& term) { return is_gradient(term); }))
-    return;
+  if (!starts && std::ranges::none_of(operands, [&](const ValueRef& term) { return is_gradient(term); })) return;
   const std::vector<ValueRef> results = result.terms();
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].is_number() || !is_float(results[i].dtype())) continue;

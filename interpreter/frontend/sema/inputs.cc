@@ -1,3 +1,5 @@
+#include "interpreter/io/inputs.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -6,7 +8,6 @@
 
 #include "interpreter/frontend/sema/elaborator.h"
 #include "interpreter/frontend/sema/setup.h"
-#include "interpreter/io/float_range.h"
 #include "interpreter/io/tensor_file.h"
 #include "ops/ir/arithmetic.h"
 #include "ops/library/call.h"

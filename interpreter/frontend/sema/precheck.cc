@@ -101,7 +101,7 @@ class Precheck {
 
 void precheck_numbers(const Graph& graph) {
   const auto is_checked = [&](const Instruction& instruction) { return can_go_wrong(graph, instruction); };
-  if (std::none_of(graph.instructions.begin(), graph.instructions.end(), is_checked)) return;
+  if (std::ranges::none_of(graph.instructions, is_checked)) return;
   Precheck(graph, 0).run();
   if (graph.mesh.ranks() > 1) Precheck(graph, graph.mesh.ranks() - 1).run();
 }

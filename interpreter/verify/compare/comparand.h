@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "interpreter/verify/plain/values.h"
+#include "ops/primitives/evaluation.h"
 
 namespace spmdrun::verification {
 

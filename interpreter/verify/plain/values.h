@@ -1,4 +1,0 @@
-// Forwards to ops/primitives/evaluation.h until its users have moved.
-#pragma once
-
-#include "ops/primitives/evaluation.h"

@@ -1,0 +1,341 @@
+// A communication step's operands: checked outside per_rank, and claimed inside it.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "ops/library/communication.h"
+#include "ops/library/families.h"
+#include "placement/moves.h"
+
+namespace spmdrun {
+namespace {
+
+std::string_view what_ranks_hold(Placement placement) {
+  switch (placement.kind) {
+    case Placement::kSharded:
+      return "the ranks hold different blocks of it, not terms of a sum or copies";
+    case Placement::kPartial:
+      return "the ranks hold terms that have yet to be reduced";
+    case Placement::kOn:
+      return "one rank holds all of it, and the others nothing";
+    default:
+      return "every rank has all of it already";
+  }
+}
+
+// The call that takes a value placed as `have` to where the call as written would have put it.
+std::string suitable_call(const Call& call, const ValueRef& x, int axis) {
+  const std::string_view name = call.operation.name;
+  const Placement have = x.placement(axis);
+  const std::string op = have.op == ReduceOp::kSum ? "" : fmt::format(", op={}", name_of(have.op));
+  const std::string where = axis_option(call.mesh(), call.axes() & x.layout().axes_where(have.kind));
+  const auto written = [&](std::string_view step, std::string_view option, const std::string& more = "") {
+    return call.rewritten(step, {option}, more + where);
+  };
+  if (name == "reduce" || name == "gather" || name == "send") {
+    const std::string root = std::to_string(call.integer(name == "send" ? "to" : "root", 0));
+    if (have.kind == Placement::kReplicated) return "";
+    if (have.kind == Placement::kOn) return written("send", "", ", to=" + root);
+    return written(have.kind == Placement::kSharded ? "gather" : "reduce", "", ", root=" + root + op);
+  }
+  if (name == "shard" || name == "scatter" || name == "reduce_scatter" || name == "all_to_all") {
+    if (have.kind == Placement::kSharded) return written("all_to_all", "dim", call.has("dim") ? "" : ", dim=0");
+    return written(have.kind == Placement::kPartial ? "reduce_scatter" : "shard", "dim", op);
+  }
+  if (have.kind == Placement::kReplicated || name == "as_partial" || name == "sync_grad") return "";
+  if (have.kind == Placement::kOn) return written("replicate", "");
+  return written(have.kind == Placement::kSharded ? "all_gather" : "all_reduce", "", op);
+}
+
+// Leaves out a step that has nothing to do.
+void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
+  const std::vector<Argument> values = call.variadic();
+  if (values.size() != 1) {
+    error.help("leave this value out of the step");
+    return;
+  }
+  const std::string text(call.builder.sources.text(values[0].span));
+  const bool needs_brackets = text.find(' ') != std::string::npos;
+  error.remedy("leave the step out", {{call.builder.location().span, needs_brackets ? "(" + text + ")" : text}});
+}
+
+[[noreturn]] void refuse_source(const Call& call, const ValueRef& x, int axis, AxisSet suitable,
+                                Placement::Kind wanted) {
+  const Placement have = x.placement(axis);
+  const bool sums_replicas = wanted == Placement::kPartial && have.kind == Placement::kReplicated;
+  const std::string needed = wanted == Placement::kSharded ? "sharded"
+                             : wanted == Placement::kOn    ? "on one rank"
+                                                           : Placement{wanted}.to_string();
+  DiagnosticBuilder error(
+      call.builder, sums_replicas ? ErrorCode::kSumsReplicas : ErrorCode::kWrongPlacement,
+      fmt::format("{} needs a value that is {}, but {}", call.operation.name, needed, describe(x, axis)));
+  error
+      .because(sums_replicas ? "summing the copies would multiply it by the number of ranks"
+                             : std::string(what_ranks_hold(have)))
+      .trace(x, axis);
+  const Span span = call.builder.location().span;
+  const std::string other_step = suitable_call(call, x, axis);
+  if (suitable != 0) {
+    error.remedy(
+        fmt::format("it is {}{}", needed, over(call.mesh(), suitable)),
+        {{span, call.rewritten(call.operation.name, {"dim", "op", "root", "to", "codec", "feedback", "bucket_mb"},
+                               axis_option(call.mesh(), suitable))}});
+    if (!other_step.empty()) error.or_else(other_step);
+  } else if (!other_step.empty()) {
+    error.remedy("use the step for that placement", {{span, other_step}});
+  } else if (wanted == Placement::kReplicated && have.kind == Placement::kVarying) {
+    error.because("nothing says that the ranks hold the same value")
+        .help(fmt::format("if they do, claim that first: assume({}, replicated)", text_of(x)));
+  } else if (wanted == Placement::kReplicated && have.kind != Placement::kPartial) {
+    error.remedy_by_replicating("give every rank all of it first", x, call.axes());
+  } else {
+    suggest_leaving_out(error, call);
+  }
+  error.raise();
+}
+
+void require_own_op(const Call& call, const Request& request, const ValueRef& x) {
+  for (const int axis : axes_in(request.axes)) {
+    const ReduceOp op = x.placement(axis).op;
+    if (op == request.op && !request.averages) continue;
+    const std::string option = op == ReduceOp::kSum ? "" : fmt::format(", op={}", name_of(op));
+    DiagnosticBuilder(
+        call.builder, ErrorCode::kWrongReduceOp,
+        fmt::format("op={} does not suit it: {}", request.averages ? "avg" : name_of(request.op), describe(x, axis)))
+        .because(request.averages
+                     ? "the terms add up to the value, so their average is too small by the number of ranks"
+                     : fmt::format("its whole value is the {} of the ranks' pieces", name_of(op)))
+        .trace(x, axis)
+        .remedy(
+            "use its own",
+            {{call.builder.location().span,
+              call.rewritten(call.operation.name, {"axis", "dim", "root", "codec", "feedback", "bucket_mb"}, option)}})
+        .raise();
+  }
+}
+
+void require_last_cuts(const Call& call, const ValueRef& x, AxisSet axes) {
+  if (without_cuts(x.layout(), axes)) return;
+  AxisSet later = 0;
+  for (const Dim& dim : x.layout().dims) {
+    for (size_t i = 0; i < dim.cuts.size(); ++i)
+      later |= (dim.prefix(i).cut_axes() & axes) != 0 ? only_axis(dim.cuts[i].axis) : 0;
+  }
+  const int axis = axes_in(later & ~axes)[0];
+  DiagnosticBuilder(
+      call.builder, ErrorCode::kGatherOrder,
+      fmt::format("{} cut the blocks of {} again, so it has to be gathered first", call.mesh().name(axis), text_of(x)))
+      .because("these ranks' pieces are not next to each other in the whole")
+      .trace(x, axis)
+      .remedy("gather over both",
+              {{call.builder.location().span, call.rewritten(call.operation.name, {"dim", "root", "bucket_mb"},
+                                                             axis_option(call.mesh(), axes | later))}})
+      .raise();
+}
+
+[[noreturn]] void refuse_misfit(const ValueRef& pieces, int axis, Placement claim) {
+  const Mesh& mesh = pieces.builder().mesh();
+  const auto fitting_part = [&](int rank) {
+    Shape shape = pieces.layout().local_shape(rank);
+    if (claim.kind == Placement::kSharded) shape[claim.index] = 0;
+    return shape;
+  };
+  int rank = 0;
+  while (rank + 1 < mesh.ranks() && fitting_part(rank) == fitting_part(mesh.with_index(rank, axis, 0))) ++rank;
+  const int first = mesh.with_index(rank, axis, 0);
+  DiagnosticBuilder(pieces.builder(), ErrorCode::kPiecesDoNotFit,
+                    fmt::format("the pieces of {} do not fit together: rank {} has shape {}, and rank {} has {}",
+                                text_of(pieces), first, to_string(pieces.layout().local_shape(first)), rank,
+                                to_string(pieces.layout().local_shape(rank))))
+      .because(claim.kind == Placement::kSharded
+                   ? fmt::format("to be joined along dimension {}, they must agree in the others", claim.index)
+                   : "they must all have one shape")
+      .trace(pieces, axis)
+      .help("pad them to one size, or join them along the dimension in which they differ")
+      .raise();
+}
+
+ValueRef rooted_source(const Call& call, const ValueRef& pieces, AxisSet axes) {
+  const int root = call.mesh().member(0, axes, member_index(call, "root", axes));
+  ValueRef x = pieces;
+  for (const int axis : axes_in(axes)) {
+    const int index = call.mesh().index(root, axis);
+    if (x.placement(axis).kind != Placement::kOn) x = only_on(x, axis, index);
+    if (!call.has("root") || x.placement(axis).index == index) continue;
+    call.reject("root", fmt::format("the root has nothing to send: {}", describe(x, axis)), "leave root= out",
+                ErrorCode::kNotOnThisRank);
+  }
+  return x;
+}
+
+std::string_view joining_option(const Call& call) { return call.operation.name == "all_to_all" ? "concat_dim" : "dim"; }
+
+// Blocks go back where the placement says that they came from. Other pieces are joined in the order of their ranks.
+Claims gathering_claims(const Call& call, const ValueRef& x, AxisSet axes) {
+  if (!call.has(joining_option(call)) && (axes & ~x.layout().axes_where(Placement::kSharded)) == 0) {
+    Claims claims;
+    for (const Dim& dim : x.layout().dims) {
+      for (const Cut& cut : dim.cuts) {
+        if (has_axis(axes, cut.axis)) claims.emplace_back(cut.axis, x.placement(cut.axis));
+      }
+    }
+    return claims;
+  }
+  const AxisSet sharded = axes & x.layout().axes_where(Placement::kSharded);
+  const int dim =
+      call.dim(joining_option(call), std::max(1, x.ndim()), sharded == 0 ? 0 : x.placement(axes_in(sharded)[0]).index);
+  return claims_for(axes, Placement::sharded(dim));
+}
+
+// In shard(x, 1) the 1 is a second value. It is refused here only where no number could be one.
+void refuse_option_without_keyword(const Call& call) {
+  struct Meant {
+    std::string_view step, option;
+    bool takes_numbers_in_per_rank;
+  };
+  constexpr std::array<Meant, 9> kMeant = {{{"shard", "dim", false},
+                                            {"scatter", "dim", false},
+                                            {"reduce_scatter", "dim", false},
+                                            {"all_to_all", "dim", false},
+                                            {"gather", "root", true},
+                                            {"reduce", "root", true},
+                                            {"all_gather", "", true},
+                                            {"broadcast", "", true},
+                                            {"replicate", "", true}}};
+  const std::vector<Argument> values = call.variadic();
+  if (values.size() < 2 || values[1].value.kind() != Object::kTerm || !values[1].value.term().is_known()) return;
+  for (const Meant& meant : kMeant) {
+    if (meant.step != call.operation.name || (meant.takes_numbers_in_per_rank && call.in_per_rank())) continue;
+    const Span span = values[1].span;
+    const std::string_view text = call.builder.sources.text(span);
+    DiagnosticBuilder error(call.builder, ErrorCode::kBadArgument,
+                            fmt::format("{} would send {} as a second value", meant.step, text));
+    error.because("positional arguments are values");
+    if (meant.step == "gather" && values.size() == 3) {
+      error.help("torch.gather(x, dim, index) is take_along_dim(x, index, dim)").raise();
+    }
+    if (meant.option.empty() || call.has(meant.option)) {
+      error.help("leave it out: the placement says where the value is").raise();
+    }
+    error.remedy("options go by keyword", {{span, fmt::format("{}={}", meant.option, text)}}).raise();
+  }
+}
+
+}  // namespace
+
+void require_placement(const Call& call, const ValueRef& x, AxisSet axes, const std::vector<Placement::Kind>& kinds) {
+  AxisSet suitable = 0;
+  for (const Placement::Kind kind : kinds) suitable |= x.layout().axes_where(kind);
+  if ((axes & ~suitable) != 0) refuse_source(call, x, axes_in(axes & ~suitable)[0], suitable, kinds[0]);
+}
+
+int member_index(const Call& call, std::string_view name, AxisSet axes) {
+  const int64_t index = call.integer(name, 0);
+  const int size = call.mesh().group_size(axes);
+  if (index >= 0 && index < size) return static_cast<int>(index);
+  call.reject(name, fmt::format("there is no rank {} in a group of {}", index, size),
+              fmt::format("{} counts within the group, from 0 to {}", name, size - 1), ErrorCode::kNoSuchRank);
+}
+
+ValueRef checked_source(const Call& call, const Request& request, const ValueRef& x) {
+  const AxisSet axes = request.axes;
+  if (reduces(request.kind)) {
+    const bool is_harmless = request.averages || request.op != ReduceOp::kSum;
+    if (is_harmless && (axes & ~x.layout().axes_where(Placement::kReplicated)) == 0) {
+      return place(x, with_placement(x.layout(), axes, Placement::partial(request.op)));
+    }
+    require_placement(call, x, axes, {Placement::kPartial});
+    require_own_op(call, request, x);
+  } else if (request.kind == CollectiveKind::kScatter) {
+    require_placement(call, x, axes, {Placement::kOn, Placement::kReplicated});
+  } else if (request.kind == CollectiveKind::kBroadcast || request.kind == CollectiveKind::kSend) {
+    require_placement(call, x, axes, {Placement::kOn});
+  } else {
+    require_placement(call, x, axes, {Placement::kSharded});
+    require_last_cuts(call, x, axes);
+  }
+  return x;
+}
+
+Claims claims_for(AxisSet axes, Placement placement) {
+  Claims claims;
+  for (const int axis : axes_in(axes)) claims.emplace_back(axis, placement);
+  return claims;
+}
+
+void require_on_all(const ValueRef& x, AxisSet axes) {
+  const AxisSet lacking = axes & x.layout().axes_where(Placement::kOn);
+  if (lacking == 0) return;
+  const int axis = axes_in(lacking)[0];
+  DiagnosticBuilder(
+      x.builder(), ErrorCode::kPiecesDoNotFit,
+      fmt::format("{} needs a piece from every rank, but {}", x.builder().subject.name, describe(x, axis)))
+      .because("the other ranks have nothing to give")
+      .trace(x, axis)
+      .remedy_by_replicating("give every rank a copy", x, lacking)
+      .raise();
+}
+
+ValueRef join(const ValueRef& pieces, const Claims& claims) {
+  Layout layout = pieces.layout();
+  for (size_t i = claims.size(); i-- > 0;) {
+    const auto& [axis, placement] = claims[i];
+    std::optional<Layout> joined = join_pieces(pieces.builder().mesh(), std::move(layout), axis, placement);
+    if (!joined) refuse_misfit(pieces, axis, placement);
+    layout = std::move(*joined);
+  }
+  return place(pieces, std::move(layout));
+}
+
+int joined_dim(const Call& call, const ValueRef& x, AxisSet axes) {
+  const auto claims = gathering_claims(call, x, axes);
+  const bool is_one = std::ranges::all_of(claims, [&](const auto& claim) { return claim.second == claims[0].second; });
+  return is_one ? claims[0].second.index : -1;
+}
+
+ValueRef claimed_source(const Call& call, const Request& request, const ValueRef& x) {
+  const AxisSet axes = request.axes;
+  if (request.kind == CollectiveKind::kSend) return as_pieces(checked_source(call, request, x));
+  ValueRef pieces = as_pieces(x);
+  const bool is_replicated = (axes & ~x.layout().axes_where(Placement::kReplicated)) == 0;
+  if (request.kind == CollectiveKind::kScatter && is_replicated && !call.has("root")) return pieces;
+  if (request.kind == CollectiveKind::kScatter || request.kind == CollectiveKind::kBroadcast)
+    return rooted_source(call, pieces, axes);
+  require_on_all(x, axes);
+  if (!reduces(request.kind))
+    return join(x.ndim() == 0 ? unsqueeze(pieces, 0) : pieces, gathering_claims(call, x, axes));
+  return join(pieces, claims_for(axes, Placement::partial(request.op)));
+}
+
+TensorList::TensorList(const Call& call) {
+  if (!call.builder.is_reference) refuse_option_without_keyword(call);
+  std::vector<Object> given;
+  for (const Argument& argument : call.variadic()) {
+    given.push_back(argument.value);
+    if (argument.item_spans.empty())
+      add(call, argument.value, std::string(call.builder.sources.text(argument.span)), argument.span);
+    for (size_t i = 0; i < argument.item_spans.size(); ++i) {
+      add(call, argument.value.items()[i], std::string(call.builder.sources.text(argument.item_spans[i])),
+          argument.item_spans[i]);
+    }
+  }
+  arrangement_ = given.size() == 1 ? given[0] : Object::list(std::move(given));
+}
+
+void TensorList::add(const Call& call, const Object& object, const std::string& label, Span span) {
+  if (object.kind() == Object::kTerm) {
+    tensors.push_back(as_tensor(object.term()));
+    labels.push_back(label);
+  } else if (object.kind() == Object::kList) {
+    for (size_t i = 0; i < object.items().size(); ++i)
+      add(call, object.items()[i], fmt::format("{}[{}]", label, i), span);
+  } else {
+    refuse(ErrorCode::kBadArgument, span,
+           fmt::format("{} takes values here, but this is {}", call.operation.name, object.description()),
+           fmt::format("options go by keyword: {}({})", call.operation.name, call.operation.signature));
+  }
+}
+
+}  // namespace spmdrun
