@@ -58,8 +58,8 @@ void add_bucket(const Graph& graph, const Scope& codec, const std::vector<Instru
       continue;
     }
     uncharged += times.empty() ? 0 : times[at].seconds;
-    const auto owned = std::find_if(instruction.operands.begin(), instruction.operands.end(),
-                                    [&](ValueId operand) { return owners[operand] != nullptr; });
+    const auto owned =
+        std::ranges::find_if(instruction.operands, [&](ValueId operand) { return owners[operand] != nullptr; });
     if (owned == instruction.operands.end()) continue;
     EncodedTensor* owner = owners[*owned];
     for (const ValueId result : instruction.results) owners[result] = owner;

@@ -48,7 +48,7 @@ WatchSample sample_of(const WatchEvent& event) {
                         relative_error(event.whole, event.reference)};
   if (sample.value) return sample;
   const auto has_dims = [](const std::optional<HostTensor>& tensor) { return tensor && !tensor->shape.empty(); };
-  sample.is_scalar = !has_dims(event.reference) && std::none_of(event.pieces.begin(), event.pieces.end(), has_dims);
+  sample.is_scalar = !has_dims(event.reference) && std::ranges::none_of(event.pieces, has_dims);
   sample.panels = panels_of(event.pieces);
   if (event.reference) sample.panels.push_back(panel_of("one device", *event.reference));
   if (event.whole) return sample;
@@ -132,8 +132,7 @@ std::string watched_text(const std::vector<Watched>& watched, const Sources& sou
   std::string text;
   for (size_t i = 0; i < std::min(watched.size(), kNamesPrinted); ++i) {
     const std::vector<WatchSample>& all = watched[i].samples;
-    const bool scalars =
-        std::all_of(all.begin(), all.end(), [](const WatchSample& sample) { return sample.is_scalar; });
+    const bool scalars = std::ranges::all_of(all, [](const WatchSample& sample) { return sample.is_scalar; });
     const std::vector<const WatchSample*> shown = rows_to_print(all, scalars ? kScalarsPrinted : kTensorsPrinted);
     text += style.paint(Ink::kBold, "watch " + clipped(watched[i].name, 60));
     text += ": bound " + counted(watched[i].bindings, "time");

@@ -206,7 +206,7 @@ const FaultPtr& AccuracyModel::loss_of_precision(size_t output) {
   if (!losses_.empty()) return losses_[output];
   losses_.resize(context_.program().outputs.size());
   find_losses(context_, with_rounding(context_.graph(), Range::kUnlimited), losses_);
-  if (std::find(losses_.begin(), losses_.end(), nullptr) != losses_.end())
+  if (std::ranges::find(losses_, nullptr) != losses_.end())
     find_losses(context_, with_noise(context_.graph(), {}), losses_);
   return losses_[output];
 }

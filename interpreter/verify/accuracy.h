@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "interpreter/verify/ensemble.h"
+#include "interpreter/verify/context.h"
 #include "interpreter/verify/one_device.h"
 
 namespace spmdrun::verification {

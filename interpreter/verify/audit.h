@@ -15,8 +15,8 @@ struct OutputFaults {
   FaultPtr overflowed;     // not finite, where the same operands give a finite result in f64
   FaultPtr made_infinite;  // an infinity at a pole, such as 1 / 0
   FaultPtr made_nan;
-  FaultPtr changed_integer;  // see integers.h for these two
-  FaultPtr made_coarse_integer;
+  FaultPtr changed_integer;      // a whole number in a float, which rounding changed enough to change a later step
+  FaultPtr made_coarse_integer;  // a real number rounded to a whole one, and off by more than 1
 };
 
 struct Audit {

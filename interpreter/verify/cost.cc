@@ -1,8 +1,6 @@
-#include "interpreter/verify/cost.h"
-
 #include <algorithm>
 
-#include "interpreter/verify/verify.h"
+#include "interpreter/verify/context.h"
 #include "ops/ir/cursor.h"
 
 namespace spmdrun {
@@ -22,7 +20,7 @@ double whole_elements(const Layout& layout) {
   double count = 1;
   for (const Dim& dim : layout.dims) {
     const std::span<const int64_t> sizes = dim.whole.entries();
-    count *= static_cast<double>(*std::max_element(sizes.begin(), sizes.end()));
+    count *= static_cast<double>(*std::ranges::max_element(sizes));
   }
   return count;
 }
@@ -109,10 +107,8 @@ bool can_be_wrong(const CheckedProgram& program) {
     }
     return graph.location(instruction).per_rank || (probe != nullptr && probe->purpose == op::Probe::kClaim);
   };
-  return program.has_own_reference || program.uses_mesh_size ||
-         std::any_of(graph.instructions.begin(), graph.instructions.end(), is_unchecked) ||
-         std::any_of(program.outputs.begin(), program.outputs.end(),
-                     [](const Output& output) { return output.equals != kNoValue; });
+  return program.has_own_reference || program.uses_mesh_size || std::ranges::any_of(graph.instructions, is_unchecked) ||
+         std::ranges::any_of(program.outputs, [](const Output& output) { return output.equals != kNoValue; });
 }
 
 int noisy_pairs(const CheckedProgram& program) {
@@ -121,8 +117,7 @@ int noisy_pairs(const CheckedProgram& program) {
   if (peak > kAmpleBytes) return 1;
   // A pair shows both sides of a near-tie of two. Where more are sorted, it shows two of their many orders.
   constexpr int kPairsForOrders = 10;
-  const bool sorts = std::any_of(graph.instructions.begin(), graph.instructions.end(),
-                                 [](const Instruction& one) { return is_sort(one.op); });
+  const bool sorts = std::ranges::any_of(graph.instructions, [](const Instruction& one) { return is_sort(one.op); });
   return sorts && peak * kPairsForOrders <= kAmpleBytes && !is_costly(graph) ? kPairsForOrders : 2;
 }
 

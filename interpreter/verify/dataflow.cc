@@ -24,7 +24,7 @@ ValueSet closure(const Graph& graph, std::vector<ValueId> pending, const ValueSe
 std::vector<ValueId> operands_of(const Graph& graph, ValueId value) {
   const Instruction& definer = graph.definer(value);
   // An instruction's results are numbered in order.
-  const auto result = std::lower_bound(definer.results.begin(), definer.results.end(), value) - definer.results.begin();
+  const auto result = std::ranges::lower_bound(definer.results, value) - definer.results.begin();
   if (std::holds_alternative<op::For>(definer.op)) {
     if (result == 0) return {};
     return {definer.operands[result - 1], graph.instructions[graph.body(definer).end].operands[result - 1]};

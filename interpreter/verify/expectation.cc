@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "interpreter/io/inputs.h"
 #include "interpreter/io/tensor_file.h"
@@ -19,7 +18,7 @@ constexpr int kMaxCopies = 8;
 constexpr double kTypedPrecision = 0x1p-19;
 
 bool has_fractions(const WrittenTensor& written) {
-  return std::any_of(written.values.begin(), written.values.end(), [](const Scalar& value) { return value.is_real(); });
+  return std::ranges::any_of(written.values, [](const Scalar& value) { return value.is_real(); });
 }
 
 Replica replica_of(const HostTensor& tensor) { return {{}, tensor.shape, plain::share(plain::to_cells(tensor))}; }
@@ -88,7 +87,7 @@ Comparand expected_values(const Output& output) {
   }
   const WrittenPieces& pieces = *std::get<std::shared_ptr<const WrittenPieces>>(output.expected);
   const auto is_real = [](const auto& piece) { return piece && has_fractions(*piece); };
-  Comparand side{.is_real = std::any_of(pieces.begin(), pieces.end(), is_real), .by_piece = true};
+  Comparand side{.is_real = std::ranges::any_of(pieces, is_real), .by_piece = true};
   for (const std::optional<WrittenTensor>& piece : pieces) {
     side.replicas.push_back(piece ? replica_of(to_host_tensor(*piece, side.is_real ? DType::kF64 : DType::kI64))
                                   : Replica());

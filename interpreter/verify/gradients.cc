@@ -123,10 +123,10 @@ std::vector<GradientDifference> GradientTracker::suspects(const std::vector<Outp
       const std::optional<GradientDifference>& earlier = entries_.at(source).difference;
       return earlier && earlier->fault.time < time;
     };
-    if (std::any_of(sources.begin(), sources.end(), differed_before)) continue;
+    if (std::ranges::any_of(sources, differed_before)) continue;
     suspects.emplace_back(*entry.difference).is_corrected = corrected.contains(value);
   }
-  std::sort(suspects.begin(), suspects.end(), [](const auto& a, const auto& b) { return a.fault.time < b.fault.time; });
+  std::ranges::sort(suspects, [](const auto& a, const auto& b) { return a.fault.time < b.fault.time; });
   return suspects;
 }
 
@@ -198,7 +198,7 @@ std::vector<HiddenFactor> OperandMagnitudes::factors_against(const OperandMagnit
     fault.time = static_cast<int64_t>(sample.time);
     factors.push_back({instruction.operands[k], instruction.results[0], cancels(graph_, instruction, ratios), fault});
   }
-  std::sort(factors.begin(), factors.end(), [](const auto& a, const auto& b) { return a.fault.time < b.fault.time; });
+  std::ranges::sort(factors, [](const auto& a, const auto& b) { return a.fault.time < b.fault.time; });
   return factors;
 }
 

@@ -1,5 +1,5 @@
 // Two ways to find gradients that differ from one device's, whether or not an output shows it. They only collect
-// suspects; hidden_fault.h decides which are faults.
+// suspects; find_hidden_fault() decides which are faults.
 #pragma once
 
 #include <array>

@@ -1,8 +1,8 @@
-#include "interpreter/verify/hidden_fault.h"
-
 #include <algorithm>
 #include <array>
 #include <map>
+
+#include "interpreter/verify/one_device.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -66,8 +66,7 @@ Response response_to_scaling(Context& context, const F64Result& f64, const std::
     const auto differs = [&](size_t i) { return scaled.outputs[i].with_one_device.outcome == Match::kDifferent; };
     try {
       scaled = compare_with_one_device(context, Pass::kQuick, scaling);
-      if (std::any_of(outputs.begin(), outputs.end(), differs))
-        scaled = compare_with_one_device(context, Pass::kFull, scaling);
+      if (std::ranges::any_of(outputs, differs)) scaled = compare_with_one_device(context, Pass::kFull, scaling);
     } catch (const Refusal&) {
       // An index that is made from a gradient has gone out of range.
       continue;
@@ -78,7 +77,7 @@ Response response_to_scaling(Context& context, const F64Result& f64, const std::
     }
     if (!response.differing.empty()) break;
   }
-  const bool any_moves = std::find(moves.begin(), moves.end(), true) != moves.end();
+  const bool any_moves = std::ranges::find(moves, true) != moves.end();
   for (const size_t i : outputs) {
     const ValueId value = context.output(i).value;
     if (moves[i]) {
@@ -121,9 +120,8 @@ std::optional<Fault> find_hidden_fault(Context& context, const F64Result& f64,
     if (requirements[i] == Requirement::kEqual) equal_outputs.push_back(i);
   }
   const bool can_test =
-      std::any_of(suspects.begin(), suspects.end(),
-                  [&](const auto& suspect) { return reaches_equal[suspect.value]; }) ||
-      std::any_of(factors.begin(), factors.end(), [&](const auto& factor) { return reaches_equal[factor.result]; });
+      std::ranges::any_of(suspects, [&](const auto& suspect) { return reaches_equal[suspect.value]; }) ||
+      std::ranges::any_of(factors, [&](const auto& factor) { return reaches_equal[factor.result]; });
   const Response response = can_test ? response_to_scaling(context, f64, equal_outputs) : Response();
   const ValueSet reaches_differing = ancestors(program.graph, response.differing);
   const ValueSet reaches_changed = ancestors(program.graph, response.changed);

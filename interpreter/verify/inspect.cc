@@ -61,8 +61,8 @@ struct Watcher : ReplayObserver {
 }  // namespace
 
 bool is_watched(const std::string& name, const std::vector<std::string>& names) {
-  return std::any_of(names.begin(), names.end(),
-                     [&](const std::string& other) { return name == other || name.starts_with(other + "["); });
+  return std::ranges::any_of(names,
+                             [&](const std::string& other) { return name == other || name.starts_with(other + "["); });
 }
 
 std::optional<HostTensor> OneDeviceValues::value_at(const Cursor& cursor) {

@@ -7,8 +7,6 @@
 #include <set>
 
 #include "interpreter/verify/compare/pattern.h"
-#include "interpreter/verify/cost.h"
-#include "interpreter/verify/ensemble.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -285,7 +283,7 @@ class OneDeviceComparator {
   void visit_lossy_gradient(const Instruction& instruction, ValueId reference) {
     const ValueId value = instruction.operands[0];
     const std::vector<int64_t> iterations = iterations_at(instruction);
-    if (std::any_of(iterations.begin(), iterations.end(), [](int64_t iteration) { return iteration > 0; })) return;
+    if (std::ranges::any_of(iterations, [](int64_t iteration) { return iteration > 0; })) return;
     const std::optional<double> factor = rough_mesh_factor(ranks_.whole(value), one_.whole(reference), graph_.mesh);
     if (!factor) return gradients_.record_equal(value);
     gradients_.record_different(value, [&] {

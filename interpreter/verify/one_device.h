@@ -61,6 +61,19 @@ struct GradientScaling {
 
 F64Result compare_with_one_device(Context& context, Pass pass, const GradientScaling& scaling = {});
 
+// How an output must relate to one device's value.
+enum class Requirement : uint8_t {
+  kEqual,
+  kWithinRelError,
+  kNone,  // its expectation says that it depends on the ranks
+};
+
+// A gradient that differs from one device's is a fault even if clipping or Adam hides it from the outputs, unless the
+// program corrects it later. This tells the two apart by evaluating again with the gradient scaled down.
+// `f64` comes from a full pass, and each output meets its requirement.
+std::optional<Fault> find_hidden_fault(Context& context, const F64Result& f64,
+                                       const std::vector<Requirement>& requirements);
+
 // The diagnostic for an unresolved match.
 Diagnostic ill_conditioned(const std::string& name, Span span, const std::string& detail);
 

@@ -27,7 +27,7 @@ bool is_out_of_tolerance(const Accuracy& accuracy) {
 
 // The first for which `is_bad` holds, or else the first of all.
 Accuracy worst(const std::vector<Accuracy>& accuracies, bool (*is_bad)(const Accuracy&)) {
-  const auto found = std::find_if(accuracies.begin(), accuracies.end(), is_bad);
+  const auto found = std::ranges::find_if(accuracies, is_bad);
   return found == accuracies.end() ? accuracies[0] : *found;
 }
 

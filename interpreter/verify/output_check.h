@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "interpreter/verify/audit.h"
-#include "interpreter/verify/hidden_fault.h"
+#include "interpreter/verify/one_device.h"
 
 namespace spmdrun::verification {
 

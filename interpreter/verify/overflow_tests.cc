@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "interpreter/verify/compare/comparand.h"
-#include "interpreter/verify/evaluator.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -49,7 +48,7 @@ std::vector<int64_t> by_falling_magnitude(const plain::ElementwiseOperand& opera
   const auto magnitude = [&](int64_t i) { return std::isnan(operand[i].real) ? INFINITY : std::fabs(operand[i].real); };
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return magnitude(a) > magnitude(b); });
+  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return magnitude(a) > magnitude(b); });
   return order;
 }
 

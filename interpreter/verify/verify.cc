@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "interpreter/verify/cost.h"
+#include "interpreter/verify/context.h"
 #include "interpreter/verify/expectation.h"
 #include "interpreter/verify/output_check.h"
 
@@ -37,8 +37,7 @@ class Verifier {
     const auto needs_full_check = [&](const Output& output) {
       return has_expected_pieces(output) || (is_narrow_float(dtype_of(output)) && !output.rel_error);
     };
-    if (!context_.is_large() || can_be_wrong(program_) || std::any_of(outputs.begin(), outputs.end(), needs_full_check))
-      return false;
+    if (!context_.is_large() || can_be_wrong(program_) || std::ranges::any_of(outputs, needs_full_check)) return false;
 
     plain::Evaluator reference = context_.on_one_device();
     const std::vector<Comparand> one_device = context_.outputs_of(reference, "evaluating on one device");
@@ -133,7 +132,7 @@ class Verifier {
     const auto reaches = [&](const Instruction* probe) { return reaches_output[probe->operands[0]]; };
     std::vector<Fault> faults;
     for (const std::vector<const Instruction*>& probes : f64_.zero_gradients) {
-      if (std::none_of(probes.begin(), probes.end(), reaches)) continue;
+      if (std::ranges::none_of(probes, reaches)) continue;
       faults.push_back({{ErrorCode::kEmptyComparison,
                          "this gradient is exactly zero on every rank each time that it is computed, so the outputs "
                          "would be the same however it was reduced",

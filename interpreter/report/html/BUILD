@@ -7,8 +7,6 @@ unity_library(
     srcs = [
         "capture.cc",
         "chart.cc",
-        "curves.cc",
-        "curves.h",
         "frame_builder.cc",
         "frame_templates.cc",
         "pictures.cc",

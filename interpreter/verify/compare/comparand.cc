@@ -1,6 +1,5 @@
 #include "interpreter/verify/compare/comparand.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace spmdrun::verification {

@@ -41,9 +41,10 @@ int64_t count_elements(const Comparand& side);
 
 template <class Test>
 bool all_elements(const Comparand& side, const Test& test) {
-  return std::all_of(side.replicas.begin(), side.replicas.end(), [&](const Replica& replica) {
-    return !replica.cells || std::all_of(replica.cells->begin(), replica.cells->end(),
-                                         [&](plain::Cell cell) { return test(plain::real_of(cell, side.is_real)); });
+  return std::ranges::all_of(side.replicas, [&](const Replica& replica) {
+    return !replica.cells || std::ranges::all_of(*replica.cells, [&](plain::Cell cell) {
+      return test(plain::real_of(cell, side.is_real));
+    });
   });
 }
 inline bool is_zero(const Comparand& side) {

@@ -19,7 +19,7 @@ constexpr int kMaxBlocks = 64;  // matching blocks takes quadratic time
 std::string ranks_text(std::vector<int> ranks, const Mesh& mesh) {
   if (mesh.ranks() > 1 && std::ssize(ranks) == mesh.ranks()) return "on every rank";
   if (ranks.size() == 1) return fmt::format("on rank {}{}", ranks[0], mesh.ranks() > 1 ? " alone" : "");
-  std::sort(ranks.begin(), ranks.end());
+  std::ranges::sort(ranks);
   std::vector<std::string> words;
   for (size_t i = 0; i < std::min(ranks.size(), kMaxRanksNamed); ++i) words.push_back(std::to_string(ranks[i]));
   if (ranks.size() > kMaxRanksNamed) words.push_back(fmt::format("{} more", ranks.size() - kMaxRanksNamed));
@@ -81,14 +81,14 @@ std::optional<Shape> block_order(const Comparand& got, const Comparand& want, si
   Shape order;
   for (const Cells& block : blocks_of(got.replicas[replica], dim, count)) {
     int match = 0;
-    while (match < count && (std::find(order.begin(), order.end(), match) != order.end() ||
+    while (match < count && (std::ranges::find(order, match) != order.end() ||
                              !nearly_equal(block, got.is_real, wanted[match], want.is_real))) {
       ++match;
     }
     if (match == count) return std::nullopt;
     order.push_back(match);
   }
-  if (std::is_sorted(order.begin(), order.end())) return std::nullopt;
+  if (std::ranges::is_sorted(order)) return std::nullopt;
   return order;
 }
 
@@ -145,7 +145,7 @@ std::string help_for_replicas(const Comparand& got, const Comparand& want, const
   const AxisSet varying = layout.axes_where(Placement::kVarying);
   const Replica& wanted = want.at(0);
   const auto is_like_wanted = [&](const Replica& replica) { return same_shape(replica, wanted); };
-  if (varying != 0 && std::all_of(got.replicas.begin(), got.replicas.end(), is_like_wanted)) {
+  if (varying != 0 && std::ranges::all_of(got.replicas, is_like_wanted)) {
     std::vector<std::string> axes;
     for (const int axis : axes_in(varying)) axes.push_back(mesh.name(axis));
     const std::string over = mesh.axis_count() == 1 ? "" : " over " + join_words(axes, "and");
@@ -267,7 +267,7 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
     description.text += " where it should be " + (want.is_real ? number_text(b, a) : std::to_string(want_cell.integer));
   }
   if (off.size() > 1) {
-    description.text += fmt::format(" (elements off: {} of {})", std::count(off.begin(), off.end(), true), off.size());
+    description.text += fmt::format(" (elements off: {} of {})", std::ranges::count(off, true), off.size());
   }
   if (!std::isfinite(a) || !std::isfinite(b)) return description;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <bitset>
-#include <cmath>
 #include <limits>
 
 namespace spmdrun::verification {
@@ -45,12 +44,10 @@ class MagnitudeClusters {
   }
 
   size_t count() const { return starts_.size() + 1; }
-  size_t of(double magnitude) const {
-    return std::upper_bound(starts_.begin(), starts_.end(), magnitude) - starts_.begin();
-  }
+  size_t of(double magnitude) const { return std::ranges::upper_bound(starts_, magnitude) - starts_.begin(); }
   // The magnitude from which elements are masks, or infinity. The first cluster never is one.
   double min_mask() const {
-    const auto start = std::lower_bound(starts_.begin(), starts_.end(), kMinMask);
+    const auto start = std::ranges::lower_bound(starts_, kMinMask);
     return start == starts_.end() ? INFINITY : *start;
   }
 
@@ -183,9 +180,9 @@ bool is_near_tie(const Comparand& got, const Comparand& want, const Tolerance& t
   const auto gap_at = [&](const Comparand& a, const Comparand& b) {
     return gap_between((*a.at(replica).cells)[i], a.is_real, (*b.at(replica).cells)[i], b.is_real);
   };
-  return std::any_of(tolerance.noise.begin(), tolerance.noise.end(), [&](const NoiseSamples& noise_samples) {
+  return std::ranges::any_of(tolerance.noise, [&](const NoiseSamples& noise_samples) {
     const Comparand& other = gap_at(noise_samples.exact, got) == 0 ? want : got;
-    return std::any_of(noise_samples.copies.begin(), noise_samples.copies.end(), [&](const Comparand& copy) {
+    return std::ranges::any_of(noise_samples.copies, [&](const Comparand& copy) {
       const double left = gap_at(copy, other);
       return std::isfinite(left) && left <= (other.is_real ? kResolution * gap : 0);
     });
@@ -195,7 +192,7 @@ bool is_near_tie(const Comparand& got, const Comparand& want, const Tolerance& t
 }  // namespace
 
 bool has_masks(const Comparand& side) {
-  return std::any_of(side.replicas.begin(), side.replicas.end(), [&](const Replica& replica) {
+  return std::ranges::any_of(side.replicas, [&](const Replica& replica) {
     return replica.cells && std::isfinite(MagnitudeClusters(*replica.cells, side.is_real).min_mask());
   });
 }
