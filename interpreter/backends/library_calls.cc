@@ -1,7 +1,6 @@
 #include "interpreter/backends/library_calls.h"
 
 #include <algorithm>
-#include <functional>
 #include <numeric>
 
 namespace spmdrun {

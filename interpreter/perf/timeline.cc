@@ -51,7 +51,7 @@ class Durations {
   double median() {
     if (!std::exchange(is_sorted_, true)) {
       for (const auto& [key, sum] : exchanges_) seconds_.push_back(sum.first / sum.second);
-      std::sort(seconds_.begin(), seconds_.end());
+      std::ranges::sort(seconds_);
     }
     return seconds_[(seconds_.size() - 1) / 2];
   }

@@ -35,7 +35,7 @@ std::string escape_inline_commands(std::string_view text, std::string_view escap
 std::string text_for_logs(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    const size_t indent = std::find_if_not(text.begin(), text.end(), may_be_space) - text.begin();
+    const size_t indent = std::ranges::find_if_not(text, may_be_space) - text.begin();
     result += text.substr(0, indent);
     text.remove_prefix(indent);
     // A diagnostic introduces a second file with "::: ", and no command has the name ":".

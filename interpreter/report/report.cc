@@ -33,7 +33,7 @@ std::string_view reason_for_pass(Criterion criterion) {
 
 double Report::median_seconds() const {
   std::vector<double> sorted = run_seconds;
-  std::sort(sorted.begin(), sorted.end());
+  std::ranges::sort(sorted);
   return sorted.empty() ? 0 : (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
 }
 

@@ -35,10 +35,10 @@ bool is_far_off(const Comparand& got, const Comparand& exact) {
 }
 
 // Evaluates a copy with `rule` beside the exact ranks, and fills in the outputs' `losses` that are still null.
-void find_losses(Context& context, plain::Rule rule, std::vector<FaultPtr>& losses) {
+void find_losses(Context& context, eval::Rule rule, std::vector<FaultPtr>& losses) {
   const Graph& graph = context.graph();
-  plain::Evaluator exact = context.on_ranks();
-  plain::Evaluator copy = context.on_ranks(std::move(rule));
+  eval::Evaluator exact = context.on_ranks();
+  eval::Evaluator copy = context.on_ranks(std::move(rule));
   FaultTracker far_off(graph);
   FaultTracker narrowed(graph);  // from the first step that rounded to 16 bits
   while (!exact.done()) {
@@ -80,7 +80,7 @@ void find_losses(Context& context, plain::Rule rule, std::vector<FaultPtr>& loss
 
 }  // namespace
 
-const std::vector<Comparand>& AccuracyModel::evaluated(Copy& copy, plain::Rule rule) {
+const std::vector<Comparand>& AccuracyModel::evaluated(Copy& copy, eval::Rule rule) {
   if (!copy) copy = context_.outputs_of_copy(context_.on_ranks(std::move(rule)));
   return *copy;
 }

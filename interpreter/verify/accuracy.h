@@ -50,7 +50,7 @@ class AccuracyModel {
   // Selects the elements that are measured.
   using Part = std::function<Comparand(const Comparand&)>;
 
-  const std::vector<Comparand>& evaluated(Copy& copy, plain::Rule rule);
+  const std::vector<Comparand>& evaluated(Copy& copy, eval::Rule rule);
   // A movement is the norm of a copy's difference from the exact output.
   double movement(const std::vector<Comparand>& copy, size_t output, const Part& part) const;
   double movement_at_own_types(size_t output, const Part& part, Sampling sampling);

@@ -13,10 +13,10 @@
 namespace spmdrun::verification {
 namespace {
 
-using plain::Cell;
-using plain::Cells;
-using plain::Operands;
-using plain::PerRankTensor;
+using eval::Cell;
+using eval::Cells;
+using eval::Operands;
+using eval::PerRankTensor;
 
 constexpr const char* kMachineHelp =
     "the program is not at fault: suspect the hardware, a library or spmdrun itself, and try another back end";
@@ -46,7 +46,7 @@ template <class IsWanted>
 std::optional<ElementIndex> find_non_finite(const PerRankTensor& tensor, const IsWanted& is_wanted) {
   for (int rank = 0; rank < std::ssize(tensor); ++rank) {
     if (!tensor[rank] || (rank > 0 && tensor[rank] == tensor[rank - 1])) continue;
-    const plain::Cells& cells = *tensor[rank];
+    const eval::Cells& cells = *tensor[rank];
     for (int64_t i = 0; i < std::ssize(cells); ++i) {
       if (!std::isfinite(cells[i].real) && is_wanted(cells[i].real, ElementIndex{rank, i}))
         return ElementIndex{rank, i};
@@ -57,7 +57,7 @@ std::optional<ElementIndex> find_non_finite(const PerRankTensor& tensor, const I
 
 // Zeros of either sign are equal, and so are all NaNs.
 std::optional<int> first_unequal_rank(const PerRankTensor& a, const PerRankTensor& b, DType dtype) {
-  const auto same = [is_real = is_float(dtype)](plain::Cell x, plain::Cell y) {
+  const auto same = [is_real = is_float(dtype)](eval::Cell x, eval::Cell y) {
     return x.integer == y.integer || (is_real && (x.real == y.real || (std::isnan(x.real) && std::isnan(y.real))));
   };
   for (int rank = 0; rank < std::ssize(b); ++rank) {
@@ -104,8 +104,8 @@ bool holds_whole_numbers(const PerRankTensor& tensor) {
   const auto is_whole = [](Cell cell) {
     return std::isinf(cell.real) || (cell.real == std::rint(cell.real) && std::fabs(cell.real) < kMaxWholeNumber);
   };
-  return std::ranges::all_of(
-      tensor, [&](const plain::Piece& piece) { return !piece || std::ranges::all_of(*piece, is_whole); });
+  return std::ranges::all_of(tensor,
+                             [&](const eval::Piece& piece) { return !piece || std::ranges::all_of(*piece, is_whole); });
 }
 
 // An overflow is not for this audit to report.
@@ -134,7 +134,7 @@ bool rounding_can_change_integers(const CheckedProgram& program) {
 class IntegerAudit {
  public:
   // `run` is an evaluator that has the run's values.
-  IntegerAudit(Context& context, const plain::Evaluator& run)
+  IntegerAudit(Context& context, const eval::Evaluator& run)
       : context_(context),
         graph_(context.graph()),
         run_(run),
@@ -154,7 +154,7 @@ class IntegerAudit {
  private:
   std::vector<PerRankTensor> adopt(int at, const Operands& operands) {
     const Instruction& instruction = graph_.instructions[at];
-    std::vector<PerRankTensor> results = plain::compute(graph_, instruction, operands);
+    std::vector<PerRankTensor> results = eval::compute(graph_, instruction, operands);
     if (!is_discrete(graph_, instruction)) return results;
     const ValueId result = instruction.results[0];
     if (!changed_.of(result)) find_changed(instruction, operands, results[0]);
@@ -200,8 +200,8 @@ class IntegerAudit {
           }
           continue;
         }
-        const plain::ElementwiseOperand got({graph_, instruction, run_operands, rank}, k);
-        const plain::ElementwiseOperand wanted({graph_, instruction, operands, rank}, k);
+        const eval::ElementwiseOperand got({graph_, instruction, run_operands, rank}, k);
+        const eval::ElementwiseOperand wanted({graph_, instruction, operands, rank}, k);
         for (int64_t i = 0; i < std::ssize(outcome); ++i) {
           if (differs(i) && is_another_whole_number(got[i].real, wanted[i].real))
             return report(got[i].real, wanted[i].real);
@@ -225,7 +225,7 @@ class IntegerAudit {
               fmt::format("{} is too coarse to settle the whole numbers that this step makes{}: on rank {}, it gives "
                           "{:.12g} where exact arithmetic gives {:.12g}",
                           name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,
-                          plain::real_of(got, is_real), plain::real_of(wanted, is_real)),
+                          eval::real_of(got, is_real), eval::real_of(wanted, is_real)),
               graph_.location(instruction).span,
               "compute the value in a wider type before it is rounded, or state a `rel_error` under `expect`"},
              iterations});
@@ -235,8 +235,8 @@ class IntegerAudit {
 
   Context& context_;
   const Graph& graph_;
-  const plain::Evaluator& run_;
-  plain::Evaluator exact_;
+  const eval::Evaluator& run_;
+  eval::Evaluator exact_;
   FaultTracker changed_{graph_};
   FaultTracker too_coarse_{graph_};
 };
@@ -292,7 +292,7 @@ class Auditor : public ReplayObserver {
 
   std::vector<PerRankTensor> adopt(int at, const Operands& operands) {
     const Instruction& instruction = graph_.instructions[at];
-    if (!wants(at)) return plain::compute(graph_, instruction, operands);
+    if (!wants(at)) return eval::compute(graph_, instruction, operands);
     std::vector<Pieces> replayed = std::exchange(replayed_, std::nullopt).value();
     replayed.resize(instruction.results.size());
     std::vector<PerRankTensor> results;
@@ -326,7 +326,7 @@ class Auditor : public ReplayObserver {
              fmt::format("the replay gave rank {} a piece of the wrong size", rank));
       }
     }
-    return plain::to_per_rank(pieces, type.layout, graph_.mesh);
+    return eval::to_per_rank(pieces, type.layout, graph_.mesh);
   }
 
   std::vector<int64_t> iterations_at(const Instruction& instruction) const {
@@ -382,7 +382,7 @@ class Auditor : public ReplayObserver {
                   iterations_at(instruction)});
     }
     if ((!nan && !infinite) || overflowed_.of(value)) return;
-    const PerRankTensor exact = plain::compute(graph_, instruction, operands)[result];
+    const PerRankTensor exact = eval::compute(graph_, instruction, operands)[result];
     const auto exact_at = [&](ElementIndex where) { return (*exact[where.rank])[where.element].real; };
     if (const auto where =
             find_non_finite(got, [&](double /*element*/, ElementIndex at) { return std::isfinite(exact_at(at)); })) {
@@ -410,7 +410,7 @@ class Auditor : public ReplayObserver {
   std::optional<int> find_differing_rank(size_t output) {
     const ValueId value = context_.output(output).value;
     const DType dtype = graph_.type(value).dtype;
-    const PerRankTensor run = plain::to_per_rank(context_.run().outputs[output], graph_.layout(value), graph_.mesh);
+    const PerRankTensor run = eval::to_per_rank(context_.run().outputs[output], graph_.layout(value), graph_.mesh);
     const std::optional<int> rank = first_unequal_rank(run, evaluator_.value(value), dtype);
     if (!rank || !reordered_.of(value)) return rank;
 
@@ -434,7 +434,7 @@ class Auditor : public ReplayObserver {
 
   Context& context_;
   const Graph& graph_;
-  plain::Evaluator evaluator_;
+  eval::Evaluator evaluator_;
   std::optional<std::vector<Pieces>> replayed_;  // until the evaluator reaches their instruction
   FaultTracker miscomputed_{graph_};
   FaultTracker overflowed_{graph_};

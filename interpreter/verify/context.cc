@@ -7,8 +7,8 @@
 
 namespace spmdrun::verification {
 
-using plain::Evaluator;
-using plain::PerRankTensor;
+using eval::Evaluator;
+using eval::PerRankTensor;
 
 Context::Context(const FinishedRun& run)
     : run_(run),
@@ -30,10 +30,10 @@ PerRankTensor Context::read_pieces(const InputSource& input) const {
     // Pieces that are written out for each rank may differ between replicas.
     std::ranges::replace(type.layout.placements, Placement::replicated(), Placement::varying());
   }
-  return plain::on_each_rank(mesh, type, {}, [&](int rank) { return plain::to_cells(input_piece(input, mesh, rank)); });
+  return eval::on_each_rank(mesh, type, {}, [&](int rank) { return eval::to_cells(input_piece(input, mesh, rank)); });
 }
 
-Evaluator Context::on_ranks(plain::Rule rule) {
+Evaluator Context::on_ranks(eval::Rule rule) {
   const auto inputs = [this](int input) {
     if (pieces_[input].empty()) pieces_[input] = read_pieces(program().inputs[input]);
     return pieces_[input];
@@ -43,11 +43,11 @@ Evaluator Context::on_ranks(plain::Rule rule) {
 
 const PerRankTensor& Context::whole(int input) {
   if (wholes_[input].empty())
-    wholes_[input] = {plain::share(plain::to_cells(whole_input(program().inputs[input], graph().mesh)))};
+    wholes_[input] = {eval::share(eval::to_cells(whole_input(program().inputs[input], graph().mesh)))};
   return wholes_[input];
 }
 
-Evaluator Context::on_one_device(plain::Rule rule) {
+Evaluator Context::on_one_device(eval::Rule rule) {
   const Graph& reference = program().reference;
   return {reference, [this](int input) { return whole(input); }, reference_outputs_, std::move(rule),
           overflow_tests_.on_one_device(program())};
@@ -131,7 +131,7 @@ std::vector<Comparand> Context::outputs_of_copy(Evaluator copy) const {
 std::vector<Comparand> Context::run_outputs() const {
   std::vector<Comparand> sides;
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    const PerRankTensor tensor = plain::to_per_rank(run_.outputs[i], graph().layout(outputs_[i]), graph().mesh);
+    const PerRankTensor tensor = eval::to_per_rank(run_.outputs[i], graph().layout(outputs_[i]), graph().mesh);
     sides.push_back(comparand_of(tensor, program().outputs[i]));
   }
   return sides;
@@ -145,7 +145,7 @@ Ensemble::Ensemble(Context& context, MakeEvaluator make, int copies, Noise noise
 
 const Instruction& Ensemble::step(const char* phase) {
   const Instruction& instruction = context_.step(exact_, phase);
-  copies_.remove_if([](plain::Evaluator& copy) {
+  copies_.remove_if([](eval::Evaluator& copy) {
     try {
       copy.step();
       return false;
@@ -156,14 +156,14 @@ const Instruction& Ensemble::step(const char* phase) {
   return instruction;
 }
 
-void Ensemble::update(ValueId value, const std::function<plain::PerRankTensor(const plain::PerRankTensor&)>& change) {
+void Ensemble::update(ValueId value, const std::function<eval::PerRankTensor(const eval::PerRankTensor&)>& change) {
   exact_.replace(value, change(exact_.value(value)));
-  for (plain::Evaluator& copy : copies_) copy.replace(value, change(copy.value(value)));
+  for (eval::Evaluator& copy : copies_) copy.replace(value, change(copy.value(value)));
 }
 
 NoiseSamples Ensemble::noise_samples(ValueId value, const Comparand& exact) const {
   NoiseSamples samples{exact};
-  for (const plain::Evaluator& copy : copies_)
+  for (const eval::Evaluator& copy : copies_)
     samples.copies.push_back(wholes_of(copy.value(value), copy.graph(), value));
   return samples;
 }
@@ -177,7 +177,7 @@ WeightedCopy copy_for_any_backend(Context& context, uint64_t copy) {
   WeightedCopy result{.weight = is_amplified ? 0.3 : 1};
   for (const Output& output : context.program().outputs) {
     result.exact.push_back(ensemble.exact().value(output.value));
-    for (const plain::Evaluator& noisy : ensemble.copies()) result.outputs.push_back(noisy.value(output.value));
+    for (const eval::Evaluator& noisy : ensemble.copies()) result.outputs.push_back(noisy.value(output.value));
   }
   return result;
 }

@@ -30,22 +30,22 @@ class Context {
   bool is_large() const { return is_large_; }
 
   // These evaluators keep the outputs alive. They must not outlive the context.
-  plain::Evaluator on_ranks(plain::Rule rule = nullptr);
-  plain::Evaluator on_one_device(plain::Rule rule = nullptr);
+  eval::Evaluator on_ranks(eval::Rule rule = nullptr);
+  eval::Evaluator on_one_device(eval::Rule rule = nullptr);
   // As if the inputs had not been rounded to their types.
-  plain::Evaluator on_ranks_from_exact_inputs();
+  eval::Evaluator on_ranks_from_exact_inputs();
   // Applies to the evaluators that are made afterwards.
   void set_overflow_tests(OverflowTests tests) { overflow_tests_ = std::move(tests); }
 
   // Takes one step and reports progress. A refusal on one device is reworded to say that it happened there.
-  const Instruction& step(plain::Evaluator& evaluator, const char* phase) const;
+  const Instruction& step(eval::Evaluator& evaluator, const char* phase) const;
   // Runs to the end and returns each output. On one device, an output with `equals` gives that expression's value.
-  std::vector<Comparand> outputs_of(plain::Evaluator& evaluator, const char* phase) const;
+  std::vector<Comparand> outputs_of(eval::Evaluator& evaluator, const char* phase) const;
   // The same for the ranks with noise or rounding. Empty if that has pushed an index out of range.
-  std::vector<Comparand> outputs_of_copy(plain::Evaluator copy) const;
+  std::vector<Comparand> outputs_of_copy(eval::Evaluator copy) const;
   std::vector<Comparand> run_outputs() const;
   // The ranks' value of an output in the form of its expectation: piece by piece for `pieces`, and otherwise whole.
-  Comparand comparand_of(const plain::PerRankTensor& tensor, const Output& output) const;
+  Comparand comparand_of(const eval::PerRankTensor& tensor, const Output& output) const;
 
   // Over the float inputs that are not all zero. The root mean squares are 1 if there is none.
   struct InputScales {
@@ -58,15 +58,15 @@ class Context {
   double max_cancellation_noise();
 
  private:
-  plain::PerRankTensor read_pieces(const InputSource& input) const;
-  const plain::PerRankTensor& whole(int input);
+  eval::PerRankTensor read_pieces(const InputSource& input) const;
+  const eval::PerRankTensor& whole(int input);
 
   const FinishedRun& run_;
   bool is_large_;
   std::vector<ValueId> outputs_;
   std::vector<ValueId> reference_outputs_;
-  std::vector<plain::PerRankTensor> pieces_;
-  std::vector<plain::PerRankTensor> wholes_;
+  std::vector<eval::PerRankTensor> pieces_;
+  std::vector<eval::PerRankTensor> wholes_;
   OverflowTests overflow_tests_;
   std::optional<InputScales> input_scales_;
 };
@@ -75,34 +75,34 @@ class Context {
 // at each inexact step, and how far they move shows how far rounding can move a value.
 class Ensemble {
  public:
-  using MakeEvaluator = plain::Evaluator (Context::*)(plain::Rule);
+  using MakeEvaluator = eval::Evaluator (Context::*)(eval::Rule);
 
   // The copies are numbered from `noise.copy`.
   Ensemble(Context& context, MakeEvaluator make, int copies, Noise noise);
   Ensemble(const Ensemble&) = delete;
   Ensemble& operator=(const Ensemble&) = delete;
 
-  const plain::Evaluator& exact() const { return exact_; }
+  const eval::Evaluator& exact() const { return exact_; }
   // A copy is dropped if noise pushes one of its indices out of range.
-  const std::list<plain::Evaluator>& copies() const { return copies_; }
+  const std::list<eval::Evaluator>& copies() const { return copies_; }
 
   const Instruction& step(const char* phase);
   // Replaces `value` in every evaluation by `change` of it.
-  void update(ValueId value, const std::function<plain::PerRankTensor(const plain::PerRankTensor&)>& change);
+  void update(ValueId value, const std::function<eval::PerRankTensor(const eval::PerRankTensor&)>& change);
 
   Comparand whole(ValueId value) const { return wholes_of(exact_.value(value), exact_.graph(), value); }
   NoiseSamples noise_samples(ValueId value, const Comparand& exact) const;
 
  private:
   Context& context_;
-  plain::Evaluator exact_;
-  std::list<plain::Evaluator> copies_;
+  eval::Evaluator exact_;
+  std::list<eval::Evaluator> copies_;
 };
 
 struct WeightedCopy {
-  std::vector<plain::PerRankTensor> exact;
-  std::vector<plain::PerRankTensor> outputs;  // empty if the copy was dropped
-  double weight = 1;                          // multiplies their distance from the exact ones
+  std::vector<eval::PerRankTensor> exact;
+  std::vector<eval::PerRankTensor> outputs;  // empty if the copy was dropped
+  double weight = 1;                         // multiplies their distance from the exact ones
 };
 // The outputs under noise that stands for the rounding of any back end, whatever the order of its sums. kNoiseMargin
 // gives no margin at a near-tie that the noise just fails to reach. So every other pair of copies has 4 times the noise

@@ -4,7 +4,7 @@
 #include "support/diagnostic.h"
 
 namespace spmdrun {
-namespace plain {
+namespace eval {
 namespace {
 
 std::vector<PerRankTensor> evaluate_all(const op::Input& /*input*/, const Work& work) {
@@ -111,21 +111,21 @@ std::optional<ValueId> ProbeFinder::seek(const std::vector<int64_t>& key) {
   return reached_ == key ? std::optional(probed_) : std::nullopt;
 }
 
-}  // namespace plain
+}  // namespace eval
 
 std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(int, int)>& input_piece,
                              const std::vector<ValueId>& wanted) {
   const Mesh& mesh = graph.mesh;
-  const plain::Evaluator* running = nullptr;
+  const eval::Evaluator* running = nullptr;
   const auto inputs = [&](int input) {
     const Layout& layout = graph.layout(graph.instructions[running->cursor().at()].results[0]);
     Pieces pieces(mesh.ranks());
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
       if (layout.is_held_by(mesh, rank)) pieces[rank] = input_piece(input, rank);
     }
-    return plain::to_per_rank(pieces, layout, mesh);
+    return eval::to_per_rank(pieces, layout, mesh);
   };
-  plain::Evaluator evaluator(graph, inputs, wanted);
+  eval::Evaluator evaluator(graph, inputs, wanted);
   running = &evaluator;
   while (!evaluator.done()) evaluator.step();
 
@@ -134,8 +134,8 @@ std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(
     const Type& type = graph.type(value);
     Pieces& pieces = results.emplace_back(mesh.ranks());
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
-      const plain::Piece& piece = evaluator.value(value)[rank];
-      if (piece) pieces[rank] = plain::to_tensor(*piece, type.dtype, type.layout.local_shape(rank));
+      const eval::Piece& piece = evaluator.value(value)[rank];
+      if (piece) pieces[rank] = eval::to_tensor(*piece, type.dtype, type.layout.local_shape(rank));
     }
   }
   return results;

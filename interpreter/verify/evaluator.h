@@ -18,7 +18,7 @@ namespace spmdrun {
 std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(int input, int rank)>& input_piece,
                              const std::vector<ValueId>& wanted);
 
-namespace plain {
+namespace eval {
 
 // The results of any instruction but a Probe or a loop's. An Input has the input as its operand. Floats are never
 // rounded, and integers wrap. Throws a Refusal for an index out of range and for a division of integers by zero.
@@ -77,5 +77,5 @@ class ProbeFinder {
   ValueId probed_ = kNoValue;
 };
 
-}  // namespace plain
+}  // namespace eval
 }  // namespace spmdrun

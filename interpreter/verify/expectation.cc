@@ -21,7 +21,7 @@ bool has_fractions(const WrittenTensor& written) {
   return std::ranges::any_of(written.values, [](const Scalar& value) { return value.is_real(); });
 }
 
-Replica replica_of(const HostTensor& tensor) { return {{}, tensor.shape, plain::share(plain::to_cells(tensor))}; }
+Replica replica_of(const HostTensor& tensor) { return {{}, tensor.shape, eval::share(eval::to_cells(tensor))}; }
 
 template <class Test>
 bool all_finite(const Comparand& side, const Test& test) {
@@ -29,7 +29,7 @@ bool all_finite(const Comparand& side, const Test& test) {
 }
 
 bool fit_in(const Comparand& side, DType dtype) {
-  return all_finite(side, [&](double value) { return plain::rounded(dtype, value) == value; });
+  return all_finite(side, [&](double value) { return eval::rounded(dtype, value) == value; });
 }
 
 // A larger whole number may have a fraction that was not printed, such as a logit plus a mask of -1e9.

@@ -19,12 +19,12 @@ ValueSet source_values(const Graph& graph) {
 }
 
 // The root mean square of the finite nonzero elements, which sharding, replication and padding do not change.
-double magnitude_of(const plain::PerRankTensor& tensor) {
+double magnitude_of(const eval::PerRankTensor& tensor) {
   double squares = 0;
   double count = 0;
-  for (const plain::Piece& piece : tensor) {
+  for (const eval::Piece& piece : tensor) {
     if (!piece) continue;
-    for (const plain::Cell cell : *piece) {
+    for (const eval::Cell cell : *piece) {
       if (cell.real == 0 || !std::isfinite(cell.real)) continue;
       squares += cell.real * cell.real;
       ++count;
@@ -151,7 +151,7 @@ bool OperandMagnitudes::can_hide_a_scale(const Instruction& instruction) const {
   return info_of(map->formula).has(ElementwiseInfo::kSaturates) && (first || last);
 }
 
-void OperandMagnitudes::follow(const plain::Evaluator& evaluator, const Instruction& instruction,
+void OperandMagnitudes::follow(const eval::Evaluator& evaluator, const Instruction& instruction,
                                const FaultTracker* differs) {
   const size_t at = &instruction - graph_.instructions.data();
   if (!is_pending_[at]) return;

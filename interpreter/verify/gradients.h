@@ -74,7 +74,7 @@ class OperandMagnitudes {
   explicit OperandMagnitudes(const Graph& graph);
 
   // Call it after each step of `evaluator`. `differs`, if given, has the cause of each value that is not one device's.
-  void follow(const plain::Evaluator& evaluator, const Instruction& instruction, const FaultTracker* differs);
+  void follow(const eval::Evaluator& evaluator, const Instruction& instruction, const FaultTracker* differs);
   // In order of execution.
   std::vector<HiddenFactor> factors_against(const OperandMagnitudes& one_device) const;
 

@@ -28,7 +28,7 @@ std::optional<ValuePair> worst_pair(const Comparand& got, const Comparand& want)
   }
   if (!worst) return std::nullopt;
   const auto tensor_of = [r = *worst](const Comparand& side) {
-    return plain::to_tensor(*side.at(r).cells, side.is_real ? DType::kF64 : DType::kI64, side.at(r).shape);
+    return eval::to_tensor(*side.at(r).cells, side.is_real ? DType::kF64 : DType::kI64, side.at(r).shape);
   };
   return ValuePair{tensor_of(got), tensor_of(want), all_alike ? std::vector<int>() : got.at(*worst).ranks, most};
 }
@@ -69,7 +69,7 @@ std::optional<HostTensor> OneDeviceValues::value_at(const Cursor& cursor) {
   const std::optional<ValueId> value = seek(cursor);
   if (!value) return std::nullopt;
   const Type& type = one_device_.graph().type(*value);
-  return plain::to_tensor(*one_device_.value(*value)[0], type.dtype, type.layout.whole_shape());
+  return eval::to_tensor(*one_device_.value(*value)[0], type.dtype, type.layout.whole_shape());
 }
 
 std::optional<ValuePair> OneDeviceValues::compare_at(const Cursor& cursor, const Pieces& pieces) {
@@ -78,7 +78,7 @@ std::optional<ValuePair> OneDeviceValues::compare_at(const Cursor& cursor, const
   const bool is_input = std::holds_alternative<op::Input>(instruction.op);
   const ValueId value = is_input ? instruction.results[0] : instruction.operands[0];
   const Comparand got =
-      verification::wholes_of(plain::to_per_rank(pieces, graph.layout(value), graph.mesh), graph, value);
+      verification::wholes_of(eval::to_per_rank(pieces, graph.layout(value), graph.mesh), graph, value);
   if (is_input) return worst_pair(got, first_replica(got));
   const std::optional<ValueId> reference = seek(cursor);
   if (!reference) return std::nullopt;

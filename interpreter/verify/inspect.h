@@ -39,9 +39,8 @@ class OneDeviceValues {
 
   verification::Context context_;
   const char* phase_;
-  plain::Evaluator one_device_ = context_.on_one_device();
-  plain::ProbeFinder finder_{one_device_,
-                             [this]() -> const Instruction& { return context_.step(one_device_, phase_); }};
+  eval::Evaluator one_device_ = context_.on_one_device();
+  eval::ProbeFinder finder_{one_device_, [this]() -> const Instruction& { return context_.step(one_device_, phase_); }};
   std::vector<verification::Comparand> got_;
   std::vector<verification::Comparand> wanted_;
 };

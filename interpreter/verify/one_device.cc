@@ -96,9 +96,9 @@ class OneDeviceComparator {
     if (&ensemble == &ranks_) on_ranks_.follow(ranks_.exact(), instruction, &differs_);
     const op::Probe* source = as_gradient_source(instruction);
     if (source == nullptr || !scaling_.sources.contains({source->site, source->part})) return instruction;
-    ensemble.update(instruction.operands[0], [&](const plain::PerRankTensor& gradient) {
-      return plain::changed(gradient, [&](plain::Cells& cells, int /*rank*/) {
-        for (plain::Cell& cell : cells) cell.real *= scaling_.factor;
+    ensemble.update(instruction.operands[0], [&](const eval::PerRankTensor& gradient) {
+      return eval::changed(gradient, [&](eval::Cells& cells, int /*rank*/) {
+        for (eval::Cell& cell : cells) cell.real *= scaling_.factor;
       });
     });
     return instruction;
@@ -142,11 +142,11 @@ class OneDeviceComparator {
     if (!(distance(noisy, equal.got).finite > kRestartMovement * norm(equal.got))) return;
     const Layout& layout = graph_.layout(value);
     const AxisSet replicas = layout.axes_where(Placement::kReplicated) | layout.axes_where(Placement::kVarying);
-    plain::PerRankTensor restart = ranks_.exact().value(value);
+    eval::PerRankTensor restart = ranks_.exact().value(value);
     for (int rank = 0; rank < graph_.mesh.ranks(); ++rank)
       restart[rank] = restart[graph_.mesh.member(rank, replicas, 0)];
     ranks_.update(value, [&](const auto& /*old*/) { return restart; });
-    one_.update(reference, [&](const auto& /*old*/) { return plain::PerRankTensor{equal.got.replicas[0].cells}; });
+    one_.update(reference, [&](const auto& /*old*/) { return eval::PerRankTensor{equal.got.replicas[0].cells}; });
   }
 
   Description describe_match(const Instruction& probe, const MatchedProbe& matched) const {
@@ -380,7 +380,7 @@ class OneDeviceComparator {
   Ensemble ranks_{context_, &Context::on_ranks, copies_, {.precision = DType::kF64}};
   Ensemble one_{
       context_, &Context::on_one_device, copies_, {.copy = static_cast<uint64_t>(copies_), .precision = DType::kF64}};
-  plain::ProbeFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
+  eval::ProbeFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
   // Names that should hold one device's value: the outputs, and those that have held it before, as a weight has. Zeros
   // do not count, since a local sum starts from them too.
   std::set<std::string> equal_names_;

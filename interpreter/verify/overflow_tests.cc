@@ -9,10 +9,10 @@
 namespace spmdrun::verification {
 namespace {
 
-using plain::Cell;
-using plain::Cells;
-using plain::Operands;
-using plain::PerRankTensor;
+using eval::Cell;
+using eval::Cells;
+using eval::Operands;
+using eval::PerRankTensor;
 
 // A comparison with a limit this large is a test for overflow; f16 ends at 65,504.
 constexpr double kMinOverflowLimit = 1e4;
@@ -25,11 +25,11 @@ const op::Elementwise* written_comparison(const Graph& graph, const Instruction&
 }
 
 // Such as `abs(g) < inf`, `norm > 100`, `g != g` and `g * 0 == 0`.
-bool tests_for_overflow(ElementwiseOp formula, const plain::Work& work, size_t tested) {
+bool tests_for_overflow(ElementwiseOp formula, const eval::Work& work, size_t tested) {
   const int64_t count = element_count(work.result_shape());
   if (std::ssize(work.cells(tested)) != count) return false;
-  const plain::ElementwiseOperand own(work, tested);
-  const plain::ElementwiseOperand other(work, 1 - tested);
+  const eval::ElementwiseOperand own(work, tested);
+  const eval::ElementwiseOperand other(work, 1 - tested);
   const bool is_limit = work.cells(1 - tested).size() == 1;
   if (is_limit && (std::fabs(other[0].real) >= kMinOverflowLimit || (count == 1 && other[0].real != 0))) return true;
   if (formula != ElementwiseOp::kEqual && formula != ElementwiseOp::kNotEqual) return false;
@@ -44,7 +44,7 @@ std::vector<int64_t> key_of(std::vector<int64_t> place, const op::Elementwise& c
   return place;
 }
 
-std::vector<int64_t> by_falling_magnitude(const plain::ElementwiseOperand& operand, int64_t count) {
+std::vector<int64_t> by_falling_magnitude(const eval::ElementwiseOperand& operand, int64_t count) {
   const auto magnitude = [&](int64_t i) { return std::isnan(operand[i].real) ? INFINITY : std::fabs(operand[i].real); };
   std::vector<int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
@@ -63,16 +63,16 @@ void OverflowTests::record(const Graph& graph, const Cursor& cursor, const Opera
   PerRankTensor flags(result.size());
   for (int rank = 0; rank < std::ssize(result); ++rank) {
     if (!result[rank]) continue;
-    const plain::Work work{graph, instruction, operands, rank};
+    const eval::Work work{graph, instruction, operands, rank};
     if (!tests_for_overflow(comparison->formula, work, tested)) return;
-    const plain::ElementwiseOperand operand(work, tested);
+    const eval::ElementwiseOperand operand(work, tested);
     Cells is_infinite(result[rank]->size());
     for (int64_t i = 0; i < std::ssize(is_infinite); ++i) {
       if (std::isfinite(operand[i].real)) continue;
       is_infinite[i].integer = 1;
       test.by_rank[rank].push_back({i, (*result[rank])[i]});
     }
-    flags[rank] = plain::share(std::move(is_infinite));
+    flags[rank] = eval::share(std::move(is_infinite));
   }
   const Comparand flagged = wholes_of(flags, graph, instruction.results[0]);
   const Comparand outcomes = wholes_of(result, graph, instruction.results[0]);
@@ -97,7 +97,7 @@ const OverflowTests::Test* OverflowTests::find(const Graph& graph, const Cursor&
   return found == tests_.end() ? nullptr : &found->second;
 }
 
-const OverflowTests::Test* OverflowTests::find_in_own_reference(const Cursor& cursor, const plain::Work& work) const {
+const OverflowTests::Test* OverflowTests::find_in_own_reference(const Cursor& cursor, const eval::Work& work) const {
   const op::Elementwise* comparison = written_comparison(work.graph, work.instruction);
   if (comparison == nullptr) return nullptr;
   const auto found = by_iteration_.find(key_of(cursor.iterations(work.instruction), *comparison));
@@ -106,7 +106,7 @@ const OverflowTests::Test* OverflowTests::find_in_own_reference(const Cursor& cu
   return tests_for_overflow(comparison->formula, work, test.tested) ? &test : nullptr;
 }
 
-plain::Override OverflowTests::on_ranks(const Graph& graph) const {
+eval::Override OverflowTests::on_ranks(const Graph& graph) const {
   if (tests_.empty()) return nullptr;
   return [this, &graph](const Cursor& cursor, const Operands& /*operands*/, PerRankTensor& result) {
     const Test* test = find(graph, cursor);
@@ -116,15 +116,15 @@ plain::Override OverflowTests::on_ranks(const Graph& graph) const {
       for (const Outcome& recorded : test->by_rank[rank]) {
         if (recorded.element < std::ssize(cells)) cells[recorded.element] = recorded.outcome;
       }
-      result[rank] = plain::share(std::move(cells));
+      result[rank] = eval::share(std::move(cells));
     }
   };
 }
 
-plain::Override OverflowTests::on_one_device(const CheckedProgram& program) const {
+eval::Override OverflowTests::on_one_device(const CheckedProgram& program) const {
   if (tests_.empty()) return nullptr;
   return [this, &program](const Cursor& cursor, const Operands& operands, PerRankTensor& result) {
-    const plain::Work work{program.reference, program.reference.instructions[cursor.at()], operands, 0};
+    const eval::Work work{program.reference, program.reference.instructions[cursor.at()], operands, 0};
     const Test* test =
         program.has_own_reference ? find_in_own_reference(cursor, work) : find(program.reference, cursor);
     if (test == nullptr) return;
@@ -139,7 +139,7 @@ plain::Override OverflowTests::on_one_device(const CheckedProgram& program) cons
       const int64_t element = is_aligned ? recorded.element : largest[k % largest.size()];
       if (recorded.outcome.integer != own[element].integer) cells[element] = recorded.outcome;
     }
-    result[0] = plain::share(std::move(cells));
+    result[0] = eval::share(std::move(cells));
   };
 }
 

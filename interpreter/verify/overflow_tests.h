@@ -16,18 +16,18 @@ class OverflowTests {
  public:
   // Call it for each instruction of the run whose operand number `tested` comes from an overflow. It records the
   // instruction if that is a test for overflow.
-  void record(const Graph& graph, const Cursor& cursor, const plain::Operands& operands, size_t tested,
-              const plain::PerRankTensor& result);
+  void record(const Graph& graph, const Cursor& cursor, const eval::Operands& operands, size_t tested,
+              const eval::PerRankTensor& result);
 
   // Overrides that impose the recorded outcomes. They must not outlive this object.
-  plain::Override on_ranks(const Graph& graph) const;
-  plain::Override on_one_device(const CheckedProgram& program) const;
+  eval::Override on_ranks(const Graph& graph) const;
+  eval::Override on_one_device(const CheckedProgram& program) const;
 
  private:
   // What the comparison gave for an element that was not finite.
   struct Outcome {
     int64_t element;
-    plain::Cell outcome;
+    eval::Cell outcome;
   };
   struct Test {
     size_t tested = 0;
@@ -38,7 +38,7 @@ class OverflowTests {
 
   const Test* find(const Graph& graph, const Cursor& cursor) const;
   // A `reference` has source lines of its own, so there a test is matched by its iteration and its operator.
-  const Test* find_in_own_reference(const Cursor& cursor, const plain::Work& work) const;
+  const Test* find_in_own_reference(const Cursor& cursor, const eval::Work& work) const;
 
   using Key = std::vector<int64_t>;
   std::map<Key, Test> tests_;        // by position and operator

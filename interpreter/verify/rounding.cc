@@ -10,15 +10,15 @@
 namespace spmdrun::verification {
 namespace {
 
-using plain::Cell;
-using plain::Cells;
-using plain::changed;
-using plain::least_normal;
-using plain::Operands;
-using plain::PerRankTensor;
-using plain::Piece;
-using plain::rounded;
-using plain::Work;
+using eval::Cell;
+using eval::Cells;
+using eval::changed;
+using eval::least_normal;
+using eval::Operands;
+using eval::PerRankTensor;
+using eval::Piece;
+using eval::rounded;
+using eval::Work;
 
 constexpr double kSmallestNormalF16 = 0x1p-14;
 
@@ -88,7 +88,7 @@ class NoiseInjector {
     return relative * kSmallestNormalF16 / std::max(std::fabs(value), relative * kSmallestNormalF16);
   }
   bool is_short_in(DType own, double value) const {
-    return is_short(value) && plain::rounded(precision(own), value) == value;
+    return is_short(value) && eval::rounded(precision(own), value) == value;
   }
 
   // The values that decide a result's noise.
@@ -116,8 +116,8 @@ class NoiseInjector {
     const Operands none;
     result = changed(result, [&](Cells& cells, int rank) {
       const Work work{graph_, instruction_, adds || scales ? guide_operands_ : none, rank};
-      const plain::ElementwiseOperand first(work, 0);
-      const plain::ElementwiseOperand second(work, 1);
+      const eval::ElementwiseOperand first(work, 0);
+      const eval::ElementwiseOperand second(work, 1);
       const Cells& guide = guide_of(0, rank, cells);
       for (int64_t i = 0; i < std::ssize(cells); ++i) {
         const double a = first[i].real;
@@ -141,10 +141,10 @@ class NoiseInjector {
     result = changed(result, [&](Cells& cells, int rank) {
       const Work noisy{graph_, instruction_, operands_, rank};
       const Work exact{graph_, instruction_, guide_operands_, rank};
-      const plain::ElementwiseOperand a(noisy, 0);
-      const plain::ElementwiseOperand b(noisy, 1);
-      const plain::ElementwiseOperand exact_a(exact, 0);
-      const plain::ElementwiseOperand exact_b(exact, 1);
+      const eval::ElementwiseOperand a(noisy, 0);
+      const eval::ElementwiseOperand b(noisy, 1);
+      const eval::ElementwiseOperand exact_a(exact, 0);
+      const eval::ElementwiseOperand exact_b(exact, 1);
       for (int64_t i = 0; i < std::ssize(cells); ++i) {
         const double gap = exact_a[i].real - exact_b[i].real;
         if (std::fabs(a[i].real - b[i].real - gap) > std::fabs(gap)) cells[i] = if_equal;
@@ -169,7 +169,7 @@ class NoiseInjector {
         if (exact[i].real - exact[below].real <= moved(i) + moved(below)) cells[i] = cells[below];
       }
     });
-    return plain::compute(graph_, instruction_, {&merged});
+    return eval::compute(graph_, instruction_, {&merged});
   }
 
   void perturb_sums(std::vector<PerRankTensor>& results) const {
@@ -222,11 +222,11 @@ bool rounds_within(double got, double exact, double error, DType dtype) {
   return rounded(dtype, exact - error) <= got && got <= rounded(dtype, exact + error);
 }
 
-std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, const plain::Work& work,
+std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, const eval::Work& work,
                                                    const Cells& got) {
-  const plain::ElementwiseOperand first(work, 0);
-  const plain::ElementwiseOperand second(work, 1);
-  const plain::ElementwiseOperand third(work, 2);
+  const eval::ElementwiseOperand first(work, 0);
+  const eval::ElementwiseOperand second(work, 1);
+  const eval::ElementwiseOperand third(work, 2);
   const DType dtype = work.result().dtype;
   const bool is_single = map.arithmetic == DType::kF32;
   for (int64_t i = 0; i < std::ssize(got); ++i) {
@@ -237,7 +237,7 @@ std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, c
     };
     const double usual = is_single ? in(0.0F) : in(0.0);
     if (!is_float(dtype)) {
-      if (got[i].integer == plain::truncated(dtype, usual)) continue;
+      if (got[i].integer == eval::truncated(dtype, usual)) continue;
       return BoundViolation{0, work.rank, i, static_cast<double>(got[i].integer), usual};
     }
     if (same(got[i].real, rounded(dtype, usual))) continue;
@@ -273,7 +273,7 @@ class ResultChecker {
       : graph_(graph),
         instruction_(instruction),
         operands_(operands),
-        exact_(plain::compute(graph, instruction, operands)),
+        exact_(eval::compute(graph, instruction, operands)),
         is_sum_(is_float_sum(graph, instruction)) {}
 
   std::optional<BoundViolation> violation_in(size_t result, const PerRankTensor& got) {
@@ -290,7 +290,7 @@ class ResultChecker {
           if (!bound) bound = bound_of(dtype, rank);
           if (bound->allows(a.real, b.real, (*magnitudes_[result][rank])[i].real)) continue;
         }
-        return BoundViolation{result, rank, i, plain::real_of(a, is_float(dtype)), plain::real_of(b, is_float(dtype))};
+        return BoundViolation{result, rank, i, eval::real_of(a, is_float(dtype)), eval::real_of(b, is_float(dtype))};
       }
     }
     return std::nullopt;
@@ -334,7 +334,7 @@ std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruc
     });
     pointers[k] = &magnitudes[k];
   }
-  return plain::compute(graph, sum, pointers);
+  return eval::compute(graph, sum, pointers);
 }
 
 int64_t max_term_count(const Graph& graph, const Instruction& sum, const Operands& operands, int rank) {
@@ -345,26 +345,26 @@ int64_t max_term_count(const Graph& graph, const Instruction& sum, const Operand
   return std::visit(by_its_rule, sum.op);
 }
 
-plain::Rule with_noise(const Graph& graph, const Noise& noise) {
+eval::Rule with_noise(const Graph& graph, const Noise& noise) {
   return [&graph, noise, executions = uint64_t{0}](int at, const Operands& operands) mutable {
     const Instruction& instruction = graph.instructions[at];
-    std::vector<PerRankTensor> results = plain::compute(graph, instruction, operands);
+    std::vector<PerRankTensor> results = eval::compute(graph, instruction, operands);
     NoiseInjector(graph, noise, instruction, operands, ++executions).inject(results);
     return results;
   };
 }
 
-plain::Rule with_rounding(const Graph& graph, Range range) {
+eval::Rule with_rounding(const Graph& graph, Range range) {
   return [&graph, range](int at, const Operands& operands) {
     const Instruction& instruction = graph.instructions[at];
-    std::vector<PerRankTensor> results = plain::compute(graph, instruction, operands);
+    std::vector<PerRankTensor> results = eval::compute(graph, instruction, operands);
     if (!std::holds_alternative<op::Elementwise>(instruction.op) && !is_float_sum(graph, instruction)) return results;
     for (size_t k = 0; k < results.size(); ++k) {
       const DType dtype = graph.type(instruction.results[k]).dtype;
       if (!is_float(dtype) || dtype == DType::kF64) continue;
       results[k] = changed(results[k], [&](Cells& cells, int /*rank*/) {
         for (Cell& cell : cells) {
-          const double stored = plain::rounded(dtype, cell.real);
+          const double stored = eval::rounded(dtype, cell.real);
           if (range == Range::kOfTheType || !std::isinf(stored)) cell.real = stored;
         }
       });
@@ -380,7 +380,7 @@ std::optional<BoundViolation> find_violation(const Graph& graph, const Instructi
     Operands all = operands;
     all.push_back(results.data());
     for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
-      if (!results[0][rank] || plain::find_twin(graph.mesh, graph.layout(instruction.results[0]), all, rank) >= 0)
+      if (!results[0][rank] || eval::find_twin(graph.mesh, graph.layout(instruction.results[0]), all, rank) >= 0)
         continue;
       if (auto violation = violation_of_formula(*map, {graph, instruction, operands, rank}, *results[0][rank]))
         return violation;

@@ -18,10 +18,10 @@ bool is_float_sum(const Graph& graph, const Instruction& instruction);
 // Whether it is such a sum, and one that cuBLAS or NCCL makes on a GPU.
 bool is_library_sum(const Graph& graph, const Instruction& instruction);
 // For each element of a sum's results, the sum of its terms' magnitudes.
-std::vector<plain::PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
-                                                      const plain::Operands& operands);
+std::vector<eval::PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
+                                                     const eval::Operands& operands);
 // The most terms that an element of the result has.
-int64_t max_term_count(const Graph& graph, const Instruction& sum, const plain::Operands& operands, int rank);
+int64_t max_term_count(const Graph& graph, const Instruction& sum, const eval::Operands& operands, int rank);
 
 struct Noise {
   uint64_t copy = 0;
@@ -36,15 +36,15 @@ struct Noise {
   bool underflows = false;
   // An exact evaluation that has just taken the same step. With it, copies 2k and 2k + 1 get opposite noise, so that
   // between them they see both sides of a near-tie.
-  const plain::Evaluator* guide = nullptr;
+  const eval::Evaluator* guide = nullptr;
 };
 
 // Adds noise to every inexact result.
-plain::Rule with_noise(const Graph& graph, const Noise& noise);
+eval::Rule with_noise(const Graph& graph, const Noise& noise);
 
 enum class Range : uint8_t { kUnlimited, kOfTheType };
 // Rounds every result to its type.
-plain::Rule with_rounding(const Graph& graph, Range range);
+eval::Rule with_rounding(const Graph& graph, Range range);
 
 struct BoundViolation {
   size_t result = 0;
@@ -56,7 +56,7 @@ struct BoundViolation {
 
 // The first element of `results` that no order of summation, and no decent maths library, would give.
 std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
-                                             const plain::Operands& operands,
-                                             const std::vector<plain::PerRankTensor>& results);
+                                             const eval::Operands& operands,
+                                             const std::vector<eval::PerRankTensor>& results);
 
 }  // namespace spmdrun::verification

@@ -39,7 +39,7 @@ class Verifier {
     };
     if (!context_.is_large() || can_be_wrong(program_) || std::ranges::any_of(outputs, needs_full_check)) return false;
 
-    plain::Evaluator reference = context_.on_one_device();
+    eval::Evaluator reference = context_.on_one_device();
     const std::vector<Comparand> one_device = context_.outputs_of(reference, "evaluating on one device");
     std::vector<Comparison> passed;
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -54,7 +54,7 @@ std::vector<int64_t> probe_key(const Graph& graph, const Instruction& probe,
     key.push_back(frame.index == kNoValue ? frame.iteration : loop_index(frame.index));
     key.push_back(frame.site);
   }
-  std::reverse(key.begin(), key.end());
+  std::ranges::reverse(key);
   return key;
 }
 

@@ -157,37 +157,37 @@ bool same_box(const Box& a, const Box& b) { return a.offset == b.offset && a.siz
 struct CollectiveEvaluation {
   const op::Collective& collective;
   const Mesh& mesh;
-  const plain::PerRankTensor& operand;
+  const eval::PerRankTensor& operand;
   const Layout& from;
   const Type& to;
 
   struct Source {
-    const plain::Piece& piece;
+    const eval::Piece& piece;
     Box box;
   };
 
-  plain::Piece receive(const std::vector<Source>& sources, const Box& box) const {
+  eval::Piece receive(const std::vector<Source>& sources, const Box& box) const {
     if (sources.size() == 1 && same_box(sources[0].box, box)) return sources[0].piece;
     const bool is_reduction = reduces(collective.kind);
-    const plain::Fold fold{collective.op, to.dtype};
-    plain::Cells cells(element_count(box.size), is_reduction ? fold.identity() : plain::Cell{});
+    const eval::Fold fold{collective.op, to.dtype};
+    eval::Cells cells(element_count(box.size), is_reduction ? fold.identity() : eval::Cell{});
     for (const Source& source : sources) {
       if (cells.empty() || source.piece->empty()) continue;
       if (is_reduction) {
         fold.add_overlap(*source.piece, source.box, cells, box);
       } else {
-        plain::copy_overlap(*source.piece, source.box, cells, box);
+        eval::copy_overlap(*source.piece, source.box, cells, box);
       }
     }
-    return plain::share(std::move(cells));
+    return eval::share(std::move(cells));
   }
 
-  void within(const std::vector<int>& group, plain::PerRankTensor& result) const {
+  void within(const std::vector<int>& group, eval::PerRankTensor& result) const {
     std::vector<Source> sources;
     for (const int rank : group) {
       if (operand[rank]) sources.push_back({operand[rank], from.box(rank)});
     }
-    plain::Piece latest;
+    eval::Piece latest;
     Box latest_box;
     for (const int rank : group) {
       if (!to.layout.is_held_by(mesh, rank)) continue;
@@ -199,22 +199,22 @@ struct CollectiveEvaluation {
     }
   }
 
-  plain::PerRankTensor shifted() const {
-    plain::PerRankTensor result(mesh.ranks());
+  eval::PerRankTensor shifted() const {
+    eval::PerRankTensor result(mesh.ranks());
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
       if (!to.layout.is_held_by(mesh, rank)) continue;
       const auto source = static_cast<int>(collective.source.at(rank));
       if (source >= 0) result[rank] = operand[mesh.member(rank, collective.axes, source)];
-      if (!result[rank]) result[rank] = plain::share(plain::Cells(element_count(to.layout.local_shape(rank))));
+      if (!result[rank]) result[rank] = eval::share(eval::Cells(element_count(to.layout.local_shape(rank))));
     }
     return result;
   }
 
-  plain::PerRankTensor result() const {
+  eval::PerRankTensor result() const {
     if (collective.kind == CollectiveKind::kShift) return shifted();
     // Along an axis on which the operand is replicated, a move takes the receiver's own replica.
     const AxisSet axes = collective.axes & ~(reduces(collective.kind) ? 0 : from.axes_where(Placement::kReplicated));
-    plain::PerRankTensor all(mesh.ranks());
+    eval::PerRankTensor all(mesh.ranks());
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
       if (mesh.index_in_group(rank, axes) == 0) within(mesh.group(rank, axes), all);
     }
@@ -271,8 +271,8 @@ void collective_vjp(const op::Collective& collective, bool per_rank, std::vector
   for (BackwardOperand& item : bucket) item.gradient = as_pieces(item.gradient);
 }
 
-std::vector<plain::PerRankTensor> evaluate_all(const op::Collective& collective, const plain::Work& work) {
-  std::vector<plain::PerRankTensor> results;
+std::vector<eval::PerRankTensor> evaluate_all(const op::Collective& collective, const eval::Work& work) {
+  std::vector<eval::PerRankTensor> results;
   for (size_t i = 0; i < work.operands.size(); ++i) {
     const CollectiveEvaluation one{collective, work.graph.mesh, *work.operands[i],
                                    work.graph.layout(work.instruction.operands[i]),
@@ -283,7 +283,7 @@ std::vector<plain::PerRankTensor> evaluate_all(const op::Collective& collective,
 }
 
 template <>
-int64_t term_count(const op::Collective& collective, const plain::Work& work) {
+int64_t term_count(const op::Collective& collective, const eval::Work& work) {
   return work.graph.mesh.group_size(collective.axes);
 }
 

@@ -18,7 +18,7 @@ constexpr int64_t kProductsPerThread = 1 << 24;
 
 // A tensor whose dimensions are named by letters.
 struct LabeledTensor {
-  const plain::Cells& cells;
+  const eval::Cells& cells;
   Shape shape;
   const std::string& letters;
 
@@ -28,15 +28,15 @@ struct LabeledTensor {
     return size;
   }
 
-  plain::Cells reordered(const std::string& order) const {
+  eval::Cells reordered(const std::string& order) const {
     const Shape strides = row_major_strides(shape);
-    plain::Path path;
+    eval::Path path;
     Shape sizes;
     for (const char letter : order) {
       path.strides.push_back(strides[letters.find(letter)]);
       sizes.push_back(shape[letters.find(letter)]);
     }
-    return plain::collect(cells, path, sizes);
+    return eval::collect(cells, path, sizes);
   }
 };
 
@@ -52,7 +52,7 @@ class Matrices {
     data_ = own_.data();
   }
 
-  const plain::Cell& at(int64_t matrix, int64_t row, int64_t column) const {
+  const eval::Cell& at(int64_t matrix, int64_t row, int64_t column) const {
     return data_[matrix * rows_ * columns_ + (is_transposed_ ? column * rows_ + row : row * columns_ + column)];
   }
   CBLAS_TRANSPOSE op() const { return is_transposed_ ? CblasTrans : CblasNoTrans; }
@@ -61,8 +61,8 @@ class Matrices {
  private:
   int64_t rows_;
   int64_t columns_;
-  const plain::Cell* data_;
-  plain::Cells own_;
+  const eval::Cell* data_;
+  eval::Cells own_;
   bool is_transposed_ = false;
 };
 
@@ -74,25 +74,25 @@ struct Product {
   int64_t k;
   DType dtype;
 
-  void multiply_rows(int64_t matrix, int64_t first, int64_t count, plain::Cell* out) const {
+  void multiply_rows(int64_t matrix, int64_t first, int64_t count, eval::Cell* out) const {
     if (is_float(dtype) && std::max({m, n, k}) <= INT_MAX) {
       cblas_dgemm(CblasRowMajor, a.op(), b.op(), static_cast<int>(count), static_cast<int>(n), static_cast<int>(k), 1,
                   &a.at(matrix, first, 0).real, a.leading(), &b.at(matrix, 0, 0).real, b.leading(), 0, &out->real,
                   static_cast<int>(n));
       return;
     }
-    const plain::Fold sum{ReduceOp::kSum, dtype};
+    const eval::Fold sum{ReduceOp::kSum, dtype};
     for (int64_t i = 0; i < count; ++i) {
       for (int64_t term = 0; term < k; ++term) {
-        const plain::Cell x = a.at(matrix, first + i, term);
+        const eval::Cell x = a.at(matrix, first + i, term);
         for (int64_t j = 0; j < n; ++j) sum.add(out[i * n + j], times(x, b.at(matrix, term, j)));
       }
     }
   }
 
-  plain::Cell times(plain::Cell x, plain::Cell y) const {
-    return is_float(dtype) ? plain::Cell{.real = x.real * y.real}
-                           : plain::Cell{.integer = apply(ElementwiseOp::kMul, x.integer, y.integer)};
+  eval::Cell times(eval::Cell x, eval::Cell y) const {
+    return is_float(dtype) ? eval::Cell{.real = x.real * y.real}
+                           : eval::Cell{.integer = apply(ElementwiseOp::kMul, x.integer, y.integer)};
   }
 };
 
@@ -127,7 +127,7 @@ ValueRef vjp(const op::DotGeneral& letters, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::DotGeneral& dot, const plain::Work& work) {
+eval::Cells evaluate_piece(const op::DotGeneral& dot, const eval::Work& work) {
   const LabeledTensor a{work.cells(0), work.shape(0), dot.a};
   const LabeledTensor b{work.cells(1), work.shape(1), dot.b};
   const std::string batch = letters_in(letters_in(dot.out, a.letters, ""), b.letters, "");
@@ -135,7 +135,7 @@ plain::Cells evaluate_piece(const op::DotGeneral& dot, const plain::Work& work) 
   const std::string columns = letters_in(b.letters, dot.out, a.letters);
   const std::string summed = letters_in(a.letters, b.letters, dot.out);
   const Shape shape = work.result_shape();
-  plain::Cells result(element_count(shape));
+  eval::Cells result(element_count(shape));
   if (result.empty() || a.cells.empty()) return result;
 
   const Matrices left(a, batch, rows, summed);
@@ -158,7 +158,7 @@ plain::Cells evaluate_piece(const op::DotGeneral& dot, const plain::Work& work) 
 }
 
 template <>
-int64_t term_count(const op::DotGeneral& letters, const plain::Work& work) {
+int64_t term_count(const op::DotGeneral& letters, const eval::Work& work) {
   return LabeledTensor{work.cells(0), work.shape(0), letters.a}.size_of(letters_in(letters.a, letters.b, letters.out));
 }
 

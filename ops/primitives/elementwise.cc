@@ -188,10 +188,10 @@ ValueRef formula_vjp(ElementwiseOp formula, const VjpContext& context) {
   throw std::logic_error("a gradient reached a formula that has none");
 }
 
-plain::Cells evaluate_numbers(ElementwiseOp formula, const plain::Work& work) {
+eval::Cells evaluate_numbers(ElementwiseOp formula, const eval::Work& work) {
   std::vector<Scalar> numbers;
   for (size_t i = 0; i < work.operands.size(); ++i) {
-    const plain::Cell cell = work.cells(i)[0];
+    const eval::Cell cell = work.cells(i)[0];
     if (work.dtype(i) == DType::kBool) {
       numbers.push_back(Scalar::truth(cell.integer != 0));
     } else {
@@ -202,16 +202,16 @@ plain::Cells evaluate_numbers(ElementwiseOp formula, const plain::Work& work) {
   if (!result) {
     refuse(ErrorCode::kBadArithmetic, work.span(), fmt::format("`{}` divides by zero or overflows", name_of(formula)));
   }
-  if (is_float(work.result().dtype)) return {plain::Cell{.real = result->as_real()}};
-  return {plain::Cell{.integer = result->as_integer()}};
+  if (is_float(work.result().dtype)) return {eval::Cell{.real = result->as_real()}};
+  return {eval::Cell{.integer = result->as_integer()}};
 }
 
-plain::Cells evaluate_reals(ElementwiseOp formula, const plain::Work& work) {
-  const plain::ElementwiseOperand a(work, 0);
-  const plain::ElementwiseOperand b(work, 1);
-  const plain::ElementwiseOperand c(work, 2);
+eval::Cells evaluate_reals(ElementwiseOp formula, const eval::Work& work) {
+  const eval::ElementwiseOperand a(work, 0);
+  const eval::ElementwiseOperand b(work, 1);
+  const eval::ElementwiseOperand c(work, 2);
   constexpr int64_t kElementsPerThread = 1 << 17;
-  plain::Cells result(element_count(work.result_shape()));
+  eval::Cells result(element_count(work.result_shape()));
   parallel_for(std::ssize(result), kElementsPerThread, [&](int64_t begin, int64_t end) {
     // The commonest formulas get loops of their own.
     if (formula == ElementwiseOp::kAdd) {
@@ -223,24 +223,24 @@ plain::Cells evaluate_reals(ElementwiseOp formula, const plain::Work& work) {
     }
   });
   if (const DType dtype = work.result().dtype; !is_float(dtype)) {
-    for (plain::Cell& cell : result) cell.integer = plain::truncated(dtype, cell.real);
+    for (eval::Cell& cell : result) cell.integer = eval::truncated(dtype, cell.real);
   }
   return result;
 }
 
-plain::Cells evaluate_integers(ElementwiseOp formula, const plain::Work& work) {
-  const plain::ElementwiseOperand a(work, 0, DType::kI64);
-  const plain::ElementwiseOperand b(work, 1, DType::kI64);
-  const plain::ElementwiseOperand c(work, 2, DType::kI64);
+eval::Cells evaluate_integers(ElementwiseOp formula, const eval::Work& work) {
+  const eval::ElementwiseOperand a(work, 0, DType::kI64);
+  const eval::ElementwiseOperand b(work, 1, DType::kI64);
+  const eval::ElementwiseOperand c(work, 2, DType::kI64);
   const DType dtype = work.result().dtype;
-  plain::Cells result(element_count(work.result_shape()));
+  eval::Cells result(element_count(work.result_shape()));
   for (int64_t i = 0; i < std::ssize(result); ++i) {
     if (divides_by_zero(formula, b[i].integer)) {
       refuse(ErrorCode::kBadArithmetic, work.span(), fmt::format("`{}` divides an integer by zero", name_of(formula)));
     }
     const int64_t value = apply(formula, a[i].integer, b[i].integer, c[i].integer);
-    result[i] = is_float(dtype) ? plain::Cell{.real = static_cast<double>(value)}
-                                : plain::Cell{.integer = plain::wrapped(dtype, value)};
+    result[i] = is_float(dtype) ? eval::Cell{.real = static_cast<double>(value)}
+                                : eval::Cell{.integer = eval::wrapped(dtype, value)};
   }
   return result;
 }
@@ -374,7 +374,7 @@ ValueRef vjp(const op::Elementwise& map, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::Elementwise& map, const plain::Work& work) {
+eval::Cells evaluate_piece(const op::Elementwise& map, const eval::Work& work) {
   if (work.result().is_number) return evaluate_numbers(map.formula, work);
   return is_float(map.arithmetic) ? evaluate_reals(map.formula, work) : evaluate_integers(map.formula, work);
 }
@@ -389,7 +389,7 @@ double formula_error(ElementwiseOp formula, DType arithmetic, double a, double e
   const double reach = std::min(std::fabs(a), 16.0);
   // An exponential inside a formula may overflow where the result is merely tiny.
   const auto library = [&](double scale) {
-    return kLibraryError * unit * scale + 0x1p20 * plain::least_normal(arithmetic);
+    return kLibraryError * unit * scale + 0x1p20 * eval::least_normal(arithmetic);
   };
   // These may be further off than a few roundoffs of the result.
   switch (formula) {
@@ -408,7 +408,7 @@ double formula_error(ElementwiseOp formula, DType arithmetic, double a, double e
     default:
       // IEEE 754 rounds a square root correctly, as it does arithmetic.
       if (is_function(formula) && formula != ElementwiseOp::kSqrt) return library(size);
-      return kArithmeticError * unit * size + plain::least_normal(arithmetic);
+      return kArithmeticError * unit * size + eval::least_normal(arithmetic);
   }
 }
 

@@ -5,7 +5,7 @@
 
 #include "ops/ir/arithmetic.h"
 
-namespace spmdrun::plain {
+namespace spmdrun::eval {
 namespace {
 
 // Calls `visit` with the places, in each of two buffers, of the elements that their boxes have in common.
@@ -172,4 +172,4 @@ ElementwiseOperand::ElementwiseOperand(const Work& work, size_t operand, DType a
   data_ = cells->data();
 }
 
-}  // namespace spmdrun::plain
+}  // namespace spmdrun::eval

@@ -11,7 +11,7 @@
 #include "ops/ir/graph.h"
 #include "ops/ir/host_tensor.h"
 
-namespace spmdrun::plain {
+namespace spmdrun::eval {
 
 // The value's type says which member is in use. Zero has the same bits in both, so moves need not know.
 union Cell {
@@ -155,4 +155,4 @@ class ElementwiseOperand {
   int64_t step_ = 0;
 };
 
-}  // namespace spmdrun::plain
+}  // namespace spmdrun::eval

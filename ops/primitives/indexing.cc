@@ -14,16 +14,16 @@ namespace {
 
 // Calls `visit` with the places, among the entries and in the table, of each entry that the rank's table has.
 template <class Visit>
-void for_each_entry(const op::Indexing& indexing, const plain::Work& work, const Shape& table_shape,
+void for_each_entry(const op::Indexing& indexing, const eval::Work& work, const Shape& table_shape,
                     const Visit& visit) {
-  const plain::Cells& indices = work.cells(1);
+  const eval::Cells& indices = work.cells(1);
   const int64_t limit = indexing.limit.at(work.rank);
-  for (const plain::Cell index : indices) {
+  for (const eval::Cell index : indices) {
     if (index.integer >= 0 && index.integer < limit) continue;
     refuse(ErrorCode::kIndexOutOfRange, work.span(),
            fmt::format("index {} is out of range for a dimension of size {}", index.integer, limit));
   }
-  const plain::AlongDim table(table_shape, indexing.dim);
+  const eval::AlongDim table(table_shape, indexing.dim);
   if (table.lines() == 0) return;
   const int64_t first = indexing.first.at(work.rank);
   const int64_t count = std::ssize(indices) / (indexing.per_element ? table.lines() : 1);
@@ -45,8 +45,8 @@ ValueRef iota(Builder& builder, const Extent& count) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::Iota& /*iota*/, const plain::Work& work) {
-  plain::Cells result(element_count(work.result_shape()));
+eval::Cells evaluate_piece(const op::Iota& /*iota*/, const eval::Work& work) {
+  eval::Cells result(element_count(work.result_shape()));
   for (int64_t i = 0; i < std::ssize(result); ++i) result[i].integer = i;
   return result;
 }
@@ -92,9 +92,9 @@ ValueRef vjp(const op::Take& indexing, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::Take& take, const plain::Work& work) {
-  const plain::Cells& table = work.cells(0);
-  plain::Cells result(element_count(work.result_shape()));
+eval::Cells evaluate_piece(const op::Take& take, const eval::Work& work) {
+  const eval::Cells& table = work.cells(0);
+  eval::Cells result(element_count(work.result_shape()));
   for_each_entry(take, work, work.shape(0), [&](int64_t entry, int64_t place) { result[entry] = table[place]; });
   return result;
 }
@@ -123,20 +123,20 @@ ValueRef vjp(const op::ScatterAdd& indexing, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::ScatterAdd& scatter, const plain::Work& work) {
-  const plain::Cells& entries = work.cells(0);
+eval::Cells evaluate_piece(const op::ScatterAdd& scatter, const eval::Work& work) {
+  const eval::Cells& entries = work.cells(0);
   const Shape shape = work.result_shape();
-  const plain::Fold sum{ReduceOp::kSum, work.dtype(0)};
-  plain::Cells table(element_count(shape));
+  const eval::Fold sum{ReduceOp::kSum, work.dtype(0)};
+  eval::Cells table(element_count(shape));
   for_each_entry(scatter, work, shape, [&](int64_t entry, int64_t place) { sum.add(table[place], entries[entry]); });
   return table;
 }
 
 template <>
-int64_t term_count(const op::ScatterAdd& /*scatter*/, const plain::Work& work) {
+int64_t term_count(const op::ScatterAdd& /*scatter*/, const eval::Work& work) {
   int64_t most = 1;
   std::map<int64_t, int64_t> uses;
-  for (const plain::Cell index : work.cells(1)) most = std::max(most, ++uses[index.integer]);
+  for (const eval::Cell index : work.cells(1)) most = std::max(most, ++uses[index.integer]);
   return most;
 }
 

@@ -36,11 +36,11 @@ ValueRef vjp(const op::Permute& permutation, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::Permute& permute, const plain::Work& work) {
+eval::Cells evaluate_piece(const op::Permute& permute, const eval::Work& work) {
   const Shape strides = row_major_strides(work.shape(0));
-  plain::Path path;
+  eval::Path path;
   for (const int dim : permute.order) path.strides.push_back(strides[dim]);
-  return plain::collect(work.cells(0), path, work.result_shape());
+  return eval::collect(work.cells(0), path, work.result_shape());
 }
 
 ValueRef dynamic_slice(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, Dim size) {
@@ -65,7 +65,7 @@ ValueRef vjp(const op::DynamicSlice& slice, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::DynamicSlice& slice, const plain::Work& work) {
+eval::Cells evaluate_piece(const op::DynamicSlice& slice, const eval::Work& work) {
   const Shape shape = work.result_shape();
   const int64_t start = work.cells(1)[0].integer;
   const int64_t length = shape[slice.dim];
@@ -74,9 +74,9 @@ plain::Cells evaluate_piece(const op::DynamicSlice& slice, const plain::Work& wo
     refuse(ErrorCode::kIndexOutOfRange, work.span(),
            fmt::format("{} entries from {} do not fit in a dimension of size {}", length, start, size));
   }
-  plain::Cells result(element_count(shape));
+  eval::Cells result(element_count(shape));
   if (start > -length && start < size) {
-    plain::copy_overlap(work.cells(0), box_at(work.shape(0), slice.dim, 0), result, box_at(shape, slice.dim, start));
+    eval::copy_overlap(work.cells(0), box_at(work.shape(0), slice.dim, 0), result, box_at(shape, slice.dim, start));
   }
   return result;
 }
@@ -113,13 +113,13 @@ ValueRef vjp(const op::Concat& concat, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::Concat& concat, const plain::Work& work) {
+eval::Cells evaluate_piece(const op::Concat& concat, const eval::Work& work) {
   const Box whole = box_at(work.result_shape(), concat.dim, 0);
-  plain::Cells result(element_count(whole.size));
+  eval::Cells result(element_count(whole.size));
   int64_t offset = 0;
   for (size_t i = 0; i < work.operands.size(); ++i) {
     const Box part = box_at(work.shape(i), concat.dim, offset);
-    plain::copy_overlap(work.cells(i), part, result, whole);
+    eval::copy_overlap(work.cells(i), part, result, whole);
     offset += part.size[concat.dim];
   }
   return result;

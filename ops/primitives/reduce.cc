@@ -44,19 +44,19 @@ ValueRef vjp(const op::Reduce& reduce, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::Reduce& reduce, const plain::Work& work) {
+eval::Cells evaluate_piece(const op::Reduce& reduce, const eval::Work& work) {
   const Shape shape = work.shape(0);
   const Shape kept = work.result_shape();
-  const plain::Fold fold{reduce.op, work.dtype(0)};
-  const plain::Cells& x = work.cells(0);
-  plain::Cells result(element_count(kept), fold.identity());
-  plain::walk(shape, plain::Path{row_major_strides(shape)}, plain::broadcast_path(kept, kept.size()),
-              [&](int64_t from, int64_t to) { fold.add(result[to], x[from]); });
+  const eval::Fold fold{reduce.op, work.dtype(0)};
+  const eval::Cells& x = work.cells(0);
+  eval::Cells result(element_count(kept), fold.identity());
+  eval::walk(shape, eval::Path{row_major_strides(shape)}, eval::broadcast_path(kept, kept.size()),
+             [&](int64_t from, int64_t to) { fold.add(result[to], x[from]); });
   return result;
 }
 
 template <>
-int64_t term_count(const op::Reduce& /*reduce*/, const plain::Work& work) {
+int64_t term_count(const op::Reduce& /*reduce*/, const eval::Work& work) {
   return element_count(work.shape(0)) / std::max<int64_t>(element_count(work.result_shape()), 1);
 }
 

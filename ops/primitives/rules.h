@@ -38,15 +38,15 @@ ValueRef vjp(const Primitive& op, VjpContext& context);
 
 // The meaning: one rank's result, in f64 or i64. It throws a Refusal for a fault that only the values show.
 template <class Primitive>
-plain::Cells evaluate_piece(const Primitive& op, const plain::Work& work);
+eval::Cells evaluate_piece(const Primitive& op, const eval::Work& work);
 // These evaluate all ranks at once instead, because their pieces are shared or cross ranks. `work.rank` is unused.
-std::vector<plain::PerRankTensor> evaluate_all(const op::View& view, const plain::Work& work);
-std::vector<plain::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const plain::Work& work);
-std::vector<plain::PerRankTensor> evaluate_all(const op::Collective& collective, const plain::Work& work);
+std::vector<eval::PerRankTensor> evaluate_all(const op::View& view, const eval::Work& work);
+std::vector<eval::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const eval::Work& work);
+std::vector<eval::PerRankTensor> evaluate_all(const op::Collective& collective, const eval::Work& work);
 
 // The error bound of a kSum: the most terms that an element of the result has. Other kinds must be exact.
 template <class Primitive>
-int64_t term_count(const Primitive& op, const plain::Work& work);
+int64_t term_count(const Primitive& op, const eval::Work& work);
 // The error bound of a formula: how far from `exact` it may land, computed in `arithmetic` from the first operand `a`.
 double formula_error(ElementwiseOp formula, DType arithmetic, double a, double exact);
 

@@ -19,14 +19,14 @@ ValueRef vjp(const op::Scan& scan, VjpContext& context) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::Scan& scan, const plain::Work& work) {
-  plain::Cells result = work.cells(0);
-  const plain::AlongDim around(work.shape(0), scan.dim);
-  const plain::Fold sum{ReduceOp::kSum, work.dtype(0)};
+eval::Cells evaluate_piece(const op::Scan& scan, const eval::Work& work) {
+  eval::Cells result = work.cells(0);
+  const eval::AlongDim around(work.shape(0), scan.dim);
+  const eval::Fold sum{ReduceOp::kSum, work.dtype(0)};
   for (int64_t line = 0; line < around.lines(); ++line) {
-    plain::Cell total{};
+    eval::Cell total{};
     for (int64_t i = 0; i < around.length; ++i) {
-      plain::Cell& cell = result[around.at(line, scan.reverse ? around.length - 1 - i : i)];
+      eval::Cell& cell = result[around.at(line, scan.reverse ? around.length - 1 - i : i)];
       sum.add(total, cell);
       cell = total;
     }
@@ -35,7 +35,7 @@ plain::Cells evaluate_piece(const op::Scan& scan, const plain::Work& work) {
 }
 
 template <>
-int64_t term_count(const op::Scan& scan, const plain::Work& work) {
+int64_t term_count(const op::Scan& scan, const eval::Work& work) {
   return work.shape(0)[scan.dim];
 }
 

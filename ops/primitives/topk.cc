@@ -19,19 +19,19 @@ ValueRef top_indices(const ValueRef& x, int dim, const Extent& count) {
 }
 
 template <>
-plain::Cells evaluate_piece(const op::TopK& top, const plain::Work& work) {
-  const plain::Cells& x = work.cells(0);
+eval::Cells evaluate_piece(const op::TopK& top, const eval::Work& work) {
+  const eval::Cells& x = work.cells(0);
   const bool is_real = is_float(work.dtype(0));
-  const plain::AlongDim from(work.shape(0), top.dim);
-  const plain::AlongDim to(work.result_shape(), top.dim);
-  plain::Cells result(to.lines() * to.length);
+  const eval::AlongDim from(work.shape(0), top.dim);
+  const eval::AlongDim to(work.result_shape(), top.dim);
+  eval::Cells result(to.lines() * to.length);
   std::vector<int64_t> order(from.length);
   for (int64_t line = 0; line < from.lines(); ++line) {
     const int64_t start = from.at(line, 0);
     std::iota(order.begin(), order.end(), 0);
     std::partial_sort(order.begin(), order.begin() + to.length, order.end(), [&](int64_t i, int64_t j) {
-      const plain::Cell a = x[start + i * from.inner];
-      const plain::Cell b = x[start + j * from.inner];
+      const eval::Cell a = x[start + i * from.inner];
+      const eval::Cell b = x[start + j * from.inner];
       return is_real ? ranks_before(a.real, i, b.real, j) : ranks_before(a.integer, i, b.integer, j);
     });
     for (int64_t i = 0; i < to.length; ++i) result[to.at(line, i)].integer = order[i];

@@ -32,11 +32,11 @@ ValueRef gradient_of_placing(const Layout& before, const Layout& after, const Va
 
 // The operand's own pieces on the ranks for which `keeps` holds, and zeros on the result's other holders.
 template <class Keeps>
-std::vector<plain::PerRankTensor> passed_on(const plain::Work& work, const Keeps& keeps) {
+std::vector<eval::PerRankTensor> passed_on(const eval::Work& work, const Keeps& keeps) {
   const Mesh& mesh = work.graph.mesh;
   const Type& type = work.result();
-  plain::PerRankTensor result(mesh.ranks());
-  plain::Piece zeros;
+  eval::PerRankTensor result(mesh.ranks());
+  eval::Piece zeros;
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
     if (!type.is_number && !type.layout.is_held_by(mesh, rank)) continue;
     if (keeps(rank)) {
@@ -44,10 +44,10 @@ std::vector<plain::PerRankTensor> passed_on(const plain::Work& work, const Keeps
       continue;
     }
     const int64_t count = element_count(type.layout.local_shape(rank));
-    if (!zeros || std::ssize(*zeros) != count) zeros = plain::share(plain::Cells(count));
+    if (!zeros || std::ssize(*zeros) != count) zeros = eval::share(eval::Cells(count));
     result[rank] = zeros;
   }
-  return plain::only(std::move(result));
+  return eval::only(std::move(result));
 }
 
 }  // namespace
@@ -129,11 +129,11 @@ ValueRef vjp(const op::MaskToRank& mask, VjpContext& context) {
   return is_same_everywhere ? context.gradient : only_on(context.gradient, mask.axis, mask.index);
 }
 
-std::vector<plain::PerRankTensor> evaluate_all(const op::View& /*view*/, const plain::Work& work) {
+std::vector<eval::PerRankTensor> evaluate_all(const op::View& /*view*/, const eval::Work& work) {
   return passed_on(work, [](int /*rank*/) { return true; });
 }
 
-std::vector<plain::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const plain::Work& work) {
+std::vector<eval::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const eval::Work& work) {
   return passed_on(work, [&](int rank) { return work.graph.mesh.index(rank, mask.axis) == mask.index; });
 }
 

@@ -101,7 +101,7 @@ class PendingCollective {
   // Calls visit(member, element in its block, element in the range, count) for the blocks that meet a range.
   template <class Visit>
   void for_each_block(int64_t first, int64_t count, const Visit& visit) const {
-    auto end = std::upper_bound(block_ends_.begin(), block_ends_.end(), first);
+    auto end = std::ranges::upper_bound(block_ends_, first);
     for (int64_t at = first; at < first + count; ++end) {
       const int64_t length = std::min(*end, first + count) - at;
       const int64_t block_start = end == block_ends_.begin() ? 0 : end[-1];

@@ -48,7 +48,7 @@ bool DevicePool::is_reusable_everywhere() {
   if (peers_ != nullptr) {
     const bool is_reusable_here = std::exchange(is_reusable_, false);
     const std::vector<std::string> all = peers_->all_gather(is_reusable_here ? "reusable" : "");
-    is_reusable_ = std::count(all.begin(), all.end(), "") == 0;
+    is_reusable_ = std::ranges::count(all, "") == 0;
   }
   has_passed_barrier_ = true;
   return is_reusable_;

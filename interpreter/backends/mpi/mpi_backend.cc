@@ -20,7 +20,7 @@ int own_cores(Peers& peers) {
   sched_getaffinity(0, sizeof allowed, &allowed);
   const std::string own = peers.host(peers.rank()) + std::string(reinterpret_cast<char*>(&allowed), sizeof allowed);
   const std::vector<std::string> all = peers.all_gather(own);
-  return std::max(1, CPU_COUNT(&allowed) / static_cast<int>(std::count(all.begin(), all.end(), own)));
+  return std::max(1, CPU_COUNT(&allowed) / static_cast<int>(std::ranges::count(all, own)));
 }
 
 // One rank's exchanges, as MPI's non-blocking collectives on a communicator for each group. All the calls of an

@@ -43,7 +43,7 @@ std::vector<int> ranks_to_draw(const Mesh& mesh) {
   std::vector<int> kept;
   for (const MeshAxis& axis : mesh.axes()) kept.push_back(std::min(axis.size, kMaxDrawnRanks));
   while (std::accumulate(kept.begin(), kept.end(), int64_t{1}, std::multiplies<>()) > kMaxDrawnRanks) {
-    int& longest = *std::max_element(kept.begin(), kept.end());
+    int& longest = *std::ranges::max_element(kept);
     longest = (longest + 1) / 2;
   }
   std::vector<int> ranks;
@@ -224,7 +224,7 @@ class FrameBuilder {
       std::stable_partition(chosen.begin(), chosen.end(), [&](int i) { return !report_.outputs[i].ok; });
     }
     chosen.resize(std::min(chosen.size(), kMaxOutputs));
-    std::sort(chosen.begin(), chosen.end());
+    std::ranges::sort(chosen);
     for (const int i : chosen) {
       const Output& output = program_.outputs[i];
       Frame frame = {{FrameTemplate::kOutput, 0, {output.span, output.span}}};

@@ -40,8 +40,7 @@ Json number(const std::optional<double>& value) { return value ? number(*value) 
 
 // JSON, and the script element around it, write some characters as several.
 size_t bytes_on_page(const std::string& text) {
-  return text.size() +
-         5 * std::count_if(text.begin(), text.end(), [](char c) { return c == '<' || c == '"' || c == '\\'; });
+  return text.size() + 5 * std::ranges::count_if(text, [](char c) { return c == '<' || c == '"' || c == '\\'; });
 }
 
 // The parts of the sources that the page points to and shows. All text is visible(), and columns count its characters.
@@ -89,7 +88,7 @@ class Excerpts {
     const std::string_view text = sources_.line(source, line);
     const size_t start = text.data() - sources_.text(source).data();
     const std::string before = visible(text.substr(0, std::min<size_t>(offset - start, kMaxBytesRead)));
-    const auto characters = std::count_if(before.begin(), before.end(), [](char c) { return (c & 0xc0) != 0x80; });
+    const auto characters = std::ranges::count_if(before, [](char c) { return (c & 0xc0) != 0x80; });
     return {line, characters + 1};
   }
 

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <charconv>
-#include <string_view>
 
 #include "support/diagnostic.h"
 

@@ -5,10 +5,10 @@
 namespace spmdrun::verification {
 namespace {
 
-using plain::Cell;
-using plain::Cells;
-using plain::PerRankTensor;
-using plain::Piece;
+using eval::Cell;
+using eval::Cells;
+using eval::PerRankTensor;
+using eval::Piece;
 
 // Builds the whole value that a rank's piece belongs to, by joining shards and reducing partial terms.
 struct Assembly {
@@ -22,21 +22,21 @@ struct Assembly {
     const Box whole{Shape(type.layout.ndim(), 0), type.layout.whole_shape(rank)};
     Cells cells(element_count(whole.size));
     for (const int member : mesh.group(rank, sharded)) {
-      plain::copy_overlap(*tensor[member], type.layout.box(member), cells, whole);
+      eval::copy_overlap(*tensor[member], type.layout.box(member), cells, whole);
     }
-    return plain::share(std::move(cells));
+    return eval::share(std::move(cells));
   }
 
   Piece reduced(int rank, AxisSet partial) const {
     if (mesh.group_size(partial) == 1) return joined(rank);
     const int axis = axes_in(partial).front();
-    const plain::Fold fold{type.layout.placements[axis].op, type.dtype};
+    const eval::Fold fold{type.layout.placements[axis].op, type.dtype};
     Cells total(element_count(type.layout.whole_shape(rank)), fold.identity());
     for (const int member : mesh.group(rank, only_axis(axis))) {
       const Piece term = reduced(member, partial & ~only_axis(axis));
       for (size_t i = 0; i < total.size(); ++i) fold.add(total[i], (*term)[i]);
     }
-    return plain::share(std::move(total));
+    return eval::share(std::move(total));
   }
 };
 
@@ -101,8 +101,8 @@ Comparand cut_into_pieces(const Comparand& whole, const Graph& graph, ValueId va
     if (layout.whole_shape(rank) != all.shape) return {};
     const Box box = layout.box(rank);
     piece.shape = box.size;
-    const plain::Path path = plain::path_within({Shape(all.shape.size(), 0), all.shape}, box.offset);
-    piece.cells = box.size == all.shape ? all.cells : plain::share(plain::collect(*all.cells, path, box.size));
+    const eval::Path path = eval::path_within({Shape(all.shape.size(), 0), all.shape}, box.offset);
+    piece.cells = box.size == all.shape ? all.cells : eval::share(eval::collect(*all.cells, path, box.size));
   }
   return side;
 }
@@ -117,8 +117,8 @@ int64_t count_elements(const Comparand& side) {
 }
 
 double gap_between(Cell a, bool a_is_real, Cell b, bool b_is_real) {
-  const double x = plain::real_of(a, a_is_real);
-  const double y = plain::real_of(b, b_is_real);
+  const double x = eval::real_of(a, a_is_real);
+  const double y = eval::real_of(b, b_is_real);
   if (!a_is_real && !b_is_real) return a.integer == b.integer ? 0 : std::max(1.0, std::fabs(x - y));
   return x == y ? 0 : std::fabs(x - y);
 }
@@ -162,7 +162,7 @@ double norm(const Comparand& side) {
   for (size_t r = 0; r < side.replicas.size(); ++r) {
     if (!side.replicas[r].cells || (!side.by_piece && side.repeats(r))) continue;
     SquareSum sum;
-    for (const Cell cell : *side.replicas[r].cells) sum.add(plain::real_of(cell, side.is_real));
+    for (const Cell cell : *side.replicas[r].cells) sum.add(eval::real_of(cell, side.is_real));
     result = side.by_piece ? std::hypot(result, sum.root()) : std::max(result, sum.root());
   }
   return result;

@@ -11,7 +11,7 @@ namespace spmdrun::verification {
 struct Replica {
   std::vector<int> ranks;  // that hold its pieces
   Shape shape;
-  plain::Piece cells;  // null for a rank that holds nothing
+  eval::Piece cells;  // null for a rank that holds nothing
 };
 
 struct Comparand {
@@ -27,8 +27,8 @@ struct Comparand {
 };
 
 // The whole value, once for each index along its replicated and varying axes.
-Comparand wholes_of(const plain::PerRankTensor& tensor, const Graph& graph, ValueId value);
-Comparand pieces_of(const plain::PerRankTensor& tensor, const Graph& graph, ValueId value);
+Comparand wholes_of(const eval::PerRankTensor& tensor, const Graph& graph, ValueId value);
+Comparand pieces_of(const eval::PerRankTensor& tensor, const Graph& graph, ValueId value);
 inline Comparand one_replica(const Comparand& side, size_t replica) {
   return {.is_real = side.is_real, .replicas = {side.at(replica)}};
 }
@@ -42,8 +42,8 @@ int64_t count_elements(const Comparand& side);
 template <class Test>
 bool all_elements(const Comparand& side, const Test& test) {
   return std::ranges::all_of(side.replicas, [&](const Replica& replica) {
-    return !replica.cells || std::ranges::all_of(*replica.cells, [&](plain::Cell cell) {
-      return test(plain::real_of(cell, side.is_real));
+    return !replica.cells || std::ranges::all_of(*replica.cells, [&](eval::Cell cell) {
+      return test(eval::real_of(cell, side.is_real));
     });
   });
 }
@@ -65,7 +65,7 @@ double relative_error(const Distance& off, double scale);
 double norm(const Comparand& side);
 
 // |a - b|. It is never 0 for different integers, however large, and is 0 for equal infinities.
-double gap_between(plain::Cell a, bool a_is_real, plain::Cell b, bool b_is_real);
+double gap_between(eval::Cell a, bool a_is_real, eval::Cell b, bool b_is_real);
 bool same_shape(const Replica& a, const Replica& b);
 
 }  // namespace spmdrun::verification

@@ -10,8 +10,8 @@
 namespace spmdrun::verification {
 namespace {
 
-using plain::Cells;
-using plain::real_of;
+using eval::Cells;
+using eval::real_of;
 
 constexpr size_t kMaxRanksNamed = 8;
 constexpr int kMaxBlocks = 64;  // matching blocks takes quadratic time
@@ -35,8 +35,8 @@ std::vector<int> ranks_that_are_off(const Disagreement& found, const Comparand& 
       bool is_off = replica.ranks.size() == 1;
       if (!is_off) {
         const Box box = layout.box(rank);
-        const plain::Path path = plain::path_within({Shape(box.size.size(), 0), replica.shape}, box.offset);
-        plain::walk(box.size, path, path, [&](int64_t i, int64_t /*same*/) { is_off = is_off || found.off[r][i]; });
+        const eval::Path path = eval::path_within({Shape(box.size.size(), 0), replica.shape}, box.offset);
+        eval::walk(box.size, path, path, [&](int64_t i, int64_t /*same*/) { is_off = is_off || found.off[r][i]; });
       }
       if (is_off) ranks.push_back(rank);
     }
@@ -70,7 +70,7 @@ std::vector<Cells> blocks_of(const Replica& replica, size_t dim, int count) {
   block.size[dim] /= count;
   std::vector<Cells> blocks;
   for (int i = 0; i < count; ++i, block.offset[dim] += block.size[dim]) {
-    blocks.push_back(plain::collect(*replica.cells, plain::path_within(whole, block.offset), block.size));
+    blocks.push_back(eval::collect(*replica.cells, eval::path_within(whole, block.offset), block.size));
   }
   return blocks;
 }
@@ -131,7 +131,7 @@ std::string name_of_ratio(double ratio, const Mesh& mesh) {
 // The mean of the replicas, times `factor`.
 Cells scaled_mean(const Comparand& got, double factor) {
   const std::vector<Replica>& replicas = got.replicas;
-  Cells mean(replicas[0].cells->size(), plain::Cell{.real = 0});
+  Cells mean(replicas[0].cells->size(), eval::Cell{.real = 0});
   for (size_t first = 0, end = 0; first < replicas.size(); first = end) {
     while (end < replicas.size() && replicas[end].cells == replicas[first].cells) ++end;
     const double weight = factor * static_cast<double>(end - first) / static_cast<double>(replicas.size());
@@ -200,8 +200,8 @@ std::optional<double> rough_mesh_factor(const Comparand& got, const Comparand& w
     for (const double factor : {1.0 * size, 1.0 / size}) {
       Comparand scaled = first_replica(want);
       Cells cells = *scaled.replicas[0].cells;
-      for (plain::Cell& cell : cells) cell.real *= factor;
-      scaled.replicas[0].cells = plain::share(std::move(cells));
+      for (eval::Cell& cell : cells) cell.real *= factor;
+      scaled.replicas[0].cells = eval::share(std::move(cells));
       if (distance(got, scaled).finite < kMaxError * norm(scaled)) return factor;
     }
   }
@@ -213,7 +213,7 @@ std::string describe_replicas(const Disagreement& found, const Comparand& got) {
   const Replica& other = got.replicas[found.replica];
   const auto text = [&](const Replica& replica, const Replica& beside) {
     if (found.shapes_differ) return to_string(replica.shape);
-    const plain::Cell cell = (*replica.cells)[found.element];
+    const eval::Cell cell = (*replica.cells)[found.element];
     return got.is_real ? number_text(cell.real, (*beside.cells)[found.element].real) : std::to_string(cell.integer);
   };
   return fmt::format("{} is {} on rank {} and {} on rank {}",
@@ -224,8 +224,8 @@ std::string describe_replicas(const Disagreement& found, const Comparand& got) {
 std::optional<double> constant_ratio(const Comparand& got, const Comparand& want) {
   const auto each_pair = [&](const auto& visit) {
     for (size_t r = 0; r < got.replicas.size(); ++r) {
-      const plain::Piece& a = got.replicas[r].cells;
-      const plain::Piece& b = want.at(r).cells;
+      const eval::Piece& a = got.replicas[r].cells;
+      const eval::Piece& b = want.at(r).cells;
       if (!a || (got.repeats(r) && want.repeats(r))) continue;
       for (size_t i = 0; i < a->size(); ++i) visit(real_of((*a)[i], got.is_real), real_of((*b)[i], want.is_real));
     }
@@ -254,8 +254,8 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
     const Replica& wanted = want.at(found.replica);
     return {shapes_text(worst, wanted), got.by_piece ? "" : help_for_shapes(worst, wanted, layout)};
   }
-  const plain::Cell got_cell = (*worst.cells)[found.element];
-  const plain::Cell want_cell = (*want.at(found.replica).cells)[found.element];
+  const eval::Cell got_cell = (*worst.cells)[found.element];
+  const eval::Cell want_cell = (*want.at(found.replica).cells)[found.element];
   const double a = real_of(got_cell, got.is_real);
   const double b = real_of(want_cell, want.is_real);
   const std::vector<bool>& off = found.off[found.replica];

@@ -8,9 +8,9 @@
 namespace spmdrun::verification {
 namespace {
 
-using plain::Cell;
-using plain::Cells;
-using plain::real_of;
+using eval::Cell;
+using eval::Cells;
+using eval::real_of;
 
 // Of many normal samples, the smallest is 2^k times less than the next with probability 2^-k: here one tensor in 256.
 constexpr int kEmptyBinades = 8;
@@ -149,8 +149,8 @@ std::optional<Disagreement> find_elements(const Comparand& got, const Comparand&
   Disagreement found{.off = std::vector<std::vector<bool>>(got.replicas.size())};
   double worst = -1;
   for (size_t r = 0; r < got.replicas.size(); ++r) {
-    const plain::Piece& a = got.replicas[r].cells;
-    const plain::Piece& b = want.at(r).cells;
+    const eval::Piece& a = got.replicas[r].cells;
+    const eval::Piece& b = want.at(r).cells;
     if (!a) continue;
     if (got.repeats(r) && want.repeats(r)) {
       found.off[r] = found.off[r - 1];
@@ -200,18 +200,18 @@ bool has_masks(const Comparand& side) {
 Comparand without_masks(const Comparand& side, const Comparand& want) {
   Comparand result = side;
   for (size_t r = 0; r < side.replicas.size(); ++r) {
-    const plain::Piece& wanted = want.at(r).cells;
+    const eval::Piece& wanted = want.at(r).cells;
     if (!wanted) continue;
     if (side.repeats(r) && want.repeats(r)) {
       result.replicas[r].cells = result.replicas[r - 1].cells;
       continue;
     }
     const double min_mask = MagnitudeClusters(*wanted, want.is_real).min_mask();
-    plain::Cells cells = *side.replicas[r].cells;
+    eval::Cells cells = *side.replicas[r].cells;
     for (size_t i = 0; i < cells.size(); ++i) {
-      if (std::fabs(plain::real_of((*wanted)[i], want.is_real)) >= min_mask) cells[i] = {};
+      if (std::fabs(eval::real_of((*wanted)[i], want.is_real)) >= min_mask) cells[i] = {};
     }
-    result.replicas[r].cells = plain::share(std::move(cells));
+    result.replicas[r].cells = eval::share(std::move(cells));
   }
   return result;
 }

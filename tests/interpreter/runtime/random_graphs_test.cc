@@ -179,9 +179,9 @@ TEST_CASE("a replay shows each probed instruction's results, iteration by iterat
     const auto inputs = [&](int input) {
       Pieces pieces;
       for (int rank = 0; rank < 3; ++rank) pieces.emplace_back(job.input_piece(input, rank));
-      return plain::to_per_rank(pieces, graph.layout(input), graph.mesh);
+      return eval::to_per_rank(pieces, graph.layout(input), graph.mesh);
     };
-    for (plain::Evaluator evaluator(graph, inputs, {}); !evaluator.done();) {
+    for (eval::Evaluator evaluator(graph, inputs, {}); !evaluator.done();) {
       const int at = evaluator.cursor().at();
       const Instruction& instruction = evaluator.step();
       if (!probed[at]) continue;
@@ -190,7 +190,7 @@ TEST_CASE("a replay shows each probed instruction's results, iteration by iterat
       REQUIRE(got.size() == shown.size());
       for (size_t i = 0; i < shown.size() * 3; ++i) {
         const HostTensor& piece = got[i / 3][i % 3].value();
-        CHECK(piece.bytes == plain::to_tensor(*evaluator.value(shown[i / 3])[i % 3], DType::kI64, piece.shape).bytes);
+        CHECK(piece.bytes == eval::to_tensor(*evaluator.value(shown[i / 3])[i % 3], DType::kI64, piece.shape).bytes);
       }
     }
   }

@@ -100,10 +100,10 @@ TEST_CASE("a loop's carried values change all at once, and its memory does not g
 
   const auto inputs = [&](int index) {
     const HostTensor piece = input_piece(program.inputs[index], program.graph.mesh, 0);
-    return plain::PerRankTensor(3, plain::share(plain::to_cells(piece)));
+    return eval::PerRankTensor(3, eval::share(eval::to_cells(piece)));
   };
-  plain::Evaluator evaluator(program.graph, inputs, {});
-  std::vector<std::weak_ptr<const plain::Cells>> made;
+  eval::Evaluator evaluator(program.graph, inputs, {});
+  std::vector<std::weak_ptr<const eval::Cells>> made;
   while (!evaluator.done()) {
     for (const ValueId result : evaluator.step().results) {
       if (!evaluator.value(result).empty()) made.emplace_back(evaluator.value(result)[0]);
