@@ -148,7 +148,7 @@ void Buffers::use(BufferId buffer, int64_t time) {
 
 void Buffers::allow_overwrite(BufferId buffer, BufferId other) {
   auto& allowed = buffers_[buffer].may_overwrite;
-  *std::ranges::find(allowed - 1, kNoBuffer) = other;
+  *std::find(allowed.begin(), allowed.end() - 1, kNoBuffer) = other;
 }
 
 void Buffers::allow_overwrite_until(BufferId buffer, BufferId other, int64_t end) {

@@ -155,8 +155,8 @@ class Capturer : public ReplayObserver {
       one_device_.emplace(run, kPhase);
       for (const Frame& frame : model.frames) plan_checks(frame);
     }
-    detail_ = *std::ranges::find_if(
-        kDetails - 1, [&](const Detail& detail) { return planned_bytes(detail) <= kPlannedPictureBytes; });
+    detail_ = *std::find_if(kDetails.begin(), kDetails.end() - 1,
+                            [&](const Detail& detail) { return planned_bytes(detail) <= kPlannedPictureBytes; });
   }
 
   bool wants(int at) const override {
