@@ -15,7 +15,6 @@ cc_library(
 unity_library(
     name = "executors",
     srcs = [
-        "calibration.cc",
         "distributed_executor.cc",
         "local_executor.cc",
         "spmdrun.cc",
@@ -43,7 +42,6 @@ unity_library(
         "profile.cc",
         "program.cc",
         "resource_check.cc",
-        "resource_check.h",
     ],
     hdrs = [
         "executor.h",

@@ -1,9 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <string>
-#include <string_view>
-#include <utility>
 
 #include "interpreter/api/stages.h"
 #include "interpreter/perf/accounts.h"
@@ -23,9 +20,7 @@ Diagnostic excess(const Bound& bound, std::string_view key, int64_t used, std::s
 }
 
 Label largest_share(const Report& report, int64_t TrafficRow::*amount, std::string_view unit) {
-  const TrafficRow& row =
-      *std::max_element(report.communication.begin(), report.communication.end(),
-                        [&](const TrafficRow& a, const TrafficRow& b) { return a.*amount < b.*amount; });
+  const TrafficRow& row = *std::ranges::max_element(report.communication, {}, amount);
   return {row.span, fmt::format("the largest share: {} in {}{}", counted(row.*amount, unit),
                                 row.backward ? "its gradient's " : "", row.collective)};
 }

@@ -1,10 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "interpreter/api/local_executor.h"
 #include "interpreter/api/stages.h"
 #include "interpreter/backends/mpi/library.h"

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <memory>
 #include <optional>
-#include <string>
-#include <utility>
 
 #include "interpreter/api/executor.h"
 #include "interpreter/backends/cuda/cuda_backend.h"

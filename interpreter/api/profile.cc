@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "interpreter/api/stages.h"
 #include "interpreter/backends/cuda/nvtx/ranges.h"

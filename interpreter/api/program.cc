@@ -4,9 +4,7 @@
 #include <algorithm>
 #include <new>
 #include <system_error>
-#include <utility>
 
-#include "interpreter/api/resource_check.h"
 #include "interpreter/api/stages.h"
 #include "interpreter/compiler/schedule_collectives.h"
 #include "interpreter/frontend/sema/check.h"
@@ -136,8 +134,7 @@ class Pipeline {
       });
     }
     results_.machine = executor_->describe(*backend);
-    const bool evaluates = verifies || !options_.watch.empty();
-    const MemoryClaim claim(program, memory_needs(program, results_, *backend, options_, evaluates));
+    const MemoryClaim claim(program, results_, *backend, options_, /*evaluates=*/verifies || !options_.watch.empty());
 
     RunResult result = execute(program, *backend);
     const Job again = make_job(program);  // all replays share its deadline

@@ -1,16 +1,14 @@
-#include "interpreter/api/resource_check.h"
-
+// What must hold before a compiled program may run.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
 #include <set>
-#include <string>
 
 #include "interpreter/api/free_memory.h"
+#include "interpreter/api/stages.h"
 #include "interpreter/report/plain_text.h"
-#include "interpreter/runtime/run.h"
 #include "interpreter/verify/verify.h"
 #include "support/output_file.h"
 
@@ -20,16 +18,12 @@ namespace {
 // More than any address space: it bounds a claim where the free memory cannot be read.
 constexpr double kMaxBytes = 0x1p52;
 
+// Of all the runs in this process.
 struct Claims {
   std::mutex mutex;
   std::condition_variable released;
   int64_t bytes = 0;
-};
-
-Claims& claims() {
-  static Claims all;
-  return all;
-}
+} claims;
 
 double bytes_of(const Shape& shape, DType dtype) {
   double bytes = byte_size(dtype);
@@ -58,6 +52,49 @@ void refuse_overwrite(const StoredTensor* stored, const std::string& save_path) 
   if (stored == nullptr || !is_same_file(stored->path, save_path)) return;
   refuse(ErrorCode::kUnwritableFile, stored->span,
          fmt::format("--save would overwrite {}, which the program reads", save_path), "save to another file");
+}
+
+// Bytes of the host's memory, as doubles because they may be far beyond any machine.
+struct MemoryNeeds {
+  double ranks = 0;
+  double outputs = 0;
+  double verification = 0;
+
+  double total() const { return ranks + outputs + verification; }
+};
+
+// Of the ranks that share this process's memory.
+MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, const Backend& backend,
+                         const Options& options, bool evaluates) {
+  const Graph& graph = program.graph;
+  MemoryNeeds needs;
+  const std::optional<int> own = backend.only_rank();
+  const std::vector<Process>& processes = results.machine.processes;
+  const bool is_limit_shared = own && !free_memory().is_per_process;
+  for (int rank = 0; rank < graph.mesh.ranks() && backend.uses_host_memory(); ++rank) {
+    const bool is_here =
+        !own || rank == *own || (is_limit_shared && processes.at(rank).host == processes.at(*own).host);
+    if (is_here) needs.ranks += static_cast<double>(results.planned_bytes[rank]);
+  }
+  // An input's piece is made on the host, and then copied to its rank.
+  double largest_piece = 0;
+  for (const InputSource& input : program.inputs) {
+    largest_piece = std::max(largest_piece, bytes_of(input.layout.local_shape(0), input.dtype));
+  }
+  needs.ranks += largest_piece;
+  for (const Output& output : program.outputs) {
+    const Type& type = graph.type(output.value);
+    for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
+      if (type.layout.is_held_by(graph.mesh, rank))
+        needs.outputs += bytes_of(type.layout.local_shape(rank), type.dtype);
+    }
+    // Once whole, and once encoded.
+    if (options.whole_outputs) needs.outputs += 2 * bytes_of(type.layout.whole_shape(), type.dtype);
+  }
+  // A process other than rank 0's holds only its pieces of the outputs, twice while it sends them.
+  if (own > 0) return {needs.ranks, 2 * needs.outputs / graph.mesh.ranks(), 0};
+  if (evaluates) needs.verification = static_cast<double>(verification_bytes(program));
+  return needs;
 }
 
 [[noreturn]] void refuse_size(const CheckedProgram& program, const MemoryNeeds& needs, const FreeMemory& free) {
@@ -105,58 +142,27 @@ void validate_options(const CheckedProgram& program, const Options& options) {
     refuse_overwrite(std::get_if<StoredTensor>(&output.expected), options.save_path);
 }
 
-MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, const Backend& backend,
+MemoryClaim::MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend,
                          const Options& options, bool evaluates) {
-  const Graph& graph = program.graph;
-  MemoryNeeds needs;
-  const std::optional<int> own = backend.only_rank();
-  const std::vector<Process>& processes = results.machine.processes;
-  const bool is_limit_shared = own && !free_memory().is_per_process;
-  for (int rank = 0; rank < graph.mesh.ranks() && backend.uses_host_memory(); ++rank) {
-    const bool is_here =
-        !own || rank == *own || (is_limit_shared && processes.at(rank).host == processes.at(*own).host);
-    if (is_here) needs.ranks += static_cast<double>(results.planned_bytes[rank]);
-  }
-  // An input's piece is made on the host, and then copied to its rank.
-  double largest_piece = 0;
-  for (const InputSource& input : program.inputs) {
-    largest_piece = std::max(largest_piece, bytes_of(input.layout.local_shape(0), input.dtype));
-  }
-  needs.ranks += largest_piece;
-  for (const Output& output : program.outputs) {
-    const Type& type = graph.type(output.value);
-    for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
-      if (type.layout.is_held_by(graph.mesh, rank))
-        needs.outputs += bytes_of(type.layout.local_shape(rank), type.dtype);
-    }
-    // Once whole, and once encoded.
-    if (options.whole_outputs) needs.outputs += 2 * bytes_of(type.layout.whole_shape(), type.dtype);
-  }
-  // A process other than rank 0's holds only its pieces of the outputs, twice while it sends them.
-  if (own > 0) return {needs.ranks, 2 * needs.outputs / graph.mesh.ranks(), 0};
-  if (evaluates) needs.verification = static_cast<double>(verification_bytes(program));
-  return needs;
-}
+  const MemoryNeeds needs = memory_needs(program, results, backend, options, evaluates);
 
-MemoryClaim::MemoryClaim(const CheckedProgram& program, const MemoryNeeds& needs) {
-  Claims& all = claims();
-  std::unique_lock lock(all.mutex);
+  std::unique_lock lock(claims.mutex);
   while (true) {
     FreeMemory free = free_memory();
     free.bytes = std::min(free.bytes, kMaxBytes);
-    const auto claimed = static_cast<double>(all.bytes);
+    const auto claimed = static_cast<double>(claims.bytes);
     if (needs.total() + claimed <= free.bytes) break;
     if (needs.total() > free.bytes + claimed) refuse_size(program, needs, free);
-    all.released.wait(lock);
+    claims.released.wait(lock);
   }
   bytes_ = static_cast<int64_t>(needs.total());
-  all.bytes += bytes_;
+  claims.bytes += bytes_;
 }
 
 MemoryClaim::~MemoryClaim() {
-  const std::lock_guard lock(claims().mutex);
-  claims().bytes -= bytes_;
-  claims().released.notify_all();
+  const std::lock_guard lock(claims.mutex);
+  claims.bytes -= bytes_;
+  claims.released.notify_all();
 }
 
 }  // namespace spmdrun

@@ -1,12 +1,6 @@
 // The stages between a program's text and its report. Each returns a value, or throws a Refusal or a Failure.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "interpreter/api/executor.h"
 #include "interpreter/api/spmdrun.h"
 #include "interpreter/compiler/plan.h"
@@ -61,6 +55,23 @@ struct Results {
   std::shared_ptr<const page::PageModel> page;
   std::vector<Pieces> pieces;
   std::vector<HostTensor> wholes;
+};
+
+// Checks the number of ranks, the names to watch, and that the program does not read `save_path`.
+void validate_options(const CheckedProgram& program, const Options& options);
+
+// A run's share of the free memory. It waits for this process's other runs while they are what keeps it from fitting.
+class MemoryClaim {
+ public:
+  // `evaluates` says whether the f64 evaluator will run.
+  MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend, const Options& options,
+              bool evaluates);
+  MemoryClaim(const MemoryClaim&) = delete;
+  MemoryClaim& operator=(const MemoryClaim&) = delete;
+  ~MemoryClaim();
+
+ private:
+  int64_t bytes_ = 0;
 };
 
 // Asks the job for the logs and the NVTX ranges that the options need.

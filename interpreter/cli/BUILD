@@ -23,9 +23,6 @@ unity_library(
         "console.cc",
         "console.h",
         "destinations.cc",
-        "destinations.h",
-        "launch.cc",
-        "launch.h",
         "version.cc",
         "version.h",
     ],
@@ -45,12 +42,9 @@ unity_library(
     ],
 )
 
-unity_library(
+cc_library(
     name = "suite",
-    srcs = [
-        "test_plan.cc",
-        "test_runner.cc",
-    ],
+    srcs = ["suite.cc"],
     hdrs = ["suite.h"],
     visibility = ["//tools/build/layers:cli"],
     deps = [

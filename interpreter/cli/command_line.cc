@@ -6,15 +6,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <optional>
-#include <string>
-#include <utility>
-#include <vector>
+#include <filesystem>
 
+#include "interpreter/api/distributed_executor.h"
 #include "interpreter/cli/console.h"
-#include "interpreter/cli/destinations.h"
 #include "interpreter/cli/examples/examples.h"
-#include "interpreter/cli/launch.h"
 #include "interpreter/cli/nccl_log.h"
 #include "interpreter/cli/suite.h"
 #include "interpreter/cli/version.h"
@@ -22,6 +18,7 @@
 #include "interpreter/report/explain/explanations.h"
 #include "interpreter/report/formats.h"
 #include "interpreter/report/html/html.h"
+#include "interpreter/report/log_commands.h"
 #include "interpreter/report/text.h"
 #include "support/output_file.h"
 #include "support/thread_pool.h"
@@ -44,6 +41,26 @@ void save_outputs(Report& report, const std::string& path) {
   if (!tensors.empty()) write_whole(path, encode_safetensors(tensors));
 }
 
+// The launcher, if there is one and the command runs programs. Every process does the other commands by itself.
+std::optional<Launcher> launcher_for(const Invocation& invocation) {
+  const bool runs = invocation.command == Command::kRun || (invocation.command == Command::kTest && !invocation.plans);
+  std::optional<Launcher> launcher = runs ? find_launcher() : std::nullopt;
+  if (!launcher && !invocation.rendezvous_path.empty() && !(runs && is_only_slurm_task())) {
+    refuse(ErrorCode::kWrongLaunch, {},
+           "--rendezvous is for a run with a process for each rank, but no launcher started one",
+           "start it with torchrun, srun or mpirun, or leave out --rendezvous to run every rank in this process");
+  }
+  return launcher;
+}
+
+// For an error from before the processes have met. A launcher kills rank 0 as soon as another rank exits, so each rank
+// replaces a regular file. Only rank 0 writes to a stream.
+bool writes_early_json(const std::string& path) {
+  std::optional<Launcher> launcher;
+  attempt([&] { launcher = find_launcher(); });
+  return !launcher || launcher->rank == 0 || (path != "-" && !std::filesystem::is_other(path));
+}
+
 class CommandLine {
  public:
   int run(const std::vector<std::string>& arguments) {
@@ -64,7 +81,7 @@ class CommandLine {
     }
     // The reports are out by now, so an NCCL that hangs as it ends cannot hold them up.
     if (local_) local_->close();
-    if (launch_) status = launch_->leave(status, error);
+    status = leave_launch(status, error);
     if (is_cuda_stuck()) _exit(status);
     return status;
   }
@@ -74,13 +91,61 @@ class CommandLine {
   enum class Json : uint8_t { kUnchecked, kOwed, kWritten };
 
   void choose_executor() {
-    launch_ = Launch::find(invocation_);
-    if (launch_) {
-      options_.executor = launch_;
-      launch_->join_others();
-    } else {
+    const std::optional<Launcher> launcher = launcher_for(invocation_);
+    if (!launcher) {
       options_.executor = local_ = std::make_shared<LocalExecutor>(invocation_.backend);
+      return;
     }
+    // Open MPI gives each process a terminal, even if its own output goes to a file.
+    if (launcher->size_variable.starts_with("OMPI")) setenv("NO_COLOR", "1", 0);
+    options_.executor = launch_ = std::make_shared<DistributedExecutor>(
+        *launcher, Seconds(options_.timeout_seconds),
+        [this](const Diagnostic& why, const Sources& sources) { exit_while_stuck(why, sources); });
+    constexpr const char* kRemedy = "give every process the same command line";
+    std::vector<distributed::Fact> facts = {
+        {"their command", invocation_.command == Command::kTest ? "test" : "run", kRemedy}};
+    for (const std::string& option : invocation_.given) facts.push_back({"their options", option, kRemedy});
+    launch_->join(invocation_.backend, invocation_.rendezvous_path, kVersion.substr(0, kVersion.find(" (")), facts);
+  }
+
+  void print_as_survivor(const Diagnostic& error, const Sources& sources) {
+    const std::string step = error.span.exists() ? fmt::format(", at {}:{}", sources.name(error.span.source),
+                                                               sources.line_number(error.span))
+                                                 : "";
+    const std::string line = fmt::format("{}{}: error[{}]: {}", launch_->group().name(launch_->group().rank()), step,
+                                         name_of(error.code), error.message);
+    write_all(STDERR_FILENO, text_for_logs(visible(line)) + "\n");
+  }
+
+  // Called on another thread. It bypasses the console, whose lock the stuck thread may hold.
+  [[noreturn]] void exit_while_stuck(const Diagnostic& why, const Sources& sources) {
+    if (const std::optional<int> status = launch_->group().final_status()) _exit(*status);
+    abandon_unfinished_file();
+    if (!launch_->group().is_leader()) {
+      print_as_survivor(why, sources);
+      _exit(exit_status(Verdict::kFailed));
+    }
+    Report report = {.program = invocation_.operands[0], .sources = sources};
+    report.stop(Verdict::kFailed, {why});
+    write_all(STDERR_FILENO, text_for_logs(diagnostic_text(why, sources, TextStyle())));
+    attempt([&] {
+      if (invocation_.json_path == "-") {
+        write_all(STDOUT_FILENO, report_json(report));
+      } else if (!invocation_.json_path.empty() && may_overwrite_with_json(invocation_.json_path)) {
+        write_whole(invocation_.json_path, report_json(report));
+      }
+    });
+    _exit(exit_status(report.verdict));
+  }
+
+  // Once everything is printed. Gives the status that all processes exit with. After a failure it does not return.
+  int leave_launch(int status, const std::optional<Error>& error) {
+    if (!launch_ || !launch_->group().is_connected()) return status;
+    const distributed::ProcessGroup::Ending ending = launch_->finish(status, error);
+    if (ending.loss) print_as_survivor(*ending.loss, *launch_->group().sources());
+    // MPI and CUDA may wait, as the process exits, for the rank that is gone.
+    if (ending.status == exit_status(Verdict::kFailed)) _exit(ending.status);
+    return ending.status;
   }
 
   void read_hardware(Sources& sources) {
@@ -93,8 +158,7 @@ class CommandLine {
   void on_stuck_run(const std::function<void(Report&)>& report_failure) {
     options_.on_stuck = [this, report_failure](Report report) {
       if (!is_quiet()) attempt([&] { report_failure(report); });
-      const int status = exit_status(report.verdict);
-      _exit(launch_ ? launch_->leave(status, std::nullopt) : status);
+      _exit(leave_launch(exit_status(report.verdict), std::nullopt));
     };
   }
 
@@ -152,7 +216,9 @@ class CommandLine {
     const bool may_write =
         json_ == Json::kOwed || (json_ == Json::kUnchecked && !json_path.empty() && may_overwrite_with_json(json_path));
     // If this fails too, the first error is the one to report.
-    if (may_write && !is_launched_follower()) attempt([&] { deliver(json_path, report_json(report)); });
+    attempt([&] {
+      if (may_write && writes_early_json(json_path)) deliver(json_path, report_json(report));
+    });
     return exit_status(report.verdict);
   }
 
@@ -298,7 +364,7 @@ class CommandLine {
   TextStyle style_;  // of standard output
   std::optional<Hardware> hardware_;
   // One of these is the executor, once the command line has been read.
-  std::shared_ptr<Launch> launch_;
+  std::shared_ptr<DistributedExecutor> launch_;
   std::shared_ptr<LocalExecutor> local_;
   Json json_ = Json::kUnchecked;
 };

@@ -5,11 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <string>
 
 #include "interpreter/report/explain/explanations.h"
 #include "interpreter/report/log_commands.h"
@@ -70,11 +68,6 @@ void Console::write_verbatim(Stream stream, std::string_view text) {
   erase_progress();
   const int error = write_all(stream, text);
   if (stream == kOut && error != 0 && error != EPIPE) output_error_ = error;
-}
-
-int Console::output_error() {
-  const std::lock_guard lock(mutex_);
-  return output_error_;
 }
 
 void Console::progress(const char* phase, double done) {

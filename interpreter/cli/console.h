@@ -1,6 +1,7 @@
 // Standard output and standard error, progress, and signals.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -31,7 +32,7 @@ class Console {
   // For annotations and file formats, which have escapes of their own.
   void write_verbatim(Stream stream, std::string_view text);
   // The errno of a write to standard output that failed, or 0. A reader that has left, such as `head`, is no failure.
-  int output_error();
+  int output_error() const { return output_error_; }
 
   // Keeps a line on a terminal up to date, from two seconds after the first call. `phase` must outlive the console.
   void progress(const char* phase, double done);
@@ -46,7 +47,7 @@ class Console {
   const char* phase_ = nullptr;
   double done_ = 0;
   bool ended_ = false;
-  int output_error_ = 0;
+  std::atomic<int> output_error_ = 0;
 };
 
 }  // namespace spmdrun

@@ -1,12 +1,10 @@
-#include "interpreter/cli/destinations.h"
-
 #include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <fstream>
-#include <initializer_list>
 
+#include "interpreter/cli/invocation.h"
 #include "interpreter/frontend/syntax/parse.h"
 #include "support/output_file.h"
 

@@ -11,8 +11,6 @@
 #include <charconv>
 #include <cstdlib>
 #include <exception>
-#include <string_view>
-#include <utility>
 
 #include "interpreter/frontend/sema/check.h"
 

@@ -1,10 +1,5 @@
-// What a command line asks for.
+// What a command line asks for, and the checks that it overwrites no file that the user needs.
 #pragma once
-
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "interpreter/api/spmdrun.h"
 
@@ -58,5 +53,16 @@ Invocation parse_invocation(const std::vector<std::string>& arguments);
 // Where a command line that was refused asks for JSON, or "". The parser cannot say: in `--ranks --json -`, it takes
 // --json for the missing number.
 std::string json_path_among(const std::vector<std::string>& arguments);
+
+// Throws a Refusal unless each file that the invocation names can be written, and is neither a program nor another of
+// those files.
+void validate_destinations(const Invocation& invocation);
+
+// Throws a Refusal if the file cannot be written, or holds anything but hardware.
+void validate_hardware_destination(const std::string& path);
+
+// Whether JSON may go to `path` when the command line could not be accepted. In `spmdrun --json program.json`, it must
+// not.
+bool may_overwrite_with_json(const std::string& path);
 
 }  // namespace spmdrun

@@ -1,11 +1,6 @@
 // `spmdrun test`: which programs it runs under which options, and the running of them.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <vector>
-
 #include "interpreter/cli/invocation.h"
 #include "interpreter/frontend/syntax/parse.h"
 #include "interpreter/report/suite.h"

@@ -39,10 +39,9 @@ std::vector<Example> all_examples() {
     examples.push_back({path, path.parent_path(), path.stem(), program.text});
   }
   const auto order = [](const Example& example) {
-    return std::tuple(std::find(kCourseOrder.begin(), kCourseOrder.end(), example.folder), example.folder,
-                      example.name);
+    return std::tuple(std::ranges::find(kCourseOrder, example.folder), example.folder, example.name);
   };
-  std::sort(examples.begin(), examples.end(), [&](const Example& a, const Example& b) { return order(a) < order(b); });
+  std::ranges::sort(examples, {}, order);
   return examples;
 }
 

@@ -46,9 +46,13 @@ sh_test(
     name = "launched_test",
     size = "small",
     srcs = ["launched_test.sh"],
-    args = ["$(rootpath :launched_client)"],
+    args = [
+        "$(rootpath :launched_client)",
+        "$(rootpath //:spmdrun)",
+    ],
     data = [
         ":launched_client",
+        "//:spmdrun",
         "//tools/cluster:one_host.sh",
     ],
 )

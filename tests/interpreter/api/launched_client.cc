@@ -29,7 +29,7 @@ int main(int /*argc*/, char** argv) {
   const Program program = Program::compile({"sum.yaml", kSum});
   program.run({.executor = executor});  // so that the report is of a second run
   const Report report = program.verify({.inputs = {{"x", x}}, .executor = executor, .whole_outputs = true});
-  if (executor->group().leads()) {
+  if (executor->group().is_leader()) {
     const std::optional<HostTensor>& y = report.values[0].whole;
     std::printf("%sy = %g\n", to_text(report).c_str(), y ? load_element<double>(y->dtype, y->bytes.data(), 0) : 0);
     std::fflush(stdout);
