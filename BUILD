@@ -7,6 +7,7 @@ cc_binary(
 
 exports_files([
     "CHANGELOG.md",
+    "CONTRIBUTING.md",
     "LICENSE",
     "README.md",
 ])

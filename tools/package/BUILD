@@ -5,6 +5,7 @@ filegroup(
         exclude = ["BUILD"],
     ) + [
         "//:CHANGELOG.md",
+        "//:CONTRIBUTING.md",
         "//:LICENSE",
         "//:README.md",
         "//docs",
