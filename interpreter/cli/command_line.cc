@@ -292,13 +292,17 @@ class CommandLine {
   }
 
   int compare_meshes() {
-    std::vector<Overrides> variants;
+    const std::string& path = invocation_.operands[0];
+    Sources sources;  // read once, since it may be standard input
+    const ProgramFile file = {path, sources.text(syntax::read_source(path, sources))};
+    std::vector<Report> plans;
     std::vector<std::string> meshes;
     for (const MeshOption& mesh : invocation_.meshes) {
-      mesh.apply_to(variants.emplace_back(invocation_.overrides));
+      Overrides overrides = invocation_.overrides;
+      mesh.apply_to(overrides);
+      plans.push_back(Program::compile(file, overrides).predict(hardware_.value(), options_));
       meshes.push_back(mesh.text);
     }
-    const std::vector<Report> plans = predict_each(invocation_.operands[0], variants, hardware_.value(), options_);
     for (size_t i = 0; i < plans.size(); ++i) {
       const Report& plan = plans[i];
       if (!plan.diagnostics.empty()) {

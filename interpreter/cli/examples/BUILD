@@ -6,7 +6,7 @@ embedded_files(
     srcs = ["//programs"],
     folder = "programs",
     function = "shipped_programs",
-    header = "interpreter/cli/examples/shipped_programs.h",
+    header = "interpreter/cli/examples/examples.h",
 )
 
 unity_library(
@@ -14,7 +14,6 @@ unity_library(
     srcs = [
         "examples.cc",
         "programs.cc",
-        "shipped_programs.h",
     ],
     hdrs = ["examples.h"],
     copts = ["-O0"],

@@ -6,10 +6,8 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
-#include <string_view>
 #include <tuple>
 
-#include "interpreter/cli/examples/shipped_programs.h"
 #include "interpreter/report/plain_text.h"
 #include "support/diagnostic.h"
 #include "support/output_file.h"
@@ -88,7 +86,7 @@ Example example_named(std::string name, const std::vector<Example>& examples) {
   for (const Example& example : examples) {
     const std::vector<std::string> others = nicknames(example);
     if (name == example.name || name == example.folder + "/" + example.name) exact.push_back(example);
-    if (std::find(others.begin(), others.end(), name) != others.end()) nicknamed.push_back(example);
+    if (std::ranges::count(others, name) > 0) nicknamed.push_back(example);
     known.insert(known.end(), {example.name, example.folder, others.empty() ? example.name : others.back()});
   }
   const std::vector<Example>& found = exact.empty() ? nicknamed : exact;

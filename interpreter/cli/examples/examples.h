@@ -2,9 +2,18 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace spmdrun {
+
+struct ShippedProgram {
+  std::string_view path;  // "basics/03_all_gather.yaml"
+  std::string_view text;
+};
+
+// The folder programs/, built into the command so that it has them wherever it is copied.
+std::vector<ShippedProgram> shipped_programs();
 
 // Lists the examples, or copies those that `operands` name: NAME [FOLDER | FILE.yaml | -]. Gives what to print.
 // Throws a Refusal, having written no file, if one that is there would change.
