@@ -98,9 +98,11 @@ class CommandLine {
     }
     // Open MPI gives each process a terminal, even if its own output goes to a file.
     if (launcher->size_variable.starts_with("OMPI")) setenv("NO_COLOR", "1", 0);
-    options_.executor = launch_ = std::make_shared<DistributedExecutor>(
+    const auto executor = std::make_shared<DistributedExecutor>(
         *launcher, Seconds(options_.timeout_seconds),
         [this](const Diagnostic& why, const Sources& sources) { exit_while_stuck(why, sources); });
+    options_.executor = executor;
+    launch_ = executor.get();
     constexpr const char* kRemedy = "give every process the same command line";
     std::vector<distributed::Fact> facts = {
         {"their command", invocation_.command == Command::kTest ? "test" : "run", kRemedy}};
@@ -368,7 +370,7 @@ class CommandLine {
   TextStyle style_;  // of standard output
   std::optional<Hardware> hardware_;
   // One of these is the executor, once the command line has been read.
-  std::shared_ptr<DistributedExecutor> launch_;
+  DistributedExecutor* launch_ = nullptr;  // not an owner: its watchdog may use this while it is being destroyed
   std::shared_ptr<LocalExecutor> local_;
   Json json_ = Json::kUnchecked;
 };
