@@ -157,9 +157,7 @@ class Pipeline {
     const Job again = make_job(program);  // all replays share its deadline
     executor_->serve_replays(again, *backend);
     const FinishedRun run = {
-        program,
-        compiled_.sources,
-        result.outputs,
+        program, result.outputs,
         [&](const std::vector<bool>& probed) { return executor_->replay(again, *backend, probed); },
         backend->is_deterministic(),
         [&](const char* phase, double done) {

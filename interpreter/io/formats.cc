@@ -57,9 +57,8 @@ std::string OpenFile::read(uint64_t offset, uint64_t count) const {
 }
 
 uint64_t OpenFile::read_little_endian(uint64_t offset, int bytes) const {
-  const std::string digits = read(offset, bytes);
   uint64_t value = 0;
-  for (int i = bytes - 1; i >= 0; --i) value = value << 8 | static_cast<unsigned char>(digits[i]);
+  read(offset, bytes, &value);  // tensor_file.cc asserts that the host is little-endian
   return value;
 }
 

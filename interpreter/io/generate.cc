@@ -58,24 +58,6 @@ class Ziggurat {
   std::array<double, kLayers + 1> widths_{};
 };
 
-// A counter-based generator: each number is a hash of the stream's key and its own index, so any order will do.
-class RandomStream {
- public:
-  RandomStream(uint64_t seed, std::string_view name, int draw) : key_(splitmix64(seed + kSplitMix64Gamma)) {
-    for (const char c : name) key_ = splitmix64(key_ + kSplitMix64Gamma + static_cast<unsigned char>(c));
-    key_ = splitmix64(key_ ^ splitmix64(kSplitMix64Gamma + static_cast<uint64_t>(draw)));
-  }
-
-  uint64_t bits(int64_t index) const { return splitmix64(key_ + static_cast<uint64_t>(index) * kSplitMix64Gamma); }
-  // In [0, bound).
-  uint64_t below(int64_t index, uint64_t bound) const {
-    return static_cast<uint64_t>(static_cast<__uint128_t>(bits(index)) * bound >> 64);
-  }
-
- private:
-  uint64_t key_;
-};
-
 // The largest value of a float type that is below `bound`, or equal to it if `or_equal`.
 double largest_below(DType dtype, double bound, bool or_equal) {
   alignas(8) std::array<std::byte, 8> element{};
@@ -88,10 +70,13 @@ double largest_below(DType dtype, double bound, bool or_equal) {
   return load_element<double>(dtype, element.data(), 0);
 }
 
+// A counter-based generator: each number is a hash of the tensor's key and its own index, so any order will do.
 class Generator {
  public:
-  Generator(const GeneratedTensor& recipe, const RandomStream& stream, DType dtype)
-      : recipe_(recipe), stream_(stream), dtype_(dtype) {
+  Generator(const GeneratedTensor& recipe, std::string_view name, int draw, DType dtype)
+      : recipe_(recipe), dtype_(dtype), key_(splitmix64(recipe.seed + kSplitMix64Gamma)) {
+    for (const char c : name) key_ = splitmix64(key_ + kSplitMix64Gamma + static_cast<unsigned char>(c));
+    key_ = splitmix64(key_ ^ splitmix64(kSplitMix64Gamma + static_cast<uint64_t>(draw)));
     // Rounding must not carry a value out of [low, high).
     if (recipe.kind == GeneratedTensor::kUniform && is_float(dtype) && recipe.low.as_real() < recipe.high.as_real()) {
       least_ = -largest_below(dtype, -recipe.low.as_real(), true);
@@ -105,18 +90,21 @@ class Generator {
       case GeneratedTensor::kNormal: {
         static const Ziggurat kZiggurat;
         std::array<double, kBatch> normals;
-        for (int64_t i = 0; i < count; ++i) normals[i] = kZiggurat.normal(stream_.bits(first + i));
+        for (int64_t i = 0; i < count; ++i) normals[i] = kZiggurat.normal(bits(first + i));
         return store(count, to, [&](int64_t i) { return normals[i] * recipe_.deviation; });
       }
       case GeneratedTensor::kUniform:
         return store(count, to, [&](int64_t i) {
-          const double part = fraction(stream_.bits(first + i));
+          const double part = fraction(bits(first + i));
           return std::min(std::max((1 - part) * recipe_.low.as_real() + part * recipe_.high.as_real(), least_), most_);
         });
       case GeneratedTensor::kRandint: {
         const auto low = static_cast<uint64_t>(recipe_.low.as_integer());
         const uint64_t range = static_cast<uint64_t>(recipe_.high.as_integer()) - low;
-        return store(count, to, [&](int64_t i) { return static_cast<int64_t>(low + stream_.below(first + i, range)); });
+        // Lemire's multiply and shift maps 64 random bits to [0, range).
+        return store(count, to, [&](int64_t i) {
+          return static_cast<int64_t>(low + (__uint128_t{bits(first + i)} * range >> 64));
+        });
       }
       default:
         return store(count, to, [&](int64_t i) { return recipe_.kind == GeneratedTensor::kArange ? first + i : 1; });
@@ -124,14 +112,16 @@ class Generator {
   }
 
  private:
+  uint64_t bits(int64_t index) const { return splitmix64(key_ + static_cast<uint64_t>(index) * kSplitMix64Gamma); }
+
   template <class Value>
   void store(int64_t count, std::byte* to, const Value& value) const {
     for (int64_t i = 0; i < count; ++i) store_element(dtype_, to, i, value(i));
   }
 
   const GeneratedTensor& recipe_;
-  RandomStream stream_;
   DType dtype_;
+  uint64_t key_;
   double least_ = -std::numeric_limits<double>::infinity();
   double most_ = std::numeric_limits<double>::infinity();
 };
@@ -142,7 +132,7 @@ HostTensor generate(const GeneratedTensor& recipe, std::string_view name, int dr
                     DType dtype) {
   HostTensor result = HostTensor::zeros(dtype, box.size);
   if (recipe.kind == GeneratedTensor::kZeros) return result;
-  const Generator generator(recipe, RandomStream(recipe.seed, name, draw), dtype);
+  const Generator generator(recipe, name, draw, dtype);
   const Runs runs(whole, box);
   parallel_for(element_count(box.size), kElementsPerThread, [&](int64_t begin, int64_t end) {
     for (int64_t at = begin; at < end;) {

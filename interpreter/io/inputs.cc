@@ -126,23 +126,19 @@ int first_holder(const Layout& layout, const Mesh& mesh) {
   return rank;
 }
 
-void write_block(const HostTensor& piece, const Box& box, HostTensor& whole) {
-  const int64_t width = byte_size(whole.dtype);
-  if (piece.dtype != whole.dtype || static_cast<int64_t>(piece.bytes.size()) != element_count(box.size) * width) {
-    fail(ErrorCode::kInternalError, {}, "a piece does not fill its block " + to_string(box.size));
-  }
-  const Runs runs(whole.shape, box);
-  for (int64_t run = 0; run < runs.count(); ++run) {
-    std::memcpy(&whole.bytes[runs.start(run) * width], &piece.bytes[run * runs.length() * width],
-                runs.length() * width);
-  }
-}
-
 template <class PieceOf>
 HostTensor join_blocks(const Layout& layout, const Mesh& mesh, int rank, DType dtype, const PieceOf& piece_of) {
   HostTensor whole = HostTensor::zeros(dtype, layout.whole_shape(rank));
+  const int64_t width = byte_size(dtype);
   for (const int member : mesh.group(rank, layout.axes_where(Placement::kSharded))) {
-    write_block(piece_of(member), layout.box(member), whole);
+    const HostTensor& piece = piece_of(member);
+    const Box box = layout.box(member);
+    if (piece.dtype != dtype || std::ssize(piece.bytes) != element_count(box.size) * width)
+      fail(ErrorCode::kInternalError, {}, "a piece does not fill its block " + to_string(box.size));
+    const Runs runs(whole.shape, box);
+    const int64_t length = runs.length() * width;
+    for (int64_t run = 0; run < runs.count(); ++run)
+      std::memcpy(&whole.bytes[runs.start(run) * width], &piece.bytes[run * length], length);
   }
   return whole;
 }

@@ -186,11 +186,9 @@ StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<s
 std::string encode_safetensors(const std::vector<std::pair<std::string, HostTensor>>& tensors) {
   // Wide types go first, so that every tensor is aligned.
   std::vector<const std::pair<std::string, HostTensor>*> in_order;
-  for (const int width : {8, 4, 2, 1}) {
-    for (const auto& named : tensors) {
-      if (byte_size(named.second.dtype) == width) in_order.push_back(&named);
-    }
-  }
+  in_order.reserve(tensors.size());
+  for (const auto& named : tensors) in_order.push_back(&named);
+  std::ranges::stable_sort(in_order, std::greater(), [](const auto* named) { return byte_size(named->second.dtype); });
   std::string header = "{";
   std::unordered_set<std::string_view> names = {kMetadata};
   uint64_t end = 0;

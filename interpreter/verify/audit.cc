@@ -28,10 +28,8 @@ constexpr const char* kOrderOrMachineHelp =
 std::string name_of_step(const Instruction& instruction) {
   if (const auto* collective = std::get_if<op::Collective>(&instruction.op))
     return std::string(name_of(collective->kind));
-  if (const auto* map = std::get_if<op::Elementwise>(&instruction.op);
-      map != nullptr && map->formula != ElementwiseOp::kCopy) {
-    return fmt::format("`{}`", name_of(map->formula));
-  }
+  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
+  if (map != nullptr && map->formula != ElementwiseOp::kCopy) return fmt::format("`{}`", name_of(map->formula));
   if (std::holds_alternative<op::Input>(instruction.op)) return "this input";
   return std::holds_alternative<op::DotGeneral>(instruction.op) ? "this product" : "this step";
 }
@@ -267,8 +265,14 @@ class Auditor : public ReplayObserver {
   Audit finish() {
     while (!evaluator_.done()) step();
     for (size_t i = 0; i < context_.program().outputs.size(); ++i) {
-      compare_run_with_replay(i);
-      const ValueId value = context_.output(i).value;
+      const Output& output = context_.output(i);
+      const ValueId value = output.value;
+      // The audit sees only the replay, so the run's outputs must be the same as the replay's.
+      if (const std::optional<int> rank = miscomputed_.of(value) ? std::nullopt : find_differing_rank(i)) {
+        report_miscomputed(value,
+                           fmt::format("a second run gave rank {} another {} than the first", *rank, output.name),
+                           output.span, reordered_.of(value) ? kOrderOrMachineHelp : kMachineHelp);
+      }
       audit_.outputs.push_back({miscomputed_.of(value), overflowed_.of(value), made_infinite_.of(value),
                                 made_nan_.of(value), integers_ ? integers_->changed(value) : nullptr,
                                 integers_ ? integers_->too_coarse(value) : nullptr});
@@ -392,17 +396,6 @@ class Auditor : public ReplayObserver {
                                       exact_at(*where)),
                           span, "scale the values down, or cast them to a wider type first"},
                          iterations_at(instruction)});
-    }
-  }
-
-  // The audit sees only the replay, so the run's outputs must be the same as the replay's.
-  void compare_run_with_replay(size_t index) {
-    const Output& output = context_.output(index);
-    if (miscomputed_.of(output.value)) return;
-    if (const std::optional<int> rank = find_differing_rank(index)) {
-      report_miscomputed(output.value,
-                         fmt::format("a second run gave rank {} another {} than the first", *rank, output.name),
-                         output.span, reordered_.of(output.value) ? kOrderOrMachineHelp : kMachineHelp);
     }
   }
 

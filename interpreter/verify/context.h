@@ -26,6 +26,7 @@ class Context {
   const CheckedProgram& program() const { return run_.program; }
   const Graph& graph() const { return run_.program.graph; }
   const Output& output(size_t index) const { return run_.program.outputs[index]; }
+  const std::vector<ValueId>& output_values() const { return outputs_; }
   // Whether evaluating it is slow enough that evaluations should be saved.
   bool is_large() const { return is_large_; }
 

@@ -16,20 +16,12 @@ constexpr double kBytesPerElement = 8;
 // An evaluation with more live bytes than this gets only one pair of noisy copies.
 constexpr double kAmpleBytes = 64 << 20;
 
-double whole_elements(const Layout& layout) {
-  double count = 1;
-  for (const Dim& dim : layout.dims) {
-    const std::span<const int64_t> sizes = dim.whole.entries();
-    count *= static_cast<double>(*std::ranges::max_element(sizes));
-  }
-  return count;
-}
-
 // Over all ranks, with replicas counted once.
 double distinct_elements(const Graph& graph, ValueId value) {
   const Layout& layout = graph.layout(value);
-  return whole_elements(layout) *
-         graph.mesh.group_size(layout.axes_where(Placement::kPartial) | layout.axes_where(Placement::kVarying));
+  double count = 1;
+  for (const Dim& dim : layout.dims) count *= static_cast<double>(std::ranges::max(dim.whole.entries()));
+  return count * graph.mesh.group_size(layout.axes_where(Placement::kPartial) | layout.axes_where(Placement::kVarying));
 }
 
 double cost_of(const Graph& graph, const Instruction& instruction) {

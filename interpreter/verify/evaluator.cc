@@ -3,8 +3,7 @@
 #include "ops/primitives/rules.h"
 #include "support/diagnostic.h"
 
-namespace spmdrun {
-namespace eval {
+namespace spmdrun::eval {
 namespace {
 
 std::vector<PerRankTensor> evaluate_all(const op::Input& /*input*/, const Work& work) {
@@ -63,10 +62,6 @@ void Evaluator::carry(const Instruction& instruction, const std::vector<ValueId>
   for (size_t i = 0; i < next.size(); ++i) values_[into[first + i]] = std::move(next[i]);
 }
 
-void Evaluator::count(const Instruction& loop_begin) {
-  values_[loop_begin.results[0]] = PerRankTensor(graph_.mesh.ranks(), share({Cell{.integer = cursor_.loop_index()}}));
-}
-
 const Instruction& Evaluator::step() {
   if (finished_ >= 0) {
     for (const ValueId dead : last_uses_[finished_]) values_[dead] = PerRankTensor();
@@ -96,7 +91,7 @@ const Instruction& Evaluator::step() {
   cursor_.advance();
   if (loop != nullptr) {
     carry(instruction, loop->results, 1);
-    count(*loop);
+    values_[loop->results[0]] = PerRankTensor(graph_.mesh.ranks(), share({Cell{.integer = cursor_.loop_index()}}));
   }
   return instruction;
 }
@@ -111,34 +106,4 @@ std::optional<ValueId> ProbeFinder::seek(const std::vector<int64_t>& key) {
   return reached_ == key ? std::optional(probed_) : std::nullopt;
 }
 
-}  // namespace eval
-
-std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(int, int)>& input_piece,
-                             const std::vector<ValueId>& wanted) {
-  const Mesh& mesh = graph.mesh;
-  const eval::Evaluator* running = nullptr;
-  const auto inputs = [&](int input) {
-    const Layout& layout = graph.layout(graph.instructions[running->cursor().at()].results[0]);
-    Pieces pieces(mesh.ranks());
-    for (int rank = 0; rank < mesh.ranks(); ++rank) {
-      if (layout.is_held_by(mesh, rank)) pieces[rank] = input_piece(input, rank);
-    }
-    return eval::to_per_rank(pieces, layout, mesh);
-  };
-  eval::Evaluator evaluator(graph, inputs, wanted);
-  running = &evaluator;
-  while (!evaluator.done()) evaluator.step();
-
-  std::vector<Pieces> results;
-  for (const ValueId value : wanted) {
-    const Type& type = graph.type(value);
-    Pieces& pieces = results.emplace_back(mesh.ranks());
-    for (int rank = 0; rank < mesh.ranks(); ++rank) {
-      const eval::Piece& piece = evaluator.value(value)[rank];
-      if (piece) pieces[rank] = eval::to_tensor(*piece, type.dtype, type.layout.local_shape(rank));
-    }
-  }
-  return results;
-}
-
-}  // namespace spmdrun
+}  // namespace spmdrun::eval

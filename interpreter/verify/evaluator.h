@@ -8,17 +8,9 @@
 
 #include "ops/ir/cursor.h"
 #include "ops/ir/graph.h"
-#include "ops/ir/host_tensor.h"
 #include "ops/primitives/evaluation.h"
 
-namespace spmdrun {
-
-// The `wanted` values of `graph`, rank by rank. Floats may be given in any type, are never rounded, and come back as
-// f64. Throws a Refusal for a fault that only the values show, such as an index out of range.
-std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(int input, int rank)>& input_piece,
-                             const std::vector<ValueId>& wanted);
-
-namespace eval {
+namespace spmdrun::eval {
 
 // The results of any instruction but a Probe or a loop's. An Input has the input as its operand. Floats are never
 // rounded, and integers wrap. Throws a Refusal for an index out of range and for a division of integers by zero.
@@ -48,7 +40,6 @@ class Evaluator {
 
  private:
   void carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first);
-  void count(const Instruction& loop_begin);
 
   const Graph& graph_;
   Inputs inputs_;
@@ -77,5 +68,4 @@ class ProbeFinder {
   ValueId probed_ = kNoValue;
 };
 
-}  // namespace eval
-}  // namespace spmdrun
+}  // namespace spmdrun::eval

@@ -112,15 +112,12 @@ std::optional<Disagreement> Expectations::check(size_t output, const Comparand& 
                                                 const Comparand& got) {
   const DType precision = precision_of(context_.graph(), context_.output(output), want);
   Tolerance tolerance = tolerance_for(got, want, precision);
-  std::optional<Disagreement> found = disagreement(exact, want, tolerance);
-  if (found && found->shapes_differ) return found;
-  if (!found || !disagreement(got, want, tolerance)) return std::nullopt;
-
-  if (!from_exact_inputs_) from_exact_inputs_ = context_.outputs_of_copy(context_.on_ranks_from_exact_inputs());
   tolerance.noise = {NoiseSamples{exact}};
   for (int copy = 0;; ++copy) {
-    found = disagreement(exact, want, tolerance);
+    std::optional<Disagreement> found = disagreement(exact, want, tolerance);
+    if (found && found->shapes_differ) return found;
     if (!found || !disagreement(got, want, tolerance)) return std::nullopt;
+    if (!from_exact_inputs_) from_exact_inputs_ = context_.outputs_of_copy(context_.on_ranks_from_exact_inputs());
     if (!from_exact_inputs_->empty() && !disagreement((*from_exact_inputs_)[output], want, tolerance))
       return std::nullopt;
     if (copy == kMaxCopies) return found;

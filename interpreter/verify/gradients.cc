@@ -95,7 +95,7 @@ std::vector<ValueId> GradientTracker::linear_ancestors(std::vector<ValueId> grad
   return found;
 }
 
-std::vector<GradientDifference> GradientTracker::suspects(const std::vector<Output>& outputs) const {
+std::vector<GradientDifference> GradientTracker::suspects(const std::vector<ValueId>& outputs) const {
   if (differences_ == 0) return {};
   ValueSet always_agrees(graph_.values.size());
   std::vector<ValueId> pending;
@@ -109,11 +109,8 @@ std::vector<GradientDifference> GradientTracker::suspects(const std::vector<Outp
     pending = linear_ancestors(std::move(pending));
     std::erase_if(pending, [&](ValueId source) { return !corrected.insert(source).second; });
   }
-  std::vector<ValueId> results;
-  results.reserve(outputs.size());
-  for (const Output& output : outputs) results.push_back(output.value);
   // These reach an output without passing through a gradient that was always equal.
-  const ValueSet escapes = ancestors(graph_, std::move(results), always_agrees);
+  const ValueSet escapes = ancestors(graph_, outputs, always_agrees);
 
   std::vector<GradientDifference> suspects;
   for (const auto& [value, entry] : entries_) {

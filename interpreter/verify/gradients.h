@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "interpreter/frontend/sema/checked_program.h"
 #include "interpreter/verify/dataflow.h"
 #include "interpreter/verify/evaluator.h"
 
@@ -42,7 +41,7 @@ class GradientTracker {
   void record_different(ValueId gradient, const std::function<GradientDifference()>& describe);
 
   // The gradients at which a difference began, in order, except those that are corrected on every path to an output.
-  std::vector<GradientDifference> suspects(const std::vector<Output>& outputs) const;
+  std::vector<GradientDifference> suspects(const std::vector<ValueId>& outputs) const;
 
  private:
   struct Entry {

@@ -16,13 +16,6 @@ constexpr double kRestartMovement = 0x1p-30;
 
 enum class NanPolicy : uint8_t { kDiffers, kEqualsNan };
 
-// A value on the ranks, and what it was compared with.
-struct MatchedProbe {
-  Comparand got;
-  Comparand want;
-  Match match;
-};
-
 // The instruction that computed `value`, looking through views.
 const Instruction& source_of(const Graph& graph, ValueId value) {
   while (std::holds_alternative<op::View>(graph.definer(value).op)) value = graph.definer(value).operands[0];
@@ -110,14 +103,14 @@ class OneDeviceComparator {
   }
 
   // `got` is ranks_.whole(value). With no `reference`, the first replica takes the place of one device.
-  MatchedProbe compare(const Comparand& got, ValueId value, std::optional<ValueId> reference,
-                       NanPolicy nans = NanPolicy::kEqualsNan) {
+  Match compare(const Comparand& got, ValueId value, std::optional<ValueId> reference,
+                NanPolicy nans = NanPolicy::kEqualsNan) {
     const Comparand want = reference ? one_.whole(*reference) : first_replica(got);
     Tolerance tolerance = tight_in_f64();
     tolerance.nan_equals_nan = nans == NanPolicy::kEqualsNan;
     std::optional<Disagreement> found = disagreement(got, want, tolerance);
     if (!found) return {got, want};
-    if (found->shapes_differ || !is_full_) return {got, want, {Match::kDifferent, std::move(*found)}};
+    if (found->shapes_differ || !is_full_) return {got, want, Match::kDifferent, std::move(*found)};
 
     tolerance.noise = {ranks_.noise_samples(value, got),
                        reference ? one_.noise_samples(*reference, want) : NoiseSamples{want}};
@@ -125,18 +118,18 @@ class OneDeviceComparator {
       for (const Comparand& copy : tolerance.noise[0].copies) tolerance.noise[1].copies.push_back(first_replica(copy));
     }
     found = disagreement(got, want, tolerance);
-    if (found) return {got, want, {Match::kDifferent, std::move(*found)}};
+    if (found) return {got, want, Match::kDifferent, std::move(*found)};
     std::optional<Unresolved> open = unresolved(got, want, tolerance, context_.max_cancellation_noise());
     if (!open) return {got, want};
     // Noise never multiplies a whole tensor by the size of a group, so that is a real difference.
     const bool is_factor =
         got.is_real && !open->are_near_ties && is_mesh_factor(constant_ratio(got, want), graph_.mesh);
-    return {got, want, {is_factor ? Match::kDifferent : Match::kUnresolved, std::move(open->elements)}};
+    return {got, want, is_factor ? Match::kDifferent : Match::kUnresolved, std::move(open->elements)};
   }
 
   // A long loop amplifies noise until it could hide a fault. So once an equal value has gathered much noise, every
   // evaluation goes on from the exact value of the ranks' first replica.
-  void restart_if_noisy(ValueId value, ValueId reference, const MatchedProbe& equal) {
+  void restart_if_noisy(ValueId value, ValueId reference, const Match& equal) {
     if (!equal.got.is_real || !equal.want.is_real || graph_.type(value).is_number || ranks_.copies().empty()) return;
     const Comparand noisy = wholes_of(ranks_.copies().front().value(value), graph_, value);
     if (!(distance(noisy, equal.got).finite > kRestartMovement * norm(equal.got))) return;
@@ -149,8 +142,8 @@ class OneDeviceComparator {
     one_.update(reference, [&](const auto& /*old*/) { return eval::PerRankTensor{equal.got.replicas[0].cells}; });
   }
 
-  Description describe_match(const Instruction& probe, const MatchedProbe& matched) const {
-    return describe(matched.match.elements, matched.got, matched.want, graph_, probe.operands[0]);
+  Description describe_match(const Instruction& probe, const Match& matched) const {
+    return describe(matched.elements, matched.got, matched.want, graph_, probe.operands[0]);
   }
 
   Fault fault_at(const Instruction& probe, ErrorCode code, const std::string& lead, const Description& found) const {
@@ -200,35 +193,35 @@ class OneDeviceComparator {
     if (is_varying(value) && !has_fault && !is_in_loop) return;
     const std::optional<ValueId> reference = counterpart(instruction);
     if (!reference) return;
-    const MatchedProbe matched = compare(ranks_.whole(value), value, reference);
-    if (matched.match.outcome != Match::kEqual) was_unequal_[value] = true;
+    const Match matched = compare(ranks_.whole(value), value, reference);
+    if (matched.outcome != Match::kEqual) was_unequal_[value] = true;
     f64_.always_equal[value] = !was_unequal_[value];
 
-    if (matched.match.outcome == Match::kEqual) {
+    if (matched.outcome == Match::kEqual) {
       clear(value);
       if (!divergences_.empty()) divergences_.erase(site_of_probe(graph_, instruction));
       if (!is_zero(matched.got)) equal_names_.insert(probe.name);
       if (is_in_loop) restart_if_noisy(value, *reference, matched);
       return;
     }
-    if (matched.match.outcome == Match::kDifferent) note_difference(instruction, probe, matched);
+    if (matched.outcome == Match::kDifferent) note_difference(instruction, probe, matched);
     const auto gap = is_in_loop ? divergences_.find(site_of_probe(graph_, instruction)) : divergences_.end();
     if (gap != divergences_.end() && gap->second) {
       if (!diverged_.of(value)) diverged_.start(value, *gap->second);
-    } else if (matched.match.outcome == Match::kUnresolved && !unresolved_.of(value) && !is_varying(value)) {
+    } else if (matched.outcome == Match::kUnresolved && !unresolved_.of(value) && !is_varying(value)) {
       unresolved_.start(value, unresolved_at(instruction, probe.name, describe_match(instruction, matched).text));
     }
   }
 
-  void note_difference(const Instruction& instruction, const op::Probe& probe, const MatchedProbe& matched) {
+  void note_difference(const Instruction& instruction, const op::Probe& probe, const Match& matched) {
     const ValueId value = instruction.operands[0];
     const auto difference = [&] {
       return fault_at(instruction, ErrorCode::kDiffersFromOneDevice, probe.name + " leaves one device's value here",
                       describe_match(instruction, matched));
     };
-    if (!is_varying(value) && !differs_.of(value) && !is_meant_to_be_local(value, matched.match.elements))
+    if (!is_varying(value) && !differs_.of(value) && !is_meant_to_be_local(value, matched.elements))
       differs_.start(value, difference());
-    if (matched.match.elements.shapes_differ || graph_.type(value).is_number) return;
+    if (matched.elements.shapes_differ || graph_.type(value).is_number) return;
     const auto [gap, is_new] = divergences_.try_emplace(site_of_probe(graph_, instruction));
     if (!is_new) return;
     // Right programs also have values that differ, such as a local loss or a sum that is divided later.
@@ -260,12 +253,12 @@ class OneDeviceComparator {
     const std::optional<ValueId> reference = counterpart(instruction);
     if (!reference) return;
     if (program_.lossy_values.contains(value)) return visit_lossy_gradient(instruction, *reference);
-    const MatchedProbe matched = compare(ranks_.whole(value), value, reference);
-    if (matched.match.outcome == Match::kEqual) {
+    const Match matched = compare(ranks_.whole(value), value, reference);
+    if (matched.outcome == Match::kEqual) {
       gradients_.record_equal(value);
       return clear(value);
     }
-    if (matched.match.outcome == Match::kUnresolved) return;
+    if (matched.outcome == Match::kUnresolved) return;
     const auto difference = [&](ErrorCode code) {
       return fault_at(instruction, code, "this gradient differs from one device's",
                       describe_match(instruction, matched));
@@ -274,7 +267,7 @@ class OneDeviceComparator {
       return GradientDifference{value, difference(ErrorCode::kHiddenFault),
                                 is_mesh_factor(constant_ratio(matched.got, matched.want), graph_.mesh)};
     });
-    if (is_full_ && !differs_.of(value) && !is_meant_to_be_local(value, matched.match.elements))
+    if (is_full_ && !differs_.of(value) && !is_meant_to_be_local(value, matched.elements))
       differs_.start(value, difference(ErrorCode::kDiffersFromOneDevice));
   }
 
@@ -306,13 +299,13 @@ class OneDeviceComparator {
     claim.is_checked |= reference || !has_counterpart;
     if (is_bounded) return;
 
-    const MatchedProbe matched =
+    const Match matched =
         compare(ranks_.whole(value), value, reference, reference ? NanPolicy::kDiffers : NanPolicy::kEqualsNan);
-    if (reference && matched.match.outcome == Match::kEqual) clear(value);
-    if (matched.match.outcome == Match::kEqual || claim.is_false) return;
+    if (reference && matched.outcome == Match::kEqual) clear(value);
+    if (matched.outcome == Match::kEqual || claim.is_false) return;
     Description found = reference ? describe_match(instruction, matched)
-                                  : Description{describe_replicas(matched.match.elements, matched.got)};
-    if (matched.match.outcome == Match::kUnresolved && !diverged_.of(value)) {
+                                  : Description{describe_replicas(matched.elements, matched.got)};
+    if (matched.outcome == Match::kUnresolved && !diverged_.of(value)) {
       if (!unresolved_.of(value)) unresolved_.start(value, unresolved_at(instruction, "this value", found.text));
       if (!claim.unresolved) claim.unresolved = unresolved_.of(value);
       return;
@@ -336,22 +329,17 @@ class OneDeviceComparator {
                         .unresolved_from = unresolved_.of(value)};
     evaluated.as_expected =
         has_expected_pieces(output) ? pieces_of(ranks_.exact().value(value), graph_, value) : evaluated.ranks;
-    const auto compare_with = [&](ValueId reference, Comparand& side, Match& found) {
-      if (reference == kNoValue) return;
-      if (output.rel_error) {
-        side = one_.whole(reference);
-        return;
-      }
+    const auto compare_with = [&](ValueId reference) -> Match {
+      if (reference == kNoValue) return {};
+      if (output.rel_error) return {evaluated.ranks, one_.whole(reference)};
       // Scaled gradients may give NaN on both sides, and that shows no fault.
-      MatchedProbe matched = compare(evaluated.ranks, value, reference,
-                                     scaling_.factor != 1 ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
-      side = std::move(matched.want);
-      found = std::move(matched.match);
+      return compare(evaluated.ranks, value, reference,
+                     scaling_.factor != 1 ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
     };
-    compare_with(output.reference, evaluated.one_device, evaluated.with_one_device);
-    compare_with(output.equals, evaluated.equals, evaluated.with_equals);
+    evaluated.with_one_device = compare_with(output.reference);
+    evaluated.with_equals = compare_with(output.equals);
     if (has_expected_values(output) && !has_expected_pieces(output) && !output.rel_error)
-      evaluated.among_replicas = compare(evaluated.ranks, value, std::nullopt).match;
+      evaluated.among_replicas = compare(evaluated.ranks, value, std::nullopt);
     return evaluated;
   }
 
@@ -363,7 +351,7 @@ class OneDeviceComparator {
           {{ErrorCode::kUncheckedClaim, "one device never reaches this claim, so there is nothing to check it against",
             claim.span, "make the claim after the loop, where one device arrives too"}});
     }
-    f64_.suspect_gradients = gradients_.suspects(program_.outputs);
+    f64_.suspect_gradients = gradients_.suspects(context_.output_values());
     if (!program_.has_own_reference) f64_.hidden_factors = on_ranks_.factors_against(on_one_device_);
     for (const auto& [site, source] : gradient_sources_) {
       if (source.is_zero && source.has_elements)

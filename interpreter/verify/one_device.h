@@ -18,15 +18,14 @@ struct Match {
     kUnresolved,  // noise explains the difference, and could hide a fault
     kDifferent,
   };
+  Comparand got;
+  Comparand want;  // does not exist if there is nothing to compare with
   Outcome outcome = kEqual;
   Disagreement elements;  // unless they are equal
 };
 
 struct F64Output {
-  // These three are whole values. The last two may not exist.
-  Comparand ranks;
-  Comparand one_device;
-  Comparand equals;
+  Comparand ranks;        // the whole value
   Comparand as_expected;  // `ranks`, as Context::comparand_of() gives it
   Match with_one_device;
   Match with_equals;

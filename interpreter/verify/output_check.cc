@@ -79,10 +79,9 @@ class OutputChecker {
     const Output& output = context_.output(i);
     const F64Output& f64 = f64_.outputs[i];
     Target target{i, output, got_[i], f64, audit_.outputs[i]};
-    target.expected = has_expected_values(output) ? expected_values(output) : f64.equals;
-    if (f64.one_device.exists()) {
-      target.one_device = has_expected_pieces(output) ? cut_into_pieces(f64.one_device, context_.graph(), output.value)
-                                                      : f64.one_device;
+    target.expected = has_expected_values(output) ? expected_values(output) : f64.with_equals.want;
+    if (const Comparand& whole = f64.with_one_device.want; whole.exists()) {
+      target.one_device = has_expected_pieces(output) ? cut_into_pieces(whole, context_.graph(), output.value) : whole;
       target.must_equal_one_device = output.is_listed || !has_expectation(output);
     }
     if (output.rel_error || !has_expectation(output)) return target;
@@ -206,9 +205,10 @@ class OutputChecker {
     const Output& output = target.output;
     const F64Output& f64 = target.f64;
     if (target.unmet || f64.with_equals.outcome == Match::kDifferent) {
-      const Description found =
-          target.unmet ? report_difference(target, *target.unmet, f64.as_expected, target.expected, comparison)
-                       : report_difference(target, f64.with_equals.elements, f64.ranks, f64.equals, comparison);
+      const Description found = report_difference(
+          target,
+          target.unmet ? Match{f64.as_expected, target.expected, Match::kDifferent, *target.unmet} : f64.with_equals,
+          comparison);
       if (f64.cause) return f64.cause;
       return share_fault(
           {{ErrorCode::kUnmetExpectation, fmt::format("{} is not what `expect` says: {}", output.name, found.text),
@@ -217,7 +217,7 @@ class OutputChecker {
     const Match& match = f64.with_one_device;
     const bool differs = match.outcome == Match::kDifferent || (match.outcome == Match::kUnresolved && f64.divergence);
     if (target.must_equal_one_device && differs) {
-      const Description found = report_difference(target, match.elements, f64.ranks, f64.one_device, comparison);
+      const Description found = report_difference(target, match, comparison);
       const char* other = context_.program().has_own_reference ? "what `reference` gives" : "one device's";
       Fault fault{{ErrorCode::kDiffersFromOneDevice,
                    fmt::format("{} differs from {}: {}", output.name, other, found.text), step_of(output), found.help}};
@@ -238,16 +238,16 @@ class OutputChecker {
   }
 
   // Describes a difference in f64. If the run's own error and tolerance would not show it, those in f64 replace them.
-  Description report_difference(const Target& target, const Disagreement& found, const Comparand& got,
-                                const Comparand& want, Comparison& comparison) {
-    Description description = describe(found, got, want, context_.graph(), target.output.value);
+  Description report_difference(const Target& target, const Match& match, Comparison& comparison) {
+    Description description = describe(match.elements, match.got, match.want, context_.graph(), target.output.value);
     comparison.ratio = description.ratio;
     comparison.detail = description.text;
     if (comparison.rel_error <= comparison.tolerance) {
-      const double size = norm(want);
+      const double size = norm(match.want);
       const double in_f64 =
-          got.is_real ? std::max(accuracy_.in_f64(target.index) / (size > 0 ? size : 1), tight_in_f64().relative) : 0;
-      comparison.rel_error = relative_error(distance(got, want), size);
+          match.got.is_real ? std::max(accuracy_.in_f64(target.index) / (size > 0 ? size : 1), tight_in_f64().relative)
+                            : 0;
+      comparison.rel_error = relative_error(distance(match.got, match.want), size);
       if (comparison.rel_error <= std::min(comparison.tolerance, kMaxError))
         comparison.detail += "; found element by element in f64, where rounding cannot hide it";
       comparison.tolerance = std::min({comparison.tolerance, in_f64, kMaxError});
@@ -278,11 +278,9 @@ class OutputChecker {
     const Output& output = target.output;
     const F64Output& f64 = target.f64;
     std::optional<std::string> unresolved;
-    if (target.must_equal_one_device && f64.with_one_device.outcome == Match::kUnresolved) {
-      unresolved =
-          describe(f64.with_one_device.elements, f64.ranks, f64.one_device, context_.graph(), output.value).text;
-    } else if (f64.with_equals.outcome == Match::kUnresolved) {
-      unresolved = describe(f64.with_equals.elements, f64.ranks, f64.equals, context_.graph(), output.value).text;
+    const bool is_open = target.must_equal_one_device && f64.with_one_device.outcome == Match::kUnresolved;
+    if (const Match& match = is_open ? f64.with_one_device : f64.with_equals; match.outcome == Match::kUnresolved) {
+      unresolved = describe(match.elements, match.got, match.want, context_.graph(), output.value).text;
     } else if (f64.among_replicas.outcome == Match::kUnresolved) {
       unresolved = describe_replicas(f64.among_replicas.elements, f64.ranks);
     }

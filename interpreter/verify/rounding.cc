@@ -25,7 +25,7 @@ constexpr double kSmallestNormalF16 = 0x1p-14;
 // The sign compares its operand with zero.
 bool can_tie(ElementwiseOp formula) { return is_comparison(formula) || formula == ElementwiseOp::kSign; }
 
-// A small integer or a few binary places: such a result is hardly ever the outcome of rounding.
+// Whether it has at most 8 binary places and is under 2^40. Such a result is nearly always exact, so it gets no noise.
 bool is_short(double value) {
   const double scaled = value * 256;
   return std::fabs(scaled) < 0x1p48 && scaled == static_cast<double>(static_cast<int64_t>(scaled));
@@ -39,6 +39,35 @@ bool all_short(const PerRankTensor& tensor) {
     if (!std::all_of(last->begin(), last->end(), [](Cell cell) { return is_short(cell.real); })) return false;
   }
   return true;
+}
+
+// Whether the instruction adds up floats, in an order that the machine may choose.
+bool is_float_sum(const Graph& graph, const Instruction& instruction) {
+  return is_sum(instruction.op) &&
+         std::ranges::any_of(instruction.results, [&](ValueId result) { return is_float(graph.type(result).dtype); });
+}
+
+// For each element of a sum's results, the sum of its terms' magnitudes.
+std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
+  std::vector<PerRankTensor> magnitudes(operands.size());
+  Operands pointers = operands;
+  for (size_t k = 0; k < operands.size(); ++k) {
+    if (!is_float(graph.type(sum.operands[k]).dtype)) continue;
+    magnitudes[k] = changed(*operands[k], [](Cells& cells, int /*rank*/) {
+      for (Cell& cell : cells) cell.real = std::fabs(cell.real);
+    });
+    pointers[k] = &magnitudes[k];
+  }
+  return eval::compute(graph, sum, pointers);
+}
+
+// The most terms that an element of the result has.
+double max_term_count(const Work& sum) {
+  const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> int64_t {
+    if constexpr (Primitive::kTraits.kind == OpTraits::kSum) return term_count(op, sum);
+    return 1;
+  };
+  return static_cast<double>(std::visit(by_its_rule, sum.instruction.op));
 }
 
 // Adds noise to the results of one execution of an instruction.
@@ -125,7 +154,7 @@ class NoiseInjector {
         const double value = guide[i].real;
         const bool changes_nothing =
             adds ? a == 0 || b == 0 : scales && (b == 1 || (a == 1 && formula == ElementwiseOp::kMul));
-        // A short sum may have swallowed a tiny term.
+        // A short sum is exact only if its terms are short too, since it may have absorbed a tiny one.
         if (changes_nothing || (is_short_in(dtype, value) && (!adds || (is_short(a) && is_short(b))))) continue;
         cells[i].real *= 1 + size_at(dtype, value) * draw(value);
       }
@@ -184,9 +213,9 @@ class NoiseInjector {
       const bool short_terms = all_short(*guide_operands_[k]) && (!is_product || all_short(*guide_operands_[1]));
       const DType running = is_collective ? precision(own) : arithmetic_type(precision(own));
       results[k] = changed(results[k], [&](Cells& cells, int rank) {
-        // Errors that grow with the running total add up like a random walk, or at worst in proportion.
-        const auto terms = static_cast<double>(max_term_count(graph_, instruction_, operands_, rank));
-        // Equal terms round alike, so two orders of them do differ in proportion.
+        const double terms = max_term_count({graph_, instruction_, operands_, rank});
+        // The roundings of the running total add up like a random walk, as sqrt(terms). Equal terms round alike, so two
+        // orders of them can differ in proportion to their number.
         const double growth = std::max(std::sqrt(terms) / 4, is_reordered ? terms / 8 : 0);
         const double of_running = size(running) * growth + terms * 0x1p-53;
         const double of_terms = size(running) / (is_collective ? 2 : 1);
@@ -253,96 +282,22 @@ std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, c
 
 // The first-order bound of floating-point summation: in any order, n terms are off by at most n roundoffs of the sum of
 // their magnitudes.
-struct SumBound {
-  DType dtype;
-  DType running;  // what the running total is rounded to
-  double terms;
-
-  bool allows(double got, double exact, double magnitude) const {
-    // The evaluator's own sum may be off in the same way.
-    const double error =
-        terms * ((unit_roundoff(running) + unit_roundoff(DType::kF64)) * magnitude + least_normal(running));
-    const bool may_overflow = !std::isfinite(rounded(running, magnitude + error));
-    return (may_overflow && !std::isfinite(got)) || rounds_within(got, exact, error, dtype);
-  }
-};
-
-class ResultChecker {
- public:
-  ResultChecker(const Graph& graph, const Instruction& instruction, const Operands& operands)
-      : graph_(graph),
-        instruction_(instruction),
-        operands_(operands),
-        exact_(eval::compute(graph, instruction, operands)),
-        is_sum_(is_float_sum(graph, instruction)) {}
-
-  std::optional<BoundViolation> violation_in(size_t result, const PerRankTensor& got) {
-    const DType dtype = graph_.type(instruction_.results[result]).dtype;
-    for (int rank = 0; rank < std::ssize(got); ++rank) {
-      const PerRankTensor& exact = exact_[result];
-      if (!exact[rank] || (rank > 0 && got[rank] == got[rank - 1] && exact[rank] == exact[rank - 1])) continue;
-      std::optional<SumBound> bound;
-      for (int64_t i = 0; i < std::ssize(*exact[rank]); ++i) {
-        const Cell a = (*got[rank])[i];
-        const Cell b = (*exact[rank])[i];
-        if (a.integer == b.integer || (is_float(dtype) && same(a.real, rounded(dtype, b.real)))) continue;
-        if (is_float(dtype) && is_sum_) {
-          if (!bound) bound = bound_of(dtype, rank);
-          if (bound->allows(a.real, b.real, (*magnitudes_[result][rank])[i].real)) continue;
-        }
-        return BoundViolation{result, rank, i, eval::real_of(a, is_float(dtype)), eval::real_of(b, is_float(dtype))};
-      }
-    }
-    return std::nullopt;
-  }
-
- private:
-  SumBound bound_of(DType dtype, int rank) {
-    if (magnitudes_.empty()) magnitudes_ = magnitudes_of_terms(graph_, instruction_, operands_);
-    const auto terms = static_cast<double>(max_term_count(graph_, instruction_, operands_, rank));
-    // The last rounding is allowed for separately.
-    if (traits_of(instruction_.op).has(OpTraits::kSumsInOwnType)) return {dtype, dtype, terms - 1};
-    return {dtype, arithmetic_type(dtype), terms + 1};
-  }
-
-  const Graph& graph_;
-  const Instruction& instruction_;
-  const Operands& operands_;
-  std::vector<PerRankTensor> exact_;
-  std::vector<PerRankTensor> magnitudes_;
-  bool is_sum_;
-};
+bool is_within_sum_bound(const Op& sum, DType dtype, double terms, double got, double exact, double magnitude) {
+  const bool in_own_type = traits_of(sum).has(OpTraits::kSumsInOwnType);
+  const DType running = in_own_type ? dtype : arithmetic_type(dtype);  // what the running total is rounded to
+  // The last rounding is allowed for separately.
+  const double roundings = in_own_type ? terms - 1 : terms + 1;
+  // The evaluator's own sum may be off in the same way.
+  const double error =
+      roundings * ((unit_roundoff(running) + unit_roundoff(DType::kF64)) * magnitude + least_normal(running));
+  const bool may_overflow = !std::isfinite(rounded(running, magnitude + error));
+  return (may_overflow && !std::isfinite(got)) || rounds_within(got, exact, error, dtype);
+}
 
 }  // namespace
 
-bool is_float_sum(const Graph& graph, const Instruction& instruction) {
-  return is_sum(instruction.op) &&
-         std::ranges::any_of(instruction.results, [&](ValueId result) { return is_float(graph.type(result).dtype); });
-}
-
 bool is_library_sum(const Graph& graph, const Instruction& instruction) {
   return traits_of(instruction.op).has(OpTraits::kFromLibrary) && is_float_sum(graph, instruction);
-}
-
-std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
-  std::vector<PerRankTensor> magnitudes(operands.size());
-  Operands pointers = operands;
-  for (size_t k = 0; k < operands.size(); ++k) {
-    if (!is_float(graph.type(sum.operands[k]).dtype)) continue;
-    magnitudes[k] = changed(*operands[k], [](Cells& cells, int /*rank*/) {
-      for (Cell& cell : cells) cell.real = std::fabs(cell.real);
-    });
-    pointers[k] = &magnitudes[k];
-  }
-  return eval::compute(graph, sum, pointers);
-}
-
-int64_t max_term_count(const Graph& graph, const Instruction& sum, const Operands& operands, int rank) {
-  const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> int64_t {
-    if constexpr (Primitive::kTraits.kind == OpTraits::kSum) return term_count(op, {graph, sum, operands, rank});
-    return 1;
-  };
-  return std::visit(by_its_rule, sum.op);
 }
 
 eval::Rule with_noise(const Graph& graph, const Noise& noise) {
@@ -387,9 +342,30 @@ std::optional<BoundViolation> find_violation(const Graph& graph, const Instructi
     }
     return std::nullopt;
   }
-  ResultChecker checker(graph, instruction, operands);
-  for (size_t result = 0; result < results.size(); ++result) {
-    if (auto violation = checker.violation_in(result, results[result])) return violation;
+  // Any other result must be the exact one rounded to its type, unless it is a sum of floats.
+  const std::vector<PerRankTensor> exact_results = eval::compute(graph, instruction, operands);
+  const bool adds_floats = is_float_sum(graph, instruction);
+  std::vector<PerRankTensor> magnitudes;  // computed when first needed
+  for (size_t k = 0; k < results.size(); ++k) {
+    const DType dtype = graph.type(instruction.results[k]).dtype;
+    const PerRankTensor& got = results[k];
+    const PerRankTensor& exact = exact_results[k];
+    for (int rank = 0; rank < std::ssize(got); ++rank) {
+      if (!exact[rank] || (rank > 0 && got[rank] == got[rank - 1] && exact[rank] == exact[rank - 1])) continue;
+      std::optional<double> terms;
+      for (int64_t i = 0; i < std::ssize(*exact[rank]); ++i) {
+        const Cell a = (*got[rank])[i];
+        const Cell b = (*exact[rank])[i];
+        if (a.integer == b.integer || (is_float(dtype) && same(a.real, rounded(dtype, b.real)))) continue;
+        if (is_float(dtype) && adds_floats) {
+          if (magnitudes.empty()) magnitudes = magnitudes_of_terms(graph, instruction, operands);
+          if (!terms) terms = max_term_count({graph, instruction, operands, rank});
+          if (is_within_sum_bound(instruction.op, dtype, *terms, a.real, b.real, (*magnitudes[k][rank])[i].real))
+            continue;
+        }
+        return BoundViolation{k, rank, i, eval::real_of(a, is_float(dtype)), eval::real_of(b, is_float(dtype))};
+      }
+    }
   }
   return std::nullopt;
 }

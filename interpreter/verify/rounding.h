@@ -13,15 +13,8 @@ namespace spmdrun::verification {
 // The relative size of the noise that stands for rounding in f64: 512 times its roundoff.
 constexpr double kLeastNoise = 0x1p-44;
 
-// Whether the instruction adds up floats, in an order that the machine may choose.
-bool is_float_sum(const Graph& graph, const Instruction& instruction);
-// Whether it is such a sum, and one that cuBLAS or NCCL makes on a GPU.
+// Whether the instruction is a sum of floats that cuBLAS or NCCL makes on a GPU, in an order of its own choice.
 bool is_library_sum(const Graph& graph, const Instruction& instruction);
-// For each element of a sum's results, the sum of its terms' magnitudes.
-std::vector<eval::PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
-                                                     const eval::Operands& operands);
-// The most terms that an element of the result has.
-int64_t max_term_count(const Graph& graph, const Instruction& sum, const eval::Operands& operands, int rank);
 
 struct Noise {
   uint64_t copy = 0;
@@ -54,7 +47,7 @@ struct BoundViolation {
   double exact = 0;
 };
 
-// The first element of `results` that no order of summation, and no decent maths library, would give.
+// The first element of `results` that no order of summation, and no accurate maths library, would give.
 std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
                                              const eval::Operands& operands,
                                              const std::vector<eval::PerRankTensor>& results);

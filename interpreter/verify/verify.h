@@ -16,7 +16,6 @@ namespace spmdrun {
 
 struct FinishedRun {
   const CheckedProgram& program;
-  const Sources& sources;
   const std::vector<Pieces>& outputs;  // in the order of program.outputs
   StartReplay replay;
   bool is_deterministic = true;  // as Backend::is_deterministic

@@ -228,20 +228,16 @@ std::optional<Disagreement> disagreement(const Comparand& got, const Comparand& 
 
 std::optional<Unresolved> unresolved(const Comparand& got, const Comparand& want, const Tolerance& tolerance,
                                      double max_cancellation_noise) {
-  const auto is_resolved = [&](const ElementTolerances& tolerances, size_t i, double gap) {
-    if (!got.is_real && !want.is_real) return false;
-    if (gap <= std::numeric_limits<double>::min() + kResolution * tolerances.size(i)) return true;
-    return kNoisePerCancelledGap * gap <= tolerances.moved(i) && tolerances.moved(i) <= max_cancellation_noise;
+  const auto is_open = [&](const ElementTolerances& tolerances, size_t /*replica*/, size_t i, double gap) {
+    if (!got.is_real && !want.is_real) return true;
+    if (gap <= std::numeric_limits<double>::min() + kResolution * tolerances.size(i)) return false;
+    return !(kNoisePerCancelledGap * gap <= tolerances.moved(i) && tolerances.moved(i) <= max_cancellation_noise);
   };
-  const std::optional<Disagreement> open = find_elements(
-      got, want, tolerance, [&](const ElementTolerances& tolerances, size_t /*replica*/, size_t i, double gap) {
-        return !is_resolved(tolerances, i, gap);
-      });
+  const std::optional<Disagreement> open = find_elements(got, want, tolerance, is_open);
   if (!open) return std::nullopt;
   std::optional<Disagreement> not_ties = find_elements(
-      got, want, tolerance, [&](const ElementTolerances& /*tolerances*/, size_t replica, size_t i, double gap) {
-        const std::vector<bool>& off = open->off[replica];
-        return !off.empty() && off[i] && !is_near_tie(got, want, tolerance, replica, i, gap);
+      got, want, tolerance, [&](const ElementTolerances& tolerances, size_t replica, size_t i, double gap) {
+        return is_open(tolerances, replica, i, gap) && !is_near_tie(got, want, tolerance, replica, i, gap);
       });
   if (not_ties) return Unresolved{std::move(*not_ties)};
   const Comparand wanted = without_masks(want, want);

@@ -145,6 +145,38 @@ std::vector<double> elements_of(const HostTensor& tensor) {
   return elements;
 }
 
+namespace {
+
+// The `wanted` values of `graph`, rank by rank, from the f64 evaluator.
+std::vector<Pieces> evaluate(const Graph& graph, const std::function<HostTensor(int, int)>& input_piece,
+                             const std::vector<ValueId>& wanted) {
+  const Mesh& mesh = graph.mesh;
+  int at = 0;
+  const auto inputs = [&](int input) {
+    const Layout& layout = graph.layout(graph.instructions[at].results[0]);
+    Pieces pieces(mesh.ranks());
+    for (int rank = 0; rank < mesh.ranks(); ++rank) {
+      if (layout.is_held_by(mesh, rank)) pieces[rank] = input_piece(input, rank);
+    }
+    return eval::to_per_rank(pieces, layout, mesh);
+  };
+  eval::Evaluator evaluator(graph, inputs, wanted);
+  for (; !evaluator.done(); evaluator.step()) at = evaluator.cursor().at();
+
+  std::vector<Pieces> results;
+  for (const ValueId value : wanted) {
+    const Type& type = graph.type(value);
+    Pieces& pieces = results.emplace_back(mesh.ranks());
+    for (int rank = 0; rank < mesh.ranks(); ++rank) {
+      const eval::Piece& piece = evaluator.value(value)[rank];
+      if (piece) pieces[rank] = eval::to_tensor(*piece, type.dtype, type.layout.local_shape(rank));
+    }
+  }
+  return results;
+}
+
+}  // namespace
+
 void check_run(const Sketch& sketch, const std::vector<ValueId>& outputs, Backend& backend) {
   const Job job = sketch.job(outputs);
   WatchedBackend watched(backend, sketch.mesh());

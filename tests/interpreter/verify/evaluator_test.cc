@@ -9,7 +9,6 @@
 #include "interpreter/frontend/sema/check.h"
 #include "interpreter/frontend/syntax/parse.h"
 #include "interpreter/io/inputs.h"
-#include "ops/ir/element.h"
 
 namespace spmdrun {
 namespace {
@@ -30,14 +29,20 @@ steps:
 
 // Each rank's piece of y.
 std::vector<Numbers> pieces_of(const CheckedProgram& program) {
-  const auto input = [&](int index, int rank) { return input_piece(program.inputs[index], program.graph.mesh, rank); };
-  const std::vector<Pieces> results = evaluate(program.graph, input, {program.outputs[0].value});
+  const Graph& graph = program.graph;
+  const auto inputs = [&](int index) {
+    const InputSource& input = program.inputs[index];
+    return eval::on_each_rank(graph.mesh, {input.dtype, input.layout}, {},
+                              [&](int rank) { return eval::to_cells(input_piece(input, graph.mesh, rank)); });
+  };
+  const ValueId y = program.outputs[0].value;
+  eval::Evaluator evaluator(graph, inputs, {y});
+  while (!evaluator.done()) evaluator.step();
   std::vector<Numbers> pieces;
-  for (const std::optional<HostTensor>& piece : results[0]) {
+  for (const eval::Piece& piece : evaluator.value(y)) {
     Numbers& numbers = pieces.emplace_back();
-    for (int64_t i = 0; piece && i < element_count(piece->shape); ++i) {
-      numbers.push_back(load_element<double>(piece->dtype, piece->bytes.data(), i));
-    }
+    if (!piece) continue;
+    for (const eval::Cell cell : *piece) numbers.push_back(eval::real_of(cell, is_float(graph.type(y).dtype)));
   }
   return pieces;
 }
