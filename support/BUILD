@@ -52,7 +52,6 @@ cc_library(
 
 cc_library(
     name = "dynamic_library",
-    srcs = ["dynamic_library.cc"],
     hdrs = ["dynamic_library.h"],
     linkopts = ["-ldl"],
     visibility = ["//tools/build/layers:support"],

@@ -15,7 +15,7 @@ std::string folded(std::string_view name) {
   return result;
 }
 
-// Edit distance, in which swapping two neighbours is one edit.
+// The restricted Damerau-Levenshtein distance, in which swapping two neighbours is one edit.
 size_t distance(const std::string& a, const std::string& b) {
   std::vector<size_t> older(b.size() + 1);
   std::vector<size_t> old(b.size() + 1);
@@ -43,6 +43,10 @@ Diagnostic on_rank(int rank, Diagnostic diagnostic) {
 
 void refuse(ErrorCode code, Span span, std::string message, std::string help) {
   throw Refusal(Diagnostic{code, std::move(message), span, std::move(help)});
+}
+
+void refuse_with_fix(ErrorCode code, Span span, std::string message, std::string help, std::string replacement) {
+  throw Refusal(Diagnostic{code, std::move(message), span, std::move(help), "", {}, {{span, std::move(replacement)}}});
 }
 
 void fail(ErrorCode code, Span span, std::string message, std::string help) {

@@ -59,12 +59,15 @@ class Refusal : public DiagnosedError {
   using DiagnosedError::DiagnosedError;
 };
 
-// The machine let the run down: exit 3.
+// The system failed during the run: exit 3.
 class Failure : public DiagnosedError {
   using DiagnosedError::DiagnosedError;
 };
 
 [[noreturn]] void refuse(ErrorCode code, Span span, std::string message, std::string help = "");
+// The fix replaces `span` by `replacement`.
+[[noreturn]] void refuse_with_fix(ErrorCode code, Span span, std::string message, std::string help,
+                                  std::string replacement);
 [[noreturn]] void fail(ErrorCode code, Span span, std::string message, std::string help = "");
 
 // The candidate that `name` is most likely a misspelling of, or "" if none is near.

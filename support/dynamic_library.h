@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dlfcn.h>
+
 #include <string>
 #include <vector>
 
@@ -11,7 +13,13 @@ class DynamicLibrary {
   enum Scope { kLocal, kGlobal };  // kGlobal is for a library whose plug-ins look up its symbols
 
   // Loads the first of `files` that loads.
-  explicit DynamicLibrary(const std::vector<std::string>& files, Scope scope = kLocal);
+  explicit DynamicLibrary(const std::vector<std::string>& files, Scope scope = kLocal) {
+    for (const std::string& file : files) {
+      handle_ = dlopen(file.c_str(), RTLD_LAZY | (scope == kGlobal ? RTLD_GLOBAL : RTLD_LOCAL));
+      if (is_loaded()) return;
+      error_ = dlerror();
+    }
+  }
 
   bool is_loaded() const { return handle_ != nullptr; }
   // The loader's message about the last file that did not load.
@@ -20,12 +28,10 @@ class DynamicLibrary {
   // Null if the library is not loaded, or lacks the symbol.
   template <class Symbol>
   Symbol* find(const char* name) const {
-    return reinterpret_cast<Symbol*>(address_of(name));
+    return is_loaded() ? reinterpret_cast<Symbol*>(dlsym(handle_, name)) : nullptr;
   }
 
  private:
-  void* address_of(const char* name) const;
-
   void* handle_ = nullptr;
   std::string error_;
 };

@@ -24,8 +24,7 @@ Pass run_pass(Setup& setup, Elaborator::Role role, const std::vector<Compared>& 
   for (int restarts = 0;; ++restarts) {
     // A program that needs many loops unrolled would otherwise take a pass for each.
     if (restarts == 8) unrolling.up_to_count = 256;
-    Pass pass;
-    pass.elaborator = std::make_unique<Elaborator>(setup, role, unrolling);
+    Pass pass{std::make_unique<Elaborator>(setup, role, unrolling)};
     try {
       pass.elaborator->run_program();
       for (const Compared& compared : names) {
@@ -131,8 +130,7 @@ std::set<ValueId> lossy_values_in(const Builder& builder) {
 }
 
 CheckedProgram check(Setup& setup, const Overrides& overrides) {
-  Unrolling no_loops;
-  no_loops.up_to_count = INT64_MAX;
+  Unrolling no_loops{.up_to_count = INT64_MAX};
   Elaborator constants(setup, Elaborator::kConstants, no_loops);
   evaluate_params(setup, overrides, constants);
   describe_inputs(setup, overrides, constants);

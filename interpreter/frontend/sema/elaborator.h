@@ -59,7 +59,7 @@ class Elaborator {
   bool attempt(const std::function<void()>& work);
 
  private:
-  friend class Loop;
+  class Loop;
   using Bindings = std::unordered_map<std::string, Object>;
 
   // Where in the program the pass is. It is restored when a call or block is left, however that happens.
@@ -91,6 +91,8 @@ class Elaborator {
   bool evaluates_constants() const { return role_ == kConstants || role_ == kOneDeviceConstants; }
 
   // steps.cc
+  // The names that a step binds, or the steps inside it.
+  static std::set<std::string> names_bound_by(const syntax::Step& step);
   std::optional<Object> run_steps(const std::vector<syntax::Step>& steps);
   Object evaluate_all(const std::vector<syntax::Expr>& values);
   void bind(const syntax::Step& step);
@@ -99,10 +101,14 @@ class Elaborator {
   void charge(int64_t work, Span span);
   int64_t instruction_limit() const;
 
+  // loop.cc
+  void run_loop(const syntax::Step& step);
+
   // expressions.cc
   const Object* find(const std::string& name) const;
   [[noreturn]] void refuse_name(const syntax::Word& name) const;
-  Object evaluate_list(const syntax::Expr& list, Object (Elaborator::*evaluate_item)(const syntax::Expr&));
+  Object evaluate_list(const std::vector<syntax::Expr>& list, Span span,
+                       Object (Elaborator::*evaluate_item)(const syntax::Expr&));
   Object evaluate_index(const syntax::Expr& expr);
   Object evaluate_operator(const syntax::Expr& expr);
   Object evaluate_argument(const syntax::Expr& expr);

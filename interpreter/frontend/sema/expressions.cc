@@ -24,8 +24,6 @@ bool is_option_word(const Mesh& mesh, const std::string& name) {
   return mesh.find(name) || dtype_named(name) || std::ranges::find(kWords, name) != kWords.end();
 }
 
-Argument argument_of(const Expr& expr, Object value) { return {std::move(value), expr.span}; }
-
 }  // namespace
 
 const Object* Elaborator::find(const std::string& name) const {
@@ -89,11 +87,12 @@ Object Elaborator::checked_list(std::vector<Object> items, Span span) {
   return list;
 }
 
-Object Elaborator::evaluate_list(const Expr& list, Object (Elaborator::*evaluate_item)(const Expr&)) {
+Object Elaborator::evaluate_list(const std::vector<Expr>& list, Span span,
+                                 Object (Elaborator::*evaluate_item)(const Expr&)) {
   std::vector<Object> items;
-  items.reserve(list.items.size());
-  for (const Expr& item : list.items) items.push_back((this->*evaluate_item)(item));
-  return checked_list(std::move(items), list.span);
+  items.reserve(list.size());
+  for (const Expr& item : list) items.push_back((this->*evaluate_item)(item));
+  return checked_list(std::move(items), span);
 }
 
 Object Elaborator::evaluate(const Expr& expr) {
@@ -107,7 +106,7 @@ Object Elaborator::evaluate(const Expr& expr) {
     case Expr::kText:
       return Object::word(expr.text);
     case Expr::kList:
-      return evaluate_list(expr, &Elaborator::evaluate);
+      return evaluate_list(expr.items, expr.span, &Elaborator::evaluate);
     case Expr::kCall:
       return evaluate_call(expr);
     case Expr::kIndex:
@@ -118,21 +117,20 @@ Object Elaborator::evaluate(const Expr& expr) {
 }
 
 Object Elaborator::evaluate_word(const Expr& expr) {
-  if (expr.kind == Expr::kList) return evaluate_list(expr, &Elaborator::evaluate_word);
+  if (expr.kind == Expr::kList) return evaluate_list(expr.items, expr.span, &Elaborator::evaluate_word);
   if (expr.kind == Expr::kName) {
     const Object* bound = find(expr.text);
     return bound != nullptr && (is_words(*bound) || bound->kind() == Object::kBroken) ? evaluate(expr)
                                                                                       : Object::word(expr.text);
   }
   if (expr.kind != Expr::kCall || expr.text == "partial_axes") return evaluate(expr);
-  return Object::word(
-      expr.text,
-      evaluate_list(expr, expr.text == "partial" ? &Elaborator::evaluate_word : &Elaborator::evaluate).items());
+  const auto evaluate_item = expr.text == "partial" ? &Elaborator::evaluate_word : &Elaborator::evaluate;
+  return Object::word(expr.text, evaluate_list(expr.items, expr.span, evaluate_item).items());
 }
 
 // An option may be handed on through a function, or be left out with `none`.
 Object Elaborator::evaluate_argument(const Expr& expr) {
-  if (expr.kind == Expr::kList) return evaluate_list(expr, &Elaborator::evaluate_argument);
+  if (expr.kind == Expr::kList) return evaluate_list(expr.items, expr.span, &Elaborator::evaluate_argument);
   if (expr.kind == Expr::kName && find(expr.text) == nullptr && is_option_word(builder.mesh(), expr.text))
     return Object::word(expr.text);
   return evaluate(expr);
@@ -144,11 +142,9 @@ Object Elaborator::evaluate_index(const Expr& expr) {
   const std::string_view name = setup_.sources.text(expr.items[0].span);
   if (list.kind() != Object::kList) {
     const std::string select = fmt::format("select({}, 0, {})", name, setup_.sources.text(expr.items[1].span));
-    Diagnostic error{ErrorCode::kBadArgument,
-                     fmt::format("only a list has entries, and {} is {}", name, list.description()), expr.span,
-                     "for a tensor's rows, write " + select};
-    error.fix = {{expr.span, select}};
-    throw Refusal(std::move(error));
+    refuse_with_fix(ErrorCode::kBadArgument, expr.span,
+                    fmt::format("only a list has entries, and {} is {}", name, list.description()),
+                    "for a tensor's rows, write " + select, select);
   }
   const Extent positions = to_extent(index, expr.items[1].span, "a list's index");
   const auto size = static_cast<int64_t>(list.items().size());
@@ -161,13 +157,11 @@ Object Elaborator::evaluate_index(const Expr& expr) {
   if (index.term().varying_axes() == 0) return entry(positions.at(0));
   // Each rank takes its own entry.
   set_location(expr.span);
-  const auto build = [&](std::string_view operation, std::vector<Argument> arguments) {
-    return invoke(builder, *find_operation(operation), std::move(arguments), {step_memory_, ""});
-  };
   Object chosen = entry(positions.at(0));
   for (const int64_t position : std::set<int64_t>(positions.entries().begin(), positions.entries().end())) {
-    chosen = build("where", {argument_of(expr.items[1], equal(index.term(), position)),
-                             argument_of(expr, entry(position)), argument_of(expr, chosen)});
+    std::vector<Argument> arguments = {
+        {equal(index.term(), position), expr.items[1].span}, {entry(position), expr.span}, {chosen, expr.span}};
+    chosen = invoke(builder, *find_operation("where"), std::move(arguments), {step_memory_, ""});
   }
   return chosen;
 }
@@ -175,7 +169,7 @@ Object Elaborator::evaluate_index(const Expr& expr) {
 Object Elaborator::evaluate_operator(const Expr& expr) {
   std::vector<Argument> operands;
   operands.reserve(expr.items.size());
-  for (const Expr& item : expr.items) operands.push_back(argument_of(item, evaluate(item)));
+  for (const Expr& item : expr.items) operands.push_back({evaluate(item), item.span});
   const Object& first = operands[0].value;
   const Object& last = operands.back().value;
   if (expr.kind == Expr::kUnary)

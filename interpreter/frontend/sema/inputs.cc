@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
 #include "interpreter/frontend/sema/setup.h"
@@ -69,9 +68,22 @@ Extent sizes_along(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
          "pieces may differ only in a dimension that is sharded");
 }
 
-// The layout that written pieces make under these placements.
-Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
-                        const std::vector<std::pair<int, Placement>>& placements, Span span) {
+Placements placements_of(const syntax::Input& input, int ndim, Elaborator& constants) {
+  if (input.placement) return evaluate_placements(*input.placement, ndim, constants);
+  Placements on_first;
+  for (int axis = 0; axis < constants.builder.mesh().axis_count(); ++axis)
+    on_first.emplace_back(axis, Placement::on(0));
+  return on_first;
+}
+
+// The layout that an input's written pieces make under its placements.
+Layout layout_of_pieces(const syntax::Input& input, Elaborator& constants) {
+  const Mesh& mesh = constants.builder.mesh();
+  const WrittenPieces& pieces = *input.pieces;
+  const Span span = input.name.span;
+  size_t ndim = 0;
+  for (const std::optional<WrittenTensor>& piece : pieces) ndim = std::max(ndim, piece ? piece->shape.size() : 0);
+  const Placements placements = placements_of(input, static_cast<int>(ndim), constants);
   if (static_cast<int>(pieces.size()) != mesh.ranks()) {
     refuse(ErrorCode::kBadInput, span, fmt::format("there are {} pieces for {} ranks", pieces.size(), mesh.ranks()),
            "give one for each rank; an input with `shape` or `data` suits any mesh");
@@ -81,8 +93,6 @@ Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
   const std::string text = layout.placement_text(mesh);
   check_holders(mesh, pieces, layout, span);
   check_replicas(mesh, pieces, layout.axes_where(Placement::kReplicated));
-  size_t ndim = 0;
-  for (const std::optional<WrittenTensor>& piece : pieces) ndim = std::max(ndim, piece ? piece->shape.size() : 0);
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
     if (has_stated_shape(pieces[rank]) && pieces[rank].value().shape.size() != ndim)
       refuse_misfit(pieces[rank].value(), rank, text);
@@ -101,8 +111,6 @@ Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces,
   }
   return layout;
 }
-
-using Placements = std::vector<std::pair<int, Placement>>;
 
 bool fits(const Scalar& value, DType dtype) {
   if (is_float(dtype)) return !overflows(value.as_real(), dtype);
@@ -178,14 +186,6 @@ void require_arange_fit(const Shape& shape, DType dtype, Span span) {
          "make the shape smaller, or give the input a wider dtype");
 }
 
-Placements placements_of(const syntax::Input& input, int ndim, Elaborator& constants) {
-  if (input.placement) return evaluate_placements(*input.placement, ndim, constants);
-  Placements on_first;
-  for (int axis = 0; axis < constants.builder.mesh().axis_count(); ++axis)
-    on_first.emplace_back(axis, Placement::on(0));
-  return on_first;
-}
-
 Layout layout_of(const syntax::Input& input, const Shape& shape, Elaborator& constants) {
   const Mesh& mesh = constants.builder.mesh();
   Layout layout = Layout::replicated(mesh, shape);
@@ -221,13 +221,10 @@ InputSource describe(const syntax::Input& input, const Setup& setup, const Overr
     source.layout = layout_of(input, stored.shape, constants);
     source.values = stored;
   } else {
-    size_t ndim = 0;
     for (const std::optional<WrittenTensor>& piece : *input.pieces) {
       if (piece) require_fit(*piece, source.dtype);
-      if (piece) ndim = std::max(ndim, piece->shape.size());
     }
-    source.layout = layout_of_pieces(setup.mesh, *input.pieces, placements_of(input, static_cast<int>(ndim), constants),
-                                     input.name.span);
+    source.layout = layout_of_pieces(input, constants);
     source.values = input.pieces;
   }
   const auto& placements = source.layout.placements;
@@ -307,9 +304,6 @@ void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& const
     NamedInput named{input.name, NamedInput::kRefused};
     constants.builder.sizes_read = 0;
     constants.attempt([&] {
-      if (setup.params.contains(input.name.text))
-        refuse(ErrorCode::kBadInput, input.name.span, fmt::format("{} is the name of a param too", input.name.text),
-               "rename one");
       InputSource source = describe(input, setup, overrides, constants);
       if (input.count) named.count = count_of(*input.count, setup.inputs.size(), constants);
       named.first = static_cast<int>(setup.inputs.size());

@@ -1,25 +1,17 @@
-#include "interpreter/frontend/sema/loop.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
 
+#include "interpreter/frontend/sema/elaborator.h"
 #include "ops/autograd/gradient.h"
 #include "ops/library/call.h"
 
 namespace spmdrun {
 namespace {
 
-// No name starts like this.
+// Marks the keys of codec state in a loop's State. No name can start with it.
 constexpr char kMemoryPrefix = ' ';
-
-void add_names(const std::vector<syntax::Step>& steps, std::set<std::string>& names) {
-  for (const syntax::Step& step : steps) {
-    for (const syntax::Word& name : step.names) names.insert(name.text);
-    add_names(step.body, names);
-  }
-}
 
 bool is_same_value(const ValueRef& a, const ValueRef& b) {
   return a.id() == b.id() &&
@@ -46,209 +38,221 @@ bool is_loop_invariant_type(const ValueRef& carried, const ValueRef& next) {
 
 }  // namespace
 
-std::set<std::string> names_bound_by(const syntax::Step& step) {
-  std::set<std::string> names;
-  for (const syntax::Word& name : step.names) names.insert(name.text);
-  add_names(step.body, names);
-  return names;
-}
-
-Loop::Loop(Elaborator& elaborator, const syntax::Step& step)
-    : elaborator_(elaborator), builder_(elaborator.builder), step_(step) {
-  add_names(step.body, names_);
-}
-
-int64_t Loop::evaluate_count() {
-  const syntax::Expr& written = step_.values[0];
-  const Extent counts = to_extent(elaborator_.evaluate(written), written.span, "a repeat's count");
-  const auto [least, most] = std::minmax_element(counts.entries().begin(), counts.entries().end());
-  if (*least != *most) {
-    Diagnostic error{
-        ErrorCode::kDiffersByRank,
-        fmt::format("a repeat's count must be the same on every rank, but it runs from {} to {}", *least, *most),
-        written.span, "repeat as often on all ranks, and multiply by a condition such as (i <= rank())",
-        "a rank that went round once more would wait for ever for the others"};
-    error.fix = {{written.span, std::to_string(*most)}};
-    throw Refusal(std::move(error));
+// One `repeat`. Its first iterations are written out until the values' types repeat, and the rest stay a loop.
+class Elaborator::Loop {
+ public:
+  Loop(Elaborator& elaborator, const syntax::Step& step)
+      : elaborator_(elaborator), builder_(elaborator.builder), step_(step) {
+    for (const syntax::Step& inner : step.body) names_.merge(names_bound_by(inner));
   }
-  if (*least < 0)
-    refuse(ErrorCode::kBadArgument, written.span,
-           fmt::format("a repeat's count cannot be negative, but it is {}", *least), "use maximum(0, ...)");
-  return *least;
-}
 
-bool Loop::must_unroll(int64_t count) const {
-  const Unrolling& unrolling = elaborator_.unrolling_;
-  return count <= unrolling.up_to_count || unrolling.sites.contains(step_.site) || elaborator_.at_.in_recompute;
-}
-
-void Loop::run() {
-  const int64_t count = evaluate_count();
-  const size_t errors = elaborator_.errors.size();
-  const int64_t work = elaborator_.unrolling_.work;
-  const int instructions = builder_.next_instruction();
-  for (int64_t done = 1; done <= count && elaborator_.errors.size() == errors; ++done) {
-    // Each try costs an iteration, so they grow rarer.
-    const bool tries =
-        count - done > 1 && (done <= 4 || std::has_single_bit(static_cast<uint64_t>(done))) && !must_unroll(count);
-    const State before = tries ? state() : State();
-    run_body(ValueRef(builder_, Scalar::integer(done - 1)), done - 1);
-    if (tries && elaborator_.errors.size() == errors && try_to_roll(done, count - done, before)) {
-      if (!step_.names.empty() && !names_.contains(step_.names[0].text))
-        (*elaborator_.at_.scope)[step_.names[0].text] = ValueRef(builder_, Scalar::integer(count - 1));
-      return;
-    }
-    // Refuses at once what would surely pass the limit.
-    constexpr int64_t kSample = 256;
-    const double growth = std::max<double>(builder_.next_instruction() - instructions,
-                                           static_cast<double>(elaborator_.unrolling_.work - work) / 16) /
-                          kSample;
-    if (done == kSample &&
-        growth * static_cast<double>(count) > 2.0 * static_cast<double>(elaborator_.instruction_limit()))
-      elaborator_.charge(INT32_MAX, step_.span);
-  }
-}
-
-void Loop::run_body(const ValueRef& index, int64_t iteration) {
-  const Elaborator::PositionGuard guard(elaborator_, step_.span);
-  elaborator_.enter_frame({0, step_.site, step_.span, true, iteration, index.id()});
-  if (!step_.names.empty()) (*elaborator_.at_.scope)[step_.names[0].text] = index;
-  elaborator_.run_steps(step_.body);
-}
-
-Loop::State Loop::state() const {
-  State state;
-  for (const std::string& name : names_) {
-    if (const auto bound = elaborator_.at_.scope->find(name); bound != elaborator_.at_.scope->end())
-      state.insert(*bound);
-  }
-  for (const auto& [key, term] : elaborator_.step_memory_) state.emplace(kMemoryPrefix + key, term);
-  return state;
-}
-
-void Loop::restore(const State& state) {
-  for (const std::string& name : names_) elaborator_.at_.scope->erase(name);
-  elaborator_.step_memory_.clear();
-  for (const auto& [name, object] : state) {
-    if (name[0] == kMemoryPrefix) {
-      elaborator_.step_memory_[name.substr(1)] = object.term();
-    } else {
-      (*elaborator_.at_.scope)[name] = object;
+  void run() {
+    const int64_t count = evaluate_count();
+    const size_t errors = elaborator_.errors.size();
+    const int64_t work = elaborator_.unrolling_.work;
+    const int instructions = builder_.next_instruction();
+    for (int64_t done = 1; done <= count && elaborator_.errors.size() == errors; ++done) {
+      // Each try to roll the rest costs an iteration, so after the fourth only powers of two are tried.
+      const bool tries =
+          count - done > 1 && (done <= 4 || std::has_single_bit(static_cast<uint64_t>(done))) && !must_unroll(count);
+      const State before = tries ? state() : State();
+      run_body(ValueRef(builder_, Scalar::integer(done - 1)), done - 1);
+      if (tries && elaborator_.errors.size() == errors && try_to_roll(done, count - done, before)) {
+        if (!step_.names.empty() && !names_.contains(step_.names[0].text))
+          (*elaborator_.at_.scope)[step_.names[0].text] = ValueRef(builder_, Scalar::integer(count - 1));
+        return;
+      }
+      // Extrapolates from the first iterations, to refuse early a loop that would pass the limit.
+      constexpr int64_t kSample = 256;
+      const double growth = std::max<double>(builder_.next_instruction() - instructions,
+                                             static_cast<double>(elaborator_.unrolling_.work - work) / 16) /
+                            kSample;
+      if (done == kSample &&
+          growth * static_cast<double>(count) > 2.0 * static_cast<double>(elaborator_.instruction_limit()))
+        elaborator_.charge(INT32_MAX, step_.span);
     }
   }
-}
 
-bool Loop::try_to_roll(int64_t first, int64_t count, const State& before_last) {
-  const State start = state();
-  carried_.clear();
-  for (const auto& [name, object] : start) {
-    const std::vector<ValueRef> terms = object.terms();
-    const std::vector<ValueRef> earlier =
-        before_last.contains(name) ? before_last.at(name).terms() : std::vector<ValueRef>();
-    // A new number is taken for a constant until it is seen to change, as it may be needed for a shape.
-    for (size_t i = 0; i < terms.size(); ++i) {
-      if (i < earlier.size() ? !is_same_value(earlier[i], terms[i]) : !terms[i].is_known()) carried_.emplace(name, i);
+ private:
+  // What an iteration may change: names, and what codecs remember.
+  using State = std::map<std::string, Object>;
+  // One number or tensor within a State.
+  using Slot = std::pair<std::string, size_t>;
+  enum class Outcome : uint8_t { kRolled, kMoreIsCarried, kTypesChange };
+
+  int64_t evaluate_count() {
+    const syntax::Expr& written = step_.values[0];
+    const Extent counts = to_extent(elaborator_.evaluate(written), written.span, "a repeat's count");
+    const auto [least, most] = std::minmax_element(counts.entries().begin(), counts.entries().end());
+    if (*least != *most) {
+      Diagnostic error{
+          ErrorCode::kDiffersByRank,
+          fmt::format("a repeat's count must be the same on every rank, but it runs from {} to {}", *least, *most),
+          written.span, "repeat as often on all ranks, and multiply by a condition such as (i <= rank())",
+          "a rank that went round once more would wait for ever for the others"};
+      error.fix = {{written.span, std::to_string(*most)}};
+      throw Refusal(std::move(error));
     }
+    if (*least < 0)
+      refuse(ErrorCode::kBadArgument, written.span,
+             fmt::format("a repeat's count cannot be negative, but it is {}", *least), "use maximum(0, ...)");
+    return *least;
   }
-  const Builder::Checkpoint checkpoint = builder_.checkpoint();
-  const size_t errors = elaborator_.errors.size();
-  for (Outcome outcome = Outcome::kMoreIsCarried; outcome == Outcome::kMoreIsCarried;) {
-    try {
-      outcome = roll(first, count, start);
-    } catch (const MustUnroll& needed) {
-      if (needed.loop_begin < static_cast<int>(checkpoint.instructions)) throw;
-      // It is this loop, or one inside it that has been closed.
-      const int site = elaborator_.site_of_loop(needed.loop_begin);
-      const bool is_new = elaborator_.unrolling_.sites.insert(site).second;
-      outcome = is_new && site != step_.site ? Outcome::kMoreIsCarried : Outcome::kTypesChange;
+
+  bool must_unroll(int64_t count) const {
+    const Unrolling& unrolling = elaborator_.unrolling_;
+    return count <= unrolling.up_to_count || unrolling.sites.contains(step_.site) || elaborator_.at_.in_recompute;
+  }
+
+  void run_body(const ValueRef& index, int64_t iteration) {
+    const PositionGuard guard(elaborator_, step_.span);
+    elaborator_.enter_frame({0, step_.site, step_.span, true, iteration, index.id()});
+    if (!step_.names.empty()) (*elaborator_.at_.scope)[step_.names[0].text] = index;
+    elaborator_.run_steps(step_.body);
+  }
+
+  State state() const {
+    State state;
+    for (const std::string& name : names_) {
+      if (const auto bound = elaborator_.at_.scope->find(name); bound != elaborator_.at_.scope->end())
+        state.insert(*bound);
     }
-    if (outcome == Outcome::kRolled) return true;
-    // An error shows again in an iteration that is written out, where its message can say more.
-    elaborator_.errors.resize(errors);
-    elaborator_.gradient_probes_.forget_from(static_cast<ValueId>(checkpoint.values));
-    builder_.roll_back(checkpoint);
-    restore(start);
+    for (const auto& [key, term] : elaborator_.step_memory_) state.emplace(kMemoryPrefix + key, term);
+    return state;
   }
-  return false;
-}
 
-Loop::Outcome Loop::roll(int64_t first, int64_t count, const State& start) {
-  const size_t errors = elaborator_.errors.size();
-  elaborator_.set_location(step_.span);
-  const std::vector<ValueRef> starting = carried_in(start);
-  std::vector<Type> types = {{DType::kI64, Layout::replicated(builder_.mesh(), {}), true}};
-  for (const ValueRef& term : starting) types.push_back(term.type());
-  const int begin = builder_.next_instruction();
-  elaborator_.loop_sites_[begin] = step_.site;
-  const std::vector<ValueRef> inside = builder_.emit_several(op::For{first, count}, starting, types);
-  builder_.ancestry[inside[0].id()] = {};
-  propagate_facts(starting, inside.data() + 1);
-  const State begun = with_carried(start, inside.data() + 1);
-  restore(begun);
-
-  run_body(inside[0], 0);
-
-  if (elaborator_.errors.size() != errors) return Outcome::kTypesChange;
-  if (const Outcome outcome = compare(begun, state()); outcome != Outcome::kRolled) return outcome;
-  elaborator_.set_location(step_.span);
-  const std::vector<ValueRef> next = carried_in(state());
-  types.erase(types.begin());
-  const std::vector<ValueRef> finals = builder_.emit_several(op::Yield{}, next, std::move(types));
-  check_gradients_stay_inside(builder_, begin);
-  propagate_facts(next, finals.data());
-  restore(with_carried(start, finals.data()));
-  return Outcome::kRolled;
-}
-
-std::vector<ValueRef> Loop::carried_in(const State& state) const {
-  std::vector<ValueRef> carried;
-  for (const auto& [name, object] : state) {
-    const std::vector<ValueRef> terms = object.terms();
-    for (size_t i = 0; i < terms.size(); ++i) {
-      if (carried_.contains({name, i})) carried.push_back(builder_.materialize(terms[i]));
-    }
-  }
-  return carried;
-}
-
-Loop::State Loop::with_carried(const State& state, const ValueRef* values) const {
-  State result;
-  for (const auto& [name, object] : state) {
-    std::vector<ValueRef> terms = object.terms();
-    for (size_t i = 0; i < terms.size(); ++i) {
-      if (carried_.contains({name, i})) terms[i] = *values++;
-    }
-    result[name] = object.with_terms(terms);
-  }
-  return result;
-}
-
-Loop::Outcome Loop::compare(const State& begun, const State& ended) {
-  if (begun.size() != ended.size()) return Outcome::kTypesChange;
-  Outcome outcome = Outcome::kRolled;
-  for (const auto& [name, object] : begun) {
-    if (!ended.contains(name) || !is_same_structure(object, ended.at(name))) return Outcome::kTypesChange;
-    const std::vector<ValueRef> before = object.terms();
-    const std::vector<ValueRef> after = ended.at(name).terms();
-    for (size_t i = 0; i < before.size(); ++i) {
-      if (carried_.contains({name, i})) {
-        if (!is_loop_invariant_type(before[i], after[i])) return Outcome::kTypesChange;
-      } else if (!is_same_value(before[i], after[i])) {
-        carried_.emplace(name, i);
-        outcome = Outcome::kMoreIsCarried;
+  void restore(const State& state) {
+    for (const std::string& name : names_) elaborator_.at_.scope->erase(name);
+    elaborator_.step_memory_.clear();
+    for (const auto& [name, object] : state) {
+      if (name[0] == kMemoryPrefix) {
+        elaborator_.step_memory_[name.substr(1)] = object.term();
+      } else {
+        (*elaborator_.at_.scope)[name] = object;
       }
     }
   }
-  return outcome;
-}
 
-void Loop::propagate_facts(const std::vector<ValueRef>& from, const ValueRef* to) {
-  for (const ValueRef& term : from) {
-    const ValueId id = (to++)->id();
-    builder_.graph.values[id].is_zero = !term.is_number() && builder_.graph.values[term.id()].is_zero;
-    builder_.ancestry[id] = builder_.ancestry[term.id()];
-    elaborator_.gradient_probes_.carry(term.id(), id);
+  bool try_to_roll(int64_t first, int64_t count, const State& before_last) {
+    const State start = state();
+    carried_.clear();
+    for (const auto& [name, object] : start) {
+      const std::vector<ValueRef> terms = object.terms();
+      const std::vector<ValueRef> earlier =
+          before_last.contains(name) ? before_last.at(name).terms() : std::vector<ValueRef>();
+      // A new number is taken for a constant until it is seen to change, as it may be needed for a shape.
+      for (size_t i = 0; i < terms.size(); ++i) {
+        if (i < earlier.size() ? !is_same_value(earlier[i], terms[i]) : !terms[i].is_known()) carried_.emplace(name, i);
+      }
+    }
+    const Builder::Checkpoint checkpoint = builder_.checkpoint();
+    const size_t errors = elaborator_.errors.size();
+    for (Outcome outcome = Outcome::kMoreIsCarried; outcome == Outcome::kMoreIsCarried;) {
+      try {
+        outcome = roll(first, count, start);
+      } catch (const MustUnroll& needed) {
+        if (needed.loop_begin < static_cast<int>(checkpoint.instructions)) throw;
+        // It is this loop, or one inside it that has been closed.
+        const int site = elaborator_.site_of_loop(needed.loop_begin);
+        const bool is_new = elaborator_.unrolling_.sites.insert(site).second;
+        outcome = is_new && site != step_.site ? Outcome::kMoreIsCarried : Outcome::kTypesChange;
+      }
+      if (outcome == Outcome::kRolled) return true;
+      // An error shows again in an iteration that is written out, where its message can say more.
+      elaborator_.errors.resize(errors);
+      elaborator_.gradient_probes_.forget_from(static_cast<ValueId>(checkpoint.values));
+      builder_.roll_back(checkpoint);
+      restore(start);
+    }
+    return false;
   }
-}
+
+  Outcome roll(int64_t first, int64_t count, const State& start) {
+    const size_t errors = elaborator_.errors.size();
+    elaborator_.set_location(step_.span);
+    const std::vector<ValueRef> starting = carried_in(start);
+    std::vector<Type> types = {{DType::kI64, Layout::replicated(builder_.mesh(), {}), true}};
+    for (const ValueRef& term : starting) types.push_back(term.type());
+    const int begin = builder_.next_instruction();
+    elaborator_.loop_sites_[begin] = step_.site;
+    const std::vector<ValueRef> inside = builder_.emit_several(op::For{first, count}, starting, types);
+    builder_.ancestry[inside[0].id()] = {};
+    propagate_facts(starting, inside.data() + 1);
+    const State begun = with_carried(start, inside.data() + 1);
+    restore(begun);
+
+    run_body(inside[0], 0);
+
+    if (elaborator_.errors.size() != errors) return Outcome::kTypesChange;
+    if (const Outcome outcome = compare(begun, state()); outcome != Outcome::kRolled) return outcome;
+    elaborator_.set_location(step_.span);
+    const std::vector<ValueRef> next = carried_in(state());
+    types.erase(types.begin());
+    const std::vector<ValueRef> finals = builder_.emit_several(op::Yield{}, next, std::move(types));
+    check_gradients_stay_inside(builder_, begin);
+    propagate_facts(next, finals.data());
+    restore(with_carried(start, finals.data()));
+    return Outcome::kRolled;
+  }
+
+  std::vector<ValueRef> carried_in(const State& state) const {
+    std::vector<ValueRef> carried;
+    for (const auto& [name, object] : state) {
+      const std::vector<ValueRef> terms = object.terms();
+      for (size_t i = 0; i < terms.size(); ++i) {
+        if (carried_.contains({name, i})) carried.push_back(builder_.materialize(terms[i]));
+      }
+    }
+    return carried;
+  }
+
+  State with_carried(const State& state, const ValueRef* values) const {
+    State result;
+    for (const auto& [name, object] : state) {
+      std::vector<ValueRef> terms = object.terms();
+      for (size_t i = 0; i < terms.size(); ++i) {
+        if (carried_.contains({name, i})) terms[i] = *values++;
+      }
+      result[name] = object.with_terms(terms);
+    }
+    return result;
+  }
+
+  Outcome compare(const State& begun, const State& ended) {
+    if (begun.size() != ended.size()) return Outcome::kTypesChange;
+    Outcome outcome = Outcome::kRolled;
+    for (const auto& [name, object] : begun) {
+      if (!ended.contains(name) || !is_same_structure(object, ended.at(name))) return Outcome::kTypesChange;
+      const std::vector<ValueRef> before = object.terms();
+      const std::vector<ValueRef> after = ended.at(name).terms();
+      for (size_t i = 0; i < before.size(); ++i) {
+        if (carried_.contains({name, i})) {
+          if (!is_loop_invariant_type(before[i], after[i])) return Outcome::kTypesChange;
+        } else if (!is_same_value(before[i], after[i])) {
+          carried_.emplace(name, i);
+          outcome = Outcome::kMoreIsCarried;
+        }
+      }
+    }
+    return outcome;
+  }
+
+  void propagate_facts(const std::vector<ValueRef>& from, const ValueRef* to) {
+    for (const ValueRef& term : from) {
+      const ValueId id = (to++)->id();
+      builder_.graph.values[id].is_zero = !term.is_number() && builder_.graph.values[term.id()].is_zero;
+      builder_.ancestry[id] = builder_.ancestry[term.id()];
+      elaborator_.gradient_probes_.carry(term.id(), id);
+    }
+  }
+
+  Elaborator& elaborator_;
+  Builder& builder_;
+  const syntax::Step& step_;
+  std::set<std::string> names_;
+  std::set<Slot> carried_;
+};
+
+void Elaborator::run_loop(const syntax::Step& step) { Loop(*this, step).run(); }
 
 }  // namespace spmdrun

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
-#include "interpreter/frontend/sema/setup.h"
 #include "interpreter/frontend/syntax/parse.h"
 
 namespace spmdrun {
@@ -46,32 +45,30 @@ Param evaluate_param(const Setup& setup, const syntax::Definition& definition, E
 
 Mesh mesh_of(const syntax::Program& program, const Overrides& overrides) {
   std::vector<std::string> names;
-  std::vector<int64_t> sizes;
+  std::vector<MeshAxis> axes;
   for (const syntax::Axis& axis : program.mesh) {
     names.push_back(axis.name.text);
-    sizes.push_back(axis.size);
+    axes.push_back({axis.name.text, static_cast<int>(axis.size)});
   }
   if (overrides.ranks && names.size() != 1) {
     refuse(ErrorCode::kBadOption, program.mesh_span,
            fmt::format("--ranks is for a mesh of one axis, and this one has {}", names.size()),
            fmt::format("name the axis, as in --mesh {}={}", names[0], *overrides.ranks));
   }
-  if (overrides.ranks) sizes[0] = *overrides.ranks;
+  if (overrides.ranks) axes[0].size = *overrides.ranks;
   for (const MeshAxis& axis : overrides.mesh) {
     const auto found = std::ranges::find(names, axis.name);
     if (found == names.end()) refuse_unknown("--mesh", axis.name, "axis", names);
-    sizes[found - names.begin()] = axis.size;
+    axes[found - names.begin()].size = axis.size;
   }
-  std::vector<MeshAxis> axes;
   int64_t ranks = 1;
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (sizes[i] < 1)
-      refuse(ErrorCode::kBadOption, {}, fmt::format("an axis cannot have {} ranks", sizes[i]), "give it at least one");
-    if (sizes[i] > kMaxPlannedRanks || (ranks *= sizes[i]) > kMaxPlannedRanks) {
+  for (const MeshAxis& axis : axes) {
+    if (axis.size < 1)
+      refuse(ErrorCode::kBadOption, {}, fmt::format("an axis cannot have {} ranks", axis.size), "give it at least one");
+    if ((ranks *= axis.size) > kMaxPlannedRanks) {
       refuse(ErrorCode::kTooBig, program.mesh_span, fmt::format("the mesh has more than {} ranks", kMaxPlannedRanks),
              "use a smaller one");
     }
-    axes.push_back({names[i], static_cast<int>(sizes[i])});
   }
   return Mesh(std::move(axes));
 }

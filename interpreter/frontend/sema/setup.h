@@ -54,8 +54,8 @@ void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& const
 // After the inputs. An error is kept with its param, since it matters only if one device uses that.
 void evaluate_one_device_params(Setup& setup, Elaborator& constants);
 // Each axis with its placement, in the order in which they cut.
-std::vector<std::pair<int, Placement>> evaluate_placements(const syntax::Placements& written, int ndim,
-                                                           Elaborator& constants);
+using Placements = std::vector<std::pair<int, Placement>>;
+Placements evaluate_placements(const syntax::Placements& written, int ndim, Elaborator& constants);
 Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants);
 StoredTensor find_file(const syntax::FileReference& file, const Overrides& overrides);
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
-#include "interpreter/frontend/sema/loop.h"
 
 namespace spmdrun {
 namespace {
@@ -126,6 +125,13 @@ void Elaborator::run_program() {
   run_steps(role_ == kReference && setup_.has_own_reference() ? setup_.program.reference : setup_.program.steps);
 }
 
+std::set<std::string> Elaborator::names_bound_by(const syntax::Step& step) {
+  std::set<std::string> names;
+  for (const syntax::Word& name : step.names) names.insert(name.text);
+  for (const syntax::Step& inner : step.body) names.merge(names_bound_by(inner));
+  return names;
+}
+
 std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& steps) {
   for (const syntax::Step& step : steps) {
     const PositionGuard guard(*this, step.span);
@@ -138,7 +144,7 @@ std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& ste
     if (step.kind == syntax::Step::kPerRank) {
       at_.per_rank = true;
       if (std::optional<Object> result = run_steps(step.body)) return result;
-    } else if (!attempt([&] { step.kind == syntax::Step::kBind ? bind(step) : Loop(*this, step).run(); })) {
+    } else if (!attempt([&] { step.kind == syntax::Step::kBind ? bind(step) : run_loop(step); })) {
       for (const std::string& name : names_bound_by(step)) (*at_.scope)[name] = Object();
     }
   }
@@ -146,11 +152,7 @@ std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& ste
 }
 
 Object Elaborator::evaluate_all(const std::vector<syntax::Expr>& values) {
-  if (values.size() == 1) return evaluate(values[0]);
-  std::vector<Object> items;
-  items.reserve(values.size());
-  for (const syntax::Expr& value : values) items.push_back(evaluate(value));
-  return checked_list(std::move(items), at_.step);
+  return values.size() == 1 ? evaluate(values[0]) : evaluate_list(values, at_.step, &Elaborator::evaluate);
 }
 
 void Elaborator::bind(const syntax::Step& step) {

@@ -77,10 +77,7 @@ class Parser {
   Span span_from(size_t begin) const { return text_.span(begin, previous_.end()); }
 
   static Operand start(Expr::Kind kind, size_t begin, std::string_view text = "") {
-    Operand operand{{}, begin};
-    operand.expr.kind = kind;
-    operand.expr.text = text;
-    return operand;
+    return {{.kind = kind, .text = std::string(text)}, begin};
   }
 
   // Ends the node at the last token taken.
@@ -268,9 +265,7 @@ class Parser {
     }
     const bool follows_prefix = previous_.text == "not" || previous_.text == "lambda";
     const Token& culprit = follows_prefix ? previous_ : token_;
-    if (auto advice = advice_for_token(culprit.text)) {
-      refuse(ErrorCode::kBadExpression, span_of(culprit), std::move(advice->message), std::move(advice->help));
-    }
+    refuse_if_python_token(culprit.text, span_of(culprit));
     if (token_.kind == Token::kEnd) {
       refuse(ErrorCode::kBadExpression, span_of(previous_), "the expression ends where a value should come",
              "complete it; it goes on to the next line only if that is indented further than its key");

@@ -43,11 +43,9 @@ std::optional<Scalar> read_integer(const std::string& digits, int base, bool neg
   }
   if (base == 10 && digits[0] == '0' && magnitude != 0) {
     const std::string plain = fmt::format("{}{}", negative ? "-" : "", magnitude);
-    Diagnostic ambiguous{ErrorCode::kBadNumber,
-                         fmt::format("{} is octal to some YAML readers and decimal to others", excerpt(digits)), span,
-                         "leave out the leading zero: " + plain};
-    ambiguous.fix.push_back({span, plain});
-    throw Refusal(std::move(ambiguous));
+    refuse_with_fix(ErrorCode::kBadNumber, span,
+                    fmt::format("{} is octal to some YAML readers and decimal to others", excerpt(digits)),
+                    "leave out the leading zero: " + plain, plain);
   }
   return Scalar::integer(static_cast<int64_t>(negative ? 0 - magnitude : magnitude));
 }

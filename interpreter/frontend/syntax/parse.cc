@@ -9,7 +9,6 @@
 #include <cstdio>
 #include <memory>
 #include <system_error>
-#include <unordered_map>
 
 #include "interpreter/frontend/syntax/limits.h"
 #include "interpreter/frontend/syntax/number.h"
@@ -53,7 +52,7 @@ Fields read_top_level(Reader& reader, const YamlNode& root, std::string_view own
   for (const Entry& entry : reader.entries({root, root}, "mesh: 2")) {
     if (!is_extension_key(entry.name())) entries.push_back(entry);
   }
-  return reader.fields(entries, owner, keys);
+  return {reader, entries, owner, keys};
 }
 
 int64_t whole_number(const Entry& entry, int64_t least, std::string_view example) {
@@ -106,11 +105,8 @@ std::vector<Word> read_outputs(Reader& reader, const Entry& entry) {
   if (entry.value.kind == YamlNode::kNull) return {};
   if (entry.value.kind == YamlNode::kMap) refuse_value(entry, "a list of names", "outputs: [y, loss]");
   std::vector<Word> names = reader.names(entry.value);
-  std::unordered_map<std::string_view, Span> seen;
-  for (const Word& name : names) {
-    const auto [first, is_new] = seen.try_emplace(name.text, name.span);
-    if (!is_new) reader.note(duplicate_name(name, first->second));
-  }
+  DeclaredNames declared;
+  for (const Word& name : names) reader.attempt([&] { declare(name, declared); });
   return names;
 }
 
@@ -120,15 +116,6 @@ std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
            "list the steps that one device runs in place of `steps`, or remove the key");
   }
   return read_steps(reader, entry);
-}
-
-void check_inputs_are_not_params(Reader& reader, const Program& program) {
-  std::unordered_map<std::string_view, Span> params;
-  for (const Definition& param : program.params) params.emplace(param.name.text, param.name.span);
-  for (const Input& input : program.inputs) {
-    const auto param = params.find(input.name.text);
-    if (param != params.end()) reader.note(duplicate_name(input.name, param->second));
-  }
 }
 
 // The word after `key`, found without YAML's help, for a program whose YAML is at fault.
@@ -155,103 +142,82 @@ ExpectedOutcome find_outcome(std::string_view text) {
   return outcome;
 }
 
-class ProgramReader {
- public:
-  ProgramReader(Reader& reader, const YamlNode& root)
-      : reader_(reader),
-        fields_(
-            read_top_level(reader, root, "a program",
-                           {"version", "description", "mesh", "params", "dtype", "seed", "inputs", "functions", "steps",
-                            "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"})) {
-    if (fields_.find("mesh") == nullptr && !fields_.has_unknown_key) {
-      reader.note({ErrorCode::kMissingKey, "the program has no `mesh`",
-                   root.size > 0 ? root.items()[0].span : root.span,
-                   "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"});
+ExpectedOutcome read_outcome(const Fields& fields) {
+  ExpectedOutcome expected;
+  const std::vector<std::string> verdicts = {"verified", "mismatch", "refused", "inconclusive"};
+  fields.read("expect_verdict", [&](const Entry& entry) { expected.verdict = verdicts[choice_of(entry, verdicts)]; });
+  fields.read("expect_error", [&](const Entry& entry) {
+    expected.error = text_of(entry, "expect_error: partial-not-linear").text;
+    if (fields.find("expect_verdict") == nullptr) expected.verdict = "refused";
+    if (expected.verdict == "refused" || expected.verdict == "inconclusive") return;
+    refuse(ErrorCode::kConflictingKeys, entry.key.span,
+           "`expect_error` goes only with `expect_verdict: refused` or `expect_verdict: inconclusive`",
+           "remove `expect_error`, or expect one of those verdicts");
+  });
+  return expected;
+}
+
+void read_settings(const Fields& fields, Program& program) {
+  fields.read("version", [&](const Entry& entry) {
+    if (whole_number(entry, 1, "version: 1") == 1) return;
+    refuse(ErrorCode::kBadValue, entry.value.span,
+           fmt::format("this is version 1 of the language, but the program is for version {}",
+                       excerpt(entry.value.text())),
+           "write `version: 1`, or use a newer spmdrun");
+  });
+  fields.read("description", [&](const Entry& entry) {
+    if (entry.value.kind > YamlNode::kScalar) refuse_value(entry, "text", "description: \"any text, in quotes\"");
+    if (entry.value.kind == YamlNode::kScalar) program.description = trimmed(entry.value.text());
+  });
+  fields.read("mesh", [&](const Entry& entry) {
+    program.mesh = read_mesh(fields.reader, entry);
+    program.mesh_span = entry.value.span;
+  });
+  fields.read("dtype", [&](const Entry& entry) {
+    program.dtype = dtype_of(entry);
+    if (is_float(program.dtype)) return;
+    refuse(ErrorCode::kBadValue, entry.value.span,
+           fmt::format("`dtype` is the default float type, and {} is not a float", name_of(program.dtype)),
+           "use f64, f32, bf16 or f16 here, and give an integer input a `dtype` of its own");
+  });
+  fields.read("seed", [&](const Entry& entry) { program.seed = read_seed(entry); });
+}
+
+// In the order of evaluation, whatever the file's order, so that sites rise.
+Program read_program(Reader& reader, const Fields& fields) {
+  const auto read_each = [&](std::string_view key, std::string_view example, const auto& read_entry) {
+    fields.read(key, [&](const Entry& map) {
+      for (const Entry& entry : reader.entries(map, example)) reader.attempt([&] { read_entry(entry); });
+    });
+  };
+  Program program;
+  read_settings(fields, program);
+  read_each("params", "params: {N: 4, M: 2 * N}", [&](const Entry& param) {
+    program.params.push_back({reader.name(param.key), reader.expression(param)});
+  });
+  read_each("inputs", "inputs: {x: {shape: [4, 6]}}",
+            [&](const Entry& input) { program.inputs.push_back(read_input(reader, input)); });
+  DeclaredNames declared;
+  for (const Definition& param : program.params) declare(param.name, declared);
+  for (const Input& input : program.inputs) reader.attempt([&] { declare(input.name, declared); });
+  fields.read("functions", [&](const Entry& entry) { program.functions = read_functions(reader, entry); });
+  fields.read("steps", [&](const Entry& entry) {
+    program.steps = read_steps(reader, entry);
+    program.steps_end = find_steps_end(reader, entry.value);
+  });
+  fields.read("reference", [&](const Entry& entry) { program.reference = read_reference(reader, entry); });
+  fields.read("outputs", [&](const Entry& entry) { program.outputs = read_outputs(reader, entry); });
+  read_each("expect", "expect: {y: {data: [1, 2]}}",
+            [&](const Entry& value) { program.expect.push_back(read_expectation(reader, value)); });
+  fields.read("budget", [&](const Entry& entry) {
+    const Fields bounds(reader, reader.entries(entry, "budget: {bytes: 1024}"), "`budget`",
+                        {"bytes", "collectives", "memory"});
+    for (const Entry& bound : bounds.entries) {
+      reader.attempt([&] { program.budget.push_back({reader.name(bound.key), reader.expression(bound)}); });
     }
-  }
-
-  void read_outcome(ExpectedOutcome& expected) {
-    const std::vector<std::string> verdicts = {"verified", "mismatch", "refused", "inconclusive"};
-    read("expect_verdict", [&](const Entry& entry) { expected.verdict = verdicts[choice_of(entry, verdicts)]; });
-    read("expect_error", [&](const Entry& entry) {
-      expected.error = text_of(entry, "expect_error: partial-not-linear").text;
-      if (fields_.find("expect_verdict") == nullptr) expected.verdict = "refused";
-      if (expected.verdict == "refused" || expected.verdict == "inconclusive") return;
-      refuse(ErrorCode::kConflictingKeys, entry.key.span,
-             "`expect_error` goes only with `expect_verdict: refused` or `expect_verdict: inconclusive`",
-             "remove `expect_error`, or expect one of those verdicts");
-    });
-  }
-
-  // In the order of evaluation, whatever the file's order, so that sites rise.
-  Program read_program() {
-    Program program;
-    read_settings(program);
-    read_each("params", "params: {N: 4, M: 2 * N}", [&](const Entry& param) {
-      program.params.push_back({reader_.name(param.key), reader_.expression(param)});
-    });
-    read_each("inputs", "inputs: {x: {shape: [4, 6]}}",
-              [&](const Entry& input) { program.inputs.push_back(read_input(reader_, input)); });
-    check_inputs_are_not_params(reader_, program);
-    read("functions", [&](const Entry& entry) { program.functions = read_functions(reader_, entry); });
-    read("steps", [&](const Entry& entry) {
-      program.steps = read_steps(reader_, entry);
-      program.steps_end = find_steps_end(reader_, entry.value);
-    });
-    read("reference", [&](const Entry& entry) { program.reference = read_reference(reader_, entry); });
-    read("outputs", [&](const Entry& entry) { program.outputs = read_outputs(reader_, entry); });
-    read_each("expect", "expect: {y: {data: [1, 2]}}",
-              [&](const Entry& value) { program.expect.push_back(read_expectation(reader_, value)); });
-    read("budget", [&](const Entry& entry) {
-      const Fields bounds = reader_.fields(reader_.entries(entry, "budget: {bytes: 1024}"), "`budget`",
-                                           {"bytes", "collectives", "memory"});
-      for (const Entry& bound : bounds.entries) {
-        reader_.attempt([&] { program.budget.push_back({reader_.name(bound.key), reader_.expression(bound)}); });
-      }
-    });
-    return program;
-  }
-
- private:
-  void read(std::string_view key, const std::function<void(const Entry&)>& read_entry) {
-    if (const Entry* entry = fields_.find(key)) reader_.attempt([&] { read_entry(*entry); });
-  }
-
-  void read_each(std::string_view key, std::string_view example, const std::function<void(const Entry&)>& read_entry) {
-    read(key, [&](const Entry& map) {
-      for (const Entry& entry : reader_.entries(map, example)) reader_.attempt([&] { read_entry(entry); });
-    });
-  }
-
-  void read_settings(Program& program) {
-    read("version", [&](const Entry& entry) {
-      if (whole_number(entry, 1, "version: 1") == 1) return;
-      refuse(ErrorCode::kBadValue, entry.value.span,
-             fmt::format("this is version 1 of the language, but the program is for version {}",
-                         excerpt(entry.value.text())),
-             "write `version: 1`, or use a newer spmdrun");
-    });
-    read("description", [&](const Entry& entry) {
-      if (entry.value.kind > YamlNode::kScalar) refuse_value(entry, "text", "description: \"any text, in quotes\"");
-      if (entry.value.kind == YamlNode::kScalar) program.description = trimmed(entry.value.text());
-    });
-    read("mesh", [&](const Entry& entry) {
-      program.mesh = read_mesh(reader_, entry);
-      program.mesh_span = entry.value.span;
-    });
-    read("dtype", [&](const Entry& entry) {
-      program.dtype = dtype_of(entry);
-      if (is_float(program.dtype)) return;
-      refuse(ErrorCode::kBadValue, entry.value.span,
-             fmt::format("`dtype` is the default float type, and {} is not a float", name_of(program.dtype)),
-             "use f64, f32, bf16 or f16 here, and give an integer input a `dtype` of its own");
-    });
-    read("seed", [&](const Entry& entry) { program.seed = read_seed(entry); });
-  }
-
-  Reader& reader_;
-  Fields fields_;
-};
+  });
+  return program;
+}
 
 }  // namespace
 
@@ -267,11 +233,18 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
   YamlDocument document;
   read_yaml(sources, source, document);
   Reader reader(sources, source);
-  ProgramReader sections(reader, document.root);
-  ExpectedOutcome outcome;
-  sections.read_outcome(outcome);
+  const YamlNode& root = document.root;
+  const Fields fields =
+      read_top_level(reader, root, "a program",
+                     {"version", "description", "mesh", "params", "dtype", "seed", "inputs", "functions", "steps",
+                      "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"});
+  if (fields.find("mesh") == nullptr && !fields.has_unknown_key) {
+    reader.note({ErrorCode::kMissingKey, "the program has no `mesh`", root.size > 0 ? root.items()[0].span : root.span,
+                 "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"});
+  }
+  const ExpectedOutcome outcome = read_outcome(fields);
   if (expected != nullptr && reader.error_count() < kMaxErrors) *expected = outcome;
-  Program program = sections.read_program();
+  Program program = read_program(reader, fields);
   reader.finish();
   return program;
 }
@@ -282,8 +255,7 @@ std::vector<Function> parse_library(const Sources& sources, int source) {
   Reader reader(sources, source);
   const Fields fields = read_top_level(reader, document.root, "a library", {"description", "functions"});
   std::vector<Function> functions;
-  if (const Entry* entry = fields.find("functions"))
-    reader.attempt([&] { functions = read_functions(reader, *entry); });
+  fields.read("functions", [&](const Entry& entry) { functions = read_functions(reader, entry); });
   reader.finish();
   return functions;
 }

@@ -6,6 +6,7 @@
 
 #include "interpreter/frontend/syntax/text.h"
 #include "ops/ir/dtype.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun::syntax {
 namespace {
@@ -75,13 +76,11 @@ constexpr auto kMethods = std::to_array<Method>({
 
 }  // namespace
 
-std::optional<Advice> advice_for_token(std::string_view token) {
+void refuse_if_python_token(std::string_view token, Span span) {
   for (const Habit& habit : kHabits) {
-    if (is_among(token, habit.tokens)) {
-      return Advice{fmt::format(fmt::runtime(habit.message), token), std::string(habit.help)};
-    }
+    if (!is_among(token, habit.tokens)) continue;
+    refuse(ErrorCode::kBadExpression, span, fmt::format(fmt::runtime(habit.message), token), std::string(habit.help));
   }
-  return std::nullopt;
 }
 
 bool is_module(std::string_view name) {

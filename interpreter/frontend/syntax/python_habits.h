@@ -5,15 +5,12 @@
 #include <string>
 #include <string_view>
 
+#include "support/source.h"
+
 namespace spmdrun::syntax {
 
-struct Advice {
-  std::string message;
-  std::string help;
-};
-
-// For a word or symbol that cannot stand where it does: `and`, `if`, `^`, the `:` of a slice.
-std::optional<Advice> advice_for_token(std::string_view token);
+// Explains a word or symbol that cannot stand where it does, if it is a known one: `and`, `^`, the `:` of a slice.
+void refuse_if_python_token(std::string_view token, Span span);
 
 // The expression that means `object.attribute`, or `object.attribute(arguments)`; "" if there is none.
 std::string spelling_of_attribute(std::string_view object, std::string_view attribute,

@@ -3,54 +3,39 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <climits>
 #include <unordered_map>
 #include <utility>
 
 #include "interpreter/frontend/syntax/limits.h"
 #include "interpreter/frontend/syntax/number.h"
-#include "interpreter/frontend/syntax/reader.h"
 #include "interpreter/frontend/syntax/text.h"
 
 namespace spmdrun::syntax {
 namespace {
 
-// Words that are no misspelling, but what other tools call the thing.
-constexpr auto kSynonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"ranks", "mesh"},
-    {"world_size", "mesh"},
-    {"devices", "mesh"},
-    {"device_mesh", "mesh"},
-    {"parameters", "params"},
-    {"constants", "params"},
-    {"tensors", "inputs"},
-    {"ops", "steps"},
-    {"operations", "steps"},
-    {"program", "steps"},
-    {"body", "steps"},
-    {"do", "steps"},
-    {"name", "description"},
-    {"size", "shape"},
-    {"dims", "shape"},
-    {"type", "dtype"},
-    {"value", "data"},
-    {"values", "data"},
-    {"path", "file"},
-    {"sharding", "placement"},
-    {"min", "low"},
-    {"max", "high"},
-    {"scale", "std"},
-    {"rtol", "rel_error"},
-    {"tolerance", "rel_error"},
-    {"randn", "normal"},
-    {"random", "normal"},
-    {"rand", "uniform"},
-});
-
+// The one of `known` that `word` is another tool's name for, or a misspelling of.
 std::string near_word(std::string_view word, const std::vector<std::string>& known) {
-  for (const auto& [other, ours] : kSynonyms) {
-    if (word == other && std::ranges::find(known, ours) != known.end()) return std::string(ours);
+  static const std::vector<std::pair<std::string, std::vector<std::string_view>>> kSynonyms = {
+      {"mesh", {"ranks", "world_size", "devices", "device_mesh"}},
+      {"params", {"parameters", "constants"}},
+      {"inputs", {"tensors"}},
+      {"steps", {"ops", "operations", "program", "body", "do"}},
+      {"description", {"name"}},
+      {"shape", {"size", "dims"}},
+      {"dtype", {"type"}},
+      {"data", {"value", "values"}},
+      {"file", {"path"}},
+      {"placement", {"sharding"}},
+      {"low", {"min"}},
+      {"high", {"max"}},
+      {"std", {"scale"}},
+      {"rel_error", {"rtol", "tolerance"}},
+      {"normal", {"randn", "random"}},
+      {"uniform", {"rand"}},
+  };
+  for (const auto& [ours, others] : kSynonyms) {
+    if (std::ranges::count(others, word) != 0 && std::ranges::count(known, ours) != 0) return ours;
   }
   return nearest_name(word, known);
 }
@@ -81,9 +66,27 @@ std::string describe(const YamlNode& node) {
 
 }  // namespace
 
-const Entry* Fields::find(std::string_view name) const {
-  const auto found = std::ranges::find_if(entries, [&](const Entry& e) { return e.name() == name; });
+Fields::Fields(Reader& map_reader, const std::vector<Entry>& all, std::string_view owner,
+               const std::vector<std::string>& known)
+    : reader(map_reader) {
+  for (const Entry& entry : all) {
+    if (std::ranges::find(known, entry.name()) != known.end()) {
+      entries.push_back(entry);
+    } else {
+      has_unknown_key = true;
+      if (reader.error_count() < kMaxErrors) reader.note(unknown_key(entry, owner, known));
+    }
+  }
+}
+
+const Entry* Fields::find(std::string_view key) const {
+  const auto found = std::ranges::find(entries, key, &Entry::name);
   return found == entries.end() ? nullptr : &*found;
+}
+
+bool Fields::read(std::string_view key, const std::function<void(const Entry&)>& read_entry) const {
+  const Entry* entry = find(key);
+  return entry == nullptr || reader.attempt([&] { read_entry(*entry); });
 }
 
 // Each site takes at least a byte of text, so every source gets as many as its text, with its aliases, can need.
@@ -146,28 +149,12 @@ std::vector<Entry> Reader::entries(const Entry& map, std::string_view example) {
   return result;
 }
 
-Fields Reader::fields(const std::vector<Entry>& entries, std::string_view owner,
-                      const std::vector<std::string>& known) {
-  Fields result;
-  for (const Entry& entry : entries) {
-    if (std::ranges::find(known, entry.name()) != known.end()) {
-      result.entries.push_back(entry);
-    } else {
-      result.has_unknown_key = true;
-      if (errors_.size() < kMaxErrors) note(unknown_key(entry, owner, known));
-    }
-  }
-  return result;
-}
-
 Expr Reader::expression(const Entry& entry) {
   if (entry.value.kind == YamlNode::kScalar && !trimmed(entry.value.text()).empty()) {
     return parse_one(LocatedText(source_, entry.value), last_site_);
   }
   if (entry.value.kind != YamlNode::kList) refuse_value(entry, "an expression", "");
-  Expr list;
-  list.kind = Expr::kList;
-  list.span = entry.value.span;
+  Expr list{Expr::kList, entry.value.span};
   for (const YamlNode& item : entry.value.items()) list.items.push_back(expression({entry.key, item}));
   list.site = next_site();
   return list;
@@ -230,13 +217,13 @@ void check_name(const Word& name) {
   }
 }
 
-Diagnostic duplicate_name(const Word& name, Span first) {
-  return {ErrorCode::kDuplicateName,
-          fmt::format("the name `{}` is used twice", excerpt(name.text)),
-          name.span,
-          "rename or remove one of them",
-          "",
-          {{first, "first used here"}}};
+void declare(const Word& name, DeclaredNames& declared) {
+  const auto [first, is_new] = declared.try_emplace(name.text, name.span);
+  if (is_new) return;
+  Diagnostic error{ErrorCode::kDuplicateName, fmt::format("the name `{}` is used twice", excerpt(name.text)), name.span,
+                   "rename or remove one of them"};
+  error.causes = {{first->second, "first used here"}};
+  throw Refusal(std::move(error));
 }
 
 Word text_of(const Entry& entry, std::string_view example) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "interpreter/frontend/syntax/tree.h"
@@ -22,14 +23,6 @@ struct Entry {
   Span value_span() const { return value.span.begin == value.span.end ? key.span : value.span; }
 };
 
-// The entries of a map whose keys are the language's.
-struct Fields {
-  std::vector<Entry> entries;
-  bool has_unknown_key = false;  // which may be a key that seems to be missing
-
-  const Entry* find(std::string_view name) const;
-};
-
 class Reader {
  public:
   Reader(const Sources& sources, int source);
@@ -43,8 +36,6 @@ class Reader {
 
   // Of a map, or of an empty value. `example` shows what the value should look like.
   std::vector<Entry> entries(const Entry& map, std::string_view example);
-  // Leaves out, and notes, the keys that are not `known`. `owner` is "an input", say.
-  Fields fields(const std::vector<Entry>& entries, std::string_view owner, const std::vector<std::string>& known);
 
   Expr expression(const Entry& entry);
   std::vector<Expr> expressions(const Entry& entry);
@@ -64,8 +55,25 @@ class Reader {
   std::vector<Diagnostic> errors_;
 };
 
+// The entries of a map whose keys are the language's.
+struct Fields {
+  // Leaves out, and notes, the keys that are not `known`. `owner` is "an input", say.
+  Fields(Reader& map_reader, const std::vector<Entry>& all, std::string_view owner,
+         const std::vector<std::string>& known);
+
+  const Entry* find(std::string_view key) const;
+  // Reads the entry, if it is there. Returns false if it was refused, which is noted.
+  bool read(std::string_view key, const std::function<void(const Entry&)>& read_entry) const;
+
+  Reader& reader;
+  std::vector<Entry> entries;
+  bool has_unknown_key = false;  // which may be a key that seems to be missing
+};
+
 void check_name(const Word& name);
-Diagnostic duplicate_name(const Word& name, Span first);
+// Adds the name to `declared`, and refuses one that is there already.
+using DeclaredNames = std::unordered_map<std::string, Span>;
+void declare(const Word& name, DeclaredNames& declared);
 
 // The value as text, which must be there.
 Word text_of(const Entry& entry, std::string_view example);

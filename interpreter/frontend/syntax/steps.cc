@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "interpreter/frontend/syntax/limits.h"
 #include "interpreter/frontend/syntax/reader.h"
@@ -11,10 +10,10 @@ namespace spmdrun::syntax {
 namespace {
 
 // With keys given twice, which in a step mean a missing dash.
-Fields all_entries(const YamlNode& map) {
-  Fields fields;
-  for (size_t i = 0; i < map.items().size(); i += 2) fields.entries.push_back({map.items()[i], map.items()[i + 1]});
-  return fields;
+std::vector<Entry> all_entries(const YamlNode& map) {
+  std::vector<Entry> entries;
+  for (size_t i = 0; i < map.items().size(); i += 2) entries.push_back({map.items()[i], map.items()[i + 1]});
+  return entries;
 }
 
 // "a, b" for the list [a, b].
@@ -30,12 +29,12 @@ bool names_result(std::string_view key) { return key == "output" || key == "outp
 bool names_operand(std::string_view key) { return key == "input" || key == "inputs" || key == "in" || key == "args"; }
 
 // {op: shard, input: x, output: y}, or shard: {input: x, output: y}.
-[[noreturn]] void refuse_step_as_map(const Reader& reader, const YamlNode& step, const Fields& fields,
+[[noreturn]] void refuse_step_as_map(const Reader& reader, const YamlNode& step, const std::vector<Entry>& entries,
                                      std::string callee) {
   std::string result = "y";
   std::string operands;
   std::string options;
-  for (const Entry& entry : fields.entries) {
+  for (const Entry& entry : entries) {
     if (callee.empty() && names_operation(entry.name())) {
       callee = reader.written(entry.value);
     } else if (names_result(entry.name())) {
@@ -93,20 +92,19 @@ std::vector<Step> read_block(Reader& reader, const Entry& block) {
 }
 
 Step read_repeat(Reader& reader, const Entry& count, const YamlNode& node) {
-  const std::vector<std::string> known = {"repeat", "as", "steps"};
   constexpr std::string_view kExample = "- {repeat: 10, as: i, steps: [...]}";
   const std::vector<Entry> entries = reader.entries({count.key, node}, kExample);
   // Past the body, a key is the next step.
-  const auto body = std::ranges::find_if(entries, [](const Entry& e) { return e.name() == "steps"; });
+  const auto body = std::ranges::find(entries, "steps", &Entry::name);
   if (entries.end() - body > 1 && body[1].name() != "as" && body[1].name() != "repeat") refuse_missing_dash(body[1]);
-  const Fields fields = reader.fields(entries, "a `repeat` block", known);
+  const Fields fields(reader, entries, "a `repeat` block", {"repeat", "as", "steps"});
   Step step{Step::kRepeat, first_line(reader, count)};
   reader.attempt([&] {
     if (count.value.kind != YamlNode::kScalar) refuse_value(count, "a count", kExample);
     step.values.push_back(reader.expression(count));
   });
   step.site = reader.next_site();
-  if (const Entry* index = fields.find("as")) reader.attempt([&] { step.names.push_back(reader.name(index->value)); });
+  fields.read("as", [&](const Entry& index) { step.names.push_back(reader.name(index.value)); });
   if (const Entry* steps = fields.find("steps")) {
     step.body = read_block(reader, *steps);
   } else if (!fields.has_unknown_key && count.value.kind == YamlNode::kScalar) {
@@ -120,10 +118,9 @@ Step read_statement(Reader& reader, const Entry& entry) {
   Step step{entry.name() == "return" ? Step::kReturn : Step::kBind, first_line(reader, entry)};
   if (step.kind == Step::kBind) step.names = reader.names(entry.key);
   if (step.kind == Step::kBind && step.names.empty()) refuse_bare_step(reader, entry.key);
-  std::unordered_map<std::string_view, Span> seen;
+  DeclaredNames declared;
   for (const Word& name : step.names) {
-    const auto [first, is_new] = seen.try_emplace(name.text, name.span);
-    if (!is_new && name.text != "_") throw Refusal(duplicate_name(name, first->second));
+    if (name.text != "_") declare(name, declared);
   }
   step.values = reader.expressions(entry);
   step.site = reader.next_site();
@@ -131,16 +128,16 @@ Step read_statement(Reader& reader, const Entry& entry) {
 }
 
 // Refuses a step that is several entries, or a map of options.
-void check_is_one_statement(const Reader& reader, const YamlNode& node, const Fields& fields) {
-  const auto has = [](const Fields& map, bool (*test)(std::string_view)) {
-    return std::ranges::any_of(map.entries, [&](const Entry& e) { return test(e.name()); });
+void check_is_one_statement(const Reader& reader, const YamlNode& node, const std::vector<Entry>& entries) {
+  const auto has = [](const std::vector<Entry>& map, bool (*test)(std::string_view)) {
+    return std::ranges::any_of(map, test, &Entry::name);
   };
-  const Entry& first = fields.entries[0];
-  if (fields.entries.size() > 1) {
-    if (has(fields, names_operation) && (has(fields, names_operand) || has(fields, names_result))) {
-      refuse_step_as_map(reader, node, fields, "");
+  const Entry& first = entries[0];
+  if (entries.size() > 1) {
+    if (has(entries, names_operation) && (has(entries, names_operand) || has(entries, names_result))) {
+      refuse_step_as_map(reader, node, entries, "");
     }
-    const Entry& second = fields.entries[1];
+    const Entry& second = entries[1];
     if (second.name() != "steps" && second.name() != "as") refuse_missing_dash(second);
     refuse(ErrorCode::kBadStep, first.key.span, fmt::format("only `repeat` goes with `{}`", second.name()),
            "a loop is `repeat: COUNT`, with `as:` and `steps:` below it; `per_rank:` takes its steps directly");
@@ -151,26 +148,26 @@ void check_is_one_statement(const Reader& reader, const YamlNode& node, const Fi
            "the blocks are `per_rank:`, and `repeat: COUNT` with `steps:` under `repeat` and without a dash");
   }
   if (first.value.kind != YamlNode::kMap) return;
-  Fields options = all_entries(first.value);
+  std::vector<Entry> options = all_entries(first.value);
   if (!has(options, names_operation) || has(options, names_result)) {
     refuse_step_as_map(reader, node, options, excerpt(first.name()));
   }
   constexpr std::string_view kOutput = "output";
   const YamlNode output{kOutput.data(), kOutput.size(), first.key.span, YamlNode::kScalar};
-  options.entries.push_back({output, first.key});
+  options.push_back({output, first.key});
   refuse_step_as_map(reader, node, options, "");
 }
 
 Step read_step(Reader& reader, const YamlNode& node) {
   if (node.kind != YamlNode::kMap || node.size == 0) refuse_bare_step(reader, node);
-  const Fields fields = all_entries(node);
-  if (const Entry* count = fields.find("repeat")) {
-    const Entry& first = fields.entries[0];
-    if (count != &first && first.name() != "as" && first.name() != "steps") refuse_missing_dash(*count);
+  const std::vector<Entry> entries = all_entries(node);
+  if (const auto count = std::ranges::find(entries, "repeat", &Entry::name); count != entries.end()) {
+    const Entry& first = entries[0];
+    if (count != entries.begin() && first.name() != "as" && first.name() != "steps") refuse_missing_dash(*count);
     return read_repeat(reader, *count, node);
   }
-  check_is_one_statement(reader, node, fields);
-  const Entry& entry = fields.entries[0];
+  check_is_one_statement(reader, node, entries);
+  const Entry& entry = entries[0];
   if (entry.name() != "per_rank") return read_statement(reader, entry);
   Step step{Step::kPerRank, entry.key.span, reader.next_site()};
   step.body = read_block(reader, entry);
@@ -204,7 +201,7 @@ void read_signature(Reader& reader, const YamlNode& key, Function& function) {
   const size_t start = token_at(key.text(), 0).begin;
   function.name = {call.text, LocatedText(reader.source(), key).span(start, start + call.text.size())};
   check_name(function.name);
-  std::unordered_map<std::string, Span> seen;
+  DeclaredNames declared;
   for (Expr& item : call.items) {
     const bool has_default = !item.keyword.text.empty();
     if (!has_default && item.kind != Expr::kName) {
@@ -212,9 +209,7 @@ void read_signature(Reader& reader, const YamlNode& key, Function& function) {
     }
     const Word& name = function.parameters.emplace_back(has_default ? item.keyword : Word{item.text, item.span});
     check_name(name);
-    if (const auto [first, is_new] = seen.try_emplace(name.text, name.span); !is_new) {
-      throw Refusal(duplicate_name(name, first->second));
-    }
+    declare(name, declared);
     item.keyword = {};
     function.defaults.push_back(has_default ? std::optional(std::move(item)) : std::nullopt);
   }
@@ -274,13 +269,12 @@ StepsEnd find_steps_end(const Reader& reader, const YamlNode& steps) {
 
 std::vector<Function> read_functions(Reader& reader, const Entry& functions) {
   std::vector<Function> result;
-  std::unordered_map<std::string, Span> seen;
+  DeclaredNames declared;
   for (const Entry& entry : reader.entries(functions, "f(x): [return: 2 * x]")) {
     Function& function = result.emplace_back();
     reader.attempt([&] {
       read_signature(reader, entry.key, function);
-      const auto [first, is_new] = seen.try_emplace(function.name.text, function.name.span);
-      if (!is_new) throw Refusal(duplicate_name(function.name, first->second));
+      declare(function.name, declared);
     });
     reader.attempt([&] {
       const size_t earlier_errors = reader.error_count();

@@ -74,31 +74,29 @@ struct FileReference {
   std::optional<Word> key;
 };
 
-// Exactly one of shape, data, file and pieces is there, with only the keys that go with it.
-struct Input {
+// The keys that inputs and expectations share.
+struct TensorSpec {
   Word name;
   std::optional<Expr> shape;  // should give a list
+  std::shared_ptr<const WrittenTensor> data;
+  std::optional<FileReference> file;
+  std::shared_ptr<const WrittenPieces> pieces;
+  std::optional<Placements> placement;
+};
+
+// Exactly one of shape, data, file and pieces is there, with only the keys that go with it.
+struct Input : TensorSpec {
   GeneratedTensor::Kind init = GeneratedTensor::kNormal;
   std::optional<Expr> deviation;
   std::optional<Expr> low;
   std::optional<Expr> high;
   std::optional<Expr> count;
-  std::shared_ptr<const WrittenTensor> data;
-  std::optional<FileReference> file;
-  std::shared_ptr<const WrittenPieces> pieces;
   std::optional<DType> dtype;
-  std::optional<Placements> placement;
 };
 
 // At most one of data, file, equals and pieces is there.
-struct Expectation {
-  Word name;
-  std::shared_ptr<const WrittenTensor> data;
-  std::optional<FileReference> file;
+struct Expectation : TensorSpec {
   std::optional<Expr> equals;
-  std::shared_ptr<const WrittenPieces> pieces;
-  std::optional<Placements> placement;
-  std::optional<Expr> shape;
   std::optional<Expr> rel_error;
 };
 

@@ -72,103 +72,83 @@ WrittenPieces read_pieces(const Entry& pieces) {
   return result;
 }
 
-class ValueReader {
- public:
-  ValueReader(Reader& reader, const Entry& entry, std::string_view owner, const std::vector<std::string>& keys,
-              std::string_view example)
-      : reader_(reader),
-        fields_(
-            reader.fields(reader.entries(entry, fmt::format("{}: {}", excerpt(entry.name()), example)), owner, keys)) {}
+Fields fields_of(Reader& reader, const Entry& entry, std::string_view owner, const std::vector<std::string>& keys,
+                 std::string_view example) {
+  return {reader, reader.entries(entry, fmt::format("{}: {}", excerpt(entry.name()), example)), owner, keys};
+}
 
-  const Fields& fields() const { return fields_; }
-
-  // The one key of `sources` that is there, if any.
-  const Entry* source(const std::vector<std::string>& sources) const {
-    const Entry* first = nullptr;
-    for (const Entry& entry : fields_.entries) {
-      if (std::ranges::find(sources, entry.name()) == sources.end()) continue;
-      if (first != nullptr) {
-        refuse(ErrorCode::kConflictingKeys, entry.key.span,
-               fmt::format("`{}` and `{}` both say where the values come from", first->name(), entry.name()),
-               "keep one of " + join_words(sources, "or") + "; the shape follows from the values");
-      }
-      first = &entry;
+// The one key of `sources` that is there, if any.
+const Entry* only_source(const Fields& fields, const std::vector<std::string>& sources) {
+  const Entry* first = nullptr;
+  for (const Entry& entry : fields.entries) {
+    if (std::ranges::find(sources, entry.name()) == sources.end()) continue;
+    if (first != nullptr) {
+      refuse(ErrorCode::kConflictingKeys, entry.key.span,
+             fmt::format("`{}` and `{}` both say where the values come from", first->name(), entry.name()),
+             "keep one of " + join_words(sources, "or") + "; the shape follows from the values");
     }
-    return first;
+    first = &entry;
   }
+  return first;
+}
 
-  void allow_only_if(bool allowed, std::string_view key, std::string_view companion) {
-    const Entry* entry = fields_.find(key);
-    if (entry == nullptr || allowed || fields_.has_unknown_key) return;
-    reader_.note({ErrorCode::kConflictingKeys, fmt::format("`{}` goes only with {}", key, companion), entry->key.span,
-                  fmt::format("remove `{}`, or use {}", key, companion)});
-  }
+void allow_only_if(const Fields& fields, bool allowed, std::string_view key, std::string_view companion) {
+  const Entry* entry = fields.find(key);
+  if (entry == nullptr || allowed || fields.has_unknown_key) return;
+  fields.reader.note({ErrorCode::kConflictingKeys, fmt::format("`{}` goes only with {}", key, companion),
+                      entry->key.span, fmt::format("remove `{}`, or use {}", key, companion)});
+}
 
-  bool read(std::string_view key, const std::function<void(const Entry&)>& read_entry) {
-    const Entry* entry = fields_.find(key);
-    return entry == nullptr || reader_.attempt([&] { read_entry(*entry); });
-  }
+void read_expression(const Fields& fields, std::string_view key, std::optional<Expr>& expression) {
+  fields.read(key, [&](const Entry& entry) { expression = fields.reader.expression(entry); });
+}
 
-  void read_expression(std::string_view key, std::optional<Expr>& expression) {
-    read(key, [&](const Entry& entry) { expression = reader_.expression(entry); });
-  }
-
-  template <class Value>
-  void read_shared_keys(Value& value) {
-    read_expression("shape", value.shape);
-    read("data", [&](const Entry& entry) { value.data = std::make_shared<WrittenTensor>(read_data(entry)); });
-    read("pieces", [&](const Entry& entry) { value.pieces = std::make_shared<WrittenPieces>(read_pieces(entry)); });
-    read("file", [&](const Entry& entry) { value.file = file(entry); });
-    read("placement", [&](const Entry& entry) { value.placement = placements(entry); });
-    allow_only_if(fields_.find("file") != nullptr, "key", "`file`");
-  }
-
- private:
-  FileReference file(const Entry& path) const {
-    FileReference reference{text_of(path, "file: weights.safetensors")};
-    if (const Entry* key = fields_.find("key")) reference.key = text_of(*key, "key: layer.weight");
-    return reference;
-  }
-
-  Placements placements(const Entry& entry) {
-    constexpr std::string_view kExample = "placement: {dp: sharded(0), tp: replicated}";
-    Placements result{{}, entry.value.span};
-    if (entry.value.kind == YamlNode::kScalar) {
-      result.entries.push_back({{"", entry.value.span}, reader_.expression(entry)});
-      return result;
-    }
-    if (entry.value.kind != YamlNode::kMap) refuse_value(entry, "one placement, or a map from axes to them", kExample);
-    for (const Entry& axis : reader_.entries(entry, kExample)) {
-      result.entries.push_back({reader_.name(axis.key), reader_.expression(axis)});
-    }
+Placements read_placements(Reader& reader, const Entry& entry) {
+  constexpr std::string_view kExample = "placement: {dp: sharded(0), tp: replicated}";
+  Placements result{{}, entry.value.span};
+  if (entry.value.kind == YamlNode::kScalar) {
+    result.entries.push_back({{"", entry.value.span}, reader.expression(entry)});
     return result;
   }
+  if (entry.value.kind != YamlNode::kMap) refuse_value(entry, "one placement, or a map from axes to them", kExample);
+  for (const Entry& axis : reader.entries(entry, kExample)) {
+    result.entries.push_back({reader.name(axis.key), reader.expression(axis)});
+  }
+  return result;
+}
 
-  Reader& reader_;
-  Fields fields_;
-};
+void read_tensor_spec(const Fields& fields, TensorSpec& spec) {
+  read_expression(fields, "shape", spec.shape);
+  fields.read("data", [&](const Entry& entry) { spec.data = std::make_shared<WrittenTensor>(read_data(entry)); });
+  fields.read("pieces", [&](const Entry& entry) { spec.pieces = std::make_shared<WrittenPieces>(read_pieces(entry)); });
+  fields.read("file", [&](const Entry& entry) {
+    spec.file = FileReference{text_of(entry, "file: weights.safetensors")};
+    if (const Entry* key = fields.find("key")) spec.file->key = text_of(*key, "key: layer.weight");
+  });
+  fields.read("placement", [&](const Entry& entry) { spec.placement = read_placements(fields.reader, entry); });
+  allow_only_if(fields, fields.find("file") != nullptr, "key", "`file`");
+}
 
-void read_generator(ValueReader& value, const Entry& entry, Input& input) {
-  const bool is_generated = value.fields().find("shape") != nullptr;
+void read_generator(const Fields& fields, const Entry& entry, Input& input) {
+  const bool is_generated = fields.find("shape") != nullptr;
   // In the order of GeneratedTensor::Kind.
-  const bool knows_init = value.read("init", [&](const Entry& init) {
+  const bool knows_init = fields.read("init", [&](const Entry& init) {
     input.init = static_cast<GeneratedTensor::Kind>(
         choice_of(init, {"normal", "uniform", "randint", "zeros", "ones", "arange"}));
   });
-  value.read_expression("std", input.deviation);
-  value.read_expression("low", input.low);
-  value.read_expression("high", input.high);
-  value.read_expression("count", input.count);
-  value.allow_only_if(is_generated, "init", "`shape`");
-  value.allow_only_if(is_generated, "count", "`shape`");
+  read_expression(fields, "std", input.deviation);
+  read_expression(fields, "low", input.low);
+  read_expression(fields, "high", input.high);
+  read_expression(fields, "count", input.count);
+  allow_only_if(fields, is_generated, "init", "`shape`");
+  allow_only_if(fields, is_generated, "count", "`shape`");
   if (!knows_init) return;
   const bool has_range = input.init == GeneratedTensor::kUniform || input.init == GeneratedTensor::kRandint;
-  value.allow_only_if(is_generated && input.init == GeneratedTensor::kNormal, "std", "`shape` and `init: normal`");
+  allow_only_if(fields, is_generated && input.init == GeneratedTensor::kNormal, "std", "`shape` and `init: normal`");
   for (const std::string_view bound : {"low", "high"}) {
-    value.allow_only_if(is_generated && has_range, bound, "`shape` and `init: uniform` or `init: randint`");
+    allow_only_if(fields, is_generated && has_range, bound, "`shape` and `init: uniform` or `init: randint`");
   }
-  if (input.init == GeneratedTensor::kRandint && value.fields().find("high") == nullptr &&
-      !value.fields().has_unknown_key) {
+  if (input.init == GeneratedTensor::kRandint && fields.find("high") == nullptr && !fields.has_unknown_key) {
     refuse(ErrorCode::kMissingKey, entry.key.span, "`init: randint` needs `high`",
            "add `high: 10`, say, for integers from `low` (0 unless given) up to 9");
   }
@@ -177,32 +157,32 @@ void read_generator(ValueReader& value, const Entry& entry, Input& input) {
 }  // namespace
 
 Input read_input(Reader& reader, const Entry& entry) {
-  Input input{reader.name(entry.key)};
-  ValueReader value(
-      reader, entry, "an input",
-      {"shape", "init", "std", "low", "high", "count", "data", "file", "key", "pieces", "dtype", "placement"},
-      "{shape: [4, 6]}` or `{data: [1, 2, 3]}");
-  if (value.source({"shape", "data", "file", "pieces"}) == nullptr) {
-    if (value.fields().has_unknown_key) return input;
+  Input input{{reader.name(entry.key)}};
+  const Fields fields =
+      fields_of(reader, entry, "an input",
+                {"shape", "init", "std", "low", "high", "count", "data", "file", "key", "pieces", "dtype", "placement"},
+                "{shape: [4, 6]}` or `{data: [1, 2, 3]}");
+  if (only_source(fields, {"shape", "data", "file", "pieces"}) == nullptr) {
+    if (fields.has_unknown_key) return input;
     refuse(ErrorCode::kMissingKey, entry.key.span,
            fmt::format("nothing says where the values of `{}` come from", excerpt(entry.name())),
            "give it one of shape, data, file or pieces, as in {shape: [4, 6]}");
   }
-  value.read_shared_keys(input);
-  value.read("dtype", [&](const Entry& dtype) { input.dtype = dtype_of(dtype); });
-  read_generator(value, entry, input);
+  read_tensor_spec(fields, input);
+  fields.read("dtype", [&](const Entry& dtype) { input.dtype = dtype_of(dtype); });
+  read_generator(fields, entry, input);
   return input;
 }
 
 Expectation read_expectation(Reader& reader, const Entry& entry) {
-  Expectation expectation{reader.name(entry.key)};
-  ValueReader value(reader, entry, "an expectation",
-                    {"data", "file", "key", "equals", "pieces", "placement", "shape", "rel_error"},
-                    "{data: [1, 2, 3]}` or `{equals: x @ w}");
-  value.source({"data", "file", "equals", "pieces"});
-  value.read_shared_keys(expectation);
-  value.read_expression("equals", expectation.equals);
-  value.read_expression("rel_error", expectation.rel_error);
+  Expectation expectation{{reader.name(entry.key)}};
+  const Fields fields = fields_of(reader, entry, "an expectation",
+                                  {"data", "file", "key", "equals", "pieces", "placement", "shape", "rel_error"},
+                                  "{data: [1, 2, 3]}` or `{equals: x @ w}");
+  only_source(fields, {"data", "file", "equals", "pieces"});
+  read_tensor_spec(fields, expectation);
+  read_expression(fields, "equals", expectation.equals);
+  read_expression(fields, "rel_error", expectation.rel_error);
   return expectation;
 }
 

@@ -11,7 +11,6 @@
 
 #include "interpreter/frontend/syntax/limits.h"
 #include "interpreter/frontend/syntax/text.h"
-#include "interpreter/frontend/syntax/yaml.h"
 #include "interpreter/frontend/syntax/yaml_faults.h"
 #include "interpreter/frontend/syntax/yaml_text.h"
 #include "support/diagnostic.h"
@@ -21,44 +20,17 @@ namespace {
 
 bool is_merge_key(const YamlNode& key) { return key.text() == "<<" && key.style == ScalarStyle::kPlain; }
 
-// A key that one map has twice stays there twice, to be refused when the map is read.
-class MergedMap {
- public:
-  void add(const YamlNode& key, const YamlNode& value, int origin) {
-    const auto [found, is_new] = seen_.try_emplace(key.text(), Seen{items.size(), origin});
-    if (is_new || found->second.origin == origin) {
-      items.push_back(key);
-      items.push_back(value);
-    } else if (origin == kOwn) {
-      items[found->second.index] = key;
-      items[found->second.index + 1] = value;
-      found->second.origin = kOwn;
-    }
-  }
-
-  void merge(const YamlNode& key, const YamlNode& map) {
-    if (map.kind != YamlNode::kMap) {
-      refuse(ErrorCode::kBadYaml, key.span, "`<<` merges a map or a list of maps, and this is neither",
-             "mark a map with `&name`, and write `<<: *name`");
-    }
-    ++merged_;
-    for (size_t i = 0; i < map.size; i += 2) add(map.items()[i], map.items()[i + 1], merged_);
-  }
-
-  static constexpr int kOwn = 0;
-  std::vector<YamlNode> items;
-
- private:
-  struct Seen {
-    size_t index;
-    int origin;
-  };
-  std::unordered_map<std::string_view, Seen> seen_;
-  int merged_ = 0;
-};
+// The maps that the value of a `<<` key names.
+std::span<const YamlNode> merged_maps(const YamlNode& key, const YamlNode& value) {
+  const std::span<const YamlNode> maps = value.kind == YamlNode::kList ? value.items() : std::span(&value, 1);
+  if (std::ranges::all_of(maps, [](const YamlNode& map) { return map.kind == YamlNode::kMap; })) return maps;
+  refuse(ErrorCode::kBadYaml, key.span, "`<<` merges a map or a list of maps, and this is neither",
+         "mark a map with `&name`, and write `<<: *name`");
+}
 
 // Replaces each `<<` among a map's keys and values by the entries that it names. The map's own keys win, then the
 // earlier of the merged maps. A key keeps the place where it first comes, since the order of params and axes matters.
+// A key that one map has twice stays there twice, to be refused when the map is read.
 void resolve_merge_keys(std::vector<YamlNode>& map) {
   const YamlNode* merge_key = nullptr;
   for (size_t i = 0; i < map.size(); i += 2) {
@@ -70,17 +42,32 @@ void resolve_merge_keys(std::vector<YamlNode>& map) {
     merge_key = &map[i];
   }
   if (merge_key == nullptr) return;
-  MergedMap merged;
+  struct Seen {
+    size_t index;            // in `merged`
+    const YamlNode* origin;  // the merged map that it came from, or null for the map's own key
+  };
+  std::unordered_map<std::string_view, Seen> seen;
+  std::vector<YamlNode> merged;
+  const auto add = [&](const YamlNode& key, const YamlNode& value, const YamlNode* origin) {
+    const auto [found, is_new] = seen.try_emplace(key.text(), Seen{merged.size(), origin});
+    if (is_new || found->second.origin == origin) {
+      merged.insert(merged.end(), {key, value});
+    } else if (origin == nullptr) {
+      merged[found->second.index] = key;
+      merged[found->second.index + 1] = value;
+      found->second.origin = nullptr;
+    }
+  };
   for (size_t i = 0; i < map.size(); i += 2) {
     if (&map[i] != merge_key) {
-      merged.add(map[i], map[i + 1], MergedMap::kOwn);
-    } else if (map[i + 1].kind == YamlNode::kList) {
-      for (const YamlNode& each : map[i + 1].items()) merged.merge(map[i], each);
-    } else {
-      merged.merge(map[i], map[i + 1]);
+      add(map[i], map[i + 1], nullptr);
+      continue;
+    }
+    for (const YamlNode& other : merged_maps(map[i], map[i + 1])) {
+      for (size_t k = 0; k < other.size; k += 2) add(other.items()[k], other.items()[k + 1], &other);
     }
   }
-  map = std::move(merged.items);
+  map = std::move(merged);
 }
 
 constexpr std::string_view kDocumentStart = "--- ";

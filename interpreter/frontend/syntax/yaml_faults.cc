@@ -86,10 +86,8 @@ size_t expression_end(const SourceText& source, size_t at, bool in_flow) {
     quoted += c;
   }
   quoted += '"';
-  Diagnostic error{ErrorCode::kNeedsQuotes, std::move(message), expression,
-                   "put the expression in quotes: " + excerpt(quoted)};
-  error.fix.push_back({expression, quoted});
-  throw Refusal(std::move(error));
+  refuse_with_fix(ErrorCode::kNeedsQuotes, expression, std::move(message),
+                  "put the expression in quotes: " + excerpt(quoted), quoted);
 }
 
 void check_indentation(const SourceText& source, size_t line_start) {
@@ -148,19 +146,6 @@ bool is_under_dash(const SourceText& source, size_t at) {
          innermost == '('   ? "give a keyword with `=`, as in sum(x, dim=0)"
          : innermost == '[' ? "expressions have no slices; for x[a:b], write narrow(x, 0, a, b - a)"
                             : "put the value in quotes or in {...}, or start a new line");
-}
-
-// What the line as a whole shows about an error at `at`.
-void check_line(const SourceText& source, size_t at, const std::string& message) {
-  const size_t first = std::min(source.text.find_first_not_of(' ', source.line_start(at)), at);
-  if (first == at && (message == YAML::ErrorMsg::END_OF_SEQ || message == YAML::ErrorMsg::END_OF_MAP)) {
-    refuse_misaligned(source, at);
-  }
-  if (message == YAML::ErrorMsg::MAP_VALUE) refuse_colon(source, first, at);
-  if (message == YAML::ErrorMsg::BLOCK_ENTRY && first != at) {
-    refuse(ErrorCode::kBadYaml, source.span(at, source.line_end(at)), "YAML takes `- ` for the start of a list entry",
-           "start a list on a new line; to negate, leave out the space: -x");
-  }
 }
 
 }  // namespace
@@ -261,8 +246,16 @@ void explain_yaml_error(const SourceText& source, size_t read, size_t at, const 
   }
   const bool is_in_flow = message == YAML::ErrorMsg::END_OF_SEQ_FLOW || message == YAML::ErrorMsg::END_OF_MAP_FLOW;
   if (!is_in_flow) check_indentation(source, source.line_start(at));
-  check_line(source, at, message);
   const Span rest = source.span(at, source.line_end(at));
+  const size_t first = std::min(source.text.find_first_not_of(' ', source.line_start(at)), at);
+  if (first == at && (message == YAML::ErrorMsg::END_OF_SEQ || message == YAML::ErrorMsg::END_OF_MAP)) {
+    refuse_misaligned(source, at);
+  }
+  if (message == YAML::ErrorMsg::MAP_VALUE) refuse_colon(source, first, at);
+  if (message == YAML::ErrorMsg::BLOCK_ENTRY && first != at) {
+    refuse(ErrorCode::kBadYaml, rest, "YAML takes `- ` for the start of a list entry",
+           "start a list on a new line; to negate, leave out the space: -x");
+  }
   if (message.starts_with(YAML::ErrorMsg::UNKNOWN_ANCHOR)) {
     refuse(ErrorCode::kBadYaml, source.span(at, source.property_end(at)), "this alias names no anchor above it",
            "mark a value with `&name` before `*name` uses it");
