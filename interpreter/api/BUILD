@@ -37,8 +37,8 @@ unity_library(
 unity_library(
     name = "program",
     srcs = [
+        "assemble_report.cc",
         "bind_inputs.cc",
-        "decide_verdict.cc",
         "profile.cc",
         "program.cc",
         "resource_check.cc",

@@ -76,18 +76,18 @@ std::unique_ptr<Backend> DistributedExecutor::open(const Mesh& mesh) {
   return mpi::open_backend(*mpi_, group_, mesh);
 }
 
-void DistributedExecutor::describe(const Backend& backend, Report& report) {
-  const std::vector<std::string> devices = group_.all_gather(backend.description());
-  Executor::describe(backend, report);
+Machine DistributedExecutor::describe(const Backend& backend) {
+  Machine machine = Executor::describe(backend);
+  const std::vector<std::string> devices = group_.all_gather(machine.description);
   std::set<std::string> hosts;
   for (int rank = 0; rank < group_.size(); ++rank) {
-    report.processes.push_back({group_.host(rank), devices[rank]});
+    machine.processes.push_back({group_.host(rank), devices[rank]});
     hosts.insert(group_.host(rank));
   }
-  if (group_.size() == 1) return;
-  report.backend_description =
-      fmt::format("{} processes on {}, over {}", group_.size(), counted(std::ssize(hosts), "host"),
-                  report.backend == "cuda" ? "NCCL" : "MPI");
+  if (group_.size() == 1) return machine;
+  machine.description = fmt::format("{} processes on {}, over {}", group_.size(), counted(std::ssize(hosts), "host"),
+                                    machine.backend == "cuda" ? "NCCL" : "MPI");
+  return machine;
 }
 
 void DistributedExecutor::agree_on_inputs(const std::vector<InputSource>& inputs, const Mesh& mesh,

@@ -27,7 +27,7 @@ class DistributedExecutor : public Executor {
   void begin(const std::string* text) override;
   void validate(const Mesh& mesh) override { distributed::require_process_for_each_rank(group_.launcher(), mesh); }
   std::unique_ptr<Backend> open(const Mesh& mesh) override;
-  void describe(const Backend& backend, Report& report) override;
+  Machine describe(const Backend& backend) override;
   void agree_on_inputs(const std::vector<InputSource>& inputs, const Mesh& mesh, const Sources& sources) override;
   RunResult run(const Job& job, Backend& backend) override;
   void serve_replays(const Job& job, Backend& backend) override;

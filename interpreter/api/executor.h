@@ -11,6 +11,13 @@
 
 namespace spmdrun {
 
+// What the ranks run on.
+struct Machine {
+  std::string backend;
+  std::string description;
+  std::vector<Process> processes;  // by rank, if each has its own
+};
+
 // Where a program's ranks run. The defaults put them all in this process, on the CPU.
 class Executor {
  public:
@@ -25,10 +32,7 @@ class Executor {
   virtual void begin(const std::string* /*text*/) {}
   virtual void validate(const Mesh& /*mesh*/) {}
   virtual std::unique_ptr<Backend> open(const Mesh& mesh) { return open_cpu_backend(mesh); }
-  virtual void describe(const Backend& backend, Report& report) {
-    report.backend = backend.name();
-    report.backend_description = backend.description();
-  }
+  virtual Machine describe(const Backend& backend) { return {backend.name(), backend.description()}; }
   virtual void agree_on_inputs(const std::vector<InputSource>& /*inputs*/, const Mesh& /*mesh*/, const Sources&) {}
   virtual RunResult run(const Job& job, Backend& backend) { return run_job(job, backend); }
   // Returns only in the process that verifies. The others take part in its replays until it concludes.

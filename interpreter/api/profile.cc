@@ -19,9 +19,8 @@ namespace {
 constexpr size_t kMaxTracedEvents = 500'000;
 constexpr size_t kMaxLoggedEvents = 4'000'000;
 
-void warn(Report& report, ErrorCode code, std::string message, std::string help) {
-  report.diagnostics.push_back(
-      {.code = code, .message = std::move(message), .help = std::move(help), .severity = Diagnostic::kWarning});
+Diagnostic make_warning(ErrorCode code, std::string message, std::string help) {
+  return {.code = code, .message = std::move(message), .help = std::move(help), .severity = Diagnostic::kWarning};
 }
 
 }  // namespace
@@ -45,56 +44,54 @@ void instrument(Job& job, const Backend& backend, const Sources& sources, const 
   job.close_range = nvtx::close_range;
 }
 
-void add_timeline(const Graph& graph, const Options& options, const RunResult& run, Report& report) {
-  report.timeline = std::make_shared<Timeline>(make_timeline(graph, run.logs));
-  if (!options.timeline || !report.timeline->is_cut) return;
-  warn(report, ErrorCode::kRecordCut,
-       fmt::format("the timeline has only each rank's first {} steps", kMaxTracedEvents / graph.mesh.ranks()),
-       "use fewer iterations or ranks");
+std::vector<Diagnostic> timeline_warnings(const Timeline& timeline, const Mesh& mesh) {
+  if (!timeline.is_cut) return {};
+  return {make_warning(ErrorCode::kRecordCut,
+                       fmt::format("the timeline has only each rank's first {} steps", kMaxTracedEvents / mesh.ranks()),
+                       "use fewer iterations or ranks")};
 }
 
-Accounts& add_accounts(const Graph& graph, const Options& options, const RunResult& run, const StartReplay& replay,
-                       Report& report) {
+Profile make_profile(const Graph& graph, const std::vector<TrafficRow>& traffic, const Options& options,
+                     const RunResult& run, const StartReplay& replay) {
   const size_t timed_instructions = run.times.empty() ? 0 : graph.instructions.size();
-  const auto accounts = std::make_shared<Accounts>(
-      Accounts{false, options.print_accounts, aggregate(graph, report.communication, run.times),
-               account_for_codecs(graph, longest_times(run.times, timed_instructions), replay)});
-  const Items items = options.itemize ? itemize(graph, report.communication, run.logs) : Items();
-  accounts->rows.insert(accounts->rows.end(), items.rows.begin(), items.rows.end());
+  Profile profile = {std::make_shared<Accounts>(
+      Accounts{false, options.print_accounts, aggregate(graph, traffic, run.times),
+               account_for_codecs(graph, longest_times(run.times, timed_instructions), replay)})};
+  if (!options.itemize) return profile;
+  const Items items = itemize(graph, traffic, run.logs);
+  profile.accounts->rows.insert(profile.accounts->rows.end(), items.rows.begin(), items.rows.end());
   if (items.is_cut) {
-    warn(report, ErrorCode::kRecordCut,
-         "the rows of iterations and calls stop before the program ends; the other rows are whole",
-         options.timeline || options.page ? "leave out --trace and --html, or use fewer iterations"
-                                          : "use fewer iterations");
+    profile.warnings.push_back(
+        make_warning(ErrorCode::kRecordCut,
+                     "the rows of iterations and calls stop before the program ends; the other rows are whole",
+                     options.timeline || options.page ? "leave out --trace and --html, or use fewer iterations"
+                                                      : "use fewer iterations"));
   }
-  // The accounts start with the same rows, and have their times.
-  for (size_t i = 0; report.ran() && i < report.communication.size(); ++i) {
-    report.communication[i].seconds = accounts->rows.at(i).seconds;
-    report.communication[i].waiting_seconds = accounts->rows.at(i).waiting_seconds;
-  }
-  report.accounts = accounts;
-  return *accounts;
+  return profile;
 }
 
-void add_prediction(const Graph& graph, const Options& options, const Plan& plan, const Hardware& hardware,
-                    Report& report) {
-  for (int rank = 0; rank < graph.mesh.ranks(); ++rank) report.peak_bytes.push_back(plan.of(rank).arena_bytes);
-  const auto peak = std::ranges::max_element(report.peak_bytes);
-  const auto rank = static_cast<int>(peak - report.peak_bytes.begin());
+Profile predict_profile(const Graph& graph, const std::vector<TrafficRow>& traffic, const Options& options,
+                        const Plan& plan, const std::vector<int64_t>& planned_bytes, const Hardware& hardware) {
+  const auto peak = std::max_element(planned_bytes.begin(), planned_bytes.end());
+  const auto rank = static_cast<int>(peak - planned_bytes.begin());
   if (*peak == kSaturated) {
     throw Refusal(on_rank(
         rank,
         {ErrorCode::kTooBig, "the tensors need more memory than any machine has", {}, "make the tensors smaller"}));
   }
   Forecast forecast = predict(graph, plan, hardware);
+  Profile profile = make_profile(graph, traffic, options, {.times = std::move(forecast.times)});
+  profile.accounts->predicted = true;
+  profile.prediction = std::make_shared<const Prediction>(forecast.prediction);
   if (const double memory = forecast.prediction.memory_bytes; static_cast<double>(*peak) > memory) {
-    warn(report, ErrorCode::kDoesNotFit,
-         fmt::format("rank {} needs {} of memory, and has {} on {}", rank, bytes_text(static_cast<double>(*peak)),
-                     bytes_text(memory), hardware.name),
-         "shard more, or `recompute` what the backward pass keeps");
+    profile.warnings.insert(
+        profile.warnings.begin(),
+        make_warning(ErrorCode::kDoesNotFit,
+                     fmt::format("rank {} needs {} of memory, and has {} on {}", rank,
+                                 bytes_text(static_cast<double>(*peak)), bytes_text(memory), hardware.name),
+                     "shard more, or `recompute` what the backward pass keeps"));
   }
-  add_accounts(graph, options, {.times = std::move(forecast.times)}, nullptr, report).predicted = true;
-  report.prediction = std::make_shared<const Prediction>(forecast.prediction);
+  return profile;
 }
 
 }  // namespace spmdrun

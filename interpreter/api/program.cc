@@ -14,23 +14,13 @@
 #include "interpreter/perf/timeline.h"
 #include "interpreter/report/html/capture.h"
 #include "interpreter/report/html/page_model.h"
+#include "interpreter/report/report.h"
 #include "interpreter/report/watch_log.h"
 #include "interpreter/verify/verify.h"
 #include "ops/ir/print.h"
 #include "support/poll.h"
 
 namespace spmdrun {
-
-struct Compiled {
-  std::string path;
-  Sources sources;
-  bool was_read = false;                  // then its text is source 0
-  std::optional<Mesh> mesh;               // once it has been parsed
-  std::optional<CheckedProgram> program;  // or else there is an error
-  std::optional<Error> error;
-  std::vector<ValueId> outputs;
-};
-
 namespace {
 
 // Does `work`, which follows the run. If it times out, the error also says how to do without it.
@@ -45,45 +35,33 @@ auto after_the_run(std::string_view remedy, Work work) try {
   throw;
 }
 
-// One call of a Program's method. Each stage adds to the report, so an error keeps what the earlier ones found.
+// One call of a Program's method.
 class Pipeline {
  public:
   Pipeline(const Compiled& compiled, const Options& options) : compiled_(compiled), options_(options) {}
 
   Report check(const Hardware* hardware) {
-    describe_program();
+    results_.has_begun = true;
     const std::optional<Error> error = compiled_.error ? compiled_.error : attempt([&] { check_stages(hardware); });
-    if (error) report_.stop(error->verdict, error->diagnostics);
-    return std::move(report_);
+    return assemble_report(compiled_, std::move(results_), error);
   }
 
   // Only a run that can be `kVerified` is compared with one device.
   Report run(Verdict if_faultless) {
     const std::optional<Error> error = attempt([&] {
       executor_->begin(compiled_.was_read ? &compiled_.sources.text(0) : nullptr);
-      describe_program();  // only once the processes agree on it
+      results_.has_begun = true;
       if (!compiled_.error) run_stages(if_faultless);
     });
-    return conclude(std::move(report_), error ? error : compiled_.error);
+    return conclude(std::move(results_), error ? error : compiled_.error);
   }
 
  private:
-  Report conclude(Report report, const std::optional<Error>& error) const {
-    if (error) report.stop(error->verdict, error->diagnostics);
+  Report conclude(Results results, const std::optional<Error>& error) const {
+    Report report = assemble_report(compiled_, std::move(results), error);
     report.backend_note = executor_->note();
     executor_->conclude(report);
     return report;
-  }
-
-  void describe_program() {
-    report_.mesh = compiled_.mesh;
-    if (!compiled_.program) return;
-    const Graph& graph = compiled_.program->graph;
-    for (const Output& output : compiled_.program->outputs) {
-      const Layout& layout = graph.layout(output.value);
-      report_.values.push_back({output.name, layout.whole_shape(), layout.placement_text(graph.mesh)});
-    }
-    report_.diagnostics = compiled_.program->warnings;
   }
 
   void announce(const char* phase, double done = 0) const {
@@ -96,11 +74,15 @@ class Pipeline {
     return options_.inputs.empty() ? program : bound_.emplace(bind_inputs(program, options_));
   }
 
+  page::PageModel page_without_values(const CheckedProgram& program) const {
+    return page::build_frames(program, assemble_report(compiled_, results_));
+  }
+
   void count(const CheckedProgram& program) {
-    report_.communication = count_traffic(program.graph);
-    report_.steps = tabulate_steps(program.graph, program.inputs, report_.communication);
+    results_.traffic = count_traffic(program.graph);
+    results_.steps = tabulate_steps(program.graph, program.inputs, results_.traffic);
     // This page stands if nothing runs, or if the run is stopped.
-    if (options_.page) report_.model = std::make_shared<page::PageModel>(page::build_frames(program, report_));
+    if (options_.page) results_.page = std::make_shared<page::PageModel>(page_without_values(program));
   }
 
   void check_stages(const Hardware* hardware) {
@@ -108,13 +90,15 @@ class Pipeline {
     const Graph& graph = program.graph;
     count(program);
     if (hardware != nullptr) {
-      add_prediction(graph, options_, make_plan(graph, compiled_.outputs, {}), *hardware, report_);
+      const Plan plan = make_plan(graph, compiled_.outputs, {});
+      for (int rank = 0; rank < graph.mesh.ranks(); ++rank) results_.planned_bytes.push_back(plan.of(rank).arena_bytes);
+      results_.profile = predict_profile(graph, results_.traffic, options_, plan, results_.planned_bytes, *hardware);
     } else {
-      report_.peak_bytes = planned_peak_bytes(graph, compiled_.outputs);
-      add_accounts(graph, options_, {}, nullptr, report_);
+      results_.planned_bytes = planned_peak_bytes(graph, compiled_.outputs);
+      results_.profile = make_profile(graph, results_.traffic, options_);
     }
-    if (options_.list_ir) report_.listing = print_graph(graph, compiled_.sources);
-    decide_verdict(program, report_.peak_bytes, /*is_inconclusive=*/false, Verdict::kChecked, report_);
+    if (options_.list_ir) results_.listing = print_graph(graph, compiled_.sources);
+    results_.if_faultless = Verdict::kChecked;
   }
 
   // Its deadline starts now.
@@ -141,17 +125,16 @@ class Pipeline {
     validate_options(program, options_);
     executor_->validate(graph.mesh);
     count(program);
-    const std::vector<int64_t> planned_bytes = planned_peak_bytes(graph, compiled_.outputs);
-    report_.peak_bytes = planned_bytes;  // until they are measured
+    results_.planned_bytes = planned_peak_bytes(graph, compiled_.outputs);
 
     const std::unique_ptr<Backend> backend = executor_->open(graph.mesh);
     if (options_.on_stuck) {
       backend->set_last_resort([this](const Diagnostic& why) {
-        options_.on_stuck(conclude(report_, Error{Verdict::kFailed, {why}}));
+        options_.on_stuck(conclude(results_, Error{Verdict::kFailed, {why}}));
       });
     }
-    executor_->describe(*backend, report_);
-    const MemoryClaim claim(program, report_, *backend, options_, /*evaluates=*/verifies || !options_.watch.empty());
+    results_.machine = executor_->describe(*backend);
+    const MemoryClaim claim(program, results_, *backend, options_, /*evaluates=*/verifies || !options_.watch.empty());
 
     RunResult result = execute(program, *backend);
     const Job again = make_job(program);  // all replays share its deadline
@@ -168,31 +151,27 @@ class Pipeline {
                "allow more with --timeout, or make the program smaller");
         }};
     measure(graph, result, verifies || options_.itemize ? run.replay : nullptr);
-    Findings findings;
     if (verifies) {
       announce("verifying");
-      findings = after_the_run("add --no-verify", [&] { return verify(run); });
-      report_.outputs = findings.outputs;
-      report_.cause = findings.cause;
-      report_.diagnostics.insert(report_.diagnostics.end(), findings.diagnostics.begin(), findings.diagnostics.end());
+      results_.findings = after_the_run("add --no-verify", [&] { return verify(run); });
     }
-    if (!options_.watch.empty()) report_.watched = watch_values(run);
-    decide_verdict(program, planned_bytes, findings.is_inconclusive, if_faultless, report_);
-    if (options_.page) report_.model = page_with_values(run, verifies);
-    for (size_t i = 0; i < result.outputs.size(); ++i) {
-      OutputValue& value = report_.values.at(i);
-      if (options_.whole_outputs)
-        value.whole = assemble(result.outputs[i], graph.layout(compiled_.outputs[i]), graph.mesh);
-      value.pieces = std::move(result.outputs[i]);
+    if (!options_.watch.empty()) results_.watched = watch_values(run);
+    results_.if_faultless = if_faultless;
+    if (options_.page) results_.page = page_with_values(run, verifies);
+    for (size_t i = 0; i < result.outputs.size() && options_.whole_outputs; ++i) {
+      results_.wholes.push_back(assemble(result.outputs[i], graph.layout(compiled_.outputs[i]), graph.mesh));
     }
+    results_.pieces = std::move(result.outputs);
   }
 
   void measure(const Graph& graph, const RunResult& result, const StartReplay& replay) {
-    if (!result.peak_bytes.empty()) report_.peak_bytes = result.peak_bytes;
-    report_.run_seconds = result.run_seconds;
-    if (options_.timeline || options_.page) add_timeline(graph, options_, result, report_);
-    after_the_run("add --no-verify, and leave out --accounts and --csv",
-                  [&] { add_accounts(graph, options_, result, replay, report_); });
+    results_.measured_bytes = result.peak_bytes;
+    results_.run_seconds = result.run_seconds;
+    if (options_.timeline || options_.page)
+      results_.timeline = std::make_shared<Timeline>(make_timeline(graph, result.logs));
+    if (options_.timeline) results_.timeline_warnings = timeline_warnings(*results_.timeline, graph.mesh);
+    results_.profile = after_the_run("add --no-verify, and leave out --accounts and --csv",
+                                     [&] { return make_profile(graph, results_.traffic, options_, result, replay); });
   }
 
   std::vector<Watched> watch_values(const FinishedRun& run) const {
@@ -204,9 +183,9 @@ class Pipeline {
   }
 
   std::shared_ptr<page::PageModel> page_with_values(const FinishedRun& run, bool verifies) const {
-    auto model = std::make_shared<page::PageModel>(page::build_frames(run.program, report_));
+    auto model = std::make_shared<page::PageModel>(page_without_values(run.program));
     after_the_run("leave out --html", [&] { page::capture(*model, run, {verifies, options_.watch}); });
-    model->simulated = simulate_timeline(run.program.graph, *report_.timeline);
+    model->simulated = simulate_timeline(run.program.graph, *results_.timeline);
     return model;
   }
 
@@ -214,7 +193,7 @@ class Pipeline {
   const Options& options_;
   const std::shared_ptr<Executor> executor_ = options_.executor ? options_.executor : std::make_shared<Executor>();
   std::optional<CheckedProgram> bound_;
-  Report report_ = {.program = compiled_.path, .sources = compiled_.sources};
+  Results results_;
 };
 
 void compile_into(Compiled& compiled, const ProgramFile& file, Overrides overrides,

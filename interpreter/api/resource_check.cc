@@ -64,17 +64,17 @@ struct MemoryNeeds {
 };
 
 // Of the ranks that share this process's memory.
-MemoryNeeds memory_needs(const CheckedProgram& program, const Report& report, const Backend& backend,
+MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, const Backend& backend,
                          const Options& options, bool evaluates) {
   const Graph& graph = program.graph;
   MemoryNeeds needs;
   const std::optional<int> own = backend.only_rank();
-  const std::vector<Process>& processes = report.processes;
+  const std::vector<Process>& processes = results.machine.processes;
   const bool is_limit_shared = own && !free_memory().is_per_process;
   for (int rank = 0; rank < graph.mesh.ranks() && backend.uses_host_memory(); ++rank) {
     const bool is_here =
         !own || rank == *own || (is_limit_shared && processes.at(rank).host == processes.at(*own).host);
-    if (is_here) needs.ranks += static_cast<double>(report.peak_bytes[rank]);
+    if (is_here) needs.ranks += static_cast<double>(results.planned_bytes[rank]);
   }
   // An input's piece is made on the host, and then copied to its rank.
   double largest_piece = 0;
@@ -142,9 +142,9 @@ void validate_options(const CheckedProgram& program, const Options& options) {
     refuse_overwrite(std::get_if<StoredTensor>(&output.expected), options.save_path);
 }
 
-MemoryClaim::MemoryClaim(const CheckedProgram& program, const Report& report, const Backend& backend,
+MemoryClaim::MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend,
                          const Options& options, bool evaluates) {
-  const MemoryNeeds needs = memory_needs(program, report, backend, options, evaluates);
+  const MemoryNeeds needs = memory_needs(program, results, backend, options, evaluates);
 
   std::unique_lock lock(claims.mutex);
   while (true) {

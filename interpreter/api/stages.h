@@ -1,4 +1,4 @@
-// The stages between a program's text and its report. Any of them may throw a Refusal or a Failure.
+// The stages between a program's text and its report. Each returns a value, or throws a Refusal or a Failure.
 #pragma once
 
 #include "interpreter/api/executor.h"
@@ -16,8 +16,46 @@ struct Error {
 // Does `work`, and returns whatever it throws.
 std::optional<Error> attempt(const std::function<void()>& work);
 
+struct Compiled {
+  std::string path;
+  Sources sources;
+  bool was_read = false;                  // then its text is source 0
+  std::optional<Mesh> mesh;               // once it has been parsed
+  std::optional<CheckedProgram> program;  // or else there is an error
+  std::optional<Error> error;
+  std::vector<ValueId> outputs;
+};
+
 // A copy of the program whose inputs come from `options`, and point into it.
 CheckedProgram bind_inputs(const CheckedProgram& program, const Options& options);
+
+// Where the bytes and the time went, or would go.
+struct Profile {
+  std::shared_ptr<Accounts> accounts;
+  std::shared_ptr<const Prediction> prediction;
+  std::vector<Diagnostic> warnings;
+};
+
+// What the stages of one call have returned. Those after an error leave their fields empty.
+struct Results {
+  bool has_begun = false;  // the processes agree on the program
+  std::vector<TrafficRow> traffic;
+  std::vector<StepRow> steps;
+  std::vector<int64_t> planned_bytes;
+  Machine machine = {"none"};
+  std::vector<int64_t> measured_bytes;
+  std::vector<double> run_seconds;
+  std::shared_ptr<const Timeline> timeline;
+  std::vector<Diagnostic> timeline_warnings;
+  Profile profile;
+  std::string listing;
+  Findings findings;
+  std::vector<Watched> watched;
+  std::optional<Verdict> if_faultless;  // set once there is enough for a verdict
+  std::shared_ptr<const page::PageModel> page;
+  std::vector<Pieces> pieces;
+  std::vector<HostTensor> wholes;
+};
 
 // Checks the number of ranks, the names to watch, and that the program does not read `save_path`.
 void validate_options(const CheckedProgram& program, const Options& options);
@@ -25,8 +63,8 @@ void validate_options(const CheckedProgram& program, const Options& options);
 // A run's share of the free memory. It waits for this process's other runs while they are what keeps it from fitting.
 class MemoryClaim {
  public:
-  // `report` has the planned memory and the processes. `evaluates` says whether the f64 evaluator will run.
-  MemoryClaim(const CheckedProgram& program, const Report& report, const Backend& backend, const Options& options,
+  // `evaluates` says whether the f64 evaluator will run.
+  MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend, const Options& options,
               bool evaluates);
   MemoryClaim(const MemoryClaim&) = delete;
   MemoryClaim& operator=(const MemoryClaim&) = delete;
@@ -38,16 +76,13 @@ class MemoryClaim {
 
 // Asks the job for the logs and the NVTX ranges that the options need.
 void instrument(Job& job, const Backend& backend, const Sources& sources, const Options& options);
-void add_timeline(const Graph& graph, const Options& options, const RunResult& run, Report& report);
-// Adds up the report's traffic and the times of `run`. `replay`, if it is given, measures the codecs' errors.
-Accounts& add_accounts(const Graph& graph, const Options& options, const RunResult& run, const StartReplay& replay,
-                       Report& report);
-// Adds the planned memory, and accounts whose times come from the cost model.
-void add_prediction(const Graph& graph, const Options& options, const Plan& plan, const Hardware& hardware,
-                    Report& report);
+// `replay`, if it is given, measures the codecs' errors.
+Profile make_profile(const Graph& graph, const std::vector<TrafficRow>& traffic, const Options& options,
+                     const RunResult& run = {}, const StartReplay& replay = nullptr);
+Profile predict_profile(const Graph& graph, const std::vector<TrafficRow>& traffic, const Options& options,
+                        const Plan& plan, const std::vector<int64_t>& planned_bytes, const Hardware& hardware);
+std::vector<Diagnostic> timeline_warnings(const Timeline& timeline, const Mesh& mesh);
 
-// Checks the budget, and sets the verdict and its cause. The verdict is `if_faultless` unless something is wrong.
-void decide_verdict(const CheckedProgram& program, const std::vector<int64_t>& planned_bytes, bool is_inconclusive,
-                    Verdict if_faultless, Report& report);
+Report assemble_report(const Compiled& compiled, Results results, const std::optional<Error>& error = std::nullopt);
 
 }  // namespace spmdrun

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "interpreter/api/stages.h"
+#include "interpreter/perf/accounts.h"
 #include "interpreter/report/plain_text.h"
 
 namespace spmdrun {
@@ -48,12 +49,10 @@ std::vector<Diagnostic> budget_excesses(const Budget& budget, const Report& repo
   return errors;
 }
 
-}  // namespace
-
-// An exceeded budget is a mismatch even if verification was inconclusive. Both of those verdicts have a cause.
-void decide_verdict(const CheckedProgram& program, const std::vector<int64_t>& planned_bytes, bool is_inconclusive,
-                    Verdict if_faultless, Report& report) {
-  const std::vector<Diagnostic> excesses = budget_excesses(program.budget, report, planned_bytes);
+// Any sign of a fault is a mismatch, even beside a lack of evidence. Both verdicts have a cause.
+void decide_verdict(const CheckedProgram& program, const Results& results, Verdict if_faultless, Report& report) {
+  const std::vector<Diagnostic> excesses = budget_excesses(program.budget, report, results.planned_bytes);
+  const bool is_inconclusive = results.findings.is_inconclusive;
   const bool is_budget_the_cause = is_inconclusive && !excesses.empty();
   std::vector<Diagnostic>& diagnostics = report.diagnostics;
   diagnostics.insert(is_budget_the_cause ? diagnostics.begin() : diagnostics.end(), excesses.begin(), excesses.end());
@@ -70,6 +69,50 @@ void decide_verdict(const CheckedProgram& program, const std::vector<int64_t>& p
   } else {
     report.verdict = report.cause ? Verdict::kMismatch : if_faultless;
   }
+}
+
+void add_results(const CheckedProgram& program, Results results, Report& report) {
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    const Layout& layout = program.graph.layout(program.outputs[i].value);
+    report.values.push_back({program.outputs[i].name, layout.whole_shape(), layout.placement_text(program.graph.mesh)});
+    if (i < results.pieces.size()) report.values[i].pieces = std::move(results.pieces[i]);
+    if (i < results.wholes.size()) report.values[i].whole = std::move(results.wholes[i]);
+  }
+  for (const std::vector<Diagnostic>& some :
+       {program.warnings, results.timeline_warnings, results.profile.warnings, results.findings.diagnostics}) {
+    report.diagnostics.insert(report.diagnostics.end(), some.begin(), some.end());
+  }
+  report.backend = results.machine.backend;
+  report.backend_description = results.machine.description;
+  report.processes = std::move(results.machine.processes);
+  report.steps = std::move(results.steps);
+  report.communication = std::move(results.traffic);
+  report.outputs = std::move(results.findings.outputs);
+  report.cause = results.findings.cause;
+  report.watched = std::move(results.watched);
+  report.peak_bytes = results.measured_bytes.empty() ? results.planned_bytes : results.measured_bytes;
+  report.run_seconds = std::move(results.run_seconds);
+  report.listing = std::move(results.listing);
+  report.accounts = results.profile.accounts;
+  report.timeline = results.timeline;
+  report.prediction = results.profile.prediction;
+  report.model = results.page;
+  // The accounts start with the same rows, and have their times.
+  for (size_t i = 0; report.ran() && report.accounts && i < report.communication.size(); ++i) {
+    report.communication[i].seconds = report.accounts->rows.at(i).seconds;
+    report.communication[i].waiting_seconds = report.accounts->rows.at(i).waiting_seconds;
+  }
+  if (results.if_faultless) decide_verdict(program, results, *results.if_faultless, report);
+}
+
+}  // namespace
+
+Report assemble_report(const Compiled& compiled, Results results, const std::optional<Error>& error) {
+  Report report = {.program = compiled.path, .sources = compiled.sources};
+  if (results.has_begun) report.mesh = compiled.mesh;
+  if (results.has_begun && compiled.program) add_results(*compiled.program, std::move(results), report);
+  if (error) report.stop(error->verdict, error->diagnostics);
+  return report;
 }
 
 }  // namespace spmdrun
