@@ -18,15 +18,6 @@ namespace {
 constexpr int64_t kMinForBlas = 64;
 constexpr int64_t kMaxForSmallKernels = 1'000'000;
 
-template <class T>
-struct Matrix {
-  const T* data;
-  bool transposed;
-  int64_t leading;
-
-  T at(int64_t row, int64_t column) const { return data[transposed ? column * leading + row : row * leading + column]; }
-};
-
 // Some of a product's rows and columns.
 struct Patch {
   int64_t top = 0;
@@ -57,13 +48,12 @@ void multiply_plainly(const Patch& size, const Matrix<T>& a, const Matrix<T>& b,
 template <class T>
 void multiply(const Patch& size, const Matrix<T>& a, const Matrix<T>& b, T* out, int64_t leading) {
   if constexpr (std::is_same_v<T, float>) {
-    const auto floats = [](const Matrix<T>& one) { return Floats{one.data, one.transposed, one.leading}; };
-    if (multiply_with_onednn(size.m, size.n, size.k, floats(a), floats(b), out, leading)) return;
+    if (multiply_with_onednn(size.m, size.n, size.k, a, b, out, leading)) return;
   }
   if constexpr (std::is_floating_point_v<T>) {
     const bool fits = std::max({size.m, size.k, leading, a.leading, b.leading}) <= INT_MAX;
     if (fits && size.m * size.n > kMinForBlas / size.k) {
-      const auto gemm = std::get < std::is_same_v<T, float> ? 0 : 1 > (std::pair(&cblas_sgemm, &cblas_dgemm));
+      const auto gemm = std::get<(std::is_same_v<T, float> ? 0 : 1)>(std::pair(&cblas_sgemm, &cblas_dgemm));
       const auto narrow = [](int64_t count) { return static_cast<int>(count); };
       // Faster than having OpenBLAS clear it, unless it has kernels that need no clearing.
       const bool clears = size.n == leading && !has_small_kernel(size);
@@ -124,7 +114,7 @@ void run_share(const MatmulKernel& kernel, int share, int shares) {
     if (share == 0) std::memset(kernel.out, 0, kernel.batch * kernel.m * kernel.n * byte_size(kernel.dtype));
     return;
   }
-  // Each share repacks the whole of the factor that is not cut, so the larger one is.
+  // Each share repacks the whole of the factor that is not split, so the larger factor is the one to split.
   constexpr int64_t kGrain = 16;
   const int64_t length = std::max(kernel.m, kernel.n);
   const int64_t each = (length + shares * kGrain - 1) / (shares * kGrain) * kGrain;

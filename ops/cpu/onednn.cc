@@ -32,7 +32,7 @@ bool has_onednn() {
   return vector_width() == Width::kAvx512 && onednn().dnnl_sgemm != nullptr && onednn().omp_set_num_threads != nullptr;
 }
 
-bool multiply_with_onednn(int64_t m, int64_t n, int64_t k, const Floats& a, const Floats& b, float* out,
+bool multiply_with_onednn(int64_t m, int64_t n, int64_t k, const Matrix<float>& a, const Matrix<float>& b, float* out,
                           int64_t leading) {
   if (m * n < kMinMultiplications / k || !has_onednn()) return false;
   onednn().omp_set_num_threads(1);

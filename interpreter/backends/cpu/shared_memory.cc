@@ -13,7 +13,8 @@ namespace {
 
 using cpu::element_at;
 
-// A slice stays in a core's cache while it is copied to every member, and there is one for each if that is worth it.
+// Tiles in a slice: few enough to stay in a core's cache while it is copied to every member, and enough to be worth
+// handing to a thread. Between these limits there is a slice for each member.
 constexpr int64_t kMaxTiles = 32;
 constexpr int64_t kMinTiles = 2;
 
@@ -154,26 +155,21 @@ void SharedMemoryTransport::join(int rank, const Exchange& exchange, Address add
   if (entry->second->arrive(member, send, receive)) host.open.erase(entry);
 }
 
-void SharedMemoryTransport::send_to(int rank, const Exchange& exchange, const Transfer& transfer) {
-  join(rank, exchange, {mesh_.member(rank, exchange.axes, transfer.peer), rank}, 0, transfer);
-}
-
-void SharedMemoryTransport::receive_from(int rank, const Exchange& exchange, const Transfer& transfer) {
-  join(rank, exchange, {rank, mesh_.member(rank, exchange.axes, transfer.peer)}, 1, transfer);
-}
-
 void SharedMemoryTransport::post(int rank, const Exchange& exchange) {
   const int index = mesh_.index_in_group(rank, exchange.axes);
+  const auto rank_of = [&](int member) { return mesh_.member(rank, exchange.axes, member); };
+  const auto send = [&](const Transfer& to) { join(rank, exchange, {rank_of(to.peer), rank}, 0, to); };
+  const auto receive = [&](const Transfer& from) { join(rank, exchange, {rank, rank_of(from.peer)}, 1, from); };
   if (exchange.kind == Exchange::kSendReceive) {
-    for (const Transfer& transfer : exchange.sends) send_to(rank, exchange, transfer);
-    for (const Transfer& transfer : exchange.receives) receive_from(rank, exchange, transfer);
+    for (const Transfer& transfer : exchange.sends) send(transfer);
+    for (const Transfer& transfer : exchange.receives) receive(transfer);
   } else if (exchange.kind == Exchange::kBroadcast) {
     // As links, so that a member waits for the root alone.
     const int readers = index == exchange.root ? mesh_.group_size(exchange.axes) : 0;
-    for (int peer = 0; peer < readers; ++peer) send_to(rank, exchange, {peer, 0, exchange.count});
-    receive_from(rank, exchange, {exchange.root, 0, exchange.count});
+    for (int peer = 0; peer < readers; ++peer) send({peer, 0, exchange.count});
+    receive({exchange.root, 0, exchange.count});
   } else {
-    join(rank, exchange, {mesh_.member(rank, exchange.axes, 0)}, index, {0, 0, exchange.count});
+    join(rank, exchange, {rank_of(0)}, index, {0, 0, exchange.count});
   }
 }
 

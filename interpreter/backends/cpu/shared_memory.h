@@ -45,8 +45,6 @@ class SharedMemoryTransport : public Transport {
   };
 
   void join(int rank, const Exchange& exchange, Address address, int member, const Transfer& part);
-  void send_to(int rank, const Exchange& exchange, const Transfer& transfer);
-  void receive_from(int rank, const Exchange& exchange, const Transfer& transfer);
 
   Mesh mesh_;
   std::vector<Rank> ranks_;

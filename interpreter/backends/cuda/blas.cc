@@ -64,22 +64,17 @@ std::string cublas_version() {
   return fmt::format("{}.{}", major, minor);
 }
 
-Blas::Blas(Stream& stream) : stream_(stream) {
+Blas::Blas(Stream& stream, Memory& memory, bool tensor_cores) : stream_(stream), tensor_cores_(tensor_cores) {
   stream.select();
-  check(cublas().cublasCreate_v2(&handle_), "starting");
-}
-
-// Having delegated, this constructor runs the destructor if it throws.
-Blas::Blas(Stream& stream, Memory& memory, bool tensor_cores) : Blas(stream) {
-  tensor_cores_ = tensor_cores;
-  check(cublas().cublasSetStream_v2(handle_, stream.handle()), "starting");  // forgets the workspace, so it comes first
-  check(cublas().cublasSetWorkspace_v2(handle_, memory.allocate(kWorkspaceBytes), kWorkspaceBytes), "starting");
+  cublasHandle_t handle = nullptr;
+  check(cublas().cublasCreate_v2(&handle), "starting");
+  handle_.reset(handle, [&stream](cublasHandle_t used) {
+    if (stream.can_clean_up()) cublas().cublasDestroy_v2(used);
+  });
+  check(cublas().cublasSetStream_v2(handle, stream.handle()), "starting");  // forgets the workspace, so it comes first
+  check(cublas().cublasSetWorkspace_v2(handle, memory.allocate(kWorkspaceBytes), kWorkspaceBytes), "starting");
   // The default mode, which has no TF32, and with every partial sum of a 16-bit product kept in f32.
-  check(cublas().cublasSetMathMode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
-}
-
-Blas::~Blas() {
-  if (stream_.can_clean_up()) cublas().cublasDestroy_v2(handle_);
+  check(cublas().cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "starting");
 }
 
 bool Blas::takes(const MatmulKernel& product) {
@@ -90,21 +85,11 @@ bool Blas::takes(const MatmulKernel& product) {
 
 Blas::Signature Blas::signature_of(const MatmulKernel& product) {
   const auto& [dtype, batch, m, n, k, a, b, out] = product;
-  const auto alignment = [](const void* data) { return static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) % 256); };
-  return {static_cast<int64_t>(dtype),
-          batch,
-          m,
-          n,
-          k,
-          a.transposed,
-          a.leading,
-          a.batch_stride,
-          alignment(a.data),
-          b.transposed,
-          b.leading,
-          b.batch_stride,
-          alignment(b.data),
-          alignment(out)};
+  const auto alignment = [](const void* data) { return reinterpret_cast<uintptr_t>(data) % 256; };
+  const auto of_matrix = [&](const MatrixOperand& matrix) {
+    return MatrixSignature(matrix.transposed, matrix.leading, matrix.batch_stride, alignment(matrix.data));
+  };
+  return {dtype, batch, m, n, k, of_matrix(a), of_matrix(b), alignment(out)};
 }
 
 bool Blas::has_run(std::span<const Kernel> kernels) const {
@@ -136,12 +121,13 @@ void Blas::multiply(const MatmulKernel& product) {
   if (!loaded_.contains(signature)) stream_.wait_for_fences();
   stream_.throttle();
   // cuBLAS is column-major, and sees each matrix transposed: so b comes first.
-  check(batch == 1
-            ? cublas().cublasGemmEx_64(handle_, operation(b), operation(a), n, m, k, alpha, b.data, type, b_leading,
-                                       a.data, type, a_leading, beta, out, type, n, compute, CUBLAS_GEMM_DEFAULT)
-            : cublas().cublasGemmStridedBatchedEx_64(handle_, operation(b), operation(a), n, m, k, alpha, b.data, type,
-                                                     b_leading, b.batch_stride, a.data, type, a_leading, a.batch_stride,
-                                                     beta, out, type, n, m * n, batch, compute, CUBLAS_GEMM_DEFAULT),
+  check(batch == 1 ? cublas().cublasGemmEx_64(handle_.get(), operation(b), operation(a), n, m, k, alpha, b.data, type,
+                                              b_leading, a.data, type, a_leading, beta, out, type, n, compute,
+                                              CUBLAS_GEMM_DEFAULT)
+                   : cublas().cublasGemmStridedBatchedEx_64(handle_.get(), operation(b), operation(a), n, m, k, alpha,
+                                                            b.data, type, b_leading, b.batch_stride, a.data, type,
+                                                            a_leading, a.batch_stride, beta, out, type, n, m * n, batch,
+                                                            compute, CUBLAS_GEMM_DEFAULT),
         "multiplying");
   loaded_.insert(signature);
 }

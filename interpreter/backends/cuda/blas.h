@@ -1,10 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
 
 #include "interpreter/backends/cuda/memory.h"
 #include "interpreter/backends/cuda/stream.h"
@@ -21,9 +22,6 @@ std::string cublas_version();
 class Blas {
  public:
   Blas(Stream& stream, Memory& memory, bool tensor_cores);
-  ~Blas();
-  Blas(const Blas&) = delete;
-  Blas& operator=(const Blas&) = delete;
 
   // False for what cuBLAS cannot multiply: integers, no terms, or rows that overlap.
   static bool takes(const MatmulKernel& product);
@@ -33,14 +31,14 @@ class Blas {
 
  private:
   // All that cuBLAS's choice of a kernel may depend on.
-  using Signature = std::array<int64_t, 14>;
+  using MatrixSignature = std::tuple<bool, int64_t, int64_t, uintptr_t>;
+  using Signature = std::tuple<DType, int64_t, int64_t, int64_t, int64_t, MatrixSignature, MatrixSignature, uintptr_t>;
 
-  explicit Blas(Stream& stream);
   static Signature signature_of(const MatmulKernel& product);
 
   Stream& stream_;
-  cublasContext* handle_ = nullptr;
-  bool tensor_cores_ = true;
+  std::shared_ptr<cublasContext> handle_;
+  bool tensor_cores_;
   std::set<Signature> loaded_;
 };
 

@@ -15,7 +15,7 @@
 namespace spmdrun {
 namespace {
 
-using cuda::DevicePool, cuda::FaultRecords, cuda::Gpu, cuda::Gpus, cuda::GpuTransport, cuda::RankDevice;
+using cuda::DevicePool, cuda::FaultRecord, cuda::Gpu, cuda::Gpus, cuda::GpuTransport, cuda::RankDevice;
 
 // The kernels are compiled for this generation and later ones.
 constexpr int kOldestComputeMajor = 8;
@@ -87,9 +87,9 @@ class LocalBackend : public Backend {
         description_(describe(mesh.ranks(), chosen)),
         gpus_(mesh.ranks(), open_all(chosen, *pool_)),
         transport_(mesh, gpus_, *pool_) {
-    for (Gpu* gpu : gpus_.all) faults_.emplace_back(*gpu, mesh.ranks());
+    for (Gpu* gpu : gpus_.all) faults_.push_back(allocate_fault_records(*gpu, mesh.ranks()));
     for (int rank = 0; rank < mesh.ranks(); ++rank) {
-      devices_.emplace_back(rank, gpus_.of(rank), faults_[gpus_.position_of(rank)].at(rank));
+      devices_.emplace_back(rank, gpus_.of(rank), faults_[gpus_.position_of(rank)].get() + rank);
     }
   }
 
@@ -114,7 +114,7 @@ class LocalBackend : public Backend {
   std::shared_ptr<DevicePool> pool_;
   std::string description_;
   Gpus gpus_;
-  std::deque<FaultRecords> faults_;
+  std::vector<std::shared_ptr<FaultRecord>> faults_;  // on each GPU, a record for every rank
   std::deque<RankDevice> devices_;
   GpuTransport transport_;
   DevicePool::Lease lease_{*pool_};
@@ -160,7 +160,5 @@ void CudaContext::close() {
   pool_->is_reusable_everywhere();
   pool_ = std::make_shared<DevicePool>(peers_);
 }
-
-bool is_cuda_stuck() { return cuda::NcclWatchdog::has_given_up(); }
 
 }  // namespace spmdrun

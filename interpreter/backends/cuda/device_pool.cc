@@ -62,7 +62,7 @@ DevicePool::~DevicePool() {
     std::ranges::copy(communicator.handles(), std::back_inserter(handles));
   }
   std::erase(handles, nullptr);
-  if (!handles.empty() && !NcclWatchdog::has_given_up()) {
+  if (!handles.empty() && !is_cuda_stuck()) {
     const bool is_quiet = is_reusable_ && (peers_ == nullptr || has_passed_barrier_);
     const auto end = is_quiet ? nccl().ncclCommDestroy : nccl().ncclCommAbort;
     NcclWatchdog::run_or_abandon([handles, end, gpu = gpus_.begin()->first] {

@@ -250,9 +250,8 @@ void LaunchQueue::forget_graphs() {
 void LaunchQueue::issue(const Command& command) {
   const int instruction = batch_.instruction(command.first);
   attributing_to(batch_.rank, instruction, [&] {
-    if (const auto* launch = std::get_if<Launch>(&command.work))
-      return stream_.launch(*launch, batch_.rank, instruction);
-    blas_.multiply(std::get<MatmulKernel>(command.work));
+    if (const auto* product = std::get_if<MatmulKernel>(&command.work)) return blas_.multiply(*product);
+    stream_.launch(std::get<Launch>(command.work), stream_.breadcrumb(batch_.rank, instruction));
   });
 }
 

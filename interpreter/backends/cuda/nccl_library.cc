@@ -37,7 +37,7 @@ NvidiaLibrary load_library() {
 }  // namespace
 
 const Nccl& nccl() {
-  static const Nccl loaded(load_library());
+  static const Nccl loaded{load_library()};
   return loaded;
 }
 

@@ -3,7 +3,6 @@
 #include <nccl.h>
 
 #include <string>
-#include <utility>
 
 #include "interpreter/backends/cuda/nvidia_library.h"
 
@@ -13,8 +12,6 @@ constexpr const char* kNcclHelp =
     "run with NCCL_DEBUG=WARN for NCCL's account, or on one GPU with CUDA_VISIBLE_DEVICES=0";
 
 struct Nccl {
-  explicit Nccl(NvidiaLibrary loaded) : library(std::move(loaded)) {}
-
   NvidiaLibrary library;
   SPMDRUN_IMPORT(ncclGetErrorString);
   SPMDRUN_IMPORT(ncclGetUniqueId);

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "interpreter/backends/cuda/cuda_backend.h"
 #include "interpreter/backends/cuda/nccl_library.h"
 
 namespace spmdrun::cuda {
@@ -59,6 +60,6 @@ void NcclWatchdog::run_or_abandon(std::function<void()> calls) {
   thread.detach();
 }
 
-bool NcclWatchdog::has_given_up() { return given_up; }
-
 }  // namespace spmdrun::cuda
+
+bool spmdrun::is_cuda_stuck() { return cuda::given_up; }

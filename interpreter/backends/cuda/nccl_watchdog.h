@@ -27,10 +27,6 @@ class NcclWatchdog {
   // if they take more than a few seconds.
   static void run_or_abandon(std::function<void()> calls);
 
-  // Whether some thread of this process is inside NCCL for good. It may hold the driver's locks, so nothing may call
-  // CUDA any more.
-  static bool has_given_up();
-
  private:
   std::optional<Diagnostic> failure_of_a_peer() const;
   void give_up(const std::optional<Diagnostic>& cause) const;

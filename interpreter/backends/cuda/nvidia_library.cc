@@ -2,8 +2,8 @@
 
 #include <glob.h>
 
-#include <algorithm>
 #include <cstdlib>
+#include <sstream>
 #include <utility>
 #include <vector>
 
@@ -19,11 +19,9 @@ std::string environment(const char* variable) {
 
 std::vector<std::string> python_prefixes() {
   std::vector<std::string> prefixes = {environment("VIRTUAL_ENV"), environment("CONDA_PREFIX")};
-  const std::string path = environment("PATH");
-  for (size_t begin = 0; begin < path.size();) {
-    const size_t end = std::min(path.find(':', begin), path.size());
-    if (end > begin) prefixes.push_back(path.substr(begin, end - begin) + "/..");
-    begin = end + 1;
+  std::istringstream path(environment("PATH"));
+  for (std::string folder; std::getline(path, folder, ':');) {
+    if (!folder.empty()) prefixes.push_back(folder + "/..");
   }
   prefixes.push_back(environment("HOME") + "/.local");
   // A relative prefix would load code from whichever folder the user happens to be in.

@@ -84,8 +84,8 @@ class ProcessBackend : public Backend, public Transport {
   int rank_;
   std::string description_;
   Gpu& gpu_;
-  FaultRecords faults_{gpu_, 1};
-  RankDevice device_{rank_, gpu_, faults_.at(0)};
+  std::shared_ptr<FaultRecord> faults_ = allocate_fault_records(gpu_, 1);
+  RankDevice device_{rank_, gpu_, faults_.get()};
   std::map<AxisSet, Communicator*> communicators_;
   std::map<const Exchange*, std::shared_ptr<CommStream::Work>> posted_;
   DevicePool::Lease lease_{*pool_};

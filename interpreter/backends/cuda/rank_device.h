@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <memory>
 
 #include "interpreter/backends/cuda/gpu.h"
 #include "interpreter/runtime/device.h"
@@ -9,21 +10,11 @@
 namespace spmdrun::cuda {
 
 // A record for each of some ranks, in a GPU's memory.
-class FaultRecords {
- public:
-  FaultRecords(Gpu& gpu, int ranks) : memory_(gpu.memory), records_(memory_.allocate(ranks * sizeof(FaultRecord))) {
-    gpu.stream.zero(records_, ranks * sizeof(FaultRecord));
-  }
-  ~FaultRecords() { memory_.release(records_); }
-  FaultRecords(const FaultRecords&) = delete;
-  FaultRecords& operator=(const FaultRecords&) = delete;
-
-  FaultRecord* at(int index) const { return reinterpret_cast<FaultRecord*>(records_) + index; }
-
- private:
-  Memory& memory_;
-  std::byte* records_;
-};
+inline std::shared_ptr<FaultRecord> allocate_fault_records(Gpu& gpu, int ranks) {
+  std::byte* memory = gpu.memory.allocate(ranks * sizeof(FaultRecord));
+  gpu.stream.zero(memory, ranks * sizeof(FaultRecord));
+  return {reinterpret_cast<FaultRecord*>(memory), [&gpu, memory](FaultRecord*) { gpu.memory.release(memory); }};
+}
 
 // One rank's share of a GPU.
 class RankDevice : public Device {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "interpreter/backends/cuda/nccl_watchdog.h"
+#include "interpreter/backends/cuda/cuda_backend.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -99,7 +99,7 @@ Breadcrumb Stream::breadcrumb(int rank, int instruction) const {
   return {started_, static_cast<uint64_t>(rank + 1) << 32 | static_cast<uint32_t>(instruction)};
 }
 
-void Stream::launch_with(const Launch& launch, Breadcrumb breadcrumb) {
+void Stream::launch(const Launch& launch, Breadcrumb breadcrumb) {
   throttle();
   const KernelCall call(launch, breadcrumb);
   const cudaKernelNodeParams& kernel = call.parameters();
@@ -202,7 +202,7 @@ void Stream::wait_for_gpu() {
 }
 
 bool Stream::can_clean_up() noexcept {
-  if (given_up_ || NcclWatchdog::has_given_up() || cudaSetDevice(gpu_) != cudaSuccess) return false;
+  if (given_up_ || is_cuda_stuck() || cudaSetDevice(gpu_) != cudaSuccess) return false;
   cudaError_t status = cudaErrorNotReady;
   const auto poll = [&] { return (status = cudaStreamQuery(handle_)) != cudaErrorNotReady; };
   poll_until(deadline_after(kCleanUpTime), poll, kPolling);

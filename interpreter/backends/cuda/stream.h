@@ -65,9 +65,8 @@ class Stream {
 
   // Call before queueing anything on handle(). It flushes what was deferred, and waits if too much is queued.
   void throttle(size_t launches = 1);
-  void launch(const Launch& launch) { launch_with(launch, {}); }
-  // A failure of the GPU is attributed to the last of these that it started.
-  void launch(const Launch& launch, int rank, int instruction) { launch_with(launch, breadcrumb(rank, instruction)); }
+  // A failure of the GPU is attributed to the last launch with a breadcrumb that it started.
+  void launch(const Launch& launch, Breadcrumb breadcrumb = {});
   Breadcrumb breadcrumb(int rank, int instruction) const;
   void copy(std::byte* to, const std::byte* from, size_t bytes);
   void zero(void* memory, size_t bytes);
@@ -106,7 +105,6 @@ class Stream {
   bool is_done(cudaError_t queried) const;
   bool is_idle();
   void wait_until(Deadline deadline, const std::function<bool()>& is_done) const;
-  void launch_with(const Launch& launch, Breadcrumb breadcrumb);
   [[noreturn]] void fail_at_last_launch(Diagnostic diagnostic) const;
 
   int gpu_;

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 
-#include "ops/cpu/tiles.h"
+#include "ops/cpu/kernels.h"
+#include "ops/ir/arithmetic.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::mpi {
@@ -14,22 +14,12 @@ namespace {
 
 constexpr int kOpCount = 3;
 
-template <class T>
-void combine_as(DType dtype, ReduceOp op, const void* terms, void* totals, int64_t count) {
-  const cpu::TileLoop<T> loop = cpu::loop_for<T>(formula_of(op));
-  cpu::Tile<T> left;
-  cpu::Tile<T> right;
-  for (int64_t start = 0; start < count; start += cpu::kTileLength) {
-    const int64_t length = std::min(cpu::kTileLength, count - start);
-    std::byte* out = cpu::element_at(totals, dtype, start);
-    loop(cpu::load_tile(dtype, cpu::element_at(terms, dtype, start), 1, length, left.data()),
-         cpu::load_tile(dtype, out, 1, length, right.data()), nullptr, right.data(), length);
-    cpu::convert_to(dtype, out, 1, length, right.data());
-  }
-}
-
 void combine(DType dtype, ReduceOp op, const void* terms, void* totals, int64_t count) {
-  cpu::with_arithmetic(dtype, [&](auto zero) { combine_as<decltype(zero)>(dtype, op, terms, totals, count); });
+  if (count == 0) return;  // a kernel's output is never empty
+  const ElementwiseOperand left = {terms, dtype, {1}};
+  const ElementwiseOperand right = {totals, dtype, {1}};
+  cpu::run_kernel(
+      ElementwiseKernel{formula_of(op), arithmetic_type(dtype), 1, {count}, {left, right}, totals, dtype, {1}});
 }
 
 // MPI passes no context, so each pair of a type and an operation needs a function of its own.

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <utility>
 
@@ -23,15 +24,21 @@ int own_cores(Peers& peers) {
   return std::max(1, CPU_COUNT(&allowed) / static_cast<int>(std::ranges::count(all, own)));
 }
 
-// One rank's exchanges, as MPI's non-blocking collectives on a communicator for each group. All the calls of an
-// exchange are made when it is posted, so every member makes them in one order, and polling any request moves them all
-// on.
-class MpiTransport : public Transport {
+// One rank on the CPU. Its exchanges are MPI's non-blocking collectives, on a communicator for each group. All the
+// calls of an exchange are made when it is posted, so every member makes them in one order, and polling any request
+// moves them all on.
+class MpiBackend : public Backend, public Transport {
  public:
-  MpiTransport(Library& library, Peers& peers, Mesh mesh, int max_call_bytes)
+  MpiBackend(Library& library, Peers& peers, Mesh mesh, int max_call_bytes)
       : library_(library), peers_(peers), mesh_(std::move(mesh)), max_call_bytes_(max_call_bytes) {}
 
-  ~MpiTransport() override {
+  ~MpiBackend() override {
+    if (!posted_.empty()) {
+      // A collective cannot be cancelled, so MPI may use its buffers and counts until the process ends.
+      static auto* const abandoned = new std::deque<std::pair<std::unique_ptr<Backend>, Posted>>;
+      abandoned->emplace_back(std::move(cpu_), std::move(posted_));
+      return;
+    }
     try {
       for (const auto& entry : communicators_) library_.free(entry.second);
     } catch (const std::exception&) {
@@ -39,8 +46,18 @@ class MpiTransport : public Transport {
     }
   }
 
+  std::string name() const override { return cpu_->name(); }
+  std::string description() const override { return fmt::format("cpu, {} thread{}", cores_, cores_ == 1 ? "" : "s"); }
+  int workers() const override { return 1; }
+  bool uses_host_memory() const override { return true; }
+  std::optional<int> only_rank() const override { return peers_.rank(); }
+
+  Device& device(int /*rank*/) override { return cpu_->device(0); }
+  Transport& transport() override { return *this; }
+
   // Every process calls it, with the same groups.
-  void connect(std::span<const AxisSet> groups) {
+  void prepare(std::span<const AxisSet> groups, int64_t /*largest_reduction*/, Deadline deadline) override {
+    cpu_->prepare({}, 0, deadline);
     const int rank = peers_.rank();
     for (const AxisSet axes : groups) {
       if (communicators_.contains(axes)) continue;
@@ -66,14 +83,14 @@ class MpiTransport : public Transport {
     return true;
   }
 
-  bool poll_all() {
+  bool poll_exchanges() override {
     while (!posted_.empty() && are_done(posted_.begin()->second)) posted_.erase(posted_.begin());
     return posted_.empty();
   }
 
-  bool has_unfinished() const { return !posted_.empty(); }
-
  private:
+  using Posted = std::map<const Exchange*, std::vector<Request>>;
+
   bool are_done(std::vector<Request>& requests) {
     // MPI moves data only within its calls. One that takes this long has moved some, and the next may well move more.
     constexpr std::chrono::microseconds kIdleTest(20);
@@ -96,46 +113,10 @@ class MpiTransport : public Transport {
   Peers& peers_;
   Mesh mesh_;
   int max_call_bytes_;
+  int cores_ = own_cores(peers_);
+  std::unique_ptr<Backend> cpu_ = open_cpu_backend_on(Mesh(), cores_);
   std::map<AxisSet, Communicator> communicators_;
-  std::map<const Exchange*, std::vector<Request>> posted_;
-};
-
-class MpiBackend : public Backend {
- public:
-  MpiBackend(Library& library, Peers& peers, const Mesh& mesh, int max_call_bytes)
-      : rank_(peers.rank()),
-        cores_(own_cores(peers)),
-        cpu_(open_cpu_backend_on(Mesh(), cores_)),
-        transport_(std::make_unique<MpiTransport>(library, peers, mesh, max_call_bytes)) {}
-
-  // A collective cannot be cancelled, so MPI may use its buffers until the process ends.
-  ~MpiBackend() override {
-    if (!transport_->has_unfinished()) return;
-    static auto* const abandoned = new std::vector<std::pair<std::unique_ptr<Backend>, std::unique_ptr<Transport>>>;
-    abandoned->emplace_back(std::move(cpu_), std::move(transport_));
-  }
-
-  std::string name() const override { return cpu_->name(); }
-  std::string description() const override { return fmt::format("cpu, {} thread{}", cores_, cores_ == 1 ? "" : "s"); }
-  int workers() const override { return 1; }
-  bool uses_host_memory() const override { return true; }
-  std::optional<int> only_rank() const override { return rank_; }
-
-  void prepare(std::span<const AxisSet> groups, int64_t /*largest_reduction*/, Deadline deadline) override {
-    cpu_->prepare({}, 0, deadline);
-    transport_->connect(groups);
-  }
-
-  bool poll_exchanges() override { return transport_->poll_all(); }
-
-  Device& device(int /*rank*/) override { return cpu_->device(0); }
-  Transport& transport() override { return *transport_; }
-
- private:
-  int rank_;
-  int cores_;
-  std::unique_ptr<Backend> cpu_;
-  std::unique_ptr<MpiTransport> transport_;
+  Posted posted_;
 };
 
 }  // namespace

@@ -133,7 +133,8 @@ void ProcessGroup::give_up(const std::optional<Diagnostic>& alarm) {
   last_resort_(why, *sources());
 }
 
-// Each error then opens with the peer and its host, in place of what on_rank() put there.
+// The status in a peer's notice. Each error's message starts with the peer and its host, in place of on_rank()'s
+// prefix.
 Status ProcessGroup::status_of(int peer, const Message& notice) const {
   Status status = decode<std::optional<Status>>(notice.body).value_or(Status());
   for (Diagnostic& error : status.errors) {
@@ -237,7 +238,11 @@ std::optional<Status> ProcessGroup::end_program(const std::optional<Status>& own
   if (fatal_error_) return std::nullopt;
   const bool was_stopped_by_leader = !is_leader() && control_->peek_notice(0);
   const bool has_failed = own && !own->is_refusal && !was_stopped_by_leader;
-  has_failed&& is_leader() ? begin_phase(phase_, clock_.after(kPingTimeout + kAfterPing)) : begin_phase(phase_);
+  if (has_failed && is_leader()) {
+    begin_phase(phase_, clock_.after(kPingTimeout + kAfterPing));
+  } else {
+    begin_phase(phase_);
+  }
   if (has_failed) control_->ping_all(kPingTimeout);  // the real cause may be a lost rank
   for (const int peer : control_->peers()) {
     control_->send(peer, Message::kProgramEnded, encode(was_stopped_by_leader ? std::nullopt : own));
