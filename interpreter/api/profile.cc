@@ -5,7 +5,6 @@
 #include "interpreter/api/stages.h"
 #include "interpreter/backends/cuda/nvtx/ranges.h"
 #include "interpreter/perf/accounts.h"
-#include "interpreter/perf/codec_accounts.h"
 #include "interpreter/perf/predict.h"
 #include "interpreter/perf/timeline.h"
 #include "interpreter/report/formats.h"

@@ -12,7 +12,6 @@
 #include "interpreter/frontend/syntax/text.h"
 #include "interpreter/io/inputs.h"
 #include "interpreter/perf/timeline.h"
-#include "interpreter/report/html/capture.h"
 #include "interpreter/report/html/page_model.h"
 #include "interpreter/report/report.h"
 #include "interpreter/report/watch_log.h"

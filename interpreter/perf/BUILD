@@ -14,7 +14,10 @@ cc_library(
     srcs = ["traffic.cc"],
     hdrs = ["traffic.h"],
     visibility = ["//tools/build/layers:perf"],
-    deps = ["//interpreter/compiler"],
+    deps = [
+        "//interpreter/compiler",
+        "//tools/build:fmt",
+    ],
 )
 
 unity_library(
@@ -50,7 +53,6 @@ unity_library(
     ],
     hdrs = [
         "accounts.h",
-        "codec_accounts.h",
         "timeline.h",
     ],
     visibility = ["//tools/build/layers:perf"],

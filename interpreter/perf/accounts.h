@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "interpreter/perf/traffic.h"
+#include "interpreter/runtime/replay.h"
 #include "interpreter/runtime/times.h"
 
 namespace spmdrun {
 
-// All executions of one tensor's way through a codec.
+// What a codec did to one tensor, over all executions.
 struct CodecAccount {
   Span span;
   bool backward = false;
@@ -40,6 +41,10 @@ struct Accounts {
 // rank on which it is longest.
 std::vector<TrafficRow> aggregate(const Graph& graph, const std::vector<TrafficRow>& steps,
                                   const std::vector<RankTimes>& times);
+
+// `times` has one for each instruction, or none. The errors are measured by a replay, if there is one to start.
+std::vector<CodecAccount> account_for_codecs(const Graph& graph, const std::vector<InstructionTime>& times,
+                                             const StartReplay& start_replay);
 
 struct Items {
   std::vector<TrafficRow> rows;

@@ -1,5 +1,3 @@
-#include "interpreter/perf/codec_accounts.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -7,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "interpreter/perf/accounts.h"
 #include "ops/ir/element.h"
 #include "support/saturating.h"
 

@@ -22,8 +22,8 @@ KernelCost CostModel::kernel(const Kernel& kernel) const {
   return {launch_seconds() + turns_ * seconds, demand.flops, demand.elements};
 }
 
-const CostModel::Spread& CostModel::spread(AxisSet axes) {
-  const auto [entry, is_new] = spreads_.try_emplace(axes, Spread{mesh_.group_size(axes)});
+int CostModel::nodes_spanned(AxisSet axes) {
+  const auto [entry, is_new] = nodes_spanned_.try_emplace(axes, 1);
   if (!is_new) return entry->second;
   const std::vector<int> offsets = mesh_.group(0, axes);
   for (const int first : mesh_.group(0, mesh_.all_axes() & ~axes)) {
@@ -31,20 +31,19 @@ const CostModel::Spread& CostModel::spread(AxisSet axes) {
     for (size_t i = 1; i < offsets.size(); ++i) {
       nodes += node_of(first + offsets[i]) != node_of(first + offsets[i - 1]) ? 1 : 0;
     }
-    entry->second.nodes = std::max(entry->second.nodes, nodes);
+    entry->second = std::max(entry->second, nodes);
   }
   return entry->second;
 }
 
-// As NCCL does it: the members in a node all lend their ports to the rings, and a tree keeps the latency down where
-// every member gets or gives the same.
+// The alpha-beta model of NCCL's algorithms. Rings use the network ports of all the members in a node. All-reduce,
+// broadcast and reduce have the latency of a tree.
 double CostModel::ring_seconds(const step::Post& post) {
   const Exchange& exchange = post.exchange;
-  const Spread& group = spread(exchange.axes);
   const Link& inside = hardware_.inside_node;
   const Link& between = hardware_.between_nodes;
-  const double members = group.members;
-  const double nodes = group.nodes;
+  const double members = mesh_.group_size(exchange.axes);
+  const double nodes = nodes_spanned(exchange.axes);
   const double in_a_node = members / nodes;
   double bandwidth = in_a_node > 1 ? inside.bandwidth : Hardware::kNoLimit;
   if (nodes > 1) bandwidth = std::min(bandwidth, in_a_node * between.bandwidth);
@@ -69,10 +68,10 @@ double CostModel::transfer_seconds(const step::Post& post, const std::vector<Tra
   for (const Transfer& transfer : transfers) {
     const double bytes = static_cast<double>(transfer.count) * byte_size(post.exchange.dtype);
     const int peer = mesh_.member(rank, axes, transfer.peer);
-    if (is_shift ? spread(axes).members == 1 : peer == rank) {
+    if (is_shift ? mesh_.group_size(axes) == 1 : peer == rank) {
       own += bytes;
     } else {
-      ((is_shift ? spread(axes).nodes > 1 : node_of(peer) != node_of(rank)) ? between : inside) += bytes;
+      ((is_shift ? nodes_spanned(axes) > 1 : node_of(peer) != node_of(rank)) ? between : inside) += bytes;
     }
   }
   const auto over = [](const Link& link, double bytes) {

@@ -25,14 +25,9 @@ class CostModel {
   double exchange_seconds(const step::Post& post, int rank);
 
  private:
-  // Of the group over some axes that lies on the most nodes.
-  struct Spread {
-    int members = 1;
-    int nodes = 1;
-  };
-
   int node_of(int rank) const { return rank / ranks_per_node_; }
-  const Spread& spread(AxisSet axes);
+  // The most nodes that any one group over `axes` lies on.
+  int nodes_spanned(AxisSet axes);
   double ring_seconds(const step::Post& post);
   double transfer_seconds(const step::Post& post, const std::vector<Transfer>& transfers, int rank);
 
@@ -40,7 +35,7 @@ class CostModel {
   const Mesh& mesh_;
   int ranks_per_node_;
   double turns_;  // how many ranks share a device
-  std::map<AxisSet, Spread> spreads_;
+  std::map<AxisSet, int> nodes_spanned_;
 };
 
 }  // namespace spmdrun

@@ -1,5 +1,7 @@
 #include "interpreter/perf/traffic.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <functional>
 #include <map>
@@ -124,11 +126,7 @@ std::string_view TrafficRow::level_name() const {
   return kNames.at(level);
 }
 
-std::string TrafficRow::axes_text() const {
-  std::string text;
-  for (const std::string& axis : axes) text += (text.empty() ? "" : "+") + axis;
-  return text;
-}
+std::string TrafficRow::axes_text() const { return fmt::format("{}", fmt::join(axes, "+")); }
 
 std::optional<double> TrafficRow::bus_bandwidth() const {
   return bytes > 0 && bus_seconds > 0 ? std::optional(bus_bytes / bus_seconds) : std::nullopt;

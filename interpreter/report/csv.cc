@@ -63,86 +63,78 @@ bool would_be_misread(std::string text) {
 
 std::string number(const std::optional<double>& value) { return value ? fmt::format("{:.9g}", *value) : ""; }
 
-void append(const Row& row, std::string& table) {
-  for (const std::string& cell : row) table.append(cell).push_back(',');
-  table.back() = '\n';
+Row start_row(const Report& report, std::string_view level, Span span) {
+  Row row;
+  row[column("level")] = level;
+  if (span.source == 0) row[column("line")] = std::to_string(report.sources.line_number(span));
+  if (span.exists()) row[column("step")] = csv_text(one_line(report.sources.text(span), kWidestStep));
+  return row;
 }
 
-class Table {
- public:
-  Table(const Report& report, std::string& text) : report_(report), text_(text) {}
-
-  void add(const TrafficRow& traffic) {
-    Row row = start(traffic.level_name(), traffic.span);
-    row[column("backward")] = traffic.backward ? "true" : "false";
-    row[column("collective")] = traffic.collective;
-    row[column("axes")] = csv_text(traffic.axes_text());
-    row[column("tensor")] = csv_text(traffic.tensor);
-    if (traffic.level == TrafficRow::kIteration) row[column("step")].clear();
-    if (!traffic.iterations.empty()) row[column("iteration")] = std::to_string(traffic.iterations[0]);
-    std::string inner;
-    for (size_t i = 1; i < traffic.iterations.size(); ++i) inner += fmt::format("[{}]", traffic.iterations[i]);
-    row[column("inner_iterations")] = inner;
-    row[column("seconds")] = number(traffic.seconds);
-    if (traffic.level != TrafficRow::kCompute) {
-      row[column("calls")] = std::to_string(traffic.calls);
-      row[column("bytes")] = std::to_string(traffic.bytes);
-      row[column("waiting_seconds")] = number(traffic.waiting_seconds);
-      row[column("bus_bytes_per_second")] = number(traffic.bus_bandwidth());
-    }
-    append(row, text_);
+Row row_of(const Report& report, const TrafficRow& traffic) {
+  Row row = start_row(report, traffic.level_name(), traffic.span);
+  row[column("backward")] = traffic.backward ? "true" : "false";
+  row[column("collective")] = traffic.collective;
+  row[column("axes")] = csv_text(traffic.axes_text());
+  row[column("tensor")] = csv_text(traffic.tensor);
+  if (traffic.level == TrafficRow::kIteration) row[column("step")].clear();
+  if (!traffic.iterations.empty()) row[column("iteration")] = std::to_string(traffic.iterations[0]);
+  for (size_t i = 1; i < traffic.iterations.size(); ++i)
+    row[column("inner_iterations")] += fmt::format("[{}]", traffic.iterations[i]);
+  row[column("seconds")] = number(traffic.seconds);
+  if (traffic.level != TrafficRow::kCompute) {
+    row[column("calls")] = std::to_string(traffic.calls);
+    row[column("bytes")] = std::to_string(traffic.bytes);
+    row[column("waiting_seconds")] = number(traffic.waiting_seconds);
+    row[column("bus_bytes_per_second")] = number(traffic.bus_bandwidth());
   }
+  return row;
+}
 
-  void add(const CodecAccount& codec) {
-    Row row = start("codec", codec.span);
-    row[column("backward")] = codec.backward ? "true" : "false";
-    row[column("tensor")] = csv_text(codec.tensor);
-    row[column("calls")] = std::to_string(codec.calls);
-    row[column("bytes")] = std::to_string(codec.encoded_bytes);
-    row[column("plain_bytes")] = std::to_string(codec.plain_bytes);
-    row[column("ratio")] = number(codec.ratio());
-    row[column("rel_error")] = number(codec.rel_error);
-    row[column("encode_seconds")] = number(codec.encode_seconds);
-    row[column("decode_seconds")] = number(codec.decode_seconds);
-    append(row, text_);
+Row row_of(const Report& report, const CodecAccount& codec) {
+  Row row = start_row(report, "codec", codec.span);
+  row[column("backward")] = codec.backward ? "true" : "false";
+  row[column("tensor")] = csv_text(codec.tensor);
+  row[column("calls")] = std::to_string(codec.calls);
+  row[column("bytes")] = std::to_string(codec.encoded_bytes);
+  row[column("plain_bytes")] = std::to_string(codec.plain_bytes);
+  row[column("ratio")] = number(codec.ratio());
+  row[column("rel_error")] = number(codec.rel_error);
+  row[column("encode_seconds")] = number(codec.encode_seconds);
+  row[column("decode_seconds")] = number(codec.decode_seconds);
+  return row;
+}
+
+std::string mesh_cell(const Mesh& mesh) {
+  std::string text;
+  for (const MeshAxis& axis : mesh.axes())
+    text += fmt::format("{}{}={}", text.empty() ? "" : ",", axis.name, axis.size);
+  return csv_text(text);
+}
+
+void append_rows(const Report& report, std::string& table) {
+  const std::string mesh = report.mesh ? mesh_cell(*report.mesh) : "";
+  const auto append = [&](Row row) {
+    row[column("mesh")] = mesh;
+    for (const std::string& cell : row) table.append(cell).push_back(',');
+    table.back() = '\n';
+  };
+  for (const TrafficRow& traffic : report.accounts->rows) append(row_of(report, traffic));
+  for (const CodecAccount& codec : report.accounts->codecs) append(row_of(report, codec));
+
+  Row total = start_row(report, "total", {});
+  total[column("calls")] = std::to_string(report.total_calls());
+  total[column("bytes")] = std::to_string(report.total_bytes());
+  if (report.ran()) total[column("seconds")] = number(report.median_seconds());
+  if (report.prediction) total[column("seconds")] = number(report.prediction->seconds);
+  append(total);
+  Row memory = start_row(report, "memory", {});
+  for (size_t rank = 0; rank < report.peak_bytes.size(); ++rank) {
+    memory[column("rank")] = std::to_string(rank);
+    memory[column("bytes")] = std::to_string(report.peak_bytes[rank]);
+    append(memory);
   }
-
-  void add_totals() {
-    Row total = start("total", {});
-    total[column("calls")] = std::to_string(report_.total_calls());
-    total[column("bytes")] = std::to_string(report_.total_bytes());
-    if (report_.ran()) total[column("seconds")] = number(report_.median_seconds());
-    if (report_.prediction) total[column("seconds")] = number(report_.prediction->seconds);
-    append(total, text_);
-    Row row = start("memory", {});
-    for (size_t rank = 0; rank < report_.peak_bytes.size(); ++rank) {
-      row[column("rank")] = std::to_string(rank);
-      row[column("bytes")] = std::to_string(report_.peak_bytes[rank]);
-      append(row, text_);
-    }
-  }
-
- private:
-  Row start(std::string_view level, Span span) const {
-    Row row = {mesh_, std::string(level)};
-    if (span.source == 0) row[column("line")] = std::to_string(report_.sources.line_number(span));
-    if (span.exists()) row[column("step")] = csv_text(one_line(report_.sources.text(span), kWidestStep));
-    return row;
-  }
-
-  std::string mesh_cell() const {
-    std::string text;
-    if (!report_.mesh) return text;
-    for (const MeshAxis& axis : report_.mesh->axes()) {
-      text += fmt::format("{}{}={}", text.empty() ? "" : ",", axis.name, axis.size);
-    }
-    return csv_text(text);
-  }
-
-  const Report& report_;
-  std::string& text_;
-  std::string mesh_ = mesh_cell();
-};
+}
 
 }  // namespace
 
@@ -160,11 +152,7 @@ std::string accounts_csv(std::span<const Report> reports) {
     text += fmt::format("{}{}{}", predicted && is_time ? "predicted_" : "", name, name == kColumns.back() ? '\n' : ',');
   }
   for (const Report& report : reports) {
-    if (!report.accounts) continue;
-    Table table(report, text);
-    for (const TrafficRow& row : report.accounts->rows) table.add(row);
-    for (const CodecAccount& codec : report.accounts->codecs) table.add(codec);
-    table.add_totals();
+    if (report.accounts) append_rows(report, text);
   }
   return text;
 }

@@ -133,10 +133,7 @@ std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const S
     }
     text += "\n";
   }
-  if (diagnostics.size() > kMaxDiagnostics) {
-    text += fmt::format("... and {} more, which --json lists\n\n", diagnostics.size() - kMaxDiagnostics);
-  }
-  return text;
+  return text + and_more(diagnostics.size(), kMaxDiagnostics, ", which --json lists\n\n");
 }
 
 std::string cause_text(const Cause& cause, const Sources& sources, const TextStyle& style) {

@@ -96,6 +96,10 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string and_more(size_t count, size_t most, std::string_view ending) {
+  return count > most ? fmt::format("... and {} more{}", count - most, ending) : "";
+}
+
 std::string TextStyle::paint(Ink ink, std::string_view text) const {
   static constexpr std::array<std::string_view, 8> kCodes = {"", "1", "2", "1;31", "1;32", "1;33", "1;34", "36"};
   if (!colour || ink == Ink::kPlain || text.empty()) return std::string(text);

@@ -23,6 +23,8 @@ std::string bytes_text(double bytes);
 std::string seconds_text(double seconds);
 // "1 rank", "2 ranks".
 std::string counted(int64_t count, std::string_view noun);
+// "... and 3 more" and then `ending`, or "" if `count` is not over `most`.
+std::string and_more(size_t count, size_t most, std::string_view ending);
 
 enum class Ink : uint8_t { kPlain, kBold, kFaint, kRed, kGreen, kYellow, kBlue, kCyan };
 

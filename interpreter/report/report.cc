@@ -37,16 +37,10 @@ double Report::median_seconds() const {
   return sorted.empty() ? 0 : (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
 }
 
-int64_t Report::total_bytes() const {
-  int64_t total = 0;
-  for (const TrafficRow& row : communication) total = saturating_add(total, row.bytes);
-  return total;
-}
-
-int64_t Report::total_calls() const {
-  int64_t total = 0;
-  for (const TrafficRow& row : communication) total = saturating_add(total, row.calls);
-  return total;
+int64_t Report::total(int64_t TrafficRow::*field) const {
+  int64_t sum = 0;
+  for (const TrafficRow& row : communication) sum = saturating_add(sum, row.*field);
+  return sum;
 }
 
 const Diagnostic* Report::first_error() const {

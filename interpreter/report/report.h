@@ -127,8 +127,9 @@ struct Report {
 
   bool ran() const { return !run_seconds.empty(); }
   double median_seconds() const;
-  int64_t total_bytes() const;
-  int64_t total_calls() const;
+  int64_t total(int64_t TrafficRow::*field) const;
+  int64_t total_bytes() const { return total(&TrafficRow::bytes); }
+  int64_t total_calls() const { return total(&TrafficRow::calls); }
   // Null if there is none.
   const Diagnostic* first_error() const;
 

@@ -34,9 +34,8 @@ Cell line_cell(const Report& report, Span span) {
 
 std::string cut_table(std::vector<Line> lines, std::string_view alignment, const TextStyle& style) {
   if (lines.size() == 1) return "";
-  const size_t left_out = lines.size() - std::min(lines.size(), kMaxRows + 1);
-  lines.resize(lines.size() - left_out);
-  const std::string rest = left_out > 0 ? fmt::format("... and {} more, which --json has\n", left_out) : "";
+  const std::string rest = and_more(lines.size() - 1, kMaxRows, ", which --json has\n");
+  lines.resize(std::min(lines.size(), kMaxRows + 1));
   return table_text(lines, alignment, style) + rest + "\n";
 }
 

@@ -26,7 +26,7 @@ std::vector<int64_t> shown_indices(int64_t size, int64_t most) {
 }
 
 std::string element_text(const HostTensor& tensor, int64_t i) {
-  if (is_float(tensor.dtype)) return fmt::format("{:.5g}", load_element<double>(tensor.dtype, tensor.bytes.data(), i));
+  if (is_float(tensor.dtype)) return fmt::format("{:.5g}", element(tensor, i));
   const auto value = load_element<int64_t>(tensor.dtype, tensor.bytes.data(), i);
   if (tensor.dtype == DType::kBool) return value != 0 ? "true" : "false";
   return std::to_string(value);
@@ -89,6 +89,10 @@ std::string row_of_panels(const std::vector<Panel>& panels, size_t first, size_t
 }
 
 }  // namespace
+
+double element(const HostTensor& tensor, int64_t i) {
+  return load_element<double>(tensor.dtype, tensor.bytes.data(), i);
+}
 
 Panel panel_of(const std::string& title, const HostTensor& tensor) {
   return {tensor.shape.empty() ? title : title + " " + to_string(tensor.shape), tensor_lines(tensor)};

@@ -9,6 +9,8 @@
 
 namespace spmdrun {
 
+double element(const HostTensor& tensor, int64_t i);
+
 // Long dimensions keep their two ends.
 Panel panel_of(const std::string& title, const HostTensor& tensor);
 // One for each rank. Of many ranks, neighbours that hold the same bits share one, and only the first are there.

@@ -95,21 +95,16 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
     if (!output.ok && !output.detail.empty() && !was_said)
       details += fmt::format("{}: {}\n", name, clipped(output.detail, 1000));
   }
-  std::string text = table_text(rows, "llrrl", style);
-  if (passed > kMaxOutputs) text += fmt::format("... and {} more that pass\n", passed - kMaxOutputs);
-  if (inconclusive > kMaxOutputs) {
-    text += fmt::format("... and {} more that are inconclusive\n", inconclusive - kMaxOutputs);
-  }
-  if (failed > kMaxOutputs) text += fmt::format("... and {} more that do not pass\n", failed - kMaxOutputs);
+  const std::string text = table_text(rows, "llrrl", style) + and_more(passed, kMaxOutputs, " that pass\n") +
+                           and_more(inconclusive, kMaxOutputs, " that are inconclusive\n") +
+                           and_more(failed, kMaxOutputs, " that do not pass\n");
   return text + (details.empty() ? "" : "\n" + details) + "\n";
 }
 
-// A cause that is also an error, such as a budget, has been printed already.
+// A cause that comes from an error has been printed already. That error is always the first.
 std::string unrepeated_cause_text(const Report& report, const TextStyle& style) {
-  if (!report.cause) return "";
-  for (const Diagnostic& diagnostic : report.diagnostics) {
-    if (diagnostic.span == report.cause->span && diagnostic.message == report.cause->message) return "";
-  }
+  const Diagnostic* error = report.first_error();
+  if (!report.cause || (error != nullptr && error->span == report.cause->span)) return "";
   return cause_text(*report.cause, report.sources, style) + "\n";
 }
 

@@ -1,13 +1,12 @@
 #include "interpreter/report/watch_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "interpreter/report/tensor_text.h"
-#include "ops/ir/element.h"
 
 namespace spmdrun {
 namespace {
@@ -16,10 +15,6 @@ constexpr size_t kMaxTensorSamples = 16;
 constexpr size_t kScalarsPrinted = 51;
 constexpr size_t kTensorsPrinted = 8;
 constexpr size_t kNamesPrinted = 16;
-
-double element(const HostTensor& tensor, int64_t i) {
-  return load_element<double>(tensor.dtype, tensor.bytes.data(), i);
-}
 
 std::optional<double> scalar_of(const std::optional<HostTensor>& tensor) {
   if (!tensor || !tensor->shape.empty()) return std::nullopt;
@@ -68,11 +63,7 @@ std::vector<const WatchSample*> rows_to_print(const std::vector<WatchSample>& sa
   return chosen;
 }
 
-std::string iteration_text(const WatchSample& sample) {
-  std::string text;
-  for (const int64_t iteration : sample.iterations) text += (text.empty() ? "" : ", ") + std::to_string(iteration);
-  return text;
-}
+std::string iteration_text(const WatchSample& sample) { return fmt::format("{}", fmt::join(sample.iterations, ", ")); }
 
 std::string value_text(const WatchSample& sample) {
   if (sample.value) return fmt::format("{:.7g}", *sample.value);
@@ -122,9 +113,7 @@ void WatchLog::add(const WatchEvent& event) {
 
 std::vector<Watched> WatchLog::finish() {
   std::vector<Watched> all;
-  for (Series& series : std::exchange(series_, {}))
-    all.emplace_back(std::move(series.watched)).samples = series.samples.take();
-  places_.clear();
+  for (Series& series : series_) all.emplace_back(std::move(series.watched)).samples = series.samples.take();
   return all;
 }
 
@@ -139,10 +128,7 @@ std::string watched_text(const std::vector<Watched>& watched, const Sources& sou
     if (static_cast<int64_t>(shown.size()) < watched[i].bindings) text += fmt::format(", {} shown", shown.size());
     text += "\n" + (scalars ? scalars_text : tensors_text)(shown, sources, style) + "\n";
   }
-  if (watched.size() > kNamesPrinted) {
-    text += fmt::format("... and {} more watched values, which --json lists\n\n", watched.size() - kNamesPrinted);
-  }
-  return text;
+  return text + and_more(watched.size(), kNamesPrinted, " watched values, which --json lists\n\n");
 }
 
 }  // namespace spmdrun

@@ -1,7 +1,6 @@
 // What --watch keeps and prints. Neither grows with the length of a run.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -17,7 +16,7 @@ class WatchLog {
   static constexpr size_t kMaxSamples = 1024;
 
   void add(const WatchEvent& event);
-  // In the order in which the names were first bound.
+  // Call it once, at the end. The names are in the order in which they were first bound.
   std::vector<Watched> finish();
 
  private:

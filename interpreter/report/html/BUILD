@@ -12,10 +12,7 @@ unity_library(
         "pictures.cc",
         "pictures.h",
     ],
-    hdrs = [
-        "capture.h",
-        "page_model.h",
-    ],
+    hdrs = ["page_model.h"],
     visibility = ["//tools/build/layers:report"],
     deps = [
         "//interpreter/compiler",

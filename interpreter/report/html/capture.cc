@@ -1,15 +1,14 @@
-#include "interpreter/report/html/capture.h"
-
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <map>
 #include <unordered_map>
 #include <utility>
 
 #include "interpreter/io/inputs.h"
 #include "interpreter/report/downsampler.h"
+#include "interpreter/report/html/page_model.h"
 #include "interpreter/report/html/pictures.h"
+#include "interpreter/report/tensor_text.h"
 #include "interpreter/verify/inspect.h"
 #include "ops/ir/element.h"
 
@@ -29,15 +28,11 @@ constexpr double kMinConsequenceError = 1e-3;
 constexpr int kMaxConsequences = 24;
 constexpr const char* kPhase = "drawing the page";
 
-double element(const HostTensor& tensor, int64_t i) {
-  return load_element<double>(tensor.dtype, tensor.bytes.data(), i);
-}
-
 HostTensor difference_of(const HostTensor& got, const HostTensor& wanted) {
   HostTensor difference = HostTensor::zeros(DType::kF64, got.shape);
   for (int64_t i = 0, count = element_count(got.shape); i < count; ++i) {
     const double gap = element(got, i) == element(wanted, i) ? 0 : element(got, i) - element(wanted, i);
-    std::memcpy(&difference.bytes[i * sizeof gap], &gap, sizeof gap);
+    store_as<DType::kF64>(difference.bytes.data(), i, gap);
   }
   return difference;
 }
@@ -52,7 +47,6 @@ constexpr int64_t kMinIterations = 8;
 
 struct Candidate {
   std::string name;
-  int repeat = 0;  // the site of the outermost
   std::vector<int> probes;
   double bindings = 0;
   int64_t iterations = 0;
@@ -60,7 +54,7 @@ struct Candidate {
 };
 
 std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<std::string>& names) {
-  std::map<std::pair<std::string, int>, size_t> places;
+  std::map<std::pair<std::string, int>, size_t> places;  // in `all`, by name and the site of the outermost repeat
   std::vector<Candidate> all;
   for (int at = 0; at < graph.size(); ++at) {
     const Instruction& instruction = graph.instructions[at];
@@ -78,7 +72,7 @@ std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<
         names.empty() ? !is_in_function && !type.is_number && is_float(type.dtype) : is_watched(probe->name, names);
     if (!is_wanted || outermost == nullptr || type.layout.ndim() != 0) continue;
     const auto [place, is_new] = places.try_emplace({probe->name, outermost->site}, all.size());
-    if (is_new) all.push_back({probe->name, outermost->site});
+    if (is_new) all.push_back({probe->name});
     Candidate& candidate = all[place->second];
     const auto* loop = outermost->index == kNoValue ? nullptr : &std::get<op::For>(graph.definer(outermost->index).op);
     candidate.probes.push_back(at);

@@ -13,6 +13,10 @@
 #include "interpreter/perf/timeline.h"
 #include "interpreter/report/report.h"
 
+namespace spmdrun {
+struct FinishedRun;  // interpreter/verify/verify.h
+}
+
 namespace spmdrun::page {
 
 constexpr int kNone = -1;
@@ -117,6 +121,14 @@ std::vector<FrameTemplate> find_frame_templates(const CheckedProgram& program, c
 // Chooses the ranks to draw, and as many frames as a page has room for, among them the report's cause.
 // It has no values yet, and its cost does not grow with a loop's count.
 PageModel build_frames(const CheckedProgram& program, const Report& report);
+
+struct CaptureOptions {
+  bool compares = true;              // with one device
+  std::vector<std::string> follows;  // the scalars that get curves; if none, the first few that a repeat binds
+};
+
+// Fills in the pictures, checks and curves of `model` from a replay. It holds one value at a time.
+void capture(PageModel& model, const FinishedRun& run, const CaptureOptions& options);
 
 // Writes the measured and the simulated timeline into the page's data, as `Chart`s of web/data.js.
 void add_charts(const Report& report, const std::function<int(Span)>& place_of, nlohmann::ordered_json& data);
