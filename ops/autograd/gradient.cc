@@ -17,8 +17,6 @@
 namespace spmdrun {
 namespace {
 
-bool is_per_rank(const Builder& builder) { return builder.location().per_rank && !builder.is_reference; }
-
 Layout gradient_layout(const Layout& value, bool per_rank) {
   if (!per_rank) return with_placement(value, value.axes_where(Placement::kPartial), Placement::replicated());
   return with_placement(value.as_pieces(), value.axes_where(Placement::kReplicated), Placement::varying());
@@ -45,15 +43,11 @@ ValueRef conform(ValueRef term, const Layout& value, bool per_rank) {
 // The forward pass, as one backward pass sees it: what `recompute` covers is made again when it is first needed.
 class ForwardValues {
  public:
-  ForwardValues(Builder& builder, bool per_rank) : builder_(builder), per_rank_(per_rank) {}
-
-  // Whether each rank differentiates its own loss, and so sees only pieces.
-  bool per_rank() const { return per_rank_; }
+  explicit ForwardValues(Builder& builder) : builder_(builder) {}
 
   ValueRef value(ValueId id) {
-    const ValueRef term = builder_.term(
-        builder_.graph.type(id).is_number || !builder_.has_recompute ? id : rematerialize(id, Use::kByGradient));
-    return per_rank_ ? as_pieces(term) : term;
+    const bool is_kept = builder_.graph.type(id).is_number || !builder_.has_recompute;
+    return builder_.term(is_kept ? id : rematerialize(id, Use::kByGradient));
   }
 
  private:
@@ -143,7 +137,6 @@ class ForwardValues {
   }
 
   Builder& builder_;
-  bool per_rank_;
   std::set<int> recomputed_ranges_;
   std::unordered_map<ValueId, ValueId> copies_;
 };
@@ -154,13 +147,14 @@ class BackwardPass {
       : builder_(builder),
         graph_(builder.graph),
         grad_(builder.location()),
-        forward_(builder, is_per_rank(builder)),
+        per_rank_(is_per_rank(builder)),
+        forward_(builder),
         active_(std::move(active)) {}
 
   void run(const ValueRef& loss) {
     if (active_.empty() || active_.back() != loss.id()) return;
     locate_at(graph_.values[loss.id()].definer);
-    accumulate(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), forward_.per_rank())));
+    accumulate(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), per_rank_)));
     int done_from = builder_.next_instruction();
     for (size_t i = active_.size(); i-- > 0;) {
       const int at = graph_.values[active_[i]].definer;
@@ -178,7 +172,7 @@ class BackwardPass {
   bool is_active(ValueId value) const { return std::ranges::binary_search(active_, value); }
 
   bool needs_backward(ValueId value) const {
-    const std::vector<ValueId> sources = gradient_sources(builder_, value, forward_.per_rank());
+    const std::vector<ValueId> sources = gradient_sources(builder_, value, per_rank_);
     return gradients_.contains(value) &&
            std::ranges::any_of(sources, [&](ValueId source) { return is_active(source); });
   }
@@ -192,7 +186,7 @@ class BackwardPass {
   }
 
   void accumulate(ValueId value, const ValueRef& contribution) {
-    const ValueRef term = conform(contribution, graph_.layout(value), forward_.per_rank());
+    const ValueRef term = conform(contribution, graph_.layout(value), per_rank_);
     const auto [entry, is_first] = gradients_.emplace(value, term);
     if (is_first) return;
     const AxisSet so_far = entry->second.layout().axes_where(Placement::kPartial);
@@ -209,14 +203,13 @@ class BackwardPass {
     const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op);
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       backpropagate_collective(*collective, instruction.operands, instruction.results);
-    } else if (slice != nullptr && slice->is_shard && !forward_.per_rank()) {
+    } else if (slice != nullptr && slice->is_shard && !per_rank_) {
       // What the ranks cut from a replica is put together again, as after a reduce_scatter.
       const AxisSet axes = graph_.layout(instruction.results[0]).dims[slice->dim].cut_axes() &
                            ~graph_.layout(instruction.operands[0]).dims[slice->dim].cut_axes();
       op::Collective cut{CollectiveKind::kReduceScatter, axes};
-      cut.labels = {builder_.shard_labels.contains(instruction.results[0])
-                        ? builder_.shard_labels.at(instruction.results[0])
-                        : "gradient"};
+      const auto label = builder_.shard_labels.find(instruction.results[0]);
+      cut.labels = {label == builder_.shard_labels.end() ? "gradient" : label->second};
       backpropagate_collective(cut, instruction.operands, instruction.results);
     } else {
       backpropagate_local(instruction);
@@ -231,8 +224,8 @@ class BackwardPass {
         graph_.layout(result).axes_where(Placement::kPartial) != 0) {
       refuse_extreme(reduction->op);
     }
-    VjpContext context{instruction, gradients_.at(result), forward_.per_rank(),
-                       [&](ValueId id) { return forward_.value(id); }};
+    VjpContext context{instruction, gradients_.at(result), per_rank_,
+                       [&](ValueId id) { return per_rank_ ? as_pieces(forward_.value(id)) : forward_.value(id); }};
     const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> ValueRef {
       if constexpr (!Primitive::kTraits.has(OpTraits::kNoGradient)) return vjp(op, context);
       throw std::logic_error("a gradient reached an instruction that has none");
@@ -245,8 +238,8 @@ class BackwardPass {
 
   void backpropagate_collective(const op::Collective& collective, const std::vector<ValueId>& operands,
                                 const std::vector<ValueId>& results) {
-    const bool is_local = forward_.per_rank() && collective.grad == GradRule::kLocal;
-    if (forward_.per_rank() && collective.grad == GradRule::kUnstated) refuse_unstated(collective);
+    const bool is_local = per_rank_ && collective.grad == GradRule::kLocal;
+    if (per_rank_ && collective.grad == GradRule::kUnstated) refuse_unstated(collective);
     if (collective.op != ReduceOp::kSum && !is_local) refuse_extreme(collective.op);
     std::vector<ValueId> sources;
     std::vector<BackwardOperand> bucket;
@@ -256,7 +249,7 @@ class BackwardPass {
       bucket.push_back(
           {graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradients_.at(results[i])});
     }
-    collective_vjp(collective, forward_.per_rank(), bucket);
+    collective_vjp(collective, per_rank_, bucket);
     explain_backward_step(builder_, "");
     for (size_t i = 0; i < bucket.size(); ++i) accumulate(sources[i], bucket[i].gradient);
   }
@@ -307,6 +300,7 @@ class BackwardPass {
   Builder& builder_;
   const Graph& graph_;
   const Location grad_;
+  const bool per_rank_;
   ForwardValues forward_;
   const std::vector<ValueId> active_;  // the values on a path from a target to the loss
   std::unordered_map<ValueId, ValueRef> gradients_;
@@ -320,7 +314,7 @@ std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const s
   std::vector<ValueId> ids;
   ids.reserve(targets.size());
   for (const ValueRef& target : targets) ids.push_back(target.id());
-  BackwardPass pass(builder, values_between(builder, ids, loss.id(), is_per_rank(builder)));
+  BackwardPass pass(builder, values_between(builder, ids, loss.id()));
   pass.run(loss);
   std::vector<std::optional<ValueRef>> gradients;
   gradients.reserve(ids.size());

@@ -21,11 +21,14 @@ ValueRef zero_gradient(const ValueRef& target);
 // Called when a loop has been closed. Throws MustUnroll if a gradient taken inside it depends on earlier iterations.
 void check_gradients_stay_inside(Builder& builder, int loop_begin);
 
+// Whether each rank differentiates its own loss at the builder's present location, and so sees only pieces.
+inline bool is_per_rank(const Builder& builder) { return builder.location().per_rank && !builder.is_reference; }
+
 // The values to which the gradient of `value` is handed. `per_rank` honours `grad=none`.
 std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, bool per_rank);
 
 // The values on some path from a target to the loss, in the order of their making. Throws MustUnroll if a path
 // crosses a loop, and leaves a note for check_gradients_stay_inside() if one may.
-std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss, bool per_rank);
+std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss);
 
 }  // namespace spmdrun

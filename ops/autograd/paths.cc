@@ -102,31 +102,26 @@ std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, boo
   return sources;
 }
 
-std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss,
-                                    bool per_rank) {
+std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss) {
   const Graph& graph = builder.graph;
+  const bool per_rank = is_per_rank(builder);
   const std::vector<ValueId> reached = reach(builder, {loss}, earliest_definer(graph, targets), per_rank);
   const std::unordered_set<ValueId> wanted(targets.begin(), targets.end());
-  std::unordered_set<ValueId> active;
-  std::vector<ValueId> between;
+  std::vector<ValueId> between;  // sorted, as `reached` is
+  const auto is_active = [&](ValueId value) { return std::ranges::binary_search(between, value); };
   for (const ValueId value : reached) {
-    const std::vector<ValueId> sources = gradient_sources(builder, value, per_rank);
-    const bool has_active_source =
-        std::ranges::any_of(sources, [&](ValueId source) { return active.contains(source); });
+    const bool has_active_source = std::ranges::any_of(gradient_sources(builder, value, per_rank), is_active);
     if (has_active_source) {
       const Op& op = graph.definer(value).op;
       if (std::holds_alternative<op::Yield>(op)) throw MustUnroll{graph.body(graph.definer(value)).begin};
       if (std::holds_alternative<op::For>(op)) throw MustUnroll{graph.values[value].definer};
     }
-    if (has_active_source || wanted.contains(value)) {
-      active.insert(value);
-      between.push_back(value);
-    }
+    if (has_active_source || wanted.contains(value)) between.push_back(value);
   }
   // A closed loop may also hand a target's influence from one iteration to the next.
   for (const ValueId value : reached) {
     const auto* begin = std::get_if<op::For>(&graph.definer(value).op);
-    if (begin != nullptr && !graph.regions[begin->body].is_open() && active.contains(next_value(graph, value))) {
+    if (begin != nullptr && !graph.regions[begin->body].is_open() && is_active(next_value(graph, value))) {
       throw MustUnroll{graph.values[value].definer};
     }
   }
@@ -137,7 +132,6 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
 Span gradient_stop(const ValueRef& loss, const ValueRef& target) {
   const Builder& builder = loss.builder();
   const Graph& graph = builder.graph;
-  const bool per_rank = builder.location().per_rank && !builder.is_reference;
   std::unordered_set<ValueId> made_from_target = {target.id()};
   const auto is_made_from_target = [&](ValueId value) { return made_from_target.contains(value); };
   for (ValueId value = target.id() + 1; value <= loss.id(); ++value) {
@@ -146,8 +140,8 @@ Span gradient_stop(const ValueRef& loss, const ValueRef& target) {
         definer.results.size() > 1 ? gradient_sources(builder, value, false) : definer.operands;
     if (std::ranges::any_of(operands, is_made_from_target)) made_from_target.insert(value);
   }
-  // The earliest of these that the gradient gets to has no way to hand it on.
-  for (const ValueId value : reach(builder, {loss.id()}, graph.values[target.id()].definer, per_rank)) {
+  // The gradient stops at the earliest of these values that it reaches.
+  for (const ValueId value : reach(builder, {loss.id()}, graph.values[target.id()].definer, is_per_rank(builder))) {
     if (is_made_from_target(value)) return graph.location(graph.definer(value)).span;
   }
   return {};

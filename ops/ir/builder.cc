@@ -23,10 +23,8 @@ void normalize_uneven_axes(const Mesh& mesh, Layout& layout) {
 
 void check_size(const Layout& layout, Span span) {
   double elements = 1;
-  for (const Dim& dim : layout.dims) {
-    const auto sizes = dim.whole.entries();
-    elements *= static_cast<double>(std::max<int64_t>(1, *std::ranges::max_element(sizes)));
-  }
+  for (const Dim& dim : layout.dims)
+    elements *= static_cast<double>(std::max<int64_t>(1, std::ranges::max(dim.whole.entries())));
   if (elements > kMaxElements) {
     refuse(ErrorCode::kTooBig, span,
            fmt::format("a tensor of shape {} fits in no machine's memory", layout.shape_text()), "check the sizes");

@@ -38,7 +38,7 @@ class ValueRef {
   int ndim() const { return is_known() ? 0 : layout().ndim(); }
   AxisSet varying_axes() const { return is_known() ? known_.axes() : layout().axes_where(Placement::kVarying); }
 
-  // Only of a term that is not known.
+  // These need a value of the graph, not a known number.
   ValueId id() const { return id_; }
   const Type& type() const;
   const Layout& layout() const { return type().layout; }

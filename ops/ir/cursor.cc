@@ -26,15 +26,21 @@ void Cursor::advance() {
   }
 }
 
-int64_t Cursor::index_of(ValueId counter) const {
-  for (const Loop& loop : loops_) {
-    if (loop.counter == counter) return loop.index;
-  }
-  return 0;
+int64_t Cursor::iteration_of(const CallFrame& frame) const {
+  if (frame.index == kNoValue) return frame.iteration;
+  const auto loop = std::ranges::find(loops_, frame.index, &Loop::counter);
+  return loop == loops_.end() ? 0 : loop->index;
 }
 
 std::vector<int64_t> Cursor::key(const Instruction& probe) const {
-  return probe_key(graph_, probe, [this](ValueId counter) { return index_of(counter); });
+  const auto& point = std::get<op::Probe>(probe.op);
+  std::vector<int64_t> key = {point.part, point.purpose, point.site};
+  for (int at = graph_.location(probe).frame; at != 0; at = graph_.frames[at].parent) {
+    key.push_back(iteration_of(graph_.frames[at]));
+    key.push_back(graph_.frames[at].site);
+  }
+  std::ranges::reverse(key);
+  return key;
 }
 
 std::vector<int64_t> Cursor::position(const Instruction& instruction) const {
@@ -48,8 +54,7 @@ std::vector<int64_t> Cursor::position(const Instruction& instruction) const {
 std::vector<int64_t> Cursor::iterations(const Instruction& instruction) const {
   std::vector<int64_t> found;
   for (int at = graph_.location(instruction).frame; at != 0; at = graph_.frames[at].parent) {
-    const CallFrame& frame = graph_.frames[at];
-    if (frame.is_repeat) found.push_back(frame.index == kNoValue ? frame.iteration : index_of(frame.index));
+    if (graph_.frames[at].is_repeat) found.push_back(iteration_of(graph_.frames[at]));
   }
   std::ranges::reverse(found);
   return found;

@@ -24,7 +24,9 @@ class Cursor {
 
   // The index of the innermost loop.
   int64_t loop_index() const { return loops_.back().index; }
-  // These take an instruction within the present loops.
+  // The rest take an instruction within the present loops.
+  // Where in the program's execution a Probe is: (site, iteration) for each frame, then its site, purpose and part.
+  // Keys rise in the order of execution, and equal keys in the graph and in its reference are the same point.
   std::vector<int64_t> key(const Instruction& probe) const;
   // Like a key, but for any instruction, and not in order. Those that one operation is written with share a position.
   std::vector<int64_t> position(const Instruction& instruction) const;
@@ -37,7 +39,7 @@ class Cursor {
     int64_t index;
     int64_t last;
   };
-  int64_t index_of(ValueId counter) const;
+  int64_t iteration_of(const CallFrame& frame) const;
 
   const Graph& graph_;
   int at_ = 0;

@@ -1,7 +1,5 @@
 #include "ops/ir/graph.h"
 
-#include <algorithm>
-
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -43,19 +41,6 @@ const Scope* Graph::enclosing(const Instruction& instruction, Scope::Kind kind) 
     if (scopes[at].kind == kind) return &scopes[at];
   }
   return nullptr;
-}
-
-std::vector<int64_t> probe_key(const Graph& graph, const Instruction& probe,
-                               const std::function<int64_t(ValueId)>& loop_index) {
-  const auto& point = std::get<op::Probe>(probe.op);
-  std::vector<int64_t> key = {point.part, point.purpose, point.site};
-  for (int at = graph.location(probe).frame; at != 0; at = graph.frames[at].parent) {
-    const CallFrame& frame = graph.frames[at];
-    key.push_back(frame.index == kNoValue ? frame.iteration : loop_index(frame.index));
-    key.push_back(frame.site);
-  }
-  std::ranges::reverse(key);
-  return key;
 }
 
 }  // namespace spmdrun

@@ -149,10 +149,4 @@ struct Graph {
   const Instruction& definer(ValueId value) const { return instructions[values[value].definer]; }
 };
 
-// Where in the program's execution a Probe is: (site, iteration) for each frame, then its site, purpose and part. Keys
-// rise in the order of execution, and equal keys in the graph and in its reference are the same point.
-// `loop_index` gives the present value of a loop's index.
-std::vector<int64_t> probe_key(const Graph& graph, const Instruction& probe,
-                               const std::function<int64_t(ValueId)>& loop_index);
-
 }  // namespace spmdrun

@@ -217,7 +217,7 @@ struct Probe {
   };
   Purpose purpose = kBinding;
   std::string name;
-  int site = 0;  // with `part` and the location's frame, it is the same point in the reference: see probe_key()
+  int site = 0;  // with `part` and the location's frame, it is the same point in the reference: see Cursor::key()
   int part = 0;  // which of a step's several results or list entries
   bool is_source = false;  // of kGradient: x is what `grad` itself gave
 };

@@ -58,6 +58,16 @@ PerRank<Scalar> to_known(const Object& object, Span span, std::string_view what)
   return known_value(object.term());
 }
 
+// Converts each entry of a list. Anything else counts as a list of one.
+template <class T>
+std::vector<T> to_list(const Argument& list, std::string_view name, T convert(const Object&, Span, std::string_view)) {
+  if (list.value.kind() != Object::kList) return {convert(list.value, list.span, name)};
+  std::vector<T> all;
+  for (const Object& item : list.value.items())
+    all.push_back(convert(item, list.span, fmt::format("each entry of {}", name)));
+  return all;
+}
+
 void require_same_everywhere(bool is_same, Span span, std::string_view what) {
   if (is_same) return;
   refuse(ErrorCode::kDiffersByRank, span, fmt::format("{} must be the same on every rank", what),
@@ -107,25 +117,17 @@ void refuse_varying(Builder& builder, const Argument& argument) {
   }
 }
 
-Object pieces_of(const Object& object) {
-  std::vector<ValueRef> terms = object.terms();
-  for (ValueRef& term : terms) term = as_pieces(term);
-  return object.with_terms(terms);
-}
-
 // A result is never the very value that was passed in. Whether it could be depends on the mesh, and `grad` would
 // then tell the two apart on some meshes only.
 Object checked_result(Builder& builder, const Object& result, ValueId first_new) {
-  std::vector<ValueRef> terms = result.terms();
-  for (ValueRef& term : terms) {
+  return result.map_terms([&](const ValueRef& term) {
     if (term.ndim() > kMaxDims) {
       refuse(ErrorCode::kTooBig, builder.location().span,
              fmt::format("the result has {} dimensions, and the most is {}", term.ndim(), kMaxDims),
              "merge some with reshape");
     }
-    if (!term.is_number() && term.id() < first_new) term = pass_through(term);
-  }
-  return result.with_terms(terms);
+    return !term.is_number() && term.id() < first_new ? pass_through(term) : term;
+  });
 }
 
 }  // namespace
@@ -231,27 +233,13 @@ Extent Call::count(std::string_view name) const {
   return counts;
 }
 
-std::vector<Extent> Call::extents(std::string_view name) const {
-  const Argument& list = argument(name);
-  if (list.value.kind() != Object::kList) return {extent(name)};
-  std::vector<Extent> all;
-  for (const Object& item : list.value.items())
-    all.push_back(to_extent(item, list.span, fmt::format("each entry of {}", name)));
-  return all;
-}
+std::vector<Extent> Call::extents(std::string_view name) const { return to_list(argument(name), name, to_extent); }
 
 int64_t Call::integer(std::string_view name, int64_t otherwise) const {
   return has(name) ? to_integer(argument(name).value, argument(name).span, name) : otherwise;
 }
 
-Shape Call::integers(std::string_view name) const {
-  const Argument& list = argument(name);
-  if (list.value.kind() != Object::kList) return {integer(name, 0)};
-  Shape all;
-  for (const Object& item : list.value.items())
-    all.push_back(to_integer(item, list.span, fmt::format("each entry of {}", name)));
-  return all;
-}
+Shape Call::integers(std::string_view name) const { return to_list(argument(name), name, to_integer); }
 
 double Call::real(std::string_view name, double otherwise) const {
   return has(name) ? to_scalar(argument(name).value, argument(name).span, name).as_real() : otherwise;
@@ -406,7 +394,7 @@ Object invoke(Builder& builder, const Operation& operation, std::vector<Argument
   const bool per_rank = builder.location().per_rank;
   for (Argument& argument : arguments) {
     if (!per_rank && operation.name != "assume" && operation.name != "len") refuse_varying(builder, argument);
-    if (per_rank && operation.is_maths) argument.value = pieces_of(argument.value);
+    if (per_rank && operation.is_maths) argument.value = argument.value.map_terms(as_pieces);
   }
   const Builder::ScopeGuard scope(builder, Scope::kOperation, operation.name);
   Call call(builder, operation, std::move(arguments), std::move(memory));

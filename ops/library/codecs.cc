@@ -1,6 +1,7 @@
 // Compressed all_reduce, written with primitives, so that the encoded tensors are what is really sent.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
@@ -82,18 +83,16 @@ Encoding int8_encoding() {
 Encoding sign_encoding() {
   const auto encode = [](const ValueRef& row) {
     const Extent bytes = mapped(row, row.dim(1).whole, [](int64_t n) { return (n + kBitsPerByte - 1) / kBitsPerByte; });
-    const ValueRef padded = slice(row < 0, 1, 0,
-                                  mapped(
-                                      row, bytes, [](int64_t n) { return n * kBitsPerByte; }));
+    const Extent bits = mapped(row, bytes, [](int64_t n) { return n * kBitsPerByte; });
+    const ValueRef padded = slice(row < 0, 1, 0, bits);
     const ValueRef packed = sum_along(view(padded, {1, bytes, kBitsPerByte}) * bit_values(row.builder()), 2);
     return Message{convert_to(packed, DType::kU8), convert_to(mean_of(magnitude(row), {1}), DType::kF32)};
   };
   const auto decode_sum = [](const Message& message, const Extent& length) {
     const ValueRef bits =
         map(ElementwiseOp::kMod, {map(ElementwiseOp::kFloorDiv, {message[0], bit_values(message[0].builder())}), 2});
-    const ValueRef negative =
-        slice(view(bits, {bits.dim(0), mapped(bits, bits.dim(1).whole, [](int64_t n) { return n * kBitsPerByte; })}), 1,
-              0, length);
+    const Extent padded = mapped(bits, bits.dim(1).whole, [](int64_t n) { return n * kBitsPerByte; });
+    const ValueRef negative = slice(view(bits, {bits.dim(0), padded}), 1, 0, length);
     return sum_along(where(negative > 0, -message[1], message[1]), 0);
   };
   return {encode, decode_sum};
@@ -125,9 +124,7 @@ std::optional<ValueRef> as_compressible_matrix(const ValueRef& x, int64_t rank) 
   for (int d = 1; d < x.ndim(); ++d) columns = combine(mesh, columns, x.dim(d).whole, std::multiplies<>());
   const Extent saved =
       combine(mesh, x.dim(0).whole, columns, [&](int64_t n, int64_t m) { return n * m - (n + m) * rank; });
-  for (const int64_t elements : saved.entries()) {
-    if (elements <= 0) return std::nullopt;
-  }
+  if (std::ranges::min(saved.entries()) <= 0) return std::nullopt;
   return view(widened(x), {x.dim(0), columns});
 }
 
@@ -141,11 +138,6 @@ ValueRef starting_factor(const ValueRef& matrix, int64_t rank) {
     state = map(ElementwiseOp::kMod, {state * state, kPrime});
   }
   return view(convert_to(state, matrix.dtype()) / kPrime - 0.5, {matrix.dim(1), rank});
-}
-
-// Replaces the columns of `factor` that are zero, which power iteration would never leave.
-ValueRef with_dead_columns_from(const ValueRef& factor, const ValueRef& fresh) {
-  return where(length_of(factor) > 0, factor, fresh);
 }
 
 // Classical Gram-Schmidt with reorthogonalisation. A column that loses half its length in the second projection was
@@ -217,12 +209,10 @@ class BucketCodec {
   // One bucket. Each tensor is joined along its first dimension, or summed.
   std::vector<ValueRef> exchange(CollectiveKind kind,
                                  const std::vector<std::pair<ValueRef, std::string>>& messages) const {
-    std::vector<std::pair<int, Placement>> claims;
-    for (const int axis : axes_in(axes_))
-      claims.emplace_back(axis, kind == CollectiveKind::kAllGather ? Placement::sharded(0) : Placement::partial());
+    const Placement claim = kind == CollectiveKind::kAllGather ? Placement::sharded(0) : Placement::partial();
     std::vector<CollectiveOperand> operands;
     for (const auto& [message, label] : messages) {
-      const ValueRef joined = join(message, claims);
+      const ValueRef joined = join(message, claims_for(axes_, claim));
       operands.push_back({joined, without_cuts(joined.layout(), axes_).value(), label});
     }
     return operands.empty() ? std::vector<ValueRef>() : communicate({kind, axes_}, operands);
@@ -264,12 +254,12 @@ class BucketCodec {
         messages.emplace_back(tensor.input, tensor.label);
         continue;
       }
-      const ValueRef fresh = starting_factor(*matrix, rank);
-      const std::optional<ValueRef> kept = saved_state(tensor.key + " factor", fresh);
-      messages.emplace_back(
-          convert_to(dot_general(*matrix, kept ? with_dead_columns_from(*kept, fresh) : fresh, {"nm", "mr", "nr"}),
-                     tensor.input.dtype()),
-          tensor.label);
+      ValueRef factor = starting_factor(*matrix, rank);
+      // A saved column of zeros starts afresh, because power iteration would never leave it.
+      if (const std::optional<ValueRef> kept = saved_state(tensor.key + " factor", factor))
+        factor = where(length_of(*kept) > 0, *kept, factor);
+      messages.emplace_back(convert_to(dot_general(*matrix, factor, {"nm", "mr", "nr"}), tensor.input.dtype()),
+                            tensor.label);
     }
     std::vector<ValueRef> left = exchange(CollectiveKind::kAllReduce, messages);
     messages.clear();

@@ -96,34 +96,32 @@ ValueRef cut_axis_by_axis(const Call& call, const Request& request, const Collec
 }
 
 // torch's all_to_all_single cuts and joins one dimension. With a new dimension for the sender, they are two.
-struct SenderDimension {
-  static bool is_needed(const Call& call, const Request& request, const ValueRef& x) {
-    return request.kind == kAllToAll && call.in_per_rank() &&
-           joined_dim(call, x, request.axes) == call.dim("dim", x.ndim());
-  }
+bool needs_sender_dim(const Call& call, const Request& request, const ValueRef& x) {
+  return request.kind == kAllToAll && call.in_per_rank() &&
+         joined_dim(call, x, request.axes) == call.dim("dim", x.ndim());
+}
 
-  static CollectiveOperand add(const Call& call, AxisSet axes, const ValueRef& x, const std::string& label) {
-    require_on_all(x, axes);
-    const int dim = call.dim("dim", x.ndim());
-    const ValueRef source = join(unsqueeze(as_pieces(x), dim), claims_for(axes, Placement::sharded(dim)));
-    return {source, cut_evenly(call.mesh(), without_cuts(source.layout(), axes).value(), axes, dim + 1), label};
-  }
+CollectiveOperand add_sender_dim(const Call& call, AxisSet axes, const ValueRef& x, const std::string& label) {
+  require_on_all(x, axes);
+  const int dim = call.dim("dim", x.ndim());
+  const ValueRef source = join(unsqueeze(as_pieces(x), dim), claims_for(axes, Placement::sharded(dim)));
+  return {source, cut_evenly(call.mesh(), without_cuts(source.layout(), axes).value(), axes, dim + 1), label};
+}
 
-  static ValueRef merge(const Call& call, AxisSet axes, const ValueRef& received) {
-    const int dim = call.dim("dim", received.ndim() - 1);
-    const ValueRef pieces = as_pieces(received);
-    std::vector<Dim> dims = pieces.layout().dims;
-    dims[dim + 1] = combine(call.mesh(), dims[dim].whole, dims[dim + 1].whole, std::multiplies<>());
-    dims.erase(dims.begin() + dim);
-    return join(view(pieces, std::move(dims)), claims_for(axes, Placement::sharded(dim)));
-  }
-};
+ValueRef merge_sender_dim(const Call& call, AxisSet axes, const ValueRef& received) {
+  const int dim = call.dim("dim", received.ndim() - 1);
+  const ValueRef pieces = as_pieces(received);
+  std::vector<Dim> dims = pieces.layout().dims;
+  dims[dim + 1] = combine(call.mesh(), dims[dim].whole, dims[dim + 1].whole, std::multiplies<>());
+  dims.erase(dims.begin() + dim);
+  return join(view(pieces, std::move(dims)), claims_for(axes, Placement::sharded(dim)));
+}
 
 // A 16-bit sum could overflow, so DDP's hooks divide first.
 bool divides_first(const Call& call, const ValueRef& x) { return is_half(x.dtype()) || call.has("codec"); }
 
 CollectiveOperand bucket_entry(const Call& call, const Request& request, const ValueRef& x, const std::string& label) {
-  if (SenderDimension::is_needed(call, request, x)) return SenderDimension::add(call, request.axes, x, label);
+  if (needs_sender_dim(call, request, x)) return add_sender_dim(call, request.axes, x, label);
   if (reduces(request.kind) && request.op == ReduceOp::kSum && x.dtype() == DType::kBool) {
     call.reject("", fmt::format("{} is bool, which cannot be summed", label),
                 "use op=max or op=min, or count with cast(x, i64)", ErrorCode::kWrongType);
@@ -163,12 +161,12 @@ Object collective_step(Call& call, CollectiveKind kind) {
   std::vector<CollectiveOperand> entries;
   for (size_t i = 0; i < tensor_list.tensors.size(); ++i)
     entries.push_back(bucket_entry(call, request, tensor_list.tensors[i], tensor_list.labels[i]));
+  const auto is_held_by_all = [&](const CollectiveOperand& entry) {
+    return (request.axes & entry.value.layout().axes_where(Placement::kReplicated)) != 0;
+  };
   std::vector<ValueRef> results =
       in_buckets(call, entries, [&](const std::vector<CollectiveOperand>& bucket, size_t first) {
         if (call.has("codec")) return all_reduce_encoded(call, request, bucket, first);
-        const auto is_held_by_all = [&](const CollectiveOperand& entry) {
-          return (request.axes & entry.value.layout().axes_where(Placement::kReplicated)) != 0;
-        };
         if (std::ranges::none_of(bucket, is_held_by_all))
           return communicate({kind, request.axes, request.op, 0, request.grad}, bucket);
         std::vector<ValueRef> cut;
@@ -179,8 +177,7 @@ Object collective_step(Call& call, CollectiveKind kind) {
   for (size_t i = 0; i < results.size(); ++i) {
     const ValueRef& x = tensor_list.tensors[i];
     if (request.averages && !divides_first(call, x)) results[i] = results[i] / call.mesh().group_size(request.axes);
-    if (SenderDimension::is_needed(call, request, x))
-      results[i] = SenderDimension::merge(call, request.axes, results[i]);
+    if (needs_sender_dim(call, request, x)) results[i] = merge_sender_dim(call, request.axes, results[i]);
     if (reduces(request.kind) && (request.axes & ~x.layout().axes_where(Placement::kReplicated)) == 0) {
       results[i] = redundantly_reduced(call, request, x, results[i], tensor_list.labels[i]);
     }
@@ -210,18 +207,16 @@ Object sync_grad_step(Call& call) {
   const TensorList tensor_list(call);
   if (call.builder.is_reference || axes == 0) return passed_through(tensor_list);
   std::vector<CollectiveOperand> entries;
-  for (size_t i = 0; i < tensor_list.tensors.size(); ++i) {
-    require_placement(call, tensor_list.tensors[i], axes, {Placement::kReplicated});
-    entries.push_back(
-        {call.in_per_rank() ? as_pieces(tensor_list.tensors[i]) : tensor_list.tensors[i], {}, tensor_list.labels[i]});
+  for (const ValueRef& x : tensor_list.tensors) {
+    require_placement(call, x, axes, {Placement::kReplicated});
+    entries.push_back({call.in_per_rank() ? as_pieces(x) : x, {}, tensor_list.labels[entries.size()]});
   }
   return tensor_list.arranged(
       in_buckets(call, entries, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
         std::vector<ValueRef> views;
-        for (const CollectiveOperand& entry : bucket) {
-          views.push_back(pass_through(entry.value, op::View::kSyncGrad));
-          call.builder.gradient_syncs[views.back().id()] = {entry.value.id(), axes, entry.label, GradRule::kAdjoint,
-                                                            views.size() > 1};
+        for (const auto& [x, target, label] : bucket) {
+          views.push_back(pass_through(x, op::View::kSyncGrad));
+          call.builder.gradient_syncs[views.back().id()] = {x.id(), axes, label, GradRule::kAdjoint, views.size() > 1};
         }
         return views;
       }));
@@ -249,7 +244,7 @@ std::vector<ValueRef> in_buckets(
     // The largest piece, so that all ranks close the bucket together.
     double size = byte_size(entry.value.dtype());
     for (const Dim& dim : entry.value.layout().dims)
-      size *= static_cast<double>(*std::ranges::max_element(dim.local().entries()));
+      size *= static_cast<double>(std::ranges::max(dim.local().entries()));
     bytes += size;
     if (bytes < capacity && &entry != &entries.back()) continue;
     for (const ValueRef& result : send(bucket, results.size())) results.push_back(result);

@@ -44,6 +44,8 @@ void require_placement(const Call& call, const ValueRef& x, AxisSet axes, const 
 // Placements that are asserted for varying pieces, axis by axis.
 using Claims = std::vector<std::pair<int, Placement>>;
 Claims claims_for(AxisSet axes, Placement placement);
+// The shardings that `x` has along `axes`, in the order of its cuts.
+Claims claims_for_cuts(const ValueRef& x, AxisSet axes);
 
 // Inside per_rank: takes any pieces, and sees them as what the step needs.
 ValueRef claimed_source(const Call& call, const Request& request, const ValueRef& x);

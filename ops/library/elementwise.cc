@@ -21,12 +21,11 @@ Operation binary(ElementwiseOp formula, std::string_view summary, std::vector<st
 Object power(Call& call) {
   const ValueRef base = call.term("a");
   const ValueRef exponent = call.term("b");
-  if (!base.is_number() && !is_float(base.dtype()) && exponent.is_known() && is_integer(exponent.dtype())) {
-    for (const Scalar& entry : exponent.known().entries()) {
-      if (entry.as_integer() >= 0) continue;
-      call.reject("b", "an integer tensor has no negative integer power",
-                  "write the exponent as a fraction, such as -1.0", ErrorCode::kWrongType);
-    }
+  const auto is_negative = [](const Scalar& entry) { return entry.as_integer() < 0; };
+  if (!base.is_number() && !is_float(base.dtype()) && exponent.is_known() && is_integer(exponent.dtype()) &&
+      std::ranges::any_of(exponent.known().entries(), is_negative)) {
+    call.reject("b", "an integer tensor has no negative integer power",
+                "write the exponent as a fraction, such as -1.0", ErrorCode::kWrongType);
   }
   return map(ElementwiseOp::kPow, {base, exponent});
 }
@@ -38,8 +37,7 @@ Object gelu(Call& call) {
 
 bool may_be_nan(const ValueRef& x) {
   if (!x.is_known()) return is_float(x.dtype());
-  const auto entries = x.known().entries();
-  return std::ranges::any_of(entries, [](const Scalar& entry) { return std::isnan(entry.as_real()); });
+  return std::ranges::any_of(x.known().entries(), [](const Scalar& entry) { return std::isnan(entry.as_real()); });
 }
 
 ValueRef detached(const ValueRef& x) { return x.is_number() ? x : pass_through(x, op::View::kDetach); }

@@ -11,8 +11,7 @@ DType made_type(const Call& call, DType otherwise) { return call.has("dtype") ? 
 Object filled(Call& call, int value) {
   Layout layout = Layout::replicated(call.mesh(), {});
   for (const Extent& size : call.extents("shape")) {
-    const auto entries = size.entries();
-    if (*std::ranges::min_element(entries) < 0) call.reject("shape", "a size cannot be negative");
+    if (std::ranges::min(size.entries()) < 0) call.reject("shape", "a size cannot be negative");
     layout.dims.emplace_back(size);
   }
   return fill(call.builder, value, made_type(call, call.builder.default_float), std::move(layout));

@@ -39,16 +39,16 @@ void Object::collect(std::vector<ValueRef>& terms) const {
 }
 
 Object Object::with_terms(const std::vector<ValueRef>& terms) const {
-  const ValueRef* next = terms.data();
-  return refilled(next);
+  size_t next = 0;
+  return map_terms([&](const ValueRef& /*old*/) { return terms[next++]; });
 }
 
-Object Object::refilled(const ValueRef*& next) const {
-  if (kind_ == kTerm) return Object(*next++).with_size_factor(size_factor_);
+Object Object::map_terms(const std::function<ValueRef(const ValueRef&)>& change) const {
+  if (kind_ == kTerm) return Object(change(term_)).with_size_factor(size_factor_);
   if (kind_ != kList) return *this;
   std::vector<Object> filled;
   filled.reserve(items().size());
-  for (const Object& item : items()) filled.push_back(item.refilled(next));
+  for (const Object& item : items()) filled.push_back(item.map_terms(change));
   return list(std::move(filled));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -51,6 +52,8 @@ class Object {
   std::vector<ValueRef> terms() const;
   // The same lists and size factors around other terms.
   Object with_terms(const std::vector<ValueRef>& terms) const;
+  // Likewise, around what `change` makes of each term, in order.
+  Object map_terms(const std::function<ValueRef(const ValueRef&)>& change) const;
 
  private:
   struct Compound {
@@ -62,7 +65,6 @@ class Object {
 
   Object(Kind kind, std::string text, std::vector<Object> items);
   void collect(std::vector<ValueRef>& terms) const;
-  Object refilled(const ValueRef*& next) const;
 
   Kind kind_ = kBroken;
   SizeFactor size_factor_;

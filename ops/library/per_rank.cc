@@ -103,11 +103,7 @@ ValueRef assumed(const Call& call, const ValueRef& x) {
   for (const auto& claim : claims) changed |= only_axis(claim.first);
   require_on_all(x, changed);
   // The axes that are left out are taken apart with the others, and put together again as they were.
-  for (const Dim& dim : x.layout().dims) {
-    for (const Cut& cut : dim.cuts) {
-      if (!has_axis(changed, cut.axis)) claims.emplace_back(cut.axis, x.placement(cut.axis));
-    }
-  }
+  for (const auto& claim : claims_for_cuts(x, ~changed)) claims.push_back(claim);
   for (const int axis : axes_in(x.layout().axes_where(Placement::kPartial) & ~changed))
     claims.emplace_back(axis, x.placement(axis));
   ValueRef pieces = as_varying(as_pieces(x), changed);

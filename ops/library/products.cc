@@ -39,11 +39,10 @@ void take_diagonals(EinsumOperand& x) {
       return along;
     };
     if (!x.value.dim(first).whole.equals(x.value.builder().mesh(), x.value.dim(d).whole)) {
-      DiagnosticBuilder(x.value.builder(), ErrorCode::kShapeMismatch,
-                        fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.value),
-                                    x.value.layout().shape_text(), x.letters[d]))
-          .help("make the two sizes equal, or use two letters")
-          .raise();
+      refuse(ErrorCode::kShapeMismatch, x.value.builder().location().span,
+             fmt::format("{} has shape {}, so it has no diagonal over {}", text_of(x.value),
+                         x.value.layout().shape_text(), x.letters[d]),
+             "make the two sizes equal, or use two letters");
     }
     x.value = where(equal(positions(first), positions(d)), x.value, 0);
     x.sum_out(d);

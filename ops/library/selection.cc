@@ -1,15 +1,16 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <functional>
+
 #include "ops/library/families.h"
 
 namespace spmdrun {
 namespace {
 
 ValueRef leading_indices(const Call& call, const ValueRef& x, int dim, const Extent& count) {
-  const Extent missing =
-      combine(call.mesh(), count, x.dim(dim).whole, [](int64_t wanted, int64_t size) { return wanted - size; });
-  for (const int64_t entries : missing.entries()) {
-    if (entries <= 0) continue;
+  const Extent missing = combine(call.mesh(), count, x.dim(dim).whole, std::minus<>());
+  if (std::ranges::max(missing.entries()) > 0) {
     call.reject("k", fmt::format("dimension {} of shape {} has too few entries", dim, x.layout().shape_text()),
                 "ask for no more than it has", ErrorCode::kIndexOutOfRange);
   }

@@ -33,19 +33,17 @@ Shape resolved_shape(const ValueRef& x, const std::vector<Extent>& sizes, int ra
     if (unknown != shape.end() && rest != 0) *unknown = element_count(have) / rest;
     if (element_count(shape) == element_count(have) && (unknown == shape.end() || rest != 0)) return shape;
   }
-  DiagnosticBuilder(x.builder(), ErrorCode::kShapeMismatch,
-                    fmt::format("{} has shape {}{}, which cannot become {}", text_of(x), to_string(have),
-                                names_rank ? fmt::format(" on rank {}", rank) : "", wanted))
-      .help(fmt::format("the sizes must multiply to {}, and one of them may be -1", element_count(have)))
-      .raise();
+  refuse(ErrorCode::kShapeMismatch, x.builder().location().span,
+         fmt::format("{} has shape {}{}, which cannot become {}", text_of(x), to_string(have),
+                     names_rank ? fmt::format(" on rank {}", rank) : "", wanted),
+         fmt::format("the sizes must multiply to {}, and one of them may be -1", element_count(have)));
 }
 
 std::optional<Dim> moved_cuts(const Mesh& mesh, const Dim& from, int64_t inner_before, int64_t size,
                               int64_t inner_after) {
   Dim to = size;
   for (const Cut& cut : from.cuts) {
-    const auto sizes = cut.size.entries();
-    if (std::ranges::any_of(sizes, [&](int64_t block) { return block * inner_before % inner_after != 0; }))
+    if (std::ranges::any_of(cut.size.entries(), [&](int64_t block) { return block * inner_before % inner_after != 0; }))
       return std::nullopt;
     const auto scaled = [&](const Extent& extent) {
       return combine(mesh, extent, inner_before, [&](int64_t a, int64_t b) { return a * b / inner_after; });
@@ -128,8 +126,7 @@ Object squeeze_dims(Call& call) {
   const ValueRef x = call.tensor("x");
   std::vector<int> units;
   for (const int d : call.dims("dim", x.ndim())) {
-    const auto sizes = x.dim(d).whole.entries();
-    const bool has_unit = std::ranges::count(sizes, 1) != 0;
+    const bool has_unit = std::ranges::count(x.dim(d).whole.entries(), 1) != 0;
     if (call.has("dim") || has_unit) require_whole(x, d);
     if (has_unit && !x.dim(d).is_unit())
       call.reject("dim", fmt::format("dimension {} has size 1 on some ranks only", d), "use reshape",
@@ -205,21 +202,21 @@ ValueRef part_of(Call& call, const ValueRef& x, int dim, std::string_view start_
   }
   const Extent written = call.extent(start_name);
   const AxisSet uneven = written.axes() | size.axes() | length.axes();
-  const Extent start = Extent::tabulate(call.mesh(), uneven, [&](int rank) {
-                         const int64_t first = written.at(rank) + (written.at(rank) < 0 ? size.at(rank) : 0);
-                         bool is_held = true;
-                         for (const int axis : axes_in(uneven & x.layout().axes_where(Placement::kOn)))
-                           is_held &= call.mesh().index(rank, axis) == x.placement(axis).index;
-                         if (!is_held || (first >= 0 && first + length.at(rank) <= size.at(rank))) return first;
-                         const std::string what =
-                             start_name == "index"
+  const auto checked_start = [&](int rank) {
+    const int64_t first = written.at(rank) + (written.at(rank) < 0 ? size.at(rank) : 0);
+    bool is_held = true;
+    for (const int axis : axes_in(uneven & x.layout().axes_where(Placement::kOn)))
+      is_held &= call.mesh().index(rank, axis) == x.placement(axis).index;
+    if (!is_held || (first >= 0 && first + length.at(rank) <= size.at(rank))) return first;
+    const std::string what = start_name == "index"
                                  ? fmt::format("index {}", written.at(rank))
                                  : fmt::format("a length of {} from {}", length.at(rank), written.at(rank));
-                         call.reject(start_name,
-                                     fmt::format("{} is outside dimension {}, which has {} entries{}", what, dim,
-                                                 size.at(rank), uneven != 0 ? fmt::format(" on rank {}", rank) : ""),
-                                     "indices count from 0", ErrorCode::kIndexOutOfRange);
-                       }).simplified(call.mesh());
+    call.reject(start_name,
+                fmt::format("{} is outside dimension {}, which has {} entries{}", what, dim, size.at(rank),
+                            uneven != 0 ? fmt::format(" on rank {}", rank) : ""),
+                "indices count from 0", ErrorCode::kIndexOutOfRange);
+  };
+  const Extent start = Extent::tabulate(call.mesh(), uneven, checked_start).simplified(call.mesh());
   if (!x.dim(dim).cuts.empty()) return from_owner(x, dim, start.at(0), length.at(0));
   return slice(as_varying(x, given.varying_axes()), dim, number(call.builder, start), length);
 }

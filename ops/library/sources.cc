@@ -118,20 +118,16 @@ void require_own_op(const Call& call, const Request& request, const ValueRef& x)
 
 void require_last_cuts(const Call& call, const ValueRef& x, AxisSet axes) {
   if (without_cuts(x.layout(), axes)) return;
-  AxisSet later = 0;
-  for (const Dim& dim : x.layout().dims) {
-    for (size_t i = 0; i < dim.cuts.size(); ++i)
-      later |= (dim.prefix(i).cut_axes() & axes) != 0 ? only_axis(dim.cuts[i].axis) : 0;
-  }
-  const int axis = axes_in(later & ~axes)[0];
+  const AxisSet needed = with_later_cuts(x.layout(), axes);
+  const int axis = axes_in(needed & ~axes)[0];
   DiagnosticBuilder(
       call.builder, ErrorCode::kGatherOrder,
       fmt::format("{} cut the blocks of {} again, so it has to be gathered first", call.mesh().name(axis), text_of(x)))
       .because("these ranks' pieces are not next to each other in the whole")
       .trace(x, axis)
       .remedy("gather over both",
-              {{call.builder.location().span, call.rewritten(call.operation.name, {"dim", "root", "bucket_mb"},
-                                                             axis_option(call.mesh(), axes | later))}})
+              {{call.builder.location().span,
+                call.rewritten(call.operation.name, {"dim", "root", "bucket_mb"}, axis_option(call.mesh(), needed))}})
       .raise();
 }
 
@@ -174,16 +170,8 @@ std::string_view joining_option(const Call& call) { return call.operation.name =
 
 // Blocks go back where the placement says that they came from. Other pieces are joined in the order of their ranks.
 Claims gathering_claims(const Call& call, const ValueRef& x, AxisSet axes) {
-  if (!call.has(joining_option(call)) && (axes & ~x.layout().axes_where(Placement::kSharded)) == 0) {
-    Claims claims;
-    for (const Dim& dim : x.layout().dims) {
-      for (const Cut& cut : dim.cuts) {
-        if (has_axis(axes, cut.axis)) claims.emplace_back(cut.axis, x.placement(cut.axis));
-      }
-    }
-    return claims;
-  }
   const AxisSet sharded = axes & x.layout().axes_where(Placement::kSharded);
+  if (!call.has(joining_option(call)) && sharded == axes) return claims_for_cuts(x, axes);
   const int dim =
       call.dim(joining_option(call), std::max(1, x.ndim()), sharded == 0 ? 0 : x.placement(axes_in(sharded)[0]).index);
   return claims_for(axes, Placement::sharded(dim));
@@ -262,6 +250,16 @@ ValueRef checked_source(const Call& call, const Request& request, const ValueRef
 Claims claims_for(AxisSet axes, Placement placement) {
   Claims claims;
   for (const int axis : axes_in(axes)) claims.emplace_back(axis, placement);
+  return claims;
+}
+
+Claims claims_for_cuts(const ValueRef& x, AxisSet axes) {
+  Claims claims;
+  for (const Dim& dim : x.layout().dims) {
+    for (const Cut& cut : dim.cuts) {
+      if (has_axis(axes, cut.axis)) claims.emplace_back(cut.axis, x.placement(cut.axis));
+    }
+  }
   return claims;
 }
 

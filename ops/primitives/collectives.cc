@@ -22,10 +22,6 @@ CollectiveKind adjoint_of(CollectiveKind kind) {
   return kind;
 }
 
-bool gives_replicas(CollectiveKind kind) {
-  return kind == CollectiveKind::kBroadcast || kind == CollectiveKind::kAllGather || kind == CollectiveKind::kAllReduce;
-}
-
 // Where the operand's gradient belongs. Along the other axes it stays as it arrives.
 Layout gradient_target(const BackwardOperand& item, AxisSet axes) {
   Layout goal = item.before;
@@ -252,7 +248,7 @@ void collective_vjp(const op::Collective& collective, bool per_rank, std::vector
     for (BackwardOperand& item : bucket) item.gradient = as_adjoint(item, collective.axes);
   }
   const CollectiveKind kind = adjoint_of(collective.kind);
-  if (gives_replicas(collective.kind)) {
+  if (reduces(kind)) {  // the forward step made replicas
     sum_where_partial(collective, bucket);
   } else if (kind == CollectiveKind::kShift) {
     explain_backward_step(builder, "each piece's gradient goes back to the rank that it came from");

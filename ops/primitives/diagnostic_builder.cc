@@ -58,7 +58,8 @@ std::string axis_names(const Mesh& mesh, AxisSet axes) {
   return axes_in(axes).size() == 1 ? names : "[" + names + "]";
 }
 
-// A cut can be undone only with the cuts that were made after it.
+}  // namespace
+
 AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
   for (const Dim& dim : layout.dims) {
     bool is_later = false;
@@ -69,8 +70,6 @@ AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
   }
   return axes;
 }
-
-}  // namespace
 
 Span span_of(const ValueRef& x) {
   const Builder& builder = x.builder();
@@ -112,8 +111,6 @@ bool is_placed_by_gradient(const ValueRef& x, int axis) {
   const Graph& graph = x.builder().graph;
   return graph.location(graph.definer(first_placed(graph, x.id(), axis))).backward;
 }
-
-std::string replicated_text(const ValueRef& x, AxisSet axes) { return replicated_text(x, axes, text_of(x)); }
 
 std::string replicated_text(const ValueRef& x, AxisSet axes, std::string text) {
   const Layout& layout = x.layout();
@@ -181,7 +178,7 @@ DiagnosticBuilder& DiagnosticBuilder::remedy(std::string_view lead, std::vector<
 }
 
 DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lead, const ValueRef& x, AxisSet axes) {
-  return remedy(lead, {{span_of(x), replicated_text(x, axes)}});
+  return remedy(lead, {{span_of(x), replicated_text(x, axes, text_of(x))}});
 }
 
 DiagnosticBuilder& DiagnosticBuilder::fix(std::vector<Edit> edits) {

@@ -26,8 +26,9 @@ AxisSet partial_axes_of(const ValueRef& x);
 // Whether `x` got its placement along `axis` in a backward step.
 bool is_placed_by_gradient(const ValueRef& x, int axis);
 
-// The steps that make `x` replicated over `axes`, written around its text.
-std::string replicated_text(const ValueRef& x, AxisSet axes);
+// `axes`, and those that cut their blocks again. A cut can be undone only together with the later ones.
+AxisSet with_later_cuts(const Layout& layout, AxisSet axes);
+// The steps that make `x` replicated over `axes`, written around `text`.
 std::string replicated_text(const ValueRef& x, AxisSet axes, std::string text);
 
 // An error at the call being built.

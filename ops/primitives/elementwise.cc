@@ -19,7 +19,7 @@ namespace spmdrun {
 namespace {
 
 Builder& builder_of(const std::vector<ValueRef>& operands) {
-  return std::ranges::find_if(operands, [](const ValueRef& operand) { return operand.has_builder(); })->builder();
+  return std::ranges::find_if(operands, &ValueRef::has_builder)->builder();
 }
 
 ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRef>& operands) {
@@ -36,11 +36,10 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
       return *result;
     }
     const bool by_zero = values.size() == 2 && values[1].as_real() == 0;
-    DiagnosticBuilder(builder, ErrorCode::kBadArithmetic,
-                      fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
-                                  axes != 0 ? fmt::format(" on rank {}", rank) : ""))
-        .help(by_zero ? "change the divisor" : "write one number as a fraction, such as 2.0")
-        .raise();
+    refuse(ErrorCode::kBadArithmetic, builder.location().span,
+           fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
+                       axes != 0 ? fmt::format(" on rank {}", rank) : ""),
+           by_zero ? "change the divisor" : "write one number as a fraction, such as 2.0");
   };
   const auto results = PerRank<Scalar>::tabulate(builder.mesh(), axes, result_on);
   if (axes == 0 || !any_real) return {builder, results};
@@ -57,8 +56,7 @@ DType type_of_numbers(ElementwiseOp formula, const std::vector<ValueRef>& operan
   if (formula != ElementwiseOp::kPow) return DType::kI64;
   // The exponent's sign decides whether a power of integers is one.
   const PerRank<Scalar> exponent = known_value(operands[1]);
-  const auto entries = exponent.entries();
-  return std::ranges::any_of(entries, [](Scalar e) { return e.as_real() < 0; }) ? DType::kF64 : DType::kI64;
+  return std::ranges::any_of(exponent.entries(), [](Scalar e) { return e.as_real() < 0; }) ? DType::kF64 : DType::kI64;
 }
 
 DType wider_integer(DType a, DType b) {
@@ -280,18 +278,15 @@ DType promoted_type(const std::vector<ValueRef>& operands) {
 
 ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   Builder& builder = builder_of(operands);
-  if (std::ranges::all_of(operands, [](const ValueRef& operand) { return operand.is_known(); })) {
-    return fold(builder, formula, operands);
-  }
-  const bool of_numbers = std::ranges::all_of(operands, [](const ValueRef& t) { return t.is_number(); });
+  if (std::ranges::all_of(operands, &ValueRef::is_known)) return fold(builder, formula, operands);
+  const bool of_numbers = std::ranges::all_of(operands, &ValueRef::is_number);
   const bool chooses = formula == ElementwiseOp::kWhere;
   DType dtype = of_numbers ? type_of_numbers(formula, operands)
                            : promoted_type({operands.begin() + (chooses ? 1 : 0), operands.end()});
   if (needs_floats(formula) && !is_float(dtype)) dtype = builder.default_float;
   if (dtype == DType::kBool && (formula == ElementwiseOp::kNeg || formula == ElementwiseOp::kSub)) {
-    DiagnosticBuilder(builder, ErrorCode::kWrongType, "a bool tensor cannot be negated or subtracted")
-        .help("cast it first, as in cast(mask, i64), or invert it with mask == 0")
-        .raise();
+    refuse(ErrorCode::kWrongType, builder.location().span, "a bool tensor cannot be negated or subtracted",
+           "cast it first, as in cast(mask, i64), or invert it with mask == 0");
   }
 
   int ndim = 0;
@@ -343,8 +338,7 @@ ValueRef fill(Builder& builder, const ValueRef& number, DType dtype, Layout layo
 }
 
 ValueRef expand(const ValueRef& x, std::vector<Dim> dims) {
-  Layout layout{std::move(dims), x.layout().placements};
-  layout.renumber();
+  Layout layout = with_dims(x, std::move(dims)).layout;
   return layout.equals(x.builder().mesh(), x.layout()) ? x : copy_as(x, x.dtype(), std::move(layout));
 }
 

@@ -4,6 +4,7 @@
 
 #include "ops/primitives/primitives.h"
 #include "ops/primitives/rules.h"
+#include "placement/moves.h"
 
 namespace spmdrun {
 namespace {
@@ -96,10 +97,8 @@ ValueRef as_pieces(const ValueRef& x) {
 }
 
 ValueRef as_varying(const ValueRef& x, AxisSet axes) {
-  Layout layout = x.layout();
-  for (const int axis : axes_in(axes & layout.axes_where(Placement::kReplicated)))
-    layout.placements[axis] = Placement::varying();
-  return place(x, std::move(layout));
+  const AxisSet replicated = axes & x.layout().axes_where(Placement::kReplicated);
+  return place(x, with_placement(x.layout(), replicated, Placement::varying()));
 }
 
 ValueRef mask_to_rank(const ValueRef& x, int axis, Placement result, std::vector<Dim> dims) {
