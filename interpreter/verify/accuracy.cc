@@ -30,8 +30,7 @@ double coarsest_roundoff(const Graph& graph) {
 bool is_far_off(const Comparand& got, const Comparand& exact) {
   const Comparand wanted = without_masks(exact, exact);
   const Distance off = distance(without_masks(got, exact), wanted);
-  const double size = norm(wanted);
-  return off.finite > kMaxError * size || off.infinite_share > kMaxError * kMaxError;
+  return off.finite > kMaxError * norm(wanted) || off.infinite_share > kMaxError * kMaxError;
 }
 
 // Evaluates a copy with `rule` beside the exact ranks, and fills in the outputs' `losses` that are still null.
@@ -155,11 +154,10 @@ bool AccuracyModel::cancels(size_t output, const Comparand& got, const Comparand
 bool AccuracyModel::comes_from_a_loop(size_t output) {
   const Graph& graph = context_.graph();
   if (from_loops_.empty()) {
-    const auto is_in_loop = [&](const Instruction& instruction) {
-      return graph.frames[graph.location(instruction).frame].is_repeat ||
-             std::holds_alternative<op::Yield>(instruction.op);
-    };
-    from_loops_ = descendants(graph, results_where(graph, is_in_loop));
+    from_loops_ = descendants(graph, [&](ValueId value) {
+      const Instruction& definer = graph.definer(value);
+      return graph.frames[graph.location(definer).frame].is_repeat || std::holds_alternative<op::Yield>(definer.op);
+    });
   }
   return from_loops_[context_.output(output).value];
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "interpreter/verify/compare/pattern.h"
@@ -12,11 +13,6 @@
 
 namespace spmdrun::verification {
 namespace {
-
-using eval::Cell;
-using eval::Cells;
-using eval::Operands;
-using eval::PerRankTensor;
 
 constexpr const char* kMachineHelp =
     "the program is not at fault: suspect the hardware, a library or spmdrun itself, and try another back end";
@@ -56,11 +52,11 @@ std::optional<ElementIndex> find_non_finite(const PerRankTensor& tensor, const I
 // Zeros of either sign are equal, and so are all NaNs.
 std::optional<int> first_unequal_rank(const PerRankTensor& a, const PerRankTensor& b, DType dtype) {
   const auto same = [is_real = is_float(dtype)](eval::Cell x, eval::Cell y) {
-    return x.integer == y.integer || (is_real && (x.real == y.real || (std::isnan(x.real) && std::isnan(y.real))));
+    return x.integer == y.integer || (is_real && equal_or_both_nan(x.real, y.real));
   };
   for (int rank = 0; rank < std::ssize(b); ++rank) {
     if (!b[rank] || (rank > 0 && b[rank] == b[rank - 1] && a[rank] == a[rank - 1])) continue;
-    if (!a[rank] || !std::equal(b[rank]->begin(), b[rank]->end(), a[rank]->begin(), a[rank]->end(), same)) return rank;
+    if (!a[rank] || !std::ranges::equal(*b[rank], *a[rank], same)) return rank;
   }
   return std::nullopt;
 }
@@ -98,12 +94,8 @@ bool is_discrete(const Graph& graph, const Instruction& instruction) {
   return quantizes(graph, instruction) || (is_float(map->arithmetic) && decides);
 }
 
-bool holds_whole_numbers(const PerRankTensor& tensor) {
-  const auto is_whole = [](Cell cell) {
-    return std::isinf(cell.real) || (cell.real == std::rint(cell.real) && std::fabs(cell.real) < kMaxWholeNumber);
-  };
-  return std::ranges::all_of(tensor,
-                             [&](const eval::Piece& piece) { return !piece || std::ranges::all_of(*piece, is_whole); });
+bool is_whole_number(double value) {
+  return std::isinf(value) || (value == std::rint(value) && std::fabs(value) < kMaxWholeNumber);
 }
 
 // An overflow is not for this audit to report.
@@ -132,11 +124,7 @@ bool rounding_can_change_integers(const CheckedProgram& program) {
 class IntegerAudit {
  public:
   // `run` is an evaluator that has the run's values.
-  IntegerAudit(Context& context, const eval::Evaluator& run)
-      : context_(context),
-        graph_(context.graph()),
-        run_(run),
-        exact_(context.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })) {}
+  IntegerAudit(Context& context, const eval::Evaluator& run) : context_(context), run_(run) {}
 
   const FaultPtr& changed(ValueId value) const { return changed_.of(value); }
   const FaultPtr& too_coarse(ValueId value) const { return too_coarse_.of(value); }
@@ -170,7 +158,8 @@ class IntegerAudit {
 
     for (size_t k = 0; k < operands.size(); ++k) {
       const DType dtype = graph_.type(instruction.operands[k]).dtype;
-      if (!is_float(dtype) || !holds_whole_numbers(*operands[k])) continue;
+      if (!is_float(dtype) || !all_elements(pieces_of(*operands[k], graph_, instruction.operands[k]), is_whole_number))
+        continue;
       for (int rank = 0; rank < std::ssize(exact); ++rank) {
         if (!exact[rank]) continue;
         const Cells& outcome = *run_.value(result)[rank];
@@ -232,9 +221,9 @@ class IntegerAudit {
   }
 
   Context& context_;
-  const Graph& graph_;
+  const Graph& graph_ = context_.graph();
   const eval::Evaluator& run_;
-  eval::Evaluator exact_;
+  eval::Evaluator exact_ = context_.on_ranks(std::bind_front(&IntegerAudit::adopt, this));
   FaultTracker changed_{graph_};
   FaultTracker too_coarse_{graph_};
 };
@@ -242,11 +231,7 @@ class IntegerAudit {
 // Steps an evaluator beside the replay. Its rule checks the replay's results, and then adopts them.
 class Auditor : public ReplayObserver {
  public:
-  explicit Auditor(Context& context)
-      : context_(context),
-        graph_(context.graph()),
-        evaluator_(context.on_ranks([this](int at, const Operands& operands) { return adopt(at, operands); })),
-        noise_(context.program().outputs.size()) {
+  explicit Auditor(Context& context) : context_(context), noise_(context.program().outputs.size()) {
     if (rounding_can_change_integers(context.program())) integers_.emplace(context, evaluator_);
   }
 
@@ -426,8 +411,8 @@ class Auditor : public ReplayObserver {
   }
 
   Context& context_;
-  const Graph& graph_;
-  eval::Evaluator evaluator_;
+  const Graph& graph_ = context_.graph();
+  eval::Evaluator evaluator_ = context_.on_ranks(std::bind_front(&Auditor::adopt, this));
   std::optional<std::vector<Pieces>> replayed_;  // until the evaluator reaches their instruction
   FaultTracker miscomputed_{graph_};
   FaultTracker overflowed_{graph_};

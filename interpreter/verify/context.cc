@@ -8,7 +8,6 @@
 namespace spmdrun::verification {
 
 using eval::Evaluator;
-using eval::PerRankTensor;
 
 Context::Context(const FinishedRun& run)
     : run_(run),

@@ -37,22 +37,16 @@ ValueSet ancestors(const Graph& graph, std::vector<ValueId> values, const ValueS
   return closure(graph, std::move(values), stops, [&](ValueId value) { return operands_of(graph, value); });
 }
 
-ValueSet descendants(const Graph& graph, std::vector<ValueId> values) {
+ValueSet descendants(const Graph& graph, const std::function<bool(ValueId)>& is_root) {
+  std::vector<ValueId> roots;
   std::vector<std::vector<ValueId>> users(graph.values.size());
   for (const Instruction& instruction : graph.instructions) {
     for (const ValueId result : instruction.results) {
+      if (is_root(result)) roots.push_back(result);
       for (const ValueId operand : operands_of(graph, result)) users[operand].push_back(result);
     }
   }
-  return closure(graph, std::move(values), {}, [&](ValueId value) { return users[value]; });
-}
-
-std::vector<ValueId> results_where(const Graph& graph, const std::function<bool(const Instruction&)>& predicate) {
-  std::vector<ValueId> values;
-  for (const Instruction& instruction : graph.instructions) {
-    if (predicate(instruction)) values.insert(values.end(), instruction.results.begin(), instruction.results.end());
-  }
-  return values;
+  return closure(graph, std::move(roots), {}, [&](ValueId value) { return users[value]; });
 }
 
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {

@@ -20,9 +20,8 @@ std::vector<ValueId> operands_of(const Graph& graph, ValueId value);
 
 // `values` and everything that they depend on, in any iteration. The search does not enter the values in `stops`.
 ValueSet ancestors(const Graph& graph, std::vector<ValueId> values, const ValueSet& stops = {});
-// `values` and everything that depends on them.
-ValueSet descendants(const Graph& graph, std::vector<ValueId> values);
-std::vector<ValueId> results_where(const Graph& graph, const std::function<bool(const Instruction&)>& predicate);
+// The values for which `is_root` holds, and everything that depends on them.
+ValueSet descendants(const Graph& graph, const std::function<bool(ValueId)>& is_root);
 
 // The source of the step that computed `value`, or `otherwise` if it has none.
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise);

@@ -128,12 +128,9 @@ std::vector<GradientDifference> GradientTracker::suspects(const std::vector<Valu
 }
 
 OperandMagnitudes::OperandMagnitudes(const Graph& graph) : graph_(graph), is_pending_(graph.instructions.size()) {
-  std::vector<ValueId> gradients;
-  for (const Instruction& instruction : graph.instructions) {
-    if (as_gradient_source(instruction) != nullptr) gradients.push_back(instruction.operands[0]);
-  }
-  if (gradients.empty()) return;
-  is_from_gradient_ = descendants(graph, std::move(gradients));
+  if (std::ranges::none_of(graph.instructions, as_gradient_source)) return;
+  const ValueSet is_source = source_values(graph);
+  is_from_gradient_ = descendants(graph, [&](ValueId value) { return is_source[value]; });
   for (size_t at = 0; at < is_pending_.size(); ++at) is_pending_[at] = can_hide_a_scale(graph.instructions[at]);
 }
 

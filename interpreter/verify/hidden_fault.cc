@@ -105,20 +105,15 @@ std::optional<Fault> find_hidden_fault(Context& context, const F64Result& f64,
   const std::vector<HiddenFactor>& factors = f64.hidden_factors;
   if (suspects.empty() && factors.empty()) return std::nullopt;
   const CheckedProgram& program = context.program();
-  const auto reaching = [&](Requirement requirement) {
-    std::vector<ValueId> values;
-    for (size_t i = 0; i < requirements.size(); ++i) {
-      if (requirements[i] == requirement) values.push_back(program.outputs[i].value);
-    }
-    return ancestors(program.graph, std::move(values));
-  };
-  const ValueSet reaches_equal = reaching(Requirement::kEqual);
-  const ValueSet reaches_bounded = reaching(Requirement::kWithinRelError);
-  const ValueSet reaches_free = reaching(Requirement::kNone);
+  std::map<Requirement, std::vector<ValueId>> output_values;
   std::vector<size_t> equal_outputs;
   for (size_t i = 0; i < requirements.size(); ++i) {
+    output_values[requirements[i]].push_back(program.outputs[i].value);
     if (requirements[i] == Requirement::kEqual) equal_outputs.push_back(i);
   }
+  const ValueSet reaches_equal = ancestors(program.graph, output_values[Requirement::kEqual]);
+  const ValueSet reaches_bounded = ancestors(program.graph, output_values[Requirement::kWithinRelError]);
+  const ValueSet reaches_free = ancestors(program.graph, output_values[Requirement::kNone]);
   const bool can_test =
       std::ranges::any_of(suspects, [&](const auto& suspect) { return reaches_equal[suspect.value]; }) ||
       std::ranges::any_of(factors, [&](const auto& factor) { return reaches_equal[factor.result]; });

@@ -21,7 +21,7 @@ std::optional<ValuePair> worst_pair(const Comparand& got, const Comparand& want)
     const verification::Distance off = distance(one_replica(got, r), one_replica(want, r));
     const double error =
         off.infinite_share > 0 && !off.has_nan ? INFINITY : relative_error(off, norm(one_replica(want, r)));
-    all_alike &= !worst || error == most || (std::isnan(error) && std::isnan(most));
+    all_alike &= !worst || verification::equal_or_both_nan(error, most);
     if (worst && (std::isnan(most) || error <= most)) continue;
     worst = r;
     most = error;

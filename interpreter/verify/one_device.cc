@@ -153,9 +153,8 @@ class OneDeviceComparator {
   }
 
   Fault unresolved_at(const Instruction& probe, const std::string& name, const std::string& detail) const {
-    std::vector<int64_t> iterations = iterations_at(probe);
-    return {ill_conditioned(name + iteration_text(iterations), graph_.location(probe).span, detail),
-            std::move(iterations)};
+    const std::vector<int64_t> iterations = iterations_at(probe);
+    return {ill_conditioned(name + iteration_text(iterations), graph_.location(probe).span, detail), iterations};
   }
 
   void clear(ValueId value) {

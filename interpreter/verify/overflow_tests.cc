@@ -9,11 +9,6 @@
 namespace spmdrun::verification {
 namespace {
 
-using eval::Cell;
-using eval::Cells;
-using eval::Operands;
-using eval::PerRankTensor;
-
 // A comparison with a limit this large is a test for overflow; f16 ends at 65,504.
 constexpr double kMinOverflowLimit = 1e4;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "interpreter/verify/compare/comparand.h"
 #include "ops/ir/element.h"
 #include "ops/primitives/rules.h"
 #include "support/hash.h"
@@ -10,13 +11,8 @@
 namespace spmdrun::verification {
 namespace {
 
-using eval::Cell;
-using eval::Cells;
 using eval::changed;
 using eval::least_normal;
-using eval::Operands;
-using eval::PerRankTensor;
-using eval::Piece;
 using eval::rounded;
 using eval::Work;
 
@@ -36,7 +32,7 @@ bool all_short(const PerRankTensor& tensor) {
   for (const Piece& piece : tensor) {
     if (!piece || piece.get() == last) continue;
     last = piece.get();
-    if (!std::all_of(last->begin(), last->end(), [](Cell cell) { return is_short(cell.real); })) return false;
+    if (!std::ranges::all_of(*last, [](Cell cell) { return is_short(cell.real); })) return false;
   }
   return true;
 }
@@ -75,13 +71,7 @@ class NoiseInjector {
  public:
   NoiseInjector(const Graph& graph, const Noise& noise, const Instruction& instruction, const Operands& operands,
                 uint64_t execution)
-      : graph_(graph),
-        noise_(noise),
-        instruction_(instruction),
-        operands_(operands),
-        guide_operands_(operands),
-        seed_(splitmix64(noise.copy / 2 + 1)),
-        execution_(execution) {
+      : graph_(graph), noise_(noise), instruction_(instruction), operands_(operands), execution_(execution) {
     if (noise.guide == nullptr) return;
     for (size_t k = 0; k < instruction.operands.size(); ++k)
       guide_operands_[k] = &noise.guide->value(instruction.operands[k]);
@@ -238,16 +228,14 @@ class NoiseInjector {
   const Noise& noise_;
   const Instruction& instruction_;
   const Operands& operands_;
-  Operands guide_operands_;
-  uint64_t seed_;
+  Operands guide_operands_ = operands_;
+  uint64_t seed_ = splitmix64(noise_.copy / 2 + 1);
   uint64_t execution_;
 };
 
-bool same(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
-
 // Rounding is monotonic, so this allows for the result's own rounding, underflow and overflow.
 bool rounds_within(double got, double exact, double error, DType dtype) {
-  if (!std::isfinite(exact)) return same(got, exact);
+  if (!std::isfinite(exact)) return equal_or_both_nan(got, exact);
   return rounded(dtype, exact - error) <= got && got <= rounded(dtype, exact + error);
 }
 
@@ -269,7 +257,7 @@ std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, c
       if (got[i].integer == eval::truncated(dtype, usual)) continue;
       return BoundViolation{0, work.rank, i, static_cast<double>(got[i].integer), usual};
     }
-    if (same(got[i].real, rounded(dtype, usual))) continue;
+    if (equal_or_both_nan(got[i].real, rounded(dtype, usual))) continue;
     const double a = rounded(map.arithmetic, first[i].real);
     const double exact =
         apply(map.formula, a, rounded(map.arithmetic, second[i].real), rounded(map.arithmetic, third[i].real));
@@ -356,7 +344,7 @@ std::optional<BoundViolation> find_violation(const Graph& graph, const Instructi
       for (int64_t i = 0; i < std::ssize(*exact[rank]); ++i) {
         const Cell a = (*got[rank])[i];
         const Cell b = (*exact[rank])[i];
-        if (a.integer == b.integer || (is_float(dtype) && same(a.real, rounded(dtype, b.real)))) continue;
+        if (a.integer == b.integer || (is_float(dtype) && equal_or_both_nan(a.real, rounded(dtype, b.real)))) continue;
         if (is_float(dtype) && adds_floats) {
           if (magnitudes.empty()) magnitudes = magnitudes_of_terms(graph, instruction, operands);
           if (!terms) terms = max_term_count({graph, instruction, operands, rank});

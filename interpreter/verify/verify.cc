@@ -148,8 +148,8 @@ class Verifier {
     if (has_expectation(output) || !is_zero_output(i)) return std::nullopt;
     const bool has_elements = count_elements(got_[i]) > 0;
     if (!has_elements && output.has_expected_shape) return std::nullopt;
-    const auto is_per_rank = [&](const Instruction& instruction) { return graph_.location(instruction).per_rank; };
-    if (from_per_rank_.empty()) from_per_rank_ = descendants(graph_, results_where(graph_, is_per_rank));
+    const auto is_per_rank = [&](ValueId value) { return graph_.location(graph_.definer(value)).per_rank; };
+    if (from_per_rank_.empty()) from_per_rank_ = descendants(graph_, is_per_rank);
     if (!from_per_rank_[output.value]) return std::nullopt;
     return Fault{
         {ErrorCode::kEmptyComparison,

@@ -5,40 +5,29 @@
 namespace spmdrun::verification {
 namespace {
 
-using eval::Cell;
-using eval::Cells;
-using eval::PerRankTensor;
-using eval::Piece;
+// Joins the shards of the group that `rank` is in.
+Piece join_shards(const PerRankTensor& tensor, const Mesh& mesh, const Layout& layout, int rank) {
+  const AxisSet sharded = layout.axes_where(Placement::kSharded);
+  if (mesh.group_size(sharded) == 1) return tensor[rank];
+  const Box whole{Shape(layout.ndim(), 0), layout.whole_shape(rank)};
+  Cells cells(element_count(whole.size));
+  for (const int member : mesh.group(rank, sharded))
+    eval::copy_overlap(*tensor[member], layout.box(member), cells, whole);
+  return eval::share(std::move(cells));
+}
 
-// Builds the whole value that a rank's piece belongs to, by joining shards and reducing partial terms.
-struct Assembly {
-  const PerRankTensor& tensor;
-  const Mesh& mesh;
-  const Type& type;
-
-  Piece joined(int rank) const {
-    const AxisSet sharded = type.layout.axes_where(Placement::kSharded);
-    if (mesh.group_size(sharded) == 1) return tensor[rank];
-    const Box whole{Shape(type.layout.ndim(), 0), type.layout.whole_shape(rank)};
-    Cells cells(element_count(whole.size));
-    for (const int member : mesh.group(rank, sharded)) {
-      eval::copy_overlap(*tensor[member], type.layout.box(member), cells, whole);
-    }
-    return eval::share(std::move(cells));
+// The whole value that a rank's piece belongs to: its shards joined, and its terms reduced over the `partial` axes.
+Piece assemble_whole(const PerRankTensor& tensor, const Mesh& mesh, const Type& type, int rank, AxisSet partial) {
+  if (mesh.group_size(partial) == 1) return join_shards(tensor, mesh, type.layout, rank);
+  const int axis = axes_in(partial).front();
+  const eval::Fold fold{type.layout.placements[axis].op, type.dtype};
+  Cells total(element_count(type.layout.whole_shape(rank)), fold.identity());
+  for (const int member : mesh.group(rank, only_axis(axis))) {
+    const Piece term = assemble_whole(tensor, mesh, type, member, partial & ~only_axis(axis));
+    for (size_t i = 0; i < total.size(); ++i) fold.add(total[i], (*term)[i]);
   }
-
-  Piece reduced(int rank, AxisSet partial) const {
-    if (mesh.group_size(partial) == 1) return joined(rank);
-    const int axis = axes_in(partial).front();
-    const eval::Fold fold{type.layout.placements[axis].op, type.dtype};
-    Cells total(element_count(type.layout.whole_shape(rank)), fold.identity());
-    for (const int member : mesh.group(rank, only_axis(axis))) {
-      const Piece term = reduced(member, partial & ~only_axis(axis));
-      for (size_t i = 0; i < total.size(); ++i) fold.add(total[i], (*term)[i]);
-    }
-    return eval::share(std::move(total));
-  }
-};
+  return eval::share(std::move(total));
+}
 
 // A sum of squares. Those outside 1e-280 to 1e280 could underflow or overflow in f64, and go into a long double.
 class SquareSum {
@@ -72,11 +61,9 @@ Comparand wholes_of(const PerRankTensor& tensor, const Graph& graph, ValueId val
     if (!side.replicas.empty()) {
       const Replica& last = side.replicas.back();
       const auto same_piece = [&](int a, int b) { return tensor[a] == tensor[b]; };
-      if (std::equal(last.ranks.begin(), last.ranks.end(), replica.ranks.begin(), same_piece)) {
-        replica.cells = last.cells;
-      }
+      if (std::ranges::equal(last.ranks, replica.ranks, same_piece)) replica.cells = last.cells;
     }
-    if (!replica.cells) replica.cells = Assembly{tensor, mesh, type}.reduced(rank, partial);
+    if (!replica.cells) replica.cells = assemble_whole(tensor, mesh, type, rank, partial);
     side.replicas.push_back(std::move(replica));
   }
   return side;

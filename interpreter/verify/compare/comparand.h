@@ -2,11 +2,19 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "ops/primitives/evaluation.h"
 
 namespace spmdrun::verification {
+
+using eval::Cell;
+using eval::Cells;
+using eval::Operands;
+using eval::PerRankTensor;
+using eval::Piece;
+using eval::real_of;
 
 struct Replica {
   std::vector<int> ranks;  // that hold its pieces
@@ -66,6 +74,7 @@ double norm(const Comparand& side);
 
 // |a - b|. It is never 0 for different integers, however large, and is 0 for equal infinities.
 double gap_between(eval::Cell a, bool a_is_real, eval::Cell b, bool b_is_real);
+inline bool equal_or_both_nan(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 bool same_shape(const Replica& a, const Replica& b);
 
 }  // namespace spmdrun::verification

@@ -10,9 +10,6 @@
 namespace spmdrun::verification {
 namespace {
 
-using eval::Cells;
-using eval::real_of;
-
 constexpr size_t kMaxRanksNamed = 8;
 constexpr int kMaxBlocks = 64;  // matching blocks takes quadratic time
 
@@ -199,9 +196,7 @@ std::optional<double> rough_mesh_factor(const Comparand& got, const Comparand& w
   for (const auto& [size, name] : named_sizes(mesh)) {
     for (const double factor : {1.0 * size, 1.0 / size}) {
       Comparand scaled = first_replica(want);
-      Cells cells = *scaled.replicas[0].cells;
-      for (eval::Cell& cell : cells) cell.real *= factor;
-      scaled.replicas[0].cells = eval::share(std::move(cells));
+      scaled.replicas[0].cells = eval::share(scaled_mean(scaled, factor));  // the mean of one replica is itself
       if (distance(got, scaled).finite < kMaxError * norm(scaled)) return factor;
     }
   }

@@ -8,10 +8,6 @@
 namespace spmdrun::verification {
 namespace {
 
-using eval::Cell;
-using eval::Cells;
-using eval::real_of;
-
 // Of many normal samples, the smallest is 2^k times less than the next with probability 2^-k: here one tensor in 256.
 constexpr int kEmptyBinades = 8;
 // The power of two below the smallest mask in common use, f16's -1e4.
@@ -75,10 +71,7 @@ class ElementTolerances {
         want_(*want.at(replica).cells),
         want_is_real_(want.is_real),
         is_real_(got.is_real || want.is_real) {
-    for (const NoiseSamples& noise_samples : tolerance.noise) {
-      for (const Comparand& copy : noise_samples.copies)
-        widen(noise_samples.exact, copy, noise_samples.weight, replica);
-    }
+    for (const NoiseSamples& samples : tolerance.noise) widen(samples, replica);
   }
 
   double size(size_t i) const {
@@ -120,15 +113,17 @@ class ElementTolerances {
     return floors_[cluster].emplace(floor);
   }
 
-  void widen(const Comparand& exact, const Comparand& copy, double weight, size_t replica) {
-    const Cells& a = *exact.at(replica).cells;
-    const Cells& b = *copy.at(replica).cells;
-    moved_.resize(a.size());
-    flipped_.resize(a.size());
-    for (size_t i = 0; i < a.size(); ++i) {
-      const double gap = gap_between(a[i], exact.is_real, b[i], copy.is_real);
-      if (std::isinf(gap)) flipped_[i] = true;
-      if (std::isfinite(gap)) moved_[i] = std::max(moved_[i], weight * gap);
+  void widen(const NoiseSamples& samples, size_t replica) {
+    for (const Comparand& copy : samples.copies) {
+      const Cells& a = *samples.exact.at(replica).cells;
+      const Cells& b = *copy.at(replica).cells;
+      moved_.resize(a.size());
+      flipped_.resize(a.size());
+      for (size_t i = 0; i < a.size(); ++i) {
+        const double gap = gap_between(a[i], samples.exact.is_real, b[i], copy.is_real);
+        if (std::isinf(gap)) flipped_[i] = true;
+        if (std::isfinite(gap)) moved_[i] = std::max(moved_[i], samples.weight * gap);
+      }
     }
   }
 
