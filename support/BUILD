@@ -13,7 +13,10 @@ unity_library(
         "source.h",
     ],
     visibility = ["//tools/build/layers:support"],
-    deps = [":unicode"],
+    deps = [
+        ":unicode",
+        "//tools/build:fmt",
+    ],
 )
 
 cc_library(

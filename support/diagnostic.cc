@@ -1,5 +1,7 @@
 #include "support/diagnostic.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <numeric>
@@ -71,12 +73,8 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
 }
 
 std::string join_words(const std::vector<std::string>& words, std::string_view last) {
-  std::string text;
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (i > 0) text += i + 1 < words.size() ? ", " : " " + std::string(last) + " ";
-    text += words[i];
-  }
-  return text;
+  if (words.size() <= 1) return words.empty() ? "" : words.front();
+  return fmt::format("{} {} {}", fmt::join(words.begin(), words.end() - 1, ", "), last, words.back());
 }
 
 }  // namespace spmdrun

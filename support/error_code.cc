@@ -9,11 +9,4 @@ std::string name_of(ErrorCode code) {
   return kNames.at(static_cast<size_t>(code));
 }
 
-std::optional<ErrorCode> error_code_named(std::string_view name) {
-  for (const ErrorCode code : kErrorCodes) {
-    if (name_of(code) == name) return code;
-  }
-  return std::nullopt;
-}
-
 }  // namespace spmdrun

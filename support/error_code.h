@@ -3,9 +3,7 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string>
-#include <string_view>
 
 // The names are what users see and match, so they never change.
 #define SPMDRUN_ERROR_CODES(X)                          \
@@ -112,6 +110,5 @@ inline constexpr std::array kErrorCodes = {
 };
 
 std::string name_of(ErrorCode code);
-std::optional<ErrorCode> error_code_named(std::string_view name);
 
 }  // namespace spmdrun

@@ -12,11 +12,15 @@
 #include <climits>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
+#include <functional>
 
 #include "support/diagnostic.h"
 
 namespace spmdrun {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr int kMaxLinks = 40;
 constexpr int kMaxDraftNames = 100;
@@ -25,69 +29,53 @@ constexpr int kMaxDraftNames = 100;
 std::array<char, PATH_MAX> draft_path;
 std::atomic<bool> draft_exists = false;
 
-// With its slash, or empty.
-std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
-
 // Writing through a link changes what it points to, and keeps the link.
-std::string target_of(std::string path) {
-  std::array<char, PATH_MAX> link = {};
-  for (int i = 0; i < kMaxLinks; ++i) {
-    const ssize_t size = readlink(path.c_str(), link.data(), link.size());
-    if (size <= 0) break;
-    path = link[0] == '/' ? "" : folder_of(path);
-    path.append(link.data(), size);
+fs::path target_of(fs::path path) {
+  std::error_code ignored;
+  for (int i = 0; i < kMaxLinks && fs::is_symlink(path, ignored); ++i) {
+    path = path.parent_path() / fs::read_symlink(path, ignored);
   }
   return path;
 }
-
-bool same_inode(const struct stat& a, const struct stat& b) { return a.st_dev == b.st_dev && a.st_ino == b.st_ino; }
 
 // The standard stream that goes to this file, as with /dev/stdout, or -1. Replacing the file would cut the stream off.
 int stream_to(const struct stat& file) {
   for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
     struct stat stream = {};
-    if (fstat(descriptor, &stream) == 0 && same_inode(stream, file)) return descriptor;
+    if (fstat(descriptor, &stream) == 0 && stream.st_dev == file.st_dev && stream.st_ino == file.st_ino)
+      return descriptor;
   }
   return -1;
 }
 
-// A new file beside `target`, which is removed unless it takes the target's place. Errors are errno.
-class Draft {
- public:
-  explicit Draft(const std::string& target) : target_(target) {
-    for (int i = 0; i < kMaxDraftNames && error_ == EEXIST; ++i) {
-      const std::string path = fmt::format("{}.spmdrun-{}-{}", folder_of(target), getpid(), i);
-      std::snprintf(draft_path.data(), draft_path.size(), "%s", path.c_str());
-      draft_exists = true;
-      descriptor_ = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-      error_ = descriptor_ < 0 ? errno : 0;
-      draft_exists = error_ == 0;
-    }
-  }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    if (descriptor_ >= 0) close(descriptor_);
+// Calls `use` with a new file beside `target`, and removes that file unless `use` has renamed it. Gives errno, or 0.
+int with_draft(const fs::path& target, const std::function<int(int descriptor)>& use) {
+  for (int i = 0; i < kMaxDraftNames; ++i) {
+    const fs::path path = target.parent_path() / fmt::format(".spmdrun-{}-{}", getpid(), i);
+    std::snprintf(draft_path.data(), draft_path.size(), "%s", path.c_str());
+    draft_exists = true;
+    const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    draft_exists = descriptor >= 0;
+    if (descriptor < 0 && errno == EEXIST) continue;
+    if (descriptor < 0) return errno;
+    const int error = use(descriptor);
+    close(descriptor);
     abandon_unfinished_file();
+    return error;
   }
+  return EEXIST;
+}
 
-  int error() const { return error_; }
-
-  int replace_target(std::string_view bytes) const {
-    if (error_ != 0) return error_;
+int replace_file(const fs::path& target, std::string_view bytes) {
+  return with_draft(target, [&](int descriptor) {
     struct stat old = {};
-    if (stat(target_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777);
-    if (const int error = write_all(descriptor_, bytes); error != 0) return error;
-    if (fsync(descriptor_) != 0 || rename(draft_path.data(), target_.c_str()) != 0) return errno;
+    if (stat(target.c_str(), &old) == 0) fchmod(descriptor, old.st_mode & 0777);
+    if (const int error = write_all(descriptor, bytes); error != 0) return error;
+    if (fsync(descriptor) != 0 || rename(draft_path.data(), target.c_str()) != 0) return errno;
     draft_exists = false;
     return 0;
-  }
-
- private:
-  std::string target_;
-  int descriptor_ = -1;
-  int error_ = EEXIST;
-};
+  });
+}
 
 int write_in_place(const std::string& path, std::string_view bytes) {
   const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
@@ -107,20 +95,17 @@ int obstacle_to_writing(const std::string& path) {
   } else if (errno != ENOENT) {
     return errno;
   }
-  return Draft(target_of(path)).error();
+  return with_draft(target_of(path), [](int /*descriptor*/) { return 0; });
 }
 
 }  // namespace
 
 bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first = {};
-  struct stat second = {};
-  if (stat(a.c_str(), &first) == 0 && stat(b.c_str(), &second) == 0) {
-    return S_ISREG(first.st_mode) && same_inode(first, second);
-  }
-  return a.substr(folder_of(a).size()) == b.substr(folder_of(b).size()) &&
-         stat((folder_of(a) + ".").c_str(), &first) == 0 && stat((folder_of(b) + ".").c_str(), &second) == 0 &&
-         same_inode(first, second);
+  std::error_code ignored;
+  if (fs::exists(a, ignored) && fs::exists(b, ignored))
+    return fs::is_regular_file(a, ignored) && fs::equivalent(a, b, ignored);
+  return fs::path(a).filename() == fs::path(b).filename() &&
+         fs::equivalent(fs::path(a).replace_filename("."), fs::path(b).replace_filename("."), ignored);
 }
 
 void require_writable(const std::string& path, std::string_view option) {
@@ -141,7 +126,7 @@ void write_whole(const std::string& path, std::string_view bytes) {
   } else if (exists && !S_ISREG(file.st_mode)) {
     error = write_in_place(path, bytes);
   } else {
-    error = Draft(target_of(path)).replace_target(bytes);
+    error = replace_file(target_of(path), bytes);
   }
   if (error == 0) return;
   fail(ErrorCode::kUnwritableFile, {}, fmt::format("could not write {}: {}", path, std::strerror(error)),

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "support/diagnostic.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
@@ -114,11 +115,9 @@ uint64_t checked_byte_count(const OpenFile& file, const StoredTensor& stored) {
   // A size of 0 does not excuse the others, from which strides are computed.
   constexpr int64_t kMaxElements = int64_t{1} << 56;
   int64_t product = 1;
-  for (const int64_t size : stored.shape) {
-    if (size > kMaxElements / product) {
-      file.reject(fmt::format("claims a tensor of shape {}, which no file can hold", to_string(stored.shape)));
-    }
-    product *= std::max<int64_t>(size, 1);
+  for (const int64_t size : stored.shape) product = saturating_multiply(product, std::max<int64_t>(size, 1));
+  if (product > kMaxElements) {
+    file.reject(fmt::format("claims a tensor of shape {}, which no file can hold", to_string(stored.shape)));
   }
   return static_cast<uint64_t>(element_count(stored.shape) * stored.element_bytes);
 }

@@ -41,8 +41,7 @@ class HeaderParser {
     if (!type || !column_major || !shape) reject("it needs descr, fortran_order and shape");
     skip_blanks();
     if (!rest_.empty()) reject("text follows its `}`");
-    StoredTensor stored{file_.path(), *shape};
-    stored.column_major = *column_major;
+    StoredTensor stored{.path = file_.path(), .shape = *shape, .column_major = *column_major, .span = file_.span()};
     set_type(stored, *type);
     return stored;
   }
@@ -128,7 +127,6 @@ StoredTensor read_npy_header(const OpenFile& file) {
   const std::string header = file.read(kLengthOffset + length_bytes, length);
   StoredTensor stored = HeaderParser(file, header).parse();
   stored.offset = kLengthOffset + length_bytes + length;
-  stored.span = file.span();
   file.check_ends_at(stored.offset + checked_byte_count(file, stored));
   return stored;
 }

@@ -137,10 +137,9 @@ const HeaderEntry& choose(const OpenFile& file, const std::deque<HeaderEntry>& t
                           const std::optional<std::string>& key) {
   constexpr size_t kMaxListed = 24;
   if (!key && tensors.size() == 1) return tensors[0];
+  const auto found = key ? std::ranges::find(tensors, *key, &HeaderEntry::name) : tensors.end();
+  if (found != tensors.end()) return *found;
   std::vector<std::string> names;
-  for (const HeaderEntry& tensor : tensors) {
-    if (tensor.name == key) return tensor;
-  }
   names.reserve(tensors.size());
   for (const HeaderEntry& tensor : tensors) names.push_back(printable(tensor.name));
   const std::string near = key ? nearest_name(*key, names) : "";
@@ -166,9 +165,8 @@ StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<s
   Json::sax_parse(file.read(kLengthBytes, length), &header);
   check_offsets(file, header.tensors, kLengthBytes + length);
   const HeaderEntry& tensor = choose(file, header.tensors, key);
-  StoredTensor stored{file.path(), *tensor.shape};
+  StoredTensor stored{.path = file.path(), .shape = *tensor.shape, .span = file.span()};
   stored.offset = kLengthBytes + length + static_cast<uint64_t>(tensor.offsets->front());
-  stored.span = file.span();
   if (!set_element_type(stored, *tensor.type, &DTypeInfo::safetensors)) {
     file.reject(fmt::format("holds `{}` as {}, a type that the language lacks", printable(tensor.name),
                             printable(*tensor.type)),
@@ -186,7 +184,6 @@ StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<s
 std::string encode_safetensors(const std::vector<std::pair<std::string, HostTensor>>& tensors) {
   // Wide types go first, so that every tensor is aligned.
   std::vector<const std::pair<std::string, HostTensor>*> in_order;
-  in_order.reserve(tensors.size());
   for (const auto& named : tensors) in_order.push_back(&named);
   std::ranges::stable_sort(in_order, std::greater(), [](const auto* named) { return byte_size(named->second.dtype); });
   std::string header = "{";

@@ -151,8 +151,7 @@ Hardware starting_point(const YamlNode& root, Sources& sources) {
 }  // namespace
 
 Hardware parse_hardware(Sources& sources, int source) {
-  syntax::YamlDocument document;
-  syntax::read_yaml(sources, source, document);
+  const syntax::YamlDocument document = syntax::read_yaml(sources, source);
   const Span start = {source, 0, 0};
   if (document.root.kind != YamlNode::kMap) {
     refuse_hardware(start, "a hardware file is a map of figures", "`spmdrun calibrate` prints one");

@@ -110,8 +110,7 @@ class Parser {
       }
       has_compared = precedence_of(symbol) == kComparison;
       advance();
-      Operand right = binary(precedence_of(symbol) + 1);
-      left = join(Expr::kBinary, symbol.text, std::move(left), std::move(right));
+      left = join(Expr::kBinary, symbol.text, std::move(left), binary(precedence_of(symbol) + 1));
     }
     return left;
   }
@@ -137,8 +136,7 @@ class Parser {
   Operand power() {
     Operand base = indexed();
     if (!take("**")) return base;
-    Operand exponent = unary();
-    return join(Expr::kBinary, "**", std::move(base), std::move(exponent));
+    return join(Expr::kBinary, "**", std::move(base), unary());
   }
 
   Operand indexed() {
@@ -172,13 +170,7 @@ class Parser {
       refuse(ErrorCode::kBadNumber, span_of(first), fmt::format("`{}` is not a number", excerpt(first.text)),
              "write numbers as in 2, 0.5, 1e-3 or 1_000, and a product as 2 * x");
     }
-    return number(*value);
-  }
-
-  Operand number(Scalar value) {
-    Operand operand = start(Expr::kNumber, previous_.begin);
-    operand.expr.number = value;
-    return finish(std::move(operand));
+    return finish({{.kind = Expr::kNumber, .number = *value}, first.begin});
   }
 
   // A tuple is a list, as in reshape(x, (2, 3)).
@@ -207,7 +199,8 @@ class Parser {
   Operand named() {
     const Token first = token_;
     advance();
-    if (const auto constant = constant_named(first.text)) return number(*constant);
+    if (const auto value = constant_named(first.text))
+      return finish({{.kind = Expr::kNumber, .number = *value}, first.begin});
     std::string name(first.text);
     while (token_.is(".") && is_module(first.text) && token_at(text_.text(), token_.end()).kind == Token::kName) {
       advance();

@@ -18,13 +18,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-std::string lowered(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return result;
-}
-
-// False unless each stands between two digits.
+// False unless each underscore stands between two digits.
 bool remove_underscores(std::string& digits, int base) {
   const auto is_base_digit = [&](char c) { return is_digit(c) || (base == 16 && c >= 'a' && c <= 'f'); };
   for (size_t at = digits.find('_'); at != std::string::npos; at = digits.find('_', at + 1)) {
@@ -81,7 +75,8 @@ std::optional<Scalar> read_number(std::string_view text, Span span) {
   if (const auto constant = constant_named(text)) return constant;
   const bool negative = text.starts_with('-');
   if (negative || text.starts_with('+')) text.remove_prefix(1);
-  std::string digits = lowered(text);
+  std::string digits(text);
+  for (char& c : digits) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   if (!is_digit(byte_at(digits, digits.starts_with('.') ? 1 : 0))) {
     if (digits == "inf" || digits == ".inf" || digits == "infinity")
       return Scalar::real(negative ? -kInfinity : kInfinity);

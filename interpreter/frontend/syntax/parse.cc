@@ -230,8 +230,7 @@ int read_source(const std::string& path, Sources& sources) {
 
 Program parse_program(const Sources& sources, int source, ExpectedOutcome* expected) {
   if (expected != nullptr) *expected = find_outcome(sources.text(source));
-  YamlDocument document;
-  read_yaml(sources, source, document);
+  const YamlDocument document = read_yaml(sources, source);
   Reader reader(sources, source);
   const YamlNode& root = document.root;
   const Fields fields =
@@ -250,8 +249,7 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
 }
 
 std::vector<Function> parse_library(const Sources& sources, int source) {
-  YamlDocument document;
-  read_yaml(sources, source, document);
+  const YamlDocument document = read_yaml(sources, source);
   Reader reader(sources, source);
   const Fields fields = read_top_level(reader, document.root, "a library", {"description", "functions"});
   std::vector<Function> functions;

@@ -117,8 +117,7 @@ void Reader::note(Diagnostic error) {
 
 void Reader::finish() {
   if (errors_.empty()) return;
-  std::ranges::stable_sort(errors_,
-                           [](const Diagnostic& a, const Diagnostic& b) { return a.span.begin < b.span.begin; });
+  std::ranges::stable_sort(errors_, {}, [](const Diagnostic& error) { return error.span.begin; });
   // Each alias of a faulty value finds the fault again.
   const auto same = [](const Diagnostic& a, const Diagnostic& b) { return a.span == b.span && a.message == b.message; };
   errors_.erase(std::unique(errors_.begin(), errors_.end(), same), errors_.end());
@@ -136,12 +135,10 @@ std::vector<Entry> Reader::entries(const Entry& map, std::string_view example) {
       note({ErrorCode::kBadName, "a key should be a word, but this is " + describe(entry.key), entry.key.span,
             fmt::format("write it as in `{}`", example)});
     } else if (const auto [first, is_new] = seen.try_emplace(entry.name(), entry.key.span); !is_new) {
-      note({ErrorCode::kDuplicateKey,
-            fmt::format("`{}` is given twice", excerpt(entry.name())),
-            entry.key.span,
-            "keep one of them, or join the two",
-            "",
-            {{first->second, "first given here"}}});
+      Diagnostic error{ErrorCode::kDuplicateKey, fmt::format("`{}` is given twice", excerpt(entry.name())),
+                       entry.key.span, "keep one of them, or join the two"};
+      error.causes = {{first->second, "first given here"}};
+      note(std::move(error));
     } else {
       result.push_back(entry);
     }
@@ -246,7 +243,6 @@ size_t choice_of(const Entry& entry, const std::vector<std::string>& choices) {
 DType dtype_of(const Entry& entry) {
   if (const auto dtype = dtype_spelt(entry.value.text())) return *dtype;
   std::vector<std::string> names;
-  names.reserve(kDTypeCount);
   for (const DTypeInfo& known : kDTypes) names.emplace_back(name_of(known.type));
   return static_cast<DType>(choice_of(entry, names));
 }

@@ -30,8 +30,7 @@ bool names_operand(std::string_view key) { return key == "input" || key == "inpu
 
 // {op: shard, input: x, output: y}, or shard: {input: x, output: y}.
 [[noreturn]] void refuse_step_as_map(const Reader& reader, const YamlNode& step, const std::vector<Entry>& entries,
-                                     std::string callee) {
-  std::string result = "y";
+                                     std::string callee, std::string result = "y") {
   std::string operands;
   std::string options;
   for (const Entry& entry : entries) {
@@ -148,14 +147,11 @@ void check_is_one_statement(const Reader& reader, const YamlNode& node, const st
            "the blocks are `per_rank:`, and `repeat: COUNT` with `steps:` under `repeat` and without a dash");
   }
   if (first.value.kind != YamlNode::kMap) return;
-  std::vector<Entry> options = all_entries(first.value);
+  const std::vector<Entry> options = all_entries(first.value);
   if (!has(options, names_operation) || has(options, names_result)) {
     refuse_step_as_map(reader, node, options, excerpt(first.name()));
   }
-  constexpr std::string_view kOutput = "output";
-  const YamlNode output{kOutput.data(), kOutput.size(), first.key.span, YamlNode::kScalar};
-  options.push_back({output, first.key});
-  refuse_step_as_map(reader, node, options, "");
+  refuse_step_as_map(reader, node, options, "", without_brackets(reader, first.key));
 }
 
 Step read_step(Reader& reader, const YamlNode& node) {

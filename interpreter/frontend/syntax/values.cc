@@ -54,11 +54,6 @@ WrittenTensor read_tensor(const YamlNode& whole) {
   return tensor;
 }
 
-WrittenTensor read_data(const Entry& data) {
-  if (data.value.kind == YamlNode::kNull) refuse_value(data, "a number or nested lists", "data: [[1, 2], [3, 4]]");
-  return read_tensor(data.value);
-}
-
 WrittenPieces read_pieces(const Entry& pieces) {
   if (pieces.value.kind != YamlNode::kList) {
     refuse_value(pieces, "a list with one entry for each rank", "pieces: [[1, 2], [3, 4]]");
@@ -119,7 +114,10 @@ Placements read_placements(Reader& reader, const Entry& entry) {
 
 void read_tensor_spec(const Fields& fields, TensorSpec& spec) {
   read_expression(fields, "shape", spec.shape);
-  fields.read("data", [&](const Entry& entry) { spec.data = std::make_shared<WrittenTensor>(read_data(entry)); });
+  fields.read("data", [&](const Entry& entry) {
+    if (entry.value.kind == YamlNode::kNull) refuse_value(entry, "a number or nested lists", "data: [[1, 2], [3, 4]]");
+    spec.data = std::make_shared<WrittenTensor>(read_tensor(entry.value));
+  });
   fields.read("pieces", [&](const Entry& entry) { spec.pieces = std::make_shared<WrittenPieces>(read_pieces(entry)); });
   fields.read("file", [&](const Entry& entry) {
     spec.file = FileReference{text_of(entry, "file: weights.safetensors")};

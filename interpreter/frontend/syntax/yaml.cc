@@ -89,9 +89,9 @@ struct OpenCollection {
 
 class Builder : public YAML::EventHandler {
  public:
-  Builder(const SourceText& source, YamlDocument& document) : source_(source), document_(document) {}
+  explicit Builder(const SourceText& source) : source_(source), document_{.root = {.span = source.span(0, 0)}} {}
 
-  void read() {
+  YamlDocument read() && {
     std::istringstream stream(text_to_parse());
     try {
       YAML::Parser parser(stream);
@@ -101,6 +101,7 @@ class Builder : public YAML::EventHandler {
       const size_t read = flow == open_.end() ? read_ : flow->whole.node.span.begin;
       explain_yaml_error(source_, read, error.mark.is_null() ? read_ : position(error.mark), error.msg);
     }
+    return std::move(document_);
   }
 
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
@@ -273,7 +274,7 @@ class Builder : public YAML::EventHandler {
   }
 
   SourceText source_;
-  YamlDocument& document_;
+  YamlDocument document_;
   std::vector<OpenCollection> open_;
   std::unordered_map<YAML::anchor_t, Measured> anchors_;
   int64_t shift_ = 0;  // from yaml-cpp's positions to the source's
@@ -283,11 +284,10 @@ class Builder : public YAML::EventHandler {
 
 }  // namespace
 
-void read_yaml(const Sources& sources, int source, YamlDocument& document) {
+YamlDocument read_yaml(const Sources& sources, int source) {
   const SourceText text{source, sources.text(source)};
   check_text(text);
-  document.root.span = text.span(0, 0);
-  Builder(text, document).read();
+  return Builder(text).read();
 }
 
 }  // namespace spmdrun::syntax

@@ -34,14 +34,14 @@ struct YamlNode {
   }
 };
 
-// Its nodes point into it and into the source's text.
+// Its nodes point into it and into the source's text, so it may be moved but not copied.
 struct YamlDocument {
   YamlNode root;
   std::deque<std::string> texts;
   std::deque<std::vector<YamlNode>> collections;
 };
 
-void read_yaml(const Sources& sources, int source, YamlDocument& document);
+YamlDocument read_yaml(const Sources& sources, int source);
 
 // Such a top-level key only holds values for aliases to name, as in Docker Compose and OpenAPI.
 inline bool is_extension_key(std::string_view key) { return key.starts_with("x-"); }

@@ -4,6 +4,8 @@
 #include <yaml-cpp/exceptions.h>
 
 #include <algorithm>
+#include <iomanip>
+#include <sstream>
 #include <vector>
 
 #include "interpreter/frontend/syntax/limits.h"
@@ -80,22 +82,9 @@ size_t expression_end(const SourceText& source, size_t at, bool in_flow) {
 }
 
 [[noreturn]] void refuse_unquoted(const SourceText& source, Span expression, std::string message) {
-  std::string quoted = "\"";
-  for (const char c : source.of(expression)) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c;
-  }
-  quoted += '"';
+  const std::string quoted = (std::ostringstream() << std::quoted(source.of(expression))).str();
   refuse_with_fix(ErrorCode::kNeedsQuotes, expression, std::move(message),
                   "put the expression in quotes: " + excerpt(quoted), quoted);
-}
-
-void check_indentation(const SourceText& source, size_t line_start) {
-  const size_t at = source.text.find_first_not_of(" -", line_start);
-  if (byte_at(source.text, at) == '\t') {
-    refuse(ErrorCode::kBadYaml, source.span(at, at + 1), "this line is indented with a tab, which YAML does not allow",
-           "indent with spaces");
-  }
 }
 
 void check_is_no_fence(const SourceText& source, size_t at) {
@@ -191,10 +180,8 @@ size_t check_quoted(const SourceText& source, size_t at) {
     refuse_unclosed_quote(source, at);
   }
   const size_t own_indentation = indentation(inside.substr(source.line_start(at)));
-  while (line_end != kNowhere) {
-    const size_t start = line_end + 1;
-    line_end = inside.find('\n', start);
-    const std::string_view line = inside.substr(start, line_end - start);
+  for (; line_end != kNowhere; line_end = inside.find('\n', line_end + 1)) {
+    const std::string_view line = inside.substr(line_end + 1, source.line_end(line_end + 1) - line_end - 1);
     if (indentation(line) <= own_indentation && starts_entry(line)) refuse_unclosed_quote(source, at);
   }
   return closing + 1;
@@ -245,7 +232,11 @@ void explain_yaml_error(const SourceText& source, size_t read, size_t at, const 
            fmt::format("add the missing `{}`, here or in a list or map within", is_list ? ']' : '}'));
   }
   const bool is_in_flow = message == YAML::ErrorMsg::END_OF_SEQ_FLOW || message == YAML::ErrorMsg::END_OF_MAP_FLOW;
-  if (!is_in_flow) check_indentation(source, source.line_start(at));
+  const size_t indent_end = source.text.find_first_not_of(" -", source.line_start(at));
+  if (!is_in_flow && byte_at(source.text, indent_end) == '\t') {
+    refuse(ErrorCode::kBadYaml, source.span(indent_end, indent_end + 1),
+           "this line is indented with a tab, which YAML does not allow", "indent with spaces");
+  }
   const Span rest = source.span(at, source.line_end(at));
   const size_t first = std::min(source.text.find_first_not_of(' ', source.line_start(at)), at);
   if (first == at && (message == YAML::ErrorMsg::END_OF_SEQ || message == YAML::ErrorMsg::END_OF_MAP)) {

@@ -59,22 +59,15 @@ size_t SourceText::closing_quote(size_t at) const {
   const char quote = text[at];
   for (++at; at < text.size(); ++at) {
     const bool escapes = quote == '"' ? text[at] == '\\' : text[at] == quote && byte_at(text, at + 1) == quote;
-    if (escapes) {
-      ++at;
-    } else if (text[at] == quote) {
-      return at;
-    }
+    if (!escapes && text[at] == quote) return at;
+    if (escapes) ++at;
   }
   return kNowhere;
 }
 
 LocatedText::LocatedText(const SourceText& source, const YamlNode& scalar) : text_(scalar.text()), whole_(scalar.span) {
-  size_t at = whole_.begin;
-  if (scalar.style == ScalarStyle::kBlock) {
-    at = source.line_end(at);
-  } else if (scalar.style != ScalarStyle::kPlain) {
-    ++at;
-  }
+  const size_t quote_length = scalar.style == ScalarStyle::kPlain ? 0 : 1;
+  const size_t at = scalar.style == ScalarStyle::kBlock ? source.line_end(whole_.begin) : whole_.begin + quote_length;
   if (at > source.text.size()) return;
   if (source.text.substr(at).starts_with(text_)) {
     start_ = at;

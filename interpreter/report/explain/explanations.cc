@@ -51,8 +51,8 @@ Explanation explanation_of(ErrorCode code) {
 }
 
 std::string explanation_text(std::string_view name) {
-  const std::optional<ErrorCode> code = error_code_named(name);
-  if (!code) {
+  const auto* code = std::ranges::find_if(kErrorCodes, [&](ErrorCode known) { return name_of(known) == name; });
+  if (code == kErrorCodes.end()) {
     std::vector<std::string> names;
     for (const ErrorCode known : kErrorCodes) names.push_back(name_of(known));
     const std::string near = nearest_name(name, names);
