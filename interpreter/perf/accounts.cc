@@ -68,7 +68,8 @@ class RowSums {
 
   // The row also gets `share` of the entry's time.
   void add(const TrafficRow& heading, const TrafficRow& amounts, int entry, double share = 1) {
-    const auto [index, is_new] = indices_.try_emplace(heading, rows_.size());
+    Key key = {heading.span, heading.backward, heading.collective, heading.axes, heading.tensor, heading.iterations};
+    const auto [index, is_new] = indices_.try_emplace(std::move(key), rows_.size());
     if (is_new) rows_.emplace_back(heading).level = level_;
     TrafficRow& row = rows_[index->second];
     row.calls = saturating_add(row.calls, amounts.calls);
@@ -104,16 +105,11 @@ class RowSums {
   }
 
  private:
-  struct ByHeading {
-    static auto key(const TrafficRow& row) {
-      return std::tie(row.span, row.backward, row.collective, row.axes, row.tensor, row.iterations);
-    }
-    bool operator()(const TrafficRow& a, const TrafficRow& b) const { return key(a) < key(b); }
-  };
+  using Key = std::tuple<Span, bool, std::string, std::vector<std::string>, std::string, std::vector<int64_t>>;
 
   TrafficRow::Level level_;
   std::vector<TrafficRow> rows_;
-  std::map<TrafficRow, size_t, ByHeading> indices_;
+  std::map<Key, size_t> indices_;
   std::vector<std::vector<std::pair<size_t, double>>> shares_;  // of each entry: rows, and their shares
 };
 

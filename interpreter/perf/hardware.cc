@@ -173,11 +173,10 @@ Hardware load_hardware(const std::string& name, Sources& sources) {
   return parse_hardware(sources, syntax::read_source(name, sources));
 }
 
-std::string hardware_yaml(const Hardware& hardware) {
-  Hardware copy = hardware;
+std::string hardware_yaml(Hardware hardware) {
   std::string text = "description: |-\n  " + hardware.description + "\n";
   std::string open_map;
-  for (const Field& field : fields_of(copy)) {
+  for (const Field& field : fields_of(hardware)) {
     if (std::isinf(*field.value)) continue;
     const size_t dot = field.key.find('.');
     const std::string map = dot == std::string::npos ? "" : field.key.substr(0, dot);

@@ -54,7 +54,7 @@ Hardware load_hardware(const std::string& name, Sources& sources);
 Hardware parse_hardware(Sources& sources, int source);
 
 // As a file that parse_hardware() reads.
-std::string hardware_yaml(const Hardware& hardware);
+std::string hardware_yaml(Hardware hardware);
 
 // The seconds that the steps of a program take.
 using Stopwatch = std::function<double(const std::string& program)>;

@@ -14,8 +14,8 @@ namespace {
 // Makes a stream of each rank class, and a rendezvous of each exchange among the classes that its groups connect.
 class PlanScheduler {
  public:
-  PlanScheduler(const Mesh& mesh, const Plan& plan, const Hardware& hardware)
-      : mesh_(mesh), plan_(plan), costs_(hardware, mesh), schedule_{.overlap = hardware.overlap} {}
+  PlanScheduler(const Mesh& mesh, const Plan& plan, const Hardware& hardware, Schedule& schedule)
+      : mesh_(mesh), plan_(plan), costs_(hardware, mesh), schedule_(schedule) {}
 
   // Classes are added in order.
   void add_class(int first_rank) {
@@ -27,8 +27,6 @@ class PlanScheduler {
     }
     push(Task::kEnd);
   }
-
-  Schedule& schedule() { return schedule_; }
 
  private:
   void push(Task::Kind kind, KernelCost cost = {}, int rendezvous = 0) {
@@ -82,7 +80,7 @@ class PlanScheduler {
   const Mesh& mesh_;
   const Plan& plan_;
   CostModel costs_;
-  Schedule schedule_;
+  Schedule& schedule_;
   int rank_ = 0;
   int instruction_ = kNoInstruction;
   std::array<int, kMaxInFlight> in_flight_ = {};
@@ -95,15 +93,16 @@ class PlanScheduler {
 Forecast predict(const Graph& graph, const Plan& plan, const Hardware& hardware) {
   std::vector<std::vector<int>> members(plan.classes.size());
   for (int rank = 0; rank < graph.mesh.ranks(); ++rank) members[plan.class_of_rank[rank]].push_back(rank);
-  PlanScheduler scheduler(graph.mesh, plan, hardware);
+  Schedule schedule = {.overlap = hardware.overlap};
+  PlanScheduler scheduler(graph.mesh, plan, hardware, schedule);
   for (const std::vector<int>& ranks : members) scheduler.add_class(ranks[0]);
-  simulate(graph, scheduler.schedule());
+  simulate(graph, schedule);
 
   Forecast forecast = {{hardware.name, hardware.description}};
   Prediction& prediction = forecast.prediction;
   double busiest = -1;
   for (size_t i = 0; i < members.size(); ++i) {
-    const Stream& stream = scheduler.schedule().streams[i];
+    const Stream& stream = schedule.streams[i];
     RankTimes& times = forecast.times.emplace_back();
     for (size_t task = 0; task < stream.tasks.size(); ++task) {
       const int instruction = stream.tasks[task].instruction;

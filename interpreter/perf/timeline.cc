@@ -36,30 +36,29 @@ std::vector<Timeline::Label> label_instructions(const Graph& graph) {
   return labels;
 }
 
-// The durations of similar steps. One member may move the data for all, so an exchange counts once, as its members'
-// mean.
-class Durations {
+// Tasks that all get the median of their measured durations. One member may move the data for all, so an exchange
+// counts once, as its members' mean.
+class SimilarTasks {
  public:
-  void add(const LoggedStep& step, const StepEvent& event) {
+  void add(Task& task, const LoggedStep& step, const StepEvent& event) {
+    tasks_.push_back(&task);
     if (step.kind == LoggedStep::kCompute) return seconds_.push_back(event.time.seconds);
     auto& [total, members] = exchanges_[{step.exchange, event.execution}];
     total += event.time.seconds;
     ++members;
   }
 
-  // Once all have been added.
-  double median() {
-    if (!std::exchange(is_sorted_, true)) {
-      for (const auto& [key, sum] : exchanges_) seconds_.push_back(sum.first / sum.second);
-      std::ranges::sort(seconds_);
-    }
-    return seconds_[(seconds_.size() - 1) / 2];
+  // Call it once, when all have been added.
+  void assign_median() {
+    for (const auto& [key, sum] : exchanges_) seconds_.push_back(sum.first / sum.second);
+    std::ranges::sort(seconds_);
+    for (Task* task : tasks_) task->cost.seconds = seconds_[(seconds_.size() - 1) / 2];
   }
 
  private:
+  std::vector<Task*> tasks_;
   std::vector<double> seconds_;
   std::map<std::pair<uint64_t, int64_t>, std::pair<double, int>> exchanges_;
-  bool is_sorted_ = false;
 };
 
 // Steps are similar if they agree in their place in the source, their primitive and their sizes.
@@ -136,20 +135,18 @@ Timeline make_timeline(const Graph& graph, std::vector<RankLog> logs) {
 
 Timeline simulate_timeline(const Graph& graph, const Timeline& measured) {
   Schedule schedule = schedule_events(graph, measured.ranks);
-  std::map<SimilarityKey, Durations> similar;
-  std::vector<std::pair<Task*, Durations*>> durations;
+  std::map<SimilarityKey, SimilarTasks> similar;
   for (int rank = 0; rank < std::ssize(measured.ranks); ++rank) {
     const RankLog& log = measured.ranks[rank];
-    std::vector<Durations*> of_step(log.steps.size());
+    std::vector<SimilarTasks*> of_step(log.steps.size());
     Task* task = schedule.streams[rank].tasks.data();
     for (const StepEvent& event : log.events) {
-      Durations*& own = of_step[event.step];
+      SimilarTasks*& own = of_step[event.step];
       if (own == nullptr) own = &similar[similarity_key(graph, rank, log.steps[event.step])];
-      own->add(log.steps[event.step], event);
-      durations.emplace_back(task++, own);
+      own->add(*task++, log.steps[event.step], event);
     }
   }
-  for (const auto& [task, own] : durations) task->cost.seconds = own->median();
+  for (auto& [key, tasks] : similar) tasks.assign_median();
   simulate(graph, schedule);
 
   Timeline simulated = measured;

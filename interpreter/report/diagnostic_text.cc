@@ -136,8 +136,11 @@ std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const S
   return text + and_more(diagnostics.size(), kMaxDiagnostics, ", which --json lists\n\n");
 }
 
-std::string cause_text(const Cause& cause, const Sources& sources, const TextStyle& style) {
-  return headed("cause", Ink::kRed, {.message = cause.message, .span = cause.span}, sources, style);
+std::string cause_text(const Report& report, const TextStyle& style) {
+  const std::optional<Cause>& cause = report.cause;
+  const Diagnostic* error = report.first_error();
+  if (!cause || (error != nullptr && error->span == cause->span)) return "";
+  return headed("cause", Ink::kRed, {.message = cause->message, .span = cause->span}, report.sources, style) + "\n";
 }
 
 }  // namespace spmdrun

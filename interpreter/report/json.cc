@@ -235,14 +235,13 @@ std::string plans_json(const std::vector<Report>& plans) {
 
 std::string suite_json(const std::vector<TestResult>& results) {
   Json tests = Json::array();
-  size_t passed = 0;
+  const size_t passed = std::ranges::count_if(results, &TestResult::passed);
   for (const TestResult& result : results) {
     tests.push_back({{"name", result.name()},
                      {"passed", result.passed()},
                      {"expected_verdict", result.expected_verdict},
                      {"seconds", result.seconds},
                      {"report", ReportWriter(result.report).write()}});
-    passed += result.passed() ? 1 : 0;
   }
   return json_line({{"version", kVersion},
                     {"verdict", name_of(suite_verdict(results))},

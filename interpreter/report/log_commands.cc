@@ -34,19 +34,11 @@ std::string escape_inline_commands(std::string_view text, std::string_view escap
 
 std::string text_for_logs(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const size_t indent = std::ranges::find_if_not(text, may_be_space) - text.begin();
-    result += text.substr(0, indent);
-    text.remove_prefix(indent);
+  for (bool in_indent = true; !text.empty(); text.remove_prefix(1)) {
     // A diagnostic introduces a second file with "::: ", and no command has the name ":".
-    if (text.starts_with("::") && !text.starts_with("::: ")) {
-      result += "\\x3a";
-      text.remove_prefix(1);
-    }
-    const size_t line_end = text.find_first_of("\r\n");
-    const size_t length = line_end == std::string_view::npos ? text.size() : line_end + 1;
-    result += text.substr(0, length);
-    text.remove_prefix(length);
+    const bool starts_command = in_indent && text.starts_with("::") && !text.starts_with("::: ");
+    result += starts_command ? "\\x3a" : text.substr(0, 1);
+    in_indent = text[0] == '\r' || text[0] == '\n' || (in_indent && may_be_space(text[0]));
   }
   return escape_inline_commands(result, "\\x5b");
 }

@@ -31,8 +31,7 @@ class Tabulator {
              graph_.executions(instruction));
       }
     } else if (communication >= 0) {
-      const int row = row_at(location.step, location.frame);
-      rows_[row].sends.push_back(communication);
+      rows_[row_at(location.step, location.frame)].sends.push_back(communication);
     }
     for (const ValueId operand : instruction.operands) note_use(operand, index);
   }
@@ -126,8 +125,7 @@ class Tabulator {
     Binding& binding = bindings_[{row, name}];
     if (binding.first == kNoValue) {
       binding = {static_cast<int>(results.size()), value};
-      results.push_back(describe(value));
-      results.back().name = name;
+      results.emplace_back(describe(value)).name = name;
     }
     binding.last = value;
     binding.count = saturating_add(binding.count, executions);

@@ -25,10 +25,8 @@ std::string findings(const Report& report, const TextStyle& style) {
 // The line in the program itself, since a library function has no file in the user's repository.
 Span span_in_program(const Diagnostic& diagnostic) {
   if (diagnostic.span.source == 0) return diagnostic.span;
-  for (const Label& cause : diagnostic.causes) {
-    if (cause.span.source == 0) return cause.span;
-  }
-  return {};
+  const auto cause = std::ranges::find_if(diagnostic.causes, [](const Label& each) { return each.span.source == 0; });
+  return cause == diagnostic.causes.end() ? Span() : cause->span;
 }
 
 std::string annotation(const TestResult& result, const std::string& heading, const Diagnostic& diagnostic) {

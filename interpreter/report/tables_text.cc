@@ -111,11 +111,10 @@ std::string hardware_line(const Prediction& prediction) {
 }
 
 Line plan_line(const Report& plan, const std::string& mesh) {
-  const std::string verdict(name_of(plan.verdict));
   if (!plan.prediction || !plan.mesh) {
     Line line(9);
     line.front() = {clipped(mesh, kWidestAccountName)};
-    line.back() = {verdict, Ink::kRed};
+    line.back() = {std::string(name_of(plan.verdict)), Ink::kRed};
     return line;
   }
   const Prediction& prediction = *plan.prediction;
@@ -158,10 +157,7 @@ std::string without_replicated_axes(std::string placement) {
 
 class StepTable {
  public:
-  StepTable(const Report& report, bool complete) : report_(report), complete_(complete) {
-    lines_.push_back(
-        {{"line"}, {"step"}, {"times"}, {"shape"}, {"type"}, {"placement"}, {"collective"}, {"bytes"}, {"why"}});
-  }
+  StepTable(const Report& report, bool complete) : report_(report), complete_(complete) {}
 
   size_t size() const { return lines_.size(); }
   std::string text(const TextStyle& style) const { return table_text(lines_, "rlrllllrl", style); }
@@ -251,7 +247,8 @@ class StepTable {
 
   const Report& report_;
   bool complete_;
-  std::vector<Line> lines_;
+  std::vector<Line> lines_ = {
+      {{"line"}, {"step"}, {"times"}, {"shape"}, {"type"}, {"placement"}, {"collective"}, {"bytes"}, {"why"}}};
 };
 
 }  // namespace

@@ -101,51 +101,33 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
   return text + (details.empty() ? "" : "\n" + details) + "\n";
 }
 
-// A cause that comes from an error has been printed already. That error is always the first.
-std::string unrepeated_cause_text(const Report& report, const TextStyle& style) {
-  const Diagnostic* error = report.first_error();
-  if (!report.cause || (error != nullptr && error->span == report.cause->span)) return "";
-  return cause_text(*report.cause, report.sources, style) + "\n";
-}
-
-std::string summary(const Report& report) {
-  const auto errors = std::ranges::count(report.diagnostics, Diagnostic::kError, &Diagnostic::severity);
-  int64_t audited = 0;
-  int64_t inconclusive = 0;
-  int64_t wrong = 0;
-  for (const Comparison& output : report.outputs) {
-    if (output.passed_by == Criterion::kAudit) ++audited;
-    if (!output.ok) ++(output.is_inconclusive ? inconclusive : wrong);
+std::string summary(const Report& report, int64_t errors) {
+  if (report.verdict == Verdict::kUnverified) return "nothing was compared";
+  if (report.verdict == Verdict::kChecked) return "nothing was run";
+  const std::string outputs = counted(std::ssize(report.outputs), "output");
+  if (report.verdict == Verdict::kVerified) {
+    const auto audited = std::ranges::count(report.outputs, Criterion::kAudit, &Comparison::passed_by);
+    return audited == 0 ? outputs + " within tolerance"
+                        : fmt::format("{} of {} over the tolerance, but only through rounding", audited, outputs);
   }
-  const std::string outputs = counted(static_cast<int64_t>(report.outputs.size()), "output");
-  std::string text;
-  switch (report.verdict) {
-    case Verdict::kVerified:
-      text = audited == 0 ? outputs + " within tolerance"
-                          : fmt::format("{} of {} over the tolerance, but only through rounding", audited, outputs);
-      break;
-    case Verdict::kInconclusive:
-      text = fmt::format("nothing was shown to be wrong, but {} could not be verified",
-                         inconclusive > 0 ? fmt::format("{} of {}", inconclusive, outputs) : "the run");
-      break;
-    case Verdict::kUnverified:
-      text = "nothing was compared";
-      break;
-    case Verdict::kChecked:
-      text = "nothing was run";
-      break;
-    default:
-      text = wrong > 0 ? fmt::format("{} of {} out of tolerance", wrong, outputs) : counted(errors, "error");
-      if (wrong == 0 && errors == 0) text = "the run leaves the reference";
+  const auto inconclusive =
+      std::ranges::count_if(report.outputs, [](const Comparison& each) { return !each.ok && each.is_inconclusive; });
+  if (report.verdict == Verdict::kInconclusive) {
+    return fmt::format("nothing was shown to be wrong, but {} could not be verified",
+                       inconclusive > 0 ? fmt::format("{} of {}", inconclusive, outputs) : "the run");
   }
-  const int64_t warnings = static_cast<int64_t>(report.diagnostics.size()) - errors;
-  return warnings > 0 ? text + ", " + counted(warnings, "warning") : text;
+  const auto wrong = std::ranges::count(report.outputs, false, &Comparison::ok) - inconclusive;
+  if (wrong > 0) return fmt::format("{} of {} out of tolerance", wrong, outputs);
+  return errors > 0 ? counted(errors, "error") : "the run leaves the reference";
 }
 
 std::string verdict_text(const Report& report, const TextStyle& style) {
   Ink ink = exit_status(report.verdict) == 0 ? Ink::kGreen : Ink::kRed;
   if (report.verdict == Verdict::kUnverified || report.verdict == Verdict::kInconclusive) ink = Ink::kYellow;
-  std::string text = style.paint(ink, name_of(report.verdict)) + ": " + summary(report);
+  const auto warnings = std::ranges::count(report.diagnostics, Diagnostic::kWarning, &Diagnostic::severity);
+  const auto errors = std::ssize(report.diagnostics) - warnings;
+  std::string text = style.paint(ink, name_of(report.verdict)) + ": " + summary(report, errors);
+  if (warnings > 0) text += ", " + counted(warnings, "warning");
   if (report.mesh) text += "; mesh " + clipped(report.mesh->to_string(), 200);
   if (report.ran() && report.mesh && report.mesh->ranks() == 1) text += "; on one rank, nothing was distributed";
   if (!report.backend_description.empty()) {
@@ -168,7 +150,7 @@ ReportText report_text(const Report& report, const TextStyle& style, bool show_p
   }
   text.diagnostics = diagnostics_text(report.diagnostics, report.sources, style);
   text.outputs = outputs_text(report, style);
-  text.cause = unrepeated_cause_text(report, style);
+  text.cause = cause_text(report, style);
   text.verdict = verdict_text(report, style);
   return text;
 }

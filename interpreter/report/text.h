@@ -38,6 +38,7 @@ std::string diagnostic_text(const Diagnostic& diagnostic, const Sources& sources
 // Each is followed by an empty line. Of very many, only the first are shown.
 std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const Sources& sources,
                              const TextStyle& style);
-std::string cause_text(const Cause& cause, const Sources& sources, const TextStyle& style);
+// Empty if there is no cause, or if it is the first error, which diagnostics_text() has printed.
+std::string cause_text(const Report& report, const TextStyle& style);
 
 }  // namespace spmdrun

@@ -61,12 +61,12 @@ std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
     if (probe == nullptr || probe->purpose != op::Probe::kBinding) continue;
     const Type& type = graph.type(instruction.operands[0]);
-    const CallFrame* outermost = nullptr;
+    const CallFrame* outermost = outermost_repeat(graph, instruction);
     int repeats = 0;
     bool is_in_function = false;
     for (int frame = graph.location(instruction).frame; frame != 0; frame = graph.frames[frame].parent) {
       is_in_function |= !graph.frames[frame].is_repeat;
-      if (graph.frames[frame].is_repeat) outermost = &graph.frames[frame], ++repeats;
+      if (graph.frames[frame].is_repeat) ++repeats;
     }
     const bool is_wanted =
         names.empty() ? !is_in_function && !type.is_number && is_float(type.dtype) : is_watched(probe->name, names);

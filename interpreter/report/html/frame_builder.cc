@@ -88,8 +88,7 @@ class FrameBuilder {
     while (from < to) {
       const auto body = std::ranges::lower_bound(graph_.regions, from, {}, &Region::begin);
       const int begin = body == graph_.regions.end() ? to : std::min(body->begin, to);
-      auto next = std::partition_point(templates_.begin(), templates_.end(),
-                                       [&](const FrameTemplate& t) { return t.at < from; });
+      auto next = std::ranges::lower_bound(templates_, from, {}, &FrameTemplate::at);
       for (; next != templates_.end() && next->at < begin; ++next) visit(*next);
       if (begin == to) return;
       const op::For& loop = graph_.loop(*body);

@@ -116,8 +116,7 @@ class PageWriter {
     json["outputs"] = outputs();
     json["traffic"] = traffic();
     json["curves"] = json_array(*this, model_.curves);
-    add_charts(
-        report_, [this](Span span) { return excerpts_.place_of(span); }, json);
+    add_charts(report_, std::bind_front(&Excerpts::place_of, &excerpts_), json);
     json["places"] = excerpts_.places();
     const bool was_read = report_.mesh || !excerpts_.places().empty();
     json["lines"] = was_read ? Json(excerpts_.program_lines()) : Json::array();
@@ -214,6 +213,7 @@ class PageWriter {
   }
 
   static Json of(int64_t iteration) { return iteration; }
+  static Json of(double value) { return number(value); }
 
   Json of(const Frame& frame) {
     constexpr std::array<const char*, 6> kKinds = {"input",     "compute",    "collective",
@@ -283,10 +283,8 @@ class PageWriter {
     return array;
   }
 
-  static Json of(const Curve::Point& point) {
-    Json values = Json::array();
-    for (const double value : point.values) values.push_back(number(value));
-    return {{"x", point.x}, {"values", values}, {"reference", number(point.reference)}};
+  Json of(const Curve::Point& point) {
+    return {{"x", point.x}, {"values", json_array(*this, point.values)}, {"reference", number(point.reference)}};
   }
 
   Json of(const Curve& curve) {
