@@ -131,7 +131,7 @@ distributed::ProcessGroup::Ending DistributedExecutor::finish(int status, const 
   if (choice_.name == "cuda" && !has_failed) {
     // The others wait at this barrier while rank 0 writes its files. After a failure rank 0 skips it, and its order to
     // exit ends their wait. The error is dropped because ProcessGroup::finish() reports a lost rank.
-    group_.is_leader() ? group_.begin_phase("at the end") : group_.begin_phase("at the end", Deadline::max());
+    group_.begin_phase("at the end", group_.is_leader() ? std::nullopt : std::optional(Deadline::max()));
     attempt([&] { cuda_.close(); });
   }
   return group_.finish(status, error ? status_of(error->verdict, error->diagnostics) : std::nullopt);

@@ -13,7 +13,6 @@
 #include "interpreter/io/inputs.h"
 #include "interpreter/perf/timeline.h"
 #include "interpreter/report/html/page_model.h"
-#include "interpreter/report/report.h"
 #include "interpreter/report/watch_log.h"
 #include "interpreter/verify/verify.h"
 #include "ops/ir/print.h"

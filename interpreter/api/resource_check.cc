@@ -48,12 +48,6 @@ void validate_watched_names(const Graph& graph, const std::vector<std::string>& 
   }
 }
 
-void refuse_overwrite(const StoredTensor* stored, const std::string& save_path) {
-  if (stored == nullptr || !is_same_file(stored->path, save_path)) return;
-  refuse(ErrorCode::kUnwritableFile, stored->span,
-         fmt::format("--save would overwrite {}, which the program reads", save_path), "save to another file");
-}
-
 // Bytes of the host's memory, as doubles because they may be far beyond any machine.
 struct MemoryNeeds {
   double ranks = 0;
@@ -136,10 +130,14 @@ void validate_options(const CheckedProgram& program, const Options& options) {
   }
   validate_watched_names(program.graph, options.watch);
   if (options.save_path.empty()) return;
-  for (const InputSource& input : program.inputs)
-    refuse_overwrite(std::get_if<StoredTensor>(&input.values), options.save_path);
-  for (const Output& output : program.outputs)
-    refuse_overwrite(std::get_if<StoredTensor>(&output.expected), options.save_path);
+  const auto protect = [&](const StoredTensor* stored) {
+    if (stored == nullptr || !is_same_file(stored->path, options.save_path)) return;
+    refuse(ErrorCode::kUnwritableFile, stored->span,
+           fmt::format("--save would overwrite {}, which the program reads", options.save_path),
+           "save to another file");
+  };
+  for (const InputSource& input : program.inputs) protect(std::get_if<StoredTensor>(&input.values));
+  for (const Output& output : program.outputs) protect(std::get_if<StoredTensor>(&output.expected));
 }
 
 MemoryClaim::MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend,

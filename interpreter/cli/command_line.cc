@@ -344,11 +344,9 @@ class CommandLine {
     if (launch_ || backend == "cuda") jobs = 1;  // one run's allocation could deadlock another's collective
     if (local_) local_->set_concurrent_runs(jobs);
 
-    size_t passed = 0;
     size_t finished = 0;
     show_progress("testing", 0);
     std::vector<TestResult> results = run_tests(tests, options_, hardware_, jobs, [&](const TestResult& result) {
-      passed += result.passed() ? 1 : 0;
       print(test_text(result, style_));
       if (under_github_actions() && !is_quiet()) {
         console_.write_verbatim(prints_for_people() ? Console::kOut : Console::kError, github_annotations(result));
@@ -358,7 +356,8 @@ class CommandLine {
     console_.end_progress();
     for (TestResult& result : results) result.report.backend_note = options_.executor->note();
     print_backend_note();
-    print(fmt::format("\nback end: {}\n{} passed, {} failed\n", backend, passed, results.size() - passed));
+    const auto passed = std::ranges::count_if(results, &TestResult::passed);
+    print(fmt::format("\nback end: {}\n{} passed, {} failed\n", backend, passed, std::ssize(results) - passed));
     if (!invocation_.junit_path.empty()) deliver(invocation_.junit_path, junit_xml(results));
     deliver_json([&] { return suite_json(results); });
     return exit_status(suite_verdict(results));

@@ -73,19 +73,16 @@ void Console::write_verbatim(Stream stream, std::string_view text) {
 void Console::progress(const char* phase, double done) {
   const std::lock_guard lock(mutex_);
   if (phase_ == nullptr && !ended_ && is_terminal(kError))
-    drawer_ = std::thread([this] { draw_progress_until_ended(); });
+    drawer_ = std::jthread([this] { draw_progress_until_ended(); });
   phase_ = phase;
   done_ = done > 0 ? std::min(done, 1.0) : 0;
 }
 
 void Console::end_progress() {
-  {
-    const std::lock_guard lock(mutex_);
-    ended_ = true;
-    erase_progress();
-  }
+  const std::lock_guard lock(mutex_);
+  ended_ = true;
+  erase_progress();
   ended_changed_.notify_all();
-  if (drawer_.joinable()) drawer_.join();
 }
 
 void Console::draw_progress_until_ended() {

@@ -21,9 +21,6 @@ class Console {
  public:
   enum Stream : uint8_t { kOut = 1, kError = 2 };
 
-  Console() = default;
-  Console(const Console&) = delete;
-  Console& operator=(const Console&) = delete;
   ~Console() { end_progress(); }
 
   static TextStyle style(Stream stream);
@@ -43,11 +40,11 @@ class Console {
 
   std::mutex mutex_;
   std::condition_variable ended_changed_;
-  std::thread drawer_;
   const char* phase_ = nullptr;
   double done_ = 0;
   bool ended_ = false;
   std::atomic<int> output_error_ = 0;
+  std::jthread drawer_;  // last, so that it is joined before the rest is destroyed
 };
 
 }  // namespace spmdrun

@@ -47,15 +47,13 @@ void validate_destinations(const Invocation& invocation) {
   std::erase_if(all, [](const Destination& destination) { return destination.path.empty(); });
   for (auto destination = all.begin(); destination != all.end(); ++destination) {
     const std::string& path = destination->path;
-    for (const std::string& program : invocation.operands) {
-      if (path == "-" || !is_same_file(path, program == "-" ? "/dev/stdin" : program)) continue;
+    const auto protect = [&](std::string_view what, const std::string& input) {
+      if (path == "-" || !is_same_file(path, input)) return;
       refuse(ErrorCode::kUnwritableFile, {},
-             fmt::format("{} would overwrite the program, {}", destination->option, path), "write to another file");
-    }
-    if (path != "-" && !invocation.hardware.empty() && is_same_file(path, invocation.hardware)) {
-      refuse(ErrorCode::kUnwritableFile, {},
-             fmt::format("{} would overwrite the hardware, {}", destination->option, path), "write to another file");
-    }
+             fmt::format("{} would overwrite the {}, {}", destination->option, what, path), "write to another file");
+    };
+    for (const std::string& program : invocation.operands) protect("program", program == "-" ? "/dev/stdin" : program);
+    if (!invocation.hardware.empty()) protect("hardware", invocation.hardware);
     validate_name(*destination);
     for (auto other = all.begin(); other != destination; ++other) {
       if (!is_same_file(path, other->path)) continue;

@@ -6,9 +6,8 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <filesystem>
-#include <mutex>
+#include <future>
 #include <set>
 #include <thread>
 #include <utility>
@@ -30,12 +29,10 @@ struct Outline {
 
 bool has(const std::vector<std::string>& names, const std::string& name) { return std::ranges::count(names, name) > 0; }
 
-bool is_library(const Sources& sources) {
-  try {
-    return !syntax::parse_library(sources, 0).empty();
-  } catch (const Refusal&) {
-    return false;
-  }
+bool is_library(const Sources& sources) try {
+  return !syntax::parse_library(sources, 0).empty();
+} catch (const Refusal&) {
+  return false;
 }
 
 // A file that is refused here is refused again in its test, which reports why.
@@ -160,19 +157,16 @@ std::vector<PlannedTest> swept(const PlannedTest& base, const Outline& program, 
 class TestRunner {
  public:
   TestRunner(const std::vector<PlannedTest>& tests, const Options& options, const std::optional<Hardware>& hardware)
-      : tests_(tests), options_(options), hardware_(hardware), results_(tests.size()), done_(tests.size()) {}
+      : tests_(tests), options_(options), hardware_(hardware), promises_(tests.size()) {}
 
   std::vector<TestResult> run(int jobs, const std::function<void(const TestResult&)>& finished) {
     std::vector<std::jthread> workers(std::min<size_t>(jobs, tests_.size()));
     for (std::jthread& worker : workers) worker = std::jthread([this] { work(); });
-    for (size_t i = 0; i < tests_.size(); ++i) {
-      std::unique_lock lock(mutex_);
-      one_is_done_.wait(lock, [&]() -> bool { return done_[i]; });
-      lock.unlock();
-      finished(results_[i]);
-    }
+    std::vector<TestResult> results;
+    results.reserve(tests_.size());
+    for (std::promise<TestResult>& promise : promises_) finished(results.emplace_back(promise.get_future().get()));
     for (std::jthread& worker : workers) has_stuck_worker_ ? worker.detach() : worker.join();
-    return std::move(results_);
+    return results;
   }
 
  private:
@@ -201,20 +195,14 @@ class TestRunner {
     report.accounts.reset();
     const PlannedTest& test = tests_[i];
     const std::chrono::duration<double> taken = Clock::now() - start;
-    results_[i] = {test.options,  test.expected.verdict, test.expected.error,
-                   taken.count(), std::move(report),     hardware_.has_value()};
-    const std::lock_guard lock(mutex_);
-    done_[i] = true;
-    one_is_done_.notify_one();
+    promises_[i].set_value({test.options, test.expected.verdict, test.expected.error, taken.count(), std::move(report),
+                            hardware_.has_value()});
   }
 
   const std::vector<PlannedTest>& tests_;
   const Options& options_;
   const std::optional<Hardware>& hardware_;
-  std::vector<TestResult> results_;
-  std::vector<bool> done_;
-  std::mutex mutex_;
-  std::condition_variable one_is_done_;
+  std::vector<std::promise<TestResult>> promises_;
   std::atomic<size_t> next_ = 0;
   std::atomic<bool> has_stuck_worker_ = false;
 };

@@ -11,12 +11,11 @@ namespace {
 
 constexpr const char* kHowToIgnore = "start it with a launcher, or set SPMDRUN_LAUNCHER=none to run every rank here";
 
-class Variables {
- public:
-  explicit Variables(const Environment& environment) : environment_(environment) {}
+struct Variables {
+  const Environment& environment;
 
   std::string text(const char* name) const {
-    const char* value = environment_(name);
+    const char* value = environment(name);
     return value == nullptr ? "" : value;
   }
   bool has(const char* name) const { return !text(name).empty(); }
@@ -29,7 +28,8 @@ class Variables {
     return number;
   }
 
-  Launcher launcher(const char* name, const char* rank, const char* size, const char* local_rank, MpiFamily mpi) const {
+  Launcher launcher(const char* name, const char* rank, const char* size, const char* local_rank, MpiFamily mpi,
+                    const std::string& job = "") const {
     if (!count(rank) || !count(size) || count(rank) >= count(size)) {
       refuse(ErrorCode::kWrongLaunch, {},
              fmt::format("the environment has {}=`{}` and {}=`{}`, which is no rank of a job", rank, text(rank), size,
@@ -37,17 +37,13 @@ class Variables {
              kHowToIgnore);
     }
     return {
-        name, size, *count(rank), *count(size), count(local_rank), mpi, "", count("SLURM_JOB_NUM_NODES").value_or(0)};
+        name, size, *count(rank), *count(size), count(local_rank), mpi, job, count("SLURM_JOB_NUM_NODES").value_or(0)};
   }
-
- private:
-  const Environment& environment_;
 };
 
 Launcher torchrun(const Variables& variables) {
-  Launcher found = variables.launcher("torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", MpiFamily::kNone);
-  found.job = variables.text("TORCHELASTIC_RUN_ID");
-  return found;
+  return variables.launcher("torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", MpiFamily::kNone,
+                            variables.text("TORCHELASTIC_RUN_ID"));
 }
 
 // A batch script and an interactive shell see most of Slurm's variables too.
@@ -68,9 +64,8 @@ Launcher srun(const Variables& variables) {
   MpiFamily mpi = MpiFamily::kNone;
   if (variables.has("PMI_RANK") || variables.has("SPMDRUN_MPI")) mpi = MpiFamily::kMpich;
   if (variables.has("PMIX_RANK")) mpi = MpiFamily::kOpenMpi;
-  Launcher found = variables.launcher("srun", "SLURM_PROCID", slurm_size_variable(variables), "SLURM_LOCALID", mpi);
-  found.job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID");
-  return found;
+  const std::string job = variables.text("SLURM_JOB_ID") + "." + variables.text("SLURM_STEP_ID");
+  return variables.launcher("srun", "SLURM_PROCID", slurm_size_variable(variables), "SLURM_LOCALID", mpi, job);
 }
 
 }  // namespace
@@ -81,7 +76,7 @@ std::string Launcher::account() const {
 
 // Launchers nest, and a process inherits the variables of them all. The innermost counts.
 std::optional<Launcher> find_launcher(const Environment& environment) {
-  const Variables variables(environment);
+  const Variables variables = {environment};
   if (const std::string choice = variables.text("SPMDRUN_LAUNCHER"); !choice.empty()) {
     if (choice == "none") return std::nullopt;
     refuse(ErrorCode::kWrongLaunch, {}, fmt::format("SPMDRUN_LAUNCHER cannot be `{}`", choice),
@@ -107,6 +102,6 @@ std::optional<Launcher> find_launcher(const Environment& environment) {
   return std::nullopt;
 }
 
-bool is_only_slurm_task() { return is_only_slurm_task(Variables(getenv)); }
+bool is_only_slurm_task() { return is_only_slurm_task(Variables{getenv}); }
 
 }  // namespace spmdrun

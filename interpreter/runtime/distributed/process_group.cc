@@ -74,14 +74,10 @@ std::string ProcessGroup::name(int rank) const {
   return hosts_.empty() ? fmt::format("rank {}", rank) : fmt::format("rank {} (on {})", rank, hosts_.at(rank));
 }
 
-void ProcessGroup::begin_phase(const char* phase, Deadline deadline) {
+void ProcessGroup::begin_phase(const char* phase, std::optional<Deadline> deadline) {
   phase_ = phase;
-  deadline_ = deadline;
-  watchdog_.arm(deadline);
-}
-
-void ProcessGroup::begin_phase(const char* phase) {
-  begin_phase(phase, clock_.after(std::max(timeout_, kMinPhaseTimeout)));
+  deadline_ = deadline.value_or(clock_.after(std::max(timeout_, kMinPhaseTimeout)));
+  watchdog_.arm(deadline_);
 }
 
 void ProcessGroup::set_sources(const Sources& sources) {
@@ -238,11 +234,8 @@ std::optional<Status> ProcessGroup::end_program(const std::optional<Status>& own
   if (fatal_error_) return std::nullopt;
   const bool was_stopped_by_leader = !is_leader() && control_->peek_notice(0);
   const bool has_failed = own && !own->is_refusal && !was_stopped_by_leader;
-  if (has_failed && is_leader()) {
-    begin_phase(phase_, clock_.after(kPingTimeout + kAfterPing));
-  } else {
-    begin_phase(phase_);
-  }
+  const Deadline after_ping = clock_.after(kPingTimeout + kAfterPing);
+  begin_phase(phase_, has_failed && is_leader() ? std::optional(after_ping) : std::nullopt);
   if (has_failed) control_->ping_all(kPingTimeout);  // the real cause may be a lost rank
   for (const int peer : control_->peers()) {
     control_->send(peer, Message::kProgramEnded, encode(was_stopped_by_leader ? std::nullopt : own));

@@ -44,10 +44,9 @@ class ProcessGroup : public Peers {
   // "rank 2 (on node7)"
   std::string name(int rank) const;
 
-  // What is being done, as in "during the run", and until when it may take.
-  void begin_phase(const char* phase, Deadline deadline);
-  // The same for work that `--timeout` is not about, and that has at least ten seconds.
-  void begin_phase(const char* phase);
+  // What is being done, as in "during the run", and until when it may take. With no deadline, it may take as long as
+  // the timeout, and at least ten seconds.
+  void begin_phase(const char* phase, std::optional<Deadline> deadline = std::nullopt);
   // What the steps that are published point into.
   void set_sources(const Sources& sources);
   std::shared_ptr<const Sources> sources() const;

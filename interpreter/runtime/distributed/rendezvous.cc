@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <map>
 #include <utility>
 #include <vector>
@@ -96,7 +97,7 @@ class SharedFolder {
          "put --rendezvous on a shared file system that has room for the outputs");
   }
 
-  std::string path_of(const std::string& name) const { return path_ + (path_.ends_with('/') ? "" : "/") + name; }
+  std::string path_of(const std::string& name) const { return std::filesystem::path(path_) / name; }
 
   // NFS remembers that a file was missing until its folder is opened again.
   void refresh() {
@@ -157,12 +158,7 @@ class FileChannel : public Channel {
 class Rendezvous {
  public:
   Rendezvous(const std::string& file, const Launcher& launcher, Deadline deadline)
-      : path_(file),
-        slash_(file.rfind('/')),
-        parent_(slash_ == std::string::npos ? "." : file.substr(0, slash_ + 1)),
-        file_(file.substr(slash_ + 1)),
-        launcher_(launcher),
-        deadline_(deadline) {}
+      : path_(file), launcher_(launcher), deadline_(deadline) {}
 
   std::unique_ptr<Channel> accept() {
     read_leaders_nonce();
@@ -174,16 +170,15 @@ class Rendezvous {
     } catch (Failure& failure) {
       refuse(ErrorCode::kUnwritableFile, {}, failure.diagnostics.front().message, kSharedFileHelp);
     }
-    std::map<int, std::string> joined;  // their nonces, by rank
     try {
-      poll_until(deadline_, [&] { return count_joined(folder, joined) == launcher_.size - 1; });
+      poll_until(deadline_, [&] { return have_all_joined(folder); });
     } catch (const Refusal&) {
       remove_own_file();
       throw;
     }
     remove_own_file();
-    require_all(joined);
-    for (const auto& [rank, nonce] : joined) folder.write("welcome-" + nonce, "");
+    require_all_joined();
+    for (const auto& [rank, nonce] : joined_) folder.write("welcome-" + nonce, "");
     return channel;
   }
 
@@ -229,7 +224,7 @@ class Rendezvous {
     if (read_leaders_nonce() == nonce_) parent_.remove(file_);
   }
 
-  int count_joined(const SharedFolder& folder, std::map<int, std::string>& joined) {
+  bool have_all_joined(const SharedFolder& folder) {
     for (const std::string& name : folder.names()) {
       int rank = 0;
       int size = 0;
@@ -239,23 +234,22 @@ class Rendezvous {
         refuse(ErrorCode::kWrongLaunch, {},
                fmt::format("{}, but rank {} of {} came to {}", launcher_.account(), rank, size, path_), kOwnFileHelp);
       }
-      if (joined.try_emplace(rank, nonce).first->second != nonce) {
-        refuse(ErrorCode::kWrongLaunch, {}, fmt::format("two processes came to {} as rank {} of {}", path_, rank, size),
-               kOwnFileHelp);
-      }
+      if (joined_.try_emplace(rank, nonce).first->second != nonce) refuse_second_process(rank);
     }
-    const int count = static_cast<int>(joined.size());
-    if (count < launcher_.size - 1 && read_leaders_nonce() != nonce_) {
-      refuse(ErrorCode::kWrongLaunch, {},
-             fmt::format("two processes came to {} as rank 0 of {}", path_, launcher_.size), kOwnFileHelp);
-    }
-    return count;
+    if (std::ssize(joined_) == launcher_.size - 1) return true;
+    if (read_leaders_nonce() != nonce_) refuse_second_process(0);
+    return false;
   }
 
-  void require_all(const std::map<int, std::string>& joined) const {
+  [[noreturn]] void refuse_second_process(int rank) const {
+    refuse(ErrorCode::kWrongLaunch, {},
+           fmt::format("two processes came to {} as rank {} of {}", path_, rank, launcher_.size), kOwnFileHelp);
+  }
+
+  void require_all_joined() const {
     std::vector<std::string> missing;
     for (int rank = 1; rank < launcher_.size; ++rank) {
-      if (!joined.contains(rank)) missing.push_back(std::to_string(rank));
+      if (!joined_.contains(rank)) missing.push_back(std::to_string(rank));
     }
     if (missing.empty()) return;
     if (const size_t count = missing.size(); count > kMaxRanksNamed + 1) {
@@ -269,12 +263,12 @@ class Rendezvous {
   }
 
   const std::string& path_;
-  size_t slash_;
-  SharedFolder parent_;
-  std::string file_;
+  std::string file_ = std::filesystem::path(path_).filename();
+  SharedFolder parent_{file_ == path_ ? "." : std::filesystem::path(path_).remove_filename().string()};
   const Launcher& launcher_;
   Deadline deadline_;
   std::string nonce_ = random_nonce();
+  std::map<int, std::string> joined_;  // on rank 0: the others' nonces, by rank
 };
 
 }  // namespace

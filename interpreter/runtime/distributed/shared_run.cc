@@ -79,12 +79,6 @@ RunResult gather_outcomes(ProcessGroup& group, RankOutcome own) {
   return std::move(own.result);
 }
 
-double device_time(Device& device, Deadline deadline) {
-  device.stamp(0);
-  device.synchronize(deadline);
-  return device.stamped_seconds(0);
-}
-
 // From rank 0: the instructions to probe in a new replay, or nothing for the next batch of the current one.
 using Request = std::optional<std::vector<bool>>;
 
@@ -172,7 +166,10 @@ RunResult run_distributed(ProcessGroup& group, Job job, Backend& backend) {
     // A second barrier aligns the clocks, because ranks that slept in the first wake late.
     gather_outcomes(group, {});
     gather_outcomes(group, {});
-    start = device_time(backend.device(group.rank()), job.deadline);
+    Device& device = backend.device(group.rank());
+    device.stamp(0);
+    device.synchronize(job.deadline);
+    start = device.stamped_seconds(0);
   };
   RankOutcome outcome;
   try {
