@@ -123,9 +123,8 @@ bool Layout::equals(const Mesh& mesh, const Layout& other) const {
 std::string Layout::shape_text() const {
   std::string text = "[";
   for (size_t d = 0; d < dims.size(); ++d) {
-    const auto sizes = dims[d].whole.entries();
-    const auto [least, most] = std::minmax_element(sizes.begin(), sizes.end());
-    text += (d > 0 ? ", " : "") + std::to_string(*least) + (*least == *most ? "" : ".." + std::to_string(*most));
+    const auto [least, most] = std::ranges::minmax(dims[d].whole.entries());
+    text += (d > 0 ? ", " : "") + std::to_string(least) + (least == most ? "" : ".." + std::to_string(most));
   }
   return text + "]";
 }

@@ -1,5 +1,6 @@
 #include "placement/mesh.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace spmdrun {
@@ -20,14 +21,8 @@ Mesh::Mesh(std::vector<MeshAxis> axes) : axes_(std::move(axes)), strides_(axes_.
 }
 
 std::optional<int> Mesh::find(std::string_view name) const {
-  for (int axis = 0; axis < axis_count(); ++axis) {
-    if (axes_[axis].name == name) return axis;
-  }
-  return std::nullopt;
-}
-
-int Mesh::with_index(int rank, int axis, int index) const {
-  return rank + (index - this->index(rank, axis)) * strides_[axis];
+  const auto found = std::ranges::find(axes_, name, &MeshAxis::name);
+  return found == axes_.end() ? std::nullopt : std::optional(static_cast<int>(found - axes_.begin()));
 }
 
 int Mesh::group_size(AxisSet axes) const {

@@ -36,7 +36,7 @@ class Mesh {
   std::optional<int> find(std::string_view name) const;
 
   int index(int rank, int axis) const { return rank / strides_[axis] % axes_[axis].size; }
-  int with_index(int rank, int axis, int index) const;
+  int with_index(int rank, int axis, int wanted) const { return rank + (wanted - index(rank, axis)) * strides_[axis]; }
 
   int group_size(AxisSet axes) const;
   int index_in_group(int rank, AxisSet axes) const;

@@ -46,10 +46,7 @@ class PerRank {
   // Copies of one table return the same address.
   std::span<const T> entries() const { return table_ ? std::span<const T>(table_->entries) : std::span(&uniform_, 1); }
 
-  bool same_everywhere() const {
-    const std::span<const T> all = entries();
-    return std::all_of(all.begin(), all.end(), [&](const T& entry) { return entry == all[0]; });
-  }
+  bool same_everywhere() const { return std::ranges::count(entries(), at(0)) == std::ssize(entries()); }
 
   bool equals(const Mesh& mesh, const PerRank& other) const {
     if (table_ && table_ == other.table_) return true;

@@ -19,6 +19,7 @@ std::string to_string(const Shape& shape);
 struct Box {
   Shape offset;
   Shape size;
+  bool operator==(const Box&) const = default;
 };
 
 // Where they do not meet, some size is 0.

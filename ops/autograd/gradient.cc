@@ -151,8 +151,9 @@ class BackwardPass {
         forward_(builder),
         active_(std::move(active)) {}
 
-  void run(const ValueRef& loss) {
-    if (active_.empty() || active_.back() != loss.id()) return;
+  // Returns the gradient of each value that one gets back to.
+  std::unordered_map<ValueId, ValueRef> run(const ValueRef& loss) && {
+    if (active_.empty() || active_.back() != loss.id()) return {};
     locate_at(graph_.values[loss.id()].definer);
     accumulate(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), per_rank_)));
     int done_from = builder_.next_instruction();
@@ -161,11 +162,7 @@ class BackwardPass {
       if (at < done_from && needs_backward(active_[i])) done_from = backpropagate(at);
     }
     builder_.set_location(grad_);
-  }
-
-  std::optional<ValueRef> gradient(ValueId value) const {
-    const auto found = gradients_.find(value);
-    return found == gradients_.end() ? std::nullopt : std::optional(found->second);
+    return std::move(gradients_);
   }
 
  private:
@@ -250,7 +247,6 @@ class BackwardPass {
           {graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradients_.at(results[i])});
     }
     collective_vjp(collective, per_rank_, bucket);
-    explain_backward_step(builder_, "");
     for (size_t i = 0; i < bucket.size(); ++i) accumulate(sources[i], bucket[i].gradient);
   }
 
@@ -312,13 +308,10 @@ std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const s
   if (targets.empty()) return {};
   Builder& builder = loss.builder();
   std::vector<ValueId> ids;
-  ids.reserve(targets.size());
   for (const ValueRef& target : targets) ids.push_back(target.id());
-  BackwardPass pass(builder, values_between(builder, ids, loss.id()));
-  pass.run(loss);
+  const auto found = BackwardPass(builder, values_between(builder, ids, loss.id())).run(loss);
   std::vector<std::optional<ValueRef>> gradients;
-  gradients.reserve(ids.size());
-  for (const ValueId id : ids) gradients.push_back(pass.gradient(id));
+  for (const ValueId id : ids) gradients.push_back(found.contains(id) ? std::optional(found.at(id)) : std::nullopt);
   return gradients;
 }
 

@@ -83,11 +83,9 @@ std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, boo
     if (graph.regions[begin->body].is_open()) return {definer.operands[position - 1]};
     return {definer.operands[position - 1], next_value(graph, value)};
   }
-  if (const auto* collective = std::get_if<op::Collective>(&definer.op)) {
-    if (per_rank && collective->grad == GradRule::kNone) return {};
-    return {definer.operands[position]};
-  }
-  if (std::holds_alternative<op::Yield>(definer.op)) return {definer.operands[position]};
+  const auto* collective = std::get_if<op::Collective>(&definer.op);
+  if (collective != nullptr && per_rank && collective->grad == GradRule::kNone) return {};
+  if (traits_of(definer.op).has(OpTraits::kPairsUp)) return {definer.operands[position]};
   if (const auto* view = std::get_if<op::View>(&definer.op)) {
     if (view->purpose == op::View::kDetach) return {};
     if (view->purpose == op::View::kSyncGrad) {
@@ -111,11 +109,9 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
   const auto is_active = [&](ValueId value) { return std::ranges::binary_search(between, value); };
   for (const ValueId value : reached) {
     const bool has_active_source = std::ranges::any_of(gradient_sources(builder, value, per_rank), is_active);
-    if (has_active_source) {
-      const Op& op = graph.definer(value).op;
-      if (std::holds_alternative<op::Yield>(op)) throw MustUnroll{graph.body(graph.definer(value)).begin};
-      if (std::holds_alternative<op::For>(op)) throw MustUnroll{graph.values[value].definer};
-    }
+    const Instruction& definer = graph.definer(value);
+    const bool is_loop = std::holds_alternative<op::For>(definer.op) || std::holds_alternative<op::Yield>(definer.op);
+    if (has_active_source && is_loop) throw MustUnroll{graph.body(definer).begin};
     if (has_active_source || wanted.contains(value)) between.push_back(value);
   }
   // A closed loop may also hand a target's influence from one iteration to the next.

@@ -9,8 +9,6 @@ Cursor::Cursor(const Graph& graph) : graph_(graph) {
     total_ += static_cast<double>(graph.executions(instruction));
 }
 
-bool Cursor::repeats() const { return loops_.back().index < loops_.back().last; }
-
 void Cursor::advance() {
   const Instruction& instruction = graph_.instructions[at_++];
   ++executed_;

@@ -17,7 +17,7 @@ class Cursor {
   // The next instruction to run.
   int at() const { return at_; }
   // At a Yield: whether the loop runs again.
-  bool repeats() const;
+  bool repeats() const { return loops_.back().index < loops_.back().last; }
   void advance();
   // From 0 to 1.
   double fraction_done() const { return executed_ / total_; }

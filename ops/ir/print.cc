@@ -1,6 +1,5 @@
 #include "ops/ir/print.h"
 
-#include <fmt/core.h>
 #include <fmt/format.h>
 
 #include <algorithm>

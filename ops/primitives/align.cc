@@ -236,12 +236,11 @@ void check_partials(const Builder& builder, const std::vector<Operand>& operands
       refuse_not_linear(builder, first->value, axis, only_axis(axis),
                         describe(operand.value, axis) + ", so each block would meet only one rank's term");
     }
-    if (linearity == Linearity::kProduct) {
-      if (!is_unbounded_factor(builder, operand)) continue;
+    if (linearity == Linearity::kProduct && is_unbounded_factor(builder, operand)) {
       refuse_not_linear(builder, first->value, axis, only_axis(axis),
                         "the terms would become infinite, and their sum NaN");
     }
-    if (operand.is_linear && !builder.graph.values[operand.value.id()].is_zero) {
+    if (linearity != Linearity::kProduct && operand.is_linear && !builder.graph.values[operand.value.id()].is_zero) {
       refuse_counted_per_rank(builder, first->value, operand.value, axis);
     }
   }

@@ -45,6 +45,14 @@ Aligned align(Builder& builder, std::vector<Operand> operands, Linearity lineari
 // first, first + 1, ...: `count` of them.
 std::vector<int> consecutive(int count, int first = 0);
 
+// items[positions[0]], items[positions[1]], ...
+template <class T>
+std::vector<T> items_at(const std::vector<T>& items, const std::vector<int>& positions) {
+  std::vector<T> chosen(positions.size());
+  for (size_t i = 0; i < positions.size(); ++i) chosen[i] = items[positions[i]];
+  return chosen;
+}
+
 // Refuses an `x` whose dimension `dim` is sharded.
 void require_whole(const ValueRef& x, int dim);
 // Refuses an `x` that is partial.

@@ -22,16 +22,18 @@ CollectiveKind adjoint_of(CollectiveKind kind) {
   return kind;
 }
 
+// Gives the builder's present location a reason, for the report.
+void explain_backward_step(Builder& builder, std::string reason) {
+  Location location = builder.location();
+  location.reason = std::move(reason);
+  builder.set_location(std::move(location));
+}
+
 // Where the operand's gradient belongs. Along the other axes it stays as it arrives.
 Layout gradient_target(const BackwardOperand& item, AxisSet axes) {
-  Layout goal = item.before;
-  for (size_t axis = 0; axis < goal.placements.size(); ++axis) {
-    if (!has_axis(axes, static_cast<int>(axis))) {
-      goal.placements[axis] = item.gradient.layout().placements[axis];
-    } else if (goal.placements[axis].kind == Placement::kPartial) {
-      goal.placements[axis] = Placement::replicated();
-    }
-  }
+  const AxisSet others = item.gradient.builder().mesh().all_axes() & ~axes;
+  Layout goal = with_placement(item.before, item.before.axes_where(Placement::kPartial), Placement::replicated());
+  for (const int axis : axes_in(others)) goal.placements[axis] = item.gradient.placement(axis);
   return goal;
 }
 
@@ -91,7 +93,6 @@ void sum_where_partial(const op::Collective& forward, std::vector<BackwardOperan
 
 std::vector<CollectiveOperand> operands_for(const std::vector<BackwardOperand>& bucket, AxisSet axes) {
   std::vector<CollectiveOperand> entries;
-  entries.reserve(bucket.size());
   for (const BackwardOperand& item : bucket)
     entries.push_back({item.gradient, gradient_target(item, axes), item.label});
   return entries;
@@ -147,76 +148,66 @@ ValueRef as_adjoint(const BackwardOperand& item, AxisSet axes) {
                                              Placement::partial()));
 }
 
-bool same_box(const Box& a, const Box& b) { return a.offset == b.offset && a.size == b.size; }
-
-// One operand of a collective, and its result.
-struct CollectiveEvaluation {
-  const op::Collective& collective;
-  const Mesh& mesh;
-  const eval::PerRankTensor& operand;
-  const Layout& from;
-  const Type& to;
-
-  struct Source {
-    const eval::Piece& piece;
-    Box box;
-  };
-
-  eval::Piece receive(const std::vector<Source>& sources, const Box& box) const {
-    if (sources.size() == 1 && same_box(sources[0].box, box)) return sources[0].piece;
-    const bool is_reduction = reduces(collective.kind);
-    const eval::Fold fold{collective.op, to.dtype};
-    eval::Cells cells(element_count(box.size), is_reduction ? fold.identity() : eval::Cell{});
-    for (const Source& source : sources) {
-      if (cells.empty() || source.piece->empty()) continue;
-      if (is_reduction) {
-        fold.add_overlap(*source.piece, source.box, cells, box);
-      } else {
-        eval::copy_overlap(*source.piece, source.box, cells, box);
-      }
-    }
-    return eval::share(std::move(cells));
-  }
-
-  void within(const std::vector<int>& group, eval::PerRankTensor& result) const {
-    std::vector<Source> sources;
-    for (const int rank : group) {
-      if (operand[rank]) sources.push_back({operand[rank], from.box(rank)});
-    }
-    eval::Piece latest;
-    Box latest_box;
-    for (const int rank : group) {
-      if (!to.layout.is_held_by(mesh, rank)) continue;
-      if (Box box = to.layout.box(rank); !latest || !same_box(box, latest_box)) {
-        latest = receive(sources, box);
-        latest_box = std::move(box);
-      }
-      result[rank] = latest;
-    }
-  }
-
-  eval::PerRankTensor shifted() const {
-    eval::PerRankTensor result(mesh.ranks());
-    for (int rank = 0; rank < mesh.ranks(); ++rank) {
-      if (!to.layout.is_held_by(mesh, rank)) continue;
-      const auto source = static_cast<int>(collective.source.at(rank));
-      if (source >= 0) result[rank] = operand[mesh.member(rank, collective.axes, source)];
-      if (!result[rank]) result[rank] = eval::share(eval::Cells(element_count(to.layout.local_shape(rank))));
-    }
-    return result;
-  }
-
-  eval::PerRankTensor result() const {
-    if (collective.kind == CollectiveKind::kShift) return shifted();
-    // Along an axis on which the operand is replicated, a move takes the receiver's own replica.
-    const AxisSet axes = collective.axes & ~(reduces(collective.kind) ? 0 : from.axes_where(Placement::kReplicated));
-    eval::PerRankTensor all(mesh.ranks());
-    for (int rank = 0; rank < mesh.ranks(); ++rank) {
-      if (mesh.index_in_group(rank, axes) == 0) within(mesh.group(rank, axes), all);
-    }
-    return all;
-  }
+// A sender's piece, and where it lies in the whole.
+struct SentPiece {
+  const eval::Piece& piece;
+  Box box;
 };
+
+// The part `box` of the whole, put together or reduced from what a group sent.
+eval::Piece received(const op::Collective& collective, DType dtype, const std::vector<SentPiece>& sent,
+                     const Box& box) {
+  if (sent.size() == 1 && sent[0].box == box) return sent[0].piece;
+  const bool is_reduction = reduces(collective.kind);
+  const eval::Fold fold{collective.op, dtype};
+  eval::Cells cells(element_count(box.size), is_reduction ? fold.identity() : eval::Cell{});
+  for (const SentPiece& source : sent) {
+    const eval::Cells& from = *source.piece;
+    if (cells.empty() || from.empty()) continue;
+    if (is_reduction) {
+      eval::walk_overlap(source.box, box, [&](int64_t i, int64_t j) { fold.add(cells[j], from[i]); });
+    } else {
+      eval::copy_overlap(from, source.box, cells, box);
+    }
+  }
+  return eval::share(std::move(cells));
+}
+
+// One operand's result, for any kind but kShift.
+eval::PerRankTensor exchanged(const op::Collective& collective, const Mesh& mesh, const eval::PerRankTensor& operand,
+                              const Layout& from, const Type& to) {
+  // Along an axis on which the operand is replicated, a move takes the receiver's own replica.
+  const AxisSet axes = collective.axes & ~(reduces(collective.kind) ? 0 : from.axes_where(Placement::kReplicated));
+  eval::PerRankTensor result(mesh.ranks());
+  for (const int first : mesh.group(0, mesh.all_axes() & ~axes)) {
+    const std::vector<int> group = mesh.group(first, axes);
+    std::vector<SentPiece> sent;
+    for (const int rank : group) {
+      if (operand[rank]) sent.push_back({operand[rank], from.box(rank)});
+    }
+    int previous = -1;  // consecutive receivers of the same box share one piece
+    for (const int rank : group) {
+      if (!to.layout.is_held_by(mesh, rank)) continue;
+      const Box box = to.layout.box(rank);
+      const bool is_same = previous >= 0 && box == to.layout.box(previous);
+      result[rank] = is_same ? result[previous] : received(collective, to.dtype, sent, box);
+      previous = rank;
+    }
+  }
+  return result;
+}
+
+eval::PerRankTensor shifted(const op::Collective& shift, const Mesh& mesh, const eval::PerRankTensor& operand,
+                            const Layout& to) {
+  eval::PerRankTensor result(mesh.ranks());
+  for (int rank = 0; rank < mesh.ranks(); ++rank) {
+    if (!to.is_held_by(mesh, rank)) continue;
+    const auto source = static_cast<int>(shift.source.at(rank));
+    if (source >= 0) result[rank] = operand[mesh.member(rank, shift.axes, source)];
+    if (!result[rank]) result[rank] = eval::share(eval::Cells(element_count(to.local_shape(rank))));
+  }
+  return result;
+}
 
 }  // namespace
 
@@ -231,18 +222,12 @@ std::vector<ValueRef> communicate(op::Collective collective, const std::vector<C
   return operands[0].builder().emit_several(std::move(collective), operands, std::move(types));
 }
 
-void explain_backward_step(Builder& builder, std::string reason) {
-  Location location = builder.location();
-  location.reason = std::move(reason);
-  builder.set_location(std::move(location));
-}
-
 void collective_vjp(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket) {
   Builder& builder = bucket[0].gradient.builder();
   if (per_rank && collective.grad == GradRule::kLocal) {
     explain_backward_step(builder, "grad=local: each rank keeps its own term, so nothing is sent");
     for (BackwardOperand& item : bucket) item.gradient = own_part(item, collective.axes);
-    return;
+    return explain_backward_step(builder, "");
   }
   if (per_rank) {
     for (BackwardOperand& item : bucket) item.gradient = as_adjoint(item, collective.axes);
@@ -270,10 +255,11 @@ void collective_vjp(const op::Collective& collective, bool per_rank, std::vector
 std::vector<eval::PerRankTensor> evaluate_all(const op::Collective& collective, const eval::Work& work) {
   std::vector<eval::PerRankTensor> results;
   for (size_t i = 0; i < work.operands.size(); ++i) {
-    const CollectiveEvaluation one{collective, work.graph.mesh, *work.operands[i],
-                                   work.graph.layout(work.instruction.operands[i]),
-                                   work.graph.type(work.instruction.results[i])};
-    results.push_back(one.result());
+    const Layout& from = work.graph.layout(work.instruction.operands[i]);
+    const Type& to = work.graph.type(work.instruction.results[i]);
+    results.push_back(collective.kind == CollectiveKind::kShift
+                          ? shifted(collective, work.graph.mesh, *work.operands[i], to.layout)
+                          : exchanged(collective, work.graph.mesh, *work.operands[i], from, to));
   }
   return results;
 }

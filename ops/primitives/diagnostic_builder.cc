@@ -62,11 +62,8 @@ std::string axis_names(const Mesh& mesh, AxisSet axes) {
 
 AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
   for (const Dim& dim : layout.dims) {
-    bool is_later = false;
-    for (const Cut& cut : dim.cuts) {
-      is_later = is_later || has_axis(axes, cut.axis);
-      if (is_later) axes |= only_axis(cut.axis);
-    }
+    auto cut = std::ranges::find_if(dim.cuts, [&](const Cut& each) { return has_axis(axes, each.axis); });
+    for (; cut != dim.cuts.end(); ++cut) axes |= only_axis(cut->axis);
   }
   return axes;
 }

@@ -16,35 +16,35 @@ namespace {
 
 constexpr int64_t kProductsPerThread = 1 << 24;
 
+// Where each of `some` is in `letters`.
+std::vector<int> positions_in(const std::string& letters, const std::string& some) {
+  std::vector<int> positions;
+  for (const char letter : some) positions.push_back(static_cast<int>(letters.find(letter)));
+  return positions;
+}
+
 // A tensor whose dimensions are named by letters.
 struct LabeledTensor {
   const eval::Cells& cells;
   Shape shape;
   const std::string& letters;
 
-  int64_t size_of(const std::string& some) const {
-    int64_t size = 1;
-    for (const char letter : some) size *= shape[letters.find(letter)];
-    return size;
-  }
+  int64_t size_of(const std::string& some) const { return element_count(items_at(shape, positions_in(letters, some))); }
 
   eval::Cells reordered(const std::string& order) const {
-    const Shape strides = row_major_strides(shape);
-    eval::Path path;
-    Shape sizes;
-    for (const char letter : order) {
-      path.strides.push_back(strides[letters.find(letter)]);
-      sizes.push_back(shape[letters.find(letter)]);
-    }
-    return eval::collect(cells, path, sizes);
+    const std::vector<int> dims = positions_in(letters, order);
+    return eval::collect(cells, {items_at(row_major_strides(shape), dims)}, items_at(shape, dims));
   }
 };
 
 // A batch of matrices, copied only if the tensor is neither that nor its transpose.
 class Matrices {
  public:
+  const int64_t height;
+  const int64_t width;
+
   Matrices(const LabeledTensor& tensor, const std::string& batch, const std::string& rows, const std::string& columns)
-      : rows_(tensor.size_of(rows)), columns_(tensor.size_of(columns)), data_(tensor.cells.data()) {
+      : height(tensor.size_of(rows)), width(tensor.size_of(columns)), data_(tensor.cells.data()) {
     if (tensor.letters == batch + rows + columns) return;
     is_transposed_ = tensor.letters == batch + columns + rows;
     if (is_transposed_) return;
@@ -53,48 +53,40 @@ class Matrices {
   }
 
   const eval::Cell& at(int64_t matrix, int64_t row, int64_t column) const {
-    return data_[matrix * rows_ * columns_ + (is_transposed_ ? column * rows_ + row : row * columns_ + column)];
+    return data_[matrix * height * width + (is_transposed_ ? column * height + row : row * width + column)];
   }
   CBLAS_TRANSPOSE op() const { return is_transposed_ ? CblasTrans : CblasNoTrans; }
-  int leading() const { return static_cast<int>(is_transposed_ ? rows_ : columns_); }
+  int leading() const { return static_cast<int>(is_transposed_ ? height : width); }
 
  private:
-  int64_t rows_;
-  int64_t columns_;
   const eval::Cell* data_;
   eval::Cells own_;
   bool is_transposed_ = false;
 };
 
-struct Product {
-  const Matrices& a;
-  const Matrices& b;
-  int64_t m;
-  int64_t n;
-  int64_t k;
-  DType dtype;
+eval::Cell cell_product(DType dtype, eval::Cell x, eval::Cell y) {
+  if (is_float(dtype)) return {.real = x.real * y.real};
+  return {.integer = apply(ElementwiseOp::kMul, x.integer, y.integer)};
+}
 
-  void multiply_rows(int64_t matrix, int64_t first, int64_t count, eval::Cell* out) const {
-    if (is_float(dtype) && std::max({m, n, k}) <= INT_MAX) {
-      cblas_dgemm(CblasRowMajor, a.op(), b.op(), static_cast<int>(count), static_cast<int>(n), static_cast<int>(k), 1,
-                  &a.at(matrix, first, 0).real, a.leading(), &b.at(matrix, 0, 0).real, b.leading(), 0, &out->real,
-                  static_cast<int>(n));
-      return;
-    }
-    const eval::Fold sum{ReduceOp::kSum, dtype};
-    for (int64_t i = 0; i < count; ++i) {
-      for (int64_t term = 0; term < k; ++term) {
-        const eval::Cell x = a.at(matrix, first + i, term);
-        for (int64_t j = 0; j < n; ++j) sum.add(out[i * n + j], times(x, b.at(matrix, term, j)));
-      }
+// Writes `count` rows of one of the products a @ b, from row `first` on, to `out`, which starts as zeros.
+void multiply_rows(const Matrices& a, const Matrices& b, DType dtype, int64_t matrix, int64_t first, int64_t count,
+                   eval::Cell* out) {
+  if (is_float(dtype) && std::max({a.height, a.width, b.width}) <= INT_MAX) {
+    const auto n = static_cast<int>(b.width);
+    cblas_dgemm(CblasRowMajor, a.op(), b.op(), static_cast<int>(count), n, static_cast<int>(a.width), 1,
+                &a.at(matrix, first, 0).real, a.leading(), &b.at(matrix, 0, 0).real, b.leading(), 0, &out->real, n);
+    return;
+  }
+  const eval::Fold sum{ReduceOp::kSum, dtype};
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t term = 0; term < a.width; ++term) {
+      const eval::Cell x = a.at(matrix, first + i, term);
+      for (int64_t j = 0; j < b.width; ++j)
+        sum.add(out[i * b.width + j], cell_product(dtype, x, b.at(matrix, term, j)));
     }
   }
-
-  eval::Cell times(eval::Cell x, eval::Cell y) const {
-    return is_float(dtype) ? eval::Cell{.real = x.real * y.real}
-                           : eval::Cell{.integer = apply(ElementwiseOp::kMul, x.integer, y.integer)};
-  }
-};
+}
 
 std::string letters_in(const std::string& letters, const std::string& in, const std::string& not_in) {
   std::string chosen;
@@ -107,16 +99,10 @@ std::string letters_in(const std::string& letters, const std::string& in, const 
 }  // namespace
 
 ValueRef dot_general(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters) {
-  const std::string all = letters.a + letters.b;
-  const auto factors = [&](const std::string& some) {
-    std::vector<int> numbers;
-    for (const char letter : some) numbers.push_back(static_cast<int>(all.find(letter)));
-    return numbers;
-  };
+  const auto factors = [&](const std::string& some) { return positions_in(letters.a + letters.b, some); };
   const Aligned aligned = align(a.builder(), {{a, factors(letters.a)}, {b, factors(letters.b)}}, Linearity::kProduct);
-  std::vector<Dim> dims;
-  for (const int factor : factors(letters.out)) dims.push_back(aligned.factors[factor]);
-  return a.builder().emit(letters, aligned.operands, {a.dtype(), aligned.result(std::move(dims))});
+  Layout layout = aligned.result(items_at(aligned.factors, factors(letters.out)));
+  return a.builder().emit(letters, aligned.operands, {a.dtype(), std::move(layout)});
 }
 
 template <>
@@ -140,21 +126,18 @@ eval::Cells evaluate_piece(const op::DotGeneral& dot, const eval::Work& work) {
 
   const Matrices left(a, batch, rows, summed);
   const Matrices right(b, batch, summed, columns);
-  const Product product{left, right, a.size_of(rows), b.size_of(columns), a.size_of(summed), work.result().dtype};
-  const int64_t m = product.m;
-  parallel_for(a.size_of(batch) * m, kProductsPerThread / (product.n * product.k), [&](int64_t row, int64_t end) {
+  const int64_t m = left.height;
+  parallel_for(a.size_of(batch) * m, kProductsPerThread / (right.height * right.width), [&](int64_t row, int64_t end) {
     while (row < end) {
       const int64_t count = std::min(end - row, m - row % m);
-      product.multiply_rows(row / m, row % m, count, &result[row * product.n]);
+      multiply_rows(left, right, work.result().dtype, row / m, row % m, count, &result[row * right.width]);
       row += count;
     }
   });
 
   const std::string order = batch + rows + columns;
   if (order == dot.out) return result;
-  Shape sizes;
-  for (const char letter : order) sizes.push_back(shape[dot.out.find(letter)]);
-  return LabeledTensor{result, sizes, order}.reordered(dot.out);
+  return LabeledTensor{result, items_at(shape, positions_in(dot.out, order)), order}.reordered(dot.out);
 }
 
 template <>

@@ -25,16 +25,11 @@ Builder& builder_of(const std::vector<ValueRef>& operands) {
 ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   AxisSet axes = 0;
   for (const ValueRef& operand : operands) axes |= operand.known().axes();
-  bool any_real = false;
   const auto result_on = [&](int rank) {
     std::vector<Scalar> values;
     values.reserve(operands.size());
     for (const ValueRef& operand : operands) values.push_back(operand.known().at(rank));
-    const std::optional<Scalar> result = calculate(formula, values);
-    if (result) {
-      any_real = any_real || result->is_real();
-      return *result;
-    }
+    if (const std::optional<Scalar> result = calculate(formula, values)) return *result;
     const bool by_zero = values.size() == 2 && values[1].as_real() == 0;
     refuse(ErrorCode::kBadArithmetic, builder.location().span,
            fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
@@ -42,7 +37,7 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
            by_zero ? "change the divisor" : "write one number as a fraction, such as 2.0");
   };
   const auto results = PerRank<Scalar>::tabulate(builder.mesh(), axes, result_on);
-  if (axes == 0 || !any_real) return {builder, results};
+  if (axes == 0 || std::ranges::none_of(results.entries(), &Scalar::is_real)) return {builder, results};
   // `2 ** -rank()` is an integer on rank 0 alone, and a value has one type.
   return {builder, PerRank<Scalar>::tabulate(builder.mesh(), axes,
                                              [&](int rank) { return Scalar::real(results.at(rank).as_real()); })};

@@ -6,17 +6,6 @@
 #include "ops/ir/arithmetic.h"
 
 namespace spmdrun::eval {
-namespace {
-
-// Calls `visit` with the places, in each of two buffers, of the elements that their boxes have in common.
-template <class Visit>
-void walk_overlap(const Box& a, const Box& b, const Visit& visit) {
-  const Box common = intersect(a, b);
-  if (element_count(common.size) == 0) return;
-  walk(common.size, path_within(a, common.offset), path_within(b, common.offset), visit);
-}
-
-}  // namespace
 
 Cells to_cells(const HostTensor& tensor) {
   const DType dtype = tensor.dtype;
@@ -145,14 +134,8 @@ void Fold::add(Cell& total, Cell term) const {
   }
 }
 
-void Fold::add_overlap(const Cells& from, const Box& from_box, Cells& to, const Box& to_box) const {
-  walk_overlap(from_box, to_box, [&](int64_t i, int64_t j) { add(to[j], from[i]); });
-}
-
 ElementwiseOperand::ElementwiseOperand(const Work& work, size_t operand, DType as) {
   const bool as_real = is_float(as);
-  static constexpr Cell kZero{};
-  data_ = &kZero;
   if (operand >= work.operands.size()) return;
   const Cells* cells = &work.cells(operand);
   if (is_float(work.dtype(operand)) != as_real) {

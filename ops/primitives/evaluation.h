@@ -94,6 +94,14 @@ void walk(const Shape& shape, const Path& a, const Path& b, const Visit& visit) 
   }
 }
 
+// Calls `visit` with the places, in each of two buffers, of the elements that their boxes have in common.
+template <class Visit>
+void walk_overlap(const Box& a, const Box& b, const Visit& visit) {
+  const Box common = intersect(a, b);
+  if (element_count(common.size) == 0) return;
+  walk(common.size, path_within(a, common.offset), path_within(b, common.offset), visit);
+}
+
 // The elements of `shape` along `path`, made contiguous.
 Cells collect(const Cells& from, const Path& path, const Shape& shape);
 // Copies the elements that the two boxes have in common.
@@ -106,8 +114,6 @@ struct Fold {
 
   Cell identity() const;
   void add(Cell& total, Cell term) const;
-  // Adds the elements that the two boxes have in common.
-  void add_overlap(const Cells& from, const Box& from_box, Cells& to, const Box& to_box) const;
 };
 
 // A tensor seen as [outer, length, inner] around one dimension.
@@ -150,8 +156,9 @@ class ElementwiseOperand {
   Cell operator[](int64_t i) const { return data_[i * step_]; }
 
  private:
+  static constexpr Cell kZero{};
   Cells own_;
-  const Cell* data_ = nullptr;
+  const Cell* data_ = &kZero;
   int64_t step_ = 0;
 };
 

@@ -102,7 +102,4 @@ struct BackwardOperand {
 // Takes a bucket's gradients back across `collective`.
 void collective_vjp(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket);
 
-// Gives the builder's present location a reason, for the report.
-void explain_backward_step(Builder& builder, std::string reason);
-
 }  // namespace spmdrun

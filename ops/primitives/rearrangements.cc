@@ -22,10 +22,7 @@ Box box_at(Shape shape, int dim, int64_t offset) {
 
 ValueRef permute(const ValueRef& x, const std::vector<int>& order) {
   if (std::ranges::is_sorted(order)) return x;
-  std::vector<Dim> dims;
-  dims.reserve(order.size());
-  for (const int d : order) dims.push_back(x.dim(d));
-  return x.builder().emit(op::Permute{order}, {x}, with_dims(x, std::move(dims)));
+  return x.builder().emit(op::Permute{order}, {x}, with_dims(x, items_at(x.layout().dims, order)));
 }
 
 template <>
@@ -37,18 +34,15 @@ ValueRef vjp(const op::Permute& permutation, VjpContext& context) {
 
 template <>
 eval::Cells evaluate_piece(const op::Permute& permute, const eval::Work& work) {
-  const Shape strides = row_major_strides(work.shape(0));
-  eval::Path path;
-  for (const int dim : permute.order) path.strides.push_back(strides[dim]);
+  const eval::Path path{items_at(row_major_strides(work.shape(0)), permute.order)};
   return eval::collect(work.cells(0), path, work.result_shape());
 }
 
 ValueRef dynamic_slice(const ValueRef& x, op::DynamicSlice op, const ValueRef& start, Dim size) {
+  const AxisSet varying = start.varying_axes() & x.layout().axes_where(Placement::kReplicated);
   Type type = x.type();
   for (const Cut& cut : x.dim(op.dim).cuts) type.layout.placements[cut.axis] = Placement::partial();
-  for (const int axis : axes_in(start.varying_axes() & x.layout().axes_where(Placement::kReplicated))) {
-    type.layout.placements[axis] = Placement::varying();
-  }
+  for (const int axis : axes_in(varying)) type.layout.placements[axis] = Placement::varying();
   type.layout.dims[op.dim] = std::move(size);
   type.layout.renumber();
   return x.builder().emit(op, {x, start}, std::move(type));
