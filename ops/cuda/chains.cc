@@ -9,7 +9,7 @@
 namespace spmdrun::cuda {
 namespace {
 
-// Of elements, and of offsets.
+// Element counts and offsets must stay below this, since a chain indexes in 32 bits.
 constexpr int64_t kLimit = int64_t{1} << 31;
 
 // A tensor as a function of the element's number, with the fewest dimensions and the innermost first. Two views are

@@ -88,13 +88,9 @@ SPMDRUN_ANYWHERE int64_t flat_index(const Lines& lines, const LineIndex& line, i
 // Calls body.run<T>(thread), with T the arithmetic type of `type`.
 template <class Body>
 SPMDRUN_ANYWHERE void run_as(DType type, const Body& body, int64_t thread) {
-  if (type == DType::kF64) {
-    body.template run<double>(thread);
-  } else if (is_float(type)) {
-    body.template run<float>(thread);
-  } else {
-    body.template run<int64_t>(thread);
-  }
+  if (type == DType::kF64) return body.template run<double>(thread);
+  if (is_float(type)) return body.template run<float>(thread);
+  body.template run<int64_t>(thread);
 }
 
 // The row of the rank's table that an entry names, which may lie outside the table.

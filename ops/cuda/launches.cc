@@ -42,13 +42,9 @@ struct LaunchPlanner {
     merge_dimensions(map);  // each dimension costs every thread a division
     int64_t elements = 1;
     for (int d = 0; d < map.ndim; ++d) elements *= map.shape[d];
-    if (map.arithmetic == DType::kF32) {
-      add(elements, ElementwiseBody<float>{map, faults});
-    } else if (map.arithmetic == DType::kF64) {
-      add(elements, ElementwiseBody<double>{map, faults});
-    } else {
-      add(elements, ElementwiseBody<int64_t>{map, faults});
-    }
+    if (map.arithmetic == DType::kF32) return add(elements, ElementwiseBody<float>{map, faults});
+    if (map.arithmetic == DType::kF64) return add(elements, ElementwiseBody<double>{map, faults});
+    add(elements, ElementwiseBody<int64_t>{map, faults});
   }
 
   void add_pass(const ReduceKernel& pass, int64_t parts) {

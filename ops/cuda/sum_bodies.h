@@ -31,13 +31,9 @@ struct RunningSum {
   }
 
   SPMDRUN_ANYWHERE void join(ReduceOp op, T term) {
-    if (op == ReduceOp::kSum) {
-      add(term);
-    } else if (op == ReduceOp::kMax) {
-      total = apply(ElementwiseOp::kMaximum, total, term);
-    } else {
-      total = apply(ElementwiseOp::kMinimum, total, term);
-    }
+    if (op == ReduceOp::kSum) return add(term);
+    total = op == ReduceOp::kMax ? apply(ElementwiseOp::kMaximum, total, term)
+                                 : apply(ElementwiseOp::kMinimum, total, term);
   }
 };
 

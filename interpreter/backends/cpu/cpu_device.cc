@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -17,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 // Multiplications that are worth waking a thread for.
 constexpr double kMultiplicationsPerThread = 1 << 21;
-// Of one tensor, in the tiles that a group's kernels run on at a time.
+// How much of one tensor all of a group's kernels work on before they move on, so that it stays in the cache.
 constexpr int64_t kSliceBytes = 32 << 10;
 // A thread takes a chunk of neighbouring tiles, which the processor prefetches.
 constexpr int64_t kChunksPerThread = 8;
@@ -32,10 +31,6 @@ std::byte* allocate_aligned(size_t bytes) {
 }
 
 }  // namespace
-
-Host::Host()
-    : opened(Clock::now()),
-      memory(static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE))) {}
 
 std::byte* CpuDevice::allocate(size_t bytes) {
   const size_t before = host_.allocated;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -14,11 +16,9 @@ namespace spmdrun {
 
 // What the devices of one back end share.
 struct Host {
-  Host();
-
-  std::chrono::steady_clock::time_point opened;
+  std::chrono::steady_clock::time_point opened = std::chrono::steady_clock::now();
   // Physical memory. Linux overcommits, and would kill the process in place of refusing an allocation.
-  size_t memory;
+  size_t memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
   std::atomic<size_t> allocated = 0;
 };
 

@@ -74,7 +74,10 @@ class PendingCollective {
     } else {
       cpu::with_arithmetic(dtype_, [&](auto zero) { reduce_slice<decltype(zero)>(first, count); });
     }
-    if (kind_ == Exchange::kAllGather || kind_ == Exchange::kAllReduce) copy_from_first_member(first, count);
+    if (kind_ != Exchange::kAllGather && kind_ != Exchange::kAllReduce) return;
+    for (size_t i = 1; i < members_.size(); ++i) {
+      std::memcpy(members_[i].receive + first * size, members_[0].receive + first * size, count * size);
+    }
   }
 
   template <class T>
@@ -108,13 +111,6 @@ class PendingCollective {
       const int64_t block_start = end == block_ends_.begin() ? 0 : end[-1];
       if (length > 0) visit(members_[end - block_ends_.begin()], at - block_start, at - first, length);
       at += length;
-    }
-  }
-
-  void copy_from_first_member(int64_t first, int64_t count) {
-    const std::byte* from = element_at(members_[0].receive, dtype_, first);
-    for (size_t i = 1; i < members_.size(); ++i) {
-      std::memcpy(element_at(members_[i].receive, dtype_, first), from, count * byte_size(dtype_));
     }
   }
 

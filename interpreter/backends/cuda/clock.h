@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <vector>
 
 #include "interpreter/backends/cuda/stream.h"
@@ -24,7 +23,7 @@ class Clock {
     double fraction = 1;
   };
   // Notes when the stream reaches this point. collect() will write the shares' seconds.
-  void stamp(std::span<const Share> shares);
+  void stamp(std::vector<Share> shares);
   // Waits for the stream.
   void collect(Deadline deadline);
 
@@ -32,9 +31,8 @@ class Clock {
   void record(size_t event);
 
   Stream& stream_;
-  std::vector<cudaEvent_t> events_;  // the last one collected, then one for each of pending_, then spares
-  std::vector<Share> shares_;
-  std::vector<size_t> pending_;  // where each stamp's shares end
+  std::vector<cudaEvent_t> events_;          // the last one collected, then one for each of pending_, then spares
+  std::vector<std::vector<Share>> pending_;  // the shares of each stamp that has not been collected
   double collected_seconds_ = 0;
 };
 

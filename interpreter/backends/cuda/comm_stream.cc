@@ -28,11 +28,7 @@ uint64_t CommStream::mark_kernels() { return has_own_stream() ? kernels_.record_
 
 CommStream::Event CommStream::record(Stream& stream) {
   stream.throttle();
-  if (spare_events_.empty()) {
-    cudaEvent_t made = nullptr;
-    stream.check(cudaEventCreate(&made), "making a timer");
-    spare_events_.push_back(made);
-  }
+  if (spare_events_.empty()) spare_events_.push_back(stream.make_timer());
   Event event(spare_events_.back(), [this](cudaEvent_t used) { spare_events_.push_back(used); });
   spare_events_.pop_back();
   stream.check(cudaEventRecord(event.get(), stream.handle()), "starting a timer");
@@ -58,18 +54,12 @@ void CommStream::join(const std::shared_ptr<Work>& work) {
   kernels_.wait_for_fence(stream_, work->fence);
 }
 
-double CommStream::seconds_between(const Event& from, const Event& to) const {
-  float milliseconds = 0;
-  stream_.select();
-  stream_.check(cudaEventElapsedTime(&milliseconds, from.get(), to.get()), "reading a timer");
-  return std::max(0.0, 1e-3 * milliseconds);
-}
-
 ExchangeTime CommStream::time_of(const WorkList& works) const {
   ExchangeTime time;
   for (const auto& work : works) {
-    time.seconds += seconds_between(work->start, work->end);
-    time.waiting_seconds += seconds_between(work->awaited, work->end);
+    stream_.select();
+    time.seconds += std::max(0.0, stream_.seconds_between(work->start.get(), work->end.get()));
+    time.waiting_seconds += std::max(0.0, stream_.seconds_between(work->awaited.get(), work->end.get()));
   }
   return time;
 }

@@ -52,9 +52,9 @@ class CommStream {
   // The kernels launched from now on wait for the work.
   void join(const std::shared_ptr<Work>& work);
 
-  // Those joined since the last call, if they ran on a second stream: the kernels' clock sees the others.
+  // The work joined since the last call. Empty without a second stream, where the kernels' clock times it.
   WorkList take_joined() { return std::exchange(joined_, {}); }
-  // Of joined work, once the kernels have been waited for.
+  // The time that joined work took. Wait for the kernels first.
   ExchangeTime time_of(const WorkList& works) const;
 
   // Null if all have finished. Never blocks. Throws if NCCL has met an error.
@@ -65,7 +65,6 @@ class CommStream {
  private:
   bool has_own_stream() const { return &stream_ != &kernels_; }
   Event record(Stream& stream);
-  double seconds_between(const Event& from, const Event& to) const;
 
   Stream& kernels_;
   Stream& stream_;

@@ -16,7 +16,7 @@ namespace spmdrun::cuda {
 // A blocking NCCL communicator, whose calls go on the CommStreams of some GPUs of this process.
 class Communicator {
  public:
-  // For each of those GPUs. A call's `peer` counts the members in all processes.
+  // A list of calls for each of those GPUs. A call's `peer` is an index among the members in all processes.
   using Calls = std::vector<std::vector<LibraryCall>>;
 
   // Its GPUs are members `first` and so on, of `members`.

@@ -64,8 +64,6 @@ class CudaContext {
   std::shared_ptr<cuda::DevicePool> pool_;
 };
 
-inline std::unique_ptr<Backend> open_cuda_backend(const Mesh& mesh) { return CudaContext().open(mesh); }
-
 // Whether a call of NCCL's has hung for good. It may hold the driver's locks, so nothing may call CUDA any more. CUDA's
 // exit handlers may hang too, so end the process with _exit().
 bool is_cuda_stuck();

@@ -85,7 +85,7 @@ class LocalBackend : public Backend {
   LocalBackend(const Mesh& mesh, std::span<const GpuInfo> chosen, std::shared_ptr<DevicePool> pool)
       : pool_(std::move(pool)),
         description_(describe(mesh.ranks(), chosen)),
-        gpus_(mesh.ranks(), open_all(chosen, *pool_)),
+        gpus_{mesh.ranks(), open_all(chosen, *pool_)},
         transport_(mesh, gpus_, *pool_) {
     for (Gpu* gpu : gpus_.all) faults_.push_back(allocate_fault_records(*gpu, mesh.ranks()));
     for (int rank = 0; rank < mesh.ranks(); ++rank) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <utility>
 #include <vector>
 
 #include "interpreter/backends/cuda/blas.h"
@@ -35,18 +34,13 @@ struct Gpu {
 };
 
 // Neighbouring ranks share a GPU, in blocks whose sizes differ by one at most.
-class Gpus {
- public:
-  Gpus(int ranks, std::vector<Gpu*> gpus) : all(std::move(gpus)), ranks_(ranks) {}
-
-  int count() const { return static_cast<int>(all.size()); }
-  int position_of(int rank) const { return static_cast<int>(int64_t{rank} * count() / ranks_); }
-  Gpu& of(int rank) const { return *all[position_of(rank)]; }
-
+struct Gpus {
+  int ranks = 0;
   std::vector<Gpu*> all;
 
- private:
-  int ranks_;
+  int count() const { return static_cast<int>(all.size()); }
+  int position_of(int rank) const { return static_cast<int>(int64_t{rank} * count() / ranks); }
+  Gpu& of(int rank) const { return *all[position_of(rank)]; }
 };
 
 }  // namespace spmdrun::cuda

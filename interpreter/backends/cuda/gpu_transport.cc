@@ -57,7 +57,7 @@ class Collective {
   // The buffer in which a site's copy of a replicated result arrives.
   std::byte* result_buffer(int site) const { return members_[sites_[site].first]->receive; }
 
-  // Of the site's members' blocks, which are neighbours.
+  // Where the blocks of a site's members start, in bytes. They are contiguous.
   size_t block_offset(int site) const { return bytes(starts_[sites_[site].first]); }
 
   // The same collective with a member for each site. `buffers` gives a site's `send` and `receive`.
@@ -101,17 +101,11 @@ class Collective {
   // Two buffers are an elementwise step, which has wide loads.
   void combine(const Site& site, const CombineBody& body, int64_t count) const {
     if (body.source_count == 2 && site.gpu->features.wide_loads) {
-      const auto source = [&](int index) {
-        return ElementwiseOperand{static_cast<const std::byte*>(body.few[index]) + bytes(body.offset), body.dtype, {1}};
-      };
-      const Kernel both = ElementwiseKernel{formula_of(body.op),
-                                            arithmetic_type(body.dtype),
-                                            1,
-                                            {count},
-                                            {source(0), source(1)},
-                                            body.out,
-                                            body.dtype,
-                                            {1}};
+      const DType dtype = body.dtype;
+      const ElementwiseOperand a = {static_cast<const std::byte*>(body.few[0]) + bytes(body.offset), dtype, {1}};
+      const ElementwiseOperand b = {static_cast<const std::byte*>(body.few[1]) + bytes(body.offset), dtype, {1}};
+      const Kernel both =
+          ElementwiseKernel{formula_of(body.op), arithmetic_type(dtype), 1, {count}, {a, b}, body.out, dtype, {1}};
       if (const auto chain = chain_of({&both, 1}, true)) return stream_of(site).launch({chain->threads(), *chain});
     }
     stream_of(site).launch({count, body});
@@ -245,11 +239,6 @@ std::vector<Site> GpuTransport::sites_of(int rank, AxisSet axes) const {
   return sites;
 }
 
-// Null if there is one site.
-Communicator* GpuTransport::communicator_of(std::span<const Site> sites) {
-  return sites.size() == 1 ? nullptr : &pool_.communicator_among(gpus_of(sites));
-}
-
 void GpuTransport::prepare(std::span<const AxisSet> groups, int64_t largest_reduction) {
   posted_.clear();
   arrivals_.clear();
@@ -317,7 +306,7 @@ void GpuTransport::post(int rank, const Exchange& exchange) {
   members.reserve(ranks.size());
   for (const int member : ranks) members.push_back(posted_.at(key_of(member, exchange)).exchange);
   const std::vector<Site> sites = sites_of(rank, exchange.axes);
-  Communicator* nccl = communicator_of(sites);
+  Communicator* nccl = sites.size() == 1 ? nullptr : &pool_.communicator_among(gpus_of(sites));
   const auto queue = [&] { Collective(members, sites, nccl).queue(); };
   nccl == nullptr ? queue() : queue_between_gpus(ranks, exchange, *nccl, queue);
   for (const int member : ranks) --posted_.at(key_of(member, exchange)).unqueued;
@@ -350,7 +339,7 @@ void GpuTransport::post_transfers(int rank, const Exchange& exchange) {
   }
   if (!remote_ranks.empty()) {
     const std::vector<Site> sites = sites_of(rank, exchange.axes);
-    Communicator& nccl = *communicator_of(sites);
+    Communicator& nccl = pool_.communicator_among(gpus_of(sites));
     Communicator::Calls calls(sites.size());
     for (const Copy& copy : copies) {
       if (is_local(copy)) continue;

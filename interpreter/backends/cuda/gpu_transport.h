@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -57,7 +56,6 @@ class GpuTransport : public Transport {
 
   static Key key_of(int rank, const Exchange& exchange) { return {exchange.axes, exchange.sequence, rank}; }
   std::vector<Site> sites_of(int rank, AxisSet axes) const;
-  Communicator* communicator_of(std::span<const Site> sites);
   void note_posted(int rank, const Exchange& exchange, size_t unqueued);
   // `queue` puts these ranks' parts of the exchange on their CommStreams.
   void queue_between_gpus(std::span<const int> ranks, const Exchange& exchange, Communicator& nccl,

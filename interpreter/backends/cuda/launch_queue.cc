@@ -167,7 +167,7 @@ class CommandGraph {
       if (!differs) continue;
       const KernelCall call(std::get<Launch>(commands[i].work),
                             stream_.breadcrumb(batch.rank, batch.instruction(node.first)));
-      check(cudaGraphExecKernelNodeSetParams(executable_, node.handle, &call.parameters()));
+      check(cudaGraphExecKernelNodeSetParams(executable_, node.handle, &call.parameters));
       has_changed = true;
     }
     if (has_changed) batch_ = batch;
@@ -222,10 +222,21 @@ bool LaunchQueue::belongs(int rank, const Kernel& kernel, int instruction, Fusio
   return link == Fusion::kJoins;
 }
 
-void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter, Fusion::Link link) {
-  if (!batch_.kernels.empty() && !belongs(rank, kernel, reporter.instruction, link)) stream_.flush_deferred();
-  if (batch_.kernels.empty()) stream_.defer([this] { start(); });
+void LaunchQueue::begin_batch(int rank) {
   batch_.rank = rank;
+  batch_.kernels.clear();
+  batch_.reporters.clear();
+  batch_.loop_links.clear();
+  stamps_.clear();
+  stream_.defer([this] {
+    attributing_to(batch_.rank, batch_.instruction(0),
+                   [&] { start_and_stamp(commands_for(batch_, scratch_, features_)); });
+  });
+}
+
+void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter, Fusion::Link link) {
+  if (stream_.has_deferred() && !belongs(rank, kernel, reporter.instruction, link)) stream_.flush_deferred();
+  if (!stream_.has_deferred()) begin_batch(rank);
   batch_.kernels.push_back(kernel);
   batch_.reporters.push_back(reporter);
   batch_.loop_links.push_back(link);
@@ -235,10 +246,9 @@ void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& repor
 }
 
 void LaunchQueue::stamp(int rank, double* seconds) {
-  if (!batch_.kernels.empty() && rank == batch_.rank) return stamps_.push_back({batch_.kernels.size(), seconds});
+  if (stream_.has_deferred() && rank == batch_.rank) return stamps_.push_back({batch_.kernels.size(), seconds});
   stream_.flush_deferred();
-  const Clock::Share whole{seconds, 1};
-  clock_.stamp({&whole, 1});
+  clock_.stamp({Clock::Share{seconds, 1}});
 }
 
 void LaunchQueue::forget_graphs() {
@@ -281,15 +291,14 @@ void LaunchQueue::start_and_stamp(std::span<const Command> commands) {
   const std::vector<double> progress = progress_through(commands, batch_.kernels.size());
   auto stamp = stamps_.begin();
   double timed = 0;
-  std::vector<Clock::Share> shares;
   const auto stamp_up_to = [&](double started) {
-    shares.clear();
+    std::vector<Clock::Share> shares;
     for (; stamp != stamps_.end() && progress[stamp->kernels_before] <= started; ++stamp) {
       shares.push_back(
           {stamp->seconds, started > timed ? (progress[stamp->kernels_before] - timed) / (started - timed) : 1});
     }
     if (shares.empty()) return;
-    clock_.stamp(shares);
+    clock_.stamp(std::move(shares));
     timed = started;
   };
   if (!replay(commands)) {
@@ -299,23 +308,6 @@ void LaunchQueue::start_and_stamp(std::span<const Command> commands) {
     }
   }
   stamp_up_to(commands.size());
-}
-
-void LaunchQueue::start() {
-  const auto clear = [&] {
-    batch_.kernels.clear();
-    batch_.reporters.clear();
-    batch_.loop_links.clear();
-    stamps_.clear();
-  };
-  try {
-    attributing_to(batch_.rank, batch_.instruction(0),
-                   [&] { start_and_stamp(commands_for(batch_, scratch_, features_)); });
-  } catch (...) {
-    clear();
-    throw;
-  }
-  clear();
 }
 
 }  // namespace spmdrun::cuda

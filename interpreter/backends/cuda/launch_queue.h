@@ -53,7 +53,7 @@ class LaunchQueue {
   };
 
   bool belongs(int rank, const Kernel& kernel, int instruction, Fusion::Link link) const;
-  void start();
+  void begin_batch(int rank);
   void issue(const Command& command);
   bool replay(std::span<const Command> commands);
   void start_and_stamp(std::span<const Command> commands);
@@ -63,7 +63,7 @@ class LaunchQueue {
   Clock& clock_;
   std::byte* scratch_;
   Features features_;
-  Batch batch_;
+  Batch batch_;  // current only while the stream has deferred work
   std::vector<Stamp> stamps_;
   // By a batch's rank, first instruction and length. Null if it has been seen only once.
   std::map<std::tuple<int, int, size_t>, std::unique_ptr<CommandGraph>> graphs_;

@@ -61,12 +61,9 @@ NvidiaLibrary::NvidiaLibrary(std::string file_name, const char* variable, const 
 }
 
 void* NvidiaLibrary::address_of(const char* symbol) const {
-  void* address = library_.find<void>(symbol);
-  if (address == nullptr) {
-    fail(ErrorCode::kBackendUnavailable, {}, "the " + file_name_ + " that was loaded has no " + symbol,
-         "install a newer one, or use --backend cpu");
-  }
-  return address;
+  if (void* address = library_.find<void>(symbol)) return address;
+  fail(ErrorCode::kBackendUnavailable, {}, "the " + file_name_ + " that was loaded has no " + symbol,
+       "install a newer one, or use --backend cpu");
 }
 
 }  // namespace spmdrun::cuda

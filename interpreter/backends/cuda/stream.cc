@@ -22,10 +22,10 @@ KernelCall::KernelCall(const Launch& launch, Breadcrumb breadcrumb)
     : threads_(launch.threads), breadcrumb_(breadcrumb) {
   const void* body = std::visit([](const auto& one) -> const void* { return &one; }, launch.body);
   arguments_ = {const_cast<void*>(body), &threads_, &breadcrumb_};
-  parameters_.func = const_cast<void*>(entry_for(launch.body.index()));
-  parameters_.gridDim = static_cast<unsigned>(std::min((threads_ + kBlockThreads - 1) / kBlockThreads, kMaxBlocks));
-  parameters_.blockDim = kBlockThreads;
-  parameters_.kernelParams = arguments_.data();
+  parameters.func = const_cast<void*>(entry_for(launch.body.index()));
+  parameters.gridDim = static_cast<unsigned>(std::min((threads_ + kBlockThreads - 1) / kBlockThreads, kMaxBlocks));
+  parameters.blockDim = kBlockThreads;
+  parameters.kernelParams = arguments_.data();
 }
 
 Stream::Stream(int gpu, bool has_second) : gpu_(gpu) {
@@ -102,7 +102,7 @@ Breadcrumb Stream::breadcrumb(int rank, int instruction) const {
 void Stream::launch(const Launch& launch, Breadcrumb breadcrumb) {
   throttle();
   const KernelCall call(launch, breadcrumb);
-  const cudaKernelNodeParams& kernel = call.parameters();
+  const cudaKernelNodeParams& kernel = call.parameters;
   check(cudaLaunchKernel(kernel.func, kernel.gridDim, kernel.blockDim, kernel.kernelParams, 0, handle_),
         "running a kernel");
 }
@@ -124,6 +124,18 @@ void Stream::transfer(void* to, const void* from, size_t bytes, cudaMemcpyKind d
   throttle();
   check(cudaMemcpyAsync(to, from, bytes, direction, handle_), "copying to or from the host");
   wait(deadline);
+}
+
+cudaEvent_t Stream::make_timer() const {
+  cudaEvent_t timer = nullptr;
+  check(cudaEventCreate(&timer), "making a timer");
+  return timer;
+}
+
+double Stream::seconds_between(cudaEvent_t from, cudaEvent_t to) const {
+  float milliseconds = 0;
+  check(cudaEventElapsedTime(&milliseconds, from, to), "reading a timer");
+  return 1e-3 * milliseconds;
 }
 
 uint64_t Stream::record_fence() {

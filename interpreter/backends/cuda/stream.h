@@ -19,19 +19,17 @@ constexpr const char* kDeviceErrorHelp =
     "see the GPU's state with nvidia-smi, run the plainest code with SPMDRUN_GPU_OFF=all, or use --backend cpu";
 
 // A launch in the form that CUDA takes. It points into the launch.
-class KernelCall {
- public:
+struct KernelCall {
   KernelCall(const Launch& launch, Breadcrumb breadcrumb);
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;
 
-  const cudaKernelNodeParams& parameters() const { return parameters_; }
+  cudaKernelNodeParams parameters{};
 
  private:
   int64_t threads_;
   Breadcrumb breadcrumb_;
   std::array<void*, 3> arguments_;
-  cudaKernelNodeParams parameters_{};
 };
 
 // The queue of a GPU's kernels, shared by all the ranks on it, or the second queue that it may own.
@@ -61,6 +59,7 @@ class Stream {
 
   // `start` is called once, before anything else is queued or waited for.
   void defer(std::function<void()> start) { deferred_ = std::move(start); }
+  bool has_deferred() const { return deferred_ != nullptr; }
   void flush_deferred();
 
   // Call before queueing anything on handle(). It flushes what was deferred, and waits if too much is queued.
@@ -72,6 +71,10 @@ class Stream {
   void zero(void* memory, size_t bytes);
   // To or from the host. Returns when it is done.
   void transfer(void* to, const void* from, size_t bytes, cudaMemcpyKind direction, Deadline deadline);
+
+  // A timer is a CUDA event with timing on. The caller destroys it. Select the GPU before calling these two.
+  cudaEvent_t make_timer() const;
+  double seconds_between(cudaEvent_t from, cudaEvent_t to) const;
 
   // A fence stands for the work queued so far.
   uint64_t record_fence();

@@ -76,10 +76,8 @@ class MpiBackend : public Backend, public Transport {
   }
 
   bool poll(int /*rank*/, const Exchange& exchange) override {
-    const auto entry = posted_.find(&exchange);
-    if (entry == posted_.end()) return true;
-    if (!are_done(entry->second)) return false;
-    posted_.erase(entry);
+    if (!are_done(posted_[&exchange])) return false;
+    posted_.erase(&exchange);
     return true;
   }
 

@@ -22,6 +22,7 @@ struct FeaturesOff {
   FeaturesOff& operator=(const FeaturesOff&) = delete;
 };
 
+inline std::unique_ptr<Backend> open_cuda_backend(const Mesh& mesh) { return CudaContext().open(mesh); }
 inline Mesh line_of(int ranks) { return Mesh({{"world", ranks}}); }
 inline Deadline in_a_minute() { return Deadline::clock::now() + std::chrono::minutes(1); }
 

@@ -7,7 +7,7 @@ namespace spmdrun {
 
 TEST_CASE("a build without the toolkit says so when it is asked for a GPU") {
   CHECK(usable_gpu_count() == 0);
-  CHECK_THROWS_WITH_AS(open_cuda_backend(Mesh({{"world", 2}})),
+  CHECK_THROWS_WITH_AS(CudaContext().open(Mesh({{"world", 2}})),
                        "the cuda back end cannot run: this spmdrun was built without the CUDA Toolkit", Failure);
 }
 
