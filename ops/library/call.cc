@@ -85,9 +85,7 @@ void require_same_everywhere(bool is_same, Span span, std::string_view what) {
     const bool has_index = object.items().size() == 1 && object.items()[0].is_number();
     near += fmt::format("({})", has_index ? to_integer(object.items()[0], span, "the index") : 0);
   }
-  Diagnostic diagnostic{ErrorCode::kBadPlacement, "a placement is " + choices, span, "write " + near};
-  diagnostic.fix = {{span, near}};
-  throw Refusal(std::move(diagnostic));
+  refuse_with_fix(ErrorCode::kBadPlacement, span, "a placement is " + choices, "write " + near, near);
 }
 
 void note_arguments(Builder& builder, const std::vector<Argument>& arguments) {
@@ -274,7 +272,7 @@ std::string_view Call::choice(std::string_view name, std::initializer_list<std::
   for (const std::string_view choice : choices) {
     if (value.kind() == Object::kWord && value.text() == choice) return choice;
   }
-  reject(name, fmt::format("{} cannot be {}", name, builder.sources.text(argument(name).span)),
+  reject(name, fmt::format("{} cannot be {}", name, text(argument(name).span)),
          "use " + join_words({choices.begin(), choices.end()}, "or"));
 }
 
@@ -284,8 +282,7 @@ DType Call::dtype(std::string_view name) const {
   if (dtype) return *dtype;
   std::vector<std::string> names(kDTypeCount);
   for (int row = 0; row < kDTypeCount; ++row) names[row] = kDTypes[row].names[0];
-  reject(name, fmt::format("{} is not a type", builder.sources.text(argument(name).span)),
-         "use " + join_words(names, "or"));
+  reject(name, fmt::format("{} is not a type", text(argument(name).span)), "use " + join_words(names, "or"));
 }
 
 AxisSet Call::axes() const {
@@ -308,7 +305,7 @@ std::string Call::rewritten(std::string_view name, std::initializer_list<std::st
                             std::string_view more) const {
   std::string text;
   for (const Argument& argument : arguments_) {
-    if (!argument.keyword.empty() && std::ranges::find(keep, argument.keyword) == keep.end()) continue;
+    if (!argument.keyword.empty() && !is_among(argument.keyword, keep)) continue;
     text += fmt::format("{}{}{}{}", text.empty() ? "" : ", ", argument.keyword, argument.keyword.empty() ? "" : "=",
                         builder.sources.text(argument.span));
   }
@@ -383,6 +380,12 @@ Placement to_placement(const Object& object, Span span, int axis_size, int ndim)
   refuse(ErrorCode::kBadPlacement, span,
          fmt::format("there is no dimension {} to shard in a tensor that has {}", index, ndim),
          "dimensions count from 0");
+}
+
+Claims claims_for(AxisSet axes, Placement placement) {
+  Claims claims;
+  for (const int axis : axes_in(axes)) claims.emplace_back(axis, placement);
+  return claims;
 }
 
 // What every call goes through, before and after its own operation.

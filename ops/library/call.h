@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ops/library/operation.h"
@@ -21,6 +22,7 @@ class Call {
 
   const Mesh& mesh() const { return builder.mesh(); }
   bool in_per_rank() const { return builder.location().per_rank; }
+  std::string text(Span span) const { return std::string(builder.sources.text(span)); }
   const std::vector<Argument>& arguments() const { return arguments_; }
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
@@ -77,5 +79,9 @@ Scalar to_scalar(const Object& object, Span span, std::string_view what);
 int to_axis(const Mesh& mesh, std::string_view name, Span span);
 // From a word such as `sharded(0)`, for a tensor with `ndim` dimensions.
 Placement to_placement(const Object& object, Span span, int axis_size, int ndim);
+
+// Placements that are stated for the ranks' pieces, axis by axis.
+using Claims = std::vector<std::pair<int, Placement>>;
+Claims claims_for(AxisSet axes, Placement placement);
 
 }  // namespace spmdrun

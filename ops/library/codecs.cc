@@ -2,11 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <functional>
 #include <optional>
-#include <utility>
 
 #include "ops/library/communication.h"
 #include "ops/library/families.h"
@@ -44,8 +42,8 @@ Codec codec_of(const Call& call) {
   return codec;
 }
 
-// Each part has one row for each rank whose message it holds.
-using Message = std::array<ValueRef, 2>;
+// The tensors that are sent for one tensor. Once gathered, each has one row for each rank.
+using Message = std::vector<ValueRef>;
 
 struct Encoding {
   // Of one row of floats.
@@ -84,7 +82,7 @@ Encoding sign_encoding() {
   const auto encode = [](const ValueRef& row) {
     const Extent bytes = mapped(row, row.dim(1).whole, [](int64_t n) { return (n + kBitsPerByte - 1) / kBitsPerByte; });
     const Extent bits = mapped(row, bytes, [](int64_t n) { return n * kBitsPerByte; });
-    const ValueRef padded = slice(row < 0, 1, 0, bits);
+    const ValueRef padded = dynamic_slice(row < 0, {.dim = 1}, 0, bits);
     const ValueRef packed = sum_along(view(padded, {1, bytes, kBitsPerByte}) * bit_values(row.builder()), 2);
     return Message{convert_to(packed, DType::kU8), convert_to(mean_of(magnitude(row), {1}), DType::kF32)};
   };
@@ -92,7 +90,7 @@ Encoding sign_encoding() {
     const ValueRef bits =
         map(ElementwiseOp::kMod, {map(ElementwiseOp::kFloorDiv, {message[0], bit_values(message[0].builder())}), 2});
     const Extent padded = mapped(bits, bits.dim(1).whole, [](int64_t n) { return n * kBitsPerByte; });
-    const ValueRef negative = slice(view(bits, {bits.dim(0), padded}), 1, 0, length);
+    const ValueRef negative = dynamic_slice(view(bits, {bits.dim(0), padded}), {.dim = 1}, 0, length);
     return sum_along(where(negative > 0, -message[1], message[1]), 0);
   };
   return {encode, decode_sum};
@@ -147,9 +145,9 @@ ValueRef orthonormal_columns(const ValueRef& matrix) {
     const ValueRef length = length_of(column);
     return where(length > least, column / where(length > least, length, 1), 0);
   };
-  ValueRef basis = scaled_to_one(slice(matrix, 1, 0, 1), 0);
+  ValueRef basis = scaled_to_one(dynamic_slice(matrix, {.dim = 1}, 0, 1), 0);
   for (int64_t j = 1; j < matrix.dim(1).whole.at(0); ++j) {
-    ValueRef column = slice(matrix, 1, j, 1);
+    ValueRef column = dynamic_slice(matrix, {.dim = 1}, j, 1);
     for (const double least : {0.0, 0.5}) {
       column = scaled_to_one(
           column - dot_general(basis, dot_general(basis, column, {"nr", "nc", "rc"}), {"nr", "rc", "nc"}), least);
@@ -166,6 +164,11 @@ struct CodecState {
   ValueRef input;
   ValueRef decoded;  // this rank's own message, decoded
   ValueRef total;
+  Message sent, received;          // in the latest exchange
+  std::optional<ValueRef> matrix;  // PowerSGD's M, if the tensor would shrink
+  ValueRef basis;                  // PowerSGD's P, summed and orthonormalised
+
+  ValueRef like_input(const ValueRef& x) const { return view(convert_to(x, input.dtype()), input.layout().dims); }
 };
 
 // Emits the encoding, the exchanges and the decoding of one bucket. With error feedback, what the codec lost (the
@@ -206,85 +209,76 @@ class BucketCodec {
                  "pass all the tensors to one step, as a list");
   }
 
-  // One bucket. Each tensor is joined along its first dimension, or summed.
-  std::vector<ValueRef> exchange(CollectiveKind kind,
-                                 const std::vector<std::pair<ValueRef, std::string>>& messages) const {
+  // Sends all the messages as one bucket. Each part is joined along its first dimension, or summed.
+  void exchange(CollectiveKind kind) {
     const Placement claim = kind == CollectiveKind::kAllGather ? Placement::sharded(0) : Placement::partial();
     std::vector<CollectiveOperand> operands;
-    for (const auto& [message, label] : messages) {
-      const ValueRef joined = join(message, claims_for(axes_, claim));
-      operands.push_back({joined, without_cuts(joined.layout(), axes_).value(), label});
+    for (const CodecState& tensor : tensors_) {
+      for (const ValueRef& part : tensor.sent) {
+        const ValueRef joined = join(part, claims_for(axes_, claim));
+        operands.push_back({joined, without_cuts(joined.layout(), axes_).value(), tensor.label});
+      }
     }
-    return operands.empty() ? std::vector<ValueRef>() : communicate({kind, axes_}, operands);
+    if (operands.empty()) return;
+    const std::vector<ValueRef> results = communicate({kind, axes_}, operands);
+    auto next = results.begin();
+    for (CodecState& tensor : tensors_) {
+      tensor.received.assign(next, next + std::ssize(tensor.sent));
+      next += std::ssize(tensor.sent);
+    }
   }
 
   void round_and_sum(DType dtype) {
-    std::vector<std::pair<ValueRef, std::string>> messages;
     for (CodecState& tensor : tensors_) {
-      messages.emplace_back(convert_to(tensor.input, dtype), tensor.label);
-      if (has_feedback_) tensor.decoded = convert_to(messages.back().first, tensor.input.dtype());
+      tensor.sent = {convert_to(tensor.input, dtype)};
+      if (has_feedback_) tensor.decoded = convert_to(tensor.sent[0], tensor.input.dtype());
     }
-    const std::vector<ValueRef> totals = exchange(CollectiveKind::kAllReduce, messages);
-    for (size_t i = 0; i < totals.size(); ++i) tensors_[i].total = totals[i];
+    exchange(CollectiveKind::kAllReduce);
+    for (CodecState& tensor : tensors_) tensor.total = tensor.received[0];
   }
 
   void gather_and_decode(const Encoding& encoding) {
-    std::vector<std::pair<ValueRef, std::string>> messages;
     const auto decode = [&](const CodecState& tensor, const Message& message) {
-      return view(convert_to(encoding.decode_sum(message, flatten(tensor.input).dim(0).whole), tensor.input.dtype()),
-                  tensor.input.layout().dims);
+      return tensor.like_input(encoding.decode_sum(message, flatten(tensor.input).dim(0).whole));
     };
     for (CodecState& tensor : tensors_) {
-      const Message message = encoding.encode(unsqueeze(flatten(tensor.input), 0));
-      for (const ValueRef& part : message) messages.emplace_back(part, tensor.label);
-      if (has_feedback_) tensor.decoded = decode(tensor, message);
+      tensor.sent = encoding.encode(unsqueeze(flatten(tensor.input), 0));
+      if (has_feedback_) tensor.decoded = decode(tensor, tensor.sent);
     }
-    const std::vector<ValueRef> all = exchange(CollectiveKind::kAllGather, messages);
-    for (size_t i = 0; i < tensors_.size(); ++i) tensors_[i].total = decode(tensors_[i], {all[2 * i], all[2 * i + 1]});
+    exchange(CollectiveKind::kAllGather);
+    for (CodecState& tensor : tensors_) tensor.total = decode(tensor, tensor.received);
   }
 
   // PowerSGD: P = MQ, sum P, orthonormalise it, Q = MᵀP, sum Q. A tensor that would not shrink is summed whole, with P.
   void power_sgd(int64_t rank) {
-    std::vector<std::optional<ValueRef>> matrices;
-    std::vector<std::pair<ValueRef, std::string>> messages;
-    for (const CodecState& tensor : tensors_) {
-      matrices.push_back(as_compressible_matrix(tensor.input, rank));
-      const std::optional<ValueRef>& matrix = matrices.back();
-      if (!matrix) {
-        messages.emplace_back(tensor.input, tensor.label);
-        continue;
-      }
-      ValueRef factor = starting_factor(*matrix, rank);
+    for (CodecState& tensor : tensors_) {
+      tensor.sent = {tensor.input};
+      tensor.matrix = as_compressible_matrix(tensor.input, rank);
+      if (!tensor.matrix) continue;
+      ValueRef factor = starting_factor(*tensor.matrix, rank);
       // A saved column of zeros starts afresh, because power iteration would never leave it.
       if (const std::optional<ValueRef> kept = saved_state(tensor.key + " factor", factor))
         factor = where(length_of(*kept) > 0, *kept, factor);
-      messages.emplace_back(convert_to(dot_general(*matrix, factor, {"nm", "mr", "nr"}), tensor.input.dtype()),
-                            tensor.label);
+      tensor.sent = {convert_to(dot_general(*tensor.matrix, factor, {"nm", "mr", "nr"}), tensor.input.dtype())};
     }
-    std::vector<ValueRef> left = exchange(CollectiveKind::kAllReduce, messages);
-    messages.clear();
-    std::vector<size_t> factored;
-    for (size_t i = 0; i < tensors_.size(); ++i) {
-      CodecState& tensor = tensors_[i];
+    exchange(CollectiveKind::kAllReduce);
+    for (CodecState& tensor : tensors_) {
       tensor.decoded = tensor.input;
-      tensor.total = left[i];
-      if (!matrices[i]) continue;
-      left[i] = orthonormal_columns(widened(left[i]));
-      messages.emplace_back(convert_to(dot_general(*matrices[i], left[i], {"nm", "nr", "mr"}), tensor.input.dtype()),
-                            tensor.label);
-      factored.push_back(i);
+      tensor.total = tensor.received[0];
+      tensor.sent.clear();
+      if (!tensor.matrix) continue;
+      tensor.basis = orthonormal_columns(widened(tensor.received[0]));
+      tensor.sent = {convert_to(dot_general(*tensor.matrix, tensor.basis, {"nm", "nr", "mr"}), tensor.input.dtype())};
     }
-    const std::vector<ValueRef> right = exchange(CollectiveKind::kAllReduce, messages);
-    for (size_t j = 0; j < factored.size(); ++j) {
-      CodecState& tensor = tensors_[factored[j]];
+    exchange(CollectiveKind::kAllReduce);
+    for (CodecState& tensor : tensors_) {
+      if (!tensor.matrix) continue;
       const auto product = [&](const ValueRef& factor) {
-        return view(
-            convert_to(dot_general(left[factored[j]], widened(factor), {"nr", "mr", "nm"}), tensor.input.dtype()),
-            tensor.input.layout().dims);
+        return tensor.like_input(dot_general(tensor.basis, widened(factor), {"nr", "mr", "nm"}));
       };
-      tensor.total = product(right[j]);
-      if (has_feedback_) tensor.decoded = product(messages[j].first);
-      call_.memory.all[tensor.key + " factor"] = widened(right[j]);
+      tensor.total = product(tensor.received[0]);
+      if (has_feedback_) tensor.decoded = product(tensor.sent[0]);
+      call_.memory.all[tensor.key + " factor"] = widened(tensor.received[0]);
     }
   }
 

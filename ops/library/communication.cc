@@ -151,7 +151,7 @@ Object on_one_device(const Call& call, const Request& request, TensorList tensor
     if (x.ndim() == 0 && call.in_per_rank() && (request.kind == kGather || request.kind == kAllGather))
       x = unsqueeze(x, 0);
   }
-  return passed_through(tensor_list);
+  return tensor_list.passed_through();
 }
 
 Object collective_step(Call& call, CollectiveKind kind) {
@@ -192,7 +192,7 @@ std::function<Object(Call&)> collective(CollectiveKind kind) {
 Object as_partial_step(Call& call) {
   const AxisSet axes = call.axes();
   TensorList tensor_list(call);
-  if (call.builder.is_reference) return passed_through(tensor_list);
+  if (call.builder.is_reference) return tensor_list.passed_through();
   for (ValueRef& x : tensor_list.tensors) {
     require_placement(call, x, axes, {Placement::kReplicated, Placement::kOn});
     if (x.dtype() == DType::kBool)
@@ -205,7 +205,7 @@ Object as_partial_step(Call& call) {
 Object sync_grad_step(Call& call) {
   const AxisSet axes = call.axes();
   const TensorList tensor_list(call);
-  if (call.builder.is_reference || axes == 0) return passed_through(tensor_list);
+  if (call.builder.is_reference || axes == 0) return tensor_list.passed_through();
   std::vector<CollectiveOperand> entries;
   for (const ValueRef& x : tensor_list.tensors) {
     require_placement(call, x, axes, {Placement::kReplicated});
@@ -223,13 +223,6 @@ Object sync_grad_step(Call& call) {
 }
 
 }  // namespace
-
-Object passed_through(const TensorList& tensor_list) {
-  std::vector<ValueRef> results;
-  results.reserve(tensor_list.tensors.size());
-  for (const ValueRef& x : tensor_list.tensors) results.push_back(pass_through(x));
-  return tensor_list.arranged(results);
-}
 
 std::vector<ValueRef> in_buckets(
     const Call& call, const std::vector<CollectiveOperand>& entries,

@@ -3,7 +3,6 @@
 
 #include <functional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "ops/library/call.h"
@@ -20,6 +19,10 @@ class TensorList {
   std::vector<std::string> labels;
 
   Object arranged(const std::vector<ValueRef>& results) const { return arrangement_.with_terms(results); }
+  // The result of a communication step on one device, or over no axis.
+  Object passed_through() const {
+    return arranged(tensors).map_terms([](const ValueRef& x) { return pass_through(x); });
+  }
 
  private:
   void add(const Call& call, const Object& object, const std::string& label, Span span);
@@ -41,9 +44,6 @@ ValueRef checked_source(const Call& call, const Request& request, const ValueRef
 // Refuses an `x` that is not one of `kinds` along all of `axes`.
 void require_placement(const Call& call, const ValueRef& x, AxisSet axes, const std::vector<Placement::Kind>& kinds);
 
-// Placements that are asserted for varying pieces, axis by axis.
-using Claims = std::vector<std::pair<int, Placement>>;
-Claims claims_for(AxisSet axes, Placement placement);
 // The shardings that `x` has along `axes`, in the order of its cuts.
 Claims claims_for_cuts(const ValueRef& x, AxisSet axes);
 
@@ -65,9 +65,6 @@ void check_codec(const Call& call);
 // Sums one bucket of partial values, in a Scope::kCodec. `first` is its first tensor's position among the step's.
 std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
                                          const std::vector<CollectiveOperand>& operands, size_t first);
-
-// Of a communication step on one device, or over no axis.
-Object passed_through(const TensorList& tensor_list);
 
 // Calls `send` with each bucket and the position of its first tensor, and returns all the results.
 std::vector<ValueRef> in_buckets(

@@ -32,7 +32,5 @@ ValueRef flatten(const ValueRef& x);
 // As in PyTorch, an operation along a dimension takes a scalar for a vector of one entry, and gives a scalar back.
 ValueRef at_least_1d(const ValueRef& x);
 ValueRef scalar_if(const ValueRef& given, const ValueRef& result);
-// Of a whole dimension, unchecked.
-ValueRef slice(const ValueRef& x, int dim, const ValueRef& start, const Extent& length);
 
 }  // namespace spmdrun

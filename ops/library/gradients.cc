@@ -12,7 +12,7 @@ namespace {
 ValueRef checked_loss(const Call& call) {
   ValueRef loss = call.tensor("loss");
   const Span span = call.argument("loss").span;
-  const std::string text(call.builder.sources.text(span));
+  const std::string text = call.text(span);
   if (!is_float(loss.dtype()) && !call.term("loss").is_number()) {
     call.reject("loss", fmt::format("a loss is a float, but {} is {}", text, name_of(loss.dtype())),
                 "a count or a comparison has no gradient", ErrorCode::kWrongType);

@@ -8,13 +8,14 @@ namespace {
 
 DType made_type(const Call& call, DType otherwise) { return call.has("dtype") ? call.dtype("dtype") : otherwise; }
 
-Object filled(Call& call, int value) {
+template <int kValue>
+Object filled(Call& call) {
   Layout layout = Layout::replicated(call.mesh(), {});
   for (const Extent& size : call.extents("shape")) {
     if (std::ranges::min(size.entries()) < 0) call.reject("shape", "a size cannot be negative");
     layout.dims.emplace_back(size);
   }
-  return fill(call.builder, value, made_type(call, call.builder.default_float), std::move(layout));
+  return fill(call.builder, kValue, made_type(call, call.builder.default_float), std::move(layout));
 }
 
 Object eye(Call& call) {
@@ -38,12 +39,8 @@ Family maker_family() {
            "shape, dtype=none",
            "Replicated zeros, which may be added to a partial.",
            {"zeros([5, 7]) + x", "zeros([2], dtype=i32)"},
-           [](Call& call) { return filled(call, 0); }},
-          {"ones",
-           "shape, dtype=none",
-           "Replicated ones.",
-           {"ones([2, 3])"},
-           [](Call& call) { return filled(call, 1); }},
+           filled<0>},
+          {"ones", "shape, dtype=none", "Replicated ones.", {"ones([2, 3])"}, filled<1>},
           {"eye", "n, dtype=none", "The identity matrix.", {"eye(3)"}, eye},
           {"arange",
            "n, dtype=i64",

@@ -1,6 +1,7 @@
 // The registry of everything that a program can call.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -14,6 +15,10 @@
 namespace spmdrun {
 
 class Call;
+
+inline bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
 
 struct Parameter {
   std::string_view name;

@@ -53,7 +53,7 @@ Object shift(Call& call) {
     if (sources.at(0) < 0) {
       for (ValueRef& x : tensor_list.tensors) x = fill(call.builder, 0, x.dtype(), x.layout());
     }
-    return passed_through(tensor_list);
+    return tensor_list.passed_through();
   }
   if (axes == 0) call.reject("axis", "shift needs an axis");
   std::vector<CollectiveOperand> entries;

@@ -30,6 +30,10 @@ ValueRef sum(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
   return reduce(is_float(x.dtype()) ? x : convert_to(x, DType::kI64), ReduceOp::kSum, dims);
 }
 
+ValueRef mean(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
+  return convert_to(mean_of(x, dims), float_type_of(x));
+}
+
 ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
   const ValueRef wide = whole_and_wide(x, dims);
   const ValueRef centred = wide - mean_of(wide, dims);
@@ -37,21 +41,16 @@ ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
   return convert_to(reduce(centred * centred, ReduceOp::kSum, dims) / degrees, float_type_of(x));
 }
 
-ValueRef logsumexp_of(const ValueRef& x, const std::vector<int>& dims) {
+ValueRef logsumexp(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
   const ValueRef wide = whole_and_wide(x, dims);
   const ValueRef top = pass_through(reduce(wide, ReduceOp::kMax, dims), op::View::kDetach);
   const ValueRef shift = where(map(ElementwiseOp::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
-  return map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {wide - shift}), ReduceOp::kSum, dims)}) + shift;
+  const ValueRef total = reduce(map(ElementwiseOp::kExp, {wide - shift}), ReduceOp::kSum, dims);
+  return convert_to(map(ElementwiseOp::kLog, {total}) + shift, float_type_of(x));
 }
 
 Reducer extreme(ReduceOp op) {
   return [op](Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) { return reduce(x, op, dims); };
-}
-
-Reducer in_floats(ValueRef (*compute)(const ValueRef&, const std::vector<int>&)) {
-  return [compute](Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
-    return convert_to(compute(x, dims), float_type_of(x));
-  };
 }
 
 }  // namespace
@@ -82,7 +81,7 @@ Family reduction_family() {
                kSignature,
                "The sum over the count in the whole tensor, so likewise.",
                {"mean(x, dim=0)", "mean(t)", "mean(t, -1, true)"},
-               reduction(in_floats(mean_of))},
+               reduction(mean)},
               {"max",
                kSignature,
                "The largest entry. Over a sharded dimension it is partial(max).",
@@ -102,7 +101,7 @@ Family reduction_family() {
                kSignature,
                "log(sum(exp(x))), without overflow. It needs whole dimensions.",
                {"logsumexp(x, dim=1)", "logsumexp(100 * t, dim=0, keepdim=true)"},
-               reduction(in_floats(logsumexp_of))},
+               reduction(logsumexp)},
           }};
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses sight of what a std::function owns
 

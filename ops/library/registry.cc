@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <string>
 #include <unordered_map>
@@ -110,12 +109,10 @@ const Parameter* Operation::parameter_for(size_t position, std::string_view keyw
 }
 
 bool Operation::takes_word(size_t position, std::string_view keyword) const {
-  static constexpr std::array<std::string_view, 7> kWords = {"axis", "op",    "dtype",    "approximate",
-                                                             "grad", "codec", "placement"};
   const Parameter* parameter = parameter_for(position, keyword);
   // An unknown keyword is refused by name, which says more than an error about its value would.
   if (parameter == nullptr) return !keyword.empty();
-  return std::ranges::find(kWords, parameter->name) != kWords.end();
+  return is_among(parameter->name, {"axis", "op", "dtype", "approximate", "grad", "codec", "placement"});
 }
 
 const std::vector<ExampleInput>& example_inputs() {

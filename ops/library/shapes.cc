@@ -172,7 +172,7 @@ Object pad(Call& call) {
     if (size < 0)
       call.reject("before", fmt::format("this would leave dimension {} with {} entries", dim, size), "crop less");
   }
-  return slice(x, dim, -number(call.builder, call.extent("before")), length);
+  return dynamic_slice(x, {dim}, -number(call.builder, call.extent("before")), length);
 }
 
 // The part of a sharded dimension that lies within one block belongs to that block's owner.
@@ -187,7 +187,7 @@ ValueRef from_owner(const ValueRef& x, int dim, int64_t start, int64_t length) {
       const int axis = cut.cuts[i].axis;
       layout = layout.only_on(mesh, axis, mesh.index(rank, axis));
     }
-    return slice(place(x, std::move(layout)), dim, start - offset, length);
+    return dynamic_slice(place(x, std::move(layout)), {dim}, start - offset, length);
   }
   require_whole(x, dim);
   return x;
@@ -218,7 +218,7 @@ ValueRef part_of(Call& call, const ValueRef& x, int dim, std::string_view start_
   };
   const Extent start = Extent::tabulate(call.mesh(), uneven, checked_start).simplified(call.mesh());
   if (!x.dim(dim).cuts.empty()) return from_owner(x, dim, start.at(0), length.at(0));
-  return slice(as_varying(x, given.varying_axes()), dim, number(call.builder, start), length);
+  return dynamic_slice(as_varying(x, given.varying_axes()), {dim}, number(call.builder, start), length);
 }
 
 Object narrow(Call& call) {
@@ -243,10 +243,6 @@ Object shape(Call& call) {
 }  // namespace
 
 ValueRef flatten(const ValueRef& x) { return reshape(x, {-1}); }
-
-ValueRef slice(const ValueRef& x, int dim, const ValueRef& start, const Extent& length) {
-  return dynamic_slice(x, {dim}, start, length);
-}
 
 ValueRef at_least_1d(const ValueRef& x) { return x.ndim() == 0 ? unsqueeze(x, 0) : x; }
 

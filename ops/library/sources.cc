@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "ops/library/communication.h"
@@ -25,6 +24,10 @@ std::string_view what_ranks_hold(Placement placement) {
   }
 }
 
+bool shards_its_result(std::string_view step) {
+  return is_among(step, {"shard", "scatter", "reduce_scatter", "all_to_all"});
+}
+
 // The call that takes a value placed as `have` to where the call as written would have put it.
 std::string suitable_call(const Call& call, const ValueRef& x, int axis) {
   const std::string_view name = call.operation.name;
@@ -40,7 +43,7 @@ std::string suitable_call(const Call& call, const ValueRef& x, int axis) {
     if (have.kind == Placement::kOn) return written("send", "", ", to=" + root);
     return written(have.kind == Placement::kSharded ? "gather" : "reduce", "", ", root=" + root + op);
   }
-  if (name == "shard" || name == "scatter" || name == "reduce_scatter" || name == "all_to_all") {
+  if (shards_its_result(name)) {
     if (have.kind == Placement::kSharded) return written("all_to_all", "dim", call.has("dim") ? "" : ", dim=0");
     return written(have.kind == Placement::kPartial ? "reduce_scatter" : "shard", "dim", op);
   }
@@ -56,7 +59,7 @@ void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
     error.help("leave this value out of the step");
     return;
   }
-  const std::string text(call.builder.sources.text(values[0].span));
+  const std::string text = call.text(values[0].span);
   const bool needs_brackets = text.find(' ') != std::string::npos;
   error.remedy("leave the step out", {{call.builder.location().span, needs_brackets ? "(" + text + ")" : text}});
 }
@@ -166,49 +169,33 @@ ValueRef rooted_source(const Call& call, const ValueRef& pieces, AxisSet axes) {
   return x;
 }
 
-std::string_view joining_option(const Call& call) { return call.operation.name == "all_to_all" ? "concat_dim" : "dim"; }
-
 // Blocks go back where the placement says that they came from. Other pieces are joined in the order of their ranks.
 Claims gathering_claims(const Call& call, const ValueRef& x, AxisSet axes) {
   const AxisSet sharded = axes & x.layout().axes_where(Placement::kSharded);
-  if (!call.has(joining_option(call)) && sharded == axes) return claims_for_cuts(x, axes);
-  const int dim =
-      call.dim(joining_option(call), std::max(1, x.ndim()), sharded == 0 ? 0 : x.placement(axes_in(sharded)[0]).index);
+  const std::string_view option = call.operation.name == "all_to_all" ? "concat_dim" : "dim";
+  if (!call.has(option) && sharded == axes) return claims_for_cuts(x, axes);
+  const int dim = call.dim(option, std::max(1, x.ndim()), sharded == 0 ? 0 : x.placement(axes_in(sharded)[0]).index);
   return claims_for(axes, Placement::sharded(dim));
 }
 
 // In shard(x, 1) the 1 is a second value. It is refused here only where no number could be one.
 void refuse_option_without_keyword(const Call& call) {
-  struct Meant {
-    std::string_view step, option;
-    bool takes_numbers_in_per_rank;
-  };
-  constexpr std::array<Meant, 9> kMeant = {{{"shard", "dim", false},
-                                            {"scatter", "dim", false},
-                                            {"reduce_scatter", "dim", false},
-                                            {"all_to_all", "dim", false},
-                                            {"gather", "root", true},
-                                            {"reduce", "root", true},
-                                            {"all_gather", "", true},
-                                            {"broadcast", "", true},
-                                            {"replicate", "", true}}};
+  const std::string_view step = call.operation.name;
+  const bool has_root = step == "gather" || step == "reduce";
+  const bool replicates = is_among(step, {"all_gather", "broadcast", "replicate"});
+  const bool takes_no_numbers = shards_its_result(step) || ((has_root || replicates) && !call.in_per_rank());
+  if (!takes_no_numbers) return;
   const std::vector<Argument> values = call.variadic();
   if (values.size() < 2 || values[1].value.kind() != Object::kTerm || !values[1].value.term().is_known()) return;
-  for (const Meant& meant : kMeant) {
-    if (meant.step != call.operation.name || (meant.takes_numbers_in_per_rank && call.in_per_rank())) continue;
-    const Span span = values[1].span;
-    const std::string_view text = call.builder.sources.text(span);
-    DiagnosticBuilder error(call.builder, ErrorCode::kBadArgument,
-                            fmt::format("{} would send {} as a second value", meant.step, text));
-    error.because("positional arguments are values");
-    if (meant.step == "gather" && values.size() == 3) {
-      error.help("torch.gather(x, dim, index) is take_along_dim(x, index, dim)").raise();
-    }
-    if (meant.option.empty() || call.has(meant.option)) {
-      error.help("leave it out: the placement says where the value is").raise();
-    }
-    error.remedy("options go by keyword", {{span, fmt::format("{}={}", meant.option, text)}}).raise();
-  }
+  const std::string text = call.text(values[1].span);
+  DiagnosticBuilder error(call.builder, ErrorCode::kBadArgument,
+                          fmt::format("{} would send {} as a second value", step, text));
+  error.because("positional arguments are values");
+  if (step == "gather" && values.size() == 3)
+    error.help("torch.gather(x, dim, index) is take_along_dim(x, index, dim)").raise();
+  const std::string_view option = has_root ? "root" : "dim";
+  if (replicates || call.has(option)) error.help("leave it out: the placement says where the value is").raise();
+  error.remedy("options go by keyword", {{values[1].span, fmt::format("{}={}", option, text)}}).raise();
 }
 
 }  // namespace
@@ -245,12 +232,6 @@ ValueRef checked_source(const Call& call, const Request& request, const ValueRef
     require_last_cuts(call, x, axes);
   }
   return x;
-}
-
-Claims claims_for(AxisSet axes, Placement placement) {
-  Claims claims;
-  for (const int axis : axes_in(axes)) claims.emplace_back(axis, placement);
-  return claims;
 }
 
 Claims claims_for_cuts(const ValueRef& x, AxisSet axes) {
@@ -312,12 +293,9 @@ TensorList::TensorList(const Call& call) {
   std::vector<Object> given;
   for (const Argument& argument : call.variadic()) {
     given.push_back(argument.value);
-    if (argument.item_spans.empty())
-      add(call, argument.value, std::string(call.builder.sources.text(argument.span)), argument.span);
-    for (size_t i = 0; i < argument.item_spans.size(); ++i) {
-      add(call, argument.value.items()[i], std::string(call.builder.sources.text(argument.item_spans[i])),
-          argument.item_spans[i]);
-    }
+    if (argument.item_spans.empty()) add(call, argument.value, call.text(argument.span), argument.span);
+    for (size_t i = 0; i < argument.item_spans.size(); ++i)
+      add(call, argument.value.items()[i], call.text(argument.item_spans[i]), argument.item_spans[i]);
   }
   arrangement_ = given.size() == 1 ? given[0] : Object::list(std::move(given));
 }

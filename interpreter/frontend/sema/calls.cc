@@ -43,8 +43,8 @@ void probe_claims(Builder& builder, const Object& result, const Expr& call) {
 }  // namespace
 
 const syntax::Function* Elaborator::find_function(const Expr& call) {
-  const bool is_in_library = setup_.library && call.span.source == setup_.library->front().name.span.source;
-  if (const auto own = functions_.find(call.text); own != functions_.end() && !is_in_library) return own->second;
+  const auto own = functions_.find(call.text);
+  if (own != functions_.end() && !setup_.is_in_library(call.span)) return own->second;
   if (find_operation(call.text) != nullptr) return nullptr;
   if (!setup_.library)
     setup_.library = syntax::parse_library(setup_.sources,
@@ -84,11 +84,12 @@ Object Elaborator::evaluate_call(const Expr& call) {
   return call.text == "recompute" ? recompute(*operation, call) : call_operation(*operation, call);
 }
 
-Elaborator::Bindings Elaborator::bind_arguments(const syntax::Function& function, const Expr& call) {
+// Also returns the arguments in their written order, each with its parameter's name as its keyword.
+std::vector<Argument> Elaborator::bind_arguments(const syntax::Function& function, const Expr& call, Bindings& scope) {
   const auto refuse_call = [&](Span span, const std::string& message) {
     refuse(ErrorCode::kBadArgument, span, message, usage(function, setup_.sources));
   };
-  Bindings scope;
+  std::vector<Argument> given;
   size_t position = 0;
   for (const Expr& argument : call.items) {
     const std::string& keyword = argument.keyword.text;
@@ -99,14 +100,15 @@ Elaborator::Bindings Elaborator::bind_arguments(const syntax::Function& function
       refuse_call(argument.keyword.span, fmt::format("{} has no parameter {}", call.text, keyword));
     }
     const std::string& name = keyword.empty() ? function.parameters[position++].text : keyword;
-    if (!scope.emplace(name, evaluate_argument(argument)).second)
+    given.push_back({evaluate_argument(argument), argument.span, name});
+    if (!scope.emplace(name, given.back().value).second)
       refuse_call(argument.span, fmt::format("{} is given twice", name));
   }
   for (size_t i = 0; i < function.parameters.size(); ++i) {
     if (!scope.contains(function.parameters[i].text) && !function.defaults[i])
       refuse_call(call.span, fmt::format("{} needs {}", call.text, function.parameters[i].text));
   }
-  return scope;
+  return given;
 }
 
 Object Elaborator::call_function(const syntax::Function& function, const Expr& call) {
@@ -115,15 +117,9 @@ Object Elaborator::call_function(const syntax::Function& function, const Expr& c
     refuse(ErrorCode::kRecursion, call.span, fmt::format("{} calls itself, and a function is inlined", call.text),
            "use `repeat`, or give the function another name");
   }
-  Bindings scope = bind_arguments(function, call);
-  std::vector<Argument> given;
-  const int library = setup_.library ? setup_.library->front().name.span.source : -1;
-  const bool enters_library = function.name.span.source == library && call.span.source != library;
-  for (size_t i = 0, position = 0; enters_library && i < call.items.size(); ++i) {
-    const std::string& keyword = call.items[i].keyword.text;
-    const std::string& name = keyword.empty() ? function.parameters[position++].text : keyword;
-    given.push_back({scope.at(name), call.items[i].span, name});
-  }
+  Bindings scope;
+  const std::vector<Argument> given = bind_arguments(function, call, scope);
+  const bool enters_library = setup_.is_in_library(function.name.span) && !setup_.is_in_library(call.span);
   const size_t earlier_errors = errors.size();
   const PositionGuard guard(*this, call.span);
   at_.scope = &scope;
@@ -153,12 +149,10 @@ Object Elaborator::call_operation(const Operation& operation, const Expr& call) 
     const std::string& keyword = item.keyword.text;
     const size_t at = keyword.empty() ? position++ : 0;
     const Parameter* parameter = operation.parameter_for(at, keyword);
-    Object value;
-    if (operation.takes_word(at, keyword)) {
-      value = evaluate_word(item);
-    } else {
-      value = parameter != nullptr && parameter->is_optional ? evaluate_argument(item) : evaluate(item);
-    }
+    const bool is_optional = parameter != nullptr && parameter->is_optional;
+    Object value = operation.takes_word(at, keyword) ? evaluate_word(item)
+                   : is_optional                     ? evaluate_argument(item)
+                                                     : evaluate(item);
     arguments.push_back({std::move(value), item.span, keyword, item.keyword.span});
     if (item.kind != Expr::kList) continue;
     for (const Expr& entry : item.items) arguments.back().item_spans.push_back(entry.span);

@@ -21,18 +21,17 @@ struct Pass {
 
 // A later step may show that a loop has to be unrolled, and then the pass starts again.
 Pass run_pass(Setup& setup, Elaborator::Role role, const std::vector<Compared>& names, Unrolling& unrolling) {
+  const std::vector<std::vector<NamedTensor>> none(names.size());
   for (int restarts = 0;; ++restarts) {
     // A program that needs many loops unrolled would otherwise take a pass for each.
     if (restarts == 8) unrolling.up_to_count = 256;
-    Pass pass{std::make_unique<Elaborator>(setup, role, unrolling)};
+    Pass pass{std::make_unique<Elaborator>(setup, role, unrolling), none, none};
     try {
       pass.elaborator->run_program();
-      for (const Compared& compared : names) {
-        pass.tensors.emplace_back();
-        pass.elaborator->attempt([&] { pass.tensors.back() = tensors_of(compared, *pass.elaborator); });
-        pass.equals.emplace_back();
-        if (role != Elaborator::kReference) continue;
-        pass.elaborator->attempt([&] { pass.equals.back() = tensors_of_equals(compared, *pass.elaborator); });
+      for (size_t i = 0; i < names.size(); ++i) {
+        pass.elaborator->attempt([&] { pass.tensors[i] = tensors_of(names[i], *pass.elaborator); });
+        if (role == Elaborator::kReference)
+          pass.elaborator->attempt([&] { pass.equals[i] = tensors_of_equals(names[i], *pass.elaborator); });
       }
       return pass;
     } catch (const MustUnroll& needed) {
@@ -89,8 +88,7 @@ void link_to_reference(const Setup& setup, const std::vector<Compared>& names, c
   for (size_t i = 0; i < names.size(); ++i) {
     const std::vector<NamedTensor>& own = ranks.tensors[i];
     const auto link = [&](const std::vector<NamedTensor>& others, ValueId Output::*member, bool is_needed) {
-      const auto is_same_entry = [](const NamedTensor& a, const NamedTensor& b) { return a.name == b.name; };
-      if (std::equal(own.begin(), own.end(), others.begin(), others.end(), is_same_entry)) {
+      if (std::ranges::equal(own, others, {}, &NamedTensor::name, &NamedTensor::name)) {
         for (ptrdiff_t k = 0; k < std::ssize(others); ++k) output[k].*member = others[k].value;
       } else if (is_needed) {
         const std::string remedy = "a list is compared entry by entry";
@@ -105,16 +103,6 @@ void link_to_reference(const Setup& setup, const std::vector<Compared>& names, c
     link(reference.tensors[i], &Output::reference, needs_reference(names[i]));
     link(reference.equals[i], &Output::equals, names[i].expectation != nullptr && names[i].expectation->equals);
     output += std::ssize(own);
-  }
-}
-
-// A function that both passes call gives its warnings twice.
-void add_new_warnings(const std::vector<Diagnostic>& more, std::vector<Diagnostic>& warnings) {
-  for (const Diagnostic& warning : more) {
-    const auto is_same = [&](const Diagnostic& other) {
-      return other.code == warning.code && other.span == warning.span;
-    };
-    if (std::ranges::none_of(warnings, is_same)) warnings.push_back(warning);
   }
 }
 
@@ -169,7 +157,10 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   link_to_reference(setup, names, ranks, reference, checked.outputs);
   if (checked.has_own_reference) {
     precheck_numbers(reference.elaborator->builder.graph);
-    add_new_warnings(reference.elaborator->builder.warnings, builder.warnings);
+    // A function that both passes call gives its warnings twice.
+    for (const Diagnostic& warning : reference.elaborator->builder.warnings) {
+      if (!is_reported(warning, builder.warnings)) builder.warnings.push_back(warning);
+    }
   }
   checked.uses_mesh_size = ranks.elaborator->uses_mesh_size;
   checked.name_uses = std::move(ranks.elaborator->name_uses);

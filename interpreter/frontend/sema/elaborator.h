@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -26,6 +27,11 @@ struct Unrolling {
 struct ExpansionLimitExceeded {
   Diagnostic diagnostic;
 };
+
+inline bool is_reported(const Diagnostic& diagnostic, const std::vector<Diagnostic>& earlier) {
+  return std::ranges::any_of(
+      earlier, [&](const Diagnostic& other) { return other.span == diagnostic.span && other.code == diagnostic.code; });
+}
 
 // One pass over the syntax tree, which gives names, functions and loops their meaning and builds a graph.
 class Elaborator {
@@ -96,7 +102,7 @@ class Elaborator {
   std::optional<Object> run_steps(const std::vector<syntax::Step>& steps);
   Object evaluate_all(const std::vector<syntax::Expr>& values);
   void bind(const syntax::Step& step);
-  void probe_binding(const std::string& name, const Object& value, const Object* earlier, int site, int& part);
+  void probe_binding(const std::string& name, const Object& value, const Object& earlier, int site, int& part);
   void enter_frame(CallFrame frame);
   void charge(int64_t work, Span span);
   int64_t instruction_limit() const;
@@ -119,7 +125,7 @@ class Elaborator {
   const syntax::Function* find_function(const syntax::Expr& call);
   [[noreturn]] void refuse_callee(const syntax::Expr& call);
   Object call_function(const syntax::Function& function, const syntax::Expr& call);
-  Bindings bind_arguments(const syntax::Function& function, const syntax::Expr& call);
+  std::vector<Argument> bind_arguments(const syntax::Function& function, const syntax::Expr& call, Bindings& scope);
   Object call_operation(const Operation& operation, const syntax::Expr& call);
   Object recompute(const Operation& operation, const syntax::Expr& call);
   Object apply(const Operation& operation, const syntax::Expr& call, std::vector<Argument> arguments);

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
@@ -19,9 +18,9 @@ bool is_words(const Object& object) {
 }
 
 bool is_option_word(const Mesh& mesh, const std::string& name) {
-  static constexpr std::array<std::string_view, 13> kWords = {
-      "all", "none", "None", "sum", "avg", "max", "min", "tanh", "adjoint", "local", "sign", "replicated", "partial"};
-  return mesh.find(name) || dtype_named(name) || std::ranges::find(kWords, name) != kWords.end();
+  return mesh.find(name) || dtype_named(name) ||
+         is_among(name, {"all", "none", "None", "sum", "avg", "max", "min", "tanh", "adjoint", "local", "sign",
+                         "replicated", "partial"});
 }
 
 }  // namespace
@@ -41,10 +40,8 @@ Object Elaborator::look_up(const syntax::Word& name) {
   if (param == nullptr) return *found;
   builder.sizes_read |= param->sizes_read;
   uses_mesh_size |= (param->sizes_read & ~setup_.axes_sizing_inputs) != 0;
-  std::vector<ValueRef> numbers = found->terms();
-  for (ValueRef& number : numbers) number = ValueRef(builder, number.known().at(0));
-  charge(static_cast<int64_t>(numbers.size()) / 8, name.span);
-  return found->with_terms(numbers);
+  charge(std::ssize(found->terms()) / 8, name.span);
+  return found->map_terms([&](const ValueRef& number) { return ValueRef(builder, number.known().at(0)); });
 }
 
 void Elaborator::refuse_name(const syntax::Word& name) const {

@@ -6,10 +6,6 @@
 namespace spmdrun {
 namespace {
 
-bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
 // A number, or a scalar that was not computed from the gradient.
 bool is_plain_factor(const ValueRef& factor, const ValueRef& gradient) {
   if (factor.is_number()) return true;
@@ -55,10 +51,6 @@ void GradientProbes::follow(Builder& builder, const Operation& operation, const 
     }
     if (!starts || builder.location().per_rank) gradients_.insert(results[i].id());
   }
-}
-
-void GradientProbes::carry(ValueId from, ValueId to) {
-  if (gradients_.contains(from)) gradients_.insert(to);
 }
 
 }  // namespace spmdrun

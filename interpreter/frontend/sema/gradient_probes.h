@@ -15,7 +15,9 @@ class GradientProbes {
   void follow(Builder& builder, const Operation& operation, const std::vector<ValueRef>& operands, const Object& result,
               int site);
   // A loop carries `from` on as `to`.
-  void carry(ValueId from, ValueId to);
+  void carry(ValueId from, ValueId to) {
+    if (gradients_.contains(from)) gradients_.insert(to);
+  }
   void forget_from(ValueId first) { gradients_.erase(gradients_.lower_bound(first), gradients_.end()); }
 
  private:

@@ -35,13 +35,11 @@ void check_replicas(const Mesh& mesh, const WrittenPieces& pieces, AxisSet repli
     const int first = mesh.member(rank, replicated, 0);
     const std::optional<WrittenTensor>& piece = pieces[rank];
     const std::optional<WrittenTensor>& model = pieces[first];
-    if (!piece || !model) continue;
+    if (rank == first || !piece || !model) continue;
     const auto is_same = [](const Scalar& a, const Scalar& b) {
       return a == b || (a.is_real() != b.is_real() && a.as_real() == b.as_real());
     };
-    if (rank == first || (piece->shape == model->shape &&
-                          std::equal(piece->values.begin(), piece->values.end(), model->values.begin(), is_same)))
-      continue;
+    if (piece->shape == model->shape && std::ranges::equal(piece->values, model->values, is_same)) continue;
     refuse(ErrorCode::kBadInput, piece->span,
            fmt::format("ranks {} and {} are replicas, but their pieces differ", first, rank),
            "for pieces that are each rank's own, write `placement: varying`");
@@ -68,12 +66,9 @@ Extent sizes_along(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
          "pieces may differ only in a dimension that is sharded");
 }
 
-Placements placements_of(const syntax::Input& input, int ndim, Elaborator& constants) {
+Claims placements_of(const syntax::Input& input, int ndim, Elaborator& constants) {
   if (input.placement) return evaluate_placements(*input.placement, ndim, constants);
-  Placements on_first;
-  for (int axis = 0; axis < constants.builder.mesh().axis_count(); ++axis)
-    on_first.emplace_back(axis, Placement::on(0));
-  return on_first;
+  return claims_for(constants.builder.mesh().all_axes(), Placement::on(0));
 }
 
 // The layout that an input's written pieces make under its placements.
@@ -83,7 +78,7 @@ Layout layout_of_pieces(const syntax::Input& input, Elaborator& constants) {
   const Span span = input.name.span;
   size_t ndim = 0;
   for (const std::optional<WrittenTensor>& piece : pieces) ndim = std::max(ndim, piece ? piece->shape.size() : 0);
-  const Placements placements = placements_of(input, static_cast<int>(ndim), constants);
+  const Claims placements = placements_of(input, static_cast<int>(ndim), constants);
   if (static_cast<int>(pieces.size()) != mesh.ranks()) {
     refuse(ErrorCode::kBadInput, span, fmt::format("there are {} pieces for {} ranks", pieces.size(), mesh.ranks()),
            "give one for each rank; an input with `shape` or `data` suits any mesh");
@@ -153,7 +148,8 @@ GeneratedTensor generator_of(const syntax::Input& input, DType dtype, uint64_t s
     refuse(ErrorCode::kBadInput, span, fmt::format("random floats cannot be of type {}", name_of(dtype)),
            "for integers, add `init: randint, high: N`");
   }
-  if (made.kind == GeneratedTensor::kRandint) {
+  const bool is_randint = made.kind == GeneratedTensor::kRandint;
+  if (is_randint) {
     require_fit(made.low, DType::kI64, span);
     require_fit(made.high, DType::kI64, span);
     made.low = Scalar::integer(made.low.as_integer());
@@ -164,13 +160,9 @@ GeneratedTensor generator_of(const syntax::Input& input, DType dtype, uint64_t s
            fmt::format("nothing lies from {} up to {}", made.low.to_string(), made.high.to_string()),
            "make high greater than low");
   }
-  if (made.kind == GeneratedTensor::kRandint) {
+  if (is_randint || made.kind == GeneratedTensor::kUniform) {
     require_fit(made.low, dtype, span);
-    require_fit(Scalar::integer(made.high.as_integer() - 1), dtype, span);
-  }
-  if (made.kind == GeneratedTensor::kUniform) {
-    require_fit(made.low, dtype, span);
-    require_fit(made.high, dtype, span);
+    require_fit(is_randint ? Scalar::integer(made.high.as_integer() - 1) : made.high, dtype, span);
   }
   if (made.kind == GeneratedTensor::kNormal) require_fit(Scalar::real(made.deviation), dtype, span);
   return made;
@@ -249,9 +241,9 @@ int count_of(const syntax::Expr& written, size_t so_far, Elaborator& constants) 
 
 }  // namespace
 
-Placements evaluate_placements(const syntax::Placements& written, int ndim, Elaborator& constants) {
+Claims evaluate_placements(const syntax::Placements& written, int ndim, Elaborator& constants) {
   const Mesh& mesh = constants.builder.mesh();
-  Placements placements;
+  Claims placements;
   AxisSet named = 0;
   for (const syntax::Definition& entry : written.entries) {
     const AxisSet axes =

@@ -22,8 +22,7 @@ bool is_same_value(const ValueRef& a, const ValueRef& b) {
 bool is_same_structure(const Object& a, const Object& b) {
   if (a.kind() != b.kind() || a.size_factor().axes != b.size_factor().axes) return false;
   if (a.kind() == Object::kTerm || a.kind() == Object::kBroken) return true;
-  return a.text() == b.text() &&
-         std::equal(a.items().begin(), a.items().end(), b.items().begin(), b.items().end(), is_same_structure);
+  return a.text() == b.text() && std::ranges::equal(a.items(), b.items(), is_same_structure);
 }
 
 // Whether all that the loop's body took for granted about `carried` holds of `next` too.
@@ -42,7 +41,7 @@ bool is_loop_invariant_type(const ValueRef& carried, const ValueRef& next) {
 class Elaborator::Loop {
  public:
   Loop(Elaborator& elaborator, const syntax::Step& step)
-      : elaborator_(elaborator), builder_(elaborator.builder), step_(step) {
+      : elaborator_(elaborator), builder_(elaborator.builder), scope_(*elaborator.at_.scope), step_(step) {
     for (const syntax::Step& inner : step.body) names_.merge(names_bound_by(inner));
   }
 
@@ -59,7 +58,7 @@ class Elaborator::Loop {
       run_body(ValueRef(builder_, Scalar::integer(done - 1)), done - 1);
       if (tries && elaborator_.errors.size() == errors && try_to_roll(done, count - done, before)) {
         if (!step_.names.empty() && !names_.contains(step_.names[0].text))
-          (*elaborator_.at_.scope)[step_.names[0].text] = ValueRef(builder_, Scalar::integer(count - 1));
+          scope_[step_.names[0].text] = ValueRef(builder_, Scalar::integer(count - 1));
         return;
       }
       // Extrapolates from the first iterations, to refuse early a loop that would pass the limit.
@@ -76,27 +75,25 @@ class Elaborator::Loop {
  private:
   // What an iteration may change: names, and what codecs remember.
   using State = std::map<std::string, Object>;
-  // One number or tensor within a State.
-  using Slot = std::pair<std::string, size_t>;
   enum class Outcome : uint8_t { kRolled, kMoreIsCarried, kTypesChange };
 
   int64_t evaluate_count() {
     const syntax::Expr& written = step_.values[0];
     const Extent counts = to_extent(elaborator_.evaluate(written), written.span, "a repeat's count");
-    const auto [least, most] = std::minmax_element(counts.entries().begin(), counts.entries().end());
-    if (*least != *most) {
+    const auto [least, most] = std::ranges::minmax(counts.entries());
+    if (least != most) {
       Diagnostic error{
           ErrorCode::kDiffersByRank,
-          fmt::format("a repeat's count must be the same on every rank, but it runs from {} to {}", *least, *most),
+          fmt::format("a repeat's count must be the same on every rank, but it runs from {} to {}", least, most),
           written.span, "repeat as often on all ranks, and multiply by a condition such as (i <= rank())",
           "a rank that went round once more would wait for ever for the others"};
-      error.fix = {{written.span, std::to_string(*most)}};
+      error.fix = {{written.span, std::to_string(most)}};
       throw Refusal(std::move(error));
     }
-    if (*least < 0)
+    if (least < 0)
       refuse(ErrorCode::kBadArgument, written.span,
-             fmt::format("a repeat's count cannot be negative, but it is {}", *least), "use maximum(0, ...)");
-    return *least;
+             fmt::format("a repeat's count cannot be negative, but it is {}", least), "use maximum(0, ...)");
+    return least;
   }
 
   bool must_unroll(int64_t count) const {
@@ -107,28 +104,27 @@ class Elaborator::Loop {
   void run_body(const ValueRef& index, int64_t iteration) {
     const PositionGuard guard(elaborator_, step_.span);
     elaborator_.enter_frame({0, step_.site, step_.span, true, iteration, index.id()});
-    if (!step_.names.empty()) (*elaborator_.at_.scope)[step_.names[0].text] = index;
+    if (!step_.names.empty()) scope_[step_.names[0].text] = index;
     elaborator_.run_steps(step_.body);
   }
 
   State state() const {
     State state;
     for (const std::string& name : names_) {
-      if (const auto bound = elaborator_.at_.scope->find(name); bound != elaborator_.at_.scope->end())
-        state.insert(*bound);
+      if (const auto bound = scope_.find(name); bound != scope_.end()) state.insert(*bound);
     }
     for (const auto& [key, term] : elaborator_.step_memory_) state.emplace(kMemoryPrefix + key, term);
     return state;
   }
 
   void restore(const State& state) {
-    for (const std::string& name : names_) elaborator_.at_.scope->erase(name);
+    for (const std::string& name : names_) scope_.erase(name);
     elaborator_.step_memory_.clear();
     for (const auto& [name, object] : state) {
       if (name[0] == kMemoryPrefix) {
         elaborator_.step_memory_[name.substr(1)] = object.term();
       } else {
-        (*elaborator_.at_.scope)[name] = object;
+        scope_[name] = object;
       }
     }
   }
@@ -142,7 +138,7 @@ class Elaborator::Loop {
           before_last.contains(name) ? before_last.at(name).terms() : std::vector<ValueRef>();
       // A new number is taken for a constant until it is seen to change, as it may be needed for a shape.
       for (size_t i = 0; i < terms.size(); ++i) {
-        if (i < earlier.size() ? !is_same_value(earlier[i], terms[i]) : !terms[i].is_known()) carried_.emplace(name, i);
+        if (i < earlier.size() ? !is_same_value(earlier[i], terms[i]) : !terms[i].is_known()) carried_[name].insert(i);
       }
     }
     const Builder::Checkpoint checkpoint = builder_.checkpoint();
@@ -197,25 +193,20 @@ class Elaborator::Loop {
 
   std::vector<ValueRef> carried_in(const State& state) const {
     std::vector<ValueRef> carried;
-    for (const auto& [name, object] : state) {
-      const std::vector<ValueRef> terms = object.terms();
-      for (size_t i = 0; i < terms.size(); ++i) {
-        if (carried_.contains({name, i})) carried.push_back(builder_.materialize(terms[i]));
-      }
+    for (const auto& [name, positions] : carried_) {
+      const std::vector<ValueRef> terms = state.at(name).terms();
+      for (const size_t i : positions) carried.push_back(builder_.materialize(terms[i]));
     }
     return carried;
   }
 
-  State with_carried(const State& state, const ValueRef* values) const {
-    State result;
-    for (const auto& [name, object] : state) {
-      std::vector<ValueRef> terms = object.terms();
-      for (size_t i = 0; i < terms.size(); ++i) {
-        if (carried_.contains({name, i})) terms[i] = *values++;
-      }
-      result[name] = object.with_terms(terms);
+  State with_carried(State state, const ValueRef* values) const {
+    for (const auto& [name, positions] : carried_) {
+      std::vector<ValueRef> terms = state.at(name).terms();
+      for (const size_t i : positions) terms[i] = *values++;
+      state[name] = state[name].with_terms(terms);
     }
-    return result;
+    return state;
   }
 
   Outcome compare(const State& begun, const State& ended) {
@@ -226,10 +217,10 @@ class Elaborator::Loop {
       const std::vector<ValueRef> before = object.terms();
       const std::vector<ValueRef> after = ended.at(name).terms();
       for (size_t i = 0; i < before.size(); ++i) {
-        if (carried_.contains({name, i})) {
+        if (carried_[name].contains(i)) {
           if (!is_loop_invariant_type(before[i], after[i])) return Outcome::kTypesChange;
         } else if (!is_same_value(before[i], after[i])) {
-          carried_.emplace(name, i);
+          carried_[name].insert(i);
           outcome = Outcome::kMoreIsCarried;
         }
       }
@@ -248,9 +239,10 @@ class Elaborator::Loop {
 
   Elaborator& elaborator_;
   Builder& builder_;
+  Bindings& scope_;
   const syntax::Step& step_;
   std::set<std::string> names_;
-  std::set<Slot> carried_;
+  std::map<std::string, std::set<size_t>> carried_;  // for each name of a State, positions among its terms
 };
 
 void Elaborator::run_loop(const syntax::Step& step) { Loop(*this, step).run(); }

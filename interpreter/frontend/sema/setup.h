@@ -9,8 +9,7 @@
 
 #include "interpreter/frontend/sema/check.h"
 #include "ops/ir/input.h"
-#include "ops/library/object.h"
-#include "ops/library/operation.h"
+#include "ops/library/call.h"
 
 namespace spmdrun {
 
@@ -44,6 +43,7 @@ struct Setup {
   std::optional<std::vector<syntax::Function>> library;  // read when a name is first looked up in it
 
   bool has_own_reference() const { return !program.reference.empty(); }
+  bool is_in_library(Span span) const { return library && span.source == library->front().name.span.source; }
 };
 
 class Elaborator;
@@ -54,8 +54,7 @@ void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& const
 // After the inputs. An error is kept with its param, since it matters only if one device uses that.
 void evaluate_one_device_params(Setup& setup, Elaborator& constants);
 // Each axis with its placement, in the order in which they cut.
-using Placements = std::vector<std::pair<int, Placement>>;
-Placements evaluate_placements(const syntax::Placements& written, int ndim, Elaborator& constants);
+Claims evaluate_placements(const syntax::Placements& written, int ndim, Elaborator& constants);
 Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants);
 StoredTensor find_file(const syntax::FileReference& file, const Overrides& overrides);
 

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
@@ -91,10 +90,7 @@ bool Elaborator::attempt(const std::function<void()>& work) {
     return false;
   } catch (const Refusal& refusal) {
     for (Diagnostic error : refusal.diagnostics) {
-      const auto is_same = [&](const Diagnostic& other) {
-        return other.span == error.span && other.code == error.code;
-      };
-      if (errors.size() >= kMaxErrors || std::ranges::any_of(errors, is_same)) continue;
+      if (errors.size() >= kMaxErrors || is_reported(error, errors)) continue;
       for (int at = at_.frame; at != 0; at = builder.graph.frames[at].parent) {
         const CallFrame& frame = builder.graph.frames[at];
         std::erase_if(error.causes,
@@ -168,23 +164,21 @@ void Elaborator::bind(const syntax::Step& step) {
   for (size_t i = 0; i < step.names.size(); ++i) {
     const Object& one = step.names.size() == 1 ? value : value.items()[i];
     Object& bound = (*at_.scope)[step.names[i].text];
-    probe_binding(step.names[i].text, one, &bound, step.site, part);
+    probe_binding(step.names[i].text, one, bound, step.site, part);
     bound = one;
   }
 }
 
 // Of a list that grows, only the new entries get a probe.
-void Elaborator::probe_binding(const std::string& name, const Object& value, const Object* earlier, int site,
+void Elaborator::probe_binding(const std::string& name, const Object& value, const Object& earlier, int site,
                                int& part) {
   if (value.kind() == Object::kTerm)
     builder.emit_several(op::Probe{op::Probe::kBinding, name, site, part++}, {value.term()}, {});
   if (value.kind() != Object::kList) return;
   for (size_t i = 0; i < value.items().size(); ++i) {
     const Object& item = value.items()[i];
-    const bool has_earlier = earlier != nullptr && earlier->kind() == Object::kList && i < earlier->items().size();
-    const Object* before = has_earlier ? &earlier->items()[i] : nullptr;
-    if (item.is_number() ||
-        (item.is_tensor() && before != nullptr && before->is_tensor() && before->term().id() == item.term().id())) {
+    const Object before = earlier.kind() == Object::kList && i < earlier.items().size() ? earlier.items()[i] : Object();
+    if (item.is_number() || (item.is_tensor() && before.is_tensor() && before.term().id() == item.term().id())) {
       ++part;
     } else {
       probe_binding(fmt::format("{}[{}]", name, i), item, before, site, part);
