@@ -8,11 +8,11 @@
 
 namespace spmdrun {
 
-GraphAnalysis::GraphAnalysis(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed)
-    : graph(graph), outputs(outputs), probed(probed), is_read(graph.values.size()) {
+GraphAnalysis::GraphAnalysis(const Graph& graph, std::vector<ValueId> outputs, std::vector<bool> probed)
+    : graph(graph), outputs(std::move(outputs)), probed(std::move(probed)), is_read(graph.values.size()) {
   find_holders();
   count_positions();
-  for (const ValueId output : outputs) is_read[output] = true;
+  for (const ValueId output : this->outputs) is_read[output] = true;
   for (int i = 0; i < graph.size(); ++i) {
     const Instruction& instruction = graph.instructions[i];
     if (std::holds_alternative<op::Probe>(instruction.op) && !is_probed(i)) continue;

@@ -11,15 +11,15 @@ namespace spmdrun {
 
 // What the plans of all ranks need to know about a graph, worked out once.
 struct GraphAnalysis {
-  GraphAnalysis(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed);
+  explicit GraphAnalysis(const Graph& graph, std::vector<ValueId> outputs = {}, std::vector<bool> probed = {});
 
   bool is_probed(int instruction) const { return !probed.empty() && probed[instruction]; }
   // For each rank, the members of its group that take its piece in a shift.
   const PerRank<std::vector<int>>& readers(const op::Collective& shift);
 
   const Graph& graph;
-  const std::vector<ValueId>& outputs;
-  const std::vector<bool>& probed;
+  const std::vector<ValueId> outputs;
+  const std::vector<bool> probed;
 
   std::vector<Holders> holder_sets;  // all that differ; the first is every rank
   std::vector<int> value_holders;    // an index into those for each value,
@@ -84,11 +84,7 @@ class RankView {
   std::vector<bool> is_holder_;  // for each of holder_sets
 };
 
-// Ranks that can share a plan.
-struct RankClasses {
-  std::vector<int> of_rank;
-  std::vector<int> first_ranks;
-};
-RankClasses classify_ranks(const GraphAnalysis& analysis);
+// Each rank's class, whose ranks can share a plan. Classes are numbered in the order of their first ranks.
+std::vector<int> classify_ranks(const GraphAnalysis& analysis);
 
 }  // namespace spmdrun

@@ -40,38 +40,36 @@ Box part_of(const Planner& planner, const BucketEntry& entry, const Box& own, in
   return part;
 }
 
-// The copies between one tensor and its parts in the buffer. Equal parts at equal distances go in one copy, which has
-// a first dimension for the members.
-class PartCopies {
- public:
-  void add(Tensor part, Tensor packed) {
-    if (copies.empty() || !continues(copies.back().from, part) || !continues(copies.back().to, packed)) {
-      for (Tensor* tensor : {&part, &packed}) {
-        tensor->shape.insert(tensor->shape.begin(), 1);
-        tensor->strides.insert(tensor->strides.begin(), 0);
-      }
-      copies.push_back({std::move(part), std::move(packed)});
-      return;
-    }
+// In elements.
+int64_t distance_to(const Tensor& run, const Tensor& next) {
+  return (next.place.offset - run.place.offset) / byte_size(run.dtype);
+}
+
+// Whether `next` can be one more entry along the first dimension of `run`.
+bool can_extend(const Tensor& run, const Tensor& next) {
+  return std::equal(run.shape.begin() + 1, run.shape.end(), next.shape.begin()) &&
+         (run.shape[0] == 1 ? distance_to(run, next) >= 0 : distance_to(run, next) == run.shape[0] * run.strides[0]);
+}
+
+void extend(Tensor& run, const Tensor& next) {
+  if (run.shape[0] == 1) run.strides[0] = distance_to(run, next);
+  ++run.shape[0];
+}
+
+// Adds the copy of a member's part to those of its tensor. Equal parts at equal distances go in one copy, which has a
+// first dimension for the members.
+void add_part(std::vector<Copy>& copies, Tensor part, Tensor packed) {
+  if (!copies.empty() && can_extend(copies.back().from, part) && can_extend(copies.back().to, packed)) {
     extend(copies.back().from, part);
     extend(copies.back().to, packed);
+    return;
   }
-
-  std::vector<Copy> copies;  // into the buffer
-
- private:
-  static int64_t distance(const Tensor& run, const Tensor& next) {
-    return (next.place.offset - run.place.offset) / byte_size(run.dtype);
+  for (Tensor* tensor : {&part, &packed}) {
+    tensor->shape.insert(tensor->shape.begin(), 1);
+    tensor->strides.insert(tensor->strides.begin(), 0);
   }
-  static bool continues(const Tensor& run, const Tensor& next) {
-    return std::equal(run.shape.begin() + 1, run.shape.end(), next.shape.begin()) &&
-           (run.shape[0] == 1 ? distance(run, next) >= 0 : distance(run, next) == run.shape[0] * run.strides[0]);
-  }
-  static void extend(Tensor& run, const Tensor& next) {
-    if (run.shape[0] == 1) run.strides[0] = distance(run, next);
-    ++run.shape[0];
-  }
-};
+  copies.push_back({std::move(part), std::move(packed)});
+}
 
 Tensor within(const PackedBuffer& side, int64_t offset, DType dtype, Shape shape) {
   return Tensor::row_major({side.place.buffer, side.place.offset + offset * byte_size(dtype)}, dtype, std::move(shape));
@@ -82,7 +80,7 @@ std::vector<Copy> split_among_members(const Planner& planner, const std::vector<
                                       bool is_copied, PackedBuffer& side) {
   if (!planner.keeps_steps()) return {};
   const Mesh& mesh = planner.mesh();
-  std::vector<PartCopies> per_entry(entries.size());
+  std::vector<std::vector<Copy>> per_entry(entries.size());
   std::vector<Box> pieces;
   pieces.reserve(entries.size());
   for (const BucketEntry& entry : entries) pieces.push_back(planner.graph().layout(entry.own).box(planner.rank()));
@@ -94,14 +92,14 @@ std::vector<Copy> split_among_members(const Planner& planner, const std::vector<
       const Box box = part_of(planner, entries[i], pieces[i], member);
       const int64_t count = element_count(box.size);
       const Tensor& own = planner.tensor(entries[i].own);
-      if (is_copied && count > 0) per_entry[i].add(own.part(box), within(side, offset, own.dtype, box.size));
+      if (is_copied && count > 0) add_part(per_entry[i], own.part(box), within(side, offset, own.dtype, box.size));
       offset += count;
     }
     side.parts.push_back({static_cast<int>(side.parts.size()), start, offset - start});
   }
   if (offset > side.count) throw std::logic_error("the members' parts of a collective overlap");
   std::vector<Copy> copies;
-  for (const PartCopies& some : per_entry) copies.insert(copies.end(), some.copies.begin(), some.copies.end());
+  for (const std::vector<Copy>& some : per_entry) copies.insert(copies.end(), some.begin(), some.end());
   return copies;
 }
 
@@ -142,7 +140,7 @@ PackedBuffer prepare_receive(Planner& planner, const std::vector<BucketEntry>& e
   int64_t offset = 0;
   for (const BucketEntry& entry : entries) {
     if (is_copied) {
-      unpacking.fills.push_back(planner.new_result(entry.own).place.buffer);
+      unpacking.fills.push_back(planner.new_result(entry.own).place);
     } else {
       const DType dtype = planner.graph().type(entry.own).dtype;
       planner.bind(entry.own, within(side, offset, dtype, planner.shape_of(entry.own)));
@@ -226,12 +224,7 @@ void start_exchange(Planner& planner, const op::Collective& collective, const Bu
 }  // namespace
 
 void lower(Planner& planner, const Instruction& instruction, const op::Collective& collective) {
-  if (is_identity(collective, planner.mesh())) {
-    for (size_t i = 0; i < instruction.results.size(); ++i) {
-      if (planner.holds(instruction.results[i])) planner.bind_alike(instruction.results[i], instruction.operands[i]);
-    }
-    return;
-  }
+  if (is_identity(collective, planner.mesh())) return planner.forward_operands(instruction);
   for (const Bucket& bucket : planner.buckets_of(instruction)) start_exchange(planner, collective, bucket);
 }
 

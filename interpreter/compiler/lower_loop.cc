@@ -111,12 +111,8 @@ void lower(Planner& planner, const Instruction& instruction, const op::Yield& /*
   const int exit = planner.add(step::LoopExit{index, loop.first + (loop.count - 1)});
   carry_numbers(planner, carries);
   parallel_copy(planner, std::move(copies));
-  const int after = planner.end_loop(loop, index);
-  if (Action* action = planner.action(exit)) std::get<step::LoopExit>(*action).exit = after;
-
-  for (size_t i = 0; i < instruction.results.size(); ++i) {
-    if (planner.holds(instruction.results[i])) planner.bind_alike(instruction.results[i], instruction.operands[i]);
-  }
+  planner.end_loop(loop, index, exit);
+  planner.forward_operands(instruction);
 }
 
 }  // namespace spmdrun

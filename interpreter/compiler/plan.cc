@@ -28,7 +28,7 @@ void add_probe(Planner& planner, const std::vector<ValueId>& values) {
   planner.add(std::move(probe), places);
 }
 
-// The step's annotation, and what the fuser now makes of its kernel. Null for a step that has none.
+// Returns the step's planned Fusion, or null if it has no kernel, and the Fusion that the fuser gives it now.
 std::pair<Fusion*, Fusion> add_to_fuser(Fuser& fuser, const RankPlan& plan, const Action& action) {
   if (auto* launch = boxed_step<step::Launch>(action)) {
     ArenaOffsets offsets{.out = plan.offset_of(launch->out)};
@@ -101,9 +101,11 @@ Plan plan_classes(const Graph& graph, const std::vector<ValueId>& outputs, const
                   Planner::Goal goal, const Plan* aligned_like = nullptr) {
   if (graph.schedule.classes.empty()) throw std::logic_error("a plan needs schedule_collectives() first");
   GraphAnalysis analysis(graph, outputs, probed);
-  RankClasses classes = classify_ranks(analysis);
-  Plan plan{std::move(classes.of_rank), {}, analysis.length};
-  for (const int rank : classes.first_ranks) plan.classes.push_back(plan_rank(analysis, rank, goal, aligned_like));
+  Plan plan{classify_ranks(analysis), {}, analysis.length};
+  for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
+    const bool is_first_of_class = plan.class_of_rank[rank] == std::ssize(plan.classes);
+    if (is_first_of_class) plan.classes.push_back(plan_rank(analysis, rank, goal, aligned_like));
+  }
   return plan;
 }
 

@@ -46,6 +46,12 @@ void Planner::bind(ValueId value, Tensor tensor) { bound_[value] = &bindings_.em
 void Planner::bind(ValueId value, Number number) { bound_[value] = &bindings_.emplace_back(number); }
 void Planner::bind_alike(ValueId value, ValueId other) { bound_[value] = &binding(other); }
 
+void Planner::forward_operands(const Instruction& instruction) {
+  for (size_t i = 0; i < instruction.results.size(); ++i) {
+    if (holds(instruction.results[i])) bind_alike(instruction.results[i], instruction.operands[i]);
+  }
+}
+
 Shape Planner::shape_of(ValueId value) const {
   Shape shape = graph().layout(value).local_shape(rank());
   check_size(shape);
@@ -90,10 +96,9 @@ int Planner::add(Action action, std::span<const Place> in, const Place& out, int
   return steps() - 1;
 }
 
-void Planner::launch(const step::Launch& launch, const Tensor& out, int64_t work) {
-  if (out.count() == 0) return;
-  const int index = add(boxed(launch), launch.in, out.place, work);
-  if (Action* added = action(index)) boxed_step<step::Launch>(*added)->out = out.place;
+void Planner::launch(step::Launch launch, const Tensor& out, int64_t work) {
+  launch.out = out.place;
+  if (out.count() > 0) add(boxed(launch), launch.in, out.place, work);
 }
 
 void Planner::copy(const Tensor& from, const Tensor& out) {
@@ -157,7 +162,8 @@ void Planner::post(step::Post post, Unpacking unpacking, int64_t work) {
 void Planner::require_arrived(BufferId buffer) const {
   if (buffer == kNoBuffer) return;
   for (const InFlight& exchange : in_flight_) {
-    if (exchange.receive.buffer == buffer || std::ranges::binary_search(exchange.unpacking.fills, buffer)) {
+    if (exchange.receive.buffer == buffer ||
+        std::ranges::binary_search(exchange.unpacking.fills, buffer, {}, &Place::buffer)) {
       throw std::logic_error("a step reads a collective's result before the schedule ends it");
     }
   }
@@ -173,9 +179,7 @@ void Planner::wait_for(ProgramPoint start) {
     buffers_.allow_overwrite_until(exchange.receive.buffer, exchange.send.buffer, time_ + 1);
   }
   add(step::Wait{exchange.slot}, std::span(&exchange.send, 1), exchange.receive);
-  std::vector<Place> unpacked;
-  for (const BufferId buffer : exchange.unpacking.fills) unpacked.push_back({buffer, 0});
-  copy_all(exchange.unpacking.copies, std::move(unpacked), exchange.receive);
+  copy_all(exchange.unpacking.copies, exchange.unpacking.fills, exchange.receive);
   instruction_ = interrupted;
 }
 
@@ -188,12 +192,12 @@ void Planner::begin_loop(const op::For& loop, int index_slot) {
   buffers_.open_loop(time_);
 }
 
-int Planner::end_loop(const op::For& loop, int index_slot) {
+void Planner::end_loop(const op::For& loop, int index_slot, int exit) {
   const Region& body = graph().regions[loop.body];
   const std::vector<uint64_t>& positions = analysis().positions;
   add(step::LoopBackEdge{index_slot, first_steps_[loop.body], positions[body.end + 1] - positions[body.begin]});
   buffers_.close_loop(time_);
-  return steps();
+  if (keeps_steps()) std::get<step::LoopExit>(plan_.steps[exit].action).exit = steps();
 }
 
 RankPlan Planner::finish() {

@@ -29,7 +29,7 @@ struct Copy {
 // What is left to do when an exchange has ended.
 struct Unpacking {
   std::vector<Copy> copies;
-  std::vector<BufferId> fills;  // the buffers that they write, in rising order
+  std::vector<Place> fills;  // the buffers that they write, in rising order
 };
 
 // Builds one rank's plan, and keeps track of where values lie. Exchanges end where graph.schedule says.
@@ -52,6 +52,8 @@ class Planner : public RankView {
   void bind(ValueId value, Tensor tensor);
   void bind(ValueId value, Number number);
   void bind_alike(ValueId value, ValueId other);
+  // Binds each result that the rank holds like the operand in its position.
+  void forward_operands(const Instruction& instruction);
 
   Shape shape_of(ValueId value) const;
   Tensor new_tensor(DType dtype, Shape shape);
@@ -68,12 +70,9 @@ class Planner : public RankView {
     if (!keeps_steps()) return {};
     return std::make_unique<std::decay_t<Large>>(std::forward<Large>(large));
   }
-  int steps() const { return static_cast<int>(plan_.steps.size()); }
-  // Null when only memory is planned.
-  Action* action(int step) { return keeps_steps() ? &plan_.steps[step].action : nullptr; }
 
   // Each does nothing if `out` is empty.
-  void launch(const step::Launch& launch, const Tensor& out, int64_t work);
+  void launch(step::Launch launch, const Tensor& out, int64_t work);
   void copy(const Tensor& from, const Tensor& out);
   void fill_with_zeros(const Tensor& out);
   // A copy that vanishes if `from` is not needed afterwards.
@@ -92,8 +91,8 @@ class Planner : public RankView {
   void wait_for_all();
 
   void begin_loop(const op::For& loop, int index_slot);
-  // Returns the step after the loop.
-  int end_loop(const op::For& loop, int index_slot);
+  // `exit` is the loop's LoopExit step, which learns here where to jump.
+  void end_loop(const op::For& loop, int index_slot, int exit);
 
   RankPlan finish();
 
@@ -108,6 +107,7 @@ class Planner : public RankView {
   };
   using Binding = std::variant<Tensor, Number>;
 
+  int steps() const { return static_cast<int>(plan_.steps.size()); }
   const Binding& binding(ValueId value) const;
   int64_t next_misalignment();
   void require_arrived(BufferId buffer) const;

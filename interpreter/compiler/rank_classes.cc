@@ -1,4 +1,4 @@
-// Starts with all ranks alike, and tells them apart by each distinct thing in the graph that a plan depends on.
+// Partition refinement: all ranks start in one class, which each thing in the graph that a plan depends on may split.
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -12,9 +12,9 @@ namespace {
 
 class Classifier {
  public:
-  explicit Classifier(const Mesh& mesh) : mesh_(mesh), classes_{std::vector<int>(mesh.ranks()), {0}} {}
+  explicit Classifier(const Mesh& mesh) : mesh_(mesh), class_of_rank_(mesh.ranks()) {}
 
-  RankClasses take() { return std::move(classes_); }
+  std::vector<int> take() { return std::move(class_of_rank_); }
 
   void split_by_holding(const Holders& holders) {
     if (seen_holders_.insert(holders).second) split([&](int rank) { return is_among(holders, mesh_, rank) ? 1 : 0; });
@@ -55,19 +55,16 @@ class Classifier {
 
   template <class Feature>
   void split(const Feature& feature) {
-    if (classes_.first_ranks.size() == classes_.of_rank.size()) return;
+    if (class_of_rank_.back() == mesh_.ranks() - 1) return;  // each rank has a class of its own
     std::unordered_map<int64_t, int> ids;
-    classes_.first_ranks.clear();
     for (int rank = 0; rank < mesh_.ranks(); ++rank) {
-      const int64_t key = int64_t{classes_.of_rank[rank]} * (int64_t{mesh_.ranks()} + 1) + feature(rank);
-      const auto [entry, is_new] = ids.try_emplace(key, static_cast<int>(ids.size()));
-      if (is_new) classes_.first_ranks.push_back(rank);
-      classes_.of_rank[rank] = entry->second;
+      const int64_t key = int64_t{class_of_rank_[rank]} * (int64_t{mesh_.ranks()} + 1) + feature(rank);
+      class_of_rank_[rank] = ids.try_emplace(key, static_cast<int>(ids.size())).first->second;
     }
   }
 
   const Mesh& mesh_;
-  RankClasses classes_;
+  std::vector<int> class_of_rank_;
   TableIds tables_;
   std::set<Holders> seen_holders_;
   std::set<std::pair<int, AxisSet>> seen_sizes_;
@@ -76,7 +73,7 @@ class Classifier {
 
 }  // namespace
 
-RankClasses classify_ranks(const GraphAnalysis& analysis) {
+std::vector<int> classify_ranks(const GraphAnalysis& analysis) {
   const Graph& graph = analysis.graph;
   Classifier classifier(graph.mesh);
   for (const Holders& holders : analysis.holder_sets) classifier.split_by_holding(holders);
@@ -84,10 +81,10 @@ RankClasses classify_ranks(const GraphAnalysis& analysis) {
     for (const Dim& dim : value.type->layout.dims) classifier.split_by_size(dim.local(), 0);
   }
   for (const Instruction& instruction : graph.instructions) {
-    if (const auto* keep = std::get_if<op::MaskToRank>(&instruction.op)) {
-      Holders keepers(graph.mesh.axis_count(), kEveryIndex);
-      keepers[keep->axis] = keep->index;
-      classifier.split_by_holding(keepers);
+    if (const auto* mask = std::get_if<op::MaskToRank>(&instruction.op)) {
+      Holders kept_on(graph.mesh.axis_count(), kEveryIndex);
+      kept_on[mask->axis] = mask->index;
+      classifier.split_by_holding(kept_on);
     } else if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       for (size_t i = 0; i < instruction.operands.size(); ++i) {
         classifier.split_by_route(*collective, graph.layout(instruction.operands[i]),

@@ -109,12 +109,12 @@ class RankScheduler : RankView {
 }  // namespace
 
 void schedule_collectives(Graph& graph) {
-  const std::vector<ValueId> no_outputs;
-  const std::vector<bool> no_probes;
-  GraphAnalysis analysis(graph, no_outputs, no_probes);
-  RankClasses classes = classify_ranks(analysis);
-  graph.schedule = {std::move(classes.of_rank), {}};
-  for (const int rank : classes.first_ranks) graph.schedule.classes.push_back(RankScheduler(analysis, rank).run());
+  GraphAnalysis analysis(graph);
+  CollectiveSchedule& schedule = graph.schedule = {classify_ranks(analysis), {}};
+  for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
+    const bool is_first_of_class = schedule.class_of_rank[rank] == std::ssize(schedule.classes);
+    if (is_first_of_class) schedule.classes.push_back(RankScheduler(analysis, rank).run());
+  }
 }
 
 }  // namespace spmdrun

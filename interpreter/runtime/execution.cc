@@ -88,38 +88,17 @@ std::vector<LoggedStep> logged_steps(const RankPlan& plan, const Mesh& mesh, int
   fail(ErrorCode::kOutOfMemory, {}, "the host ran out of memory", "make the program smaller, or use fewer ranks");
 }
 
-class JobReplay : public Replay {
- public:
-  JobReplay(Job job, Backend& backend, const std::vector<bool>& probed)
-      : job_(std::move(job)), execution_(job_, backend, probed) {
-    execution_.restart();
-  }
-
-  std::vector<Pieces> next(int instruction) override try {
-    if (execution_.run_to_probe() != instruction) throw std::logic_error("a replay is not where its caller expects");
-    std::vector<Pieces> values = execution_.read_probe();
-    execution_.leave_probe();
-    return values;
-  } catch (const std::bad_alloc&) {
-    fail_for_memory();
-  }
-
- private:
-  Job job_;
-  Execution execution_;
-};
-
 }  // namespace
 
-Execution::Execution(const Job& job, Backend& backend, const std::vector<bool>& probed)
-    : job_(job),
+Execution::Execution(Job job, Backend& backend, const std::vector<bool>& probed)
+    : job_(std::move(job)),
       backend_(backend),
       first_rank_(backend.only_rank().value_or(0)),
-      plan_(plan_within_limits(job, backend, probed)),
-      context_{job, backend},
+      plan_(plan_within_limits(job_, backend, probed)),
+      context_{job_, backend},
       pool_(backend.workers()) {
   prepare_backend();
-  const int end = backend.only_rank() ? first_rank_ + 1 : job.graph.mesh.ranks();
+  const int end = backend.only_rank() ? first_rank_ + 1 : job_.graph.mesh.ranks();
   for (int rank = first_rank_; rank < end; ++rank) {
     ranks_.emplace_back(context_, plan_.of(rank), rank, backend.device(rank));
   }
@@ -192,7 +171,7 @@ RankRunner::Outcome Execution::notify_process_group(const RankRunner& runner, Ra
   const auto& fault = runner.fault();
   if (job_.after_turn) {
     job_.after_turn(
-        {runner.position(), runner.span_of(runner.step().instruction), fault ? &fault->diagnostic : nullptr});
+        {runner.position(), runner.span_of(runner.step().instruction), fault ? &fault->diagnostics.front() : nullptr});
   }
   return context_.last_position.exchange(UINT64_MAX) == UINT64_MAX ? outcome : RankRunner::kAdvanced;
 }
@@ -253,13 +232,13 @@ void Execution::fail_with_timeout() const {
 }
 
 void Execution::refuse_earliest_fault() {
-  const RankRunner::Fault* earliest = nullptr;
+  const FaultInRun* earliest = nullptr;
   for (Rank& rank : ranks_) {
     rank.runner.synchronize();
     const auto& fault = rank.runner.fault();
     if (fault && (earliest == nullptr || fault->position < earliest->position)) earliest = &*fault;
   }
-  if (earliest != nullptr) throw FaultInRun(earliest->diagnostic, earliest->position);
+  if (earliest != nullptr) throw FaultInRun(*earliest);
 }
 
 int Execution::run_to_probe() {
@@ -294,67 +273,49 @@ std::vector<Pieces> Execution::read_probe() {
     for (size_t i = 0; i < values.size(); ++i) {
       if (const auto& view = runner.probe().values[i]) values[i][rank] = runner.read(*view);
     }
+    runner.leave_probe();
   });
   return values;
 }
 
-void Execution::leave_probe() {
-  for (Rank& rank : ranks_) rank.runner.leave_probe();
+std::vector<Pieces> Execution::next(int instruction) try {
+  if (run_to_probe() != instruction) throw std::logic_error("a replay is not where its caller expects");
+  return read_probe();
+} catch (const std::bad_alloc&) {
+  fail_for_memory();
 }
 
-std::vector<int64_t> Execution::allocated_bytes() const {
-  std::vector<int64_t> bytes;
-  for (const Rank& rank : ranks_) bytes.push_back(rank.runner.plan().arena_bytes);
-  return bytes;
-}
-
-std::vector<RankTimes> Execution::times() const {
-  std::vector<RankTimes> all;
-  for (const Rank& rank : ranks_) {
-    RankTimes& own = all.emplace_back();
-    const std::vector<Step>& steps = rank.runner.plan().steps;
-    for (size_t i = 0; i < steps.size(); ++i) {
-      const InstructionTime& time = rank.runner.timer().times()[i];
-      if (steps[i].instruction != kNoInstruction && time.seconds + time.waiting_seconds > 0) {
-        own.push_back({steps[i].instruction, time});
-      }
-    }
+RunResult Execution::run() {
+  RunResult result;
+  for (int64_t run = 0; run <= job_.repeat; ++run) {
+    restart();
+    if (job_.before_run) job_.before_run();
+    const Clock::time_point start = Clock::now();
+    run_to_probe();
+    if (run > 0 || job_.repeat == 0) result.run_seconds.push_back(Seconds(Clock::now() - start).count());
   }
-  return all;
-}
-
-std::vector<RankLog> Execution::logs() const {
-  std::vector<RankLog> logs;
-  for (int rank = 0; rank < static_cast<int>(ranks_.size()); ++rank) {
-    const RankRunner& runner = ranks_[rank].runner;
-    logs.push_back({logged_steps(runner.plan(), job_.graph.mesh, first_rank_ + rank), runner.timer().events(),
-                    runner.timer().is_cut()});
+  result.outputs = read_probe();
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
+    const RankPlan& plan = ranks_[rank].runner.plan();
+    const StepTimer& timer = ranks_[rank].runner.timer();
+    result.peak_bytes.push_back(plan.arena_bytes);
+    result.times.push_back(timer.times());
+    if (job_.log.instructions.empty()) continue;
+    result.logs.push_back({logged_steps(plan, job_.graph.mesh, first_rank_ + rank), timer.events(), timer.is_cut()});
   }
-  return logs;
+  return result;
 }
 
 RunResult run_job(const Job& job, Backend& backend) try {
-  Execution execution(job, backend, {});
-  RunResult result;
-  for (int64_t run = 0; run <= job.repeat; ++run) {
-    execution.restart();
-    if (job.before_run) job.before_run();
-    const auto start = std::chrono::steady_clock::now();
-    execution.run_to_probe();
-    if (run > 0 || job.repeat == 0)
-      result.run_seconds.push_back(Seconds(std::chrono::steady_clock::now() - start).count());
-  }
-  result.outputs = execution.read_probe();
-  result.peak_bytes = execution.allocated_bytes();
-  result.times = execution.times();
-  if (!job.log.instructions.empty()) result.logs = execution.logs();
-  return result;
+  return Execution(job, backend, {}).run();
 } catch (const std::bad_alloc&) {
   fail_for_memory();
 }
 
 std::unique_ptr<Replay> replay_job(const Job& job, Backend& backend, const std::vector<bool>& probed) try {
-  return std::make_unique<JobReplay>(job, backend, probed);
+  auto execution = std::make_unique<Execution>(job, backend, probed);
+  execution->restart();
+  return execution;
 } catch (const std::bad_alloc&) {
   fail_for_memory();
 }

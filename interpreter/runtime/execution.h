@@ -15,24 +15,23 @@
 namespace spmdrun {
 
 // A job's ranks, with their memory, and the workers that step them from one probe to the next.
-class Execution {
+class Execution : public Replay {
  public:
-  Execution(const Job& job, Backend& backend, const std::vector<bool>& probed);
+  Execution(Job job, Backend& backend, const std::vector<bool>& probed);
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
-  ~Execution();
+  ~Execution() override;
 
   // Puts the inputs in place, and every rank at its first step.
   void restart();
   // Returns the probed instruction, or kNoInstruction at the end, where the probe is of the outputs.
   int run_to_probe();
+  // Also moves the ranks past the probe.
   std::vector<Pieces> read_probe();
-  void leave_probe();
+  std::vector<Pieces> next(int instruction) override;
 
-  std::vector<int64_t> allocated_bytes() const;
-  // Since restart().
-  std::vector<RankTimes> times() const;
-  std::vector<RankLog> logs() const;
+  // The whole job, with its repeats.
+  RunResult run();
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -62,7 +61,7 @@ class Execution {
   [[noreturn]] void fail_with_timeout() const;
   void refuse_earliest_fault();
 
-  const Job& job_;
+  const Job job_;
   Backend& backend_;
   int first_rank_;  // of those in `ranks_`
   Plan plan_;

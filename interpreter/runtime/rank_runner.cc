@@ -165,7 +165,7 @@ int64_t RankRunner::work_ahead(int64_t most) const {
 void RankRunner::record_fault(uint64_t position, int instruction, ErrorCode code, const std::string& message,
                               std::string help) {
   if (fault_ && fault_->position <= position) return;
-  fault_ = Fault{position, on_rank(rank_, {code, message, span_of(instruction), std::move(help)})};
+  fault_.emplace(on_rank(rank_, {code, message, span_of(instruction), std::move(help)}), position);
   uint64_t last = context_.last_position;
   while (position < last && !context_.last_position.compare_exchange_weak(last, position)) {
   }
@@ -346,7 +346,7 @@ bool RankRunner::execute(const step::Wait& wait) {
     context_.event_count.notify_all();
     if (waiting_since_) {
       polling_.seconds += Seconds(Clock::now() - before).count();
-      timer_.count_as(next_, position(), std::exchange(polling_, {}));
+      timer_.count(next_, position(), std::exchange(polling_, {}));
     } else {
       record_time();
     }

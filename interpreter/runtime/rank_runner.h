@@ -65,11 +65,7 @@ class RankRunner {
   uint64_t position() const { return step().position + position_offset_; }
   const StepTimer& timer() const { return timer_; }
 
-  struct Fault {
-    uint64_t position = 0;
-    Diagnostic diagnostic;
-  };
-  const std::optional<Fault>& fault() const { return fault_; }
+  const std::optional<FaultInRun>& fault() const { return fault_; }
   Span span_of(int instruction) const;
 
  private:
@@ -124,7 +120,7 @@ class RankRunner {
   StepTimer timer_;
   std::optional<Clock::time_point> waiting_since_;
   InstructionTime polling_;  // by the host's clock, of the exchange that the rank is waiting for
-  std::optional<Fault> fault_;
+  std::optional<FaultInRun> fault_;
 };
 
 }  // namespace spmdrun

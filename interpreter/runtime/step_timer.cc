@@ -9,14 +9,20 @@ void StepTimer::resume() {
   count(kNoStep, 0);
 }
 
-void StepTimer::count(int step, uint64_t position) {
+void StepTimer::count(int step, uint64_t position, const std::optional<InstructionTime>& time) {
   device_.stamp(static_cast<int>(stamps_.size()));
-  stamps_.push_back({step, position});
+  stamps_.push_back({step, position, time});
 }
 
-void StepTimer::count_as(int step, uint64_t position, const InstructionTime& time) {
-  count(step, position);
-  stamps_.back().time = time;
+RankTimes StepTimer::times() const {
+  RankTimes timed;
+  for (size_t i = 0; i < times_.size(); ++i) {
+    const int instruction = plan_.steps[i].instruction;
+    if (instruction != kNoInstruction && times_[i].seconds + times_[i].waiting_seconds > 0) {
+      timed.push_back({instruction, times_[i]});
+    }
+  }
+  return timed;
 }
 
 void StepTimer::clear() {

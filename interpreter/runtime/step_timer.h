@@ -13,16 +13,12 @@ namespace spmdrun {
 // Times one rank's steps by its device's clock. The device is asked for the times only when its stamps run out.
 class StepTimer {
  public:
-  StepTimer(Device& device, const RankPlan& plan, const LogRequest& log) : device_(device), plan_(plan), log_(log) {
-    clear();
-  }
+  StepTimer(Device& device, const RankPlan& plan, const LogRequest& log) : device_(device), plan_(plan), log_(log) {}
 
   // What has passed since the last step belongs to none.
   void resume();
-  // What has passed since the last call belongs to `step`.
-  void count(int step, uint64_t position);
-  // `step` ends now, and took `time` by the host's clock.
-  void count_as(int step, uint64_t position, const InstructionTime& time);
+  // `step` ends now. It took `time` by the host's clock, or else all that has passed since the last call.
+  void count(int step, uint64_t position, const std::optional<InstructionTime>& time = std::nullopt);
   // collect() must come before the next resume() or count().
   bool is_full() const { return stamps_.size() == Device::kStampSlots; }
 
@@ -33,10 +29,10 @@ class StepTimer {
   // Waits for the device.
   std::optional<Fault> collect(Deadline deadline);
 
-  // One for each step.
-  const std::vector<InstructionTime>& times() const { return times_; }
+  RankTimes times() const;
   const std::vector<StepEvent>& events() const { return events_; }
   bool is_cut() const { return is_cut_; }
+  // Called before each run.
   void clear();
 
  private:
@@ -53,8 +49,8 @@ class StepTimer {
   const RankPlan& plan_;
   const LogRequest& log_;
   std::vector<Stamp> stamps_;
-  std::vector<InstructionTime> times_;
-  std::vector<int64_t> executions_;  // of each step, if there is a log
+  std::vector<InstructionTime> times_;  // of each step
+  std::vector<int64_t> executions_;     // of each step, if there is a log
   std::vector<StepEvent> events_;
   bool is_cut_ = false;
 };

@@ -119,7 +119,6 @@ class BatchedReplay : public Replay {
       const int instruction = execution_.run_to_probe();
       if (instruction == kNoInstruction) break;
       batch_.emplace_back(instruction, execution_.read_probe());
-      execution_.leave_probe();
       elements += elements_probed_at(job_.graph.instructions[instruction]);
     }
     poll_until(Deadline::max(), [&] {
