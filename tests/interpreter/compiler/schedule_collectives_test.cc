@@ -64,7 +64,36 @@ TEST_CASE_FIXTURE(TwoRanks, "an exchange ends at the first instruction that read
     CHECK(end_of(total) == ProgramPoint{at(joined), 1});
     CHECK_NOTHROW(make_plan(graph, {joined}, {}));
   }
+  SUBCASE("unless the transpose moves only a dimension of size 1") {
+    const ValueId flipped = permute(add(op::View{}, {total}, DType::kF32, whole({1, 16, 32})), {1, 0, 2});
+    const ValueId reader = negated(add(op::View{}, {flipped}, DType::kF32, whole(shape)));
+    CHECK(end_of(total).instruction == at(reader));
+  }
+  SUBCASE("a concat reads its operands one by one") {
+    const ValueId second = sum();
+    const ValueId both = add(op::Concat{0}, {total, second}, DType::kF32, whole({32, 32}));
+    CHECK(end_of(total) == ProgramPoint{at(both), 0});
+    CHECK(end_of(second) == ProgramPoint{at(both), 1});
+  }
   SUBCASE("or else at the end") { CHECK(end_of(total).instruction == graph.size()); }
+}
+
+// If the reshape ended the second scatter, the first would keep `x` while the third has both of its buffers.
+TEST_CASE("a reshape that needs no copy does not raise the peak of memory") {
+  Sketch sketch(mesh_of({2}));
+  const auto view = [&](ValueId value, const Layout& layout) {
+    return sketch.add(op::View{}, {value}, DType::kF32, layout);
+  };
+  const auto scatter = [&](ValueId value, const Shape& sizes, int dim) {
+    return sketch.exchange(CollectiveKind::kScatter, value, sketch.all(sizes, Placement::sharded(dim)));
+  };
+  const ValueId x = sketch.input(DType::kF32, sketch.on({2, 4}, 0));
+  const ValueId rows = scatter(view(x, sketch.on({8}, 0)), {8}, 0);
+  const ValueId packed = view(sketch.permute(view(x, sketch.on({2, 2, 2}, 0)), {1, 0, 2}), sketch.on({8}, 0));
+  const ValueId blocks = view(scatter(packed, {8}, 0), sketch.all({2, 2, 2}, Placement::sharded(0)));
+  const ValueId by_hand = view(sketch.permute(blocks, {1, 0, 2}), sketch.all({2, 4}, Placement::sharded(1)));
+  const ValueId columns = scatter(x, {2, 4}, 1);
+  CHECK(planned_peak_bytes(sketch.scheduled(), {rows, packed, by_hand, columns})[0] == 128);
 }
 
 TEST_CASE_FIXTURE(TwoRanks, "a sender waits only when it starts its third exchange, and its receiver at each use") {
