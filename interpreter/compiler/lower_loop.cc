@@ -85,6 +85,8 @@ void parallel_copy(Planner& planner, std::vector<Copy> copies) {
 }  // namespace
 
 void lower(Planner& planner, const Instruction& instruction, const op::For& loop) {
+  // A probe in the body would otherwise put a wait there for an exchange from outside.
+  if (!planner.analysis().probed.empty()) planner.wait_for_all();
   for (const Carry& carry : carries_of(planner, planner.graph().body(instruction))) {
     if (carry.next == carry.carried) {
       planner.bind_alike(carry.carried, carry.start);

@@ -23,13 +23,13 @@ class RankScheduler : RankView {
       const Instruction& instruction = graph().instructions[at];
       const auto* collective = std::get_if<op::Collective>(&instruction.op);
       if (collective != nullptr && !is_identity(*collective, mesh())) {
-        for (const Bucket& bucket : buckets_of(instruction)) start(bucket);
+        for (const Bucket& bucket : buckets_of(instruction)) start(bucket, instruction.region);
       } else if (!in_flight_.empty()) {
         visit(instruction);
       }
     }
-    now_ = {graph().size()};
-    end_all();
+    for (const ProgramPoint& start : in_flight_) dones_.push_back({start, {graph().size()}});
+    std::ranges::stable_sort(dones_, {}, &CollectiveDone::before);
     return std::move(dones_);
   }
 
@@ -40,20 +40,24 @@ class RankScheduler : RankView {
     Shape strides;  // none if it is row-major
   };
 
-  void end(ProgramPoint start) {
-    if (std::erase(in_flight_, start) > 0) dones_.push_back({start, now_});
-  }
+  int region_of(const ProgramPoint& point) const { return graph().instructions[point.instruction].region; }
 
-  void end_all() {
-    while (!in_flight_.empty()) end(in_flight_.front());
+  // Ends it now or, if it started outside the present loop, before that loop.
+  void end(ProgramPoint start) {
+    if (std::erase(in_flight_, start) == 0) return;
+    ProgramPoint before = now_;
+    while (region_of(before) != region_of(start)) before = {graph().regions[region_of(before)].begin};
+    dones_.push_back({start, before});
   }
 
   void read(ValueId value) {
     if (origins_[value].exchange) end(*origins_[value].exchange);
   }
 
-  void start(const Bucket& bucket) {
+  void start(const Bucket& bucket, int region) {
     now_.operand = bucket.first_operand;
+    // Otherwise one from before a loop would keep its buffers through all the iterations' exchanges.
+    while (!in_flight_.empty() && region_of(in_flight_.front()) != region) end(in_flight_.front());
     if (in_flight_.size() == kMaxInFlight) end(in_flight_.front());
     for (const BucketEntry& entry : bucket.sent) read(entry.own);
     for (const BucketEntry& entry : bucket.received) origins_[entry.own] = {now_};
@@ -85,9 +89,10 @@ class RankScheduler : RankView {
       if (mesh().index(rank(), mask->axis) == mask->index) origins_[results[0]] = origins_[operands[0]];
     } else if (std::holds_alternative<op::Collective>(op)) {
       for (size_t i = 0; i < results.size(); ++i) origins_[results[i]] = origins_[operands[i]];
-    } else if (std::holds_alternative<op::For>(op) || std::holds_alternative<op::Yield>(op)) {
-      end_all();
     } else if (!std::holds_alternative<op::Probe>(op)) {
+      if (std::holds_alternative<op::Yield>(op)) {
+        while (!in_flight_.empty() && region_of(in_flight_.front()) == instruction.region) end(in_flight_.front());
+      }
       for (const ValueId operand : operands) {
         read(operand);
         if (std::holds_alternative<op::Concat>(op)) ++now_.operand;  // it copies them one by one
@@ -97,7 +102,7 @@ class RankScheduler : RankView {
 
   ProgramPoint now_;
   std::vector<Origin> origins_;          // of each value
-  std::vector<ProgramPoint> in_flight_;  // oldest first
+  std::vector<ProgramPoint> in_flight_;  // oldest first, and all from one region
   std::vector<CollectiveDone> dones_;
 };
 

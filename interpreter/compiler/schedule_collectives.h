@@ -10,7 +10,7 @@ constexpr int kMaxInFlight = 2;
 // Fills in graph.schedule, which plans need. Each exchange ends as late as it can, at the first of these:
 //  - an instruction reads one of its results. A view does not read;
 //  - the rank would start an exchange with kMaxInFlight unfinished;
-//  - a loop begins, since the exchange's buffers would add to those of the loop's carried values;
+//  - a loop begins in which the rank reads one of its results, or starts any exchange;
 //  - the loop's body that it started in, or the program, ends.
 void schedule_collectives(Graph& graph);
 

@@ -120,10 +120,10 @@ TEST_CASE_FIXTURE(TwoRanks, "each type in a bucket is an exchange with an end of
 
 TEST_CASE_FIXTURE(TwoRanks, "an exchange ends in the region where it starts") {
   const ValueId total = sum();
-  SUBCASE("before a loop that has no use for it, where its buffers would raise the peak of memory") {
-    const int begin = loop_of([&] { negated(terms); });
-    negated(total);
-    CHECK(end_of(total).instruction == begin);
+  SUBCASE("after a loop that has no use for it") {
+    loop_of([&] { negated(terms); });
+    const ValueId reader = negated(total);
+    CHECK(end_of(total).instruction == at(reader));
   }
   SUBCASE("before the outermost loop that reads it") {
     const int outer = loop_of([&] { loop_of([&] { negated(permute(total, {1, 0})); }); });
@@ -135,6 +135,26 @@ TEST_CASE_FIXTURE(TwoRanks, "an exchange ends in the region where it starts") {
     CHECK(end_of(total).instruction == begin);
     CHECK(end_of(inner).instruction == graph.size() - 1);
   }
+}
+
+TEST_CASE("an exchange beside a loop needs the same memory whether or not the loop is unrolled") {
+  const auto peak = [](const std::function<ValueId(TwoRanks&, ValueId)>& steps) {
+    TwoRanks ranks;
+    const ValueId x = ranks.input(DType::kF32, ranks.whole(ranks.shape));
+    const ValueId part =
+        ranks.exchange(CollectiveKind::kReduceScatter, ranks.terms, ranks.all(ranks.shape, Placement::sharded(0)));
+    const ValueId y = steps(ranks, x);
+    return planned_peak_bytes(ranks.scheduled(), {part, y});
+  };
+  const auto step = [](TwoRanks& ranks, ValueId x) {
+    return ranks.permute(ranks.negated(ranks.permute(x, {1, 0})), {1, 0});
+  };
+  const auto twice = [&](TwoRanks& ranks, ValueId x) { return ranks.negated(step(ranks, x)); };
+  CHECK(peak([&](TwoRanks& ranks, ValueId x) { return twice(ranks, twice(ranks, x)); }) ==
+        peak([&](TwoRanks& ranks, ValueId x) {
+          return ranks.loop(2, {x},
+                            [&](ValueId, const auto& carried) { return std::vector{twice(ranks, carried[0])}; })[0];
+        }));
 }
 
 TEST_CASE_FIXTURE(TwoRanks, "a wrong schedule is an internal error, and never a wrong result") {
