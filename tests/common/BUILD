@@ -7,6 +7,7 @@ cc_library(
     hdrs = ["programs.h"],
     deps = [
         "//interpreter/api:program",
+        "//interpreter/cli:blas_environment",
         "//interpreter/report:text",
         "//ops/ir:verifier",
     ],

@@ -3,6 +3,7 @@ cc_library(
     testonly = True,
     srcs = ["kernels_test.cc"],
     deps = [
+        "//interpreter/cli:blas_environment",
         "//ops/cpu",
         "//tests:main",
     ],

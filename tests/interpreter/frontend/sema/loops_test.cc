@@ -67,7 +67,7 @@ TEST_CASE("a loop gives what its steps written out give, and stays a loop where 
     const std::vector<double> want = piece_of(run_text(program_of(loop, true)), "y", 0);
     REQUIRE(got.size() == want.size());
     for (size_t i = 0; i < got.size(); ++i) CHECK(got[i] == doctest::Approx(want[i]).epsilon(1e-12));
-    CHECK((check_text(program, options).listing.find("= loop") != std::string::npos) == loop.stays_a_loop);
+    CHECK((check_text(program, options).listing.find("= for ") != std::string::npos) == loop.stays_a_loop);
   }
 }
 
