@@ -57,8 +57,6 @@ cc_library(
     name = "invocation",
     srcs = ["invocation.cc"],
     hdrs = ["invocation.h"],
-    # CLI11 takes long to optimise, and runs once.
-    copts = ["-O0"],
     visibility = ["//tools/build/layers:cli"],
     deps = ["//interpreter/api:program"],
 )

@@ -55,9 +55,7 @@ TextStyle Console::style(Stream stream) {
   const char* no_colour = std::getenv("NO_COLOR");
   style.colour = is_terminal(stream) && (no_colour == nullptr || *no_colour == '\0');
   if (winsize size = {}; ioctl(stream, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) style.width = size.ws_col;
-  for (const ErrorCode code : kErrorCodes) {
-    if (!explanation_of(code).wrong.empty()) style.explained_codes.emplace_back(name_of(code));
-  }
+  style.has_example = [](ErrorCode code) { return !explanation_of(code).wrong.empty(); };
   return style;
 }
 

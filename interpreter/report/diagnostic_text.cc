@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 #include <tuple>
 
@@ -124,11 +125,12 @@ std::string diagnostic_text(const Diagnostic& diagnostic, const Sources& sources
 
 std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const Sources& sources,
                              const TextStyle& style) {
-  std::vector<std::string> unmentioned = style.explained_codes;
+  std::set<ErrorCode> seen;
   std::string text;
   for (size_t i = 0; i < std::min(diagnostics.size(), kMaxDiagnostics); ++i) {
     text += diagnostic_text(diagnostics[i], sources, style);
-    if (std::erase(unmentioned, name_of(diagnostics[i].code)) > 0) {
+    if (style.has_example != nullptr && seen.insert(diagnostics[i].code).second &&
+        style.has_example(diagnostics[i].code)) {
       text += style.paint(Ink::kFaint, "more: spmdrun explain " + name_of(diagnostics[i].code)) + "\n";
     }
     text += "\n";

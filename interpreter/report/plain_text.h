@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/error_code.h"
+
 namespace spmdrun {
 
 // Valid UTF-8 on one line, in which control characters, direction overrides and stray bytes read as "\x1b" or "\u202e".
@@ -31,7 +33,7 @@ enum class Ink : uint8_t { kPlain, kBold, kFaint, kRed, kGreen, kYellow, kBlue, 
 struct TextStyle {
   bool colour = false;
   int width = 120;
-  std::vector<std::string> explained_codes;  // those that `spmdrun explain` knows
+  bool (*has_example)(ErrorCode) = nullptr;  // whether to point to `spmdrun explain` for a code
 
   std::string paint(Ink ink, std::string_view text) const;
 };

@@ -16,7 +16,6 @@ unity_library(
         "programs.cc",
     ],
     hdrs = ["examples.h"],
-    copts = ["-O0"],
     visibility = ["//tools/build/layers:cli"],
     deps = [
         "//interpreter/report:text",

@@ -44,8 +44,6 @@ unity_library(
         "template.cc",
     ],
     hdrs = ["html.h"],
-    # The JSON library takes long to optimise, and a page's size is bounded.
-    copts = ["-O0"],
     visibility = ["//tools/build/layers:report"],
     deps = [
         ":page_model",

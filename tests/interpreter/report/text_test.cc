@@ -59,10 +59,10 @@ help: reduce first
 )");
   CHECK(has(diagnostic_text(error, sources, {.colour = true}), "\x1b[1;31merror[partial-not-linear]\x1b[0m"));
 
-  const std::string twice = diagnostics_text({error, error}, sources, {.explained_codes = {"partial-not-linear"}});
+  const std::string twice = diagnostics_text({error, error}, sources, {.has_example = [](ErrorCode) { return true; }});
   CHECK(has(twice, "spmdrun explain partial-not-linear"));
   CHECK(twice.find("spmdrun explain") == twice.rfind("spmdrun explain"));
-  CHECK_FALSE(has(diagnostics_text({error}, sources, {.explained_codes = {"other"}}), "explain"));
+  CHECK_FALSE(has(diagnostics_text({error}, sources, {.has_example = [](ErrorCode) { return false; }}), "explain"));
   CHECK(has(diagnostics_text(std::vector(100, error), sources, {}), "and 70 more"));
 }
 
