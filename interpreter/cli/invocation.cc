@@ -221,13 +221,14 @@ void refuse_unknown_options(CLI::App& app, const std::vector<std::string>& words
 }
 
 // Refuses a missing value, too: CLI11 would give `--json --show` a file of that name.
-std::string as_given(const CLI::Option& option) {
+std::string as_given(const CLI::Option& option, const std::vector<std::string>& arguments) {
   const std::string name = option.get_name();
   const std::string kind = option.get_type_name();
   std::string text;
   for (const std::string& value : option.results()) {
     if (kind.empty() && value != "true") refuse_line(name + " takes no value", "write just " + name);
-    if (value.empty() || value.starts_with("--") || value == "-h") {
+    const bool is_like_option = value.size() > 1 && value[0] == '-' && (value[1] < '0' || value[1] > '9');
+    if (value.empty() || (is_like_option && std::ranges::count(arguments, value) > 0)) {
       refuse_line(name + " needs a value", fmt::format("write {} {}", name, kind));
     }
     text += fmt::format(" {}{}", name, kind.empty() || kind.starts_with("FILE") ? "" : " " + value);
@@ -322,17 +323,19 @@ Invocation parse_invocation(const std::vector<std::string>& arguments) {
     bad_value = std::current_exception();
   }
   to.operands = app.get_option("operands")->results();
+  for (const CLI::App* subcommand : app.get_subcommands()) {
+    to.operands.push_back(subcommand->get_name());
+    std::ranges::copy(subcommand->get_option("operands")->results(), std::back_inserter(to.operands));
+  }
+  // The first word is the command, even after `--`. After a program, a command's name is one more operand.
   const CommandSpec* named = nullptr;
   for (const CommandSpec& command : kCommands) {
-    if (!app.got_subcommand(command.name)) continue;
-    if (to.operands.empty()) named = &command;
-    if (named == nullptr) to.operands.emplace_back(command.name);  // after a program, it is one more operand
-    const std::vector<std::string>& own = app.get_subcommand(command.name)->get_option("operands")->results();
-    to.operands.insert(to.operands.end(), own.begin(), own.end());
+    if (!to.operands.empty() && to.operands[0] == command.name) named = &command;
   }
+  if (named != nullptr) to.operands.erase(to.operands.begin());
   refuse_unknown_options(app, app.remaining());
   if (std::ranges::count(arguments, "--") == 0) refuse_unknown_options(app, to.operands);  // such as -2
-  for (const CLI::Option* option : named_options(app)) to.given.push_back(as_given(*option));
+  for (const CLI::Option* option : named_options(app)) to.given.push_back(as_given(*option, arguments));
   if (app.count("--help") > 0 || (named == nullptr && to.operands == std::vector<std::string>{"help"})) {
     return {.command = Command::kHelp, .help = help_text(app, named)};
   }

@@ -98,7 +98,7 @@ Object Elaborator::evaluate(const Expr& expr) {
     case Expr::kNumber:
       return ValueRef(builder, expr.number);
     case Expr::kName:
-      name_uses.try_emplace(expr.span, expr.text);
+      if (role_ == kRanks) name_uses.try_emplace(name_uses.end(), expr.span, expr.text);
       return look_up({expr.text, expr.span});
     case Expr::kText:
       return Object::word(expr.text);

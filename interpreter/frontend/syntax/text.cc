@@ -36,7 +36,7 @@ bool starts_number(std::string_view text, size_t at) {
 
 size_t symbol_length(std::string_view text, size_t at) {
   for (const std::string_view pair : {"**", "//", "<=", ">=", "==", "!=", "&&", "||", "<<", ">>"}) {
-    if (text.substr(at, 2) == pair) return 2;
+    if (text[at] == pair[0] && byte_at(text, at + 1) == pair[1]) return 2;
   }
   return character_at(text, at).length;
 }

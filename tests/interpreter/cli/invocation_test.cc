@@ -32,6 +32,9 @@ TEST_CASE("a value or an operand may look like a command, an option or a list") 
   CHECK(parse_invocation({"--watch", "test", "p.yaml"}).options.watch == Texts{"test"});
   CHECK(parse_invocation({"test", "run", "[a,b]", "--", "--show"}).operands == Texts{"run", "[a,b]", "--show"});
   CHECK(json_path_among({"p.yaml", "--ranks", "--json", "-"}) == "-");
+  CHECK(parse_invocation({"p.yaml", "--csv=-r.csv"}).csv_path == "-r.csv");
+  CHECK(parse_invocation({"--", "check", "p.yaml"}).command == Command::kCheck);
+  CHECK(parse_invocation({"check", "--", "test"}).operands == Texts{"test"});
 }
 
 TEST_CASE("each command has its own help") {
@@ -108,6 +111,7 @@ TEST_CASE("a wrong command line is refused with its cause") {
       {{"check", "p.yaml", "--json="}, "--json needs a value"},
       {{"--ranks", "--mesh", "dp=2", "p.yaml"}, "--ranks needs a value"},
       {{"p.yaml", "--csv", "-h"}, "--csv needs a value"},
+      {{"p.yaml", "--html", "-show"}, "--html needs a value"},
       {{"chekc", "p.yaml"}, "did you mean `spmdrun check`"},
       {{"devices", "x"}, "no use for `x`"},
       {{"p.yaml", "--rank", "2"}, "did you mean --ranks"},
