@@ -253,7 +253,8 @@ class PageTest(unittest.TestCase):
             const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
             const idle = getComputedStyle(document.querySelector(".key .waiting")).backgroundColor;
             const colour = (pixel) => `rgb(${data.slice(4 * pixel, 4 * pixel + 3).join(", ")})`;
-            const track = (rank) => Array.from({ length: width }, (_, x) => colour((rank * height / 4 + 1) * width + x));
+            const start = (rank) => (rank * height / 4 + 1) * width;
+            const track = (rank) => Array.from({ length: width }, (_, x) => colour(start(rank) + x));
             return [0, 1, 2, 3].map((rank) => track(rank).map((pixel) => (pixel === idle ? "." : "#")).join(""));"""
         # However long the steps take, each stage ends after the one before it, and the last waits for its first data.
         tracks = page.run(idle_pixels)
