@@ -205,15 +205,21 @@ TEST_CASE("what lets a run down is a failure that names the step and the rank") 
     check_names(diagnostic_of<Failure>(job, watched), "out-of-memory", 0, "on rank 0");
   }
   SUBCASE("a peer that never comes") {
-    // The deadline passes only once both ranks are stuck.
+    // A busy machine may pass a short deadline before both ranks are stuck, so it is doubled until they were.
     std::atomic<int> stuck = 0;
-    const auto one_worker = open_cpu_backend_on(sketch.mesh(), 1);
-    WatchedBackend silent(*one_worker, sketch.mesh());
-    silent.may_finish = [&](int /*rank*/) {
-      if (++stuck == 10) job.deadline = std::chrono::steady_clock::now();
-      return false;
-    };
-    check_names(diagnostic_of<Failure>(job, silent), "timeout", exchange, "rank 0");
+    Diagnostic timeout;
+    for (Seconds limit(0.02); stuck < 10 && limit < Seconds(30); limit *= 2) {
+      const auto one_worker = open_cpu_backend_on(sketch.mesh(), 1);
+      WatchedBackend silent(*one_worker, sketch.mesh());
+      silent.may_finish = [&](int /*rank*/) {
+        ++stuck;
+        return false;
+      };
+      stuck = 0;
+      job.deadline = deadline_after(limit);
+      timeout = diagnostic_of<Failure>(job, silent);
+    }
+    check_names(timeout, "timeout", exchange, "rank 0");
   }
   SUBCASE("an endless loop") {
     job.deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);

@@ -16,10 +16,6 @@
 using namespace spmdrun;
 using namespace spmdrun::stand_in;
 
-namespace {
-
-constexpr std::chrono::milliseconds kBetweenPolls(1);
-
 // What the ranks of one communicator share.
 struct World {
   std::vector<int> gpus;  // -1 until that rank joins
@@ -28,6 +24,10 @@ struct World {
   bool is_ending = false;
   std::shared_ptr<DistantRanks> distant;  // under a launcher, where only one of the ranks is here
 };
+
+namespace {
+
+constexpr std::chrono::milliseconds kBetweenPolls(1);
 
 struct Group {
   int depth = 0;
