@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <utility>
 
-#include "interpreter/compiler/fusion.h"
 #include "ops/ir/kernels.h"
 #include "support/diagnostic.h"
 #include "support/poll.h"
@@ -52,11 +52,14 @@ class Device {
   virtual void upload(std::byte* to, const std::byte* host, size_t bytes, Deadline deadline) = 0;
   virtual void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) = 0;
 
-  // A device may defer the kernels of a fusion group, and run them as one.
-  virtual void launch(const Kernel& kernel, int instruction, const Fusion& fusion = {}) = 0;
+  // Called before the run, while no exchange is in flight, for each FusedKernel of the rank's plan. Its pointers are
+  // not set, and it will be launched `executions` times.
+  virtual void prepare(const FusedKernel& /*kernel*/, int64_t /*executions*/) {}
+  // A device may defer kernels, to start them together.
+  virtual void launch(const Kernel& kernel, int instruction) = 0;
   // Starts the deferred kernels, as uploads, downloads and synchronize() do. It is called before an exchange is posted
   // or polled, when a loop begins, and when the rank stops at a probe.
-  virtual void flush() = 0;
+  virtual void flush() {}
   // An iteration ends, so the kernels up to the next call may be those since the last.
   virtual void mark_iteration() {}
   // Waits for all queued work, and returns the first fault since the last call.

@@ -10,6 +10,7 @@ unity_library(
     ],
     hdrs = [
         "arithmetic.h",
+        "attention.h",
         "dtype.h",
         "element.h",
         "elementwise_op.h",
@@ -28,11 +29,13 @@ unity_library(
     name = "ir",
     srcs = [
         "cursor.cc",
+        "elision.cc",
         "graph.cc",
         "op.cc",
     ],
     hdrs = [
         "cursor.h",
+        "elision.h",
         "graph.h",
         "input.h",
         "op.h",

@@ -60,6 +60,10 @@ struct MustUnroll {
   int loop_begin = 0;
 };
 
+// Thrown when a gradient needs attention's steps one by one: it is a second derivative, or is taken with respect to
+// a mask, the scores or the weights.
+struct MustSpellOutAttention {};
+
 // The call or operator being built, as the user wrote it, for messages.
 struct Subject {
   struct Argument {
@@ -113,6 +117,7 @@ class Builder {
   std::map<ValueId, GradientSync> gradient_syncs;
   std::map<ValueId, std::string> shard_labels;  // the operand, as written, of each local `shard`
   bool has_recompute = false;
+  bool spells_out_attention = false;  // see MustSpellOutAttention
   std::vector<GradientInLoop> gradients_in_loops;
   std::vector<Diagnostic> warnings;
 

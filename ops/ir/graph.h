@@ -30,6 +30,8 @@ struct Value {
   std::shared_ptr<const Type> type;
   int definer = 0;  // the instruction
   bool is_zero = false;
+  bool is_replaced = false;  // it is a step of spelt-out attention, for which an op::Attention now stands
+  bool is_elided = false;    // only an observer makes anyone compute it: see ops/ir/elision.h
 };
 
 // One call of a function, or one pass through a `repeat`. Frame 0 is the program itself.
@@ -89,7 +91,7 @@ struct Scope {
   int begin = 0;
   int end = 0;
   // Of a codec, for each tensor of the bucket: the piece that goes in, and the sum that comes out. Both are defined
-  // inside the scope.
+  // inside the scope. Of a softmax: its argument and its result.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numeric>
 
 #include "ops/ir/element.h"
 
@@ -10,6 +12,29 @@ namespace spmdrun {
 bool ElementwiseOperand::operator==(const ElementwiseOperand& other) const {
   return data == other.data && dtype == other.dtype && std::to_array(strides) == std::to_array(other.strides) &&
          same_bits<uint64_t>(real) == same_bits<uint64_t>(other.real) && integer == other.integer;
+}
+
+int64_t FusedComputation::elements() const {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+bool FusedKernel::Number::operator==(const Number& other) const {
+  return same_bits<uint64_t>(real) == same_bits<uint64_t>(other.real) && integer == other.integer;
+}
+
+int64_t AttentionProblem::heads() const {
+  return std::accumulate(batch.begin(), batch.end() - group_dims, int64_t{1}, std::multiplies<>());
+}
+
+int64_t AttentionProblem::group() const {
+  return std::accumulate(batch.end() - group_dims, batch.end(), int64_t{1}, std::multiplies<>());
+}
+
+int64_t AttentionProblem::offset(const Tensor& tensor, int64_t head, int64_t member) const {
+  int64_t index = head * group() + member;
+  int64_t start = 0;
+  for (size_t d = batch.size(); d-- > 0; index /= batch[d]) start += index % batch[d] * tensor.batch_strides[d];
+  return start;
 }
 
 bool can_fault(const Kernel& kernel) {

@@ -2,9 +2,13 @@
 // strides are given, a tensor is row-major. A kernel's output is never empty, but what it reduces may be.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <variant>
+#include <vector>
 
+#include "ops/ir/attention.h"
 #include "ops/ir/dtype.h"
 #include "ops/ir/elementwise_op.h"
 #include "placement/placement.h"
@@ -121,9 +125,113 @@ struct TopKKernel {
   bool operator==(const TopKKernel&) const = default;
 };
 
-// The runtime fills in `in` and `out`.
+constexpr int kMaxKernelInputs = 12;
+constexpr int kMaxKernelOutputs = 6;
+
+// The tensors of a kernel that has many. Those that it lacks are null.
+struct KernelArguments {
+  std::array<const void*, kMaxKernelInputs> inputs{};
+  std::array<void*, kMaxKernelOutputs> outputs{};
+  bool operator==(const KernelArguments&) const = default;
+};
+
+constexpr int kMaxFusedNodes = 80;
+constexpr int kMaxFusedNumbers = 16;
+constexpr int64_t kMaxFusedRowLength = int64_t{1} << 18;
+
+// Elementwise steps over one shape, and reductions along its last dimension, whose intermediate values stay out of
+// memory. Each node gives the very bits that its own ElementwiseKernel or ReduceKernel would give on the same device,
+// because the audit replays a run unfused. No node can fault.
+struct FusedComputation {
+  // One element for each of `shape`. A per-row tensor has a stride of 0 along the last dimension.
+  struct Tensor {
+    DType dtype = DType::kF32;
+    std::array<int64_t, kMaxKernelDims> strides{};  // in elements; 0 broadcasts
+  };
+  struct Node {
+    enum Kind : uint8_t {
+      kLoad,         // of input `argument`. Each input has one
+      kNumber,       // number `argument`, which its one user takes in its own arithmetic. It counts as per-row
+      kElementwise,  // as op::Elementwise. A per-row operand of a node that is not is broadcast
+      kReduce,       // of each row of its operand, which is not per-row and has the same type
+    };
+    Kind kind = kLoad;
+    DType dtype = DType::kF32;  // its value is rounded to this, as a store would round it
+    bool is_per_row = false;    // it has one element for each row. Only a kNumber is, unless `reduces_rows`
+    ElementwiseOp formula = ElementwiseOp::kCopy;
+    DType arithmetic = DType::kF32;
+    ReduceOp op = ReduceOp::kSum;
+    std::array<int, 3> operands = {-1, -1, -1};  // earlier nodes
+    int argument = -1;
+    int output = -1;  // in which it is stored, if any
+  };
+
+  std::vector<int64_t> shape;  // at least one dimension, and none is empty
+  bool reduces_rows = false;   // then a row has at most kMaxFusedRowLength elements
+  std::vector<Tensor> inputs;
+  // All are row-major. One may be the same memory as an input with the same strides and size of element, and then no
+  // node after its own uses that input's load.
+  std::vector<Tensor> outputs;
+  std::vector<Node> nodes;
+
+  int64_t elements() const;
+};
+
+struct FusedKernel : KernelArguments {
+  struct Number {
+    double real = 0;
+    int64_t integer = 0;
+    bool operator==(const Number& other) const;  // -0.0 is not 0.0
+  };
+
+  std::shared_ptr<const FusedComputation> computation;
+  std::array<Number, kMaxFusedNumbers> numbers{};
+  bool operator==(const FusedKernel&) const = default;
+};
+
+// The sizes and strides of op::Attention or op::AttentionGrad. There are heads() pairs of k and v, and each serves
+// group() matrices of q. No size is zero, and no output overlaps an input.
+struct AttentionProblem {
+  // The elements of a row are neighbours, except in the mask.
+  struct Tensor {
+    std::array<int64_t, kMaxKernelDims> batch_strides{};  // in elements; 0 broadcasts
+    int64_t row_stride = 0;                               // at least a row's length, except in the mask
+  };
+  // Indices into `inputs` and KernelArguments::inputs.
+  enum Input : uint8_t { kQuery, kKey, kValue, kMask, kOutputGradient, kInputCount };
+
+  AttentionOptions options;
+  DType dtype = DType::kF32;  // a float type: of every tensor but the mask
+  std::vector<int64_t> batch;
+  int group_dims = 0;  // the last of `batch`, along which k, v and their gradients have strides of 0
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t depth = 0;        // of a row of q or k
+  int64_t value_depth = 0;  // of a row of v or the result
+  bool has_mask = false;
+  DType mask_dtype = DType::kBool;  // or `dtype`, or f32
+  int64_t mask_column_stride = 0;
+  std::array<Tensor, kInputCount> inputs;
+  // The result; or the gradients of q, k and v, at kQuery, kKey and kValue.
+  std::array<Tensor, 3> outputs;
+
+  int64_t heads() const;
+  int64_t group() const;
+  // Where the matrix of one member of a head's group starts, in elements.
+  int64_t offset(const Tensor& tensor, int64_t head, int64_t member) const;
+};
+
+// Neither stores the scores, so their memory is at most linear in the number of keys. They compute in
+// arithmetic_type(dtype), but may round the weights and the scores' gradients to `dtype` before a product.
+struct AttentionKernel : KernelArguments {
+  std::shared_ptr<const AttentionProblem> problem;
+  bool operator==(const AttentionKernel&) const = default;
+};
+struct AttentionGradKernel : AttentionKernel {};
+
+// The runtime fills in the pointers.
 using Kernel = std::variant<ElementwiseKernel, IotaKernel, ReduceKernel, MatmulKernel, TakeKernel, ScatterAddKernel,
-                            ScanKernel, TopKKernel>;
+                            ScanKernel, TopKKernel, FusedKernel, AttentionKernel, AttentionGradKernel>;
 
 // A mistake of the program's that only its values show. The kernel goes on, and touches nothing out of bounds.
 struct KernelFault {

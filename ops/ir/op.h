@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "ops/ir/attention.h"
 #include "ops/ir/dtype.h"
 #include "ops/ir/elementwise_op.h"
 #include "ops/ir/scalar.h"
@@ -48,6 +49,7 @@ struct OpTraits {
     kElementwise,  // its formula has the traits: see ElementwiseInfo
     kSum,          // adds elements in an order that the machine may choose. But see is_sum()
     kSort,         // gives indices in the order of the values
+    kAttention,    // rounds at several points inside, and so has an error bound of its own
   };
   enum Flag : uint8_t {
     kNoGradient = 1,     // it has no vjp(). A collective's gradients go back as a bucket instead
@@ -109,6 +111,17 @@ struct DotGeneral {
   std::string a;
   std::string b;
   std::string out;
+};
+
+// (q[..., S, K], k[..., T, K], v[..., T, E], perhaps a mask[..., S, T]) -> [..., S, E]. All have equally many dimensions.
+// k and v have the same leading sizes, each of which is q's or 1. Any size of the mask may be 1.
+struct Attention : AttentionOptions {
+  static constexpr OpTraits kTraits = {"attention", kAttention, kFromLibrary};
+};
+
+// (q, k, v, perhaps a mask, the gradient of their Attention) -> the gradients of q, k and v.
+struct AttentionGrad : AttentionOptions {
+  static constexpr OpTraits kTraits = {"attention_grad", kAttention, kNoGradient | kFromLibrary};
 };
 
 // (x) -> the same elements in the same order, under another shape or placement. It costs nothing.
@@ -224,9 +237,9 @@ struct Probe {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::View,
-                        op::Permute, op::DynamicSlice, op::Concat, op::Take, op::ScatterAdd, op::Scan, op::TopK,
-                        op::MaskToRank, op::Collective, op::For, op::Yield, op::Probe>;
+using Op = std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::Attention,
+                        op::AttentionGrad, op::View, op::Permute, op::DynamicSlice, op::Concat, op::Take, op::ScatterAdd,
+                        op::Scan, op::TopK, op::MaskToRank, op::Collective, op::For, op::Yield, op::Probe>;
 
 const OpTraits& traits_of(const Op& op);
 

@@ -43,6 +43,8 @@ eval::Cells evaluate_piece(const Primitive& op, const eval::Work& work);
 std::vector<eval::PerRankTensor> evaluate_all(const op::View& view, const eval::Work& work);
 std::vector<eval::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const eval::Work& work);
 std::vector<eval::PerRankTensor> evaluate_all(const op::Collective& collective, const eval::Work& work);
+// So does this, because it has several results.
+std::vector<eval::PerRankTensor> evaluate_all(const op::AttentionGrad& attention, const eval::Work& work);
 
 // The error bound of a kSum: the most terms that an element of the result has. Other kinds must be exact.
 template <class Primitive>
