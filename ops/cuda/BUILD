@@ -4,10 +4,7 @@ load("//tools/build/cuda:rules.bzl", "nvcc_object", "with_cuda")
 # What each GPU thread does, and the launches that make up a kernel. Plain C++.
 unity_library(
     name = "launches",
-    srcs = [
-        "chains.cc",
-        "launches.cc",
-    ],
+    srcs = ["launches.cc"],
     hdrs = glob(["*.h"]),
     visibility = ["//tools/build/layers:cuda"],
     deps = ["//ops/ir:elements"],

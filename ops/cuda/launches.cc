@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <stdexcept>
 #include <utility>
 
 namespace spmdrun::cuda {
@@ -37,6 +38,10 @@ struct LaunchPlanner {
     const SimpleBody<Chosen> body{kernel};
     add(body.threads(), body);
   }
+
+  void operator()(const FusedKernel&) { throw std::logic_error("no fused kernel"); }
+  void operator()(const AttentionKernel&) { throw std::logic_error("no attention kernel"); }
+  void operator()(const AttentionGradKernel&) { throw std::logic_error("no attention kernel"); }
 
   void operator()(ElementwiseKernel map) {
     merge_dimensions(map);  // each dimension costs every thread a division

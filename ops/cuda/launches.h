@@ -7,7 +7,6 @@
 #include <variant>
 #include <vector>
 
-#include "ops/cuda/chain_body.h"
 #include "ops/cuda/element_bodies.h"
 #include "ops/cuda/simple_bodies.h"
 #include "ops/cuda/sum_bodies.h"
@@ -17,8 +16,8 @@
 namespace spmdrun::cuda {
 
 using Body = WithSimpleBodies<ElementwiseBody<float>, ElementwiseBody<double>, ElementwiseBody<int64_t>, TakeBody,
-                              ScatterAddBody, ReduceBody, ScanBody, CombineBody, SelectBody, MergeBody, ChainBody,
-                              WideReduceBody, OrderKeyBody>;
+                              ScatterAddBody, ReduceBody, ScanBody, CombineBody, SelectBody, MergeBody, WideReduceBody,
+                              OrderKeyBody>;
 
 constexpr int kBlockThreads = 256;
 // Enough to fill the largest GPU several times over. Beyond that, a thread takes several numbers in turn.

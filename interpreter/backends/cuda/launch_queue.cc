@@ -5,7 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "ops/cuda/chains.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -35,6 +34,11 @@ double work_of(const MatmulKernel& product) {
   const double k = product.k;
   return product.batch * std::max({m * n, m * k, k * n, m * n * k / kMultiplicationsPerElement});
 }
+double work_of(const FusedKernel& fused) { return fused.computation->elements(); }
+double work_of(const AttentionKernel& attention) {
+  const AttentionProblem& problem = *attention.problem;
+  return 1.0 * problem.heads() * problem.group() * problem.queries * problem.keys;
+}
 auto work_of(const auto& kernel) -> decltype(work_of(kernel.lines)) { return work_of(kernel.lines); }
 
 // Whether launching it takes about as long as running it.
@@ -51,17 +55,6 @@ std::vector<Command> commands_for(const Batch& batch, std::byte* scratch, const 
     if (const auto* product = std::get_if<MatmulKernel>(&kernel); product != nullptr && Blas::takes(*product)) {
       commands.push_back({*product, first, end});
       continue;
-    }
-    if (features.fusion || features.wide_loads) {
-      size_t group_end = end;
-      if (features.fusion && batch.loop_links[first] != Fusion::kAlone) {
-        while (group_end < batch.kernels.size() && batch.loop_links[group_end] == Fusion::kJoins) ++group_end;
-      }
-      if (const std::optional<ChainBody> chain = chain_of({&kernel, group_end - first}, features.wide_loads)) {
-        end = first + chain->step_count;
-        commands.push_back({Launch{chain->threads(), *chain}, first, end});
-        continue;
-      }
     }
     for (const Launch& launch : plan_launches(kernel, scratch, batch.reporters[first], features.wide_loads)) {
       commands.push_back({launch, first, end});
@@ -214,19 +207,17 @@ LaunchQueue::LaunchQueue(Stream& stream, Blas& blas, Clock& clock, std::byte* sc
     : stream_(stream), blas_(blas), clock_(clock), scratch_(scratch), features_(features) {}
 LaunchQueue::~LaunchQueue() = default;
 
-bool LaunchQueue::belongs(int rank, const Kernel& kernel, int instruction, Fusion::Link link) const {
+bool LaunchQueue::belongs(int rank, const Kernel& kernel, int instruction) const {
   if (rank != batch_.rank || batch_.kernels.size() == kMaxKernels) return false;
   const Kernel& first = batch_.kernels.front();
-  if (is_light(first) != is_light(kernel)) return false;
-  if (is_light(kernel)) return instruction / kInstructionsInBatch == batch_.instruction(0) / kInstructionsInBatch;
-  return link == Fusion::kJoins;
+  return is_light(first) && is_light(kernel) &&
+         instruction / kInstructionsInBatch == batch_.instruction(0) / kInstructionsInBatch;
 }
 
 void LaunchQueue::begin_batch(int rank) {
   batch_.rank = rank;
   batch_.kernels.clear();
   batch_.reporters.clear();
-  batch_.loop_links.clear();
   stamps_.clear();
   stream_.defer([this] {
     attributing_to(batch_.rank, batch_.instruction(0),
@@ -234,15 +225,12 @@ void LaunchQueue::begin_batch(int rank) {
   });
 }
 
-void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter, Fusion::Link link) {
-  if (stream_.has_deferred() && !belongs(rank, kernel, reporter.instruction, link)) stream_.flush_deferred();
+void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter) {
+  if (stream_.has_deferred() && !belongs(rank, kernel, reporter.instruction)) stream_.flush_deferred();
   if (!stream_.has_deferred()) begin_batch(rank);
   batch_.kernels.push_back(kernel);
   batch_.reporters.push_back(reporter);
-  batch_.loop_links.push_back(link);
-  const bool may_fuse = features_.fusion && link != Fusion::kAlone;
-  const bool may_replay = features_.graphs && is_light(kernel);
-  if (!may_fuse && !may_replay) stream_.flush_deferred();
+  if (!features_.graphs || !is_light(kernel)) stream_.flush_deferred();
 }
 
 void LaunchQueue::stamp(int rank, double* seconds) {

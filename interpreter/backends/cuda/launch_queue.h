@@ -19,7 +19,6 @@ struct Batch {
   int rank = 0;
   std::vector<Kernel> kernels;
   std::vector<FaultReporter> reporters;  // one for each kernel, with its instruction
-  std::vector<Fusion::Link> loop_links;  // likewise
 
   int instruction(size_t kernel) const { return reporters[kernel].instruction; }
 };
@@ -40,7 +39,7 @@ class LaunchQueue {
   LaunchQueue(Stream& stream, Blas& blas, Clock& clock, std::byte* scratch, const Features& features);
   ~LaunchQueue();
 
-  void add(int rank, const Kernel& kernel, const FaultReporter& reporter, Fusion::Link link);
+  void add(int rank, const Kernel& kernel, const FaultReporter& reporter);
   // As Clock::stamp. Kernels that run as one share their time equally.
   void stamp(int rank, double* seconds);
   // Call before memory that they use is freed.
@@ -52,7 +51,7 @@ class LaunchQueue {
     double* seconds = nullptr;
   };
 
-  bool belongs(int rank, const Kernel& kernel, int instruction, Fusion::Link link) const;
+  bool belongs(int rank, const Kernel& kernel, int instruction) const;
   void begin_batch(int rank);
   void issue(const Command& command);
   bool replay(std::span<const Command> commands);

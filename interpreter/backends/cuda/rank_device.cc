@@ -15,9 +15,9 @@ void RankDevice::download(std::byte* host, const std::byte* from, size_t bytes, 
   gpu_.stream.transfer(host, from, bytes, cudaMemcpyDeviceToHost, deadline);
 }
 
-void RankDevice::launch(const Kernel& kernel, int instruction, const Fusion& fusion) {
+void RankDevice::launch(const Kernel& kernel, int instruction) {
   may_have_faulted_ = may_have_faulted_ || can_fault(kernel);
-  gpu_.launch_queue.add(rank_, kernel, {faults_, ++launches_, instruction}, fusion.loop);
+  gpu_.launch_queue.add(rank_, kernel, {faults_, ++launches_, instruction});
 }
 
 void RankDevice::stamp(int slot) {

@@ -26,7 +26,7 @@ class RankDevice : public Device {
   void release(std::byte* memory) noexcept override { gpu_.memory.release(memory); }
   void upload(std::byte* to, const std::byte* host, size_t bytes, Deadline deadline) override;
   void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) override;
-  void launch(const Kernel& kernel, int instruction, const Fusion& fusion) override;
+  void launch(const Kernel& kernel, int instruction) override;
   void flush() override { gpu_.stream.flush_deferred(); }
   void mark_iteration() override { flush(); }
   std::optional<FaultAt> synchronize(Deadline deadline) override;
