@@ -53,6 +53,7 @@ Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueI
       override_(std::move(override)),
       cursor_(graph),
       last_uses_(last_uses(graph, kept)),
+      skipped_(skipped_values(graph, kept)),
       values_(graph.values.size()) {}
 
 void Evaluator::carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first) {
@@ -76,7 +77,7 @@ const Instruction& Evaluator::step() {
     } else {
       carry(instruction, instruction.results, 0);
     }
-  } else if (loop == nullptr && !std::holds_alternative<op::Probe>(instruction.op)) {
+  } else if (loop == nullptr && !std::holds_alternative<op::Probe>(instruction.op) && !skips(instruction)) {
     Operands operands;
     for (const ValueId operand : instruction.operands) operands.push_back(&values_[operand]);
     PerRankTensor input;
@@ -99,7 +100,7 @@ const Instruction& Evaluator::step() {
 std::optional<ValueId> ProbeFinder::seek(const std::vector<int64_t>& key) {
   while (reached_ < key && !evaluator_.done()) {
     const Instruction& instruction = step_();
-    if (!std::holds_alternative<op::Probe>(instruction.op)) continue;
+    if (!std::holds_alternative<op::Probe>(instruction.op) || evaluator_.skips(instruction)) continue;
     reached_ = evaluator_.cursor().key(instruction);
     probed_ = instruction.operands[0];
   }

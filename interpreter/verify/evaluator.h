@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/ir/cursor.h"
+#include "ops/ir/elision.h"
 #include "ops/ir/graph.h"
 #include "ops/primitives/evaluation.h"
 
@@ -23,6 +24,7 @@ using Rule = std::function<std::vector<PerRankTensor>(int instruction, const Ope
 using Override = std::function<void(const Cursor& cursor, const Operands& operands, PerRankTensor& result)>;
 
 // Goes one instruction at a time, so that several can keep in step. Its memory does not grow with a loop's count.
+// It passes over the elided values that none of `kept` needs, and their probes.
 class Evaluator {
  public:
   Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule = nullptr,
@@ -31,6 +33,8 @@ class Evaluator {
   const Graph& graph() const { return graph_; }
   const Cursor& cursor() const { return cursor_; }
   bool done() const { return cursor_.done(); }
+  // Whether step() will do nothing for this instruction.
+  bool skips(const Instruction& instruction) const { return is_skipped(instruction, skipped_); }
   // Runs the next instruction and returns it.
   const Instruction& step();
   // A kept value, or an operand or result of the latest step.
@@ -47,6 +51,7 @@ class Evaluator {
   Override override_;
   Cursor cursor_;
   std::vector<std::vector<ValueId>> last_uses_;
+  std::vector<bool> skipped_;
   std::vector<PerRankTensor> values_;
   int finished_ = -1;  // the instruction whose dead values are still to be freed
 };
