@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/cuda/chains.h"
 #include "support/diagnostic.h"
 
 namespace spmdrun::cuda {
@@ -98,16 +97,7 @@ class Collective {
     return body;
   }
 
-  // Two buffers are an elementwise step, which has wide loads.
   void combine(const Site& site, const CombineBody& body, int64_t count) const {
-    if (body.source_count == 2 && site.gpu->features.wide_loads) {
-      const DType dtype = body.dtype;
-      const ElementwiseOperand a = {static_cast<const std::byte*>(body.few[0]) + bytes(body.offset), dtype, {1}};
-      const ElementwiseOperand b = {static_cast<const std::byte*>(body.few[1]) + bytes(body.offset), dtype, {1}};
-      const Kernel both =
-          ElementwiseKernel{formula_of(body.op), arithmetic_type(dtype), 1, {count}, {a, b}, body.out, dtype, {1}};
-      if (const auto chain = chain_of({&both, 1}, true)) return stream_of(site).launch({chain->threads(), *chain});
-    }
     stream_of(site).launch({count, body});
   }
 
