@@ -17,6 +17,7 @@ cc_library(
     deps = [
         "//ops/ir:elements",
         "//support:dynamic_library",
+        "//support:thread_pool",
         "//tools/build:openblas",
     ],
 )

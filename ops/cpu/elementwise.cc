@@ -184,7 +184,7 @@ bool divides_by_power_of_two(const ElementwiseKernel& kernel) {
 }  // namespace
 
 template <>
-KernelFault run(const ElementwiseKernel& kernel) {
+KernelFault run(const ElementwiseKernel& kernel, Threads& /*threads*/) {
   if (divides_by_power_of_two(kernel)) {
     ElementwiseKernel product = kernel;
     product.formula = ElementwiseOp::kMul;

@@ -70,13 +70,13 @@ void top_k(const TopKKernel& kernel) {
 }  // namespace
 
 template <>
-KernelFault run(const IotaKernel& kernel) {
+KernelFault run(const IotaKernel& kernel, Threads& /*threads*/) {
   std::iota(kernel.out, kernel.out + kernel.count, int64_t{0});
   return {};
 }
 
 template <>
-KernelFault run(const TakeKernel& kernel) {
+KernelFault run(const TakeKernel& kernel, Threads& /*threads*/) {
   const DType dtype = kernel.dtype;
   return follow_indices(kernel, [&](int64_t entry, int64_t place, int64_t count) {
     const auto bytes = static_cast<size_t>(count * byte_size(dtype));
@@ -89,13 +89,13 @@ KernelFault run(const TakeKernel& kernel) {
 }
 
 template <>
-KernelFault run(const ScatterAddKernel& kernel) {
+KernelFault run(const ScatterAddKernel& kernel, Threads& /*threads*/) {
   std::memset(kernel.out, 0, kernel.table.outer * kernel.table.length * kernel.table.inner * byte_size(kernel.dtype));
   return with_arithmetic(kernel.dtype, [&](auto zero) { return scatter_add<decltype(zero)>(kernel); });
 }
 
 template <>
-KernelFault run(const TopKKernel& kernel) {
+KernelFault run(const TopKKernel& kernel, Threads& /*threads*/) {
   with_arithmetic(kernel.dtype, [&](auto zero) { top_k<decltype(zero)>(kernel); });
   return {};
 }

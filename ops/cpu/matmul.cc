@@ -104,8 +104,6 @@ void multiply_batch(const MatmulKernel& kernel, const Patch& patch) {
   }
 }
 
-}  // namespace
-
 void run_share(const MatmulKernel& kernel, int share, int shares) {
   // The callers share a product out among their own threads.
   static std::once_flag once;
@@ -126,8 +124,15 @@ void run_share(const MatmulKernel& kernel, int share, int shares) {
   with_arithmetic(kernel.dtype, [&](auto zero) { multiply_batch<decltype(zero)>(kernel, patch); });
 }
 
-KernelFault run(const MatmulKernel& kernel) {
-  run_share(kernel, 0, 1);
+}  // namespace
+
+template <>
+KernelFault run(const MatmulKernel& kernel, Threads& threads) {
+  const double products = static_cast<double>(kernel.batch * kernel.m * kernel.n) * static_cast<double>(kernel.k);
+  const int shares = static_cast<int>(std::clamp<double>(products / (1 << 21), 1, threads.count()));
+  threads.share(shares, 1, [&](int64_t first, int64_t end) {
+    for (; first < end; ++first) run_share(kernel, static_cast<int>(first), shares);
+  });
   return {};
 }
 

@@ -133,13 +133,13 @@ void scan(const ScanKernel& kernel) {
 }  // namespace
 
 template <>
-KernelFault run(const ReduceKernel& kernel) {
+KernelFault run(const ReduceKernel& kernel, Threads& /*threads*/) {
   with_arithmetic(kernel.dtype, [&](auto zero) { reduce<decltype(zero)>(kernel); });
   return {};
 }
 
 template <>
-KernelFault run(const ScanKernel& kernel) {
+KernelFault run(const ScanKernel& kernel, Threads& /*threads*/) {
   with_arithmetic(kernel.dtype, [&](auto zero) { scan<decltype(zero)>(kernel); });
   return {};
 }

@@ -9,6 +9,7 @@ unity_library(
         "//interpreter/runtime",
         "//interpreter/runtime:interfaces",
         "//ops/cpu",
+        "//support:thread_pool",
         "//tools/build:fmt",
     ],
 )

@@ -7,6 +7,7 @@
 
 #include "interpreter/backends/cpu/cpu_device.h"
 #include "interpreter/backends/cpu/shared_memory.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun {
 namespace {

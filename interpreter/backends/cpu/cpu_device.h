@@ -6,11 +6,10 @@
 #include <atomic>
 #include <chrono>
 #include <map>
-#include <utility>
-#include <vector>
+#include <optional>
 
 #include "interpreter/runtime/device.h"
-#include "support/thread_pool.h"
+#include "ops/cpu/threads.h"
 
 namespace spmdrun {
 
@@ -22,36 +21,26 @@ struct Host {
   std::atomic<size_t> allocated = 0;
 };
 
-// Works on the calling thread, and on `threads` - 1 more of its own. It runs the plan's tile groups.
+// Works on the calling thread, and on `threads` - 1 more of its own.
 class alignas(64) CpuDevice : public Device {
  public:
-  CpuDevice(Host& host, int threads) : host_(host), threads_(threads), pool_(threads) {}
+  CpuDevice(Host& host, int threads) : host_(host), threads_(threads) {}
 
   std::byte* allocate(size_t bytes) override;
   void release(std::byte* memory) noexcept override;
   void upload(std::byte* to, const std::byte* host, size_t bytes, Deadline deadline) override;
   void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) override;
-  void launch(const Kernel& kernel, int instruction, const Fusion& fusion) override;
-  void flush() override;
+  void launch(const Kernel& kernel, int instruction) override;
   std::optional<FaultAt> synchronize(Deadline deadline) override;
   void stamp(int slot) override;
   double stamped_seconds(int slot) override { return stamps_[slot]; }
 
  private:
-  void run_on_threads(const MatmulKernel& product);
-  // Returns each kernel's share of the seconds taken.
-  std::vector<double> run_tiled(const std::vector<Kernel>& kernels, int64_t tiles);
-
   Host& host_;
-  int threads_;  // the pool may get fewer, which must not change a result
+  cpu::Threads threads_;
   std::map<std::byte*, size_t> sizes_;
   std::optional<FaultAt> fault_;
   std::array<double, kStampSlots> stamps_{};
-  // Each stamp's slot, and how many of the group's kernels come before it.
-  std::vector<std::pair<int, int>> early_stamps_;
-  ThreadPool pool_;
-  std::vector<Kernel> group_;  // deferred
-  int64_t tiles_ = 0;
 };
 
 }  // namespace spmdrun

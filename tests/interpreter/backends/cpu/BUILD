@@ -9,7 +9,6 @@ unity_test(
         "//interpreter/backends/cpu",
         "//ops/cpu",
         "//tests:main",
-        "//tests/interpreter/runtime:fusing_launcher",
         "//tests/interpreter/runtime:transport_suite",
     ],
 )
