@@ -1,5 +1,16 @@
 load("//tools/build:cc.bzl", "unity_library")
 
+# NVRTC compiles these into the GPU's generated kernels.
+filegroup(
+    name = "formulas",
+    srcs = [
+        "dtype.h",
+        "element.h",
+        "elementwise_op.h",
+    ],
+    visibility = ["//tools/build/layers:cuda"],
+)
+
 # Element types and their arithmetic.
 unity_library(
     name = "elements",

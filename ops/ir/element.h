@@ -20,6 +20,28 @@ SPMDRUN_ANYWHERE To same_bits(From from) {
 
 SPMDRUN_ANYWHERE float from_bf16(uint16_t bits) { return same_bits<float>(uint32_t{bits} << 16); }
 
+#ifdef __CUDA_ARCH__
+// A GPU has instructions for these. The one for a pair of bf16 is the faster, and leaves `high` where an f32 has it.
+SPMDRUN_ANYWHERE uint32_t to_bf16_pair(float high, float low) {
+  uint32_t bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+SPMDRUN_ANYWHERE uint16_t to_bf16(float value) { return static_cast<uint16_t>(to_bf16_pair(0, value)); }
+
+SPMDRUN_ANYWHERE float from_f16(uint16_t bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+SPMDRUN_ANYWHERE uint16_t to_f16(float value) {
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#else
 SPMDRUN_ANYWHERE uint16_t to_bf16(float value) {
   const auto bits = same_bits<uint32_t>(value);
   if (value != value) return 0x7fc0;
@@ -43,6 +65,7 @@ SPMDRUN_ANYWHERE uint16_t to_f16(float value) {
     return static_cast<uint16_t>(sign | (same_bits<uint32_t>(same_bits<float>(rest) + 0.5F) & 0x7ff));
   return static_cast<uint16_t>(sign | (rest - (112U << 23) + 0xfff + ((rest >> 13) & 1)) >> 13);
 }
+#endif
 
 // Truncates. C++ leaves NaN and overflow undefined, and processors differ, so here they give 0 and the nearest end.
 template <class To, class From>

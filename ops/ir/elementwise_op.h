@@ -64,7 +64,6 @@ struct ElementwiseInfo {
     kDivides = 8,      // by its second operand
     kPole = 16,        // an operand of zero can give an infinity
     kSaturates = 32,   // its result can stay the same when an operand is scaled
-    kLongCode = 64,    // a GPU does not fuse it, since every fused kernel would carry that code
   };
 
   ElementwiseOp op;
@@ -91,8 +90,8 @@ inline constexpr auto kElementwiseOps = [] {
       {kLog, "log", 1, kFunction, kPole},
       {kSqrt, "sqrt", 1, kFunction},
       {kRsqrt, "rsqrt", 1, kFunction, kPole},
-      {kSin, "sin", 1, kFunction, kLongCode},
-      {kCos, "cos", 1, kFunction, kLongCode},
+      {kSin, "sin", 1, kFunction},
+      {kCos, "cos", 1, kFunction},
       {kTanh, "tanh", 1, kFunction, kSaturates},
       {kSigmoid, "sigmoid", 1, kFunction},
       {kSilu, "silu", 1, kFunction},
@@ -104,9 +103,9 @@ inline constexpr auto kElementwiseOps = [] {
       {kSub, "-", 2, kArithmetic, kLinear},
       {kMul, "*", 2, kArithmetic, kProduct},
       {kDiv, "/", 2, kArithmetic, kProduct | kPole | kDivides | kGivesFloats},
-      {kFloorDiv, "//", 2, kStep, kPole | kDivides | kLongCode},
-      {kMod, "%", 2, kArithmetic, kDivides | kLongCode},
-      {kPow, "**", 2, kArithmetic, kPole | kLongCode},
+      {kFloorDiv, "//", 2, kStep, kPole | kDivides},
+      {kMod, "%", 2, kArithmetic, kDivides},
+      {kPow, "**", 2, kArithmetic, kPole},
       {kMaximum, "maximum", 2, kExact, kSaturates},
       {kMinimum, "minimum", 2, kExact, kSaturates},
       {kLess, "<", 2, kComparison, kSaturates},

@@ -94,6 +94,29 @@ PTX_INLINE uint64_t saturate_u(double whole, int bits, uint64_t if_nan) {
   return whole >= (double)greatest ? greatest : whole <= 0 ? 0 : (uint64_t)whole;
 }
 
+// These round to nearest even, and give one NaN. They share no code with the product's, which they check.
+static inline uint32_t bf16_of(float a) {
+  const uint32_t kept = f32_to_bits(a) >> 16;
+  const uint32_t dropped = f32_to_bits(a) & 0xffff;
+  return isnan(a) ? 0x7fff : kept + (dropped > 0x8000 || (dropped == 0x8000 && kept % 2 == 1));
+}
+
+static inline uint32_t f16_of(float a) {
+  if (isnan(a)) return 0x7fff;
+  const uint32_t sign = signbit(a) ? 0x8000 : 0;
+  if (fabsf(a) >= 65520) return sign | 0x7c00;
+  const int exponent = fabsf(a) < 0x1p-14F ? -14 : ilogbf(a);
+  return sign | (((exponent + 14) << 10) + (uint32_t)rintf(ldexpf(fabsf(a), 10 - exponent)));
+}
+
+static inline float value_of_f16(uint32_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  if (exponent == 31) return fraction != 0 ? NAN : bits >> 15 ? -INFINITY : INFINITY;
+  const float size = exponent == 0 ? ldexpf(fraction, -24) : ldexpf(fraction + 1024, exponent - 25);
+  return bits >> 15 ? -size : size;
+}
+
 PTX_INLINE float flush_subnormal(float a) { return fabsf(a) < FLT_MIN ? copysignf(0, a) : a; }
 
 // The manual bounds the error of an approximation, and does not give its bits. These are as exact as the host is.

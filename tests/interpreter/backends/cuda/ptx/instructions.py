@@ -225,6 +225,22 @@ def convert_to_integer(op: Operands, mode: str, to: str, source: str) -> str:
     return op.write(to, f"saturate_{to[0]}({whole}, {bits_of(to)}, {nan}ULL)")
 
 
+@handles(r"cvt\.rn\.bf16x2\.f32")
+def convert_to_bf16_pair(op: Operands) -> str:
+    high, low = op.sources("f32")
+    return op.write("b32", f"bf16_of({high}) << 16 | bf16_of({low})")
+
+
+@handles(r"cvt\.rn\.f16\.f32")
+def convert_to_f16(op: Operands) -> str:
+    return op.write("b16", f"f16_of({op.read(1, 'f32')})")
+
+
+@handles(r"cvt\.f32\.f16")
+def convert_from_f16(op: Operands) -> str:
+    return op.write("f32", f"value_of_f16({op.read(1, 'b16')})")
+
+
 @handles(r"cvt\.sat\.f32\.f32")
 def saturate(op: Operands) -> str:
     return op.write("f32", f"min_f(max_f({op.read(1, 'f32')}, 0), 1)")
