@@ -2,21 +2,14 @@ load("//tools/build:cc.bzl", "unity_library")
 
 unity_library(
     name = "compiler",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["fusion.cc"],
-    ),
+    srcs = glob(["*.cc"]),
     hdrs = glob(
         ["*.h"],
-        exclude = [
-            "exchange.h",
-            "fusion.h",
-        ],
+        exclude = ["exchange.h"],
     ),
     visibility = ["//tools/build/layers:compiler"],
     deps = [
         ":exchange",
-        ":fusion",
         "//ops/ir",
         "//ops/primitives",
     ],
@@ -30,12 +23,4 @@ cc_library(
         "//ops/ir:elements",
         "//support:diagnostics",
     ],
-)
-
-cc_library(
-    name = "fusion",
-    srcs = ["fusion.cc"],
-    hdrs = ["fusion.h"],
-    visibility = ["//tools/build/layers:compiler"],
-    deps = ["//ops/ir:elements"],
 )

@@ -1,210 +1,260 @@
 #include "interpreter/compiler/fusion.h"
 
 #include <algorithm>
-#include <functional>
+#include <array>
 #include <numeric>
-#include <span>
-#include <type_traits>
+#include <utility>
 
 namespace spmdrun {
 namespace {
 
-// In bytes of one tensor. A smaller tensor stays in the cache anyway, and a larger tile does not.
-constexpr int64_t kMinTiledBytes = 128 << 10;
-constexpr int64_t kMaxTileBytes = 512 << 10;
-// Elements in the three matrices of one product. A larger one gains nothing from the cache.
-constexpr int64_t kMaxTiledProduct = int64_t{1} << 18;
-// Bounds the time that the dependence test takes.
-constexpr size_t kMaxLoopAccesses = 32;
-// The index of a kernel's result, after those of its operands.
-constexpr int kResult = 3;
+using Node = FusedComputation::Node;
+using Strides = std::array<int64_t, kMaxKernelDims>;
 
-// Calls visit(index, pointer, type, strides) for each operand, and for the result. A number has strides of 0.
-void for_each_operand(auto& kernel, const auto& visit) {
-  for (int i = 0; i < operand_count(kernel.formula); ++i) {
-    visit(i, kernel.operands[i].data, kernel.operands[i].dtype, kernel.operands[i].strides);
+constexpr size_t kMaxFusedSteps = kMaxFusedNodes - kMaxKernelInputs - kMaxFusedNumbers;
+
+// As `tensor` broadcasts to `ndim` dimensions. One of size 1 has a stride of 0, so that equal accesses compare equal.
+Strides broadcast_strides(const Tensor& tensor, size_t ndim) {
+  Strides strides{};
+  for (int d = tensor.ndim() - 1, e = static_cast<int>(ndim) - 1; d >= 0 && e >= 0; --d, --e) {
+    strides[e] = tensor.shape[d] == 1 ? 0 : tensor.strides[d];
   }
-  visit(kResult, kernel.out, kernel.out_dtype, kernel.out_strides);
+  return strides;
 }
 
-int64_t matrix_extent(const MatrixOperand& matrix, int64_t rows, int64_t columns) {
-  return matrix.transposed ? (columns - 1) * matrix.leading + rows : (rows - 1) * matrix.leading + columns;
+bool is_same_access(const Tensor& a, const Tensor& b, size_t ndim) {
+  return a.place.buffer == b.place.buffer && a.place.offset == b.place.offset &&
+         broadcast_strides(a, ndim) == broadcast_strides(b, ndim);
 }
 
-// Calls visit(index, pointer, step, extent), in bytes, for each tensor of a kernel that has several tiles. Returns the
-// field that counts them.
-auto& for_each_tiled_tensor(auto& kernel, const auto& visit) {
-  const auto in_bytes = [&](int index, auto& data, DType dtype, int64_t step, int64_t extent) {
-    visit(index, data, step * byte_size(dtype), extent * byte_size(dtype));
-  };
-  if (auto* elementwise = std::get_if<ElementwiseKernel>(&kernel)) {
-    for_each_operand(*elementwise, [&](int index, auto& data, DType dtype, const int64_t* strides) {
-      int64_t extent = 1;
-      for (int d = 1; d < elementwise->ndim; ++d) extent += (elementwise->shape[d] - 1) * strides[d];
-      in_bytes(index, data, dtype, strides[0], extent);
-    });
-    return elementwise->shape[0];
-  }
-  if (auto* reduce = std::get_if<ReduceKernel>(&kernel)) {
-    auto& lines = reduce->lines;
-    in_bytes(0, reduce->in, reduce->dtype, lines.length * lines.inner, lines.length * lines.inner);
-    in_bytes(kResult, reduce->out, reduce->out_dtype, lines.inner, lines.inner);
-    return lines.outer;
-  }
-  auto& product = std::get<MatmulKernel>(kernel);
-  in_bytes(0, product.a.data, product.dtype, product.a.batch_stride, matrix_extent(product.a, product.m, product.k));
-  in_bytes(1, product.b.data, product.dtype, product.b.batch_stride, matrix_extent(product.b, product.k, product.n));
-  in_bytes(kResult, product.out, product.dtype, product.m * product.n, product.m * product.n);
-  return product.batch;
+const Shape& iteration_shape(const FusibleStep& step) {
+  return step.reduction ? step.operands[0].tensor->shape : step.out->shape;
 }
 
-int64_t offset_of(const ArenaOffsets& offsets, int index) { return index == kResult ? offsets.out : offsets.in[index]; }
+// The number, if all ranks have the same one before the run.
+std::optional<double> constant_of(const FusibleStep::Operand& operand) {
+  const PerRank<Scalar>* literal = operand.number.literal;
+  return literal != nullptr && literal->axes() == 0 ? std::optional(literal->at(0).as_real()) : std::nullopt;
+}
+
+// Joins the dimensions that follow one another in every tensor, but keeps the rows of a reduction apart.
+void merge_fused_dimensions(FusedComputation& computation) {
+  std::vector<Strides*> all;
+  for (FusedComputation::Tensor& tensor : computation.inputs) all.push_back(&tensor.strides);
+  for (FusedComputation::Tensor& tensor : computation.outputs) all.push_back(&tensor.strides);
+  Shape& shape = computation.shape;
+  size_t kept = 0;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    const int64_t size = shape[d];
+    if (size == 1) continue;
+    const bool is_row = computation.reduces_rows && d + 1 == shape.size();
+    const auto follows = [&](const Strides* strides) { return (*strides)[kept - 1] == (*strides)[d] * size; };
+    if (kept == 0 || is_row || !std::ranges::all_of(all, follows)) shape[kept++] = 1;
+    shape[kept - 1] *= size;
+    for (Strides* strides : all) (*strides)[kept - 1] = (*strides)[d];
+  }
+  shape.resize(kept);
+  if (shape.empty()) shape = {1};
+  for (Strides* strides : all) std::fill(strides->begin() + static_cast<ptrdiff_t>(kept), strides->end(), 0);
+}
+
+class FusionBuilder {
+ public:
+  explicit FusionBuilder(const FusionGroup::Part& part) : part_(part) {
+    computation_.shape = iteration_shape(part.steps[0]);
+    for (const FusibleStep& step : part.steps) {
+      const Shape& shape = iteration_shape(step);
+      computation_.reduces_rows |= step.reduction || shape != computation_.shape;
+      computation_.shape = std::max(computation_.shape, shape);
+    }
+  }
+
+  Fusion build() && {
+    for (size_t i = 0; i < part_.steps.size(); ++i) add_step(part_.steps[i], part_.is_stored[i]);
+    for (size_t input = 0; input < computation_.inputs.size(); ++input) {
+      fusion_.overwriters.push_back(overwriter_of(static_cast<int>(input)));
+    }
+    merge_fused_dimensions(computation_);
+    return std::move(fusion_);
+  }
+
+ private:
+  size_t ndim() const { return computation_.shape.size(); }
+
+  int add_node(const Node& node, const Tensor* tensor) {
+    computation_.nodes.push_back(node);
+    tensors_.push_back(tensor);
+    return static_cast<int>(tensors_.size()) - 1;
+  }
+
+  int node_of(const FusibleStep::Operand& operand, DType arithmetic) {
+    step::TupleLaunch& launch = fusion_.launch;
+    if (operand.tensor == nullptr) {
+      launch.numbers.push_back(operand.number);
+      const int argument = static_cast<int>(launch.numbers.size()) - 1;
+      return add_node({.kind = Node::kNumber, .dtype = arithmetic, .is_per_row = true, .argument = argument}, nullptr);
+    }
+    const Tensor& tensor = *operand.tensor;
+    const auto known = std::ranges::find_if(
+        tensors_, [&](const Tensor* other) { return other != nullptr && is_same_access(*other, tensor, ndim()); });
+    if (known != tensors_.end()) return static_cast<int>(known - tensors_.begin());
+    const Strides strides = broadcast_strides(tensor, ndim());
+    computation_.inputs.push_back({tensor.dtype, strides});
+    launch.in.push_back(tensor.place);
+    return add_node({.kind = Node::kLoad,
+                     .dtype = tensor.dtype,
+                     .is_per_row = computation_.reduces_rows && strides[ndim() - 1] == 0,
+                     .argument = static_cast<int>(launch.in.size()) - 1},
+                    &tensor);
+  }
+
+  void add_step(const FusibleStep& step, bool is_stored) {
+    Node node{.kind = step.reduction ? Node::kReduce : Node::kElementwise,
+              .dtype = step.out->dtype,
+              .is_per_row = computation_.reduces_rows && step.out->shape != computation_.shape,
+              .formula = step.map.formula,
+              .arithmetic = step.reduction ? arithmetic_type(step.out->dtype) : step.map.arithmetic,
+              .op = step.reduction.value_or(ReduceOp::kSum)};
+    // A square is a product, bit for bit, and then a GPU's kernel carries no code for powers.
+    const bool squares = node.formula == ElementwiseOp::kPow && constant_of(step.operands[1]) == 2.0 &&
+                         step.operands[0].tensor != nullptr;
+    for (size_t i = 0; i < step.operands.size(); ++i) {
+      node.operands[i] = node_of(step.operands[squares ? 0 : i], node.arithmetic);
+    }
+    if (squares) node.formula = ElementwiseOp::kMul;
+    if (is_stored) {
+      node.output = static_cast<int>(computation_.outputs.size());
+      computation_.outputs.push_back({node.dtype, broadcast_strides(*step.out, ndim())});
+      fusion_.launch.out.push_back(step.out->place);
+    }
+    add_node(node, step.out);
+    fusion_.launch.instructions.push_back(step.instruction);
+  }
+
+  int overwriter_of(int input) const {
+    const std::vector<Node>& nodes = computation_.nodes;
+    const FusedComputation::Tensor& read = computation_.inputs[input];
+    const auto is_its_load = [&](int at) {
+      return at >= 0 && nodes[at].kind == Node::kLoad && nodes[at].argument == input;
+    };
+    int first = -1;
+    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+      const bool has_same_elements = node->output >= 0 && byte_size(node->dtype) == byte_size(read.dtype) &&
+                                     computation_.outputs[node->output].strides == read.strides;
+      if (has_same_elements) first = node->output;
+      if (std::ranges::any_of(node->operands, is_its_load)) break;
+    }
+    return first;
+  }
+
+  const FusionGroup::Part& part_;
+  Fusion fusion_;
+  FusedComputation& computation_ = fusion_.computation;
+  std::vector<const Tensor*> tensors_;  // that each node loads or makes
+};
 
 }  // namespace
 
-int64_t tile_count(const Kernel& kernel) {
-  if (const auto* elementwise = std::get_if<ElementwiseKernel>(&kernel)) {
-    // A transpose is fastest in squares, which thin tiles would spoil.
-    const bool transposes = elementwise->formula == ElementwiseOp::kCopy && elementwise->ndim == 2 &&
-                            (elementwise->operands[0].strides[1] > 1 || elementwise->out_strides[1] > 1);
-    return elementwise->ndim == 0 || can_fault(kernel) || transposes ? 1 : elementwise->shape[0];
-  }
-  if (const auto* reduce = std::get_if<ReduceKernel>(&kernel)) {
-    return reduce->lines.length > 0 ? reduce->lines.outer : 1;
-  }
-  if (const auto* product = std::get_if<MatmulKernel>(&kernel)) {
-    const int64_t elements = product->m * product->n + product->k * (product->m + product->n);
-    return product->k > 0 && elements <= kMaxTiledProduct ? product->batch : 1;
-  }
-  return 1;
+int FusionGroup::producer_of(const FusibleStep::Operand& operand) const {
+  if (operand.tensor == nullptr) return -1;
+  const auto found = std::ranges::find(steps_, operand.tensor->place.buffer,
+                                       [](const FusibleStep& step) { return step.out->place.buffer; });
+  return found == steps_.end() ? -1 : static_cast<int>(found - steps_.begin());
 }
 
-Kernel some_tiles(const Kernel& kernel, int64_t first, int64_t count) {
-  Kernel some = kernel;
-  for_each_tiled_tensor(some, [&]<class Void>(int /*index*/, Void*& data, int64_t step, int64_t /*extent*/) {
-    data = static_cast<std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>*>(data) + first * step;
-  }) = count;
-  return some;
+bool FusionGroup::is_read_by(const FusibleStep& step) const {
+  return std::ranges::any_of(step.operands, [&](const auto& operand) { return producer_of(operand) >= 0; });
 }
 
-int64_t largest_tensor_bytes(const Kernel& kernel) {
-  int64_t in_a_tile = 1;
-  const int64_t tiles = for_each_tiled_tensor(kernel, [&](int /*index*/, auto /*data*/, int64_t step, int64_t extent) {
-    in_a_tile = std::max(in_a_tile, std::min(step, extent));
-  });
-  return in_a_tile * tiles;
+bool FusionGroup::is_one_for_each_row(const Shape& shape) const {
+  return !shape.empty() && shape.size() == shape_.size() && shape.back() == 1 &&
+         std::equal(shape.begin(), shape.end() - 1, shape_.begin());
 }
 
-bool is_worth_tiling(const Kernel& kernel) {
-  return tile_count(kernel) > 1 && largest_tensor_bytes(kernel) >= kMinTiledBytes;
+bool FusionGroup::fits_shape(const FusibleStep& step) const {
+  const Shape& shape = iteration_shape(step);
+  if (shape == shape_) return true;
+  return reduces_rows_ && !step.reduction && is_one_for_each_row(shape);
 }
 
-bool Fuser::ElementAccess::has_same_elements(const ElementAccess& other) const {
-  return start == other.start && dtype == other.dtype && is_exact && other.is_exact && dims == other.dims;
-}
-
-Fuser::TileAccess Fuser::TileAccess::joined_into(int64_t fewer) const {
-  return {fewer, start, step * (tiles / fewer), end_of_first(tiles / fewer) - start, writes};
-}
-
-// Whether each tile lies past all of the other's tiles that come before it. Both sides are linear, so two tests do.
-bool Fuser::TileAccess::stays_ahead_of(const TileAccess& other) const {
-  const auto holds_for = [&](int64_t tile) { return other.end_of_first(tile) <= start + tile * step; };
-  return holds_for(1) && holds_for(tiles - 1);
-}
-
-Fusion Fuser::add(const Kernel& kernel, const ArenaOffsets& offsets) {
-  const Fusion::Link loop = add_to_loop_group(kernel, offsets);
-  const Fusion::Link tile = add_to_tile_group(kernel, offsets);
-  return {loop, tile, tile_group_.tiles};
-}
-
-// A kernel joins unless one of its tensors overlaps one of the group's in a different way, and either is written.
-Fusion::Link Fuser::add_to_loop_group(const Kernel& kernel, const ArenaOffsets& offsets) {
-  const auto* elementwise = std::get_if<ElementwiseKernel>(&kernel);
-  if (elementwise == nullptr || can_fault(kernel)) {
-    loop_elements_ = 0;
-    return Fusion::kAlone;
-  }
-  const int64_t* shape = elementwise->shape;
-  const int64_t elements = std::accumulate(shape, shape + elementwise->ndim, int64_t{1}, std::multiplies());
-  bool joins = elements == loop_elements_ && loop_accesses_.size() < kMaxLoopAccesses;
-  std::array<ElementAccess, kResult + 1> own;
-  size_t count = 0;
-  for_each_operand(*elementwise, [&](int index, const void* /*data*/, DType dtype, const int64_t* strides) {
-    const int64_t start = offset_of(offsets, index);
-    if (start == ArenaOffsets::kNone) return;
-    const int64_t slack = index == 0 ? offsets.slack : 0;
-    ElementAccess& access = own[count++];
-    access = {start, start + byte_size(dtype) + slack, dtype, {}, slack == 0, index == kResult};
-    for (int d = elementwise->ndim - 1, last = -1; d >= 0; --d) {
-      if (shape[d] == 1) continue;
-      access.end += (shape[d] - 1) * strides[d] * byte_size(dtype);
-      if (last < 0 || strides[d] != access.dims[last][0] * access.dims[last][1]) access.dims[++last] = {1, strides[d]};
-      access.dims[last][0] *= shape[d];
-    }
-    joins = joins && std::ranges::none_of(loop_accesses_, [&](const ElementAccess& earlier) {
-              return (earlier.writes || access.writes) && earlier.start < access.end && start < earlier.end &&
-                     !earlier.has_same_elements(access);
-            });
-  });
-  if (!joins) loop_accesses_.clear();
-  loop_elements_ = elements;
-  for (const ElementAccess& access : std::span(own).first(count)) {
-    const auto same = std::ranges::find_if(loop_accesses_, [&](const auto& a) { return a.has_same_elements(access); });
-    if (same == loop_accesses_.end()) {
-      loop_accesses_.push_back(access);
-    } else {
-      same->writes |= access.writes;
+bool FusionGroup::accepts(const FusibleStep& step, const IsReadAfter& is_read_after) const {
+  if (empty()) return true;
+  if (steps_.size() == kMaxFusedSteps || !fits_shape(step)) return false;
+  size_t inputs = inputs_.size();
+  int numbers = numbers_;
+  for (const FusibleStep::Operand& operand : step.operands) {
+    const auto is_same = [&](const Tensor* other) { return is_same_access(*other, *operand.tensor, shape_.size()); };
+    if (operand.tensor == nullptr) {
+      ++numbers;
+    } else if (const int producer = producer_of(operand); producer < 0) {
+      inputs += std::ranges::none_of(inputs_, is_same) ? 1 : 0;
+    } else if (!is_same(steps_[producer].out)) {
+      return false;  // it reads other elements than its own, as through a transpose
     }
   }
-  return joins ? Fusion::kJoins : Fusion::kStarts;
+  const auto outlives_step = [&](const FusibleStep& other) {
+    return is_read_after(other.out->place.buffer, step.instruction);
+  };
+  return inputs <= kMaxKernelInputs && numbers <= kMaxFusedNumbers &&
+         std::ranges::count_if(steps_, outlives_step) < kMaxKernelOutputs;
 }
 
-// Tiling runs a later kernel's first tiles before an earlier kernel's last ones. On several threads it may also run
-// its last tiles before the other's first. What is in order stays so when tiles are joined, so the group's own pairs
-// need no second look.
-Fusion::Link Fuser::link_to_tile_group(const std::vector<TileAccess>& accesses, int64_t tiles) const {
-  Fusion::Link link = Fusion::kJoins;
-  for (size_t i = 0; i < tile_group_.accesses.size(); ++i) {
-    const TileAccess earlier = tile_group_.accesses[i].joined_into(tiles);
-    for (const TileAccess& access : accesses) {
-      const TileAccess later = access.joined_into(tiles);
-      if (!earlier.writes && !later.writes) continue;
-      if (earlier.end_of_first(tiles) <= later.start || later.end_of_first(tiles) <= earlier.start) continue;
-      if (!earlier.stays_ahead_of(later)) return Fusion::kStarts;
-      if (i >= tile_group_.first_unordered && !later.stays_ahead_of(earlier)) link = Fusion::kJoinsInOrder;
+void FusionGroup::add(FusibleStep step) {
+  if (empty()) shape_ = iteration_shape(step);
+  reduces_rows_ |= step.reduction.has_value();
+  for (const FusibleStep::Operand& operand : step.operands) {
+    const auto is_same = [&](const Tensor* other) { return is_same_access(*other, *operand.tensor, shape_.size()); };
+    if (operand.tensor == nullptr) {
+      ++numbers_;
+    } else if (producer_of(operand) < 0 && std::ranges::none_of(inputs_, is_same)) {
+      inputs_.push_back(operand.tensor);
     }
   }
-  return link;
+  steps_.push_back(std::move(step));
 }
 
-Fusion::Link Fuser::add_to_tile_group(const Kernel& kernel, const ArenaOffsets& offsets) {
-  TileGroup& group = tile_group_;
-  const int64_t own_tiles = tile_count(kernel);
-  if (own_tiles < 2 || (group.kernels == 0 && !is_worth_tiling(kernel))) {
-    group = {};
-    return Fusion::kAlone;
+std::vector<FusionGroup::Part> FusionGroup::take_parts(const IsReadAfter& is_read_after) {
+  const int count = static_cast<int>(steps_.size());
+  const int last = steps_.back().instruction;
+  const int64_t elements = element_count(shape_);
+  // Union-find over the steps. One whose readers all run on other ranks joins no part.
+  std::vector<int> parents(count);
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto find = [&](int at) {
+    while (parents[at] != at) at = parents[at] = parents[parents[at]];
+    return at;
+  };
+  std::vector<bool> is_needed(count);
+  std::vector<std::pair<BufferId, int>> readers;  // of the inputs that are not broadcast
+  for (int at = count - 1; at >= 0; --at) {
+    if (!is_needed[at] && !is_read_after(steps_[at].out->place.buffer, last)) continue;
+    is_needed[at] = true;
+    for (const FusibleStep::Operand& operand : steps_[at].operands) {
+      int other = producer_of(operand);
+      if (other >= 0) {
+        is_needed[other] = true;
+      } else if (operand.tensor != nullptr && operand.tensor->count() == elements) {
+        const BufferId buffer = operand.tensor->place.buffer;
+        readers.emplace_back(buffer, at);
+        other = std::ranges::find(readers, buffer, &std::pair<BufferId, int>::first)->second;
+      }
+      if (other >= 0) parents[find(other)] = find(at);
+    }
   }
-  std::vector<TileAccess> own;
-  for_each_tiled_tensor(kernel, [&](int index, const void* /*data*/, int64_t step, int64_t extent) {
-    const int64_t start = offset_of(offsets, index);
-    if (start == ArenaOffsets::kNone) return;
-    own.push_back({own_tiles, start, step, extent + (index == 0 ? offsets.slack : 0), index == kResult});
-  });
-  const int64_t tiles = std::gcd(group.tiles, own_tiles);
-  const int64_t bytes = largest_tensor_bytes(kernel);
-  const bool fits = group.kernels > 0 && group.kernels < kMaxTileGroup && tiles > 1 &&
-                    std::max(group.largest_bytes, bytes) / tiles <= kMaxTileBytes;
-  const Fusion::Link link = fits ? link_to_tile_group(own, tiles) : Fusion::kStarts;
-  if (link == Fusion::kStarts) group = {};
-  if (link == Fusion::kStarts && bytes < kMinTiledBytes) return Fusion::kAlone;
-  if (link == Fusion::kJoinsInOrder) group.first_unordered = group.accesses.size();
-  ++group.kernels;
-  group.tiles = std::gcd(group.tiles, own_tiles);
-  group.largest_bytes = std::max(group.largest_bytes, bytes);
-  group.accesses.insert(group.accesses.end(), own.begin(), own.end());
-  return link;
+  std::vector<Part> parts;
+  std::vector<int> part_of_root(count, -1);
+  for (int at = 0; at < count; ++at) {
+    if (!is_needed[at]) continue;
+    int& part = part_of_root[find(at)];
+    if (part < 0) part = static_cast<int>(parts.size());
+    if (part == std::ssize(parts)) parts.emplace_back();
+    parts[part].is_stored.push_back(is_read_after(steps_[at].out->place.buffer, last));
+    parts[part].steps.push_back(std::move(steps_[at]));
+  }
+  *this = {};
+  return parts;
 }
+
+Fusion fuse(const FusionGroup::Part& part) { return FusionBuilder(part).build(); }
 
 }  // namespace spmdrun

@@ -4,20 +4,37 @@
 #include <map>
 #include <utility>
 
+#include "ops/ir/elision.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
 
 GraphAnalysis::GraphAnalysis(const Graph& graph, std::vector<ValueId> outputs, std::vector<bool> probed)
-    : graph(graph), outputs(std::move(outputs)), probed(std::move(probed)), is_read(graph.values.size()) {
+    : graph(graph), outputs(std::move(outputs)), probed(std::move(probed)) {
   find_holders();
+  find_reads();
   count_positions();
-  for (const ValueId output : this->outputs) is_read[output] = true;
+}
+
+void GraphAnalysis::find_reads() {
+  std::vector<ValueId> wanted;
+  for (int i = 0; i < std::ssize(probed); ++i) {
+    const Instruction& instruction = graph.instructions[i];
+    if (probed[i]) wanted.push_back((instruction.results.empty() ? instruction.operands : instruction.results).at(0));
+  }
+  skipped = skipped_values(graph, wanted);
+  last_read.assign(graph.values.size(), kNeverRead);
   for (int i = 0; i < graph.size(); ++i) {
     const Instruction& instruction = graph.instructions[i];
-    if (std::holds_alternative<op::Probe>(instruction.op) && !is_probed(i)) continue;
-    for (const ValueId operand : instruction.operands) is_read[operand] = true;
+    if (is_skipped(instruction, skipped) || (std::holds_alternative<op::Probe>(instruction.op) && !is_probed(i)))
+      continue;
+    for (const ValueId operand : instruction.operands) {
+      if (!skipped[operand]) last_read[operand] = i;
+    }
+    if (!is_probed(i)) continue;
+    for (const ValueId result : instruction.results) last_read[result] = i + 1;
   }
+  for (const ValueId output : outputs) last_read[output] = graph.size();
 }
 
 void GraphAnalysis::find_holders() {

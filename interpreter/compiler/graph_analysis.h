@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -24,7 +25,12 @@ struct GraphAnalysis {
   std::vector<Holders> holder_sets;  // all that differ; the first is every rank
   std::vector<int> value_holders;    // an index into those for each value,
   std::vector<int> runners;          // and for each instruction: the ranks that may have a part in it
-  std::vector<bool> is_read;         // for each value
+
+  // For each value: whether nothing computes it (see ops/ir/elision.h), and the last instruction that reads it. The
+  // outputs are read at graph.size(), and a probed result just after its instruction.
+  static constexpr int kNeverRead = INT_MAX;
+  std::vector<bool> skipped;
+  std::vector<int> last_read;
 
   // Of each instruction, and last of the end. A collective takes one for each operand, to number its exchanges.
   std::vector<uint64_t> positions;
@@ -32,6 +38,7 @@ struct GraphAnalysis {
 
  private:
   void find_holders();
+  void find_reads();
   void count_positions();
 
   std::unordered_map<const op::Collective*, PerRank<std::vector<int>>> readers_;

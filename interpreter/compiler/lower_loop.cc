@@ -20,7 +20,7 @@ std::vector<Carry> carries_of(const Planner& planner, const Region& body) {
   std::vector<Carry> carries;
   for (size_t i = 0; i < begin.operands.size(); ++i) {
     const ValueId carried = begin.results[i + 1];
-    if (planner.holds(carried) && planner.analysis().is_read[carried]) {
+    if (planner.holds(carried) && planner.analysis().last_read[carried] != GraphAnalysis::kNeverRead) {
       carries.push_back({begin.operands[i], carried, end.operands[i]});
     }
   }
@@ -51,7 +51,7 @@ std::vector<Copy> share_buffers(Planner& planner, const std::vector<Carry>& carr
   Buffers& buffers = planner.buffers();
   std::unordered_set<BufferId> still_needed;
   for (const ValueId next : end.operands) {
-    if (planner.holds(next) && !planner.graph().type(next).is_number) {
+    if (planner.holds(next) && !planner.analysis().skipped[next] && !planner.graph().type(next).is_number) {
       still_needed.insert(buffers.owner(planner.tensor(next).place.buffer));
     }
   }
@@ -102,6 +102,7 @@ void lower(Planner& planner, const Instruction& instruction, const op::For& loop
 }
 
 void lower(Planner& planner, const Instruction& instruction, const op::Yield& /*yield*/) {
+  launch_fusion_group(planner);
   const Region& body = planner.graph().body(instruction);
   const op::For& loop = planner.graph().loop(body);
   const int index = planner.number(planner.graph().instructions[body.begin].results[0]).slot;

@@ -10,43 +10,6 @@
 namespace spmdrun {
 namespace {
 
-void lower_numbers(Planner& planner, const Instruction& instruction, const op::Elementwise& map) {
-  const Number result = planner.new_number();
-  step::Calculate calculate{map.formula, {}, result.slot};
-  for (size_t i = 0; i < instruction.operands.size(); ++i) {
-    calculate.operands[i] = planner.number(instruction.operands[i]);
-  }
-  planner.add(calculate);
-  planner.bind(instruction.results[0], result);
-}
-
-// The result may take the place of an operand if each element is read only where it is then written.
-void allow_in_place(Planner& planner, const std::vector<const Tensor*>& operands, const Tensor& out) {
-  Buffers& buffers = planner.buffers();
-  for (const Tensor* candidate : operands) {
-    const BufferId buffer = buffers.owner(candidate->place.buffer);
-    const bool is_safe = std::ranges::all_of(operands, [&](const Tensor* operand) {
-      return buffers.owner(operand->place.buffer) != buffer ||
-             (planner.fills_its_buffer(*operand) && operand->count() == out.count() && operand->bytes() == out.bytes());
-    });
-    if (is_safe) buffers.allow_overwrite(out.place.buffer, buffer);
-  }
-}
-
-// The last run of dimensions that `from` has yet to lose to become `to`, which it then has as 1.
-Lines reduce_last_run(Shape& from, const Shape& to) {
-  Lines lines;
-  int d = static_cast<int>(from.size()) - 1;
-  for (; d >= 0 && from[d] == to[d]; --d) lines.inner *= from[d];
-  for (; d >= 0 && to[d] == 1; --d) lines.length *= std::exchange(from[d], 1);
-  for (; d >= 0; --d) lines.outer *= from[d];
-  return lines;
-}
-
-void launch_reduce(Planner& planner, ReduceOp op, const Lines& lines, const Tensor& in, const Tensor& out) {
-  planner.launch({ReduceKernel{op, lines, nullptr, in.dtype, nullptr, out.dtype}, {in.place}}, out, in.count());
-}
-
 template <class Chosen>
 void launch_indexing(Planner& planner, const op::Indexing& indexing, const Tensor& in, const Tensor& indices,
                      const Tensor& out) {
@@ -138,50 +101,6 @@ void lower(Planner& planner, const Instruction& instruction, const op::Input& in
 
 void lower(Planner& planner, const Instruction& instruction, const op::Literal& literal) {
   planner.bind(instruction.results[0], Number{&literal.value});
-}
-
-void lower(Planner& planner, const Instruction& instruction, const op::Elementwise& map) {
-  const Graph& graph = planner.graph();
-  const ValueId result = instruction.results[0];
-  if (graph.type(result).is_number) return lower_numbers(planner, instruction, map);
-  if (only_expands(graph, instruction)) {
-    return planner.bind(result, planner.tensor(instruction.operands[0]).expanded(planner.shape_of(result)));
-  }
-  const Tensor& out = planner.new_result(result);
-  step::Launch launch{elementwise_into(out, map.formula, map.arithmetic)};
-  auto& kernel = std::get<ElementwiseKernel>(launch.kernel);
-  std::vector<const Tensor*> tensors;
-  for (int i = 0; i < static_cast<int>(instruction.operands.size()); ++i) {
-    const ValueId operand = instruction.operands[i];
-    if (graph.type(operand).is_number) {
-      launch.numbers[i] = planner.number(operand);
-      continue;
-    }
-    tensors.push_back(&planner.tensor(operand));
-    set_operand(kernel, i, *tensors.back());
-    launch.in[i] = tensors.back()->place;
-  }
-  merge_dimensions(kernel);
-  allow_in_place(planner, tensors, out);
-  planner.launch(launch, out, out.count());
-}
-
-void lower(Planner& planner, const Instruction& instruction, const op::Reduce& reduce) {
-  const ValueId result = instruction.results[0];
-  const Shape goal = planner.shape_of(result);
-  const DType dtype = planner.graph().type(result).dtype;
-  Tensor from = planner.tensor(instruction.operands[0]);
-  if (from.count() == 0) {
-    return launch_reduce(planner, reduce.op, {element_count(goal), 0, 1}, from, planner.new_result(result));
-  }
-  while (from.shape != goal) {
-    Shape shape = from.shape;
-    const Lines lines = reduce_last_run(shape, goal);
-    const Tensor in = planner.row_major(from, from.dtype);
-    from = planner.new_tensor(shape != goal && is_half(dtype) ? DType::kF32 : dtype, shape);
-    launch_reduce(planner, reduce.op, lines, in, from);
-  }
-  planner.bind(result, std::move(from));
 }
 
 void lower(Planner& planner, const Instruction& instruction, const op::View& /*view*/) {

@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <variant>
 #include <vector>
 
 #include "interpreter/compiler/exchange.h"
-#include "interpreter/compiler/fusion.h"
 #include "interpreter/compiler/schedule_collectives.h"
 #include "ops/ir/graph.h"
 #include "ops/ir/kernels.h"
@@ -52,7 +52,16 @@ struct Launch {
   Place out;
   std::array<Number, 3> numbers;           // of an ElementwiseKernel
   const op::Indexing* indexing = nullptr;  // of an IndexKernel: its `first` and `limit`
-  Fusion fusion;
+};
+
+// Of a kernel with KernelArguments, which come from `in` and `out`.
+struct TupleLaunch {
+  Kernel kernel;
+  std::vector<Place> in;
+  std::vector<Place> out;
+  // Of a FusedKernel: its numbers, and the instructions that share its time.
+  std::vector<Number> numbers;
+  std::vector<int> instructions;
 };
 
 // `copy` has the result's dimensions as they are, and would fill all of it from the start of the operand.
@@ -64,7 +73,6 @@ struct DynamicSlice {
   int64_t available = 0;  // the operand's size along `dim`
   Number start;
   bool must_fit = false;
-  Fusion fusion;  // of `copy`, if the slice needs no padding
 };
 
 struct Calculate {
@@ -116,9 +124,9 @@ struct Probe {
 }  // namespace step
 
 // The large steps are held by pointer, since a replay has a small one for every instruction in every plan.
-using Action = std::variant<step::Nop, std::unique_ptr<step::Launch>, std::unique_ptr<step::DynamicSlice>,
-                            step::Calculate, std::unique_ptr<step::Post>, step::Wait, step::LoopBegin, step::LoopExit,
-                            step::LoopBackEdge, step::Probe>;
+using Action = std::variant<step::Nop, std::unique_ptr<step::Launch>, std::unique_ptr<step::TupleLaunch>,
+                            std::unique_ptr<step::DynamicSlice>, step::Calculate, std::unique_ptr<step::Post>,
+                            step::Wait, step::LoopBegin, step::LoopExit, step::LoopBackEdge, step::Probe>;
 
 template <class Large>
 Large* boxed_step(const Action& action) {
@@ -134,6 +142,13 @@ struct Step {
   // How far through the graph the rank is, by a count that all ranks share. Each LoopBackEdge adds its length.
   uint64_t position = 0;
   int64_t work = 0;  // roughly, in elements
+
+  // The instructions that share its time equally.
+  std::span<const int> instructions() const {
+    const auto* launch = boxed_step<step::TupleLaunch>(action);
+    if (launch != nullptr && !launch->instructions.empty()) return launch->instructions;
+    return {&instruction, instruction == kNoInstruction ? 0U : 1U};
+  }
 };
 
 struct PlannedInput {
@@ -150,9 +165,7 @@ struct RankPlan {
   std::vector<int64_t> buffer_offsets;
   std::vector<int> buffer_instructions;  // that made each buffer
 
-  int64_t offset_of(const Place& place) const {
-    return place.buffer == kNoBuffer ? ArenaOffsets::kNone : buffer_offsets[place.buffer] + place.offset;
-  }
+  int64_t offset_of(const Place& place) const { return buffer_offsets[place.buffer] + place.offset; }
 };
 
 struct Plan {
@@ -166,9 +179,10 @@ struct Plan {
 // An arena starts at a multiple of this, and no library looks at more of an address.
 constexpr int64_t kArenaAlignment = 256;
 
-// The graph must have its schedule. `probed` is empty, or has an entry for each instruction. Probes change no kernel's
-// operands, but they move buffers. With `aligned_like`, a plan of the same graph, each buffer lies as far past a
-// multiple of kArenaAlignment as it does there. cuBLAS may choose its kernel, and so its order of summation, by that.
+// The graph must have its schedule. `probed` is empty, or has an entry for each instruction. A probe ends a fusion
+// group, which changes no result, and moves buffers. With `aligned_like`, a plan of the same graph, each buffer lies as
+// far past a multiple of kArenaAlignment as it does there. cuBLAS may choose its kernel, and so its order of summation,
+// by that.
 Plan make_plan(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<bool>& probed,
                const Plan* aligned_like = nullptr);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "interpreter/compiler/lower_ops.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -42,13 +43,22 @@ const Planner::Binding& Planner::binding(ValueId value) const {
 
 const Tensor& Planner::tensor(ValueId value) const { return std::get<Tensor>(binding(value)); }
 Number Planner::number(ValueId value) const { return std::get<Number>(binding(value)); }
-void Planner::bind(ValueId value, Tensor tensor) { bound_[value] = &bindings_.emplace_back(std::move(tensor)); }
-void Planner::bind(ValueId value, Number number) { bound_[value] = &bindings_.emplace_back(number); }
-void Planner::bind_alike(ValueId value, ValueId other) { bound_[value] = &binding(other); }
+void Planner::bind(ValueId value, Tensor tensor) { set_binding(value, bindings_.emplace_back(std::move(tensor))); }
+void Planner::bind(ValueId value, Number number) { set_binding(value, bindings_.emplace_back(number)); }
+void Planner::bind_alike(ValueId value, ValueId other) { set_binding(value, binding(other)); }
+
+void Planner::set_binding(ValueId value, const Binding& binding) {
+  bound_[value] = &binding;
+  const auto* tensor = std::get_if<Tensor>(&binding);
+  if (tensor == nullptr || tensor->place.buffer == kNoBuffer) return;
+  int& last = last_reads_[tensor->place.buffer];
+  last = std::max(last, analysis().last_read[value]);
+}
 
 void Planner::forward_operands(const Instruction& instruction) {
   for (size_t i = 0; i < instruction.results.size(); ++i) {
-    if (holds(instruction.results[i])) bind_alike(instruction.results[i], instruction.operands[i]);
+    const ValueId result = instruction.results[i];
+    if (holds(result) && !analysis().skipped[result]) bind_alike(result, instruction.operands[i]);
   }
 }
 
@@ -71,6 +81,7 @@ int64_t Planner::next_misalignment() {
 Tensor Planner::new_tensor(DType dtype, Shape shape) {
   check_size(shape);
   const BufferId buffer = buffers_.add(element_count(shape) * byte_size(dtype), next_misalignment());
+  last_reads_.push_back(-1);
   if (keeps_steps()) plan_.buffer_instructions.push_back(instruction_);
   return Tensor::row_major({buffer, 0}, dtype, std::move(shape));
 }
@@ -86,14 +97,21 @@ void Planner::add_input(int index, const Tensor& tensor) {
 }
 
 int Planner::add(Action action, std::span<const Place> in, const Place& out, int64_t work) {
+  launch_fusion_group(*this);
+  add_before_group(std::move(action), in, std::span(&out, 1), work);
+  return steps() - 1;
+}
+
+void Planner::add_before_group(Action action, std::span<const Place> in, std::span<const Place> out, int64_t work,
+                               std::optional<int> instruction) {
   for (const Place& place : in) require_arrived(place.buffer);
   ++time_;
-  for (const Place& place : in) {
-    if (place.buffer != kNoBuffer) buffers_.use(place.buffer, time_);
+  for (const std::span<const Place> places : {in, out}) {
+    for (const Place& place : places) {
+      if (place.buffer != kNoBuffer) buffers_.use(place.buffer, time_);
+    }
   }
-  if (out.buffer != kNoBuffer) buffers_.use(out.buffer, time_);
-  if (keeps_steps()) plan_.steps.push_back({std::move(action), instruction_, position_, work});
-  return steps() - 1;
+  if (keeps_steps()) plan_.steps.push_back({std::move(action), instruction.value_or(instruction_), position_, work});
 }
 
 void Planner::launch(step::Launch launch, const Tensor& out, int64_t work) {
@@ -137,6 +155,7 @@ Tensor Planner::row_major(const Tensor& tensor, DType dtype) {
 
 void Planner::copy_all(const std::vector<Copy>& copies, std::vector<Place> tensors, const Place& packed) {
   if (tensors.empty()) return;
+  launch_fusion_group(*this);
   tensors.push_back(packed);
   for (const Place& place : tensors) require_arrived(place.buffer);
   for (const Place& place : tensors) buffers_.use(place.buffer, ++time_);
@@ -173,6 +192,7 @@ void Planner::wait_for(ProgramPoint start) {
   const auto found = std::ranges::find(in_flight_, start, &InFlight::start);
   if (found == in_flight_.end()) return;  // it was empty, or a probe has waited for it
   const InFlight exchange = std::move(*found);
+  launch_fusion_group(*this);
   in_flight_.erase(found);
   const int interrupted = std::exchange(instruction_, start.instruction);
   if (exchange.may_be_in_place) {

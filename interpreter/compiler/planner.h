@@ -4,6 +4,7 @@
 #include <deque>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "interpreter/compiler/buffers.h"
+#include "interpreter/compiler/fusion.h"
 #include "interpreter/compiler/graph_analysis.h"
 #include "interpreter/compiler/plan.h"
 #include "interpreter/compiler/tensor.h"
@@ -41,6 +43,11 @@ class Planner : public RankView {
 
   bool keeps_steps() const { return goal_ == kSteps; }
   Buffers& buffers() { return buffers_; }
+  // The steps that have been lowered, but are not in the plan yet.
+  FusionGroup& fusion_group() { return fusion_group_; }
+  // Whether a value that lies in the buffer is read after the instruction. One that nothing reads counts too, since
+  // every step that a program has is run.
+  bool is_read_after(BufferId buffer, int instruction) const { return last_reads_[buffer] > instruction; }
 
   // The steps added from now on belong to this instruction. Both first add the waits that are due there.
   void begin(int instruction);
@@ -62,8 +69,11 @@ class Planner : public RankView {
   Number new_number() { return {nullptr, plan_.number_slots++}; }
   void add_input(int index, const Tensor& tensor);
 
-  // Returns the step's index.
+  // Launches the fusion group, and then adds the step. Returns the step's index.
   int add(Action action, std::span<const Place> in = {}, const Place& out = {}, int64_t work = 1);
+  // For a step that reads no result of the group. It belongs to the present instruction, unless another is given.
+  void add_before_group(Action action, std::span<const Place> in = {}, std::span<const Place> out = {},
+                        int64_t work = 1, std::optional<int> instruction = std::nullopt);
   // The action for a large step.
   template <class Large>
   Action boxed(Large&& large) const {
@@ -109,6 +119,7 @@ class Planner : public RankView {
 
   int steps() const { return static_cast<int>(plan_.steps.size()); }
   const Binding& binding(ValueId value) const;
+  void set_binding(ValueId value, const Binding& binding);
   int64_t next_misalignment();
   void require_arrived(BufferId buffer) const;
   void wait_for(ProgramPoint start);
@@ -119,6 +130,8 @@ class Planner : public RankView {
   std::vector<const Binding*> bound_;
   std::deque<Binding> bindings_;
   Buffers buffers_;
+  std::vector<int> last_reads_;  // of each buffer
+  FusionGroup fusion_group_;
   std::vector<InFlight> in_flight_;
   std::span<const CollectiveDone> dones_;  // those still to come
   std::vector<int> moves_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "interpreter/compiler/planner.h"
+#include "ops/ir/elision.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -18,9 +19,9 @@ class RankScheduler : RankView {
 
   std::vector<CollectiveDone> run() && {
     for (int at = 0; at < graph().size(); ++at) {
-      if (!has_part_in(at)) continue;
-      now_ = {at};
       const Instruction& instruction = graph().instructions[at];
+      if (!has_part_in(at) || is_skipped(instruction, analysis().skipped)) continue;
+      now_ = {at};
       const auto* collective = std::get_if<op::Collective>(&instruction.op);
       if (collective != nullptr && !is_identity(*collective, mesh())) {
         for (const Bucket& bucket : buckets_of(instruction)) start(bucket, instruction.region);

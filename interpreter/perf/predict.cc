@@ -42,6 +42,16 @@ class PlanScheduler {
   void add(const step::LoopExit& /*exit*/) {}
   void add(const step::Probe& /*probe*/) {}
   void add(const step::Launch& launch) { push(Task::kCompute, costs_.kernel(launch.kernel)); }
+  void add(const step::TupleLaunch& launch) {
+    const KernelCost cost = costs_.kernel(launch.kernel);
+    if (launch.instructions.empty()) return push(Task::kCompute, cost);
+    // As in a run, the steps of a fused kernel share its cost equally.
+    const double share = 1 / static_cast<double>(launch.instructions.size());
+    for (const int instruction : launch.instructions) {
+      instruction_ = instruction;
+      push(Task::kCompute, {cost.seconds * share, cost.product_operations * share, cost.other_operations * share});
+    }
+  }
   void add(const step::DynamicSlice& slice) { push(Task::kCompute, costs_.kernel(slice.copy)); }
   void add(const step::LoopBegin& /*begin*/) { push(Task::kLoopBegin); }
   void add(const step::LoopBackEdge& /*edge*/) { push(Task::kLoopEnd); }

@@ -10,7 +10,6 @@ cc_library(
     visibility = ["//tools/build/layers:runtime"],
     deps = [
         "//interpreter/compiler:exchange",
-        "//interpreter/compiler:fusion",
         "//ops/ir:elements",
         "//support:diagnostics",
         "//support:poll",

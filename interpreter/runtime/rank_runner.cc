@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ops/ir/element.h"
+#include "support/saturating.h"
 
 namespace spmdrun {
 namespace {
@@ -20,8 +21,8 @@ constexpr int64_t kWorkPerStep = 256;
 int64_t work_of(const Step& step) { return std::min(step.work, kWorkPerTimeSlice) + kWorkPerStep; }
 
 bool launches_on_device(const Action& action) {
-  return boxed_step<step::Launch>(action) != nullptr || boxed_step<step::DynamicSlice>(action) != nullptr ||
-         boxed_step<step::Post>(action) != nullptr;
+  return boxed_step<step::Launch>(action) != nullptr || boxed_step<step::TupleLaunch>(action) != nullptr ||
+         boxed_step<step::DynamicSlice>(action) != nullptr || boxed_step<step::Post>(action) != nullptr;
 }
 
 // The part of a slice's copy that writes entries [begin, end) along its dimension. With no `from`, it writes zeros.
@@ -83,6 +84,18 @@ RankRunner::RankRunner(RunContext& context, const RankPlan& plan, int rank, Devi
       timer_(device, plan, context.job.log) {
   if (plan.arena_bytes > 0)
     arena_ = with_error_context(kNoInstruction, [&] { return device.allocate(plan.arena_bytes); });
+}
+
+void RankRunner::prepare_kernels() {
+  const Graph& graph = context_.job.graph;
+  for (const Step& step : plan_.steps) {
+    const auto* launch = boxed_step<step::TupleLaunch>(step.action);
+    const auto* fused = launch != nullptr ? std::get_if<FusedKernel>(&launch->kernel) : nullptr;
+    if (fused == nullptr) continue;
+    const int64_t executions =
+        saturating_multiply(graph.executions(graph.instructions[step.instruction]), 1 + context_.job.repeat);
+    with_error_context(step.instruction, [&] { device_.prepare(*fused, executions); });
+  }
 }
 
 RankRunner::~RankRunner() {
@@ -216,7 +229,9 @@ const Scalar& RankRunner::value(const Number& number) const {
 bool RankRunner::execute(const step::Launch& launch) {
   Kernel kernel = launch.kernel;
   const auto bind = [&]<class Chosen>(Chosen& chosen) {
-    chosen.out = static_cast<decltype(chosen.out)>(static_cast<void*>(address(launch.out)));
+    if constexpr (requires { chosen.out; }) {
+      chosen.out = static_cast<decltype(chosen.out)>(static_cast<void*>(address(launch.out)));
+    }
     if constexpr (requires { chosen.in; }) chosen.in = address(launch.in[0]);
     if constexpr (std::is_same_v<Chosen, ElementwiseKernel>) {
       for (size_t i = 0; i < launch.in.size(); ++i) {
@@ -235,12 +250,31 @@ bool RankRunner::execute(const step::Launch& launch) {
     }
   };
   std::visit(bind, kernel);
-  device_.launch(kernel, step().instruction, launch.fusion);
+  device_.launch(kernel, step().instruction);
   record_time();
   if (context_.checks_faults_eagerly && can_fault(kernel)) {
     collect_from_device();
     timer_.resume();
   }
+  return true;
+}
+
+bool RankRunner::execute(const step::TupleLaunch& launch) {
+  Kernel kernel = launch.kernel;
+  const auto bind = [&]<class Chosen>(Chosen& chosen) {
+    if constexpr (std::is_base_of_v<KernelArguments, Chosen>) {
+      for (size_t i = 0; i < launch.in.size(); ++i) chosen.inputs[i] = address(launch.in[i]);
+      for (size_t i = 0; i < launch.out.size(); ++i) chosen.outputs[i] = address(launch.out[i]);
+    }
+    if constexpr (std::is_same_v<Chosen, FusedKernel>) {
+      for (size_t i = 0; i < launch.numbers.size(); ++i) {
+        chosen.numbers[i] = {value(launch.numbers[i]).as_real(), value(launch.numbers[i]).as_integer()};
+      }
+    }
+  };
+  std::visit(bind, kernel);
+  device_.launch(kernel, step().instruction);
+  record_time();
   return true;
 }
 
@@ -260,10 +294,9 @@ bool RankRunner::execute(const step::DynamicSlice& slice) {
   const int64_t start = std::clamp(wanted, -length, slice.available);
   const int64_t begin = std::max<int64_t>(0, -start);
   const int64_t end = std::clamp(slice.available - start, begin, length);
-  const Fusion fusion = end - begin == length ? slice.fusion : Fusion();
   const auto write = [&](int64_t first, int64_t last, const std::byte* from) {
     if (first == last) return;
-    device_.launch(slice_part(slice, first, last, from, address(slice.out)), step().instruction, fusion);
+    device_.launch(slice_part(slice, first, last, from, address(slice.out)), step().instruction);
   };
   const int64_t stride = copy.operands[0].strides[slice.dim] * byte_size(copy.out_dtype);
   write(0, begin, nullptr);

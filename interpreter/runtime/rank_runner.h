@@ -41,6 +41,8 @@ class RankRunner {
 
   const RankPlan& plan() const { return plan_; }
 
+  // Lets the device compile the plan's fused kernels.
+  void prepare_kernels();
   // Puts the inputs in place, and goes back to the first step.
   void restart(uint64_t position);
 
@@ -98,6 +100,7 @@ class RankRunner {
   }
   bool execute(const step::Nop& /*nop*/) { return true; }
   bool execute(const step::Launch& launch);
+  bool execute(const step::TupleLaunch& launch);
   bool execute(const step::DynamicSlice& slice);
   bool execute(const step::Calculate& calculation);
   bool execute(const step::Post& post);

@@ -17,9 +17,10 @@ void StepTimer::count(int step, uint64_t position, const std::optional<Instructi
 RankTimes StepTimer::times() const {
   RankTimes timed;
   for (size_t i = 0; i < times_.size(); ++i) {
-    const int instruction = plan_.steps[i].instruction;
-    if (instruction != kNoInstruction && times_[i].seconds + times_[i].waiting_seconds > 0) {
-      timed.push_back({instruction, times_[i]});
+    if (times_[i].seconds + times_[i].waiting_seconds == 0) continue;
+    const std::span<const int> instructions = plan_.steps[i].instructions();
+    for (const int instruction : instructions) {
+      timed.push_back({instruction, times_[i] * (1 / static_cast<double>(instructions.size()))});
     }
   }
   return timed;

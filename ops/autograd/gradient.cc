@@ -45,7 +45,9 @@ class ForwardValues {
  public:
   explicit ForwardValues(Builder& builder) : builder_(builder) {}
 
-  ValueRef value(ValueId id) {
+  // For the gradient of an instruction in `scope`.
+  ValueRef value(ValueId id, int scope) {
+    if (is_inside_row_operation(id, scope)) return compute_again(id, scope);
     const bool is_kept = builder_.graph.type(id).is_number || !builder_.has_recompute;
     return builder_.term(is_kept ? id : rematerialize(id, Use::kByGradient));
   }
@@ -53,6 +55,28 @@ class ForwardValues {
  private:
   using Range = std::pair<int, int>;
   enum class Use { kByGradient, kAsCheckpoint };
+
+  // A softmax or a norm keeps its argument and a few numbers for each row. The rest is cheaper to compute again, inside
+  // the gradient's fused kernel, than to store.
+  bool is_inside_row_operation(ValueId id, int scope) const {
+    const Graph& graph = builder_.graph;
+    const Scope& operation = graph.scopes[scope];
+    if (graph.definer(id).scope != scope || operation.kind != Scope::kOperation || operation.inputs.empty())
+      return false;
+    const ValueId argument = operation.inputs[0];
+    return id > argument && std::holds_alternative<op::Elementwise>(graph.definer(id).op) &&
+           !graph.type(id).is_number &&
+           std::ranges::equal(graph.layout(id).dims, graph.layout(argument).dims,
+                              [&](const Dim& a, const Dim& b) { return a.equals(graph.mesh, b); });
+  }
+
+  ValueRef compute_again(ValueId id, int scope) {
+    if (const auto made = row_copies_.find(id); made != row_copies_.end()) return made->second;
+    const Instruction original = builder_.graph.definer(id);
+    std::vector<ValueRef> operands;
+    for (const ValueId operand : original.operands) operands.push_back(value(operand, scope));
+    return row_copies_[id] = builder_.emit(original.op, operands, builder_.graph.type(id));
+  }
 
   std::optional<Range> recomputed_range(ValueId id) const {
     const Scope* scope = builder_.graph.enclosing(builder_.graph.definer(id), Scope::kRecompute);
@@ -129,6 +153,7 @@ class ForwardValues {
     const std::vector<ValueRef> results = builder_.emit_several(original.op, operands, std::move(types));
     for (size_t i = 0; i < results.size(); ++i) {
       copies_[original.results[i]] = results[i].id();
+      builder_.graph.values[results[i].id()].is_replaced = builder_.graph.values[original.results[i]].is_replaced;
       const auto sync = builder_.gradient_syncs.find(original.results[i]);
       if (sync == builder_.gradient_syncs.end()) continue;
       GradientSync& again = builder_.gradient_syncs[results[i].id()] = sync->second;
@@ -139,6 +164,7 @@ class ForwardValues {
   Builder& builder_;
   std::set<int> recomputed_ranges_;
   std::unordered_map<ValueId, ValueId> copies_;
+  std::unordered_map<ValueId, ValueRef> row_copies_;
 };
 
 class BackwardPass {
@@ -195,6 +221,7 @@ class BackwardPass {
   // Returns the first instruction that it has dealt with.
   int backpropagate(int at) {
     const Instruction instruction = graph_.instructions[at];
+    if (std::holds_alternative<op::AttentionGrad>(instruction.op)) throw MustSpellOutAttention();
     locate_at(at);
     if (builder_.gradient_syncs.contains(instruction.results[0])) return backpropagate_syncs(at);
     const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op);
@@ -221,8 +248,10 @@ class BackwardPass {
         graph_.layout(result).axes_where(Placement::kPartial) != 0) {
       refuse_extreme(reduction->op);
     }
-    VjpContext context{instruction, gradients_.at(result), per_rank_,
-                       [&](ValueId id) { return per_rank_ ? as_pieces(forward_.value(id)) : forward_.value(id); }};
+    VjpContext context{instruction, gradients_.at(result), per_rank_, [&](ValueId id) {
+                         const ValueRef saved = forward_.value(id, instruction.scope);
+                         return per_rank_ ? as_pieces(saved) : saved;
+                       }};
     const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> ValueRef {
       if constexpr (!Primitive::kTraits.has(OpTraits::kNoGradient)) return vjp(op, context);
       throw std::logic_error("a gradient reached an instruction that has none");
@@ -308,7 +337,10 @@ std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const s
   if (targets.empty()) return {};
   Builder& builder = loss.builder();
   std::vector<ValueId> ids;
-  for (const ValueRef& target : targets) ids.push_back(target.id());
+  for (const ValueRef& target : targets) {
+    if (builder.graph.values[target.id()].is_replaced) throw MustSpellOutAttention();
+    ids.push_back(target.id());
+  }
   const auto found = BackwardPass(builder, values_between(builder, ids, loss.id())).run(loss);
   std::vector<std::optional<ValueRef>> gradients;
   for (const ValueId id : ids) gradients.push_back(found.contains(id) ? std::optional(found.at(id)) : std::nullopt);

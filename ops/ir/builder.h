@@ -124,6 +124,7 @@ class Builder {
   const Mesh& mesh() const { return graph.mesh; }
   int next_instruction() const { return static_cast<int>(graph.instructions.size()); }
 
+  Scope& scope() { return graph.scopes[scope_]; }
   const Location& location() const { return location_; }
   void set_location(Location location);
 

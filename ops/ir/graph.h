@@ -91,7 +91,8 @@ struct Scope {
   int begin = 0;
   int end = 0;
   // Of a codec, for each tensor of the bucket: the piece that goes in, and the sum that comes out. Both are defined
-  // inside the scope. Of a softmax: its argument and its result.
+  // inside the scope. An operation on rows, such as a norm, has its argument as its input; a softmax along the last
+  // dimension also has its result.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 };

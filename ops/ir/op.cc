@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
+#include <concepts>
 
 #include "placement/shape.h"
 
@@ -39,6 +41,13 @@ struct Describe {
   std::string operator()(const op::Reduce& reduce) const { return std::string(name_of(reduce.op)); }
   std::string operator()(const op::DotGeneral& letters) const {
     return fmt::format("dot_general {},{}->{}", letters.a, letters.b, letters.out);
+  }
+  template <std::derived_from<AttentionOptions> Chosen>
+  std::string operator()(const Chosen& attention) const {
+    return fmt::format("{}{} scale={:.6g}{}{}", Chosen::kTraits.name, attention.is_causal ? " causal" : "",
+                       attention.scale,
+                       std::isinf(attention.masked_score) ? "" : fmt::format(" masked={}", attention.masked_score),
+                       attention.is_spelt_out ? " spelt_out" : "");
   }
   std::string operator()(const op::View& view) const {
     return std::array{"view", "place", "detach", "sync_grad"}[view.purpose];

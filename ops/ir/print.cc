@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "ops/ir/elision.h"
+
 namespace spmdrun {
 namespace {
 
@@ -58,6 +60,7 @@ std::string print_graph(const Graph& graph, const Sources& sources) {
       started.insert(start.instruction);
     }
   }
+  const std::vector<bool> skipped = skipped_values(graph);
   std::string text;
   const auto print_line = [&](const Instruction& instruction, const std::string& line) {
     const Location& location = graph.location(instruction);
@@ -76,10 +79,11 @@ std::string print_graph(const Graph& graph, const Sources& sources) {
     const Instruction& instruction = graph.instructions[at];
     const int last_operand = std::holds_alternative<op::Collective>(instruction.op) ? 0 : INT_MAX;
     print_dones_up_to({at, last_operand});
-    print_line(instruction, fmt::format("{}{}{}{}{}{}{}{}", value_list(instruction.results),
-                                        instruction.results.empty() ? "" : " = ", started.contains(at) ? "start " : "",
-                                        to_string(instruction.op, graph.mesh), instruction.operands.empty() ? "" : " ",
-                                        value_list(instruction.operands), types_of(graph, instruction.results),
+    print_line(instruction, fmt::format("{}{}{}{}{}{}{}{}{}", is_skipped(instruction, skipped) ? "elided " : "",
+                                        value_list(instruction.results), instruction.results.empty() ? "" : " = ",
+                                        started.contains(at) ? "start " : "", to_string(instruction.op, graph.mesh),
+                                        instruction.operands.empty() ? "" : " ", value_list(instruction.operands),
+                                        types_of(graph, instruction.results),
                                         instruction.scope == 0 ? "" : "  # " + scope_path(graph, instruction.scope)));
   }
   print_dones_up_to({graph.size()});

@@ -30,7 +30,9 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
                                      {"dst", "root"},
                                      {"dst", "to"},
                                      {"dest", "to"},
-                                     {"root", "to"}}) {
+                                     {"root", "to"},
+                                     {"is_causal", "causal"},
+                                     {"attn_mask", "mask"}}) {
     if (keyword == foreign && std::ranges::find(names, own) != names.end()) return own;
   }
   return nearest_name(keyword, names);
@@ -42,6 +44,8 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
   const std::string near = near_parameter(operation, argument.keyword);
   if (argument.keyword == "async_op") {
     diagnostic.help = "leave it out: every collective is asynchronous, and a rank waits when it needs the result";
+  } else if (argument.keyword == "enable_gqa") {
+    diagnostic.help = "leave it out: k and v may always have fewer heads than q";
   } else if (!near.empty()) {
     diagnostic.help = fmt::format("did you mean {}? {}", near, diagnostic.help);
     diagnostic.fix = {{argument.keyword_span, near}};

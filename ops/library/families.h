@@ -27,6 +27,16 @@ ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims);
 ValueRef whole_and_wide(const ValueRef& x, const std::vector<int>& dims);
 // The float type of a result computed from `x`.
 DType float_type_of(const ValueRef& x);
+// Marks the operation being built as one pass over the rows of `x`. Its gradient computes the values as large as `x`
+// again, so that neither pass stores them.
+void mark_as_row_operation(const ValueRef& x);
+// a @ b, for matrices of one type.
+ValueRef matrix_product(const ValueRef& a, const ValueRef& b);
+Object scaled_dot_product_attention(Call& call);
+// An op::Attention in place of a DotGeneral that ends spelt-out attention. Any other is returned as it is.
+ValueRef recognize_attention(const ValueRef& product);
+// One of `sizes` may be -1. Each sharding moves to the dimension at which its blocks begin, or the reshape is refused.
+ValueRef reshape(const ValueRef& x, const std::vector<Extent>& sizes);
 // A tensor whose dimensions are all whole, as a vector.
 ValueRef flatten(const ValueRef& x);
 // As in PyTorch, an operation along a dimension takes a scalar for a vector of one entry, and gives a scalar back.

@@ -8,13 +8,33 @@ namespace {
 
 // Subtracts the largest entry along `dim`, so that exp cannot overflow.
 ValueRef minus_max(const ValueRef& x, int dim) {
+  mark_as_row_operation(x);
   const ValueRef wide = whole_and_wide(x, {dim});
   return wide - pass_through(reduce(wide, ReduceOp::kMax, {dim}), op::View::kDetach);
 }
 
+ValueRef log_sum_exp(const ValueRef& low, int dim) {
+  return map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {low}), ReduceOp::kSum, {dim})});
+}
+
 ValueRef log_softmax_of(const ValueRef& x, int dim) {
   const ValueRef low = minus_max(x, dim);
-  return low - map(ElementwiseOp::kLog, {reduce(map(ElementwiseOp::kExp, {low}), ReduceOp::kSum, {dim})});
+  return low - log_sum_exp(low, dim);
+}
+
+// The log-softmax at each row's label. It is picked by a comparison, which fuses with the rest where a Take would not.
+ValueRef log_softmax_at(const ValueRef& logits, const ValueRef& labels) {
+  const int classes = logits.ndim() - 1;
+  require_whole(logits, classes);
+  require_complete(logits);
+  const Aligned rows =
+      align(logits.builder(), {{labels, consecutive(classes)}, {logits, consecutive(classes + 1)}}, Linearity::kNone);
+  const ValueRef all_labels = iota(logits.builder(), logits.dim(classes).whole);
+  // This Take gives the labels back, and refuses one that is out of range.
+  const ValueRef checked = unsqueeze(take(all_labels, rows.operands[0], 0), classes);
+  const ValueRef low = minus_max(rows.operands[1], classes);
+  const ValueRef total = log_sum_exp(low, classes);
+  return reduce(where(equal(all_labels, checked), low, 0), ReduceOp::kSum, {classes}) - total;
 }
 
 Object softmax(Call& call) {
@@ -22,7 +42,9 @@ Object softmax(Call& call) {
   const ValueRef x = at_least_1d(given);
   const int dim = call.dim("dim", x.ndim(), -1);
   const ValueRef weights = map(ElementwiseOp::kExp, {minus_max(x, dim)});
-  return scalar_if(given, convert_to(weights / reduce(weights, ReduceOp::kSum, {dim}), float_type_of(x)));
+  const ValueRef result = convert_to(weights / reduce(weights, ReduceOp::kSum, {dim}), float_type_of(x));
+  if (dim == x.ndim() - 1) call.builder.scope().outputs = {result.id()};
+  return scalar_if(given, result);
 }
 
 Object log_softmax(Call& call) {
@@ -36,6 +58,7 @@ enum class Norm { kLayer, kRms };
 Object normalize(Call& call, Norm norm) {
   const ValueRef x = call.tensor("x");
   const int last = call.dim("", x.ndim(), -1);
+  mark_as_row_operation(x);
   ValueRef wide = whole_and_wide(x, {last});
   if (norm == Norm::kLayer) wide = wide - mean_of(wide, {last});
   return convert_to(wide * map(ElementwiseOp::kRsqrt, {mean_of(wide * wide, {last}) + call.number("eps", 1e-5)}),
@@ -59,9 +82,13 @@ Object cross_entropy(Call& call) {
                             logits.layout().shape_text(), labels.layout().shape_text()),
                 "the classes are the logits' last dimension", ErrorCode::kShapeMismatch);
   }
-  const ValueRef logs = log_softmax_of(logits, classes);
-  const ValueRef picked = are_probabilities ? reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes})
-                                            : take_along(logs, unsqueeze(call.indices("labels"), classes), classes);
+  ValueRef picked;
+  if (are_probabilities) {
+    const ValueRef logs = log_softmax_of(logits, classes);
+    picked = reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes});
+  } else {
+    picked = log_softmax_at(logits, call.indices("labels"));
+  }
   const std::vector<int> all = consecutive(logits.ndim());
   return convert_to(-squeeze(mean_of(picked, all), all), float_type_of(logits));
 }
@@ -88,6 +115,12 @@ Family network_family() {
            {"softmax(x)", "softmax(t, dim=1)"},
            softmax},
           {"log_softmax", "x, dim=-1", "Their logarithms.", {"log_softmax(x)", "log_softmax(50 * x, 0)"}, log_softmax},
+          {"attention",
+           "q, k, v, causal=false, mask=none, scale=none",
+           "softmax(q @ transpose(k) * scale) @ v, without storing the scores. Heads of q may share one of k and v.",
+           {"attention(x, y, p)", "attention(t, t, t, causal=true)", "attention(t, x, y, mask=narrow(k, 1, 0, 5) > 0)",
+            "attention(concat([t, t * t]), t, t, mask=narrow(p, 1, 0, 5), scale=0.5)"},
+           scaled_dot_product_attention},
           {"layer_norm",
            "x, eps=1e-5",
            "Mean 0 and variance 1 along the last dimension, without weights.",

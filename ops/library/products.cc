@@ -81,7 +81,7 @@ EinsumOperand multiply(EinsumOperand a, EinsumOperand b, const std::string& late
            fmt::format("a product has {} dimensions, and the most is {}", out.size(), kMaxDims),
            "merge some with reshape");
   }
-  return {dot_general(a.value, b.value, {a.letters, b.letters, out}), out};
+  return {recognize_attention(dot_general(a.value, b.value, {a.letters, b.letters, out})), out};
 }
 
 DType product_type(const Call& call, const std::vector<ValueRef>& factors) {
@@ -98,13 +98,9 @@ Object matmul(Call& call) {
   if (a.ndim() == 0 || b.ndim() == 0)
     call.reject(a.ndim() == 0 ? "a" : "b", "a matrix product needs at least one dimension, and this is a scalar",
                 "use * to scale");
-  const auto letters = [](const ValueRef& x, const char* of_matrix) {
-    return x.ndim() == 1 ? "k" : batch_letters(x.ndim() - 2) + of_matrix;
-  };
   const DType dtype = product_type(call, {a, b});
-  return multiply({convert_to(a, dtype), letters(a, "mk")}, {convert_to(b, dtype), letters(b, "kn")},
-                  std::string(kBatchLetters) + "mn", Stretch::kBatches)
-      .value;
+  const ValueRef left = convert_to(a, dtype);
+  return matrix_product(left, convert_to(b, dtype));
 }
 
 // The letters of one operand or of the result, with `...` written out as `batch` letters.
@@ -189,6 +185,14 @@ Object einsum(Call& call) {
 }
 
 }  // namespace
+
+ValueRef matrix_product(const ValueRef& a, const ValueRef& b) {
+  const auto letters = [](const ValueRef& x, const char* of_matrix) {
+    return x.ndim() == 1 ? "k" : batch_letters(x.ndim() - 2) + of_matrix;
+  };
+  return multiply({a, letters(a, "mk")}, {b, letters(b, "kn")}, std::string(kBatchLetters) + "mn", Stretch::kBatches)
+      .value;
+}
 
 Family product_family() {
   return {"Products",

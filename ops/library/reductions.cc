@@ -35,6 +35,7 @@ ValueRef mean(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
 }
 
 ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
+  mark_as_row_operation(x);
   const ValueRef wide = whole_and_wide(x, dims);
   const ValueRef centred = wide - mean_of(wide, dims);
   const ValueRef degrees = map(ElementwiseOp::kMaximum, {count_of(x, dims) - call.number("correction", 1), 0});
@@ -42,6 +43,7 @@ ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
 }
 
 ValueRef logsumexp(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
+  mark_as_row_operation(x);
   const ValueRef wide = whole_and_wide(x, dims);
   const ValueRef top = pass_through(reduce(wide, ReduceOp::kMax, dims), op::View::kDetach);
   const ValueRef shift = where(map(ElementwiseOp::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
@@ -62,6 +64,8 @@ ValueRef whole_and_wide(const ValueRef& x, const std::vector<int>& dims) {
   require_complete(x);
   return widened(x);
 }
+
+void mark_as_row_operation(const ValueRef& x) { x.builder().scope().inputs = {x.id()}; }
 
 ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims) {
   return reduce(widened(x), ReduceOp::kSum, dims) / count_of(x, dims);

@@ -81,7 +81,7 @@ constexpr Synonyms kSynonyms[] = {
     {"where(mask, value, x)", " maskedfill "},
     {"zeros_like(x) + 1", " oneslike "},
     {"x * (noise > p) / (1 - p), where noise is an input with `init: uniform`", " dropout "},
-    {"softmax(q @ transpose(k) / sqrt(width)) @ v", " scaleddotproductattention "},
+    {"attention", " scaleddotproductattention dotproductattention sdpa flashattention flashattnfunc "},
     {"clip_by_global_norm", " clipgradnorm "},
     {"as no step at all: a rank waits when it needs a result", " barrier wait synchronize "},
 };

@@ -82,27 +82,6 @@ void move_sharding(const ValueRef& x, int d, const Shape& after, std::vector<Dim
       .raise();
 }
 
-// One of `sizes` may be -1. Each sharding moves to the dimension at which its blocks begin, or the reshape is refused.
-ValueRef reshape(const ValueRef& x, const std::vector<Extent>& sizes) {
-  const Mesh& mesh = x.builder().mesh();
-  AxisSet uneven = 0;
-  for (const Dim& dim : x.layout().dims) uneven |= dim.whole.axes();
-  for (const Extent& size : sizes) uneven |= size.axes();
-  const auto shapes = PerRank<Shape>::tabulate(mesh, uneven, [&](int rank) {
-    for (const int axis : axes_in(x.layout().axes_where(Placement::kOn)))
-      rank = mesh.with_index(rank, axis, x.placement(axis).index);
-    return resolved_shape(x, sizes, rank, uneven != 0);
-  });
-  std::vector<Dim> dims;
-  for (size_t e = 0; e < sizes.size(); ++e) {
-    dims.emplace_back(Extent::tabulate(mesh, uneven, [&](int rank) { return shapes.at(rank)[e]; }).simplified(mesh));
-  }
-  for (int d = 0; d < x.ndim(); ++d) {
-    if (!x.dim(d).cuts.empty()) move_sharding(x, d, shapes.at(0), dims);
-  }
-  return view(x, std::move(dims));
-}
-
 Object transpose(Call& call) {
   const ValueRef x = call.tensor("x");
   if (x.ndim() < 2 && !call.has("a") && !call.has("b"))
@@ -241,6 +220,26 @@ Object shape(Call& call) {
 }
 
 }  // namespace
+
+ValueRef reshape(const ValueRef& x, const std::vector<Extent>& sizes) {
+  const Mesh& mesh = x.builder().mesh();
+  AxisSet uneven = 0;
+  for (const Dim& dim : x.layout().dims) uneven |= dim.whole.axes();
+  for (const Extent& size : sizes) uneven |= size.axes();
+  const auto shapes = PerRank<Shape>::tabulate(mesh, uneven, [&](int rank) {
+    for (const int axis : axes_in(x.layout().axes_where(Placement::kOn)))
+      rank = mesh.with_index(rank, axis, x.placement(axis).index);
+    return resolved_shape(x, sizes, rank, uneven != 0);
+  });
+  std::vector<Dim> dims;
+  for (size_t e = 0; e < sizes.size(); ++e) {
+    dims.emplace_back(Extent::tabulate(mesh, uneven, [&](int rank) { return shapes.at(rank)[e]; }).simplified(mesh));
+  }
+  for (int d = 0; d < x.ndim(); ++d) {
+    if (!x.dim(d).cuts.empty()) move_sharding(x, d, shapes.at(0), dims);
+  }
+  return view(x, std::move(dims));
+}
 
 ValueRef flatten(const ValueRef& x) { return reshape(x, {-1}); }
 

@@ -419,4 +419,27 @@ KernelDemand demand_of(const ElementwiseKernel& map) {
   return demand;
 }
 
+template <>
+KernelDemand demand_of(const FusedKernel& kernel) {
+  using Node = FusedComputation::Node;
+  const FusedComputation& fused = *kernel.computation;
+  KernelDemand demand;
+  for (const auto* tensors : {&fused.inputs, &fused.outputs}) {
+    for (const FusedComputation::Tensor& tensor : *tensors) {
+      double bytes = byte_size(tensor.dtype);
+      for (size_t d = 0; d < fused.shape.size(); ++d)
+        bytes *= tensor.strides[d] == 0 ? 1 : static_cast<double>(fused.shape[d]);
+      demand.bytes += bytes;
+    }
+  }
+  for (const Node& node : fused.nodes) {
+    if (node.kind != Node::kElementwise && node.kind != Node::kReduce) continue;
+    const bool is_short = node.is_per_row && node.kind == Node::kElementwise;
+    const int64_t elements = fused.elements() / (is_short ? fused.shape.back() : 1);
+    demand.elements += static_cast<double>(elements);
+    if (node.kind == Node::kElementwise && is_function(node.formula)) demand.functions += static_cast<double>(elements);
+  }
+  return demand;
+}
+
 }  // namespace spmdrun

@@ -72,6 +72,9 @@ ValueRef reduce(const ValueRef& x, ReduceOp op, const std::vector<int>& dims);
 // Undoes a broadcast.
 ValueRef sum_to(const ValueRef& x, const std::vector<Dim>& dims);
 ValueRef dot_general(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters);
+// The operands are those of op::Attention, but their leading dimensions all broadcast. Only those and the queries
+// may be sharded.
+ValueRef attention(const AttentionOptions& options, const std::vector<ValueRef>& operands);
 
 // The indices' dimensions replace `dim`.
 ValueRef take(const ValueRef& table, const ValueRef& indices, int dim);

@@ -20,6 +20,7 @@ struct VjpContext {
   std::function<ValueRef(ValueId)> saved;  // a forward value, which is then kept alive or recomputed
   size_t position = 0;                     // of the operand whose gradient is wanted
   std::vector<Extent> offsets;             // Concat keeps its operands' offsets here
+  std::vector<ValueRef> gradients;         // and Attention the gradients of all its operands
 
   const Graph& graph() const { return gradient.builder().graph; }
   ValueRef operand(size_t i) const { return saved(instruction.operands[i]); }

@@ -9,6 +9,7 @@
 #include "interpreter/frontend/sema/outputs.h"
 #include "interpreter/frontend/sema/precheck.h"
 #include "interpreter/frontend/sema/setup.h"
+#include "ops/ir/elision.h"
 
 namespace spmdrun {
 namespace {
@@ -19,13 +20,14 @@ struct Pass {
   std::vector<std::vector<NamedTensor>> equals;   // likewise, in the reference
 };
 
-// A later step may show that a loop has to be unrolled, and then the pass starts again.
+// A later step may show that a loop has to be unrolled, or attention spelt out, and then the pass starts again.
 Pass run_pass(Setup& setup, Elaborator::Role role, const std::vector<Compared>& names, Unrolling& unrolling) {
   const std::vector<std::vector<NamedTensor>> none(names.size());
   for (int restarts = 0;; ++restarts) {
     // A program that needs many loops unrolled would otherwise take a pass for each.
     if (restarts == 8) unrolling.up_to_count = 256;
     Pass pass{std::make_unique<Elaborator>(setup, role, unrolling), none, none};
+    pass.elaborator->builder.spells_out_attention = unrolling.spells_out_attention;
     try {
       pass.elaborator->run_program();
       for (size_t i = 0; i < names.size(); ++i) {
@@ -36,6 +38,8 @@ Pass run_pass(Setup& setup, Elaborator::Role role, const std::vector<Compared>& 
       return pass;
     } catch (const MustUnroll& needed) {
       unrolling.sites.insert(pass.elaborator->site_of_loop(needed.loop_begin));
+    } catch (const MustSpellOutAttention&) {
+      unrolling.spells_out_attention = true;
     }
   }
 }
@@ -117,6 +121,19 @@ std::set<ValueId> lossy_values_in(const Builder& builder) {
   return lossy;
 }
 
+void elide_unused_scores(CheckedProgram& program) {
+  std::vector<ValueId> on_ranks;
+  std::vector<ValueId> on_one_device;
+  for (const Output& output : program.outputs) {
+    on_ranks.push_back(output.value);
+    for (const ValueId value : {output.reference, output.equals}) {
+      if (value != kNoValue) on_one_device.push_back(value);
+    }
+  }
+  elide_replaced_values(program.graph, on_ranks);
+  elide_replaced_values(program.reference, on_one_device);
+}
+
 CheckedProgram check(Setup& setup, const Overrides& overrides) {
   Unrolling no_loops{.up_to_count = INT64_MAX};
   Elaborator constants(setup, Elaborator::kConstants, no_loops);
@@ -169,6 +186,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   checked.graph = std::move(builder.graph);
   checked.reference = std::move(reference.elaborator->builder.graph);
   checked.warnings = std::move(builder.warnings);
+  elide_unused_scores(checked);
   return checked;
 }
 

@@ -21,6 +21,7 @@ struct Unrolling {
   std::set<int> sites;
   int64_t up_to_count = 2;  // shorter loops are always unrolled
   int64_t work = 0;
+  bool spells_out_attention = false;
 };
 
 // Ends the pass: the program is too long once its functions and loops are written out.
