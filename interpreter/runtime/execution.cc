@@ -100,7 +100,7 @@ Execution::Execution(Job job, Backend& backend, const std::vector<bool>& probed)
   prepare_backend();
   const int end = backend.only_rank() ? first_rank_ + 1 : job_.graph.mesh.ranks();
   for (int rank = first_rank_; rank < end; ++rank) {
-    ranks_.emplace_back(context_, plan_.of(rank), rank, backend.device(rank)).prepare_kernels();
+    ranks_.emplace_back(context_, plan_.of(rank), rank, backend.device(rank)).runner.prepare_kernels();
   }
 }
 
