@@ -184,12 +184,12 @@ bool divides_by_power_of_two(const ElementwiseKernel& kernel) {
 }  // namespace
 
 template <>
-KernelFault run(const ElementwiseKernel& kernel, Threads& /*threads*/) {
+KernelFault run(const ElementwiseKernel& kernel, Threads& threads) {
   if (divides_by_power_of_two(kernel)) {
     ElementwiseKernel product = kernel;
     product.formula = ElementwiseOp::kMul;
     product.operands[1].real = 1 / kernel.operands[1].real;
-    return run(product);
+    return run(product, threads);
   }
   if (only_moves_bytes(kernel) && move_bytes(kernel)) return {};
   return with_arithmetic(kernel.arithmetic, [&](auto zero) { return TiledLoop<decltype(zero)>(kernel).run(); });
