@@ -3,17 +3,22 @@ load("//tools/build:cc.bzl", "unity_test")
 unity_test(
     name = "operations",
     srcs = [
+        "attention_test.cc",
         "derivatives_test.cc",
         "edge_cases_test.cc",
         "every_placement_test.cc",
         "examples.cc",
         "examples.h",
+        "fusion_test.cc",
     ],
     data = ["//tools/pytorch:cases.yaml"],
     deps = [
+        "//interpreter/backends/cpu",
         "//ops/library",
+        "//ops/primitives",
         "//tests:main",
         "//tests/common",
+        "//tests/interpreter/runtime:sketch",
     ],
 )
 

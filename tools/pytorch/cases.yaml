@@ -11,6 +11,8 @@ inputs:
   t: {shape: [2, 2, 3]}
   u: {shape: [2, 3, 2]}
   square: {shape: [3, 3]}
+  heads: {shape: [4, 2, 2]}
+  keys: {shape: [2, 3, 2]}
   ties: {data: [[1, 0, 1], [-2, -2, 0]]}
   others: {data: [[1, 0, 2], [-2, -3, 1]]}
   halves: {data: [-2.5, -1.5, -0.5, 0.5, 1.5, 2.5]}
@@ -86,6 +88,13 @@ f64:
     embedding(ids, w); embedding(cols, w); embedding(no_ids, w); embedding(cast(ids, i32), w)
     cross_entropy(x, ids); cross_entropy(t, cols); cross_entropy(v, select(ids, 0, 0)); cross_entropy(300 * x, ids)
     cross_entropy(x, softmax(y)); cross_entropy(masked, ids); one_hot(ids, 3); one_hot(cols, 4); one_hot(no_ids, 2)
+  attention: |
+    attention(x, y, p); attention(x, square, w); attention(x, square, w, causal=true); attention(square, x, y, causal=true)
+    attention(t, t, t, causal=true, scale=2); attention(t, square, u, scale=-0.5); attention(t, x, y, scale=0)
+    attention(heads, keys, u); attention(heads, keys, u, causal=true); attention(heads, keys, u, mask=b)
+    attention(heads, unsqueeze(w, 0), unsqueeze(w * w, 0), mask=unsqueeze(c, 0)); attention(30 * x, 30 * square, w)
+    attention(x, square, w, mask=y); attention(x, square, w, mask=detach(masked)); attention(empty, square, w)
+    attention(x, square, w, mask=b * (unsqueeze(ids, 1) > 0)); attention(x, empty, empty)
   selection: |
     topk(x, 2)[0]; topk(x, 2)[1]; topk(t, 1, dim=0)[0]; topk(t, 2, dim=-2)[1]; topk(x, 0)[0]; topk(ends, 3)[0]
     topk(detach(ties), 2)[0]; topk(empty, 2)[1]
@@ -118,6 +127,7 @@ narrow_floats: |
   x + v; x * p; x / p; p ** 2; k * 0.3; k / n; k + x; exp(x); log(p); rsqrt(p); tanh(x); sigmoid(x); silu(x); gelu(x)
   gelu(x, approximate=tanh); x @ w; sum(t, dim=0); mean(x); var(x, dim=1); logsumexp(x, 1); cumsum(x, 1); softmax(x)
   log_softmax(x); layer_norm(x); rms_norm(x); cross_entropy(x, ids); cast(cast(x, f64) / 3, like=x); sum(ones([3000]))
+  attention(heads, keys, u, causal=true)
 
 # The library's optimizers, and the options to try beside the defaults.
 optimizers:

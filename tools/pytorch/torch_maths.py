@@ -46,6 +46,14 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return functional.cross_entropy(rows, labels.reshape(rows.shape if labels.is_floating_point() else -1))
 
 
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, causal: bool = False, mask: Tensor | None = None, scale: float | None = None
+) -> Tensor:
+    """PyTorch has to be told that heads are grouped."""
+    is_grouped = min(q.ndim, k.ndim) >= 3 and 1 < k.shape[-3] < q.shape[-3]
+    return functional.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=is_grouped)
+
+
 def grad(loss: Tensor, *values: Tensor) -> Any:
     if loss.requires_grad:
         found = torch.autograd.grad(loss, values, retain_graph=True, materialize_grads=True)
@@ -81,6 +89,7 @@ MATHS: dict[str, Callable[..., Any]] = {
     "shape": lambda x, dim=None: list(x.shape) if dim is None else x.shape[dim],
     "softmax": lambda x, dim=-1: torch.softmax(x, dim),
     "log_softmax": lambda x, dim=-1: torch.log_softmax(x, dim),
+    "attention": attention,
     "layer_norm": lambda x, eps=1e-5: functional.layer_norm(x, x.shape[-1:], eps=eps),
     "rms_norm": lambda x, eps=1e-5: functional.rms_norm(x, x.shape[-1:], eps=eps),
     "embedding": functional.embedding,

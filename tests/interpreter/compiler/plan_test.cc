@@ -74,52 +74,65 @@ TEST_CASE("a loop copies only what it must") {
   }
 }
 
-// A letter for each kernel of rank 0: Alone, Starts, joins in Order, or Joins.
-std::string groups(const Sketch& sketch, const Values& outputs, Fusion::Link Fusion::*kind) {
-  const Plan plan = make_plan(sketch.scheduled(), outputs, {});
-  std::string letters;
+// For each kernel of rank 0, how many instructions it computes.
+std::vector<size_t> kernel_sizes(const Sketch& sketch, const Values& outputs, const std::vector<bool>& probed = {}) {
+  const Plan plan = make_plan(sketch.scheduled(), outputs, probed);
+  std::vector<size_t> sizes;
   for (const Step& step : plan.of(0).steps) {
-    if (const auto* launch = std::get_if<std::unique_ptr<step::Launch>>(&step.action))
-      letters += "ASOJ"[(*launch)->fusion.*kind];
-    if (const auto* slice = std::get_if<std::unique_ptr<step::DynamicSlice>>(&step.action))
-      letters += "ASOJ"[(*slice)->fusion.*kind];
+    if (boxed_step<step::Launch>(step.action) != nullptr || boxed_step<step::TupleLaunch>(step.action) != nullptr)
+      sizes.push_back(step.instructions().size());
   }
-  return letters;
+  return sizes;
 }
 
-TEST_CASE("a plan has the loop groups and the tile groups of its kernels") {
+TEST_CASE("consecutive steps over one shape become one kernel") {
+  using Sizes = std::vector<size_t>;
   Sketch sketch(mesh_of({2}));
-  const Layout large = sketch.whole({256, 256});
-  const ValueId x = sketch.input(DType::kF32, large);
+  const ValueId x = sketch.input(DType::kF32, sketch.whole(kSquare));
   const auto negated = [&](ValueId value) { return sketch.map(ElementwiseOp::kNeg, {value}); };
-  const auto check = [&](ValueId output, const std::string& loop_groups, const std::string& tile_groups) {
-    CHECK(groups(sketch, {output}, &Fusion::loop) == loop_groups);
-    CHECK(groups(sketch, {output}, &Fusion::tile) == tile_groups);
+  const auto summed = [&](ValueId value, const Shape& to) {
+    return sketch.add(op::Reduce{}, {value}, DType::kF32, sketch.whole(to));
   };
-  SUBCASE("a reduction of rows is in the tile group alone") {
-    const ValueId y = negated(negated(x));
-    const ValueId sums = sketch.add(op::Reduce{}, {y}, DType::kF32, sketch.whole({256, 1}));
-    check(negated(sketch.map(ElementwiseOp::kDiv, {y, sums})), "SJASJ", "SJJJJ");
+  SUBCASE("with a reduction of rows and the steps on its result, and no buffer for any of them") {
+    const ValueId y = negated(x);
+    const ValueId z = sketch.map(ElementwiseOp::kDiv, {y, negated(summed(y, {32, 1}))});
+    CHECK(kernel_sizes(sketch, {z}) == Sizes{4});
+    CHECK(planned_peak_bytes(sketch.scheduled(), {z, x})[0] == 2 * kSquareBytes);
+    CHECK(planned_peak_bytes(sketch.scheduled(), {z})[0] == kSquareBytes);
   }
-  SUBCASE("small tensors are not tiled") {
-    check(negated(negated(sketch.input(DType::kF32, sketch.whole(kSquare)))), "SJ", "AA");
+  SUBCASE("but not with a reduction of columns") {
+    CHECK(kernel_sizes(sketch, {summed(negated(negated(x)), {1, 32})}) == Sizes{2, 1});
   }
-  SUBCASE("reading a result transposed starts new groups") {
-    check(negated(sketch.permute(negated(x), {1, 0})), "SS", "SS");
+  SUBCASE("reading a result transposed starts another") {
+    CHECK(kernel_sizes(sketch, {negated(sketch.permute(negated(x), {1, 0}))}) == Sizes{1, 1});
   }
   SUBCASE("so does an exchange") {
     const ValueId terms = sketch.input(DType::kF32, sketch.all({4}, Placement::partial()));
     const ValueId y = negated(x);
     sketch.exchange(CollectiveKind::kAllReduce, terms, sketch.whole({4}));
-    check(negated(y), "SS", "SS");
+    CHECK(kernel_sizes(sketch, {negated(y)}) == Sizes{1, 1});
   }
-  SUBCASE("a slice may start anywhere in its operand") {
-    const ValueId half =
-        sketch.add(op::DynamicSlice{0, true}, {negated(x), sketch.integer(7)}, DType::kF32, sketch.whole({128, 256}));
-    check(negated(half), "SSJ", "SSJ");
+  SUBCASE("and a probe") {
+    const ValueId y = negated(negated(x));
+    const ValueId z = negated(y);
+    std::vector<bool> probed(sketch.graph.size());
+    probed[sketch.graph.values[y].definer] = true;
+    CHECK(kernel_sizes(sketch, {z}, probed) == Sizes{2, 1});
   }
-  SUBCASE("a tile group goes on into the next iteration") {
-    check(sketch.loop(9, {x}, [&](ValueId, const Values& c) { return Values{negated(negated(c[0]))}; })[0], "SJ", "JJ");
+  SUBCASE("a step on a weight runs before the kernel that broadcasts it") {
+    const ValueId weight = sketch.input(DType::kF32, sketch.whole({32}));
+    const ValueId y = negated(x);
+    CHECK(kernel_sizes(sketch, {sketch.map(ElementwiseOp::kMul, {y, negated(weight)})}) == Sizes{1, 2});
+  }
+  SUBCASE("steps that share no tensor stay apart") {
+    const ValueId other = sketch.input(DType::kF32, sketch.whole(kSquare));
+    const ValueId y = negated(negated(x));
+    CHECK(kernel_sizes(sketch, {y, negated(other)}) == Sizes{2, 1});
+  }
+  SUBCASE("a kernel keeps to its limits") {
+    Values all = {x};
+    for (int i = 0; i < 2 * kMaxKernelOutputs; ++i) all.push_back(negated(all.back()));
+    CHECK(kernel_sizes(sketch, all) == Sizes{kMaxKernelOutputs, kMaxKernelOutputs});
   }
 }
 

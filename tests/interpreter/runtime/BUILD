@@ -44,10 +44,3 @@ unity_test(
         "//tests:main",
     ],
 )
-
-cc_library(
-    name = "fusing_launcher",
-    testonly = True,
-    hdrs = ["fusing_launcher.h"],
-    deps = ["//interpreter/runtime:interfaces"],
-)

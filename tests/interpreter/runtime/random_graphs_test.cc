@@ -1,5 +1,5 @@
-// Aliases, writes in place, exchanges in flight and nested loops meet in more ways than can be listed, so they are
-// drawn.
+// Aliases, fusion, writes in place, exchanges in flight and nested loops meet in more ways than can be listed, so they
+// are drawn.
 #include <doctest/doctest.h>
 
 #include <random>
@@ -15,14 +15,10 @@
 namespace spmdrun {
 namespace {
 
-// The side of the smallest square that is tiled.
-constexpr int64_t kTiledSide = 128;
-
-// Every tensor is a replicated square of i64, which wraps alike in the run and in the evaluator.
+// Every tensor is a replicated square or column of i64, which wraps alike in the run and in the evaluator.
 class RandomGraph {
  public:
-  explicit RandomGraph(unsigned seed) : RandomGraph(seed, seed % 2 == 0 ? 4 : 12) {}
-  RandomGraph(unsigned seed, int64_t side) : sketch(mesh_of({3})), random_(seed), side_(side) {
+  explicit RandomGraph(unsigned seed) : sketch(mesh_of({3})), random_(seed), side_(seed % 2 == 0 ? 4 : 12) {
     for (int i = 0; i < 3; ++i) tensors_.push_back(sketch.input(DType::kI64, square()));
     numbers_.push_back(sketch.integer(3));
     add_steps(0);
@@ -42,10 +38,10 @@ class RandomGraph {
   }
 
   void add_steps(int depth) {
-    for (size_t left = 1 + below(depth == 0 ? 14 : 7); left > 0; --left) {
-      if (depth < 3 && below(5) == 0) {
+    for (size_t left = 1 + below(depth == 0 ? 24 : 7); left > 0; --left) {
+      if (depth < 3 && below(9) == 0) {
         add_loop(depth);
-      } else if (below(4) == 0) {
+      } else if (below(7) == 0) {
         add_exchange();
       } else {
         tensors_.push_back(compute(pick(tensors_), pick(tensors_)));
@@ -54,13 +50,12 @@ class RandomGraph {
   }
 
   ValueId compute(ValueId a, ValueId b) {
-    switch (below(8)) {
+    switch (below(14)) {
       case 0:
         return sketch.permute(a, {1, 0});
       case 1:
         return sketch.add(op::View{}, {a}, DType::kI64, square());
       case 2:
-        if (side_ >= kTiledSide) return shifted(a);  // a product would take too long
         return sketch.add(op::DotGeneral{"ij", "jk", "ik"}, {a, b}, DType::kI64, square());
       case 3: {
         const ValueId row = sketch.add(op::Reduce{}, {a}, DType::kI64, sketch.whole({1, side_}));
@@ -70,6 +65,19 @@ class RandomGraph {
         numbers_.push_back(sketch.map(ElementwiseOp::kSub, {pick(numbers_), pick(numbers_)}));
         numbers_.back() = sketch.map(ElementwiseOp::kMod, {numbers_.back(), sketch.integer(1009)});
         return sketch.map(ElementwiseOp::kAdd, {a, numbers_.back()});
+      case 5:
+        return shifted(a);
+      case 6:
+      case 7: {
+        ValueId column = sketch.add(op::Reduce{}, {a}, DType::kI64, sketch.whole({side_, 1}));
+        if (below(2) == 0) columns_.push_back(column);
+        if (!columns_.empty()) column = sketch.map(ElementwiseOp::kSub, {column, pick(columns_)});
+        return sketch.map(ElementwiseOp::kAdd, {b, column});
+      }
+      case 8:
+        if (columns_.empty()) return a;
+        columns_.push_back(sketch.map(ElementwiseOp::kNeg, {pick(columns_)}));
+        return sketch.map(ElementwiseOp::kMul, {a, columns_.back()});
       default:
         return sketch.map(below(2) == 0 ? ElementwiseOp::kAdd : ElementwiseOp::kSub, {a, b});
     }
@@ -107,6 +115,7 @@ class RandomGraph {
     };
     const size_t tensors = tensors_.size();
     const size_t numbers = numbers_.size();
+    const size_t columns = columns_.size();
     const auto count = static_cast<int64_t>(1 + below(3));
     const std::vector<ValueId> finals = sketch.loop(count, starts, [&](ValueId index, const auto& carried) {
       numbers_.push_back(index);
@@ -118,12 +127,14 @@ class RandomGraph {
     });
     tensors_.resize(tensors);
     numbers_.resize(numbers);
+    columns_.resize(columns);
     remember(finals);
   }
 
   std::mt19937 random_;
   int64_t side_;
   std::vector<ValueId> tensors_;
+  std::vector<ValueId> columns_;  // with one element for each row
   std::vector<ValueId> numbers_;
 };
 
@@ -133,25 +144,6 @@ TEST_CASE("random graphs give what the plain evaluator gives") {
     INFO("seed ", seed);
     const RandomGraph random(seed);
     check_run(random.sketch, random.outputs, *backend);
-  }
-}
-
-TEST_CASE("random graphs of large tensors give the same bits in tile groups as kernel by kernel") {
-  const Mesh mesh = mesh_of({3});
-  const auto serial = open_cpu_backend_on(mesh, 1);
-  const auto threaded = open_cpu_backend_on(mesh, 6);
-  WatchedBackend unfused(*serial, mesh);
-  unfused.fuses = false;
-  for (unsigned seed = 0; seed < 60; ++seed) {
-    INFO("seed ", seed);
-    const RandomGraph random(seed, kTiledSide);
-    const Job job = random.sketch.job(random.outputs);
-    const RunResult wanted = run_job(job, unfused);
-    const RunResult got = run_job(job, seed % 3 == 0 ? *threaded : *serial);
-    for (size_t i = 0; i < got.outputs.size(); ++i) {
-      const bool is_same = got.outputs[i][0].value().bytes == wanted.outputs[i][0].value().bytes;
-      CHECK(is_same);
-    }
   }
 }
 

@@ -28,7 +28,6 @@ class WatchedBackend : public Backend, private Transport {
   std::function<void(int rank, const Kernel& kernel, int instruction)> on_launch;
   // A rank's exchange stays unfinished while this returns false.
   std::function<bool(int rank)> may_finish;
-  bool fuses = true;
 
   std::string name() const override { return inner_.name(); }
   std::string description() const override { return inner_.description(); }
@@ -55,9 +54,10 @@ class WatchedBackend : public Backend, private Transport {
     void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) override {
       inner.download(host, from, bytes, deadline);
     }
-    void launch(const Kernel& kernel, int instruction, const Fusion& fusion) override {
+    void prepare(const FusedKernel& kernel, int64_t executions) override { inner.prepare(kernel, executions); }
+    void launch(const Kernel& kernel, int instruction) override {
       if (owner.on_launch) owner.on_launch(rank, kernel, instruction);
-      inner.launch(kernel, instruction, owner.fuses ? fusion : Fusion());
+      inner.launch(kernel, instruction);
     }
     std::optional<FaultAt> synchronize(Deadline deadline) override { return inner.synchronize(deadline); }
     void flush() override { inner.flush(); }
