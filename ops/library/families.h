@@ -23,13 +23,11 @@ Family per_rank_family();
 
 // Shared between families. The reduced dimensions stay, with size 1, and floats are not narrowed again.
 ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims);
-// `x`, widened, for an operation that is not linear in it and needs all of `dims`.
+// `x`, widened, for an operation that is not linear in it and needs all of `dims`. If that is just the last, the
+// operation is marked as one on rows: its gradient computes the values as large as `x` again, inside its own kernel.
 ValueRef whole_and_wide(const ValueRef& x, const std::vector<int>& dims);
 // The float type of a result computed from `x`.
 DType float_type_of(const ValueRef& x);
-// Marks the operation being built as one pass over the rows of `x`. Its gradient computes the values as large as `x`
-// again, so that neither pass stores them.
-void mark_as_row_operation(const ValueRef& x);
 // a @ b, for matrices of one type.
 ValueRef matrix_product(const ValueRef& a, const ValueRef& b);
 Object scaled_dot_product_attention(Call& call);

@@ -8,7 +8,6 @@ namespace {
 
 // Subtracts the largest entry along `dim`, so that exp cannot overflow.
 ValueRef minus_max(const ValueRef& x, int dim) {
-  mark_as_row_operation(x);
   const ValueRef wide = whole_and_wide(x, {dim});
   return wide - pass_through(reduce(wide, ReduceOp::kMax, {dim}), op::View::kDetach);
 }
@@ -58,7 +57,6 @@ enum class Norm { kLayer, kRms };
 Object normalize(Call& call, Norm norm) {
   const ValueRef x = call.tensor("x");
   const int last = call.dim("", x.ndim(), -1);
-  mark_as_row_operation(x);
   ValueRef wide = whole_and_wide(x, {last});
   if (norm == Norm::kLayer) wide = wide - mean_of(wide, {last});
   return convert_to(wide * map(ElementwiseOp::kRsqrt, {mean_of(wide * wide, {last}) + call.number("eps", 1e-5)}),

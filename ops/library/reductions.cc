@@ -35,7 +35,6 @@ ValueRef mean(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
 }
 
 ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
-  mark_as_row_operation(x);
   const ValueRef wide = whole_and_wide(x, dims);
   const ValueRef centred = wide - mean_of(wide, dims);
   const ValueRef degrees = map(ElementwiseOp::kMaximum, {count_of(x, dims) - call.number("correction", 1), 0});
@@ -43,7 +42,6 @@ ValueRef variance(Call& call, const ValueRef& x, const std::vector<int>& dims) {
 }
 
 ValueRef logsumexp(Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) {
-  mark_as_row_operation(x);
   const ValueRef wide = whole_and_wide(x, dims);
   const ValueRef top = pass_through(reduce(wide, ReduceOp::kMax, dims), op::View::kDetach);
   const ValueRef shift = where(map(ElementwiseOp::kAbs, {top}) < std::numeric_limits<double>::infinity(), top, 0);
@@ -60,12 +58,11 @@ Reducer extreme(ReduceOp op) {
 DType float_type_of(const ValueRef& x) { return is_float(x.dtype()) ? x.dtype() : x.builder().default_float; }
 
 ValueRef whole_and_wide(const ValueRef& x, const std::vector<int>& dims) {
+  if (dims == std::vector{x.ndim() - 1}) x.builder().scope().inputs = {x.id()};
   for (const int d : dims) require_whole(x, d);
   require_complete(x);
   return widened(x);
 }
-
-void mark_as_row_operation(const ValueRef& x) { x.builder().scope().inputs = {x.id()}; }
 
 ValueRef mean_of(const ValueRef& x, const std::vector<int>& dims) {
   return reduce(widened(x), ReduceOp::kSum, dims) / count_of(x, dims);

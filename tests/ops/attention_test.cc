@@ -38,8 +38,8 @@ inputs:
   v: {{shape: [2, 128, 3], placement: replicated}}
   noise: {{shape: [128, 128], placement: replicated}}
 functions:
-  weigh(s):
-    - return: 1 * softmax(s)
+  weigh(s, dim=-1):
+    - return: 1 * softmax(s, dim)
   scores(q, k):
     - return: einsum("grsk,gtk->grst", q, k)
   mix(p, v):
@@ -88,7 +88,7 @@ TEST_CASE("spelt-out attention is recognised, and keeps its meaning") {
 }
 
 TEST_CASE("steps that only resemble attention stay as they are") {
-  for (const char* result : {
+  for (const std::string result : {
            "mix(softmax(scores(q, k), dim=2), v)",
            "mix(detach(softmax(scores(q, k))), v)",
            "mix(softmax(-scores(q, k)), v)",

@@ -1,6 +1,7 @@
 """Times the contestants in turn, and prints their medians as Markdown tables. tools/bench runs it."""
 
 import argparse
+import json
 import os
 import re
 import statistics
@@ -26,12 +27,16 @@ class Race:
     repeat: int = 0  # none: the whole process is timed
     limit: str = ""  # the arguments of `limits`
     elements: int = 0
+    dtype: str = "f32"
+    has_jax: bool = True
 
 
 RACES = [
     Race("`first`, whole process", "first", 0.01),
     Race("`mlp`", "mlp", 0.95, 9, "products 1,512,2048,1024 2,512,1024,2048 2,1024,2048,512"),
-    Race("`attention`", "attention", 0.7, 41, "products 16,256,256,64 16,256,64,256 1,1024,512,256"),
+    Race("`attention`", "attention", 0.6, 41, "products 16,256,256,64 16,256,64,256 1,1024,512,256"),
+    Race("`llama`", "llama", 0.8, 3, has_jax=False),
+    Race("`llama` in bf16", "llama", 0.8, 3, dtype="bf16", has_jax=False),
     Race(
         "`train`, 100 iterations",
         "train",
@@ -55,13 +60,12 @@ def contestants(race: Race) -> dict[str, Callable[[], float]]:
         if race.repeat == 0:
             return statistics.median(spmdrun(workload(race.workload)).seconds for _ in range(11))
         sizes = ["--set", f"n={race.elements}"] if race.elements else []
-        return seconds_of_steps(workload(race.workload), race.repeat, *sizes)
+        return seconds_of_steps(workload(race.workload), race.repeat, "--dtype", race.dtype, *sizes)
 
-    entrants = {
-        "spmdrun": own,
-        "PyTorch": peer(sys.executable, HERE / "in_pytorch.py", race.workload),
-        "JAX": peer(sys.executable, HERE / "in_jax.py", race.workload),
-    }
+    name = race.workload if race.dtype == "f32" else f"{race.workload}-{race.dtype}"
+    entrants = {"spmdrun": own, "PyTorch": peer(sys.executable, HERE / "in_pytorch.py", name)}
+    if race.has_jax:
+        entrants["JAX"] = peer(sys.executable, HERE / "in_jax.py", name)
     if race.elements:
         launch = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", 2]
         entrants["Open MPI"] = peer(*launch, BUILT / "tools/benchmark/in_mpi")
@@ -79,6 +83,22 @@ def print_race(race: Race, rounds: int) -> None:
     if race.repeat == 0:
         cells[0] += f", {spmdrun(workload(race.workload)).megabytes:.0f} MB"
     print_row(race.title, *cells, f"{ratio:.2g}", f"{race.goal} {'met' if ratio <= race.goal else 'missed'}")
+
+
+def print_goal(title: str, figure: float, goal: float, unit: str, beside: str = "") -> None:
+    met = "met" if figure <= goal else "missed"
+    print_row(title, f"{figure:.3g}{unit}{beside}", f"{goal:g}{unit} {met}")
+
+
+def print_cost_of_llama(rounds: int) -> None:
+    step = contestants(next(race for race in RACES if race.workload == "llama"))["PyTorch"]
+    runs = [(spmdrun(workload("llama"), "--json", "-"), step()) for _ in range(rounds)]
+    seconds = statistics.median(verified.seconds for verified, _ in runs)
+    print_heading("`llama` in f32", "figure", "goal")
+    print_goal("peak on a rank", max(json.loads(runs[0][0].output)["peak_bytes"]) / 1e6, 250, " MB")
+    ratio = seconds / statistics.median(of_pytorch for _, of_pytorch in runs)
+    print_goal("verified, whole process, in PyTorch's steps", ratio, 8, "", f" ({duration(seconds)})")
+    print_goal("verified, memory", statistics.median(verified.megabytes for verified, _ in runs) / 1e3, 1.5, " GB")
 
 
 def print_machine() -> None:
@@ -103,6 +123,8 @@ def main() -> None:
         print_heading("workload", *COLUMNS, "ratio to the fastest peer", "goal")
         for race in races:
             print_race(race, options.rounds)
+    if "llama" in chosen:
+        print_cost_of_llama(options.rounds)
     if "growth" in chosen:
         print_growth(options.rounds)
     if "cores" in chosen:

@@ -3,18 +3,19 @@
 Usage: in_pytorch.py WORKLOAD REPEAT [ELEMENTS]
 """
 
-import math
 import os
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.nn.functional import gelu
+from torch.nn.functional import gelu, rms_norm, scaled_dot_product_attention, silu
 
 RANKS = 2
 
@@ -56,10 +57,59 @@ def attention() -> Prepare:
     wo = 0.05 * torch.randn(heads, 64, 512)
 
     def step() -> Tensor:
-        p = torch.softmax((q @ k.mT).div_(math.sqrt(64)), dim=-1)
-        y = torch.einsum("bhsd,hde->bse", p @ v, wo).contiguous()
+        y = torch.einsum("bhsd,hde->bse", scaled_dot_product_attention(q, k, v), wo).contiguous()
         dist.all_reduce(y)
         return y
+
+    return lambda: step
+
+
+class SyncGrad(torch.autograd.Function):
+    """Megatron's f: the identity, whose gradient is summed over the ranks."""
+
+    @staticmethod
+    def forward(_context: Any, x: Tensor) -> Tensor:
+        return x
+
+    @staticmethod
+    def backward(_context: Any, *gradients: Tensor) -> Tensor:
+        dist.all_reduce(gradients[0])
+        return gradients[0]
+
+
+class AllReduce(torch.autograd.Function):
+    """Megatron's g: a sum in place, whose gradient is the identity."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.mark_dirty(x)
+        dist.all_reduce(x)
+        return x
+
+    @staticmethod
+    def backward(_context: Any, *gradients: Tensor) -> Tensor:
+        return gradients[0]
+
+
+def llama(dtype: torch.dtype) -> Prepare:
+    tokens, width, head = 2048, 768, 64
+    queries, keys, hidden = width // RANKS, 256 // RANKS, 2048 // RANKS
+    shapes = [(width, queries), (width, keys), (width, keys), (queries, width), (width, hidden), (width, hidden)]
+    layers = [[0.03 * torch.randn(shape) for shape in shapes] + [0.02 * torch.randn(hidden, width)] for _ in range(2)]
+    layers = [[weight.to(dtype).requires_grad_() for weight in layer] for layer in layers]
+    torch.manual_seed(0)
+    start = torch.randn(tokens, width).to(dtype)
+
+    def step() -> object:
+        x = start
+        for wq, wk, wv, wo, gate, up, down in layers:
+            h = SyncGrad.apply(rms_norm(x, (width,), eps=1e-5))
+            q, k, v = ((h @ w).view(1, tokens, -1, head).transpose(1, 2) for w in (wq, wk, wv))
+            attended = scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+            x = x + AllReduce.apply(attended.transpose(1, 2).reshape(tokens, queries) @ wo)
+            h = SyncGrad.apply(rms_norm(x, (width,), eps=1e-5))
+            x = x + AllReduce.apply((silu(h @ gate) * (h @ up)) @ down)
+        return torch.autograd.grad(x.square().mean(), [weight for layer in layers for weight in layer])
 
     return lambda: step
 
@@ -115,6 +165,7 @@ def run_rank(rank: int, folder: str) -> None:
         first()
     else:
         workloads: dict[str, Callable[..., Prepare]] = {f.__name__: f for f in (mlp, attention, train, all_reduce)}
+        workloads |= {"llama": partial(llama, torch.float32), "llama-bf16": partial(llama, torch.bfloat16)}
         seconds = median_seconds(workloads[name](*map(int, sizes)), int(repeat))
         if rank == 0:
             print(seconds)
