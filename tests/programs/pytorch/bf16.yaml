@@ -11,6 +11,9 @@ inputs:
   w: {file: *f, key: w}
   t: {file: *f, key: t}
   ids: {file: *f, key: ids}
+  heads: {file: *f, key: heads}
+  keys: {file: *f, key: keys}
+  u: {file: *f, key: u}
 functions:
   weigh(y, weights):
     - flat: reshape(y, [-1])
@@ -73,6 +76,10 @@ steps:
   - r26: cast(cast(x, f64) / 3, like=x)
   - r26_dx: grad(weigh(r26, weights), x)
   - r27: sum(ones([3000]))
+  - r28: attention(heads, keys, u, causal=true)
+  - r28_dheads: grad(weigh(r28, weights), heads)
+  - r28_dkeys: grad(weigh(r28, weights), keys)
+  - r28_du: grad(weigh(r28, weights), u)
 expect:
   r0: {file: *f, key: r0}
   r0_dx: {file: *f, key: r0_dx}
@@ -131,3 +138,7 @@ expect:
   r26: {file: *f, key: r26}
   r26_dx: {file: *f, key: r26_dx}
   r27: {file: *f, key: r27}
+  r28: {file: *f, key: r28}
+  r28_dheads: {file: *f, key: r28_dheads}
+  r28_dkeys: {file: *f, key: r28_dkeys}
+  r28_du: {file: *f, key: r28_du}
