@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "ops/cpu/wide.h"
+#include "ops/cpu/vector_width.h"
 
 namespace spmdrun::cpu {
 namespace {

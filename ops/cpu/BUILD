@@ -10,9 +10,7 @@ cc_library(
         "-fno-math-errno",
         "-fno-trapping-math",
     ],
-    linkopts = [
-        "-lm",
-    ],
+    linkopts = ["-lm"],
     visibility = ["//tools/build/layers:cpu"],
     deps = [
         "//ops/ir:elements",

@@ -1,26 +1,17 @@
-// oneDNN's f32 product, which beats OpenBLAS's on large matrices where there is AVX-512. The library is optional and
-// slow to load, so that happens at its first use.
+// oneDNN's products, in version 2 or 3. The library is optional and slow to load, so that happens at its first use.
+// They run on the calling thread, and return false if the library is not there or cannot take the product.
 #pragma once
 
-#include <cstdint>
+#include "ops/cpu/product.h"
 
 namespace spmdrun::cpu {
 
-// A factor of a product, as BLAS libraries take it.
-template <class T>
-struct Matrix {
-  const T* data;
-  bool transposed;
-  int64_t leading;
+// Of f32.
+bool multiply_with_onednn_sgemm(const Product& product);
+// Of f32 or bf16, with sums in f32. It is prepared once for each thread and each set of sizes.
+bool multiply_with_onednn_matmul(const Product& product);
 
-  T at(int64_t row, int64_t column) const { return data[transposed ? column * leading + row : row * leading + column]; }
-};
-
-// On the calling thread. False, with nothing done, if the library is not there or is not the faster one.
-bool multiply_with_onednn(int64_t m, int64_t n, int64_t k, const Matrix<float>& a, const Matrix<float>& b, float* out,
-                          int64_t leading);
-
-// Whether large products use it.
+// Whether large products use it, which they do where there is AVX-512.
 bool has_onednn();
 
 }  // namespace spmdrun::cpu

@@ -1,94 +1,74 @@
 // Reductions and running sums.
 #include <algorithm>
+#include <vector>
 
+#include "ops/cpu/formulas.h"
 #include "ops/cpu/kernels.h"
+#include "ops/cpu/scratch.h"
+#include "ops/cpu/strips.h"
 #include "ops/cpu/tiles.h"
-#include "ops/cpu/wide.h"
 
 namespace spmdrun::cpu {
 namespace {
 
-// What apply() gives, in a form that needs no branch on which operand is larger.
-template <ElementwiseOp kFormula, class T>
-[[gnu::always_inline]] inline T combined(T a, T b) {
-  if constexpr (kFormula == ElementwiseOp::kAdd) return apply(kFormula, a, b);
-  const T extreme = kFormula == ElementwiseOp::kMaximum ? (a > b ? a : b) : (a < b ? a : b);
-  return a != a ? a : extreme;
-}
-
-// Keeps many running totals, which is both faster and more exact than one. `count` is at least 1.
-template <class T, ElementwiseOp kFormula>
-[[gnu::always_inline]] inline T fold_tile(const T* values, int64_t count) {
-  constexpr int64_t kLanes = 32;
-  T total = values[0];
-  int64_t done = 1;
-  if (count >= kLanes) {
-    std::array<T, kLanes> lanes;
-#pragma omp simd
-    for (int64_t i = 0; i < kLanes; ++i) lanes[i] = values[i];
-    for (done = kLanes; done + kLanes <= count; done += kLanes) {
-#pragma omp simd
-      for (int64_t i = 0; i < kLanes; ++i) lanes[i] = combined<kFormula>(lanes[i], values[done + i]);
-    }
-    for (int64_t half = kLanes / 2; half > 0; half /= 2) {
-#pragma omp simd
-      for (int64_t i = 0; i < half; ++i) lanes[i] = combined<kFormula>(lanes[i], lanes[i + half]);
-    }
-    total = lanes[0];
+// Of at most a tile each.
+template <class T>
+void fold_short_lines(const ReduceKernel& kernel, int64_t first, int64_t end) {
+  const Fold<T> fold = fold_for<T>(kernel.op);
+  const int64_t length = kernel.lines.length;
+  Tile<T> scratch;
+  Tile<T> totals;
+  for (const int64_t step = kTileLength / length; first < end; first += step) {
+    const int64_t lines = std::min(step, end - first);
+    const std::byte* in = element_at(kernel.in, kernel.dtype, first * length);
+    fold(load_tile(kernel.dtype, in, 1, lines * length, scratch.data()), lines, length, totals.data());
+    convert_to(kernel.out_dtype, element_at(kernel.out, kernel.out_dtype, first), 1, lines, totals.data());
   }
-  for (; done < count; ++done) total = combined<kFormula>(total, values[done]);
-  return total;
 }
 
 template <class T>
-using Fold = T (*)(const T*, int64_t);
-
-template <class T>
-Fold<T> fold_for(ReduceOp op) {
-  if (op == ReduceOp::kSum) return Widths<fold_tile<T, ElementwiseOp::kAdd>>::widest();
-  return op == ReduceOp::kMax ? Widths<fold_tile<T, ElementwiseOp::kMaximum>>::widest()
-                              : Widths<fold_tile<T, ElementwiseOp::kMinimum>>::widest();
-}
-
-template <class T>
-T fold_line(const ReduceKernel& kernel, Fold<T> fold, int64_t first, int64_t count, Tile<T>& scratch) {
-  if (count <= kTileLength) {
-    return fold(load_tile(kernel.dtype, element_at(kernel.in, kernel.dtype, first), 1, count, scratch.data()), count);
+void fold_long_lines(const ReduceKernel& kernel, Threads& threads) {
+  const Fold<T> fold = fold_for<T>(kernel.op);
+  const Lines lines = kernel.lines;
+  const int64_t tiles = divided_up(lines.length, kTileLength);
+  std::vector<T> folds(lines.outer * tiles);
+  threads.share(lines.outer * tiles, grain_for(kTileLength), [&](int64_t item, int64_t end) {
+    Tile<T> scratch;
+    for (; item < end; ++item) {
+      const int64_t start = item % tiles * kTileLength;
+      const int64_t count = std::min(kTileLength, lines.length - start);
+      const std::byte* in = element_at(kernel.in, kernel.dtype, item / tiles * lines.length + start);
+      fold(load_tile(kernel.dtype, in, 1, count, scratch.data()), 1, count, &folds[item]);
+    }
+  });
+  for (int64_t i = 0; i < lines.outer; ++i) {
+    store_element(kernel.out_dtype, kernel.out, i, combine_folds(kernel.op, &folds[i * tiles], tiles));
   }
-  const int64_t half = (count / 2 + kTileLength - 1) / kTileLength * kTileLength;
-  const std::array<T, 2> halves = {fold_line(kernel, fold, first, half, scratch),
-                                   fold_line(kernel, fold, first + half, count - half, scratch)};
-  return fold(halves.data(), 2);
 }
 
 template <class T>
-void reduce(const ReduceKernel& kernel) {
+void reduce(const ReduceKernel& kernel, Threads& threads) {
   const Lines lines = kernel.lines;
   if (lines.length == 0) {
     const T identity = identity_of<T>(kernel.op, kernel.dtype);
     for (int64_t i = 0; i < lines.outer * lines.inner; ++i) store_element(kernel.out_dtype, kernel.out, i, identity);
     return;
   }
-  Tile<T> scratch;
   if (lines.inner == 1) {
-    const Fold<T> fold = fold_for<T>(kernel.op);
-    for (int64_t i = 0; i < lines.outer; ++i) {
-      store_element(kernel.out_dtype, kernel.out, i, fold_line(kernel, fold, i * lines.length, lines.length, scratch));
-    }
-    return;
+    if (lines.length > kTileLength) return fold_long_lines<T>(kernel, threads);
+    return threads.share(lines.outer, grain_for(lines.length),
+                         [&](int64_t first, int64_t end) { fold_short_lines<T>(kernel, first, end); });
   }
   const TileLoop<T> combine = loop_for<T>(formula_of(kernel.op));
-  for (int64_t outer = 0; outer < lines.outer; ++outer) {
-    for (int64_t start = 0; start < lines.inner; start += kTileLength) {
-      const int64_t count = std::min(kTileLength, lines.inner - start);
-      const auto row = [&](int64_t i) {
-        return element_at(kernel.in, kernel.dtype, (outer * lines.length + i) * lines.inner + start);
-      };
-      const T* total = combine_rows(combine, kernel.dtype, row, 0, lines.length, count, scratch.data());
-      std::byte* out = element_at(kernel.out, kernel.out_dtype, outer * lines.inner + start);
-      convert_to(kernel.out_dtype, out, 1, count, total);
-    }
-  }
+  share_strips(lines, threads, [&](int64_t outer, int64_t first, int64_t count) {
+    const auto row = [&](int64_t i) {
+      return element_at(kernel.in, kernel.dtype, (outer * lines.length + i) * lines.inner + first);
+    };
+    Tile<T> scratch;
+    const T* total = combine_rows(combine, kernel.dtype, row, 0, lines.length, count, scratch.data());
+    convert_to(kernel.out_dtype, element_at(kernel.out, kernel.out_dtype, outer * lines.inner + first), 1, count,
+               total);
+  });
 }
 
 template <class T>
@@ -115,32 +95,27 @@ void scan_lines(const ScanKernel& kernel, int64_t first, int64_t step, int64_t c
 }
 
 template <class T>
-void scan(const ScanKernel& kernel) {
+void scan(const ScanKernel& kernel, Threads& threads) {
   const Lines lines = kernel.lines;
   const int64_t step = kernel.reverse ? -lines.inner : lines.inner;
-  for (int64_t outer = 0; outer < lines.outer; ++outer) {
-    const int64_t first = (outer * lines.length + (kernel.reverse ? lines.length - 1 : 0)) * lines.inner;
-    if (lines.inner == 1) {
-      scan_line<T>(kernel, first, step);
-      continue;
-    }
-    for (int64_t start = 0; start < lines.inner; start += kTileLength) {
-      scan_lines<T>(kernel, first + start, step, std::min(kTileLength, lines.inner - start));
-    }
-  }
+  share_strips(lines, threads, [&](int64_t outer, int64_t first, int64_t count) {
+    first += (outer * lines.length + (kernel.reverse ? lines.length - 1 : 0)) * lines.inner;
+    if (lines.inner == 1) return scan_line<T>(kernel, first, step);
+    scan_lines<T>(kernel, first, step, count);
+  });
 }
 
 }  // namespace
 
 template <>
-KernelFault run(const ReduceKernel& kernel, Threads& /*threads*/) {
-  with_arithmetic(kernel.dtype, [&](auto zero) { reduce<decltype(zero)>(kernel); });
+KernelFault run(const ReduceKernel& kernel, Threads& threads) {
+  with_arithmetic(kernel.dtype, [&](auto zero) { reduce<decltype(zero)>(kernel, threads); });
   return {};
 }
 
 template <>
-KernelFault run(const ScanKernel& kernel, Threads& /*threads*/) {
-  with_arithmetic(kernel.dtype, [&](auto zero) { scan<decltype(zero)>(kernel); });
+KernelFault run(const ScanKernel& kernel, Threads& threads) {
+  with_arithmetic(kernel.dtype, [&](auto zero) { scan<decltype(zero)>(kernel, threads); });
   return {};
 }
 

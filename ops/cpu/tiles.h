@@ -1,5 +1,5 @@
 // Kernels work on tiles: short runs of elements, held in the arithmetic's type T (float, double or int64_t). So each
-// loop is compiled for three types, not for every mix of element types.
+// loop is compiled for three types, not for every mix of element types. These functions fill and store them.
 #pragma once
 
 #include <array>
@@ -46,25 +46,42 @@ const T* load_tile(DType dtype, const void* data, int64_t stride, int64_t count,
   return scratch;
 }
 
-// `out` may be one of the operands. Those that the formula lacks are not read.
-template <class T>
-using TileLoop = void (*)(const T* a, const T* b, const T* c, T* out, int64_t count);
-// The fastest that this processor can run.
-template <class T>
-TileLoop<T> loop_for(ElementwiseOp formula);
+// A row-major matrix in memory.
+template <class Void>
+struct Rows {
+  DType dtype;
+  Void* data;
+  int64_t stride;  // in elements, from one row to the next
 
-// Combines rows [first, last) of `count` elements, always in the same pairwise order. `row` gives a row's address.
-// The outcome is at the returned address, which is `out` unless there is one row.
-template <class T, class Row>
-const T* combine_rows(TileLoop<T> combine, DType dtype, const Row& row, int64_t first, int64_t last, int64_t count,
-                      T* out) {
-  if (last - first == 1) return load_tile(dtype, row(first), 1, count, out);
-  const int64_t middle = first + (last - first + 1) / 2;
-  Tile<T> scratch;
-  const T* left = combine_rows(combine, dtype, row, first, middle, count, out);
-  const T* right = combine_rows(combine, dtype, row, middle, last, count, scratch.data());
-  combine(left, right, nullptr, out, count);
-  return out;
+  Rows from(int64_t row, int64_t column = 0) const {
+    return {dtype, element_at(data, dtype, row * stride + column), stride};
+  }
+};
+using InputRows = Rows<const void>;
+using OutputRows = Rows<void>;
+
+template <class T>
+void load_rows(const InputRows& in, int64_t rows, int64_t columns, T* out, int64_t out_stride);
+template <class T>
+void store_rows(const T* values, int64_t stride, int64_t rows, int64_t columns, const OutputRows& out);
+// The sizes are those of the matrix that is read. T is a float type, and no bit changes if it is the matrix's too.
+template <class T>
+void load_transposed(const InputRows& in, int64_t rows, int64_t columns, T* out, int64_t out_stride);
+
+// Fills each row of `out` with one of `values`.
+template <class T>
+void repeat_in_rows(const T* values, int64_t rows, int64_t columns, T* out);
+// from_bf16(to_bf16(value)), in a form whose vectors stay 32 bits wide.
+[[gnu::always_inline]] inline float rounded_to_bf16(float value) {
+  const auto bits = same_bits<uint32_t>(value);
+  const uint32_t nearest = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+  return same_bits<float>(value != value ? 0x7fc00000 : nearest);
 }
+// Gives what storing each value as a 16-bit float would keep of it. `out` may be `values`.
+void round_to_half(DType dtype, const float* values, int64_t count, float* out);
+// Rounds to bf16, and joins each two rows into one of pairs, with the same stride. An odd row is joined with zeros.
+void pair_rows_in_bf16(const float* values, int64_t stride, int64_t rows, int64_t columns, float* pairs);
+// Whether a matrix of bf16 holds a subnormal number.
+bool has_subnormal_bf16(const InputRows& in, int64_t rows, int64_t columns);
 
 }  // namespace spmdrun::cpu

@@ -5,7 +5,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=~/.cache/spmdrun
 BAZEL_VERSION=7.7.1
-BUILD_PACKAGES=(g++ doctest-dev libcereal-dev libcli11-dev libdnnl-dev libfmt-dev libicu-dev libmpich-dev
+BUILD_PACKAGES=(g++ doctest-dev libcereal-dev libcli11-dev libdnnl-dev libfmt-dev libhwy-dev libicu-dev libmpich-dev
   libopenblas-pthread-dev libopenmpi-dev libutf8proc-dev libyaml-cpp-dev nlohmann-json3-dev)
 DEBIAN_BAZEL_PACKAGES=(bazel-bootstrap bazel-platforms bazel-rules-java)
 

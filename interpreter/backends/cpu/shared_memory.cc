@@ -6,6 +6,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "ops/cpu/formulas.h"
 #include "ops/cpu/tiles.h"
 
 namespace spmdrun {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "ops/cpu/tiles.h"
-#include "ops/cpu/wide.h"
+#include "ops/cpu/vector_width.h"
 #include "ops/ir/host_tensor.h"
 
 namespace spmdrun {
@@ -194,29 +194,6 @@ TEST_CASE("OpenBLAS has kernels for our own vectors, and chooses for itself wher
   } else {
     const std::string_view kernels = openblas_get_corename();
     CHECK(kernels == (cpu::vector_width() == cpu::Width::kAvx512 ? "SkylakeX" : "Haswell"));
-  }
-}
-
-TEST_CASE("a large product is right in each library that may take it, and reads nothing of its result") {
-  constexpr int64_t kM = 401;
-  constexpr int64_t kN = 419;
-  constexpr int64_t kK = 409;
-  constexpr int64_t kLeading = 425;
-  std::vector<float> factor(kLeading * kLeading);
-  for (size_t i = 0; i < factor.size(); ++i) factor[i] = static_cast<float>(i * 7919 % 13) - 6;
-  for (int op = 0; op < 4; ++op) {
-    const MatrixOperand a{factor.data(), (op & 1) != 0, kLeading};
-    const MatrixOperand b{factor.data(), (op & 2) != 0, kLeading};
-    std::vector<float> out(kM * kN, NAN);
-    cpu::run(MatmulKernel{DType::kF32, 1, kM, kN, kK, a, b, out.data()});
-    const auto at = [&](bool transposed, int64_t i, int64_t j) {
-      return factor[transposed ? j * kLeading + i : i * kLeading + j];
-    };
-    for (int64_t i = 0; i < kM * kN; i += 97) {
-      float want = 0;
-      for (int64_t l = 0; l < kK; ++l) want += at(a.transposed, i / kN, l) * at(b.transposed, l, i % kN);
-      REQUIRE(out[i] == want);
-    }
   }
 }
 

@@ -10,5 +10,6 @@ unity_test(
         "//ops/cpu",
         "//tests:main",
         "//tests/interpreter/runtime:transport_suite",
+        "//tests/ops/cpu:random_kernels",
     ],
 )
