@@ -222,7 +222,7 @@ class StepEmitter {
   // Of each node that is computed: a value that holds it exactly.
   std::array<int16_t, kMaxFusedNodes> results_;
   // Of each node: its value for each extent and each arithmetic, once a step has made that.
-  std::array<std::array<std::array<int16_t, 3>, kExtentCount>, kMaxFusedNodes> forms_;
+  std::array<std::array<std::array<int16_t, 3>, TileProgram::kExtentCount>, kMaxFusedNodes> forms_;
   size_t known_nodes_ = 0;
 };
 

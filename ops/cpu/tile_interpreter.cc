@@ -122,8 +122,8 @@ class TileInterpreter {
   const NodeGraph& graph_;
   const TileProgram& program_;
   std::byte* scratch_;
-  std::array<int64_t, kIndexCount> at_{};
-  std::array<int64_t, kExtentCount> counts_{};
+  std::array<int64_t, TileProgram::kIndexCount> at_{};
+  std::array<int64_t, TileProgram::kExtentCount> counts_{};
   int64_t columns_ = 0;
   bool has_divided_by_zero_ = false;
 };
