@@ -21,13 +21,13 @@
 namespace spmdrun {
 namespace {
 
-// Does `work`, which follows the run. If it times out, the error also says how to do without it.
+// Does `work`, which follows the run. If it runs out of time or memory, the error also says how to do without it.
 template <class Work>
 auto after_the_run(std::string_view remedy, Work work) try {
   return work();
 } catch (Failure& failure) {
   for (Diagnostic& error : failure.diagnostics) {
-    if (error.code != ErrorCode::kTimeout) continue;
+    if (error.code != ErrorCode::kTimeout && error.code != ErrorCode::kOutOfMemory) continue;
     error.help += fmt::format("; the run itself had finished, so you can also {}", remedy);
   }
   throw;
@@ -132,13 +132,14 @@ class Pipeline {
       });
     }
     results_.machine = executor_->describe(*backend);
-    const MemoryClaim claim(program, results_, *backend, options_, /*evaluates=*/verifies || !options_.watch.empty());
+    MemoryClaim claim(program, results_, *backend, options_, verifies);
 
     RunResult result = execute(program, *backend);
     const Job again = make_job(program);  // all replays share its deadline
     executor_->serve_replays(again, *backend);
     const FinishedRun run = {
-        program, result.outputs,
+        program,
+        result.outputs,
         [&](const std::vector<bool>& probed) { return executor_->replay(again, *backend, probed); },
         backend->is_deterministic(),
         [&](const char* phase, double done) {
@@ -147,7 +148,8 @@ class Pipeline {
           if (Deadline::clock::now() <= again.deadline) return;
           fail(ErrorCode::kTimeout, {}, "time ran out during verification",
                "allow more with --timeout, or make the program smaller");
-        }};
+        },
+        [&](const char* phase, const VerificationBytes& bytes) { claim.renew(phase, bytes); }};
     measure(graph, result, verifies || options_.itemize ? run.replay : nullptr);
     if (verifies) {
       announce("verifying");

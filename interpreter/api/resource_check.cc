@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "interpreter/api/free_memory.h"
 #include "interpreter/api/stages.h"
@@ -52,14 +53,14 @@ void validate_watched_names(const Graph& graph, const std::vector<std::string>& 
 struct MemoryNeeds {
   double ranks = 0;
   double outputs = 0;
-  double verification = 0;
+  double verification = 0;  // beyond the ranks' memory, which is free again unless they are replayed
 
   double total() const { return ranks + outputs + verification; }
 };
 
 // Of the ranks that share this process's memory.
 MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, const Backend& backend,
-                         const Options& options, bool evaluates) {
+                         const Options& options, bool verifies) {
   const Graph& graph = program.graph;
   MemoryNeeds needs;
   const std::optional<int> own = backend.only_rank();
@@ -87,7 +88,12 @@ MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, 
   }
   // A process other than rank 0's holds only its pieces of the outputs, twice while it sends them.
   if (own > 0) return {needs.ranks, 2 * needs.outputs / graph.mesh.ranks(), 0};
-  if (evaluates) needs.verification = static_cast<double>(verification_bytes(program));
+  if (verifies) {
+    const VerificationBytes bytes = verification_bytes(program);
+    needs.verification = std::max(bytes.beside_replay, bytes.alone - needs.ranks);
+  }
+  if (!options.watch.empty())
+    needs.verification = std::max(needs.verification, watching_bytes(program, options.watch).beside_replay);
   return needs;
 }
 
@@ -141,25 +147,44 @@ void validate_options(const CheckedProgram& program, const Options& options) {
 }
 
 MemoryClaim::MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend,
-                         const Options& options, bool evaluates) {
-  const MemoryNeeds needs = memory_needs(program, results, backend, options, evaluates);
+                         const Options& options, bool verifies) {
+  const MemoryNeeds needs = memory_needs(program, results, backend, options, verifies);
+  rank_bytes_ = needs.ranks;
+  if (const std::optional<FreeMemory> free = acquire(needs.total())) refuse_size(program, needs, *free);
+}
 
+MemoryClaim::~MemoryClaim() { release(); }
+
+void MemoryClaim::renew(const char* phase, const VerificationBytes& bytes) {
+  const double total = std::max(bytes.beside_replay > 0 ? rank_bytes_ + bytes.beside_replay : 0, bytes.alone);
+  // Two runs that each waited with a claim would wait for ever.
+  release();
+  if (const std::optional<FreeMemory> free = acquire(total)) {
+    fail(ErrorCode::kOutOfMemory, {},
+         fmt::format("{} needs {} more of memory, but {} is free {}", phase, bytes_text(total), bytes_text(free->bytes),
+                     free->limit),
+         "free some, or use smaller shapes");
+  }
+}
+
+std::optional<FreeMemory> MemoryClaim::acquire(double bytes) {
   std::unique_lock lock(claims.mutex);
   while (true) {
     FreeMemory free = free_memory();
     free.bytes = std::min(free.bytes, kMaxBytes);
     const auto claimed = static_cast<double>(claims.bytes);
-    if (needs.total() + claimed <= free.bytes) break;
-    if (needs.total() > free.bytes + claimed) refuse_size(program, needs, free);
+    if (bytes + claimed <= free.bytes) break;
+    if (bytes > free.bytes + claimed) return free;
     claims.released.wait(lock);
   }
-  bytes_ = static_cast<int64_t>(needs.total());
+  bytes_ = static_cast<int64_t>(bytes);
   claims.bytes += bytes_;
+  return std::nullopt;
 }
 
-MemoryClaim::~MemoryClaim() {
+void MemoryClaim::release() {
   const std::lock_guard lock(claims.mutex);
-  claims.bytes -= bytes_;
+  claims.bytes -= std::exchange(bytes_, 0);
   claims.released.notify_all();
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "interpreter/api/executor.h"
+#include "interpreter/api/free_memory.h"
 #include "interpreter/api/spmdrun.h"
 #include "interpreter/compiler/plan.h"
 #include "interpreter/frontend/sema/checked_program.h"
+#include "interpreter/verify/verify.h"
 
 namespace spmdrun {
 
@@ -63,14 +65,21 @@ void validate_options(const CheckedProgram& program, const Options& options);
 // A run's share of the free memory. It waits for this process's other runs while they are what keeps it from fitting.
 class MemoryClaim {
  public:
-  // `evaluates` says whether the f64 evaluator will run.
   MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend, const Options& options,
-              bool evaluates);
+              bool verifies);
   MemoryClaim(const MemoryClaim&) = delete;
   MemoryClaim& operator=(const MemoryClaim&) = delete;
   ~MemoryClaim();
 
+  // As FinishedRun::reserve. What the process holds by then is no longer free, so this replaces the claim.
+  void renew(const char* phase, const VerificationBytes& bytes);
+
  private:
+  // Gives the free memory if `bytes` will never fit.
+  std::optional<FreeMemory> acquire(double bytes);
+  void release();
+
+  double rank_bytes_ = 0;
   int64_t bytes_ = 0;
 };
 

@@ -12,8 +12,14 @@ cc_library(
 
 unity_library(
     name = "evaluator",
-    srcs = ["evaluator.cc"],
-    hdrs = ["evaluator.h"],
+    srcs = [
+        "evaluator.cc",
+        "lifetimes.cc",
+    ],
+    hdrs = [
+        "evaluator.h",
+        "lifetimes.h",
+    ],
     visibility = ["//tools/build/layers:verify"],
     deps = [
         "//ops/primitives",
@@ -32,6 +38,7 @@ unity_library(
             "evaluator.*",
             "findings.h",
             "inspect.h",
+            "lifetimes.*",
             "verify.h",
         ],
     ),

@@ -36,20 +36,30 @@ bool is_far_off(const Comparand& got, const Comparand& exact) {
 // Evaluates a copy with `rule` beside the exact ranks, and fills in the outputs' `losses` that are still null.
 void find_losses(Context& context, eval::Rule rule, std::vector<FaultPtr>& losses) {
   const Graph& graph = context.graph();
-  eval::Evaluator exact = context.on_ranks();
-  eval::Evaluator copy = context.on_ranks(std::move(rule));
+  constexpr const char* kPhase = "finding where precision is lost";
+  eval::Observed observed = {.bindings = false};
+  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
+    if (graph.values[value].is_elided) observed.elided.push_back(value);
+  }
+  const auto estimate = [&] { return bytes_to_perturb(context.program(), 3, observed); };
+  if (!context.try_to_reserve(estimate)) observed.elided.clear();
+  // The verdict does not depend on the step.
+  if (observed.elided.empty() && !context.try_to_reserve(estimate)) return;
+  eval::Evaluator exact = context.on_ranks(nullptr, observed);
+  eval::Evaluator copy = context.on_ranks(std::move(rule), observed);
   FaultTracker far_off(graph);
   FaultTracker narrowed(graph);  // from the first step that rounded to 16 bits
   while (!exact.done()) {
-    const Instruction& instruction = context.step(exact, "finding where precision is lost");
+    const Instruction& instruction = context.step(exact, kPhase);
     try {
       copy.step();
     } catch (const Refusal&) {
       // Rounding has pushed an index out of range.
       return;
     }
-    far_off.flow(instruction);
-    narrowed.flow(instruction);
+    far_off.flow_as_written(instruction);
+    narrowed.flow_as_written(instruction);
+    if (exact.skips(instruction)) continue;
     if (std::holds_alternative<op::For>(instruction.op) || std::holds_alternative<op::Yield>(instruction.op)) continue;
     for (const ValueId value : instruction.results) {
       const Comparand got = pieces_of(copy.value(value), graph, value);

@@ -8,12 +8,14 @@
 #include <utility>
 
 #include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/error_bound.h"
 #include "interpreter/verify/evaluator.h"
 #include "interpreter/verify/rounding.h"
 
 namespace spmdrun::verification {
 namespace {
 
+constexpr const char* kAuditing = "checking each step of the run";
 constexpr const char* kMachineHelp =
     "the program is not at fault: suspect the hardware, a library or spmdrun itself, and try another back end";
 constexpr const char* kOrderOrMachineHelp =
@@ -27,6 +29,7 @@ std::string name_of_step(const Instruction& instruction) {
   const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map != nullptr && map->formula != ElementwiseOp::kCopy) return fmt::format("`{}`", name_of(map->formula));
   if (std::holds_alternative<op::Input>(instruction.op)) return "this input";
+  if (is_attention(instruction.op)) return "attention";
   return std::holds_alternative<op::DotGeneral>(instruction.op) ? "this product" : "this step";
 }
 
@@ -41,7 +44,8 @@ std::optional<ElementIndex> find_non_finite(const PerRankTensor& tensor, const I
   for (int rank = 0; rank < std::ssize(tensor); ++rank) {
     if (!tensor[rank] || (rank > 0 && tensor[rank] == tensor[rank - 1])) continue;
     const eval::Cells& cells = *tensor[rank];
-    for (int64_t i = 0; i < std::ssize(cells); ++i) {
+    const auto first = eval::first_where(std::ssize(cells), [&](int64_t i) { return !std::isfinite(cells[i].real); });
+    for (int64_t i = first.value_or(std::ssize(cells)); i < std::ssize(cells); ++i) {
       if (!std::isfinite(cells[i].real) && is_wanted(cells[i].real, ElementIndex{rank, i}))
         return ElementIndex{rank, i};
     }
@@ -134,7 +138,7 @@ class IntegerAudit {
     const Instruction& next = graph_.instructions[exact_.cursor().at()];
     changed_.flow(next);
     too_coarse_.flow(next);
-    context_.step(exact_, "checking each step of the run");
+    context_.step(exact_, kAuditing);
   }
 
  private:
@@ -232,14 +236,17 @@ class IntegerAudit {
 class Auditor : public ReplayObserver {
  public:
   explicit Auditor(Context& context) : context_(context), noise_(context.program().outputs.size()) {
-    if (rounding_can_change_integers(context.program())) integers_.emplace(context, evaluator_);
+    const bool audits_integers = rounding_can_change_integers(context.program());
+    context.reserve(kAuditing, [&] { return bytes_to_audit(context.program(), audits_integers); });
+    if (audits_integers) integers_.emplace(context, evaluator_);
   }
 
-  // Views and numbers involve no device.
+  // Views, numbers and elided values involve no device.
   bool wants(int at) const override {
     const Instruction& instruction = graph_.instructions[at];
-    return !instruction.results.empty() && !graph_.type(instruction.results[0]).is_number &&
-           !std::holds_alternative<op::View>(instruction.op) && !std::holds_alternative<op::Yield>(instruction.op);
+    return !instruction.results.empty() && !evaluator_.skips(instruction) &&
+           !graph_.type(instruction.results[0]).is_number && !std::holds_alternative<op::View>(instruction.op) &&
+           !std::holds_alternative<op::Yield>(instruction.op);
   }
 
   void observe(const Cursor& /*cursor*/, std::vector<Pieces> values) override {
@@ -275,7 +282,7 @@ class Auditor : public ReplayObserver {
         if (is_float(graph_.type(result).dtype) && !reordered_.of(result)) reordered_.start(result, {});
       }
     }
-    context_.step(evaluator_, "checking each step of the run");
+    context_.step(evaluator_, kAuditing);
     if (integers_) integers_->step();
   }
 
@@ -293,6 +300,9 @@ class Auditor : public ReplayObserver {
                       place_text(instruction, violation->result, {violation->rank, violation->element}),
                       number_text(violation->got, violation->exact), number_text(violation->exact, violation->got)),
           graph_.location(instruction).span, kMachineHelp, iterations_at(instruction));
+    } else if (std::holds_alternative<op::Input>(instruction.op)) {
+      // The evaluator can then drop it, and read it again.
+      results = eval::compute(graph_, instruction, operands);
     }
     for (size_t k = 0; k < results.size(); ++k) follow_non_finite(instruction, operands, k, results[k]);
     for (size_t k = 0; k < instruction.operands.size(); ++k) {
@@ -349,7 +359,14 @@ class Auditor : public ReplayObserver {
         return nan && infinite;
       });
     }
-    const Span span = graph_.location(instruction).span;
+    Span span = graph_.location(instruction).span;
+    // Spelt-out attention makes its NaNs in the softmax, unless v is at fault.
+    const Instruction* product = nan ? replaced_product(graph_, instruction) : nullptr;
+    if (product != nullptr && !find_non_finite(*operands[2], [](double, ElementIndex) { return true; })) {
+      for (const ValueId factor : product->operands) {
+        if (graph_.values[factor].is_replaced) span = graph_.location(graph_.definer(factor)).span;
+      }
+    }
     const auto says = [&](std::string_view what, ElementIndex where) {
       return fmt::format("{} {}{}", name_of_step(instruction), what, place_text(instruction, result, where));
     };
@@ -360,6 +377,8 @@ class Auditor : public ReplayObserver {
       Diagnostic first = {ErrorCode::kNotFinite, says("makes the first NaN", *nan), span,
                           "NaN never passes: look for 0 / 0, inf - inf, the mean of an empty piece, or the root or "
                           "logarithm of a negative number"};
+      if (is_attention(instruction.op))
+        first.help = "NaN never passes: look for an operand that is infinite, or a row of scores that are all -inf";
       if (infinity) first.causes.push_back({infinity->diagnostic.span, "it uses an infinity from here"});
       made_nan_.start(value, {std::move(first), iterations_at(instruction)});
     }

@@ -9,11 +9,19 @@ namespace spmdrun::verification {
 
 using eval::Evaluator;
 
+constexpr const char* kDeriving = "deriving the tolerance";
+
 Context::Context(const FinishedRun& run)
     : run_(run),
       is_large_(is_costly(run.program.graph)),
+      is_large_input_(run.program.inputs.size()),
       pieces_(run.program.inputs.size()),
       wholes_(run.program.inputs.size()) {
+  const std::vector<bool> is_large = eval::large_inputs(graph());
+  for (const Instruction& instruction : graph().instructions) {
+    if (const auto* input = std::get_if<op::Input>(&instruction.op))
+      is_large_input_[input->index] = is_large[instruction.results[0]];
+  }
   for (const Output& output : program().outputs) {
     outputs_.push_back(output.value);
     for (const ValueId value : {output.reference, output.equals}) {
@@ -32,24 +40,56 @@ PerRankTensor Context::read_pieces(const InputSource& input) const {
   return eval::on_each_rank(mesh, type, {}, [&](int rank) { return eval::to_cells(input_piece(input, mesh, rank)); });
 }
 
-Evaluator Context::on_ranks(eval::Rule rule) {
+PerRankTensor Context::cached(CachedInput& cache, int input, const std::function<PerRankTensor()>& read) const {
+  PerRankTensor value;
+  for (const auto& piece : cache.seen) value.push_back(piece.lock());
+  if (!value.empty() && std::ranges::count(value, nullptr) == cache.absent) return value;
+  value = read();
+  cache = {is_large_input_[input] ? PerRankTensor() : value,
+           {value.begin(), value.end()},
+           std::ranges::count(value, nullptr)};
+  return value;
+}
+
+Evaluator Context::on_ranks(eval::Rule rule, const eval::Observed& observed) {
   const auto inputs = [this](int input) {
-    if (pieces_[input].empty()) pieces_[input] = read_pieces(program().inputs[input]);
-    return pieces_[input];
+    return cached(pieces_[input], input, [&] { return read_pieces(program().inputs[input]); });
   };
-  return {graph(), inputs, outputs_, std::move(rule), overflow_tests_.on_ranks(graph())};
+  return {graph(), inputs, outputs_, std::move(rule), overflow_tests_.on_ranks(graph()), observed};
 }
 
-const PerRankTensor& Context::whole(int input) {
-  if (wholes_[input].empty())
-    wholes_[input] = {eval::share(eval::to_cells(whole_input(program().inputs[input], graph().mesh)))};
-  return wholes_[input];
+PerRankTensor Context::whole(int input) {
+  return cached(wholes_[input], input, [&] {
+    return PerRankTensor{eval::share(eval::to_cells(whole_input(program().inputs[input], graph().mesh)))};
+  });
 }
 
-Evaluator Context::on_one_device(eval::Rule rule) {
-  const Graph& reference = program().reference;
-  return {reference, [this](int input) { return whole(input); }, reference_outputs_, std::move(rule),
-          overflow_tests_.on_one_device(program())};
+Evaluator Context::on_one_device(eval::Rule rule, const eval::Observed& observed) {
+  return {program().reference, [this](int input) { return whole(input); }, reference_outputs_,
+          std::move(rule),     overflow_tests_.on_one_device(program()),   observed};
+}
+
+Evaluator Context::on_one_device_keeping_nothing() {
+  return {program().reference,
+          [this](int input) { return whole(input); },
+          {},
+          nullptr,
+          overflow_tests_.on_one_device(program()),
+          {.bindings = false}};
+}
+
+void Context::reserve(const char* phase, const Estimate& estimate) const {
+  constexpr double kNegligibleBytes = 16 << 20;
+  if (!is_large_ || !run_.reserve) return;
+  if (const VerificationBytes bytes = estimate(); bytes.beside_replay + bytes.alone > kNegligibleBytes)
+    run_.reserve(phase, bytes);
+}
+
+bool Context::try_to_reserve(const Estimate& estimate) const try {
+  reserve("", estimate);
+  return true;
+} catch (const Failure&) {
+  return false;
 }
 
 const Context::InputScales& Context::input_scales() {
@@ -80,7 +120,7 @@ Evaluator Context::on_ranks_from_exact_inputs() {
     if (is_float(exact.dtype)) exact.dtype = DType::kF64;
     return read_pieces(exact);
   };
-  return {graph(), inputs, outputs_, nullptr, overflow_tests_.on_ranks(graph())};
+  return {graph(), inputs, outputs_, nullptr, overflow_tests_.on_ranks(graph()), {.bindings = false}};
 }
 
 const Instruction& Context::step(Evaluator& evaluator, const char* phase) const {
@@ -106,40 +146,42 @@ Comparand Context::comparand_of(const PerRankTensor& tensor, const Output& outpu
 
 std::vector<Comparand> Context::outputs_of(Evaluator& evaluator, const char* phase) const {
   while (!evaluator.done()) step(evaluator, phase);
-  std::vector<Comparand> sides;
+  const bool is_on_ranks = &evaluator.graph() == &graph();
+  std::vector<ValueId> values;
+  std::vector<PerRankTensor> tensors;
   for (const Output& output : program().outputs) {
-    if (&evaluator.graph() == &graph()) {
-      sides.push_back(comparand_of(evaluator.value(output.value), output));
-    } else if (const ValueId value = output.equals != kNoValue ? output.equals : output.reference; value != kNoValue) {
-      sides.push_back(wholes_of(evaluator.value(value), evaluator.graph(), value));
-    } else {
-      sides.emplace_back();
-    }
+    values.push_back(is_on_ranks ? output.value : output.equals != kNoValue ? output.equals : output.reference);
+    tensors.push_back(values.back() != kNoValue ? evaluator.value(values.back()) : PerRankTensor());
+  }
+  for (const ValueId value : is_on_ranks ? outputs_ : reference_outputs_) evaluator.replace(value, {});
+  std::vector<Comparand> sides(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] == kNoValue) continue;
+    const PerRankTensor tensor = std::move(tensors[i]);
+    sides[i] = is_on_ranks ? comparand_of(tensor, output(i)) : wholes_of(tensor, evaluator.graph(), values[i]);
   }
   return sides;
 }
 
 std::vector<Comparand> Context::outputs_of_copy(Evaluator copy) const {
+  reserve(kDeriving, [&] { return bytes_to_perturb(program(), 1, {.bindings = false}); });
   try {
-    return outputs_of(copy, "deriving the tolerance");
+    return outputs_of(copy, kDeriving);
   } catch (const Refusal&) {
     return {};
   }
 }
 
-std::vector<Comparand> Context::run_outputs() const {
-  std::vector<Comparand> sides;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const PerRankTensor tensor = eval::to_per_rank(run_.outputs[i], graph().layout(outputs_[i]), graph().mesh);
-    sides.push_back(comparand_of(tensor, program().outputs[i]));
-  }
-  return sides;
+Comparand Context::run_output(size_t index) const {
+  return comparand_of(eval::to_per_rank(run_.outputs[index], graph().layout(outputs_[index]), graph().mesh),
+                      output(index));
 }
 
-Ensemble::Ensemble(Context& context, MakeEvaluator make, int copies, Noise noise)
-    : context_(context), exact_((context.*make)(nullptr)) {
+Ensemble::Ensemble(Context& context, MakeEvaluator make, int copies, Noise noise, const eval::Observed& observed)
+    : context_(context), exact_((context.*make)(nullptr, observed)) {
   noise.guide = &exact_;
-  for (int i = 0; i < copies; ++i, ++noise.copy) copies_.push_back((context.*make)(with_noise(exact_.graph(), noise)));
+  for (int i = 0; i < copies; ++i, ++noise.copy)
+    copies_.push_back((context.*make)(with_noise(exact_.graph(), noise), observed));
 }
 
 const Instruction& Ensemble::step(const char* phase) {
@@ -169,10 +211,11 @@ NoiseSamples Ensemble::noise_samples(ValueId value, const Comparand& exact) cons
 
 WeightedCopy copy_for_any_backend(Context& context, uint64_t copy) {
   const bool is_amplified = copy / 2 % 2 == 1;
+  context.reserve(kDeriving, [&] { return bytes_to_perturb(context.program(), 2, {.bindings = false}); });
   Ensemble ensemble(
       context, &Context::on_ranks, 1,
       {.copy = copy, .gain = is_amplified ? 4.0 : 1.0, .reorders = Noise::kLibrarySums, .underflows = true});
-  while (!ensemble.exact().done()) ensemble.step("deriving the tolerance");
+  while (!ensemble.exact().done()) ensemble.step(kDeriving);
   WeightedCopy result{.weight = is_amplified ? 0.3 : 1};
   for (const Output& output : context.program().outputs) {
     result.exact.push_back(ensemble.exact().value(output.value));

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "interpreter/verify/compare/comparand.h"
 #include "interpreter/verify/compare/tolerance.h"
+#include "interpreter/verify/cost.h"
 #include "interpreter/verify/evaluator.h"
 #include "interpreter/verify/overflow_tests.h"
 #include "interpreter/verify/rounding.h"
@@ -17,7 +19,7 @@
 
 namespace spmdrun::verification {
 
-// The run being verified, and a factory for f64 evaluators of its program. Inputs are read once and shared.
+// The run being verified, and a factory for f64 evaluators of its program. Those share their inputs.
 class Context {
  public:
   explicit Context(const FinishedRun& run);
@@ -31,20 +33,28 @@ class Context {
   bool is_large() const { return is_large_; }
 
   // These evaluators keep the outputs alive. They must not outlive the context.
-  eval::Evaluator on_ranks(eval::Rule rule = nullptr);
-  eval::Evaluator on_one_device(eval::Rule rule = nullptr);
+  eval::Evaluator on_ranks(eval::Rule rule = nullptr, const eval::Observed& observed = {.bindings = false});
+  eval::Evaluator on_one_device(eval::Rule rule = nullptr, const eval::Observed& observed = {.bindings = false});
+  // This one frees an output too, after the step that makes it or last uses it.
+  eval::Evaluator on_one_device_keeping_nothing();
   // As if the inputs had not been rounded to their types.
   eval::Evaluator on_ranks_from_exact_inputs();
   // Applies to the evaluators that are made afterwards.
   void set_overflow_tests(OverflowTests tests) { overflow_tests_ = std::move(tests); }
 
+  // Both ask for the memory that a stage needs. If it is not free, the first throws a Failure.
+  using Estimate = std::function<VerificationBytes()>;
+  void reserve(const char* phase, const Estimate& estimate) const;
+  bool try_to_reserve(const Estimate& estimate) const;
+
   // Takes one step and reports progress. A refusal on one device is reworded to say that it happened there.
   const Instruction& step(eval::Evaluator& evaluator, const char* phase) const;
-  // Runs to the end and returns each output. On one device, an output with `equals` gives that expression's value.
+  // Runs to the end and takes each output. On one device, an output with `equals` gives that expression's value.
   std::vector<Comparand> outputs_of(eval::Evaluator& evaluator, const char* phase) const;
   // The same for the ranks with noise or rounding. Empty if that has pushed an index out of range.
   std::vector<Comparand> outputs_of_copy(eval::Evaluator copy) const;
-  std::vector<Comparand> run_outputs() const;
+  // It is converted to f64 at each call, so that only one output at a time takes that memory.
+  Comparand run_output(size_t index) const;
   // The ranks' value of an output in the form of its expectation: piece by piece for `pieces`, and otherwise whole.
   Comparand comparand_of(const eval::PerRankTensor& tensor, const Output& output) const;
 
@@ -59,15 +69,24 @@ class Context {
   double max_cancellation_noise();
 
  private:
+  // A large input is shared only while an evaluation holds it.
+  struct CachedInput {
+    eval::PerRankTensor held;
+    std::vector<std::weak_ptr<const eval::Cells>> seen;
+    int64_t absent = 0;  // the ranks that have no piece
+  };
+
   eval::PerRankTensor read_pieces(const InputSource& input) const;
-  const eval::PerRankTensor& whole(int input);
+  eval::PerRankTensor cached(CachedInput& cache, int input, const std::function<eval::PerRankTensor()>& read) const;
+  eval::PerRankTensor whole(int input);
 
   const FinishedRun& run_;
   bool is_large_;
   std::vector<ValueId> outputs_;
   std::vector<ValueId> reference_outputs_;
-  std::vector<eval::PerRankTensor> pieces_;
-  std::vector<eval::PerRankTensor> wholes_;
+  std::vector<bool> is_large_input_;
+  std::vector<CachedInput> pieces_;
+  std::vector<CachedInput> wholes_;
   OverflowTests overflow_tests_;
   std::optional<InputScales> input_scales_;
 };
@@ -76,10 +95,11 @@ class Context {
 // at each inexact step, and how far they move shows how far rounding can move a value.
 class Ensemble {
  public:
-  using MakeEvaluator = eval::Evaluator (Context::*)(eval::Rule);
+  using MakeEvaluator = eval::Evaluator (Context::*)(eval::Rule, const eval::Observed&);
 
   // The copies are numbered from `noise.copy`.
-  Ensemble(Context& context, MakeEvaluator make, int copies, Noise noise);
+  Ensemble(Context& context, MakeEvaluator make, int copies, Noise noise,
+           const eval::Observed& observed = {.bindings = false});
   Ensemble(const Ensemble&) = delete;
   Ensemble& operator=(const Ensemble&) = delete;
 
@@ -111,17 +131,6 @@ struct WeightedCopy {
 WeightedCopy copy_for_any_backend(Context& context, uint64_t copy);
 // Most runs need one. The rest are for near-ties, and for elements that some copies happen to leave in place.
 constexpr int kMaxBackendCopies = 16;
-
-// Estimates that decide how much verification is done; they are defined in cost.cc.
-
-// Whether one plain evaluation takes more than about ten milliseconds.
-bool is_costly(const Graph& graph);
-
-// False if the placement rules alone guarantee that the ranks agree with one device.
-bool can_be_wrong(const CheckedProgram& program);
-
-// How many pairs of noisy copies of each graph run side by side.
-int noisy_pairs(const CheckedProgram& program);
 
 // A float type that is stored with less precision than it is computed in, as bf16 is.
 inline bool is_narrow_float(DType dtype) { return is_float(dtype) && arithmetic_type(dtype) != dtype; }

@@ -57,6 +57,26 @@ Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {
   return location.span.exists() ? location.span : otherwise;
 }
 
+const Instruction* replaced_product(const Graph& graph, const Instruction& instruction) {
+  const auto* attention = std::get_if<op::Attention>(&instruction.op);
+  if (attention == nullptr || !attention->is_spelt_out) return nullptr;
+  // Only the steps that arrange the operands come between the two.
+  for (int at = graph.values[instruction.results[0]].definer; at-- > 0;) {
+    const Instruction& earlier = graph.instructions[at];
+    if (graph.location(earlier).span != graph.location(instruction).span) break;
+    if (std::holds_alternative<op::DotGeneral>(earlier.op))
+      return graph.values[earlier.results[0]].is_replaced ? &earlier : nullptr;
+  }
+  return nullptr;
+}
+
+void FaultTracker::flow_as_written(const Instruction& instruction) {
+  if (started_ == 0) return;
+  flow(instruction);
+  if (const Instruction* product = replaced_product(graph_, instruction))
+    faults_[instruction.results[0]] = faults_[product->results[0]];
+}
+
 void FaultTracker::flow(const Instruction& instruction) {
   if (started_ == 0) return;
   std::vector<FaultPtr> given;

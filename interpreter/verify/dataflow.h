@@ -26,6 +26,10 @@ ValueSet descendants(const Graph& graph, const std::function<bool(ValueId)>& is_
 // The source of the step that computed `value`, or `otherwise` if it has none.
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise);
 
+inline bool is_attention(const Op& op) { return traits_of(op).kind == OpTraits::kAttention; }
+// If the instruction is attention that the program spelt out: the product of the weights with v, for which it stands.
+const Instruction* replaced_product(const Graph& graph, const Instruction& instruction);
+
 struct Fault {
   Diagnostic diagnostic;
   std::vector<int64_t> iterations;  // of the repeats around it, outermost first
@@ -42,6 +46,8 @@ class FaultTracker {
 
   // Call it for each executed instruction, to propagate faults from its operands to its results.
   void flow(const Instruction& instruction);
+  // The same, but spelt-out attention takes its fault from the steps that it stands for.
+  void flow_as_written(const Instruction& instruction);
   const FaultPtr& of(ValueId value) const { return faults_[value]; }
   void start(ValueId value, Fault fault) {
     fault.time = ++started_;

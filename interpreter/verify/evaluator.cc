@@ -28,10 +28,20 @@ std::vector<PerRankTensor> evaluate_all(const op::Literal& literal, const Work& 
 
 using spmdrun::evaluate_all;
 
+// In f64 it changes nothing, so its result shares its operand's pieces.
+bool is_cast_of_floats(const Graph& graph, const Instruction& instruction) {
+  if (!is_formula(instruction.op, ElementwiseOp::kCopy)) return false;
+  const Type& from = graph.type(instruction.operands[0]);
+  const Type& to = graph.type(instruction.results[0]);
+  return is_float(from.dtype) && is_float(to.dtype) && from.dtype != to.dtype && !from.is_number &&
+         from.layout.equals(graph.mesh, to.layout);
+}
+
 }  // namespace
 
 std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instruction, const Operands& operands) {
   const Work all{graph, instruction, operands, 0};
+  if (is_cast_of_floats(graph, instruction)) return evaluate_all(op::View(), all);
   const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> std::vector<PerRankTensor> {
     if constexpr (requires { evaluate_all(op, all); }) {
       return evaluate_all(op, all);
@@ -46,26 +56,65 @@ std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instru
   return std::visit(by_its_rule, instruction.op);
 }
 
-Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule, Override override)
+Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule, Override override,
+                     const Observed& observed)
     : graph_(graph),
       inputs_(std::move(inputs)),
       rule_(std::move(rule)),
       override_(std::move(override)),
       cursor_(graph),
-      last_uses_(last_uses(graph, kept)),
-      skipped_(skipped_values(graph, kept)),
+      lifetimes_(graph, kept, observed),
+      can_reload_(graph.values.size()),
       values_(graph.values.size()) {}
+
+const PerRankTensor& Evaluator::value(ValueId id) const {
+  if (can_reload_[id] && values_[id].empty()) values_[id] = reloaded(id);
+  return values_[id];
+}
+
+void Evaluator::replace(ValueId id, PerRankTensor tensor) {
+  values_[id] = std::move(tensor);
+  can_reload_[id] = false;
+}
+
+PerRankTensor Evaluator::reloaded(ValueId id) const {
+  if (can_reload_[id] && !values_[id].empty()) return values_[id];
+  const Instruction& definer = graph_.definer(id);
+  const auto* input = std::get_if<op::Input>(&definer.op);
+  const PerRankTensor operand = input != nullptr ? inputs_(input->index) : reloaded(definer.operands[0]);
+  return std::move(compute(graph_, definer, {&operand})[0]);
+}
+
+void Evaluator::evaluate(int at) {
+  const Instruction& instruction = graph_.instructions[at];
+  const ValueId first = instruction.results[0];
+  const auto* source = std::get_if<op::Input>(&instruction.op);
+  can_reload_[first] = lifetimes_.is_reloaded(first) && (source != nullptr || can_reload_[instruction.operands[0]]);
+  if (can_reload_[first] && !rule_) return;
+
+  Operands operands;
+  for (const ValueId operand : instruction.operands) operands.push_back(&value(operand));
+  const PerRankTensor input = source != nullptr ? inputs_(source->index) : PerRankTensor();
+  if (source != nullptr) operands.push_back(&input);
+  std::vector<PerRankTensor> results = rule_ ? rule_(at, operands) : compute(graph_, instruction, operands);
+  if (override_) override_(cursor_, operands, results[0]);
+  if (source != nullptr && results[0] != input) can_reload_[first] = false;
+  for (size_t i = 0; i < results.size(); ++i) values_[instruction.results[i]] = std::move(results[i]);
+}
 
 void Evaluator::carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first) {
   std::vector<PerRankTensor> next;
   next.reserve(instruction.operands.size());
-  for (const ValueId operand : instruction.operands) next.push_back(values_[operand]);
+  for (const ValueId operand : instruction.operands) next.push_back(value(operand));
   for (size_t i = 0; i < next.size(); ++i) values_[into[first + i]] = std::move(next[i]);
 }
 
 const Instruction& Evaluator::step() {
   if (finished_ >= 0) {
-    for (const ValueId dead : last_uses_[finished_]) values_[dead] = PerRankTensor();
+    for (const ValueId dead : lifetimes_.dying(finished_)) values_[dead] = PerRankTensor();
+    for (const ValueId idle : lifetimes_.idle(finished_)) {
+      if (can_reload_[idle]) values_[idle] = PerRankTensor();
+    }
   }
   const int at = finished_ = cursor_.at();
   const Instruction& instruction = graph_.instructions[at];
@@ -77,17 +126,8 @@ const Instruction& Evaluator::step() {
     } else {
       carry(instruction, instruction.results, 0);
     }
-  } else if (loop == nullptr && !std::holds_alternative<op::Probe>(instruction.op) && !skips(instruction)) {
-    Operands operands;
-    for (const ValueId operand : instruction.operands) operands.push_back(&values_[operand]);
-    PerRankTensor input;
-    if (const auto* source = std::get_if<op::Input>(&instruction.op)) {
-      input = inputs_(source->index);
-      operands.push_back(&input);
-    }
-    std::vector<PerRankTensor> results = rule_ ? rule_(at, operands) : compute(graph_, instruction, operands);
-    if (override_ && !results.empty()) override_(cursor_, operands, results[0]);
-    for (size_t i = 0; i < results.size(); ++i) values_[instruction.results[i]] = std::move(results[i]);
+  } else if (loop == nullptr && !instruction.results.empty() && !skips(instruction)) {
+    evaluate(at);
   }
   cursor_.advance();
   if (loop != nullptr) {

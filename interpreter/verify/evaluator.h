@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "interpreter/verify/lifetimes.h"
 #include "ops/ir/cursor.h"
-#include "ops/ir/elision.h"
 #include "ops/ir/graph.h"
 #include "ops/primitives/evaluation.h"
 
@@ -24,35 +24,37 @@ using Rule = std::function<std::vector<PerRankTensor>(int instruction, const Ope
 using Override = std::function<void(const Cursor& cursor, const Operands& operands, PerRankTensor& result)>;
 
 // Goes one instruction at a time, so that several can keep in step. Its memory does not grow with a loop's count.
-// It passes over the elided values that none of `kept` needs, and their probes.
+// It may ask for a large input more than once. A rule must leave a rearrangement of one as it is.
 class Evaluator {
  public:
   Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule = nullptr,
-            Override override = nullptr);
+            Override override = nullptr, const Observed& observed = {});
 
   const Graph& graph() const { return graph_; }
   const Cursor& cursor() const { return cursor_; }
   bool done() const { return cursor_.done(); }
   // Whether step() will do nothing for this instruction.
-  bool skips(const Instruction& instruction) const { return is_skipped(instruction, skipped_); }
+  bool skips(const Instruction& instruction) const { return lifetimes_.skips(instruction); }
   // Runs the next instruction and returns it.
   const Instruction& step();
   // A kept value, or an operand or result of the latest step.
-  const PerRankTensor& value(ValueId id) const { return values_[id]; }
+  const PerRankTensor& value(ValueId id) const;
   // The evaluation goes on from `tensor` in place of such a value.
-  void replace(ValueId id, PerRankTensor tensor) { values_[id] = std::move(tensor); }
+  void replace(ValueId id, PerRankTensor tensor);
 
  private:
   void carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first);
+  void evaluate(int at);
+  PerRankTensor reloaded(ValueId id) const;
 
   const Graph& graph_;
   Inputs inputs_;
   Rule rule_;
   Override override_;
   Cursor cursor_;
-  std::vector<std::vector<ValueId>> last_uses_;
-  std::vector<bool> skipped_;
-  std::vector<PerRankTensor> values_;
+  Lifetimes lifetimes_;
+  std::vector<bool> can_reload_;  // it is reloaded, and nothing has changed it
+  mutable std::vector<PerRankTensor> values_;
   int finished_ = -1;  // the instruction whose dead values are still to be freed
 };
 

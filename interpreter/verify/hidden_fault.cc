@@ -41,7 +41,8 @@ ValueSet scaled_by_mesh_size(const CheckedProgram& program, ValueSet stops) {
     if (first != (other == on_one_device.end() ? 1 : other->second)) scaled.push_back(tensor);
   });
   for (const Instruction& instruction : program.graph.instructions) {
-    if (std::holds_alternative<op::DotGeneral>(instruction.op)) stops[instruction.results[0]] = true;
+    if (!std::holds_alternative<op::DotGeneral>(instruction.op) && !is_attention(instruction.op)) continue;
+    for (const ValueId result : instruction.results) stops[result] = true;
   }
   return ancestors(program.graph, std::move(scaled), stops);
 }

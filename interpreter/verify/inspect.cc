@@ -33,9 +33,18 @@ std::optional<ValuePair> worst_pair(const Comparand& got, const Comparand& want)
   return ValuePair{tensor_of(got), tensor_of(want), all_alike ? std::vector<int>() : got.at(*worst).ranks, most};
 }
 
+verification::BothObserved watched_bindings(const CheckedProgram& program, const std::vector<std::string>& names) {
+  const auto is_wanted = [&](const std::string& name) { return is_watched(name, names); };
+  return {{.elided = verification::elided_bindings(program.graph, is_wanted)},
+          {.elided = verification::elided_bindings(program.reference, is_wanted)}};
+}
+
 struct Watcher : ReplayObserver {
   Watcher(const FinishedRun& run, const std::vector<std::string>& watched, const std::function<void(WatchEvent)>& sink)
-      : graph(run.program.graph), names(watched), see(sink), one_device(run, "watching") {}
+      : graph(run.program.graph),
+        names(watched),
+        see(sink),
+        one_device(run, "watching", watched_bindings(run.program, watched)) {}
 
   bool wants(int at) const override {
     const auto* probe = std::get_if<op::Probe>(&graph.instructions[at].op);
@@ -65,6 +74,21 @@ bool is_watched(const std::string& name, const std::vector<std::string>& names) 
                              [&](const std::string& other) { return name == other || name.starts_with(other + "["); });
 }
 
+VerificationBytes watching_bytes(const CheckedProgram& program, const std::vector<std::string>& names) {
+  return bytes_to_inspect(program, watched_bindings(program, names), /*compares=*/true);
+}
+
+bool has_room_for_elided(const FinishedRun& run, bool compares) {
+  return verification::Context(run).try_to_reserve([&] {
+    return bytes_to_inspect(run.program, verification::all_bindings(run.program, /*with_elided=*/true), compares);
+  });
+}
+
+OneDeviceValues::OneDeviceValues(const FinishedRun& run, const char* phase, const verification::BothObserved& observed)
+    : context_(run), phase_(phase), one_device_(context_.on_one_device(nullptr, observed.on_one_device)) {
+  context_.reserve(phase, [&] { return bytes_to_inspect(run.program, observed, /*compares=*/true); });
+}
+
 std::optional<HostTensor> OneDeviceValues::value_at(const Cursor& cursor) {
   const std::optional<ValueId> value = seek(cursor);
   if (!value) return std::nullopt;
@@ -86,12 +110,9 @@ std::optional<ValuePair> OneDeviceValues::compare_at(const Cursor& cursor, const
 }
 
 std::optional<ValuePair> OneDeviceValues::compare_output(size_t output) {
-  if (got_.empty()) {
-    got_ = context_.run_outputs();
-    wanted_ = context_.outputs_of(one_device_, phase_);
-  }
+  if (wanted_.empty()) wanted_ = context_.outputs_of(one_device_, phase_);
   const Comparand expected = verification::expected_values(context_.output(output));
-  return worst_pair(got_[output], expected.exists() ? expected : wanted_[output]);
+  return worst_pair(context_.run_output(output), expected.exists() ? expected : wanted_[output]);
 }
 
 void watch(const FinishedRun& run, const std::vector<std::string>& names, const std::function<void(WatchEvent)>& see) {

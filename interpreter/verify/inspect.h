@@ -20,10 +20,13 @@ struct ValuePair {
   double rel_error = 0;    // NaN if the shapes differ, or an element is NaN
 };
 
+// Whether there is memory for a replay that gives every binding, the elided ones too, perhaps beside one device.
+bool has_room_for_elided(const FinishedRun& run, bool compares);
+
 // Evaluates one device, just far enough to keep up with a replay.
 class OneDeviceValues {
  public:
-  OneDeviceValues(const FinishedRun& run, const char* phase) : context_(run), phase_(phase) {}
+  OneDeviceValues(const FinishedRun& run, const char* phase, const verification::BothObserved& observed);
 
   // These two take the replay's cursor, at a Probe. They give nothing if one device does not reach that point.
   std::optional<HostTensor> value_at(const Cursor& cursor);
@@ -39,9 +42,8 @@ class OneDeviceValues {
 
   verification::Context context_;
   const char* phase_;
-  eval::Evaluator one_device_ = context_.on_one_device();
+  eval::Evaluator one_device_;
   eval::ProbeFinder finder_{one_device_, [this]() -> const Instruction& { return context_.step(one_device_, phase_); }};
-  std::vector<verification::Comparand> got_;
   std::vector<verification::Comparand> wanted_;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -13,6 +14,7 @@ namespace {
 
 // Noise starts at 2^-44. At 2^-30 it has been amplified 16,384 times, and is still a millionth of 0.1%.
 constexpr double kRestartMovement = 0x1p-30;
+constexpr const char* kComparing = "comparing with one device";
 
 enum class NanPolicy : uint8_t { kDiffers, kEqualsNan };
 
@@ -20,6 +22,19 @@ enum class NanPolicy : uint8_t { kDiffers, kEqualsNan };
 const Instruction& source_of(const Graph& graph, ValueId value) {
   while (std::holds_alternative<op::View>(graph.definer(value).op)) value = graph.definer(value).operands[0];
   return graph.definer(value);
+}
+
+// Reserves a pass's memory. A full one also compares the scores and weights of attention, if there is room for them.
+BothObserved reserve_pass(const Context& context, int copies) {
+  const CheckedProgram& program = context.program();
+  BothObserved observed = copies > 0 ? all_bindings(program, /*with_elided=*/true) : BothObserved();
+  const auto estimate = [&] { return bytes_to_compare(program, copies, observed); };
+  if (!observed.on_ranks.elided.empty() || !observed.on_one_device.elided.empty()) {
+    if (context.try_to_reserve(estimate)) return observed;
+    observed = all_bindings(program, /*with_elided=*/false);
+  }
+  context.reserve(copies > 0 ? "telling whether a difference from one device is a fault" : kComparing, estimate);
+  return observed;
 }
 
 // Steps an ensemble of the ranks. At each probe, an ensemble of one device catches up and the two are compared. A
@@ -51,16 +66,16 @@ class OneDeviceComparator {
   F64Result run() {
     while (!ranks_.exact().done()) {
       const Instruction& instruction = step(ranks_);
-      for (FaultTracker* tracker : {&differs_, &diverged_, &unresolved_}) tracker->flow(instruction);
+      for (FaultTracker* tracker : {&differs_, &diverged_, &unresolved_}) tracker->flow_as_written(instruction);
       if (is_full_ && !program_.has_own_reference) follow_varying_inputs(instruction);
       const auto* probe = std::get_if<op::Probe>(&instruction.op);
-      if (probe == nullptr) continue;
+      if (probe == nullptr || ranks_.exact().skips(instruction)) continue;
       if (probe->purpose == op::Probe::kClaim) visit_claim(instruction, claims_[probe->site]);
       if (probe->purpose == op::Probe::kGradient) visit_gradient(instruction);
       if (probe->purpose == op::Probe::kBinding && is_full_) visit_binding(instruction, *probe);
     }
     while (!one_.exact().done()) step(one_);
-    for (const Output& output : program_.outputs) f64_.outputs.push_back(compare_output(output));
+    compare_outputs();
     conclude();
     return std::move(f64_);
   }
@@ -84,7 +99,7 @@ class OneDeviceComparator {
   }
 
   const Instruction& step(Ensemble& ensemble) {
-    const Instruction& instruction = ensemble.step("comparing with one device");
+    const Instruction& instruction = ensemble.step(kComparing);
     if (&ensemble == &one_) on_one_device_.follow(one_.exact(), instruction, nullptr);
     if (&ensemble == &ranks_) on_ranks_.follow(ranks_.exact(), instruction, &differs_);
     const op::Probe* source = as_gradient_source(instruction);
@@ -320,6 +335,25 @@ class OneDeviceComparator {
     f64_.false_claims.push_back(fault);
   }
 
+  // An output's pieces are freed once its whole has been put together.
+  void compare_outputs() {
+    using Side = std::pair<Ensemble*, ValueId>;
+    const auto sides_of = [&](const Output& output) {
+      return std::array<Side, 3>{{{&ranks_, output.value}, {&one_, output.reference}, {&one_, output.equals}}};
+    };
+    std::map<Side, int> uses;
+    for (const Output& output : program_.outputs) {
+      for (const Side& side : sides_of(output)) ++uses[side];
+    }
+    for (const Output& output : program_.outputs) {
+      f64_.outputs.push_back(compare_output(output));
+      for (const Side& side : sides_of(output)) {
+        if (--uses[side] == 0 && side.second != kNoValue)
+          side.first->update(side.second, [](const auto& /*old*/) { return eval::PerRankTensor(); });
+      }
+    }
+  }
+
   F64Output compare_output(const Output& output) {
     const ValueId value = output.value;
     F64Output evaluated{.ranks = ranks_.whole(value),
@@ -336,6 +370,12 @@ class OneDeviceComparator {
                      scaling_.factor != 1 ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
     };
     evaluated.with_one_device = compare_with(output.reference);
+    // Values that are tightly equal in f64 are the same for the measures of a narrower type, so one of them is enough.
+    if (Match& match = evaluated.with_one_device;
+        context_.is_large() && !is_full_ && !output.rel_error && graph_.type(value).dtype != DType::kF64 &&
+        match.outcome == Match::kEqual && match.want.exists() && match.got.is_real == match.want.is_real) {
+      match.want.replicas[0].cells = match.got.replicas[0].cells;
+    }
     evaluated.with_equals = compare_with(output.equals);
     if (has_expected_values(output) && !has_expected_pieces(output) && !output.rel_error)
       evaluated.among_replicas = compare(evaluated.ranks, value, std::nullopt);
@@ -364,9 +404,13 @@ class OneDeviceComparator {
   const CheckedProgram& program_ = context_.program();
   const Graph& graph_ = context_.graph();
   int copies_ = is_full_ ? 2 * noisy_pairs(program_) : 0;
-  Ensemble ranks_{context_, &Context::on_ranks, copies_, {.precision = DType::kF64}};
-  Ensemble one_{
-      context_, &Context::on_one_device, copies_, {.copy = static_cast<uint64_t>(copies_), .precision = DType::kF64}};
+  BothObserved observed_ = reserve_pass(context_, copies_);
+  Ensemble ranks_{context_, &Context::on_ranks, copies_, {.precision = DType::kF64}, observed_.on_ranks};
+  Ensemble one_{context_,
+                &Context::on_one_device,
+                copies_,
+                {.copy = static_cast<uint64_t>(copies_), .precision = DType::kF64},
+                observed_.on_one_device};
   eval::ProbeFinder finder_{one_.exact(), [this]() -> const Instruction& { return step(one_); }};
   // Names that should hold one device's value: the outputs, and those that have held it before, as a weight has. Zeros
   // do not count, since a local sum starts from them too.

@@ -41,7 +41,7 @@ std::string error_text(double error) {
 struct Target {
   size_t index;
   const Output& output;
-  const Comparand& got;
+  Comparand got;
   const F64Output& f64;
   const OutputFaults& audited;
   Comparand expected;
@@ -54,14 +54,14 @@ struct Target {
 
 class OutputChecker {
  public:
-  OutputChecker(Context& context, const std::vector<Comparand>& got, const Audit& audit, F64Result& f64)
-      : context_(context), got_(got), audit_(audit), f64_(f64) {}
+  OutputChecker(Context& context, const Audit& audit, F64Result& f64) : context_(context), audit_(audit), f64_(f64) {}
 
   std::vector<OutputResult> run() {
+    const size_t count = context_.program().outputs.size();
     bool is_clear = f64_.false_claims.empty() && f64_.suspect_gradients.empty() && f64_.hidden_factors.empty();
-    for (size_t i = 0; i < got_.size() && is_clear; ++i) is_clear = is_right_in_f64(target_of(i));
+    for (size_t i = 0; i < count && is_clear; ++i) is_clear = is_right_in_f64(target_of(i));
     std::vector<OutputResult> results;
-    for (size_t i = 0; i < got_.size() && is_clear; ++i) {
+    for (size_t i = 0; i < count && is_clear; ++i) {
       const FaultPtr& fault = results.emplace_back(check(target_of(i))).fault;
       is_clear = !fault || fault->diagnostic.code != ErrorCode::kBeyondRelError;
     }
@@ -70,7 +70,7 @@ class OutputChecker {
     f64_ = F64Result();  // frees its tensors first
     f64_ = compare_with_one_device(context_, Pass::kFull);
     results.clear();
-    for (size_t i = 0; i < got_.size(); ++i) results.push_back(check(target_of(i)));
+    for (size_t i = 0; i < count; ++i) results.push_back(check(target_of(i)));
     return results;
   }
 
@@ -78,7 +78,7 @@ class OutputChecker {
   Target target_of(size_t i) {
     const Output& output = context_.output(i);
     const F64Output& f64 = f64_.outputs[i];
-    Target target{i, output, got_[i], f64, audit_.outputs[i]};
+    Target target{i, output, context_.run_output(i), f64, audit_.outputs[i]};
     target.expected = has_expected_values(output) ? expected_values(output) : f64.with_equals.want;
     if (const Comparand& whole = f64.with_one_device.want; whole.exists()) {
       target.one_device = has_expected_pieces(output) ? cut_into_pieces(whole, context_.graph(), output.value) : whole;
@@ -322,7 +322,6 @@ class OutputChecker {
   Span step_of(const Output& output) const { return step_that_binds(context_.graph(), output.value, output.span); }
 
   Context& context_;
-  const std::vector<Comparand>& got_;
   const Audit& audit_;
   F64Result& f64_;
   AccuracyModel accuracy_{context_, f64_};
@@ -331,9 +330,8 @@ class OutputChecker {
 
 }  // namespace
 
-std::vector<OutputResult> check_outputs(Context& context, const std::vector<Comparand>& got, const Audit& audit,
-                                        F64Result& f64) {
-  return OutputChecker(context, got, audit, f64).run();
+std::vector<OutputResult> check_outputs(Context& context, const Audit& audit, F64Result& f64) {
+  return OutputChecker(context, audit, f64).run();
 }
 
 }  // namespace spmdrun::verification

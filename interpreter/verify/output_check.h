@@ -14,8 +14,7 @@ struct OutputResult {
   Requirement requirement = Requirement::kEqual;
 };
 
-// `got` has the run's outputs. `f64` comes from a quick pass, and is replaced by a full one unless it is all clear.
-std::vector<OutputResult> check_outputs(Context& context, const std::vector<Comparand>& got, const Audit& audit,
-                                        F64Result& f64);
+// `f64` comes from a quick pass, and is replaced by a full one unless it is all clear.
+std::vector<OutputResult> check_outputs(Context& context, const Audit& audit, F64Result& f64);
 
 }  // namespace spmdrun::verification

@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "interpreter/verify/compare/comparand.h"
+#include "interpreter/verify/dataflow.h"
 #include "ops/ir/element.h"
+#include "ops/primitives/attention_rounding.h"
 #include "ops/primitives/rules.h"
 #include "support/hash.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun::verification {
 namespace {
 
 using eval::changed;
-using eval::least_normal;
-using eval::rounded;
 using eval::Work;
 
 constexpr double kSmallestNormalF16 = 0x1p-14;
@@ -35,35 +37,6 @@ bool all_short(const PerRankTensor& tensor) {
     if (!std::ranges::all_of(*last, [](Cell cell) { return is_short(cell.real); })) return false;
   }
   return true;
-}
-
-// Whether the instruction adds up floats, in an order that the machine may choose.
-bool is_float_sum(const Graph& graph, const Instruction& instruction) {
-  return is_sum(instruction.op) &&
-         std::ranges::any_of(instruction.results, [&](ValueId result) { return is_float(graph.type(result).dtype); });
-}
-
-// For each element of a sum's results, the sum of its terms' magnitudes.
-std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
-  std::vector<PerRankTensor> magnitudes(operands.size());
-  Operands pointers = operands;
-  for (size_t k = 0; k < operands.size(); ++k) {
-    if (!is_float(graph.type(sum.operands[k]).dtype)) continue;
-    magnitudes[k] = changed(*operands[k], [](Cells& cells, int /*rank*/) {
-      for (Cell& cell : cells) cell.real = std::fabs(cell.real);
-    });
-    pointers[k] = &magnitudes[k];
-  }
-  return eval::compute(graph, sum, pointers);
-}
-
-// The most terms that an element of the result has.
-double max_term_count(const Work& sum) {
-  const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> int64_t {
-    if constexpr (Primitive::kTraits.kind == OpTraits::kSum) return term_count(op, sum);
-    return 1;
-  };
-  return static_cast<double>(std::visit(by_its_rule, sum.instruction.op));
 }
 
 // Adds noise to the results of one execution of an instruction.
@@ -133,21 +106,21 @@ class NoiseInjector {
     const bool adds = formula == ElementwiseOp::kAdd || formula == ElementwiseOp::kSub;
     const bool scales = formula == ElementwiseOp::kMul || formula == ElementwiseOp::kDiv;
     const Operands none;
-    result = changed(result, [&](Cells& cells, int rank) {
+    result = changed(std::move(result), [&](Cells& cells, int rank) {
       const Work work{graph_, instruction_, adds || scales ? guide_operands_ : none, rank};
-      const eval::ElementwiseOperand first(work, 0);
-      const eval::ElementwiseOperand second(work, 1);
       const Cells& guide = guide_of(0, rank, cells);
-      for (int64_t i = 0; i < std::ssize(cells); ++i) {
-        const double a = first[i].real;
-        const double b = second[i].real;
-        const double value = guide[i].real;
-        const bool changes_nothing =
-            adds ? a == 0 || b == 0 : scales && (b == 1 || (a == 1 && formula == ElementwiseOp::kMul));
-        // A short sum is exact only if its terms are short too, since it may have absorbed a tiny one.
-        if (changes_nothing || (is_short_in(dtype, value) && (!adds || (is_short(a) && is_short(b))))) continue;
-        cells[i].real *= 1 + size_at(dtype, value) * draw(value);
-      }
+      for_each_chunk(work, DType::kF64, [&](const eval::Chunk& chunk) {
+        for (int64_t i = 0; i < chunk.count; ++i) {
+          const double a = chunk.operands[0][i].real;
+          const double b = chunk.operands[1][i].real;
+          const double value = guide[chunk.begin + i].real;
+          const bool changes_nothing =
+              adds ? a == 0 || b == 0 : scales && (b == 1 || (a == 1 && formula == ElementwiseOp::kMul));
+          // A short sum is exact only if its terms are short too, since it may have absorbed a tiny one.
+          if (changes_nothing || (is_short_in(dtype, value) && (!adds || (is_short(a) && is_short(b))))) continue;
+          cells[chunk.begin + i].real *= 1 + size_at(dtype, value) * draw(value);
+        }
+      });
     });
   }
 
@@ -191,35 +164,52 @@ class NoiseInjector {
     return eval::compute(graph_, instruction_, {&merged});
   }
 
+  std::vector<PerRankTensor> spread_of_attention() const {
+    const DType own = graph_.type(instruction_.results[0]).dtype;
+    const DType stored = precision(own);
+    const double narrow = arithmetic_type(stored) == stored ? 0 : size(stored);
+    return eval::attention_spread(
+        {graph_, instruction_, operands_, 0},
+        {.arithmetic = size(arithmetic_type(stored)),
+         .narrow = narrow,
+         .underflow = noise_.underflows && own == DType::kF16 ? narrow * kSmallestNormalF16 : 0});
+  }
+
+  // Attention ends in a sum too, but its terms have errors of their own.
   void perturb_sums(std::vector<PerRankTensor>& results) const {
     const bool is_collective = std::holds_alternative<op::Collective>(instruction_.op);
     const bool is_product = std::holds_alternative<op::DotGeneral>(instruction_.op);
+    const bool attends = is_attention(instruction_.op);
     const bool is_reordered = noise_.reorders == Noise::kAllSums ||
                               (noise_.reorders == Noise::kLibrarySums && is_library_sum(graph_, instruction_));
-    const std::vector<PerRankTensor> magnitudes = magnitudes_of_terms(graph_, instruction_, operands_);
+    const std::vector<PerRankTensor> magnitudes =
+        attends ? spread_of_attention() : magnitudes_of_terms(graph_, instruction_, operands_);
     for (size_t k = 0; k < results.size(); ++k) {
       const DType own = graph_.type(instruction_.results[k]).dtype;
       if (!is_float(own)) continue;
-      const bool short_terms = all_short(*guide_operands_[k]) && (!is_product || all_short(*guide_operands_[1]));
+      const bool short_terms =
+          !attends && all_short(*guide_operands_[k]) && (!is_product || all_short(*guide_operands_[1]));
       const DType running = is_collective ? precision(own) : arithmetic_type(precision(own));
-      results[k] = changed(results[k], [&](Cells& cells, int rank) {
-        const double terms = max_term_count({graph_, instruction_, operands_, rank});
+      results[k] = changed(std::move(results[k]), [&](Cells& cells, int rank) {
+        const double terms = max_term_count({graph_, instruction_, operands_, rank}, k);
         // The roundings of the running total add up like a random walk, as sqrt(terms). Equal terms round alike, so two
         // orders of them can differ in proportion to their number.
         const double growth = std::max(std::sqrt(terms) / 4, is_reordered ? terms / 8 : 0);
         const double of_running = size(running) * growth + terms * 0x1p-53;
-        const double of_terms = size(running) / (is_collective ? 2 : 1);
+        const double of_terms = attends ? 1 : size(running) / (is_collective ? 2 : 1);
         const Cells& guide = guide_of(k, rank, cells);
         const uint64_t of_piece = splitmix64(splitmix64(splitmix64(execution_) + k) + rank);
-        for (size_t i = 0; i < cells.size(); ++i) {
-          const double value = guide[i].real;
-          const double magnitude = (*magnitudes[k][rank])[i].real;
-          const double of_total = size_at(own, value) + of_running;
-          const double step = draw(value, is_reordered ? splitmix64(of_piece + i) : 0) *
-                              std::copysign(of_total * std::fabs(value) + of_terms * magnitude, value);
-          const bool is_exact = short_terms && is_short_in(own, value) && magnitude * unit_roundoff(running) < 1;
-          if (!is_exact && std::isfinite(step)) cells[i].real += step;
-        }
+        parallel_for(std::ssize(cells), eval::kCellsPerThread, [&](int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i) {
+            const double value = guide[i].real;
+            const double magnitude = (*magnitudes[k][rank])[i].real;
+            const double of_total = size_at(own, value) + of_running;
+            const double step = draw(value, is_reordered ? splitmix64(of_piece + i) : 0) *
+                                std::copysign(of_total * std::fabs(value) + of_terms * magnitude, value);
+            const bool is_exact = short_terms && is_short_in(own, value) && magnitude * unit_roundoff(running) < 1;
+            if (!is_exact && std::isfinite(step)) cells[i].real += step;
+          }
+        });
       });
     }
   }
@@ -233,56 +223,34 @@ class NoiseInjector {
   uint64_t execution_;
 };
 
-// Rounding is monotonic, so this allows for the result's own rounding, underflow and overflow.
-bool rounds_within(double got, double exact, double error, DType dtype) {
-  if (!std::isfinite(exact)) return equal_or_both_nan(got, exact);
-  return rounded(dtype, exact - error) <= got && got <= rounded(dtype, exact + error);
-}
-
-std::optional<BoundViolation> violation_of_formula(const op::Elementwise& map, const eval::Work& work,
-                                                   const Cells& got) {
-  const eval::ElementwiseOperand first(work, 0);
-  const eval::ElementwiseOperand second(work, 1);
-  const eval::ElementwiseOperand third(work, 2);
-  const DType dtype = work.result().dtype;
-  const bool is_single = map.arithmetic == DType::kF32;
-  for (int64_t i = 0; i < std::ssize(got); ++i) {
-    const auto in = [&](auto zero) {
-      using T = decltype(zero);
-      return apply<T>(map.formula, static_cast<T>(first[i].real), static_cast<T>(second[i].real),
-                      static_cast<T>(third[i].real));
-    };
-    const double usual = is_single ? in(0.0F) : in(0.0);
-    if (!is_float(dtype)) {
-      if (got[i].integer == eval::truncated(dtype, usual)) continue;
-      return BoundViolation{0, work.rank, i, static_cast<double>(got[i].integer), usual};
-    }
-    if (equal_or_both_nan(got[i].real, rounded(dtype, usual))) continue;
-    const double a = rounded(map.arithmetic, first[i].real);
-    const double exact =
-        apply(map.formula, a, rounded(map.arithmetic, second[i].real), rounded(map.arithmetic, third[i].real));
-    if (!rounds_within(got[i].real, exact, formula_error(map.formula, map.arithmetic, a, exact), dtype)) {
-      return BoundViolation{0, work.rank, i, got[i].real, exact};
-    }
-  }
-  return std::nullopt;
-}
-
-// The first-order bound of floating-point summation: in any order, n terms are off by at most n roundoffs of the sum of
-// their magnitudes.
-bool is_within_sum_bound(const Op& sum, DType dtype, double terms, double got, double exact, double magnitude) {
-  const bool in_own_type = traits_of(sum).has(OpTraits::kSumsInOwnType);
-  const DType running = in_own_type ? dtype : arithmetic_type(dtype);  // what the running total is rounded to
-  // The last rounding is allowed for separately.
-  const double roundings = in_own_type ? terms - 1 : terms + 1;
-  // The evaluator's own sum may be off in the same way.
-  const double error =
-      roundings * ((unit_roundoff(running) + unit_roundoff(DType::kF64)) * magnitude + least_normal(running));
-  const bool may_overflow = !std::isfinite(rounded(running, magnitude + error));
-  return (may_overflow && !std::isfinite(got)) || rounds_within(got, exact, error, dtype);
-}
-
 }  // namespace
+
+bool is_float_sum(const Graph& graph, const Instruction& instruction) {
+  return (is_sum(instruction.op) || is_attention(instruction.op)) &&
+         std::ranges::any_of(instruction.results, [&](ValueId result) { return is_float(graph.type(result).dtype); });
+}
+
+std::vector<PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum, const Operands& operands) {
+  std::vector<PerRankTensor> magnitudes(operands.size());
+  Operands pointers = operands;
+  for (size_t k = 0; k < operands.size(); ++k) {
+    if (!is_float(graph.type(sum.operands[k]).dtype)) continue;
+    magnitudes[k] = changed(*operands[k], [](Cells& cells, int /*rank*/) {
+      for (Cell& cell : cells) cell.real = std::fabs(cell.real);
+    });
+    pointers[k] = &magnitudes[k];
+  }
+  return eval::compute(graph, sum, pointers);
+}
+
+double max_term_count(const Work& sum, size_t result) {
+  const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> int64_t {
+    if constexpr (Primitive::kTraits.kind == OpTraits::kSum) return term_count(op, sum);
+    if constexpr (Primitive::kTraits.kind == OpTraits::kAttention) return attention_term_count(sum, result);
+    return 1;
+  };
+  return static_cast<double>(std::visit(by_its_rule, sum.instruction.op));
+}
 
 bool is_library_sum(const Graph& graph, const Instruction& instruction) {
   return traits_of(instruction.op).has(OpTraits::kFromLibrary) && is_float_sum(graph, instruction);
@@ -300,62 +268,18 @@ eval::Rule with_noise(const Graph& graph, const Noise& noise) {
 eval::Rule with_rounding(const Graph& graph, Range range) {
   return [&graph, range](int at, const Operands& operands) {
     const Instruction& instruction = graph.instructions[at];
-    std::vector<PerRankTensor> results = eval::compute(graph, instruction, operands);
+    std::vector<PerRankTensor> results = is_attention(instruction.op)
+                                             ? eval::attention_with_rounding({graph, instruction, operands, 0}, range)
+                                             : eval::compute(graph, instruction, operands);
     if (!std::holds_alternative<op::Elementwise>(instruction.op) && !is_float_sum(graph, instruction)) return results;
     for (size_t k = 0; k < results.size(); ++k) {
       const DType dtype = graph.type(instruction.results[k]).dtype;
       if (!is_float(dtype) || dtype == DType::kF64) continue;
-      results[k] = changed(results[k], [&](Cells& cells, int /*rank*/) {
-        for (Cell& cell : cells) {
-          const double stored = eval::rounded(dtype, cell.real);
-          if (range == Range::kOfTheType || !std::isinf(stored)) cell.real = stored;
-        }
-      });
+      results[k] = changed(std::move(results[k]),
+                           [&](Cells& cells, int /*rank*/) { eval::round_all(dtype, range, eval::reals_of(cells)); });
     }
     return results;
   };
-}
-
-std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
-                                             const Operands& operands, const std::vector<PerRankTensor>& results) {
-  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
-  if (map != nullptr && is_float(map->arithmetic)) {
-    Operands all = operands;
-    all.push_back(results.data());
-    for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
-      if (!results[0][rank] || eval::find_twin(graph.mesh, graph.layout(instruction.results[0]), all, rank) >= 0)
-        continue;
-      if (auto violation = violation_of_formula(*map, {graph, instruction, operands, rank}, *results[0][rank]))
-        return violation;
-    }
-    return std::nullopt;
-  }
-  // Any other result must be the exact one rounded to its type, unless it is a sum of floats.
-  const std::vector<PerRankTensor> exact_results = eval::compute(graph, instruction, operands);
-  const bool adds_floats = is_float_sum(graph, instruction);
-  std::vector<PerRankTensor> magnitudes;  // computed when first needed
-  for (size_t k = 0; k < results.size(); ++k) {
-    const DType dtype = graph.type(instruction.results[k]).dtype;
-    const PerRankTensor& got = results[k];
-    const PerRankTensor& exact = exact_results[k];
-    for (int rank = 0; rank < std::ssize(got); ++rank) {
-      if (!exact[rank] || (rank > 0 && got[rank] == got[rank - 1] && exact[rank] == exact[rank - 1])) continue;
-      std::optional<double> terms;
-      for (int64_t i = 0; i < std::ssize(*exact[rank]); ++i) {
-        const Cell a = (*got[rank])[i];
-        const Cell b = (*exact[rank])[i];
-        if (a.integer == b.integer || (is_float(dtype) && equal_or_both_nan(a.real, rounded(dtype, b.real)))) continue;
-        if (is_float(dtype) && adds_floats) {
-          if (magnitudes.empty()) magnitudes = magnitudes_of_terms(graph, instruction, operands);
-          if (!terms) terms = max_term_count({graph, instruction, operands, rank});
-          if (is_within_sum_bound(instruction.op, dtype, *terms, a.real, b.real, (*magnitudes[k][rank])[i].real))
-            continue;
-        }
-        return BoundViolation{k, rank, i, eval::real_of(a, is_float(dtype)), eval::real_of(b, is_float(dtype))};
-      }
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace spmdrun::verification

@@ -1,4 +1,4 @@
-// How far rounding can move a result: rules that add noise to the f64 evaluator, and bounds for single instructions.
+// How far rounding can move a result: rules that add noise to the f64 evaluator, or make it round.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,14 @@ namespace spmdrun::verification {
 // The relative size of the noise that stands for rounding in f64: 512 times its roundoff.
 constexpr double kLeastNoise = 0x1p-44;
 
-// Whether the instruction is a sum of floats that cuBLAS or NCCL makes on a GPU, in an order of its own choice.
+// Whether the instruction adds up floats, in an order that the machine may choose.
+bool is_float_sum(const Graph& graph, const Instruction& instruction);
+// For each element of a kSum's results, the sum of its terms' magnitudes.
+std::vector<eval::PerRankTensor> magnitudes_of_terms(const Graph& graph, const Instruction& sum,
+                                                     const eval::Operands& operands);
+// The most terms that an element of one of a rank's results has.
+double max_term_count(const eval::Work& sum, size_t result);
+// Whether the instruction has sums of floats that cuBLAS or NCCL makes on a GPU, in an order of its own choice.
 bool is_library_sum(const Graph& graph, const Instruction& instruction);
 
 struct Noise {
@@ -35,21 +42,8 @@ struct Noise {
 // Adds noise to every inexact result.
 eval::Rule with_noise(const Graph& graph, const Noise& noise);
 
-enum class Range : uint8_t { kUnlimited, kOfTheType };
+using eval::Range;
 // Rounds every result to its type.
 eval::Rule with_rounding(const Graph& graph, Range range);
-
-struct BoundViolation {
-  size_t result = 0;
-  int rank = 0;
-  int64_t element = 0;
-  double got = 0;
-  double exact = 0;
-};
-
-// The first element of `results` that no order of summation, and no accurate maths library, would give.
-std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
-                                             const eval::Operands& operands,
-                                             const std::vector<eval::PerRankTensor>& results);
 
 }  // namespace spmdrun::verification

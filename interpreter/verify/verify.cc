@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "interpreter/verify/context.h"
@@ -15,61 +16,79 @@ namespace {
 
 class Verifier {
  public:
-  explicit Verifier(const FinishedRun& run)
-      : context_(run), program_(run.program), graph_(run.program.graph), got_(context_.run_outputs()) {}
+  explicit Verifier(const FinishedRun& run) : context_(run), program_(run.program), graph_(run.program.graph) {}
 
   Findings run() {
-    if (!try_shortcut()) check_in_full();
-    for (size_t i = 0; i < got_.size(); ++i) {
-      const Layout& layout = graph_.layout(program_.outputs[i].value);
-      findings_.outputs[i].name = program_.outputs[i].name;
-      findings_.outputs[i].shape = layout.whole_shape(got_[i].by_piece ? 0 : got_[i].replicas[0].ranks[0]);
+    if (!may_take_shortcut(program_) || !try_shortcut()) check_in_full();
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
+      const Output& output = program_.outputs[i];
+      const Layout& layout = graph_.layout(output.value);
+      int rank = 0;
+      while (!has_expected_pieces(output) && !layout.is_held_by(graph_.mesh, rank)) ++rank;
+      findings_.outputs[i].name = output.name;
+      findings_.outputs[i].shape = layout.whole_shape(rank);
     }
     return std::move(findings_);
   }
 
  private:
   // Where the placement rules prove the program right, a large run needs neither the audit nor an f64 evaluation of its
-  // ranks, provided that all its outputs are within a tight bound of one device's.
+  // ranks, provided that all its outputs are within a tight bound of one device's. Each is compared as soon as it is
+  // made, and then freed.
   bool try_shortcut() {
-    const std::vector<Output>& outputs = program_.outputs;
-    const auto dtype_of = [&](const Output& output) { return graph_.type(output.value).dtype; };
-    const auto needs_full_check = [&](const Output& output) {
-      return has_expected_pieces(output) || (is_narrow_float(dtype_of(output)) && !output.rel_error);
-    };
-    if (!context_.is_large() || can_be_wrong(program_) || std::ranges::any_of(outputs, needs_full_check)) return false;
-
-    eval::Evaluator reference = context_.on_one_device();
-    const std::vector<Comparand> one_device = context_.outputs_of(reference, "evaluating on one device");
-    std::vector<Comparison> passed;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Output& output = outputs[i];
-      const Comparand expected = expected_values(output);
-      if (output.rel_error) {
-        const double error = compare_within_rel_error(output, got_[i], expected, one_device[i]).error;
-        passed.push_back({.passed_by = Criterion::kRelError, .rel_error = error, .tolerance = *output.rel_error});
-      } else {
-        const Tolerance tight = dtype_of(output) == DType::kF32 ? tight_in_f32() : tight_in_f64();
-        for (const Comparand* want : {&expected, &one_device[i]}) {
-          if (want->exists() && disagreement(got_[i], *want, tight)) return false;
-        }
-        const Comparand& want = expected.exists() ? expected : one_device[i];
-        passed.push_back({.passed_by = Criterion::kElementwise,
-                          .rel_error = relative_error(distance(got_[i], want), norm(want)),
-                          .tolerance = got_[i].is_real ? tight.relative : 0});
+    std::multimap<ValueId, size_t> awaited;
+    for (size_t i = 0; i < program_.outputs.size(); ++i) awaited.emplace(program_.outputs[i].reference, i);
+    std::vector<Comparison> comparisons(awaited.size());
+    const auto pass = [&](ValueId value, const eval::Evaluator& reference) {
+      for (auto [entry, end] = awaited.equal_range(value); entry != end; ++entry) {
+        const Comparand one_device =
+            value == kNoValue ? Comparand() : wholes_of(reference.value(value), reference.graph(), value);
+        if (!(comparisons[entry->second] = compare_tightly(entry->second, one_device)).ok) return false;
       }
-      passed.back().ok = passed.back().rel_error <= passed.back().tolerance;
-      if (!passed.back().ok) return false;
+      return true;
+    };
+    eval::Evaluator reference = context_.on_one_device_keeping_nothing();
+    if (!pass(kNoValue, reference)) return false;
+    while (!reference.done()) {
+      const int at = reference.cursor().at();
+      const Instruction& instruction = context_.step(reference, "evaluating on one device");
+      // A loop has its results only when it does not go round again.
+      if (reference.cursor().at() <= at) continue;
+      if (!std::ranges::all_of(instruction.results, [&](ValueId value) { return pass(value, reference); }))
+        return false;
     }
-    findings_.outputs = std::move(passed);
+    if (!std::ranges::all_of(comparisons, &Comparison::ok)) return false;
+    findings_.outputs = std::move(comparisons);
     return true;
+  }
+
+  Comparison compare_tightly(size_t index, const Comparand& one_device) const {
+    const Output& output = program_.outputs[index];
+    const Comparand got = context_.run_output(index);
+    const Comparand expected = expected_values(output);
+    Comparison comparison;
+    if (output.rel_error) {
+      const double error = compare_within_rel_error(output, got, expected, one_device).error;
+      comparison = {.passed_by = Criterion::kRelError, .rel_error = error, .tolerance = *output.rel_error};
+    } else {
+      const Tolerance tight = graph_.type(output.value).dtype == DType::kF32 ? tight_in_f32() : tight_in_f64();
+      for (const Comparand* want : {&expected, &one_device}) {
+        if (want->exists() && disagreement(got, *want, tight)) return {};
+      }
+      const Comparand& want = expected.exists() ? expected : one_device;
+      comparison = {.passed_by = Criterion::kElementwise,
+                    .rel_error = relative_error(distance(got, want), norm(want)),
+                    .tolerance = got.is_real ? tight.relative : 0};
+    }
+    comparison.ok = comparison.rel_error <= comparison.tolerance;
+    return comparison;
   }
 
   void check_in_full() {
     audit_ = audit(context_);
     context_.set_overflow_tests(std::move(audit_.overflow_tests));
     f64_ = compare_with_one_device(context_, Pass::kQuick);
-    results_ = check_outputs(context_, got_, audit_, f64_);
+    results_ = check_outputs(context_, audit_, f64_);
     if (const std::optional<Fault> fault = find_fault()) {
       report_mismatch(*fault);
     } else {
@@ -120,12 +139,12 @@ class Verifier {
 
   // Zeros are equal however they are reduced, so comparing them says nothing about per_rank code. The next three
   // functions find such comparisons.
-  bool is_zero_output(size_t i) const { return is_zero(got_[i]) && is_zero(f64_.outputs[i].ranks); }
+  bool is_zero_output(size_t i) const { return is_zero(f64_.outputs[i].ranks) && is_zero(context_.run_output(i)); }
 
   std::vector<Fault> zero_gradients() const {
     if (f64_.zero_gradients.empty()) return {};
     std::vector<ValueId> outputs;  // except those that are expected to be zero
-    for (size_t i = 0; i < got_.size(); ++i) {
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
       if (!has_expectation(program_.outputs[i]) || !is_zero_output(i)) outputs.push_back(program_.outputs[i].value);
     }
     const ValueSet reaches_output = ancestors(graph_, std::move(outputs));
@@ -146,7 +165,7 @@ class Verifier {
   std::optional<Fault> zero_output(size_t i) {
     const Output& output = program_.outputs[i];
     if (has_expectation(output) || !is_zero_output(i)) return std::nullopt;
-    const bool has_elements = count_elements(got_[i]) > 0;
+    const bool has_elements = count_elements(f64_.outputs[i].ranks) > 0;
     if (!has_elements && output.has_expected_shape) return std::nullopt;
     const auto is_per_rank = [&](ValueId value) { return graph_.location(graph_.definer(value)).per_rank; };
     if (from_per_rank_.empty()) from_per_rank_ = descendants(graph_, is_per_rank);
@@ -193,7 +212,6 @@ class Verifier {
   Context context_;
   const CheckedProgram& program_;
   const Graph& graph_;
-  std::vector<Comparand> got_;
   Audit audit_;
   F64Result f64_;
   std::vector<OutputResult> results_;

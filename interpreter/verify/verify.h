@@ -3,7 +3,6 @@
 // and output_check.h combines the answers for each output.
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -14,6 +13,12 @@
 
 namespace spmdrun {
 
+// Estimates of peak host memory, as doubles because they may be far beyond any machine.
+struct VerificationBytes {
+  double beside_replay = 0;  // while the ranks run again; 0 if they do not
+  double alone = 0;
+};
+
 struct FinishedRun {
   const CheckedProgram& program;
   const std::vector<Pieces>& outputs;  // in the order of program.outputs
@@ -21,6 +26,8 @@ struct FinishedRun {
   bool is_deterministic = true;  // as Backend::is_deterministic
   // Called often, with the present phase and its progress from 0 to 1. It may throw, to cancel the work.
   std::function<void(const char* phase, double done)> progress;
+  // Called before a stage that needs much memory, beyond what is already held. It throws a Failure if that is not free.
+  std::function<void(const char* phase, const VerificationBytes& bytes)> reserve;
 };
 
 Findings verify(const FinishedRun& run);
@@ -28,7 +35,8 @@ Findings verify(const FinishedRun& run);
 // Calls `see` each time the run binds one of `names` (or an entry of such a list), in order.
 void watch(const FinishedRun& run, const std::vector<std::string>& names, const std::function<void(WatchEvent)>& see);
 
-// An estimate of the peak host memory of verify().
-int64_t verification_bytes(const CheckedProgram& program);
+// What verify() needs if the run is right, and what watch() needs. They reserve more when they come to need it.
+VerificationBytes verification_bytes(const CheckedProgram& program);
+VerificationBytes watching_bytes(const CheckedProgram& program, const std::vector<std::string>& names);
 
 }  // namespace spmdrun

@@ -66,27 +66,4 @@ std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe) {
   return site;
 }
 
-std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vector<ValueId>& kept) {
-  std::vector<int> last(graph.values.size(), -1);
-  for (int at = 0; at < graph.size(); ++at) {
-    const Instruction& instruction = graph.instructions[at];
-    for (const ValueId value : instruction.operands) {
-      // A value from before a loop lasts for all of it.
-      int until = at;
-      for (const Region* loop = &graph.regions[instruction.region]; loop->begin > graph.values[value].definer;
-           loop = &graph.regions[loop->parent]) {
-        until = loop->end;
-      }
-      last[value] = std::max(last[value], until);
-    }
-    for (const ValueId value : instruction.results) last[value] = at;
-  }
-  for (const ValueId value : kept) last[value] = -1;
-  std::vector<std::vector<ValueId>> dying(graph.instructions.size());
-  for (ValueId value = 0; value < static_cast<ValueId>(last.size()); ++value) {
-    if (last[value] >= 0) dying[last[value]].push_back(value);
-  }
-  return dying;
-}
-
 }  // namespace spmdrun

@@ -1,4 +1,4 @@
-// The order in which a graph's instructions run, and how long its values live.
+// The order in which a graph's instructions run.
 #pragma once
 
 #include <cstdint>
@@ -50,8 +50,5 @@ class Cursor {
 
 // The same for every iteration of a probe, whether or not its loops were unrolled.
 std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe);
-
-// For each instruction, the values that are not needed after it; after a Yield, once the loop is over.
-std::vector<std::vector<ValueId>> last_uses(const Graph& graph, const std::vector<ValueId>& kept);
 
 }  // namespace spmdrun

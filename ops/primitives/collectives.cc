@@ -160,7 +160,8 @@ eval::Piece received(const op::Collective& collective, DType dtype, const std::v
   if (sent.size() == 1 && sent[0].box == box) return sent[0].piece;
   const bool is_reduction = reduces(collective.kind);
   const eval::Fold fold{collective.op, dtype};
-  eval::Cells cells(element_count(box.size), is_reduction ? fold.identity() : eval::Cell{});
+  eval::Cells cells(element_count(box.size));
+  if (is_reduction && collective.op != ReduceOp::kSum) std::ranges::fill(cells, fold.identity());
   for (const SentPiece& source : sent) {
     const eval::Cells& from = *source.piece;
     if (cells.empty() || from.empty()) continue;
@@ -178,9 +179,20 @@ eval::PerRankTensor exchanged(const op::Collective& collective, const Mesh& mesh
                               const Layout& from, const Type& to) {
   // Along an axis on which the operand is replicated, a move takes the receiver's own replica.
   const AxisSet axes = collective.axes & ~(reduces(collective.kind) ? 0 : from.axes_where(Placement::kReplicated));
+  const std::vector<int> replicated = axes_in(~collective.axes & from.axes_where(Placement::kReplicated) &
+                                              to.layout.axes_where(Placement::kReplicated));
   eval::PerRankTensor result(mesh.ranks());
   for (const int first : mesh.group(0, mesh.all_axes() & ~axes)) {
     const std::vector<int> group = mesh.group(first, axes);
+    // An earlier group that holds replicas of the very same pieces has the same results.
+    const auto is_twin = [&](int axis) {
+      const auto same_piece = [&](int rank) { return operand[rank] == operand[mesh.with_index(rank, axis, 0)]; };
+      return mesh.index(first, axis) > 0 && std::ranges::all_of(group, same_piece);
+    };
+    if (const auto axis = std::ranges::find_if(replicated, is_twin); axis != replicated.end()) {
+      for (const int rank : group) result[rank] = result[mesh.with_index(rank, *axis, 0)];
+      continue;
+    }
     std::vector<SentPiece> sent;
     for (const int rank : group) {
       if (operand[rank]) sent.push_back({operand[rank], from.box(rank)});

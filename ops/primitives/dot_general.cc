@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -30,6 +32,15 @@ struct LabeledTensor {
   const std::string& letters;
 
   int64_t size_of(const std::string& some) const { return element_count(items_at(shape, positions_in(letters, some))); }
+
+  // The magnitudes of the first `count` entries along `letter`. The shape becomes theirs.
+  eval::Cells narrow_to_magnitudes(char letter, int64_t count) {
+    const eval::Path path{row_major_strides(shape)};
+    shape[letters.find(letter)] = count;
+    eval::Cells part = eval::collect(cells, path, shape);
+    for (eval::Cell& cell : part) cell.real = std::fabs(cell.real);
+    return part;
+  }
 
   eval::Cells reordered(const std::string& order) const {
     const std::vector<int> dims = positions_in(letters, order);
@@ -96,26 +107,8 @@ std::string letters_in(const std::string& letters, const std::string& in, const 
   return chosen;
 }
 
-}  // namespace
-
-ValueRef dot_general(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters) {
-  const auto factors = [&](const std::string& some) { return positions_in(letters.a + letters.b, some); };
-  const Aligned aligned = align(a.builder(), {{a, factors(letters.a)}, {b, factors(letters.b)}}, Linearity::kProduct);
-  Layout layout = aligned.result(items_at(aligned.factors, factors(letters.out)));
-  return a.builder().emit(letters, aligned.operands, {a.dtype(), std::move(layout)});
-}
-
-template <>
-ValueRef vjp(const op::DotGeneral& letters, VjpContext& context) {
-  const ValueRef other = context.other_operand();
-  if (context.position == 0) return dot_general(context.gradient, other, {letters.out, letters.b, letters.a});
-  return dot_general(other, context.gradient, {letters.a, letters.out, letters.b});
-}
-
-template <>
-eval::Cells evaluate_piece(const op::DotGeneral& dot, const eval::Work& work) {
-  const LabeledTensor a{work.cells(0), work.shape(0), dot.a};
-  const LabeledTensor b{work.cells(1), work.shape(1), dot.b};
+eval::Cells contracted(const op::DotGeneral& dot, const LabeledTensor& a, const LabeledTensor& b,
+                       const eval::Work& work) {
   const std::string batch = letters_in(letters_in(dot.out, a.letters, ""), b.letters, "");
   const std::string rows = letters_in(a.letters, dot.out, b.letters);
   const std::string columns = letters_in(b.letters, dot.out, a.letters);
@@ -138,6 +131,40 @@ eval::Cells evaluate_piece(const op::DotGeneral& dot, const eval::Work& work) {
   const std::string order = batch + rows + columns;
   if (order == dot.out) return result;
   return LabeledTensor{result, items_at(shape, positions_in(dot.out, order)), order}.reordered(dot.out);
+}
+
+}  // namespace
+
+ValueRef dot_general(const ValueRef& a, const ValueRef& b, const op::DotGeneral& letters) {
+  const auto factors = [&](const std::string& some) { return positions_in(letters.a + letters.b, some); };
+  const Aligned aligned = align(a.builder(), {{a, factors(letters.a)}, {b, factors(letters.b)}}, Linearity::kProduct);
+  Layout layout = aligned.result(items_at(aligned.factors, factors(letters.out)));
+  return a.builder().emit(letters, aligned.operands, {a.dtype(), std::move(layout)});
+}
+
+template <>
+ValueRef vjp(const op::DotGeneral& letters, VjpContext& context) {
+  const ValueRef other = context.other_operand();
+  if (context.position == 0) return dot_general(context.gradient, other, {letters.out, letters.b, letters.a});
+  return dot_general(other, context.gradient, {letters.a, letters.out, letters.b});
+}
+
+template <>
+eval::Cells evaluate_piece(const op::DotGeneral& dot, const eval::Work& work) {
+  return contracted(dot, {work.cells(0), work.shape(0), dot.a}, {work.cells(1), work.shape(1), dot.b}, work);
+}
+
+std::optional<eval::Cells> magnitudes_of_first_terms(const op::DotGeneral& dot, const eval::Work& work) {
+  constexpr int64_t kFirstTerms = 64;
+  LabeledTensor a{work.cells(0), work.shape(0), dot.a};
+  LabeledTensor b{work.cells(1), work.shape(1), dot.b};
+  for (const char letter : letters_in(dot.a, dot.b, dot.out)) {
+    if (a.size_of({letter}) < 4 * kFirstTerms) continue;
+    const eval::Cells of_a = a.narrow_to_magnitudes(letter, kFirstTerms);
+    const eval::Cells of_b = b.narrow_to_magnitudes(letter, kFirstTerms);
+    return contracted(dot, {of_a, a.shape, dot.a}, {of_b, b.shape, dot.b}, work);
+  }
+  return std::nullopt;
 }
 
 template <>

@@ -13,7 +13,6 @@
 #include "ops/primitives/diagnostic_builder.h"
 #include "ops/primitives/primitives.h"
 #include "ops/primitives/rules.h"
-#include "support/thread_pool.h"
 
 namespace spmdrun {
 namespace {
@@ -199,42 +198,44 @@ eval::Cells evaluate_numbers(ElementwiseOp formula, const eval::Work& work) {
   return {eval::Cell{.integer = result->as_integer()}};
 }
 
+// With the formula a constant, its switch folds away.
+template <int kFormula>
+[[gnu::flatten]] void apply_to_chunk(const eval::Chunk& chunk, eval::Cell* out) {
+  const auto [a, b, c] = chunk.operands;
+  for (int64_t i = 0, count = chunk.count; i < count; ++i)
+    out[i].real = apply(static_cast<ElementwiseOp>(kFormula), a[i].real, b[i].real, c[i].real);
+}
+
 eval::Cells evaluate_reals(ElementwiseOp formula, const eval::Work& work) {
-  const eval::ElementwiseOperand a(work, 0);
-  const eval::ElementwiseOperand b(work, 1);
-  const eval::ElementwiseOperand c(work, 2);
-  constexpr int64_t kElementsPerThread = 1 << 17;
-  eval::Cells result(element_count(work.result_shape()));
-  parallel_for(std::ssize(result), kElementsPerThread, [&](int64_t begin, int64_t end) {
-    // The commonest formulas get loops of their own.
-    if (formula == ElementwiseOp::kAdd) {
-      for (int64_t i = begin; i < end; ++i) result[i].real = a[i].real + b[i].real;
-    } else if (formula == ElementwiseOp::kMul) {
-      for (int64_t i = begin; i < end; ++i) result[i].real = a[i].real * b[i].real;
-    } else {
-      for (int64_t i = begin; i < end; ++i) result[i].real = apply(formula, a[i].real, b[i].real, c[i].real);
-    }
-  });
-  if (const DType dtype = work.result().dtype; !is_float(dtype)) {
-    for (eval::Cell& cell : result) cell.integer = eval::truncated(dtype, cell.real);
+  static constexpr auto kLoops = []<int... kFormulas>(std::integer_sequence<int, kFormulas...>) {
+    return std::array{&apply_to_chunk<kFormulas>...};
   }
+  (std::make_integer_sequence<int, kElementwiseOpCount>());
+  const DType dtype = work.result().dtype;
+  eval::Cells result(element_count(work.result_shape()));
+  eval::for_each_chunk(work, DType::kF64, [&](const eval::Chunk& chunk) {
+    eval::Cell* out = &result[chunk.begin];
+    kLoops[static_cast<int>(formula)](chunk, out);
+    for (int64_t i = 0; !is_float(dtype) && i < chunk.count; ++i) out[i].integer = eval::truncated(dtype, out[i].real);
+  });
   return result;
 }
 
 eval::Cells evaluate_integers(ElementwiseOp formula, const eval::Work& work) {
-  const eval::ElementwiseOperand a(work, 0, DType::kI64);
-  const eval::ElementwiseOperand b(work, 1, DType::kI64);
-  const eval::ElementwiseOperand c(work, 2, DType::kI64);
   const DType dtype = work.result().dtype;
   eval::Cells result(element_count(work.result_shape()));
-  for (int64_t i = 0; i < std::ssize(result); ++i) {
-    if (divides_by_zero(formula, b[i].integer)) {
-      refuse(ErrorCode::kBadArithmetic, work.span(), fmt::format("`{}` divides an integer by zero", name_of(formula)));
+  eval::for_each_chunk(work, DType::kI64, [&](const eval::Chunk& chunk) {
+    const auto [a, b, c] = chunk.operands;
+    for (int64_t i = 0; i < chunk.count; ++i) {
+      if (divides_by_zero(formula, b[i].integer)) {
+        refuse(ErrorCode::kBadArithmetic, work.span(),
+               fmt::format("`{}` divides an integer by zero", name_of(formula)));
+      }
+      const int64_t value = apply(formula, a[i].integer, b[i].integer, c[i].integer);
+      result[chunk.begin + i] = is_float(dtype) ? eval::Cell{.real = static_cast<double>(value)}
+                                                : eval::Cell{.integer = eval::wrapped(dtype, value)};
     }
-    const int64_t value = apply(formula, a[i].integer, b[i].integer, c[i].integer);
-    result[i] = is_float(dtype) ? eval::Cell{.real = static_cast<double>(value)}
-                                : eval::Cell{.integer = eval::wrapped(dtype, value)};
-  }
+  });
   return result;
 }
 

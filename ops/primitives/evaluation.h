@@ -2,36 +2,39 @@
 // nothing with lowering or the kernels but the formulas of single elements, so that it can check them.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "ops/ir/graph.h"
 #include "ops/ir/host_tensor.h"
+#include "ops/primitives/cells.h"
+#include "support/thread_pool.h"
 
 namespace spmdrun::eval {
 
-// The value's type says which member is in use. Zero has the same bits in both, so moves need not know.
-union Cell {
-  int64_t integer;
-  double real;
-};
-// Row-major. The shape comes from the value's layout.
-using Cells = std::vector<Cell>;
 // Ranks with the same data share it. Null where a rank holds nothing.
 using Piece = std::shared_ptr<const Cells>;
 // One value, rank by rank.
 using PerRankTensor = std::vector<Piece>;
 using Operands = std::vector<const PerRankTensor*>;
 
-inline Piece share(Cells cells) { return std::make_shared<const Cells>(std::move(cells)); }
+inline Piece share(Cells cells) { return std::make_shared<Cells>(std::move(cells)); }
 // As an instruction's one result. A braced list would copy it.
 inline std::vector<PerRankTensor> only(PerRankTensor result) {
   std::vector<PerRankTensor> results;
   results.push_back(std::move(result));
   return results;
+}
+inline std::span<double> reals_of(Cells& cells) { return {reinterpret_cast<double*>(cells.data()), cells.size()}; }
+inline std::span<const double> reals_of(const Cells& cells) {
+  return {reinterpret_cast<const double*>(cells.data()), cells.size()};
 }
 inline double real_of(Cell cell, bool is_real) { return is_real ? cell.real : static_cast<double>(cell.integer); }
 
@@ -43,6 +46,9 @@ HostTensor to_tensor(const Cells& cells, DType dtype, Shape shape);
 
 // What storing `value` in `dtype` keeps of it.
 double rounded(DType dtype, double value);
+// Whether a finite value that is too large for a type becomes infinite, or stays as it is.
+enum class Range : uint8_t { kUnlimited, kOfTheType };
+void round_all(DType dtype, Range range, std::span<double> values);
 int64_t wrapped(DType dtype, int64_t value);
 // A float outcome of a formula as an element of an integer or bool type.
 int64_t truncated(DType dtype, double value);
@@ -57,8 +63,21 @@ int find_twin(const Mesh& mesh, const Layout& result, const Operands& operands, 
 PerRankTensor on_each_rank(const Mesh& mesh, const Type& type, const Operands& operands,
                            const std::function<Cells(int rank)>& make);
 
-// Calls `change` with a copy of each distinct piece, and the first rank that has it.
-PerRankTensor changed(const PerRankTensor& value, const std::function<void(Cells& cells, int rank)>& change);
+// Calls `change` with each distinct piece, and the first rank that has it. A piece that others hold is copied first.
+PerRankTensor changed(PerRankTensor value, const std::function<void(Cells& cells, int rank)>& change);
+
+// The first index below `count` that passes the test, which all cores apply.
+template <class Test>
+std::optional<int64_t> first_where(int64_t count, const Test& test) {
+  std::atomic<int64_t> first = count;
+  parallel_for(count, kCellsPerThread, [&](int64_t begin, int64_t end) {
+    int64_t i = begin;
+    while (i < end && !test(i)) ++i;
+    for (int64_t known = first; i < end && i < known && !first.compare_exchange_weak(known, i);) {
+    }
+  });
+  return first < count ? std::optional(first.load()) : std::nullopt;
+}
 
 // A strided traversal of a buffer.
 struct Path {
@@ -94,12 +113,21 @@ void walk(const Shape& shape, const Path& a, const Path& b, const Visit& visit) 
   }
 }
 
+using WalkPart = std::function<void(const Shape& shape, const Path& a, const Path& b)>;
+void split_walk(const Shape& shape, const Path& a, const Path& b, const WalkPart& walk_part);
+
+// As walk(), on all cores. The visits to one place on `b` come from one thread, and keep their order.
+template <class Visit>
+void walk_in_parallel(const Shape& shape, const Path& a, const Path& b, const Visit& visit) {
+  split_walk(shape, a, b, [&](const Shape& part, const Path& x, const Path& y) { walk(part, x, y, visit); });
+}
+
 // Calls `visit` with the places, in each of two buffers, of the elements that their boxes have in common.
 template <class Visit>
 void walk_overlap(const Box& a, const Box& b, const Visit& visit) {
   const Box common = intersect(a, b);
   if (element_count(common.size) == 0) return;
-  walk(common.size, path_within(a, common.offset), path_within(b, common.offset), visit);
+  walk_in_parallel(common.size, path_within(a, common.offset), path_within(b, common.offset), visit);
 }
 
 // The elements of `shape` along `path`, made contiguous.
@@ -111,9 +139,19 @@ void copy_overlap(const Cells& from, const Box& from_box, Cells& to, const Box& 
 struct Fold {
   ReduceOp op;
   DType dtype;
+  bool dtype_is_float = is_float(dtype);
 
   Cell identity() const;
-  void add(Cell& total, Cell term) const;
+  void add(Cell& total, Cell term) const {
+    if (op == ReduceOp::kSum && dtype_is_float) {
+      total.real += term.real;
+    } else {
+      combine(total, term);
+    }
+  }
+
+ private:
+  void combine(Cell& total, Cell term) const;
 };
 
 // A tensor seen as [outer, length, inner] around one dimension.
@@ -156,10 +194,20 @@ class ElementwiseOperand {
   Cell operator[](int64_t i) const { return data_[i * step_]; }
 
  private:
-  static constexpr Cell kZero{};
   Cells own_;
-  const Cell* data_ = &kZero;
+  const Cell* data_ = nullptr;
   int64_t step_ = 0;
 };
+
+// A run of an Elementwise's result, with its operands as ElementwiseOperand would give them.
+struct Chunk {
+  static constexpr int64_t kMaxCount = 512;
+
+  int64_t begin = 0;
+  int64_t count = 0;
+  std::array<const Cell*, 3> operands{};
+};
+// Goes through the whole result on all cores, without storing a broadcast.
+void for_each_chunk(const Work& work, DType as, const std::function<void(const Chunk&)>& visit);
 
 }  // namespace spmdrun::eval

@@ -50,8 +50,8 @@ eval::Cells evaluate_piece(const op::Reduce& reduce, const eval::Work& work) {
   const eval::Fold fold{reduce.op, work.dtype(0)};
   const eval::Cells& x = work.cells(0);
   eval::Cells result(element_count(kept), fold.identity());
-  eval::walk(shape, eval::Path{row_major_strides(shape)}, eval::broadcast_path(kept, kept.size()),
-             [&](int64_t from, int64_t to) { fold.add(result[to], x[from]); });
+  eval::walk_in_parallel(shape, eval::Path{row_major_strides(shape)}, eval::broadcast_path(kept, kept.size()),
+                         [&](int64_t from, int64_t to) { fold.add(result[to], x[from]); });
   return result;
 }
 

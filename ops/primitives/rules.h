@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "ops/ir/builder.h"
@@ -50,6 +51,9 @@ std::vector<eval::PerRankTensor> evaluate_all(const op::AttentionGrad& attention
 // The error bound of a kSum: the most terms that an element of the result has. Other kinds must be exact.
 template <class Primitive>
 int64_t term_count(const Primitive& op, const eval::Work& work);
+// For each element of a long product of floats, the sum of a few of its terms' magnitudes. That is cheap to compute,
+// and nearly always gives a bound that is large enough.
+std::optional<eval::Cells> magnitudes_of_first_terms(const op::DotGeneral& dot, const eval::Work& work);
 // The error bound of a formula: how far from `exact` it may land, computed in `arithmetic` from the first operand `a`.
 double formula_error(ElementwiseOp formula, DType arithmetic, double a, double exact);
 

@@ -35,6 +35,18 @@ std::string softmax_of(Draft& draft, const std::string& scores, int dim) {
   return fmt::format("softmax({}, dim={})", scores, dim);
 }
 
+// The operation `attention`, of h with itself. No row is wholly masked by a float.
+std::string attention_call(Draft& draft, const Tensor& h) {
+  const int64_t rows = h.shape[h.ndim() - 2];
+  const std::string keep = fmt::format("reshape(arange({0}), [{0}, 1]) % 3 == arange({0}) % 3", rows);
+  std::string options = draft.rng.one_in(2) ? ", causal=true" : "";
+  const int mask = draft.rng.between(0, 3);
+  if (mask == 0) options += fmt::format(", mask=({}) * ({} > 0) > 0", keep, draft.index_input({rows}, 4));
+  if (mask == 1) options += fmt::format(", mask=where({}, 0.0, {})", keep, mask_value(draft));
+  if (draft.rng.one_in(3)) options += ", scale=" + draft.rng.pick({"0.1", "0.5", "1"});
+  return fmt::format("attention(tanh({0}), {0}, {0}{1})", h.name, options);
+}
+
 }  // namespace
 
 void attention(Draft& draft, Tensor& h) {
@@ -44,6 +56,7 @@ void attention(Draft& draft, Tensor& h) {
   for (const int dim : {last, last - 1}) {
     if (h.cutter(dim) >= 0) draft.make_replicated(h, h.cutter(dim));
   }
+  if (draft.rng.one_in(2)) return draft.update(h, attention_call(draft, h));
   const int64_t rows = h.shape[last - 1];
   const std::string scores = draft.bind(fmt::format("tanh({0}) @ transpose({0}) / sqrt({1})", h.name, h.shape[last]));
   const std::string diagonal = draft.rng.one_in(2) ? fmt::format(" + eye({})", rows) : "";

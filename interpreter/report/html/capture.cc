@@ -141,12 +141,17 @@ class CurveLog {
 class Capturer : public ReplayObserver {
  public:
   Capturer(PageModel& model, const FinishedRun& run, const CaptureOptions& options)
-      : model_(model), run_(run), graph_(run.program.graph), curves_(graph_, options.follows) {
+      : model_(model),
+        run_(run),
+        graph_(run.program.graph),
+        curves_(graph_, options.follows),
+        shows_elided_(has_room_for_elided(run, options.compares)) {
     for (Snapshot& snapshot : model.snapshots) {
-      if (snapshot.made.instruction != kNone) requests_[snapshot.made].snapshots.push_back(&snapshot);
+      if (snapshot.made.instruction != kNone && is_shown(snapshot.value))
+        requests_[snapshot.made].snapshots.push_back(&snapshot);
     }
     if (options.compares) {
-      one_device_.emplace(run, kPhase);
+      one_device_.emplace(run, kPhase, verification::all_bindings(run.program, shows_elided_));
       for (const Frame& frame : model.frames) plan_checks(frame);
     }
     detail_ = *std::find_if(kDetails.begin(), kDetails.end() - 1,
@@ -190,10 +195,12 @@ class Capturer : public ReplayObserver {
     bool is_suspect = false;
   };
 
+  bool is_shown(ValueId value) const { return shows_elided_ || !graph_.values[value].is_elided; }
+
   // A varying value need not equal one device's, so it is compared only if it is the cause.
   void plan_checks(const Frame& frame) {
     for (const NamedValue& named : frame.gives) {
-      if (named.check == kNone || named.probe == kNone) continue;
+      if (named.check == kNone || named.probe == kNone || !is_shown(named.value)) continue;
       if (graph_.layout(named.value).axes_where(Placement::kVarying) != 0 && !frame.is_suspect) continue;
       Check& check = model_.checks[named.check];
       requests_[check.probe].check = &check;
@@ -272,6 +279,7 @@ class Capturer : public ReplayObserver {
   const FinishedRun& run_;
   const Graph& graph_;
   CurveLog curves_;
+  bool shows_elided_;
   std::vector<uint64_t> executions_ = std::vector<uint64_t>(graph_.size());
   std::optional<OneDeviceValues> one_device_;
   std::map<InstructionExecution, Request> requests_;

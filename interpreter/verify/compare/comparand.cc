@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "support/thread_pool.h"
+
 namespace spmdrun::verification {
 namespace {
 
@@ -40,12 +42,48 @@ class SquareSum {
       extreme_ += static_cast<long double>(size) * size;
     }
   }
+  void add(const SquareSum& other) {
+    ordinary_ += other.ordinary_;
+    extreme_ += other.extreme_;
+  }
   double root() const { return static_cast<double>(std::sqrt(extreme_ + ordinary_)); }
 
  private:
   double ordinary_ = 0;
   long double extreme_ = 0;
 };
+
+// Of some values: the squares of the finite ones, and how many are not.
+struct Tally {
+  SquareSum squares;
+  int64_t infinities = 0;
+  bool has_nan = false;
+};
+
+// The blocks are fixed, so the number of cores changes no result.
+template <class Value>
+Tally tally_of(int64_t count, const Value& value) {
+  std::vector<Tally> blocks((count + eval::kCellsPerThread - 1) / eval::kCellsPerThread);
+  parallel_for(std::ssize(blocks), 1, [&](int64_t first, int64_t last) {
+    for (int64_t block = first; block < last; ++block) {
+      Tally tally;
+      for (int64_t i = block * eval::kCellsPerThread, end = std::min(count, i + eval::kCellsPerThread); i < end; ++i) {
+        const double x = value(i);
+        tally.has_nan |= std::isnan(x);
+        tally.infinities += std::isinf(x) ? 1 : 0;
+        tally.squares.add(x);
+      }
+      blocks[block] = tally;
+    }
+  });
+  Tally total;
+  for (const Tally& block : blocks) {
+    total.squares.add(block.squares);
+    total.infinities += block.infinities;
+    total.has_nan |= block.has_nan;
+  }
+  return total;
+}
 
 }  // namespace
 
@@ -103,13 +141,6 @@ int64_t count_elements(const Comparand& side) {
   return count;
 }
 
-double gap_between(Cell a, bool a_is_real, Cell b, bool b_is_real) {
-  const double x = eval::real_of(a, a_is_real);
-  const double y = eval::real_of(b, b_is_real);
-  if (!a_is_real && !b_is_real) return a.integer == b.integer ? 0 : std::max(1.0, std::fabs(x - y));
-  return x == y ? 0 : std::fabs(x - y);
-}
-
 bool same_shape(const Replica& a, const Replica& b) {
   if (!a.cells || !b.cells) return !a.cells && !b.cells;
   // A program writes any empty tensor as [].
@@ -123,16 +154,14 @@ Distance distance(const Comparand& got, const Comparand& want) {
     const Replica& b = want.at(r);
     if (!same_shape(a, b)) return {.shapes_differ = true};
     if (!a.cells || (!got.by_piece && !want.by_piece && got.repeats(r) && want.repeats(r))) continue;
-    SquareSum sum;
-    double infinite = 0;
-    for (size_t i = 0; i < a.cells->size(); ++i) {
-      const double gap = gap_between((*a.cells)[i], got.is_real, (*b.cells)[i], want.is_real);
-      result.has_nan |= std::isnan(gap);
-      infinite += std::isinf(gap) ? 1 : 0;
-      sum.add(gap);
+    const auto [sum, infinities, has_nan] = tally_of(std::ssize(*a.cells), [&](int64_t i) {
+      return gap_between((*a.cells)[i], got.is_real, (*b.cells)[i], want.is_real);
+    });
+    result.has_nan |= has_nan;
+    if (infinities > 0) {
+      result.infinite_share =
+          std::max(result.infinite_share, static_cast<double>(infinities) / static_cast<double>(a.cells->size()));
     }
-    if (infinite > 0)
-      result.infinite_share = std::max(result.infinite_share, infinite / static_cast<double>(a.cells->size()));
     result.finite = got.by_piece ? std::hypot(result.finite, sum.root()) : std::max(result.finite, sum.root());
   }
   return result;
@@ -148,8 +177,9 @@ double norm(const Comparand& side) {
   double result = 0;
   for (size_t r = 0; r < side.replicas.size(); ++r) {
     if (!side.replicas[r].cells || (!side.by_piece && side.repeats(r))) continue;
-    SquareSum sum;
-    for (const Cell cell : *side.replicas[r].cells) sum.add(eval::real_of(cell, side.is_real));
+    const Cells& cells = *side.replicas[r].cells;
+    const SquareSum sum =
+        tally_of(std::ssize(cells), [&](int64_t i) { return real_of(cells[i], side.is_real); }).squares;
     result = side.by_piece ? std::hypot(result, sum.root()) : std::max(result, sum.root());
   }
   return result;

@@ -73,7 +73,12 @@ double relative_error(const Distance& off, double scale);
 double norm(const Comparand& side);
 
 // |a - b|. It is never 0 for different integers, however large, and is 0 for equal infinities.
-double gap_between(eval::Cell a, bool a_is_real, eval::Cell b, bool b_is_real);
+inline double gap_between(Cell a, bool a_is_real, Cell b, bool b_is_real) {
+  const double x = eval::real_of(a, a_is_real);
+  const double y = eval::real_of(b, b_is_real);
+  if (!a_is_real && !b_is_real) return a.integer == b.integer ? 0 : std::max(1.0, std::fabs(x - y));
+  return x == y ? 0 : std::fabs(x - y);
+}
 inline bool equal_or_both_nan(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 bool same_shape(const Replica& a, const Replica& b);
 

@@ -14,6 +14,7 @@ load("//tools/build:cc.bzl", "unity_test")
         (
             "verdict_test",
             [
+                "attention_test.cc",
                 "cases.h",
                 "cause_test.cc",
                 "chaos_test.cc",
@@ -36,17 +37,24 @@ load("//tools/build:cc.bzl", "unity_test")
         ),
         (
             "evaluator_test",
-            ["evaluator_test.cc"],
+            [
+                "evaluator_test.cc",
+                "memory_test.cc",
+            ],
             [
                 "//interpreter/frontend/sema",
                 "//interpreter/frontend/syntax",
                 "//interpreter/io",
+                "//interpreter/verify",
                 "//interpreter/verify:evaluator",
             ],
         ),
         (
             "faulty_machine_test",
-            ["faulty_machine_test.cc"],
+            [
+                "faulty_attention_test.cc",
+                "faulty_machine_test.cc",
+            ],
             ["//interpreter/backends/cpu"],
         ),
     ]
