@@ -18,6 +18,8 @@ from torch import Tensor
 from torch.nn.functional import gelu, rms_norm, scaled_dot_product_attention, silu
 
 RANKS = 2
+# Without the processor's own instructions, a step in bf16 takes so long that one is enough, and warming up is lost in it.
+LONG_STEP_SECONDS = 15
 
 # Puts fresh inputs in place, and returns the step that is timed.
 Prepare = Callable[[], Callable[[], object]]
@@ -154,6 +156,11 @@ def median_seconds(prepare: Prepare, repeat: int) -> float:
         start = time.perf_counter()
         step()
         seconds.append(time.perf_counter() - start)
+        if len(seconds) == 1:
+            longest = torch.tensor(seconds)
+            dist.all_reduce(longest, dist.ReduceOp.MAX)
+            if longest.item() > LONG_STEP_SECONDS:
+                return seconds[0]
     return statistics.median(seconds[1:])
 
 
