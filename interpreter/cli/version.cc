@@ -56,6 +56,7 @@ std::string devices_text() {
   add_version("driver for CUDA", cuda.driver_version);
   add_version("cuBLAS", cuda.cublas_version);
   add_version("NCCL", cuda.nccl_version);
+  add_version("NVRTC", cuda.nvrtc_version);
   LocalExecutor automatic("auto");
   const std::string name = automatic.backend_name();
   const std::string note = name == "cuda" ? note_on_nccl(static_cast<int>(cuda.gpus.size())) : automatic.note();

@@ -1,8 +1,10 @@
 // Bodies in which a thread moves or computes elements where they lie.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "ops/cuda/quads.h"
 #include "ops/ir/arithmetic.h"
 #include "ops/ir/element.h"
 #include "ops/ir/kernels.h"
@@ -70,6 +72,86 @@ struct ElementwiseBody {
   }
 };
 
+// Does the work of four neighbouring threads of ElementwiseBody<float>, with wide loads and under 2^31 elements.
+struct WideElementwiseBody {
+  ElementwiseKernel map;
+
+  bool is_possible() const {
+    const int last = map.ndim - 1;
+    const auto has_quads = [&](DType type, const void* data, const int64_t* strides) {
+      return fits_in_quads(type) && strides[last] == 1 && starts_a_quad(type, data) &&
+             std::all_of(strides, strides + last, [](int64_t stride) { return stride % kQuad == 0; });
+    };
+    const auto suits = [&](const ElementwiseOperand& in) {
+      return in.data == nullptr || (fits_in_quads(in.dtype) && in.strides[last] == 0) ||
+             has_quads(in.dtype, in.data, in.strides);
+    };
+    return map.arithmetic == DType::kF32 && last >= 0 && map.shape[last] % kQuad == 0 &&
+           has_quads(map.out_dtype, map.out, map.out_strides) &&
+           std::all_of(map.operands, map.operands + operand_count(map.formula), suits);
+  }
+
+  SPMDRUN_ANYWHERE bool is_wide(const ElementwiseOperand& in) const {
+    return in.data != nullptr && in.strides[map.ndim - 1] != 0;
+  }
+
+  template <ElementwiseOp kFormula>
+  SPMDRUN_ANYWHERE static Quad apply_to_quads(const Quad& a, const Quad& b) {
+    Quad result;
+    for (int i = 0; i < kQuad; ++i) result.at[i] = apply(kFormula, a.at[i], b.at[i]);
+    return result;
+  }
+
+  // Most formulas share one loop, which shifts the quads along so that they can stay in registers.
+  SPMDRUN_ANYWHERE Quad result_of(Quad a, Quad b, Quad c) const {
+    if (map.formula == ElementwiseOp::kCopy) return a;
+    if (map.formula == ElementwiseOp::kAdd) return apply_to_quads<ElementwiseOp::kAdd>(a, b);
+    if (map.formula == ElementwiseOp::kSub) return apply_to_quads<ElementwiseOp::kSub>(a, b);
+    if (map.formula == ElementwiseOp::kMul) return apply_to_quads<ElementwiseOp::kMul>(a, b);
+    SPMDRUN_NOT_UNROLLED
+    for (int i = 0; i < kQuad; ++i) {
+      a = {{a.at[1], a.at[2], a.at[3], apply(map.formula, a.at[0], b.at[0], c.at[0])}};
+      b = {{b.at[1], b.at[2], b.at[3]}};
+      c = {{c.at[1], c.at[2], c.at[3]}};
+    }
+    return a;
+  }
+
+  // NOLINTBEGIN(modernize-avoid-c-arrays)
+  SPMDRUN_ANYWHERE void operator()(int64_t thread) const {
+    int64_t in_at[3] = {};
+    int64_t out_at = 0;
+    auto element = static_cast<uint32_t>(thread * kQuad);
+    SPMDRUN_NOT_UNROLLED
+    for (int d = map.ndim - 1; d >= 0; --d) {
+      const auto size = static_cast<uint32_t>(map.shape[d]);
+      const uint32_t rest = d == 0 ? 0 : element / size;
+      const int64_t i = element - rest * size;
+      element = rest;
+      for (int k = 0; k < 3; ++k) in_at[k] += i * map.operands[k].strides[d];
+      out_at += i * map.out_strides[d];
+    }
+    const int count = operand_count(map.formula);
+    Quad values[3];
+    SPMDRUN_UNROLLED
+    for (int k = 0; k < 3; ++k) {
+      const ElementwiseOperand& in = map.operands[k];
+      if (k < count && is_wide(in)) {
+        values[k] = load_bits(in.dtype, in.data, in_at[k] / kQuad);
+      } else if (k < count) {
+        const float one = in.data != nullptr ? load_one(in.dtype, in.data, in_at[k]) : static_cast<float>(in.real);
+        values[k] = {{one, one, one, one}};
+      }
+    }
+    SPMDRUN_UNROLLED
+    for (int k = 0; k < 3; ++k) {
+      if (k < count && is_wide(map.operands[k])) values[k] = widen(map.operands[k].dtype, values[k]);
+    }
+    store_quad(map.out_dtype, map.out, out_at / kQuad, result_of(values[0], values[1], values[2]));
+  }
+  // NOLINTEND(modernize-avoid-c-arrays)
+};
+
 // A place in a tensor seen as [outer, length, inner].
 struct LineIndex {
   int64_t outer;
@@ -118,23 +200,19 @@ struct TakeBody {
   SPMDRUN_ANYWHERE void operator()(int64_t thread) const { run_as(take.dtype, *this, thread); }
 };
 
-// Each line of the table is cut into `parts` of `rows`. A thread owns one, and reads all the line's entries in order.
+// For a few entries. A thread for each line of the table adds them in order.
 struct ScatterAddBody {
   IndexKernel scatter;
-  int64_t parts = 1;
-  int64_t rows = 0;
   FaultReporter faults;
 
   template <class T>
   SPMDRUN_ANYWHERE void run(int64_t thread) const {
-    const LineIndex position = line_index_of(thread, parts, scatter.table.inner);
+    const LineIndex position = line_index_of(thread, 1, scatter.table.inner);
     const Lines entries{scatter.table.outer, scatter.entries, scatter.table.inner};
-    const int64_t begin = position.along * rows;
-    const int64_t end = begin + rows < scatter.table.length ? begin + rows : scatter.table.length;
     for (int64_t entry = 0; entry < scatter.entries; ++entry) {
       const int64_t from = flat_index(entries, position, entry);
       const int64_t row = table_row(scatter, from, entry, faults);
-      if (row < begin || row >= end) continue;
+      if (row < 0 || row >= scatter.table.length) continue;
       const int64_t to = flat_index(scatter.table, position, row);
       const T sum = apply(ElementwiseOp::kAdd, load_element<T>(scatter.dtype, scatter.out, to),
                           load_element<T>(scatter.dtype, scatter.in, from));

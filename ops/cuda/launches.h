@@ -1,12 +1,14 @@
-// A body is what one GPU thread does, given its number. No thread of a launch waits for another or reads what another
-// writes.
+// The precompiled kernels. A body holds the arguments of one launch. Most also say what one thread does, given its
+// number. The threads of a block body work together. No block reads what another block of its launch writes.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <variant>
 #include <vector>
 
+#include "ops/cuda/block_bodies.h"
 #include "ops/cuda/element_bodies.h"
 #include "ops/cuda/simple_bodies.h"
 #include "ops/cuda/sum_bodies.h"
@@ -15,35 +17,63 @@
 
 namespace spmdrun::cuda {
 
-using Body = WithSimpleBodies<ElementwiseBody<float>, ElementwiseBody<double>, ElementwiseBody<int64_t>, TakeBody,
-                              ScatterAddBody, ReduceBody, ScanBody, CombineBody, SelectBody, MergeBody, WideReduceBody,
-                              OrderKeyBody>;
+using Body =
+    WithSimpleBodies<ElementwiseBody<float>, ElementwiseBody<double>, ElementwiseBody<int64_t>, WideElementwiseBody,
+                     TransposeBody, TakeBody, ScatterAddBody, SortedAddBody, ReduceBody, WideReduceBody, RowReduceBody,
+                     ScanBody, BlockScanBody, CombineBody, OrderKeyBody, RankBody, SortTilesBody, MergeBody,
+                     FindMovesBody, MakeMovesBody, SoftmaxBody<float>, SoftmaxBody<double>>;
+
+template <class OneBody>
+concept BlockBody = requires {
+  OneBody::kThreads;
+};
 
 constexpr int kBlockThreads = 256;
-// Enough to fill the largest GPU several times over. Beyond that, a thread takes several numbers in turn.
+// Enough to fill the largest GPU several times over. Beyond that, a thread takes several numbers in turn, except in a
+// block body.
 constexpr int64_t kMaxBlocks = 8192;
+
+template <class OneBody>
+constexpr int kMaxThreadsOf = kBlockThreads;
+template <BlockBody OneBody>
+constexpr int kMaxThreadsOf<OneBody> = OneBody::kThreads;
+
+struct Grid {
+  int64_t blocks = 1;
+  int block_threads = kBlockThreads;
+};
 
 struct Launch {
   int64_t threads = 0;
   Body body;
+  int block_threads = kBlockThreads;
+
+  Grid grid() const;
 };
 
-// A kernel's launches pass partial results back and forth between the two halves of a scratch buffer.
-constexpr int64_t kScratchHalfElements = int64_t{1} << 20;
-constexpr size_t kScratchBytes = 2 * kScratchHalfElements * sizeof(int64_t);
-
-// The launches that compute `kernel`, to be run in order. `wide` allows wide loads, which change no result.
-std::vector<Launch> plan_launches(const Kernel& kernel, std::byte* scratch, const FaultReporter& faults,
-                                  bool wide = true);
-
-// A launch first writes `value` to `word`, in the host's memory, which can still be read after the GPU has faulted.
-struct Breadcrumb {
-  volatile uint64_t* word = nullptr;
-  uint64_t value = 0;
+// A call of cuBLAS: out = alpha * a @ b, plus the old out if it `accumulates`.
+struct Product {
+  MatmulKernel matmul;
+  DType out_dtype = matmul.dtype;  // or f32, for 16-bit operands
+  int64_t out_leading = matmul.n;
+  int64_t out_batch_stride = matmul.m * matmul.n;
+  double alpha = 1;
+  bool accumulates = false;
 };
 
-// For cudaLaunchKernel: the GPU function (body, int64_t threads, Breadcrumb) for Body's alternative `body_index`. Any
-// grid will do.
+using Call = std::variant<Launch, Product>;
+
+// A kernel's calls pass partial results through a scratch buffer, which is aligned to 256 bytes.
+constexpr size_t kScratchBytes = size_t{128} << 20;
+
+// The calls that compute `kernel`, to be run in order. Only attention has products among them. `wide` allows wide
+// loads, which change no result.
+std::vector<Call> plan_calls(const Kernel& kernel, std::span<std::byte> scratch, const FaultReporter& faults = {},
+                             bool wide = true);
+// An elementwise kernel is one launch.
+Launch launch_of(ElementwiseKernel map, const FaultReporter& faults = {}, bool wide = true);
+
+// For cudaLaunchKernel: the GPU function (body, int64_t threads) for Body's alternative `body_index`.
 const void* entry_for(size_t body_index);
 
 }  // namespace spmdrun::cuda

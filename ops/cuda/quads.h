@@ -93,7 +93,7 @@ SPMDRUN_ANYWHERE void store_quad(DType type, void* data, int64_t quad, const Qua
   }
 }
 
-// These know only the types that fit in quads, which keeps a fused kernel's code short.
+// These know only the types that fit in quads, which keeps a kernel's code short.
 SPMDRUN_ANYWHERE float load_one(DType type, const void* data, int64_t i) {
   if (type == DType::kF32) return load_as<float, DType::kF32>(data, i);
   if (type == DType::kBool) return load_as<float, DType::kBool>(data, i);

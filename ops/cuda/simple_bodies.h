@@ -9,7 +9,7 @@
 
 namespace spmdrun::cuda {
 
-// Holds the kernel, and says how many threads() to launch. A kernel that plan_launches() has no plan of its own for
+// Holds the kernel, and says how many threads() to launch. A kernel that plan_calls() has no plan of its own for
 // needs one of these, and a place in the list at the end.
 template <class Chosen>
 struct SimpleBody;

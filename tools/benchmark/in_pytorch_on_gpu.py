@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 import torch
-from torch.nn.functional import gelu
+from torch.nn.functional import gelu, rms_norm, scaled_dot_product_attention, silu
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
@@ -30,6 +30,32 @@ def attention(sizes: Sizes) -> Step:
     q, k, v = (torch.randn(*(sizes[name] for name in "BHSK")) for _ in range(3))
     wo = 0.05 * torch.randn(sizes["H"], sizes["K"], sizes["D"])
     return lambda: torch.einsum("bhsd,hde->bse", torch.softmax((q @ k.mT).div_(math.sqrt(sizes["K"])), dim=-1) @ v, wo)
+
+
+def llama(sizes: Sizes) -> Step:
+    tokens, head, hidden = sizes["S"], sizes["K"], sizes["F"]
+    keys = sizes["G"] * head
+    width = keys * sizes["R"]
+    shapes = [(width, width), (width, keys), (width, keys), (width, width), (width, hidden), (width, hidden)]
+    layers = [
+        [(0.03 * torch.randn(shape)).requires_grad_() for shape in shapes]
+        + [(0.02 * torch.randn(hidden, width)).requires_grad_()]
+        for _ in range(sizes["L"])
+    ]
+    start = torch.randn(tokens, width)
+
+    def step() -> object:
+        x = start
+        for wq, wk, wv, wo, gate, up, down in layers:
+            h = rms_norm(x, (width,), eps=1e-5)
+            q, k, v = ((h @ w).view(1, tokens, -1, head).transpose(1, 2) for w in (wq, wk, wv))
+            attended = scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+            x = x + attended.transpose(1, 2).reshape(tokens, width) @ wo
+            h = rms_norm(x, (width,), eps=1e-5)
+            x = x + (silu(h @ gate) * (h @ up)) @ down
+        return torch.autograd.grad(x.square().mean(), [weight for layer in layers for weight in layer])
+
+    return step
 
 
 def train(sizes: Sizes) -> Step:
@@ -71,7 +97,7 @@ def main(device: str, name: str, dtype: str, repeat: str, *settings: str) -> Non
     torch.set_default_device(device)
     torch.set_default_dtype(DTYPES[dtype])
     sizes = {setting.split("=")[0]: int(setting.split("=")[1]) for setting in settings}
-    step = {f.__name__: f for f in (mlp, attention, train, chain, copy, sums, all_reduce)}[name](sizes)
+    step = {f.__name__: f for f in (mlp, attention, llama, train, chain, copy, sums, all_reduce)}[name](sizes)
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     seconds = []
     for _ in range(1 + int(repeat)):

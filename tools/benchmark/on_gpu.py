@@ -37,6 +37,7 @@ MLP = ("B=16384 D=2048 H=8192", "B=16 D=32 H=64")
 CHAIN = (f"n={1 << 27}", "n=4096")
 RACES = [
     Race("mlp", "bf16", *MLP, (*KERNELS, "tensor-cores"), 1.05),
+    Race("llama", "bf16", "L=2 S=4096 G=8 R=4 K=128 F=14336", "L=1 S=256 G=2 R=2 K=8 F=32", ("fusion",), 1.0),
     Race("chain", "f32", *CHAIN, KERNELS, 1.25, "a copy"),
     Race("train", "f32", "steps=100", "steps=5", ("fusion", "graphs"), 0.2),
     Race("train", "f32", "steps=100", "steps=5", ("fusion", "graphs"), ranks=2),

@@ -55,6 +55,8 @@ with_cuda(
         "//interpreter/runtime/distributed:watchdog",
         "//ops/cuda:launches",
         "//support:dynamic_library",
+        "//support:numeric",
+        "//support:output_file",
         "//tools/build:fmt",
         "@cuda//:headers",
     ],

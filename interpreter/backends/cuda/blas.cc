@@ -3,7 +3,7 @@
 #include <cublas_v2.h>
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "interpreter/backends/cuda/nvidia_library.h"
@@ -83,38 +83,31 @@ bool Blas::takes(const MatmulKernel& product) {
          leading_dimension(b, k, n) > 0;
 }
 
-Blas::Signature Blas::signature_of(const MatmulKernel& product) {
-  const auto& [dtype, batch, m, n, k, a, b, out] = product;
-  const auto alignment = [](const void* data) { return reinterpret_cast<uintptr_t>(data) % 256; };
-  const auto of_matrix = [&](const MatrixOperand& matrix) {
-    return MatrixSignature(matrix.transposed, matrix.leading, matrix.batch_stride, alignment(matrix.data));
+Blas::Signature Blas::signature_of(const Product& product) {
+  const auto& [dtype, batch, m, n, k, a, b, out] = product.matmul;
+  const auto of_matrix = [](const MatrixOperand& matrix) {
+    return MatrixSignature(matrix.transposed, matrix.leading, matrix.batch_stride,
+                           reinterpret_cast<uintptr_t>(matrix.data) % 256);
   };
-  return {dtype, batch, m, n, k, of_matrix(a), of_matrix(b), alignment(out)};
+  const MatrixOperand result{out, false, product.out_leading, product.out_batch_stride};
+  return {dtype, product.out_dtype, product.accumulates, batch, m, n, k, of_matrix(a), of_matrix(b), of_matrix(result)};
 }
 
-bool Blas::has_run(std::span<const Kernel> kernels) const {
-  return std::ranges::all_of(kernels, [&](const Kernel& kernel) {
-    const auto* product = std::get_if<MatmulKernel>(&kernel);
-    return product == nullptr || !takes(*product) || loaded_.contains(signature_of(*product));
-  });
-}
-
-void Blas::multiply(const MatmulKernel& product) {
-  const auto& [dtype, batch, m, n, k, a, b, out] = product;
+void Blas::multiply(const Product& product) {
+  const auto& [dtype, batch, m, n, k, a, b, out] = product.matmul;
   const int64_t a_leading = leading_dimension(a, m, k);
   const int64_t b_leading = leading_dimension(b, k, n);
 
-  static constexpr double kDoubleOne = 1;
-  static constexpr double kDoubleZero = 0;
-  static constexpr float kFloatOne = 1;
-  static constexpr float kFloatZero = 0;
+  const std::array<double, 2> as_doubles = {product.alpha, product.accumulates ? 1.0 : 0.0};
+  const std::array<float, 2> as_floats = {static_cast<float>(as_doubles[0]), static_cast<float>(as_doubles[1])};
   const bool wide = dtype == DType::kF64;
-  const void* alpha = wide ? static_cast<const void*>(&kDoubleOne) : &kFloatOne;
-  const void* beta = wide ? static_cast<const void*>(&kDoubleZero) : &kFloatZero;
+  const void* alpha = wide ? static_cast<const void*>(&as_doubles[0]) : &as_floats[0];
+  const void* beta = wide ? static_cast<const void*>(&as_doubles[1]) : &as_floats[1];
   // cuBLAS takes 16-bit operands to the tensor cores unless it is told to be pedantic.
   cublasComputeType_t compute = wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   if (is_half(dtype) && !tensor_cores_) compute = CUBLAS_COMPUTE_32F_PEDANTIC;
   const cudaDataType type = data_type(dtype);
+  const cudaDataType out_type = data_type(product.out_dtype);
 
   // A new kind of product may load a kernel, and that waits with no deadline for any collective in flight.
   const Signature signature = signature_of(product);
@@ -122,12 +115,12 @@ void Blas::multiply(const MatmulKernel& product) {
   stream_.throttle();
   // cuBLAS is column-major, and sees each matrix transposed: so b comes first.
   check(batch == 1 ? cublas().cublasGemmEx_64(handle_.get(), operation(b), operation(a), n, m, k, alpha, b.data, type,
-                                              b_leading, a.data, type, a_leading, beta, out, type, n, compute,
-                                              CUBLAS_GEMM_DEFAULT)
-                   : cublas().cublasGemmStridedBatchedEx_64(handle_.get(), operation(b), operation(a), n, m, k, alpha,
-                                                            b.data, type, b_leading, b.batch_stride, a.data, type,
-                                                            a_leading, a.batch_stride, beta, out, type, n, m * n, batch,
-                                                            compute, CUBLAS_GEMM_DEFAULT),
+                                              b_leading, a.data, type, a_leading, beta, out, out_type,
+                                              product.out_leading, compute, CUBLAS_GEMM_DEFAULT)
+                   : cublas().cublasGemmStridedBatchedEx_64(
+                         handle_.get(), operation(b), operation(a), n, m, k, alpha, b.data, type, b_leading,
+                         b.batch_stride, a.data, type, a_leading, a.batch_stride, beta, out, out_type,
+                         product.out_leading, product.out_batch_stride, batch, compute, CUBLAS_GEMM_DEFAULT),
         "multiplying");
   loaded_.insert(signature);
 }

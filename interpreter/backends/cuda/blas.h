@@ -3,13 +3,12 @@
 #include <cstdint>
 #include <memory>
 #include <set>
-#include <span>
 #include <string>
 #include <tuple>
 
 #include "interpreter/backends/cuda/memory.h"
 #include "interpreter/backends/cuda/stream.h"
-#include "ops/ir/kernels.h"
+#include "ops/cuda/launches.h"
 
 struct cublasContext;
 
@@ -25,16 +24,17 @@ class Blas {
 
   // False for what cuBLAS cannot multiply: integers, no terms, or rows that overlap.
   static bool takes(const MatmulKernel& product);
-  void multiply(const MatmulKernel& product);
-  // Whether cuBLAS has already loaded its code for all the products among these.
-  bool has_run(std::span<const Kernel> kernels) const;
+  void multiply(const Product& product);
+  // Whether cuBLAS has already loaded its code for this product.
+  bool has_run(const Product& product) const { return loaded_.contains(signature_of(product)); }
 
  private:
   // All that cuBLAS's choice of a kernel may depend on.
   using MatrixSignature = std::tuple<bool, int64_t, int64_t, uintptr_t>;
-  using Signature = std::tuple<DType, int64_t, int64_t, int64_t, int64_t, MatrixSignature, MatrixSignature, uintptr_t>;
+  using Signature = std::tuple<DType, DType, bool, int64_t, int64_t, int64_t, int64_t, MatrixSignature, MatrixSignature,
+                               MatrixSignature>;
 
-  static Signature signature_of(const MatmulKernel& product);
+  static Signature signature_of(const Product& product);
 
   Stream& stream_;
   std::shared_ptr<cublasContext> handle_;

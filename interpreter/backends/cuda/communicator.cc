@@ -47,7 +47,7 @@ void convert(Stream& stream, const LibraryCall& call, OrderKeyBody::Direction di
   const auto [from, to] =
       direction == OrderKeyBody::kToKeys ? std::pair(call.dtype, wide) : std::pair(wide, call.dtype);
   const ElementwiseKernel cast = {ElementwiseOp::kCopy, wide, 1, {count}, {{in, from, {1}}}, out, to, {1}};
-  for (const Launch& launch : plan_launches(cast, nullptr, {})) stream.launch(launch);
+  stream.launch(launch_of(cast));
 }
 
 void call_nccl(const LibraryCall& call, ncclComm_t comm, cudaStream_t stream) {

@@ -29,13 +29,14 @@ struct CudaProperties {
   std::string runtime_version;  // built into this binary
   std::string cublas_version;
   std::string nccl_version;
+  std::string nvrtc_version;
 };
 
-// Never throws, and takes about a millisecond where there is no driver. cuBLAS and NCCL are looked for only if there is
+// Never throws, and takes about a millisecond where there is no driver. The libraries are looked for only if there is
 // a GPU.
 CudaProperties query_cuda();
 
-// How many GPUs query_cuda() would list, without loading cuBLAS or NCCL.
+// How many GPUs query_cuda() would list, without loading a library.
 int usable_gpu_count();
 // Each loads that library, and says why it cannot be used, or "" if it can.
 std::string why_no_cublas();

@@ -9,6 +9,7 @@
 #include "interpreter/backends/cuda/cuda_backend.h"
 #include "interpreter/backends/cuda/gpu_transport.h"
 #include "interpreter/backends/cuda/nccl_library.h"
+#include "interpreter/backends/cuda/nvrtc_library.h"
 #include "interpreter/backends/cuda/rank_device.h"
 #include "support/diagnostic.h"
 
@@ -41,7 +42,7 @@ Loaded try_to_load(std::string (*version)()) try { return {.version = version()}
   return {.error = failure.what()};
 }
 
-// query_cuda(), without looking for cuBLAS and NCCL.
+// query_cuda(), without looking for the libraries.
 CudaProperties query_gpus() {
   CudaProperties found{.runtime_version = version_text(CUDART_VERSION)};
   int driver = 0;
@@ -127,6 +128,7 @@ CudaProperties query_cuda() {
   if (found.gpus.empty()) return found;
   found.cublas_version = try_to_load(cuda::cublas_version).version;
   found.nccl_version = try_to_load(cuda::nccl_version).version;
+  found.nvrtc_version = try_to_load(cuda::nvrtc_version).version;
   return found;
 }
 

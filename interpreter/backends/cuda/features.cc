@@ -18,7 +18,9 @@ namespace {
 constexpr std::array kSwitches = {std::pair{"fusion", &Features::fusion},
                                   std::pair{"wide-loads", &Features::wide_loads},
                                   std::pair{"tensor-cores", &Features::tensor_cores},
-                                  std::pair{"graphs", &Features::graphs}, std::pair{"overlap", &Features::overlap}};
+                                  std::pair{"graphs", &Features::graphs},
+                                  std::pair{"overlap", &Features::overlap},
+                                  std::pair{"queueing", &Features::queueing}};
 
 void switch_off(std::string_view name, Features& features) {
   std::vector<std::string> names;
@@ -41,6 +43,13 @@ Features features_from_environment() {
     const size_t length = std::min(rest.find_first_of(", "), rest.size());
     if (length > 0) switch_off(rest.substr(0, length), features);
     rest.remove_prefix(std::min(length + 1, rest.size()));
+  }
+  if (const char* const generates = std::getenv("SPMDRUN_GPU_GENERATE"); generates != nullptr && *generates != '\0') {
+    features.always_generates = std::string_view(generates) == "always";
+    if (!features.always_generates) {
+      refuse(ErrorCode::kCommandLine, {}, fmt::format("SPMDRUN_GPU_GENERATE is `{}`", generates),
+             "set it to `always`, or unset it");
+    }
   }
   return features;
 }

@@ -9,9 +9,14 @@ struct Features {
   bool tensor_cores = true;
   bool graphs = true;
   bool overlap = true;
+  bool queueing = true;
+
+  // Every fused kernel is generated, however small, and it is an error if one cannot be.
+  bool always_generates = false;
 };
 
-// All but those that SPMDRUN_GPU_OFF lists. Throws a Refusal if it lists anything else.
+// All but those that SPMDRUN_GPU_OFF lists. Throws a Refusal if it lists anything else. SPMDRUN_GPU_GENERATE=always
+// sets `always_generates`.
 Features features_from_environment();
 
 }  // namespace spmdrun::cuda

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/clock.h"
 #include "interpreter/backends/cuda/comm_stream.h"
+#include "interpreter/backends/cuda/generated_kernels.h"
 #include "interpreter/backends/cuda/launch_queue.h"
 #include "interpreter/backends/cuda/memory.h"
 #include "interpreter/backends/cuda/stream.h"
@@ -14,11 +16,12 @@ namespace spmdrun::cuda {
 
 // What the ranks on one GPU share.
 struct Gpu {
-  Gpu(int index, Deadline opened)
+  Gpu(int index, Deadline opened, size_t scratch_bytes = kScratchBytes)
       : stream(index, features.overlap),
         memory(stream),
         blas(stream, memory, features.tensor_cores),
-        clock(stream, opened) {
+        clock(stream, opened),
+        scratch(memory.allocate(scratch_bytes), scratch_bytes) {
     stream.load_kernels();
   }
 
@@ -27,8 +30,9 @@ struct Gpu {
   Memory memory;
   Blas blas;
   Clock clock;
-  std::byte* scratch = memory.allocate(kScratchBytes);
-  LaunchQueue launch_queue{stream, blas, clock, scratch, features};
+  GeneratedKernels generated{stream, features};
+  std::span<std::byte> scratch;
+  LaunchQueue launch_queue{stream, blas, clock, generated, scratch, features};
   CommStream comm_stream{stream};
   std::byte* order_keys = nullptr;  // for the exchanges, once the GPU is in a communicator
 };

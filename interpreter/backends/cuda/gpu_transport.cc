@@ -97,8 +97,14 @@ class Collective {
     return body;
   }
 
+  // Two buffers are an elementwise step, which has wide loads.
   void combine(const Site& site, const CombineBody& body, int64_t count) const {
-    stream_of(site).launch({count, body});
+    if (body.source_count != 2) return stream_of(site).launch({count, body});
+    const DType dtype = body.dtype;
+    const ElementwiseOperand a = {static_cast<const std::byte*>(body.few[0]) + bytes(body.offset), dtype, {1}};
+    const ElementwiseOperand b = {static_cast<const std::byte*>(body.few[1]) + bytes(body.offset), dtype, {1}};
+    const ElementwiseKernel both{formula_of(body.op), arithmetic_type(dtype), 1, {count}, {a, b}, body.out, dtype, {1}};
+    stream_of(site).launch(launch_of(both, {}, site.gpu->features.wide_loads));
   }
 
   // Each site's partial result. If that has to be computed, it goes in place(site), or else in the staging buffer.

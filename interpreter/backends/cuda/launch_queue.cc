@@ -46,23 +46,6 @@ bool is_light(const Kernel& kernel) {
   return std::visit([](const auto& one) { return work_of(one); }, kernel) <= kMaxLightElements;
 }
 
-std::vector<Command> commands_for(const Batch& batch, std::byte* scratch, const Features& features) {
-  std::vector<Command> commands;
-  commands.reserve(batch.kernels.size());
-  for (size_t first = 0, end = 0; first < batch.kernels.size(); first = end) {
-    end = first + 1;
-    const Kernel& kernel = batch.kernels[first];
-    if (const auto* product = std::get_if<MatmulKernel>(&kernel); product != nullptr && Blas::takes(*product)) {
-      commands.push_back({*product, first, end});
-      continue;
-    }
-    for (const Launch& launch : plan_launches(kernel, scratch, batch.reporters[first], features.wide_loads)) {
-      commands.push_back({launch, first, end});
-    }
-  }
-  return commands;
-}
-
 // Names the step that a failure is about, which is earlier than the one at which it is found.
 template <class Work>
 auto attributing_to(int rank, int instruction, const Work& work) {
@@ -77,21 +60,16 @@ auto attributing_to(int rank, int instruction, const Work& work) {
   }
 }
 
-// Entry k is how many commands it takes to compute k kernels, with a fused one counted in equal parts.
-std::vector<double> progress_through(std::span<const Command> commands, size_t kernels) {
-  std::vector<double> progress(kernels + 1);
-  for (size_t i = 0; i < commands.size(); ++i) {
-    const size_t first = commands[i].first;
-    const size_t count = commands[i].end - first;
-    for (size_t k = 1; k <= count; ++k) progress[first + k] = i + static_cast<double>(k) / count;
-  }
-  for (size_t k = 1; k <= kernels; ++k) progress[k] = std::max(progress[k], progress[k - 1]);
-  return progress;
+// Null for a product.
+const void* function_of(const Command& command) {
+  if (const auto* launch = std::get_if<Launch>(&command.work)) return entry_for(launch->body.index());
+  const auto* generated = std::get_if<GeneratedLaunch>(&command.work);
+  return generated == nullptr ? nullptr : generated->function;
 }
 
-const void* function_of(const Command& command) {
+KernelCall kernel_call_of(const Command& command) {
   const auto* launch = std::get_if<Launch>(&command.work);
-  return launch == nullptr ? nullptr : entry_for(launch->body.index());
+  return launch != nullptr ? KernelCall(*launch) : KernelCall(std::get<GeneratedLaunch>(command.work));
 }
 
 }  // namespace
@@ -117,7 +95,7 @@ class CommandGraph {
       for (const Command& command : commands) {
         issue(command);
         const void* function = function_of(command);
-        nodes_.push_back({command.first, command.end, function, function == nullptr ? nullptr : last_captured()});
+        nodes_.push_back({command.kernel, function, function == nullptr ? nullptr : last_captured()});
       }
     } catch (...) {
       cudaStreamEndCapture(stream.handle(), &graph_);
@@ -141,10 +119,10 @@ class CommandGraph {
   bool suits(const Batch& batch, std::span<const Command> commands) const {
     if (batch.rank != batch_.rank || commands.size() != nodes_.size()) return false;
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      const auto& [first, end, function, handle] = nodes_[i];
-      if (commands[i].first != first || commands[i].end != end || function_of(commands[i]) != function) return false;
-      if (batch.instruction(first) != batch_.instruction(first)) return false;
-      if (function == nullptr && batch.kernels[first] != batch_.kernels[first]) return false;
+      const auto& [kernel, function, handle] = nodes_[i];
+      if (commands[i].kernel != kernel || function_of(commands[i]) != function) return false;
+      if (batch.instruction(kernel) != batch_.instruction(kernel)) return false;
+      if (function == nullptr && batch.kernels[kernel] != batch_.kernels[kernel]) return false;
     }
     return true;
   }
@@ -155,11 +133,10 @@ class CommandGraph {
     bool has_changed = false;
     for (size_t i = 0; i < nodes.size(); ++i) {
       const Node& node = nodes[i];
-      bool differs = can_fault(batch.kernels[node.first]);  // its reporter has a new number every time
-      for (size_t k = node.first; k < node.end; ++k) differs = differs || batch.kernels[k] != batch_.kernels[k];
-      if (!differs) continue;
-      const KernelCall call(std::get<Launch>(commands[i].work),
-                            stream_.breadcrumb(batch.rank, batch.instruction(node.first)));
+      const Kernel& kernel = batch.kernels[node.kernel];
+      // The reporter of one that can fault has a new number every time.
+      if (!can_fault(kernel) && kernel == batch_.kernels[node.kernel]) continue;
+      const KernelCall call = kernel_call_of(commands[i]);
       check(cudaGraphExecKernelNodeSetParams(executable_, node.handle, &call.parameters));
       has_changed = true;
     }
@@ -170,8 +147,7 @@ class CommandGraph {
 
  private:
   struct Node {
-    size_t first = 0;
-    size_t end = 0;
+    size_t kernel = 0;
     const void* function = nullptr;  // null for a product
     cudaGraphNode_t handle = nullptr;
   };
@@ -203,8 +179,9 @@ class CommandGraph {
   cudaGraphExec_t executable_ = nullptr;
 };
 
-LaunchQueue::LaunchQueue(Stream& stream, Blas& blas, Clock& clock, std::byte* scratch, const Features& features)
-    : stream_(stream), blas_(blas), clock_(clock), scratch_(scratch), features_(features) {}
+LaunchQueue::LaunchQueue(Stream& stream, Blas& blas, Clock& clock, const GeneratedKernels& generated,
+                         std::span<std::byte> scratch, const Features& features)
+    : stream_(stream), blas_(blas), clock_(clock), generated_(generated), scratch_(scratch), features_(features) {}
 LaunchQueue::~LaunchQueue() = default;
 
 bool LaunchQueue::belongs(int rank, const Kernel& kernel, int instruction) const {
@@ -219,10 +196,7 @@ void LaunchQueue::begin_batch(int rank) {
   batch_.kernels.clear();
   batch_.reporters.clear();
   stamps_.clear();
-  stream_.defer([this] {
-    attributing_to(batch_.rank, batch_.instruction(0),
-                   [&] { start_and_stamp(commands_for(batch_, scratch_, features_)); });
-  });
+  stream_.defer([this] { attributing_to(batch_.rank, batch_.instruction(0), [&] { start_and_stamp(commands()); }); });
 }
 
 void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& reporter) {
@@ -230,7 +204,7 @@ void LaunchQueue::add(int rank, const Kernel& kernel, const FaultReporter& repor
   if (!stream_.has_deferred()) begin_batch(rank);
   batch_.kernels.push_back(kernel);
   batch_.reporters.push_back(reporter);
-  if (!features_.graphs || !is_light(kernel)) stream_.flush_deferred();
+  if (!features_.graphs || !features_.queueing || !is_light(kernel)) stream_.flush_deferred();
 }
 
 void LaunchQueue::stamp(int rank, double* seconds) {
@@ -245,12 +219,37 @@ void LaunchQueue::forget_graphs() {
   graph_count_ = 0;
 }
 
+std::vector<Command> LaunchQueue::commands() const {
+  std::vector<Command> commands;
+  commands.reserve(batch_.kernels.size());
+  for (size_t i = 0; i < batch_.kernels.size(); ++i) {
+    const Kernel& kernel = batch_.kernels[i];
+    const auto* product = std::get_if<MatmulKernel>(&kernel);
+    const auto* fused = std::get_if<FusedKernel>(&kernel);
+    if (product != nullptr && Blas::takes(*product)) {
+      commands.push_back({Product{*product}, i});
+    } else if (auto generated = fused != nullptr ? generated_.launch_of(*fused) : std::nullopt) {
+      commands.push_back({*std::move(generated), i});
+    } else {
+      const auto plan = [&] { return plan_calls(kernel, scratch_, batch_.reporters[i], features_.wide_loads); };
+      for (const Call& call : attributing_to(batch_.rank, batch_.instruction(i), plan)) {
+        std::visit([&](const auto& one) { commands.push_back({one, i}); }, call);
+      }
+    }
+  }
+  return commands;
+}
+
 void LaunchQueue::issue(const Command& command) {
-  const int instruction = batch_.instruction(command.first);
-  attributing_to(batch_.rank, instruction, [&] {
-    if (const auto* product = std::get_if<MatmulKernel>(&command.work)) return blas_.multiply(*product);
-    stream_.launch(std::get<Launch>(command.work), stream_.breadcrumb(batch_.rank, instruction));
+  attributing_to(batch_.rank, batch_.instruction(command.kernel), [&] {
+    if (const auto* product = std::get_if<Product>(&command.work)) return blas_.multiply(*product);
+    stream_.launch(kernel_call_of(command));
   });
+}
+
+void LaunchQueue::end_step(size_t kernel) {
+  stream_.end_step(batch_.rank, batch_.instruction(kernel));
+  if (!features_.queueing) stream_.wait(stream_.deadline());
 }
 
 // The first time, a batch is launched plainly. That also lets cuBLAS load its kernels outside a capture.
@@ -266,24 +265,30 @@ bool LaunchQueue::replay(std::span<const Command> commands) {
     return false;
   }
   std::unique_ptr<CommandGraph>& graph = entry->second;
-  if (graph == nullptr && graph_count_ < kMaxGraphs && blas_.has_run(batch_.kernels)) {
+  const auto is_loaded = [&](const Command& command) {
+    const auto* product = std::get_if<Product>(&command.work);
+    return product == nullptr || blas_.has_run(*product);
+  };
+  if (graph == nullptr && graph_count_ < kMaxGraphs && std::ranges::all_of(commands, is_loaded)) {
     graph = std::make_unique<CommandGraph>(stream_, batch_, commands, [this](const Command& one) { issue(one); });
     ++graph_count_;
   }
   if (graph == nullptr || !graph->suits(batch_, commands)) return false;
   graph->launch(batch_, commands);
+  end_step(0);
   return true;
 }
 
 void LaunchQueue::start_and_stamp(std::span<const Command> commands) {
-  const std::vector<double> progress = progress_through(commands, batch_.kernels.size());
+  const auto commands_before = [&](const Stamp& stamp) -> double {
+    return std::ranges::lower_bound(commands, stamp.kernels_before, {}, &Command::kernel) - commands.begin();
+  };
   auto stamp = stamps_.begin();
   double timed = 0;
   const auto stamp_up_to = [&](double started) {
     std::vector<Clock::Share> shares;
-    for (; stamp != stamps_.end() && progress[stamp->kernels_before] <= started; ++stamp) {
-      shares.push_back(
-          {stamp->seconds, started > timed ? (progress[stamp->kernels_before] - timed) / (started - timed) : 1});
+    for (; stamp != stamps_.end() && commands_before(*stamp) <= started; ++stamp) {
+      shares.push_back({stamp->seconds, started > timed ? (commands_before(*stamp) - timed) / (started - timed) : 1});
     }
     if (shares.empty()) return;
     clock_.stamp(std::move(shares));
@@ -292,6 +297,7 @@ void LaunchQueue::start_and_stamp(std::span<const Command> commands) {
   if (!replay(commands)) {
     for (size_t i = 0; i < commands.size(); ++i) {
       issue(commands[i]);
+      if (i + 1 == commands.size() || commands[i + 1].kernel != commands[i].kernel) end_step(commands[i].kernel);
       stamp_up_to(i + 1.0);
     }
   }

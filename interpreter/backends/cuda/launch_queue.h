@@ -11,6 +11,7 @@
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/clock.h"
 #include "interpreter/backends/cuda/features.h"
+#include "interpreter/backends/cuda/generated_kernels.h"
 
 namespace spmdrun::cuda {
 
@@ -23,24 +24,24 @@ struct Batch {
   int instruction(size_t kernel) const { return reporters[kernel].instruction; }
 };
 
-// One call of CUDA or cuBLAS. It computes the batch's kernels [first, end), or a part of one.
+// One call of CUDA or cuBLAS. It computes one of the batch's kernels, or a part of one.
 struct Command {
-  std::variant<Launch, MatmulKernel> work;
-  size_t first = 0;
-  size_t end = 0;
+  std::variant<Launch, GeneratedLaunch, Product> work;
+  size_t kernel = 0;
 };
 
 class CommandGraph;
 
-// Defers a rank's kernels, to launch a loop group as one kernel, and a batch that repeats as a CUDA graph. Any other
-// use of the stream starts them first, so work runs in the order in which it was asked for.
+// Defers a rank's kernels, to launch a batch that repeats as a CUDA graph. Any other use of the stream starts them
+// first, so work runs in the order in which it was asked for.
 class LaunchQueue {
  public:
-  LaunchQueue(Stream& stream, Blas& blas, Clock& clock, std::byte* scratch, const Features& features);
+  LaunchQueue(Stream& stream, Blas& blas, Clock& clock, const GeneratedKernels& generated, std::span<std::byte> scratch,
+              const Features& features);
   ~LaunchQueue();
 
   void add(int rank, const Kernel& kernel, const FaultReporter& reporter);
-  // As Clock::stamp. Kernels that run as one share their time equally.
+  // As Clock::stamp. The commands of a graph share its time equally.
   void stamp(int rank, double* seconds);
   // Call before memory that they use is freed.
   void forget_graphs();
@@ -53,14 +54,17 @@ class LaunchQueue {
 
   bool belongs(int rank, const Kernel& kernel, int instruction) const;
   void begin_batch(int rank);
+  std::vector<Command> commands() const;
   void issue(const Command& command);
+  void end_step(size_t kernel);
   bool replay(std::span<const Command> commands);
   void start_and_stamp(std::span<const Command> commands);
 
   Stream& stream_;
   Blas& blas_;
   Clock& clock_;
-  std::byte* scratch_;
+  const GeneratedKernels& generated_;
+  std::span<std::byte> scratch_;
   Features features_;
   Batch batch_;  // current only while the stream has deferred work
   std::vector<Stamp> stamps_;

@@ -26,6 +26,7 @@ class RankDevice : public Device {
   void release(std::byte* memory) noexcept override { gpu_.memory.release(memory); }
   void upload(std::byte* to, const std::byte* host, size_t bytes, Deadline deadline) override;
   void download(std::byte* host, const std::byte* from, size_t bytes, Deadline deadline) override;
+  void prepare(const FusedKernel& kernel, int64_t executions) override { gpu_.generated.prepare(kernel, executions); }
   void launch(const Kernel& kernel, int instruction) override;
   void flush() override { gpu_.stream.flush_deferred(); }
   void mark_iteration() override { flush(); }

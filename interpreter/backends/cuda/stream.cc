@@ -18,30 +18,31 @@ constexpr Backoff kPolling{.spin = std::chrono::milliseconds(2), .max_sleep = st
 
 }  // namespace
 
-KernelCall::KernelCall(const Launch& launch, Breadcrumb breadcrumb)
-    : threads_(launch.threads), breadcrumb_(breadcrumb) {
-  const void* body = std::visit([](const auto& one) -> const void* { return &one; }, launch.body);
-  arguments_ = {const_cast<void*>(body), &threads_, &breadcrumb_};
-  parameters.func = const_cast<void*>(entry_for(launch.body.index()));
-  parameters.gridDim = static_cast<unsigned>(std::min((threads_ + kBlockThreads - 1) / kBlockThreads, kMaxBlocks));
-  parameters.blockDim = kBlockThreads;
+KernelCall::KernelCall(const void* function, const Grid& grid) {
+  parameters.func = const_cast<void*>(function);
+  parameters.gridDim = static_cast<unsigned>(grid.blocks);
+  parameters.blockDim = grid.block_threads;
   parameters.kernelParams = arguments_.data();
+}
+
+KernelCall::KernelCall(const Launch& launch) : KernelCall(entry_for(launch.body.index()), launch.grid()) {
+  arguments_[0] = const_cast<void*>(std::visit([](const auto& one) -> const void* { return &one; }, launch.body));
+  arguments_[1] = const_cast<int64_t*>(&launch.threads);
+}
+
+KernelCall::KernelCall(const GeneratedLaunch& launch) : KernelCall(launch.function, launch.grid) {
+  for (size_t i = 0; i < launch.arguments.size(); ++i) arguments_[i] = const_cast<uint64_t*>(&launch.arguments[i]);
 }
 
 Stream::Stream(int gpu, bool has_second) : gpu_(gpu) {
   select();
   check(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking), "making a stream");
-  void* word = nullptr;
-  // With unified addressing, which every supported GPU has, the GPU can use the host's own pointer.
-  check(cudaHostAlloc(&word, sizeof(uint64_t), cudaHostAllocMapped), "pinning host memory");
-  started_ = static_cast<uint64_t*>(word);
-  *started_ = 0;
   if (has_second) second_.reset(new Stream(this));
 }
 
 // The second stream has the highest priority, or an exchange would wait for the end of a long kernel, and its peers
 // with it.
-Stream::Stream(const Stream* first) : gpu_(first->gpu_), is_second_(true), started_(first->started_) {
+Stream::Stream(const Stream* first) : gpu_(first->gpu_), first_(first) {
   int lowest = 0;
   int highest = 0;
   check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "making a stream");
@@ -51,15 +52,14 @@ Stream::Stream(const Stream* first) : gpu_(first->gpu_), is_second_(true), start
 Stream::~Stream() {
   if (!can_clean_up()) return;
   for (const Fence& fence : fences_) cudaEventDestroy(fence.event);
-  if (!is_second_) cudaFreeHost(const_cast<uint64_t*>(started_));
   cudaStreamDestroy(handle_);
 }
 
-void Stream::fail_at_last_launch(Diagnostic diagnostic) const {
-  const uint64_t started = started_ == nullptr ? 0 : *started_;
-  if (started == 0) throw Failure(std::move(diagnostic));
-  diagnostic.why = "the last step that the GPU is known to have started";
-  throw QueuedFailure(std::move(diagnostic), static_cast<int>(started >> 32) - 1, static_cast<int32_t>(started));
+void Stream::fail_at_unfinished_step(Diagnostic diagnostic) const {
+  const auto step = std::ranges::upper_bound(first_->steps_, first_->finished_, {}, &Step::fence);
+  if (step == first_->steps_.end()) throw Failure(std::move(diagnostic));
+  diagnostic.why = "the first step that the GPU is not known to have finished";
+  throw QueuedFailure(std::move(diagnostic), step->rank, step->instruction);
 }
 
 void Stream::check(cudaError_t status, const char* doing) const {
@@ -71,17 +71,19 @@ void Stream::check(cudaError_t status, const char* doing) const {
     fail(ErrorCode::kOutOfMemory, {}, message,
          "see with nvidia-smi what else holds its memory, or use smaller tensors");
   }
-  fail_at_last_launch({ErrorCode::kDeviceError, message, {}, kDeviceErrorHelp});
+  fail_at_unfinished_step({ErrorCode::kDeviceError, message, {}, kDeviceErrorHelp});
 }
 
 void Stream::select() const { check(cudaSetDevice(gpu_), "starting"); }
 
 void Stream::load_kernels() const {
   select();
-  for (size_t body = 0; body < std::variant_size_v<Body>; ++body) {
-    cudaFuncAttributes unused{};
-    check(cudaFuncGetAttributes(&unused, entry_for(body)), "loading a kernel");
-  }
+  for (size_t body = 0; body < std::variant_size_v<Body>; ++body) load_kernel(entry_for(body));
+}
+
+void Stream::load_kernel(const void* function) const {
+  cudaFuncAttributes unused{};
+  check(cudaFuncGetAttributes(&unused, function), "loading a kernel");
 }
 
 void Stream::flush_deferred() {
@@ -95,13 +97,14 @@ void Stream::throttle(size_t launches) {
   queued_ += launches;
 }
 
-Breadcrumb Stream::breadcrumb(int rank, int instruction) const {
-  return {started_, static_cast<uint64_t>(rank + 1) << 32 | static_cast<uint32_t>(instruction)};
+void Stream::end_step(int rank, int instruction) {
+  while (!steps_.empty() && steps_.front().fence <= finished_) steps_.pop_front();
+  const uint64_t fence = record_event();
+  steps_.push_back({fence, rank, instruction});
 }
 
-void Stream::launch(const Launch& launch, Breadcrumb breadcrumb) {
+void Stream::launch(const KernelCall& call) {
   throttle();
-  const KernelCall call(launch, breadcrumb);
   const cudaKernelNodeParams& kernel = call.parameters;
   check(cudaLaunchKernel(kernel.func, kernel.gridDim, kernel.blockDim, kernel.kernelParams, 0, handle_),
         "running a kernel");
@@ -138,7 +141,9 @@ double Stream::seconds_between(cudaEvent_t from, cudaEvent_t to) const {
   return 1e-3 * milliseconds;
 }
 
-uint64_t Stream::record_fence() {
+uint64_t Stream::record_fence() { return last_fence_ = record_event(); }
+
+uint64_t Stream::record_event() {
   flush_deferred();
   if (!fences_.empty() && fences_.back().number == queued_) return queued_;
   throttle();
@@ -177,12 +182,15 @@ bool Stream::reached(uint64_t fence) {
 }
 
 bool Stream::is_idle() {
+  // Once the GPU has faulted it answers no question, so its progress is noted as it goes.
+  for (; !steps_.empty(); steps_.pop_front()) {
+    if (!reached(steps_.front().fence)) return false;
+  }
   if (finished_ < queued_) {
     select();
     if (!is_done(cudaStreamQuery(handle_))) return false;
     finished_ = queued_;
   }
-  if (!is_second_) *started_ = 0;
   return true;
 }
 
@@ -195,7 +203,7 @@ void Stream::wait_until(Deadline deadline, const std::function<bool()>& is_done)
   if (poll_until(deadline, poll, kPolling)) return;
   observe(WaitState::kLate);
   const std::string message = fmt::format("GPU {} had not finished its work when the time ran out", gpu_);
-  fail_at_last_launch({ErrorCode::kTimeout, message, {}, "allow more with --timeout"});
+  fail_at_unfinished_step({ErrorCode::kTimeout, message, {}, "allow more with --timeout"});
 }
 
 void Stream::wait(Deadline deadline) {
@@ -204,7 +212,7 @@ void Stream::wait(Deadline deadline) {
 }
 
 void Stream::wait_for_fences() {
-  if (!fences_.empty()) wait_until(deadline_, [&] { return reached(fences_.back().number); });
+  if (last_fence_ > 0) wait_until(deadline_, [&] { return reached(last_fence_); });
   if (second_ != nullptr) second_->wait_for_fences();
 }
 

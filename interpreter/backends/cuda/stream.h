@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "interpreter/runtime/device.h"
+#include "ops/cuda/fused_source.h"
 #include "ops/cuda/launches.h"
 
 namespace spmdrun::cuda {
@@ -18,18 +19,27 @@ namespace spmdrun::cuda {
 constexpr const char* kDeviceErrorHelp =
     "see the GPU's state with nvidia-smi, run the plainest code with SPMDRUN_GPU_OFF=all, or use --backend cpu";
 
+// Of a kernel that NVRTC made.
+struct GeneratedLaunch {
+  const void* function = nullptr;
+  Grid grid;
+  GeneratedArguments arguments;
+};
+
 // A launch in the form that CUDA takes. It points into the launch.
 struct KernelCall {
-  KernelCall(const Launch& launch, Breadcrumb breadcrumb);
+  explicit KernelCall(const Launch& launch);
+  explicit KernelCall(const GeneratedLaunch& launch);
   KernelCall(const KernelCall&) = delete;
   KernelCall& operator=(const KernelCall&) = delete;
 
   cudaKernelNodeParams parameters{};
 
  private:
-  int64_t threads_;
-  Breadcrumb breadcrumb_;
-  std::array<void*, 3> arguments_;
+  KernelCall(const void* function, const Grid& grid);
+
+  // A number may be passed in each of the three arithmetic types.
+  std::array<void*, kMaxKernelInputs + kMaxKernelOutputs + 3 * kMaxFusedNumbers> arguments_{};
 };
 
 // The queue of a GPU's kernels, shared by all the ranks on it, or the second queue that it may own.
@@ -56,6 +66,7 @@ class Stream {
 
   // Otherwise each loads at its first launch, which waits with no deadline for any collective in flight.
   void load_kernels() const;
+  void load_kernel(const void* function) const;
 
   // `start` is called once, before anything else is queued or waited for.
   void defer(std::function<void()> start) { deferred_ = std::move(start); }
@@ -64,9 +75,11 @@ class Stream {
 
   // Call before queueing anything on handle(). It flushes what was deferred, and waits if too much is queued.
   void throttle(size_t launches = 1);
-  // A failure of the GPU is attributed to the last launch with a breadcrumb that it started.
-  void launch(const Launch& launch, Breadcrumb breadcrumb = {});
-  Breadcrumb breadcrumb(int rank, int instruction) const;
+  void launch(const KernelCall& call);
+  void launch(const Launch& plain) { launch(KernelCall(plain)); }
+  // The work queued since the last call began with this step. A failure of the GPU is attributed to the first step that
+  // the host has not seen end. Not during a capture.
+  void end_step(int rank, int instruction);
   void copy(std::byte* to, const std::byte* from, size_t bytes);
   void zero(void* memory, size_t bytes);
   // To or from the host. Returns when it is done.
@@ -103,24 +116,32 @@ class Stream {
     cudaEvent_t event = nullptr;
   };
 
+  struct Step {
+    uint64_t fence = 0;
+    int rank = 0;
+    int instruction = 0;
+  };
+
   explicit Stream(const Stream* first);
+  uint64_t record_event();
   cudaEvent_t event_of(uint64_t fence) const;
   bool is_done(cudaError_t queried) const;
   bool is_idle();
   void wait_until(Deadline deadline, const std::function<bool()>& is_done) const;
-  [[noreturn]] void fail_at_last_launch(Diagnostic diagnostic) const;
+  [[noreturn]] void fail_at_unfinished_step(Diagnostic diagnostic) const;
 
   int gpu_;
   cudaStream_t handle_ = nullptr;
-  bool is_second_ = false;  // then `started_` belongs to the first
+  const Stream* first_ = this;
   std::unique_ptr<Stream> second_;
-  volatile uint64_t* started_ = nullptr;  // the rank plus 1, above the instruction; 0 if none since the GPU was idle
   Deadline deadline_ = Deadline::max();
   std::function<void()> deferred_;
   std::function<void(WaitState)> wait_observer_;
   uint64_t queued_ = 0;
   uint64_t finished_ = 0;
   std::deque<Fence> fences_;  // rising, so those that have been reached come first, and are used again
+  uint64_t last_fence_ = 0;   // that record_fence() gave
+  std::deque<Step> steps_;
   bool given_up_ = false;
 };
 

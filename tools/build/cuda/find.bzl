@@ -31,8 +31,8 @@ def _link_toolkit(ctx):
     targets = [root + "/targets/x86_64-linux", root + "/targets/sbsa-linux", root]
     cublas = _first_existing(ctx, [target + "/include/cublas_api.h" for target in targets])
     runtime = _first_existing(ctx, [target + lib + "/libcudart_static.a" for target in targets for lib in ["/lib", "/lib64"]])
-    if not cublas or not runtime:
-        return "", "", "%s lacks cublas_api.h or libcudart_static.a" % root
+    if not cublas or not runtime or not cublas.dirname.get_child("nvrtc.h").exists:
+        return "", "", "%s lacks cublas_api.h, nvrtc.h or libcudart_static.a" % root
     nccl_homes = [ctx.os.environ.get("NCCL_HOME") or root] + targets + ["/usr/local", "/usr"]
     nccl = _first_existing(ctx, [home + "/include/nccl.h" for home in nccl_homes])
     if not nccl:

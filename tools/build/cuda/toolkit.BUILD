@@ -1,6 +1,6 @@
 package(default_visibility = ["//visibility:public"])
 
-# Those of the CUDA runtime, cuBLAS and NCCL.
+# Those of the CUDA runtime, cuBLAS, NVRTC and NCCL.
 cc_library(
     name = "headers",
     hdrs = glob([

@@ -33,7 +33,10 @@ sh_test(
 
 cc_library(
     name = "machines",
-    hdrs = ["machines.h"],
+    hdrs = [
+        "fused_examples.h",
+        "machines.h",
+    ],
     deps = ["//interpreter/backends/cuda:interface"],
 )
 
@@ -97,9 +100,11 @@ with_cuda(
     srcs = [
         "blocks_test.cc",
         "device_test.cc",
+        "fused_test.cc",
         "kernel_bench.cc",
         "kernel_bench.h",
         "kernels_test.cc",
+        "one_gpu.h",
         "one_rank_nccl_test.cc",
         "same_bits_test.cc",
         "transport_test.cc",
@@ -110,8 +115,8 @@ with_cuda(
         "//interpreter/backends/cuda:logic",
         "//ops/cpu",
         "//ops/cuda:launches",
-        "//tests/interpreter/runtime:fusing_launcher",
         "//tests/interpreter/runtime:transport_suite",
+        "//tests/ops/cpu:random_kernels",
     ],
     alwayslink = True,
 )
@@ -155,12 +160,16 @@ with_cuda(
 with_cuda(
     cc_test,
     name = "libraries_test",
-    srcs = ["libraries_test.cc"],
+    srcs = [
+        "kernel_cache_test.cc",
+        "libraries_test.cc",
+    ],
     env_inherit = [
         "CUDA_HOME",
         "LD_LIBRARY_PATH",
         "SPMDRUN_CUBLAS",
         "SPMDRUN_NCCL",
+        "SPMDRUN_NVRTC",
     ],
     deps = [
         ":machines",
@@ -178,7 +187,6 @@ with_cuda(
         ":machines",
         "//tests:main",
         "//tests/interpreter/backends/cuda/stand_in",
-        "//tests/interpreter/runtime:fusing_launcher",
     ],
 )
 

@@ -2,12 +2,13 @@
 #include <doctest/doctest.h>
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "support/diagnostic.h"
+#include "tests/interpreter/backends/cuda/fused_examples.h"
 #include "tests/interpreter/backends/cuda/machines.h"
 #include "tests/interpreter/backends/cuda/stand_in/stand_in.h"
-#include "tests/interpreter/runtime/fusing_launcher.h"
 
 namespace spmdrun {
 namespace {
@@ -162,24 +163,23 @@ TEST_CASE("a product of floats is cuBLAS's, which may use tensor cores unless th
   }
 }
 
-// Ten iterations of three fusable steps, the second with a number that changes once, then a product and a sum.
-stand_in::Launches launches_of_a_loop(const char* off, int64_t side = 16, const stand_in::Settings& settings = {}) {
+// Ten iterations of three fused steps, with a number that changes once, then a product and a sum.
+stand_in::Launches launches_of_a_loop(const char* off, int64_t count = 256, const stand_in::Settings& settings = {},
+                                      int64_t executions = 1000, int64_t misalignment = 0) {
   const FeaturesOff features(off);
   stand_in::reset(settings);
   const auto backend = open_cuda_backend(line_of(2));
   Device& device = backend->device(1);
-  const int64_t count = side * side;
-  auto* x = reinterpret_cast<float*>(device.allocate((count + 512) * sizeof(float)));
+  auto* x = reinterpret_cast<float*>(device.allocate((count + 1024) * sizeof(float)));
   constexpr DType kF32 = DType::kF32;
+  FusedKernel chain = fused_chain(count, x + misalignment, x + misalignment);
+  device.prepare(chain, executions);
+  float* product = x + count + 256;
   for (int i = 0; i < 10; ++i) {
-    FusingLauncher launcher(device);
-    for (const int step : {0, 1, 2}) {
-      const ElementwiseOperand number{.real = step == 1 && i >= 5 ? 2.0 : 1.0};
-      launcher.launch(ElementwiseKernel{ElementwiseOp::kAdd, kF32, 1, {count}, {{x, kF32, {1}}, number}, x, kF32, {1}},
-                      step);
-    }
-    device.launch(MatmulKernel{kF32, 1, 4, 4, 4, {x, false, 4}, {x, false, 4}, x + count}, 3);
-    device.launch(ReduceKernel{ReduceOp::kSum, {1, 4, 4}, x + count, kF32, x + count + 256, kF32}, 4);
+    chain.numbers[1].real = i >= 5 ? 2 : 1;
+    device.launch(chain, 2);
+    device.launch(MatmulKernel{kF32, 1, 4, 4, 4, {x, false, 4}, {x, false, 4}, product}, 3);
+    device.launch(ReduceKernel{ReduceOp::kSum, {1, 4, 4}, product, kF32, product + 256, kF32}, 4);
     device.flush();
   }
   device.synchronize(in_a_minute());
@@ -190,6 +190,7 @@ stand_in::Launches launches_of_a_loop(const char* off, int64_t side = 16, const 
 TEST_CASE("a loop is fused, wide and replayed, and each of these can be switched off") {
   const stand_in::Launches all = launches_of_a_loop("");
   CHECK(all.kernels == 2);
+  CHECK(all.generated == 10);
   CHECK(all.captures == 1);
   CHECK(all.graphs == 9);
   CHECK(all.changed_nodes == 1);
@@ -198,24 +199,33 @@ TEST_CASE("a loop is fused, wide and replayed, and each of these can be switched
   const stand_in::Launches plain = launches_of_a_loop("graphs");
   CHECK(plain.kernels == 20);
   CHECK(plain.wide == 20);
-  CHECK(launches_of_a_loop("graphs, fusion").kernels == 40);
+  CHECK(launches_of_a_loop("graphs, fusion").wide == 40);
+  CHECK(launches_of_a_loop("queueing").graphs == 0);
   CHECK(launches_of_a_loop("all").kernels == 40);
   CHECK(launches_of_a_loop("all").wide == 0);
 }
 
+TEST_CASE("plain kernels stand in for a fused one that is small and rare, or not aligned") {
+  CHECK(launches_of_a_loop("", 256, {}, 10).generated == 0);
+  CHECK(calls_of("nvrtcCompileProgram") == 0);
+  CHECK(launches_of_a_loop("", 256, {}, 1000, 1).generated == 0);
+  const AlwaysGenerating always;
+  CHECK(launches_of_a_loop("", 256, {}, 1).generated == 10);
+}
+
 TEST_CASE("heavy steps are fused too, but are timed one by one and not in a graph") {
-  const stand_in::Launches launches = launches_of_a_loop("", 1025);
+  const stand_in::Launches launches = launches_of_a_loop("", (1 << 20) + 4);
   CHECK(launches.kernels == 20);
   CHECK(launches.graphs == 0);
 }
 
-TEST_CASE("a fault inside a graph names its step and its rank") {
-  for (const auto& [kernel, instruction] : {std::pair(13, 0), std::pair(14, 4)}) {
+TEST_CASE("a fault names its rank and its step, or the first step of its graph") {
+  for (const auto& [off, kernel, instruction] :
+       {std::tuple("", 2, 4), std::tuple("", 14, 2), std::tuple("graphs", 13, 2), std::tuple("queueing", 14, 4)}) {
     try {
-      launches_of_a_loop("", 16, {.faulty_kernel = kernel});
+      launches_of_a_loop(off, 256, {.faulty_kernel = kernel});
       FAIL("no failure");
     } catch (const QueuedFailure& failure) {
-      CHECK(stand_in::launches().graphs == 9);
       CHECK(failure.rank == 1);
       CHECK(failure.instruction == instruction);
     }
@@ -223,12 +233,12 @@ TEST_CASE("a fault inside a graph names its step and its rank") {
 }
 
 TEST_CASE("a lack of memory is a failure that leaves the GPU usable, and released memory comes back") {
-  const Ranks ranks(1, {.memory_bytes = size_t{100} << 20});
+  const Ranks ranks(1, {.memory_bytes = size_t{212} << 20});
   Device& device = ranks.backend->device(0);
   constexpr size_t kBytes = size_t{40} << 20;
   std::byte* first = device.allocate(kBytes);
   CHECK(failure_of([&] { device.allocate(kBytes); }) ==
-        "out-of-memory: GPU 0 has no room for 41943040 more bytes: 11 of its 100 MiB are free");
+        "out-of-memory: GPU 0 has no room for 41943040 more bytes: 11 of its 212 MiB are free");
   device.release(first);
   CHECK(device.allocate(kBytes) != nullptr);
 }

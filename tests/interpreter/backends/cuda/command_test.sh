@@ -3,6 +3,8 @@
 set -uo pipefail
 spmdrun=$1
 program=$TEST_TMPDIR/program.yaml
+export XDG_CACHE_HOME=$TEST_TMPDIR/cache
+rm -rf "$XDG_CACHE_HOME"
 cat >"$program" <<'PROGRAM'
 mesh: 4
 params: {n: 6}
@@ -35,8 +37,8 @@ expect 0 'verified.*7 ranks on 4 x test stand-in, not a GPU' 'DEVICES=4' --ranks
 expect 0 'verified.*cpu' 'DEVICES=0'
 expect 3 'backend-unavailable.*shows no GPU' 'DEVICES=0' --backend cuda
 expect 3 'backend-unavailable.*GPU 0 has no room' 'DEVICES=1 MEMORY_MIB=20' --backend cuda
-expect 3 'out-of-memory.*on rank [0-3], GPU 0 has no room.*program.yaml:[0-9]' 'DEVICES=1 MEMORY_MIB=64' --set n=1000000
-expect 3 'device-error.*on rank 0, GPU 0 failed.*program.yaml:6:' 'DEVICES=1 FAULTY_KERNEL=1'
+expect 3 'out-of-memory.*on rank [0-3], GPU 0 has no room.*program.yaml:[0-9]' 'DEVICES=1 MEMORY_MIB=176' --set n=1000000
+expect 3 'device-error.*on rank 0, GPU 0 failed.*program.yaml:8:' 'DEVICES=1 FAULTY_KERNEL=3'
 expect 3 'device-error.*on rank 1, GPU 0 failed.*program.yaml:7:' 'DEVICES=1 FAULTY_KERNEL=5'
 expect 3 'device-error.*on rank [0-3], NCCL failed.*program.yaml:8:' 'DEVICES=2 FAILED_COLLECTIVE=1'
 expect 3 'timeout.*rank [0-3].*program.yaml:9:' 'DEVICES=4 HUNG_COLLECTIVE=2' --timeout 3
@@ -118,6 +120,41 @@ for dtype in f32 bf16; do
     cmp "$TEST_TMPDIR/plain.safetensors" "$TEST_TMPDIR/fast.safetensors" || failures=$((failures + 1))
   done
 done
+
+# A softmax is one generated kernel, which reads and writes each element once. It is compiled once for all runs.
+cat >"$program" <<'PROGRAM'
+mesh: 1
+dtype: bf16
+inputs:
+  x: {shape: [10, 100], placement: replicated}
+steps:
+  - y: softmax(x)
+outputs: [y]
+PROGRAM
+expect 0 ' 0 of them generated' 'TALLY=1' --no-verify
+SPMDRUN_NVRTC=/missing expect 0 ' 0 of them generated' 'TALLY=1' --no-verify --repeat 400
+expect 0 ' 0 of them generated' 'TALLY=1 NVRTC_IS_NEWER=1' --no-verify --repeat 400
+expect 0 ' 401 of them generated.* 1 x nvrtcCompileProgram' 'TALLY=1' --no-verify --repeat 400
+SPMDRUN_GPU_GENERATE=yes expect 2 'SPMDRUN_GPU_GENERATE is .yes' DEVICES=1
+export SPMDRUN_GPU_GENERATE=always
+expect 0 '1 kernels ran, 1 of them generated, .* 4000 bytes.*cublasCreate$' 'TALLY=1' --no-verify
+truncate --size=-9 "$XDG_CACHE_HOME"/spmdrun/kernels/*
+expect 0 'verified.* 1 x nvrtcCompileProgram' 'TALLY=1'
+SPMDRUN_NVRTC=/missing expect 3 'backend-unavailable.*libnvrtc' DEVICES=1 --backend cuda
+
+# The audit replays unfused, so generated kernels verify only if they give the plain ones' bits.
+cat >"$program" <<'PROGRAM'
+mesh: 2
+inputs:
+  x: {shape: [6, 600], placement: sharded(0)}
+  w: {shape: [600, 8], std: 0.1, placement: replicated}
+steps:
+  - loss: cross_entropy(gelu(layer_norm(x)) @ w, arange(6))
+  - dx: grad(loss, x)
+outputs: [loss, dx]
+PROGRAM
+expect 0 'verified.* [1-9][0-9]* of them generated' 'DEVICES=2 TALLY=1'
+unset SPMDRUN_GPU_GENERATE
 
 # A replay need not add in the run's order.
 for dtype in f64 f32 bf16; do expect 0 verified 'DEVICES=3 PRODUCTS_VARY=1' --dtype $dtype; done

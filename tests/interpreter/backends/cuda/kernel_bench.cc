@@ -47,8 +47,6 @@ void compare_results(const KernelBench::Region& out, const std::byte* got, const
 
 }  // namespace
 
-KernelBench::KernelBench() : backend_(open_cuda_backend(line_of(1))) { backend_->prepare({}, 0, Deadline::max()); }
-
 KernelBench::Region KernelBench::result(DType dtype, int64_t count) {
   const size_t offset = (memory_.size() + 15) / 16 * 16 + byte_size(dtype);
   memory_.resize(offset + count * byte_size(dtype) + 16, kUntouched);
@@ -69,7 +67,7 @@ KernelBench::Region KernelBench::random(DType dtype, int64_t count, int low, int
 
 void KernelBench::compare(const std::function<Kernel(Base)>& make, const Region& out, double roundings, double floor) {
   std::vector<std::byte> want = std::exchange(memory_, {});
-  Device& device = backend_->device(0);
+  Device& device = gpu_.device;
   std::byte* on_device = device.allocate(want.size());
   std::optional<FaultAt> fault;
   const auto run = [&] {

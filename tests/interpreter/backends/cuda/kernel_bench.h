@@ -3,11 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <random>
 #include <vector>
 
-#include "interpreter/runtime/backend.h"
+#include "tests/interpreter/backends/cuda/one_gpu.h"
 
 namespace spmdrun {
 
@@ -27,7 +26,7 @@ class KernelBench {
     int64_t* integers(const Region& region) const { return static_cast<int64_t*>((*this)(region)); }
   };
 
-  KernelBench();
+  explicit KernelBench(size_t scratch_bytes = cuda::kScratchBytes) : gpu_(scratch_bytes) {}
 
   Region tensor(DType dtype, const std::vector<double>& values);
   // Whole numbers in [low, high), each divided by `divisor`.
@@ -42,7 +41,7 @@ class KernelBench {
   KernelFault::Kind fault() const { return fault_; }
 
  private:
-  std::unique_ptr<Backend> backend_;
+  OneGpu gpu_;
   std::vector<std::byte> memory_;
   std::mt19937 generator_;
   KernelFault::Kind fault_ = KernelFault::kNone;

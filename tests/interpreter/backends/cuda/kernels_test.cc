@@ -114,6 +114,32 @@ TEST_CASE("kernel: strides, windows, scalars and results in place") {
   });
 }
 
+TEST_CASE("kernel: transposes, with partial tiles, batches and casts") {
+  const std::vector<ElementwiseKernel> layouts = {
+      {.ndim = 2, .shape = {33, 70}, .operands = {{.strides = {1, 33}}}, .out_strides = {70, 1}},
+      {.ndim = 3, .shape = {17, 3, 40}, .operands = {{.strides = {1, 680, 17}}}, .out_strides = {120, 40, 1}},
+      {.ndim = 3, .shape = {2, 32, 16}, .operands = {{.strides = {0, 16, 1}}}, .out_strides = {600, 1, 35}},
+  };
+  for_each_type([&](KernelBench& bench, DType type) {
+    for (ElementwiseKernel copy : layouts) {
+      CAPTURE(copy.shape[0]);
+      const Region in = bench.random(type, 2310, -500, 500, 7);
+      const Region out = bench.result(copy.shape[0] == 17 ? DType::kBF16 : type, 2310);
+      bench.compare(
+          [&](Base at) {
+            copy.arithmetic = arithmetic_type(type);
+            copy.operands[0].data = at(in);
+            copy.operands[0].dtype = type;
+            copy.out = at(out);
+            copy.out_dtype = out.dtype;
+            CHECK(std::holds_alternative<cuda::TransposeBody>(cuda::launch_of(copy).body));
+            return copy;
+          },
+          out);
+    }
+  });
+}
+
 TEST_CASE("kernel: iota, also with more elements than a grid has threads") {
   on_each_machine({1}, [] {
     KernelBench bench;
@@ -162,8 +188,10 @@ TEST_CASE("kernel: sums keep their precision, their infinities and their NaNs") 
 }
 
 TEST_CASE("kernel: running sums") {
-  for_each_type([](KernelBench& bench, DType type) {
-    for (const Lines& lines : kLines) {
+  std::vector<Lines> shapes = kLines;
+  shapes.push_back({2, 25001, 1});
+  for_each_type([&](KernelBench& bench, DType type) {
+    for (const Lines& lines : shapes) {
       for (const bool reverse : {false, true}) {
         CAPTURE(lines.length);
         const Region in = bench.random(type, elements(lines), -100, 101);
@@ -190,6 +218,20 @@ TEST_CASE("kernel: topk, with ties and NaNs") {
     for (int copy = 0; copy < 9; ++copy) values.insert(values.end(), kAwkward.begin(), kAwkward.end());
     const Region in = bench.tensor(type, values);
     compare(in, {1, in.count, 1}, in.count - 3);
+  });
+}
+
+TEST_CASE("kernel: topk of more than the scratch holds") {
+  on_each_machine({1}, [] {
+    KernelBench bench(2 * kSmallScratchBytes);
+    for (const Lines& lines : {Lines{1, 7001, 2}, Lines{4, 1100, 1}, Lines{30, 50, 3}}) {
+      for (const int64_t k : {int64_t{3}, lines.length / 8, lines.length / 2, lines.length}) {
+        INFO(k, " of ", lines.length);
+        const Region in = bench.random(DType::kF32, elements(lines), -1000, 1000);
+        const Region out = bench.result(DType::kI64, lines.outer * k * lines.inner);
+        bench.compare([&](Base at) { return TopKKernel{in.dtype, lines, k, at(in), at.integers(out)}; }, out);
+      }
+    }
   });
 }
 
@@ -257,6 +299,7 @@ TEST_CASE("kernel: take and put") {
       {.table = {2, 5, 3}, .entries = 4, .per_element = true, .limit = 5},
       {.table = {1, 4, 2}, .entries = 30, .first = 3, .limit = 11},
       {.table = {1, 13, 2}, .entries = 300, .limit = 13},
+      {.table = {2, 6, 3}, .entries = 50, .per_element = true, .first = 2, .limit = 11},
   };
   for_each_type([&](KernelBench& bench, DType type) {
     for (const bool puts : {false, true}) {
@@ -273,6 +316,23 @@ TEST_CASE("kernel: take and put") {
                          bench.tensor(DType::kI64, {4, bad, 0}));
         CHECK(bench.fault() == KernelFault::kIndexOutOfRange);
       }
+    }
+  });
+}
+
+TEST_CASE("kernel: put adds in the entries' order when they are more than the scratch holds, and finds a bad index") {
+  on_each_machine({1}, [] {
+    KernelBench bench(kSmallScratchBytes);
+    for (const IndexKernel& kernel :
+         {IndexKernel{.table = {2, 40, 2}, .entries = 2500, .limit = 40},
+          IndexKernel{.table = {2, 9, 1}, .entries = 1500, .per_element = true, .limit = 9},
+          IndexKernel{.table = {3, 9, 5}, .entries = 100, .per_element = true, .limit = 9}}) {
+      CAPTURE(kernel.entries);
+      const int64_t count = kernel.entries * (kernel.per_element ? kernel.table.outer * kernel.table.inner : 1);
+      compare_indexing(bench, kernel, true, bench.random(DType::kI64, count, 0, static_cast<int>(kernel.limit)));
+      CHECK(bench.fault() == KernelFault::kNone);
+      compare_indexing(bench, kernel, true, bench.random(DType::kI64, count, -1, static_cast<int>(kernel.limit)));
+      CHECK(bench.fault() == KernelFault::kIndexOutOfRange);
     }
   });
 }

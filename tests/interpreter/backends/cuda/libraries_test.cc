@@ -10,7 +10,9 @@
 #include "interpreter/backends/cuda/blas.h"
 #include "interpreter/backends/cuda/nccl_library.h"
 #include "interpreter/backends/cuda/nvidia_library.h"
+#include "interpreter/backends/cuda/nvrtc_library.h"
 #include "support/diagnostic.h"
+#include "tests/interpreter/backends/cuda/fused_examples.h"
 #include "tests/interpreter/backends/cuda/machines.h"
 
 namespace spmdrun {
@@ -32,6 +34,18 @@ TEST_CASE("it opens if there is a GPU, and otherwise says why not") {
 TEST_CASE("cuBLAS and NCCL load, and have every function that is called") {
   CHECK(std::stoi(cuda::cublas_version()) >= 12);
   CHECK(cuda::nccl_version().starts_with("2."));
+}
+
+TEST_CASE("NVRTC makes machine code for the GPUs that the plain kernels have it for, and PTX for later ones") {
+  const std::string source = cuda::generate_source(*fused_chain(1000, nullptr, nullptr).computation, true).text;
+  cudaDeviceProp gpu{};
+  for (const int major : {8, 9, 12}) {
+    gpu.major = major;
+    const std::string image = cuda::compile_for(gpu, source);
+    CHECK(image.starts_with("\177ELF") == (major <= 9));
+    CHECK((image.find(".target sm_80") != std::string::npos) == (major > 9));
+  }
+  CHECK_THROWS_AS(cuda::compile_for(gpu, "not C++"), Failure);
 }
 
 TEST_CASE("every body has a GPU function of its own") {

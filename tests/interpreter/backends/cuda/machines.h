@@ -14,12 +14,24 @@ namespace spmdrun {
 // libraries, runs it once on the GPUs that there are.
 void on_each_machine(std::initializer_list<int> pretend_gpus, const std::function<void()>& test);
 
-// Sets SPMDRUN_GPU_OFF for the back ends that are opened while it lasts.
-struct FeaturesOff {
-  explicit FeaturesOff(const char* names) { setenv("SPMDRUN_GPU_OFF", names, 1); }
-  ~FeaturesOff() { unsetenv("SPMDRUN_GPU_OFF"); }
-  FeaturesOff(const FeaturesOff&) = delete;
-  FeaturesOff& operator=(const FeaturesOff&) = delete;
+// Sets a variable of the environment for the back ends that are opened while it lasts.
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const char* value) : name_(name) { setenv(name, value, 1); }
+  ~ScopedVariable() { unsetenv(name_); }
+  ScopedVariable(const ScopedVariable&) = delete;
+  ScopedVariable& operator=(const ScopedVariable&) = delete;
+
+ private:
+  const char* name_;
+};
+
+struct FeaturesOff : ScopedVariable {
+  explicit FeaturesOff(const char* names) : ScopedVariable("SPMDRUN_GPU_OFF", names) {}
+};
+
+struct AlwaysGenerating : ScopedVariable {
+  AlwaysGenerating() : ScopedVariable("SPMDRUN_GPU_GENERATE", "always") {}
 };
 
 inline std::unique_ptr<Backend> open_cuda_backend(const Mesh& mesh) { return CudaContext().open(mesh); }

@@ -11,7 +11,7 @@
 set -uo pipefail
 
 # Each row's name, and its own limit in seconds.
-ROWS=(first:60 kernels:90 exchanges:90 cases:90 programs:120 gpt2:30 sanitizer:90 processes-2:120 processes-3:120 reports:300)
+ROWS=(first:60 kernels:150 exchanges:90 cases:90 programs:120 gpt2:30 sanitizer:90 processes-2:120 processes-3:120 reports:300)
 # A command that checked nothing has not passed.
 ALL_PASSED='[1-9][0-9]* passed[ ,|]+0 failed'
 
@@ -91,6 +91,11 @@ row_first() { check 'spmdrun first.yaml' '^verified.*cuda back end' ./spmdrun pr
 
 row_kernels() {
   check_device "every kernel, against the CPU's" 'kernel:*'
+  if [[ $devices == *'NVRTC: none that can be used'* ]]; then
+    not_run 'generated kernels' 'there is no NVRTC that can be used; see SPMDRUN_NVRTC in docs/gpu.md'
+  else
+    check_device 'generated kernels, against plain ones' 'generated:*'
+  fi
   check_device "the emulator's reading of PTX" 'ptx:*'
   check_device 'faults, queues and timers' 'device:*'
 }
@@ -126,8 +131,8 @@ row_sanitizer() {
     not_run compute-sanitizer 'it does not support this device'
     return
   fi
-  check 'four kernel tests under compute-sanitizer' "$ALL_PASSED" "${memcheck[@]}" ./device_tests \
-    '--test-case=kernel: every cast,kernel: strides*,kernel: running sums,kernel: take*'
+  check 'seven kernel tests under compute-sanitizer' "$ALL_PASSED" "${memcheck[@]}" ./device_tests \
+    '--test-case=kernel: every cast,kernel: strides*,kernel: running sums,kernel: take*,kernel: transposes*,kernel: topk of*,kernel: attention*'
   check 'first.yaml under compute-sanitizer' '^verified' "${memcheck[@]}" ./spmdrun programs/first.yaml --backend cuda
 }
 

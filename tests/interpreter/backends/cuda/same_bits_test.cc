@@ -1,4 +1,4 @@
-// Fusion, wide loads and graphs must leave memory just as one plain launch for each kernel does.
+// Wide loads and graphs must leave memory just as one plain launch for each kernel does.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "ops/ir/element.h"
+#include "tests/interpreter/backends/cuda/fused_examples.h"
 #include "tests/interpreter/backends/cuda/machines.h"
-#include "tests/interpreter/runtime/fusing_launcher.h"
 
 namespace spmdrun {
 namespace {
@@ -64,7 +64,7 @@ std::vector<uint32_t> results_of(const char* off, int rounds, const std::functio
 void check_same_bits(int rounds, const std::function<void(const Pools&, int)>& work) {
   on_each_machine({1}, [&] {
     const std::vector<uint32_t> plain = results_of("all", rounds, work);
-    for (const std::string off : {"", "fusion", "wide-loads"}) {
+    for (const std::string off : {"", "graphs"}) {
       const std::vector<uint32_t> bits = results_of(off.c_str(), rounds, work);
       const auto alike =
           static_cast<size_t>(std::mismatch(bits.begin(), bits.end(), plain.begin()).first - bits.begin());
@@ -142,11 +142,10 @@ class RandomMaps {
   std::vector<Tensor> tensors_;
 };
 
-TEST_CASE("kernel: random chains give the bits of their steps") {
-  check_same_bits(300, [](const Pools& pools, int seed) {
+TEST_CASE("kernel: wide elementwise steps give the bits of narrow ones") {
+  check_same_bits(150, [](const Pools& pools, int seed) {
     RandomMaps maps(pools, seed);
-    FusingLauncher launcher(pools.device);
-    for (int step = 0; step < 2 + seed % 23; ++step) launcher.launch(maps.next(), step);
+    for (int step = 0; step < 2 + seed % 23; ++step) pools.device.launch(maps.next(), step);
   });
 }
 
@@ -168,22 +167,24 @@ TEST_CASE("kernel: wide reductions give the bits of narrow ones") {
 }
 
 // An iteration of a loop, in which a number, a window, its alignment and a product's operand change now and then.
-void launch_iteration(const Pools& pools, int64_t i) {
+void launch_iteration(const Pools& pools, FusedKernel chain, int64_t i) {
   constexpr DType kF32 = DType::kF32;
   const auto at = [&](int64_t element) { return pools.at(kF32, element); };
   const auto map = [&](ElementwiseOp formula, int64_t in, ElementwiseOperand other, int64_t out) {
     return ElementwiseKernel{formula, kF32, 1, {256}, {{at(in), kF32, {1}}, other}, at(out), kF32, {1}};
   };
-  const std::array<Kernel, 6> kernels = {
+  chain.inputs[0] = at(512 + i % 3 * 2);
+  chain.numbers[0].real = static_cast<double>(i % 4);
+  const std::array<Kernel, 7> kernels = {
       MatmulKernel{kF32, 1, 16, 16, 16, {at(0), false, 16}, {at(i % 7 == 6 ? 2048 : 256), true, 16}, at(512)},
       map(ElementwiseOp::kTanh, 512, {}, 512),
       map(ElementwiseOp::kMul, 512, {.real = i % 5 == 4 ? -0.0 : 0.25 * static_cast<double>(i % 5)}, 768),
       map(ElementwiseOp::kAdd, 2048 + i / 2 * 3, {at(768), kF32, {1}}, 0),
       ReduceKernel{ReduceOp::kSum, {1, 256, 1}, at(0), kF32, at(4096 + i), kF32},
-      map(ElementwiseOp::kSin, 768, {}, 5120 + i % 10 * 256)};
-  FusingLauncher launcher(pools.device);
+      map(ElementwiseOp::kSin, 768, {}, 5120 + i % 10 * 256),
+      chain};
   for (size_t k = 0; k < kernels.size(); ++k) {
-    launcher.launch(kernels[k], static_cast<int>(k));
+    pools.device.launch(kernels[k], static_cast<int>(k));
     pools.device.stamp(static_cast<int>(k));
   }
   pools.device.flush();
@@ -191,9 +192,11 @@ void launch_iteration(const Pools& pools, int64_t i) {
 
 TEST_CASE("device: a replayed loop gives the bits of a plain one, and each step gets its time") {
   check_same_bits(1, [](const Pools& pools, int /*round*/) {
-    for (int64_t i = 0; i < 100; ++i) launch_iteration(pools, i);
+    const FusedKernel chain = fused_chain(256, nullptr, pools.at(DType::kF32, 256), ElementwiseOp::kSin);
+    pools.device.prepare(chain, 1'000'000);
+    for (int64_t i = 0; i < 100; ++i) launch_iteration(pools, chain, i);
     pools.device.synchronize(in_a_minute());
-    for (int k = 1; k < 6; ++k) CHECK(pools.device.stamped_seconds(k) > pools.device.stamped_seconds(k - 1));
+    for (int k = 1; k < 7; ++k) CHECK(pools.device.stamped_seconds(k) > pools.device.stamped_seconds(k - 1));
   });
 }
 

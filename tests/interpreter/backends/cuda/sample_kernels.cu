@@ -126,6 +126,11 @@ __global__ void corner_cases(Evaluation* list) {
   EXPECT_32("cvt.rzi.s32.f32 %0, 0f7FC00000", 0)
   EXPECT_64("cvt.rzi.s64.f32 %0, 0f7FC00000", 0x8000000000000000)
   EXPECT_32("cvt.rn.f32.s64 %0, 0x1000001000000001", 0x5d800001)
+  EXPECT_32("cvt.rn.bf16x2.f32 %0, 0f3F808000, 0f3F818000", 0x3f803f82)
+  EXPECT_32("cvt.rn.bf16x2.f32 %0, 0fFFC00000, 0f7F7FFFFF", 0x7fff7f80)
+  EXPECT_32(".reg .b16 a, b; cvt.rn.f16.f32 a, 0f33C00000; cvt.rn.f16.f32 b, 0fC77FF000; mov.b32 %0, {a, b}",
+            0xfc000002)
+  EXPECT_32(".reg .b16 a; mov.b16 a, 0x8003; cvt.f32.f16 %0, a", 0xb4400000)
   EXPECT_PREDICATE("setp.ne.f32 p, 0f7FC00000, 0f00000000", 0)
   EXPECT_PREDICATE("setp.ltu.f32 p, 0f7FC00000, 0f00000000", 1)
   EXPECT_PREDICATE("setp.lt.u32 p, -1, 0", 0)

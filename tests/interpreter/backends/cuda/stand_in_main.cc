@@ -1,5 +1,6 @@
 // The spmdrun command on the stand-in, for tests. SPMDRUN_STAND_IN_DEVICES says how many GPUs it pretends to have.
 // With SPMDRUN_STAND_IN_TALLY set, it ends by saying what was launched and called.
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 
@@ -14,6 +15,10 @@ int main(int argc, char** argv) {
     const spmdrun::stand_in::Launches& launches = spmdrun::stand_in::launches();
     std::fprintf(stderr, "stand-in: %d kernels alone, %d graphs captured, %d launched, %d nodes changed\n",
                  launches.kernels, launches.captures, launches.graphs, launches.changed_nodes);
+    std::fprintf(stderr,
+                 "stand-in: %d kernels ran, %d of them generated, with %" PRId64 " threads that moved %" PRId64
+                 " bytes\n",
+                 spmdrun::stand_in::kernels_run(), launches.generated, launches.threads, launches.bytes);
     for (const auto& [call, count] : spmdrun::stand_in::calls())
       std::fprintf(stderr, "stand-in: %d x %s\n", count, call.c_str());
   }

@@ -76,8 +76,7 @@ struct Pair {
 
   template <class Body>
   void launch(Body body, int64_t threads, unsigned block = 32) const {
-    cuda::Breadcrumb breadcrumb;
-    std::array<void*, 3> arguments = {&body, &threads, &breadcrumb};
+    std::array<void*, 2> arguments = {&body, &threads};
     cudaLaunchKernel(cuda::entry_for(cuda::Body(body).index()), dim3(1), dim3(block), arguments.data(), 0, streams[0]);
   }
 

@@ -1,4 +1,6 @@
 load("//tools/build:cc.bzl", "unity_library")
+load("//tools/build:embed.bzl", "embedded_files")
+load(":rules.bzl", "PTX_C_FLAGS")
 
 package(
     default_testonly = True,
@@ -31,7 +33,46 @@ unity_library(
         "arithmetic.h",
         "emulator.h",
     ],
+    # A fortified longjmp() refuses to go to another stack.
+    copts = ["-U_FORTIFY_SOURCE"],
     deps = ["//tools/build:fmt"],
+)
+
+embedded_files(
+    name = "translator_files",
+    srcs = [
+        "abi.h",
+        "arithmetic.h",
+        ":translator",
+    ],
+    folder = ".",
+    function = "ptx::translator_files",
+    header = "tests/interpreter/backends/cuda/ptx/jit.h",
+)
+
+unity_library(
+    name = "jit",
+    srcs = [
+        "jit.cc",
+        "translator_files.cc",
+    ],
+    hdrs = ["jit.h"],
+    copts = ["-DSPMDRUN_PTX_C_FLAGS='\"-Og %s\"'" % " ".join(PTX_C_FLAGS)],
+    # What a loaded module calls: see abi.h.
+    linkopts = ["-Wl,--export-dynamic-symbol=ptx_" + name for name in [
+        "access",
+        "ballot",
+        "register",
+        "shuffle",
+        "sync_block",
+        "sync_warp",
+        "trap",
+    ]],
+    deps = [
+        ":emulator",
+        "//support:dynamic_library",
+        "//tools/build:fmt",
+    ],
 )
 
 sh_test(

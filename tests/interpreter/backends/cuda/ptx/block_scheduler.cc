@@ -1,6 +1,10 @@
 #include "tests/interpreter/backends/cuda/ptx/block_scheduler.h"
 
+#include <ucontext.h>
+
 #include <algorithm>
+#include <deque>
+#include <memory>
 
 namespace spmdrun::ptx {
 namespace {
@@ -12,25 +16,48 @@ thread_local BlockScheduler* current = nullptr;
 
 }  // namespace
 
-BlockScheduler::BlockScheduler(uint32_t threads, RaceDetector& races)
-    : races_(races), fibers_(threads), stacks_(std::make_unique_for_overwrite<std::byte[]>(threads * kStackBytes)) {}
+// Fibers switch with _longjmp(), because swapcontext() makes a system call each time.
+struct BlockScheduler::Stack {
+  std::unique_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(kStackBytes);
+  std::jmp_buf start{};  // at the top of enter_fiber()
+  std::jmp_buf waiting{};
+};
+
+BlockScheduler::BlockScheduler(uint32_t threads, RaceDetector& races) : races_(races), fibers_(threads) {}
+
+BlockScheduler::Stack& BlockScheduler::stack_of(uint32_t thread) {
+  thread_local std::deque<Stack> stacks;
+  if (thread < stacks.size()) return stacks[thread];
+  ucontext_t context{};
+  getcontext(&context);
+  context.uc_stack = {stacks.emplace_back().memory.get(), 0, kStackBytes};
+  makecontext(&context, enter_fiber, 0);
+  if (_setjmp(current->scheduler_) == 0) setcontext(&context);
+  return stacks.back();
+}
 
 void BlockScheduler::enter_fiber() {
-  BlockScheduler& self = *current;
-  try {
-    (*self.run_thread_)(self.running_);
-  } catch (...) {
-    self.thrown_ = std::current_exception();
+  if (_setjmp(stack_of(current->running_).start) != 0) {
+    try {
+      (*current->run_thread_)(current->running_);
+    } catch (...) {
+      current->thrown_ = std::current_exception();
+    }
+    current->fibers_[current->running_].state = Fiber::kExited;
   }
-  self.fibers_[self.running_].state = Fiber::kExited;
+  _longjmp(current->scheduler_, 1);
+}
+
+void BlockScheduler::resume_running() {
+  if (_setjmp(scheduler_) == 0) _longjmp(*fibers_[running_].resumption, 1);
 }
 
 const BlockScheduler::Release& BlockScheduler::wait(const Wait& wait) {
-  Fiber& fiber = fibers_[running_];
-  fiber.state = Fiber::kWaiting;
-  fiber.wait = wait;
-  swapcontext(&fiber.context, &scheduler_);
-  return fiber.release;
+  fibers_[running_].state = Fiber::kWaiting;
+  fibers_[running_].wait = wait;
+  fibers_[running_].resumption = &stack_of(running_).waiting;
+  if (_setjmp(*fibers_[running_].resumption) == 0) _longjmp(scheduler_, 1);
+  return fibers_[running_].release;
 }
 
 // As on a card, nobody waits for a thread that has exited.
@@ -77,17 +104,13 @@ bool BlockScheduler::release_block() {
 std::optional<BlockScheduler::Deadlock> BlockScheduler::run(const std::function<void(uint32_t)>& run_thread) {
   current = this;
   run_thread_ = &run_thread;
-  for (size_t thread = 0; thread < fibers_.size(); ++thread) {
-    Fiber& fiber = fibers_[thread];
-    fiber.state = Fiber::kReady;
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {stacks_.get() + thread * kStackBytes, 0, kStackBytes};
-    fiber.context.uc_link = &scheduler_;
-    makecontext(&fiber.context, enter_fiber, 0);
+  for (running_ = 0; running_ < fibers_.size(); ++running_) {
+    fibers_[running_].state = Fiber::kReady;
+    fibers_[running_].resumption = &stack_of(running_).start;
   }
   while (true) {
     for (running_ = 0; running_ < fibers_.size(); ++running_) {
-      if (fibers_[running_].state == Fiber::kReady) swapcontext(&scheduler_, &fibers_[running_].context);
+      if (fibers_[running_].state == Fiber::kReady) resume_running();
       if (thrown_) std::rethrow_exception(thrown_);
     }
     const auto is_waiting = [](const Fiber& fiber) { return fiber.state == Fiber::kWaiting; };

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <ucontext.h>
-
 #include <array>
+#include <csetjmp>
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -46,20 +44,23 @@ class BlockScheduler {
  private:
   struct Fiber {
     enum State : uint8_t { kReady, kWaiting, kExited };
-    ucontext_t context{};
+    std::jmp_buf* resumption = nullptr;
     State state = kReady;
     Wait wait;
     Release release;
   };
 
+  // Stacks last for the process, since making one takes system calls.
+  struct Stack;
+  static Stack& stack_of(uint32_t thread);
   static void enter_fiber();
+  void resume_running();
   bool release_warp_of(uint32_t thread);
   bool release_block();
 
   RaceDetector& races_;
   std::vector<Fiber> fibers_;
-  std::unique_ptr<std::byte[]> stacks_;
-  ucontext_t scheduler_{};
+  std::jmp_buf scheduler_{};
   uint32_t running_ = 0;
   const std::function<void(uint32_t)>* run_thread_ = nullptr;
   std::exception_ptr thrown_;

@@ -74,7 +74,8 @@ class Grid {
   Profile run() {
     const uint64_t blocks = uint64_t{launch_.grid[0]} * launch_.grid[1] * launch_.grid[2];
     for (uint64_t block = 0; block < blocks; ++block) run_block(block);
-    return {std::any_of(threads_.begin(), threads_.end(), [](const Thread& one) { return one.moved_vectors; })};
+    return {std::any_of(threads_.begin(), threads_.end(), [](const Thread& one) { return one.moved_vectors; }),
+            global_bytes_};
   }
 
   [[noreturn]] void fail(const Thread& thread, int line, const std::string& problem) const {
@@ -92,6 +93,7 @@ class Grid {
     if ((address & (size - 1)) != 0) fail(thread, line, "a misaligned " + described());
     if (memory == nullptr) fail(thread, line, "an out-of-bounds " + described());
     if (space != kPtxGlobal && space != kPtxShared) return memory;
+    if (space == kPtxGlobal) global_bytes_ += size;
     if (const auto conflict = races_.note_access(space == kPtxShared, thread.index, line, access, address, size)) {
       fail(thread, line,
            fmt::format("a race between another {}'s {} at line {} and a {}",
@@ -166,6 +168,7 @@ class Grid {
   std::vector<Thread> threads_;               // of the block that is running
   std::vector<std::vector<uint8_t>> shared_;  // its variables, each empty until it is used
   std::vector<PtxRange> allocations_;         // that the launch has used
+  int64_t global_bytes_ = 0;
   RaceDetector races_;
   std::optional<BlockScheduler> scheduler_;
 };

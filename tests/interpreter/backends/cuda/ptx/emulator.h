@@ -38,6 +38,7 @@ using FindAllocation = std::function<PtxRange(const void* address)>;
 
 struct Profile {
   bool moved_vectors = false;  // with ld.v2, st.v4 and the like, in global memory
+  int64_t bytes = 0;           // that its threads loaded and stored there, whatever a cache would have held
 };
 
 // Throws a Fault at the first access that is misaligned, out of bounds or part of a race, and if threads deadlock.

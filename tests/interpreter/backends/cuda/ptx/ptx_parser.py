@@ -13,7 +13,8 @@ FUNCTION = re.compile(
 )
 VARIABLE = re.compile(
     r"(?:\.(?:visible|weak|extern)\s+)?\.(?P<space>global|const|shared|local|param)\s+(?:\.align\s+(?P<align>\d+)\s+)?"
-    rf"\.[busf](?P<bits>\d+)\s+(?P<name>{NAME})(?:\[(?P<count>\d*)\])?(?:\s*=\s*\{{(?P<values>[\d,\s]*)\}})?"
+    rf"\.[busf](?P<bits>\d+)\s+(?P<name>{NAME})(?:\[(?P<count>\d*)\])?"
+    r"(?:\s*=\s*(?:\{(?P<values>[\d,\s]*)\}|(?P<whole>-?\d+)|0[fd](?P<real>[0-9A-F]+)))?"
 )
 INSTRUCTION = re.compile(rf"(?:@(?P<guard>!?{NAME})\s+)?(?P<opcode>[a-z][\w.:]*)\s*(?P<operands>.*)", re.DOTALL)
 REGISTERS = re.compile(r"\.reg\s+\.(?:pred|[busf](?P<bits>\d+))\s+(?P<names>.*)", re.DOTALL)
@@ -118,6 +119,9 @@ class Parser:
         width = int(match["bits"]) // 8
         count = 1 if match["count"] is None else int(match["count"] or 0)
         values = [int(value) for value in split_list(match["values"] or "")]
+        if match["whole"] or match["real"]:
+            bits = int(match["real"], 16) if match["real"] else int(match["whole"]) % 256**width
+            values = list(bits.to_bytes(width, "little"))
         return Variable(match["space"], match["name"], width * count, int(match["align"] or width), values)
 
     def statement(self) -> Statement | None:

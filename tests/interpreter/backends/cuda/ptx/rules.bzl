@@ -2,6 +2,9 @@
 
 load("//tools/build/cuda:rules.bzl", "with_cuda")
 
+# A PTX instruction rounds once and wraps, and the emulator's faults are exceptions that pass through translated code.
+PTX_C_FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fno-strict-aliasing", "-fexceptions", "-Wno-unused"]
+
 def emulated_kernels(name, nvcc_object, ptx, **attributes):
     """A library with nvcc's object, whose host code registers the kernels, and the translation of its PTX."""
     with_cuda(
@@ -21,8 +24,7 @@ def emulated_kernels(name, nvcc_object, ptx, **attributes):
         name = name,
         testonly = True,
         srcs = [name + ".c", nvcc_object],
-        # A PTX instruction rounds once and wraps, and the emulator's faults are exceptions that pass through this code.
-        copts = ["-O1", "-ffp-contract=off", "-fno-math-errno", "-fwrapv", "-fno-strict-aliasing", "-fexceptions", "-Wno-unused"],
+        copts = ["-O1"] + PTX_C_FLAGS,
         linkstatic = True,
         deps = ["//tests/interpreter/backends/cuda/ptx:emulator"],
         alwayslink = True,

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "ops/ir/element.h"
 #include "tests/interpreter/backends/cuda/stand_in/machine.h"
@@ -59,9 +60,10 @@ struct Product {
   Matrix a;
   Matrix b;
   Matrix c;
+  DType c_type;
 
   std::vector<int64_t> kind() const {
-    std::vector<int64_t> fields = {static_cast<int64_t>(type), batches};
+    std::vector<int64_t> fields = {static_cast<int64_t>(type), static_cast<int64_t>(c_type), batches};
     for (const Matrix& matrix : {a, b, c}) {
       const auto alignment = static_cast<int64_t>(reinterpret_cast<uintptr_t>(matrix.data) % 256);
       fields.insert(fields.end(),
@@ -72,8 +74,9 @@ struct Product {
 
   template <class T>
   std::function<void()> bind(const void* alpha, const void* beta) const {
-    require(*static_cast<const T*>(alpha) == 1 && *static_cast<const T*>(beta) == 0, "factors other than 1 and 0");
-    return [product = *this] { product.run<T>(); };
+    return [product = *this, factors = std::pair(*static_cast<const T*>(alpha), *static_cast<const T*>(beta))] {
+      product.run<T>(factors.first, factors.second);
+    };
   }
 
   // The term at which each sum starts. cuBLAS chooses its kernel, and so its order, by the operands' alignment.
@@ -84,21 +87,21 @@ struct Product {
   }
 
   template <class T>
-  void run() const {
+  void run(T alpha, T beta) const {
     const int64_t first = first_term();
     std::vector<T> right(b.rows * b.columns);
     for (int64_t batch = 0; batch < batches; ++batch) {
       for (int64_t i = 0; i < std::ssize(right); ++i) {
         right[i] = load_element<T>(type, b.data, b.at(batch, i % b.rows, i / b.rows));
       }
-      for (int64_t top = 0; top < c.rows; top += kBand) run_band(batch, top, first, right);
+      for (int64_t top = 0; top < c.rows; top += kBand) run_band(batch, top, first, right, alpha, beta);
     }
   }
 
   // A fixed number of rows at once, which the compiler vectorises.
   static constexpr int64_t kBand = 16;
   template <class T>
-  void run_band(int64_t batch, int64_t top, int64_t first, const std::vector<T>& right) const {
+  void run_band(int64_t batch, int64_t top, int64_t first, const std::vector<T>& right, T alpha, T beta) const {
     const int64_t rows = std::min(kBand, c.rows - top);
     std::vector<std::array<T, kBand>> left(a.columns);
     for (int64_t k = 0; k < a.columns; ++k) {
@@ -111,7 +114,10 @@ struct Product {
         for (int64_t row = 0; row < kBand; ++row) sums[row] += left[k][row] * factor;
       }
       for (int64_t row = 0; row < rows; ++row) {
-        store_element(type, const_cast<void*>(c.data), c.at(batch, top + row, column), sums[row]);
+        const int64_t at = c.at(batch, top + row, column);
+        const T scaled = alpha * sums[row];
+        store_element(c_type, const_cast<void*>(c.data), at,
+                      beta == 0 ? scaled : scaled + beta * load_element<T>(c_type, c.data, at));
       }
     }
   }
@@ -126,15 +132,17 @@ void require_sound(const cublasContext& handle, const Product& product) {
   require(handle.has_workspace, "a product with no workspace, which may allocate");
   require(!is_half(product.type) || (handle.mode & CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) != 0,
           "a 16-bit product whose partial sums may be rounded");
-  const auto& [type, batches, a, b, c] = product;
-  for (const Matrix& matrix : {a, b, c}) {
+  const auto& [type, batches, a, b, c, c_type] = product;
+  for (const auto& [matrix, its_type] : {std::pair(a, type), std::pair(b, type), std::pair(c, c_type)}) {
     require(batches > 0 && matrix.rows > 0 && matrix.columns > 0, "an empty product");
     require(matrix.leading >= (matrix.transposed ? matrix.columns : matrix.rows), "a bad leading dimension");
-    require_device_range(handle.gpu, matrix.data, matrix.bytes(batches, type), byte_size(type));
+    require_device_range(handle.gpu, matrix.data, matrix.bytes(batches, its_type), byte_size(its_type));
   }
-  require(batches == 1 || c.stride >= c.leading * c.columns, "results that overlap each other");
+  const bool follow_each_other = c.stride >= c.at(0, c.rows, c.columns - 1);
+  const bool are_interleaved = c.stride >= c.rows && c.leading >= c.at(batches - 1, c.rows, 0);
+  require(batches == 1 || follow_each_other || are_interleaved, "results that overlap each other");
   for (const Matrix& matrix : {a, b}) {
-    require(!overlap(matrix.data, matrix.bytes(batches, type), c.data, c.bytes(batches, type)),
+    require(!overlap(matrix.data, matrix.bytes(batches, type), c.data, c.bytes(batches, c_type)),
             "a result that overlaps an operand");
   }
 }
@@ -205,11 +213,12 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
                           batchCount,
                           {A, transa == CUBLAS_OP_T, m, k, lda, strideA},
                           {B, transb == CUBLAS_OP_T, k, n, ldb, strideB},
-                          {C, false, m, n, ldc, strideC}};
+                          {C, false, m, n, ldc, strideC},
+                          dtype_of(Ctype)};
     const bool wide = product.type == DType::kF64;
     const bool pedantic = !wide && computeType == CUBLAS_COMPUTE_32F_PEDANTIC;
     if (pedantic) ++machine().calls["cublasGemm, pedantic"];
-    require(Btype == Atype && Ctype == Atype &&
+    require(Btype == Atype && (Ctype == Atype || (is_half(product.type) && Ctype == CUDA_R_32F)) &&
                 (pedantic || computeType == (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F)),
             "types that do not go together");
     require_sound(*handle, product);

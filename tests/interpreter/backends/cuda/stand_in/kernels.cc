@@ -1,11 +1,17 @@
 // Launches run the translation of a kernel's PTX. nvcc's own object file says which: its host code registers each
-// kernel with the runtime as the process starts, by the calls below.
+// kernel with the runtime as the process starts, by the calls below. A library's PTX is translated when it is loaded.
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "tests/interpreter/backends/cuda/ptx/emulator.h"
+#include "tests/interpreter/backends/cuda/ptx/jit.h"
 #include "tests/interpreter/backends/cuda/stand_in/machine.h"
+
+struct CUlib_st {
+  std::string ptx;
+};
 
 namespace spmdrun::stand_in {
 namespace {
@@ -19,22 +25,36 @@ std::map<const void*, std::string>& kernel_names() {
   return by_host_function;
 }
 
+// By their handles, which are those of their libraries.
+std::map<const void*, const PtxKernel*>& library_kernels() {
+  static std::map<const void*, const PtxKernel*> loaded;
+  return loaded;
+}
+
+const PtxKernel* kernel_of(const void* function) {
+  if (library_kernels().contains(function)) return library_kernels().at(function);
+  const auto name = kernel_names().find(function);
+  return name == kernel_names().end() ? nullptr : ptx::find_kernel(name->second);
+}
+
 uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
 
 PtxRange allocation_of(int gpu, const void* address) {
-  std::span<const std::byte> found = machine().gpus[gpu].memory.block_at(address);
-  for (const auto& [start, bytes] : machine().mapped) {
-    if (overlap(start, bytes.size(), address, 1)) found = bytes;
-  }
+  const std::span<const std::byte> found = machine().gpus[gpu].memory.block_at(address);
   return {reinterpret_cast<const uint8_t*>(found.data()), found.size()};
 }
 
-void run_kernel(int gpu, const ptx::Launch& launch) {
+void run_kernel(int gpu, const ptx::Launch& launch, bool is_generated) {
   cudaError_t& fault = machine().gpus[gpu].fault;
   if (++machine().kernels_run == machine().settings.faulty_kernel) fault = cudaErrorIllegalAddress;
   try {
     const ptx::Profile profile = ptx::run(launch, [gpu](const void* address) { return allocation_of(gpu, address); });
-    if (profile.moved_vectors) ++machine().launches.wide;
+    Launches& tally = machine().launches;
+    tally.wide += profile.moved_vectors ? 1 : 0;
+    tally.generated += is_generated ? 1 : 0;
+    tally.threads +=
+        int64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2] * launch.block[0] * launch.block[1] * launch.block[2];
+    tally.bytes += profile.bytes;
   } catch (const ptx::Fault& mistake) {
     machine().violations.emplace_back(mistake.what());
     fault = cudaErrorLaunchFailure;
@@ -49,8 +69,7 @@ cudaError_t refuse_chevrons() {
 }  // namespace
 
 std::function<void()> bind_kernel(int gpu, const cudaKernelNodeParams& call) {
-  const auto name = kernel_names().find(call.func);
-  const PtxKernel* kernel = name == kernel_names().end() ? nullptr : ptx::find_kernel(name->second);
+  const PtxKernel* kernel = kernel_of(call.func);
   require(kernel != nullptr, "a function that is no kernel, or whose PTX was not translated");
   const dim3 grid = call.gridDim;
   const dim3 block = call.blockDim;
@@ -66,10 +85,56 @@ std::function<void()> bind_kernel(int gpu, const cudaKernelNodeParams& call) {
                                                       call.sharedMemBytes,
                                                       ptx::pack_parameters(*kernel, call.kernelParams)});
   require(launch->parameters.size() <= kMaxParameterBytes, "more parameters than a kernel can take");
-  return [gpu, launch] { run_kernel(gpu, *launch); };
+  return
+      [gpu, launch, is_generated = library_kernels().contains(call.func)] { run_kernel(gpu, *launch, is_generated); };
 }
 
 extern "C" {
+
+#if CUDART_VERSION >= 12080
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption* /*jit_options*/,
+                                void** /*jit_values*/, unsigned /*jit_count*/, cudaLibraryOption* /*options*/,
+                                void** /*values*/, unsigned /*count*/) {
+  return on_gpu([&](PretendGpu& /*gpu*/) {
+    require_no_collective();
+    require(std::string_view(static_cast<const char*>(code)).find(".entry") != std::string_view::npos,
+            "a library that is not PTX");
+    *library = new CUlib_st{static_cast<const char*>(code)};
+    ++machine().handles;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name) {
+  return on_gpu([&](PretendGpu& /*gpu*/) {
+    static std::map<std::string, const PtxKernel*> translated;  // by PTX
+    const PtxKernel*& found = translated[library->ptx];
+    require(library->ptx.find(std::string(".entry ") + name + "(") != std::string::npos,
+            "a kernel that its library lacks");
+    try {
+      if (found == nullptr) ptx::load_module(library->ptx);
+    } catch (const ptx::Fault& fault) {
+      violate(fault.what());
+    }
+    if (found == nullptr) found = ptx::find_kernel(name);
+    library_kernels()[library] = found;
+    *kernel = reinterpret_cast<cudaKernel_t>(library);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
+  return on_gpu([&](PretendGpu& gpu) {
+    require_no_collective();
+    ++gpu.frees;
+    gpu.loaded_kernels.erase(library);
+    library_kernels().erase(library);
+    delete library;
+    --machine().handles;
+    return cudaSuccess;
+  });
+}
+#endif
 
 void** __cudaRegisterFatBinary(void* binary) { return static_cast<void**>(binary); }
 void __cudaRegisterFatBinaryEnd(void** /*binary*/) {}
@@ -80,6 +145,9 @@ void __cudaRegisterFunction(void** /*binary*/, const char* host_function, char* 
                             int* /*warp_size*/) {
   kernel_names()[host_function] = name;
 }
+
+// CUB's headers define some empty variables.
+void __cudaRegisterVar() {}
 
 // Each kernel's host function refers to these, and nothing calls that function.
 cudaError_t __cudaPopCallConfiguration() { return refuse_chevrons(); }

@@ -1,4 +1,4 @@
-// In place of dlopen: the libraries are in this binary.
+// In place of dlopen: the libraries are in this binary, all but NVRTC.
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
@@ -17,6 +17,10 @@ NvidiaLibrary::NvidiaLibrary(std::string file_name, const char* variable, const 
 }
 
 void* NvidiaLibrary::address_of(const char* symbol) const {
+  if (file_name_.starts_with("libnvrtc")) {
+    if (void* address = stand_in::find_nvrtc_symbol(symbol)) return address;
+    fail(ErrorCode::kBackendUnavailable, {}, "the stand-in did not find the toolkit's " + file_name_);
+  }
   return file_name_.starts_with("libnccl") ? stand_in::find_nccl_symbol(symbol) : stand_in::find_cublas_symbol(symbol);
 }
 

@@ -61,6 +61,7 @@ Settings settings_from_environment() {
   settings.nccl_version = setting("NCCL_VERSION", settings.nccl_version);
   settings.cublas_fails = setting("CUBLAS_FAILS", 0) != 0;
   settings.products_vary = setting("PRODUCTS_VARY", 0) != 0;
+  settings.nvrtc_is_newer = setting("NVRTC_IS_NEWER", 0) != 0;
   settings.abort_hangs = setting("ABORT_HANGS", 0) != 0;
   return settings;
 }
@@ -86,7 +87,7 @@ std::vector<std::string> take_violations() { return std::exchange(machine().viol
 int kernels_run() { return machine().kernels_run; }
 
 int live_objects() {
-  int count = machine().handles + static_cast<int>(machine().streams.size() + machine().mapped.size());
+  int count = machine().handles + static_cast<int>(machine().streams.size());
   for (const PretendGpu& gpu : machine().gpus) count += gpu.memory.blocks();
   return count;
 }

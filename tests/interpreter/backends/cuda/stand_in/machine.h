@@ -41,8 +41,7 @@ struct Machine {
   Settings settings;
   std::deque<PretendGpu> gpus;
   std::vector<std::unique_ptr<CUstream_st>> streams;
-  std::map<void*, std::vector<std::byte>> mapped;  // host memory that kernels may use
-  int handles = 0;                                 // events, graphs, cuBLAS handles and communicators
+  int handles = 0;  // events, graphs, libraries, cuBLAS handles and communicators
   int kernels_run = 0;
   int collectives_queued = 0;
   int groups_ended = 0;
@@ -114,6 +113,8 @@ std::function<void()> bind_kernel(int gpu, const cudaKernelNodeParams& call);
 
 void* find_cublas_symbol(const std::string& name);
 void* find_nccl_symbol(const std::string& name);
+// Null if NVRTC does not load.
+void* find_nvrtc_symbol(const std::string& name);
 #define SPMDRUN_EXPORT(function) \
   { #function, reinterpret_cast < void*>(&(function)) }
 

@@ -1,4 +1,5 @@
-// The CUDA runtime's calls. Those that wait with no deadline are left out, so that using one does not link.
+// The CUDA runtime's calls. Those that wait with no deadline, or let a kernel reach the host's memory, are left out, so
+// that using one does not link.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -102,25 +103,6 @@ cudaError_t cudaFree(void* devPtr) {
     }
     ++gpu.frees;
     gpu.memory.free(devPtr);
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned int flags) {
-  return on_gpu([&](PretendGpu& /*gpu*/) {
-    require_no_collective();
-    require((flags & cudaHostAllocMapped) != 0, "host memory that is not mapped for the GPU");
-    std::vector<std::byte> rubbish(size, std::byte{0xff});
-    *pHost = rubbish.data();
-    machine().mapped[*pHost] = std::move(rubbish);
-    return cudaSuccess;
-  });
-}
-
-cudaError_t cudaFreeHost(void* ptr) {
-  return on_gpu([&](PretendGpu& /*gpu*/) {
-    require_no_collective();
-    require(machine().mapped.erase(ptr) == 1, "freeing host memory that CUDA did not allocate");
     return cudaSuccess;
   });
 }
