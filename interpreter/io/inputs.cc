@@ -162,8 +162,9 @@ HostTensor whole_input(const InputSource& input, const Mesh& mesh) {
     return join_blocks(input.layout, mesh, rank, input.dtype,
                        [&](int member) { return input_piece(input, mesh, member); });
   };
-  return converted(reduce_terms(input.layout, mesh, term_of, first_holder(input.layout, mesh)),
-                   is_float(input.dtype) ? DType::kF64 : input.dtype);
+  HostTensor whole = reduce_terms(input.layout, mesh, term_of, first_holder(input.layout, mesh));
+  if (is_float(input.dtype)) return whole;
+  return converted(std::move(whole), input.dtype);
 }
 
 HostTensor to_host_tensor(const WrittenTensor& written, DType dtype) {

@@ -15,7 +15,7 @@ namespace spmdrun {
 HostTensor input_piece(const InputSource& input, const Mesh& mesh, int rank);
 
 // What one device starts with: the pieces as rounded to the input's type, put together. Partial axes are reduced, and
-// along a varying axis index 0 counts. Floats come as f64, and other types keep theirs.
+// along a varying axis index 0 counts. It keeps its type, except that floats are reduced in f64.
 HostTensor whole_input(const InputSource& input, const Mesh& mesh);
 
 HostTensor to_host_tensor(const WrittenTensor& written, DType dtype);

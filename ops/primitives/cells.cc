@@ -1,8 +1,11 @@
 #include "ops/primitives/cells.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <new>
 
@@ -10,6 +13,23 @@ namespace spmdrun::eval {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+
+// The heap keeps the blocks that are freed, which is of no use to a large one. This is about how much it has.
+std::atomic<int64_t> idle_heap_bytes = 0;
+constexpr int64_t kMaxIdleHeapBytes = 32 << 20;
+constexpr size_t kLeastCountedBytes = 16 << 10;
+
+void count_idle(size_t bytes, int sign) {
+  if (bytes >= kLeastCountedBytes) idle_heap_bytes = std::max<int64_t>(0, idle_heap_bytes + sign * static_cast<int64_t>(bytes));
+}
+
+void trim_heap() {
+  if (idle_heap_bytes < kMaxIdleHeapBytes) return;
+  idle_heap_bytes = 0;
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 size_t rounded_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -22,7 +42,11 @@ size_t mapped_size(size_t bytes) {
 }  // namespace
 
 void* allocate_zeros(size_t bytes) {
-  if (bytes < kHugePage) return std::memset(::operator new(bytes), 0, bytes);
+  if (bytes < kHugePage) {
+    count_idle(bytes, -1);
+    return std::memset(::operator new(bytes), 0, bytes);
+  }
+  trim_heap();
   const size_t size = mapped_size(bytes);
   void* mapped = mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) throw std::bad_alloc();
@@ -36,8 +60,12 @@ void* allocate_zeros(size_t bytes) {
 }
 
 void free_zeros(void* memory, size_t bytes) {
-  if (bytes < kHugePage) return ::operator delete(memory);
-  munmap(memory, mapped_size(bytes));
+  if (bytes < kHugePage) {
+    count_idle(bytes, 1);
+    ::operator delete(memory);
+  } else {
+    munmap(memory, mapped_size(bytes));
+  }
 }
 
 }  // namespace spmdrun::eval

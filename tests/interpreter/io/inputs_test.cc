@@ -124,7 +124,7 @@ TEST_CASE("a piece is its block of the whole, whatever the mesh") {
       }
       CHECK(values_of(assemble(pieces, layout, mesh)) == normals);
       CHECK(values_of(whole_input(random, mesh)) == normals);
-      CHECK(whole_input(random, mesh).dtype == DType::kF64);
+      CHECK(whole_input(random, mesh).dtype == random.dtype);
       CHECK(whole_input(data, mesh).dtype == DType::kI32);
     }
   }

@@ -42,9 +42,15 @@ TEST_CASE("the programs that get mutated have masks, zeros, optimizers, expectat
   for (uint64_t seed = 0; seed < 60; ++seed) programs += generate_program(seed, true);
   for (const char* part :
        {"-1e9", "-1e30", "-9e15", "-1e4", "-inf", "init: zeros", "sgd(", "adam(", "clip_by_global_norm(",
-        "data: ", "equals: ", "N_dp: size(", ": 1 / size(", "shape: [B", "attention("}) {
+        "data: ", "equals: ", "N_dp: size(", ": 1 / size(", "shape: [B"}) {
     CHECK_MESSAGE(contains(programs, part), part);
   }
+}
+
+TEST_CASE("the right programs call attention, causal and with masks") {
+  std::string programs;
+  for (uint64_t seed = 0; seed < 200; ++seed) programs += generate_program(seed);
+  for (const char* part : {"attention(", "causal=true", "mask="}) CHECK_MESSAGE(contains(programs, part), part);
 }
 
 TEST_CASE("no mutant that changes a result is verified") {
