@@ -21,6 +21,8 @@ constexpr double kScalingRoundings = 4;
 // Weights may come from exp(score - log-sum-exp), with an error that grows with the scores. In spelt-out attention
 // that may not spoil a row that is wholly masked, so only scores up to this size count.
 constexpr double kMaxSpeltOutShift = 256;
+// The root mean square of a rounding error, as a share of the roundoff.
+constexpr double kTypicalShare = 0.5;
 // exp() of anything less is zero in f64.
 constexpr double kLeastExponent = -750;
 
@@ -144,6 +146,25 @@ class AttentionError {
     round_all(in_.score_type(), Range::kOfTheType, {high, high + count});
   }
 
+  void add_mask(const QueryBlock& block, int64_t i, double* low, double* high) const {
+    const bool is_spelt_out = in_.options.is_spelt_out;
+    const double of_sum = is_spelt_out && !is_typical_ ? 0 : error_of(kScalingRoundings);
+    for (int64_t j = 0; j < block.keys; ++j) {
+      const double mask = in_.float_mask(block, i, j);
+      double error = of_sum * std::fabs(mask);
+      if (is_typical_) {
+        // Rounding loses no more than what f64 has kept of the product, so a row of one huge mask stays level.
+        const double sum = low[j] + mask;
+        error = std::min((of_sum + (is_spelt_out ? roundoffs_.narrow : 0)) * std::fabs(sum), std::fabs(sum - mask));
+      }
+      low[j] += std::isfinite(mask) ? mask - error : mask;
+      high[j] += std::isfinite(mask) ? mask + error : mask;
+    }
+    if (is_typical_) return;
+    widen(of_sum, block.keys, low, high);
+    round_scores(block.keys, low, high);
+  }
+
   // From the products q . k of row i, and the sums of their terms' magnitudes.
   void bound_scores(const QueryBlock& block, int64_t i, const double* products, const double* sizes, double* low,
                     double* high) {
@@ -163,17 +184,7 @@ class AttentionError {
     }
     widen(error_of(kScalingRoundings), count, low, high);
     round_scores(count, low, high);
-    if (in_.has_float_mask()) {
-      const double of_mask = in_.options.is_spelt_out && !is_typical_ ? 0 : error_of(kScalingRoundings);
-      for (int64_t j = 0; j < count; ++j) {
-        const double mask = in_.float_mask(block, i, j);
-        const double error = std::isfinite(mask) ? of_mask * std::fabs(mask) : 0;
-        low[j] += mask - error;
-        high[j] += mask + error;
-      }
-      widen(of_mask, count, low, high);
-      round_scores(count, low, high);
-    }
+    if (in_.has_float_mask()) add_mask(block, i, low, high);
     // A product that may overflow can give any score.
     const double safe = largest_ / (2 * std::max(1.0, std::fabs(scale)));
     for (int64_t j = 0; j < count; ++j) {
@@ -370,7 +381,8 @@ std::vector<PerRankTensor> attention_spread(const Work& work, const AttentionRou
     for (size_t n = 0; n < sums.radii.size(); ++n) {
       for (size_t i = 0; i < sums.radii[n].size(); ++i) {
         double& spread = sums.radii[n][i].real;
-        spread = (std::isfinite(spread) ? std::sqrt(spread) : 0) + roundoffs.arithmetic * sums.centres[n][i].real;
+        spread = (std::isfinite(spread) ? kTypicalShare * std::sqrt(spread) : 0) +
+                 roundoffs.arithmetic * sums.centres[n][i].real;
       }
     }
     return std::move(sums.radii);

@@ -20,7 +20,8 @@ constexpr int64_t kMaxIdleHeapBytes = 32 << 20;
 constexpr size_t kLeastCountedBytes = 16 << 10;
 
 void count_idle(size_t bytes, int sign) {
-  if (bytes >= kLeastCountedBytes) idle_heap_bytes = std::max<int64_t>(0, idle_heap_bytes + sign * static_cast<int64_t>(bytes));
+  if (bytes >= kLeastCountedBytes)
+    idle_heap_bytes = std::max<int64_t>(0, idle_heap_bytes + sign * static_cast<int64_t>(bytes));
 }
 
 void trim_heap() {

@@ -214,7 +214,7 @@ TEST_CASE("attention raises no alarm on a machine that rounds wherever it may") 
   };
   for (const std::string dtype : {"f64", "f32", "bf16", "f16"}) {
     for (const char* call : {"attention(q, k, v, causal=true)", "attention(q, k, v + 1, mask=m > 1.5, scale=1)",
-                             "attention(q, k, v, mask=m + cast(arange(S), like=m) / 2 + 100)"}) {
+                             "attention(q, k, v, mask=where(m > -1, cast(arange(S) + 100, like=m), 0))"}) {
       const Report report = run_attention(dtype, call, coarse, 36);
       INFO(std::string(call), " in ", dtype, "\n", text_of(report));
       CHECK(verdict_of(report) == "verified");

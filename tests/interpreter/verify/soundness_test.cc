@@ -40,9 +40,8 @@ TEST_CASE("generated programs are verified, or seldom inconclusive") {
 TEST_CASE("the programs that get mutated have masks, zeros, optimizers, expectations and params from size()") {
   std::string programs;
   for (uint64_t seed = 0; seed < 60; ++seed) programs += generate_program(seed, true);
-  for (const char* part :
-       {"-1e9", "-1e30", "-9e15", "-1e4", "-inf", "init: zeros", "sgd(", "adam(", "clip_by_global_norm(",
-        "data: ", "equals: ", "N_dp: size(", ": 1 / size(", "shape: [B"}) {
+  for (const char* part : {"-1e9", "-1e30", "-9e15", "-1e4", "-inf", "init: zeros", "sgd(", "adam(",
+                           "clip_by_global_norm(", "data: ", "equals: ", "N_dp: size(", ": 1 / size(", "shape: [B"}) {
     CHECK_MESSAGE(contains(programs, part), part);
   }
 }
