@@ -121,6 +121,9 @@ for dtype in f32 bf16; do
   done
 done
 
+# A replay need not add in the run's order.
+for dtype in f64 f32 bf16; do expect 0 verified 'DEVICES=3 PRODUCTS_VARY=1' --dtype $dtype; done
+
 # A softmax is one generated kernel, which reads and writes each element once. It is compiled once for all runs.
 cat >"$program" <<'PROGRAM'
 mesh: 1
@@ -149,15 +152,14 @@ inputs:
   x: {shape: [6, 600], placement: sharded(0)}
   w: {shape: [600, 8], std: 0.1, placement: replicated}
 steps:
-  - loss: cross_entropy(gelu(layer_norm(x)) @ w, arange(6))
+  - loss: all_reduce(sum(softmax(layer_norm(x) @ w) ** 2))
   - dx: grad(loss, x)
 outputs: [loss, dx]
 PROGRAM
-expect 0 'verified.* [1-9][0-9]* of them generated' 'DEVICES=2 TALLY=1'
+expect 0 'verified.* [1-9][0-9]* of them generated' 'DEVICES=2 TALLY=1' --dtype bf16
 unset SPMDRUN_GPU_GENERATE
 
-# A replay need not add in the run's order.
-for dtype in f64 f32 bf16; do expect 0 verified 'DEVICES=3 PRODUCTS_VARY=1' --dtype $dtype; done
+# NCCL may add in another order too.
 cat >"$program" <<'PROGRAM'
 mesh: 3
 dtype: f16
