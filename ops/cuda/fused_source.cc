@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <span>
 
 #include "ops/cuda/row_order.h"
@@ -15,7 +16,8 @@ namespace {
 using FusedNode = FusedComputation::Node;
 using FusedTensor = FusedComputation::Tensor;
 
-constexpr int kWidestAccess = 16;  // bytes
+constexpr int kWidestAccess = 16;         // bytes
+constexpr int kStaticSharedBytes = 1024;  // for reduce_across_row()
 // A thread of a smaller kernel takes one pack, so that there are threads for the whole GPU.
 constexpr int64_t kMinElementsForSeveralPacks = int64_t{1} << 18;
 // Unrolling more than this many nodes, counted once for each element of a thread, takes NVRTC seconds.
@@ -66,10 +68,10 @@ std::string offset_text(const FusedTensor& tensor, std::span<const int64_t> shap
 
 // A kernel makes a pass over its elements for each round of reductions, and a last one that stores. So an output never
 // overwrites an input that has yet to be read. Between passes, values stay in registers if they fit. Otherwise each
-// pass loads and computes again what it needs.
+// pass computes again what it needs, from inputs that stay in shared memory as far as that goes.
 class SourceWriter {
  public:
-  SourceWriter(const FusedComputation& computation, bool wide)
+  SourceWriter(const FusedComputation& computation, bool wide, int shared_bytes)
       : computation_(computation), nodes_(computation.nodes), length_(computation.shape.back()), wide_(wide) {
     for (const FusedNode& node : nodes_) {
       int stage = 0;
@@ -78,6 +80,8 @@ class SourceWriter {
       last_pass_ = std::max(last_pass_, stages_.back());
     }
     computation.reduces_rows ? divide_rows() : divide_elements();
+    if (!keeps_values_ && threads_ == source_.grid.block_threads)
+      divide_shared_memory(shared_bytes - kStaticSharedBytes);
   }
 
   FusedSource write() && {
@@ -142,6 +146,23 @@ class SourceWriter {
       packs_ = std::min(packs_, kRowPacksPerThread);
       keeps_values_ = false;
     }
+  }
+
+  void divide_shared_memory(int room) {
+    std::vector<int> passes(nodes_.size());
+    for (int pass = 0; pass <= last_pass_; ++pass) {
+      const std::vector<bool> needed = needed_in(pass, kept_);
+      for (int at = 0; at < node_count(); ++at) passes[at] += needed[at] && nodes_[at].kind == FusedNode::kLoad ? 1 : 0;
+    }
+    int for_round = 0;
+    for (int at = 0; at < node_count(); ++at) {
+      if (passes[at] < 2) continue;
+      shared_loads_[at] = {for_round};
+      for_round += threads_ * packs_ * pack_ * byte_size(nodes_[at].dtype);
+    }
+    shared_rounds_ = for_round == 0 ? 0 : std::clamp(room / for_round, 0, rounds_);
+    source_.grid.shared_bytes = shared_rounds_ * for_round;
+    if (shared_rounds_ == 0) shared_loads_.clear();
   }
 
   bool reduces_in(int at, int pass) const { return nodes_[at].kind == FusedNode::kReduce && stages_[at] == pass + 1; }
@@ -221,6 +242,12 @@ class SourceWriter {
                        index, offset, last_stride(tensor));
   }
 
+  // Likewise, for a load's copy in shared memory.
+  std::string shared_text(int at) const {
+    return fmt::format("<{0}, {1}, true>(shared + {2}, first, Index(1), {1}", constant(nodes_[at].dtype), pack_,
+                       shared_loads_.at(at).offset * shared_rounds_);
+  }
+
   // A node's value for the current element, in `arithmetic`.
   std::string value_text(int at, DType arithmetic) {
     const FusedNode& node = nodes_[at];
@@ -250,6 +277,7 @@ class SourceWriter {
 
   void write_position() {
     if (!computation_.reduces_rows) return;
+    if (shared_rounds_ > 0) line("extern __shared__ __align__(16) uint8_t shared[];");
     line("const int lane = threadIdx.x % {};", threads_);
     line("const Index row = Index(blockIdx.x) * {} + threadIdx.x / {};", source_.grid.block_threads / threads_,
          threads_);
@@ -319,7 +347,24 @@ class SourceWriter {
     open_pack_loop();
     for (const int at : loads) {
       const int input = nodes_[at].argument;
-      line("v{}[p] = load_pack{});", at, access_text(computation_.inputs[input], "in", input));
+      const std::string load =
+          fmt::format("v{}[p] = load_pack{});", at, access_text(computation_.inputs[input], "in", input));
+      const auto shared = shared_loads_.find(at);
+      if (shared == shared_loads_.end() || !shared->second.is_there) {
+        line("{}", load);
+      } else {
+        line("if (round < {}) v{}[p] = load_pack{}); else {}", shared_rounds_, at, shared_text(at), load);
+      }
+    }
+    line("}}");
+    // A thread reads back only what it wrote itself, so it waits for no other.
+    const auto is_new = [&](int at) { return shared_loads_.contains(at) && !shared_loads_.at(at).is_there; };
+    if (std::ranges::none_of(loads, is_new)) return;
+    open_pack_loop();
+    for (const int at : loads) {
+      if (!is_new(at)) continue;
+      line("if (round < {}) store_pack{}, v{}[p]);", shared_rounds_, shared_text(at), at);
+      shared_loads_.at(at).is_there = true;
     }
     line("}}");
   }
@@ -382,6 +427,13 @@ class SourceWriter {
   bool keeps_values_ = true;
   std::vector<bool> kept_ = std::vector<bool>(nodes_.size());
 
+  struct SharedLoad {
+    int offset = 0;  // in bytes, if shared memory held one round
+    bool is_there = false;
+  };
+  std::map<int, SharedLoad> shared_loads_;  // by node
+  int shared_rounds_ = 0;
+
   std::string body_;
   FusedSource source_;
 };
@@ -412,8 +464,8 @@ GeneratedArguments FusedSource::arguments_for(const FusedKernel& kernel) const {
   return arguments;
 }
 
-FusedSource generate_source(const FusedComputation& computation, bool wide) {
-  return SourceWriter(computation, wide).write();
+FusedSource generate_source(const FusedComputation& computation, bool wide, int shared_bytes) {
+  return SourceWriter(computation, wide, shared_bytes).write();
 }
 
 }  // namespace spmdrun::cuda

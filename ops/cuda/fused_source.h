@@ -38,8 +38,8 @@ struct FusedSource {
   GeneratedArguments arguments_for(const FusedKernel& kernel) const;
 };
 
-// `wide` allows wide loads and stores, which change no result.
-FusedSource generate_source(const FusedComputation& computation, bool wide);
+// `wide` allows wide loads and stores, which change no result. `shared_bytes` is the most that a block may have.
+FusedSource generate_source(const FusedComputation& computation, bool wide, int shared_bytes);
 
 // The path and the text of each of the project's headers that a source includes.
 std::vector<std::pair<std::string_view, std::string_view>> nvrtc_headers();

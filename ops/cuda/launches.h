@@ -41,6 +41,7 @@ constexpr int kMaxThreadsOf<OneBody> = OneBody::kThreads;
 struct Grid {
   int64_t blocks = 1;
   int block_threads = kBlockThreads;
+  int shared_bytes = 0;  // dynamic
 };
 
 struct Launch {

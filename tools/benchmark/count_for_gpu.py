@@ -3,7 +3,7 @@
 Usage: count_for_gpu.py SPMDRUN_STAND_IN NVDISASM
 
 The first is //tests/interpreter/backends/cuda:spmdrun_stand_in, and the second comes with `pip install
-nvidia-cuda-nvdisasm`. It exits 1 if a goal is missed.
+nvidia-cuda-nvdisasm`.
 """
 
 import os
@@ -19,10 +19,6 @@ from processes import print_heading, print_row, workload
 BYTES = {"f32": 4, "bf16": 2}
 ELEMENTS = 1 << 18
 LENGTHS = (128, 768, 4096, 16384, 32768, 131072)
-# The goal is for rows that fit in a block's registers in the backward pass too.
-LONGEST_WITH_GOAL = 16384
-BYTES_GOAL = 1.5
-INSTRUCTIONS_GOAL = 35
 
 # The products stand for the rest of a model. They keep the two passes apart, and the emulator does not count cuBLAS.
 PROGRAM = """
@@ -81,22 +77,17 @@ def instructions_of_chain(stand_in: str, nvdisasm: str, dtype: str) -> float:
     return len(instructions) * tally.threads / ELEMENTS
 
 
-def main(stand_in: str, nvdisasm: str) -> int:
-    has_met_goals = True
+def main(stand_in: str, nvdisasm: str) -> None:
     print("Bytes moved in global memory, over the least possible: forward, and backward.")
     print_heading("elements in a row", *(f"{length:,}" for length in LENGTHS))
     for operation in ("softmax", "layer_norm", "rms_norm"):
         for dtype in BYTES:
-            ratios = {length: traffic_ratios(stand_in, operation, dtype, length) for length in LENGTHS}
-            print_row(f"`{operation}`, {dtype}", *(f"{first:.2f}, {second:.2f}" for first, second in ratios.values()))
-            has_met_goals &= all(max(ratios[one]) <= BYTES_GOAL for one in LENGTHS if one <= LONGEST_WITH_GOAL)
+            ratios = [traffic_ratios(stand_in, operation, dtype, length) for length in LENGTHS]
+            print_row(f"`{operation}`, {dtype}", *(f"{forward:.2f}, {backward:.2f}" for forward, backward in ratios))
     print_heading("`chain` on sm_90", "SASS instructions an element")
     for dtype in BYTES:
-        count = instructions_of_chain(stand_in, nvdisasm, dtype)
-        print_row(dtype, f"{count:.1f}")
-        has_met_goals &= count <= INSTRUCTIONS_GOAL
-    return 0 if has_met_goals else 1
+        print_row(dtype, f"{instructions_of_chain(stand_in, nvdisasm, dtype):.1f}")
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -41,6 +41,10 @@ bool has_nvrtc() {
 
 }  // namespace
 
+GeneratedKernels::GeneratedKernels(Stream& stream, const Features& features) : stream_(stream), features_(features) {
+  stream.check(cudaGetDeviceProperties(&gpu_, stream.gpu()), "describing itself");
+}
+
 // CUDA's runtime can load code from 12.8 on.
 #if CUDART_VERSION >= 12080
 
@@ -53,9 +57,7 @@ GeneratedKernels::~GeneratedKernels() {
 
 void GeneratedKernels::load(Module& module, const FusedSource& source) {
   if (source.uses_maths_library && !nvrtc_matches_build()) return;
-  cudaDeviceProp gpu{};
-  stream_.check(cudaGetDeviceProperties(&gpu, stream_.gpu()), "describing itself");
-  const std::string image = compile_for(gpu, source.text);
+  const std::string image = compile_for(gpu_, source.text);
   stream_.wait_for_gpu();  // or loading would, with no deadline
   stream_.select();
   const char* const doing = "loading a generated kernel";
@@ -64,6 +66,9 @@ void GeneratedKernels::load(Module& module, const FusedSource& source) {
   cudaKernel_t function = nullptr;
   stream_.check(cudaLibraryGetKernel(&function, module.library, kGeneratedKernelName), doing);
   stream_.load_kernel(function);
+  if (const int bytes = source.grid.shared_bytes; bytes > 0) {
+    stream_.check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes), doing);
+  }
   module.function = function;
 }
 
@@ -84,7 +89,8 @@ void GeneratedKernels::prepare(const FusedKernel& kernel, int64_t executions) {
   if (!features_.fusion) return;
   forget_expired();
   Prepared& prepared = prepared_[kernel.computation.get()];
-  FusedSource source = generate_source(*kernel.computation, features_.wide_loads);
+  FusedSource source =
+      generate_source(*kernel.computation, features_.wide_loads, static_cast<int>(gpu_.sharedMemPerBlockOptin));
   Module& module = modules_[source.text];
   module.seconds_to_save += static_cast<double>(executions) * seconds_saved_by_fusing(*kernel.computation);
   const auto is_worth_it = [&] {

@@ -16,7 +16,7 @@ namespace spmdrun::cuda {
 // The kernels that NVRTC has made for one GPU. A FusedKernel that has none runs as plain kernels, with the same bits.
 class GeneratedKernels {
  public:
-  GeneratedKernels(Stream& stream, const Features& features) : stream_(stream), features_(features) {}
+  GeneratedKernels(Stream& stream, const Features& features);
   ~GeneratedKernels();
   GeneratedKernels(const GeneratedKernels&) = delete;
   GeneratedKernels& operator=(const GeneratedKernels&) = delete;
@@ -44,6 +44,7 @@ class GeneratedKernels {
 
   Stream& stream_;
   Features features_;
+  cudaDeviceProp gpu_{};
   std::map<std::string, Module> modules_;  // by source
   std::map<const FusedComputation*, Prepared> prepared_;
   size_t prepared_after_sweep_ = 0;

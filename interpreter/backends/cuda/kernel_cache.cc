@@ -1,6 +1,7 @@
 // An entry is a line with the checksum of the rest, a line with the key's length, the key, and the image.
 #include "interpreter/backends/cuda/kernel_cache.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,7 +9,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <functional>
 #include <tuple>
 #include <utility>
@@ -25,6 +25,18 @@ namespace fs = std::filesystem;
 
 std::string checksum_line(std::string_view rest) { return fmt::format("{:016x}\n", checksum_of(rest)); }
 std::string key_lines(std::string_view key) { return fmt::format("{}\n{}", key.size(), key); }
+
+// Empty unless it is a regular file of this user's. That is asked of the open file, since the folder may be swapped.
+std::string read_own_file(const fs::path& path, uintmax_t max_bytes) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor < 0) return {};
+  struct stat file = {};
+  const bool is_own = fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid();
+  std::string bytes(is_own && static_cast<uintmax_t>(file.st_size) <= max_bytes ? file.st_size : 0, '\0');
+  if (read(descriptor, bytes.data(), bytes.size()) != std::ssize(bytes)) bytes.clear();
+  close(descriptor);
+  return bytes;
+}
 
 }  // namespace
 
@@ -60,16 +72,12 @@ fs::path KernelCache::path_of(std::string_view key) const { return folder_ / fmt
 std::optional<std::string> KernelCache::find(std::string_view key) const {
   if (!is_private()) return std::nullopt;
   const fs::path path = path_of(key);
-  std::error_code error;
-  const uintmax_t size = fs::file_size(path, error);  // an error for all but a regular file
-  if (error || size > max_bytes_) return std::nullopt;
-  std::string entry(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(entry.data(), static_cast<std::streamsize>(size)))
-    return std::nullopt;
+  const std::string entry = read_own_file(path, max_bytes_);
   const std::string_view rest = std::string_view(entry).substr(entry.find('\n') + 1);
   const std::string heading = key_lines(key);
   if (!entry.starts_with(checksum_line(rest)) || !rest.starts_with(heading)) return std::nullopt;
-  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  std::error_code ignored;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   return std::string(rest.substr(heading.size()));
 }
 

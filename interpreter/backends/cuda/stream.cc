@@ -22,6 +22,7 @@ KernelCall::KernelCall(const void* function, const Grid& grid) {
   parameters.func = const_cast<void*>(function);
   parameters.gridDim = static_cast<unsigned>(grid.blocks);
   parameters.blockDim = grid.block_threads;
+  parameters.sharedMemBytes = grid.shared_bytes;
   parameters.kernelParams = arguments_.data();
 }
 
@@ -106,7 +107,8 @@ void Stream::end_step(int rank, int instruction) {
 void Stream::launch(const KernelCall& call) {
   throttle();
   const cudaKernelNodeParams& kernel = call.parameters;
-  check(cudaLaunchKernel(kernel.func, kernel.gridDim, kernel.blockDim, kernel.kernelParams, 0, handle_),
+  check(cudaLaunchKernel(kernel.func, kernel.gridDim, kernel.blockDim, kernel.kernelParams, kernel.sharedMemBytes,
+                         handle_),
         "running a kernel");
 }
 

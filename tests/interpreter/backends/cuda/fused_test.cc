@@ -184,7 +184,7 @@ TEST_CASE("generated: so does every formula") {
   });
 }
 
-TEST_CASE("generated: so does a softmax in place, whether or not its rows fit in registers") {
+TEST_CASE("generated: so does a softmax in place, with rows in registers, or partly in shared memory") {
   const AlwaysGenerating always;
   on_each_machine({1}, [] {
     OneGpu one;

@@ -37,7 +37,7 @@ TEST_CASE("cuBLAS and NCCL load, and have every function that is called") {
 }
 
 TEST_CASE("NVRTC makes machine code for the GPUs that the plain kernels have it for, and PTX for later ones") {
-  const std::string source = cuda::generate_source(*fused_chain(1000, nullptr, nullptr).computation, true).text;
+  const std::string source = cuda::generate_source(*fused_chain(1000, nullptr, nullptr).computation, true, 0).text;
   cudaDeviceProp gpu{};
   for (const int major : {8, 9, 12}) {
     gpu.major = major;

@@ -18,7 +18,7 @@ namespace {
 
 constexpr size_t kMaxParameterBytes = 4096;
 constexpr uint64_t kMaxBlockThreads = 1024;
-constexpr size_t kMaxDynamicSharedBytes = size_t{48} << 10;
+constexpr size_t kDefaultSharedBytes = size_t{48} << 10;
 
 std::map<const void*, std::string>& kernel_names() {
   static std::map<const void*, std::string> by_host_function;
@@ -76,7 +76,9 @@ std::function<void()> bind_kernel(int gpu, const cudaKernelNodeParams& call) {
   require(volume(grid) > 0 && volume(block) > 0 &&
               volume(block) <= (kernel->max_threads > 0 ? kernel->max_threads : kMaxBlockThreads),
           "a bad grid");
-  require(call.sharedMemBytes <= kMaxDynamicSharedBytes && call.extra == nullptr,
+  const size_t shared_limit =
+      machine().gpus[gpu].shared_limits.try_emplace(call.func, kDefaultSharedBytes).first->second;
+  require(call.sharedMemBytes <= shared_limit && call.extra == nullptr,
           "a launch with too much shared memory, or with packed arguments");
   const auto launch =
       std::make_shared<const ptx::Launch>(ptx::Launch{kernel,
@@ -128,6 +130,7 @@ cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
     require_no_collective();
     ++gpu.frees;
     gpu.loaded_kernels.erase(library);
+    gpu.shared_limits.erase(library);
     library_kernels().erase(library);
     delete library;
     --machine().handles;

@@ -27,11 +27,14 @@ struct Work {
   bool has_run = false;
 };
 
+constexpr size_t kMaxSharedBytes = size_t{227} << 10;  // of a block, as on an H100
+
 struct PretendGpu {
   explicit PretendGpu(size_t bytes) : memory(bytes) {}
 
   DeviceMemory memory;
   std::set<const void*> loaded_kernels;
+  std::map<const void*, size_t> shared_limits;     // by kernel
   std::set<std::vector<int64_t>> loaded_products;  // as if each kind of product had a kernel of its own
   int frees = 0;
   cudaError_t fault = cudaSuccess;  // as on a card, it stays

@@ -66,6 +66,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   *prop = {};
   std::snprintf(prop->name, sizeof prop->name, "test stand-in, not a GPU");
   prop->totalGlobalMem = machine().settings.memory_bytes;
+  prop->sharedMemPerBlockOptin = kMaxSharedBytes;
   prop->major = machine().settings.compute_major;
   return cudaSuccess;
 }
@@ -182,6 +183,15 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
     require_no_collective();
     gpu.loaded_kernels.insert(func);
     *attr = {};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* func, cudaFuncAttribute attr, int value) {
+  return on_gpu([&](PretendGpu& gpu) {
+    require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize && static_cast<size_t>(value) <= kMaxSharedBytes,
+            "an unknown attribute, or more shared memory than there is");
+    gpu.shared_limits[func] = value;
     return cudaSuccess;
   });
 }
