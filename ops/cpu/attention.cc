@@ -51,11 +51,11 @@ class FlushToZero {
 template <class T>
 int64_t padded(int64_t length) {
   constexpr int64_t kLine = kCacheLineBytes / sizeof(T);
-  return (divided_up(length, kLine) | 1) * kLine;
+  return (ceil_div(length, kLine) | 1) * kLine;
 }
 
 int64_t panel_count(const AttentionProblem& problem) {
-  return divided_up(problem.group() * problem.queries, kPanelQueries);
+  return ceil_div(problem.group() * problem.queries, kPanelQueries);
 }
 
 int64_t panel_multiplications(const AttentionProblem& problem) {
@@ -102,7 +102,7 @@ class PanelWorker {
         scale_(static_cast<T>(problem_.options.scale)),
         masked_score_(as_stored(rounding_, static_cast<T>(problem_.options.masked_score))),
         mask_(problem_, kernel.inputs[kMask]) {
-    const int64_t tiles = divided_up(problem_.keys, kTileKeys);
+    const int64_t tiles = ceil_div(problem_.keys, kTileKeys);
     const int64_t longest = padded<T>(std::max(problem_.depth, problem_.value_depth));
     divide_scratch([&](const auto& take) {
       const auto take_factor = [&](Matrix& matrix, int64_t rows, int64_t columns, int64_t stride) {
@@ -110,7 +110,7 @@ class PanelWorker {
         matrix.stride = stride;
         take(matrix.plain, rows * stride);
         take(matrix.across, uses_pairs ? rows * stride : 0);
-        take(matrix.down, uses_pairs ? divided_up(rows, 2) * stride : 0);
+        take(matrix.down, uses_pairs ? ceil_div(rows, 2) * stride : 0);
       };
       const auto take_rows = [&](Matrix& matrix, int64_t rows, int64_t columns) {
         take_factor(matrix, rows, columns, padded<T>(columns));
@@ -203,8 +203,8 @@ class PanelWorker {
   void multiply(int64_t m, int64_t n, int64_t k, const Operand& a, const Operand& b, T* c, int64_t stride,
                 bool adds) const {
     (uses_pairs_ ? microkernel_.multiply_pairs : microkernel_.multiply)(
-        {m, rounded_up(n, microkernel_.lanes), uses_pairs_ ? divided_up(k, 2) : k, a.data, a.row_stride,
-         a.column_stride, b.data, b.row_stride, microkernel_.columns, c, stride, adds});
+        {m, round_up(n, microkernel_.lanes), uses_pairs_ ? ceil_div(k, 2) : k, a.data, a.row_stride, a.column_stride,
+         b.data, b.row_stride, microkernel_.columns, c, stride, adds, kMicrokernelRows * a.row_stride});
   }
 
   InputRows input_rows(int input, int64_t head, int64_t member) const {
@@ -241,7 +241,7 @@ class PanelWorker {
     }
     const int64_t first = panel * kPanelQueries;
     const int64_t count = std::min(kPanelQueries, problem_.group() * problem_.queries - first);
-    panel_ = {head, first, count, rounded_up(count, microkernel_.lanes)};
+    panel_ = {head, first, count, round_up(count, microkernel_.lanes)};
     mask_.begin(panel_);
     const double largest_q = load_queries(kQuery, problem_.depth, q_columns_, q_);
     const double largest_dout =
@@ -424,7 +424,7 @@ void run_forward(const AttentionKernel& kernel, bool uses_pairs, Threads& thread
 int64_t parts_of_a_head(const AttentionProblem& problem) {
   constexpr int64_t kWanted = 16;
   constexpr int64_t kMinPanels = 4;
-  return std::max<int64_t>(1, std::min(divided_up(kWanted, problem.heads()), panel_count(problem) / kMinPanels));
+  return std::max<int64_t>(1, std::min(ceil_div(kWanted, problem.heads()), panel_count(problem) / kMinPanels));
 }
 
 // Each thread takes one part at a time.

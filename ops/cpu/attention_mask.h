@@ -11,7 +11,7 @@ namespace spmdrun::cpu {
 
 // Attention takes the queries of a head's group a panel at a time, and a panel's keys a tile at a time.
 constexpr int64_t kPanelQueries = kMaxSoftmaxWidth;
-constexpr int64_t kTileKeys = 96;
+constexpr int64_t kTileKeys = 48;
 
 // Neighbouring queries. The last of one member of the group is followed by the first of the next.
 struct Panel {

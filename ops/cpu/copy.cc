@@ -98,7 +98,7 @@ bool copy_bytes(const ElementwiseKernel& kernel, Threads& threads) {
   // Threads take slices of the outermost dimension, which must be thick enough for a transpose's squares.
   const int64_t thickness = !has_whole_rows && kernel.ndim == 2 ? kSide : 1;
   const int64_t slice = std::accumulate(kernel.shape + 1, kernel.shape + kernel.ndim, thickness, std::multiplies<>());
-  const int64_t slices = divided_up(kernel.shape[0], thickness);
+  const int64_t slices = ceil_div(kernel.shape[0], thickness);
   threads.share(slices, grain_for(slice), [&](int64_t first, int64_t end) {
     if (end - first == slices) return move_bytes(kernel);
     first *= thickness;

@@ -103,7 +103,9 @@ void apply_formula(const T* a, const T* b, const T* c, T* out, int64_t count, in
         out[i] = apply<T>(kFormula, a[i], second, third);
       }
     } else {
-      for (int64_t i = 0; i < std::min(count, kUniformLength); ++i) {
+      const int64_t length = std::min(count, kUniformLength);
+#pragma GCC unroll 1
+      for (int64_t i = 0; i < length; ++i) {
         out[i] = apply<T>(kFormula, a[i], kOperands > 1 ? b[i] : 0, kOperands > 2 ? c[i] : 0);
       }
     }
@@ -136,41 +138,87 @@ std::array<TileLoop<T>, kElementwiseOpCount> all_loops() {
   return loops_of<T>(std::make_integer_sequence<int, kElementwiseOpCount>());
 }
 
-// What apply() gives, in a form that needs no branch on which operand is larger.
-template <ElementwiseOp kFormula, class T>
-[[gnu::always_inline]] inline T combined(T a, T b) {
-  if constexpr (kFormula == kAdd) return apply(kFormula, a, b);
-  const T extreme = kFormula == kMaximum ? (a > b ? a : b) : (a < b ? a : b);
-  return a != a ? a : extreme;
+// What apply() gives in each lane.
+template <ElementwiseOp kFormula, class V>
+HWY_INLINE V combined(V a, V b) {
+  if constexpr (kFormula == kAdd) {
+    return a + b;
+  } else if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+    return kFormula == kMaximum ? hn::Max(a, b) : hn::Min(a, b);
+  } else {
+    return hn::IfThenElse(hn::Or(kFormula == kMaximum ? a > b : a < b, hn::IsNaN(a)), a, b);
+  }
 }
 
-template <int64_t kHalf, ElementwiseOp kFormula, class T>
-[[gnu::always_inline]] inline void fold_halves(T* totals) {
-#pragma omp simd
-  for (int64_t i = 0; i < kHalf; ++i) totals[i] = combined<kFormula>(totals[i], totals[i + kHalf]);
-  if constexpr (kHalf > 1) fold_halves<kHalf / 2, kFormula>(totals);
-}
+// Running totals in as many vectors as they need, so that their number does not depend on the processor.
+template <class T, ElementwiseOp kFormula, size_t kCount>
+struct Totals {
+  using Tag = hn::CappedTag<T, kCount>;
+  static constexpr size_t kLength = hn::MaxLanes(Tag());
+  static constexpr size_t kVectors = kCount / kLength;
+  hn::Vec<Tag> vectors[kVectors];
+
+  HWY_INLINE void start(const T* values) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kVectors; ++i) vectors[i] = hn::LoadU(Tag(), values + i * kLength);
+  }
+
+  // Takes as many values as make whole rounds, and moves past them.
+  HWY_INLINE void take(const T*& values, const T* end) {
+    for (; end - values >= static_cast<int64_t>(kCount); values += kCount) {
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kVectors; ++i)
+        vectors[i] = combined<kFormula>(vectors[i], hn::LoadU(Tag(), values + i * kLength));
+    }
+  }
+
+  // Combines the lower half with the upper, until kFewer are left.
+  template <size_t kFewer>
+  HWY_INLINE Totals<T, kFormula, kFewer> halved_to() const {
+    if constexpr (kFewer == kCount) {
+      return *this;
+    } else {
+      Totals<T, kFormula, kCount / 2> half;
+      if constexpr (kVectors > 1) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < kVectors / 2; ++i)
+          half.vectors[i] = combined<kFormula>(vectors[i], vectors[i + kVectors / 2]);
+      } else {
+#if HWY_TARGET != HWY_SCALAR
+        const hn::Half<Tag> narrower;
+        half.vectors[0] = combined<kFormula>(hn::LowerHalf(narrower, vectors[0]), hn::UpperHalf(narrower, vectors[0]));
+#endif
+      }
+      return half.template halved_to<kFewer>();
+    }
+  }
+};
 
 // Keeps many running totals, which is both faster and more exact than one.
 template <class T, ElementwiseOp kFormula>
 void fold_rows(const T* values, int64_t rows, int64_t length, T* out) {
-  constexpr int64_t kTotals = 32;
-  for (int64_t row = 0; row < rows; ++row, values += length) {
-    T total = values[0];
-    int64_t done = 1;
-    if (length >= kTotals) {
-      std::array<T, kTotals> totals;
-#pragma omp simd
-      for (int64_t i = 0; i < kTotals; ++i) totals[i] = values[i];
-      for (done = kTotals; done + kTotals <= length; done += kTotals) {
-#pragma omp simd
-        for (int64_t i = 0; i < kTotals; ++i) totals[i] = combined<kFormula>(totals[i], values[done + i]);
+  constexpr int64_t kMany = 32;
+  constexpr int64_t kFew = 4;
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* const end = values + length;
+    Totals<T, kFormula, 1> one;
+    if (length < kFew) {
+      one.start(values++);
+    } else {
+      Totals<T, kFormula, kFew> few;
+      if (length < kMany) {
+        few.start(std::exchange(values, values + kFew));
+      } else {
+        Totals<T, kFormula, kMany> many;
+        many.start(std::exchange(values, values + kMany));
+        many.take(values, end);
+        few = many.template halved_to<kFew>();
       }
-      fold_halves<kTotals / 2, kFormula>(totals.data());
-      total = totals[0];
+      few.take(values, end);
+      one = few.template halved_to<1>();
     }
-    for (; done < length; ++done) total = combined<kFormula>(total, values[done]);
-    out[row] = total;
+    one.take(values, end);
+    out[row] = hn::GetLane(one.vectors[0]);
   }
 }
 

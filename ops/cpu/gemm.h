@@ -8,4 +8,8 @@ namespace spmdrun::cpu {
 // are, for the microkernel. An element's value does not depend on which other rows and columns the product has.
 void multiply_in_blocks(const Product& product);
 
+// Whether a product of f32 is whole vectors wide, and so small that packing would cost more than it saves.
+bool suits_one_block(const Product& product);
+void multiply_in_one_block(const Product& product);
+
 }  // namespace spmdrun::cpu

@@ -26,10 +26,11 @@ constexpr double kMinForOneDnn = 1 << 26;
 constexpr double kMinForOneDnnInBf16 = 1 << 24;
 constexpr double kMultiplicationsPerThread = 1 << 21;
 
-enum class Method { kLoops, kOpenBlas, kOwnBlocks, kOneDnnSgemm, kOneDnnMatmul };
+enum class Method { kLoops, kOpenBlas, kOneBlock, kOwnBlocks, kOneDnnSgemm, kOneDnnMatmul };
 
-// These instructions take a subnormal factor for zero.
+// The instructions take a subnormal factor for zero. A vector's strides do not show which way it lies.
 bool suits_bf16_instructions(const Product& product) {
+  if (std::min({product.m, product.n, product.k}) == 1) return false;
   const auto has_subnormal = [](const Factor& factor, int64_t rows, int64_t columns) {
     return factor.transposed ? has_subnormal_bf16(factor.stored, columns, rows)
                              : has_subnormal_bf16(factor.stored, rows, columns);
@@ -47,8 +48,11 @@ Method method_for(const Product& product) {
   if (!is_float(dtype) || size <= kMinForBlas || !fits_blas) return Method::kLoops;
   if (dtype == DType::kF64) return Method::kOpenBlas;
   if (vector_width() == Width::kAvx512 && size >= kMinForOneDnn) return Method::kOneDnnSgemm;
+  // Only with AVX2 has the microkernel been measured against the libraries.
+  if (vector_width() != Width::kAvx2) return Method::kOpenBlas;
+  if (suits_one_block(product)) return Method::kOneBlock;
   const bool is_large = size >= kMinForOwnBlocks && std::min({product.m, product.n, product.k}) >= 64;
-  return vector_width() == Width::kAvx2 && is_large ? Method::kOwnBlocks : Method::kOpenBlas;
+  return is_large ? Method::kOwnBlocks : Method::kOpenBlas;
 }
 
 template <class T>
@@ -105,6 +109,8 @@ void multiply(Method method, const Product& product) {
     case Method::kOpenBlas:
       return product.out.dtype == DType::kF32 ? multiply_with_openblas<float>(product)
                                               : multiply_with_openblas<double>(product);
+    case Method::kOneBlock:
+      return multiply_in_one_block(product);
     case Method::kOneDnnMatmul:
       if (suits_bf16_instructions(product) && multiply_with_onednn_matmul(product)) return;
       [[fallthrough]];
@@ -131,7 +137,7 @@ void multiply_share(Method method, Product product, int64_t share, int64_t share
   constexpr int64_t kGrain = 16;
   const bool splits_rows = product.m >= product.n;
   int64_t& length = splits_rows ? product.m : product.n;
-  const int64_t each = rounded_up(divided_up(length, shares), kGrain);
+  const int64_t each = round_up(ceil_div(length, shares), kGrain);
   const int64_t first = share * each;
   if (first >= length) return;
   length = std::min(each, length - first);

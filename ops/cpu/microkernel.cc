@@ -36,7 +36,7 @@ HWY_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> sum) {
 }
 
 template <class T, bool kPairs, int kRows, int kVectors>
-HWY_INLINE void multiply_tile(const SmallProduct<T>& product, const T* a, const T* b, T* c) {
+HWY_INLINE void multiply_tile(const SmallProduct<T>& product, const T* a, const T* b, T* c, int64_t ahead) {
   const hn::ScalableTag<T> d;
   const int64_t a_row_stride = product.a_row_stride;
   const int64_t a_column_stride = product.a_column_stride;
@@ -52,6 +52,7 @@ HWY_INLINE void multiply_tile(const SmallProduct<T>& product, const T* a, const 
   }
 #pragma GCC unroll 2
   for (int64_t left = product.k; left > 0; --left, a += a_column_stride, b += b_row_stride) {
+    __builtin_prefetch(a + ahead, 0, 2);
     Vector<T> row[kVectors];
 #pragma GCC unroll 8
     for (int j = 0; j < kVectors; ++j) row[j] = load(b + j * kLanes<T>);
@@ -78,16 +79,17 @@ HWY_NOINLINE void multiply_band(const SmallProduct<T>& product, int64_t top) {
   T* c = product.c + top * product.c_row_stride;
   const int64_t strips = product.n / kColumns;
   for (int64_t strip = 0; strip < strips; ++strip) {
+    const int64_t ahead = product.a_lookahead + strip % kMicrokernelRows * product.a_row_stride;
     multiply_tile<T, kPairs, kRows, kTileVectors>(product, a, product.b + strip * product.b_strip_stride,
-                                                  c + strip * kColumns);
+                                                  c + strip * kColumns, ahead);
   }
   for (int64_t left = 0; strips * kColumns + left < product.n;) {
     const T* b = product.b + strips * product.b_strip_stride + left;
     if (kTileVectors > 2 && strips * kColumns + left + 2 * kLanes<T> <= product.n) {
-      multiply_tile<T, kPairs, kRows, 2>(product, a, b, c + strips * kColumns + left);
+      multiply_tile<T, kPairs, kRows, 2>(product, a, b, c + strips * kColumns + left, 0);
       left += 2 * kLanes<T>;
     } else {
-      multiply_tile<T, kPairs, kRows, 1>(product, a, b, c + strips * kColumns + left);
+      multiply_tile<T, kPairs, kRows, 1>(product, a, b, c + strips * kColumns + left, 0);
       left += kLanes<T>;
     }
   }

@@ -23,6 +23,8 @@ struct SmallProduct {
   T* c;
   int64_t c_row_stride;
   bool adds;  // to what c holds
+  // From a row of a to the one that will be used kMicrokernelRows later, which is prefetched. It need not be there.
+  int64_t a_lookahead;
 };
 
 template <class T>

@@ -30,7 +30,7 @@ template <class T>
 void fold_long_lines(const ReduceKernel& kernel, Threads& threads) {
   const Fold<T> fold = fold_for<T>(kernel.op);
   const Lines lines = kernel.lines;
-  const int64_t tiles = divided_up(lines.length, kTileLength);
+  const int64_t tiles = ceil_div(lines.length, kTileLength);
   std::vector<T> folds(lines.outer * tiles);
   threads.share(lines.outer * tiles, grain_for(kTileLength), [&](int64_t item, int64_t end) {
     Tile<T> scratch;

@@ -12,7 +12,7 @@ std::byte* thread_scratch(int64_t bytes) {
   if (bytes > held) {
     held = 0;
     memory.reset();
-    memory = std::make_unique_for_overwrite<Line[]>(divided_up(bytes, kCacheLineBytes));
+    memory = std::make_unique_for_overwrite<Line[]>(ceil_div(bytes, kCacheLineBytes));
     held = bytes;
   }
   return reinterpret_cast<std::byte*>(memory.get());

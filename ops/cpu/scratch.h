@@ -7,8 +7,8 @@ namespace spmdrun::cpu {
 
 constexpr int64_t kCacheLineBytes = 64;
 
-constexpr int64_t divided_up(int64_t count, int64_t step) { return (count + step - 1) / step; }
-constexpr int64_t rounded_up(int64_t count, int64_t step) { return divided_up(count, step) * step; }
+constexpr int64_t ceil_div(int64_t count, int64_t step) { return (count + step - 1) / step; }
+constexpr int64_t round_up(int64_t count, int64_t step) { return ceil_div(count, step) * step; }
 
 // Memory that starts a cache line, and is this thread's until it asks again. It is kept between kernels, since fresh
 // pages would cost more than many kernels take.
@@ -22,7 +22,7 @@ void divide_scratch(const LayOut& lay_out) {
   int64_t taken = 0;
   const auto take = [&]<class T>(T*& pointer, int64_t count) {
     if (memory != nullptr) pointer = reinterpret_cast<T*>(memory + taken);
-    taken += rounded_up(count * int64_t{sizeof(T)}, kCacheLineBytes);
+    taken += round_up(count * int64_t{sizeof(T)}, kCacheLineBytes);
   };
   lay_out(take);
   memory = thread_scratch(taken);

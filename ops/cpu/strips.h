@@ -15,9 +15,9 @@ namespace spmdrun::cpu {
 template <class Work>
 void share_strips(const Lines& lines, Threads& threads, const Work& work) {
   if (lines.outer == 0 || lines.inner == 0) return;
-  const int64_t even = rounded_up(divided_up(lines.inner, divided_up(threads.count(), lines.outer)), 64);
+  const int64_t even = round_up(ceil_div(lines.inner, ceil_div(threads.count(), lines.outer)), 64);
   const int64_t width = std::min({kTileLength, even, lines.inner});
-  const int64_t strips = divided_up(lines.inner, width);
+  const int64_t strips = ceil_div(lines.inner, width);
   threads.share(lines.outer * strips, grain_for(lines.length * width), [&](int64_t item, int64_t end) {
     for (; item < end; ++item) {
       const int64_t first = item % strips * width;

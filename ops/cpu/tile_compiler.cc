@@ -66,7 +66,7 @@ class StepEmitter {
   int16_t reserved(DType dtype, Extent extent, int64_t bytes) {
     const int16_t value = in_scratch(dtype, extent);
     program_.values[value].offset = program_.scratch_bytes;
-    program_.scratch_bytes += rounded_up(bytes, kCacheLineBytes);
+    program_.scratch_bytes += round_up(bytes, kCacheLineBytes);
     return value;
   }
 
@@ -171,7 +171,7 @@ class StepEmitter {
     const int op = static_cast<int>(node.op);
     const int16_t in = value_as(node.operands[0], type, kWhole);
     if (!has_long_rows()) return finish(index, add_unary(Step::kFold, kWhole, type, result_for(node, type), in, op));
-    const int16_t folds = reserved(type, kPerRow, divided_up(program_.row_length, kTileLength) * kWidestElement);
+    const int16_t folds = reserved(type, kPerRow, ceil_div(program_.row_length, kTileLength) * kWidestElement);
     program_.values[folds].index = kTile;
     program_.values[folds].pitch = byte_size(type);
     add_unary(Step::kFold, kWhole, type, folds, in, op);
@@ -249,8 +249,8 @@ void allocate_scratch(TileProgram& program) {
 
   enum Pool : uint8_t { kTiles, kRows, kPerRowValues, kUniformValues, kPoolCount };
   const std::array<int64_t, kPoolCount> bytes = {
-      kTileBytes, rounded_up(program.row_length * kWidestElement, kCacheLineBytes),
-      rounded_up(program.block_rows * kWidestElement, kCacheLineBytes), kUniformLength * kWidestElement};
+      kTileBytes, round_up(program.row_length * kWidestElement, kCacheLineBytes),
+      round_up(program.block_rows * kWidestElement, kCacheLineBytes), kUniformLength * kWidestElement};
   const auto pool_of = [&](int16_t value) {
     const Extent extent = program.values[value].extent;
     if (extent != kWhole) return extent == kPerRow ? kPerRowValues : kUniformValues;

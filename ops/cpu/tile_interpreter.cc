@@ -113,8 +113,7 @@ class TileInterpreter {
       case Step::kFold:
         return fold_for<T>(static_cast<ReduceOp>(step.argument))(in(), counts_[kPerRow], columns_, out());
       case Step::kCombine:
-        *out() =
-            combine_folds(static_cast<ReduceOp>(step.argument), in(), divided_up(program_.row_length, kTileLength));
+        *out() = combine_folds(static_cast<ReduceOp>(step.argument), in(), ceil_div(program_.row_length, kTileLength));
         return;
     }
   }
@@ -133,12 +132,12 @@ class TileInterpreter {
 KernelFault interpret(const NodeGraph& graph, Threads& threads) {
   TileProgram program;
   compile(graph, program);
-  const int64_t blocks = divided_up(program.rows, program.block_rows);
-  const int64_t tiles = divided_up(program.row_length, kTileLength);
+  const int64_t blocks = ceil_div(program.rows, program.block_rows);
+  const int64_t tiles = ceil_div(program.row_length, kTileLength);
   const bool takes_whole_rows = graph.row_length > kTileLength;
   const int64_t item_length = takes_whole_rows ? graph.row_length : kTileLength;
   std::atomic<bool> has_divided_by_zero = false;
-  const int64_t grain = grain_for(item_length * divided_up(program.step_count, 4));
+  const int64_t grain = grain_for(item_length * ceil_div(program.step_count, 4));
   threads.share(takes_whole_rows ? blocks : blocks * tiles, grain, [&](int64_t item, int64_t end) {
     TileInterpreter interpreter(graph, program);
     for (; item < end; ++item) {

@@ -33,6 +33,7 @@ void load_rows_of(const void* data, int64_t stride, int64_t rows, int64_t column
 #pragma omp simd
       for (int64_t i = 0; i < kBlock; ++i) out[done + i] = load_as<T, kType>(in, done + i);
     }
+#pragma GCC unroll 1
     for (; done < columns; ++done) out[done] = load_as<T, kType>(in, done);
   }
 }
@@ -46,6 +47,7 @@ void store_rows_of(const T* values, int64_t stride, int64_t rows, int64_t column
 #pragma omp simd
       for (int64_t i = 0; i < kBlock; ++i) store_as<kType>(out, done + i, values[done + i]);
     }
+#pragma GCC unroll 1
     for (; done < columns; ++done) store_as<kType>(out, done, values[done]);
   }
 }

@@ -104,6 +104,7 @@ TEST_CASE("a product is right in each method that may take it, and reads nothing
   };
   for (int transposes = 0; transposes < 4; ++transposes) {
     check_product(kernel, DType::kF32, 401, 419, 409, transposes, 0);
+    check_product(kernel, DType::kF32, 29, 48, 31, transposes, 0);
     check_product(kernel, DType::kBF16, 251, 263, 257, transposes, 0);
     for (const DTypeInfo& type : kDTypes) {
       if (type.type == DType::kBool || type.type == DType::kU8) continue;
