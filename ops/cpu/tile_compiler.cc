@@ -54,7 +54,7 @@ class StepEmitter {
 
   int16_t add_value(const Value& value) {
     program_.values[program_.value_count] = value;
-    return static_cast<int16_t>(program_.value_count++);
+    return program_.value_count++;
   }
   int16_t in_scratch(DType dtype, Extent extent) { return add_value({nullptr, -1, 0, kFixed, extent, dtype}); }
   int16_t in_tensor(const Layout& tensor, TileProgram::Index index, Extent extent) {

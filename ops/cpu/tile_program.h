@@ -81,9 +81,9 @@ struct TileProgram {
   int64_t block_rows;
   int64_t scratch_bytes = 0;
   // The first are run once by each thread, and the others for each block.
-  int constant_count = 0;
-  int step_count = 0;
-  int value_count = 0;
+  int16_t constant_count = 0;
+  int16_t step_count = 0;
+  int16_t value_count = 0;
   std::array<Step, 3 * kMaxFusedNodes> constants;
   std::array<Step, kMaxSteps> steps;
   std::array<Value, kMaxSteps> values;
