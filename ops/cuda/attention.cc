@@ -12,7 +12,12 @@
 namespace spmdrun::cuda {
 namespace {
 
-using enum AttentionProblem::Input;
+constexpr int kQuery = AttentionProblem::kQuery;
+constexpr int kKey = AttentionProblem::kKey;
+constexpr int kValue = AttentionProblem::kValue;
+constexpr int kMask = AttentionProblem::kMask;
+constexpr int kOutputGradient = AttentionProblem::kOutputGradient;
+constexpr int kInputCount = AttentionProblem::kInputCount;
 
 // Tensor cores do best with multiples of this.
 constexpr int64_t kProductMultiple = 8;
@@ -61,7 +66,7 @@ std::vector<BatchDim> batch_dims(const AttentionProblem& problem, size_t begin, 
   for (size_t d = begin; d < end; ++d) {
     BatchDim dim{problem.batch[d]};
     if (dim.size == 1) continue;
-    for (size_t i = 0; i < dim.strides.size(); ++i) {
+    for (int i = 0; i < std::ssize(dim.strides); ++i) {
       dim.strides[i] = (i < kInputCount ? problem.inputs[i] : problem.outputs[i - kInputCount]).batch_strides[d];
     }
     const auto follows = [&](int64_t outer, int64_t inner) { return outer == inner * dim.size; };

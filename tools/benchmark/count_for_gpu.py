@@ -53,7 +53,7 @@ def tally_of(stand_in: str, program: Path, folder: str, *options: str) -> Tally:
 
 
 def traffic_ratios(stand_in: str, operation: str, dtype: str, length: int) -> tuple[float, float]:
-    """At the least, the forward pass reads one tensor and writes one, and the backward pass reads two and writes one."""
+    """The forward pass has to read one tensor and write one. The backward pass has to read two and write one."""
     rows = ELEMENTS // length
     moved = []
     with tempfile.TemporaryDirectory() as folder:
@@ -70,7 +70,7 @@ def instructions_of_chain(stand_in: str, nvdisasm: str, dtype: str) -> float:
     """The kernel has no loop, so a thread runs each instruction up to the last EXIT once at most."""
     with tempfile.TemporaryDirectory() as folder:
         tally = tally_of(stand_in, workload("chain"), folder, "--dtype", dtype, "--set", f"n={ELEMENTS}")
-        listing = subprocess.run([nvdisasm, "-c", f"{folder}/1.cubin"], capture_output=True, text=True, check=True).stdout
+        listing = subprocess.check_output([nvdisasm, "-c", f"{folder}/1.cubin"], text=True)
     instructions = re.findall(r"^\s+/\*[0-9a-f]{4}\*/\s+(.*);", listing[: listing.rindex("EXIT") + 6], re.MULTILINE)
     if tally.kernels != 1 or any(re.search(r"\b(BRA|CALL)", instruction) for instruction in instructions):
         raise SystemExit("the chain is not one kernel without branches, so its listing does not say what runs")

@@ -111,7 +111,8 @@ std::string compile_for(const cudaDeviceProp& gpu, const std::string& source) {
   const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
   const nvrtcResult status =
       api.nvrtcCompileProgram(program, static_cast<int>(options.size()), pointers_to(options).data());
-  check_nvrtc(status, fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog).c_str());
+  const std::string log = fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
+  check_nvrtc(status, log.substr(0, log.find('\0')));
   std::string image = gets_machine_code ? fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
                                         : fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX);
   cache.store(key, image);

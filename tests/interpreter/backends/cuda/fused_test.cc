@@ -190,9 +190,9 @@ TEST_CASE("generated: so does a softmax in place, with rows in registers, or par
     OneGpu one;
     for (const auto& [type, length] :
          {std::pair(DType::kF16, 50), std::pair(DType::kBF16, 4096), std::pair(DType::kF32, 70'001)}) {
-      CAPTURE(length);
       using enum ElementwiseOp;
       RowsBuilder builder(type, 3, length);
+      CAPTURE(builder.computation.shape[1]);
       const int x = builder.load(false);
       const int extra = builder.load(true);
       const int terms = builder.map(kExp, {builder.map(kSub, {x, builder.reduce(ReduceOp::kMax, x)})});
