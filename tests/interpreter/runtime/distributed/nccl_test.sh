@@ -46,7 +46,9 @@ expect 3 'device-error.*on rank 3 .*GPU 0 failed.*training.yaml:[0-9]' \
   "$on_one_gpu" 4 ./recorded "${on_rank[@]}" 3 FAULTY_KERNEL=9 "${alone[@]}" training.yaml
 expect_statuses 3 0 1 2 3
 
-# No launcher ends the survivors here, so they must do that themselves.
+# No launcher ends the survivors here, so they must do that themselves. The writes that translate a generated kernel
+# would be taken for those of a run that is under way.
+export SPMDRUN_GPU_OFF=fusion
 for victim in 2 0; do
   rm -f pid.* status.*
   { await 30 is_under_way $victim && kill -KILL "$(<"pid.$victim")"; } &
