@@ -72,7 +72,7 @@ class FusionBuilder {
   Fusion build() && {
     for (size_t i = 0; i < part_.steps.size(); ++i) add_step(part_.steps[i], part_.is_stored[i]);
     for (size_t input = 0; input < computation_.inputs.size(); ++input) {
-      fusion_.overwriters.push_back(overwriter_of(static_cast<int>(input)));
+      fusion_.overwriters.push_back(overwriters_of(static_cast<int>(input)));
     }
     merge_fused_dimensions(computation_);
     return std::move(fusion_);
@@ -131,20 +131,20 @@ class FusionBuilder {
     fusion_.launch.instructions.push_back(step.instruction);
   }
 
-  int overwriter_of(int input) const {
+  std::vector<int> overwriters_of(int input) const {
     const std::vector<Node>& nodes = computation_.nodes;
     const FusedComputation::Tensor& read = computation_.inputs[input];
     const auto is_its_load = [&](int at) {
       return at >= 0 && nodes[at].kind == Node::kLoad && nodes[at].argument == input;
     };
-    int first = -1;
+    std::vector<int> outputs;
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
       const bool has_same_elements = node->output >= 0 && byte_size(node->dtype) == byte_size(read.dtype) &&
                                      computation_.outputs[node->output].strides == read.strides;
-      if (has_same_elements) first = node->output;
+      if (has_same_elements) outputs.insert(outputs.begin(), node->output);
       if (std::ranges::any_of(node->operands, is_its_load)) break;
     }
-    return first;
+    return outputs;
   }
 
   const FusionGroup::Part& part_;

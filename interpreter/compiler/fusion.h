@@ -35,8 +35,8 @@ using IsReadAfter = std::function<bool(BufferId buffer, int instruction)>;
 struct Fusion {
   FusedComputation computation;
   step::TupleLaunch launch;  // without its kernel
-  // For each input, the first output that may be written over it, or -1.
-  std::vector<int> overwriters;
+  // For each input, the outputs of which any one may be written over it, in order.
+  std::vector<std::vector<int>> overwriters;
 };
 
 class FusionGroup {

@@ -23,18 +23,32 @@ void GraphAnalysis::find_reads() {
     if (probed[i]) wanted.push_back((instruction.results.empty() ? instruction.operands : instruction.results).at(0));
   }
   skipped = skipped_values(graph, wanted);
-  last_read.assign(graph.values.size(), kNeverRead);
-  for (int i = 0; i < graph.size(); ++i) {
-    const Instruction& instruction = graph.instructions[i];
-    if (is_skipped(instruction, skipped) || (std::holds_alternative<op::Probe>(instruction.op) && !is_probed(i)))
-      continue;
-    for (const ValueId operand : instruction.operands) {
-      if (!skipped[operand]) last_read[operand] = i;
+  // A loop carries every name that its body binds. The second pass leaves out the carries that the first found unread.
+  std::vector<int> first_pass;
+  const auto is_unread = [&](ValueId value) { return !first_pass.empty() && first_pass[value] == kNeverRead; };
+  const auto is_unread_carry = [&](const Instruction& instruction, size_t position) {
+    const bool is_end = std::holds_alternative<op::Yield>(instruction.op);
+    if (!is_end && !std::holds_alternative<op::For>(instruction.op)) return false;
+    // A carried value that is passed on keeps its own buffer.
+    if (std::holds_alternative<op::For>(graph.definer(instruction.operands[position]).op)) return false;
+    const Instruction& loop = graph.instructions[graph.body(instruction).begin];
+    return is_unread(loop.results[position + 1]) && (!is_end || is_unread(instruction.results[position]));
+  };
+  for (int pass = 0; pass < (graph.regions.size() > 1 ? 2 : 1); ++pass) {
+    first_pass = std::exchange(last_read, std::vector<int>(graph.values.size(), kNeverRead));
+    for (int i = 0; i < graph.size(); ++i) {
+      const Instruction& instruction = graph.instructions[i];
+      if (is_skipped(instruction, skipped) || (std::holds_alternative<op::Probe>(instruction.op) && !is_probed(i)))
+        continue;
+      for (size_t k = 0; k < instruction.operands.size(); ++k) {
+        const ValueId operand = instruction.operands[k];
+        if (!skipped[operand] && !is_unread_carry(instruction, k)) last_read[operand] = i;
+      }
+      if (!is_probed(i)) continue;
+      for (const ValueId result : instruction.results) last_read[result] = i + 1;
     }
-    if (!is_probed(i)) continue;
-    for (const ValueId result : instruction.results) last_read[result] = i + 1;
+    for (const ValueId output : outputs) last_read[output] = graph.size();
   }
-  for (const ValueId output : outputs) last_read[output] = graph.size();
 }
 
 void GraphAnalysis::find_holders() {

@@ -70,13 +70,17 @@ void add_fused(Planner& planner, Fusion fusion) {
   const std::vector<Place> in = fusion.launch.in;
   const std::vector<Place> out = fusion.launch.out;
   const int last = fusion.launch.instructions.back();
+  std::vector<int> offers(out.size());  // how many inputs each output may be written over
   for (size_t i = 0; i < in.size(); ++i) {
     const BufferId buffer = buffers.owner(in[i].buffer);
     const auto reads_it = [&](const Place& place) { return buffers.owner(place.buffer) == buffer; };
-    if (fusion.overwriters[i] >= 0 && !planner.is_read_after(buffer, last) &&
-        std::ranges::count_if(in, reads_it) == 1) {
-      buffers.allow_overwrite(out[fusion.overwriters[i]].buffer, buffer);
-    }
+    const std::vector<int>& outputs = fusion.overwriters[i];
+    if (outputs.empty() || planner.is_read_after(buffer, last) || std::ranges::count_if(in, reads_it) > 1) continue;
+    // A loop's next value saves a copy by taking the place of its carried value.
+    auto chosen = std::ranges::find(outputs, planner.next_buffer_of(buffer), [&](int at) { return out[at].buffer; });
+    if (chosen == outputs.end()) chosen = std::ranges::min_element(outputs, {}, [&](int at) { return offers[at]; });
+    ++offers[*chosen];
+    buffers.allow_overwrite(out[*chosen].buffer, buffer);
   }
   const int64_t work = fusion.computation.elements();
   FusedKernel kernel;
@@ -104,6 +108,8 @@ void add_to_group(Planner& planner, FusibleStep step, ValueId result) {
     launch_fusion_group(planner);
   }
   planner.fusion_group().add(std::move(step));
+  // Such a result is stored, and would otherwise take memory for as long as the rest of the group does.
+  if (planner.analysis().last_read[result] == GraphAnalysis::kNeverRead) launch_fusion_group(planner);
 }
 
 // The last run of dimensions that `from` has yet to lose to become `to`, which it then has as 1.

@@ -94,6 +94,7 @@ void lower(Planner& planner, const Instruction& instruction, const op::For& loop
       planner.bind(carry.carried, copied_number(planner, carry.start));
     } else {
       planner.bind(carry.carried, planner.moved(planner.tensor(carry.start)));
+      planner.carry(planner.tensor(carry.carried).place.buffer, carry.next);
     }
   }
   const Number index = planner.new_number();

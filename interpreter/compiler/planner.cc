@@ -207,6 +207,11 @@ void Planner::wait_for_all() {
   while (!in_flight_.empty()) wait_for(in_flight_.front().start);
 }
 
+BufferId Planner::next_buffer_of(BufferId carried) const {
+  const auto next = next_values_.find(carried);
+  return next == next_values_.end() || bound_[next->second] == nullptr ? kNoBuffer : tensor(next->second).place.buffer;
+}
+
 void Planner::begin_loop(const op::For& loop, int index_slot) {
   first_steps_[loop.body] = add(step::LoopBegin{index_slot, loop.first}) + 1;
   buffers_.open_loop(time_);

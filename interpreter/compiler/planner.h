@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <type_traits>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -100,6 +101,9 @@ class Planner : public RankView {
   // For a replay's probes, which the schedule knows nothing of.
   void wait_for_all();
 
+  void carry(BufferId carried, ValueId next) { next_values_[carried] = next; }
+  // Where the next value for a carried buffer lies, once it has been made. Otherwise kNoBuffer.
+  BufferId next_buffer_of(BufferId carried) const;
   void begin_loop(const op::For& loop, int index_slot);
   // `exit` is the loop's LoopExit step, which learns here where to jump.
   void end_loop(const op::For& loop, int index_slot, int exit);
@@ -132,6 +136,7 @@ class Planner : public RankView {
   Buffers buffers_;
   std::vector<int> last_reads_;  // of each buffer
   FusionGroup fusion_group_;
+  std::unordered_map<BufferId, ValueId> next_values_;
   std::vector<InFlight> in_flight_;
   std::span<const CollectiveDone> dones_;  // those still to come
   std::vector<int> moves_;

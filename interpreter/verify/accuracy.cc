@@ -72,6 +72,11 @@ void find_losses(Context& context, eval::Rule rule, std::vector<FaultPtr>& losse
       } else if (!far_off.of(value)) {
         const std::vector<int64_t> iterations = exact.cursor().iterations(instruction);
         Diagnostic step{.span = span, .why = "rounding has moved this by more than 10%" + iteration_text(iterations)};
+        if (const Instruction* scores = is_narrow ? replaced_scores(graph, instruction) : nullptr) {
+          step = {.span = graph.location(*scores).span,
+                  .why = "this rounds the scores to 16 bits, and the softmax magnifies that",
+                  .causes = {{span, step.why}}};
+        }
         // A step in a wide type only magnifies what a narrow one has lost.
         if (!is_narrow && narrowed.of(value) && narrowed.of(value)->diagnostic.span != span) {
           step = {.span = narrowed.of(value)->diagnostic.span,

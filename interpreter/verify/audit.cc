@@ -29,6 +29,9 @@ std::string name_of_step(const Instruction& instruction) {
   const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map != nullptr && map->formula != ElementwiseOp::kCopy) return fmt::format("`{}`", name_of(map->formula));
   if (std::holds_alternative<op::Input>(instruction.op)) return "this input";
+  if (const auto* attention = std::get_if<op::Attention>(&instruction.op);
+      attention != nullptr && attention->is_spelt_out)
+    return "the attention that this is a step of";
   if (is_attention(instruction.op)) return "attention";
   return std::holds_alternative<op::DotGeneral>(instruction.op) ? "this product" : "this step";
 }
@@ -345,6 +348,24 @@ class Auditor : public ReplayObserver {
     if (!audit_.first_miscomputed) audit_.first_miscomputed = miscomputed_.of(value);
   }
 
+  // Spelt-out attention makes its NaNs in the product with an operand that is not finite, and otherwise in the softmax.
+  Span source_of_nan(const Instruction& instruction, const Operands& operands) const {
+    const auto is_finite = [&](size_t operand) {
+      return !find_non_finite(*operands[operand], [](double /*element*/, ElementIndex /*where*/) { return true; });
+    };
+    const Instruction* product = replaced_product(graph_, instruction);
+    if (product == nullptr || !is_finite(2)) return graph_.location(instruction).span;
+    if (!is_finite(0) || !is_finite(1)) return span_of_scores(instruction);
+    const auto weights =
+        std::ranges::find_if(product->operands, [&](ValueId factor) { return graph_.values[factor].is_replaced; });
+    return graph_.location(graph_.definer(*weights)).span;
+  }
+
+  Span span_of_scores(const Instruction& attention) const {
+    const Instruction* scores = replaced_scores(graph_, attention);
+    return graph_.location(scores != nullptr ? *scores : attention).span;
+  }
+
   // Records the steps at which NaNs and infinities first appear.
   void follow_non_finite(const Instruction& instruction, const Operands& operands, size_t result,
                          const PerRankTensor& got) {
@@ -359,14 +380,7 @@ class Auditor : public ReplayObserver {
         return nan && infinite;
       });
     }
-    Span span = graph_.location(instruction).span;
-    // Spelt-out attention makes its NaNs in the softmax, unless v is at fault.
-    const Instruction* product = nan ? replaced_product(graph_, instruction) : nullptr;
-    if (product != nullptr && !find_non_finite(*operands[2], [](double, ElementIndex) { return true; })) {
-      for (const ValueId factor : product->operands) {
-        if (graph_.values[factor].is_replaced) span = graph_.location(graph_.definer(factor)).span;
-      }
-    }
+    const Span span = nan ? source_of_nan(instruction, operands) : graph_.location(instruction).span;
     const auto says = [&](std::string_view what, ElementIndex where) {
       return fmt::format("{} {}{}", name_of_step(instruction), what, place_text(instruction, result, where));
     };
@@ -394,12 +408,14 @@ class Auditor : public ReplayObserver {
     const auto exact_at = [&](ElementIndex where) { return (*exact[where.rank])[where.element].real; };
     if (const auto where =
             find_non_finite(got, [&](double /*element*/, ElementIndex at) { return std::isfinite(exact_at(at)); })) {
-      overflowed_.start(value,
-                        {{ErrorCode::kOverflow,
-                          fmt::format("{} should be {:.6g}", says(fmt::format("overflows {}", name_of(dtype)), *where),
-                                      exact_at(*where)),
-                          span, "scale the values down, or cast them to a wider type first"},
-                         iterations_at(instruction)});
+      // A weighted mean of finite values cannot overflow, so only the scores can have.
+      const bool is_in_scores = std::holds_alternative<op::Attention>(instruction.op);
+      const std::string what = fmt::format("overflows {}{}", name_of(dtype), is_in_scores ? " in its scores" : "");
+      overflowed_.start(
+          value, {{ErrorCode::kOverflow, fmt::format("{} should be {:.6g}", says(what, *where), exact_at(*where)),
+                   is_in_scores ? span_of_scores(instruction) : span,
+                   "scale the values down, or cast them to a wider type first"},
+                  iterations_at(instruction)});
     }
   }
 

@@ -70,6 +70,27 @@ const Instruction* replaced_product(const Graph& graph, const Instruction& instr
   return nullptr;
 }
 
+const Instruction* replaced_scores(const Graph& graph, const Instruction& instruction) {
+  if (!is_attention(instruction.op)) return nullptr;
+  const auto is_replaced = [&](ValueId value) {
+    return graph.values[value].is_replaced && !graph.type(value).is_number;
+  };
+  const auto is_product = [](const Instruction& other) { return std::holds_alternative<op::DotGeneral>(other.op); };
+  // A backward step has the span of its forward step.
+  const auto product = std::ranges::find_if(graph.instructions, [&](const Instruction& other) {
+    return is_product(other) && is_replaced(other.results[0]) &&
+           graph.location(other).span == graph.location(instruction).span;
+  });
+  if (product == graph.instructions.end()) return nullptr;
+  // One einsum cannot hold a softmax, so this was the second product.
+  for (const Instruction* step = &*product;;) {
+    const auto operand = std::ranges::find_if(step->operands, is_replaced);
+    if (operand == step->operands.end()) return nullptr;
+    step = &graph.definer(*operand);
+    if (is_product(*step)) return step;
+  }
+}
+
 void FaultTracker::flow_as_written(const Instruction& instruction) {
   if (started_ == 0) return;
   flow(instruction);

@@ -29,6 +29,8 @@ Span step_that_binds(const Graph& graph, ValueId value, Span otherwise);
 inline bool is_attention(const Op& op) { return traits_of(op).kind == OpTraits::kAttention; }
 // If the instruction is attention that the program spelt out: the product of the weights with v, for which it stands.
 const Instruction* replaced_product(const Graph& graph, const Instruction& instruction);
+// If it is such attention or its gradient: the product of q and k, where the scores are rounded or overflow.
+const Instruction* replaced_scores(const Graph& graph, const Instruction& instruction);
 
 struct Fault {
   Diagnostic diagnostic;

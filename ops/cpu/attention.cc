@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <type_traits>
 
@@ -37,13 +39,18 @@ constexpr int64_t kMultiplicationsPerThread = 1 << 19;
 class FlushToZero {
 #ifdef __x86_64__
  public:
-  FlushToZero() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
+  explicit FlushToZero(bool flushes) {
+    if (flushes) _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+  }
   FlushToZero(const FlushToZero&) = delete;
   FlushToZero& operator=(const FlushToZero&) = delete;
   ~FlushToZero() { _MM_SET_FLUSH_ZERO_MODE(before_); }
 
  private:
   unsigned before_ = _MM_GET_FLUSH_ZERO_MODE();
+#else
+ public:
+  explicit FlushToZero(bool /*flushes*/) {}
 #endif
 };
 
@@ -139,19 +146,20 @@ class PanelWorker {
   KeyGradients<T> spare_gradients(int index) const { return {spare_ + index * KeyGradients<T>::size(problem_)}; }
 
   void forward(int64_t head, int64_t panel) {
-    [[maybe_unused]] const FlushToZero flush;
     begin(head, panel);
+    const FlushToZero flush(may_flush_);
     run_softmax();
+    for (T& inverse : inverse_sums_) inverse *= value_scale_;
     loops_.scale_columns(result_columns_, problem_.value_depth, panel_.width, inverse_sums_.data());
     store_result(problem_.value_depth);
   }
 
   // Every `parts`th panel, so that the parts are equal under causality too. It stores their rows of q's gradient.
   void backward(int64_t head, int64_t part, int64_t parts, const KeyGradients<T>& sums) {
-    [[maybe_unused]] const FlushToZero flush;
     std::fill_n(sums.data, KeyGradients<T>::size(problem_), T{0});
     for (int64_t panel = part, end = panel_count(problem_); panel < end; panel += parts) {
       begin(head, panel);
+      const FlushToZero flush(may_flush_);
       run_softmax();
       std::fill_n(result_columns_, problem_.depth * panel_.width, T{0});
       for (int64_t i = 0; i < tile_count_; ++i) differentiate_tile(i, sums);
@@ -214,11 +222,22 @@ class PanelWorker {
   }
 
   // Returns the largest magnitude, as the next does.
-  double load_keys(int input, int64_t head, const Matrix& matrix) const {
+  double load_keys(int input, int64_t head, const Matrix& matrix) {
     load_rows(input_rows(input, head, 0), problem_.keys, matrix.columns, matrix.plain, matrix.stride);
+    const double largest = loops_.largest_magnitude(matrix.plain, problem_.keys, matrix.columns, matrix.stride);
+    if (input == kValue && !is_backward_) shrink_huge_values(largest);
     if (is_backward_ || input == kKey) pair_across(matrix, problem_.keys);
     if (is_backward_ || input == kValue) pair_down(matrix, problem_.keys, matrix.columns);
-    return loops_.largest_magnitude(matrix.plain, problem_.keys, matrix.columns, matrix.stride);
+    return largest;
+  }
+
+  // The running sum is divided only at the end, and could overflow where the mean does not. A power of two is exact.
+  void shrink_huge_values(double largest) {
+    const auto headroom = static_cast<T>(std::bit_ceil(static_cast<uint64_t>(2 * problem_.keys)));
+    value_scale_ = largest > largest_finite(kDTypeOf<T>) / headroom ? headroom : 1;
+    for (int64_t key = 0; value_scale_ != 1 && key < problem_.keys; ++key) {
+      for (int64_t j = 0; j < v_.columns; ++j) v_.plain[key * v_.stride + j] /= value_scale_;
+    }
   }
 
   double load_queries(int input, int64_t length, Matrix& columns, const Matrix& rows) const {
@@ -249,6 +268,9 @@ class PanelWorker {
     const double products = static_cast<double>(problem_.depth) * largest_q * largest_k_;
     score_bound_ = products * std::fabs(scale_);
     const double gradients = static_cast<double>(problem_.value_depth) * largest_dout * largest_v_;
+    const double result_size =
+        is_backward_ ? std::min({largest_dout, gradients * largest_q, gradients * largest_k_}) : largest_v_;
+    may_flush_ = result_size == 0 || result_size > std::sqrt(std::numeric_limits<T>::min());
     const double limit = largest_finite(rounding_) / 2;
     is_finite_ = products < limit && score_bound_ < limit && gradients < largest_finite(kDTypeOf<T>) / 2;
   }
@@ -382,6 +404,7 @@ class PanelWorker {
   Matrix v_;
   double largest_k_ = 0;
   double largest_v_ = 0;
+  T value_scale_ = 1;  // by which v has been divided
 
   Panel panel_ = {-1};
   Matrix q_;
@@ -390,6 +413,7 @@ class PanelWorker {
   Matrix dout_columns_;
   double score_bound_ = 0;  // on their magnitudes, before the mask
   bool is_finite_ = false;  // all that a skipped tile would compute or multiply
+  bool may_flush_ = false;  // the results are far above the subnormal numbers
   KeyTile* tiles_ = nullptr;
   int64_t tile_count_ = 0;
   int64_t skipped_keys_ = 0;

@@ -58,7 +58,49 @@ ValueRef checked_mask(Call& call, const ValueRef& q, const ValueRef& k) {
                     mask.layout().shape_text(), q.layout().shape_text(), k.layout().shape_text()),
         "its last two dimensions are [queries, keys], and either may be 1", ErrorCode::kShapeMismatch);
   }
+  if (mask.ndim() >= 3 && q.ndim() >= 3 && !from_end(mask, 3).is_unit() && !from_end(q, 3).is_unit() &&
+      !from_end(mask, 3).whole.equals(call.mesh(), from_end(q, 3).whole)) {
+    call.reject("mask",
+                fmt::format("the mask has shape {}, which does not fit the heads of the queries, of shape {}",
+                            mask.layout().shape_text(), q.layout().shape_text()),
+                fmt::format("for one mask that all heads share, write unsqueeze({}, -3)", text_of(mask)),
+                ErrorCode::kShapeMismatch);
+  }
   return mask;
+}
+
+// PyTorch has the mask fourth, so what stands there may have been meant for another parameter.
+bool is_causal(Call& call) {
+  if (!call.has("causal")) return false;
+  const Argument& given = call.argument("causal");
+  if (!given.value.is_tensor()) {
+    const double number = call.real("causal", 0);
+    if (number == 0 || number == 1) return number == 1;
+  }
+  const char* meant = given.value.is_tensor() ? "mask" : "scale";
+  DiagnosticBuilder error(call.builder, ErrorCode::kBadArgument,
+                          fmt::format("causal is true or false, but this is {}", call.text(given.span)));
+  if (given.keyword.empty()) {
+    error.because("the fourth argument is causal")
+        .remedy(fmt::format("if it is the {}, say so", meant),
+                {{given.span, fmt::format("{}={}", meant, call.text(given.span))}});
+  } else {
+    error.help(fmt::format("if it is the {0}, pass it as {0}=", meant));
+  }
+  error.raise();
+}
+
+// Gathering would mend the placement, and leave attention over the heads if the dimensions are in the wrong order.
+void require_whole_keys(const ValueRef& x) try { require_whole(x, x.ndim() - 2); } catch (Refusal& refusal) {
+  Diagnostic& error = refusal.diagnostics.front();
+  if (x.ndim() > 3) {
+    error.help = fmt::format(
+        "the sequence must be the last dimension but one: if the heads are there, use transpose(x, -3, -2) on q, k and "
+        "v, and on the result. If it is the sequence that is sharded, {}",
+        error.help);
+    error.fix.clear();
+  }
+  throw;
 }
 
 AttentionArguments checked_arguments(Call& call) {
@@ -79,8 +121,8 @@ AttentionArguments checked_arguments(Call& call) {
   AttentionArguments given{call.tensor("q"), call.tensor("k"), call.tensor("v")};
   auto& [q, k, v, mask] = given;
   promoted_type({q, k, v});
-  require_whole(k, k.ndim() - 2);
-  require_whole(v, v.ndim() - 2);
+  require_whole_keys(k);
+  require_whole_keys(v);
   require_same_size(call, "k", q, k, 1, "widths");
   require_same_size(call, "v", k, v, 2, "numbers of keys");
   if (call.has("mask")) mask = checked_mask(call, q, k);
@@ -200,7 +242,7 @@ Object scaled_dot_product_attention(Call& call) {
   const int rows = given.rows_dim();
   // The kernels count a rank's queries from 0.
   const bool cuts_queries = !given.q.dim(rows).cuts.empty() || (given.mask && !given.mask->dim(rows).cuts.empty());
-  AttentionOptions options{.is_causal = call.flag("causal", false)};
+  AttentionOptions options{.is_causal = is_causal(call)};
   if (options.is_causal && (spells_out || cuts_queries)) {
     add_causal_mask(given);
     options.is_causal = false;

@@ -221,6 +221,24 @@ TEST_CASE("attention refuses what it cannot compute") {
   CHECK(code_of(with_weights("  - y: attention(x, x, x, mask=x)")) == "shape-mismatch");
   CHECK(code_of(with_weights("  - y: attention(x, x, x, mask=cast(bias, i64))")) == "wrong-type");
   CHECK(code_of(with_weights("  - y: attention(x > 0, x, x)")) == "wrong-type");
+  CHECK(code_of(with_weights("  - y: attention(x, x, x, mask=zeros([3, 1, 1]))")) == "shape-mismatch");
+  CHECK(code_of(R"(
+mesh: 2
+params: {N: size()}
+inputs:
+  x: {shape: [N, 4, 4], placement: sharded(0)}
+steps:
+  - y: attention(x, x, x, scale=N)
+outputs: [y]
+)") == "constant-size");
+}
+
+TEST_CASE("a mask or a scale in causal's place is refused, with a fix") {
+  for (const char* fourth : {"bias", "0.125"}) {
+    const Report report = check_text(with_weights(fmt::format("  - y: attention(x, x, x, {})", fourth), "f32", 8));
+    REQUIRE(codes_of(report) == std::vector<std::string>{"bad-argument"});
+    check_verifies(with_fix(report, report.diagnostics[0]));
+  }
 }
 
 }  // namespace

@@ -65,6 +65,7 @@ SizeFactor size_factor_in_steps(std::string_view operation, const std::vector<Ar
   const auto found = std::ranges::find_if(arguments, is_constant_size);
   if (found == arguments.end()) return {};
   const SizeFactor factor = found->value.size_factor();
+  if (operation == "attention" && found->value.is_number()) refuse_constant_size(factor, setup, builder);
   if (operation == "*" || operation == "/") {
     for (const Argument& other : arguments) {
       if (other.value.is_tensor() && !is_constant_size(other)) refuse_constant_size(factor, setup, builder);

@@ -129,6 +129,14 @@ TEST_CASE("consecutive steps over one shape become one kernel") {
     const ValueId y = negated(negated(x));
     CHECK(kernel_sizes(sketch, {y, negated(other)}) == Sizes{2, 1});
   }
+  SUBCASE("a value that a loop carries, but that nobody reads there or afterwards, is not stored") {
+    const Values finals = sketch.loop(3, {x, x}, [&](ValueId, const Values& carried) {
+      const ValueId y = negated(carried[0]);
+      return Values{negated(y), y};
+    });
+    CHECK(planned_peak_bytes(sketch.scheduled(), {finals[0]})[0] == kSquareBytes);
+    CHECK(planned_peak_bytes(sketch.scheduled(), finals)[0] == 2 * kSquareBytes);
+  }
   SUBCASE("a kernel keeps to its limits") {
     Values all = {x};
     for (int i = 0; i < 2 * kMaxKernelOutputs; ++i) all.push_back(negated(all.back()));

@@ -106,6 +106,26 @@ TEST_CASE("a fault in elided scores or weights is blamed on their own line") {
   const Report hidden_row = run("f32", "q @ transpose(k)", "softmax(where(m > 3, s, -inf))");
   CHECK(codes_of(hidden_row) == std::vector<std::string>{"not-finite"});
   CHECK(line_of_cause(hidden_row) == kFirstAttentionStep + 1);
+
+  for (const auto& [scores, code] : {std::pair("(1e19 * q) @ transpose(1e19 * k) * 1e-37", "overflow"),
+                                     std::pair("where(q > 2, inf, q) @ transpose(k)", "not-finite")}) {
+    const Report report = run("f32", scores, "softmax(s)");
+    CHECK(codes_of(report) == std::vector<std::string>{code});
+    CHECK(line_of_cause(report) == kFirstAttentionStep);
+  }
+  const Report rounded = run_text(attention_program(
+      "bf16", 182, spelt_out("(100 * q) @ transpose(k)", "softmax(s)") + "\n  - y: grad(sum(y * v), q)"));
+  CHECK(codes_of(rounded) == std::vector<std::string>{"lost-precision"});
+  CHECK(line_of_cause(rounded) == kFirstAttentionStep);
+}
+
+TEST_CASE("values near the ends of their type's range raise no alarm") {
+  for (const std::string values : {"(2 + tanh(v)) * 1e37", "v * 1e-37"}) {
+    const Report report =
+        run_text(attention_program("f32", 182, "  - y: softmax(q @ transpose(k)) @ (" + values + ")"));
+    INFO(text_of(report));
+    CHECK(verdict_of(report) == "verified");
+  }
 }
 
 TEST_CASE("elided weights can be watched, in a loop and after it") {
