@@ -138,11 +138,12 @@ class FusionBuilder {
       return at >= 0 && nodes[at].kind == Node::kLoad && nodes[at].argument == input;
     };
     std::vector<int> outputs;
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      const bool has_same_elements = node->output >= 0 && byte_size(node->dtype) == byte_size(read.dtype) &&
-                                     computation_.outputs[node->output].strides == read.strides;
-      if (has_same_elements) outputs.insert(outputs.begin(), node->output);
-      if (std::ranges::any_of(node->operands, is_its_load)) break;
+    for (size_t at = nodes.size(); at-- > 0;) {
+      const Node& node = nodes[at];
+      const bool has_same_elements = node.output >= 0 && byte_size(node.dtype) == byte_size(read.dtype) &&
+                                     computation_.outputs[node.output].strides == read.strides;
+      if (has_same_elements) outputs.insert(outputs.begin(), node.output);
+      if (std::ranges::any_of(node.operands, is_its_load)) break;
     }
     return outputs;
   }

@@ -39,7 +39,7 @@ void require_same_size(Call& call, std::string_view name, const ValueRef& a, con
 }
 
 ValueRef checked_mask(Call& call, const ValueRef& q, const ValueRef& k) {
-  const ValueRef mask = call.tensor("mask");
+  ValueRef mask = call.tensor("mask");
   if (mask.dtype() != DType::kBool && !is_float(mask.dtype())) {
     call.reject(
         "mask",

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, rms_norm, scaled_dot_product_attention, silu
 
 RANKS = 2
-# Without the processor's own instructions, a step in bf16 takes so long that one is enough, and warming up is lost in it.
+# Without bf16 instructions a step takes so long that the first, with its warming up, has to do.
 LONG_STEP_SECONDS = 15
 
 # Puts fresh inputs in place, and returns the step that is timed.
