@@ -113,8 +113,8 @@ struct DotGeneral {
   std::string out;
 };
 
-// (q[..., S, K], k[..., T, K], v[..., T, E], perhaps a mask[..., S, T]) -> [..., S, E]. All have equally many dimensions.
-// k and v have the same leading sizes, each of which is q's or 1. Any size of the mask may be 1.
+// (q[..., S, K], k[..., T, K], v[..., T, E], perhaps a mask[..., S, T]) -> [..., S, E]. All have equally many
+// dimensions. k and v have the same leading sizes, each of which is q's or 1. Any size of the mask may be 1.
 struct Attention : AttentionOptions {
   static constexpr OpTraits kTraits = {"attention", kAttention, kFromLibrary};
 };
@@ -237,9 +237,10 @@ struct Probe {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::Attention,
-                        op::AttentionGrad, op::View, op::Permute, op::DynamicSlice, op::Concat, op::Take, op::ScatterAdd,
-                        op::Scan, op::TopK, op::MaskToRank, op::Collective, op::For, op::Yield, op::Probe>;
+using Op =
+    std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::Attention,
+                 op::AttentionGrad, op::View, op::Permute, op::DynamicSlice, op::Concat, op::Take, op::ScatterAdd,
+                 op::Scan, op::TopK, op::MaskToRank, op::Collective, op::For, op::Yield, op::Probe>;
 
 const OpTraits& traits_of(const Op& op);
 
