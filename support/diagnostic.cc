@@ -37,6 +37,17 @@ size_t distance(const std::string& a, const std::string& b) {
 
 }  // namespace
 
+std::string apply_edits(std::string_view text, std::vector<Edit> edits) {
+  std::ranges::stable_sort(edits, {}, &Edit::span);
+  std::string edited;
+  size_t done = 0;
+  for (const Edit& edit : edits) {
+    edited.append(text.substr(done, edit.span.begin - done)).append(edit.text);
+    done = edit.span.end;
+  }
+  return edited.append(text.substr(done));
+}
+
 Diagnostic on_rank(int rank, Diagnostic diagnostic) {
   diagnostic.message.insert(0, "on rank " + std::to_string(rank) + ", ");
   diagnostic.rank = rank;

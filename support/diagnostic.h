@@ -28,6 +28,16 @@ struct Edit {
   std::string text;
 };
 
+// `text` with the edits made. Their spans are in `text` and do not overlap. Insertions at one place keep their order.
+std::string apply_edits(std::string_view text, std::vector<Edit> edits);
+
+// What has been shown about the program that a fix gives.
+enum class FixCheck : uint8_t {
+  kNone,
+  kCompiles,  // the error is gone when it is compiled
+  kVerifies,  // it is verified, as docs/verification.md describes
+};
+
 struct Diagnostic {
   enum Severity { kError, kWarning };
 
@@ -40,6 +50,9 @@ struct Diagnostic {
   std::vector<Edit> fix;      // the remedy, where it is mechanical
   Severity severity = kError;
   int rank = -1;  // the one rank that it happened on: see on_rank()
+  FixCheck fix_check = FixCheck::kNone;
+  // Of a mismatch: how the values on the way to it relate to one device's, in the order of execution.
+  std::vector<Label> trail;
 };
 
 // Says where it happened: the message then starts with "on rank 2, ".

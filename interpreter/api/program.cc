@@ -239,7 +239,7 @@ std::optional<Error> attempt(const std::function<void()>& work) try {
 }
 
 Program Program::compile(const ProgramFile& file, const Overrides& overrides, const AfterPass& after_pass) {
-  const auto compiled = std::make_shared<Compiled>(Compiled{file.path});
+  const auto compiled = std::make_shared<Compiled>(Compiled{file.path, overrides});
   compiled->error = attempt([&] { compile_into(*compiled, file, overrides, after_pass); });
   return Program(compiled);
 }

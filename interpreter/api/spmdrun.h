@@ -31,6 +31,12 @@ struct TensorFile {
   std::optional<std::string> key;
 };
 
+// The limits of the search for an edit that makes a mismatch verify.
+struct FixSearch {
+  double seconds = 2;  // 0 turns it off
+  int max_edits = 1;   // or 2
+};
+
 struct Options {
   // Whole tensors, in place of the values that the program gives those inputs. An entry of a list is named "ws[2]".
   std::map<std::string, std::variant<HostTensor, TensorFile>> inputs;
@@ -38,6 +44,7 @@ struct Options {
   int repeat = 0;                      // timed runs after a warm-up
   // For the run, and then as long again for all that looks at its values: verification, `watch` and the page.
   double timeout_seconds = 3600;
+  FixSearch fix_search;
 
   // What the report should also have.
   bool whole_outputs = false;

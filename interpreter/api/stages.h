@@ -20,6 +20,7 @@ std::optional<Error> attempt(const std::function<void()>& work);
 
 struct Compiled {
   std::string path;
+  Overrides overrides;
   Sources sources;
   bool was_read = false;                  // then its text is source 0
   std::optional<Mesh> mesh;               // once it has been parsed

@@ -24,6 +24,7 @@ Options library_options(const RunOptions& options) {
   return {.executor = options.open_backend ? std::make_shared<TestExecutor>(options) : nullptr,
           .repeat = options.repeat,
           .timeout_seconds = options.timeout_seconds,
+          .fix_search = options.fix_search,
           .watch = options.watch,
           .list_ir = options.list_ir,
           .itemize = options.itemize,
@@ -84,15 +85,10 @@ std::vector<double> piece_of(const Report& report, const std::string& output, in
 }
 
 std::string with_fix(const Report& report, const Diagnostic& diagnostic) {
-  std::vector<Edit> edits = diagnostic.fix;
-  std::stable_sort(edits.begin(), edits.end(),
-                   [](const Edit& a, const Edit& b) { return a.span.begin > b.span.begin; });
-  std::string text = report.sources.text(0);
-  for (const Edit& edit : edits) {
+  for (const Edit& edit : diagnostic.fix) {
     if (edit.span.source != 0) throw std::invalid_argument("the remedy edits something other than the program");
-    text.replace(edit.span.begin, edit.span.end - edit.span.begin, edit.text);
   }
-  return text;
+  return apply_edits(report.sources.text(0), diagnostic.fix);
 }
 
 }  // namespace spmdrun::testing

@@ -18,6 +18,7 @@ struct RunOptions {
   bool verify = true;
   int repeat = 0;
   double timeout_seconds = Options().timeout_seconds;
+  FixSearch fix_search = {.seconds = 0};
   std::vector<std::string> watch;
   bool list_ir = false;
   bool itemize = false;
