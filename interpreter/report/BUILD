@@ -4,6 +4,7 @@ load("//tools/build:cc.bzl", "unity_library")
 unity_library(
     name = "report",
     srcs = [
+        "diff.cc",
         "log_commands.cc",
         "plain_text.cc",
         "report.cc",
@@ -12,6 +13,7 @@ unity_library(
         "watch_log.cc",
     ],
     hdrs = [
+        "diff.h",
         "downsampler.h",
         "json_writer.h",
         "log_commands.h",

@@ -5,14 +5,13 @@
 #include <string_view>
 #include <tuple>
 
+#include "interpreter/report/diff.h"
 #include "interpreter/report/text.h"
 
 namespace spmdrun {
 namespace {
 
 constexpr int kLongestMessage = 2000;
-constexpr size_t kLongestLine = 140;
-constexpr size_t kContextBefore = 40;
 constexpr size_t kMaxDiagnostics = 30;
 
 struct Marker {
@@ -22,33 +21,11 @@ struct Marker {
   bool primary = false;
 };
 
-// A source line, or the part of a long one that is near a span.
-struct Excerpt {
-  std::string text;
-  int mark_start = 0;
-  int mark_width = 1;
-};
-
-size_t character_start(std::string_view text, size_t at) {
-  while (at > 0 && at < text.size() && (text[at] & 0xc0) == 0x80) --at;
-  return at;
-}
-
-Excerpt excerpt_of(const Marker& marker, const Sources& sources) {
+LineExcerpt excerpt_of(const Marker& marker, const Sources& sources) {
   const std::string_view line = sources.line(marker.span.source, marker.line);
   const size_t line_start = line.data() - sources.text(marker.span.source).data();
-  const size_t begin = std::min<size_t>(marker.span.begin - line_start, line.size());
-  size_t from = 0;
-  size_t to = line.size();
-  if (line.size() > kLongestLine) {
-    if (begin > 2 * kContextBefore) from = character_start(line, begin - kContextBefore);
-    to = std::max(begin, character_start(line, std::min(from + kLongestLine, line.size())));
-  }
-  const size_t end = std::clamp<size_t>(std::max(marker.span.begin, marker.span.end) - line_start, begin, to);
-  const std::string before = (from > 0 ? "..." : "") + visible(line.substr(from, begin - from));
-  const std::string marked = visible(line.substr(begin, end - begin));
-  const std::string after = visible(line.substr(end, to - end)) + (to < line.size() ? "..." : "");
-  return {before + marked + after, display_width(before), std::max(1, display_width(marked))};
+  return excerpt_around(line, marker.span.begin - line_start,
+                        std::max(marker.span.begin, marker.span.end) - line_start);
 }
 
 std::string snippet(std::vector<Marker> markers, Ink ink, const Sources& sources, const TextStyle& style) {
@@ -77,7 +54,7 @@ std::string snippet(std::vector<Marker> markers, Ink ink, const Sources& sources
     } else if (marker.line > previous->line + 1) {
       text += style.paint(Ink::kBlue, "...") + "\n";
     }
-    const Excerpt excerpt = excerpt_of(marker, sources);
+    const LineExcerpt excerpt = excerpt_of(marker, sources);
     if (new_file || marker.line != previous->line || excerpt.text != printed) {
       text +=
           fmt::format("{}{}{}\n", gutter(std::to_string(marker.line)), excerpt.text.empty() ? "" : " ", excerpt.text);
@@ -88,6 +65,46 @@ std::string snippet(std::vector<Marker> markers, Ink ink, const Sources& sources
     text += fmt::format("{} {}{}\n", gutter(""), std::string(excerpt.mark_start, ' '),
                         style.paint(marker.primary ? ink : Ink::kBlue, underline));
     previous = &marker;
+  }
+  return text;
+}
+
+std::string trail_text(const std::vector<Label>& trail, const Sources& sources, const TextStyle& style) {
+  if (trail.empty()) return "";
+  const auto place_of = [&](const Label& entry) -> std::string {
+    if (!entry.span.exists()) return "";
+    return entry.span.source == 0 ? fmt::format("line {}:", sources.line_number(entry.span)) : "library:";
+  };
+  size_t width = 0;
+  for (const Label& entry : trail) width = std::max(width, place_of(entry).size());
+  std::string text = style.paint(Ink::kBold, "trail:") + "\n";
+  for (const Label& entry : trail) {
+    const std::string place = place_of(entry);
+    text +=
+        fmt::format("  {}{}{}\n", style.paint(Ink::kBlue, place),
+                    std::string(width == 0 ? 0 : width + 1 - place.size(), ' '), clipped(entry.text, kLongestMessage));
+  }
+  return text;
+}
+
+std::string fix_text(const Diagnostic& diagnostic, const Sources& sources, const TextStyle& style) {
+  const std::vector<DiffLine> lines = fix_diff(diagnostic, sources);
+  if (lines.empty()) return "";
+  size_t digits = 2;
+  for (const DiffLine& line : lines) digits = std::max(digits, std::to_string(line.number).size());
+  std::string text = style.paint(Ink::kCyan, fmt::format("{}:", fix_heading(diagnostic.fix_check))) + "\n";
+  for (const DiffLine& line : lines) {
+    const std::string number = fmt::format("{:>{}} ", line.number, digits);
+    const std::string rest = line.text.empty() ? "" : " " + line.text;
+    if (line.sign == DiffLine::kGap) {
+      text += style.paint(Ink::kBlue, "...");
+    } else if (line.sign == DiffLine::kKept) {
+      text += style.paint(Ink::kBlue, number + "|") + rest;
+    } else {
+      text += style.paint(Ink::kBlue, number);
+      text += style.paint(line.sign == DiffLine::kAdded ? Ink::kGreen : Ink::kRed, static_cast<char>(line.sign) + rest);
+    }
+    text += "\n";
   }
   return text;
 }
@@ -108,11 +125,11 @@ std::string headed(std::string_view head, Ink ink, const Diagnostic& diagnostic,
 
   std::string text =
       style.paint(ink, head) + style.paint(Ink::kBold, ": " + clipped(diagnostic.message, kLongestMessage));
-  text += "\n" + snippet(markers, ink, sources, style) + notes;
+  text += "\n" + snippet(markers, ink, sources, style) + trail_text(diagnostic.trail, sources, style) + notes;
   if (!diagnostic.help.empty()) {
     text += fmt::format("{} {}\n", style.paint(Ink::kCyan, "help:"), clipped(diagnostic.help, kLongestMessage));
   }
-  return text;
+  return text + fix_text(diagnostic, sources, style);
 }
 
 }  // namespace

@@ -71,7 +71,13 @@ class ReportWriter {
     const char* severity = diagnostic.severity == Diagnostic::kError ? "error" : "warning";
     return Json{{"severity", severity}, {"code", name_of(diagnostic.code)}} | position(diagnostic.span) |
            Json{{"message", diagnostic.message}, {"help", diagnostic.help}, {"why", diagnostic.why}} |
-           Json{{"causes", json_array(*this, diagnostic.causes)}, {"fix", json_array(*this, diagnostic.fix)}};
+           Json{{"causes", json_array(*this, diagnostic.causes)}, {"fix", json_array(*this, diagnostic.fix)}} |
+           Json{{"fix_check", of(diagnostic.fix_check)}, {"trail", json_array(*this, diagnostic.trail)}};
+  }
+
+  static Json of(FixCheck check) {
+    if (check == FixCheck::kNone) return {};
+    return check == FixCheck::kCompiles ? "compiles" : "verifies";
   }
 
   Json of(const TrafficRow& row) const {

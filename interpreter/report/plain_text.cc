@@ -79,6 +79,28 @@ std::string one_line(std::string_view text, int most) {
   return clipped(joined, most);
 }
 
+size_t character_start(std::string_view text, size_t at) {
+  while (at > 0 && at < text.size() && (text[at] & 0xc0) == 0x80) --at;
+  return at;
+}
+
+LineExcerpt excerpt_around(std::string_view line, size_t begin, size_t end) {
+  constexpr size_t kLongestLine = 140;
+  constexpr size_t kContextBefore = 40;
+  begin = std::min(begin, line.size());
+  size_t from = 0;
+  size_t to = line.size();
+  if (line.size() > kLongestLine) {
+    if (begin > 2 * kContextBefore) from = character_start(line, begin - kContextBefore);
+    to = std::max(begin, character_start(line, std::min(from + kLongestLine, line.size())));
+  }
+  end = std::clamp(end, begin, to);
+  const std::string before = (from > 0 ? "..." : "") + visible(line.substr(from, begin - from));
+  const std::string marked = visible(line.substr(begin, end - begin));
+  const std::string after = visible(line.substr(end, to - end)) + (to < line.size() ? "..." : "");
+  return {before + marked + after, display_width(before), std::max(1, display_width(marked))};
+}
+
 std::string bytes_text(double bytes) {
   static constexpr std::array<std::string_view, 7> kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   size_t unit = 0;

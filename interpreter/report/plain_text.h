@@ -19,6 +19,17 @@ std::string clipped(std::string_view text, int most);
 // Likewise, with each run of white space as one space.
 std::string one_line(std::string_view text, int most);
 
+// The start of the character that has the byte `at`.
+size_t character_start(std::string_view text, size_t at);
+
+// A source line made visible, or the part of a long one that is near some of its bytes, with their columns.
+struct LineExcerpt {
+  std::string text;
+  int mark_start = 0;
+  int mark_width = 1;
+};
+LineExcerpt excerpt_around(std::string_view line, size_t begin, size_t end);
+
 // "48 B", "1.50 KiB".
 std::string bytes_text(double bytes);
 // "12.5 us", "1.25 s".

@@ -33,7 +33,7 @@ std::string accounts_text(const Report& report, const TextStyle& style);
 // Lines to follow the totals. Empty unless the report is a plan's.
 std::string prediction_text(const Report& report);
 
-// The claim, the source lines that it rests on, and the remedy.
+// The claim, the source lines that it rests on, the trail, and the remedy with its diff.
 std::string diagnostic_text(const Diagnostic& diagnostic, const Sources& sources, const TextStyle& style);
 // Each is followed by an empty line. Of very many, only the first are shown.
 std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const Sources& sources,

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "interpreter/perf/predict.h"
+#include "interpreter/report/diff.h"
 #include "interpreter/report/html/page_model.h"
 #include "interpreter/report/json_writer.h"
 #include "interpreter/report/plain_text.h"
@@ -19,6 +20,7 @@ constexpr int kWidestMessage = 1000;
 constexpr int kWidestName = 80;
 constexpr size_t kMaxDiagnostics = 30;
 constexpr size_t kMaxLabels = 6;
+constexpr size_t kMaxTrail = 16;
 constexpr size_t kMaxRows = 100;
 constexpr size_t kMaxIterations = 8;
 constexpr int kWidestLine = 400;
@@ -153,7 +155,14 @@ class PageWriter {
             {"message", prose(diagnostic.message)},
             {"why", prose(diagnostic.why)},
             {"help", prose(diagnostic.help)},
-            {"causes", json_array(*this, diagnostic.causes, kMaxLabels)}};
+            {"causes", json_array(*this, diagnostic.causes, kMaxLabels)},
+            {"trail", json_array(*this, diagnostic.trail, kMaxTrail)},
+            {"fix", json_array(*this, fix_diff(diagnostic, report_.sources))},
+            {"fixHeading", fix_heading(diagnostic.fix_check)}};
+  }
+
+  static Json of(const DiffLine& line) {
+    return {{"sign", std::string(1, line.sign)}, {"number", line.number}, {"text", line.text}};
   }
 
   // One number, or one for each drawn rank.

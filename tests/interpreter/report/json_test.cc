@@ -31,6 +31,19 @@ TEST_CASE("the JSON report has the contract's fields") {
         R"([{"dtype":"f32","shape":[2],"values":[0.0,1.0]},null])");
 }
 
+TEST_CASE("a diagnostic has its trail, and says how far its fix was checked") {
+  Report report = fixed_mismatch_with("x");
+  const auto error = [&] { return json(json::parse(report_json(report))["diagnostics"][0]); };
+  CHECK(error()["trail"] == json::parse(R"([{"line": 2, "column": 8, "message": "x"},
+                                            {"line": null, "column": null, "message": "it stays so"}])"));
+  CHECK(error()["fix_check"] == "verifies");
+  report.diagnostics[0].fix_check = FixCheck::kCompiles;
+  CHECK(error()["fix_check"] == "compiles");
+  report = mismatch_with("x");
+  CHECK(error().at("fix_check").is_null());
+  CHECK(error().at("trail") == json::array());
+}
+
 TEST_CASE("an output tells whether it is inconclusive, and which test it passed") {
   Report report = inconclusive_with("y");
   for (const Criterion criterion :

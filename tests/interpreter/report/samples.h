@@ -52,6 +52,19 @@ inline Report mismatch_with(const std::string& text) {
   return report;
 }
 
+// The same run, with an error that has a trail and a proven fix.
+inline Report fixed_mismatch_with(const std::string& text) {
+  Report report = mismatch_with(text);
+  const Span call = report.cause->span;
+  report.diagnostics = {{.code = ErrorCode::kDiffersFromOneDevice,
+                         .message = report.cause->message,
+                         .span = call,
+                         .fix = {{call, text}},
+                         .fix_check = FixCheck::kVerifies,
+                         .trail = {{call, text}, {{}, "it stays so"}}}};
+  return report;
+}
+
 // The same run, with nothing shown to be wrong.
 inline Report inconclusive_with(const std::string& text) {
   Report report = mismatch_with(text);

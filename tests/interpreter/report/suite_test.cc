@@ -65,6 +65,13 @@ TEST_CASE("JUnit counts failures and errors apart, and users' text is never mark
   CHECK(xml.find_first_of("\x01\xff") == std::string::npos);
 }
 
+TEST_CASE("JUnit has the trail and the fix") {
+  const std::string xml = junit_xml({{"", "verified", "", 0, fixed_mismatch_with("<x>")}});
+  CHECK(has(xml, "trail:\n  line 2: &lt;x&gt;\n"));
+  CHECK(has(xml, "fix (checked by running it):\n"));
+  CHECK(has(xml, " 2 +   - y: &lt;x&gt;  #"));
+}
+
 TEST_CASE("annotations point at the cause, and users' text starts no command of its own") {
   TestResult result = {"--ranks 2", "verified", "", 0, mismatch_with("a,b:%.yaml")};
   result.report.diagnostics.clear();

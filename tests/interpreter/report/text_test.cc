@@ -94,6 +94,49 @@ note: nowhere
 )");
 }
 
+TEST_CASE("the trail follows the source, and the fix follows the help") {
+  Sources sources;
+  sources.add("mlp.yaml", std::string(8, '\n') + "  - p: x @ w\n  - h: relu(p)\n");
+  sources.add("library", "n: a + b\n");
+  const Diagnostic error = {.code = ErrorCode::kDiffersFromOneDevice,
+                            .message = "h is off",
+                            .span = span_of(sources, 0, "relu(p)"),
+                            .help = "reduce first",
+                            .causes = {{{}, "it verifies on 2 and 3 ranks"}},
+                            .fix = {{span_of(sources, 0, "(p)"), "(all_reduce(p))"}},
+                            .fix_check = FixCheck::kVerifies,
+                            .trail = {{span_of(sources, 0, "x @ w"), "`p` is a term"},
+                                      {span_of(sources, 1, "a + b"), "so is `n`"},
+                                      {span_of(sources, 0, "relu(p)"), "`h` is not"},
+                                      {{}, "nor is any later value"}}};
+  CHECK(diagnostic_text(error, sources, {}) == R"(error[differs-from-one-device]: h is off
+  --> mlp.yaml:10:8
+   |
+10 |   - h: relu(p)
+   |        ^^^^^^^
+trail:
+  line 9:  `p` is a term
+  library: so is `n`
+  line 10: `h` is not
+           nor is any later value
+note: it verifies on 2 and 3 ranks
+help: reduce first
+fix (checked by running it):
+10 -   - h: relu(p)
+10 +   - h: relu(all_reduce(p))
+)");
+}
+
+TEST_CASE("a fix says how far it was checked") {
+  Report report = fixed_mismatch_with("x");
+  report.diagnostics[0].fix_check = FixCheck::kCompiles;
+  CHECK(
+      has(report_text(report).diagnostics, "\nfix (checked by compiling: it removes this error, but was not run):\n"));
+  report.diagnostics[0].fix_check = FixCheck::kNone;
+  CHECK(has(report_text(report).diagnostics, "\npossible edit (not checked):\n"));
+  CHECK_FALSE(has(report_text(report).diagnostics, "fix"));
+}
+
 TEST_CASE("the marker stays under its span") {
   const auto snippet = [](const std::string& line, std::string_view part) {
     Sources sources;
@@ -188,7 +231,9 @@ TEST_CASE("an output's detail is not repeated after a cause that ends with it") 
 }
 
 TEST_CASE("no control character of the user's reaches the terminal") {
-  const std::string text = report_text(mismatch_with("a\x1b[2J\a\rb"), {}, true).all();
+  const std::string hostile = "a\x1b[2J\a\rb";
+  const std::string text =
+      report_text(mismatch_with(hostile), {}, true).all() + report_text(fixed_mismatch_with(hostile)).all();
   CHECK(std::none_of(text.begin(), text.end(), [](char c) { return c != '\n' && c >= 0 && c < ' '; }));
   CHECK(has(text, R"(a\x1b[2J\x07\x0db)"));
 }

@@ -5,8 +5,9 @@
  * @typedef {number | number[]} Extent  the same on all ranks, or one for each drawn rank
  * @typedef {{file: string, from: number[], to: number[], text: string}} Place  line and column; no file is the program
  * @typedef {{place: number, text: string}} Label
+ * @typedef {{sign: " " | "-" | "+" | ".", number: number, text: string}} DiffLine  "." stands for lines left out
  * @typedef {{severity: "error" | "warning", code: string, place: number, message: string, why: string, help: string,
- *   causes: Label[]}} Diagnostic
+ *   causes: Label[], trail: Label[], fix: DiffLine[], fixHeading: string}} Diagnostic
  * @typedef {{kind: "replicated" | "sharded" | "partial" | "on" | "varying", op: string, index: number}} Placement
  * @typedef {{dtype: string, elementBytes: number, shape: string, placement: string, axes: Placement[],
  *   dims: {whole: Extent, offset: Extent, size: Extent}[]}} Type

@@ -1,10 +1,11 @@
 // The verdict, and the order in which the page is put together.
 import { addCurves } from "./curves.js";
 import { data, placeInProgram } from "./data.js";
+import { diagnosticBox } from "./diagnostic.js";
 import { button, byId, element, fill } from "./dom.js";
 import { rankCount } from "./mesh.js";
-import { diagnosticBox, drawSource, rowOfDiagnostic } from "./source.js";
-import { causeFrame, startStepper, visitFrame, visitLine } from "./stepper.js";
+import { drawSource, rowOfDiagnostic } from "./source.js";
+import { causeFrame, startStepper, visitFrame, visitLine, visitTrail } from "./stepper.js";
 import { addMemory, addOutputs, addTraffic } from "./tables.js";
 import { addTimeline } from "./timeline.js";
 import { bytesText, counted, secondsText } from "./words.js";
@@ -40,7 +41,9 @@ function drawNotices() {
     const meaning = data.verdict === "inconclusive" && element("p", "", INCONCLUSIVE);
     notices.append(element("div", "diagnostic error", element("p", "", lead, fault.text, " ", link), meaning));
   }
-  notices.append(...data.diagnostics.filter((diagnostic) => !rowOfDiagnostic(diagnostic)).map(diagnosticBox));
+  for (const diagnostic of data.diagnostics) {
+    if (!rowOfDiagnostic(diagnostic)) notices.append(diagnosticBox(diagnostic, visitTrail));
+  }
   const hasValues = data.pictures.length > 0;
   if (!hasValues) fill(byId("hint"), "There are no values: this shows where the pieces would be.");
   if (data.omissions.length > 0) byId("legend").append(element("span", "omissions", data.omissions.join(" ")));
@@ -61,7 +64,7 @@ export function start() {
   followTheme();
   drawHeader();
   document.body.classList.toggle("without-steps", data.frames.length === 0);
-  drawSource(visitLine);
+  drawSource(visitLine, visitTrail);
   drawNotices();
   addTimeline();
   addTraffic();

@@ -1,5 +1,6 @@
 // The program, with its errors in place and the present step marked.
 import { data, placeInProgram } from "./data.js";
+import { diagnosticBox } from "./diagnostic.js";
 import { byId, element, fill, styled } from "./dom.js";
 import { bytesText } from "./words.js";
 
@@ -57,19 +58,6 @@ function paintLine(number) {
   }
 }
 
-/** @param {import("./data.js").Diagnostic} diagnostic */
-export function diagnosticBox({ severity, code, place, message, why, help }) {
-  const elsewhere = data.places[place]?.file ? data.places[place] : undefined;
-  return element(
-    "div",
-    `diagnostic ${severity}`,
-    element("p", "", element("strong", "", `${severity}[${code}]: `), message),
-    elsewhere && element("p", "", `in ${elsewhere.file}: `, element("code", "", elsewhere.text)),
-    why && element("p", "", why),
-    help && element("p", "", element("strong", "", "help: "), help),
-  );
-}
-
 /**
  * The row of the line that a diagnostic stands under: its own, or that of a cause in the program.
  * @param {import("./data.js").Diagnostic} diagnostic
@@ -79,8 +67,11 @@ export function rowOfDiagnostic({ place, causes }) {
   return first && sourceLines.get(first.from[0])?.row;
 }
 
-/** @param {(line: number) => void} visitLine */
-export function drawSource(visitLine) {
+/**
+ * @param {(line: number) => void} visitLine
+ * @param {(place: number) => void} visitTrail
+ */
+export function drawSource(visitLine, visitTrail) {
   const reached = new Set(data.frames.map((frame) => placeInProgram(frame.place)?.from[0]));
   const source = byId("source");
   let previous = 0;
@@ -103,7 +94,7 @@ export function drawSource(visitLine) {
   }
   for (const diagnostic of data.diagnostics) {
     faultMarks.push(...markAt(diagnostic.place, `at-${diagnostic.severity}`));
-    rowOfDiagnostic(diagnostic)?.append(diagnosticBox(diagnostic));
+    rowOfDiagnostic(diagnostic)?.append(diagnosticBox(diagnostic, visitTrail));
     for (const { place, text } of diagnostic.causes) {
       faultMarks.push(...markAt(place, "at-cause"));
       const excerpt = (data.places[place]?.text.length ?? 0) <= 40 && data.places[place]?.text;
@@ -133,8 +124,13 @@ export function markFrame(frame) {
   for (const { place } of [...earlier, ...stepMarks]) {
     for (const number of sourceLines.keys()) if (number >= place.from[0] && number <= place.to[0]) paintLine(number);
   }
+  markLine(stepMarks[0]?.place.from[0]);
+}
+
+/** @param {number | undefined} number */
+export function markLine(number) {
   byId("source").querySelector(".current")?.classList.remove("current");
-  const row = sourceLines.get(stepMarks[0]?.place.from[0])?.row;
+  const row = sourceLines.get(number ?? 0)?.row;
   row?.firstElementChild?.classList.add("current");
   scrollSourceTo(row);
 }

@@ -2,7 +2,7 @@
 import { data, errorOf, outputOf, placeInProgram } from "./data.js";
 import { byId, element, fill, keepDrawn } from "./dom.js";
 import { drawFrame, phaseOf } from "./frame.js";
-import { markFrame } from "./source.js";
+import { markFrame, markLine } from "./source.js";
 
 /** @typedef {import("./data.js").Frame} Frame */
 
@@ -80,6 +80,20 @@ export function visitPlace(place, backward) {
     frames.find((frame) => frame.place === place) ??
     frames.find((frame) => placeInProgram(frame.place)?.from[0] === line);
   if (found) visitFrame(data.frames.indexOf(found));
+}
+
+/**
+ * Of the frames of a trail's entry, the last one up to the cause, since a loop has one for each iteration.
+ * @param {number} place
+ */
+export function visitTrail(place) {
+  const line = placeInProgram(place)?.from[0];
+  const indices = data.frames.flatMap((frame, index) => (placeInProgram(frame.place)?.from[0] === line ? [index] : []));
+  const exact = indices.filter((index) => [data.frames[index].place, data.frames[index].step].includes(place));
+  const choices = exact.length > 0 ? exact : indices;
+  const cause = causeFrame();
+  goTo(choices.filter((index) => index <= cause).pop() ?? choices[0] ?? -1);
+  markLine(line);
 }
 
 /** @param {number} index */
