@@ -71,7 +71,9 @@ Cell result_cell(const Comparison& output) {
     return {reason.empty() ? "ok" : fmt::format("ok: {}", reason), Ink::kGreen};
   }
   if (output.is_inconclusive) return {"INCONCLUSIVE", Ink::kYellow};
-  return {output.ratio ? fmt::format("MISMATCH: {:.6g} times what it should be", *output.ratio) : "MISMATCH",
+  return {output.ratio && !output.is_ratio_trivial
+              ? fmt::format("MISMATCH: {:.6g} times what it should be", *output.ratio)
+              : "MISMATCH",
           Ink::kRed};
 }
 

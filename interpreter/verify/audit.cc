@@ -23,9 +23,12 @@ constexpr const char* kOrderOrMachineHelp =
     "come near their type's limit, scale them down or use a wider type. If not, suspect the hardware, a library or "
     "spmdrun itself, and try another back end";
 
-std::string name_of_step(const Instruction& instruction) {
-  if (const auto* collective = std::get_if<op::Collective>(&instruction.op))
-    return std::string(name_of(collective->kind));
+// For a bucket, it also names the tensor that `result` is.
+std::string name_of_step(const Instruction& instruction, size_t result) {
+  if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
+    const std::string kind(name_of(collective->kind));
+    return collective->labels.size() > 1 ? fmt::format("the {} of {}", kind, collective->labels.at(result)) : kind;
+  }
   const auto* map = std::get_if<op::Elementwise>(&instruction.op);
   if (map != nullptr && map->formula != ElementwiseOp::kCopy) return fmt::format("`{}`", name_of(map->formula));
   if (std::holds_alternative<op::Input>(instruction.op)) return "this input";
@@ -299,7 +302,8 @@ class Auditor : public ReplayObserver {
     if (const std::optional<BoundViolation> violation = find_violation(graph_, instruction, operands, results)) {
       report_miscomputed(
           instruction.results[violation->result],
-          fmt::format("the machine got {} wrong{} is {} where its operands give {}", name_of_step(instruction),
+          fmt::format("the machine got {} wrong{} is {} where its operands give {}",
+                      name_of_step(instruction, violation->result),
                       place_text(instruction, violation->result, {violation->rank, violation->element}),
                       number_text(violation->got, violation->exact), number_text(violation->exact, violation->got)),
           graph_.location(instruction).span, kMachineHelp, iterations_at(instruction));
@@ -335,6 +339,7 @@ class Auditor : public ReplayObserver {
     return evaluator_.cursor().iterations(instruction);
   }
 
+  // It ends in the subject of a clause, such as "on rank 0, element [2]", which the caller completes.
   std::string place_text(const Instruction& instruction, size_t result, ElementIndex where) const {
     const Shape shape = graph_.layout(instruction.results[result]).local_shape(where.rank);
     return fmt::format("{}{}: on rank {}, {}", graph_.location(instruction).backward ? ", in the backward pass" : "",
@@ -382,7 +387,9 @@ class Auditor : public ReplayObserver {
     }
     const Span span = nan ? source_of_nan(instruction, operands) : graph_.location(instruction).span;
     const auto says = [&](std::string_view what, ElementIndex where) {
-      return fmt::format("{} {}{}", name_of_step(instruction), what, place_text(instruction, result, where));
+      const double element = (*got[where.rank])[where.element].real;
+      return fmt::format("{} {}{} is {}", name_of_step(instruction, result), what,
+                         place_text(instruction, result, where), number_text(element, element));
     };
     const FaultPtr infinity = made_infinite_.of(value);
     if (!nan) made_nan_.clear(value);
@@ -400,7 +407,8 @@ class Auditor : public ReplayObserver {
     if (infinite && !made_infinite_.of(value) && map != nullptr && info_of(map->formula).has(ElementwiseInfo::kPole)) {
       made_infinite_.start(
           value, {{ErrorCode::kNotFinite, says("makes an infinity that exact arithmetic does not", *infinite), span,
-                   "an operand was rounded to zero: add a small constant, or use a wider type"},
+                   "look for an operand that rounding has made zero; a wider type, or a small constant added to it, "
+                   "may keep it from zero"},
                   iterations_at(instruction)});
     }
     if ((!nan && !infinite) || overflowed_.of(value)) return;
@@ -411,11 +419,12 @@ class Auditor : public ReplayObserver {
       // A weighted mean of finite values cannot overflow, so only the scores can have.
       const bool is_in_scores = std::holds_alternative<op::Attention>(instruction.op);
       const std::string what = fmt::format("overflows {}{}", name_of(dtype), is_in_scores ? " in its scores" : "");
-      overflowed_.start(
-          value, {{ErrorCode::kOverflow, fmt::format("{} should be {:.6g}", says(what, *where), exact_at(*where)),
-                   is_in_scores ? span_of_scores(instruction) : span,
-                   "scale the values down, or cast them to a wider type first"},
-                  iterations_at(instruction)});
+      overflowed_.start(value, {{ErrorCode::kOverflow,
+                                 fmt::format("{} where it should be {:.6g}", says(what, *where), exact_at(*where)),
+                                 is_in_scores ? span_of_scores(instruction) : span,
+                                 dtype == DType::kF64 ? "scale the values down"
+                                                      : "scale the values down, or cast them to a wider type first"},
+                                iterations_at(instruction)});
     }
   }
 

@@ -29,8 +29,9 @@ struct Comparison {
   Criterion passed_by = Criterion::kNone;
   double rel_error = 0;  // of the worst replica; NaN if the value has one, or the shapes differ
   double tolerance = 0;
-  std::optional<double> ratio;  // where got = ratio * want, and it is not 1
-  std::string detail;           // of a failure: the ranks, the worst element and any pattern
+  std::optional<double> ratio;    // where got = ratio * want, and it is not 1
+  std::string detail;             // of a failure: the ranks, the worst element and any pattern
+  bool is_ratio_trivial = false;  // it says nothing, as between two numbers, so only the JSON report has it
 };
 
 struct Cause {

@@ -91,8 +91,7 @@ Response response_to_scaling(Context& context, const F64Result& f64, const std::
 }
 
 Fault explained(Fault fault) {
-  fault.diagnostic.why =
-      "the outputs do not show it, because a later step, such as a clip, undoes the gradient's scale";
+  fault.diagnostic.why = "the outputs do not show it; a later step, such as a clip, can undo a gradient's scale";
   if (fault.diagnostic.help.empty())
     fault.diagnostic.help = "check how the gradient is reduced, and the grad= of each collective that it crosses";
   return fault;

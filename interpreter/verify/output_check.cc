@@ -126,7 +126,7 @@ class OutputChecker {
     if (!found) found = disagreement(target.got, bounded.want, {});
     const Description description =
         found ? describe(*found, target.got, bounded.want, context_.graph(), output.value) : Description();
-    result.comparison.ratio = constant_ratio(target.f64.as_expected, bounded.want);
+    report_ratio(target.f64.as_expected, bounded.want, result.comparison);
     result.comparison.detail = description.text;
     const FaultPtr& cause = target.f64.cause;
     if (!std::isnan(bounded.error)) {
@@ -156,7 +156,7 @@ class OutputChecker {
            comparison);
 
     if ((result.fault = fault_in_run(target, target.want()))) {
-      if (target.audited.miscomputed) comparison.ratio = constant_ratio(target.got, target.want());
+      if (target.audited.miscomputed) report_ratio(target.got, target.want(), comparison);
       return result;
     }
     if ((result.fault = fault_in_f64(target, comparison)) || (result.fault = finite_overflow(target))) return result;
@@ -237,10 +237,16 @@ class OutputChecker {
           "value of its own, state them with `pieces` under `expect`"}});
   }
 
+  void report_ratio(const Comparand& got, const Comparand& want, Comparison& comparison) const {
+    comparison.ratio = constant_ratio(got, want);
+    comparison.is_ratio_trivial = !is_meaningful_factor(comparison.ratio, want, context_.graph().mesh);
+  }
+
   // Describes a difference in f64. If the run's own error and tolerance would not show it, those in f64 replace them.
   Description report_difference(const Target& target, const Match& match, Comparison& comparison) {
     Description description = describe(match.elements, match.got, match.want, context_.graph(), target.output.value);
     comparison.ratio = description.ratio;
+    comparison.is_ratio_trivial = !is_meaningful_factor(description.ratio, match.want, context_.graph().mesh);
     comparison.detail = description.text;
     if (comparison.rel_error <= comparison.tolerance) {
       const double size = norm(match.want);

@@ -1,9 +1,11 @@
 #include "interpreter/verify/compare/pattern.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <map>
 
 #include "support/diagnostic.h"
 
@@ -11,16 +13,45 @@ namespace spmdrun::verification {
 namespace {
 
 constexpr size_t kMaxRanksNamed = 8;
-constexpr int kMaxBlocks = 64;  // matching blocks takes quadratic time
+constexpr int kMaxBlocks = 64;       // matching blocks takes quadratic time
+constexpr size_t kMaxAxisSets = 15;  // all those of four axes
 
+// "rank 2", "ranks 0 and 1" or "every rank".
 std::string ranks_text(std::vector<int> ranks, const Mesh& mesh) {
-  if (mesh.ranks() > 1 && std::ssize(ranks) == mesh.ranks()) return "on every rank";
-  if (ranks.size() == 1) return fmt::format("on rank {}{}", ranks[0], mesh.ranks() > 1 ? " alone" : "");
+  if (mesh.ranks() > 1 && std::ssize(ranks) == mesh.ranks()) return "every rank";
+  if (ranks.size() == 1) return fmt::format("rank {}", ranks[0]);
   std::ranges::sort(ranks);
   std::vector<std::string> words;
   for (size_t i = 0; i < std::min(ranks.size(), kMaxRanksNamed); ++i) words.push_back(std::to_string(ranks[i]));
   if (ranks.size() > kMaxRanksNamed) words.push_back(fmt::format("{} more", ranks.size() - kMaxRanksNamed));
-  return "on ranks " + join_words(words, "and");
+  return "ranks " + join_words(words, "and");
+}
+
+Shape index_of_element(int64_t element, const Shape& shape) {
+  Shape index(shape.size());
+  for (size_t d = shape.size(); d-- > 0; element /= shape[d]) index[d] = element % shape[d];
+  return index;
+}
+
+// The ranks that hold the worst element. Unless the replicas are alike, only the worst one is known to have its value.
+std::vector<int> ranks_with_worst_element(const Disagreement& found, const Comparand& got, const Layout& layout,
+                                          bool are_alike) {
+  const Shape index = index_of_element(found.element, got.replicas[found.replica].shape);
+  const auto is_held_by = [&](int rank) {
+    const Box box = layout.box(rank);
+    for (size_t d = 0; d < index.size(); ++d) {
+      if (index[d] < box.offset[d] || index[d] >= box.offset[d] + box.size[d]) return false;
+    }
+    return true;
+  };
+  std::vector<int> ranks;
+  for (size_t r = 0; r < got.replicas.size(); ++r) {
+    if (r != found.replica && (!are_alike || found.off[r].empty() || !found.off[r][found.element])) continue;
+    for (const int rank : got.replicas[r].ranks) {
+      if (got.replicas[r].ranks.size() == 1 || is_held_by(rank)) ranks.push_back(rank);
+    }
+  }
+  return ranks;
 }
 
 std::vector<int> ranks_that_are_off(const Disagreement& found, const Comparand& got, const Layout& layout) {
@@ -125,35 +156,61 @@ std::string name_of_ratio(double ratio, const Mesh& mesh) {
   return "";
 }
 
-// The mean of the replicas, times `factor`.
-Cells scaled_mean(const Comparand& got, double factor) {
-  const std::vector<Replica>& replicas = got.replicas;
-  Cells mean(replicas[0].cells->size(), eval::Cell{.real = 0});
-  for (size_t first = 0, end = 0; first < replicas.size(); first = end) {
-    while (end < replicas.size() && replicas[end].cells == replicas[first].cells) ++end;
-    const double weight = factor * static_cast<double>(end - first) / static_cast<double>(replicas.size());
-    for (size_t i = 0; i < mean.size(); ++i) mean[i].real += weight * real_of((*replicas[first].cells)[i], got.is_real);
+// The sum of some replicas, times `factor`.
+Cells scaled_sum(const std::vector<const Replica*>& terms, bool is_real, double factor) {
+  Cells sum(terms[0]->cells->size(), eval::Cell{.real = 0});
+  for (size_t first = 0, end = 0; first < terms.size(); first = end) {
+    while (end < terms.size() && terms[end]->cells == terms[first]->cells) ++end;
+    const double weight = factor * static_cast<double>(end - first);
+    for (size_t i = 0; i < sum.size(); ++i) sum[i].real += weight * real_of((*terms[first]->cells)[i], is_real);
   }
-  return mean;
+  return sum;
 }
 
-// Replicas that differ are most often terms that were never reduced.
+// Whether `factor` times the sum of the replicas over `axes` is the wanted value, in every group.
+bool sums_to(const Comparand& got, const Comparand& want, const Mesh& mesh, AxisSet axes, double factor) {
+  std::map<int, std::vector<const Replica*>> groups;
+  for (const Replica& replica : got.replicas) groups[mesh.member(replica.ranks[0], axes, 0)].push_back(&replica);
+  return std::ranges::all_of(groups, [&](const auto& group) {
+    return nearly_equal(scaled_sum(group.second, got.is_real, factor), true, *want.at(0).cells, want.is_real);
+  });
+}
+
+// Replicas that differ are most often terms that were never reduced. An axis along which the value is sharded is never
+// named, since a reduction there would add up different blocks.
 std::string help_for_replicas(const Comparand& got, const Comparand& want, const Layout& layout, const Mesh& mesh) {
-  const AxisSet varying = layout.axes_where(Placement::kVarying);
-  const Replica& wanted = want.at(0);
-  const auto is_like_wanted = [&](const Replica& replica) { return same_shape(replica, wanted); };
-  if (varying != 0 && std::ranges::all_of(got.replicas, is_like_wanted)) {
-    std::vector<std::string> axes;
-    for (const int axis : axes_in(varying)) axes.push_back(mesh.name(axis));
-    const std::string over = mesh.axis_count() == 1 ? "" : " over " + join_words(axes, "and");
-    if (nearly_equal(scaled_mean(got, 1), true, *wanted.cells, want.is_real)) {
-      return fmt::format("the ranks' average is the right value: all_reduce it{} with op=avg", over);
-    }
-    if (nearly_equal(scaled_mean(got, mesh.group_size(varying)), true, *wanted.cells, want.is_real)) {
-      return fmt::format("the ranks' sum is the right value: all_reduce it{}", over);
-    }
+  AxisSet whole = 0;
+  for (const int axis : axes_in(layout.axes_where(Placement::kVarying) | layout.axes_where(Placement::kReplicated))) {
+    if (mesh.size(axis) > 1) whole |= only_axis(axis);
+  }
+  std::vector<AxisSet> subsets;
+  for (AxisSet axes = whole; axes != 0; axes = (axes - 1) & whole) subsets.push_back(axes);
+  std::ranges::stable_sort(subsets, {}, [](AxisSet axes) { return std::popcount(axes); });
+  subsets.resize(std::min(subsets.size(), kMaxAxisSets));
+  for (const AxisSet axes : subsets) {
+    std::vector<std::string> names;
+    for (const int axis : axes_in(axes)) names.push_back(mesh.name(axis));
+    const std::string over = mesh.axis_count() == 1 ? "" : " over " + join_words(names, "and");
+    if (sums_to(got, want, mesh, axes, 1.0 / mesh.group_size(axes)))
+      return fmt::format("the ranks' average{} is the right value: look for a missing all_reduce with op=avg", over);
+    if (sums_to(got, want, mesh, axes, 1))
+      return fmt::format("the ranks' sum{} is the right value: look for a missing all_reduce", over);
   }
   return "look for a collective that is missing, or that acts on too few axes";
+}
+
+// Whether it has finite elements of two sizes, both large enough to count in the fit of a factor.
+bool has_two_magnitudes(const Comparand& side) {
+  constexpr double kApart = 100 * kPatternTolerance;
+  double largest = 0;
+  all_elements(side, [&](double value) {
+    if (std::isfinite(value)) largest = std::max(largest, std::fabs(value));
+    return true;
+  });
+  return !all_elements(side, [&](double value) {
+    const double size = std::fabs(value);
+    return !(size > kApart * largest && size < (1 - kApart) * largest);
+  });
 }
 
 // A varying value that is short along one dimension is most often a block with no `assume`.
@@ -180,6 +237,10 @@ bool is_mesh_factor(std::optional<double> ratio, const Mesh& mesh) {
   return ratio && !name_of_ratio(*ratio, mesh).empty();
 }
 
+bool is_meaningful_factor(std::optional<double> ratio, const Comparand& want, const Mesh& mesh) {
+  return ratio && *ratio != 0 && (is_mesh_factor(ratio, mesh) || has_two_magnitudes(want));
+}
+
 Description describe_factor(double ratio, const Mesh& mesh) {
   Description description{fmt::format("it is off by a constant factor, {}", number_text(ratio, 1))};
   const std::string name = name_of_ratio(ratio, mesh);
@@ -196,7 +257,7 @@ std::optional<double> rough_mesh_factor(const Comparand& got, const Comparand& w
   for (const auto& [size, name] : named_sizes(mesh)) {
     for (const double factor : {1.0 * size, 1.0 / size}) {
       Comparand scaled = first_replica(want);
-      scaled.replicas[0].cells = eval::share(scaled_mean(scaled, factor));  // the mean of one replica is itself
+      scaled.replicas[0].cells = eval::share(scaled_sum({&want.at(0)}, want.is_real, factor));
       if (distance(got, scaled).finite < kMaxError * norm(scaled)) return factor;
     }
   }
@@ -254,40 +315,46 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
   const double a = real_of(got_cell, got.is_real);
   const double b = real_of(want_cell, want.is_real);
   const std::vector<bool>& off = found.off[found.replica];
+  const std::optional<int> other = rank_of_another_replica(got);
+  const std::vector<int> holders = ranks_with_worst_element(found, got, layout, !got.by_piece && !other);
+  const std::vector<int> wrong = ranks_that_are_off(found, got, layout);
   Description description;
-  description.text = fmt::format("{}, {} is {}", ranks_text(ranks_that_are_off(found, got, layout), graph.mesh),
-                                 element_text(found.element, worst.shape),
-                                 got.is_real ? number_text(a, b) : std::to_string(got_cell.integer));
+  description.text = fmt::format(
+      "on {}{}, {} is {}", ranks_text(holders, graph.mesh), wrong.size() == 1 && graph.mesh.ranks() > 1 ? " alone" : "",
+      element_text(found.element, worst.shape), got.is_real ? number_text(a, b) : std::to_string(got_cell.integer));
   if (!std::isnan(a) || !std::isnan(b)) {
     description.text += " where it should be " + (want.is_real ? number_text(b, a) : std::to_string(want_cell.integer));
   }
-  if (off.size() > 1) {
-    description.text += fmt::format(" (elements off: {} of {})", std::ranges::count(off, true), off.size());
+  std::vector<std::string> counts;
+  if (off.size() > 1)
+    counts.push_back(fmt::format("elements off: {} of {}", std::ranges::count(off, true), off.size()));
+  if (std::ssize(wrong) == graph.mesh.ranks() && wrong.size() > holders.size()) {
+    counts.emplace_back("no rank is right");
+  } else if (wrong.size() > holders.size()) {
+    counts.push_back(ranks_text(wrong, graph.mesh) + " are wrong");
   }
+  if (!counts.empty()) description.text += fmt::format(" ({})", fmt::join(counts, "; "));
   if (!std::isfinite(a) || !std::isfinite(b)) return description;
 
   description.ratio = constant_ratio(got, want);
-  // Any one number is a multiple of any other, so for a single element only a mesh factor means anything.
-  if (description.ratio && (off.size() != 1 || is_mesh_factor(description.ratio, graph.mesh))) {
+  if (description.ratio && is_meaningful_factor(description.ratio, want, graph.mesh)) {
     const Description factor = describe_factor(*description.ratio, graph.mesh);
     description.text += "; " + factor.text;
     description.help = factor.help;
+  } else if (off.size() > 1 && is_zero(got)) {
+    description.text += "; all of it is zero";
   } else if (const std::string order = reordering_text(got, want, found.replica, graph.mesh); !order.empty()) {
     description.text += "; " + order;
     description.help = "check the direction of each shift, and the order of the axes in each gather";
-  } else if (const std::optional<int> other = rank_of_another_replica(got)) {
-    description.text += fmt::format("; that is in rank {}'s copy, and the replicas on ranks {} and {} differ",
-                                    worst.ranks[0], got.replicas[0].ranks[0], *other);
+  } else if (other) {
+    description.text += fmt::format("; the replicas on ranks {} and {} differ", got.replicas[0].ranks[0], *other);
     description.help = help_for_replicas(got, want, layout, graph.mesh);
   }
   return description;
 }
 
 std::string element_text(int64_t element, const Shape& shape) {
-  if (shape.empty()) return "the value";
-  Shape index(shape.size());
-  for (size_t d = shape.size(); d-- > 0; element /= shape[d]) index[d] = element % shape[d];
-  return "element " + to_string(index);
+  return shape.empty() ? "the value" : "element " + to_string(index_of_element(element, shape));
 }
 
 std::string number_text(double value, double other) {

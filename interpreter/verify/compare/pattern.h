@@ -29,6 +29,9 @@ std::string describe_replicas(const Disagreement& found, const Comparand& got);
 
 // Whether it is the size of an axis or of the mesh, its square, or the reciprocal of one of those.
 bool is_mesh_factor(std::optional<double> ratio, const Mesh& mesh);
+// Any number is a multiple of any other, and so is a tensor whose nonzero elements have one size. There only a mesh
+// factor says something.
+bool is_meaningful_factor(std::optional<double> ratio, const Comparand& want, const Mesh& mesh);
 Description describe_factor(double ratio, const Mesh& mesh);
 // The size of an axis or of the mesh, or its reciprocal, if `got` is within 10% of `want` times that.
 std::optional<double> rough_mesh_factor(const Comparand& got, const Comparand& want, const Mesh& mesh);

@@ -25,6 +25,7 @@ load("//tools/build:cc.bzl", "unity_test")
                 "integer_test.cc",
                 "large_run_test.cc",
                 "loss_scaler_test.cc",
+                "message_test.cc",
                 "near_tie_test.cc",
                 "non_finite_test.cc",
                 "replay_test.cc",

@@ -83,7 +83,7 @@ const std::vector<CauseCase> kCauseCases = {
       - b: sqrt(a)
       - y: b * 2)",
      2,
-     {"`sqrt` makes the first NaN"}},
+     {"`sqrt` makes the first NaN", "] is NaN"}},
     {R"(
       - y: all_gather(x, axis=dp, dim=1))",
      1,
@@ -125,8 +125,9 @@ TEST_CASE("the remedy for a varying value names the step that is missing") {
   const auto help_for = [](const std::string& expression) {
     return run_steps("\n      - y: " + expression).diagnostics.at(0).help;
   };
-  CHECK(help_for("sum(x, dim=0)") == "the ranks' sum is the right value: all_reduce it over dp");
-  CHECK(help_for("mean(x * x)") == "the ranks' average is the right value: all_reduce it over dp with op=avg");
+  CHECK(help_for("sum(x, dim=0)") == "the ranks' sum over dp is the right value: look for a missing all_reduce");
+  CHECK(help_for("mean(x * x)") ==
+        "the ranks' average over dp is the right value: look for a missing all_reduce with op=avg");
   CHECK(help_for("max(x, dim=0)").starts_with("look for a collective that is missing"));
   CHECK(help_for("tanh(x)").ends_with("claim sharded(0) with `assume`"));
   CHECK(help_for("transpose(x)").ends_with("claim sharded(1) with `assume`"));
