@@ -53,6 +53,7 @@ unity_library(
         "//interpreter/frontend/sema:checked_program",
         "//interpreter/io",
         "//interpreter/runtime:replay",
+        "//interpreter/verify/cause",
         "//tools/build:fmt",
     ],
 )

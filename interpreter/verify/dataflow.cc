@@ -100,26 +100,13 @@ void FaultTracker::flow_as_written(const Instruction& instruction) {
 
 void FaultTracker::flow(const Instruction& instruction) {
   if (started_ == 0) return;
-  std::vector<FaultPtr> given;
-  given.reserve(instruction.operands.size());
-  for (const ValueId operand : instruction.operands) given.push_back(faults_[operand]);
-  const auto pass_on = [&](const std::vector<ValueId>& values, size_t first) {
-    for (size_t i = 0; i < given.size(); ++i) faults_[values[first + i]] = given[i];
-  };
-  if (std::holds_alternative<op::For>(instruction.op)) {
-    pass_on(instruction.results, 1);
-  } else if (std::holds_alternative<op::Yield>(instruction.op)) {
-    pass_on(graph_.instructions[graph_.body(instruction).begin].results, 1);
-    pass_on(instruction.results, 0);
-  } else if (traits_of(instruction.op).has(OpTraits::kPairsUp)) {
-    pass_on(instruction.results, 0);
-  } else {
+  propagate(graph_, instruction, faults_, [](const std::vector<FaultPtr>& given) {
     FaultPtr earliest;
     for (const FaultPtr& fault : given) {
       if (fault && (!earliest || fault->time < earliest->time)) earliest = fault;
     }
-    for (const ValueId result : instruction.results) faults_[result] = earliest;
-  }
+    return earliest;
+  });
 }
 
 }  // namespace spmdrun::verification

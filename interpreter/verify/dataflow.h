@@ -32,6 +32,29 @@ const Instruction* replaced_product(const Graph& graph, const Instruction& instr
 // If it is such attention or its gradient: the product of q and k, where the scores are rounded or overflow.
 const Instruction* replaced_scores(const Graph& graph, const Instruction& instruction);
 
+// Call it for each executed instruction, to carry what `states` has for its operands on to its results. Where a result
+// comes from several operands, `merge` is given their states.
+template <class State, class Merge>
+void propagate(const Graph& graph, const Instruction& instruction, std::vector<State>& states, const Merge& merge) {
+  std::vector<State> given;
+  given.reserve(instruction.operands.size());
+  for (const ValueId operand : instruction.operands) given.push_back(states[operand]);
+  const auto pass_on = [&](const std::vector<ValueId>& values, size_t first) {
+    for (size_t i = 0; i < given.size(); ++i) states[values[first + i]] = given[i];
+  };
+  if (std::holds_alternative<op::For>(instruction.op)) {
+    pass_on(instruction.results, 1);
+  } else if (std::holds_alternative<op::Yield>(instruction.op)) {
+    pass_on(graph.instructions[graph.body(instruction).begin].results, 1);
+    pass_on(instruction.results, 0);
+  } else if (traits_of(instruction.op).has(OpTraits::kPairsUp)) {
+    pass_on(instruction.results, 0);
+  } else {
+    const State merged = merge(given);
+    for (const ValueId result : instruction.results) states[result] = merged;
+  }
+}
+
 struct Fault {
   Diagnostic diagnostic;
   std::vector<int64_t> iterations;  // of the repeats around it, outermost first

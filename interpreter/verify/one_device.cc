@@ -67,7 +67,6 @@ class OneDeviceComparator {
     while (!ranks_.exact().done()) {
       const Instruction& instruction = step(ranks_);
       for (FaultTracker* tracker : {&differs_, &diverged_, &unresolved_}) tracker->flow_as_written(instruction);
-      if (is_full_ && !program_.has_own_reference) follow_varying_inputs(instruction);
       const auto* probe = std::get_if<op::Probe>(&instruction.op);
       if (probe == nullptr || ranks_.exact().skips(instruction)) continue;
       if (probe->purpose == op::Probe::kClaim) visit_claim(instruction, claims_[probe->site]);
@@ -176,28 +175,6 @@ class OneDeviceComparator {
     for (FaultTracker* tracker : {&differs_, &diverged_, &unresolved_}) tracker->clear(value);
   }
 
-  // One device takes rank 0's piece of a varying input, so other pieces are wrong until a collective replaces them.
-  void follow_varying_inputs(const Instruction& instruction) {
-    if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
-      const ValueId value = instruction.results[0];
-      if (graph_.mesh.group_size(graph_.layout(value).axes_where(Placement::kVarying)) == 1) return;
-      const InputSource& source = program_.inputs[input->index];
-      const Comparand replicas = ranks_.whole(value);
-      if (!disagreement(replicas, first_replica(replicas), {})) return;
-      differs_.start(value,
-                     {{ErrorCode::kDiffersFromOneDevice,
-                       fmt::format("each rank starts from a {} of its own, and one device from rank 0's", source.name),
-                       source.span,
-                       fmt::format("give all ranks the same one first, with broadcast({}, root=0) in a per_rank block",
-                                   source.name)}});
-    } else if (std::holds_alternative<op::Collective>(instruction.op)) {
-      for (size_t k = 0; k < instruction.operands.size(); ++k) {
-        if (std::holds_alternative<op::Input>(source_of(graph_, instruction.operands[k]).op))
-          differs_.clear(instruction.results[k]);
-      }
-    }
-  }
-
   // A varying value need not be equal. It is still compared if that could clear a fault, or show a divergence in a
   // loop.
   void visit_binding(const Instruction& instruction, const op::Probe& probe) {
@@ -230,7 +207,7 @@ class OneDeviceComparator {
   void note_difference(const Instruction& instruction, const op::Probe& probe, const Match& matched) {
     const ValueId value = instruction.operands[0];
     const auto difference = [&] {
-      return fault_at(instruction, ErrorCode::kDiffersFromOneDevice, probe.name + " leaves one device's value here",
+      return fault_at(instruction, ErrorCode::kDiffersFromOneDevice, probe.name + " differs from one device's",
                       describe_match(instruction, matched));
     };
     if (!is_varying(value) && !differs_.of(value) && !is_meant_to_be_local(value, matched.elements))
@@ -274,7 +251,7 @@ class OneDeviceComparator {
     }
     if (matched.outcome == Match::kUnresolved) return;
     const auto difference = [&](ErrorCode code) {
-      return fault_at(instruction, code, "this gradient differs from one device's",
+      return fault_at(instruction, code, "the gradient differs from one device's",
                       describe_match(instruction, matched));
     };
     gradients_.record_different(value, [&] {
@@ -297,7 +274,7 @@ class OneDeviceComparator {
       return GradientDifference{
           .value = value,
           .fault = fault_at(instruction, ErrorCode::kHiddenFault,
-                            "this gradient differs from one device's by far more than its codec loses",
+                            "the gradient differs from one device's by far more than its codec loses",
                             describe_factor(*factor, graph_.mesh)),
           .is_mesh_factor = true};
     });
@@ -326,8 +303,9 @@ class OneDeviceComparator {
     }
     claim.is_false = true;
     if (!reference) found.help = "look for a collective that is missing, or claim the placement that it really has";
-    const std::string lead = fmt::format("taken as {}, {}", graph_.layout(value).placement_text(graph_.mesh),
-                                         reference ? "this is not one device's value" : "its replicas differ");
+    const std::string lead = fmt::format("taken as {}, `{}` {}", graph_.layout(value).placement_text(graph_.mesh),
+                                         std::get<op::Probe>(instruction.op).name,
+                                         reference ? "is not one device's value" : "has replicas that differ");
     const Fault fault = fault_at(instruction, ErrorCode::kFalseClaim, lead, found);
     // Without a counterpart, an earlier difference from one device does not explain why replicas differ.
     if (!differs_.of(value) || !reference) differs_.start(value, fault);

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "interpreter/verify/blame.h"
 #include "interpreter/verify/context.h"
 #include "interpreter/verify/expectation.h"
 #include "interpreter/verify/output_check.h"
@@ -89,52 +90,32 @@ class Verifier {
     context_.set_overflow_tests(std::move(audit_.overflow_tests));
     f64_ = compare_with_one_device(context_, Pass::kQuick);
     results_ = check_outputs(context_, audit_, f64_);
-    if (const std::optional<Fault> fault = find_fault()) {
-      report_mismatch(*fault);
+    if (const std::optional<Mismatch> mismatch = find_mismatch()) {
+      report_mismatch(*mismatch);
     } else {
       report_lack_of_evidence();
     }
     for (OutputResult& result : results_) findings_.outputs.push_back(std::move(result.comparison));
   }
 
-  std::optional<Fault> find_fault() {
+  std::optional<Mismatch> find_mismatch() {
     std::vector<Requirement> requirements;
-    for (const OutputResult& result : results_) {
-      if (result.fault && !result.comparison.is_inconclusive) return *result.fault;
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const OutputResult& result = results_[i];
+      if (result.fault && !result.comparison.is_inconclusive) return {{*result.fault, i, result.comparison.detail}};
       requirements.push_back(result.requirement);
     }
-    if (audit_.first_miscomputed) return *audit_.first_miscomputed;
-    if (f64_.cause_of_false_claim) return *f64_.cause_of_false_claim;
-    return find_hidden_fault(context_, f64_, requirements);
+    if (audit_.first_miscomputed) return {{*audit_.first_miscomputed}};
+    if (f64_.cause_of_false_claim) return {{*f64_.cause_of_false_claim}};
+    const std::optional<Fault> hidden = find_hidden_fault(context_, f64_, requirements);
+    return hidden ? std::optional(Mismatch{*hidden}) : std::nullopt;
   }
 
-  // A difference from one device that fits no pattern may be what the algorithm is meant to give.
-  void add_general_help(Diagnostic& error) const {
-    const bool is_claim = error.code == ErrorCode::kFalseClaim;
-    if (!error.help.empty() || (!is_claim && error.code != ErrorCode::kDiffersFromOneDevice)) return;
-    error.help = is_claim ? "mend the steps that make the value, or claim the placement that it really has"
-                          : "check what each rank computes here";
-    if (program_.has_own_reference) return;
-    if (program_.uses_mesh_size) {
-      error.help +=
-          ". On one device size() is 1, so a count that belongs to the model, such as that of a pipeline's stages, "
-          "needs a literal";
-    }
-    error.help +=
-        ". If the algorithm is meant to depend on the number of ranks, as local SGD does, say what one device should "
-        "compute under a top-level `reference:`";
-  }
-
-  void report_mismatch(Fault fault) {
-    Diagnostic& error = fault.diagnostic;
-    add_general_help(error);
-    findings_.cause = Cause{error.span, error.message, fault.iterations};
-    findings_.diagnostics = {error};
-    for (const Fault& claim : f64_.false_claims) {
-      const bool is_the_cause = error.code == ErrorCode::kFalseClaim && error.span == claim.diagnostic.span &&
-                                fault.iterations == claim.iterations;
-      if (!is_the_cause) add_general_help(findings_.diagnostics.emplace_back(claim.diagnostic));
-    }
+  void report_mismatch(const Mismatch& mismatch) {
+    f64_.outputs.clear();  // frees their tensors for the next evaluation
+    const std::vector<Fault> faults = blame(context_, mismatch, f64_.false_claims);
+    findings_.cause = Cause{faults[0].diagnostic.span, faults[0].diagnostic.message, faults[0].iterations};
+    for (const Fault& fault : faults) findings_.diagnostics.push_back(fault.diagnostic);
   }
 
   // Zeros are equal however they are reduced, so comparing them says nothing about per_rank code. The next three

@@ -186,6 +186,7 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
   Object result = invoke(builder, operation, std::move(arguments),
                          {step_memory_, has_memory ? step_identity(builder.graph, at_.frame, call.site) : ""});
   uses_mesh_size |= operation.name == "size";
+  if (operation.name == "size" || operation.name == "rank") rank_and_size_uses.insert(call.span);
   if (operation.name == "assume") probe_claims(builder, result, call);
   gradient_probes_.follow(builder, operation, operands, result, call.site);
   return factor.axes == 0 ? result : result.with_size_factor(factor);

@@ -48,6 +48,7 @@ class Elaborator {
   Builder builder;
   std::vector<Diagnostic> errors;
   std::map<Span, std::string> name_uses;
+  std::set<Span> rank_and_size_uses;
   bool uses_mesh_size = false;  // a step has used a number that is another on one device
 
   // Binds the inputs and runs the steps. A MustUnroll that escapes asks for another pass.

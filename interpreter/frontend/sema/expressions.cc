@@ -39,7 +39,10 @@ Object Elaborator::look_up(const syntax::Word& name) {
   if (found->kind() == Object::kBroken) throw AlreadyDiagnosed();
   if (param == nullptr) return *found;
   builder.sizes_read |= param->sizes_read;
-  uses_mesh_size |= (param->sizes_read & ~setup_.axes_sizing_inputs) != 0;
+  if ((param->sizes_read & ~setup_.axes_sizing_inputs) != 0) {
+    uses_mesh_size = true;
+    rank_and_size_uses.insert(name.span);
+  }
   charge(std::ssize(found->terms()) / 8, name.span);
   return found->map_terms([&](const ValueRef& number) { return ValueRef(builder, number.known().at(0)); });
 }

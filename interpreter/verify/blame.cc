@@ -1,0 +1,148 @@
+#include "interpreter/verify/blame.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "interpreter/verify/cause/trail.h"
+#include "interpreter/verify/recorder.h"
+
+namespace spmdrun::verification {
+namespace {
+
+// Whether the error is that the ranks compute something else than they should, in exact arithmetic too.
+bool is_about_values(ErrorCode code) {
+  using enum ErrorCode;
+  return code == kDiffersFromOneDevice || code == kFalseClaim || code == kUnmetExpectation || code == kReplicasDiffer ||
+         code == kBeyondRelError;
+}
+
+class Blamer {
+ public:
+  Blamer(Context& context, const Mismatch& mismatch, const std::vector<Fault>& false_claims)
+      : program_(context.program()), mismatch_(mismatch), false_claims_(false_claims) {
+    const ErrorCode code = mismatch.fault.diagnostic.code;
+    // After a lossy codec nothing is related, and that is no mistake.
+    const auto is_codec = [](const Scope& scope) { return scope.kind == Scope::kCodec; };
+    const bool is_lossy = code == ErrorCode::kBeyondRelError && std::ranges::any_of(program_.graph.scopes, is_codec);
+    if (is_about_values(code) && !is_lossy) recorded_ = record_program(context, mismatch.output);
+  }
+
+  std::vector<Fault> run() const {
+    std::optional<cause::Trail> trail = recorded_ ? trail_from(recorded_->output) : std::nullopt;
+    if (!trail && !mismatch_.output && !false_claims_.empty()) trail = trail_from(value_at(false_claims_[0]));
+    if (!trail) trail = trail_from(value_at(mismatch_.fault));
+    std::vector<Fault> faults = {trail ? at_cause(*trail) : mismatch_.fault};
+    for (const Fault& claim : false_claims_) {
+      if (!follows_from(claim, faults[0], trail)) faults.push_back(claim);
+    }
+    for (Fault& fault : faults) add_general_help(fault.diagnostic, &fault == faults.data() ? trail : std::nullopt);
+    return faults;
+  }
+
+ private:
+  const cause::RecordedValue& value(int at) const { return recorded_->recording.values[at]; }
+
+  std::optional<cause::Trail> trail_from(std::optional<int> wrong) const {
+    return wrong ? cause::find_trail(recorded_->recording, *wrong) : std::nullopt;
+  }
+
+  bool is_at(const Fault& fault, int at) const {
+    const ProgramRecording::Point& point = recorded_->points[at];
+    return point.iterations == fault.iterations &&
+           (point.location->span == fault.diagnostic.span || value(at).span == fault.diagnostic.span);
+  }
+
+  // The first value of the fault's step that is wrong.
+  std::optional<int> value_at(const Fault& fault) const {
+    for (int at = 0; recorded_ && at < std::ssize(recorded_->points); ++at) {
+      if (is_at(fault, at) && (value(at).is_misplaced || value(at).relation.kind == cause::Relation::kNone)) return at;
+    }
+    return std::nullopt;
+  }
+
+  bool follows_from(const Fault& claim, const Fault& first, const std::optional<cause::Trail>& trail) const {
+    if (first.diagnostic.span.contains(claim.diagnostic.span) && first.iterations == claim.iterations) return true;
+    const std::optional<cause::Trail> own = trail ? trail_from(value_at(claim)) : std::nullopt;
+    return own && value(own->cause()).span == value(trail->cause()).span;
+  }
+
+  // What shows the mistake: a false claim or a difference at the cause itself, or else the output or a later claim.
+  Fault symptom(const cause::Trail& trail) const {
+    const int at = trail.cause();
+    const bool may_be_claim = trail.kind == cause::Trail::kMisplaced || !mismatch_.output;
+    for (const Fault& claim : false_claims_) {
+      if (may_be_claim && is_at(claim, at)) return claim;
+    }
+    Fault fault = mismatch_.fault;
+    Diagnostic& error = fault.diagnostic;
+    if (error.code != ErrorCode::kFalseClaim && is_at(fault, at)) return fault;
+    const bool is_input = value(at).role == cause::RecordedValue::kInput;
+    const std::string origin =
+        fmt::format("{} `{}`{}", is_input ? "the input" : "the step that makes", value(at).name, value(at).when);
+    if (error.code == ErrorCode::kFalseClaim) error.code = ErrorCode::kDiffersFromOneDevice;
+    if (error.code == ErrorCode::kDiffersFromOneDevice && mismatch_.output) {
+      const Output& output = program_.outputs[*mismatch_.output];
+      const char* other = program_.has_own_reference ? "what `reference` gives" : "one device's";
+      const bool is_the_output = value(at).name == output.name && value(at).span == value(trail.path.back()).span &&
+                                 value(at).when == value(trail.path.back()).when;
+      error.message = fmt::format("{} differs from {}{}: {}", output.name, other,
+                                  is_the_output ? "" : ", starting from " + origin, mismatch_.detail);
+    } else {
+      if (!mismatch_.output && !false_claims_.empty()) error.message = false_claims_[0].diagnostic.message;
+      error.message += "; the difference starts from " + origin;
+    }
+    return fault;
+  }
+
+  Fault at_cause(const cause::Trail& trail) const {
+    Fault fault = symptom(trail);
+    const ProgramRecording::Point& point = recorded_->points[trail.cause()];
+    cause::Explanation explanation = cause::explain(recorded_->recording, trail);
+    Diagnostic& error = fault.diagnostic;
+    if (error.code != ErrorCode::kFalseClaim) error.span = value(trail.cause()).span;
+    fault.iterations = point.iterations;
+    error.help = std::move(explanation.help);
+    error.trail = std::move(explanation.trail);
+    error.causes.insert(error.causes.end(), explanation.suspects.begin(), explanation.suspects.end());
+    const std::vector<CallFrame>& frames = program_.graph.frames;
+    for (int frame = point.location->frame; frame != 0; frame = frames[frame].parent) {
+      if (!frames[frame].is_repeat) error.causes.push_back({frames[frame].span, "in this call", Label::kCallStack});
+    }
+    return fault;
+  }
+
+  void add_general_help(Diagnostic& error, const std::optional<cause::Trail>& trail) const {
+    const bool is_claim = error.code == ErrorCode::kFalseClaim;
+    const bool compares = is_claim || error.code == ErrorCode::kDiffersFromOneDevice;
+    const bool involves_one_device = compares || trail || error.code == ErrorCode::kHiddenFault;
+    if (involves_one_device && !program_.has_own_reference && !program_.rank_and_size_uses.empty())
+      error.message += ". One device ran the program with rank() = 0 and size() = 1";
+    if (!compares) return;
+    // A difference that fits no pattern may be what the algorithm is meant to give.
+    const bool has_pattern = trail ? trail->kind != cause::Trail::kLost : !error.help.empty();
+    if (error.help.empty()) {
+      error.help = is_claim ? "look at the steps that make the value, and at the placement that is claimed"
+                            : "look at what each rank computes here";
+    }
+    if (has_pattern || program_.has_own_reference) return;
+    if (program_.uses_mesh_size)
+      error.help += ". A count that belongs to the model, such as that of a pipeline's stages, needs a literal";
+    error.help +=
+        ". If the algorithm is meant to depend on the number of ranks, as local SGD does, say what one device should "
+        "compute under a top-level `reference:`";
+  }
+
+  const CheckedProgram& program_;
+  const Mismatch& mismatch_;
+  const std::vector<Fault>& false_claims_;
+  std::optional<ProgramRecording> recorded_;
+};
+
+}  // namespace
+
+std::vector<Fault> blame(Context& context, const Mismatch& mismatch, const std::vector<Fault>& false_claims) {
+  return Blamer(context, mismatch, false_claims).run();
+}
+
+}  // namespace spmdrun::verification

@@ -1,0 +1,224 @@
+#include "interpreter/verify/cause/trail.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+namespace spmdrun::cause {
+namespace {
+
+// What a recorded value means to the walk.
+enum class State : uint8_t {
+  kRelated,  // the walk ends here
+  kOpen,     // nothing is known, so the walk goes through it
+  kLost,
+};
+
+class TrailFinder {
+ public:
+  TrailFinder(const Recording& recording, int wrong) : mesh_(recording.mesh), values_(recording.values), wrong_(wrong) {
+    classify();
+    excuse_values_that_lead_to_related_ones();
+  }
+
+  std::optional<Trail> run() {
+    if (states_[wrong_] != State::kLost && !values_[wrong_].is_misplaced) return std::nullopt;
+    const std::optional<int> first = best_candidate();
+    if (!first) return std::nullopt;
+    for (int at = *first; at != kNowhere; at = user_[at]) trail_.path.push_back(at);
+    if (states_[*first] == State::kLost) {
+      skip_packing();
+    } else {
+      trail_.kind = Trail::kMisplaced;
+    }
+    follow_factor();
+    if (trail_.kind == Trail::kMisplaced) follow_misplacement();
+    // A claim that is not the mistake, or a second name, only hands on what an earlier step made.
+    if (trail_.kind != Trail::kMisplaced || cause().role != RecordedValue::kClaim) {
+      while (cause().effects.is_alias() && cause().operands.size() == 1 && !differs_in_kind(cause().operands[0]))
+        step_back(cause().operands[0]);
+    }
+    return trail_;
+  }
+
+ private:
+  static constexpr int kNowhere = -1;
+
+  const RecordedValue& cause() const { return values_[trail_.cause()]; }
+  void step_back(int operand) { trail_.path.insert(trail_.path.begin(), operand); }
+
+  // Then it is one device that has changed the value, in a step that does nothing on the ranks.
+  bool differs_in_kind(int operand) const {
+    const Relation& before = values_[operand].relation;
+    return states_[operand] == State::kRelated && !values_[operand].is_only_on_ranks &&
+           (before.kind != cause().relation.kind || before.factor != cause().relation.factor);
+  }
+
+  // The order within a flat bucket is the program's own affair.
+  bool is_flat_bucket(const RecordedValue& value) const {
+    return value.ndim == 1 && std::ranges::any_of(value.operands, [&](int operand) {
+             const RecordedValue& source = values_[operand];
+             return states_[operand] == State::kRelated &&
+                    (source.ndim > 1 || source.relation.kind == Relation::kRearranged || value.operands.size() > 1);
+           });
+  }
+
+  void classify() {
+    // A ring goes through the blocks one at a time, in steps that one device does not need.
+    std::set<std::string> names_in_rings;
+    for (const RecordedValue& value : values_) {
+      if (value.is_only_on_ranks) names_in_rings.insert(value.name);
+    }
+    std::set<std::pair<Span, std::string>> related_steps;
+    for (const RecordedValue& value : values_) {
+      const Relation::Kind kind = value.relation.kind;
+      const bool is_related = kind >= Relation::kAllBlocks ||
+                              (kind == Relation::kSomeBlocks && names_in_rings.contains(value.name)) ||
+                              (kind == Relation::kRearranged && is_flat_bucket(value));
+      was_related_.push_back(related_steps.contains({value.span, value.name}));
+      // A number that differs between ranks, such as an offset, is meant to.
+      const bool says_nothing = kind == Relation::kUnknown || (value.is_only_on_ranks && !was_related_.back()) ||
+                                (value.role == RecordedValue::kNumber && !value.relation.is_replicated);
+      states_.push_back(is_related ? State::kRelated : says_nothing ? State::kOpen : State::kLost);
+      if (is_related && kind != Relation::kZero) related_steps.emplace(value.span, value.name);
+    }
+  }
+
+  // Right programs have values that relate to nothing, such as a local index or a local loss. A related value that is
+  // made from one shows that it was not lost for good, unless that match may have been chance: an index or a mask
+  // survives a small fault in real numbers, and so does a slice of them.
+  void excuse_values_that_lead_to_related_ones() {
+    std::vector<bool> leads_to_any(values_.size());
+    std::vector<bool> leads_to_real(values_.size());
+    for (size_t at = values_.size(); at-- > 0;) {
+      const RecordedValue& value = values_[at];
+      bool any = leads_to_any[at];
+      bool real = leads_to_real[at];
+      if (states_[at] == State::kRelated) {
+        any = value.relation.kind != Relation::kZero && !value.relation.is_constant && !value.is_only_on_ranks;
+        real = any && value.is_real && value.effects.computes;
+      } else if (value.role != RecordedValue::kInput && !value.is_misplaced && !value.relation.is_replicated &&
+                 (value.is_real ? real : any)) {
+        states_[at] = State::kOpen;
+      }
+      for (const int operand : value.operands) {
+        if (any) leads_to_any[operand] = true;
+        if (real) leads_to_real[operand] = true;
+      }
+    }
+  }
+
+  // Among the wrong values on the way that were made from no other wrong one, the most suspect, and then the first.
+  std::optional<int> best_candidate() {
+    std::vector<bool> is_on_the_way(wrong_ + 1);
+    is_on_the_way[wrong_] = true;
+    user_.assign(wrong_ + 1, kNowhere);
+    for (int at = wrong_; at >= 0; --at) {
+      if (!is_on_the_way[at] || states_[at] == State::kRelated) continue;
+      for (const int operand : values_[at].operands) {
+        is_on_the_way[operand] = true;
+        user_[operand] = at;
+      }
+    }
+    const auto suspicion = [&](int at) {
+      return std::tuple(bool(was_related_[at]), values_[at].relation.is_replicated, !values_[at].uses_rank_or_size);
+    };
+    std::optional<int> best;
+    std::vector<bool> is_tainted(wrong_ + 1);
+    for (int at = 0; at <= wrong_; ++at) {
+      if (!is_on_the_way[at]) continue;
+      const bool inherits = states_[at] != State::kRelated &&
+                            std::ranges::any_of(values_[at].operands, [&](int operand) { return is_tainted[operand]; });
+      is_tainted[at] = inherits || states_[at] == State::kLost || values_[at].is_misplaced;
+      if (is_tainted[at] && !inherits && (!best || suspicion(at) > suspicion(*best))) best = at;
+    }
+    return best;
+  }
+
+  // Elements may be packed in any order for a collective. The step after it has to restore one device's order.
+  void skip_packing() {
+    std::vector<int>& path = trail_.path;
+    const auto end = std::ranges::find_if(path, [&](int at) {
+      return values_[at].relation.kind != Relation::kRearranged || values_[at].effects.computes;
+    });
+    auto unpacking = path.begin();
+    for (auto at = path.begin(); at != end; ++at) {
+      if (at != path.begin() && values_[*at].effects.communicates) unpacking = at + 1 == end ? at : at + 1;
+    }
+    path.erase(path.begin(), unpacking);
+  }
+
+  // Terms whose average is right are what data parallelism starts from, so they are not suspect.
+  bool is_scaled(int at) const {
+    const RecordedValue& value = values_[at];
+    return states_[at] == State::kRelated && value.role != RecordedValue::kNumber && value.relation.factor != 1 &&
+           !is_average(value.relation, mesh_);
+  }
+
+  // Goes back to the step that brought a wrong factor in. One that uses size() may have been meant to take it out.
+  void follow_factor() {
+    if (is_scaled(trail_.cause())) trail_.kind = Trail::kScaled;
+    const auto explains = [&](int operand) {
+      if (!is_scaled(operand)) return false;
+      const Relation& before = values_[operand].relation;
+      const bool is_related = states_[trail_.cause()] == State::kRelated;
+      if (is_related && before.factor == cause().relation.factor) return true;
+      return before.terms == 0 && !cause().uses_rank_or_size && !(is_related && cause().effects.reduces) &&
+             (trail_.kind != Trail::kMisplaced);
+    };
+    while (const std::optional<int> operand = latest_operand(trail_.cause(), explains)) {
+      step_back(*operand);
+      trail_.kind = Trail::kScaled;
+    }
+  }
+
+  // Goes back to a collective that left terms unreduced, or blocks in other places.
+  void follow_misplacement() {
+    const Relation& found = cause().relation;
+    const bool are_terms = found.terms != 0;
+    if (!are_terms && found.kind >= Relation::kPlaced) return;
+    const auto is_alike = [&](int operand) {
+      const Relation& before = values_[operand].relation;
+      return are_terms ? (before.terms & found.terms) != 0 : before.kind == found.kind;
+    };
+    std::vector<int> chain = {trail_.cause()};
+    const auto is_the_step = [&](int at) {
+      return are_terms ? values_[at].effects.reduces && values_[at].role != RecordedValue::kGradient
+                       : values_[at].effects.communicates;
+    };
+    while (!is_the_step(chain.back())) {
+      const std::optional<int> operand = latest_operand(chain.back(), is_alike);
+      if (!operand && are_terms) return;
+      if (!operand) break;
+      chain.push_back(*operand);
+    }
+    trail_.path.insert(trail_.path.begin(), chain.rbegin(), chain.rend() - 1);
+  }
+
+  template <class Test>
+  std::optional<int> latest_operand(int at, const Test& test) const {
+    std::optional<int> latest;
+    for (const int operand : values_[at].operands) {
+      if (test(operand)) latest = std::max(latest.value_or(operand), operand);
+    }
+    return latest;
+  }
+
+  const Mesh& mesh_;
+  const std::vector<RecordedValue>& values_;
+  int wrong_;
+  std::vector<State> states_;
+  std::vector<bool> was_related_;  // the same step gave a related value in an earlier iteration or call
+  std::vector<int> user_;          // the next value on the way to the wrong one
+  Trail trail_;
+};
+
+}  // namespace
+
+bool is_average(const Relation& relation, const Mesh& mesh) {
+  return relation.terms != 0 && relation.op == ReduceOp::kSum && relation.factor == mesh.group_size(relation.terms);
+}
+
+std::optional<Trail> find_trail(const Recording& recording, int wrong) { return TrailFinder(recording, wrong).run(); }
+
+}  // namespace spmdrun::cause

@@ -1,0 +1,351 @@
+#include "interpreter/verify/recorder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/dataflow.h"
+#include "interpreter/verify/expectation.h"
+
+namespace spmdrun::verification {
+namespace {
+
+using cause::LocalTensor;
+using cause::RecordedValue;
+using cause::Relation;
+
+constexpr const char* kRecording = "looking for the cause";
+// Each takes about 400 bytes.
+constexpr size_t kMaxRecordedValues = 250'000;
+// A backward pass depends on every value of the forward one, and lists of them all would take quadratic time.
+constexpr size_t kMaxOperands = 32;
+
+LocalTensor as_reals(const Replica& replica, bool is_real) {
+  if (is_real || !replica.cells) return {replica.shape, replica.cells};
+  Cells cells = *replica.cells;
+  for (Cell& cell : cells) cell.real = static_cast<double>(cell.integer);
+  return {replica.shape, eval::share(std::move(cells))};
+}
+
+LocalTensor one_device_tensor(const eval::Evaluator& evaluator, ValueId value) {
+  const Type& type = evaluator.graph().type(value);
+  return as_reals({{}, type.layout.whole_shape(), evaluator.value(value)[0]}, is_float(type.dtype));
+}
+
+// "0, 6 and 12 on the ranks, and 0 on one device", or "" if all are the same.
+std::string numbers_text(const std::vector<LocalTensor>& ranks, const LocalTensor& one_device) {
+  constexpr size_t kMaxNumbersShown = 4;
+  std::vector<std::string> words;
+  for (const LocalTensor& number : ranks) {
+    std::string word = fmt::format("{:g}", number.cells->front().real);
+    if (std::ranges::find(words, word) != words.end()) continue;
+    words.push_back(words.size() < kMaxNumbersShown ? std::move(word) : "more");
+    if (words.size() > kMaxNumbersShown) break;
+  }
+  const std::string on_one_device = fmt::format("{:g}", one_device.cells->front().real);
+  if (words == std::vector{on_one_device}) return "";
+  return fmt::format("{} on the ranks, and {} on one device", join_words(words, "and"), on_one_device);
+}
+
+// How many times each name is bound, over the whole run.
+std::map<std::string, int64_t> count_bindings(const Graph& graph) {
+  std::map<std::string, int64_t> counts;
+  for (const Instruction& instruction : graph.instructions) {
+    const auto* probe = std::get_if<op::Probe>(&instruction.op);
+    if (probe != nullptr && probe->purpose == op::Probe::kBinding)
+      counts[probe->name] += std::min<int64_t>(graph.executions(instruction), 2);
+  }
+  return counts;
+}
+
+class ProgramRecorder {
+ public:
+  ProgramRecorder(Context& context, const BothObserved& observed)
+      : context_(context),
+        ranks_(context.on_ranks(nullptr, observed.on_ranks)),
+        one_(context.on_one_device(nullptr, observed.on_one_device)) {
+    recorded_.recording.mesh = graph_.mesh;
+    if (!program_.has_own_reference) return;
+    const std::map<std::string, int64_t> in_reference = count_bindings(program_.reference);
+    for (const auto& [name, count] : count_bindings(graph_)) {
+      const auto other = in_reference.find(name);
+      if (count == 1 && other != in_reference.end() && other->second == 1) bound_once_.insert(name);
+    }
+  }
+
+  ProgramRecording run(std::optional<size_t> output) {
+    while (!ranks_.done() && values_.size() < kMaxRecordedValues) {
+      const Instruction& instruction = context_.step(ranks_, kRecording);
+      follow(instruction);
+      if (const auto* input = std::get_if<op::Input>(&instruction.op)) visit_input(instruction, input->index);
+      // A library function is one step to its caller.
+      if (std::holds_alternative<op::Probe>(instruction.op) && !ranks_.skips(instruction) &&
+          graph_.location(instruction).span.source == 0)
+        visit_probe(instruction);
+    }
+    if (output && ranks_.done()) visit_output(context_.output(*output));
+    return std::move(recorded_);
+  }
+
+ private:
+  // The nearest recorded values that a value comes from, and what was done to them since.
+  struct Provenance {
+    std::vector<int> sources;
+    cause::Effects effects;
+  };
+
+  Provenance merge(const std::vector<Provenance>& given) const {
+    Provenance merged;
+    std::vector<int>& sources = merged.sources;
+    for (const auto& [some, effects] : given) {
+      sources.insert(sources.end(), some.begin(), some.end());
+      merged.effects.moves |= effects.moves;
+      merged.effects.computes |= effects.computes;
+      merged.effects.communicates |= effects.communicates;
+      merged.effects.reduces |= effects.reduces;
+    }
+    // The earliest unrelated values are kept, and then the latest of the others.
+    std::ranges::sort(sources, {}, [&](int at) {
+      const bool is_related = values_[at].relation.kind >= Relation::kInterleaved;
+      return std::pair(is_related, is_related ? -at : at);
+    });
+    sources.erase(std::unique(sources.begin(), sources.end()), sources.end());
+    sources.resize(std::min(sources.size(), kMaxOperands));
+    return merged;
+  }
+
+  void follow(const Instruction& instruction) {
+    const Location& location = graph_.location(instruction);
+    if (location.backward && !is_in_backward_pass_) loss_span_ = location.span;
+    is_in_backward_pass_ = location.backward;
+
+    propagate(graph_, instruction, provenance_, [&](const std::vector<Provenance>& given) { return merge(given); });
+    if (const Instruction* product = replaced_product(graph_, instruction))
+      provenance_[instruction.results[0]] = provenance_[product->results[0]];
+    const OpTraits& traits = traits_of(instruction.op);
+    const auto* view = std::get_if<op::View>(&instruction.op);
+    if (traits.kind == OpTraits::kControl || (view != nullptr && view->purpose != op::View::kReshape)) return;
+    const auto* collective = std::get_if<op::Collective>(&instruction.op);
+    const bool moves = collective != nullptr ? !reduces(collective->kind)
+                                             : is_view(instruction.op) || traits.name == op::Concat::kTraits.name;
+    for (const ValueId result : instruction.results) {
+      cause::Effects& effects = provenance_[result].effects;
+      (moves ? effects.moves : effects.computes) = true;
+      effects.communicates |= collective != nullptr;
+      effects.reduces |= collective != nullptr && !moves;
+    }
+  }
+
+  // A small program keeps one device's latest value of each name, for the steps that have no counterpart.
+  const Instruction& step_one_device() {
+    const Instruction& instruction = context_.step(one_, kRecording);
+    const auto* probe = std::get_if<op::Probe>(&instruction.op);
+    if (probe != nullptr && probe->purpose == op::Probe::kBinding && !context_.is_large() && !one_.skips(instruction))
+      latest_on_one_device_[probe->name] = one_device_tensor(one_, instruction.operands[0]);
+    return instruction;
+  }
+
+  void finish_one_device() {
+    while (!one_.done()) step_one_device();
+  }
+
+  std::vector<LocalTensor> rank_tensors(ValueId value) const {
+    const PerRankTensor& pieces = ranks_.value(value);
+    std::vector<LocalTensor> tensors;
+    for (int rank = 0; rank < graph_.mesh.ranks(); ++rank) {
+      const Replica piece{{}, pieces[rank] ? graph_.layout(value).local_shape(rank) : Shape(), pieces[rank]};
+      const bool repeats = rank > 0 && pieces[rank] == pieces[rank - 1];
+      tensors.push_back(repeats ? LocalTensor{piece.shape, tensors.back().cells}
+                                : as_reals(piece, is_float(graph_.type(value).dtype)));
+    }
+    return tensors;
+  }
+
+  bool is_misplaced(ValueId value, const LocalTensor& want) const {
+    const Comparand wholes = wholes_of(ranks_.value(value), graph_, value);
+    return !std::ranges::all_of(wholes.replicas, [&](const Replica& replica) {
+      return cause::are_close(as_reals(replica, wholes.is_real), want);
+    });
+  }
+
+  RecordedValue describe_value(ValueId value, RecordedValue::Role role, std::string name, Span span) const {
+    const Type& type = graph_.type(value);
+    return {.role = type.is_number && role == RecordedValue::kTensor ? RecordedValue::kNumber : role,
+            .name = std::move(name),
+            .span = span,
+            .operands = provenance_[value].sources,
+            .effects = provenance_[value].effects,
+            .ndim = type.layout.ndim(),
+            .is_real = is_float(type.dtype)};
+  }
+
+  int add(ValueId value, RecordedValue recorded, ProgramRecording::Point point) {
+    const int index = static_cast<int>(values_.size());
+    recorded.when = iteration_text(point.iterations);
+    values_.push_back(std::move(recorded));
+    recorded_.points.push_back(std::move(point));
+    provenance_[value] = {{index}};
+    return index;
+  }
+
+  // Both graphs start with the same inputs.
+  void visit_input(const Instruction& instruction, int index) {
+    const ValueId value = instruction.results[0];
+    const InputSource& input = program_.inputs[index];
+    RecordedValue recorded = describe_value(value, RecordedValue::kInput, input.name, input.span);
+    const ValueId reference = step_one_device().results[0];
+    recorded.relation = cause::relate(graph_.mesh, rank_tensors(value), one_device_tensor(one_, reference));
+    recorded.varying = input.layout.axes_where(Placement::kVarying);
+    add(value, std::move(recorded), {&graph_.location(instruction)});
+  }
+
+  // The value that the step which holds the loss gave last, unless that is the step of the `grad` itself.
+  std::optional<int> loss_of(const Location& grad) const {
+    auto step = latest_of_step_.upper_bound({loss_span_.source, loss_span_.begin, UINT32_MAX});
+    if (step == latest_of_step_.begin()) return std::nullopt;
+    --step;
+    return step->first.contains(loss_span_) && step->first != grad.step ? std::optional(step->second) : std::nullopt;
+  }
+
+  // A gradient or a claim that its step goes on to bind is known by that name.
+  bool takes_name(ValueId value, const Location& location, const std::string& name) {
+    const auto& [sources, effects] = provenance_[value];
+    if (sources.size() != 1 || !effects.is_alias() || !unnamed_.contains(sources[0])) return false;
+    if (recorded_.points[sources[0]].location->step != location.step) return false;
+    unnamed_.erase(sources[0]);
+    values_[sources[0]].name = name;
+    values_[sources[0]].span = location.span;
+    latest_of_step_[location.step] = sources[0];
+    return true;
+  }
+
+  void visit_probe(const Instruction& instruction) {
+    const auto& probe = std::get<op::Probe>(instruction.op);
+    const ValueId value = instruction.operands[0];
+    const Location& location = graph_.location(instruction);
+    const bool is_binding = probe.purpose == op::Probe::kBinding;
+    if (is_binding && takes_name(value, location, probe.name)) return;
+    const RecordedValue::Role role = probe.purpose == op::Probe::kClaim ? RecordedValue::kClaim
+                                     : probe.is_source                  ? RecordedValue::kGradient
+                                                                        : RecordedValue::kTensor;
+    RecordedValue recorded = describe_value(value, role, probe.name, location.span);
+    const auto use = program_.rank_and_size_uses.lower_bound({location.step.source, location.step.begin, 0});
+    recorded.uses_rank_or_size = use != program_.rank_and_size_uses.end() && location.step.contains(*use);
+    if (role == RecordedValue::kGradient) {
+      recorded.effects.computes = true;
+      const std::optional<int> loss = loss_of(location);
+      if (loss && std::ranges::find(recorded.operands, *loss) == recorded.operands.end())
+        recorded.operands.push_back(*loss);
+    }
+    if (role == RecordedValue::kClaim) recorded.placement = graph_.layout(value).placement_text(graph_.mesh);
+    compare(instruction, recorded);
+
+    const bool is_unnamed = !is_binding && !recorded.effects.is_alias();
+    const int index = add(value, std::move(recorded), {&location, ranks_.cursor().iterations(instruction)});
+    if (is_unnamed) unnamed_.insert(index);
+    if (is_binding) latest_of_step_[location.step] = index;
+  }
+
+  void compare(const Instruction& probe, RecordedValue& recorded) {
+    const ValueId value = probe.operands[0];
+    if (program_.has_own_reference) finish_one_device();
+    const std::optional<ValueId> reference =
+        program_.has_own_reference ? std::nullopt : finder_.seek(ranks_.cursor().key(probe));
+    const auto latest = latest_on_one_device_.find(recorded.name);
+    recorded.is_only_on_ranks = !reference && !program_.has_own_reference;
+    if (!reference && latest == latest_on_one_device_.end()) return;
+
+    const LocalTensor want = reference ? one_device_tensor(one_, *reference) : latest->second;
+    const std::vector<LocalTensor> tensors = rank_tensors(value);
+    LocalTensor whole;
+    Relation& relation = recorded.relation = cause::relate(graph_.mesh, tensors, want, &whole);
+    if (recorded.role == RecordedValue::kNumber) recorded.numbers = numbers_text(tensors, want);
+    // With a `reference`, a name that is bound several times may stand for several things.
+    const bool is_same_value = reference || bound_once_.contains(recorded.name);
+    if (program_.has_own_reference && !is_same_value && relation.kind == Relation::kNone) relation = {};
+    if (recorded.role == RecordedValue::kClaim && is_same_value && !program_.lossy_values.contains(value))
+      recorded.is_misplaced = is_misplaced(value, want);
+
+    // One device goes on from the ranks' value, so that a long loop cannot magnify rounding into a difference.
+    if (!reference || !whole.cells || relation.factor != 1 || !is_float(program_.reference.type(*reference).dtype) ||
+        recorded.role == RecordedValue::kNumber || ranks_.cursor().iterations(probe).empty())
+      return;
+    one_.replace(*reference, {whole.cells});
+  }
+
+  // The ranks can be traced against one device only if that is right itself.
+  std::optional<LocalTensor> wanted_value(const Output& output) const {
+    const ValueId source = output.reference != kNoValue ? output.reference : output.equals;
+    if (source == kNoValue) return std::nullopt;
+    const LocalTensor on_one_device = one_device_tensor(one_, source);
+    if (output.is_listed || !has_expectation(output)) return on_one_device;
+    if (has_expected_pieces(output)) return std::nullopt;
+    const Comparand expected = has_expected_values(output)
+                                   ? expected_values(output)
+                                   : wholes_of(one_.value(output.equals), program_.reference, output.equals);
+    const Distance off = distance(wholes_of(one_.value(source), program_.reference, source), expected);
+    // An expectation may have been computed in 16 bits.
+    constexpr double kRoughly = 0.02;
+    return relative_error(off, norm(expected)) <= kRoughly ? std::optional(on_one_device) : std::nullopt;
+  }
+
+  void visit_output(const Output& output) {
+    finish_one_device();
+    const std::optional<LocalTensor> want = wanted_value(output);
+    if (!want) return;
+    if (output.rel_error) {
+      const Comparand wanted{.replicas = {{{}, want->shape, want->cells}}};
+      const Distance off = distance(wholes_of(ranks_.value(output.value), graph_, output.value), wanted);
+      if (relative_error(off, norm(wanted)) <= *output.rel_error) return;
+    }
+    const Span step = step_that_binds(graph_, output.value, output.span);
+    RecordedValue recorded = describe_value(output.value, RecordedValue::kOutput, output.name, step);
+    ProgramRecording::Point point = {&graph_.location(graph_.definer(output.value))};
+    if (recorded.effects.is_alias() && recorded.operands.size() == 1) {
+      recorded.span = values_[recorded.operands[0]].span;
+      point = recorded_.points[recorded.operands[0]];
+    }
+    recorded.relation = cause::relate(graph_.mesh, rank_tensors(output.value), *want);
+    recorded.is_misplaced = is_misplaced(output.value, *want);
+    if (recorded.is_misplaced) recorded_.output = add(output.value, std::move(recorded), std::move(point));
+  }
+
+  Context& context_;
+  const CheckedProgram& program_ = context_.program();
+  const Graph& graph_ = context_.graph();
+  eval::Evaluator ranks_;
+  eval::Evaluator one_;
+  eval::ProbeFinder finder_{one_, [this]() -> const Instruction& { return step_one_device(); }};
+  ProgramRecording recorded_;
+  std::vector<RecordedValue>& values_ = recorded_.recording.values;
+  std::vector<Provenance> provenance_ = std::vector<Provenance>(graph_.values.size());
+  std::map<std::string, LocalTensor> latest_on_one_device_;
+  std::set<std::string> bound_once_;  // in `steps` and in `reference`
+  std::map<Span, int> latest_of_step_;
+  std::set<int> unnamed_;
+  bool is_in_backward_pass_ = false;
+  Span loss_span_;  // a backward pass starts at the call that gave its loss
+};
+
+}  // namespace
+
+std::optional<ProgramRecording> record_program(Context& context, std::optional<size_t> output) try {
+  for (const bool with_elided : {true, false}) {
+    const BothObserved observed = all_bindings(context.program(), with_elided);
+    // Putting a value together in several ways takes about as much as a noisy copy does.
+    if (context.try_to_reserve([&] { return bytes_to_compare(context.program(), 1, observed); }))
+      return ProgramRecorder(context, observed).run(output);
+  }
+  return std::nullopt;
+} catch (const Failure& failure) {
+  // The verdict is known by now, and a trail is not worth losing it.
+  if (failure.diagnostics[0].code != ErrorCode::kTimeout) throw;
+  return std::nullopt;
+} catch (const Refusal&) {
+  // A value that was taken over from the ranks has tipped a near-tie, and an index is out of range on one device.
+  return std::nullopt;
+}
+
+}  // namespace spmdrun::verification
