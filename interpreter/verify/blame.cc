@@ -14,24 +14,23 @@ namespace {
 bool is_about_values(ErrorCode code) {
   using enum ErrorCode;
   return code == kDiffersFromOneDevice || code == kFalseClaim || code == kUnmetExpectation || code == kReplicasDiffer ||
-         code == kBeyondRelError;
+         code == kBeyondRelError || code == kHiddenFault;
 }
 
 class Blamer {
  public:
   Blamer(Context& context, const Mismatch& mismatch, const std::vector<Fault>& false_claims)
       : program_(context.program()), mismatch_(mismatch), false_claims_(false_claims) {
-    const ErrorCode code = mismatch.fault.diagnostic.code;
-    // After a lossy codec nothing is related, and that is no mistake.
-    const auto is_codec = [](const Scope& scope) { return scope.kind == Scope::kCodec; };
-    const bool is_lossy = code == ErrorCode::kBeyondRelError && std::ranges::any_of(program_.graph.scopes, is_codec);
-    if (is_about_values(code) && !is_lossy) recorded_ = record_program(context, mismatch.output);
+    if (is_about_values(mismatch.fault.diagnostic.code)) recorded_ = record_program(context, mismatch.output);
   }
 
   std::vector<Fault> run() const {
     std::optional<cause::Trail> trail = recorded_ ? trail_from(recorded_->output) : std::nullopt;
     if (!trail && !mismatch_.output && !false_claims_.empty()) trail = trail_from(value_at(false_claims_[0]));
-    if (!trail) trail = trail_from(value_at(mismatch_.fault));
+    // An output that the recording shows to be right enough owes its error to rounding, or to its expectation.
+    if (!trail && mismatch_.fault.diagnostic.code != ErrorCode::kBeyondRelError &&
+        mismatch_.fault.diagnostic.code != ErrorCode::kUnmetExpectation)
+      trail = trail_from(value_at(mismatch_.fault));
     std::vector<Fault> faults = {trail ? at_cause(*trail) : mismatch_.fault};
     for (const Fault& claim : false_claims_) {
       if (!follows_from(claim, faults[0], trail)) faults.push_back(claim);
@@ -53,10 +52,12 @@ class Blamer {
            (point.location->span == fault.diagnostic.span || value(at).span == fault.diagnostic.span);
   }
 
-  // The first value of the fault's step that is wrong.
+  // The first value at the fault's place that is wrong.
   std::optional<int> value_at(const Fault& fault) const {
     for (int at = 0; recorded_ && at < std::ssize(recorded_->points); ++at) {
-      if (is_at(fault, at) && (value(at).is_misplaced || value(at).relation.kind == cause::Relation::kNone)) return at;
+      const cause::Relation& relation = value(at).relation;
+      const bool differs = relation.kind == cause::Relation::kNone || (relation.factor != 1 && relation.terms == 0);
+      if (is_at(fault, at) && (value(at).is_misplaced || differs)) return at;
     }
     return std::nullopt;
   }
@@ -80,12 +81,13 @@ class Blamer {
     const bool is_input = value(at).role == cause::RecordedValue::kInput;
     const std::string origin =
         fmt::format("{} `{}`{}", is_input ? "the input" : "the step that makes", value(at).name, value(at).when);
+    error.why.clear();
     if (error.code == ErrorCode::kFalseClaim) error.code = ErrorCode::kDiffersFromOneDevice;
     if (error.code == ErrorCode::kDiffersFromOneDevice && mismatch_.output) {
       const Output& output = program_.outputs[*mismatch_.output];
       const char* other = program_.has_own_reference ? "what `reference` gives" : "one device's";
-      const bool is_the_output = value(at).name == output.name && value(at).span == value(trail.path.back()).span &&
-                                 value(at).when == value(trail.path.back()).when;
+      const bool is_the_output =
+          !is_input && value(at).name == output.name && value(at).when == value(trail.path.back()).when;
       error.message = fmt::format("{} differs from {}{}: {}", output.name, other,
                                   is_the_output ? "" : ", starting from " + origin, mismatch_.detail);
     } else {
@@ -120,14 +122,19 @@ class Blamer {
       error.message += ". One device ran the program with rank() = 0 and size() = 1";
     if (!compares) return;
     // A difference that fits no pattern may be what the algorithm is meant to give.
-    const bool has_pattern = trail ? trail->kind != cause::Trail::kLost : !error.help.empty();
+    const auto is_lost = [&](int at) { return value(at).relation.kind == cause::Relation::kNone; };
+    const bool has_pattern = trail
+                                 ? trail->kind == cause::Trail::kScaled || std::ranges::none_of(trail->path, is_lost) ||
+                                       value(trail->cause()).role == cause::RecordedValue::kInput
+                                 : !error.help.empty();
     if (error.help.empty()) {
       error.help = is_claim ? "look at the steps that make the value, and at the placement that is claimed"
                             : "look at what each rank computes here";
     }
     if (has_pattern || program_.has_own_reference) return;
-    if (program_.uses_mesh_size)
-      error.help += ". A count that belongs to the model, such as that of a pipeline's stages, needs a literal";
+    const auto is_only_on_ranks = [&](int at) { return value(at).is_only_on_ranks; };
+    if (program_.uses_mesh_size && (!trail || std::ranges::any_of(trail->path, is_only_on_ranks)))
+      error.help += ". If a count belongs to the model, such as that of a pipeline's stages, it needs a literal";
     error.help +=
         ". If the algorithm is meant to depend on the number of ranks, as local SGD does, say what one device should "
         "compute under a top-level `reference:`";

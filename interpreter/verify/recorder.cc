@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <map>
+#include <set>
 
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/dataflow.h"
@@ -49,15 +51,27 @@ std::string numbers_text(const std::vector<LocalTensor>& ranks, const LocalTenso
   return fmt::format("{} on the ranks, and {} on one device", join_words(words, "and"), on_one_device);
 }
 
+// A library function is one step to its caller.
+bool is_in_library(const Graph& graph, const Instruction& probe) { return graph.location(probe).span.source != 0; }
+
 // How many times each name is bound, over the whole run.
-std::map<std::string, int64_t> count_bindings(const Graph& graph) {
-  std::map<std::string, int64_t> counts;
+std::map<std::string, double> count_bindings(const Graph& graph) {
+  std::map<std::string, double> counts;
   for (const Instruction& instruction : graph.instructions) {
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
     if (probe != nullptr && probe->purpose == op::Probe::kBinding)
-      counts[probe->name] += std::min<int64_t>(graph.executions(instruction), 2);
+      counts[probe->name] += static_cast<double>(graph.executions(instruction));
   }
   return counts;
+}
+
+// The values that a lossy codec has had a part in. One device has other values there, and that is no mistake.
+ValueSet values_after_codecs(const Graph& graph) {
+  std::set<ValueId> decoded;
+  for (const Scope& scope : graph.scopes) {
+    if (scope.kind == Scope::kCodec) decoded.insert(scope.outputs.begin(), scope.outputs.end());
+  }
+  return descendants(graph, [&](ValueId value) { return decoded.contains(value); });
 }
 
 class ProgramRecorder {
@@ -68,10 +82,10 @@ class ProgramRecorder {
         one_(context.on_one_device(nullptr, observed.on_one_device)) {
     recorded_.recording.mesh = graph_.mesh;
     if (!program_.has_own_reference) return;
-    const std::map<std::string, int64_t> in_reference = count_bindings(program_.reference);
+    const std::map<std::string, double> in_reference = count_bindings(program_.reference);
     for (const auto& [name, count] : count_bindings(graph_)) {
       const auto other = in_reference.find(name);
-      if (count == 1 && other != in_reference.end() && other->second == 1) bound_once_.insert(name);
+      if (other != in_reference.end() && other->second == count) awaited_bindings_.try_emplace(name);
     }
   }
 
@@ -80,9 +94,8 @@ class ProgramRecorder {
       const Instruction& instruction = context_.step(ranks_, kRecording);
       follow(instruction);
       if (const auto* input = std::get_if<op::Input>(&instruction.op)) visit_input(instruction, input->index);
-      // A library function is one step to its caller.
       if (std::holds_alternative<op::Probe>(instruction.op) && !ranks_.skips(instruction) &&
-          graph_.location(instruction).span.source == 0)
+          !is_in_library(graph_, instruction))
         visit_probe(instruction);
     }
     if (output && ranks_.done()) visit_output(context_.output(*output));
@@ -138,12 +151,16 @@ class ProgramRecorder {
     }
   }
 
-  // A small program keeps one device's latest value of each name, for the steps that have no counterpart.
+  // A small program keeps one device's values by name, for the steps that have no counterpart.
   const Instruction& step_one_device() {
     const Instruction& instruction = context_.step(one_, kRecording);
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
-    if (probe != nullptr && probe->purpose == op::Probe::kBinding && !context_.is_large() && !one_.skips(instruction))
-      latest_on_one_device_[probe->name] = one_device_tensor(one_, instruction.operands[0]);
+    if (probe == nullptr || probe->purpose != op::Probe::kBinding || context_.is_large() || one_.skips(instruction) ||
+        is_in_library(program_.reference, instruction))
+      return instruction;
+    const LocalTensor& tensor = latest_on_one_device_[probe->name] = one_device_tensor(one_, instruction.operands[0]);
+    if (const auto awaited = awaited_bindings_.find(probe->name); awaited != awaited_bindings_.end())
+      awaited->second.push_back(tensor);
     return instruction;
   }
 
@@ -209,6 +226,25 @@ class ProgramRecorder {
     return step->first.contains(loss_span_) && step->first != grad.step ? std::optional(step->second) : std::nullopt;
   }
 
+  // A value may have several names, and a step's operand is shown under the one that the step uses.
+  int as_named_in(Span step, int operand) const {
+    const auto is_used = [&](const std::string& name) {
+      auto use = program_.name_uses.lower_bound({step.source, step.begin, 0});
+      while (use != program_.name_uses.end() && step.contains(use->first) && use->second != name) ++use;
+      return use != program_.name_uses.end() && step.contains(use->first);
+    };
+    constexpr int kMaxNames = 4;
+    for (int at = operand, names = 0; names < kMaxNames; at = values_[at].operands[0], ++names) {
+      const RecordedValue& value = values_[at];
+      const bool is_second_name =
+          value.role == RecordedValue::kTensor && value.effects.is_alias() && value.operands.size() == 1;
+      if (at == operand && !is_second_name) break;
+      if (is_used(value.name)) return at;
+      if (!is_second_name) break;
+    }
+    return operand;
+  }
+
   // A gradient or a claim that its step goes on to bind is known by that name.
   bool takes_name(ValueId value, const Location& location, const std::string& name) {
     const auto& [sources, effects] = provenance_[value];
@@ -226,16 +262,17 @@ class ProgramRecorder {
     const ValueId value = instruction.operands[0];
     const Location& location = graph_.location(instruction);
     const bool is_binding = probe.purpose == op::Probe::kBinding;
-    if (is_binding && takes_name(value, location, probe.name)) return;
+    if (is_binding && !program_.has_own_reference && takes_name(value, location, probe.name)) return;
     const RecordedValue::Role role = probe.purpose == op::Probe::kClaim ? RecordedValue::kClaim
                                      : probe.is_source                  ? RecordedValue::kGradient
                                                                         : RecordedValue::kTensor;
     RecordedValue recorded = describe_value(value, role, probe.name, location.span);
+    for (int& operand : recorded.operands) operand = as_named_in(location.step, operand);
     const auto use = program_.rank_and_size_uses.lower_bound({location.step.source, location.step.begin, 0});
     recorded.uses_rank_or_size = use != program_.rank_and_size_uses.end() && location.step.contains(*use);
     if (role == RecordedValue::kGradient) {
       recorded.effects.computes = true;
-      const std::optional<int> loss = loss_of(location);
+      const std::optional<int> loss = recorded.loss = loss_of(location);
       if (loss && std::ranges::find(recorded.operands, *loss) == recorded.operands.end())
         recorded.operands.push_back(*loss);
     }
@@ -248,25 +285,38 @@ class ProgramRecorder {
     if (is_binding) latest_of_step_[location.step] = index;
   }
 
+  // A `reference` shares no step with the ranks. But where both bind a name equally often, those bindings correspond.
+  std::optional<LocalTensor> binding_in_reference(const op::Probe& probe) {
+    const auto awaited = awaited_bindings_.find(probe.name);
+    if (awaited == awaited_bindings_.end() || context_.is_large()) return std::nullopt;
+    std::deque<LocalTensor>& bindings = awaited->second;
+    while (bindings.empty() && !one_.done()) step_one_device();
+    if (bindings.empty() || probe.purpose != op::Probe::kBinding) return std::nullopt;
+    std::optional<LocalTensor> next = std::move(bindings.front());
+    bindings.pop_front();
+    return next;
+  }
+
   void compare(const Instruction& probe, RecordedValue& recorded) {
     const ValueId value = probe.operands[0];
-    if (program_.has_own_reference) finish_one_device();
-    const std::optional<ValueId> reference =
-        program_.has_own_reference ? std::nullopt : finder_.seek(ranks_.cursor().key(probe));
-    const auto latest = latest_on_one_device_.find(recorded.name);
-    recorded.is_only_on_ranks = !reference && !program_.has_own_reference;
-    if (!reference && latest == latest_on_one_device_.end()) return;
+    std::optional<ValueId> reference;
+    std::optional<LocalTensor> want;
+    if (program_.has_own_reference) {
+      want = binding_in_reference(std::get<op::Probe>(probe.op));
+    } else if ((reference = finder_.seek(ranks_.cursor().key(probe)))) {
+      want = one_device_tensor(one_, *reference);
+    } else {
+      recorded.is_only_on_ranks = true;
+      const auto latest = latest_on_one_device_.find(recorded.name);
+      if (latest != latest_on_one_device_.end()) want = latest->second;
+    }
+    if (!want || after_codecs_[value]) return;
 
-    const LocalTensor want = reference ? one_device_tensor(one_, *reference) : latest->second;
     const std::vector<LocalTensor> tensors = rank_tensors(value);
     LocalTensor whole;
-    Relation& relation = recorded.relation = cause::relate(graph_.mesh, tensors, want, &whole);
-    if (recorded.role == RecordedValue::kNumber) recorded.numbers = numbers_text(tensors, want);
-    // With a `reference`, a name that is bound several times may stand for several things.
-    const bool is_same_value = reference || bound_once_.contains(recorded.name);
-    if (program_.has_own_reference && !is_same_value && relation.kind == Relation::kNone) relation = {};
-    if (recorded.role == RecordedValue::kClaim && is_same_value && !program_.lossy_values.contains(value))
-      recorded.is_misplaced = is_misplaced(value, want);
+    const Relation& relation = recorded.relation = cause::relate(graph_.mesh, tensors, *want, &whole);
+    if (recorded.role == RecordedValue::kNumber) recorded.numbers = numbers_text(tensors, *want);
+    if (recorded.role == RecordedValue::kClaim && reference) recorded.is_misplaced = is_misplaced(value, *want);
 
     // One device goes on from the ranks' value, so that a long loop cannot magnify rounding into a difference.
     if (!reference || !whole.cells || relation.factor != 1 || !is_float(program_.reference.type(*reference).dtype) ||
@@ -294,7 +344,7 @@ class ProgramRecorder {
   void visit_output(const Output& output) {
     finish_one_device();
     const std::optional<LocalTensor> want = wanted_value(output);
-    if (!want) return;
+    if (!want || after_codecs_[output.value]) return;
     if (output.rel_error) {
       const Comparand wanted{.replicas = {{{}, want->shape, want->cells}}};
       const Distance off = distance(wholes_of(ranks_.value(output.value), graph_, output.value), wanted);
@@ -322,7 +372,8 @@ class ProgramRecorder {
   std::vector<RecordedValue>& values_ = recorded_.recording.values;
   std::vector<Provenance> provenance_ = std::vector<Provenance>(graph_.values.size());
   std::map<std::string, LocalTensor> latest_on_one_device_;
-  std::set<std::string> bound_once_;  // in `steps` and in `reference`
+  std::map<std::string, std::deque<LocalTensor>> awaited_bindings_;  // that `reference` has made, and the ranks not yet
+  const ValueSet after_codecs_ = values_after_codecs(graph_);
   std::map<Span, int> latest_of_step_;
   std::set<int> unnamed_;
   bool is_in_backward_pass_ = false;

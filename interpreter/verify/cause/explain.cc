@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "interpreter/verify/cause/trail.h"
 
@@ -19,38 +20,45 @@ class Explainer {
     // Operands that are plain copies explain the least, and the latest ones the most.
     for (const int operand : cause_.operands) {
       const RecordedValue& value = values_[operand];
-      if (value.role != RecordedValue::kNumber || !value.numbers.empty()) operands_.push_back(operand);
+      if (value.role == RecordedValue::kNumber ? !value.numbers.empty() : value.relation.kind != Relation::kUnknown)
+        operands_.push_back(operand);
     }
-    // A backward pass uses most of the forward one, and there the loss matters most.
+
     std::ranges::sort(operands_, std::greater(), [&](int at) {
-      return std::pair(cause_.role != RecordedValue::kGradient && !is_copy(values_[at].relation), at);
+      const Relation& relation = values_[at].relation;
+      return std::tuple(at == cause_.loss, relation.terms != 0, !is_copy(relation), at);
     });
     operands_.resize(std::min(operands_.size(), kMaxOperandsShown));
     std::ranges::sort(operands_);
   }
 
   Explanation run() const {
-    Explanation explanation{.help = help()};
+    Explanation explanation{.suspects = suspects(), .help = help()};
     std::vector<Label>& lines = explanation.trail;
     for (const int operand : operands_) lines.push_back(line(values_[operand], ""));
-    const char* from = operands_.size() == 1 ? ", made from it," : ", made from them,";
-    const bool is_made = !operands_.empty() && !cause_.effects.is_alias();
-    if (is_made || operands_.empty()) lines.push_back(line(cause_, is_made ? from : ""));
+    const char* from = operands_.empty() ? "" : operands_.size() == 1 ? ", made from it," : ", made from them,";
+    const bool is_compared = cause_.relation.kind != Relation::kUnknown;
+    if (is_compared && (!cause_.effects.is_alias() || operands_.empty())) lines.push_back(line(cause_, from));
 
-    for (size_t i = 0; i < trail_.path.size(); ++i) {
-      const RecordedValue& value = values_[trail_.path[i]];
-      if (value.role == RecordedValue::kClaim && trail_.kind == Trail::kMisplaced) {
-        lines.push_back({value.span, fmt::format("it is claimed to be {}", value.placement)});
-        break;
-      }
-    }
     const RecordedValue& wrong = values_[trail_.path.back()];
-    if (wrong.name != cause_.name || wrong.span != cause_.span) {
+    const auto first = [&](const auto& test) {
+      const auto found = std::ranges::find_if(trail_.path, [&](int at) { return test(values_[at]); });
+      return found == trail_.path.end() || trail_.kind == Trail::kLost ? nullptr : &values_[*found];
+    };
+    const RecordedValue* claim = first([](const RecordedValue& value) { return value.role == RecordedValue::kClaim; });
+    const RecordedValue* lost =
+        first([](const RecordedValue& value) { return value.relation.kind == Relation::kNone; });
+    if (lost != nullptr && (claim == nullptr || lost <= claim)) {
+      lines.push_back(line(*lost, ", which depends on that,"));
+    } else if (claim != nullptr && trail_.kind == Trail::kMisplaced) {
+      lines.push_back({claim->span, fmt::format("{} is claimed to be {}", subject(*claim), claim->placement)});
+    } else if (!is_compared) {
+      lines.push_back(line(wrong, from));
+    } else if (subject(wrong) != subject(cause_) || wrong.span != cause_.span) {
       lines.push_back({wrong.span, fmt::format("{} depends on that, and is not one device's value", subject(wrong))});
     } else if (wrong.role == RecordedValue::kOutput && trail_.kind == Trail::kMisplaced) {
-      lines.push_back({wrong.span, "as an output, it is compared as if each rank held all of it"});
+      lines.push_back({wrong.span, "it is an output, so it has to be one device's value as it stands"});
     }
-    explanation.suspects = suspects();
     return explanation;
   }
 
@@ -96,11 +104,10 @@ class Explainer {
   std::string predicate(const RecordedValue& value) const {
     const Relation& relation = value.relation;
     if (!value.numbers.empty()) return "is " + value.numbers;
-    if (value.is_only_on_ranks && relation.kind <= Relation::kNone)
-      return "comes from a step that one device does not run";
+    if (value.is_only_on_ranks && relation.kind == Relation::kNone)
+      return fmt::format("is not a copy, shards or terms of one device's last `{}`", value.name);
     switch (relation.kind) {
       case Relation::kUnknown:
-        return "could not be compared with one device";
       case Relation::kNone:
         if (value.role == RecordedValue::kInput) return "differs between the ranks, and one device takes rank 0's";
         return relation.is_replicated ? "is the same on all ranks, but is not one device's value"
@@ -123,6 +130,7 @@ class Explainer {
                          averages ? "average" : total, one_device_times(averages ? 1 : relation.factor), padding);
     }
     const std::string whole = one_device_times(relation.factor) + padding;
+    if (!parts.empty() && relation.factor != 1) return fmt::format("is {}, as {}", whole, parts);
     if (!parts.empty()) return fmt::format("is {} of {}", parts, whole);
     if (relation.kind == Relation::kRearranged) return fmt::format("has the elements of {}, in another order", whole);
     if (relation.kind == Relation::kInterleaved) return fmt::format("is {}, in another shape", whole);
@@ -189,12 +197,22 @@ class Explainer {
     return fmt::format("an all_reduce{}{}", over(relation.terms), is_average(relation, mesh_) ? " with op=avg" : op);
   }
 
+  // Those that are shown, but for numbers and a gradient's loss.
   template <class Test>
-  const RecordedValue* shown_operand(const Test& test) const {
-    const auto found = std::find_if(operands_.rbegin(), operands_.rend(), [&](int at) {
-      return values_[at].role != RecordedValue::kNumber && test(values_[at].relation);
-    });
-    return found == operands_.rend() ? nullptr : &values_[*found];
+  std::vector<const RecordedValue*> operands_where(const Test& test) const {
+    std::vector<const RecordedValue*> found;
+    for (const int at : operands_) {
+      if (values_[at].role != RecordedValue::kNumber && at != cause_.loss && test(values_[at].relation))
+        found.push_back(&values_[at]);
+    }
+    return found;
+  }
+
+  static std::string listed(const std::vector<const RecordedValue*>& values) {
+    std::vector<std::string> names;
+    names.reserve(values.size());
+    for (const RecordedValue* value : values) names.push_back(fmt::format("`{}`", value->name));
+    return join_words(names, "and");
   }
 
   std::string help_for_input() const {
@@ -215,10 +233,11 @@ class Explainer {
   std::string help_for_misplacement() const {
     const Relation& relation = cause_.relation;
     if (relation.terms != 0) {
-      return cause_.effects.reduces && cause_.role != RecordedValue::kGradient
-                 ? fmt::format("the terms{} are never combined, so look at the axes of this step's collective",
-                               over(relation.terms))
-                 : fmt::format("the terms are never combined, so look at where {} belongs", all_reduce_for(relation));
+      const std::string lead = fmt::format("nothing combines the terms{}, so look at ", over(relation.terms));
+      if (cause_.role == RecordedValue::kGradient)
+        return lead + fmt::format("where {} belongs, or a sync_grad in the forward pass", all_reduce_for(relation));
+      if (cause_.effects.reduces) return lead + "the axes of this step's collective";
+      return lead + fmt::format("where {} belongs", all_reduce_for(relation));
     }
     if (relation.kind < Relation::kPlaced) return help_for_order();
     if (cause_.role == RecordedValue::kClaim) return "look at the claim, since the trail shows another placement";
@@ -237,27 +256,40 @@ class Explainer {
       return "one device has its result after fewer steps than the ranks, so a value may rightly be unfinished here. "
              "Look at this step, and at what each further iteration sends and uses";
     }
+    if (cause_.relation.kind == Relation::kRearranged) return help_for_order();
+    const auto terms = operands_where([](const Relation& operand) { return operand.terms != 0; });
+    if (!terms.empty() && !cause_.effects.reduces) {
+      return fmt::format("look at whether `{}` needs {} before this step uses it", terms.back()->name,
+                         all_reduce_for(terms.back()->relation));
+    }
     if (cause_.role == RecordedValue::kGradient) {
       return "look at the grad= rule of each collective that the gradient passes back through, and at whether a "
              "replicated value that each rank uses in its own way needs sync_grad";
     }
-    if (cause_.relation.kind == Relation::kRearranged) return help_for_order();
-    if (const auto* terms = shown_operand([](const Relation& r) { return r.terms != 0; })) {
-      return cause_.effects.reduces
-                 ? fmt::format("look at this step's collective, and at what is done to the terms of `{}` before it",
-                               terms->name)
-                 : fmt::format("look at whether `{}` needs {} before this step uses it", terms->name,
-                               all_reduce_for(terms->relation));
-    }
-    if (const auto* shards = shown_operand([](const Relation& r) { return r.parts != 0; })) {
+    if (const auto padded = operands_where([](const Relation& operand) { return operand.is_padded; }); !padded.empty())
+      return fmt::format("look at whether the padding of {} takes part in this step", listed(padded));
+    const auto parts = operands_where([](const Relation& operand) { return operand.parts != 0; });
+    const auto is_uneven = [](const RecordedValue* part) { return part->relation.is_uneven; };
+    if (std::ranges::any_of(parts, is_uneven)) {
       return fmt::format(
-          "each rank has only its own part of `{}`, so look at what this step needs from the other parts: a sum, a "
+          "the ranks' parts of {} differ in size, so look at whether this step takes a local mean, size or offset "
+          "for the whole one",
+          listed(parts));
+    }
+    if (cause_.effects.communicates) {
+      return fmt::format("look at this step's collective: its {}, and what each rank computes on its own before it",
+                         mesh_.axis_count() == 1 ? "options" : "axes and other options");
+    }
+    if (cause_.uses_rank_or_size)
+      return "look at how this step uses rank() or size(), and at the sizes that go with it";
+    if (!parts.empty()) {
+      return fmt::format(
+          "each rank has only its own part of {}, so look at what this step needs from the other parts: a sum, a "
           "maximum, a size, an offset or a neighbour's entries",
-          shards->name);
+          listed(parts));
     }
     return "look at what each rank computes here: a size in per_rank code is the rank's own, and an index or a "
-           "position "
-           "may need the rank's offset";
+           "position may need the rank's offset";
   }
 
   std::string help() const {

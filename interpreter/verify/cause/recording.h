@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,7 @@ struct RecordedValue {
     kInput,
     kTensor,
     kNumber,    // a size, an index or the like, which lives on the host
-    kGradient,  // as a backward pass gave it. Its loss is among its operands
+    kGradient,  // as a backward pass gave it
     kClaim,     // the program says what placement it has
     kOutput,    // it has to be one device's value, under its placement
   };
@@ -35,6 +36,7 @@ struct RecordedValue {
   std::string when;  // such as " in iteration 3"
   Span span;
   std::vector<int> operands;  // earlier recorded values
+  std::optional<int> loss;    // of a gradient: the operand that it was taken of, if that is recorded
   Effects effects;
   Relation relation;
   int ndim = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <optional>
 #include <set>
@@ -105,7 +106,19 @@ std::optional<LocalTensor> reduced(const RankTensors& group, ReduceOp op) {
   return LocalTensor{group[0].shape, eval::share(std::move(total))};
 }
 
-// Sums that no order of the elements changes, and no padding with zeros.
+// Zeros may be padding, and NaN has no place in the order.
+Cells sorted_without_zeros(const RankTensors& ranks) {
+  std::vector<Cell> kept;
+  for (const LocalTensor& tensor : ranks) {
+    if (!tensor.cells) continue;
+    std::ranges::copy_if(*tensor.cells, std::back_inserter(kept), [](Cell cell) { return std::fabs(cell.real) > 0; });
+  }
+  std::ranges::sort(kept, {}, [](Cell cell) { return cell.real; });
+  return {kept.begin(), kept.end()};
+}
+
+// A quick test before the elements are compared: sums that no order of the elements changes, and no padding with zeros.
+// Masks would swamp them, and are left out.
 struct Moments {
   double sum = 0;
   double magnitudes = 0;
@@ -114,7 +127,7 @@ struct Moments {
   void add(const LocalTensor& tensor) {
     if (!tensor.cells) return;
     for (const Cell cell : *tensor.cells) {
-      if (!std::isfinite(cell.real)) continue;
+      if (!(std::fabs(cell.real) < kMaxOrdinary)) continue;
       sum += cell.real;
       magnitudes += std::fabs(cell.real);
       squares += cell.real * cell.real;
@@ -148,6 +161,10 @@ class RelationSearch {
       return !tensor.cells || tensor.shape == want_.shape;
     };
     found_.is_replicated = copies_ == axes_ && std::ranges::all_of(ranks_, has_wanted_shape);
+    found_.unequal = axes_ & ~copies_;
+    found_.is_uneven = std::ranges::any_of(ranks_, [&](const LocalTensor& tensor) {
+      return tensor.cells && ranks_[0].cells && tensor.shape != ranks_[0].shape;
+    });
     found_.is_constant = has_one_value(ranks_);
     if (whole != nullptr) *whole = whole_;
     return found_;
@@ -202,6 +219,13 @@ class RelationSearch {
     return count >= std::ssize(*want_.cells) && count < 2 * std::ssize(*want_.cells);
   }
 
+  // Then the other ranks are more likely off in one direction, than terms that never win.
+  bool has_exact_copy() const {
+    constexpr size_t kTooManyForChance = 8;
+    return want_.cells->size() >= kTooManyForChance &&
+           std::ranges::any_of(ranks_, [&](const LocalTensor& tensor) { return are_close(tensor, want_); });
+  }
+
   bool try_each_reduction(bool (RelationSearch::*try_parts)(const RankTensors&, AxisSet)) {
     // Enough to try a few dozen ways with a large tensor, and all ways with a small one.
     elements_left_ = std::max<int64_t>(1 << 20, 32 * std::ssize(*want_.cells));
@@ -210,7 +234,7 @@ class RelationSearch {
       found_.parts = parts;
       found_.terms = axes_ & ~parts & ~copies_;
       for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kMin}) {
-        if ((op != ReduceOp::kSum && found_.terms == 0) || !has_enough_elements(parts)) break;
+        if (op == ReduceOp::kSum ? !has_enough_elements(parts) : found_.terms == 0 || has_exact_copy()) break;
         found_.op = op;
         std::optional<RankTensors> ranks = first_along(copies_ & ~parts, ranks_);
         for (const int axis : axes_in(found_.terms)) {
@@ -289,7 +313,8 @@ class RelationSearch {
     Moments want;
     for (const LocalTensor& part : ranks) got.add(part);
     want.add(want_);
-    const std::optional<double> factor = as_group_factor(got.magnitudes / want.magnitudes);
+    const std::optional<double> factor =
+        got.magnitudes == want.magnitudes ? 1 : as_group_factor(got.magnitudes / want.magnitudes);
     const bool agree = factor && is_near(got.squares, *factor * *factor * want.squares) &&
                        is_near(got.sum, *factor * want.sum, kRelativeGap * got.magnitudes);
     return agree ? factor : std::nullopt;
@@ -311,11 +336,12 @@ class RelationSearch {
     });
   }
 
-  // Whole numbers, such as one-hot labels, often have equal moments by chance.
+  // Whole numbers, such as one-hot labels, are often the same set by chance.
   bool try_rearranged(const RankTensors& ranks, AxisSet /*parts*/) {
     const std::optional<double> factor = factor_of_moments(ranks);
-    if (!factor || has_one_value({want_}) ||
-        std::ranges::all_of(*want_.cells, [](Cell cell) { return cell.real == std::round(cell.real); }))
+    const auto is_fraction = [](Cell cell) { return std::isfinite(cell.real) && cell.real != std::round(cell.real); };
+    if (!factor || has_one_value({want_}) || std::ranges::none_of(*want_.cells, is_fraction) ||
+        !is_multiple(sorted_without_zeros(ranks), sorted_without_zeros({want_}), *factor))
       return false;
     found_.kind = Relation::kRearranged;
     found_.factor = *factor;
@@ -364,7 +390,8 @@ class RelationSearch {
       for (const Shape& corner : held) starts.insert(corner[dim]);
       if (std::ssize(starts) * block[dim] != want_.shape[dim]) return false;
     }
-    found_ = {held.size() == corners.size() ? Relation::kAllBlocks : Relation::kSomeBlocks, axes_ & ~copies_};
+    found_ = {.kind = held.size() == corners.size() ? Relation::kAllBlocks : Relation::kSomeBlocks,
+              .parts = axes_ & ~copies_};
     return true;
   }
 

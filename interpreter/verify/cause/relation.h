@@ -27,12 +27,13 @@ struct Relation {
     kZero,         // both sides are zero, but for rounding
   };
   Kind kind = kUnknown;
-  // The ranks hold equal tensors along the axes that are in neither set.
+  AxisSet unequal = 0;  // the axes along which the ranks hold different tensors
   AxisSet parts = 0;
   AxisSet terms = 0;
   ReduceOp op = ReduceOp::kSum;  // that combines the terms
   std::vector<int> dims;         // for each mesh axis
   double factor = 1;             // put together, they are one device's tensor times this
+  bool is_uneven = false;        // the ranks have tensors of different shapes
   bool is_padded = false;        // put together, they have further entries at the end of a dimension
   bool is_replicated = false;    // all ranks hold one tensor of one device's shape, whether or not it is right
   bool is_constant = false;      // every element on every rank is the same, so a match may be chance

@@ -22,7 +22,7 @@ class TrailFinder {
   }
 
   std::optional<Trail> run() {
-    if (states_[wrong_] != State::kLost && !values_[wrong_].is_misplaced) return std::nullopt;
+    if (!is_wrong(wrong_)) return std::nullopt;
     const std::optional<int> first = best_candidate();
     if (!first) return std::nullopt;
     for (int at = *first; at != kNowhere; at = user_[at]) trail_.path.push_back(at);
@@ -33,6 +33,7 @@ class TrailFinder {
     }
     follow_factor();
     if (trail_.kind == Trail::kMisplaced) follow_misplacement();
+    if (trail_.kind == Trail::kLost) follow_terms_that_were_used();
     // A claim that is not the mistake, or a second name, only hands on what an earlier step made.
     if (trail_.kind != Trail::kMisplaced || cause().role != RecordedValue::kClaim) {
       while (cause().effects.is_alias() && cause().operands.size() == 1 && !differs_in_kind(cause().operands[0]))
@@ -46,6 +47,10 @@ class TrailFinder {
 
   const RecordedValue& cause() const { return values_[trail_.cause()]; }
   void step_back(int operand) { trail_.path.insert(trail_.path.begin(), operand); }
+
+  bool is_wrong(int at) const {
+    return states_[at] == State::kLost || values_[at].is_misplaced || (at == wrong_ && is_scaled(at));
+  }
 
   // Then it is one device that has changed the value, in a step that does nothing on the ranks.
   bool differs_in_kind(int operand) const {
@@ -129,7 +134,7 @@ class TrailFinder {
       if (!is_on_the_way[at]) continue;
       const bool inherits = states_[at] != State::kRelated &&
                             std::ranges::any_of(values_[at].operands, [&](int operand) { return is_tainted[operand]; });
-      is_tainted[at] = inherits || states_[at] == State::kLost || values_[at].is_misplaced;
+      is_tainted[at] = inherits || is_wrong(at);
       if (is_tainted[at] && !inherits && (!best || suspicion(at) > suspicion(*best))) best = at;
     }
     return best;
@@ -172,27 +177,53 @@ class TrailFinder {
     }
   }
 
-  // Goes back to a collective that left terms unreduced, or blocks in other places.
+  // Goes back through operands that pass `is_alike` to the first that passes `is_the_step`, if there is one.
+  template <class IsAlike, class IsTheStep>
+  bool step_back_to(const IsAlike& is_alike, const IsTheStep& is_the_step) {
+    std::vector<int> chain;
+    while (const std::optional<int> operand = latest_operand(chain.empty() ? trail_.cause() : chain.back(), is_alike)) {
+      chain.push_back(*operand);
+      if (!is_the_step(*operand)) continue;
+      trail_.path.insert(trail_.path.begin(), chain.rbegin(), chain.rend());
+      return true;
+    }
+    return false;
+  }
+
+  // Terms are most likely to be left over where a collective acts on too few axes, or where a value that was whole,
+  // such as a weight, is updated with them.
+  bool leaves_terms(int at) const {
+    const RecordedValue& value = values_[at];
+    const auto was_whole = [&](int operand) {
+      const Relation& before = values_[operand].relation;
+      return values_[operand].name == value.name && before.kind == Relation::kPlaced && before.terms == 0;
+    };
+    return value.role != RecordedValue::kGradient &&
+           (value.effects.reduces || std::ranges::any_of(value.operands, was_whole));
+  }
+
+  bool step_back_to_terms_over(AxisSet axes) {
+    const std::optional<int> loss = cause().loss;
+    return step_back_to(
+        [&](int at) {
+          return at != loss && states_[at] == State::kRelated && (values_[at].relation.terms & axes) != 0;
+        },
+        [&](int at) { return leaves_terms(at); });
+  }
+
+  void follow_terms_that_were_used() {
+    if (!cause().effects.reduces && !cause().is_only_on_ranks && step_back_to_terms_over(cause().relation.unequal))
+      trail_.kind = Trail::kMisplaced;
+  }
+
   void follow_misplacement() {
     const Relation& found = cause().relation;
-    const bool are_terms = found.terms != 0;
-    if (!are_terms && found.kind >= Relation::kPlaced) return;
-    const auto is_alike = [&](int operand) {
-      const Relation& before = values_[operand].relation;
-      return are_terms ? (before.terms & found.terms) != 0 : before.kind == found.kind;
-    };
-    std::vector<int> chain = {trail_.cause()};
-    const auto is_the_step = [&](int at) {
-      return are_terms ? values_[at].effects.reduces && values_[at].role != RecordedValue::kGradient
-                       : values_[at].effects.communicates;
-    };
-    while (!is_the_step(chain.back())) {
-      const std::optional<int> operand = latest_operand(chain.back(), is_alike);
-      if (!operand && are_terms) return;
-      if (!operand) break;
-      chain.push_back(*operand);
+    if (found.terms != 0) {
+      if (!leaves_terms(trail_.cause())) step_back_to_terms_over(found.terms);
+    } else if (found.kind < Relation::kPlaced && !cause().effects.communicates) {
+      const auto is_alike = [&](int at) { return values_[at].relation.kind == found.kind; };
+      step_back_to(is_alike, [&](int at) { return values_[at].effects.communicates || !latest_operand(at, is_alike); });
     }
-    trail_.path.insert(trail_.path.begin(), chain.rbegin(), chain.rend() - 1);
   }
 
   template <class Test>

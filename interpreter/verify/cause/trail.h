@@ -16,7 +16,7 @@ struct Trail {
   enum Kind : uint8_t {
     kLost,       // the cause relates to nothing, although what it was made from does
     kScaled,     // it is off by a group's size
-    kMisplaced,  // its elements are right, but are not reduced or arranged as a claim or an output needs them
+    kMisplaced,  // its elements are right, but are not reduced or arranged as a later step, claim or output needs
   };
   Kind kind = kLost;
   std::vector<int> path;  // recorded values, each made from the one before: the cause first, and the wrong value last
