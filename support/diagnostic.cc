@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 #include <numeric>
+#include <set>
+#include <utility>
 
 namespace spmdrun {
 namespace {
@@ -33,6 +35,38 @@ size_t distance(const std::string& a, const std::string& b) {
     }
   }
   return row.back();
+}
+
+std::string digits_of(std::string name) {
+  std::erase_if(name, [](char c) { return c < '0' || c > '9'; });
+  std::ranges::sort(name);
+  return name;
+}
+
+// Whether the keys touch on a QWERTY keyboard, or both are vowels.
+bool are_confused(char a, char b) {
+  constexpr std::string_view kKeys = "qwertyuiopasdfghjkl zxcvbnm";
+  constexpr std::string_view kVowels = "aeiou";
+  constexpr int kRow = 10;
+  if (kVowels.find(a) != std::string_view::npos && kVowels.find(b) != std::string_view::npos) return true;
+  const auto [first, second] = std::minmax({kKeys.find(a), kKeys.find(b)});
+  if (second == std::string_view::npos) return false;
+  const size_t apart = second - first;
+  return (apart == 1 && second % kRow != 0) || apart == kRow || (apart == kRow - 1 && first % kRow != 0);
+}
+
+// Short names lie close together, and one letter or digit is often all their meaning: `sin` and `asin`, `dp` and `tp`,
+// `log` and `log2`. So the shorter a name is, the fewer kinds of edit count as a slip of the hand.
+bool is_misspelling(const std::string& written, const std::string& name, size_t edits) {
+  if (edits == 0) return true;
+  if (digits_of(written) != digits_of(name)) return false;
+  const size_t length = std::max(written.size(), name.size());
+  if (edits > 1) return edits == 2 && length >= 8 && written[0] == name[0];
+  if (length >= 6 || std::ranges::is_permutation(written, name)) return true;
+  if (length < 3 || written[0] != name[0]) return false;
+  if (written.size() != name.size()) return true;
+  const auto [a, b] = std::ranges::mismatch(written, name);
+  return are_confused(*a, *b);
 }
 
 }  // namespace
@@ -70,17 +104,18 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
   constexpr size_t kLongestCompared = 64;
   if (name.size() > kLongestCompared) return "";
   const std::string wanted = folded(name);
-  std::string best;
-  size_t best_distance = (wanted.size() + 1) / 3 + 1;
+  std::set<std::string> nearest;
+  size_t fewest = kLongestCompared;
   for (const std::string& candidate : candidates) {
     if (candidate.size() > kLongestCompared) continue;
-    const size_t edits = distance(wanted, folded(candidate));
-    if (edits < best_distance) {
-      best = candidate;
-      best_distance = edits;
-    }
+    const std::string known = folded(candidate);
+    const size_t edits = distance(wanted, known);
+    if (edits > fewest || !is_misspelling(wanted, known, edits)) continue;
+    if (std::exchange(fewest, edits) > edits) nearest.clear();
+    nearest.insert(candidate);
   }
-  return best;
+  // To choose among several would be a guess.
+  return nearest.size() == 1 ? *nearest.begin() : "";
 }
 
 std::string join_words(const std::vector<std::string>& words, std::string_view last) {

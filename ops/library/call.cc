@@ -31,6 +31,13 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
                                      {"dst", "to"},
                                      {"dest", "to"},
                                      {"root", "to"},
+                                     {"dim0", "a"},
+                                     {"dim1", "b"},
+                                     {"dims", "order"},
+                                     {"a_min", "min"},
+                                     {"a_max", "max"},
+                                     {"ddof", "correction"},
+                                     {"num_classes", "n"},
                                      {"is_causal", "causal"},
                                      {"attn_mask", "mask"}}) {
     if (keyword == foreign && std::ranges::find(names, own) != names.end()) return own;

@@ -7,6 +7,7 @@
 #include "interpreter/frontend/sema/library.h"
 #include "interpreter/frontend/sema/setup.h"
 #include "interpreter/frontend/syntax/parse.h"
+#include "interpreter/frontend/syntax/python_habits.h"
 
 namespace spmdrun {
 namespace {
@@ -59,6 +60,8 @@ void Elaborator::refuse_callee(const Expr& call) {
   const Span name{call.span.source, call.span.begin,
                   std::min<uint32_t>(call.span.end, call.span.begin + call.text.size())};
   Diagnostic error{ErrorCode::kUnknownFunction, fmt::format("there is no step or function named {}", call.text), name};
+  error.help = syntax::advice_for_statement(call.text + "()");
+  if (!error.help.empty()) throw Refusal(std::move(error));
   std::vector<std::string> known;
   for (const syntax::Function& function : setup_.program.functions) known.push_back(function.name.text);
   for (const syntax::Function& function : setup_.library.value()) known.push_back(function.name.text);

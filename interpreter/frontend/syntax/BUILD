@@ -16,6 +16,7 @@ unity_library(
         exclude = [
             "number.h",
             "parse.h",
+            "python_habits.h",
             "text.h",
             "tree.h",
             "yaml.h",
@@ -24,6 +25,7 @@ unity_library(
     hdrs = [
         "number.h",
         "parse.h",
+        "python_habits.h",
         "text.h",
         "yaml.h",
     ],

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
@@ -9,9 +10,11 @@
 #include <cstdio>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 #include "interpreter/frontend/syntax/limits.h"
 #include "interpreter/frontend/syntax/number.h"
+#include "interpreter/frontend/syntax/python_habits.h"
 #include "interpreter/frontend/syntax/reader.h"
 #include "interpreter/frontend/syntax/text.h"
 #include "support/diagnostic.h"
@@ -219,6 +222,22 @@ Program read_program(Reader& reader, const Fields& fields) {
   return program;
 }
 
+// A statement of a script goes wrong in many ways here, as YAML, as a step or as an expression. Its remedy is the same.
+void advise_on_statement(const Sources& sources, Diagnostic& error) {
+  using enum ErrorCode;
+  constexpr std::array kCodes = {kBadYaml, kNeedsQuotes, kBadStep, kBadExpression, kBadName, kUnknownKey};
+  if (!error.span.exists() || std::ranges::count(kCodes, error.code) == 0) return;
+  // Past this, a line holds many steps, and the statement may be far from the error.
+  constexpr size_t kLongestLine = 200;
+  const std::string_view line = sources.line(error.span.source, sources.line_number(error.span));
+  const std::string_view text = error.code == kUnknownKey ? sources.text(error.span) : line;
+  if (text.size() > kLongestLine) return;
+  if (std::string advice = advice_for_statement(text); !advice.empty()) {
+    error.help = std::move(advice);
+    error.fix.clear();
+  }
+}
+
 }  // namespace
 
 int read_source(const std::string& path, Sources& sources) {
@@ -228,7 +247,7 @@ int read_source(const std::string& path, Sources& sources) {
   return sources.add(path, normalize_text(read_all(file.get(), path)));
 }
 
-Program parse_program(const Sources& sources, int source, ExpectedOutcome* expected) {
+Program parse_program(const Sources& sources, int source, ExpectedOutcome* expected) try {
   if (expected != nullptr) *expected = find_outcome(sources.text(source));
   const YamlDocument document = read_yaml(sources, source);
   Reader reader(sources, source);
@@ -246,6 +265,9 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
   Program program = read_program(reader, fields);
   reader.finish();
   return program;
+} catch (Refusal& refusal) {
+  for (Diagnostic& error : refusal.diagnostics) advise_on_statement(sources, error);
+  throw;
 }
 
 std::vector<Function> parse_library(const Sources& sources, int source) {

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cstdint>
+#include <utility>
 
 #include "interpreter/frontend/syntax/text.h"
 #include "ops/ir/dtype.h"
@@ -55,8 +57,6 @@ constexpr auto kMethods = std::to_array<Method>({
     {"T mT t", "transpose({0})"},
     {"shape", "shape({0}, dim)"},
     {"size", "shape({0}, {1})"},
-    {"grad", "grad(loss, {0})"},
-    {"backward", "grad({0}, w)"},
     {"data", "detach({0})"},
     {"item contiguous clone cuda cpu", "{0}"},
     {"float", "cast({0}, f32)"},
@@ -72,7 +72,55 @@ constexpr auto kMethods = std::to_array<Method>({
     {"square", "{0} ** 2"},
     {"mm bmm dot", "matmul({0}, {1})"},
     {"append", "{0} + [{1}]"},
+    {"gather", "take_along_dim({0}, indices, dim)"},
+    {"scatter scatter_add", "index_add({0}, dim, indices, source)"},
 });
+
+struct Statement {
+  enum Form : uint8_t {
+    kCall,       // name(..), with or without an object
+    kMethod,     // object.name(..), or a bare step name(..): a program may have a function with this name
+    kAttribute,  // object.name
+    kWord,
+  };
+  std::string_view names;
+  Form form;
+  std::string_view advice;  // {0} is the object, or `object` if that is not a plain name
+  std::string_view object;
+};
+
+constexpr auto kStatements = std::to_array<Statement>({
+    {"print pprint breakpoint", Statement::kCall,
+     "a step prints nothing. On the command line, `--show` prints each rank's piece of the names under `outputs`, and "
+     "`--watch NAME` prints a value each time that a step binds it"},
+    {"backward", Statement::kMethod,
+     "ask for the gradient of each weight, and give it a name: `- dw: grad({0}, w)`, or `- dw, db: grad({0}, w, b)`",
+     "loss"},
+    {"zero_grad", Statement::kCall, "leave it out: each `grad(loss, w)` gives a new value, and nothing accumulates"},
+    {"step", Statement::kMethod,
+     "an update binds the weight again, as in `- w: w - lr * grad(loss, w)`; the functions `sgd`, `adam` and `adamw` "
+     "are PyTorch's optimizers"},
+    {"grad", Statement::kAttribute, "a gradient is a value with a name of its own: `- d{0}: grad(loss, {0})`", "w"},
+    {"requires_grad requires_grad_ retain_grad", Statement::kWord,
+     "leave it out: `grad(loss, w)` works for any float value"},
+    {"no_grad", Statement::kCall, "leave it out; where no gradient may pass, write detach(x)"},
+    {"barrier wait synchronize", Statement::kCall,
+     "it is written as no step at all: a rank waits when it needs a result"},
+});
+
+bool has_form(Statement::Form form, const Token& before, const Token& after) {
+  switch (form) {
+    case Statement::kCall:
+      return after.is("(") || (before.is("-") && after.kind != Token::kSymbol);
+    case Statement::kMethod:
+      return after.is("(") && (before.is(".") || before.is("-") || before.kind == Token::kEnd);
+    case Statement::kAttribute:
+      return before.is(".") && !after.is("(");
+    case Statement::kWord:
+      break;
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -83,9 +131,25 @@ void refuse_if_python_token(std::string_view token, Span span) {
   }
 }
 
+std::string advice_for_statement(std::string_view line) {
+  Token object;
+  Token before;
+  for (Token token = token_at(line, 0); token.kind != Token::kEnd && !token.is("#");) {
+    const Token after = token_at(line, token.end());
+    for (const Statement& statement : kStatements) {
+      if (token.kind != Token::kName || !is_among(token.text, statement.names)) continue;
+      if (!has_form(statement.form, before, after)) continue;
+      const bool is_named = before.is(".") && object.kind == Token::kName && !is_module(object.text);
+      return fmt::format(fmt::runtime(statement.advice), is_named ? excerpt(object.text) : statement.object);
+    }
+    object = std::exchange(before, std::exchange(token, after));
+  }
+  return "";
+}
+
 bool is_module(std::string_view name) {
-  return is_among(name,
-                  "torch dist distributed F nn functional funcol c10d np numpy jax jnp lax math MPI mpi comm nccl");
+  return is_among(
+      name, "torch autograd dist distributed F nn functional funcol c10d np numpy jax jnp lax math MPI mpi comm nccl");
 }
 
 std::string spelling_of_attribute(std::string_view object, std::string_view attribute,

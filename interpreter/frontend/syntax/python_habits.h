@@ -16,6 +16,10 @@ void refuse_if_python_token(std::string_view token, Span span);
 std::string spelling_of_attribute(std::string_view object, std::string_view attribute,
                                   std::optional<std::string_view> arguments);
 
+// What takes the place of the statement of a PyTorch script that a line has, such as `print(x)` or `loss.backward()`;
+// "" if it has none.
+std::string advice_for_statement(std::string_view line);
+
 // `torch` in `torch.relu(x)`, as opposed to `x` in `x.relu()`.
 bool is_module(std::string_view name);
 

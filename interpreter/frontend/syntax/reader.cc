@@ -31,7 +31,7 @@ std::string near_word(std::string_view word, const std::vector<std::string>& kno
       {"high", {"max"}},
       {"std", {"scale"}},
       {"rel_error", {"rtol", "tolerance"}},
-      {"normal", {"randn", "random"}},
+      {"normal", {"randn"}},
       {"uniform", {"rand"}},
   };
   for (const auto& [ours, others] : kSynonyms) {

@@ -189,7 +189,7 @@ TEST_CASE("safetensors may be unaligned, out of order, and hold what is not aske
   CHECK(values_of(read_whole(file.path, "h.0.w")) == std::vector{-2.5});
   CHECK(read_whole(file.path, "none").shape == Shape{0, 3});
   check_refused(file.path, "bad-tensor-file", "F8_E4M3", "tiny");
-  check_refused(file.path, "missing-tensor", "its keys are h.0.w, none and tiny\ndid you mean `h.0.w`?", "h.1.w");
+  check_refused(file.path, "missing-tensor", "its keys are h.0.w, none and tiny\ndid you mean `h.0.w`?", "h.0w");
   check_refused(file.path, "missing-tensor", "its keys are h.0.w, none and tiny");
   check_refused(TemporaryFile(npy("|u1", "()", "x")).path, "missing-tensor", "has no keys", "w");
 }
