@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/dataflow.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -25,71 +25,6 @@ double coarsest_roundoff(const Graph& graph) {
     if (is_float(value.type->dtype)) coarsest = std::max(coarsest, unit_roundoff(value.type->dtype));
   }
   return coarsest;
-}
-
-bool is_far_off(const Comparand& got, const Comparand& exact) {
-  const Comparand wanted = without_masks(exact, exact);
-  const Distance off = distance(without_masks(got, exact), wanted);
-  return off.finite > kMaxError * norm(wanted) || off.infinite_share > kMaxError * kMaxError;
-}
-
-// Evaluates a copy with `rule` beside the exact ranks, and fills in the outputs' `losses` that are still null.
-void find_losses(Context& context, eval::Rule rule, std::vector<FaultPtr>& losses) {
-  const Graph& graph = context.graph();
-  constexpr const char* kPhase = "finding where precision is lost";
-  eval::Observed observed = {.bindings = false};
-  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
-    if (graph.values[value].is_elided) observed.elided.push_back(value);
-  }
-  const auto estimate = [&] { return bytes_to_perturb(context.program(), 3, observed); };
-  if (!context.try_to_reserve(estimate)) observed.elided.clear();
-  // The verdict does not depend on the step.
-  if (observed.elided.empty() && !context.try_to_reserve(estimate)) return;
-  eval::Evaluator exact = context.on_ranks(nullptr, observed);
-  eval::Evaluator copy = context.on_ranks(std::move(rule), observed);
-  FaultTracker far_off(graph);
-  FaultTracker narrowed(graph);  // from the first step that rounded to 16 bits
-  while (!exact.done()) {
-    const Instruction& instruction = context.step(exact, kPhase);
-    try {
-      copy.step();
-    } catch (const Refusal&) {
-      // Rounding has pushed an index out of range.
-      return;
-    }
-    far_off.flow_as_written(instruction);
-    narrowed.flow_as_written(instruction);
-    if (exact.skips(instruction)) continue;
-    if (std::holds_alternative<op::For>(instruction.op) || std::holds_alternative<op::Yield>(instruction.op)) continue;
-    for (const ValueId value : instruction.results) {
-      const Comparand got = pieces_of(copy.value(value), graph, value);
-      const Comparand wanted = pieces_of(exact.value(value), graph, value);
-      const Span span = graph.location(instruction).span;
-      const bool is_narrow = is_narrow_float(graph.type(value).dtype);
-      if (is_narrow && !narrowed.of(value) && distance(got, wanted).finite > 0) narrowed.start(value, {{.span = span}});
-      if (!is_far_off(got, wanted)) {
-        far_off.clear(value);
-      } else if (!far_off.of(value)) {
-        const std::vector<int64_t> iterations = exact.cursor().iterations(instruction);
-        Diagnostic step{.span = span, .why = "rounding has moved this by more than 10%" + iteration_text(iterations)};
-        if (const Instruction* scores = is_narrow ? replaced_scores(graph, instruction) : nullptr) {
-          step = {.span = graph.location(*scores).span,
-                  .why = "this rounds the scores to 16 bits, and the softmax magnifies that",
-                  .causes = {{span, step.why}}};
-        }
-        // A step in a wide type only magnifies what a narrow one has lost.
-        if (!is_narrow && narrowed.of(value) && narrowed.of(value)->diagnostic.span != span) {
-          step = {.span = narrowed.of(value)->diagnostic.span,
-                  .why = "this rounds to 16 bits",
-                  .causes = {{span, step.why}}};
-        }
-        far_off.start(value, {std::move(step), iterations});
-      }
-    }
-  }
-  for (size_t i = 0; i < losses.size(); ++i) {
-    if (!losses[i]) losses[i] = far_off.of(context.output(i).value);
-  }
 }
 
 }  // namespace
@@ -213,15 +148,6 @@ bool AccuracyModel::is_changed_by_overflow(size_t output) {
   if (without.empty() || with.empty()) return true;
   const Distance change = distance(with[output], without[output]);
   return change.has_nan || change.infinite_share > 0 || change.finite > at_own_types(output) / 2;
-}
-
-const FaultPtr& AccuracyModel::loss_of_precision(size_t output) {
-  if (!losses_.empty()) return losses_[output];
-  losses_.resize(context_.program().outputs.size());
-  find_losses(context_, with_rounding(context_.graph(), Range::kUnlimited), losses_);
-  if (std::ranges::find(losses_, nullptr) != losses_.end())
-    find_losses(context_, with_noise(context_.graph(), {}), losses_);
-  return losses_[output];
 }
 
 }  // namespace spmdrun::verification

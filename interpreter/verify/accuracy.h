@@ -41,9 +41,7 @@ class AccuracyModel {
   bool is_chaotic(size_t output);
   // Whether limiting values to their types' ranges moves the output further than rounding can.
   bool is_changed_by_overflow(size_t output);
-  // The step from which rounding keeps the output more than kMaxError off, as a fault without a code, message or help.
-  // Null if the copies stay closer.
-  const FaultPtr& loss_of_precision(size_t output);
+  bool comes_from_a_loop(size_t output);
 
  private:
   using Copy = std::optional<std::vector<Comparand>>;
@@ -57,7 +55,6 @@ class AccuracyModel {
   double movement_in_f64(size_t output, const Part& part);
   bool cancels(size_t output, const Comparand& got, const Comparand& want, Wanted wanted, const Part& part);
   double size_of_terms(size_t output, const Part& part);
-  bool comes_from_a_loop(size_t output);
 
   Context& context_;
   const F64Result& f64_;
@@ -68,7 +65,6 @@ class AccuracyModel {
   Copy rounded_;
   Copy overflowing_;
   std::vector<WeightedCopy> backend_copies_;
-  std::vector<FaultPtr> losses_;
   ValueSet from_loops_;
 };
 

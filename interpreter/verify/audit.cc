@@ -247,13 +247,7 @@ class Auditor : public ReplayObserver {
     if (audits_integers) integers_.emplace(context, evaluator_);
   }
 
-  // Views, numbers and elided values involve no device.
-  bool wants(int at) const override {
-    const Instruction& instruction = graph_.instructions[at];
-    return !instruction.results.empty() && !evaluator_.skips(instruction) &&
-           !graph_.type(instruction.results[0]).is_number && !std::holds_alternative<op::View>(instruction.op) &&
-           !std::holds_alternative<op::Yield>(instruction.op);
-  }
+  bool wants(int at) const override { return is_on_device(evaluator_, graph_.instructions[at]); }
 
   void observe(const Cursor& /*cursor*/, std::vector<Pieces> values) override {
     replayed_ = std::move(values);
@@ -470,6 +464,12 @@ class Auditor : public ReplayObserver {
 };
 
 }  // namespace
+
+bool is_on_device(const eval::Evaluator& evaluator, const Instruction& instruction) {
+  return !instruction.results.empty() && !evaluator.skips(instruction) &&
+         !evaluator.graph().type(instruction.results[0]).is_number &&
+         !std::holds_alternative<op::View>(instruction.op) && !std::holds_alternative<op::Yield>(instruction.op);
+}
 
 Audit audit(Context& context) {
   Auditor auditor(context);

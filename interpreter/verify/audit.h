@@ -27,4 +27,7 @@ struct Audit {
 
 Audit audit(Context& context);
 
+// Whether a device computes the instruction's results. Views, numbers and elided values involve none.
+bool is_on_device(const eval::Evaluator& evaluator, const Instruction& instruction);
+
 }  // namespace spmdrun::verification

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "interpreter/verify/accuracy.h"
 #include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/expectation.h"
+#include "interpreter/verify/precision_loss.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -37,6 +39,8 @@ std::string error_text(double error) {
                     : fmt::format("is off by {:.3g} times its size", error);
 }
 
+std::string after_colon(const std::string& detail) { return detail.empty() ? "" : ": " + detail; }
+
 // One output, and what it is compared with. `expected` and `one_device` have the form of `got`, and may not exist.
 struct Target {
   size_t index;
@@ -57,6 +61,22 @@ class OutputChecker {
   OutputChecker(Context& context, const Audit& audit, F64Result& f64) : context_(context), audit_(audit), f64_(f64) {}
 
   std::vector<OutputResult> run() {
+    std::vector<OutputResult> results = check_all();
+    // Only one fault of this kind is reported, so only that one is worth a search.
+    auto reported = std::ranges::find_if(
+        results, [](const OutputResult& result) { return result.fault && !result.comparison.is_inconclusive; });
+    if (reported == results.end()) {
+      reported = std::ranges::find_if(results, [](const OutputResult& result) {
+        return result.fault && result.fault->diagnostic.code == ErrorCode::kLostPrecision;
+      });
+    }
+    if (reported != results.end() && imprecise_.contains(reported->fault))
+      reported->fault = with_lossiest_step(target_of(reported - results.begin()), *reported->fault);
+    return results;
+  }
+
+ private:
+  std::vector<OutputResult> check_all() {
     const size_t count = context_.program().outputs.size();
     bool is_clear = f64_.false_claims.empty() && f64_.suspect_gradients.empty() && f64_.hidden_factors.empty();
     for (size_t i = 0; i < count && is_clear; ++i) is_clear = is_right_in_f64(target_of(i));
@@ -74,7 +94,6 @@ class OutputChecker {
     return results;
   }
 
- private:
   Target target_of(size_t i) {
     const Output& output = context_.output(i);
     const F64Output& f64 = f64_.outputs[i];
@@ -130,18 +149,16 @@ class OutputChecker {
     result.comparison.detail = description.text;
     const FaultPtr& cause = target.f64.cause;
     if (!std::isnan(bounded.error)) {
-      result.fault = share_fault(
-          {{ErrorCode::kBeyondRelError,
-            fmt::format("{} is off by {:.3g}{}, and rel_error allows {:.3g}: {}", output.name, bounded.error,
-                        bounded.against, bound, description.text),
-            cause ? cause->diagnostic.span : output.span, "allow more, or use a finer codec or a wider type"}});
+      result.fault = imprecise(target, ErrorCode::kBeyondRelError,
+                               fmt::format("{} is off by {:.3g}{}, and rel_error allows {:.3g}{}", output.name,
+                                           bounded.error, bounded.against, bound, after_colon(description.text)));
     } else if (cause && !target.expected.exists()) {
       result.fault = cause;
     } else {
       result.fault =
           share_fault({{target.expected.exists() ? ErrorCode::kUnmetExpectation : ErrorCode::kDiffersFromOneDevice,
-                        fmt::format("{} is not what it should be: {}", output.name, description.text), output.span,
-                        description.help}});
+                        fmt::format("{} is not what it should be{}", output.name, after_colon(description.text)),
+                        output.span, description.help}});
     }
     return result;
   }
@@ -275,9 +292,9 @@ class OutputChecker {
     comparison.tolerance = std::min(accuracy.tolerance, kMaxError);
     if (const auto found = disagreement(target.got, target.expected, {.relative = comparison.tolerance}))
       comparison.detail = describe(*found, target.got, target.expected, context_.graph(), output.value).text;
-    return lost_precision(target, ErrorCode::kUnmetExpectation,
-                          fmt::format("{} meets its expectation in exact arithmetic, but in the run it {}: {}",
-                                      output.name, error_text(accuracy.error), comparison.detail));
+    return imprecise(target, ErrorCode::kUnmetExpectation,
+                     fmt::format("{} meets its expectation in exact arithmetic, but in the run it {}{}", output.name,
+                                 error_text(accuracy.error), after_colon(comparison.detail)));
   }
 
   FaultPtr lack_of_evidence(const Target& target, Comparison& comparison) {
@@ -299,30 +316,68 @@ class OutputChecker {
                 is_too_far);
       if (is_too_far(accuracy)) {
         report(accuracy, comparison);
-        return lost_precision(
-            target, ErrorCode::kLostPrecision,
-            fmt::format("the ranks equal one device in f64, but through rounding the run's {} {}, and "
-                        "only an output within 10% is verified",
-                        output.name, error_text(accuracy.error)));
+        return imprecise(target, ErrorCode::kLostPrecision,
+                         fmt::format("the ranks equal one device in f64, but through rounding the run's {} {}, and "
+                                     "only an output within 10% is verified",
+                                     output.name, error_text(accuracy.error)));
       }
     }
     const bool has_other_integers = !target.got.is_real && disagreement(target.got, target.want(), {});
     return has_other_integers ? target.audited.made_coarse_integer : nullptr;
   }
 
-  FaultPtr lost_precision(const Target& target, ErrorCode code, const std::string& message) {
-    const FaultPtr& step = accuracy_.loss_of_precision(target.index);
-    Fault fault = step && step->diagnostic.span.exists() ? *step : Fault{{.span = step_of(target.output)}};
-    fault.diagnostic.code = code;
-    fault.diagnostic.message = message;
-    const bool is_f64 = context_.graph().type(target.output.value).dtype == DType::kF64;
-    fault.diagnostic.help =
-        !fault.iterations.empty() && (is_f64 || accuracy_.is_chaotic(target.index))
-            ? "each iteration magnifies the rounding of the one before: run fewer of them, or use a smaller learning "
-              "rate"
-            : "compute this step and what it uses in a wider type (with `cast`, or --dtype), or compare a value that "
-              "cancels less; if the loss is acceptable, state a `rel_error` under `expect`";
+  // A fault that rounding or a codec may explain. run() finds its step and its help.
+  FaultPtr imprecise(const Target& target, ErrorCode code, const std::string& message) {
+    return *imprecise_.insert(share_fault({{code, message, step_of(target.output)}})).first;
+  }
+
+  FaultPtr with_lossiest_step(const Target& target, Fault fault) {
+    Diagnostic& error = fault.diagnostic;
+    const Comparand without = without_codecs(context_, target.index);
+    const Comparand& exact = without.exists() ? without : target.f64.as_expected;
+    const bool is_bounded = error.code == ErrorCode::kBeyondRelError;
+    if (is_bounded) {
+      const BoundedComparison bounded =
+          compare_within_rel_error(target.output, exact, target.expected, target.one_device);
+      if (!(bounded.error <= target.output.rel_error.value_or(0))) {
+        // Every value after a codec differs from one device's, so there the first that does is no cause.
+        if (target.f64.cause && !without.exists()) error.span = target.f64.cause->diagnostic.span;
+        error.help = help_without_loss(target, exact, bounded, without.exists());
+        return share_fault(std::move(fault));
+      }
+    }
+    const std::optional<LossyStep> step = find_lossiest_step(context_, target.index, exact);
+    if (step) {
+      error.span = step->span;
+      error.why = step->why;
+    }
+    error.help =
+        help_for_loss(target, step) + (is_bounded ? "; if the loss is acceptable, raise `rel_error`"
+                                                  : "; if the loss is acceptable, state a `rel_error` under `expect`");
     return share_fault(std::move(fault));
+  }
+
+  // For an output that misses its bound with no rounding and no codec.
+  std::string help_without_loss(const Target& target, const Comparand& exact, const BoundedComparison& bounded,
+                                bool has_codec) const {
+    const std::optional<Disagreement> found = disagreement(exact, bounded.want, tight_in_f64());
+    const std::string pattern =
+        found ? describe(*found, exact, bounded.want, context_.graph(), target.output.value).help : "";
+    return fmt::format("with every step in f64{} it is still off by {:.3g}, so more precision there would not help; {}",
+                       has_codec ? " and no codec" : "", bounded.error,
+                       !pattern.empty()           ? pattern
+                       : target.expected.exists() ? "check the steps, and the expectation itself"
+                                                  : "check what each rank computes");
+  }
+
+  std::string help_for_loss(const Target& target, const std::optional<LossyStep>& step) {
+    if (step && step->is_codec) return "try a finer codec";
+    const bool is_f64 = context_.graph().type(target.output.value).dtype == DType::kF64;
+    if (accuracy_.comes_from_a_loop(target.index) && (is_f64 || accuracy_.is_chaotic(target.index))) {
+      return "each iteration may magnify the rounding of the one before: try fewer of them, or a smaller learning rate";
+    }
+    return fmt::format("try {} in a wider type (with `cast`, or --dtype), or a formula that cancels less",
+                       step ? "this step, and those that use its result," : "the steps that lead here");
   }
 
   Span step_of(const Output& output) const { return step_that_binds(context_.graph(), output.value, output.span); }
@@ -332,6 +387,7 @@ class OutputChecker {
   F64Result& f64_;
   AccuracyModel accuracy_{context_, f64_};
   Expectations expectations_{context_};
+  std::set<FaultPtr> imprecise_;
 };
 
 }  // namespace

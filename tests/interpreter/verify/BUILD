@@ -28,6 +28,7 @@ load("//tools/build:cc.bzl", "unity_test")
                 "message_test.cc",
                 "near_tie_test.cc",
                 "non_finite_test.cc",
+                "precision_loss_test.cc",
                 "replay_test.cc",
                 "rounding_test.cc",
             ],

@@ -141,15 +141,6 @@ outputs: [y]
   CHECK(report.outputs.at(0).rel_error > 10 * report.outputs.at(0).tolerance);
 }
 
-TEST_CASE("lost precision is blamed on the step that rounds to 16 bits") {
-  const Report report = run_case({"", "f32", R"(
-  - angle: cast(300 * x, bf16)
-  - y: cos(cast(angle, f32)))"});
-  INFO(text_of(report));
-  REQUIRE(codes_of(report) == std::vector<std::string>{"lost-precision"});
-  CHECK(report.sources.position(report.diagnostics[0].span).line == kLinesBeforeTheSteps + 1);
-}
-
 TEST_CASE("the tolerance follows the type") {
   struct Expected {
     const char* dtype;

@@ -37,7 +37,7 @@ TEST_CASE("a slip of the hand draws the name") {
                                        {"sotfmx(x)", ""},
                                        {"softmx(x)", "softmax"},
                                        {"oftmax(x)", "softmax"},
-                                       {"sun(x)", "sum"},
+                                       {"sym(x)", "sum"}, {"sun(x)", ""},  // as near to sin
                                        {"smu(x)", "sum"},
                                        {"rleu(x)", "relu"},
                                        {"reluu(x)", "relu"},
