@@ -115,6 +115,15 @@ constexpr Synonyms kSynonyms[] = {
     {"as an input, with `init: randint`", " randint "},
     {"as an input, with `data`", " tensor array astensor "},
     {"arange", " range "},
+    {"cast(x, i64)", " long "},
+    {"zeros_like(x)", " zero "},
+    {"x + zeros(shape)", " broadcastto expand "},
+    {"reshape(x, shape(y))", " reshapeas viewas "},
+    {"concat(tensors, dim)", " hstack vstack dstack "},
+    {"tril(ones([n, n]))", " tri "},
+    {"a * sigmoid(b), for the two halves of x", " glu "},
+    // These are a letter away from a name that means something else.
+    {"by hand, under `functions`", " rrelu selu sinc svd vars "},
 };
 
 std::string without_library(std::string_view name) {

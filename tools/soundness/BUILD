@@ -26,6 +26,9 @@ unity_library(
         "maths.cc",
         "moves.h",
         "mutants.cc",
+        "program_text.cc",
+        "program_text.h",
+        "slips.cc",
         "training.cc",
     ],
     hdrs = ["generator.h"],
@@ -47,8 +50,23 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "causes",
+    srcs = ["causes.cc"],
+    hdrs = ["causes.h"],
+    deps = [
+        ":generator",
+        ":runs",
+        "//support:numeric",
+        "//tools/build:fmt",
+    ],
+)
+
 cc_binary(
     name = "soundness",
     srcs = ["main.cc"],
-    deps = [":trials"],
+    deps = [
+        ":causes",
+        ":trials",
+    ],
 )

@@ -119,6 +119,46 @@ std::string summed_by_hand(Draft& draft, const std::string& term, int axis) {
   }
 }
 
+// As with position embeddings, where the sequence is sharded.
+void add_positions_by_hand(Draft& draft) {
+  const int axis = draft.some_axis();
+  const std::string rows = draft.batch_rows(axis);
+  const std::string x = draft.bind(draft.batch_input(rows, draft.some_size(), axis));
+  const std::string positions = draft.fresh_name();
+  const std::string h = draft.fresh_name();
+  const std::string result = draft.fresh_name();
+  draft.write("- per_rank:");
+  draft.write(
+      fmt::format("- {0}: rank({1}) * shape({2}, 0) + arange(shape({2}, 0))", positions, draft.mesh.name(axis), x), 1);
+  draft.write(fmt::format("- {0}: tanh({1} + unsqueeze(sin(cast({2}, like={1})), 1))", h, x, positions), 1);
+  draft.write(fmt::format("- {}: {}", result, summed_by_hand(draft, fmt::format("sum({}, dim=0)", h), axis)), 1);
+  draft.results.push_back({result});
+}
+
+// Megatron's MLP, and the gradient of its input.
+void add_tensor_parallel_by_hand(Draft& draft) {
+  const int axis = draft.some_axis();
+  const int64_t width = draft.some_size();
+  const int64_t hidden = int64_t{draft.mesh.size(axis)} * draft.rng.between(1, 4);
+  const auto weight = [&](const Shape& shape, int dim) {
+    Placements placements = draft.replicated();
+    placements[axis] = Placement::sharded(dim);
+    return draft.float_input(shape, placements, 0.3);
+  };
+  const std::string x = draft.float_input({draft.some_size(), width}, draft.replicated(), 0.8);
+  const std::string up = weight({width, hidden}, 1);
+  const std::string down = weight({hidden, width}, 0);
+  const std::string h = draft.fresh_name();
+  const std::string y = draft.fresh_name();
+  const std::string dx = draft.fresh_name();
+  const std::string& name = draft.mesh.name(axis);
+  draft.write("- per_rank:");
+  draft.write(fmt::format("- {}: gelu(sync_grad({}, axis={}) @ {})", h, x, name, up), 1);
+  draft.write(fmt::format("- {}: tanh(all_reduce({} @ {}, axis={}, grad=local))", y, h, down, name), 1);
+  draft.write(fmt::format("- {}: grad(mean({} ** 2), {})", dx, y, x), 1);
+  draft.results.push_back({dx});
+}
+
 void communicate_by_hand(Draft& draft, Tensor& h) {
   const int way = draft.rng.between(0, 3);
   (way == 0 ? average_by_hand : way == 1 ? masked_softmax_by_hand : sum_by_hand)(draft, h);

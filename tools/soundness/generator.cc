@@ -66,16 +66,29 @@ void write_steps(Draft& draft, bool by_hand) {
   if (by_hand || draft.rng.one_in(4)) train(draft, h, draft.rng.one_in(5) ? Style::kPlacements : Style::kPerRank);
 }
 
-}  // namespace
-
-std::string generate_program(uint64_t seed, bool by_hand) {
+template <class Write>
+std::string first_program_with_results(uint64_t seed, const Write& write) {
   // A draft with nothing left to compare gives way to that of a seed far outside any trial's range.
   for (constexpr uint64_t kStride = uint64_t{1} << 40;; seed += kStride) {
     Draft draft(seed);
-    write_steps(draft, by_hand);
+    write(draft);
     choose_expectations(draft);
     if (!draft.results.empty()) return draft.text();
   }
+}
+
+}  // namespace
+
+std::string generate_program(uint64_t seed, bool by_hand) {
+  return first_program_with_results(seed, [&](Draft& draft) { write_steps(draft, by_hand); });
+}
+
+std::string generate_program_with_offsets(uint64_t seed) {
+  return first_program_with_results(seed, [](Draft& draft) {
+    write_steps(draft, /*by_hand=*/true);
+    if (draft.rng.one_in(2)) add_positions_by_hand(draft);
+    if (draft.rng.one_in(2)) add_tensor_parallel_by_hand(draft);
+  });
 }
 
 }  // namespace spmdrun::soundness

@@ -24,6 +24,9 @@ void communicate_by_hand(Draft& draft, Tensor& h);
 void masked_softmax_by_hand(Draft& draft, Tensor& h);
 // The sum of `term` over `axis`, as one expression of per_rank code.
 std::string summed_by_hand(Draft& draft, const std::string& term, int axis);
+// These write a per_rank block with inputs and outputs of its own.
+void add_positions_by_hand(Draft& draft);
+void add_tensor_parallel_by_hand(Draft& draft);
 
 enum class Style : uint8_t { kPlacements, kPerRank };
 // Trains a layer with data parallelism, and adds its weights to the outputs.

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "tools/soundness/generator.h"
@@ -12,17 +10,12 @@
 namespace spmdrun::soundness {
 namespace {
 
-constexpr double kVisibleChange = 1e-3;
-// What is zero but for rounding has no relative error.
-constexpr double kMinChange = 1e-10;
 constexpr double kMaxInconclusivePercent = 0.5;
 // Among fewer, chance alone could pass that share.
 constexpr int64_t kMinProgramsForShare = 2000;
 
 constexpr const char* kFullPrecision = "f32 and f64";
 constexpr const char* kHalfPrecision = "16-bit types";
-
-Report verify_in(DType dtype, const ProgramFile& program) { return compile_in(dtype, program).verify(); }
 
 double inconclusive_percent(const ValidPrograms& programs) {
   return 100.0 * static_cast<double>(programs.inconclusive.size()) / static_cast<double>(programs.count);
@@ -35,41 +28,10 @@ std::string first_error(const Report& report) {
                      error->message);
 }
 
-// Element by element, since in a norm one mask would hide all the others.
-bool differs(const HostTensor& mutated, const HostTensor& original) {
-  if (mutated.shape != original.shape) return true;
-  const auto is_unchanged = [](double got, double want) {
-    return got == want || (std::isfinite(want) && std::abs(got - want) <= kVisibleChange * std::abs(want) + kMinChange);
-  };
-  return !std::ranges::equal(elements_of(mutated), elements_of(original), is_unchanged);
-}
-
-// By the pieces of unverified runs, so that the verifier has no part in it.
-bool has_changed(const Report& mutant, const Report& original) {
-  for (size_t i = 0; i < original.values.size(); ++i) {
-    const Pieces& got = mutant.values[i].pieces;
-    const Pieces& want = original.values[i].pieces;
-    // The terms of a sum can change without it.
-    if ((original.values[i].placement + mutant.values[i].placement).find("partial") != std::string::npos) {
-      const std::optional<HostTensor>& whole = mutant.values[i].whole;
-      const std::optional<HostTensor>& wanted = original.values[i].whole;
-      if (whole && wanted && differs(*whole, *wanted)) return true;
-      continue;
-    }
-    const auto holder = std::find_if(want.begin(), want.end(), [](const auto& piece) { return piece.has_value(); });
-    for (size_t rank = 0; rank < got.size(); ++rank) {
-      const std::optional<HostTensor>& piece = got[rank];
-      const std::optional<HostTensor>& wanted = want[rank] ? want[rank] : *holder;
-      if (piece && wanted && differs(*piece, *wanted)) return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
 void try_valid_program(const ProgramFile& program, Summary& summary) {
-  const Report report = compile_in(std::nullopt, program).verify();
+  const Report report = verify_in(std::nullopt, program);
   const bool is_half = report.sources.text(0).find("f16") != std::string_view::npos;  // bf16 too
   ValidPrograms& programs = is_half ? summary.half_precision : summary.full_precision;
   ++programs.count;

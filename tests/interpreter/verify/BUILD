@@ -71,3 +71,13 @@ cc_test(
         "//tools/soundness:trials",
     ],
 )
+
+cc_test(
+    name = "mutant_causes_test",
+    srcs = ["mutant_causes_test.cc"],
+    deps = [
+        "//tests:main",
+        "//tools/soundness:causes",
+        "//tools/soundness:generator",
+    ],
+)

@@ -37,7 +37,8 @@ TEST_CASE("a slip of the hand draws the name") {
                                        {"sotfmx(x)", ""},
                                        {"softmx(x)", "softmax"},
                                        {"oftmax(x)", "softmax"},
-                                       {"sym(x)", "sum"}, {"sun(x)", ""},  // as near to sin
+                                       {"sym(x)", "sum"},
+                                       {"sun(x)", ""},  // as near to sin
                                        {"smu(x)", "sum"},
                                        {"rleu(x)", "relu"},
                                        {"reluu(x)", "relu"},
