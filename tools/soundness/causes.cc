@@ -88,7 +88,8 @@ ProgramFile program_for_causes(uint64_t seed) { return {std::to_string(seed), ge
 
 std::vector<Mutant> all_mutants_of(const ProgramFile& program) {
   const Report report = compile_in(DType::kF32, program).check();
-  if (!report.mesh || report.verdict != Verdict::kChecked) throw std::runtime_error(to_text(report));
+  if (!report.mesh || report.first_error() != nullptr)
+    throw std::runtime_error(fmt::format("{} is refused; `spmdrun check` says why\n", program.path));
   const std::string& text = report.sources.text(0);
   std::vector<std::string> axes;
   for (const MeshAxis& axis : report.mesh->axes()) axes.push_back(axis.name);

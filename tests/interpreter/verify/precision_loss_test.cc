@@ -79,8 +79,9 @@ TEST_CASE("one large rounding is found beside a chain of small ones that is larg
   for (const bool is_first : {true, false}) {
     const std::string large = "  - b: x + 20\n";
     std::string steps = "steps:\n  - a: x\n" + (is_first ? large : "");
-    for (int i = 0; i < 200; ++i) steps += "  - a: a + " + std::to_string((i % 2 == 0 ? 9.3 : -9.3) + i * 1e-3) + "\n";
-    steps += (is_first ? "" : large) + "  - y: cast(a, f64) + 1.5 * cast(b, f64) - 40\nexpect: {y: {rel_error: 1e-9}}";
+    for (int i = 0; i < 200; ++i)
+      steps += "  - a: a + " + std::to_string((i % 2 == 0 ? 9.3 : -9.3) + i * i % 101 * 1e-5) + "\n";
+    steps += (is_first ? "" : large) + "  - y: cast(a, f64) + 3 * cast(b, f64) - 60\nexpect: {y: {rel_error: 1e-9}}";
     check_blame({steps, "beyond-rel-error", "x + 20", "% of the run's"});
   }
 }
