@@ -39,11 +39,16 @@ unity_library(
     srcs = [
         "assemble_report.cc",
         "bind_inputs.cc",
+        "check_fixes.cc",
+        "edit_file.cc",
+        "fix_program.cc",
         "profile.cc",
         "program.cc",
         "resource_check.cc",
     ],
     hdrs = [
+        "check_fixes.h",
+        "edit_file.h",
         "executor.h",
         "spmdrun.h",
         "stages.h",
@@ -66,6 +71,7 @@ unity_library(
         "//interpreter/verify",
         "//ops/ir:print",
         "//support:output_file",
+        "//support:unicode",
     ],
 )
 

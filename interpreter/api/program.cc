@@ -5,6 +5,7 @@
 #include <new>
 #include <system_error>
 
+#include "interpreter/api/check_fixes.h"
 #include "interpreter/api/stages.h"
 #include "interpreter/compiler/schedule_collectives.h"
 #include "interpreter/frontend/sema/check.h"
@@ -241,6 +242,11 @@ std::optional<Error> attempt(const std::function<void()>& work) try {
 Program Program::compile(const ProgramFile& file, const Overrides& overrides, const AfterPass& after_pass) {
   const auto compiled = std::make_shared<Compiled>(Compiled{file.path, overrides});
   compiled->error = attempt([&] { compile_into(*compiled, file, overrides, after_pass); });
+  check_fixes(*compiled, [&](std::string text) {
+    Compiled edited = {file.path, overrides};
+    edited.error = attempt([&] { compile_into(edited, {file.path, std::move(text)}, overrides, {}); });
+    return edited;
+  });
   return Program(compiled);
 }
 

@@ -85,6 +85,22 @@ class Program {
   std::shared_ptr<const Compiled> compiled_;
 };
 
+struct FixedProgram {
+  struct Fix {
+    Diagnostic error;
+    Sources sources;  // as they were before this fix
+  };
+
+  // The file's bytes. They differ only where a fix does, whatever the encoding and the line ends.
+  std::string original;
+  std::string text;
+  std::vector<Fix> fixes;  // in the order in which they were made
+  Report report;           // of verifying `text`
+};
+
+// Makes one checked fix after another, until the program has none. It writes no file, and does not throw.
+FixedProgram fix_program(const ProgramFile& file, const Overrides& overrides = {}, const Options& options = {});
+
 // Runs every rank in this process, on "cpu", "cuda" or "auto". It serves one run at a time.
 std::shared_ptr<Executor> local_executor(const std::string& backend);
 

@@ -30,6 +30,7 @@ unity_library(
     visibility = ["//tools/build/layers:cli"],
     deps = [
         ":blas_environment",
+        ":fix",
         ":nccl_log",
         ":suite",
         "//interpreter/api:executors",
@@ -39,6 +40,18 @@ unity_library(
         "//interpreter/report/html",
         "//ops/cpu",
         "//tools/build:openblas",
+    ],
+)
+
+cc_library(
+    name = "fix",
+    srcs = ["fix.cc"],
+    hdrs = ["fix.h"],
+    visibility = ["//tools/build/layers:cli"],
+    deps = [
+        ":invocation",
+        "//interpreter/report:text",
+        "//support:output_file",
     ],
 )
 

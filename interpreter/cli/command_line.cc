@@ -11,6 +11,7 @@
 #include "interpreter/api/distributed_executor.h"
 #include "interpreter/cli/console.h"
 #include "interpreter/cli/examples/examples.h"
+#include "interpreter/cli/fix.h"
 #include "interpreter/cli/nccl_log.h"
 #include "interpreter/cli/suite.h"
 #include "interpreter/cli/version.h"
@@ -232,6 +233,8 @@ class CommandLine {
       case Command::kCheck:
       case Command::kPlan:
         return invocation_.meshes.size() > 1 ? compare_meshes() : run_one();
+      case Command::kFix:
+        return fix();
       case Command::kTest:
         return run_suite();
       case Command::kCalibrate:
@@ -287,10 +290,32 @@ class CommandLine {
     const ReportText text = prints_for_people() ? report_text(report, style_, invocation_.show) : ReportText();
     print(text.steps + text.outputs);
     print_backend_note();
-    console_.write(Console::kError,
-                   diagnostics_text(report.diagnostics, report.sources, Console::style(Console::kError)));
+    const TextStyle error_style = Console::style(Console::kError);
+    console_.write(Console::kError, diagnostics_text(report.diagnostics, report.sources, error_style) +
+                                        fix_command_hint(invocation_, report, error_style));
     print(text.cause + text.verdict);
     deliver_json([&] { return report_json(report, invocation_.show); });
+  }
+
+  // Standard output gets the patch, and nothing else.
+  int fix() {
+    const std::string& path = invocation_.operands[0];
+    if (invocation_.writes) require_replaceable(path);
+    options_.progress = [this](const char* phase, double done) { show_progress(phase, done); };
+    on_stuck_run([this](const Report& report) { report_error(report, ""); });
+    show_progress("checking", 0);
+    const FixedProgram fixed = fix_program({path}, invocation_.overrides, options_);
+    console_.end_progress();
+
+    const TextStyle error_style = Console::style(Console::kError);
+    print_backend_note();
+    console_.write(Console::kError, mended_errors_text(fixed, error_style));
+    const std::string patch = patch_of(path, fixed);
+    console_.write_verbatim(Console::kOut, isatty(STDOUT_FILENO) != 0 ? patch_on_terminal(patch, style_) : patch);
+    require_output_written();
+    if (invocation_.writes && !patch.empty()) replace_program(path, fixed);
+    console_.write(Console::kError, fix_outcome_text(invocation_, fixed, error_style));
+    return exit_status(fixed.report.verdict);
   }
 
   int compare_meshes() {

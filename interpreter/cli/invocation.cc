@@ -25,9 +25,10 @@ struct CommandSpec {
   const char* help;
 };
 
-constexpr std::array<CommandSpec, 8> kCommands = {{
+constexpr std::array<CommandSpec, 9> kCommands = {{
     {Command::kRun, "run", "[run] PROGRAM", 1, "run and verify; - is standard input"},
     {Command::kCheck, "check", "check PROGRAM", 1, "print shapes, placements, traffic and memory; run nothing"},
+    {Command::kFix, "fix", "fix PROGRAM", 1, "print a patch of the fixes that can be proven; --write applies it"},
     {Command::kPlan, "plan", "plan PROGRAM", 1, "predict traffic, memory and time on a cluster; run nothing"},
     {Command::kCalibrate, "calibrate", "calibrate [FILE]", 1, "measure this machine, for plan's --hardware"},
     {Command::kTest, "test", "test PATH...", SIZE_MAX,
@@ -39,6 +40,8 @@ constexpr std::array<CommandSpec, 8> kCommands = {{
 }};
 constexpr uint64_t kMaxRepeats = 1'000'000;
 constexpr uint64_t kMaxJobs = 64;
+constexpr double kMaxFixSeconds = 86'400;
+constexpr FixSearch kLongSearch = {.seconds = 30, .max_edits = 2};
 
 [[noreturn]] void refuse_line(std::string message, std::string help) {
   refuse(ErrorCode::kCommandLine, {}, std::move(message), std::move(help));
@@ -116,6 +119,14 @@ double seconds(const std::string& text) {
   return number;
 }
 
+double fix_seconds(const std::string& text) {
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  if (*end == '\0' && number >= 0 && number <= kMaxFixSeconds) return number;
+  refuse_line(fmt::format("--fix-time cannot be `{}`", text),
+              fmt::format("give a number of seconds up to {}, or 0 for no search", kMaxFixSeconds));
+}
+
 std::string backend_name(const std::string& text) {
   if (text != "auto" && text != "cpu" && text != "cuda") {
     refuse_line(fmt::format("there is no back end `{}`", text), "give auto, cpu or cuda");
@@ -137,7 +148,7 @@ void add_options(CLI::App& app, Invocation& to) {
   };
   const auto path = [](std::string& field) { return [&field](Text text) { field = text; }; };
   const auto flag = [](bool& field, bool value) { return [&field, value](Text) { field = value; }; };
-  const std::string compilers = "run check plan test";
+  const std::string compilers = "run check fix plan test";
   Options& options = to.options;
 
   add("--backend", "auto|cpu|cuda", compilers + " calibrate", "where the ranks run; auto takes CUDA if there is a GPU",
@@ -158,7 +169,7 @@ void add_options(CLI::App& app, Invocation& to) {
   add("--show", "", "run", "print each rank's piece of the outputs", flag(to.show, true));
   add("--watch", "NAME", "run", "follow a value beside one device's, each time it is bound",
       list([&](Text text) { options.watch.push_back(text); }));
-  add("--json", "FILE", compilers, "write the report as JSON; - is standard output", path(to.json_path));
+  add("--json", "FILE", "run check plan test", "write the report as JSON; - is standard output", path(to.json_path));
   add("--html", "FILE", "run check plan", "write a page that steps through the program, piece by piece",
       path(to.html_path));
   add("--accounts", "", "run check plan", "print bytes and seconds by step, tensor, axis and iteration",
@@ -166,14 +177,18 @@ void add_options(CLI::App& app, Invocation& to) {
   add("--csv", "FILE", "run check plan", "write those as one table", path(to.csv_path));
   add("--trace", "FILE", "run", "write a Chrome trace, which Perfetto opens", path(to.trace_path));
   add("--save", "FILE.safetensors", "run", "write the outputs, whole", path(options.save_path));
-  add("--timeout", "SECONDS", "run test", "how long a run may take, and then its verification (3600; or inf)",
+  add("--timeout", "SECONDS", "run fix test", "how long a run may take, and then its verification (3600; or inf)",
       [&](Text text) { options.timeout_seconds = seconds(text); });
+  add("--fix-time", "SECONDS", "run fix test",
+      "how long to search for a mismatch's fix (2; for fix 30); 0 for no search",
+      [&](Text text) { options.fix_search.seconds = fix_seconds(text); });
   add("--rendezvous", "FILE", "run test", "where GPU ranks meet under a launcher with no MPI",
       path(to.rendezvous_path));
   add("--no-verify", "", "run", "run, and compare nothing", flag(to.verify, false));
   add("--repeat", "N", "run", "time N runs of the steps, after a warm-up",
       [&](Text text) { options.repeat = static_cast<int>(whole_number("--repeat", text, 1, kMaxRepeats)); });
   add("--ir", "", "check", "check: print every instruction in place of the steps", flag(options.list_ir, true));
+  add("--write", "", "fix", "fix: apply the patch to the program's file", flag(to.writes, true));
   add("--hardware", "NAME|FILE", "plan test", "plan: a100, h100 (the default), h200, or a file from calibrate",
       path(to.hardware));
   add("--plan", "", "test", "test: plan the programs, and run nothing", flag(to.plans, true));
@@ -251,7 +266,8 @@ void refuse_unknown_command(const std::string& word) {
 
 void require_operands(const CommandSpec& spec, const std::vector<std::string>& operands) {
   const Command command = spec.command;
-  const bool takes_program = command == Command::kRun || command == Command::kCheck || command == Command::kPlan;
+  const bool takes_program =
+      command == Command::kRun || command == Command::kCheck || command == Command::kFix || command == Command::kPlan;
   if (command == Command::kTest && operands.empty()) {
     refuse_line("no program or folder was given", "for example, spmdrun test programs/");
   }
@@ -350,6 +366,10 @@ Invocation parse_invocation(const std::vector<std::string>& arguments) {
   }
   if (bad_value) std::rethrow_exception(bad_value);
   to.command = command.command;
+  if (to.command == Command::kFix) {
+    to.options.fix_search.max_edits = kLongSearch.max_edits;
+    if (app.count("--fix-time") == 0) to.options.fix_search.seconds = kLongSearch.seconds;
+  }
   combine_options(to);
   require_operands(command, to.operands);
   return to;

@@ -5,7 +5,19 @@
 
 namespace spmdrun {
 
-enum class Command : uint8_t { kRun, kCheck, kTest, kDevices, kExplain, kPlan, kCalibrate, kExamples, kVersion, kHelp };
+enum class Command : uint8_t {
+  kRun,
+  kCheck,
+  kTest,
+  kDevices,
+  kExplain,
+  kPlan,
+  kCalibrate,
+  kExamples,
+  kFix,
+  kVersion,
+  kHelp
+};
 
 // One value of --ranks or --mesh.
 struct MeshOption {
@@ -36,6 +48,7 @@ struct Invocation {
   std::string backend = "auto";
   bool verify = true;
   bool show = false;
+  bool writes = false;   // `fix --write`
   bool plans = false;    // `plan`, or `test --plan`
   std::string hardware;  // a preset or a file; "" if it was not given
   int jobs = 0;          // 0 if it was not given

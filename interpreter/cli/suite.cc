@@ -157,7 +157,7 @@ std::vector<PlannedTest> swept(const PlannedTest& base, const Outline& program, 
 class TestRunner {
  public:
   TestRunner(const std::vector<PlannedTest>& tests, const Options& options, const std::optional<Hardware>& hardware)
-      : tests_(tests), options_(options), hardware_(hardware), promises_(tests.size()) {}
+      : tests_(tests), options_(options), hardware_(hardware), promises_(tests.size()), is_mismatch_(tests.size()) {}
 
   std::vector<TestResult> run(int jobs, const std::function<void(const TestResult&)>& finished) {
     std::vector<std::jthread> workers(std::min<size_t>(jobs, tests_.size()));
@@ -175,9 +175,18 @@ class TestRunner {
       const Clock::time_point start = Clock::now();
       Options options = options_;
       options.on_stuck = [=, this](Report report) { take_over(i, start, std::move(report)); };
+      if (!needs_fix_search(i)) options.fix_search.seconds = 0;
       const Program program = Program::compile(*tests_[i].file, tests_[i].overrides);
       record(i, start, hardware_ ? program.predict(*hardware_, options) : program.verify(options));
     }
+  }
+
+  // A sweep would find the same fix again and again. A program's tests are next to one another.
+  bool needs_fix_search(size_t test) const {
+    for (size_t i = test; i-- > 0 && tests_[i].file == tests_[test].file;) {
+      if (is_mismatch_[i]) return false;
+    }
+    return tests_[test].expected.verdict != name_of(Verdict::kMismatch);
   }
 
   // The thread that found a worker stuck does the rest of its tests, so that the suite still has its report.
@@ -189,6 +198,7 @@ class TestRunner {
   }
 
   void record(size_t i, Clock::time_point start, Report report) {
+    is_mismatch_[i] = report.verdict == Verdict::kMismatch;
     // All results stay until the end, so they keep only what is reported.
     for (OutputValue& value : report.values) value.pieces.clear();
     report.steps = std::vector<StepRow>();
@@ -203,6 +213,7 @@ class TestRunner {
   const Options& options_;
   const std::optional<Hardware>& hardware_;
   std::vector<std::promise<TestResult>> promises_;
+  std::vector<std::atomic<bool>> is_mismatch_;  // false until the test has finished
   std::atomic<size_t> next_ = 0;
   std::atomic<bool> has_stuck_worker_ = false;
 };

@@ -20,7 +20,8 @@ struct PlannedTest {
 std::vector<PlannedTest> plan_tests(const Invocation& invocation);
 
 // Verifies up to `jobs` tests at once, or with `hardware` only predicts them. The caller's thread calls `finished` with
-// each result, in the order of `tests`.
+// each result, in the order of `tests`. A fix is searched for only until a program has had one mismatch that it did not
+// expect.
 std::vector<TestResult> run_tests(const std::vector<PlannedTest>& tests, const Options& options,
                                   const std::optional<Hardware>& hardware, int jobs,
                                   const std::function<void(const TestResult&)>& finished);

@@ -52,6 +52,24 @@ std::string suitable_call(const Call& call, const ValueRef& x, int axis) {
   return written(have.kind == Placement::kSharded ? "all_gather" : "all_reduce", "", op);
 }
 
+// Whether `text`, written in the place of the call, could be split by an operator beside it.
+bool needs_brackets(const Call& call, std::string_view text) {
+  const auto is_operator = [](char c) { return std::string_view("+-*/@%<>=!&|~").find(c) != std::string_view::npos; };
+  const Span span = call.builder.location().span;
+  const std::string_view source = call.builder.sources.text(span.source);
+  const size_t before = source.substr(0, span.begin).find_last_not_of(" \n");
+  const size_t after = source.find_first_not_of(" \n", span.end);
+  const char next = after == std::string_view::npos ? ' ' : source[after];
+  const bool starts_a_step = next == '-' && source.find('\n', span.end) < after;
+  const bool has_neighbour = (before != std::string_view::npos && is_operator(source[before])) || next == '[' ||
+                             (is_operator(next) && !starts_a_step);
+  int depth = 0;
+  return has_neighbour && std::ranges::any_of(text, [&](char c) {
+           depth += (c == '(' || c == '[' ? 1 : 0) - (c == ')' || c == ']' ? 1 : 0);
+           return depth == 0 && is_operator(c);
+         });
+}
+
 // Leaves out a step that has nothing to do.
 void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
   const std::vector<Argument> values = call.variadic();
@@ -60,8 +78,8 @@ void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
     return;
   }
   const std::string text = call.text(values[0].span);
-  const bool needs_brackets = text.find(' ') != std::string::npos;
-  error.remedy("leave the step out", {{call.builder.location().span, needs_brackets ? "(" + text + ")" : text}});
+  error.remedy("leave the step out",
+               {{call.builder.location().span, needs_brackets(call, text) ? "(" + text + ")" : text}});
 }
 
 [[noreturn]] void refuse_source(const Call& call, const ValueRef& x, int axis, AxisSet suitable,

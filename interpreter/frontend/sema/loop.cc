@@ -82,13 +82,11 @@ class Elaborator::Loop {
     const Extent counts = to_extent(elaborator_.evaluate(written), written.span, "a repeat's count");
     const auto [least, most] = std::ranges::minmax(counts.entries());
     if (least != most) {
-      Diagnostic error{
+      throw Refusal(Diagnostic{
           ErrorCode::kDiffersByRank,
           fmt::format("a repeat's count must be the same on every rank, but it runs from {} to {}", least, most),
           written.span, "repeat as often on all ranks, and multiply by a condition such as (i <= rank())",
-          "a rank that went round once more would wait for ever for the others"};
-      error.fix = {{written.span, std::to_string(most)}};
-      throw Refusal(std::move(error));
+          "a rank that went round once more would wait for ever for the others"});
     }
     if (least < 0)
       refuse(ErrorCode::kBadArgument, written.span,

@@ -240,11 +240,15 @@ void advise_on_statement(const Sources& sources, Diagnostic& error) {
 
 }  // namespace
 
-int read_source(const std::string& path, Sources& sources) {
-  if (path == "-") return sources.add("<stdin>", normalize_text(read_all(stdin, "standard input")));
+std::string read_bytes(const std::string& path) {
+  if (path == "-") return read_all(stdin, "standard input");
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) refuse_unreadable(path, errno);
-  return sources.add(path, normalize_text(read_all(file.get(), path)));
+  return read_all(file.get(), path);
+}
+
+int read_source(const std::string& path, Sources& sources) {
+  return sources.add(path == "-" ? "<stdin>" : path, normalize_text(read_bytes(path)));
 }
 
 Program parse_program(const Sources& sources, int source, ExpectedOutcome* expected) try {

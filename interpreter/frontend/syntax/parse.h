@@ -11,6 +11,8 @@ namespace spmdrun::syntax {
 
 // Reads a file ("-" is standard input) in any encoding that editors save, and returns its number in `sources`.
 int read_source(const std::string& path, Sources& sources);
+// The same file, before it is decoded.
+std::string read_bytes(const std::string& path);
 
 // What `spmdrun test` counts as a pass.
 struct ExpectedOutcome {

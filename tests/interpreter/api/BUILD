@@ -4,12 +4,15 @@ unity_test(
     name = "program_test",
     size = "small",
     srcs = [
+        "check_fixes_test.cc",
+        "fix_program_test.cc",
         "pipeline_test.cc",
         "program_test.cc",
         "steps_test.cc",
     ],
     deps = [
         "//interpreter/api",
+        "//interpreter/api:program",
         "//tests:main",
         "//tests/common",
         "//tests/common:samples",

@@ -37,12 +37,25 @@ cc_test(
     ],
 )
 
+cc_test(
+    name = "fix_test",
+    size = "small",
+    srcs = ["fix_test.cc"],
+    deps = [
+        "//interpreter/cli:fix",
+        "//tests:main",
+        "//tests/common:samples",
+        "//tests/common:scratch",
+    ],
+)
+
 # The real executable, with pipes, a terminal and signals.
 unity_test(
     name = "command_test",
     size = "small",
     srcs = [
         "command_test.cc",
+        "fix_command_test.cc",
         "process.cc",
         "process.h",
     ],

@@ -88,6 +88,27 @@ TEST_CASE("each option reaches the run") {
   CHECK(parse_invocation({"p.yaml", "--mesh", "8"}).overrides.ranks == 8);
 }
 
+TEST_CASE("fix searches for longer than a run, and for two edits") {
+  const auto search = [](const Texts& line) {
+    const FixSearch limits = parse_invocation(line).options.fix_search;
+    return std::pair(limits.seconds, limits.max_edits);
+  };
+  CHECK(search({"p.yaml"}) == std::pair(2.0, 1));
+  CHECK(search({"test", "p.yaml", "--fix-time", "0"}) == std::pair(0.0, 1));
+  CHECK(search({"fix", "p.yaml"}) == std::pair(30.0, 2));
+  CHECK(search({"--fix-time=2", "fix", "p.yaml"}) == std::pair(2.0, 2));
+
+  const Invocation fix = parse_invocation({"fix", "--write", "p.yaml", "--ranks", "3", "--seed", "1", "--set", "n=2"});
+  CHECK(fix.command == Command::kFix);
+  CHECK(fix.writes);
+  CHECK(fix.overrides.ranks == 3);
+  for (const Texts& line : std::vector<Texts>{{"fix.yaml"}, {"./fix"}, {"run", "fix"}}) {
+    CHECK(parse_invocation(line).command == Command::kRun);
+    CHECK(parse_invocation(line).operands == Texts{line.back()});
+  }
+  CHECK(parse_invocation({"fix", "fix"}).operands == Texts{"fix"});
+}
+
 TEST_CASE("test takes several of each") {
   const Invocation invocation = parse_invocation({"test", "a", "--ranks", "1,2,8", "--mesh", "dp=1,tp=2", "dp=2,tp=2",
                                                   "--mesh", "pp=3", "--dtype", "f32,bf16", "b"});
@@ -134,6 +155,12 @@ TEST_CASE("a wrong command line is refused with its cause") {
       {{"p.yaml", "--dtype", "i64"}, "f64, f32, bf16 or f16"},
       {{"p.yaml", "--backend", "gpu"}, "auto, cpu or cuda"},
       {{"p.yaml", "--timeout", "nan"}, "seconds above 0"},
+      {{"fix"}, "no program"},
+      {{"fix", "p.yaml", "--ranks", "2,3"}, "more than one mesh"},
+      {{"p.yaml", "--write"}, "an option of fix"},
+      {{"p.yaml", "--fix-time", "-1"}, "0 for no search"},
+      {{"p.yaml", "--fix-time", "nan"}, "0 for no search"},
+      {{"p.yaml", "--fix-time", "2s"}, "0 for no search"},
       {{"p.yaml", "--junit", "r.xml"}, "an option of test"},
       {{"check", "p.yaml", "--save", "o"}, "an option of run"},
       {{"test", "p", "--no-verify"}, "an option of run"},

@@ -236,6 +236,13 @@ class PageTest(unittest.TestCase):
         page.open(page.folder / "missing.yaml", status=2)
         self.assertIn("missing.yaml", page.one("#notices").text)
 
+    def test_a_fix_is_a_diff_that_says_how_it_was_checked(self):
+        page.open(BY_EYE.replace("all_reduce(term)", "relu(term)  # <b>"), status=2)
+        self.assertIn("fix (checked by compiling", page.one("[data-line='8'] ~ .diagnostic.error").text)
+        self.assertEqual(page.texts(".diff .removed > *"), ["8", "-", "  - y: relu(term)  # <b>"])
+        self.assertEqual(page.texts(".diff .added > *"), ["8", "+", "  - y: relu(all_reduce(term))  # <b>"])
+        self.assertEqual(page.all("b"), [])
+
     def test_a_users_text_stays_text(self):
         text = "</script><!-- <img src=x onerror=alert(1)> &amp; @DATA@ \U0001f600"
         program = page.folder / "<b>&amp;.yaml"
