@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "interpreter/frontend/syntax/text.h"
@@ -18,7 +19,9 @@
 namespace spmdrun {
 namespace {
 
-constexpr int kMaxFixesInARow = 4;
+// A step may need a fix for each axis of each operand. The first few are tried however long they take.
+constexpr size_t kMaxFixesInARow = 32;
+constexpr size_t kUntimedFixesInARow = 3;
 
 // Where a byte of the program is after the edits. One that is replaced goes to the start of its replacement.
 uint32_t offset_after(const std::vector<Edit>& edits, uint32_t offset) {
@@ -95,30 +98,40 @@ class FixTrial {
   const Compiled& after_;
 };
 
+// Through a fault of the machine, which says nothing about a fix.
+bool has_failed(const Compiled& compiled) { return compiled.error && compiled.error->verdict != Verdict::kRefused; }
+
 Compiled compile_with_fix(const Compiled& compiled, const Diagnostic& error, const CompileText& compile) {
   return compile(apply_edits(compiled.sources.text(0), error.fix));
 }
 
-// Whether the fix of `error`, and those of the errors that it brings, end in an edit that brings none.
-bool fixes_come_to_an_end(Compiled compiled, const Diagnostic* error, const CompileText& compile) {
-  for (int fixes = 1; error != nullptr; ++fixes) {
-    if (fixes == kMaxFixesInARow || !fixes_the_program(*error)) return false;
+// Whether the fix of `error`, and those of the errors that it brings, end in an edit that brings none. There is no
+// answer if time runs out.
+std::optional<bool> fixes_come_to_an_end(Compiled compiled, const Diagnostic* error, const CompileText& compile,
+                                         Deadline deadline) {
+  std::set<size_t> seen;  // hashes of the texts, since one fix may undo another
+  while (error != nullptr) {
+    const bool is_new = seen.insert(std::hash<std::string>()(compiled.sources.text(0))).second;
+    if (!is_new || seen.size() == kMaxFixesInARow || !fixes_the_program(*error)) return false;
+    if (seen.size() > kUntimedFixesInARow && Deadline::clock::now() >= deadline) return std::nullopt;
     Compiled edited = compile_with_fix(compiled, *error, compile);
+    if (has_failed(edited)) return std::nullopt;
     error = FixTrial(compiled, *error, edited).own_error();
     compiled = std::move(edited);  // which keeps its errors where they are in memory
   }
   return true;
 }
 
-void check_fix(const Compiled& compiled, Diagnostic& error, const CompileText& compile) {
+void check_fix(const Compiled& compiled, Diagnostic& error, const CompileText& compile, Deadline deadline) {
   Compiled edited = compile_with_fix(compiled, error, compile);
-  if (edited.error && edited.error->verdict != Verdict::kRefused) return;  // the machine failed, which shows nothing
+  if (has_failed(edited)) return;
   const FixTrial trial(compiled, error, edited);
   const Diagnostic* own = trial.own_error();
   const Diagnostic* next = own != nullptr ? own : trial.any_new_error();
   const std::string message = next != nullptr ? next->message : "";
-  const bool is_still_there = own != nullptr && own->code == error.code && own->message == error.message;
-  if (!is_still_there && fixes_come_to_an_end(std::move(edited), own, compile)) {
+  const std::optional<bool> passes = fixes_come_to_an_end(std::move(edited), own, compile, deadline);
+  if (!passes) return;
+  if (*passes) {
     error.fix_check = FixCheck::kCompiles;
     if (next != nullptr) error.causes.push_back({{}, "after the fix, another error shows: " + message});
     return;
@@ -137,7 +150,7 @@ void check_fixes(Compiled& compiled, const CompileText& compile, double seconds)
   const Deadline deadline = deadline_after(Seconds(seconds));
   for (Diagnostic& error : compiled.error->diagnostics) {
     if (!fixes_the_program(error)) continue;
-    check_fix(compiled, error, compile);
+    check_fix(compiled, error, compile, deadline);
     if (Deadline::clock::now() >= deadline) return;
   }
 }

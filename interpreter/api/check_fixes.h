@@ -12,7 +12,7 @@ namespace spmdrun {
 using CompileText = std::function<Compiled(std::string text)>;
 
 // A fix that passes gets FixCheck::kCompiles. One that fails is dropped, and its help is then worded as a hint. The
-// first fix is always checked, and the others until `seconds` have passed. The rest keep FixCheck::kNone.
+// first fix is always tried, and the others until `seconds` have passed. The rest keep FixCheck::kNone.
 void check_fixes(Compiled& compiled, const CompileText& compile, double seconds = 0.5);
 
 }  // namespace spmdrun

@@ -27,7 +27,7 @@ struct Use {
   const std::string option = axis_option(builder.mesh(), only_axis(axis));
   DiagnosticBuilder error(builder, ErrorCode::kNotOnThisRank,
                           fmt::format("{}, but {}", describe(held, axis), describe(other, axis)));
-  error.because(fmt::format("the other ranks do not have {}", text_of(held))).trace(held, axis).trace(other, axis);
+  error.because("the other ranks do not have it").trace(held, axis).trace(other, axis);
   if (kind == Placement::kOn) {
     const std::string sent = fmt::format("send({}, to={}{})", text_of(other), held.placement(axis).index, option);
     error.remedy("bring them together", {{span_of(other), sent}});

@@ -58,6 +58,21 @@ std::string axis_names(const Mesh& mesh, AxisSet axes) {
   return axes_in(axes).size() == 1 ? names : "[" + names + "]";
 }
 
+// `x`, unless the call made it from an argument that is placed otherwise along `axis`. Then it is the argument that has
+// that kind of placement, as `x` is in clamp(x, low, high) if it alone is on one rank.
+ValueRef placed_argument(const ValueRef& x, int axis) {
+  if (x.is_known()) return x;
+  const Span span = span_of(x);
+  ValueId alike = kNoValue;
+  for (const Subject::Argument& argument : x.builder().subject.arguments) {
+    if (argument.value == kNoValue) continue;
+    if (x.builder().graph.layout(argument.value).placements[axis].kind != x.placement(axis).kind) continue;
+    if (argument.span == span) return x;
+    if (alike == kNoValue) alike = argument.value;
+  }
+  return alike == kNoValue || !span.exists() ? x : ValueRef(x.builder(), alike);
+}
+
 }  // namespace
 
 AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
@@ -98,7 +113,8 @@ std::string axis_option(const Mesh& mesh, AxisSet axes) {
 }
 
 std::string describe(const ValueRef& x, int axis) {
-  return fmt::format("{} is {}{}", text_of(x), x.placement(axis).to_string(),
+  const ValueRef argument = placed_argument(x, axis);
+  return fmt::format("{} is {}{}", text_of(argument), argument.placement(axis).to_string(),
                      over(x.builder().mesh(), only_axis(axis)));
 }
 
@@ -175,7 +191,8 @@ DiagnosticBuilder& DiagnosticBuilder::remedy(std::string_view lead, std::vector<
 }
 
 DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lead, const ValueRef& x, AxisSet axes) {
-  return remedy(lead, {{span_of(x), replicated_text(x, axes, text_of(x))}});
+  const ValueRef argument = axes == 0 ? x : placed_argument(x, axes_in(axes)[0]);
+  return remedy(lead, {{span_of(argument), replicated_text(argument, axes, text_of(argument))}});
 }
 
 DiagnosticBuilder& DiagnosticBuilder::fix(std::vector<Edit> edits) {

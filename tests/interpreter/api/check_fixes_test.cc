@@ -50,6 +50,7 @@ TEST_CASE("a fix that uncovers another error is kept, and tells of it") {
       {with_terms("  - h: relu(p)\n  - y: h @ ones([3])\n"), "shows: "},
       {with_terms("  - y: relu(p) + nothing\n"), "nothing is named nothing"},
       {with_terms("  - y: minimum(p, q)\n"), "q is partial"},
+      {with_terms("  - y: minimum(p, p)\n"), "p is partial"},
       {with_terms("  - y: all_reduce(relu(p))\n"), "is replicated"},
       {with_terms("  - y: whole\n") + "expect:\n  y: {equals: sum(nothing, dim=0)}\n", "nothing is named nothing"}};
   for (const auto& [program, next] : cases) {
@@ -86,6 +87,12 @@ TEST_CASE("a step that is left out keeps its brackets only where an operator nee
   CHECK(replacement("all_reduce(whole + 1)\n      * 2") == "(whole + 1)");
   CHECK(replacement("all_reduce(whole + 1)") == "whole + 1");
   CHECK(replacement("2 * all_reduce(sum(whole, dim=0))") == "sum(whole, dim=0)");
+}
+
+TEST_CASE("a fix goes to the argument that has the placement, in an operation of several steps") {
+  const Diagnostic error = first_refusal(with_terms("  - y: clamp(first, whole, p)\n", "  first: {shape: [4]}\n"));
+  CHECK(error.message == "first is on(0), but p is partial");
+  CHECK(error.fix.at(0).text == "replicate(first)");
 }
 
 // Each "x" of its text is an error, whose fix is "yy".
