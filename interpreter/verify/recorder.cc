@@ -51,6 +51,19 @@ std::string numbers_text(const std::vector<LocalTensor>& ranks, const LocalTenso
   return fmt::format("{} on the ranks, and {} on one device", join_words(words, "and"), on_one_device);
 }
 
+bool takes_extreme(const Op& op) {
+  const auto* reduce = std::get_if<op::Reduce>(&op);
+  const auto* collective = std::get_if<op::Collective>(&op);
+  return (reduce != nullptr && reduce->op != ReduceOp::kSum) ||
+         (collective != nullptr && collective->op != ReduceOp::kSum);
+}
+
+// A flag, such as whether any gradient has overflowed, is a maximum too.
+cause::Extremes extremes_in(const RecordedValue& value) {
+  const bool is_flag = value.dtype == DType::kBool && value.ndim == 0;
+  return value.effects.takes_extreme || is_flag ? cause::Extremes::kTaken : cause::Extremes::kNotTaken;
+}
+
 // A library function is one step to its caller.
 bool is_in_library(const Graph& graph, const Instruction& probe) { return graph.location(probe).span.source != 0; }
 
@@ -118,6 +131,7 @@ class ProgramRecorder {
       merged.effects.computes |= effects.computes;
       merged.effects.communicates |= effects.communicates;
       merged.effects.reduces |= effects.reduces;
+      merged.effects.takes_extreme |= effects.takes_extreme;
     }
     // The earliest unrelated values are kept, and then the latest of the others.
     std::ranges::sort(sources, {}, [&](int at) {
@@ -148,6 +162,7 @@ class ProgramRecorder {
       (moves ? effects.moves : effects.computes) = true;
       effects.communicates |= collective != nullptr;
       effects.reduces |= collective != nullptr && !moves;
+      effects.takes_extreme |= takes_extreme(instruction.op);
     }
   }
 
@@ -195,15 +210,16 @@ class ProgramRecorder {
             .operands = provenance_[value].sources,
             .effects = provenance_[value].effects,
             .ndim = type.layout.ndim(),
-            .is_real = is_float(type.dtype)};
+            .dtype = type.dtype};
   }
 
   int add(ValueId value, RecordedValue recorded, ProgramRecording::Point point) {
     const int index = static_cast<int>(values_.size());
     recorded.when = iteration_text(point.iterations);
+    provenance_[value] = {{index},
+                          {.takes_extreme = recorded.relation.terms != 0 && recorded.relation.op != ReduceOp::kSum}};
     values_.push_back(std::move(recorded));
     recorded_.points.push_back(std::move(point));
-    provenance_[value] = {{index}};
     return index;
   }
 
@@ -213,7 +229,9 @@ class ProgramRecorder {
     const InputSource& input = program_.inputs[index];
     RecordedValue recorded = describe_value(value, RecordedValue::kInput, input.name, input.span);
     const ValueId reference = step_one_device().results[0];
-    recorded.relation = cause::relate(graph_.mesh, rank_tensors(value), one_device_tensor(one_, reference));
+    const bool is_partial = input.layout.axes_where(Placement::kPartial) != 0;
+    recorded.relation = cause::relate(graph_.mesh, rank_tensors(value), one_device_tensor(one_, reference),
+                                      is_partial ? cause::Extremes::kTaken : cause::Extremes::kNotTaken);
     recorded.varying = input.layout.axes_where(Placement::kVarying);
     add(value, std::move(recorded), {&graph_.location(instruction)});
   }
@@ -226,20 +244,41 @@ class ProgramRecorder {
     return step->first.contains(loss_span_) && step->first != grad.step ? std::optional(step->second) : std::nullopt;
   }
 
+  std::set<std::string> names_used_in(Span step) const {
+    std::set<std::string> names;
+    for (auto use = program_.name_uses.lower_bound({step.source, step.begin, 0});
+         use != program_.name_uses.end() && step.contains(use->first); ++use)
+      names.insert(use->second);
+    return names;
+  }
+
+  // A name's scope is the innermost call.
+  int scope_of(const Location& location) const {
+    int frame = location.frame;
+    while (graph_.frames[frame].is_repeat) frame = graph_.frames[frame].parent;
+    return frame;
+  }
+
+  // The front end folds numbers into literals, so only the names show which of them a step uses.
+  void add_numbers(const std::set<std::string>& names, const Location& location, RecordedValue& recorded) const {
+    for (const std::string& name : names) {
+      const auto number = numbers_.find({scope_of(location), name});
+      if (number == numbers_.end()) continue;
+      recorded.uses_rank_or_size |= values_[number->second].uses_rank_or_size;
+      recorded.effects.computes |= recorded.effects.is_alias();
+      if (std::ranges::find(recorded.operands, number->second) == recorded.operands.end())
+        recorded.operands.push_back(number->second);
+    }
+  }
+
   // A value may have several names, and a step's operand is shown under the one that the step uses.
-  int as_named_in(Span step, int operand) const {
-    const auto is_used = [&](const std::string& name) {
-      auto use = program_.name_uses.lower_bound({step.source, step.begin, 0});
-      while (use != program_.name_uses.end() && step.contains(use->first) && use->second != name) ++use;
-      return use != program_.name_uses.end() && step.contains(use->first);
-    };
+  int as_named(const std::set<std::string>& used, int operand) const {
     constexpr int kMaxNames = 4;
     for (int at = operand, names = 0; names < kMaxNames; at = values_[at].operands[0], ++names) {
       const RecordedValue& value = values_[at];
       const bool is_second_name =
           value.role == RecordedValue::kTensor && value.effects.is_alias() && value.operands.size() == 1;
-      if (at == operand && !is_second_name) break;
-      if (is_used(value.name)) return at;
+      if (used.contains(value.name)) return at;
       if (!is_second_name) break;
     }
     return operand;
@@ -262,14 +301,17 @@ class ProgramRecorder {
     const ValueId value = instruction.operands[0];
     const Location& location = graph_.location(instruction);
     const bool is_binding = probe.purpose == op::Probe::kBinding;
+    if (is_binding && !graph_.type(value).is_number) numbers_.erase({scope_of(location), probe.name});
     if (is_binding && !program_.has_own_reference && takes_name(value, location, probe.name)) return;
     const RecordedValue::Role role = probe.purpose == op::Probe::kClaim ? RecordedValue::kClaim
                                      : probe.is_source                  ? RecordedValue::kGradient
                                                                         : RecordedValue::kTensor;
     RecordedValue recorded = describe_value(value, role, probe.name, location.span);
-    for (int& operand : recorded.operands) operand = as_named_in(location.step, operand);
+    const std::set<std::string> names = names_used_in(location.step);
+    for (int& operand : recorded.operands) operand = as_named(names, operand);
     const auto use = program_.rank_and_size_uses.lower_bound({location.step.source, location.step.begin, 0});
     recorded.uses_rank_or_size = use != program_.rank_and_size_uses.end() && location.step.contains(*use);
+    if (!recorded.effects.is_alias() || recorded.operands.empty()) add_numbers(names, location, recorded);
     if (role == RecordedValue::kGradient) {
       recorded.effects.computes = true;
       const std::optional<int> loss = recorded.loss = loss_of(location);
@@ -283,6 +325,7 @@ class ProgramRecorder {
     const int index = add(value, std::move(recorded), {&location, ranks_.cursor().iterations(instruction)});
     if (is_unnamed) unnamed_.insert(index);
     if (is_binding) latest_of_step_[location.step] = index;
+    if (values_[index].role == RecordedValue::kNumber) numbers_[{scope_of(location), probe.name}] = index;
   }
 
   // A `reference` shares no step with the ranks. But where both bind a name equally often, those bindings correspond.
@@ -314,9 +357,14 @@ class ProgramRecorder {
 
     const std::vector<LocalTensor> tensors = rank_tensors(value);
     LocalTensor whole;
-    const Relation& relation = recorded.relation = cause::relate(graph_.mesh, tensors, *want, &whole);
+    const Relation& relation = recorded.relation =
+        cause::relate(graph_.mesh, tensors, *want, extremes_in(recorded), &whole);
     if (recorded.role == RecordedValue::kNumber) recorded.numbers = numbers_text(tensors, *want);
-    if (recorded.role == RecordedValue::kClaim && reference) recorded.is_misplaced = is_misplaced(value, *want);
+    const bool follows_false_claim =
+        graph_.layout(value).axes_where(Placement::kVarying) == 0 &&
+        std::ranges::any_of(recorded.operands, [&](int operand) { return values_[operand].is_misplaced; });
+    if (reference && (recorded.role == RecordedValue::kClaim || follows_false_claim))
+      recorded.is_misplaced = is_misplaced(value, *want);
 
     // One device goes on from the ranks' value, so that a long loop cannot magnify rounding into a difference.
     if (!reference || !whole.cells || relation.factor != 1 || !is_float(program_.reference.type(*reference).dtype) ||
@@ -357,7 +405,7 @@ class ProgramRecorder {
       recorded.span = values_[recorded.operands[0]].span;
       point = recorded_.points[recorded.operands[0]];
     }
-    recorded.relation = cause::relate(graph_.mesh, rank_tensors(output.value), *want);
+    recorded.relation = cause::relate(graph_.mesh, rank_tensors(output.value), *want, extremes_in(recorded));
     recorded.is_misplaced = is_misplaced(output.value, *want);
     if (recorded.is_misplaced) recorded_.output = add(output.value, std::move(recorded), std::move(point));
   }
@@ -375,6 +423,7 @@ class ProgramRecorder {
   std::map<std::string, std::deque<LocalTensor>> awaited_bindings_;  // that `reference` has made, and the ranks not yet
   const ValueSet after_codecs_ = values_after_codecs(graph_);
   std::map<Span, int> latest_of_step_;
+  std::map<std::pair<int, std::string>, int> numbers_;  // by scope and name
   std::set<int> unnamed_;
   bool is_in_backward_pass_ = false;
   Span loss_span_;  // a backward pass starts at the call that gave its loss

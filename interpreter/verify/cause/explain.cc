@@ -26,7 +26,8 @@ class Explainer {
 
     std::ranges::sort(operands_, std::greater(), [&](int at) {
       const Relation& relation = values_[at].relation;
-      return std::tuple(at == cause_.loss, relation.terms != 0, !is_copy(relation), at);
+      const bool is_number = values_[at].role == RecordedValue::kNumber;
+      return std::tuple(at == cause_.loss, !is_number && relation.terms != 0, !is_copy(relation), !is_number, at);
     });
     operands_.resize(std::min(operands_.size(), kMaxOperandsShown));
     std::ranges::sort(operands_);
@@ -116,6 +117,8 @@ class Explainer {
         return "is zero, as on one device";
       case Relation::kSomeBlocks:
         return "is one block of one device's value on each rank, and no rank has the other blocks";
+      case Relation::kOffset:
+        return "is one device's value less an offset of each rank's own";
       case Relation::kAllBlocks:
         return "is blocks of one device's value, in another order than the ranks'";
       default:
@@ -171,7 +174,7 @@ class Explainer {
 
   bool may_be_unfinished() const {
     const auto is_only_on_ranks = [&](int at) { return values_[at].is_only_on_ranks; };
-    return trail_.kind == Trail::kLost && cause_.role != RecordedValue::kInput &&
+    return trail_.kind == Trail::kLost && !trail_.was_related && cause_.role != RecordedValue::kInput &&
            (std::ranges::any_of(trail_.path, is_only_on_ranks) ||
             std::ranges::any_of(cause_.operands, is_only_on_ranks));
   }
@@ -239,6 +242,8 @@ class Explainer {
       if (cause_.effects.reduces) return lead + "the axes of this step's collective";
       return lead + fmt::format("where {} belongs", all_reduce_for(relation));
     }
+    if (relation.kind == Relation::kOffset)
+      return "look at the offset that each rank adds to this index, or takes from it";
     if (relation.kind < Relation::kPlaced) return help_for_order();
     if (cause_.role == RecordedValue::kClaim) return "look at the claim, since the trail shows another placement";
     if (relation.is_padded) return "look at where the padding should be cut off";
@@ -252,6 +257,12 @@ class Explainer {
 
   std::string help_for_loss() const {
     if (cause_.role == RecordedValue::kInput && cause_.varying != 0) return help_for_input();
+    if (cause_.role == RecordedValue::kNumber)
+      return "a size in per_rank code is the rank's own, so look at whether this number needs the whole one";
+    if (cause_.is_only_on_ranks && trail_.was_related) {
+      return "this step matched one device earlier, so look at what has changed since: which rank's data each name "
+             "holds by now, and the offsets that go with it";
+    }
     if (may_be_unfinished()) {
       return "one device has its result after fewer steps than the ranks, so a value may rightly be unfinished here. "
              "Look at this step, and at what each further iteration sends and uses";

@@ -14,10 +14,11 @@ namespace spmdrun::cause {
 
 // What the ranks did to get a value from its operands.
 struct Effects {
-  bool moves = false;         // reshaped, sliced, joined or sent elements
-  bool computes = false;      // made new ones
-  bool communicates = false;  // used a collective
-  bool reduces = false;       // used one that combines terms
+  bool moves = false;          // reshaped, sliced, joined or sent elements
+  bool computes = false;       // made new ones
+  bool communicates = false;   // used a collective
+  bool reduces = false;        // used one that combines terms
+  bool takes_extreme = false;  // took a maximum or a minimum, or was given terms of one
 
   bool is_alias() const { return !moves && !computes; }
 };
@@ -40,14 +41,15 @@ struct RecordedValue {
   Effects effects;
   Relation relation;
   int ndim = 0;
-  bool is_real = true;
+  DType dtype = DType::kF32;
   bool uses_rank_or_size = false;
   // One device has no such step, or runs it fewer times. The relation is then to its latest value of this name.
   bool is_only_on_ranks = false;
-  bool is_misplaced = false;  // of a claim or an output: under its placement, it is not one device's value
-  AxisSet varying = 0;        // of an input: the axes along which each rank has its own
-  std::string placement;      // of a claim
-  std::string numbers;        // of a number that is not one device's: what it is on each side
+  // Under its placement, it is not one device's value. This is set for claims, what follows false ones, and outputs.
+  bool is_misplaced = false;
+  AxisSet varying = 0;    // of an input: the axes along which each rank has its own
+  std::string placement;  // of a claim
+  std::string numbers;    // of a number that is not one device's: what it is on each side
 };
 
 struct Recording {

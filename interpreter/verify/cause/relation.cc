@@ -138,8 +138,8 @@ struct Moments {
 // Tries each set of axes as the one along which the ranks hold different parts, and each reduction along the others.
 class RelationSearch {
  public:
-  RelationSearch(const Mesh& mesh, const RankTensors& ranks, const LocalTensor& want)
-      : mesh_(mesh), ranks_(ranks), want_(want) {
+  RelationSearch(const Mesh& mesh, const RankTensors& ranks, const LocalTensor& want, Extremes extremes)
+      : mesh_(mesh), ranks_(ranks), want_(want), extremes_(extremes) {
     for (const int axis : axes_in(mesh.all_axes())) {
       if (mesh.size(axis) == 1) continue;
       axes_ |= only_axis(axis);
@@ -153,7 +153,7 @@ class RelationSearch {
     if (is_negligible(want_) && std::ranges::all_of(ranks_, is_negligible)) {
       found_.kind = Relation::kZero;
     } else if (!try_each_reduction(&RelationSearch::try_placed) &&
-               !try_each_reduction(&RelationSearch::try_interleaved) && !try_blocks() &&
+               !try_each_reduction(&RelationSearch::try_interleaved) && !try_blocks() && !try_offsets() &&
                !try_each_reduction(&RelationSearch::try_rearranged)) {
       found_ = {Relation::kNone};
     }
@@ -219,13 +219,6 @@ class RelationSearch {
     return count >= std::ssize(*want_.cells) && count < 2 * std::ssize(*want_.cells);
   }
 
-  // Then the other ranks are more likely off in one direction, than terms that never win.
-  bool has_exact_copy() const {
-    constexpr size_t kTooManyForChance = 8;
-    return want_.cells->size() >= kTooManyForChance &&
-           std::ranges::any_of(ranks_, [&](const LocalTensor& tensor) { return are_close(tensor, want_); });
-  }
-
   bool try_each_reduction(bool (RelationSearch::*try_parts)(const RankTensors&, AxisSet)) {
     // Enough to try a few dozen ways with a large tensor, and all ways with a small one.
     elements_left_ = std::max<int64_t>(1 << 20, 32 * std::ssize(*want_.cells));
@@ -234,7 +227,8 @@ class RelationSearch {
       found_.parts = parts;
       found_.terms = axes_ & ~parts & ~copies_;
       for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kMin}) {
-        if (op == ReduceOp::kSum ? !has_enough_elements(parts) : found_.terms == 0 || has_exact_copy()) break;
+        if (op == ReduceOp::kSum ? !has_enough_elements(parts) : found_.terms == 0 || extremes_ == Extremes::kNotTaken)
+          break;
         found_.op = op;
         std::optional<RankTensors> ranks = first_along(copies_ & ~parts, ranks_);
         for (const int axis : axes_in(found_.terms)) {
@@ -336,15 +330,31 @@ class RelationSearch {
     });
   }
 
-  // Whole numbers, such as one-hot labels, are often the same set by chance.
   bool try_rearranged(const RankTensors& ranks, AxisSet /*parts*/) {
     const std::optional<double> factor = factor_of_moments(ranks);
-    const auto is_fraction = [](Cell cell) { return std::isfinite(cell.real) && cell.real != std::round(cell.real); };
-    if (!factor || has_one_value({want_}) || std::ranges::none_of(*want_.cells, is_fraction) ||
-        !is_multiple(sorted_without_zeros(ranks), sorted_without_zeros({want_}), *factor))
-      return false;
+    if (!factor) return false;
+    Cells wanted = sorted_without_zeros({want_});
+    if (!is_multiple(sorted_without_zeros(ranks), wanted, *factor)) return false;
+    // A few values that repeat, as in a mask or in one-hot labels, are often the same set by chance.
+    constexpr int kMinDistinctValues = 3;
+    const auto are_equal = [](Cell a, Cell b) { return a.real == b.real; };
+    if (std::unique(wanted.begin(), wanted.end(), are_equal) - wanted.begin() < kMinDistinctValues) return false;
     found_.kind = Relation::kRearranged;
     found_.factor = *factor;
+    return true;
+  }
+
+  bool try_offsets() {
+    const Cells& want = *want_.cells;
+    const auto is_offset = [&](const LocalTensor& tensor) {
+      if (!tensor.cells || tensor.shape != want_.shape) return false;
+      const double offset = want[0].real - tensor.cells->front().real;
+      return std::ranges::equal(*tensor.cells, want, [&](Cell a, Cell b) {
+        return b.real == std::round(b.real) && a.real + offset == b.real;
+      });
+    };
+    if (copies_ == axes_ || has_one_value({want_}) || !std::ranges::all_of(ranks_, is_offset)) return false;
+    found_ = {Relation::kOffset};
     return true;
   }
 
@@ -398,6 +408,7 @@ class RelationSearch {
   const Mesh& mesh_;
   const RankTensors& ranks_;
   const LocalTensor& want_;
+  Extremes extremes_;
   AxisSet axes_ = 0;    // those with several ranks
   AxisSet copies_ = 0;  // those along which the ranks hold equal tensors
   int64_t elements_left_ = 0;
@@ -414,8 +425,8 @@ bool are_close(const LocalTensor& got, const LocalTensor& want) {
 }
 
 Relation relate(const Mesh& mesh, const std::vector<LocalTensor>& ranks, const LocalTensor& one_device,
-                LocalTensor* whole) {
-  return RelationSearch(mesh, ranks, one_device).run(whole);
+                Extremes extremes, LocalTensor* whole) {
+  return RelationSearch(mesh, ranks, one_device, extremes).run(whole);
 }
 
 }  // namespace spmdrun::cause

@@ -21,7 +21,8 @@ struct Relation {
     kNone,         // none of those below holds
     kRearranged,   // the `parts` have one device's elements between them, in no order that is recognised
     kSomeBlocks,   // each rank has a block of one device's tensor, and some blocks are on no rank
-    kAllBlocks,    // likewise, and every block is on some rank, but not where a sharding would put it
+    kOffset,       // each rank has one device's whole numbers less a number of its own, as a local index is
+    kAllBlocks,    // each rank has a block, and every block is on some rank, but not where a sharding would put it
     kInterleaved,  // the `parts` are shards of a dimension that a reshape has merged with others, or split
     kPlaced,       // the `parts` are shards along `dims`
     kZero,         // both sides are zero, but for rounding
@@ -39,9 +40,12 @@ struct Relation {
   bool is_constant = false;      // every element on every rank is the same, so a match may be chance
 };
 
+// Two numbers that differ always have one of them as their maximum, so that counts only where the program took one.
+enum class Extremes : uint8_t { kNotTaken, kTaken };
+
 // If `whole` is given and the relation is kPlaced or kInterleaved, it gets the ranks' tensor as put together.
 Relation relate(const Mesh& mesh, const std::vector<LocalTensor>& ranks, const LocalTensor& one_device,
-                LocalTensor* whole = nullptr);
+                Extremes extremes, LocalTensor* whole = nullptr);
 
 // Whether they differ by no more than the rounding of a few steps in f64.
 bool are_close(const LocalTensor& got, const LocalTensor& want);

@@ -1,6 +1,7 @@
 #include "interpreter/verify/cause/trail.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <tuple>
 
@@ -26,6 +27,7 @@ class TrailFinder {
     const std::optional<int> first = best_candidate();
     if (!first) return std::nullopt;
     for (int at = *first; at != kNowhere; at = user_[at]) trail_.path.push_back(at);
+    trail_.was_related = was_related_[*first];
     if (states_[*first] == State::kLost) {
       skip_packing();
     } else {
@@ -48,6 +50,7 @@ class TrailFinder {
   const RecordedValue& cause() const { return values_[trail_.cause()]; }
   void step_back(int operand) { trail_.path.insert(trail_.path.begin(), operand); }
 
+  bool ends_the_walk(int at) const { return states_[at] == State::kRelated && !values_[at].is_misplaced; }
   bool is_wrong(int at) const {
     return states_[at] == State::kLost || values_[at].is_misplaced || (at == wrong_ && is_scaled(at));
   }
@@ -59,12 +62,37 @@ class TrailFinder {
            (before.kind != cause().relation.kind || before.factor != cause().relation.factor);
   }
 
-  // The order within a flat bucket is the program's own affair.
-  bool is_flat_bucket(const RecordedValue& value) const {
-    return value.ndim == 1 && std::ranges::any_of(value.operands, [&](int operand) {
-             const RecordedValue& source = values_[operand];
-             return states_[operand] == State::kRelated &&
-                    (source.ndim > 1 || source.relation.kind == Relation::kRearranged || value.operands.size() > 1);
+  bool has_related_operand(const RecordedValue& value, const std::function<bool(const RecordedValue&)>& test) const {
+    return std::ranges::any_of(value.operands, [&](int at) {
+      return states_[at] == State::kRelated && values_[at].role != RecordedValue::kNumber && test(values_[at]);
+    });
+  }
+
+  // The order of the elements is the program's own affair in a flat bucket, and in parts that each rank picks for
+  // itself, such as a zigzag of the sequence.
+  bool has_order_of_its_own(const RecordedValue& value) const {
+    const auto is_flattened = [](const RecordedValue& source) {
+      return source.ndim > 1 || source.relation.kind < Relation::kPlaced;
+    };
+    if (value.ndim == 1 &&
+        (has_related_operand(value, is_flattened) || (value.operands.size() > 1 && !value.effects.communicates)))
+      return true;
+    if (value.relation.parts == 0 || value.effects.communicates) return false;
+    if (!has_related_operand(value, [](const RecordedValue& source) { return source.relation.parts != 0; }))
+      return value.uses_rank_or_size;
+    return value.effects.computes && has_related_operand(value, [](const RecordedValue& source) {
+             return source.relation.kind == Relation::kRearranged;
+           });
+  }
+
+  // Sizes, offsets and local indices are meant to differ from one device's. A factor that is made from a local size,
+  // such as 1 / sqrt(width), is not.
+  bool is_meant_to_be_local(const RecordedValue& value) const {
+    if (value.role == RecordedValue::kNumber)
+      return !is_float(value.dtype) || value.uses_rank_or_size || !value.relation.is_replicated;
+    return !is_float(value.dtype) && value.dtype != DType::kBool && !value.effects.communicates &&
+           !value.is_misplaced && has_related_operand(value, [](const RecordedValue& source) {
+             return source.relation.kind == Relation::kOffset;
            });
   }
 
@@ -77,13 +105,13 @@ class TrailFinder {
     std::set<std::pair<Span, std::string>> related_steps;
     for (const RecordedValue& value : values_) {
       const Relation::Kind kind = value.relation.kind;
-      const bool is_related = kind >= Relation::kAllBlocks ||
+      const bool is_related = kind >= Relation::kOffset ||
                               (kind == Relation::kSomeBlocks && names_in_rings.contains(value.name)) ||
-                              (kind == Relation::kRearranged && is_flat_bucket(value));
+                              (kind == Relation::kRearranged && has_order_of_its_own(value));
       was_related_.push_back(related_steps.contains({value.span, value.name}));
-      // A number that differs between ranks, such as an offset, is meant to.
-      const bool says_nothing = kind == Relation::kUnknown || (value.is_only_on_ranks && !was_related_.back()) ||
-                                (value.role == RecordedValue::kNumber && !value.relation.is_replicated);
+
+      const bool says_nothing =
+          kind == Relation::kUnknown || (value.is_only_on_ranks && !was_related_.back()) || is_meant_to_be_local(value);
       states_.push_back(is_related ? State::kRelated : says_nothing ? State::kOpen : State::kLost);
       if (is_related && kind != Relation::kZero) related_steps.emplace(value.span, value.name);
     }
@@ -101,9 +129,10 @@ class TrailFinder {
       bool real = leads_to_real[at];
       if (states_[at] == State::kRelated) {
         any = value.relation.kind != Relation::kZero && !value.relation.is_constant && !value.is_only_on_ranks;
-        real = any && value.is_real && value.effects.computes;
-      } else if (value.role != RecordedValue::kInput && !value.is_misplaced && !value.relation.is_replicated &&
-                 (value.is_real ? real : any)) {
+        real = any && is_float(value.dtype) && value.effects.computes;
+      } else if (value.role != RecordedValue::kInput && !value.is_misplaced &&
+                 (!value.relation.is_replicated || value.role == RecordedValue::kNumber) &&
+                 (is_float(value.dtype) ? real : any)) {
         states_[at] = State::kOpen;
       }
       for (const int operand : value.operands) {
@@ -119,7 +148,7 @@ class TrailFinder {
     is_on_the_way[wrong_] = true;
     user_.assign(wrong_ + 1, kNowhere);
     for (int at = wrong_; at >= 0; --at) {
-      if (!is_on_the_way[at] || states_[at] == State::kRelated) continue;
+      if (!is_on_the_way[at] || ends_the_walk(at)) continue;
       for (const int operand : values_[at].operands) {
         is_on_the_way[operand] = true;
         user_[operand] = at;
@@ -132,7 +161,7 @@ class TrailFinder {
     std::vector<bool> is_tainted(wrong_ + 1);
     for (int at = 0; at <= wrong_; ++at) {
       if (!is_on_the_way[at]) continue;
-      const bool inherits = states_[at] != State::kRelated &&
+      const bool inherits = !ends_the_walk(at) &&
                             std::ranges::any_of(values_[at].operands, [&](int operand) { return is_tainted[operand]; });
       is_tainted[at] = inherits || is_wrong(at);
       if (is_tainted[at] && !inherits && (!best || suspicion(at) > suspicion(*best))) best = at;
@@ -206,7 +235,8 @@ class TrailFinder {
     const std::optional<int> loss = cause().loss;
     return step_back_to(
         [&](int at) {
-          return at != loss && states_[at] == State::kRelated && (values_[at].relation.terms & axes) != 0;
+          return at != loss && states_[at] == State::kRelated && values_[at].role != RecordedValue::kNumber &&
+                 (values_[at].relation.terms & axes) != 0;
         },
         [&](int at) { return leaves_terms(at); });
   }

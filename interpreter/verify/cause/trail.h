@@ -19,6 +19,7 @@ struct Trail {
     kMisplaced,  // its elements are right, but are not reduced or arranged as a later step, claim or output needs
   };
   Kind kind = kLost;
+  bool was_related = false;  // the cause's step gave a related value in an earlier iteration or call
   std::vector<int> path;  // recorded values, each made from the one before: the cause first, and the wrong value last
 
   int cause() const { return path.front(); }
