@@ -78,8 +78,10 @@ class TrailFinder {
         (has_related_operand(value, is_flattened) || (value.operands.size() > 1 && !value.effects.communicates)))
       return true;
     if (value.relation.parts == 0 || value.effects.communicates) return false;
-    if (!has_related_operand(value, [](const RecordedValue& source) { return source.relation.parts != 0; }))
-      return value.uses_rank_or_size;
+    const auto is_whole = [&](int at) {
+      return values_[at].role == RecordedValue::kNumber || values_[at].relation.unequal == 0;
+    };
+    if (std::ranges::all_of(value.operands, is_whole)) return value.uses_rank_or_size;
     return value.effects.computes && has_related_operand(value, [](const RecordedValue& source) {
              return source.relation.kind == Relation::kRearranged;
            });
