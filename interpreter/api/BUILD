@@ -44,6 +44,7 @@ unity_library(
         "fix_program.cc",
         "profile.cc",
         "program.cc",
+        "proven_fix.cc",
         "resource_check.cc",
     ],
     hdrs = [
@@ -59,6 +60,7 @@ unity_library(
         "//interpreter/backends/cpu",
         "//interpreter/backends/cuda/nvtx",
         "//interpreter/compiler",
+        "//interpreter/fix",
         "//interpreter/frontend/sema",
         "//interpreter/frontend/syntax",
         "//interpreter/io",

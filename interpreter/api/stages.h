@@ -32,6 +32,10 @@ struct Compiled {
 // A copy of the program whose inputs come from `options`, and point into it.
 CheckedProgram bind_inputs(const CheckedProgram& program, const Options& options);
 
+// Searches for at most `seconds`, on CPU ranks in this process, and amends the first error of a mismatch.
+void look_for_fix(const Compiled& compiled, const Options& options, double seconds,
+                  const std::function<void(double done)>& progress, Findings& findings);
+
 // Where the bytes and the time went, or would go.
 struct Profile {
   std::shared_ptr<Accounts> accounts;

@@ -43,6 +43,11 @@ unity_library(
         ],
     ),
     hdrs = [
+        "compare/comparand.h",
+        "context.h",
+        "cost.h",
+        "dataflow.h",
+        "expectation.h",
         "inspect.h",
         "verify.h",
     ],

@@ -182,16 +182,17 @@ const eval::Observed kOnlyOutputs = {.bindings = false};
 
 }  // namespace
 
-bool is_costly(const Graph& graph) {
+double evaluation_cost(const Graph& graph) {
   const std::vector<bool> skipped = skipped_values(graph);
   double cost = 0;
   for (const Instruction& instruction : graph.instructions) {
     if (is_skipped(instruction, skipped)) continue;
     cost += static_cast<double>(graph.executions(instruction)) * cost_of(graph, instruction);
-    if (cost >= kCostly) return true;
   }
-  return false;
+  return cost;
 }
+
+bool is_costly(const Graph& graph) { return evaluation_cost(graph) >= kCostly; }
 
 bool can_be_wrong(const CheckedProgram& program) {
   const Graph& graph = program.graph;

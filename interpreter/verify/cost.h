@@ -10,6 +10,8 @@
 
 namespace spmdrun::verification {
 
+// Of one plain evaluation, roughly, in units of one element of an elementwise step.
+double evaluation_cost(const Graph& graph);
 // Whether one plain evaluation takes more than about ten milliseconds.
 bool is_costly(const Graph& graph);
 

@@ -193,8 +193,9 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
 
 }  // namespace
 
-CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources) {
-  Setup setup{program, sources, mesh_of(program, overrides), overrides.dtype.value_or(program.dtype)};
+CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources,
+                             const CheckOptions& options) {
+  Setup setup{program, sources, mesh_of(program, overrides), overrides.dtype.value_or(program.dtype), options};
   if (!is_float(setup.default_float)) {
     refuse(ErrorCode::kBadOption, {},
            fmt::format("the default type is for floats, and {} is not one", name_of(setup.default_float)),

@@ -1,6 +1,9 @@
 // Tree to IR.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+
 #include "interpreter/frontend/sema/checked_program.h"
 #include "interpreter/frontend/sema/overrides.h"
 #include "interpreter/frontend/syntax/tree.h"
@@ -8,13 +11,23 @@
 
 namespace spmdrun {
 
+class Object;
+
 constexpr int kMaxPlannedRanks = 1 << 20;
+
+struct CheckOptions {
+  // Once functions and loops are written out. One more is allowed for each byte of the program.
+  int64_t max_instructions = 400'000;
+  // Sees what each expression of the ranks' steps gives, each time that it is checked.
+  std::function<void(const syntax::Expr& expr, const Object& value, bool per_rank)> observe;
+};
 
 // Throws a Refusal if the overrides do not fit the program's mesh.
 Mesh mesh_of(const syntax::Program& program, const Overrides& overrides);
 
 // Reads the headers of tensor files, and allocates no tensor. Throws a Refusal with every independent error.
 // Library functions and the texts of overrides are added to `sources`.
-CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources);
+CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources,
+                             const CheckOptions& options = {});
 
 }  // namespace spmdrun

@@ -117,6 +117,7 @@ class Elaborator {
   [[noreturn]] void refuse_name(const syntax::Word& name) const;
   Object evaluate_list(const std::vector<syntax::Expr>& list, Span span,
                        Object (Elaborator::*evaluate_item)(const syntax::Expr&));
+  Object evaluate_by_kind(const syntax::Expr& expr);
   Object evaluate_index(const syntax::Expr& expr);
   Object evaluate_operator(const syntax::Expr& expr);
   Object evaluate_argument(const syntax::Expr& expr);

@@ -97,6 +97,12 @@ Object Elaborator::evaluate_list(const std::vector<Expr>& list, Span span,
 
 Object Elaborator::evaluate(const Expr& expr) {
   const PositionGuard guard(*this, expr.span);
+  Object value = evaluate_by_kind(expr);
+  if (role_ == kRanks && setup_.options.observe) setup_.options.observe(expr, value, at_.per_rank);
+  return value;
+}
+
+Object Elaborator::evaluate_by_kind(const Expr& expr) {
   switch (expr.kind) {
     case Expr::kNumber:
       return ValueRef(builder, expr.number);

@@ -34,6 +34,7 @@ struct Setup {
   Sources& sources;
   Mesh mesh;
   DType default_float = DType::kF32;
+  CheckOptions options;
   std::map<std::string, syntax::Expr> replaced_params;  // by --set
   Params params;
   Params one_device_params;        // in which size() counts only along `axes_sizing_inputs`

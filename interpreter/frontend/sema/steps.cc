@@ -66,7 +66,9 @@ void Elaborator::enter_frame(CallFrame frame) {
 }
 
 // Grows with the program's text, so that only what a short text unfolds to is bounded.
-int64_t Elaborator::instruction_limit() const { return 400'000 + static_cast<int64_t>(setup_.sources.text(0).size()); }
+int64_t Elaborator::instruction_limit() const {
+  return setup_.options.max_instructions + static_cast<int64_t>(setup_.sources.text(0).size());
+}
 
 void Elaborator::charge(int64_t work, Span span) {
   constexpr int64_t kWorkPerInstruction = 6;

@@ -17,6 +17,7 @@ LAYERS = [
     "interpreter/verify",
     "interpreter/perf",
     "interpreter/report",
+    "interpreter/fix",
     "interpreter/api",
     "interpreter/cli",
 ]

@@ -1,0 +1,123 @@
+#include "interpreter/fix/edits/candidates.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <queue>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "interpreter/fix/edits/proposer.h"
+
+namespace spmdrun::fix {
+namespace {
+
+constexpr void (*kKindsOfEdit[])(Proposer&, const Statement&) = {
+    replace_literals, change_options, change_axes,    broadcast_inputs, remove_collectives, use_other_names,
+    move_collectives, swap_collectives, add_collectives, scale_by_sizes,   offset_by_ranks,    add_reducing_steps,
+};
+
+// In the units of EditKind::cost. An edit after the cause can only make up for it, so such a step counts as further.
+constexpr int kStepBefore = 2;
+constexpr int kStepAfter = 4;
+constexpr int kUnrelated = 1000;
+// More than any search has time for. It bounds the memory for a long program.
+constexpr size_t kMaxCandidates = 50'000;
+
+// The statements at `span`. For an output's name that is the last to bind it, and for an input's those that read it.
+std::vector<const Statement*> statements_at(const Outline& outline, Span span) {
+  if (span.source != 0) return {};
+  const syntax::Program& tree = outline.draft().tree;
+  const auto starts_in = [&](Span other) { return other.begin <= span.begin && span.begin < other.end; };
+  std::string output;
+  std::string input;
+  for (const syntax::Word& name : tree.outputs) output = starts_in(name.span) ? name.text : output;
+  for (const syntax::Expectation& entry : tree.expect) output = starts_in(entry.name.span) ? entry.name.text : output;
+  for (const syntax::Input& entry : tree.inputs) input = starts_in(entry.name.span) ? entry.name.text : input;
+  std::vector<const Statement*> found;
+  for (const Statement& statement : outline.statements()) {
+    if (starts_in(statement.span)) return {&statement};
+    if (statement.function != nullptr) continue;
+    if (statement.binds(output)) found = {&statement};
+    const auto is_input = [&](const Node* node) { return node->is(syntax::Expr::kName, input); };
+    if (std::ranges::any_of(statement.nodes, is_input)) found.push_back(&statement);
+  }
+  return found;
+}
+
+// Dijkstra's algorithm over the statements' reads.
+std::vector<int> distances_from(const Outline& outline, const Suspects& suspects) {
+  using Entry = std::pair<int, int>;  // a distance and a statement
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue;
+  for (const Statement* statement : statements_at(outline, suspects.cause)) queue.emplace(0, statement->index);
+  for (const Span span : suspects.trail) {
+    for (const Statement* statement : statements_at(outline, span)) queue.emplace(kStepBefore, statement->index);
+  }
+  // The cause may be in a library function.
+  if (queue.empty()) queue.emplace(0, outline.statements().back().index);
+  std::vector<int> distances(outline.statements().size(), kUnrelated);
+  while (!queue.empty()) {
+    const auto [distance, index] = queue.top();
+    queue.pop();
+    if (distance >= distances[index]) continue;
+    distances[index] = distance;
+    const Statement& statement = outline.statements()[index];
+    for (const Statement* source : outline.sources(statement)) queue.emplace(distance + kStepBefore, source->index);
+    for (const Statement* reader : outline.readers(statement)) queue.emplace(distance + kStepAfter, reader->index);
+  }
+  return distances;
+}
+
+int rank_of(const Candidate& candidate, int distance) {
+  constexpr int kAheadOfAll = -10 * kUnrelated;
+  if (candidate.kind.replaces_literal) return kAheadOfAll + candidate.kind.cost + distance;
+  return candidate.kind.cost + (candidate.kind.acts_at_a_distance ? std::min(distance, kStepBefore) : distance);
+}
+
+// Drops those that change nothing, or that repeat an earlier one.
+void keep_distinct(const Sources& sources, std::vector<Candidate>& candidates) {
+  std::set<std::string> seen = {""};
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    std::string key;
+    for (const Edit& edit : candidate.edits) {
+      if (edit.text != sources.text(edit.span)) key += fmt::format("{}-{}:{};", edit.span.begin, edit.span.end, edit.text);
+    }
+    return !seen.insert(key).second;
+  });
+}
+
+bool do_overlap(const Candidate& candidate) {
+  const auto overlap = [](const Edit& a, const Edit& b) { return a.span.end > b.span.begin; };
+  return std::ranges::adjacent_find(candidate.edits, overlap) != candidate.edits.end();
+}
+
+}  // namespace
+
+std::vector<Candidate> list_candidates(const Outline& outline, const Suspects& suspects, Timer& timer) {
+  if (outline.statements().empty()) return {};
+  const std::vector<int> distances = distances_from(outline, suspects);
+  std::vector<int> order(distances.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int index) { return distances[index]; });
+
+  Proposer proposer(outline);
+  std::vector<Candidate>& candidates = proposer.candidates;
+  for (const int index : order) {
+    const size_t first = candidates.size();
+    if (first >= kMaxCandidates) break;
+    for (const auto propose : kKindsOfEdit) {
+      timer.poll();
+      propose(proposer, outline.statements()[index]);
+    }
+    for (size_t i = first; i < candidates.size(); ++i) candidates[i].rank = rank_of(candidates[i], distances[index]);
+  }
+  // YAML's aliases can make one piece of text part of two steps.
+  std::erase_if(candidates, do_overlap);
+  std::ranges::stable_sort(candidates, {}, &Candidate::rank);
+  keep_distinct(outline.draft().sources, candidates);
+  return std::move(candidates);
+}
+
+}  // namespace spmdrun::fix

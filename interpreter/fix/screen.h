@@ -1,0 +1,68 @@
+// The cheap test that most edits fail: the checker, and one plain evaluation in f64.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "interpreter/fix/draft.h"
+#include "interpreter/fix/edits/candidate.h"
+
+namespace spmdrun::fix {
+
+// How far the ranks' outputs are from what they should be.
+struct Misfit {
+  // For each output: 1 if it is off by just a factor, 2 if by more, and 1 more if its replicas differ.
+  int faults = 0;
+  double error = 0;  // summed over the outputs, each counting less than 1
+};
+
+struct Screened {
+  enum Outcome : uint8_t {
+    kInvalid,  // it is refused, or breaks a condition other than those on the ranks' values
+    kNeedsGradientRule,
+    kWrong,
+    kPassed,
+  };
+
+  Outcome outcome = kInvalid;
+  Misfit misfit;      // of kWrong
+  int64_t bytes = 0;  // of kPassed: its traffic
+};
+
+// Whether each output has the type and the placement that it had, or is replicated where it was varying.
+bool keeps_outputs(const CheckedProgram& before, const CheckedProgram& after);
+
+class Screen {
+ public:
+  Screen(const Subject& subject, const Draft& original, const Overrides& overrides, const Timer& timer);
+
+  const Misfit& misfit() const { return misfit_; }
+  // It throws only OutOfTime, and any thread may call it.
+  Screened test(const Candidate& candidate) const;
+  // Whether an edit that is still wrong leaves one device's result as it was, if its kind has to.
+  bool may_build_on(const Candidate& candidate) const;
+
+ private:
+  struct Structure {
+    size_t claims = 0;
+    size_t used_inputs = 0;
+  };
+  static Structure structure_of(const CheckedProgram& program);
+
+  Screened test_program(const CheckedProgram& program, bool replaces_literal) const;
+  Misfit misfit_of(const Values& ranks, const OneDevice& one_device) const;
+
+  const Subject& subject_;
+  const Draft& original_;
+  const Overrides& overrides_;
+  const Timer& timer_;
+  double max_cost_;
+  Structure structure_;
+  Values ranks_;
+  OneDevice one_device_;
+  Values expected_;
+  Misfit misfit_;
+};
+
+}  // namespace spmdrun::fix

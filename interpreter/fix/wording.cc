@@ -1,0 +1,84 @@
+#include "interpreter/fix/wording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace spmdrun::fix {
+namespace {
+
+std::string mesh_text(const Mesh& mesh) {
+  return mesh.axis_count() == 1 ? std::to_string(mesh.ranks()) : mesh.to_string();
+}
+
+std::string note_on(const Proof& proof, const std::string& smaller_params) {
+  const Mesh& own = proof.meshes[0];
+  std::vector<std::string> meshes;
+  meshes.reserve(proof.meshes.size());
+  for (const Mesh& mesh : proof.meshes) meshes.push_back(mesh_text(mesh));
+  const std::string where = own.axis_count() == 1 ? join_words(meshes, "and") + " ranks"
+                            : meshes.size() == 1  ? "the mesh " + meshes[0]
+                                                  : "the meshes " + join_words(meshes, "and");
+  std::string note = fmt::format("this fix was checked: the edited program verifies on {}", where);
+  if (proof.seeds.size() > 1) note += ", and with another seed";
+  if (!smaller_params.empty()) note += ". That was with the smaller params " + smaller_params;
+  if (const std::optional<Mesh>& uneven = proof.fails_when_uneven) {
+    note += fmt::format(". It does not on {}{}, where the blocks are uneven", mesh_text(*uneven),
+                        own.axis_count() == 1 ? " ranks" : "");
+  }
+  return note;
+}
+
+// A message points at its own place with "here" or "this". From elsewhere it has to name the line.
+std::string seen_from_elsewhere(std::string message, int line) {
+  constexpr std::pair<std::string_view, std::string_view> kPointers[] = {
+      {" here", " on line {}"},
+      {"this gradient ", "the gradient on line {} "},
+      {"this is not ", "the value on line {} is not "},
+      {"this step ", "line {} "},
+  };
+  for (const auto& [pointer, with_line] : kPointers) {
+    const size_t at = message.find(pointer);
+    if (at != std::string::npos) return message.replace(at, pointer.size(), fmt::format(fmt::runtime(with_line), line));
+  }
+  return message.starts_with("this ") ? fmt::format("on line {}, {}", line, message) : message;
+}
+
+void move_error(const Sources& sources, const ProvenFix& fix, Diagnostic& error) {
+  const Span old = error.span;
+  if (old.source != 0 || sources.line_number(old) != sources.line_number(fix.place)) {
+    // Those were the calls and iterations around the old place.
+    std::erase_if(error.causes, [](const Label& label) { return label.kind == Label::kCallStack; });
+    if (old.source == 0) error.message = seen_from_elsewhere(error.message, sources.line_number(old));
+    const auto is_on_its_line = [&](const Label& label) {
+      return label.span.source == old.source && sources.line_number(label.span) == sources.line_number(old);
+    };
+    if (old.exists() && std::ranges::none_of(error.trail, is_on_its_line))
+      error.causes.insert(error.causes.begin(), {old, error.why.empty() ? "the difference shows here" : error.why});
+  }
+  error.span = fix.place;
+  error.why = fix.fault;
+}
+
+}  // namespace
+
+void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& smaller_params, Findings& findings) {
+  Diagnostic& error = findings.diagnostics.front();
+  const auto is_blamed_as_varying = [&](const InputSource& input) {
+    return input.span == error.span && input.layout.axes_where(Placement::kVarying) != 0;
+  };
+  if (std::ranges::none_of(subject.program.inputs, is_blamed_as_varying)) move_error(subject.sources, fix, error);
+  error.fix = fix.edits;
+  error.fix_check = FixCheck::kVerifies;
+  error.help = fix.advice;
+  error.causes.push_back({{}, note_on(fix.proof, smaller_params)});
+  if (findings.cause) findings.cause = {error.span, error.message, findings.cause->iterations};
+  // The edit mends the other errors too, so their own advice could only mislead.
+  for (size_t i = 1; i < findings.diagnostics.size(); ++i)
+    findings.diagnostics[i].help = "the fix for the first error mends this one too";
+}
+
+}  // namespace spmdrun::fix
