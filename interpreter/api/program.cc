@@ -157,6 +157,7 @@ class Pipeline {
       results_.findings = after_the_run("add --no-verify", [&] { return verify(run); });
     }
     if (!options_.watch.empty()) results_.watched = watch_values(run);
+    if (results_.findings.cause && options_.fix_search.seconds > 0) find_fix(claim, again.deadline);
     results_.if_faultless = if_faultless;
     if (options_.page) results_.page = page_with_values(run, verifies);
     for (size_t i = 0; i < result.outputs.size() && options_.whole_outputs; ++i) {
@@ -173,6 +174,20 @@ class Pipeline {
     if (options_.timeline) results_.timeline_warnings = timeline_warnings(*results_.timeline, graph.mesh);
     results_.profile = after_the_run("add --no-verify, and leave out --accounts and --csv",
                                      [&] { return make_profile(graph, results_.traffic, options_, result, replay); });
+  }
+
+  void find_fix(MemoryClaim& claim, Deadline deadline) {
+    constexpr const char* kPhase = "looking for a fix";
+    // Each edited program claims its own memory, and would wait for this claim.
+    claim.renew(kPhase, {});
+    // The page has the same deadline, and a search must not cost the run its verdict.
+    const double seconds =
+        std::min(options_.fix_search.seconds, Seconds(deadline - Deadline::clock::now()).count() / 2);
+    const auto progress = [&](double done) {
+      executor_->poll();
+      announce(kPhase, done);
+    };
+    look_for_fix(compiled_, options_, seconds, progress, results_.findings);
   }
 
   std::vector<Watched> watch_values(const FinishedRun& run) const {
@@ -197,15 +212,12 @@ class Pipeline {
   Results results_;
 };
 
-void compile_into(Compiled& compiled, const ProgramFile& file, Overrides overrides,
-                  const Program::AfterPass& after_pass) {
+void compile_into(Compiled& compiled, const ProgramFile& file, const Program::AfterPass& after_pass) {
+  const Overrides& overrides = compiled.overrides;
   Sources& sources = compiled.sources;
   const int source =
       file.text ? sources.add(file.path, syntax::normalize_text(*file.text)) : syntax::read_source(file.path, sources);
   compiled.was_read = true;
-  if (const size_t slash = file.path.rfind('/'); overrides.folder == "." && slash != std::string::npos) {
-    overrides.folder = file.path.substr(0, std::max<size_t>(slash, 1));
-  }
   const syntax::Program tree = syntax::parse_program(sources, source);
   compiled.mesh = mesh_of(tree, overrides);
   CheckedProgram program = check_program(tree, overrides, sources);
@@ -241,10 +253,13 @@ std::optional<Error> attempt(const std::function<void()>& work) try {
 
 Program Program::compile(const ProgramFile& file, const Overrides& overrides, const AfterPass& after_pass) {
   const auto compiled = std::make_shared<Compiled>(Compiled{file.path, overrides});
-  compiled->error = attempt([&] { compile_into(*compiled, file, overrides, after_pass); });
+  if (const size_t slash = file.path.rfind('/'); overrides.folder == "." && slash != std::string::npos) {
+    compiled->overrides.folder = file.path.substr(0, std::max<size_t>(slash, 1));
+  }
+  compiled->error = attempt([&] { compile_into(*compiled, file, after_pass); });
   check_fixes(*compiled, [&](std::string text) {
-    Compiled edited = {file.path, overrides};
-    edited.error = attempt([&] { compile_into(edited, {file.path, std::move(text)}, overrides, {}); });
+    Compiled edited = {file.path, compiled->overrides};
+    edited.error = attempt([&] { compile_into(edited, {file.path, std::move(text)}, {}); });
     return edited;
   });
   return Program(compiled);

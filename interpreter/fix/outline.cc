@@ -36,7 +36,8 @@ bool Node::is_within(const Node& outer) const {
 }
 
 const Node* Node::option(std::string_view keyword) const {
-  const auto found = std::ranges::find_if(children, [&](const Node* node) { return node->expr.keyword.text == keyword; });
+  const auto found =
+      std::ranges::find_if(children, [&](const Node* node) { return node->expr.keyword.text == keyword; });
   return found == children.end() ? nullptr : *found;
 }
 
@@ -85,7 +86,8 @@ void Outline::add_steps(const std::vector<Step>& steps, Statement around) {
       around.span = step.span;
       around.step = &step;
       Statement& statement = add_statement(around);
-      for (const Expr& value : step.values) statement.per_rank |= add_node(value, statement, nullptr, "")->facts.per_rank;
+      for (const Expr& value : step.values)
+        statement.per_rank |= add_node(value, statement, nullptr, "")->facts.per_rank;
       for (const syntax::Word& name : step.names) binders_[name.text].push_back(&statement);
       inner.loop = &statement;
     }

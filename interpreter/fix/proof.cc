@@ -13,7 +13,8 @@ bool Prover::verifies(const std::string& text, const Overrides& overrides, bool 
   timer_.poll();
   const auto is_over_budget = [](const Diagnostic& error) { return error.code == ErrorCode::kOverBudget; };
   return !must_meet_budget && report.verdict == Verdict::kMismatch && !report.diagnostics.empty() &&
-         std::ranges::all_of(report.diagnostics, is_over_budget) && std::ranges::all_of(report.outputs, &Comparison::ok);
+         std::ranges::all_of(report.diagnostics, is_over_budget) &&
+         std::ranges::all_of(report.outputs, &Comparison::ok);
 }
 
 bool Prover::holds_on(const Trial& trial, const std::string& text, bool replaces_literal) {

@@ -70,8 +70,8 @@ void Rewriter::index(const YamlNode& node, bool in_flow) {
       syntax::is_one_of(source_[node.span.begin], "[{") && node.items()[0].span.begin != node.span.begin;
   for (const YamlNode& item : node.items()) {
     if (node.kind == YamlNode::kList && item.kind == YamlNode::kMap) {
-      items_.push_back({item.span, in_flow || has_brackets, node.size == 1,
-                        node.span.begin - line_start(source_, node.span.begin)});
+      items_.push_back(
+          {item.span, in_flow || has_brackets, node.size == 1, node.span.begin - line_start(source_, node.span.begin)});
     }
     index(item, in_flow || has_brackets);
   }
@@ -97,7 +97,8 @@ Edit Rewriter::replace(const Node& node, const Code& code) const {
   const size_t closing = source_.find_first_not_of(kBlanks, span.end);
   if (syntax::byte_at(source_, opening) != '(' || syntax::byte_at(source_, closing) != ')')
     return {span, code.at(least)};
-  const bool keeps_brackets = code.precedence < least || (code.precedence < Code::kAtom && precedence_of(node.expr) >= least);
+  const bool keeps_brackets =
+      code.precedence < least || (code.precedence < Code::kAtom && precedence_of(node.expr) >= least);
   return {keeps_brackets ? span : between(opening, closing + 1), code.text};
 }
 

@@ -85,8 +85,10 @@ class Round {
     std::vector<Tried> passed;
     for (std::vector<Tried>& some : results) {
       for (Tried& tried : some) {
-        if (tried.result.outcome == Screened::kPassed) passed.push_back(std::move(tried));
-        else if (tried.result.outcome == Screened::kWrong) still_wrong_.push_back(std::move(tried));
+        if (tried.result.outcome == Screened::kPassed)
+          passed.push_back(std::move(tried));
+        else if (tried.result.outcome == Screened::kWrong)
+          still_wrong_.push_back(std::move(tried));
       }
     }
     return passed;
@@ -95,9 +97,8 @@ class Round {
   // The least traffic, and then the shortest. But one that also holds for uneven blocks goes before one that does not.
   std::optional<Proven> prove_best(std::vector<Tried> passed, const Prove& prove) {
     constexpr int kMaxProofs = 4;
-    std::ranges::stable_sort(passed, {}, [](const Tried& tried) {
-      return std::pair(tried.result.bytes, added_length(tried.candidate));
-    });
+    std::ranges::stable_sort(
+        passed, {}, [](const Tried& tried) { return std::pair(tried.result.bytes, added_length(tried.candidate)); });
     std::optional<Proven> best;
     int proofs = 0;
     for (Tried& tried : passed) {
@@ -133,7 +134,9 @@ class Round {
 std::vector<Tried> first_edits(Round& round) {
   std::vector<Tried> edits = std::move(round.still_wrong());
   const Misfit& before = round.screen().misfit();
-  const auto outputs_of = [](const Misfit& misfit) { return std::pair(misfit.faults, std::llround(misfit.error * 1e10)); };
+  const auto outputs_of = [](const Misfit& misfit) {
+    return std::pair(misfit.faults, std::llround(misfit.error * 1e10));
+  };
   std::set<std::pair<int, long long>> seen;
   // A fault that the outputs hide, or that shows only on another mesh, leaves them all alike.
   std::erase_if(edits, [&](const Tried& tried) {

@@ -39,7 +39,8 @@ bool has_expression_in_params(const syntax::Program& tree, const ExprTest& test)
 bool divides_whole_numbers(const syntax::Program& tree) {
   const auto divides = [](const Expr& expr) { return expr.kind == Expr::kBinary && expr.text == "//"; };
   return has_expression(tree.steps, divides) || has_expression_in_params(tree, divides) ||
-         std::ranges::any_of(tree.functions, [&](const auto& function) { return has_expression(function.body, divides); });
+         std::ranges::any_of(tree.functions,
+                             [&](const auto& function) { return has_expression(function.body, divides); });
 }
 
 // A `reference` that never asks for size(), but has the size of an axis as a literal, may be written for this mesh.

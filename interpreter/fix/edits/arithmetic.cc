@@ -172,7 +172,8 @@ void offset_by_ranks(Proposer& proposer, const Statement& statement) {
     for (const AxisSet axes : proposer.groups()) {
       const Code rank = proposer.call_on_axes("rank", axes);
       if (node->facts.kind == Facts::kNumber) add_offset(proposer, *node, rank, 0);
-      for (const BlockLength& length : lengths) add_offset(proposer, *node, binary(rank, "*", length.code), length.cost);
+      for (const BlockLength& length : lengths)
+        add_offset(proposer, *node, binary(rank, "*", length.code), length.cost);
     }
     for (size_t i = 0; lacks_length && i < lengths.size(); ++i) {
       proposer.add_replacement(costing_more(kMissingOffset, lengths[i].cost), *node,

@@ -15,7 +15,7 @@ namespace spmdrun::fix {
 namespace {
 
 constexpr void (*kKindsOfEdit[])(Proposer&, const Statement&) = {
-    replace_literals, change_options, change_axes,    broadcast_inputs, remove_collectives, use_other_names,
+    replace_literals, change_options,   change_axes,     broadcast_inputs, remove_collectives, use_other_names,
     move_collectives, swap_collectives, add_collectives, scale_by_sizes,   offset_by_ranks,    add_reducing_steps,
 };
 
@@ -82,7 +82,8 @@ void keep_distinct(const Sources& sources, std::vector<Candidate>& candidates) {
   std::erase_if(candidates, [&](const Candidate& candidate) {
     std::string key;
     for (const Edit& edit : candidate.edits) {
-      if (edit.text != sources.text(edit.span)) key += fmt::format("{}-{}:{};", edit.span.begin, edit.span.end, edit.text);
+      if (edit.text != sources.text(edit.span))
+        key += fmt::format("{}-{}:{};", edit.span.begin, edit.span.end, edit.text);
     }
     return !seen.insert(key).second;
   });

@@ -100,8 +100,9 @@ void add_gradient_sync(Proposer& proposer, const Node& node, AxisSet axes) {
       edits.push_back({use->expr.span, synced});
   }
   if (edits.size() < 2 || edits[0].span != node.expr.span) return;
-  proposer.add(costing_more(kMissingSync, 1), node.expr.span, edits,
-               fmt::format("{} {}: write {} throughout this step", sync.verb, proposer.ranks_text(axes), as_code(synced)));
+  proposer.add(
+      costing_more(kMissingSync, 1), node.expr.span, edits,
+      fmt::format("{} {}: write {} throughout this step", sync.verb, proposer.ranks_text(axes), as_code(synced)));
 }
 
 bool takes_gradients(const Outline& outline) {
@@ -177,7 +178,8 @@ void add_reducing_steps(Proposer& proposer, const Statement& statement) {
         proposer.add_with_gradient_rules(wrapper.has_adjoint, [&](const std::string& rule) {
           const std::string value =
               fmt::format("all_reduce({}{}{}{})", name.text, wrapper.options, proposer.axis_option(axes), rule);
-          return proposer.make(kMissingStep, statement.span, {proposer.rewriter.insert_after(statement, {name.text, value})},
+          return proposer.make(kMissingStep, statement.span,
+                               {proposer.rewriter.insert_after(statement, {name.text, value})},
                                fmt::format("add the step {} after this {}", as_code(name.text + ": " + value),
                                            statement.is_repeat() ? "loop" : "one"));
         });

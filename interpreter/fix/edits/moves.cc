@@ -21,7 +21,9 @@ constexpr EditKind kMisplaced = {2, "this collective is in the wrong place"};
 // Whether the step is `a, b: all_reduce(a, b)`.
 bool rebinds_its_operands(const Node& call) {
   const syntax::Step* step = call.statement.step;
-  const auto is_named = [](const Node* operand, const syntax::Word& name) { return operand->is(Expr::kName, name.text); };
+  const auto is_named = [](const Node* operand, const syntax::Word& name) {
+    return operand->is(Expr::kName, name.text);
+  };
   return call.parent == nullptr && step != nullptr && step->kind == syntax::Step::kBind && step->values.size() == 1 &&
          std::ranges::equal(call.operands(), step->names, is_named);
 }
@@ -150,8 +152,9 @@ void remove_collectives(Proposer& proposer, const Statement& statement) {
     if (!proposer.is_collective(*call)) continue;
     const Edit removal = removal_of(proposer.rewriter, *call);
     proposer.add(kNeedless, call->expr.span, {removal},
-                 removal.text.empty() ? fmt::format("remove this step, with its `{}`", call->expr.text)
-                                      : fmt::format("remove this {}: write {}", call->expr.text, as_code(removal.text)));
+                 removal.text.empty()
+                     ? fmt::format("remove this step, with its `{}`", call->expr.text)
+                     : fmt::format("remove this {}: write {}", call->expr.text, as_code(removal.text)));
     if (call->operands().size() > 1 && rebinds_its_operands(*call)) take_out_of_bucket(proposer, *call);
   }
 }

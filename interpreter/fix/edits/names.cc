@@ -16,7 +16,8 @@ constexpr EditKind kWrongName = {1, "this is the wrong value"};
 bool may_replace(const Facts& other, const Facts& used) {
   if (other.kind == Facts::kUnknown) return true;
   if ((other.kind == Facts::kList) != (used.kind == Facts::kList)) return false;
-  return other.shape.size() == used.shape.size() && (used.shape.empty() || is_float(other.dtype) == is_float(used.dtype));
+  return other.shape.size() == used.shape.size() &&
+         (used.shape.empty() || is_float(other.dtype) == is_float(used.dtype));
 }
 
 void try_name(Proposer& proposer, const std::vector<const Node*>& uses, const Outline::Name& other) {

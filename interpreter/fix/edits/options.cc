@@ -40,8 +40,8 @@ void try_values(Proposer& proposer, EditKind kind, const Node& call, std::string
     std::string advice = fmt::format("give this {} {}", call.expr.text, now);
     if (given != nullptr) advice += " in place of " + was;
     if (value == by_default) advice = fmt::format("leave out {}, so that this {} has {}", was, call.expr.text, now);
-    proposer.add(kind, call.expr.span,
-                 {proposer.rewriter.set_option(call, keyword, value == by_default ? "" : value)}, advice);
+    proposer.add(kind, call.expr.span, {proposer.rewriter.set_option(call, keyword, value == by_default ? "" : value)},
+                 advice);
   }
 }
 
@@ -79,7 +79,8 @@ void change_axes_of_collective(Proposer& proposer, const Node& call) {
   const Mesh& mesh = proposer.outline.mesh();
   const std::string all = fmt::format("[{}]", fmt::join(axis_names(mesh, mesh.all_axes()), ", "));
   std::vector<std::string> values;
-  for (const AxisSet axes : proposer.groups()) values.push_back(axes == mesh.all_axes() ? all : proposer.axes_text(axes));
+  for (const AxisSet axes : proposer.groups())
+    values.push_back(axes == mesh.all_axes() ? all : proposer.axes_text(axes));
   try_values(proposer, kWrongAxis, call, "axis", values, all);
 }
 
