@@ -166,7 +166,8 @@ Span place_before(const std::vector<Edit>& edits, Span place) {
 ProvenFix both(const Sources& sources, const Candidate& first, const Proven& second) {
   const int line = sources.line_number(place_before(first.edits, second.candidate.place));
   return {compose(sources.text(0), first.edits, second.candidate.edits), first.place, first.kind.fault,
-          fmt::format("make two edits. Here, {}. On line {}, {}", first.advice, line, second.candidate.advice),
+          fmt::format("make two edits. On line {}, {}. On line {}, {}", sources.line_number(first.place), first.advice,
+                      line, second.candidate.advice),
           second.proof};
 }
 

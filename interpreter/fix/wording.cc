@@ -1,6 +1,6 @@
 #include "interpreter/fix/wording.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <string_view>
@@ -11,23 +11,25 @@ namespace spmdrun::fix {
 namespace {
 
 std::string mesh_text(const Mesh& mesh) {
-  return mesh.axis_count() == 1 ? std::to_string(mesh.ranks()) : mesh.to_string();
+  if (mesh.axis_count() == 1) return std::to_string(mesh.ranks());
+  std::vector<std::string> axes;
+  for (const MeshAxis& axis : mesh.axes()) axes.push_back(fmt::format("{}: {}", axis.name, axis.size));
+  return fmt::format("{{{}}}", fmt::join(axes, ", "));
 }
 
 std::string note_on(const Proof& proof, const std::string& smaller_params) {
-  const Mesh& own = proof.meshes[0];
+  const char* unit = proof.meshes[0].axis_count() == 1 ? " ranks" : "";
   std::vector<std::string> meshes;
   meshes.reserve(proof.meshes.size());
-  for (const Mesh& mesh : proof.meshes) meshes.push_back(mesh_text(mesh));
-  const std::string where = own.axis_count() == 1 ? join_words(meshes, "and") + " ranks"
-                            : meshes.size() == 1  ? "the mesh " + meshes[0]
-                                                  : "the meshes " + join_words(meshes, "and");
+  std::vector<Mesh> checked = proof.meshes;
+  std::ranges::stable_sort(checked, {}, &Mesh::ranks);
+  for (const Mesh& mesh : checked) meshes.push_back(mesh_text(mesh));
+  const std::string where = join_words(meshes, "and") + unit;
   std::string note = fmt::format("this fix was checked: the edited program verifies on {}", where);
   if (proof.seeds.size() > 1) note += ", and with another seed";
   if (!smaller_params.empty()) note += ". That was with the smaller params " + smaller_params;
   if (const std::optional<Mesh>& uneven = proof.fails_when_uneven) {
-    note += fmt::format(". It does not on {}{}, where the blocks are uneven", mesh_text(*uneven),
-                        own.axis_count() == 1 ? " ranks" : "");
+    note += fmt::format(". It needs even blocks, and does not verify on {}{}", mesh_text(*uneven), unit);
   }
   return note;
 }
@@ -45,6 +47,14 @@ std::string seen_from_elsewhere(std::string message, int line) {
     if (at != std::string::npos) return message.replace(at, pointer.size(), fmt::format(fmt::runtime(with_line), line));
   }
   return message.starts_with("this ") ? fmt::format("on line {}, {}", line, message) : message;
+}
+
+// A move edits two places, and the one that the verifier blames is then as good as the other.
+bool is_at_another_edit(const Sources& sources, const ProvenFix& fix, Span blamed) {
+  const auto is_on_its_line = [&](Span span) { return sources.line_number(span) == sources.line_number(blamed); };
+  const auto changes_it = [&](const Edit& edit) { return !edit.text.starts_with('\n') && is_on_its_line(edit.span); };
+  return blamed.source == 0 && fix.edits.size() > 1 && !is_on_its_line(fix.place) &&
+         std::ranges::any_of(fix.edits, changes_it);
 }
 
 void move_error(const Sources& sources, const ProvenFix& fix, Diagnostic& error) {
@@ -70,7 +80,9 @@ void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& 
   const auto is_blamed_as_varying = [&](const InputSource& input) {
     return input.span == error.span && input.layout.axes_where(Placement::kVarying) != 0;
   };
-  if (std::ranges::none_of(subject.program.inputs, is_blamed_as_varying)) move_error(subject.sources, fix, error);
+  const bool stays = std::ranges::any_of(subject.program.inputs, is_blamed_as_varying) ||
+                     is_at_another_edit(subject.sources, fix, error.span);
+  if (!stays) move_error(subject.sources, fix, error);
   error.fix = fix.edits;
   error.fix_check = FixCheck::kVerifies;
   error.help = fix.advice;

@@ -99,7 +99,7 @@ std::vector<BlockLength> block_lengths(const Proposer& proposer, const Statement
 }
 
 void add_offset(Proposer& proposer, const Node& node, const Code& offset, int cost) {
-  const EditKind kind = costing_more(kMissingOffset, cost + (node.expr.kind == Expr::kName ? 1 : 0));
+  const EditKind kind = costing_more(kMissingOffset, cost + proposer.cost_of_changing(node));
   const Code index = proposer.rewriter.code(node);
   if (index.text == "0") return proposer.add_replacement(kind, node, offset, "start at the rank's offset");
   proposer.add_replacement(kind, node, binary(offset, "+", index), "add the rank's offset");
@@ -141,7 +141,7 @@ void scale_by_sizes(Proposer& proposer, const Statement& statement) {
     const Node* outer = node->parent;
     const bool is_usual = outer == nullptr || outer->calls("grad") || outer->calls("assume") ||
                           proposer.is_collective(*outer) || proposer.is_collective(*node);
-    const EditKind kind = costing_more(kMissingFactor, is_usual ? 0 : 1);
+    const EditKind kind = costing_more(kMissingFactor, is_usual ? 0 : 1 + proposer.cost_of_changing(*node));
     const Code value = proposer.rewriter.code(*node);
     for (const AxisSet axes : proposer.groups()) {
       const Code size = proposer.call_on_axes("size", axes);

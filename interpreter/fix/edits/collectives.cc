@@ -77,13 +77,6 @@ void wrap(Proposer& proposer, const Node& node, const Wrapper& wrapper, AxisSet 
   });
 }
 
-// A person mends a value where it is made, and not where it is used.
-int cost_of_wrapping(const Proposer& proposer, const Node& node) {
-  if (node.expr.kind != Expr::kName) return 0;
-  const std::vector<const Statement*> definitions = proposer.outline.definitions(node.statement, node.expr.text);
-  return definitions.size() == 1 && definitions[0]->step != nullptr && definitions[0]->step->names.size() == 1 ? 3 : 0;
-}
-
 // Megatron's `f`: where a replicated value meets the rank's own, or goes into a function.
 void add_gradient_sync(Proposer& proposer, const Node& node, AxisSet axes) {
   const Wrapper sync = {kMissingSync, "sync_grad", "", "sum its gradient over"};
@@ -157,7 +150,7 @@ void add_collectives(Proposer& proposer, const Statement& statement) {
   const bool has_gradients = takes_gradients(proposer.outline);
   for (const Node* node : statement.nodes) {
     if (!proposer.is_value(*node)) continue;
-    const int cost = cost_of_wrapping(proposer, *node);
+    const int cost = proposer.cost_of_changing(*node);
     const Facts& facts = node->facts;
     for (const AxisSet axes : proposer.groups()) {
       if ((axes & facts.distinct_axes) == 0 && has_gradients) add_gradient_sync(proposer, *node, axes);

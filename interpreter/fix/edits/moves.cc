@@ -90,10 +90,13 @@ void move_to(Proposer& proposer, const Node& call, const Node& target, int cost)
       edits.push_back(removal_of(rewriter, call));
     }
     const Sources& sources = proposer.outline.draft().sources;
-    const std::string where =
-        &target.statement == &call.statement ? "" : fmt::format(" to line {}", sources.line_number(target.expr.span));
+    const std::string what =
+        &target.statement == &call.statement
+            ? "this " + call.expr.text
+            : fmt::format("the {} from line {} to line {}", call.expr.text, sources.line_number(call.expr.span),
+                          sources.line_number(target.expr.span));
     return proposer.make(costing_more(kMisplaced, cost), call.expr.span, edits,
-                         fmt::format("move this {}{}: write {}", call.expr.text, where, as_code(moved.text)));
+                         fmt::format("move {}: write {}", what, as_code(moved.text)));
   });
 }
 
@@ -125,6 +128,13 @@ void move_out_of_loop(Proposer& proposer, const Node& call, const Statement& loo
                  fmt::format("move this {} out of the loop, to a step {} after it", call.expr.text,
                              as_code(name + ": " + value)));
   }
+}
+
+bool has_product(const Proposer& proposer, const Node& node) {
+  const bool is_function = node.expr.kind == Expr::kCall && !proposer.outline.calls_operation(node);
+  return is_function || node.is_operator("@") || node.calls("matmul") || node.calls("einsum") ||
+         node.calls("attention") ||
+         std::ranges::any_of(node.children, [&](const Node* child) { return has_product(proposer, *child); });
 }
 
 // The statement itself, and those that are one or two reads before or after it, each with that number.
@@ -172,6 +182,9 @@ void move_collectives(Proposer& proposer, const Statement& statement) {
         if (target->is_within(*call) && !target->is_within(operand)) continue;
         // What comes after the collective is replicated now, and will not be then.
         const bool comes_after = call->is_within(*target) || other->index > statement.index;
+        // Cutting only the result is always right, since every rank then does all the work.
+        const bool cuts = call->calls("shard") || call->calls("scatter");
+        if (cuts && comes_after && (steps > 1 || has_product(proposer, *target))) continue;
         if (comes_after || target->facts.distinct_axes != 0 || call->calls("sync_grad"))
           move_to(proposer, *call, *target, steps / 2);
       }

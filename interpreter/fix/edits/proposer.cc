@@ -84,6 +84,13 @@ bool Proposer::is_value(const Node& node) const {
   return node.parent == nullptr || !node.parent->calls("grad") || node.parent->children[0] == &node;
 }
 
+int Proposer::cost_of_changing(const Node& node) const {
+  if (node.expr.kind != syntax::Expr::kName) return 0;
+  const std::vector<const Statement*> definitions = outline.definitions(node.statement, node.expr.text);
+  const syntax::Step* step = definitions.size() == 1 ? definitions[0]->step : nullptr;
+  return step != nullptr && step->kind == syntax::Step::kBind && step->names.size() == 1 ? 3 : 0;
+}
+
 std::string Proposer::brief(const Node& node) const {
   constexpr size_t kMaxLength = 48;
   const std::string text = rewriter.text(node.expr.span);

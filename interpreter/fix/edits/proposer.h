@@ -43,6 +43,9 @@ class Proposer {
   bool is_collective(const Node& node) const;
   // Whether it is a number or tensors that the program computes with, and not a constant or an option such as `dim`.
   bool is_value(const Node& node) const;
+  // What an edit of its value costs more than its kind does. A person mends a value where it is made, not where it is
+  // used.
+  int cost_of_changing(const Node& node) const;
   // Its text for a message, or "..." if that is long.
   std::string brief(const Node& node) const;
 
