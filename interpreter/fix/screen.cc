@@ -68,6 +68,16 @@ Screen::Structure Screen::structure_of(const CheckedProgram& program) {
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
     if (probe != nullptr && probe->purpose == op::Probe::kClaim) claims.insert(probe->site);
     if (std::holds_alternative<op::Input>(instruction.op) && is_used[instruction.results[0]]) ++structure.used_inputs;
+    if (!std::holds_alternative<op::DotGeneral>(instruction.op) && !verification::is_attention(instruction.op))
+      continue;
+    const Layout& result = graph.layout(instruction.results[0]);
+    // The elements that it reads and writes are enough to tell whether a product has grown.
+    auto work = static_cast<double>(element_count(result.local_shape(0)));
+    for (const ValueId operand : instruction.operands)
+      work += static_cast<double>(element_count(graph.layout(operand).local_shape(0)));
+    work *= static_cast<double>(graph.executions(instruction));
+    structure.work += work;
+    structure.repeated_work += work * (1 - 1.0 / graph.mesh.group_size(result.axes_where(Placement::kReplicated)));
   }
   structure.claims = claims.size();
   return structure;
@@ -92,11 +102,15 @@ Misfit Screen::misfit_of(const Values& ranks, const OneDevice& one_device) const
   return misfit;
 }
 
-Screened Screen::test_program(const CheckedProgram& program, bool replaces_literal) const {
+Screened Screen::test_program(const CheckedProgram& program, const EditKind& kind) const {
+  const bool replaces_literal = kind.replaces_literal;
   if (!keeps_outputs(original_.program, program) || cost_of_both_sides(program) > max_cost_) return {};
   // An edit may not pass by leaving a claim unchecked, or an input unused.
   const Structure structure = structure_of(program);
   if (structure.claims < structure_.claims || structure.used_inputs < structure_.used_inputs) return {};
+  // Gathering the inputs, or cutting only the result, makes any program right.
+  if (!kind.may_repeat_work && structure.work > structure_.work && structure.repeated_work > structure_.repeated_work)
+    return {};
   const Values ranks = evaluate_ranks(program, timer_);
   if (replaces_literal && !are_same(ranks, ranks_)) return {};
   const Misfit misfit =
@@ -110,7 +124,7 @@ Screened Screen::test_program(const CheckedProgram& program, bool replaces_liter
 
 Screened Screen::test(const Candidate& candidate) const try {
   const Draft draft(subject_, apply_edits(original_.text(), candidate.edits), overrides_);
-  return test_program(draft.program, candidate.kind.replaces_literal);
+  return test_program(draft.program, candidate.kind);
 } catch (const Refusal& refusal) {
   const bool needs_rule = refusal.diagnostics.front().code == ErrorCode::kGradientRuleUnstated ||
                           refusal.diagnostics.front().code == ErrorCode::kGradientThroughMax;

@@ -47,10 +47,12 @@ class Screen {
   struct Structure {
     size_t claims = 0;
     size_t used_inputs = 0;
+    double work = 0;           // of a rank's matrix products
+    double repeated_work = 0;  // the part of it that other ranks do too
   };
   static Structure structure_of(const CheckedProgram& program);
 
-  Screened test_program(const CheckedProgram& program, bool replaces_literal) const;
+  Screened test_program(const CheckedProgram& program, const EditKind& kind) const;
   Misfit misfit_of(const Values& ranks, const OneDevice& one_device) const;
 
   const Subject& subject_;

@@ -15,6 +15,8 @@ struct EditKind {
   bool replaces_literal = false;
   // Its fault shows only much later, as that of a gradient rule does where the gradient is taken.
   bool acts_at_a_distance = false;
+  // Whether ranks may then repeat each other's matrix products, as they may after a gather that was missing.
+  bool may_repeat_work = true;
 };
 
 // One edit that may mend the program.

@@ -15,8 +15,8 @@ namespace {
 
 using syntax::Expr;
 
-constexpr EditKind kNeedless = {1, "this collective does not belong here"};
-constexpr EditKind kMisplaced = {2, "this collective is in the wrong place"};
+constexpr EditKind kNeedless = {.cost = 1, .fault = "this collective does not belong here", .may_repeat_work = false};
+constexpr EditKind kMisplaced = {.cost = 2, .fault = "this collective is in the wrong place", .may_repeat_work = false};
 
 // Whether the step is `a, b: all_reduce(a, b)`.
 bool rebinds_its_operands(const Node& call) {
@@ -130,13 +130,6 @@ void move_out_of_loop(Proposer& proposer, const Node& call, const Statement& loo
   }
 }
 
-bool has_product(const Proposer& proposer, const Node& node) {
-  const bool is_function = node.expr.kind == Expr::kCall && !proposer.outline.calls_operation(node);
-  return is_function || node.is_operator("@") || node.calls("matmul") || node.calls("einsum") ||
-         node.calls("attention") ||
-         std::ranges::any_of(node.children, [&](const Node* child) { return has_product(proposer, *child); });
-}
-
 // The statement itself, and those that are one or two reads before or after it, each with that number.
 std::vector<std::pair<const Statement*, int>> neighbours_of(const Outline& outline, const Statement& statement) {
   std::vector<std::pair<const Statement*, int>> found = {{&statement, 0}};
@@ -180,13 +173,14 @@ void move_collectives(Proposer& proposer, const Statement& statement) {
       for (const Node* target : other->nodes) {
         if (target == call || target == &operand || !proposer.is_value(*target)) continue;
         if (target->is_within(*call) && !target->is_within(operand)) continue;
+        if (call->calls("all_gather") && target->calls("reduce_scatter")) continue;
         // What comes after the collective is replicated now, and will not be then.
         const bool comes_after = call->is_within(*target) || other->index > statement.index;
-        // Cutting only the result is always right, since every rank then does all the work.
-        const bool cuts = call->calls("shard") || call->calls("scatter");
-        if (cuts && comes_after && (steps > 1 || has_product(proposer, *target))) continue;
+        // A later cut or an earlier gather leaves each rank with more of the work.
+        const bool makes_more_whole = comes_after ? call->calls("shard") || call->calls("scatter")
+                                                  : call->calls("all_gather") || call->calls("gather");
         if (comes_after || target->facts.distinct_axes != 0 || call->calls("sync_grad"))
-          move_to(proposer, *call, *target, steps / 2);
+          move_to(proposer, *call, *target, steps / 2 + (makes_more_whole && steps > 0 ? 4 : 0));
       }
     }
   }
