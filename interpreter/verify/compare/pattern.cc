@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <map>
+#include <utility>
 
 #include "support/diagnostic.h"
 
@@ -13,8 +12,7 @@ namespace spmdrun::verification {
 namespace {
 
 constexpr size_t kMaxRanksNamed = 8;
-constexpr int kMaxBlocks = 64;       // matching blocks takes quadratic time
-constexpr size_t kMaxAxisSets = 15;  // all those of four axes
+constexpr int kMaxBlocks = 64;  // matching blocks takes quadratic time
 
 // "rank 2", "ranks 0 and 1" or "every rank".
 std::string ranks_text(std::vector<int> ranks, const Mesh& mesh) {
@@ -156,49 +154,6 @@ std::string name_of_ratio(double ratio, const Mesh& mesh) {
   return "";
 }
 
-// The sum of some replicas, times `factor`.
-Cells scaled_sum(const std::vector<const Replica*>& terms, bool is_real, double factor) {
-  Cells sum(terms[0]->cells->size(), eval::Cell{.real = 0});
-  for (size_t first = 0, end = 0; first < terms.size(); first = end) {
-    while (end < terms.size() && terms[end]->cells == terms[first]->cells) ++end;
-    const double weight = factor * static_cast<double>(end - first);
-    for (size_t i = 0; i < sum.size(); ++i) sum[i].real += weight * real_of((*terms[first]->cells)[i], is_real);
-  }
-  return sum;
-}
-
-// Whether `factor` times the sum of the replicas over `axes` is the wanted value, in every group.
-bool sums_to(const Comparand& got, const Comparand& want, const Mesh& mesh, AxisSet axes, double factor) {
-  std::map<int, std::vector<const Replica*>> groups;
-  for (const Replica& replica : got.replicas) groups[mesh.member(replica.ranks[0], axes, 0)].push_back(&replica);
-  return std::ranges::all_of(groups, [&](const auto& group) {
-    return nearly_equal(scaled_sum(group.second, got.is_real, factor), true, *want.at(0).cells, want.is_real);
-  });
-}
-
-// Replicas that differ are most often terms that were never reduced. An axis along which the value is sharded is never
-// named, since a reduction there would add up different blocks.
-std::string help_for_replicas(const Comparand& got, const Comparand& want, const Layout& layout, const Mesh& mesh) {
-  AxisSet whole = 0;
-  for (const int axis : axes_in(layout.axes_where(Placement::kVarying) | layout.axes_where(Placement::kReplicated))) {
-    if (mesh.size(axis) > 1) whole |= only_axis(axis);
-  }
-  std::vector<AxisSet> subsets;
-  for (AxisSet axes = whole; axes != 0; axes = (axes - 1) & whole) subsets.push_back(axes);
-  std::ranges::stable_sort(subsets, {}, [](AxisSet axes) { return std::popcount(axes); });
-  subsets.resize(std::min(subsets.size(), kMaxAxisSets));
-  for (const AxisSet axes : subsets) {
-    std::vector<std::string> names;
-    for (const int axis : axes_in(axes)) names.push_back(mesh.name(axis));
-    const std::string over = mesh.axis_count() == 1 ? "" : " over " + join_words(names, "and");
-    if (sums_to(got, want, mesh, axes, 1.0 / mesh.group_size(axes)))
-      return fmt::format("the ranks' average{} is the right value: look for a missing all_reduce with op=avg", over);
-    if (sums_to(got, want, mesh, axes, 1))
-      return fmt::format("the ranks' sum{} is the right value: look for a missing all_reduce", over);
-  }
-  return "look for a collective that is missing, or that acts on too few axes";
-}
-
 // Whether it has finite elements of two sizes, both large enough to count in the fit of a factor.
 bool has_two_magnitudes(const Comparand& side) {
   constexpr double kApart = 100 * kPatternTolerance;
@@ -256,8 +211,10 @@ std::optional<double> rough_mesh_factor(const Comparand& got, const Comparand& w
   if (!got.is_real || distance(got, want).shapes_differ) return std::nullopt;
   for (const auto& [size, name] : named_sizes(mesh)) {
     for (const double factor : {1.0 * size, 1.0 / size}) {
+      Cells cells = *want.at(0).cells;
+      for (Cell& cell : cells) cell.real = factor * real_of(cell, want.is_real);
       Comparand scaled = first_replica(want);
-      scaled.replicas[0].cells = eval::share(scaled_sum({&want.at(0)}, want.is_real, factor));
+      scaled.replicas[0].cells = eval::share(std::move(cells));
       if (distance(got, scaled).finite < kMaxError * norm(scaled)) return factor;
     }
   }
@@ -348,7 +305,7 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
     description.help = "check the direction of each shift, and the order of the axes in each gather";
   } else if (other) {
     description.text += fmt::format("; the replicas on ranks {} and {} differ", got.replicas[0].ranks[0], *other);
-    description.help = help_for_replicas(got, want, layout, graph.mesh);
+    description.help = "look for a collective that is missing, or that acts on too few axes";
   }
   return description;
 }

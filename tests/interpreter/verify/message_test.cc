@@ -13,7 +13,6 @@ Report run_per_rank(const std::string& expression) {
   return run_text(R"(mesh: {dp: 2, tp: 2}
 inputs:
   x: {shape: [4, 3], placement: {dp: sharded(0)}}
-  z: {shape: [4, 6], placement: {dp: sharded(0), tp: sharded(1)}}
 outputs: [y]
 steps:
   - per_rank:
@@ -56,19 +55,6 @@ TEST_CASE("a ratio that is bound to be constant is no factor, in the message or 
     CHECK(includes_text(text, "times what it should be"));
   }
   CHECK(run_per_rank("all_gather(x, axis=dp) * (size() == 1)").outputs.at(0).detail.ends_with("all of it is zero"));
-}
-
-TEST_CASE("a missing all_reduce is named only over axes where it gives the right value in every group") {
-  const auto says = [](const std::string& expression, const std::string& part) {
-    return includes_text(text_of(run_per_rank(expression)), part);
-  };
-  CHECK(says("sum(z)", "the ranks' sum over dp and tp is the right value"));
-  // It counts as varying over tp, where the ranks have copies.
-  CHECK(says("sum(x) + 0 * rank(tp)", "the ranks' sum over dp is the right value"));
-  // The ranks along tp have blocks, which a reduction would overwrite.
-  CHECK(says("assume(sum(z, dim=0), dp=replicated, tp=sharded(0))", "the ranks' sum over dp is the right value"));
-  // The sum over dp is right in one group alone.
-  CHECK_FALSE(says("sum(x) * (1 + rank(tp))", "is the right value"));
 }
 
 TEST_CASE("a NaN or an infinity is reported in a whole sentence, with the entry of a list") {

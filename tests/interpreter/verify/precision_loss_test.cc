@@ -111,15 +111,19 @@ expect: {y: {rel_error: 0.03}})",
 }
 
 TEST_CASE("more precision is not advised where it would not help") {
-  for (const std::string codec : {"", ", codec=int8"}) {
-    const Report report = run_text(kLossInputs + ("steps:\n  - per_rank:\n      - y: all_reduce(p, op=avg" + codec) +
-                                   ")\nexpect: {y: {rel_error: 0.05}}");
+  const auto help_for = [](const std::string& step, const std::string& expectation) {
+    const Report report = run_text(kLossInputs + ("steps:\n  - per_rank:\n      - y: " + step) +
+                                   "\nexpect: {y: {rel_error: 0.05" + expectation + "}}");
     INFO(text_of(report));
     REQUIRE(codes_of(report).at(0) == "beyond-rel-error");
-    const std::string text = text_of(report);
-    CHECK(text.find("still off by 0.875") != std::string::npos);
-    for (const char* advice : {"finer", "wider", "raise"}) CHECK(text.find(advice) == std::string::npos);
-  }
+    const std::string& help = report.diagnostics[0].help;
+    for (const char* advice : {"finer", "wider", "raise"}) CHECK(help.find(advice) == std::string::npos);
+    return help;
+  };
+  help_for("all_reduce(p, op=avg)", "");
+  help_for("all_reduce(p, op=avg, codec=int8)", "");
+  CHECK(help_for("all_reduce(p)", ", equals: 2 * p").starts_with("with every step in f64 it is still off by 0.5,"));
+  CHECK(help_for("all_reduce(p, codec=int8)", ", equals: 2 * p").starts_with("with every step in f64 and no codec"));
 }
 
 TEST_CASE("the search runs only for a loss that is reported") {
