@@ -305,7 +305,7 @@ class LossSearch {
     const Scope* codec = codec_ending_at(graph_, instruction);
     std::string loss = fmt::format("its rounding to {}", name_of(graph_.type(instruction.results[0]).dtype));
     if (codec != nullptr) {
-      loss = fmt::format("what its {} codec loses", codec->name);
+      loss = fmt::format("its {} codec", codec->name);
     } else if (replaced_scores(graph_, instruction) != nullptr) {
       loss += ", in the attention that has these scores,";
     } else if (!is_whole_step && std::holds_alternative<op::Collective>(instruction.op)) {

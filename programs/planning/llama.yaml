@@ -1,7 +1,7 @@
 description: >
-  One training step of a Llama-shaped model: tensor and sequence parallel over tp, a GPipe schedule with recomputation
-  over pp, and mixed-precision Adam with its state sharded over dp. With large=1 it has the sizes of Llama 2 70B:
-  spmdrun plan llama.yaml --set large=1 --dtype bf16 --mesh dp=128,pp=16,tp=8
+  One training step of a Llama-shaped model. It has tensor and sequence parallelism over tp, a GPipe schedule with
+  recomputation over pp, and mixed-precision Adam with its state sharded over dp. With large=1 it has the sizes of
+  Llama 2 70B: spmdrun plan llama.yaml --set large=1 --dtype bf16 --mesh dp=128,pp=16,tp=8
 mesh: {dp: 2, pp: 2, tp: 2}
 params:
   large: 0

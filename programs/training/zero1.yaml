@@ -1,4 +1,4 @@
-# ZeRO-1: data parallel, but each rank keeps Adam's state for its own block of each weight only, and updates that
+# ZeRO-1: data parallel, but each rank keeps Adam's state for its own block of each weight only. It updates that
 # block. The all_reduce of ddp.yaml is split into its two halves, with the update between them: the traffic is the
 # same, and `m` and `v` take 1/N of the memory.
 mesh: {dp: 4}

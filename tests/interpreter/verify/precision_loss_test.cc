@@ -100,7 +100,7 @@ expect: {y: {rel_error: 1e-5}})",
   for (const char* coarse : {"all_reduce(p, codec=sign)", "all_reduce(p * size(), op=avg, codec=topk(0.1))"}) {
     check_blame({std::string("steps:\n  - a: all_reduce(p, codec=int8)\n  - per_rank:\n      - b: ") + coarse +
                      "\n  - y: a + b\nexpect: {y: {rel_error: 0.01}}",
-                 "beyond-rel-error", coarse, "codec loses"});
+                 "beyond-rel-error", coarse, "codec is enough"});
   }
   // The codec is not always at fault.
   check_blame({R"(steps:
