@@ -4,6 +4,7 @@
 #include <set>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "interpreter/report/diff.h"
 #include "interpreter/report/text.h"
@@ -125,11 +126,13 @@ std::string headed(std::string_view head, Ink ink, const Diagnostic& diagnostic,
 
   std::string text =
       style.paint(ink, head) + style.paint(Ink::kBold, ": " + clipped(diagnostic.message, kLongestMessage));
-  text += "\n" + snippet(markers, ink, sources, style) + trail_text(diagnostic.trail, sources, style) + notes;
+  text += "\n" + snippet(markers, ink, sources, style) + trail_text(diagnostic.trail, sources, style);
+  // The notes of a checked fix tell of that check, so they follow it.
+  if (diagnostic.fix_check == FixCheck::kNone) text += std::exchange(notes, "");
   if (!diagnostic.help.empty()) {
     text += fmt::format("{} {}\n", style.paint(Ink::kCyan, "help:"), clipped(diagnostic.help, kLongestMessage));
   }
-  return text + fix_text(diagnostic, sources, style);
+  return text + fix_text(diagnostic, sources, style) + notes;
 }
 
 }  // namespace

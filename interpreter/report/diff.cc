@@ -131,7 +131,7 @@ std::vector<DiffLine> fix_diff(const Diagnostic& diagnostic, const Sources& sour
 }
 
 std::string_view fix_heading(FixCheck check) {
-  if (check == FixCheck::kVerifies) return "fix (checked by running it)";
+  if (check == FixCheck::kVerifies) return "fix";
   return check == FixCheck::kCompiles ? "fix (checked by compiling: it removes this error, but was not run)"
                                       : "possible edit (not checked)";
 }

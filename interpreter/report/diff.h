@@ -21,7 +21,7 @@ struct DiffLine {
 // many. An insertion comes with the line before it. Empty unless there is a fix, and all of it is in the program.
 std::vector<DiffLine> fix_diff(const Diagnostic& diagnostic, const Sources& sources);
 
-// What stands above that diff. It says how far the fix was checked.
+// What stands above that diff. It says how far the fix was checked, unless it verifies: a note then has the details.
 std::string_view fix_heading(FixCheck check);
 
 // A patch for `patch -p1` and `git apply`, which is exact for any bytes. Empty if the two are the same.

@@ -98,6 +98,25 @@ TEST_CASE("a patch that leaves an error says so, and the status is that of the r
   CHECK(shell(scratch, "spmdrun fix p.yaml --fix-time 0 --ranks 1").status == 0);
 }
 
+TEST_CASE("fix goes on from a refusal to the mismatch behind it") {
+  const Scratch scratch;
+  const auto program = [](const std::string& step) {
+    return "mesh: 2\ninputs:\n  x: {shape: [12], placement: sharded(0)}\nsteps:\n  - per_rank:\n      - y: " + step +
+           "\noutputs: [y]\n";
+  };
+  scratch.write("p.yaml", program("allreduce(sum(x), op=max)"));
+  const Ended ended = shell(scratch, "spmdrun fix p.yaml --write --fix-time 3600");
+  INFO(ended.error);
+  CHECK(ended.status == 0);
+  CHECK(has(ended.error, "mended 2 errors"));
+  CHECK(has(scratch.read("p.yaml"), "y: all_reduce(sum(x)"));
+  CHECK(shell(scratch, "spmdrun p.yaml --ranks 3").status == 0);
+
+  scratch.write("p.yaml", program("all_reduce(sum(x), op=max)"));
+  CHECK(has(shell(scratch, "spmdrun p.yaml --fix-time 3600").error, "\nfix:\n"));
+  CHECK_FALSE(has(shell(scratch, "spmdrun p.yaml --fix-time 0").error, "\nfix:\n"));
+}
+
 TEST_CASE("a patch on a terminal has none of the program's hidden characters") {
   const Scratch scratch;
   scratch.write("p.yaml", kTwoMistakes);

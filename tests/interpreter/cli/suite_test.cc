@@ -79,5 +79,22 @@ TEST_CASE("tests run side by side, and are reported in order against what each e
   CHECK(results[3].report.mesh.value().ranks() == 8);
 }
 
+TEST_CASE("a fix is searched for once in a sweep, and not for a mismatch that is expected") {
+  const Scratch scratch;
+  const std::string program =
+      "mesh: 2\ninputs:\n  x: {shape: [12], placement: sharded(0)}\nsteps:\n  - per_rank:\n"
+      "      - y: all_reduce(sum(x), op=max)\noutputs: [y]\n";
+  scratch.write("a.yaml", program);
+  scratch.write("b.yaml", program + "expect_verdict: mismatch\n");
+  scratch.write("c.yaml", program);
+  std::string fixes;
+  run_tests(plan(scratch.folder(), {"--ranks", "1,2,3"}), {.fix_search = {.seconds = 3600}}, std::nullopt, 1,
+            [&](const TestResult& result) {
+              const Diagnostic* error = result.report.first_error();
+              fixes += error == nullptr ? '.' : (error->fix.empty() ? '-' : '+');
+            });
+  CHECK(fixes == std::string(".+-") + ".--" + ".+-");
+}
+
 }  // namespace
 }  // namespace spmdrun::testing

@@ -68,7 +68,7 @@ TEST_CASE("JUnit counts failures and errors apart, and users' text is never mark
 TEST_CASE("JUnit has the trail and the fix") {
   const std::string xml = junit_xml({{"", "verified", "", 0, fixed_mismatch_with("<x>")}});
   CHECK(has(xml, "trail:\n  line 2: &lt;x&gt;\n"));
-  CHECK(has(xml, "fix (checked by running it):\n"));
+  CHECK(has(xml, "\nfix:\n"));
   CHECK(has(xml, " 2 +   - y: &lt;x&gt;  #"));
 }
 

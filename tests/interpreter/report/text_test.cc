@@ -119,11 +119,11 @@ trail:
   library: so is `n`
   line 10: `h` is not
            nor is any later value
-note: it verifies on 2 and 3 ranks
 help: reduce first
-fix (checked by running it):
+fix:
 10 -   - h: relu(p)
 10 +   - h: relu(all_reduce(p))
+note: it verifies on 2 and 3 ranks
 )");
 }
 

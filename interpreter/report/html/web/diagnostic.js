@@ -42,9 +42,9 @@ export function diagnosticBox({ severity, code, place, message, why, help, cause
     why && element("p", "", why),
     trail.length > 0 && headed("trail"),
     trail.length > 0 && element("div", "trail", ...trail.flatMap((entry) => trailEntry(entry, visit))),
-    ...causes.filter((cause) => cause.place < 0).map((cause) => headed("note", cause.text)),
     help && headed("help", help),
     fix.length > 0 && headed(fixHeading),
     fix.length > 0 && element("div", "diff", ...fix.map(diffRow)),
+    ...causes.filter((cause) => cause.place < 0).map((cause) => headed("note", cause.text)),
   );
 }

@@ -55,6 +55,18 @@ steps:
 outputs: [x]
 """
 
+WRONG_OP = """\
+mesh: 2
+inputs:
+  x: {shape: [12], placement: sharded(0)}
+steps:
+  - per_rank:
+      - squares: x * x
+      - total: all_reduce(sum(squares), op=max)
+      - y: sqrt(total)
+outputs: [y]
+"""
+
 PIPELINE = """\
 mesh: 4
 inputs:
@@ -242,6 +254,16 @@ class PageTest(unittest.TestCase):
         self.assertEqual(page.texts(".diff .removed > *"), ["8", "-", "  - y: relu(term)  # <b>"])
         self.assertEqual(page.texts(".diff .added > *"), ["8", "+", "  - y: relu(all_reduce(term))  # <b>"])
         self.assertEqual(page.all("b"), [])
+
+    def test_a_mismatch_has_a_trail_that_leads_to_its_steps_and_a_fix(self):
+        page.open(WRONG_OP, "--fix-time", "3600", status=1)
+        self.assertIn("`squares` is sharded(0)", page.one("[data-line='7'] ~ .diagnostic.error .trail").text)
+        self.assertEqual(page.texts(".diff .removed code"), ["      - total: all_reduce(sum(squares), op=max)"])
+        self.assertIn("note: ", page.one(".diff ~ p").text)
+        links = {link.text: link for link in page.all(".trail .link")}
+        for line, step in ((6, "squares: x * x"), (7, "total: all_reduce(sum(squares), op=max)")):
+            links[f"line {line}"].click()
+            self.assertEqual((title(), page.one(".line.current").get_attribute("data-line")), (step, str(line)))
 
     def test_a_users_text_stays_text(self):
         text = "</script><!-- <img src=x onerror=alert(1)> &amp; @DATA@ \U0001f600"
