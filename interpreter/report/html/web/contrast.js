@@ -20,7 +20,10 @@ export function isWrong(named, isCause) {
   const output = outputOf(named);
   if (output) return !output.ok && !output.inconclusive;
   if (data.verdict === "inconclusive") return false;
-  return Boolean(checkOf(named)?.drawn) && errorOf(named) > (isCause ? 0 : PLAINLY_OFF);
+  // The step at fault may give the right value, as one with the wrong gradient rule does.
+  const tolerances = data.outputs.filter(({ ok }) => !ok).map(({ tolerance }) => real(tolerance) || 0);
+  const rounding = Math.min(CLOSE[typeOf(named).dtype] ?? 0, ...tolerances);
+  return Boolean(checkOf(named)?.drawn) && errorOf(named) > (isCause ? rounding : PLAINLY_OFF);
 }
 
 /**

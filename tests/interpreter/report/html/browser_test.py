@@ -67,6 +67,18 @@ steps:
 outputs: [y]
 """
 
+WRONG_RULE = """\
+mesh: 2
+inputs:
+  x: {shape: [12, 3], placement: sharded(0)}
+  w: {shape: [3], placement: replicated}
+steps:
+  - per_rank:
+      - total: all_reduce(sum(x * w, dim=0), grad=local)
+      - dw: all_reduce(grad(sum(tanh(x * total)), w))
+outputs: [dw]
+"""
+
 PIPELINE = """\
 mesh: 4
 inputs:
@@ -264,6 +276,12 @@ class PageTest(unittest.TestCase):
         for line, step in ((6, "squares: x * x"), (7, "total: all_reduce(sum(squares), op=max)")):
             links[f"line {line}"].click()
             self.assertEqual((title(), page.one(".line.current").get_attribute("data-line")), (step, str(line)))
+
+    def test_a_step_with_the_wrong_gradient_rule_is_not_said_to_give_a_wrong_value(self):
+        page.open(WRONG_RULE, "--fix-time", "3600", status=1)
+        self.assertEqual(title(), "total: all_reduce(sum(x * w, dim=0), grad=local)")
+        self.assertIn("One device has", page.one("#values .remark").text)
+        self.assertEqual(page.texts("#values .wrong"), [])
 
     def test_a_users_text_stays_text(self):
         text = "</script><!-- <img src=x onerror=alert(1)> &amp; @DATA@ \U0001f600"
