@@ -182,7 +182,7 @@ class IntegerAudit {
                         fmt::format("rounding has changed a whole number that this step depends on{}: on rank {}, it "
                                     "gets {:.12g} in {} where it should get {:.12g}",
                                     iteration_text(iterations), rank, got, name_of(dtype), wanted),
-                        graph_.location(instruction).span,
+                        span_in_program(graph_, graph_.location(instruction)),
                         "keep ids, positions and counts in an integer type: bf16 holds whole numbers only up to 256, "
                         "f16 up to 2,048 and f32 up to 16,777,216"},
                        iterations});
@@ -223,7 +223,7 @@ class IntegerAudit {
                           "{:.12g} where exact arithmetic gives {:.12g}",
                           name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,
                           eval::real_of(got, is_real), eval::real_of(wanted, is_real)),
-              graph_.location(instruction).span,
+              span_in_program(graph_, graph_.location(instruction)),
               "compute the value in a wider type before it is rounded, or state a `rel_error` under `expect`"},
              iterations});
       }
@@ -300,7 +300,7 @@ class Auditor : public ReplayObserver {
                       name_of_step(instruction, violation->result),
                       place_text(instruction, violation->result, {violation->rank, violation->element}),
                       number_text(violation->got, violation->exact), number_text(violation->exact, violation->got)),
-          graph_.location(instruction).span, kMachineHelp, iterations_at(instruction));
+          span_in_program(graph_, graph_.location(instruction)), kMachineHelp, iterations_at(instruction));
     } else if (std::holds_alternative<op::Input>(instruction.op)) {
       // The evaluator can then drop it, and read it again.
       results = eval::compute(graph_, instruction, operands);
@@ -322,7 +322,7 @@ class Auditor : public ReplayObserver {
         piece.reset();
       } else if (!piece || piece->dtype != type.dtype ||
                  std::ssize(piece->bytes) != element_count(type.layout.local_shape(rank)) * byte_size(type.dtype)) {
-        fail(ErrorCode::kInternalError, graph_.location(instruction).span,
+        fail(ErrorCode::kInternalError, span_in_program(graph_, graph_.location(instruction)),
              fmt::format("the replay gave rank {} a piece of the wrong size", rank));
       }
     }
@@ -353,7 +353,7 @@ class Auditor : public ReplayObserver {
       return !find_non_finite(*operands[operand], [](double /*element*/, ElementIndex /*where*/) { return true; });
     };
     const Instruction* product = replaced_product(graph_, instruction);
-    if (product == nullptr || !is_finite(2)) return graph_.location(instruction).span;
+    if (product == nullptr || !is_finite(2)) return span_in_program(graph_, graph_.location(instruction));
     if (!is_finite(0) || !is_finite(1)) return span_of_scores(instruction);
     const auto weights =
         std::ranges::find_if(product->operands, [&](ValueId factor) { return graph_.values[factor].is_replaced; });
@@ -379,7 +379,8 @@ class Auditor : public ReplayObserver {
         return nan && infinite;
       });
     }
-    const Span span = nan ? source_of_nan(instruction, operands) : graph_.location(instruction).span;
+    const Span span =
+        nan ? source_of_nan(instruction, operands) : span_in_program(graph_, graph_.location(instruction));
     const auto says = [&](std::string_view what, ElementIndex where) {
       const double element = (*got[where.rank])[where.element].real;
       return fmt::format("{} {}{} is {}", name_of_step(instruction, result), what,

@@ -57,6 +57,13 @@ Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {
   return location.span.exists() ? location.span : otherwise;
 }
 
+Span span_in_program(const Graph& graph, const Location& location) {
+  Span span = location.span;
+  for (int frame = location.frame; span.source > 0 && frame != 0; frame = graph.frames[frame].parent)
+    span = graph.frames[frame].span;
+  return span;
+}
+
 const Instruction* replaced_product(const Graph& graph, const Instruction& instruction) {
   const auto* attention = std::get_if<op::Attention>(&instruction.op);
   if (attention == nullptr || !attention->is_spelt_out) return nullptr;

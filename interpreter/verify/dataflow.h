@@ -25,6 +25,8 @@ ValueSet descendants(const Graph& graph, const std::function<bool(ValueId)>& is_
 
 // The source of the step that computed `value`, or `otherwise` if it has none.
 Span step_that_binds(const Graph& graph, ValueId value, Span otherwise);
+// The location's span or, within a library function, that of the program's call.
+Span span_in_program(const Graph& graph, const Location& location);
 
 inline bool is_attention(const Op& op) { return traits_of(op).kind == OpTraits::kAttention; }
 // If the instruction is attention that the program spelt out: the product of the weights with v, for which it stands.

@@ -113,10 +113,8 @@ Site site_of(const Graph& graph, int at) {
   const Instruction& instruction = graph.instructions[at];
   const Instruction* scores = replaced_scores(graph, instruction);
   const Location& location = graph.location(scores != nullptr ? *scores : instruction);
-  Site site{location.step.exists() ? location.step : location.span, location.backward, location.span, at};
-  for (int frame = location.frame; site.span.source != 0 && frame != 0; frame = graph.frames[frame].parent)
-    site.step = site.span = graph.frames[frame].span;
-  return site;
+  const Span span = span_in_program(graph, location);
+  return {location.step.source == 0 ? location.step : span, location.backward, span, at};
 }
 
 // The sites from `begin` to `end`, and how far their errors move the output.

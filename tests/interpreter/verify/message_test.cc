@@ -74,6 +74,13 @@ outputs: [gs]
         "the all_reduce of gs[1] overflows f16: on rank 0, the value is inf where it should be 120000");
 }
 
+TEST_CASE("a NaN from a library function stands at the program's call") {
+  const std::string call = "adam(x, x, 0, -1, 1, 0.1)";
+  const Report report = run_per_rank(call + "[0]");
+  REQUIRE(codes_of(report).at(0) == "not-finite");
+  CHECK(std::string(report.sources.text(report.diagnostics[0].span)) == call);
+}
+
 TEST_CASE("an unmet expectation names the entry of a list") {
   const Report report = run_text(R"(mesh: 2
 inputs:

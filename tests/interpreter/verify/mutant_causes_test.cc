@@ -64,7 +64,7 @@ TEST_CASE("each mutant changes the line that it names, and generated programs ha
 }
 
 TEST_CASE("the trial counts an error on another line as a miss, and says how to print it") {
-  // The second line of the block is right, but it is all that a program with a `reference` compares.
+  // Only `y` can be compared with this `reference`, so a fault in `total` shows a line too late.
   const ProgramFile program{"p.yaml", R"(mesh: 2
 inputs:
   p: {shape: [4], placement: partial}
@@ -91,11 +91,12 @@ outputs: [y]
     CHECK(miss.find("(" + mutants.at(std::stoul(miss.substr(program.path.size()))).change + ")") != std::string::npos);
 }
 
-TEST_CASE("nine errors in ten are on the mutated line, or carry a proven fix" * doctest::skip()) {
-  const CauseSummary summary = try_generated_causes(30, 0, kAmpleSearch);
+TEST_CASE("nine errors in ten are on the mutated line, or carry a proven fix") {
+  // The programs of the first seeds take minutes to search to the end.
+  const CauseSummary summary = try_generated_causes(12, 2, kAmpleSearch);
   INFO(summary_of(summary));
-  CHECK(summary.all.mutants == 30);
-  CHECK(summary.by_kind.size() >= 12);
+  CHECK(summary.all.mutants == 12);
+  CHECK(summary.by_kind.size() >= 10);
   CHECK(finds_enough(summary));
 }
 
