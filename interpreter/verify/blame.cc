@@ -47,7 +47,7 @@ class Blamer {
   }
 
   bool is_at(const Fault& fault, int at) const {
-    const ProgramRecording::Point& point = recorded_->points[at];
+    const RecordedPoint& point = recorded_->points[at];
     return point.iterations == fault.iterations &&
            (point.location->span == fault.diagnostic.span || value(at).span == fault.diagnostic.span);
   }
@@ -99,7 +99,7 @@ class Blamer {
 
   Fault at_cause(const cause::Trail& trail) const {
     Fault fault = symptom(trail);
-    const ProgramRecording::Point& point = recorded_->points[trail.cause()];
+    const RecordedPoint& point = recorded_->points[trail.cause()];
     cause::Explanation explanation = cause::explain(recorded_->recording, trail);
     Diagnostic& error = fault.diagnostic;
     if (error.code != ErrorCode::kFalseClaim) error.span = value(trail.cause()).span;

@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "interpreter/verify/compare/pattern.h"
 #include "interpreter/verify/dataflow.h"
 #include "interpreter/verify/expectation.h"
 
@@ -20,9 +19,7 @@ using cause::Relation;
 
 constexpr const char* kRecording = "looking for the cause";
 // Each takes about 400 bytes.
-constexpr size_t kMaxRecordedValues = 250'000;
-// A backward pass depends on every value of the forward one, and lists of them all would take quadratic time.
-constexpr size_t kMaxOperands = 32;
+constexpr size_t kMaxRecordedValues = 100'000;
 
 LocalTensor as_reals(const Replica& replica, bool is_real) {
   if (is_real || !replica.cells) return {replica.shape, replica.cells};
@@ -49,13 +46,6 @@ std::string numbers_text(const std::vector<LocalTensor>& ranks, const LocalTenso
   const std::string on_one_device = fmt::format("{:g}", one_device.cells->front().real);
   if (words == std::vector{on_one_device}) return "";
   return fmt::format("{} on the ranks, and {} on one device", join_words(words, "and"), on_one_device);
-}
-
-bool takes_extreme(const Op& op) {
-  const auto* reduce = std::get_if<op::Reduce>(&op);
-  const auto* collective = std::get_if<op::Collective>(&op);
-  return (reduce != nullptr && reduce->op != ReduceOp::kSum) ||
-         (collective != nullptr && collective->op != ReduceOp::kSum);
 }
 
 // A flag, such as whether any gradient has overflowed, is a maximum too.
@@ -105,7 +95,7 @@ class ProgramRecorder {
   ProgramRecording run(std::optional<size_t> output) {
     while (!ranks_.done() && values_.size() < kMaxRecordedValues) {
       const Instruction& instruction = context_.step(ranks_, kRecording);
-      follow(instruction);
+      provenance_.follow(instruction);
       if (const auto* input = std::get_if<op::Input>(&instruction.op)) visit_input(instruction, input->index);
       if (std::holds_alternative<op::Probe>(instruction.op) && !ranks_.skips(instruction) &&
           !is_in_library(graph_, instruction))
@@ -116,56 +106,6 @@ class ProgramRecorder {
   }
 
  private:
-  // The nearest recorded values that a value comes from, and what was done to them since.
-  struct Provenance {
-    std::vector<int> sources;
-    cause::Effects effects;
-  };
-
-  Provenance merge(const std::vector<Provenance>& given) const {
-    Provenance merged;
-    std::vector<int>& sources = merged.sources;
-    for (const auto& [some, effects] : given) {
-      sources.insert(sources.end(), some.begin(), some.end());
-      merged.effects.moves |= effects.moves;
-      merged.effects.computes |= effects.computes;
-      merged.effects.communicates |= effects.communicates;
-      merged.effects.reduces |= effects.reduces;
-      merged.effects.takes_extreme |= effects.takes_extreme;
-    }
-    // The earliest unrelated values are kept, and then the latest of the others.
-    std::ranges::sort(sources, {}, [&](int at) {
-      const bool is_related = values_[at].relation.kind >= Relation::kInterleaved;
-      return std::pair(is_related, is_related ? -at : at);
-    });
-    sources.erase(std::unique(sources.begin(), sources.end()), sources.end());
-    sources.resize(std::min(sources.size(), kMaxOperands));
-    return merged;
-  }
-
-  void follow(const Instruction& instruction) {
-    const Location& location = graph_.location(instruction);
-    if (location.backward && !is_in_backward_pass_) loss_span_ = location.span;
-    is_in_backward_pass_ = location.backward;
-
-    propagate(graph_, instruction, provenance_, [&](const std::vector<Provenance>& given) { return merge(given); });
-    if (const Instruction* product = replaced_product(graph_, instruction))
-      provenance_[instruction.results[0]] = provenance_[product->results[0]];
-    const OpTraits& traits = traits_of(instruction.op);
-    const auto* view = std::get_if<op::View>(&instruction.op);
-    if (traits.kind == OpTraits::kControl || (view != nullptr && view->purpose != op::View::kReshape)) return;
-    const auto* collective = std::get_if<op::Collective>(&instruction.op);
-    const bool moves = collective != nullptr ? !reduces(collective->kind)
-                                             : is_view(instruction.op) || traits.name == op::Concat::kTraits.name;
-    for (const ValueId result : instruction.results) {
-      cause::Effects& effects = provenance_[result].effects;
-      (moves ? effects.moves : effects.computes) = true;
-      effects.communicates |= collective != nullptr;
-      effects.reduces |= collective != nullptr && !moves;
-      effects.takes_extreme |= takes_extreme(instruction.op);
-    }
-  }
-
   // A small program keeps one device's values by name, for the steps that have no counterpart.
   const Instruction& step_one_device() {
     const Instruction& instruction = context_.step(one_, kRecording);
@@ -202,130 +142,25 @@ class ProgramRecorder {
     });
   }
 
-  RecordedValue describe_value(ValueId value, RecordedValue::Role role, std::string name, Span span) const {
-    const Type& type = graph_.type(value);
-    return {.role = type.is_number && role == RecordedValue::kTensor ? RecordedValue::kNumber : role,
-            .name = std::move(name),
-            .span = span,
-            .operands = provenance_[value].sources,
-            .effects = provenance_[value].effects,
-            .ndim = type.layout.ndim(),
-            .dtype = type.dtype};
-  }
-
-  int add(ValueId value, RecordedValue recorded, ProgramRecording::Point point) {
-    const int index = static_cast<int>(values_.size());
-    recorded.when = iteration_text(point.iterations);
-    provenance_[value] = {{index},
-                          {.takes_extreme = recorded.relation.terms != 0 && recorded.relation.op != ReduceOp::kSum}};
-    values_.push_back(std::move(recorded));
-    recorded_.points.push_back(std::move(point));
-    return index;
-  }
-
   // Both graphs start with the same inputs.
   void visit_input(const Instruction& instruction, int index) {
     const ValueId value = instruction.results[0];
     const InputSource& input = program_.inputs[index];
-    RecordedValue recorded = describe_value(value, RecordedValue::kInput, input.name, input.span);
+    RecordedValue recorded = provenance_.describe(value, RecordedValue::kInput, input.name, input.span);
     const ValueId reference = step_one_device().results[0];
     const bool is_partial = input.layout.axes_where(Placement::kPartial) != 0;
     recorded.relation = cause::relate(graph_.mesh, rank_tensors(value), one_device_tensor(one_, reference),
                                       is_partial ? cause::Extremes::kTaken : cause::Extremes::kNotTaken);
     recorded.varying = input.layout.axes_where(Placement::kVarying);
-    add(value, std::move(recorded), {&graph_.location(instruction)});
+    provenance_.add(value, std::move(recorded), {&graph_.location(instruction)});
   }
 
-  // The value that the step which holds the loss gave last, unless that is the step of the `grad` itself.
-  std::optional<int> loss_of(const Location& grad) const {
-    auto step = latest_of_step_.upper_bound({loss_span_.source, loss_span_.begin, UINT32_MAX});
-    if (step == latest_of_step_.begin()) return std::nullopt;
-    --step;
-    return step->first.contains(loss_span_) && step->first != grad.step ? std::optional(step->second) : std::nullopt;
-  }
-
-  std::set<std::string> names_used_in(Span step) const {
-    std::set<std::string> names;
-    for (auto use = program_.name_uses.lower_bound({step.source, step.begin, 0});
-         use != program_.name_uses.end() && step.contains(use->first); ++use)
-      names.insert(use->second);
-    return names;
-  }
-
-  // A name's scope is the innermost call.
-  int scope_of(const Location& location) const {
-    int frame = location.frame;
-    while (graph_.frames[frame].is_repeat) frame = graph_.frames[frame].parent;
-    return frame;
-  }
-
-  // The front end folds numbers into literals, so only the names show which of them a step uses.
-  void add_numbers(const std::set<std::string>& names, const Location& location, RecordedValue& recorded) const {
-    for (const std::string& name : names) {
-      const auto number = numbers_.find({scope_of(location), name});
-      if (number == numbers_.end()) continue;
-      recorded.uses_rank_or_size |= values_[number->second].uses_rank_or_size;
-      recorded.effects.computes |= recorded.effects.is_alias();
-      if (std::ranges::find(recorded.operands, number->second) == recorded.operands.end())
-        recorded.operands.push_back(number->second);
-    }
-  }
-
-  // A value may have several names, and a step's operand is shown under the one that the step uses.
-  int as_named(const std::set<std::string>& used, int operand) const {
-    constexpr int kMaxNames = 4;
-    for (int at = operand, names = 0; names < kMaxNames; at = values_[at].operands[0], ++names) {
-      const RecordedValue& value = values_[at];
-      const bool is_second_name =
-          value.role == RecordedValue::kTensor && value.effects.is_alias() && value.operands.size() == 1;
-      if (used.contains(value.name)) return at;
-      if (!is_second_name) break;
-    }
-    return operand;
-  }
-
-  // A gradient or a claim that its step goes on to bind is known by that name.
-  bool takes_name(ValueId value, const Location& location, const std::string& name) {
-    const auto& [sources, effects] = provenance_[value];
-    if (sources.size() != 1 || !effects.is_alias() || !unnamed_.contains(sources[0])) return false;
-    if (recorded_.points[sources[0]].location->step != location.step) return false;
-    unnamed_.erase(sources[0]);
-    values_[sources[0]].name = name;
-    values_[sources[0]].span = location.span;
-    latest_of_step_[location.step] = sources[0];
-    return true;
-  }
-
-  void visit_probe(const Instruction& instruction) {
-    const auto& probe = std::get<op::Probe>(instruction.op);
-    const ValueId value = instruction.operands[0];
-    const Location& location = graph_.location(instruction);
-    const bool is_binding = probe.purpose == op::Probe::kBinding;
-    if (is_binding && !graph_.type(value).is_number) numbers_.erase({scope_of(location), probe.name});
-    if (is_binding && !program_.has_own_reference && takes_name(value, location, probe.name)) return;
-    const RecordedValue::Role role = probe.purpose == op::Probe::kClaim ? RecordedValue::kClaim
-                                     : probe.is_source                  ? RecordedValue::kGradient
-                                                                        : RecordedValue::kTensor;
-    RecordedValue recorded = describe_value(value, role, probe.name, location.span);
-    const std::set<std::string> names = names_used_in(location.step);
-    for (int& operand : recorded.operands) operand = as_named(names, operand);
-    const auto use = program_.rank_and_size_uses.lower_bound({location.step.source, location.step.begin, 0});
-    recorded.uses_rank_or_size = use != program_.rank_and_size_uses.end() && location.step.contains(*use);
-    if (!recorded.effects.is_alias() || recorded.operands.empty()) add_numbers(names, location, recorded);
-    if (role == RecordedValue::kGradient) {
-      recorded.effects.computes = true;
-      const std::optional<int> loss = recorded.loss = loss_of(location);
-      if (loss && std::ranges::find(recorded.operands, *loss) == recorded.operands.end())
-        recorded.operands.push_back(*loss);
-    }
-    if (role == RecordedValue::kClaim) recorded.placement = graph_.layout(value).placement_text(graph_.mesh);
-    compare(instruction, recorded);
-
-    const bool is_unnamed = !is_binding && !recorded.effects.is_alias();
-    const int index = add(value, std::move(recorded), {&location, ranks_.cursor().iterations(instruction)});
-    if (is_unnamed) unnamed_.insert(index);
-    if (is_binding) latest_of_step_[location.step] = index;
-    if (values_[index].role == RecordedValue::kNumber) numbers_[{scope_of(location), probe.name}] = index;
+  void visit_probe(const Instruction& probe) {
+    std::optional<RecordedValue> recorded = provenance_.visit_probe(probe);
+    if (!recorded) return;
+    compare(probe, *recorded);
+    provenance_.add(probe.operands[0], std::move(*recorded),
+                    {&graph_.location(probe), ranks_.cursor().iterations(probe)}, &std::get<op::Probe>(probe.op));
   }
 
   // A `reference` shares no step with the ranks. But where both bind a name equally often, those bindings correspond.
@@ -399,15 +234,15 @@ class ProgramRecorder {
       if (relative_error(off, norm(wanted)) <= *output.rel_error) return;
     }
     const Span step = step_that_binds(graph_, output.value, output.span);
-    RecordedValue recorded = describe_value(output.value, RecordedValue::kOutput, output.name, step);
-    ProgramRecording::Point point = {&graph_.location(graph_.definer(output.value))};
+    RecordedValue recorded = provenance_.describe(output.value, RecordedValue::kOutput, output.name, step);
+    RecordedPoint point = {&graph_.location(graph_.definer(output.value))};
     if (recorded.effects.is_alias() && recorded.operands.size() == 1) {
       recorded.span = values_[recorded.operands[0]].span;
       point = recorded_.points[recorded.operands[0]];
     }
     recorded.relation = cause::relate(graph_.mesh, rank_tensors(output.value), *want, extremes_in(recorded));
     recorded.is_misplaced = is_misplaced(output.value, *want);
-    if (recorded.is_misplaced) recorded_.output = add(output.value, std::move(recorded), std::move(point));
+    if (recorded.is_misplaced) recorded_.output = provenance_.add(output.value, std::move(recorded), std::move(point));
   }
 
   Context& context_;
@@ -418,15 +253,10 @@ class ProgramRecorder {
   eval::ProbeFinder finder_{one_, [this]() -> const Instruction& { return step_one_device(); }};
   ProgramRecording recorded_;
   std::vector<RecordedValue>& values_ = recorded_.recording.values;
-  std::vector<Provenance> provenance_ = std::vector<Provenance>(graph_.values.size());
+  ProvenanceTracker provenance_{program_, recorded_};
   std::map<std::string, LocalTensor> latest_on_one_device_;
   std::map<std::string, std::deque<LocalTensor>> awaited_bindings_;  // that `reference` has made, and the ranks not yet
   const ValueSet after_codecs_ = values_after_codecs(graph_);
-  std::map<Span, int> latest_of_step_;
-  std::map<std::pair<int, std::string>, int> numbers_;  // by scope and name
-  std::set<int> unnamed_;
-  bool is_in_backward_pass_ = false;
-  Span loss_span_;  // a backward pass starts at the call that gave its loss
 };
 
 }  // namespace

@@ -236,7 +236,9 @@ class Explainer {
   std::string help_for_misplacement() const {
     const Relation& relation = cause_.relation;
     if (relation.terms != 0) {
-      const std::string lead = fmt::format("nothing combines the terms{}, so look at ", over(relation.terms));
+      const std::string lead = cause_.effects.reduces && cause_.role != RecordedValue::kGradient
+                                   ? fmt::format("nothing combines the terms{}, so look at ", over(relation.terms))
+                                   : "nothing combines the terms, so look at ";
       if (cause_.role == RecordedValue::kGradient)
         return lead + fmt::format("where {} belongs, or a sync_grad in the forward pass", all_reduce_for(relation));
       if (cause_.effects.reduces) return lead + "the axes of this step's collective";

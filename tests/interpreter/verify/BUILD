@@ -62,6 +62,21 @@ load("//tools/build:cc.bzl", "unity_test")
     ]
 ]
 
+unity_test(
+    name = "trail_test",
+    size = "small",
+    srcs = [
+        "relation_test.cc",
+        "trail_test.cc",
+    ],
+    data = glob(["wrong_programs/*.yaml"]),
+    deps = [
+        "//interpreter/verify/cause",
+        "//tests:main",
+        "//tests/common",
+    ],
+)
+
 cc_test(
     name = "soundness_test",
     srcs = ["soundness_test.cc"],

@@ -31,7 +31,7 @@ const std::vector<CauseCase> kCauseCases = {
       - m: all_reduce(sum(a), axis=dp, op=avg)
       - y: exp(m))",
      2,
-     {"m leaves", "on every rank", "0.25 = 1/size(dp)"}},
+     {"m differs", "on every rank", "0.25 = 1/size(dp)"}},
     {R"(
       - m: all_reduce(sum(x, dim=0))
       - y: m + 1)",
@@ -41,7 +41,7 @@ const std::vector<CauseCase> kCauseCases = {
       - w: ones([3])
       - y: w - 0.1 * all_reduce(grad(mean(x @ w), w)))",
      2,
-     {"this gradient", "8 = size()"}},
+     {"the gradient", "8 = size()"}},
     // Local sizes differ from one device's by design.
     {R"(
       - n: shape(x, 0)
@@ -121,16 +121,14 @@ TEST_CASE("a cause has its iterations, outermost first") {
   CHECK(iterations_of("sqrt(y * (1 - 2 * (i * 9 + j >= 12)))") == std::vector<int64_t>{1, 3});
 }
 
-TEST_CASE("the remedy for a varying value names the step that is missing") {
+TEST_CASE("the help for a varying output names the step that may be missing") {
   const auto help_for = [](const std::string& expression) {
     return run_steps("\n      - y: " + expression).diagnostics.at(0).help;
   };
-  CHECK(help_for("sum(x, dim=0)") == "the ranks' sum over dp is the right value: look for a missing all_reduce");
-  CHECK(help_for("mean(x * x)") ==
-        "the ranks' average over dp is the right value: look for a missing all_reduce with op=avg");
-  CHECK(help_for("max(x, dim=0)").starts_with("look for a collective that is missing"));
-  CHECK(help_for("tanh(x)").ends_with("claim sharded(0) with `assume`"));
-  CHECK(help_for("transpose(x)").ends_with("claim sharded(1) with `assume`"));
+  CHECK(help_for("sum(x, dim=0)").ends_with("look at where an all_reduce over dp belongs"));
+  CHECK(help_for("mean(x * x)").ends_with("an all_reduce over dp with op=avg belongs"));
+  CHECK(help_for("max(x, dim=0)").ends_with("an all_reduce over dp with op=max belongs"));
+  CHECK(help_for("tanh(x)").ends_with("claimed with `assume`"));
 }
 
 TEST_CASE("a difference without a pattern mentions `reference`, and a plain factor does not") {

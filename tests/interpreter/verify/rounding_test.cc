@@ -103,7 +103,7 @@ TEST_CASE("rounding: wrong programs are mismatches") {
        R"(
   - per_rank:
       - y: assume(x * (1 + 1e-5 * rank()), sharded(0)))",
-       {"false-claim"}},
+       {"differs-from-one-device"}},
       {"a tiny fault in f64",
        "f64",
        R"(

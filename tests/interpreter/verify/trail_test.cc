@@ -1,0 +1,148 @@
+// Where the trail alone, with no search for a fix, puts a mismatch, and what it says.
+#include <doctest/doctest.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "tests/common/programs.h"
+
+namespace spmdrun::testing {
+namespace {
+
+const Diagnostic& error_of(const Report& report) {
+  REQUIRE(verdict_of(report) == "mismatch");
+  return *report.first_error();
+}
+
+std::string trail_of(const Report& report) {
+  std::string text;
+  for (const Label& entry : error_of(report).trail)
+    text += std::to_string(report.sources.line_number(entry.span)) + ": " + entry.text + "\n";
+  return text;
+}
+
+bool mentions(const std::string& text, const std::string& words) { return text.find(words) != std::string::npos; }
+
+// The steps start on line 7.
+Report run_per_rank(const std::string& steps) {
+  return run_text(R"(mesh: {dp: 2, tp: 3}
+inputs:
+  x: {shape: [4, 6], placement: {dp: sharded(0), tp: sharded(1)}}
+outputs: [y]
+steps:
+  - per_rank:)" + steps);
+}
+
+TEST_CASE("the error stands at the line that each wrong program marks") {
+  int programs = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("tests/interpreter/verify/wrong_programs")) {
+    for (const uint64_t seed : {0, 7}) {
+      const Report report = run_program({entry.path()}, {.overrides = {.seed = seed}});
+      INFO(text_of(report));
+      const Diagnostic& error = error_of(report);
+      CHECK(report.sources.line(0, report.sources.line_number(error.span)).ends_with("# the cause"));
+      CHECK(report.cause.value_or(Cause()).span == error.span);
+      CHECK((!error.trail.empty() && error.trail.size() <= 5));
+      CHECK(mentions(error.help, "look "));
+    }
+    ++programs;
+  }
+  CHECK(programs >= 25);
+}
+
+TEST_CASE("the trail says how each value relates, axis by axis") {
+  CHECK(trail_of(run_per_rank(R"(
+      - top: max(x, dim=1, keepdim=true)
+      - e: exp(x - top)
+      - y: all_reduce(sum(e)))")) ==
+        "3: `x` is sharded(0) over dp and sharded(1) over tp of one device's value\n"
+        "7: `top` is sharded(0) over dp, and terms over tp whose maximum is one device's value\n"
+        "8: `e`, made from them, is not a copy, shards or terms of one device's value\n"
+        "9: `y` depends on that, and is not one device's value\n");
+  CHECK(trail_of(run_per_rank(R"(
+      - m: mean(x)
+      - total: all_reduce(m)
+      - y: tanh(total))")) ==
+        "7: `m` is terms over dp and tp whose average is one device's value\n"
+        "8: `total`, made from it, is 6 times one device's value\n"
+        "9: `y`, which depends on that, is the same on all ranks, but is not one device's value\n");
+}
+
+TEST_CASE("the trail names the entry of a list, and gives a number's values") {
+  const Report report = run_per_rank(R"(
+      - n: shape(x, 1)
+      - parts: [tanh(x), x / n ** 0.5]
+      - y: all_reduce(sum(parts[0] * parts[1])))");
+  CHECK(mentions(error_of(report).message, "`parts[1]`"));
+  CHECK(mentions(trail_of(report), "7: `n` is 2 on the ranks, and 6 on one device\n"));
+}
+
+TEST_CASE("a claim is blamed only if it is the mistake") {
+  const auto with_claim = [](const std::string& value, const std::string& claim) {
+    return run_per_rank("\n      - h: " + value + "\n      - y: assume(h, " + claim + ")");
+  };
+  const Report wrong_value = with_claim("softmax(x)", "dp=sharded(0), tp=sharded(1)");
+  CHECK(codes_of(wrong_value) == std::vector<std::string>{"differs-from-one-device"});
+  CHECK(wrong_value.sources.line_number(error_of(wrong_value).span) == 7);
+
+  const Report wrong_claim = with_claim("tanh(x)", "dp=sharded(1), tp=sharded(0)");
+  CHECK(codes_of(wrong_claim) == std::vector<std::string>{"false-claim"});
+  CHECK(wrong_claim.sources.line_number(error_of(wrong_claim).span) == 8);
+}
+
+TEST_CASE("a false claim with a cause of its own is reported too") {
+  CHECK(codes_of(run_per_rank(R"(
+      - z: assume(x, dp=sharded(1), tp=sharded(0))
+      - y: all_reduce(mean(x)))")) == std::vector<std::string>{"differs-from-one-device", "false-claim"});
+}
+
+TEST_CASE("a varying input is to be broadcast only along the axes on which it varies") {
+  const Report report = run_text(R"(mesh: {replica: 2, shard: 2}
+inputs:
+  w: {shape: [4], placement: {replica: varying, shard: sharded(0)}}
+steps:
+  - per_rank:
+      - y: all_gather(tanh(w), axis=shard)
+outputs: [y])");
+  CHECK(report.sources.line_number(error_of(report).span) == 3);
+  CHECK(mentions(error_of(report).help, "broadcast(w, root=0, axis=replica)"));
+}
+
+TEST_CASE("a mismatch says what one device took for rank() and size(), if the program uses them") {
+  const auto says_so = [](const std::string& expression) {
+    return mentions(error_of(run_per_rank("\n      - y: " + expression)).message, "rank() = 0 and size() = 1");
+  };
+  CHECK(says_so("all_reduce(sum(x)) / size(tp)"));
+  CHECK(says_so("all_reduce(sum(x) + rank())"));
+  CHECK_FALSE(says_so("all_reduce(mean(x))"));
+}
+
+TEST_CASE("a mistake that one device makes too has no trail") {
+  const Report report = run_per_rank(R"(
+      - local: mean(x) ** 2
+      - y: all_reduce(sum(x))
+expect: {y: {equals: 2 * sum(x)}})");
+  CHECK(codes_of(report) == std::vector<std::string>{"unmet-expectation"});
+  CHECK(error_of(report).trail.empty());
+}
+
+TEST_CASE("past the limit of the recording, the trail starts from the first value that is seen to differ") {
+  const Report report = run_text(R"(mesh: 2
+inputs:
+  x: {shape: [2], placement: sharded(0)}
+steps:
+  - per_rank:
+      - a: sqrt(sum(x * x))
+      - b: all_reduce(a, op=avg)
+      - repeat: 6300
+        steps:
+          - c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r: [b, b, b, b, b, b, b, b, b, b, b, b, b, b, b, b]
+      - y: tanh(r)
+outputs: [y])");
+  CHECK(report.sources.line_number(error_of(report).span) == 6);
+  CHECK(mentions(trail_of(report), "7: `b` depends on that"));
+}
+
+}  // namespace
+}  // namespace spmdrun::testing
