@@ -302,7 +302,7 @@ class OneDeviceComparator {
       return;
     }
     claim.is_false = true;
-    if (!reference) found.help = "look for a collective that is missing, or claim the placement that it really has";
+    if (!reference) found.help = "look for a collective that is missing, and at the placement that is claimed";
     const std::string lead = fmt::format("taken as {}, `{}` {}", graph_.layout(value).placement_text(graph_.mesh),
                                          std::get<op::Probe>(instruction.op).name,
                                          reference ? "is not one device's value" : "has replicas that differ");

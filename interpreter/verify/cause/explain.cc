@@ -236,13 +236,12 @@ class Explainer {
   std::string help_for_misplacement() const {
     const Relation& relation = cause_.relation;
     if (relation.terms != 0) {
-      const std::string lead = cause_.effects.reduces && cause_.role != RecordedValue::kGradient
-                                   ? fmt::format("nothing combines the terms{}, so look at ", over(relation.terms))
-                                   : "nothing combines the terms, so look at ";
-      if (cause_.role == RecordedValue::kGradient)
-        return lead + fmt::format("where {} belongs, or a sync_grad in the forward pass", all_reduce_for(relation));
-      if (cause_.effects.reduces) return lead + "the axes of this step's collective";
-      return lead + fmt::format("where {} belongs", all_reduce_for(relation));
+      const bool is_gradient = cause_.role == RecordedValue::kGradient;
+      if (cause_.effects.reduces && !is_gradient)
+        return fmt::format("nothing combines the terms{}, so look at the axes of this step's collective",
+                           over(relation.terms));
+      return fmt::format("nothing combines the terms, so look at where {} belongs{}", all_reduce_for(relation),
+                         is_gradient ? ", or a sync_grad in the forward pass" : "");
     }
     if (relation.kind == Relation::kOffset)
       return "look at the offset that each rank adds to this index, or takes from it";

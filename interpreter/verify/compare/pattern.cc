@@ -316,6 +316,7 @@ std::string element_text(int64_t element, const Shape& shape) {
 
 std::string number_text(double value, double other) {
   if (std::isnan(value)) return "NaN";
+  if (value == 0) return "0";  // -0 is no other number
   int digits = 6;
   while (digits < 17 && value != other &&
          fmt::format("{:.{}g}", value, digits) == fmt::format("{:.{}g}", other, digits)) {
