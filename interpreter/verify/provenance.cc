@@ -14,6 +14,10 @@ using cause::Relation;
 // A backward pass depends on every value of the forward one, and lists of them all would take quadratic time.
 constexpr size_t kMaxOperands = 32;
 
+void add_operand(RecordedValue& value, int operand) {
+  if (std::ranges::find(value.operands, operand) == value.operands.end()) value.operands.push_back(operand);
+}
+
 bool takes_extreme(const Op& op) {
   const auto* reduce = std::get_if<op::Reduce>(&op);
   const auto* collective = std::get_if<op::Collective>(&op);
@@ -45,10 +49,6 @@ ProvenanceTracker::Provenance ProvenanceTracker::merge(const std::vector<Provena
 }
 
 void ProvenanceTracker::follow(const Instruction& instruction) {
-  const Location& location = graph_.location(instruction);
-  if (location.backward && !is_in_backward_pass_) loss_span_ = location.span;
-  is_in_backward_pass_ = location.backward;
-
   propagate(graph_, instruction, provenance_, [&](const std::vector<Provenance>& given) { return merge(given); });
   if (const Instruction* product = replaced_product(graph_, instruction))
     provenance_[instruction.results[0]] = provenance_[product->results[0]];
@@ -84,10 +84,9 @@ int ProvenanceTracker::add(ValueId value, RecordedValue recorded, RecordedPoint 
   recorded.when = iteration_text(point.iterations);
   provenance_[value] = {{index},
                         {.takes_extreme = recorded.relation.terms != 0 && recorded.relation.op != ReduceOp::kSum}};
-  if (probe != nullptr && probe->purpose == op::Probe::kBinding) {
-    latest_of_step_[point.location->step] = index;
-    if (recorded.role == RecordedValue::kNumber) numbers_[{scope_of(*point.location), probe->name}] = index;
-  } else if (probe != nullptr && !recorded.effects.is_alias()) {
+  if (probe == nullptr || probe->purpose == op::Probe::kBinding) {
+    latest_by_name_[{scope_of(*point.location), recorded.name}] = index;
+  } else if (!recorded.effects.is_alias()) {
     unnamed_.insert(index);
   }
   values_.push_back(std::move(recorded));
@@ -95,12 +94,16 @@ int ProvenanceTracker::add(ValueId value, RecordedValue recorded, RecordedPoint 
   return index;
 }
 
-// The value that the step which holds the loss gave last, unless that is the step of the `grad` itself.
-std::optional<int> ProvenanceTracker::loss_of(const Location& grad) const {
-  auto step = latest_of_step_.upper_bound({loss_span_.source, loss_span_.begin, UINT32_MAX});
-  if (step == latest_of_step_.begin()) return std::nullopt;
-  --step;
-  return step->first.contains(loss_span_) && step->first != grad.step ? std::optional(step->second) : std::nullopt;
+// A gradient need not be computed from its loss, as that of a mean is not. So the names in the call count as well.
+void ProvenanceTracker::add_arguments_of_grad(const Location& grad, RecordedValue& recorded) const {
+  const auto first = program_.name_uses.lower_bound({grad.span.source, grad.span.begin, 0});
+  for (auto use = first; use != program_.name_uses.end() && grad.span.contains(use->first); ++use) {
+    const auto named = latest_by_name_.find({scope_of(grad), use->second});
+    if (named == latest_by_name_.end()) continue;
+    const RecordedValue& argument = values_[named->second];
+    if (use == first && argument.ndim == 0 && argument.role != RecordedValue::kNumber) recorded.loss = named->second;
+    add_operand(recorded, named->second);
+  }
 }
 
 std::set<std::string> ProvenanceTracker::names_used_in(Span step) const {
@@ -122,12 +125,11 @@ int ProvenanceTracker::scope_of(const Location& location) const {
 void ProvenanceTracker::add_numbers(const std::set<std::string>& names, const Location& location,
                                     RecordedValue& recorded) const {
   for (const std::string& name : names) {
-    const auto number = numbers_.find({scope_of(location), name});
-    if (number == numbers_.end()) continue;
+    const auto number = latest_by_name_.find({scope_of(location), name});
+    if (number == latest_by_name_.end() || values_[number->second].role != RecordedValue::kNumber) continue;
     recorded.uses_rank_or_size |= values_[number->second].uses_rank_or_size;
     recorded.effects.computes |= recorded.effects.is_alias();
-    if (std::ranges::find(recorded.operands, number->second) == recorded.operands.end())
-      recorded.operands.push_back(number->second);
+    add_operand(recorded, number->second);
   }
 }
 
@@ -152,7 +154,7 @@ bool ProvenanceTracker::takes_name(ValueId value, const Location& location, cons
   unnamed_.erase(sources[0]);
   values_[sources[0]].name = name;
   values_[sources[0]].span = location.span;
-  latest_of_step_[location.step] = sources[0];
+  latest_by_name_[{scope_of(location), name}] = sources[0];
   return true;
 }
 
@@ -161,7 +163,7 @@ std::optional<RecordedValue> ProvenanceTracker::visit_probe(const Instruction& i
   const ValueId value = instruction.operands[0];
   const Location& location = graph_.location(instruction);
   const bool is_binding = probe.purpose == op::Probe::kBinding;
-  if (is_binding && !graph_.type(value).is_number) numbers_.erase({scope_of(location), probe.name});
+
   if (is_binding && !program_.has_own_reference && takes_name(value, location, probe.name)) return std::nullopt;
   const RecordedValue::Role role = probe.purpose == op::Probe::kClaim ? RecordedValue::kClaim
                                    : probe.is_source                  ? RecordedValue::kGradient
@@ -174,9 +176,7 @@ std::optional<RecordedValue> ProvenanceTracker::visit_probe(const Instruction& i
   if (!recorded.effects.is_alias() || recorded.operands.empty()) add_numbers(names, location, recorded);
   if (role == RecordedValue::kGradient) {
     recorded.effects.computes = true;
-    const std::optional<int> loss = recorded.loss = loss_of(location);
-    if (loss && std::ranges::find(recorded.operands, *loss) == recorded.operands.end())
-      recorded.operands.push_back(*loss);
+    add_arguments_of_grad(location, recorded);
   }
   if (role == RecordedValue::kClaim) recorded.placement = graph_.layout(value).placement_text(graph_.mesh);
   return recorded;

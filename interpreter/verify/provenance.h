@@ -51,7 +51,7 @@ class ProvenanceTracker {
   };
 
   Provenance merge(const std::vector<Provenance>& given) const;
-  std::optional<int> loss_of(const Location& grad) const;
+  void add_arguments_of_grad(const Location& grad, cause::RecordedValue& recorded) const;
   std::set<std::string> names_used_in(Span step) const;
   int scope_of(const Location& location) const;
   void add_numbers(const std::set<std::string>& names, const Location& location, cause::RecordedValue& recorded) const;
@@ -63,11 +63,8 @@ class ProvenanceTracker {
   ProgramRecording& recorded_;
   std::vector<cause::RecordedValue>& values_ = recorded_.recording.values;
   std::vector<Provenance> provenance_ = std::vector<Provenance>(graph_.values.size());
-  std::map<Span, int> latest_of_step_;
-  std::map<std::pair<int, std::string>, int> numbers_;  // by scope and name
-  std::set<int> unnamed_;                               // gradients and claims, known only by their text
-  bool is_in_backward_pass_ = false;
-  Span loss_span_;  // a backward pass starts at the call that gave its loss
+  std::map<std::pair<int, std::string>, int> latest_by_name_;  // in each scope
+  std::set<int> unnamed_;                                      // gradients and claims, known only by their text
 };
 
 }  // namespace spmdrun::verification
