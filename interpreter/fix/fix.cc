@@ -48,7 +48,8 @@ void add_proven_fix(const Subject& subject, Findings& findings) {
   } catch (const std::exception& error) {
     timer.rethrow_if_cancelled();
     add_note(findings, timer.has_run_out()
-                           ? fmt::format("the search for a fix ran out of time after {:.3g} s", subject.seconds)
+                           ? fmt::format("the search for a fix ran out of time after {:.3g} s{}", subject.seconds,
+                                         subject.max_edits == 1 ? "; `spmdrun fix` searches for longer" : "")
                            : fmt::format("the search for a fix was given up: {}", error.what()));
   }
   timer.rethrow_if_cancelled();

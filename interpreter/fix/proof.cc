@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "interpreter/fix/screen.h"
+#include "interpreter/verify/context.h"
 
 namespace spmdrun::fix {
 
@@ -25,6 +26,38 @@ bool Prover::holds_on(const Trial& trial, const std::string& text, bool replaces
   return draft && are_same(evaluate_one_device(draft->program, timer_), trial.one_device);
 }
 
+// No seed changes the values of `data`, a file or the caller's tensor, and small whole numbers are full of
+// coincidences.
+bool Prover::holds_for_other_values(const std::string& text) const {
+  const auto is_given = [](const InputSource& input) {
+    return is_float(input.dtype) && !std::holds_alternative<GeneratedTensor>(input.values) &&
+           !std::holds_alternative<std::shared_ptr<const WrittenPieces>>(input.values);
+  };
+  const auto depends_on_them = [](const Output& output) {
+    return verification::has_expected_values(output) || output.rel_error;
+  };
+  const CheckedProgram& program = original_.program;
+  if (std::ranges::none_of(program.inputs, is_given) || std::ranges::any_of(program.outputs, depends_on_them))
+    return true;
+  Subject random = subject_;
+  random.bind_inputs = [&](CheckedProgram& edited) {
+    subject_.bind_inputs(edited);
+    for (InputSource& input : edited.inputs) {
+      if (is_given(input)) input.values = GeneratedTensor();
+    }
+  };
+  try {
+    const Draft original(random, original_.text(), overrides_);
+    // The values may have had a meaning that random ones lack, as indices or the arguments of a logarithm do.
+    if (const OneDevice result = evaluate_one_device(original.program, timer_); !are_same(result, result)) return true;
+    const Candidate whole = {.edits = {{{0, 0, static_cast<uint32_t>(original.text().size())}, text}}};
+    const Screened::Outcome outcome = Screen(random, original, overrides_, timer_).test(whole).outcome;
+    return outcome == Screened::kPassed;
+  } catch (const Refusal&) {
+    return true;
+  }
+}
+
 // The search may have used smaller ones.
 bool Prover::suits_the_real_shapes(const std::string& text) const {
   if (overrides_.params == subject_.overrides.params) return true;
@@ -33,8 +66,19 @@ bool Prover::suits_the_real_shapes(const std::string& text) const {
          subject_.check(text, subject_.overrides).diagnostics.empty();
 }
 
+void Prover::try_uneven_blocks(const Trial& trial, const std::string& text, bool replaces_literal, Proof& proof) try {
+  if (holds_on(trial, text, replaces_literal)) {
+    proof.meshes.push_back(trial.mesh);
+  } else {
+    proof.fails_when_uneven = trial.mesh;
+  }
+} catch (const OutOfTime&) {
+  // The fix is proven without it.
+}
+
 std::optional<Proof> Prover::prove(const std::string& text, bool replaces_literal) {
   if (!verifies(text, overrides_, /*must_meet_budget=*/true) || !suits_the_real_shapes(text)) return std::nullopt;
+  if (!replaces_literal && !holds_for_other_values(text)) return std::nullopt;
   if (!trials_) trials_ = choose_trials(subject_, original_, overrides_, timer_);
   Proof proof = {{trials_->own.seed}, {trials_->own.mesh}};
   for (const Trial& trial : trials_->other_meshes) {
@@ -49,13 +93,7 @@ std::optional<Proof> Prover::prove(const std::string& text, bool replaces_litera
     if (!holds_on(*trial, text, replaces_literal)) return std::nullopt;
     proof.seeds.push_back(trial->seed);
   }
-  if (const std::optional<Trial>& trial = trials_->uneven) {
-    if (holds_on(*trial, text, replaces_literal)) {
-      proof.meshes.push_back(trial->mesh);
-    } else {
-      proof.fails_when_uneven = trial->mesh;
-    }
-  }
+  if (trials_->uneven) try_uneven_blocks(*trials_->uneven, text, replaces_literal, proof);
   return proof;
 }
 

@@ -29,6 +29,8 @@ class Prover {
  private:
   bool verifies(const std::string& text, const Overrides& overrides, bool must_meet_budget);
   bool holds_on(const Trial& trial, const std::string& text, bool replaces_literal);
+  void try_uneven_blocks(const Trial& trial, const std::string& text, bool replaces_literal, Proof& proof);
+  bool holds_for_other_values(const std::string& text) const;
   bool suits_the_real_shapes(const std::string& text) const;
 
   const Subject& subject_;

@@ -9,11 +9,14 @@
 #include "interpreter/verify/cost.h"
 #include "interpreter/verify/dataflow.h"
 #include "interpreter/verify/expectation.h"
+#include "interpreter/verify/verify.h"
 
 namespace spmdrun::fix {
 namespace {
 
 using verification::Comparand;
+
+constexpr double kNegligibleCost = 1e6;
 
 double cost_of_both_sides(const CheckedProgram& program) {
   return verification::evaluation_cost(program.graph) + verification::evaluation_cost(program.reference);
@@ -50,9 +53,11 @@ Screen::Screen(const Subject& subject, const Draft& original, const Overrides& o
       one_device_(evaluate_one_device(original.program, timer)) {
   // A missing gather can give each rank the work of all, but no right edit makes the work grow without bound.
   constexpr int kMaxGrowth = 16;
-  constexpr double kNegligibleCost = 1e6;
+
   max_cost_ = kNegligibleCost +
               cost_of_both_sides(original.program) * std::min(2 * original.program.graph.mesh.ranks(), kMaxGrowth);
+  constexpr double kNegligibleBytes = 64 << 20;
+  max_bytes_ = kNegligibleBytes + 2 * verification_bytes(original.program).alone;
   for (const Output& output : original.program.outputs) expected_.push_back(verification::expected_values(output));
   misfit_ = misfit_of(ranks_, one_device_);
 }
@@ -102,9 +107,29 @@ Misfit Screen::misfit_of(const Values& ranks, const OneDevice& one_device) const
   return misfit;
 }
 
+bool Screen::is_affordable(const CheckedProgram& program) const {
+  const double cost = cost_of_both_sides(program);
+  return cost <= max_cost_ && (cost <= kNegligibleCost || verification_bytes(program).alone <= max_bytes_);
+}
+
+// An expectation that the ranks and one device miss alike shows a wrong formula. A factor of size() may meet it by
+// luck.
+bool Screen::leaves_one_device(const CheckedProgram& program, const Values& ranks) const {
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    if (!one_device_.outputs[i].exists() || program.outputs[i].rel_error) continue;
+    const auto agrees = [&](const CheckedProgram& some, const Comparand& got) {
+      const Comparand& whole = one_device_.outputs[i];
+      const Comparand want = got.by_piece ? cut_into_pieces(whole, some.graph, some.outputs[i].value) : whole;
+      return want.exists() && error_between(got, want) <= kSameValue;
+    };
+    if (agrees(original_.program, ranks_[i]) && !agrees(program, ranks[i])) return true;
+  }
+  return false;
+}
+
 Screened Screen::test_program(const CheckedProgram& program, const EditKind& kind) const {
   const bool replaces_literal = kind.replaces_literal;
-  if (!keeps_outputs(original_.program, program) || cost_of_both_sides(program) > max_cost_) return {};
+  if (!keeps_outputs(original_.program, program) || !is_affordable(program)) return {};
   // An edit may not pass by leaving a claim unchecked, or an input unused.
   const Structure structure = structure_of(program);
   if (structure.claims < structure_.claims || structure.used_inputs < structure_.used_inputs) return {};
@@ -116,7 +141,9 @@ Screened Screen::test_program(const CheckedProgram& program, const EditKind& kin
   const Misfit misfit =
       replaces_literal ? misfit_of(ranks, evaluate_one_device(program, timer_)) : misfit_of(ranks, one_device_);
   if (misfit.faults > 0 || !program.warnings.empty()) return {Screened::kWrong, misfit};
-  if (!replaces_literal && !are_same(evaluate_one_device(program, timer_), one_device_)) return {};
+  if (!replaces_literal &&
+      (leaves_one_device(program, ranks) || !are_same(evaluate_one_device(program, timer_), one_device_)))
+    return {};
   Screened passed = {Screened::kPassed};
   for (const TrafficRow& row : count_traffic(program.graph)) passed.bytes += row.bytes;
   return passed;

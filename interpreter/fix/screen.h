@@ -52,6 +52,8 @@ class Screen {
   };
   static Structure structure_of(const CheckedProgram& program);
 
+  bool is_affordable(const CheckedProgram& program) const;
+  bool leaves_one_device(const CheckedProgram& program, const Values& ranks) const;
   Screened test_program(const CheckedProgram& program, const EditKind& kind) const;
   Misfit misfit_of(const Values& ranks, const OneDevice& one_device) const;
 
@@ -59,7 +61,8 @@ class Screen {
   const Draft& original_;
   const Overrides& overrides_;
   const Timer& timer_;
-  double max_cost_;
+  double max_cost_ = 0;
+  double max_bytes_ = 0;
   Structure structure_;
   Values ranks_;
   OneDevice one_device_;

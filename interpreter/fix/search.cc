@@ -15,6 +15,7 @@
 #include "interpreter/fix/outline.h"
 #include "interpreter/fix/rewriter.h"
 #include "interpreter/fix/screen.h"
+#include "interpreter/verify/cost.h"
 #include "support/thread_pool.h"
 
 namespace spmdrun::fix {
@@ -125,7 +126,8 @@ class Round {
   Timer& timer_;
   Outline outline_;
   Screen screen_;
-  ThreadPool pool_{std::min(available_cores(), kMaxThreads)};
+  // The evaluation of a large program uses all the cores itself, and several at once would need too much memory.
+  ThreadPool pool_{verification::is_costly(draft().program.graph) ? 1 : std::min(available_cores(), kMaxThreads)};
   std::vector<Tried> still_wrong_;
 };
 

@@ -29,7 +29,7 @@ std::string note_on(const Proof& proof, const std::string& smaller_params) {
   if (proof.seeds.size() > 1) note += ", and with another seed";
   if (!smaller_params.empty()) note += ". That was with the smaller params " + smaller_params;
   if (const std::optional<Mesh>& uneven = proof.fails_when_uneven) {
-    note += fmt::format(". It needs even blocks, and does not verify on {}{}", mesh_text(*uneven), unit);
+    note += fmt::format(". It does not on {}{}, where the blocks are uneven", mesh_text(*uneven), unit);
   }
   return note;
 }
@@ -68,6 +68,8 @@ void move_error(const Sources& sources, const ProvenFix& fix, Diagnostic& error)
     };
     if (old.exists() && std::ranges::none_of(error.trail, is_on_its_line))
       error.causes.insert(error.causes.begin(), {old, error.why.empty() ? "the difference shows here" : error.why});
+  } else if (!error.why.empty()) {
+    error.causes.push_back({{}, error.why});
   }
   error.span = fix.place;
   error.why = fix.fault;
@@ -77,6 +79,10 @@ void move_error(const Sources& sources, const ProvenFix& fix, Diagnostic& error)
 
 void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& smaller_params, Findings& findings) {
   Diagnostic& error = findings.diagnostics.front();
+  // Beside a trail, the other places that it names are only suspects.
+  std::erase_if(error.causes, [&](const Label& label) {
+    return !error.trail.empty() && label.kind == Label::kNote && label.span.exists();
+  });
   const auto is_blamed_as_varying = [&](const InputSource& input) {
     return input.span == error.span && input.layout.axes_where(Placement::kVarying) != 0;
   };

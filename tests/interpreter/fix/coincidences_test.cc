@@ -1,0 +1,128 @@
+// Edits that verify, and still are not fixes. Each test first shows that its coincidence does verify.
+#include <doctest/doctest.h>
+
+#include <string>
+
+#include "tests/interpreter/fix/fixes.h"
+
+namespace spmdrun::testing {
+namespace {
+
+// The program with the search's fix, if there is one. That is not the program with `lucky` in place of `wrong`.
+std::string rejects(const std::string& program, const std::string& wrong, const std::string& lucky) {
+  const std::string coincidence = replaced(program, wrong, lucky);
+  const Report verified = run_text(coincidence);
+  INFO(text_of(verified));
+  REQUIRE(verdict_of(verified) == "verified");
+  const Report report = run_text(program, searching());
+  std::string fixed = with_fix(report, error_of_mismatch(report));
+  CHECK(fixed != coincidence);
+  return fixed;
+}
+
+const std::string kVector = "mesh: 2\ninputs:\n  x: {shape: [12], placement: sharded(0)}";
+
+TEST_CASE("an edit may not change one device's result") {
+  const std::string program = per_rank_program(
+      kVector, {"- other: tanh(x)", "- shares: softmax(x)", "- y: assume(shares + other, sharded(0))"});
+  CHECK(rejects(program, "shares + other", "other + other") == program);
+}
+
+TEST_CASE("an edit may not change an output's placement") {
+  const std::string summed = per_rank_program(kVector, {"- y: all_reduce(x)"});
+  CHECK(rejects(summed, "all_reduce(x)", "x") == replaced(summed, "all_reduce(x)", "all_gather(x)"));
+}
+
+TEST_CASE("an edit may not be right only because two axes have one size") {
+  const std::string program =
+      per_rank_program("mesh: {a: 2, b: 2}\ninputs:\n  x: {shape: [12], placement: {b: sharded(0)}}",
+                       {"- y: all_reduce(mean(x), axis=b) / size()"});
+  CHECK(rejects(program, "size()", "size(a)") == replaced(program, "size()", "size(b)"));
+}
+
+TEST_CASE("an edit may not be right only on this number of ranks") {
+  const std::string program = per_rank_program("mesh: 4\ninputs:\n  x: {shape: [12], placement: sharded(0)}",
+                                               {"- y: broadcast(select(x, 0, -1), root=0)"});
+  CHECK(rejects(program, "root=0", "root=3") == replaced(program, "root=0", "root=size() - 1"));
+}
+
+TEST_CASE("an edit may not be right only for this seed") {
+  // It looks for a seed with which rank 0 has the largest entry, but not with the next. `pieces` fix the mesh.
+  const std::string head =
+      "inputs:\n  x: {pieces: [[0], [0]], placement: sharded(0)}\n  v: {shape: [2], placement: sharded(0)}\nmesh: 2";
+  for (int seed = 0;; ++seed) {
+    REQUIRE(seed < 40);
+    const auto with_seed = [&](int number, const std::string& root) {
+      return per_rank_program(head + "\nseed: " + std::to_string(number),
+                              {"- y: broadcast(max(v + x), root=" + root + ")"});
+    };
+    if (verdict_of(run_text(with_seed(seed, "0"))) != "verified" ||
+        verdict_of(run_text(with_seed(seed + 1, "0"))) == "verified")
+      continue;
+    const std::string program = with_seed(seed, "1");
+    CHECK(rejects(program, "root=1", "root=0").find("root=0") == std::string::npos);
+    break;
+  }
+}
+
+TEST_CASE("an edit may not be right only for the values that are written out") {
+  const std::string program = per_rank_program("mesh: 2\ninputs:\n  x: {data: [1, 2, 3, 4], placement: sharded(0)}",
+                                               {"- y: broadcast(min(x), root=1)"});
+  CHECK(rejects(program, "root=1", "root=0").find("root=0") == std::string::npos);
+}
+
+TEST_CASE("an edit may not draw a warning") {
+  const std::string program = per_rank_program(kVector, {"- y: all_reduce(sum(x))", "- y: all_reduce(y)"});
+  CHECK(rejects(program, "all_reduce(y)", "all_reduce(y, op=avg)") ==
+        replaced(program, "      - y: all_reduce(y)\n", ""));
+}
+
+TEST_CASE("an edit may not have every rank do all the work") {
+  const std::string program =
+      "mesh: 2\ninputs:\n  x: {shape: [3, 4], placement: replicated}\n  w: {shape: [4, 12], placement: replicated}\n"
+      "steps:\n  - own: shard(w, dim=1)\n  - per_rank:\n      - y: assume(softmax(x @ own), sharded(1))\noutputs: "
+      "[y]\n";
+  CHECK(rejects(program, "shard(w, dim=1)\n  - per_rank:\n      - y: assume(softmax(x @ own)",
+                "w\n  - per_rank:\n      - y: assume(shard(softmax(x @ own), dim=1)") == program);
+}
+
+TEST_CASE("an edit may not leave a shard unused") {
+  const std::string program = per_rank_program("mesh: 2\ninputs:\n  w: {shape: [12], placement: replicated}",
+                                               {"- own: shard(w)", "- y: max(own)"});
+  CHECK(rejects(program, "max(own)", "max(w)") == replaced(program, "max(own)", "all_reduce(max(own), op=max)"));
+}
+
+TEST_CASE("a wrong formula is not mended by a factor that happens to meet the expectation") {
+  const std::string program = per_rank_program("mesh: 2\ninputs:\n  x: {data: [1, 5], placement: sharded(0)}",
+                                               {"- y: all_reduce(sum(x))"}, "expect:\n  y: {data: 3}");
+  CHECK(rejects(program, "sum(x))", "sum(x), op=avg)") == program);
+}
+
+TEST_CASE("a reference of the program's own is never edited") {
+  const std::string program = per_rank_program(kVector, {"- y: all_reduce(sum(x))"},
+                                               "reference:\n  - other: sum(x)\n  - z: max(x)\n  - y: z\noutputs: [y]");
+  CHECK(rejects(program, "y: z", "y: other") == program);
+}
+
+TEST_CASE("an edit has to meet the budget, but only on the program's own mesh") {
+  const std::string program = per_rank_program(kVector, {"- y: sum(x)"});
+  CHECK(error_of_mismatch(run_text(program + "budget: {collectives: 0}\n", searching())).fix_check == FixCheck::kNone);
+  check_fix(program + "budget: {bytes: 8}\n", "sum(x)", "all_reduce(sum(x))");
+}
+
+TEST_CASE("a mesh that would by itself break the program is not asked for") {
+  const auto note_for = [](const std::string& program) { return notes_of(run_text(program, searching())); };
+  CHECK(note_for(per_rank_program("mesh: 2\ninputs:\n  x: {pieces: [[1], [5]], placement: partial}",
+                                  {"- y: all_reduce(x, op=avg)"})) ==
+        "this fix was checked: the edited program verifies on 2 ranks\n");
+  CHECK(note_for(per_rank_program(kVector, {"- y: all_reduce(max(x))"},
+                                  "reference:\n  - y: mean(max(reshape(x, [2, -1]), dim=1))\noutputs: [y]")) ==
+        "this fix was checked: the edited program verifies on 2 ranks, and with another seed\n");
+  // Three ranks would leave a remainder.
+  CHECK(note_for(per_rank_program("mesh: 2\ninputs:\n  w: {shape: [8], placement: replicated}",
+                                  {"- n: 8 // size()", "- y: all_reduce(sum(narrow(w, 0, rank() * n, n)), op=avg)"})) ==
+        "this fix was checked: the edited program verifies on 2 and 4 ranks, and with another seed\n");
+}
+
+}  // namespace
+}  // namespace spmdrun::testing
