@@ -49,23 +49,24 @@ std::string seen_from_elsewhere(std::string message, int line) {
   return message.starts_with("this ") ? fmt::format("on line {}, {}", line, message) : message;
 }
 
+bool are_on_one_line(const Sources& sources, Span a, Span b) {
+  return a.exists() && a.source == b.source && sources.line_number(a) == sources.line_number(b);
+}
+
 // A move edits two places, and the one that the verifier blames is then as good as the other.
 bool is_at_another_edit(const Sources& sources, const ProvenFix& fix, Span blamed) {
-  const auto is_on_its_line = [&](Span span) { return sources.line_number(span) == sources.line_number(blamed); };
+  const auto is_on_its_line = [&](Span span) { return are_on_one_line(sources, span, blamed); };
   const auto changes_it = [&](const Edit& edit) { return !edit.text.starts_with('\n') && is_on_its_line(edit.span); };
-  return blamed.source == 0 && fix.edits.size() > 1 && !is_on_its_line(fix.place) &&
-         std::ranges::any_of(fix.edits, changes_it);
+  return fix.edits.size() > 1 && !is_on_its_line(fix.place) && std::ranges::any_of(fix.edits, changes_it);
 }
 
 void move_error(const Sources& sources, const ProvenFix& fix, Diagnostic& error) {
   const Span old = error.span;
-  if (old.source != 0 || sources.line_number(old) != sources.line_number(fix.place)) {
+  if (!are_on_one_line(sources, old, fix.place)) {
     // Those were the calls and iterations around the old place.
     std::erase_if(error.causes, [](const Label& label) { return label.kind == Label::kCallStack; });
     if (old.source == 0) error.message = seen_from_elsewhere(error.message, sources.line_number(old));
-    const auto is_on_its_line = [&](const Label& label) {
-      return label.span.source == old.source && sources.line_number(label.span) == sources.line_number(old);
-    };
+    const auto is_on_its_line = [&](const Label& label) { return are_on_one_line(sources, label.span, old); };
     if (old.exists() && std::ranges::none_of(error.trail, is_on_its_line))
       error.causes.insert(error.causes.begin(), {old, error.why.empty() ? "the difference shows here" : error.why});
   } else if (!error.why.empty()) {
@@ -88,12 +89,15 @@ void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& 
   };
   const bool stays = std::ranges::any_of(subject.program.inputs, is_blamed_as_varying) ||
                      is_at_another_edit(subject.sources, fix, error.span);
+  const Span blamed = error.span;
   if (!stays) move_error(subject.sources, fix, error);
   error.fix = fix.edits;
   error.fix_check = FixCheck::kVerifies;
   error.help = fix.advice;
   error.causes.push_back({{}, note_on(fix.proof, smaller_params)});
-  if (findings.cause) findings.cause = {error.span, error.message, findings.cause->iterations};
+  // Another step may be in other loops.
+  const bool keeps_iterations = findings.cause && are_on_one_line(subject.sources, blamed, error.span);
+  findings.cause = {error.span, error.message, keeps_iterations ? findings.cause->iterations : std::vector<int64_t>()};
   // The edit mends the other errors too, so their own advice could only mislead.
   for (size_t i = 1; i < findings.diagnostics.size(); ++i)
     findings.diagnostics[i].help = "the fix for the first error mends this one too";

@@ -129,7 +129,8 @@ void replace_literals(Proposer& proposer, const Statement& statement) {
       };
       if (value == ranks) add(size, 0);
       if (value == ranks - 1) add(binary(size, "-", {"1"}), 1);
-      if (value == 1.0 / ranks) add(binary({"1"}, "/", size), 1);
+      // 0.5 and 0.1 are far more often a coefficient or a learning rate.
+      if (value == 1.0 / ranks && ranks != 2 && ranks != 10) add(binary({"1"}, "/", size), 1);
     }
   }
 }
