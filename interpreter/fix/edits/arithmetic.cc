@@ -17,6 +17,7 @@ constexpr EditKind kTypedSize = {.cost = 0, .fault = "one device uses this numbe
 constexpr EditKind kWrongFactor = {1, "this factor does not belong here"};
 constexpr EditKind kWrongCount = {1, "this count is off by one"};
 constexpr EditKind kMissingFactor = {3, "a factor is missing here"};
+constexpr EditKind kLocalLength = {0, "this is the length of one rank's piece"};
 constexpr EditKind kWrongOffset = {1, "this offset does not belong here"};
 constexpr EditKind kMissingOffset = {3, "this lacks the rank's offset"};
 
@@ -146,7 +147,10 @@ void scale_by_sizes(Proposer& proposer, const Statement& statement) {
     const Node* outer = node->parent;
     const bool is_usual = outer == nullptr || outer->calls("grad") || outer->calls("assume") ||
                           proposer.is_collective(*outer) || proposer.is_collective(*node);
-    const EditKind kind = costing_more(kMissingFactor, is_usual ? 0 : 1 + proposer.cost_of_changing(*node));
+    const bool names_a_length = outer == nullptr && node->calls("shape");
+    const EditKind kind = names_a_length
+                              ? kLocalLength
+                              : costing_more(kMissingFactor, is_usual ? 0 : 1 + proposer.cost_of_changing(*node));
     const Code value = proposer.rewriter.code(*node);
     for (const AxisSet axes : proposer.groups()) {
       const Code size = proposer.call_on_axes("size", axes);

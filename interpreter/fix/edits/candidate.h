@@ -25,7 +25,8 @@ struct Candidate {
   std::vector<Edit> edits;  // in the order of the text
   Span place;
   std::string advice;
-  int rank = 0;  // the lowest is tried first
+  int other_statement = -1;  // that it edits too, as a move does
+  int rank = 0;              // the lowest is tried first
   // What to try in its place if a gradient turns out to cross the collective that it adds.
   std::vector<Candidate> with_gradient_rule;
 };

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <queue>
 #include <set>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -112,7 +113,10 @@ std::vector<Candidate> list_candidates(const Outline& outline, const Suspects& s
       timer.poll();
       propose(proposer, outline.statements()[index]);
     }
-    for (size_t i = first; i < candidates.size(); ++i) candidates[i].rank = rank_of(candidates[i], distances[index]);
+    for (Candidate& candidate : std::span(candidates).subspan(first)) {
+      const int other = candidate.other_statement >= 0 ? candidate.other_statement : index;
+      candidate.rank = rank_of(candidate, std::min(distances[index], distances[other]));
+    }
   }
   // YAML's aliases can make one piece of text part of two steps.
   std::erase_if(candidates, do_overlap);

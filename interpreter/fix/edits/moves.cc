@@ -95,8 +95,10 @@ void move_to(Proposer& proposer, const Node& call, const Node& target, int cost)
             ? "this " + call.expr.text
             : fmt::format("the {} from line {} to line {}", call.expr.text, sources.line_number(call.expr.span),
                           sources.line_number(target.expr.span));
-    return proposer.make(costing_more(kMisplaced, cost), call.expr.span, edits,
-                         fmt::format("move {}: write {}", what, as_code(moved.text)));
+    Candidate candidate = proposer.make(costing_more(kMisplaced, cost), call.expr.span, edits,
+                                        fmt::format("move {}: write {}", what, as_code(moved.text)));
+    candidate.other_statement = target.statement.index;
+    return candidate;
   });
 }
 
@@ -153,6 +155,8 @@ std::vector<std::pair<const Statement*, int>> neighbours_of(const Outline& outli
 void remove_collectives(Proposer& proposer, const Statement& statement) {
   for (const Node* call : statement.nodes) {
     if (!proposer.is_collective(*call)) continue;
+    // Without the cut of a replicated value, every rank would work on all of it.
+    if (cuts(*call) && call->children[0]->facts.distinct_axes == 0) continue;
     const Edit removal = removal_of(proposer.rewriter, *call);
     proposer.add(kNeedless, call->expr.span, {removal},
                  removal.text.empty()
@@ -177,10 +181,9 @@ void move_collectives(Proposer& proposer, const Statement& statement) {
         // What comes after the collective is replicated now, and will not be then.
         const bool comes_after = call->is_within(*target) || other->index > statement.index;
         // A later cut or an earlier gather leaves each rank with more of the work.
-        const bool makes_more_whole = comes_after ? call->calls("shard") || call->calls("scatter")
-                                                  : call->calls("all_gather") || call->calls("gather");
+        const bool makes_more_whole = comes_after ? cuts(*call) : call->calls("all_gather") || call->calls("gather");
         if (comes_after || target->facts.distinct_axes != 0 || call->calls("sync_grad"))
-          move_to(proposer, *call, *target, steps / 2 + (makes_more_whole && steps > 0 ? 4 : 0));
+          move_to(proposer, *call, *target, steps + (makes_more_whole && steps > 0 ? 4 : 0));
       }
     }
   }

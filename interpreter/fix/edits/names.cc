@@ -1,8 +1,9 @@
 // Edits that use another name which is in scope.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,7 @@ bool may_replace(const Facts& other, const Facts& used) {
 // Another name in its place would have the ranks ignore their shards.
 bool is_only_use_of_a_shard(const Outline& outline, const std::vector<const Node*>& uses) {
   const auto is_shard_for_it = [&](const Statement* definition) {
-    const Node& value = *definition->nodes[0];
-    return (value.calls("shard") || value.calls("scatter")) && outline.readers(*definition).size() == 1;
+    return cuts(*definition->nodes[0]) && outline.readers(*definition).size() == 1;
   };
   return std::ranges::any_of(outline.definitions(uses[0]->statement, uses[0]->expr.text), is_shard_for_it);
 }
@@ -43,6 +43,25 @@ void try_name(Proposer& proposer, const std::vector<const Node*>& uses, const Ou
   if (all.size() > 1) proposer.add(kind, first.expr.span, all, advice + " throughout this step");
 }
 
+// Names that one step binds are often handed on together: `block(q, keys, values)` for `block(q, k, v)`.
+void try_names_bound_together(Proposer& proposer, const Node& call, const std::vector<syntax::Word>& names) {
+  for (size_t first = 0; first + names.size() <= call.children.size(); ++first) {
+    std::vector<Edit> edits;
+    std::vector<std::string> old;
+    std::vector<std::string> others;
+    for (size_t i = 0; i < names.size(); ++i) {
+      const Node& argument = *call.children[first + i];
+      if (argument.expr.kind != syntax::Expr::kName || argument.facts.kind == Facts::kUnknown) break;
+      edits.push_back({argument.expr.span, names[i].text});
+      old.push_back(argument.expr.text);
+      others.push_back(names[i].text);
+    }
+    if (edits.size() < names.size()) continue;
+    proposer.add(costing_more(kWrongName, 1), {0, edits.front().span.begin, edits.back().span.end}, edits,
+                 fmt::format("pass `{}` in place of `{}`", fmt::join(others, ", "), fmt::join(old, ", ")));
+  }
+}
+
 }  // namespace
 
 void use_other_names(Proposer& proposer, const Statement& statement) {
@@ -53,8 +72,15 @@ void use_other_names(Proposer& proposer, const Statement& statement) {
   }
   std::erase_if(uses, [&](const auto& use) { return is_only_use_of_a_shard(proposer.outline, use.second); });
   if (uses.empty()) return;
+  std::set<int> binders;
   for (const Outline::Name& other : proposer.outline.names_in_scope(statement)) {
     for (const auto& [name, nodes] : uses) try_name(proposer, nodes, other);
+    for (const Statement* binder : proposer.outline.definitions(statement, other.text)) {
+      if (binder->step == nullptr || binder->step->names.size() < 2 || !binders.insert(binder->index).second) continue;
+      for (const Node* node : statement.nodes) {
+        if (node->expr.kind == syntax::Expr::kCall) try_names_bound_together(proposer, *node, binder->step->names);
+      }
+    }
   }
 }
 

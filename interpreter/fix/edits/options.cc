@@ -140,7 +140,9 @@ void change_axes(Proposer& proposer, const Statement& statement) {
     if (!node->calls("size") && !node->calls("rank")) continue;
     for (const AxisSet axes : proposer.groups()) {
       const Code other = proposer.call_on_axes(node->expr.text, axes);
-      proposer.add_replacement(kWrongAxis, *node, other, "count " + proposer.ranks_text(axes));
+      proposer.add_replacement(
+          kWrongAxis, *node, other,
+          (node->calls("size") ? "count " : "take the rank's index among ") + proposer.ranks_text(axes));
     }
   }
   const std::vector<syntax::Word> words = axes_named_in(statement, mesh);

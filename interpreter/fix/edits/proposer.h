@@ -55,6 +55,7 @@ class Proposer {
 
 // Whether it says which dimension, axis or rule an operation should use.
 bool is_option(const Node& node);
+inline bool cuts(const Node& node) { return node.calls("shard") || node.calls("scatter"); }
 // In backticks, on one line.
 std::string as_code(std::string_view text);
 inline EditKind costing_more(EditKind kind, int more) {

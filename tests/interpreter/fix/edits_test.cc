@@ -73,9 +73,10 @@ TEST_CASE("a collective is added where the value is made, with the options that 
 }
 
 TEST_CASE("a step is added for a name that no expression stands for") {
-  check_fix(per_rank_program(kRows + "\nfunctions:\n  both(v):\n    - return: sum(v), sum(v * v)",
-                             {"- y, z: both(x)", "- a, b: both(w)", "- z: all_reduce(z)"}, "outputs: [y, z, a]"),
-            "both(x)\n", "both(x)\n      - y: all_reduce(y)\n");
+  check_fix(
+      per_rank_program(kRows + "\nfunctions:\n  both(v):\n    - return: sum(v), v * v",
+                       {"- y, z: both(x)", "- a, b: both(w)", "- z: assume(z, sharded(0))"}, "outputs: [y, z, a]"),
+      "both(x)\n", "both(x)\n      - y: all_reduce(y)\n");
 }
 
 TEST_CASE("sync_grad is added") {
@@ -110,7 +111,7 @@ TEST_CASE("a collective is moved") {
   check_fix(per_rank_program(kRows, {"- y: all_reduce(sum(x) / sum(abs(x)), op=avg)"}),
             "all_reduce(sum(x) / sum(abs(x)), op=avg)", "all_reduce(sum(x)) / all_reduce(sum(abs(x)))");
   check_fix(per_rank_program(kRows, {"- y: sum(x)", "- y: tanh(y)", "- y: all_reduce(y)"}),
-            "sum(x)\n      - y: tanh(y)\n      - y: all_reduce(y)", "all_reduce(sum(x))\n      - y: tanh(y)");
+            "tanh(y)\n      - y: all_reduce(y)", "tanh(all_reduce(y))");
   check_fix(per_rank_program(kRows, {"- y: 0", "- repeat: 3", "  as: i",
                                      "  steps:", "    - y: all_reduce(y + sum(select(x, 1, i)))"}),
             "all_reduce(y + sum(select(x, 1, i)))", "y + sum(select(x, 1, i))\n      - y: all_reduce(y)");
@@ -131,9 +132,10 @@ TEST_CASE("a factor of a group's size is added, removed or inverted") {
 TEST_CASE("the rank's offset is added, subtracted or removed") {
   check_fix(per_rank_program(kRows, {"- at: arange(shape(x, 0))", "- y: all_reduce(sum(x @ w * at))"}), "arange(",
             "rank() * shape(x, 0) + arange(");
-  check_fix(per_rank_program(kRows, {"- n: shape(x, 0)", "- own: narrow(all_gather(x), 0, 0, n)",
-                                     "- y: all_reduce(sum(own * tanh(x)))"}),
-            "0, 0, n", "0, rank() * n, n");
+  check_fix(
+      per_rank_program(kRows + "\n  table: {shape: [12, 3], placement: replicated}",
+                       {"- n: shape(x, 0)", "- own: narrow(table, 0, 0, n)", "- y: all_reduce(sum(own * tanh(x)))"}),
+      "0, 0, n", "0, rank() * n, n");
   check_fix(per_rank_program(kRows, {"- y: assume(tril(x), sharded(0))"}), "tril(x)",
             "tril(x, diagonal=rank() * shape(x, 0))");
   check_fix(per_rank_program(kRows, {"- at: arange(3) + rank() * 3", "- y: all_reduce(sum(x * at))"}), " + rank() * 3",
@@ -149,6 +151,13 @@ TEST_CASE("another name is used, once or throughout a step") {
   };
   check_fix(ending_with("- y: assume(x - own, sharded(0))"), "x - own", "x - all");
   check_fix(ending_with("- y: assume((x - own) * own, sharded(0))"), "own) * own", "all) * all");
+}
+
+TEST_CASE("names that are bound together are passed together") {
+  check_fix(per_rank_program(kRows + "\nfunctions:\n  dot(a, b):\n    - return: sum(a * b)",
+                             {"- v: tanh(x)", "- keys, values: [x, v]", "- y: dot(x, v)", "- repeat: size() - 1",
+                              "  steps:", "    - keys, values: shift(keys, values)", "    - y: y + dot(x, v)"}),
+            "y + dot(x, v)", "y + dot(keys, values)");
 }
 
 TEST_CASE("a typed size is replaced in a step, a count, a function and a param") {
@@ -171,10 +180,12 @@ TEST_CASE("every code of mismatch that an edit can mend is searched") {
   };
   check_code("hidden-fault", per_rank_program(kRows, {"- g: all_reduce(grad(mean(tanh(x @ w)), w))", "- y: sign(g)"}),
              "w))\n", "w), op=avg)\n");
-  check_code("unmet-expectation",
+  check_code("differs-from-one-device",
              per_rank_program(kRows, {"- y: all_reduce(mean(x))"}, "expect:\n  y: {equals: mean(x)}"), "mean(x))",
              "mean(x), op=avg)");
   check_code("unmet-expectation",
+             per_rank_program(kRows, {"- y: all_reduce(rank(), op=max)"}, "expect:\n  y: {data: 6}"), ", op=max", "");
+  check_code("differs-from-one-device",
              per_rank_program("mesh: 2\ninputs:\n  x: {data: [1, 2, 4, 9], placement: sharded(0)}",
                               {"- y: all_reduce(mean(x))"}, "expect:\n  y: {data: 4}"),
              "mean(x))", "mean(x), op=avg)");
@@ -199,11 +210,9 @@ TEST_CASE("two edits are tried together only when that is asked for") {
 TEST_CASE("two edits may be in one call, and may both replace literals") {
   const std::string options = per_rank_program(kGrid, {"- y: all_reduce(max(x), op=min, axis=dp)"});
   CHECK(mended(options, searching(2)) == replaced(options, "op=min, axis=dp", "op=max"));
-  const std::string literals = per_rank_program(
-      kRows,
-      {"- g: mean(x)", "- y: g", "- repeat: 3", "  steps:", "    - g: shift(g)", "    - y: y + g", "- y: tanh(y / 4)"});
-  CHECK(mended(literals, searching(2)) ==
-        replaced(replaced(literals, "repeat: 3", "repeat: size() - 1"), "/ 4", "/ size()"));
+  const std::string literals =
+      per_rank_program(kRows, {"- a: all_reduce(mean(x)) / 4", "- b: all_reduce(mean(x * x)) / 4", "- y: b - a * a"});
+  CHECK(mended(literals, searching(2)) == replaced(replaced(literals, "/ 4", "/ size()"), "/ 4", "/ size()"));
 }
 
 }  // namespace

@@ -31,11 +31,15 @@ TEST_CASE("a large program is searched with smaller params") {
 
 TEST_CASE("smaller params start from the caller's, and keep uneven blocks uneven") {
   RunOptions options = searching();
-  options.overrides.params = {{"B", "40001"}};
-  const Report report = run_text(large_program("B: 12", "[B, 6]"), options);
+  options.overrides.params = {{"B", "80001"}};
+  const std::string program =
+      per_rank_program("mesh: 2\nparams: {B: 12}\ninputs:\n  x: {shape: [B, 6], placement: sharded(0)}",
+                       {"- rows: shape(x, 0)", "- y: all_reduce(sum(x * x)) / rows"});
+  const Report report = run_text(program, options);
   INFO(text_of(report));
-  CHECK(notes_of(report).find("smaller params B=19993") != std::string::npos);
-  CHECK(with_fix(report, error_of_mismatch(report)).find("op=avg") == std::string::npos);
+  CHECK(notes_of(report).find("smaller params B=39997") != std::string::npos);
+  // With even blocks it would have been `shape(x, 0) * size()`.
+  CHECK(with_fix(report, error_of_mismatch(report)) == replaced(program, "shape(x, 0)", "all_reduce(shape(x, 0))"));
 }
 
 TEST_CASE("a large program with no such params is skipped, and says so") {

@@ -11,7 +11,7 @@ namespace {
 
 const std::string kOwnScale =
     per_rank_program("mesh: 2\ninputs:\n  x: {shape: [12], placement: sharded(0)}",
-                     {"- top: max(abs(x))", "- h: round(8 * x / top)", "- y: all_reduce(sum(h * h))"});
+                     {"- top: max(abs(x))", "- h: round(100 * x / top)", "- y: all_reduce(sum(h * h))"});
 
 TEST_CASE("the error moves to the edit, and says what to write and what was checked") {
   const Report report = run_text(kOwnScale, searching());
