@@ -44,6 +44,14 @@ std::unique_ptr<Draft> try_draft(const Subject& subject, std::string text, const
   return nullptr;
 }
 
+std::string_view text_of_param(const syntax::Definition& param, const Overrides& overrides, const Sources& sources) {
+  std::string_view text = sources.text(param.value.span);
+  for (const auto& [name, given] : overrides.params) {
+    if (name == param.name.text) text = given;
+  }
+  return text;
+}
+
 Values evaluate_ranks(const CheckedProgram& program, const Timer& timer) {
   PlainEvaluation evaluation(program, timer);
   eval::Evaluator evaluator = evaluation.context().on_ranks();

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "interpreter/fix/subject.h"
@@ -27,6 +28,9 @@ struct Draft {
 
 // Null if it is refused.
 std::unique_ptr<Draft> try_draft(const Subject& subject, std::string text, const Overrides& overrides);
+
+// The last that `overrides` gives for it, or else the program's own.
+std::string_view text_of_param(const syntax::Definition& param, const Overrides& overrides, const Sources& sources);
 
 // One for each output.
 using Values = std::vector<verification::Comparand>;

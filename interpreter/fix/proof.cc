@@ -2,11 +2,29 @@
 
 #include <algorithm>
 #include <memory>
+#include <string_view>
 
 #include "interpreter/fix/screen.h"
+#include "interpreter/frontend/syntax/text.h"
 #include "interpreter/verify/context.h"
 
 namespace spmdrun::fix {
+namespace {
+
+// Whether what is expected of it was written for the program's own inputs.
+bool depends_on_the_inputs(const Output& output) {
+  return verification::has_expected_values(output) || output.rel_error;
+}
+
+int count_uses(std::string_view text, std::string_view name) {
+  const auto is_in_name = [&](size_t at) { return syntax::is_name(std::string("_") + syntax::byte_at(text, at)); };
+  int count = 0;
+  for (size_t at = text.find(name); at != std::string_view::npos; at = text.find(name, at + 1))
+    count += is_in_name(at - 1) || is_in_name(at + name.size()) ? 0 : 1;
+  return count;
+}
+
+}  // namespace
 
 bool Prover::verifies(const std::string& text, const Overrides& overrides, bool must_meet_budget) {
   const Report report = subject_.verify(text, overrides, [this] { timer_.poll(); });
@@ -33,11 +51,8 @@ bool Prover::holds_for_other_values(const std::string& text) const {
     return is_float(input.dtype) && !std::holds_alternative<GeneratedTensor>(input.values) &&
            !std::holds_alternative<std::shared_ptr<const WrittenPieces>>(input.values);
   };
-  const auto depends_on_them = [](const Output& output) {
-    return verification::has_expected_values(output) || output.rel_error;
-  };
   const CheckedProgram& program = original_.program;
-  if (std::ranges::none_of(program.inputs, is_given) || std::ranges::any_of(program.outputs, depends_on_them))
+  if (std::ranges::none_of(program.inputs, is_given) || std::ranges::any_of(program.outputs, depends_on_the_inputs))
     return true;
   Subject random = subject_;
   random.bind_inputs = [&](CheckedProgram& edited) {
@@ -46,16 +61,30 @@ bool Prover::holds_for_other_values(const std::string& text) const {
       if (is_given(input)) input.values = GeneratedTensor();
     }
   };
-  try {
-    const Draft original(random, original_.text(), overrides_);
-    // The values may have had a meaning that random ones lack, as indices or the arguments of a logarithm do.
-    if (const OneDevice result = evaluate_one_device(original.program, timer_); !are_same(result, result)) return true;
-    const Candidate whole = {.edits = {{{0, 0, static_cast<uint32_t>(original.text().size())}, text}}};
-    const Screened::Outcome outcome = Screen(random, original, overrides_, timer_).test(whole).outcome;
-    return outcome == Screened::kPassed;
-  } catch (const Refusal&) {
-    return true;
-  }
+  return passes_screen(random, overrides_, text);
+}
+
+// `x / D` is right in place of `x / B` as long as the two are equal.
+bool Prover::holds_for_other_params(const std::string& text) const {
+  if (std::ranges::any_of(original_.program.outputs, depends_on_the_inputs)) return true;
+  return std::ranges::all_of(original_.tree.params, [&](const syntax::Definition& param) {
+    if (count_uses(text, param.name.text) <= count_uses(original_.text(), param.name.text)) return true;
+    Overrides doubled = overrides_;
+    doubled.params.emplace_back(param.name.text,
+                                "2 * (" + std::string(text_of_param(param, overrides_, original_.sources)) + ")");
+    return passes_screen(subject_, doubled, text);
+  });
+}
+
+// It also holds if the change breaks the unedited program, as random values do where indices or a logarithm need
+// others.
+bool Prover::passes_screen(const Subject& subject, const Overrides& overrides, const std::string& text) const try {
+  const Draft original(subject, original_.text(), overrides);
+  if (const OneDevice result = evaluate_one_device(original.program, timer_); !are_same(result, result)) return true;
+  const Candidate whole = {.edits = {{{0, 0, static_cast<uint32_t>(original.text().size())}, text}}};
+  return Screen(subject, original, overrides, timer_).test(whole).outcome == Screened::kPassed;
+} catch (const Refusal&) {
+  return true;
 }
 
 // The search may have used smaller ones.
@@ -78,7 +107,7 @@ void Prover::try_uneven_blocks(const Trial& trial, const std::string& text, bool
 
 std::optional<Proof> Prover::prove(const std::string& text, bool replaces_literal) {
   if (!verifies(text, overrides_, /*must_meet_budget=*/true) || !suits_the_real_shapes(text)) return std::nullopt;
-  if (!replaces_literal && !holds_for_other_values(text)) return std::nullopt;
+  if (!replaces_literal && !(holds_for_other_values(text) && holds_for_other_params(text))) return std::nullopt;
   if (!trials_) trials_ = choose_trials(subject_, original_, overrides_, timer_);
   Proof proof = {{trials_->own.seed}, {trials_->own.mesh}};
   for (const Trial& trial : trials_->other_meshes) {

@@ -31,6 +31,8 @@ class Prover {
   bool holds_on(const Trial& trial, const std::string& text, bool replaces_literal);
   void try_uneven_blocks(const Trial& trial, const std::string& text, bool replaces_literal, Proof& proof);
   bool holds_for_other_values(const std::string& text) const;
+  bool holds_for_other_params(const std::string& text) const;
+  bool passes_screen(const Subject& subject, const Overrides& overrides, const std::string& text) const;
   bool suits_the_real_shapes(const std::string& text) const;
 
   const Subject& subject_;

@@ -180,6 +180,11 @@ std::optional<ProvenFix> search(const Subject& subject, const Overrides& overrid
   Suspects suspects = {error.span};
   for (const Label& label : error.trail) suspects.trail.push_back(label.span);
   Round round(subject, subject.sources.text(0), overrides, timer);
+  // Such a claim is checked only for equal replicas, so if no output depends on it, any collective would pass for a
+  // fix.
+  const bool compares_claims = !subject.program.has_own_reference && subject.program.lossy_values.empty();
+  if (error.code == ErrorCode::kFalseClaim && !compares_claims && round.screen().misfit().faults == 0)
+    return std::nullopt;
   Prover prover(subject, round.draft(), overrides, timer);
   const std::optional<Proven> single = round.run(suspects, [&](const std::string& text, const Candidate& candidate) {
     return prover.prove(text, candidate.kind.replaces_literal);

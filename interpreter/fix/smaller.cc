@@ -50,11 +50,8 @@ SizeParam size_param(const std::string& name, std::string_view text) {
 
 std::vector<SizeParam> size_params(const Subject& subject) {
   std::vector<SizeParam> params;
-  for (const syntax::Definition& param : syntax::parse_program(subject.sources, 0).params) {
-    std::string_view text = subject.sources.text(param.value.span);
-    for (const auto& [name, given] : subject.overrides.params) text = name == param.name.text ? given : text;
-    params.push_back(size_param(param.name.text, text));
-  }
+  for (const syntax::Definition& param : syntax::parse_program(subject.sources, 0).params)
+    params.push_back(size_param(param.name.text, text_of_param(param, subject.overrides, subject.sources)));
   return params;
 }
 
@@ -73,9 +70,10 @@ std::vector<int64_t> halves_of(int64_t number, int ranks) {
   // The multiples of 12 leave room for meshes of 2, 3, 4 and 6.
   for (const int64_t step : {std::lcm<int64_t>(12, ranks), int64_t{2} * ranks, int64_t{ranks}, int64_t{1}}) {
     const int64_t half = number / 2 / step * step;
-    for (const int64_t choice : {half, half + 1}) {
+    for (const int64_t choice : {half, half + 1, half - step, half - 2 * step}) {
       const bool keeps_remainder = (choice % ranks == 0) == (number % ranks == 0) || step == 1;
-      if (half >= kLeast && keeps_remainder && std::ranges::count(halves, choice) == 0) halves.push_back(choice);
+      if (choice >= kLeast && choice < number && keeps_remainder && std::ranges::count(halves, choice) == 0)
+        halves.push_back(choice);
     }
   }
   return halves;
@@ -96,6 +94,8 @@ std::optional<Smaller> make_smaller(const Subject& subject, ErrorCode code, Time
     const SizeParam was = param;
     for (const int64_t half : halves_of(was.number, graph.mesh.ranks())) {
       timer.poll();
+      // Equal sizes would let one dimension pass for another.
+      if (std::ranges::count(params, half, &SizeParam::number) > 0) continue;
       param.number = half;
       param.is_changed = true;
       const auto draft = try_draft(subject, subject.sources.text(0), with_params(subject.overrides, params));

@@ -49,12 +49,12 @@ bool has_reference_for_one_mesh(const Draft& draft) {
   const auto is_anywhere = [&](const ExprTest& test) {
     return has_expression(draft.tree.reference, test) || has_expression_in_params(draft.tree, test);
   };
-  const auto is_size = [](const Expr& expr) { return expr.kind == Expr::kCall && expr.text == "size"; };
+  const auto calls_size = [](const Expr& expr) { return expr.kind == Expr::kCall && expr.text == "size"; };
   const auto is_typed_size = [&](const Expr& expr) {
     const double value = expr.kind == Expr::kNumber ? expr.number.as_real() : 0;
     return value > 1 && (value == mesh.ranks() || std::ranges::count(mesh.axes(), value, &MeshAxis::size) > 0);
   };
-  return draft.program.has_own_reference && !is_anywhere(is_size) && is_anywhere(is_typed_size);
+  return draft.program.has_own_reference && !is_anywhere(calls_size) && is_anywhere(is_typed_size);
 }
 
 bool has_random_values(const InputSource& input) {

@@ -30,6 +30,20 @@ bool is_second_of(const Node& node, std::string_view symbol) {
   return node.parent != nullptr && node.parent->is_operator(symbol) && node.parent->children[1] == &node;
 }
 
+// On two ranks every 1 is `size() - 1`, and few are meant so.
+bool may_count_ranks(const Node& literal) {
+  return literal.parent == nullptr || is_among(literal.parameter, {"root", "to", "by"}) ||
+         has_call(*literal.parent, "rank");
+}
+
+// size() itself, or a name such as `N` in `N: size()`.
+bool is_size(const Outline& outline, const Node& node) {
+  if (node.expr.kind != Expr::kName) return node.calls("size");
+  return std::ranges::any_of(outline.definitions(node.statement, node.expr.text), [](const Statement* definition) {
+    return !definition->is_repeat() && definition->nodes[0]->calls("size");
+  });
+}
+
 // Scaling one of these is the same as scaling what it is part of.
 bool is_factor(const Node& node) {
   const Node* outer = node.parent;
@@ -118,7 +132,11 @@ void replace_literals(Proposer& proposer, const Statement& statement) {
   for (const Node* node : statement.nodes) {
     if (node->expr.kind != Expr::kNumber || node->expr.number.dtype() == DType::kBool) continue;
     const bool is_placement = node->parent != nullptr && is_option(*node->parent);
-    if (is_option(*node) || is_placement || is_second_of(*node, "**")) continue;
+    // The 1 of `size() - 1` is not a typed size.
+    const bool is_beside_size = node->parent != nullptr &&
+                                (node->parent->is_operator("+") || node->parent->is_operator("-")) &&
+                                has_call(*node->parent, "size");
+    if (is_option(*node) || is_placement || is_beside_size || is_second_of(*node, "**")) continue;
     const double value = node->expr.number.as_real();
     for (const AxisSet axes : proposer.groups()) {
       const int ranks = proposer.outline.mesh().group_size(axes);
@@ -129,7 +147,7 @@ void replace_literals(Proposer& proposer, const Statement& statement) {
                                  proposer.rewriter.text(node->expr.span)));
       };
       if (value == ranks) add(size, 0);
-      if (value == ranks - 1) add(binary(size, "-", {"1"}), 1);
+      if (value == ranks - 1 && (ranks > 2 || may_count_ranks(*node))) add(binary(size, "-", {"1"}), 1);
       // 0.5 and 0.1 are far more often a coefficient or a learning rate.
       if (value == 1.0 / ranks && ranks != 2 && ranks != 10) add(binary({"1"}, "/", size), 1);
     }
@@ -139,7 +157,7 @@ void replace_literals(Proposer& proposer, const Statement& statement) {
 void scale_by_sizes(Proposer& proposer, const Statement& statement) {
   if (statement.is_repeat()) return change_count(proposer, *statement.nodes[0]);
   for (const Node* node : statement.nodes) {
-    if (node->calls("size") && node->parent != nullptr) change_size_factor(proposer, *node);
+    if (node->parent != nullptr && is_size(proposer.outline, *node)) change_size_factor(proposer, *node);
     const Facts& facts = node->facts;
     if (!proposer.is_value(*node) || is_factor(*node) || facts.kind == Facts::kList || facts.dtype == DType::kBool)
       continue;

@@ -148,7 +148,9 @@ std::vector<std::string> alternatives_to(std::string_view callee) {
 
 void add_collectives(Proposer& proposer, const Statement& statement) {
   const bool has_gradients = takes_gradients(proposer.outline);
-  for (const Node* node : statement.nodes) {
+  // Of two edits that tie, the inner one is nearer the cause: `w - all_reduce(g)`, and not `all_reduce(w - g)`.
+  for (size_t i = statement.nodes.size(); i-- > 0;) {
+    const Node* node = statement.nodes[i];
     if (!proposer.is_value(*node)) continue;
     const int cost = proposer.cost_of_changing(*node);
     const Facts& facts = node->facts;

@@ -71,6 +71,26 @@ TEST_CASE("an edit may not be right only for the values that are written out") {
   CHECK(rejects(program, "root=1", "root=0").find("root=0") == std::string::npos);
 }
 
+TEST_CASE("an edit may not be right only because two params are equal") {
+  const std::string program =
+      per_rank_program("mesh: 2\nparams: {D: 13, B: 13}\ninputs:\n  x: {shape: [B, D], placement: sharded(0)}",
+                       {"- rows: shape(x, 0)", "- y: all_reduce(sum(x * x)) / rows"});
+  CHECK(rejects(program, "/ rows", "/ D") == replaced(program, "/ rows", "/ B"));
+}
+
+TEST_CASE("a literal beside size() is not a typed size") {
+  const std::string program =
+      "mesh: 2\nparams: {N: (7 + size() - 1) // size() * size()}\ninputs:\n  x: {shape: [7], placement: replicated}\n"
+      "steps:\n  - y: logsumexp(all_gather(shard(pad(x, 0, 0, N - 7))))\noutputs: [y]\n";
+  CHECK(rejects(program, "- 1", "- (size() - 1)") == program);
+}
+
+TEST_CASE("a claim that is not compared with one device is not mended by making its replicas equal") {
+  const std::string program = per_rank_program(kVector, {"- y: all_reduce(sum(x))", "- z: assume(max(x), replicated)"},
+                                               "reference:\n  - y: sum(x)\noutputs: [y]");
+  CHECK(rejects(program, "max(x)", "all_reduce(max(x))") == program);
+}
+
 TEST_CASE("an edit may not draw a warning") {
   const std::string program = per_rank_program(kVector, {"- y: all_reduce(sum(x))", "- y: all_reduce(y)"});
   CHECK(rejects(program, "all_reduce(y)", "all_reduce(y, op=avg)") ==

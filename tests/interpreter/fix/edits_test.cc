@@ -69,6 +69,8 @@ TEST_CASE("a collective is added where the value is made, with the options that 
             "all_reduce(x @ w, axis=tp)");
   check_fix(per_rank_program(kRows, {"- h: x @ w", "- y: all_reduce(grad(mean(tanh(h - mean(h))), w), op=avg)"}),
             "mean(h)", "all_reduce(mean(h), op=avg, grad=adjoint)");
+  check_fix(per_rank_program(kRows, {"- y: w - grad(mean(tanh(x @ w)), w)"}), "grad(mean(tanh(x @ w)), w)",
+            "all_reduce(grad(mean(tanh(x @ w)), w), op=avg)");
   check_fix(per_rank_program(kRows, {"- y: var(x @ w)"}), "x @ w", "all_gather(x @ w, dim=0)");
 }
 
@@ -126,6 +128,7 @@ TEST_CASE("a factor of a group's size is added, removed or inverted") {
   check_fix(per_rank_program(kRows, {"- rows: shape(x, 0)", "- y: assume(x / rows, sharded(0))"}), "shape(x, 0)",
             "shape(x, 0) * size()");
   check_fix(per_rank_program(kRows, {"- y: all_reduce(sum(x)) / size()"}), " / size()", "");
+  check_fix(per_rank_program("params: {N: size()}\n" + kRows, {"- y: all_reduce(sum(x)) / N"}), " / N", "");
   check_fix(per_rank_program(kRows, {"- y: all_reduce(mean(x)) * size()"}), "* size()", "/ size()");
 }
 
@@ -175,6 +178,7 @@ TEST_CASE("a typed size is replaced in a step, a count, a function and a param")
 TEST_CASE("every code of mismatch that an edit can mend is searched") {
   const auto check_code = [](const std::string& code, const std::string& program, const std::string& wrong,
                              const std::string& right) {
+    INFO(program);
     CHECK(codes_of(run_text(program)).at(0) == code);
     check_fix(program, wrong, right);
   };
@@ -184,7 +188,8 @@ TEST_CASE("every code of mismatch that an edit can mend is searched") {
              per_rank_program(kRows, {"- y: all_reduce(mean(x))"}, "expect:\n  y: {equals: mean(x)}"), "mean(x))",
              "mean(x), op=avg)");
   check_code("unmet-expectation",
-             per_rank_program(kRows, {"- y: all_reduce(rank(), op=max)"}, "expect:\n  y: {data: 6}"), ", op=max", "");
+             per_rank_program(kRows, {"- y: shift(rank())"}, "expect:\n  y: {pieces: [1, 2, 3, 0]}"), "rank())",
+             "rank(), by=-1)");
   check_code("differs-from-one-device",
              per_rank_program("mesh: 2\ninputs:\n  x: {data: [1, 2, 4, 9], placement: sharded(0)}",
                               {"- y: all_reduce(mean(x))"}, "expect:\n  y: {data: 4}"),

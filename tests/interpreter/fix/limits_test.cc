@@ -37,9 +37,8 @@ TEST_CASE("smaller params start from the caller's, and keep uneven blocks uneven
                        {"- rows: shape(x, 0)", "- y: all_reduce(sum(x * x)) / rows"});
   const Report report = run_text(program, options);
   INFO(text_of(report));
-  CHECK(notes_of(report).find("smaller params B=39997") != std::string::npos);
-  // With even blocks it would have been `shape(x, 0) * size()`.
-  CHECK(with_fix(report, error_of_mismatch(report)) == replaced(program, "shape(x, 0)", "all_reduce(shape(x, 0))"));
+  CHECK(notes_of(report).find("smaller params B=19993") != std::string::npos);
+  CHECK(with_fix(report, error_of_mismatch(report)) == replaced(program, "/ rows", "/ B"));
 }
 
 TEST_CASE("a large program with no such params is skipped, and says so") {

@@ -20,7 +20,7 @@ TEST_CASE("the error moves to the edit, and says what to write and what was chec
   CHECK(report.cause.value().span == error.span);
   CHECK(error.help == "take its maximum over all ranks: write `all_reduce(max(abs(x)), op=max)`");
   CHECK(notes_of(report) ==
-        "this fix was checked: the edited program verifies on 2, 3 and 5 ranks, and with another seed\n");
+        "this fix was checked: the edited program verifies on 2 and 3 ranks, and with another seed\n");
 
   const Span before = error_of_mismatch(run_text(kOwnScale)).span;
   CHECK(before != error.span);
