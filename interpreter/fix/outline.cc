@@ -22,6 +22,7 @@ void record(const Object& value, bool per_rank, Facts& facts) {
   if (facts.kind == Facts::kUnknown) {
     facts.kind = value.is_number() ? Facts::kNumber : value.is_tensor() ? Facts::kTensor : Facts::kList;
     facts.dtype = terms[0].dtype();
+    if (terms[0].is_known() && facts.is_integer()) facts.number = terms[0].known().at(0).as_integer();
     if (!terms[0].is_known()) facts.shape = terms[0].layout().local_shape(0);
   }
   facts.per_rank |= per_rank;

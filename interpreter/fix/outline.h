@@ -21,6 +21,7 @@ struct Facts {
   Shape shape;                // of rank 0's piece
   AxisSet distinct_axes = 0;  // along which it is not replicated
   bool per_rank = false;
+  int64_t number = 0;  // rank 0's, if it is a whole number that is known before the run
 
   bool is_integer() const { return kind != kUnknown && kind != kList && !is_float(dtype) && dtype != DType::kBool; }
 };

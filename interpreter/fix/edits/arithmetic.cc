@@ -172,8 +172,12 @@ void scale_by_sizes(Proposer& proposer, const Statement& statement) {
     const Code value = proposer.rewriter.code(*node);
     for (const AxisSet axes : proposer.groups()) {
       const Code size = proposer.call_on_axes("size", axes);
-      const std::string_view division = facts.is_integer() && facts.kind == Facts::kNumber ? "//" : "/";
-      proposer.add_replacement(kind, *node, binary(value, division, size), "divide it by the number of ranks");
+      // With a remainder, `//` may be just a way to write zero.
+      const bool is_count = facts.is_integer() && facts.kind == Facts::kNumber;
+      const bool divides =
+          is_count && facts.number != 0 && facts.number % proposer.outline.mesh().group_size(axes) == 0;
+      proposer.add_replacement(kind, *node, binary(value, divides ? "//" : "/", size),
+                               "divide it by the number of ranks");
       proposer.add_replacement(kind, *node, binary(value, "*", size), "multiply it by the number of ranks");
     }
   }

@@ -16,8 +16,9 @@ namespace spmdrun::fix {
 namespace {
 
 constexpr void (*kKindsOfEdit[])(Proposer&, const Statement&) = {
-    replace_literals, change_options,   change_axes,     broadcast_inputs, remove_collectives, use_other_names,
-    move_collectives, swap_collectives, add_collectives, scale_by_sizes,   offset_by_ranks,    add_reducing_steps,
+    replace_literals, change_options,   change_axes,        broadcast_inputs, remove_collectives,
+    use_other_names,  move_collectives, swap_collectives,   add_reductions,   add_transfers,
+    scale_by_sizes,   offset_by_ranks,  add_reducing_steps,
 };
 
 // In the units of EditKind::cost. An edit after the cause can only make up for it, so such a step counts as further.

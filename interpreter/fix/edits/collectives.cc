@@ -146,7 +146,7 @@ std::vector<std::string> alternatives_to(std::string_view callee) {
 
 }  // namespace
 
-void add_collectives(Proposer& proposer, const Statement& statement) {
+void add_reductions(Proposer& proposer, const Statement& statement) {
   const bool has_gradients = takes_gradients(proposer.outline);
   // Of two edits that tie, the inner one is nearer the cause: `w - all_reduce(g)`, and not `all_reduce(w - g)`.
   for (size_t i = statement.nodes.size(); i-- > 0;) {
@@ -158,8 +158,18 @@ void add_collectives(Proposer& proposer, const Statement& statement) {
       if ((axes & facts.distinct_axes) == 0 && has_gradients) add_gradient_sync(proposer, *node, axes);
       if ((axes & ~facts.distinct_axes) != 0) continue;
       for (const Wrapper& wrapper : all_reduces(facts, facts.per_rank)) wrap(proposer, *node, wrapper, axes, cost);
-      if (!facts.per_rank || facts.kind == Facts::kNumber) continue;
-      for (const Wrapper& wrapper : transfers(proposer, *node, axes)) wrap(proposer, *node, wrapper, axes, cost);
+    }
+  }
+}
+
+// Here the outer of two edits that tie is the better, since the ranks share more of the work before a later gather.
+void add_transfers(Proposer& proposer, const Statement& statement) {
+  for (const Node* node : statement.nodes) {
+    if (!proposer.is_value(*node) || !node->facts.per_rank || node->facts.kind == Facts::kNumber) continue;
+    for (const AxisSet axes : proposer.groups()) {
+      if ((axes & ~node->facts.distinct_axes) != 0) continue;
+      for (const Wrapper& wrapper : transfers(proposer, *node, axes))
+        wrap(proposer, *node, wrapper, axes, proposer.cost_of_changing(*node));
     }
   }
 }
