@@ -99,7 +99,8 @@ void Prover::try_uneven_blocks(const Trial& trial, const std::string& text, bool
   if (holds_on(trial, text, replaces_literal)) {
     proof.meshes.push_back(trial.mesh);
   } else {
-    proof.fails_when_uneven = trial.mesh;
+    proof.fails_on = trial.mesh;
+    proof.fails_for_uneven_blocks = true;
   }
 } catch (const OutOfTime&) {
   // The fix is proven without it.
@@ -115,14 +116,16 @@ std::optional<Proof> Prover::prove(const std::string& text, bool replaces_litera
       proof.meshes.push_back(trial.mesh);
       if (trials_->needs_only_one_mesh) break;
     } else if (!trials_->needs_only_one_mesh || &trial == &trials_->other_meshes.back()) {
-      return std::nullopt;
+      if (!trials_->may_need_own_mesh) return std::nullopt;
+      proof.fails_on = trial.mesh;
+      break;
     }
   }
   if (const std::optional<Trial>& trial = trials_->other_seed) {
     if (!holds_on(*trial, text, replaces_literal)) return std::nullopt;
     proof.seeds.push_back(trial->seed);
   }
-  if (trials_->uneven) try_uneven_blocks(*trials_->uneven, text, replaces_literal, proof);
+  if (trials_->uneven && !proof.fails_on) try_uneven_blocks(*trials_->uneven, text, replaces_literal, proof);
   return proof;
 }
 

@@ -15,7 +15,9 @@ namespace spmdrun::fix {
 struct Proof {
   std::vector<uint64_t> seeds;
   std::vector<Mesh> meshes;
-  std::optional<Mesh> fails_when_uneven;
+  // Where it does not verify, and does not have to.
+  std::optional<Mesh> fails_on;
+  bool fails_for_uneven_blocks = false;
 };
 
 class Prover {

@@ -95,7 +95,7 @@ class Round {
     return passed;
   }
 
-  // The least traffic, and then the shortest. But one that also holds for uneven blocks goes before one that does not.
+  // The least traffic, and then the shortest. But one that holds on more meshes goes before one that holds on fewer.
   std::optional<Proven> prove_best(std::vector<Tried> passed, const Prove& prove) {
     constexpr int kMaxProofs = 4;
     std::ranges::stable_sort(
@@ -114,8 +114,9 @@ class Round {
         still_wrong_.push_back(std::move(tried));
         continue;
       }
-      if (!proof->fails_when_uneven) return Proven{tried.candidate, *proof};
-      if (!best) best = {tried.candidate, *proof};
+      if (!proof->fails_on) return Proven{tried.candidate, *proof};
+      if (!best || (proof->fails_for_uneven_blocks && !best->proof.fails_for_uneven_blocks))
+        best = {tried.candidate, *proof};
       if (++proofs == kMaxProofs) break;
     }
     return best;

@@ -32,29 +32,31 @@ bool has_expression(const std::vector<syntax::Step>& steps, const ExprTest& test
   });
 }
 
-bool has_expression_in_params(const syntax::Program& tree, const ExprTest& test) {
-  return std::ranges::any_of(tree.params, [&](const auto& param) { return has_expression(param.value, test); });
+bool has_expression(const syntax::Program& tree, const ExprTest& test) {
+  return has_expression(tree.steps, test) || has_expression(tree.reference, test) ||
+         std::ranges::any_of(tree.params, [&](const auto& param) { return has_expression(param.value, test); }) ||
+         std::ranges::any_of(tree.functions, [&](const auto& function) { return has_expression(function.body, test); });
 }
 
 bool divides_whole_numbers(const syntax::Program& tree) {
-  const auto divides = [](const Expr& expr) { return expr.kind == Expr::kBinary && expr.text == "//"; };
-  return has_expression(tree.steps, divides) || has_expression_in_params(tree, divides) ||
-         std::ranges::any_of(tree.functions,
-                             [&](const auto& function) { return has_expression(function.body, divides); });
+  return has_expression(tree, [](const Expr& expr) { return expr.kind == Expr::kBinary && expr.text == "//"; });
 }
 
-// A `reference` that never asks for size(), but has the size of an axis as a literal, may be written for this mesh.
-bool has_reference_for_one_mesh(const Draft& draft) {
+// One device does not run the steps of a program with a `reference`, so nothing keeps either from having the size of an
+// axis or of a block as a literal.
+bool may_be_written_for_one_mesh(const Draft& draft) {
   const Mesh& mesh = draft.program.graph.mesh;
-  const auto is_anywhere = [&](const ExprTest& test) {
-    return has_expression(draft.tree.reference, test) || has_expression_in_params(draft.tree, test);
-  };
-  const auto calls_size = [](const Expr& expr) { return expr.kind == Expr::kCall && expr.text == "size"; };
-  const auto is_typed_size = [&](const Expr& expr) {
-    const double value = expr.kind == Expr::kNumber ? expr.number.as_real() : 0;
-    return value > 1 && (value == mesh.ranks() || std::ranges::count(mesh.axes(), value, &MeshAxis::size) > 0);
-  };
-  return draft.program.has_own_reference && !is_anywhere(calls_size) && is_anywhere(is_typed_size);
+  std::set<double> sizes = {static_cast<double>(mesh.ranks())};
+  for (const MeshAxis& axis : mesh.axes()) sizes.insert(axis.size);
+  for (const InputSource& input : draft.program.inputs) {
+    for (const Dim& dim : input.layout.dims) {
+      if (!dim.cuts.empty()) sizes.insert(static_cast<double>(dim.local().at(0)));
+    }
+  }
+  sizes.erase(1);
+  return draft.program.has_own_reference && has_expression(draft.tree, [&](const Expr& expr) {
+           return expr.kind == Expr::kNumber && sizes.contains(expr.number.as_real());
+         });
 }
 
 bool has_random_values(const InputSource& input) {
@@ -124,7 +126,8 @@ class TrialChooser {
       if (const auto draft = try_draft(subject_, original_.text(), overrides))
         trials_.other_seed = trial_of(*draft, overrides);
     }
-    if (!has_reference_for_one_mesh(original_) && !expects_what_depends_on_the_ranks()) choose_meshes();
+    trials_.may_need_own_mesh = may_be_written_for_one_mesh(original_);
+    if (!expects_what_depends_on_the_ranks()) choose_meshes();
     return std::move(trials_);
   }
 

@@ -23,6 +23,8 @@ struct Trials {
   std::vector<Trial> other_meshes;
   // The program divides whole numbers, and may count on there being no remainder. One of those meshes is then enough.
   bool needs_only_one_mesh = false;
+  // The program may be right only on its own mesh whatever the edit, so the others only decide between edits.
+  bool may_need_own_mesh = false;
   // A mesh that leaves blocks of different sizes, if the program has none yet. A fix need not hold there.
   std::optional<Trial> uneven;
 };

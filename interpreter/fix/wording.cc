@@ -28,8 +28,10 @@ std::string note_on(const Proof& proof, const std::string& smaller_params) {
   std::string note = fmt::format("this fix was checked: the edited program verifies on {}", where);
   if (proof.seeds.size() > 1) note += ", and with another seed";
   if (!smaller_params.empty()) note += ". That was with the smaller params " + smaller_params;
-  if (const std::optional<Mesh>& uneven = proof.fails_when_uneven) {
-    note += fmt::format(". It does not on {}{}, where the blocks are uneven", mesh_text(*uneven), unit);
+  if (proof.fails_on) {
+    note += fmt::format(". It does not on {}{}, {}", mesh_text(*proof.fails_on), unit,
+                        proof.fails_for_uneven_blocks ? "where the blocks are uneven"
+                                                      : "perhaps because a size is written as a literal");
   }
   return note;
 }
