@@ -16,8 +16,8 @@
 namespace spmdrun::fix {
 namespace {
 
-bool can_be_mended(const Subject& subject, const Findings& findings) {
-  if (findings.is_inconclusive || findings.diagnostics.empty() || subject.program.graph.mesh.ranks() == 1) return false;
+bool can_be_mended(const Findings& findings) {
+  if (findings.is_inconclusive || findings.diagnostics.empty()) return false;
   return findings.diagnostics.front().code != ErrorCode::kMiscomputed;
 }
 
@@ -41,7 +41,7 @@ void search_in_time(const Subject& subject, Timer& timer, Findings& findings) {
 }  // namespace
 
 void add_proven_fix(const Subject& subject, Findings& findings) {
-  if (!(subject.seconds > 0) || !can_be_mended(subject, findings)) return;
+  if (!(subject.seconds > 0) || !can_be_mended(findings)) return;
   Timer timer(subject.seconds, subject.progress);
   try {
     search_in_time(subject, timer, findings);

@@ -68,11 +68,15 @@ Screen::Structure Screen::structure_of(const CheckedProgram& program) {
   for (const Output& output : program.outputs) outputs.push_back(output.value);
   const verification::ValueSet is_used = verification::ancestors(graph, outputs);
   std::set<int> claims;
+  std::set<Span> collectives;
   Structure structure;
   for (const Instruction& instruction : graph.instructions) {
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
     if (probe != nullptr && probe->purpose == op::Probe::kClaim) claims.insert(probe->site);
     if (std::holds_alternative<op::Input>(instruction.op) && is_used[instruction.results[0]]) ++structure.used_inputs;
+    if (std::holds_alternative<op::Collective>(instruction.op) &&
+        std::ranges::any_of(instruction.results, [&](ValueId result) { return is_used[result]; }))
+      collectives.insert(graph.location(instruction).span);
     if (!std::holds_alternative<op::DotGeneral>(instruction.op) && !verification::is_attention(instruction.op))
       continue;
     const Layout& result = graph.layout(instruction.results[0]);
@@ -85,6 +89,7 @@ Screen::Structure Screen::structure_of(const CheckedProgram& program) {
     structure.repeated_work += work * (1 - 1.0 / graph.mesh.group_size(result.axes_where(Placement::kReplicated)));
   }
   structure.claims = claims.size();
+  structure.used_collectives = collectives.size();
   return structure;
 }
 
@@ -133,6 +138,7 @@ Screened Screen::test_program(const CheckedProgram& program, const EditKind& kin
   // An edit may not pass by leaving a claim unchecked, or an input unused.
   const Structure structure = structure_of(program);
   if (structure.claims < structure_.claims || structure.used_inputs < structure_.used_inputs) return {};
+  if (!kind.may_bypass_collectives && structure.used_collectives < structure_.used_collectives) return {};
   // Gathering the inputs, or cutting only the result, makes any program right.
   if (!kind.may_repeat_work && structure.work > structure_.work && structure.repeated_work > structure_.repeated_work)
     return {};

@@ -47,6 +47,7 @@ class Screen {
   struct Structure {
     size_t claims = 0;
     size_t used_inputs = 0;
+    size_t used_collectives = 0;
     double work = 0;           // of a rank's matrix products
     double repeated_work = 0;  // the part of it that other ranks do too
   };

@@ -65,12 +65,17 @@ bool has_random_values(const InputSource& input) {
          generated->kind != GeneratedTensor::kOnes && generated->kind != GeneratedTensor::kArange;
 }
 
+// An axis of one rank is one that the user has left out, unless all are.
+bool is_in_use(const Axes& axes, size_t axis) {
+  return axes[axis].size > 1 || std::ranges::count(axes, 1, &MeshAxis::size) == std::ssize(axes);
+}
+
 // What only the mesh `own` makes true: an axis has its size (a == b), or two axes have the same size (a < b).
 using Coincidences = std::set<std::pair<size_t, size_t>>;
 Coincidences coincidences_shared(const Axes& own, const Axes& other) {
   Coincidences shared;
   for (size_t a = 0; a < own.size(); ++a) {
-    if (own[a].size == 1) continue;
+    if (!is_in_use(own, a)) continue;
     if (other[a].size == own[a].size) shared.emplace(a, a);
     for (size_t b = a + 1; b < own.size(); ++b) {
       if (own[a].size == own[b].size && other[a].size == other[b].size) shared.emplace(a, b);
@@ -86,9 +91,10 @@ std::vector<Axes> meshes_other_than(const Mesh& mesh) {
   std::vector<Axes> meshes = {mesh.axes()};
   for (int axis = 0; axis < mesh.axis_count() && meshes.size() < kMaxListed; ++axis) {
     const int size = mesh.size(axis);
-    if (size == 1) continue;
+    if (!is_in_use(mesh.axes(), axis)) continue;
     std::set<int> sizes = {1, 2, 3, 4, 5, 6, size / 2, 2 * size};
     sizes.erase(size);
+    sizes.erase(0);
     for (size_t i = 0, count = meshes.size(); i < count; ++i) {
       for (const int other : sizes) meshes.emplace_back(Axes(meshes[i]))[axis].size = other;
     }

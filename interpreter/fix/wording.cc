@@ -36,21 +36,6 @@ std::string note_on(const Proof& proof, const std::string& smaller_params) {
   return note;
 }
 
-// A message points at its own place with "here" or "this". From elsewhere it has to name the line.
-std::string seen_from_elsewhere(std::string message, int line) {
-  constexpr std::pair<std::string_view, std::string_view> kPointers[] = {
-      {" here", " on line {}"},
-      {"this gradient ", "the gradient on line {} "},
-      {"this is not ", "the value on line {} is not "},
-      {"this step ", "line {} "},
-  };
-  for (const auto& [pointer, with_line] : kPointers) {
-    const size_t at = message.find(pointer);
-    if (at != std::string::npos) return message.replace(at, pointer.size(), fmt::format(fmt::runtime(with_line), line));
-  }
-  return message.starts_with("this ") ? fmt::format("on line {}, {}", line, message) : message;
-}
-
 bool are_on_one_line(const Sources& sources, Span a, Span b) {
   return a.exists() && a.source == b.source && sources.line_number(a) == sources.line_number(b);
 }
@@ -67,7 +52,9 @@ void move_error(const Sources& sources, const ProvenFix& fix, Diagnostic& error)
   if (!are_on_one_line(sources, old, fix.place)) {
     // Those were the calls and iterations around the old place.
     std::erase_if(error.causes, [](const Label& label) { return label.kind == Label::kCallStack; });
-    if (old.source == 0) error.message = seen_from_elsewhere(error.message, sources.line_number(old));
+    // Only a message with a trail is written to stand anywhere.
+    if (old.source == 0 && error.trail.empty())
+      error.message = fmt::format("on line {}, {}", sources.line_number(old), error.message);
     const auto is_on_its_line = [&](const Label& label) { return are_on_one_line(sources, label.span, old); };
     if (old.exists() && std::ranges::none_of(error.trail, is_on_its_line))
       error.causes.insert(error.causes.begin(), {old, error.why.empty() ? "the difference shows here" : error.why});

@@ -17,6 +17,10 @@ struct EditKind {
   bool acts_at_a_distance = false;
   // Whether ranks may then repeat each other's matrix products, as they may after a gather that was missing.
   bool may_repeat_work = true;
+  // Whether it may leave a collective with no part in the outputs.
+  bool may_bypass_collectives = true;
+  // Moving whole tensors makes up for almost any mistake, so further away it would only hide where that is.
+  bool only_beside_the_cause = false;
 };
 
 // One edit that may mend the program.

@@ -16,9 +16,9 @@ namespace spmdrun::fix {
 namespace {
 
 constexpr void (*kKindsOfEdit[])(Proposer&, const Statement&) = {
-    replace_literals, change_options,   change_axes,        broadcast_inputs, remove_collectives,
-    use_other_names,  move_collectives, swap_collectives,   add_reductions,   add_transfers,
-    scale_by_sizes,   offset_by_ranks,  add_reducing_steps,
+    replace_literals, change_options,   change_axes,        broadcast_inputs,  remove_collectives,
+    use_other_names,  move_collectives, swap_collectives,   add_reductions,    add_transfers,
+    scale_by_sizes,   offset_by_ranks,  add_reducing_steps, shift_other_names, change_claims,
 };
 
 // In the units of EditKind::cost. An edit after the cause can only make up for it, so such a step counts as further.
@@ -113,6 +113,11 @@ std::vector<Candidate> list_candidates(const Outline& outline, const Suspects& s
     for (const auto propose : kKindsOfEdit) {
       timer.poll();
       propose(proposer, outline.statements()[index]);
+    }
+    if (distances[index] > kStepBefore) {
+      const auto is_too_far = [](const Candidate& candidate) { return candidate.kind.only_beside_the_cause; };
+      candidates.erase(std::remove_if(candidates.begin() + static_cast<ptrdiff_t>(first), candidates.end(), is_too_far),
+                       candidates.end());
     }
     for (Candidate& candidate : std::span(candidates).subspan(first)) {
       const int other = candidate.other_statement >= 0 ? candidate.other_statement : index;

@@ -18,7 +18,8 @@ using syntax::Expr;
 
 constexpr EditKind kMissingReduction = {3, "each rank has only its own value of this"};
 constexpr EditKind kMissingSync = {3, "its gradient is not summed over the ranks"};
-constexpr EditKind kMissingTransfer = {6, "a collective is missing here"};
+constexpr EditKind kMissingTransfer = {
+    .cost = 6, .fault = "the other ranks' data is needed here", .only_beside_the_cause = true};
 constexpr EditKind kMissingStep = {5, "a collective is missing after this"};
 constexpr EditKind kMissingBroadcast = {.cost = 0, .fault = "each rank has its own", .acts_at_a_distance = true};
 constexpr EditKind kWrongCollective = {2, "this is the wrong collective"};
@@ -47,6 +48,7 @@ std::vector<Wrapper> transfers(const Proposer& proposer, const Node& node, AxisS
   const Shape& shape = node.facts.shape;
   for (size_t d = 0; d < shape.size(); ++d) {
     const std::string dim = fmt::format(", dim={}", d);
+    if (d == 0) wrappers.push_back({kMissingTransfer, "all_gather", "", "gather it from"});
     wrappers.push_back({kMissingTransfer, "all_gather", dim, "gather it from"});
     if (node.parent != nullptr || shape[d] < proposer.outline.mesh().group_size(axes)) continue;
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim, "sum it and scatter the sum over"});
@@ -96,6 +98,17 @@ void add_gradient_sync(Proposer& proposer, const Node& node, AxisSet axes) {
   proposer.add(
       costing_more(kMissingSync, 1), node.expr.span, edits,
       fmt::format("{} {}: write {} throughout this step", sync.verb, proposer.ranks_text(axes), as_code(synced)));
+}
+
+// "max" or "min" if the expression gives one of those, and otherwise "".
+std::string_view extreme_in(const Outline& outline, const Node& node) {
+  if (node.calls("max") || node.calls("min")) return node.expr.text;
+  if (node.calls("detach") || node.calls("cast") || node.calls("unsqueeze"))
+    return extreme_in(outline, *node.children[0]);
+  if (node.expr.kind != Expr::kName) return "";
+  const std::vector<const Statement*> definitions = outline.definitions(node.statement, node.expr.text);
+  const bool is_earlier = definitions.size() == 1 && definitions[0]->index < node.statement.index;
+  return is_earlier ? extreme_in(outline, *definitions[0]->nodes[0]) : "";
 }
 
 bool takes_gradients(const Outline& outline) {
@@ -157,7 +170,12 @@ void add_reductions(Proposer& proposer, const Statement& statement) {
     for (const AxisSet axes : proposer.groups()) {
       if ((axes & facts.distinct_axes) == 0 && has_gradients) add_gradient_sync(proposer, *node, axes);
       if ((axes & ~facts.distinct_axes) != 0) continue;
-      for (const Wrapper& wrapper : all_reduces(facts, facts.per_rank)) wrap(proposer, *node, wrapper, axes, cost);
+      for (const Wrapper& wrapper : all_reduces(facts, facts.per_rank)) {
+        // Any common number will do for the shift in a softmax, but only the maximum keeps it in range.
+        const std::string_view extreme = extreme_in(proposer.outline, *node);
+        const bool is_unlike = !extreme.empty() && !wrapper.options.ends_with(extreme);
+        wrap(proposer, *node, wrapper, axes, cost + (is_unlike ? 4 : 0));
+      }
     }
   }
 }
@@ -168,8 +186,7 @@ void add_transfers(Proposer& proposer, const Statement& statement) {
     if (!proposer.is_value(*node) || !node->facts.per_rank || node->facts.kind == Facts::kNumber) continue;
     for (const AxisSet axes : proposer.groups()) {
       if ((axes & ~node->facts.distinct_axes) != 0) continue;
-      for (const Wrapper& wrapper : transfers(proposer, *node, axes))
-        wrap(proposer, *node, wrapper, axes, proposer.cost_of_changing(*node));
+      for (const Wrapper& wrapper : transfers(proposer, *node, axes)) wrap(proposer, *node, wrapper, axes, 0);
     }
   }
 }
@@ -190,6 +207,25 @@ void add_reducing_steps(Proposer& proposer, const Statement& statement) {
         });
       }
     }
+  }
+}
+
+// A ring often passes on the keys and forgets the values.
+void shift_other_names(Proposer& proposer, const Statement& statement) {
+  if (statement.step == nullptr || statement.loop == nullptr || statement.step->kind != syntax::Step::kBind) return;
+  const Node& call = *statement.nodes[0];
+  if (!call.calls("shift")) return;
+  std::string options;
+  for (const Node* argument : call.children) {
+    const std::string& keyword = argument->expr.keyword.text;
+    if (!keyword.empty()) options += fmt::format(", {}={}", keyword, proposer.rewriter.text(argument->expr.span));
+  }
+  for (const Outline::Name& name : proposer.outline.names_in_scope(statement)) {
+    if (statement.binds(name.text) || name.facts.distinct_axes == 0) continue;
+    const std::string value = fmt::format("shift({}{})", name.text, options);
+    proposer.add(kMissingStep, statement.span, {proposer.rewriter.insert_after(statement, {name.text, value})},
+                 fmt::format("pass on `{}` as well: add the step {} after this one", name.text,
+                             as_code(name.text + ": " + value)));
   }
 }
 

@@ -12,7 +12,7 @@
 namespace spmdrun::fix {
 namespace {
 
-constexpr EditKind kWrongName = {1, "this is the wrong value"};
+constexpr EditKind kWrongName = {.cost = 1, .fault = "this is the wrong value", .may_bypass_collectives = false};
 
 // A number may stand for a tensor with no dimensions, as a count of tokens does.
 bool may_replace(const Facts& other, const Facts& used) {

@@ -18,6 +18,7 @@ constexpr EditKind kWrongAxis = {0, "this has the wrong axes"};
 constexpr EditKind kWrongRule = {.cost = 0, .fault = "this has the wrong gradient rule", .acts_at_a_distance = true};
 constexpr EditKind kWrongRank = {0, "this has the wrong rank"};
 constexpr EditKind kWrongDim = {1, "this has the wrong dimension"};
+constexpr EditKind kWrongClaim = {0, "the value is sharded along another dimension"};
 constexpr EditKind kWrongWord = {1, "this is the wrong option"};
 
 std::vector<std::string> reductions() { return {"sum", "avg", "max", "min"}; }
@@ -129,6 +130,14 @@ void change_options(Proposer& proposer, const Statement& statement) {
     for (size_t d = 0; d < node->children[0]->facts.shape.size(); ++d) dims.push_back(std::to_string(d));
     try_values(proposer, kWrongDim, *node, "dim", dims);
     try_values(proposer, kWrongDim, *node, "concat_dim", dims);
+  }
+}
+
+void change_claims(Proposer& proposer, const Statement& statement) {
+  for (const Node* node : statement.nodes) {
+    if (!node->calls("sharded") || node->parent == nullptr || !node->parent->calls("assume")) continue;
+    for (size_t d = 0; d < node->parent->children[0]->facts.shape.size(); ++d)
+      proposer.add_replacement(kWrongClaim, *node, {fmt::format("sharded({})", d)}, "claim the dimension that is cut");
   }
 }
 

@@ -65,11 +65,13 @@ inline EditKind costing_more(EditKind kind, int more) {
 
 // options.cc
 void change_options(Proposer& proposer, const Statement& statement);
+void change_claims(Proposer& proposer, const Statement& statement);
 void change_axes(Proposer& proposer, const Statement& statement);
 // collectives.cc
 void add_reductions(Proposer& proposer, const Statement& statement);
 void add_transfers(Proposer& proposer, const Statement& statement);
 void add_reducing_steps(Proposer& proposer, const Statement& statement);
+void shift_other_names(Proposer& proposer, const Statement& statement);
 void broadcast_inputs(Proposer& proposer, const Statement& statement);
 void swap_collectives(Proposer& proposer, const Statement& statement);
 // moves.cc

@@ -22,6 +22,24 @@ std::string rejects(const std::string& program, const std::string& wrong, const 
 
 const std::string kVector = "mesh: 2\ninputs:\n  x: {shape: [12], placement: sharded(0)}";
 
+TEST_CASE("another name may not leave a collective unused") {
+  // `part * part` would verify too.
+  const Report report = run_text(R"(mesh: 4
+inputs:
+  x: {shape: [8], placement: sharded(0)}
+steps:
+  - per_rank:
+      - part: tanh(x)
+      - passed: shift(part) + 0 * shift(x)
+      - y: assume(part * passed, sharded(0))
+outputs: [y]
+)",
+                                 searching());
+  const Diagnostic& error = error_of_mismatch(report);
+  REQUIRE(error.fix_check == FixCheck::kVerifies);
+  CHECK(with_fix(report, error).find("part * passed") != std::string::npos);
+}
+
 TEST_CASE("an edit may not change one device's result") {
   const std::string program = per_rank_program(
       kVector, {"- other: tanh(x)", "- shares: softmax(x)", "- y: assume(shares + other, sharded(0))"});

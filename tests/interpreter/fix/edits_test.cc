@@ -50,6 +50,31 @@ TEST_CASE("a root, a ring's direction and a dimension are changed") {
   check_fix(per_rank_program(kRows, {"- y: all_gather(2 * x, dim=1)"}), "dim=1", "dim=0");
 }
 
+TEST_CASE("a claim's dimension is changed, where no output has that placement") {
+  check_fix(per_rank_program(kRows, {"- t: transpose(x)", "- u: assume(t, sharded(0))", "- y: all_gather(u)"}),
+            "assume(t, sharded(0))", "assume(t, sharded(1))");
+}
+
+TEST_CASE("a ring passes on a further name") {
+  check_fix(per_rank_program(
+                kRows, {"- k, v, y: [x, tanh(x), 0]", "- repeat: size()", "  steps:", "    - y: y + x * sum(k * v)",
+                        "    - k: shift(k, by=-1)", "- y: assume(y, sharded(0))"}),
+            "by=-1)", "by=-1)\n          - v: shift(v, by=-1)");
+}
+
+TEST_CASE("the shift in a softmax is mended with a maximum, although a sum would verify too") {
+  check_fix(per_rank_program(kRows, {"- top: detach(max(x))", "- e: exp(x - top)",
+                                     "- y: assume(e / all_reduce(sum(e)), sharded(0))"}),
+            "max(x)", "all_reduce(max(x), op=max)");
+}
+
+TEST_CASE("a fix for one rank holds for several") {
+  check_fix(per_rank_program(
+                "mesh: 1" + kRows.substr(kRows.find('\n')),
+                {"- loss: tanh(all_reduce(mean(x @ w), op=avg, grad=none))", "- y: all_reduce(grad(loss, w), op=avg)"}),
+            "grad=none", "grad=adjoint");
+}
+
 TEST_CASE("a gradient rule is changed, however far back it stands") {
   check_fix(per_rank_program(kRows, {"- centre: all_reduce(mean(x @ w), op=avg, grad=none)", "- h: x @ w - centre",
                                      "- h: tanh(h)", "- loss: mean(h)", "- y: all_reduce(grad(loss, w), op=avg)"}),
@@ -71,7 +96,7 @@ TEST_CASE("a collective is added where the value is made, with the options that 
             "mean(h)", "all_reduce(mean(h), op=avg, grad=adjoint)");
   check_fix(per_rank_program(kRows, {"- y: w - grad(mean(tanh(x @ w)), w)"}), "grad(mean(tanh(x @ w)), w)",
             "all_reduce(grad(mean(tanh(x @ w)), w), op=avg)");
-  check_fix(per_rank_program(kRows, {"- y: var(x @ w)"}), "x @ w", "all_gather(x @ w, dim=0)");
+  check_fix(per_rank_program(kRows, {"- y: var(x @ w)"}), "x @ w", "all_gather(x @ w)");
 }
 
 TEST_CASE("a step is added for a name that no expression stands for") {
