@@ -14,6 +14,7 @@
 #include <cstring>
 #include <filesystem>
 #include <functional>
+#include <tuple>
 
 #include "support/diagnostic.h"
 
@@ -69,7 +70,11 @@ int with_draft(const fs::path& target, const std::function<int(int descriptor)>&
 int replace_file(const fs::path& target, std::string_view bytes) {
   return with_draft(target, [&](int descriptor) {
     struct stat old = {};
-    if (stat(target.c_str(), &old) == 0) fchmod(descriptor, old.st_mode & 0777);
+    if (stat(target.c_str(), &old) == 0) {
+      // Only root may give a file away, and anyone else's draft is rightly their own.
+      std::ignore = fchown(descriptor, old.st_uid, old.st_gid);
+      fchmod(descriptor, old.st_mode & 0777);
+    }
     if (const int error = write_all(descriptor, bytes); error != 0) return error;
     if (fsync(descriptor) != 0 || rename(draft_path.data(), target.c_str()) != 0) return errno;
     draft_exists = false;

@@ -15,15 +15,33 @@ bool has_checked_fix(const Diagnostic& diagnostic) {
   return !diagnostic.fix.empty() && diagnostic.fix_check != FixCheck::kNone;
 }
 
+// A fix that was proven with smaller params has failed with the real ones.
+void take_back_last_fix(FixedProgram& fixed, std::string text, Report report) {
+  fixed.text = std::move(text);
+  fixed.fixes.pop_back();
+  fixed.report = std::move(report);
+  Diagnostic& error = *std::ranges::find_if(fixed.report.diagnostics, has_checked_fix);
+  error.help =
+      "this edit verifies with smaller params and not with the real ones, so it is only something to look at: " +
+      error.help;
+  error.fix.clear();
+  error.fix_check = FixCheck::kNone;
+  std::erase_if(error.causes, [](const Label& label) { return !label.span.exists(); });
+}
+
 // Each fix was checked without the others, so a round makes only one.
 void fix_in_rounds(FixedProgram& fixed, const std::string& path, const Overrides& overrides, Options options) {
-  while (true) {
-    fixed.report = Program::compile({path, fixed.text}, overrides).verify(options);
+  fixed.report = Program::compile({path, fixed.text}, overrides).verify(options);
+  while (fixed.fixes.size() < kMaxFixRounds) {
     const auto error = std::ranges::find_if(fixed.report.diagnostics, has_checked_fix);
-    if (error == fixed.report.diagnostics.end() || fixed.fixes.size() == kMaxFixRounds) return;
-    fixed.text = edit_file(fixed.text, error->fix);
+    if (error == fixed.report.diagnostics.end()) return;
+    const bool is_proven = error->fix_check == FixCheck::kVerifies;
+    std::string before = std::exchange(fixed.text, edit_file(fixed.text, error->fix));
     fixed.fixes.push_back({*error, fixed.report.sources});
-    if (error->fix_check == FixCheck::kVerifies) options.fix_search.seconds = 0;
+    if (is_proven) options.fix_search.seconds = 0;
+    Report earlier = std::exchange(fixed.report, Program::compile({path, fixed.text}, overrides).verify(options));
+    if (is_proven && fixed.report.verdict == Verdict::kMismatch)
+      return take_back_last_fix(fixed, std::move(before), std::move(earlier));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 
 #include "interpreter/frontend/syntax/parse.h"
 #include "interpreter/report/diff.h"
@@ -54,7 +55,11 @@ void require_replaceable(const std::string& path) {
 }
 
 void replace_program(const std::string& path, const FixedProgram& fixed) {
-  if (!is_ordinary_file(path) || syntax::read_bytes(path) != fixed.original) {
+  const std::optional<std::string> now =
+      is_ordinary_file(path) ? std::optional(syntax::read_bytes(path)) : std::nullopt;
+  // Under a launcher, every process makes the same edit.
+  if (now == fixed.text) return;
+  if (now != fixed.original) {
     refuse(ErrorCode::kUnwritableFile, {},
            fmt::format("{} has changed since it was read, so --write has left it as it is", path),
            "run the command again");

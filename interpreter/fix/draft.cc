@@ -6,11 +6,16 @@
 
 #include "interpreter/frontend/syntax/parse.h"
 #include "interpreter/verify/context.h"
+#include "interpreter/verify/dataflow.h"
+#include "support/hash.h"
 
 namespace spmdrun::fix {
 namespace {
 
 using verification::Comparand;
+
+// What cancels to about zero is all rounding.
+constexpr double kLeastScale = 1e-4;
 
 // A program that has not run, for the verifier's evaluations.
 class PlainEvaluation {
@@ -26,6 +31,36 @@ class PlainEvaluation {
   FinishedRun run_;
   verification::Context context_{run_};
 };
+
+Fingerprint fingerprint_of(const Comparand& value) {
+  std::vector<Fingerprint> replicas;
+  for (const verification::Replica& replica : value.replicas) {
+    Fingerprint& print = replicas.emplace_back(Fingerprint{replica.shape});
+    for (size_t i = 0; i < replica.cells->size(); ++i) {
+      const double element = eval::real_of((*replica.cells)[i], value.is_real);
+      if (!std::isfinite(element)) continue;
+      print.projection += element * (1 + std::ldexp(static_cast<double>(splitmix64(i)), -64));
+      print.norm += std::fabs(element);
+    }
+  }
+  Fingerprint first = replicas.empty() ? Fingerprint() : replicas[0];
+  first.replicas_agree = std::ranges::all_of(replicas, [&](const Fingerprint& other) { return first.matches(other); });
+  return first;
+}
+
+NamedValues named_values(verification::Context& context, eval::Evaluator evaluator, std::vector<ValueId> outputs) {
+  const Graph& graph = evaluator.graph();
+  const verification::ValueSet is_used = verification::ancestors(graph, std::move(outputs));
+  NamedValues names;
+  while (!evaluator.done()) {
+    const Instruction& instruction = context.step(evaluator, "");
+    const auto* probe = std::get_if<op::Probe>(&instruction.op);
+    if (probe == nullptr || probe->purpose != op::Probe::kBinding || evaluator.skips(instruction)) continue;
+    if (const ValueId value = instruction.operands[0]; is_used[value])
+      names[probe->name] = fingerprint_of(verification::wholes_of(evaluator.value(value), graph, value));
+  }
+  return names;
+}
 
 }  // namespace
 
@@ -73,9 +108,26 @@ OneDevice evaluate_one_device(const CheckedProgram& program, const Timer& timer)
   return result;
 }
 
+bool Fingerprint::matches(const Fingerprint& other) const {
+  return shape == other.shape && std::fabs(projection - other.projection) <= kSameValue * std::max(norm, kLeastScale);
+}
+
+NamedValues names_on_ranks(const CheckedProgram& program, const Timer& timer) {
+  PlainEvaluation evaluation(program, timer);
+  verification::Context& context = evaluation.context();
+  return named_values(context, context.on_ranks(nullptr, {.bindings = true}), context.output_values());
+}
+
+NamedValues names_on_one_device(const CheckedProgram& program, const Timer& timer) {
+  PlainEvaluation evaluation(program, timer);
+  std::vector<ValueId> outputs;
+  for (const Output& output : program.outputs) {
+    if (output.reference != kNoValue) outputs.push_back(output.reference);
+  }
+  return named_values(evaluation.context(), evaluation.context().on_one_device(nullptr, {.bindings = true}), outputs);
+}
+
 double error_between(const Comparand& got, const Comparand& want) {
-  // What cancels to about zero is all rounding.
-  constexpr double kLeastScale = 1e-4;
   if (want.replicas.size() != 1 && want.replicas.size() != got.replicas.size()) return INFINITY;
   const double error = relative_error(verification::distance(got, want), std::max(norm(want), kLeastScale));
   return std::isnan(error) ? INFINITY : error;

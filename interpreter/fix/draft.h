@@ -1,6 +1,7 @@
 // One text of the program, checked, and what it computes in f64.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -44,6 +45,20 @@ struct OneDevice {
 // These throw a Refusal for an index out of range, and OutOfTime.
 Values evaluate_ranks(const CheckedProgram& program, const Timer& timer);
 OneDevice evaluate_one_device(const CheckedProgram& program, const Timer& timer);
+
+// Enough of a value to tell whether it is the same as another, without keeping it.
+struct Fingerprint {
+  Shape shape;
+  double projection = 0;  // onto a fixed pseudo-random vector
+  double norm = 0;        // L1
+  bool replicas_agree = true;
+
+  bool matches(const Fingerprint& other) const;
+};
+// Of the last value under each name that reaches an output.
+using NamedValues = std::map<std::string, Fingerprint>;
+NamedValues names_on_ranks(const CheckedProgram& program, const Timer& timer);
+NamedValues names_on_one_device(const CheckedProgram& program, const Timer& timer);
 
 // Relative to `want`. It is infinite if the shapes differ or there is a NaN.
 double error_between(const verification::Comparand& got, const verification::Comparand& want);

@@ -26,12 +26,15 @@ void add_note(Findings& findings, std::string text) {
 }
 
 void search_in_time(const Subject& subject, Timer& timer, Findings& findings) {
-  const std::optional<Smaller> smaller = make_smaller(subject, findings.diagnostics.front().code, timer);
+  const std::optional<Smaller> smaller = make_smaller(subject, findings.diagnostics.front(), timer);
   const double cost = smaller ? smaller->cost : verification::evaluation_cost(subject.program.graph);
   if (is_too_large(cost, subject.seconds)) {
-    return add_note(findings,
-                    "no fix was looked for, since the program is too large to try edits on in the time allowed. With "
-                    "its sizes under `params`, the search can use smaller ones");
+    return add_note(
+        findings,
+        fmt::format(
+            "no fix was looked for, since the program is too large to try edits on in {:.3g} s. The search can use "
+            "smaller sizes or counts if they are under `params`, and if the mismatch stays the same with them",
+            subject.seconds));
   }
   const std::optional<ProvenFix> found =
       search(subject, smaller ? smaller->overrides : subject.overrides, findings.diagnostics.front(), timer);

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "interpreter/fix/screen.h"
+#include "interpreter/fix/smaller.h"
 #include "interpreter/frontend/syntax/text.h"
 #include "interpreter/verify/context.h"
 
@@ -44,11 +45,11 @@ bool Prover::holds_on(const Trial& trial, const std::string& text, bool replaces
   return draft && are_same(evaluate_one_device(draft->program, timer_), trial.one_device);
 }
 
-// No seed changes the values of `data`, a file or the caller's tensor, and small whole numbers are full of
+// No seed changes zeros, or the values of `data`, a file or the caller's tensor, and small whole numbers are full of
 // coincidences.
 bool Prover::holds_for_other_values(const std::string& text) const {
   const auto is_given = [](const InputSource& input) {
-    return is_float(input.dtype) && !std::holds_alternative<GeneratedTensor>(input.values) &&
+    return is_float(input.dtype) && !has_random_values(input) &&
            !std::holds_alternative<std::shared_ptr<const WrittenPieces>>(input.values);
   };
   const CheckedProgram& program = original_.program;
@@ -87,12 +88,13 @@ bool Prover::passes_screen(const Subject& subject, const Overrides& overrides, c
   return true;
 }
 
-// The search may have used smaller ones.
-bool Prover::suits_the_real_shapes(const std::string& text) const {
+// The search may have used smaller ones, at which a second fault or an overflow does not show.
+bool Prover::suits_the_real_shapes(const std::string& text) {
   if (overrides_.params == subject_.overrides.params) return true;
   const std::unique_ptr<Draft> draft = try_draft(subject_, text, subject_.overrides);
-  return draft && keeps_outputs(subject_.program, draft->program) &&
-         subject_.check(text, subject_.overrides).diagnostics.empty();
+  if (!draft || !keeps_outputs(subject_.program, draft->program)) return false;
+  return can_run_real_shapes(subject_) ? verifies(text, subject_.overrides, /*must_meet_budget=*/true)
+                                       : subject_.check(text, subject_.overrides).diagnostics.empty();
 }
 
 void Prover::try_uneven_blocks(const Trial& trial, const std::string& text, bool replaces_literal, Proof& proof) try {
@@ -116,6 +118,8 @@ std::optional<Proof> Prover::prove(const std::string& text, bool replaces_litera
       proof.meshes.push_back(trial.mesh);
       if (trials_->needs_only_one_mesh) break;
     } else if (!trials_->needs_only_one_mesh || &trial == &trials_->other_meshes.back()) {
+      // The mesh with uneven blocks may be the only one that leaves `//` no remainder.
+      if (trials_->needs_only_one_mesh && trials_->uneven && holds_on(*trials_->uneven, text, replaces_literal)) break;
       if (!trials_->may_need_own_mesh) return std::nullopt;
       proof.fails_on = trial.mesh;
       break;

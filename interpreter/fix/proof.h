@@ -35,7 +35,7 @@ class Prover {
   bool holds_for_other_values(const std::string& text) const;
   bool holds_for_other_params(const std::string& text) const;
   bool passes_screen(const Subject& subject, const Overrides& overrides, const std::string& text) const;
-  bool suits_the_real_shapes(const std::string& text) const;
+  bool suits_the_real_shapes(const std::string& text);
 
   const Subject& subject_;
   const Draft& original_;

@@ -50,7 +50,9 @@ Screen::Screen(const Subject& subject, const Draft& original, const Overrides& o
       timer_(timer),
       structure_(structure_of(original.program)),
       ranks_(evaluate_ranks(original.program, timer)),
-      one_device_(evaluate_one_device(original.program, timer)) {
+      one_device_(evaluate_one_device(original.program, timer)),
+      names_on_ranks_(names_on_ranks(original.program, timer)),
+      names_on_one_device_(names_on_one_device(original.program, timer)) {
   // A missing gather can give each rank the work of all, but no right edit makes the work grow without bound.
   constexpr int kMaxGrowth = 16;
 
@@ -132,6 +134,21 @@ bool Screen::leaves_one_device(const CheckedProgram& program, const Values& rank
   return false;
 }
 
+// The outputs may not notice, as a softmax ignores its shift, or one wrong factor may cancel another.
+bool Screen::spoils_a_named_value(const CheckedProgram& program) const {
+  const NamedValues on_ranks = names_on_ranks(program, timer_);
+  const NamedValues on_one_device = names_on_one_device(program, timer_);
+  return std::ranges::any_of(names_on_one_device_, [&](const auto& entry) {
+    const Fingerprint& right = entry.second;
+    const auto is_whole = [&](const NamedValues& names, bool is_right) {
+      const auto value = names.find(entry.first);
+      return value != names.end() && value->second.replicas_agree && value->second.shape == right.shape &&
+             right.matches(value->second) == is_right;
+    };
+    return is_whole(on_one_device, false) || (is_whole(names_on_ranks_, true) && is_whole(on_ranks, false));
+  });
+}
+
 Screened Screen::test_program(const CheckedProgram& program, const EditKind& kind) const {
   const bool replaces_literal = kind.replaces_literal;
   if (!keeps_outputs(original_.program, program) || !is_affordable(program)) return {};
@@ -148,7 +165,8 @@ Screened Screen::test_program(const CheckedProgram& program, const EditKind& kin
       replaces_literal ? misfit_of(ranks, evaluate_one_device(program, timer_)) : misfit_of(ranks, one_device_);
   if (misfit.faults > 0 || !program.warnings.empty()) return {Screened::kWrong, misfit};
   if (!replaces_literal &&
-      (leaves_one_device(program, ranks) || !are_same(evaluate_one_device(program, timer_), one_device_)))
+      (leaves_one_device(program, ranks) || !are_same(evaluate_one_device(program, timer_), one_device_) ||
+       spoils_a_named_value(program)))
     return {};
   Screened passed = {Screened::kPassed};
   for (const TrafficRow& row : count_traffic(program.graph)) passed.bytes += row.bytes;

@@ -55,6 +55,7 @@ class Screen {
 
   bool is_affordable(const CheckedProgram& program) const;
   bool leaves_one_device(const CheckedProgram& program, const Values& ranks) const;
+  bool spoils_a_named_value(const CheckedProgram& program) const;
   Screened test_program(const CheckedProgram& program, const EditKind& kind) const;
   Misfit misfit_of(const Values& ranks, const OneDevice& one_device) const;
 
@@ -67,6 +68,8 @@ class Screen {
   Structure structure_;
   Values ranks_;
   OneDevice one_device_;
+  NamedValues names_on_ranks_;
+  NamedValues names_on_one_device_;
   Values expected_;
   Misfit misfit_;
 };

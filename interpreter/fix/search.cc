@@ -37,6 +37,8 @@ int64_t added_length(const Candidate& candidate) {
   return length;
 }
 
+enum class Literals : uint8_t { kReplace, kKeep };
+
 // The single edits of one text.
 class Round {
  public:
@@ -51,8 +53,10 @@ class Round {
   std::vector<Tried>& still_wrong() { return still_wrong_; }
 
   // All the edits of one rank are screened before any is proven, so the number of threads does not matter.
-  std::optional<Proven> run(const Suspects& suspects, const Prove& prove) {
-    const std::vector<Candidate> candidates = list_candidates(outline_, suspects, timer_);
+  std::optional<Proven> run(const Suspects& suspects, const Prove& prove, Literals literals = Literals::kReplace) {
+    std::vector<Candidate> candidates = list_candidates(outline_, suspects, timer_);
+    if (literals == Literals::kKeep)
+      std::erase_if(candidates, [](const Candidate& candidate) { return candidate.kind.replaces_literal; });
     for (auto first = candidates.begin(); first != candidates.end();) {
       const auto end = std::ranges::upper_bound(first, candidates.end(), first->rank, {}, &Candidate::rank);
       if (std::optional<Proven> proven = prove_best(screen_all({first, end}), prove)) return proven;
@@ -166,6 +170,16 @@ Span place_before(const std::vector<Edit>& edits, Span place) {
   return {0, begin, begin};
 }
 
+// The literal may equal a group's size by chance, and only the user knows.
+std::string alternative_to_a_literal(const Subject& subject, Round& round, const Suspects& suspects,
+                                     const Round::Prove& prove) try {
+  const std::optional<Proven> other = round.run(suspects, prove, Literals::kKeep);
+  if (!other) return "";
+  return fmt::format("on line {}, {}", subject.sources.line_number(other->candidate.place), other->candidate.advice);
+} catch (const OutOfTime&) {
+  return "";
+}
+
 ProvenFix both(const Sources& sources, const Candidate& first, const Proven& second) {
   const int line = sources.line_number(place_before(first.edits, second.candidate.place));
   return {compose(sources.text(0), first.edits, second.candidate.edits), first.place, first.kind.fault,
@@ -187,12 +201,14 @@ std::optional<ProvenFix> search(const Subject& subject, const Overrides& overrid
   if (error.code == ErrorCode::kFalseClaim && !compares_claims && round.screen().misfit().faults == 0)
     return std::nullopt;
   Prover prover(subject, round.draft(), overrides, timer);
-  const std::optional<Proven> single = round.run(suspects, [&](const std::string& text, const Candidate& candidate) {
+  const auto prove = [&](const std::string& text, const Candidate& candidate) {
     return prover.prove(text, candidate.kind.replaces_literal);
-  });
-  if (single) {
+  };
+  if (const std::optional<Proven> single = round.run(suspects, prove)) {
     const Candidate& edit = single->candidate;
-    return ProvenFix{edit.edits, edit.place, edit.kind.fault, edit.advice, single->proof};
+    ProvenFix fix = {edit.edits, edit.place, edit.kind.fault, edit.advice, single->proof};
+    if (edit.kind.replaces_literal) fix.if_literal_stays = alternative_to_a_literal(subject, round, suspects, prove);
+    return fix;
   }
   if (subject.max_edits < 2) return std::nullopt;
 

@@ -17,6 +17,7 @@ struct ProvenFix {
   std::string fault;
   std::string advice;
   Proof proof;
+  std::string if_literal_stays;  // where the fix replaces a literal: another proven edit, in words
 };
 
 // The best fix for `error`, if there is one. Throws OutOfTime.

@@ -81,7 +81,7 @@ std::vector<int64_t> halves_of(int64_t number, int ranks) {
 
 }  // namespace
 
-std::optional<Smaller> make_smaller(const Subject& subject, ErrorCode code, Timer& timer) {
+std::optional<Smaller> make_smaller(const Subject& subject, const Diagnostic& error, Timer& timer) {
   const Graph& graph = subject.program.graph;
   double cost = verification::evaluation_cost(graph);
   if (cost <= kCostOfASmallProgram || std::ranges::any_of(subject.program.outputs, verification::has_expected_values))
@@ -125,8 +125,16 @@ std::optional<Smaller> make_smaller(const Subject& subject, ErrorCode code, Time
   if (is_too_large(cost, subject.seconds)) return smaller;
   const Report report = subject.verify(subject.sources.text(0), smaller.overrides, [&] { timer.poll(); });
   timer.poll();
-  if (report.verdict != Verdict::kMismatch || report.first_error()->code != code) return std::nullopt;
+  if (report.verdict != Verdict::kMismatch || report.first_error()->code != error.code ||
+      report.first_error()->span != error.span)
+    return std::nullopt;
   return smaller;
+}
+
+bool can_run_real_shapes(const Subject& subject) {
+  // About half a second for a full verification.
+  constexpr double kMaxCost = 1e7;
+  return verification::evaluation_cost(subject.program.graph) <= kMaxCost;
 }
 
 bool is_too_large(double cost, double seconds) {

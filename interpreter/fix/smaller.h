@@ -16,9 +16,12 @@ struct Smaller {
 };
 
 // Nothing if the program is small already, has no params to halve, or is no longer a mismatch with the code `code`.
-std::optional<Smaller> make_smaller(const Subject& subject, ErrorCode code, Timer& timer);
+std::optional<Smaller> make_smaller(const Subject& subject, const Diagnostic& error, Timer& timer);
 
 // Whether a program of that evaluation_cost() leaves a search no chance in that time.
 bool is_too_large(double cost, double seconds);
+
+// Whether it is quick to verify a fix with the params that the run had.
+bool can_run_real_shapes(const Subject& subject);
 
 }  // namespace spmdrun::fix

@@ -59,12 +59,6 @@ bool may_be_written_for_one_mesh(const Draft& draft) {
          });
 }
 
-bool has_random_values(const InputSource& input) {
-  const auto* generated = std::get_if<GeneratedTensor>(&input.values);
-  return generated != nullptr && generated->kind != GeneratedTensor::kZeros &&
-         generated->kind != GeneratedTensor::kOnes && generated->kind != GeneratedTensor::kArange;
-}
-
 // An axis of one rank is one that the user has left out, unless all are.
 bool is_in_use(const Axes& axes, size_t axis) {
   return axes[axis].size > 1 || std::ranges::count(axes, 1, &MeshAxis::size) == std::ssize(axes);
@@ -204,6 +198,12 @@ class TrialChooser {
 };
 
 }  // namespace
+
+bool has_random_values(const InputSource& input) {
+  const auto* generated = std::get_if<GeneratedTensor>(&input.values);
+  return generated != nullptr && generated->kind != GeneratedTensor::kZeros &&
+         generated->kind != GeneratedTensor::kOnes && generated->kind != GeneratedTensor::kArange;
+}
 
 Trials choose_trials(const Subject& subject, const Draft& original, const Overrides& overrides, Timer& timer) {
   return TrialChooser(subject, original, overrides, timer).choose();

@@ -31,4 +31,7 @@ struct Trials {
 
 Trials choose_trials(const Subject& subject, const Draft& original, const Overrides& overrides, Timer& timer);
 
+// Whether another seed gives it other values.
+bool has_random_values(const InputSource& input);
+
 }  // namespace spmdrun::fix

@@ -7,6 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "interpreter/fix/smaller.h"
+#include "interpreter/report/plain_text.h"
+
 namespace spmdrun::fix {
 namespace {
 
@@ -17,7 +20,7 @@ std::string mesh_text(const Mesh& mesh) {
   return fmt::format("{{{}}}", fmt::join(axes, ", "));
 }
 
-std::string note_on(const Proof& proof, const std::string& smaller_params) {
+std::string note_on(const Subject& subject, const Proof& proof, const std::string& smaller_params) {
   const char* unit = proof.meshes[0].axis_count() == 1 ? " ranks" : "";
   std::vector<std::string> meshes;
   meshes.reserve(proof.meshes.size());
@@ -27,13 +30,24 @@ std::string note_on(const Proof& proof, const std::string& smaller_params) {
   const std::string where = join_words(meshes, "and") + unit;
   std::string note = fmt::format("this fix was checked: the edited program verifies on {}", where);
   if (proof.seeds.size() > 1) note += ", and with another seed";
-  if (!smaller_params.empty()) note += ". That was with the smaller params " + smaller_params;
+  if (!smaller_params.empty()) {
+    note += fmt::format(". That was with the smaller params {}. With the real ones it {}", smaller_params,
+                        can_run_real_shapes(subject) ? "verifies too" : "was only compiled");
+  }
   if (proof.fails_on) {
     note += fmt::format(". It does not on {}{}, {}", mesh_text(*proof.fails_on), unit,
                         proof.fails_for_uneven_blocks ? "where the blocks are uneven"
                                                       : "perhaps because a size is written as a literal");
   }
   return note;
+}
+
+std::string note_on_traffic(const Subject& subject, const ProvenFix& fix) {
+  const std::string& text = subject.sources.text(0);
+  const auto before = static_cast<double>(subject.check(text, subject.overrides).total_bytes());
+  const auto after = static_cast<double>(subject.check(apply_edits(text, fix.edits), subject.overrides).total_bytes());
+  if (after <= 2 * before) return "";
+  return fmt::format(". It raises the traffic from {} to {}", bytes_text(before), bytes_text(after));
 }
 
 bool are_on_one_line(const Sources& sources, Span a, Span b) {
@@ -83,7 +97,14 @@ void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& 
   error.fix = fix.edits;
   error.fix_check = FixCheck::kVerifies;
   error.help = fix.advice;
-  error.causes.push_back({{}, note_on(fix.proof, smaller_params)});
+  error.causes.push_back({{}, note_on(subject, fix.proof, smaller_params) + note_on_traffic(subject, fix)});
+  if (!fix.if_literal_stays.empty()) {
+    error.causes.push_back(
+        {{},
+         "that fix keeps the ranks' result, and changes one device's. If the number has nothing to do with "
+         "the ranks, this edit is proven too, and keeps one device's result: " +
+             fix.if_literal_stays});
+  }
   // Another step may be in other loops.
   const bool keeps_iterations = findings.cause && are_on_one_line(subject.sources, blamed, error.span);
   findings.cause = {error.span, error.message, keeps_iterations ? findings.cause->iterations : std::vector<int64_t>()};

@@ -88,7 +88,12 @@ class ProgramRecorder {
     const std::map<std::string, double> in_reference = count_bindings(program_.reference);
     for (const auto& [name, count] : count_bindings(graph_)) {
       const auto other = in_reference.find(name);
-      if (other != in_reference.end() && other->second == count) awaited_bindings_.try_emplace(name);
+      if (other == in_reference.end()) continue;
+      if (other->second == count) {
+        awaited_bindings_.try_emplace(name);
+      } else {
+        bindings_left_[name] = count;
+      }
     }
   }
 
@@ -163,13 +168,20 @@ class ProgramRecorder {
                     {&graph_.location(probe), ranks_.cursor().iterations(probe)}, &std::get<op::Probe>(probe.op));
   }
 
-  // A `reference` shares no step with the ranks. But where both bind a name equally often, those bindings correspond.
+  // A `reference` shares no step with the ranks. Where both bind a name equally often, those bindings correspond, and
+  // otherwise the last ones do.
   std::optional<LocalTensor> binding_in_reference(const op::Probe& probe) {
+    if (context_.is_large() || probe.purpose != op::Probe::kBinding) return std::nullopt;
+    if (const auto left = bindings_left_.find(probe.name); left != bindings_left_.end() && --left->second == 0) {
+      finish_one_device();
+      const auto last = latest_on_one_device_.find(probe.name);
+      if (last != latest_on_one_device_.end()) return last->second;
+    }
     const auto awaited = awaited_bindings_.find(probe.name);
-    if (awaited == awaited_bindings_.end() || context_.is_large()) return std::nullopt;
+    if (awaited == awaited_bindings_.end()) return std::nullopt;
     std::deque<LocalTensor>& bindings = awaited->second;
     while (bindings.empty() && !one_.done()) step_one_device();
-    if (bindings.empty() || probe.purpose != op::Probe::kBinding) return std::nullopt;
+    if (bindings.empty()) return std::nullopt;
     std::optional<LocalTensor> next = std::move(bindings.front());
     bindings.pop_front();
     return next;
@@ -256,6 +268,7 @@ class ProgramRecorder {
   ProvenanceTracker provenance_{program_, recorded_};
   std::map<std::string, LocalTensor> latest_on_one_device_;
   std::map<std::string, std::deque<LocalTensor>> awaited_bindings_;  // that `reference` has made, and the ranks not yet
+  std::map<std::string, double> bindings_left_;                      // on the ranks, of the other names that both bind
   const ValueSet after_codecs_ = values_after_codecs(graph_);
 };
 

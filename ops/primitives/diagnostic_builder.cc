@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace spmdrun {
@@ -25,6 +26,32 @@ ValueId inherited_from(const Graph& graph, ValueId value, int axis) {
   }
   const auto found = std::ranges::find_if(definer.operands, is_alike);
   return found == definer.operands.end() ? kNoValue : *found;
+}
+
+// How a value came to be on one rank along an axis.
+struct HolderOrigin {
+  bool drops_other_pieces = false;  // it was computed from that rank's piece of a varying value
+  Span collective;                  // that left one of its operands there, if one did
+};
+
+HolderOrigin holder_origin(const Graph& graph, ValueId value, int axis) {
+  HolderOrigin origin;
+  std::set<ValueId> seen;
+  for (std::vector<ValueId> pending = {value}; !pending.empty();) {
+    const Instruction& definer = graph.definer(pending.back());
+    pending.pop_back();
+    if (const auto* collective = std::get_if<op::Collective>(&definer.op);
+        collective != nullptr && has_axis(collective->axes, axis)) {
+      if (definer.results.size() == 1) origin.collective = graph.location(definer).span;
+      continue;
+    }
+    for (const ValueId operand : definer.operands) {
+      const Placement::Kind kind = graph.layout(operand).placements[axis].kind;
+      origin.drops_other_pieces |= kind == Placement::kVarying && !graph.type(operand).is_number;
+      if (kind == Placement::kOn && seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  return origin;
 }
 
 ValueId first_placed(const Graph& graph, ValueId value, int axis) {
@@ -192,6 +219,20 @@ DiagnosticBuilder& DiagnosticBuilder::remedy(std::string_view lead, std::vector<
 
 DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lead, const ValueRef& x, AxisSet axes) {
   const ValueRef argument = axes == 0 ? x : placed_argument(x, axes_in(axes)[0]);
+  for (const int axis : axes_in(axes & argument.layout().axes_where(Placement::kOn))) {
+    const HolderOrigin origin = holder_origin(builder_.graph, argument.id(), axis);
+    if (!origin.drops_other_pieces) continue;
+    // Copies of the result would take the place of the other ranks' own pieces.
+    const std::string reason = fmt::format(
+        "only one rank has computed {}, from its own piece, since it uses a value that only that rank holds",
+        text_of(argument));
+    if (origin.collective.source != 0)
+      return help(reason + "; look at whether every rank should have that value first");
+    const std::string copied = fmt::format("replicate({}{})", builder_.sources.text(origin.collective),
+                                           axis_option(builder_.mesh(), only_axis(axis)));
+    return help(fmt::format("{}; give every rank that value first: {}", reason, copied))
+        .fix({{origin.collective, copied}});
+  }
   return remedy(lead, {{span_of(argument), replicated_text(argument, axes, text_of(argument))}});
 }
 

@@ -36,6 +36,18 @@ bool may_count_ranks(const Node& literal) {
          has_call(*literal.parent, "rank");
 }
 
+// In a loop over two micro-batches, `loss / 2` is not about two ranks.
+bool averages_over_a_loop(const Proposer& proposer, const Statement& statement, double literal) {
+  if (std::ranges::any_of(statement.nodes, [&](const Node* node) { return proposer.is_collective(*node); }))
+    return false;
+  for (const Statement* loop = statement.loop; loop != nullptr; loop = loop->loop) {
+    const Node& count = *loop->nodes[0];
+    const auto times = static_cast<double>(count.facts.number);
+    if (!has_call(count, "size") && (literal == times || literal * times == 1)) return true;
+  }
+  return false;
+}
+
 // size() itself, or a name such as `N` in `N: size()`.
 bool is_size(const Outline& outline, const Node& node) {
   if (node.expr.kind != Expr::kName) return node.calls("size");
@@ -138,6 +150,7 @@ void replace_literals(Proposer& proposer, const Statement& statement) {
                                 has_call(*node->parent, "size");
     if (is_option(*node) || is_placement || is_beside_size || is_second_of(*node, "**")) continue;
     const double value = node->expr.number.as_real();
+    if (averages_over_a_loop(proposer, statement, value)) continue;
     for (const AxisSet axes : proposer.groups()) {
       const int ranks = proposer.outline.mesh().group_size(axes);
       const Code size = proposer.call_on_axes("size", axes);
@@ -159,7 +172,8 @@ void scale_by_sizes(Proposer& proposer, const Statement& statement) {
   for (const Node* node : statement.nodes) {
     if (node->parent != nullptr && is_size(proposer.outline, *node)) change_size_factor(proposer, *node);
     const Facts& facts = node->facts;
-    if (!proposer.is_value(*node) || is_factor(*node) || facts.kind == Facts::kList || facts.dtype == DType::kBool)
+    if (!proposer.is_value(*node) || is_factor(*node) || node->calls("size") || facts.kind == Facts::kList ||
+        facts.dtype == DType::kBool)
       continue;
     // A person scales a step's result, or what goes into a collective or `grad`, and rarely a part of a formula.
     const Node* outer = node->parent;

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <initializer_list>
 #include <numeric>
+#include <optional>
 #include <queue>
 #include <set>
 #include <span>
@@ -91,6 +93,39 @@ void keep_distinct(const Sources& sources, std::vector<Candidate>& candidates) {
   });
 }
 
+// The expressions outside the steps. An alias in YAML may share their text with a step.
+std::vector<Span> spans_never_edited(const syntax::Program& tree) {
+  std::vector<Span> spans;
+  const auto add = [&](std::initializer_list<const std::optional<syntax::Expr>*> expressions) {
+    for (const std::optional<syntax::Expr>* expr : expressions) {
+      if (*expr) spans.push_back((*expr)->span);
+    }
+  };
+  // A list's span need not hold the text that an entry's alias points to.
+  const auto add_tensor = [&](const syntax::TensorSpec& tensor) {
+    add({&tensor.shape});
+    for (size_t i = 0; tensor.shape && i < tensor.shape->items.size(); ++i)
+      spans.push_back(tensor.shape->items[i].span);
+  };
+  for (const syntax::Input& input : tree.inputs) {
+    add_tensor(input);
+    add({&input.deviation, &input.low, &input.high, &input.count});
+  }
+  for (const syntax::Expectation& expectation : tree.expect) {
+    add_tensor(expectation);
+    add({&expectation.equals, &expectation.rel_error});
+  }
+  for (const syntax::Definition& bound : tree.budget) spans.push_back(bound.value.span);
+  std::vector<const std::vector<syntax::Step>*> blocks = {&tree.reference};
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    for (const syntax::Step& step : *blocks[i]) {
+      for (const syntax::Expr& value : step.values) spans.push_back(value.span);
+      blocks.push_back(&step.body);
+    }
+  }
+  return spans;
+}
+
 bool do_overlap(const Candidate& candidate) {
   const auto overlap = [](const Edit& a, const Edit& b) { return a.span.end > b.span.begin; };
   return std::ranges::adjacent_find(candidate.edits, overlap) != candidate.edits.end();
@@ -126,6 +161,12 @@ std::vector<Candidate> list_candidates(const Outline& outline, const Suspects& s
   }
   // YAML's aliases can make one piece of text part of two steps.
   std::erase_if(candidates, do_overlap);
+  const std::vector<Span> kept = spans_never_edited(outline.draft().tree);
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return std::ranges::any_of(candidate.edits, [&](const Edit& edit) {
+      return std::ranges::any_of(kept, [&](Span span) { return span.contains(edit.span) || edit.span.contains(span); });
+    });
+  });
   std::ranges::stable_sort(candidates, {}, &Candidate::rank);
   keep_distinct(outline.draft().sources, candidates);
   return std::move(candidates);

@@ -42,14 +42,27 @@ std::vector<Wrapper> all_reduces(const Facts& facts, bool per_rank) {
   return wrappers;
 }
 
+// Whether a mean or a sum around it has no other operand that differs between ranks. Gathering it would then have every
+// rank do all the work, where an all_reduce belongs.
+bool is_all_that_is_summed(const Node& node) {
+  const Node* sum = node.parent;
+  while (sum != nullptr && !sum->calls("mean") && !sum->calls("sum")) sum = sum->parent;
+  return sum != nullptr && std::ranges::none_of(node.statement.nodes, [&](const Node* other) {
+           return other->expr.kind == Expr::kName && other->facts.distinct_axes != 0 && other->is_within(*sum) &&
+                  other != &node && !other->is_within(node);
+         });
+}
+
 // Those that change a shape or an owner. Outside per_rank the checker finds a missing one.
 std::vector<Wrapper> transfers(const Proposer& proposer, const Node& node, AxisSet axes) {
   std::vector<Wrapper> wrappers;
   const Shape& shape = node.facts.shape;
   for (size_t d = 0; d < shape.size(); ++d) {
     const std::string dim = fmt::format(", dim={}", d);
-    if (d == 0) wrappers.push_back({kMissingTransfer, "all_gather", "", "gather it from"});
-    wrappers.push_back({kMissingTransfer, "all_gather", dim, "gather it from"});
+    if (!is_all_that_is_summed(node)) {
+      if (d == 0) wrappers.push_back({kMissingTransfer, "all_gather", "", "gather it from"});
+      wrappers.push_back({kMissingTransfer, "all_gather", dim, "gather it from"});
+    }
     if (node.parent != nullptr || shape[d] < proposer.outline.mesh().group_size(axes)) continue;
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim, "sum it and scatter the sum over"});
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim + ", op=avg", "average it and scatter that over"});

@@ -15,7 +15,7 @@ namespace {
 
 using syntax::Expr;
 
-constexpr EditKind kNeedless = {.cost = 1, .fault = "this collective does not belong here", .may_repeat_work = false};
+constexpr EditKind kNeedless = {.cost = 0, .fault = "this collective does not belong here", .may_repeat_work = false};
 constexpr EditKind kMisplaced = {.cost = 2, .fault = "this collective is in the wrong place", .may_repeat_work = false};
 
 // Whether the step is `a, b: all_reduce(a, b)`.

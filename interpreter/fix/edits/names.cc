@@ -18,7 +18,10 @@ constexpr EditKind kWrongName = {.cost = 1, .fault = "this is the wrong value", 
 bool may_replace(const Facts& other, const Facts& used) {
   if (other.kind == Facts::kUnknown) return true;
   if ((other.kind == Facts::kList) != (used.kind == Facts::kList)) return false;
-  return other.shape.size() == used.shape.size() &&
+  // In f64 a cast between floats changes nothing, so leaving one out would always seem to be harmless.
+  const bool are_floats =
+      other.kind == Facts::kTensor && used.kind == Facts::kTensor && is_float(other.dtype) && is_float(used.dtype);
+  return other.shape.size() == used.shape.size() && !(are_floats && other.dtype != used.dtype) &&
          (used.shape.empty() || is_float(other.dtype) == is_float(used.dtype));
 }
 

@@ -111,7 +111,7 @@ class Explainer {
       case Relation::kUnknown:
       case Relation::kNone:
         if (value.role == RecordedValue::kInput) return "differs between the ranks, and one device takes rank 0's";
-        return relation.is_replicated ? "is the same on all ranks, but is not one device's value"
+        return relation.is_replicated ? "has one device's shape, but not its value"
                                       : "is not a copy, shards or terms of one device's value";
       case Relation::kZero:
         return "is zero, as on one device";
@@ -270,6 +270,14 @@ class Explainer {
     }
     if (cause_.relation.kind == Relation::kRearranged) return help_for_order();
     const auto terms = operands_where([](const Relation& operand) { return operand.terms != 0; });
+    const auto reduces = [&](int at) { return values_[at].effects.reduces; };
+    const bool meets_a_copy = !operands_where(is_copy).empty() && cause_.role != RecordedValue::kGradient;
+    if (!terms.empty() && meets_a_copy && std::ranges::any_of(trail_.path, reduces)) {
+      return fmt::format(
+          "look at whether this step belongs after the terms of `{}` are combined: a copy that is added to them is "
+          "counted once for each rank, and a nonlinear function of them does not add up",
+          terms.back()->name);
+    }
     if (!terms.empty() && !cause_.effects.reduces) {
       return fmt::format("look at whether `{}` needs {} before this step uses it", terms.back()->name,
                          all_reduce_for(terms.back()->relation));
@@ -288,6 +296,9 @@ class Explainer {
           "for the whole one",
           listed(parts));
     }
+    const auto is_reordered = [](const RecordedValue* part) { return part->relation.kind < Relation::kPlaced; };
+    if (parts.size() > 1 && std::ranges::any_of(parts, is_reordered) && !std::ranges::all_of(parts, is_reordered))
+      return fmt::format("look at whether each rank has the matching parts of {}", listed(parts));
     if (cause_.effects.communicates) {
       return fmt::format("look at this step's collective: its {}, and what each rank computes on its own before it",
                          mesh_.axis_count() == 1 ? "options" : "axes and other options");

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace spmdrun::cause {
 namespace {
@@ -226,9 +227,10 @@ class RelationSearch {
     for (AxisSet parts = 0;; parts = (parts - axes_) & axes_) {
       found_.parts = parts;
       found_.terms = axes_ & ~parts & ~copies_;
-      for (const ReduceOp op : {ReduceOp::kSum, ReduceOp::kMax, ReduceOp::kMin}) {
-        if (op == ReduceOp::kSum ? !has_enough_elements(parts) : found_.terms == 0 || extremes_ == Extremes::kNotTaken)
-          break;
+      // Where all terms but one are zero, as with a flag, their sum is their maximum too.
+      for (const ReduceOp op : {ReduceOp::kMax, ReduceOp::kMin, ReduceOp::kSum}) {
+        if (op != ReduceOp::kSum && (found_.terms == 0 || extremes_ == Extremes::kNotTaken)) continue;
+        if (!has_enough_elements(parts)) break;
         found_.op = op;
         std::optional<RankTensors> ranks = first_along(copies_ & ~parts, ranks_);
         for (const int axis : axes_in(found_.terms)) {
@@ -291,10 +293,17 @@ class RelationSearch {
       // A first shard that is as long as the whole leaves the others empty, which is rare.
       for (const bool is_short : {true, false}) {
         for (size_t dim = 0; dim < std::min(first.shape.size(), want_.shape.size()); ++dim) {
-          if ((first.shape[dim] < want_.shape[dim]) != is_short || !can_join_again()) continue;
+          // The order matters only among the axes that cut one dimension.
+          const auto comes_later = [&](int joined) { return std::cmp_greater(found_.dims[joined], dim); };
+          if ((first.shape[dim] < want_.shape[dim]) != is_short ||
+              std::ranges::any_of(axes_in(found_.parts & ~parts), comes_later) || !can_join_again())
+            continue;
           found_.dims[axis] = static_cast<int>(dim);
           const auto joined = combined(ranks, axis, [&](const RankTensors& group) { return concatenated(group, dim); });
-          if (joined && try_placed(*joined, rest)) return true;
+          const auto is_too_long = [&](const LocalTensor& part) {
+            return part.cells && part.shape[dim] >= 2 * want_.shape[dim];
+          };
+          if (joined && std::ranges::none_of(*joined, is_too_long) && try_placed(*joined, rest)) return true;
         }
       }
       return false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -30,12 +31,14 @@ class TrailFinder {
     trail_.was_related = was_related_[*first];
     if (states_[*first] == State::kLost) {
       skip_packing();
+      follow_earlier_iterations();
     } else {
       trail_.kind = Trail::kMisplaced;
     }
     follow_factor();
     if (trail_.kind == Trail::kMisplaced) follow_misplacement();
     if (trail_.kind == Trail::kLost) follow_terms_that_were_used();
+    if (trail_.kind == Trail::kLost) follow_reshaped_shards();
     // A claim that is not the mistake, or a second name, only hands on what an earlier step made.
     if (trail_.kind != Trail::kMisplaced || cause().role != RecordedValue::kClaim) {
       while (cause().effects.is_alias() && cause().operands.size() == 1 && !differs_in_kind(cause().operands[0]))
@@ -208,17 +211,49 @@ class TrailFinder {
     }
   }
 
-  // Goes back through operands that pass `is_alike` to the first that passes `is_the_step`, if there is one.
+  // Goes back through operands that pass `is_alike`, to the latest that passes `is_the_step`, if there is one.
   template <class IsAlike, class IsTheStep>
   bool step_back_to(const IsAlike& is_alike, const IsTheStep& is_the_step) {
-    std::vector<int> chain;
-    while (const std::optional<int> operand = latest_operand(chain.empty() ? trail_.cause() : chain.back(), is_alike)) {
-      chain.push_back(*operand);
-      if (!is_the_step(*operand)) continue;
-      trail_.path.insert(trail_.path.begin(), chain.rbegin(), chain.rend());
-      return true;
+    std::map<int, int, std::greater<>> users = {{trail_.cause(), kNowhere}};
+    for (const auto& [at, user] : users) {
+      if (user != kNowhere && is_the_step(at)) {
+        std::vector<int> chain;
+        for (int link = at; link != trail_.cause(); link = users.at(link)) chain.push_back(link);
+        trail_.path.insert(trail_.path.begin(), chain.begin(), chain.end());
+        return true;
+      }
+      // Operands are earlier, so the loop still comes to them.
+      for (const int operand : values_[at].operands) {
+        if (is_alike(operand)) users.try_emplace(operand, at);
+      }
     }
     return false;
+  }
+
+  // A running value may have been passed over at first, because something right happened to be made from it.
+  void follow_earlier_iterations() {
+    const auto is_same_step = [&](int at) {
+      const RecordedValue& before = values_[at];
+      return before.span == cause().span && before.name == cause().name && !cause().is_only_on_ranks &&
+             before.relation.kind == Relation::kNone;
+    };
+    while (const std::optional<int> operand = latest_operand(trail_.cause(), is_same_step)) step_back(*operand);
+  }
+
+  // Reshaped shards are usual. But where they meet plain shards of as many dimensions, the reshape has mixed them up.
+  void follow_reshaped_shards() {
+    const auto is_reshaped = [&](int at) {
+      return values_[at].relation.kind == Relation::kInterleaved && values_[at].relation.parts != 0;
+    };
+    const std::optional<int> reshaped = latest_operand(trail_.cause(), is_reshaped);
+    const auto is_plain = [&](int at) {
+      const RecordedValue& other = values_[*reshaped];
+      return values_[at].relation.kind == Relation::kPlaced && values_[at].ndim == other.ndim && other.ndim > 1 &&
+             (values_[at].relation.parts & other.relation.parts) != 0;
+    };
+    if (reshaped && latest_operand(trail_.cause(), is_plain) &&
+        step_back_to(is_reshaped, [&](int at) { return !latest_operand(at, is_reshaped); }))
+      trail_.kind = Trail::kMisplaced;
   }
 
   // Terms are most likely to be left over where a collective acts on too few axes, or where a value that was whole,

@@ -34,6 +34,20 @@ std::string notes_of(const Diagnostic& error) {
   return notes;
 }
 
+TEST_CASE("a fix does not put one rank's result in the place of the other ranks' shards") {
+  const Report report = check_text(R"(mesh: 2
+inputs:
+  h: {shape: [4, 3], placement: sharded(0)}
+steps:
+  - per_rank:
+      - total: reduce(sum(abs(h)))
+      - y: assume(h / total, sharded(0))
+outputs: [y]
+)");
+  REQUIRE(report.diagnostics.at(0).fix_check == FixCheck::kCompiles);
+  CHECK(verdict_of(run_text(with_fix(report, report.diagnostics[0]))) == "verified");
+}
+
 TEST_CASE("a refusal's fix is checked, beside errors that have nothing to do with it") {
   for (const std::string& program : {with_terms("  - y: relu(p)\n"), with_terms("  - y: relu(p)\n  - z: nothing\n"),
                                      with_terms("  - y: whole\n", "  z: {shape: [1], placment: partial}\n")}) {

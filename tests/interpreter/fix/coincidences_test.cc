@@ -22,6 +22,64 @@ std::string rejects(const std::string& program, const std::string& wrong, const 
 
 const std::string kVector = "mesh: 2\ninputs:\n  x: {shape: [12], placement: sharded(0)}";
 
+TEST_CASE("a weight that starts at zero does not let an average pass for a sum") {
+  const std::string fixed = mended(per_rank_program(R"(mesh: 2
+inputs:
+  x: {shape: [3, 12], placement: sharded(1)}
+  w: {shape: [12, 2], init: zeros, placement: sharded(0)}
+  b: {shape: [2], placement: replicated})",
+                                                    {"- y: all_reduce(x @ w + b)"}));
+  CHECK(verdict_of(run_text(replaced(fixed, "init: zeros, ", ""))) == "verified");
+}
+
+TEST_CASE("text that an alias shares with an input is not edited") {
+  const Report report =
+      run_text(per_rank_program("mesh: 4\ninputs:\n  g: {shape: [4, &n 3], placement: partial}",
+                                {"- y: g", "- repeat: *n", "  steps:", "    - g: shift(g)", "    - y: y + g"}),
+               searching());
+  CHECK(with_fix(report, error_of_mismatch(report)).find("[4, &n 3]") != std::string::npos);
+}
+
+TEST_CASE("a gather is no fix for a mean of means, and elsewhere its traffic is stated") {
+  const std::string head = "mesh: 2\ninputs:\n  x: {shape: [13], placement: sharded(0)}";
+  CHECK(error_of_mismatch(run_text(per_rank_program(head, {"- y: all_reduce(mean(x), op=avg)"}), searching()))
+            .fix.empty());
+  CHECK(notes_of(run_text(per_rank_program(head, {"- y: var(x)"}), searching()))
+            .find("raises the traffic from 0 B to 52 B") != std::string::npos);
+}
+
+TEST_CASE("an edit may not change a named value on one device, although a softmax would not notice") {
+  check_fix(R"(mesh: 2
+inputs:
+  h: {shape: [3, 4], placement: replicated}
+  w: {shape: [4, 8], placement: sharded(1)}
+steps:
+  - per_rank:
+      - logits: h @ w
+      - top: max(logits, dim=1, keepdim=true)
+      - e: exp(logits - top)
+      - y: assume(e / all_reduce(sum(e, dim=1, keepdim=true)), sharded(1))
+outputs: [y]
+)",
+            "max(logits, dim=1, keepdim=true)", "all_reduce(max(logits, dim=1, keepdim=true), op=max)");
+}
+
+TEST_CASE("a value that is right is not made wrong to cancel a factor") {
+  const std::string program = per_rank_program("mesh: 2\ninputs:\n  x: {shape: [8], placement: sharded(0)}",
+                                               {"- total: all_reduce(sum(x))", "- y: tanh(total / shape(x, 0))"});
+  CHECK(mended(program).find("- total: all_reduce(sum(x))\n") != std::string::npos);
+}
+
+TEST_CASE("a literal that may not be the number of ranks is left, or the other edit is named too") {
+  const std::string head = "mesh: 2\ninputs:\n  x: {shape: [8], placement: sharded(0)}";
+  check_fix(per_rank_program(head, {"- m: 0", "- repeat: 2", "  as: i", "  steps:", "    - m: m + mean(x + i) / 2",
+                                    "- y: all_reduce(m)"}),
+            "all_reduce(m)", "all_reduce(m, op=avg)");
+  const Report report = run_text(per_rank_program(head, {"- m: mean(x) / 2", "- y: all_reduce(m)"}), searching());
+  CHECK(with_fix(report, error_of_mismatch(report)).find("mean(x) / size()") != std::string::npos);
+  CHECK(notes_of(report).find("on line 7, give this all_reduce `op=avg`") != std::string::npos);
+}
+
 TEST_CASE("another name may not leave a collective unused") {
   // `part * part` would verify too.
   const Report report = run_text(R"(mesh: 4

@@ -26,7 +26,29 @@ TEST_CASE("a large program is searched with smaller params") {
   const std::string program = large_program("B: 256 * size(), D: 512, unused: 4096", "[B, D]");
   const Report report = run_text(program, searching());
   CHECK(with_fix(report, error_of_mismatch(report)) == replaced(program, "x * x))", "x * x), op=avg)"));
-  CHECK(notes_of(report).find("That was with the smaller params D=252\n") != std::string::npos);
+  CHECK(notes_of(report).find("That was with the smaller params D=252. With the real ones it verifies too") !=
+        std::string::npos);
+}
+
+// The positions lack the rank's offset too, which shows only if S is over 600.
+std::string with_a_fault_of_long_sequences(int length) {
+  return per_rank_program(
+      "mesh: 2\nparams: {S: " + std::to_string(length) + "}\ninputs:\n  x: {shape: [S, 256], placement: sharded(0)}",
+      {"- y: all_reduce(mean(tanh(x) * unsqueeze(arange(shape(x, 0)) < 600, 1)))"});
+}
+
+TEST_CASE("an edit that mends only the smaller program is no fix") {
+  const Report report = run_text(with_a_fault_of_long_sequences(1024), searching());
+  CHECK(error_of_mismatch(report).fix.empty());
+}
+
+TEST_CASE("where that is too slow to find out in the search, `fix` takes the edit back") {
+  const std::string program = with_a_fault_of_long_sequences(16384);
+  const FixedProgram fixed = fix_program({"test.yaml", program}, {}, {.fix_search = {kAmpleSeconds}});
+  CHECK(fixed.text == program);
+  CHECK(fixed.fixes.empty());
+  CHECK(error_of_mismatch(fixed.report)
+            .help.starts_with("this edit verifies with smaller params and not with the real ones"));
 }
 
 TEST_CASE("smaller params start from the caller's, and keep uneven blocks uneven") {

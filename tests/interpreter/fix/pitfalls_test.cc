@@ -21,7 +21,7 @@ const std::map<std::string, Pitfall> kPitfalls = {
     {"gather_covers_one_node", {"- spread:", "var(all_gather(z), dim=0)"}},
     {"gather_stops_the_gradient", {"- own_loss:", "all_gather(z, grad=adjoint)"}},
     {"labels_without_offset", {"- labels:", "rank() * rows + arange(rows)"}},
-    {"mean_of_means", {"- loss:", "mean(all_gather(tanh(x @ w), grad=adjoint))"}},
+    {"mean_of_means", {"- loss:", ""}},
     {"mean_over_own_tokens", {"- loss:", "all_reduce(sum(token_loss * real)) / all_reduce(sum(real))"}},
     {"n_times_too_big", {"- dw:", "all_reduce(grad(loss, w), op=avg)"}},
     {"n_times_too_small", {"- dw:", "all_reduce(grad(loss, w))"}},

@@ -66,7 +66,7 @@ TEST_CASE("the trail says how each value relates, axis by axis") {
       - y: tanh(total))")) ==
         "7: `m` is terms over dp and tp whose average is one device's value\n"
         "8: `total`, made from it, is 6 times one device's value\n"
-        "9: `y`, which depends on that, is the same on all ranks, but is not one device's value\n");
+        "9: `y`, which depends on that, has one device's shape, but not its value\n");
 }
 
 TEST_CASE("the trail names the entry of a list, and gives a number's values") {
