@@ -63,7 +63,9 @@ std::vector<Wrapper> transfers(const Proposer& proposer, const Node& node, AxisS
       if (d == 0) wrappers.push_back({kMissingTransfer, "all_gather", "", "gather it from"});
       wrappers.push_back({kMissingTransfer, "all_gather", dim, "gather it from"});
     }
-    if (node.parent != nullptr || shape[d] < proposer.outline.mesh().group_size(axes)) continue;
+    if ((node.parent != nullptr && node.expr.kind != Expr::kName) ||
+        shape[d] < proposer.outline.mesh().group_size(axes))
+      continue;
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim, "sum it and scatter the sum over"});
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim + ", op=avg", "average it and scatter that over"});
     for (size_t joined = 0; joined < shape.size(); ++joined) {

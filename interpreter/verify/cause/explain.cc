@@ -179,6 +179,15 @@ class Explainer {
             std::ranges::any_of(cause_.operands, is_only_on_ranks));
   }
 
+  // A `reference` has no counterpart for a name that only the steps bind.
+  std::set<Span> uncompared_steps() const {
+    const auto is_uncompared = [](const RecordedValue& value) {
+      return value.relation.kind == Relation::kUnknown && !value.is_only_on_ranks;
+    };
+    return trail_.kind == Trail::kLost ? steps_before({trail_.cause()}, is_uncompared, is_uncompared)
+                                       : std::set<Span>();
+  }
+
   std::vector<Label> suspects() const {
     std::vector<Label> labels;
     for (const Span span : forward_collectives())
@@ -189,6 +198,7 @@ class Explainer {
     for (const Span span :
          may_be_unfinished() ? steps_before(trail_.path, is_only_on_ranks, is_only_on_ranks) : std::set<Span>())
       labels.push_back({span, "the ranks run this step more often than one device does"});
+    for (const Span span : uncompared_steps()) labels.push_back({span, "one device has no value to compare this with"});
     labels.resize(std::min(labels.size(), kMaxSuspects));
     return labels;
   }
@@ -263,6 +273,10 @@ class Explainer {
     if (cause_.is_only_on_ranks && trail_.was_related) {
       return "this step matched one device earlier, so look at what has changed since: which rank's data each name "
              "holds by now, and the offsets that go with it";
+    }
+    if (!uncompared_steps().empty()) {
+      return "look at this step, and at those before it that could not be compared. Each name that one device binds "
+             "too narrows the search";
     }
     if (may_be_unfinished()) {
       return "one device has its result after fewer steps than the ranks, so a value may rightly be unfinished here. "

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <optional>
 #include <set>
-#include <utility>
 
 namespace spmdrun::cause {
 namespace {
@@ -289,22 +288,16 @@ class RelationSearch {
       return true;
     }
     const LocalTensor& first = *std::ranges::find_if(ranks, [](const LocalTensor& part) { return bool(part.cells); });
+    if (first.shape.size() != want_.shape.size()) return false;
+    // Some axis has to cut the first dimension that is too short. If none is, the other shards are empty or padding.
+    size_t begin = std::ranges::mismatch(first.shape, want_.shape, std::greater_equal()).in1 - first.shape.begin();
+    const size_t end = std::min(begin + 1, first.shape.size());
+    if (begin == end) begin = 0;
     return try_each_axis(parts, [&](int axis, AxisSet rest) {
-      // A first shard that is as long as the whole leaves the others empty, which is rare.
-      for (const bool is_short : {true, false}) {
-        for (size_t dim = 0; dim < std::min(first.shape.size(), want_.shape.size()); ++dim) {
-          // The order matters only among the axes that cut one dimension.
-          const auto comes_later = [&](int joined) { return std::cmp_greater(found_.dims[joined], dim); };
-          if ((first.shape[dim] < want_.shape[dim]) != is_short ||
-              std::ranges::any_of(axes_in(found_.parts & ~parts), comes_later) || !can_join_again())
-            continue;
-          found_.dims[axis] = static_cast<int>(dim);
-          const auto joined = combined(ranks, axis, [&](const RankTensors& group) { return concatenated(group, dim); });
-          const auto is_too_long = [&](const LocalTensor& part) {
-            return part.cells && part.shape[dim] >= 2 * want_.shape[dim];
-          };
-          if (joined && std::ranges::none_of(*joined, is_too_long) && try_placed(*joined, rest)) return true;
-        }
+      for (size_t dim = begin; dim < end && can_join_again(); ++dim) {
+        found_.dims[axis] = static_cast<int>(dim);
+        const auto joined = combined(ranks, axis, [&](const RankTensors& group) { return concatenated(group, dim); });
+        if (joined && try_placed(*joined, rest)) return true;
       }
       return false;
     });

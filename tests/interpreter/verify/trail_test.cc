@@ -118,6 +118,28 @@ TEST_CASE("a mismatch says what one device took for rank() and size(), if the pr
   CHECK_FALSE(says_so("all_reduce(mean(x))"));
 }
 
+TEST_CASE("steps that a reference cannot be compared with are marked") {
+  const Report report = run_per_rank(R"(
+      - local: max(x)
+      - y: all_reduce(local)
+reference:
+  - y: max(x))");
+  REQUIRE(error_of(report).causes.size() == 1);
+  CHECK(report.sources.line_number(error_of(report).causes[0].span) == 7);
+  CHECK(mentions(error_of(report).help, "could not be compared"));
+}
+
+TEST_CASE("each of five axes is related to its own dimension") {
+  CHECK(mentions(trail_of(run_text(R"(mesh: {a: 2, b: 2, c: 2, d: 2, e: 2}
+inputs:
+  x: {shape: [4, 4, 4, 4, 4], placement: {a: sharded(3), b: sharded(1), c: sharded(4), d: sharded(0), e: sharded(2)}}
+steps:
+  - per_rank:
+      - y: all_reduce(sum(x * softmax(x)))
+outputs: [y])")),
+                 "sharded(3) over a, sharded(1) over b, sharded(4) over c, sharded(0) over d and sharded(2) over e"));
+}
+
 TEST_CASE("a mistake that one device makes too has no trail") {
   const Report report = run_per_rank(R"(
       - local: mean(x) ** 2
