@@ -77,7 +77,11 @@ class Blamer {
     }
     Fault fault = mismatch_.fault;
     Diagnostic& error = fault.diagnostic;
-    if (error.code != ErrorCode::kFalseClaim && is_at(fault, at)) return fault;
+    if (error.code != ErrorCode::kFalseClaim && is_at(fault, at)) {
+      // The comparison knows a gradient only by its call, which may give a whole list.
+      if (error.span != value(at).span) error.message += fmt::format("; it is bound to `{}`", value(at).name);
+      return fault;
+    }
     const bool is_input = value(at).role == cause::RecordedValue::kInput;
     const std::string origin =
         fmt::format("{} `{}`{}", is_input ? "the input" : "the step that makes", value(at).name, value(at).when);
@@ -114,6 +118,13 @@ class Blamer {
     return fault;
   }
 
+  // A difference that fits no pattern may be what the algorithm is meant to give.
+  bool may_be_meant(const cause::Trail& trail) const {
+    const auto is_lost = [&](int at) { return value(at).relation.kind == cause::Relation::kNone; };
+    return trail.kind != cause::Trail::kScaled && value(trail.cause()).role != cause::RecordedValue::kInput &&
+           std::ranges::any_of(trail.path, is_lost);
+  }
+
   void add_general_help(Diagnostic& error, const std::optional<cause::Trail>& trail) const {
     const bool is_claim = error.code == ErrorCode::kFalseClaim;
     const bool compares = is_claim || error.code == ErrorCode::kDiffersFromOneDevice;
@@ -121,12 +132,7 @@ class Blamer {
     if (involves_one_device && !program_.has_own_reference && !program_.rank_and_size_uses.empty())
       error.message += ". One device ran the program with rank() = 0 and size() = 1";
     if (!compares) return;
-    // A difference that fits no pattern may be what the algorithm is meant to give.
-    const auto is_lost = [&](int at) { return value(at).relation.kind == cause::Relation::kNone; };
-    const bool has_pattern = trail
-                                 ? trail->kind == cause::Trail::kScaled || std::ranges::none_of(trail->path, is_lost) ||
-                                       value(trail->cause()).role == cause::RecordedValue::kInput
-                                 : !error.help.empty();
+    const bool has_pattern = trail ? is_claim || !may_be_meant(*trail) : !error.help.empty();
     if (error.help.empty()) {
       error.help = is_claim ? "look at the steps that make the value, and at the placement that is claimed"
                             : "look at what each rank computes here";

@@ -195,8 +195,9 @@ class Explainer {
     const auto is_only_on_ranks = [](const RecordedValue& value) {
       return value.is_only_on_ranks && value.role != RecordedValue::kNumber;
     };
-    for (const Span span :
-         may_be_unfinished() ? steps_before(trail_.path, is_only_on_ranks, is_only_on_ranks) : std::set<Span>())
+    for (const Span span : may_be_unfinished() ? steps_before({trail_.path.begin(), trail_.path.end()},
+                                                              is_only_on_ranks, is_only_on_ranks)
+                                               : std::set<Span>())
       labels.push_back({span, "the ranks run this step more often than one device does"});
     for (const Span span : uncompared_steps()) labels.push_back({span, "one device has no value to compare this with"});
     labels.resize(std::min(labels.size(), kMaxSuspects));

@@ -16,6 +16,7 @@ struct LocalTensor {
 };
 
 struct Relation {
+  // From the weakest to the strongest.
   enum Kind : uint8_t {
     kUnknown,      // there was nothing to compare with, or the mesh has too many axes
     kNone,         // none of those below holds

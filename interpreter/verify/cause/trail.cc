@@ -3,32 +3,24 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <set>
 #include <tuple>
+
+#include "interpreter/verify/cause/classify.h"
 
 namespace spmdrun::cause {
 namespace {
 
-// What a recorded value means to the walk.
-enum class State : uint8_t {
-  kRelated,  // the walk ends here
-  kOpen,     // nothing is known, so the walk goes through it
-  kLost,
-};
-
 class TrailFinder {
  public:
-  TrailFinder(const Recording& recording, int wrong) : mesh_(recording.mesh), values_(recording.values), wrong_(wrong) {
-    classify();
-    excuse_values_that_lead_to_related_ones();
-  }
+  TrailFinder(const Recording& recording, int wrong)
+      : mesh_(recording.mesh), values_(recording.values), wrong_(wrong), classes_(classify(recording)) {}
 
   std::optional<Trail> run() {
     if (!is_wrong(wrong_)) return std::nullopt;
     const std::optional<int> first = best_candidate();
     if (!first) return std::nullopt;
     for (int at = *first; at != kNowhere; at = user_[at]) trail_.path.push_back(at);
-    trail_.was_related = was_related_[*first];
+    trail_.was_related = classes_.was_related[*first];
     if (states_[*first] == State::kLost) {
       skip_packing();
       follow_earlier_iterations();
@@ -51,7 +43,7 @@ class TrailFinder {
   static constexpr int kNowhere = -1;
 
   const RecordedValue& cause() const { return values_[trail_.cause()]; }
-  void step_back(int operand) { trail_.path.insert(trail_.path.begin(), operand); }
+  void step_back(int operand) { trail_.path.push_front(operand); }
 
   bool ends_the_walk(int at) const { return states_[at] == State::kRelated && !values_[at].is_misplaced; }
   bool is_wrong(int at) const {
@@ -63,88 +55,6 @@ class TrailFinder {
     const Relation& before = values_[operand].relation;
     return states_[operand] == State::kRelated && !values_[operand].is_only_on_ranks &&
            (before.kind != cause().relation.kind || before.factor != cause().relation.factor);
-  }
-
-  bool has_related_operand(const RecordedValue& value, const std::function<bool(const RecordedValue&)>& test) const {
-    return std::ranges::any_of(value.operands, [&](int at) {
-      return states_[at] == State::kRelated && values_[at].role != RecordedValue::kNumber && test(values_[at]);
-    });
-  }
-
-  // The order of the elements is the program's own affair in a flat bucket, and in parts that each rank picks for
-  // itself, such as a zigzag of the sequence.
-  bool has_order_of_its_own(const RecordedValue& value) const {
-    const auto is_flattened = [](const RecordedValue& source) {
-      return source.ndim > 1 || source.relation.kind < Relation::kPlaced;
-    };
-    if (value.ndim == 1 &&
-        (has_related_operand(value, is_flattened) || (value.operands.size() > 1 && !value.effects.communicates)))
-      return true;
-    if (value.relation.parts == 0 || value.effects.communicates) return false;
-    const auto is_whole = [&](int at) {
-      return values_[at].role == RecordedValue::kNumber || values_[at].relation.unequal == 0;
-    };
-    if (std::ranges::all_of(value.operands, is_whole)) return value.uses_rank_or_size;
-    return value.effects.computes && has_related_operand(value, [](const RecordedValue& source) {
-             return source.relation.kind == Relation::kRearranged;
-           });
-  }
-
-  // Sizes, offsets and local indices are meant to differ from one device's. A factor that is made from a local size,
-  // such as 1 / sqrt(width), is not.
-  bool is_meant_to_be_local(const RecordedValue& value) const {
-    if (value.role == RecordedValue::kNumber)
-      return !is_float(value.dtype) || value.uses_rank_or_size || !value.relation.is_replicated;
-    return !is_float(value.dtype) && value.dtype != DType::kBool && !value.effects.communicates &&
-           !value.is_misplaced && has_related_operand(value, [](const RecordedValue& source) {
-             return source.relation.kind == Relation::kOffset;
-           });
-  }
-
-  void classify() {
-    // A ring goes through the blocks one at a time, in steps that one device does not need.
-    std::set<std::string> names_in_rings;
-    for (const RecordedValue& value : values_) {
-      if (value.is_only_on_ranks) names_in_rings.insert(value.name);
-    }
-    std::set<std::pair<Span, std::string>> related_steps;
-    for (const RecordedValue& value : values_) {
-      const Relation::Kind kind = value.relation.kind;
-      const bool is_related = kind >= Relation::kOffset ||
-                              (kind == Relation::kSomeBlocks && names_in_rings.contains(value.name)) ||
-                              (kind == Relation::kRearranged && has_order_of_its_own(value));
-      was_related_.push_back(related_steps.contains({value.span, value.name}));
-
-      const bool says_nothing =
-          kind == Relation::kUnknown || (value.is_only_on_ranks && !was_related_.back()) || is_meant_to_be_local(value);
-      states_.push_back(is_related ? State::kRelated : says_nothing ? State::kOpen : State::kLost);
-      if (is_related && kind != Relation::kZero) related_steps.emplace(value.span, value.name);
-    }
-  }
-
-  // Right programs have values that relate to nothing, such as a local index or a local loss. A related value that is
-  // made from one shows that it was not lost for good, unless that match may have been chance: an index or a mask
-  // survives a small fault in real numbers, and so does a slice of them.
-  void excuse_values_that_lead_to_related_ones() {
-    std::vector<bool> leads_to_any(values_.size());
-    std::vector<bool> leads_to_real(values_.size());
-    for (size_t at = values_.size(); at-- > 0;) {
-      const RecordedValue& value = values_[at];
-      bool any = leads_to_any[at];
-      bool real = leads_to_real[at];
-      if (states_[at] == State::kRelated) {
-        any = value.relation.kind != Relation::kZero && !value.relation.is_constant && !value.is_only_on_ranks;
-        real = any && is_float(value.dtype) && value.effects.computes;
-      } else if (value.role != RecordedValue::kInput && !value.is_misplaced &&
-                 (!value.relation.is_replicated || value.role == RecordedValue::kNumber) &&
-                 (is_float(value.dtype) ? real : any)) {
-        states_[at] = State::kOpen;
-      }
-      for (const int operand : value.operands) {
-        if (any) leads_to_any[operand] = true;
-        if (real) leads_to_real[operand] = true;
-      }
-    }
   }
 
   // Among the wrong values on the way that were made from no other wrong one, the most suspect, and then the first.
@@ -160,7 +70,8 @@ class TrailFinder {
       }
     }
     const auto suspicion = [&](int at) {
-      return std::tuple(bool(was_related_[at]), values_[at].relation.is_replicated, !values_[at].uses_rank_or_size);
+      return std::tuple(bool(classes_.was_related[at]), values_[at].relation.is_replicated,
+                        !values_[at].uses_rank_or_size);
     };
     std::optional<int> best;
     std::vector<bool> is_tainted(wrong_ + 1);
@@ -176,7 +87,7 @@ class TrailFinder {
 
   // Elements may be packed in any order for a collective. The step after it has to restore one device's order.
   void skip_packing() {
-    std::vector<int>& path = trail_.path;
+    std::deque<int>& path = trail_.path;
     const auto end = std::ranges::find_if(path, [&](int at) {
       return values_[at].relation.kind != Relation::kRearranged || values_[at].effects.computes;
     });
@@ -262,7 +173,7 @@ class TrailFinder {
     const RecordedValue& value = values_[at];
     const auto was_whole = [&](int operand) {
       const Relation& before = values_[operand].relation;
-      return values_[operand].name == value.name && before.kind == Relation::kPlaced && before.terms == 0;
+      return values_[operand].name == value.name && before.kind >= Relation::kPlaced && before.terms == 0;
     };
     return value.role != RecordedValue::kGradient &&
            (value.effects.reduces || std::ranges::any_of(value.operands, was_whole));
@@ -305,9 +216,9 @@ class TrailFinder {
   const Mesh& mesh_;
   const std::vector<RecordedValue>& values_;
   int wrong_;
-  std::vector<State> states_;
-  std::vector<bool> was_related_;  // the same step gave a related value in an earlier iteration or call
-  std::vector<int> user_;          // the next value on the way to the wrong one
+  const Classification classes_;
+  const std::vector<State>& states_ = classes_.states;
+  std::vector<int> user_;  // the next value on the way to the wrong one
   Trail trail_;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,7 +21,7 @@ struct Trail {
   };
   Kind kind = kLost;
   bool was_related = false;  // the cause's step gave a related value in an earlier iteration or call
-  std::vector<int> path;  // recorded values, each made from the one before: the cause first, and the wrong value last
+  std::deque<int> path;  // recorded values, each made from the one before: the cause first, and the wrong value last
 
   int cause() const { return path.front(); }
 };

@@ -3,6 +3,7 @@
 
 #include <doctest/doctest.h>
 
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -106,7 +107,7 @@ TEST_CASE("a trail needs only a recording") {
 
   CHECK_FALSE(find_trail(recording, 2));
   const Trail trail = find_trail(recording, 4).value_or(Trail());
-  REQUIRE(trail.path == std::vector{3, 4});
+  REQUIRE(trail.path == std::deque{3, 4});
   std::vector<std::string> lines;
   for (const Label& line : explain(recording, trail).trail) lines.push_back(line.text);
   CHECK(lines ==

@@ -78,6 +78,14 @@ TEST_CASE("the trail names the entry of a list, and gives a number's values") {
   CHECK(mentions(trail_of(report), "7: `n` is 2 on the ranks, and 6 on one device\n"));
 }
 
+TEST_CASE("of a list of gradients, the message names the one that is wrong") {
+  const Report report = run_per_rank(R"(
+      - ws: ["ones([1])", "2 * ones([1])"]
+      - gs: all_reduce(grad(sum(x * ws[0]) + mean(x * ws[1]), ws))
+      - y: gs[0] + gs[1])");
+  CHECK(mentions(error_of(report).message, "`gs[1]`"));
+}
+
 TEST_CASE("a claim is blamed only if it is the mistake") {
   const auto with_claim = [](const std::string& value, const std::string& claim) {
     return run_per_rank("\n      - h: " + value + "\n      - y: assume(h, " + claim + ")");
