@@ -111,8 +111,9 @@ std::optional<bool> fixes_come_to_an_end(Compiled compiled, const Diagnostic* er
                                          Deadline deadline) {
   std::set<size_t> seen;  // hashes of the texts, since one fix may undo another
   while (error != nullptr) {
+    if (!fixes_the_program(*error)) return false;
     const bool is_new = seen.insert(std::hash<std::string>()(compiled.sources.text(0))).second;
-    if (!is_new || seen.size() == kMaxFixesInARow || !fixes_the_program(*error)) return false;
+    if (!is_new || seen.size() == kMaxFixesInARow) return false;
     if (seen.size() > kUntimedFixesInARow && Deadline::clock::now() >= deadline) return std::nullopt;
     Compiled edited = compile_with_fix(compiled, *error, compile);
     if (has_failed(edited)) return std::nullopt;

@@ -80,7 +80,8 @@ TEST_CASE("the trail names the entry of a list, and gives a number's values") {
 
 TEST_CASE("of a list of gradients, the message names the one that is wrong") {
   const Report report = run_per_rank(R"(
-      - ws: ["ones([1])", "2 * ones([1])"]
+      - one: ones([1])
+      - ws: [2 * one, 3 * one]
       - gs: all_reduce(grad(sum(x * ws[0]) + mean(x * ws[1]), ws))
       - y: gs[0] + gs[1])");
   CHECK(mentions(error_of(report).message, "`gs[1]`"));
