@@ -132,7 +132,7 @@ std::optional<Smaller> make_smaller(const Subject& subject, const Diagnostic& er
 }
 
 bool can_run_real_shapes(const Subject& subject) {
-  // About half a second for a full verification.
+  // As large as a program that is searched as it is in the default time.
   constexpr double kMaxCost = 1e7;
   return verification::evaluation_cost(subject.program.graph) <= kMaxCost;
 }

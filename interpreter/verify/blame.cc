@@ -128,7 +128,9 @@ class Blamer {
   void add_general_help(Diagnostic& error, const std::optional<cause::Trail>& trail) const {
     const bool is_claim = error.code == ErrorCode::kFalseClaim;
     const bool compares = is_claim || error.code == ErrorCode::kDiffersFromOneDevice;
-    const bool involves_one_device = compares || trail || error.code == ErrorCode::kHiddenFault;
+    const bool misses_equals = error.code == ErrorCode::kUnmetExpectation && mismatch_.output &&
+                               program_.outputs[*mismatch_.output].equals != kNoValue;
+    const bool involves_one_device = compares || trail || misses_equals || error.code == ErrorCode::kHiddenFault;
     if (involves_one_device && !program_.has_own_reference && !program_.rank_and_size_uses.empty())
       error.message += ". One device ran the program with rank() = 0 and size() = 1";
     if (!compares) return;

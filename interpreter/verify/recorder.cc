@@ -18,7 +18,7 @@ using cause::RecordedValue;
 using cause::Relation;
 
 constexpr const char* kRecording = "looking for the cause";
-// Each takes about 400 bytes.
+// It bounds the memory that a long loop takes.
 constexpr size_t kMaxRecordedValues = 100'000;
 
 LocalTensor as_reals(const Replica& replica, bool is_real) {

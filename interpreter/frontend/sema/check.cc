@@ -181,6 +181,7 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   }
   checked.uses_mesh_size = ranks.elaborator->uses_mesh_size;
   checked.rank_and_size_uses = std::move(ranks.elaborator->rank_and_size_uses);
+  checked.rank_and_size_uses.merge(reference.elaborator->rank_and_size_uses);
   checked.name_uses = std::move(ranks.elaborator->name_uses);
   checked.lossy_values = lossy_values_in(builder);
   checked.inputs = std::move(setup.inputs);

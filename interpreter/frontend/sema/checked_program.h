@@ -52,7 +52,7 @@ struct CheckedProgram {
   bool has_own_reference = false;
   // Whether a step uses size(), or a param that has another value on one device.
   bool uses_mesh_size = false;
-  std::set<Span> rank_and_size_uses;  // each place where a step has one of those, or rank()
+  std::set<Span> rank_and_size_uses;  // each place where a step or an `equals` has one of those, or rank()
   // The claimed values and the gradients that a lossy codec reaches. One device has other values there.
   std::set<ValueId> lossy_values;
   std::map<Span, std::string> name_uses;  // each place where a step reads a variable, with its name

@@ -124,6 +124,7 @@ TEST_CASE("a mismatch says what one device took for rank() and size(), if the pr
   };
   CHECK(says_so("all_reduce(sum(x)) / size(tp)"));
   CHECK(says_so("all_reduce(sum(x) + rank())"));
+  CHECK(says_so("all_reduce(sum(x))\nexpect: {y: {equals: sum(x) * size() / 6}}"));
   CHECK_FALSE(says_so("all_reduce(mean(x))"));
 }
 
