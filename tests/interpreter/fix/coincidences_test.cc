@@ -42,8 +42,11 @@ TEST_CASE("text that an alias shares with an input is not edited") {
 
 TEST_CASE("a gather is no fix for a mean of means, and elsewhere its traffic is stated") {
   const std::string head = "mesh: 2\ninputs:\n  x: {shape: [13], placement: sharded(0)}";
-  CHECK(error_of_mismatch(run_text(per_rank_program(head, {"- y: all_reduce(mean(x), op=avg)"}), searching()))
-            .fix.empty());
+  const std::string means = per_rank_program(head + "\n  w: {shape: [1], placement: replicated}",
+                                             {"- loss: mean(tanh(x * w))", "- y: all_reduce(grad(loss, w), op=avg)"});
+  const std::string gathered = replaced(means, "tanh(x * w)", "all_gather(tanh(x * w), grad=adjoint)");
+  REQUIRE(codes_of(run_text(gathered)).empty());
+  CHECK(error_of_mismatch(run_text(means, searching())).fix.empty());
   CHECK(notes_of(run_text(per_rank_program(head, {"- y: var(x)"}), searching()))
             .find("raises the traffic from 0 B to 52 B") != std::string::npos);
 }
