@@ -4,8 +4,8 @@
 
 namespace spmdrun {
 
-Object::Object(Kind kind, std::string text, std::vector<Object> items) : kind_(kind) {
-  Compound compound{std::move(text), std::move(items)};
+Object::Object(Kind kind, std::string text, std::vector<Object> items, std::vector<std::string> fields) : kind_(kind) {
+  Compound compound{std::move(text), std::move(items), std::move(fields)};
   for (const Object& item : compound.items) {
     compound.weight += item.weight();
     compound.depth = std::max(compound.depth, item.depth() + 1);
@@ -15,9 +15,23 @@ Object::Object(Kind kind, std::string text, std::vector<Object> items) : kind_(k
 
 std::string Object::description() const {
   if (kind_ == kList) return "a list of " + std::to_string(items().size());
+  if (kind_ == kRecord) return fields().empty() ? "an empty record" : "a record with " + join_words(fields(), "and");
   if (kind_ == kWord) return "the word " + text();
   if (!is_number()) return "a tensor of shape " + term_.layout().shape_text();
   return term_.is_known() && term_.varying_axes() == 0 ? "the number " + term_.known().at(0).to_string() : "a number";
+}
+
+std::string Object::path_of(size_t item) const {
+  return kind_ == kRecord ? "." + fields()[item] : "[" + std::to_string(item) + "]";
+}
+
+void Object::for_each_leaf(const std::string& name,
+                           const std::function<void(const std::string&, const Object&)>& visit) const {
+  if (!is_tree()) {
+    visit(name, *this);
+    return;
+  }
+  for (size_t i = 0; i < items().size(); ++i) items()[i].for_each_leaf(name + path_of(i), visit);
 }
 
 Object Object::with_size_factor(SizeFactor factor) const {
@@ -34,7 +48,7 @@ std::vector<ValueRef> Object::terms() const {
 
 void Object::collect(std::vector<ValueRef>& terms) const {
   if (kind_ == kTerm) terms.push_back(term_);
-  if (kind_ != kList) return;
+  if (!is_tree()) return;
   for (const Object& item : items()) item.collect(terms);
 }
 
@@ -45,11 +59,11 @@ Object Object::with_terms(const std::vector<ValueRef>& terms) const {
 
 Object Object::map_terms(const std::function<ValueRef(const ValueRef&)>& change) const {
   if (kind_ == kTerm) return Object(change(term_)).with_size_factor(size_factor_);
-  if (kind_ != kList) return *this;
+  if (!is_tree()) return *this;
   std::vector<Object> filled;
   filled.reserve(items().size());
   for (const Object& item : items()) filled.push_back(item.map_terms(change));
-  return list(std::move(filled));
+  return with_items(std::move(filled));
 }
 
 }  // namespace spmdrun

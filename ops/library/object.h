@@ -23,6 +23,7 @@ class Object {
   enum Kind : uint8_t {
     kTerm,    // a number or a tensor
     kList,    // also several results
+    kRecord,  // items that have names
     kWord,    // an option or a quoted text; `topk(0.1)` has items too
     kBroken,  // bound by a step that was refused
   };
@@ -30,6 +31,9 @@ class Object {
   Object() = default;
   Object(ValueRef term) : kind_(kTerm), term_(std::move(term)) {}  // NOLINT(google-explicit-constructor)
   static Object list(std::vector<Object> items) { return {kList, "", std::move(items)}; }
+  static Object record(std::vector<std::string> fields, std::vector<Object> items) {
+    return {kRecord, "", std::move(items), std::move(fields)};
+  }
   static Object word(std::string text, std::vector<Object> items = {}) {
     return {kWord, std::move(text), std::move(items)};
   }
@@ -37,9 +41,17 @@ class Object {
   Kind kind() const { return kind_; }
   bool is_number() const { return kind_ == kTerm && term_.is_number(); }
   bool is_tensor() const { return kind_ == kTerm && !term_.is_number(); }
+  // A list or a record. Everything else is a leaf.
+  bool is_tree() const { return kind_ == kList || kind_ == kRecord; }
   const ValueRef& term() const { return term_; }
   const std::string& text() const { return compound_->text; }
   const std::vector<Object>& items() const { return compound_->items; }
+  // Of a record: the name of each item.
+  const std::vector<std::string>& fields() const { return compound_->fields; }
+  // How an item of a tree is written after the tree's name: "[3]" or ".up".
+  std::string path_of(size_t item) const;
+  // The same kind of tree, with the same fields, around other items.
+  Object with_items(std::vector<Object> items) const { return {kind_, "", std::move(items), fields()}; }
   const SizeFactor& size_factor() const { return size_factor_; }
   Object with_size_factor(SizeFactor factor) const;
   // How many objects it is made of, and how deeply they nest.
@@ -50,7 +62,10 @@ class Object {
   std::string description() const;
   // The numbers and tensors in it, in order.
   std::vector<ValueRef> terms() const;
-  // The same lists and size factors around other terms.
+  // Visits each leaf in order, with its whole name: "layers[3].up" if this object is called "layers".
+  void for_each_leaf(const std::string& name,
+                     const std::function<void(const std::string&, const Object&)>& visit) const;
+  // The same trees and size factors around other terms.
   Object with_terms(const std::vector<ValueRef>& terms) const;
   // Likewise, around what `change` makes of each term, in order.
   Object map_terms(const std::function<ValueRef(const ValueRef&)>& change) const;
@@ -59,11 +74,12 @@ class Object {
   struct Compound {
     std::string text;
     std::vector<Object> items;
+    std::vector<std::string> fields;
     size_t weight = 1;
     int depth = 1;
   };
 
-  Object(Kind kind, std::string text, std::vector<Object> items);
+  Object(Kind kind, std::string text, std::vector<Object> items, std::vector<std::string> fields = {});
   void collect(std::vector<ValueRef>& terms) const;
 
   Kind kind_ = kBroken;

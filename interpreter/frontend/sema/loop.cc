@@ -22,7 +22,8 @@ bool is_same_value(const ValueRef& a, const ValueRef& b) {
 bool is_same_structure(const Object& a, const Object& b) {
   if (a.kind() != b.kind() || a.size_factor().axes != b.size_factor().axes) return false;
   if (a.kind() == Object::kTerm || a.kind() == Object::kBroken) return true;
-  return a.text() == b.text() && std::ranges::equal(a.items(), b.items(), is_same_structure);
+  return a.text() == b.text() && a.fields() == b.fields() &&
+         std::ranges::equal(a.items(), b.items(), is_same_structure);
 }
 
 // Whether all that the loop's body took for granted about `carried` holds of `next` too.
