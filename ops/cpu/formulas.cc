@@ -121,7 +121,8 @@ template <class T, ElementwiseOp kFormula>
 constexpr TileLoop<T> fastest_loop() {
   if constexpr (kHasVectorForm<T, kFormula>) {
     return {apply_function<T, kFormula>};
-  } else if constexpr (std::is_integral_v<T> && (needs_floats(kFormula) || kFormula == kRound)) {
+  } else if constexpr (std::is_integral_v<T> &&
+                       (needs_floats(kFormula) || kFormula == kRound || kFormula == kFloor || kFormula == kCeil)) {
     return {apply_formula<T, kCopy>};  // as apply() has it
   } else {
     return {apply_formula<T, kFormula>};

@@ -17,7 +17,8 @@ using uint64_t = unsigned long;
 
 namespace std {
 
-using ::cos, ::erfc, ::exp, ::fabs, ::fmod, ::log, ::pow, ::rint, ::sin, ::sqrt, ::tanh;
+using ::ceil, ::cos, ::erf, ::erfc, ::exp, ::fabs, ::floor, ::fmod, ::log, ::log1p, ::pow, ::rint, ::sin, ::sqrt;
+using ::tanh;
 
 template <class T, T kValue>
 struct integral_constant {

@@ -17,6 +17,8 @@ enum class ElementwiseOp : uint8_t {
   kAbs,
   kSign,
   kRound,
+  kFloor,
+  kCeil,
   kRelu,
   kExp,
   kLog,
@@ -25,7 +27,9 @@ enum class ElementwiseOp : uint8_t {
   kSin,
   kCos,
   kTanh,
+  kErf,
   kSigmoid,
+  kSoftplus,
   kSilu,
   kGelu,
   kGeluSlope,
@@ -85,6 +89,8 @@ inline constexpr auto kElementwiseOps = [] {
       {kAbs, "abs", 1, kExact},
       {kSign, "sign", 1, kStep, kSaturates},
       {kRound, "round", 1, kStep},
+      {kFloor, "floor", 1, kStep},
+      {kCeil, "ceil", 1, kStep},
       {kRelu, "relu", 1, kExact},
       {kExp, "exp", 1, kFunction},
       {kLog, "log", 1, kFunction, kPole},
@@ -93,7 +99,9 @@ inline constexpr auto kElementwiseOps = [] {
       {kSin, "sin", 1, kFunction},
       {kCos, "cos", 1, kFunction},
       {kTanh, "tanh", 1, kFunction, kSaturates},
+      {kErf, "erf", 1, kFunction, kSaturates},
       {kSigmoid, "sigmoid", 1, kFunction},
+      {kSoftplus, "softplus", 1, kFunction},
       {kSilu, "silu", 1, kFunction},
       {kGelu, "gelu", 1, kFunction},
       {kGeluSlope, "gelu_slope", 1, kFunction},
@@ -128,6 +136,10 @@ constexpr bool is_comparison(ElementwiseOp formula) { return info_of(formula).ki
 constexpr bool is_function(ElementwiseOp formula) { return info_of(formula).kind == ElementwiseInfo::kFunction; }
 constexpr bool can_round(ElementwiseOp formula) {
   return is_function(formula) || info_of(formula).kind == ElementwiseInfo::kArithmetic;
+}
+// As in Python, these make an integer of a number. A tensor keeps its type.
+constexpr bool makes_number_an_integer(ElementwiseOp formula) {
+  return formula == ElementwiseOp::kFloor || formula == ElementwiseOp::kCeil;
 }
 // These give a float whatever they are given.
 constexpr bool needs_floats(ElementwiseOp formula) {
@@ -198,6 +210,10 @@ SPMDRUN_ANYWHERE T apply_to_floats(ElementwiseOp formula, T a, T b, T c) {
       return std::fabs(a);
     case kRound:
       return std::rint(a);
+    case kFloor:
+      return std::floor(a);
+    case kCeil:
+      return std::ceil(a);
     case kExp:
       return std::exp(a);
     case kLog:
@@ -212,8 +228,12 @@ SPMDRUN_ANYWHERE T apply_to_floats(ElementwiseOp formula, T a, T b, T c) {
       return std::cos(a);
     case kTanh:
       return std::tanh(a);
+    case kErf:
+      return std::erf(a);
     case kSigmoid:
       return 1 / (1 + std::exp(-a));
+    case kSoftplus:
+      return (a > 0 ? a : 0) + std::log1p(std::exp(-std::fabs(a)));
     case kSilu:
       return a / (1 + std::exp(-a));
     case kGelu:

@@ -52,6 +52,8 @@ std::optional<Scalar> calculate(ElementwiseOp formula, std::span<const Scalar> o
   if (needs_floats(formula) || x[0].is_real() || x[1].is_real() ||
       (formula == ElementwiseOp::kPow && x[1].as_real() < 0)) {
     const double result = apply(formula, x[0].as_real(), x[1].as_real());
+    if (makes_number_an_integer(formula))
+      return std::fabs(result) < 0x1p63 ? std::optional(Scalar::integer(static_cast<int64_t>(result))) : std::nullopt;
     return is_comparison(formula) ? Scalar::truth(result != 0) : Scalar::real(result);
   }
   if (overflows(formula, x[0].as_integer(), x[1].as_integer())) return std::nullopt;

@@ -22,24 +22,13 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
   for (const Parameter& parameter : operation.parameters) {
     if (!parameter.is_variadic) names.emplace_back(parameter.name);
   }
-  for (const auto& [foreign, own] : {std::pair{"axis", "dim"},
-                                     {"dims", "dim"},
-                                     {"group", "axis"},
-                                     {"axis_name", "axis"},
-                                     {"src", "root"},
-                                     {"dst", "root"},
-                                     {"dst", "to"},
-                                     {"dest", "to"},
-                                     {"root", "to"},
-                                     {"dim0", "a"},
-                                     {"dim1", "b"},
-                                     {"dims", "order"},
-                                     {"a_min", "min"},
-                                     {"a_max", "max"},
-                                     {"ddof", "correction"},
-                                     {"num_classes", "n"},
-                                     {"is_causal", "causal"},
-                                     {"attn_mask", "mask"}}) {
+  for (const auto& [foreign, own] :
+       {std::pair{"axis", "dim"}, {"dims", "dim"},  {"group", "axis"},      {"axis_name", "axis"},
+        {"src", "root"},          {"dst", "root"},  {"dst", "to"},          {"dest", "to"},
+        {"root", "to"},           {"dim0", "a"},    {"dim1", "b"},          {"dims", "order"},
+        {"a_min", "min"},         {"a_max", "max"}, {"ddof", "correction"}, {"num_classes", "n"},
+        {"minlength", "n"},       {"dim", "dims"},  {"axis", "dims"},       {"is_causal", "causal"},
+        {"attn_mask", "mask"}}) {
     if (keyword == foreign && std::ranges::find(names, own) != names.end()) return own;
   }
   return nearest_name(keyword, names);
@@ -171,7 +160,8 @@ const Argument* Call::find(std::string_view name) const {
     const Object& value = arguments_[i].value;
     const bool is_left_out = parameters_[i]->is_optional && value.kind() == Object::kWord &&
                              (value.text() == "None" || value.text() == (name == "dim" ? "all" : "none"));
-    return is_left_out && name != "grad" ? nullptr : &arguments_[i];
+    // For these two, `none` is a choice of its own.
+    return is_left_out && name != "grad" && name != "reduction" ? nullptr : &arguments_[i];
   }
   return nullptr;
 }

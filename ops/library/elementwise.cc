@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "ops/library/families.h"
@@ -34,6 +35,29 @@ Object gelu(Call& call) {
   return map(call.choice("approximate", {"none", "tanh"}) == "tanh" ? ElementwiseOp::kGeluTanh : ElementwiseOp::kGelu,
              {call.term("x")});
 }
+
+Object softplus(Call& call) {
+  const ValueRef given = call.term("x");
+  const ValueRef x = given.is_number() ? given : widened(given);
+  const ValueRef beta = call.number("beta", 1);
+  const bool is_scaled = !beta.is_known_to_be(1);
+  const ValueRef scaled = is_scaled ? x * beta : x;
+  const ValueRef smooth = map(ElementwiseOp::kSoftplus, {scaled});
+  const ValueRef result = where(scaled > call.number("threshold", 20), x, is_scaled ? smooth / beta : smooth);
+  return given.is_number() ? result : convert_to(result, float_type_of(given));
+}
+
+// The next three are written as the comparisons that verification knows for tests for overflow.
+Object is_nan(Call& call) { return map(ElementwiseOp::kNotEqual, {call.term("x"), call.term("x")}); }
+
+// No integer is infinite, and abs() refuses the least number.
+ValueRef absolute_if_float(const ValueRef& x) { return is_float(x.dtype()) ? map(ElementwiseOp::kAbs, {x}) : x; }
+
+Object is_infinite(Call& call) {
+  return equal(absolute_if_float(call.term("x")), std::numeric_limits<double>::infinity());
+}
+
+Object is_finite(Call& call) { return absolute_if_float(call.term("x")) < std::numeric_limits<double>::infinity(); }
 
 bool may_be_nan(const ValueRef& x) {
   if (!x.is_known()) return is_float(x.dtype());
@@ -91,6 +115,9 @@ Family elementwise_family() {
               binary(kGreaterEqual, "Likewise.", {"k >= x"}),
               binary(kEqual, "Likewise.", {"k == 3"}),
               binary(kNotEqual, "Likewise.", {"k != 3"}),
+              {"isnan", "x", "Whether each element is NaN.", {"isnan(x)", "isnan(sqrt(k))"}, is_nan},
+              {"isinf", "x", "Whether it is an infinity of either sign.", {"isinf(x)", "isinf(1 / k)"}, is_infinite},
+              {"isfinite", "x", "Whether it is neither.", {"isfinite(x)", "isfinite(log(k))"}, is_finite},
               unary(kExp, "The exponential.", {"exp(x)"}),
               unary(kLog, "The natural logarithm.", {"log(p)"}),
               unary(kSqrt, "The square root.", {"sqrt(p)", "sqrt(abs(k))"}),
@@ -98,12 +125,22 @@ Family elementwise_family() {
               unary(kAbs, "The magnitude.", {"abs(x)", "abs(k)"}),
               unary(kSign, "-1, 0 or 1.", {"sign(x)", "sign(k)"}),
               unary(kRound, "The nearest whole number; a half goes to the even one.", {"round(3 * x)", "round(k / 2)"}),
+              unary(kFloor, "Rounds down. A tensor keeps its type, and a number becomes an integer.",
+                    {"floor(3 * x)", "floor(k)"}),
+              unary(kCeil, "Rounds up, likewise.", {"ceil(3 * x)", "ceil(k / 2)"}),
+              {"reciprocal", "x", "1 / x.", {"reciprocal(p)"}, [](Call& call) { return 1 / call.term("x"); }},
               unary(kSin, "The sine.", {"sin(x)"}),
               unary(kCos, "The cosine.", {"cos(x)"}),
               unary(kTanh, "The hyperbolic tangent.", {"tanh(x)"}),
+              unary(kErf, "The error function.", {"erf(x)"}),
               unary(kSigmoid, "1 / (1 + exp(-x)).", {"sigmoid(x)"}),
               unary(kRelu, "x where it is positive, else 0.", {"relu(x)"}),
               unary(kSilu, "x * sigmoid(x).", {"silu(x)"}),
+              {"softplus",
+               "x, beta=1, threshold=20",
+               "log(1 + exp(beta * x)) / beta, or x itself where beta * x is above the threshold.",
+               {"softplus(x)", "softplus(x, beta=2, threshold=1)"},
+               softplus},
               {"gelu",
                "x, approximate=none",
                "GELU; approximate=tanh is GPT-2's.",

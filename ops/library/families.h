@@ -14,6 +14,7 @@ Family elementwise_family();
 Family product_family();
 Family reduction_family();
 Family shape_family();
+Family rearranging_family();
 Family network_family();
 Family selection_family();
 Family maker_family();
@@ -30,11 +31,14 @@ ValueRef whole_and_wide(const ValueRef& x, const std::vector<int>& dims);
 DType float_type_of(const ValueRef& x);
 // a @ b, for matrices of one type.
 ValueRef matrix_product(const ValueRef& a, const ValueRef& b);
+Object conv2d(Call& call);
 Object scaled_dot_product_attention(Call& call);
 // An op::Attention in place of a DotGeneral that ends spelt-out attention. Any other is returned as it is.
 ValueRef recognize_attention(const ValueRef& product);
 // One of `sizes` may be -1. Each sharding moves to the dimension at which its blocks begin, or the reshape is refused.
 ValueRef reshape(const ValueRef& x, const std::vector<Extent>& sizes);
+// The entries along a whole dimension, in reverse order.
+ValueRef flip(const ValueRef& x, int dim);
 // A tensor whose dimensions are all whole, as a vector.
 ValueRef flatten(const ValueRef& x);
 // As in PyTorch, an operation along a dimension takes a scalar for a vector of one entry, and gives a scalar back.

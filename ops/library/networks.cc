@@ -1,6 +1,9 @@
 // Written with primitives, in f32 or wider, so that they have placements, gradients and every back end at once.
 #include <fmt/core.h>
 
+#include <optional>
+#include <string>
+
 #include "ops/library/families.h"
 
 namespace spmdrun {
@@ -69,6 +72,29 @@ Object embedding(Call& call) {
   return take(table, ids, call.dim("", table.ndim()));
 }
 
+// The remedy is partial, as the mean without ignore_index is, so the steps around it stay right.
+void require_count_on_one_rank(const Call& call, const ValueRef& labels) {
+  const AxisSet axes = labels.layout().axes_where(Placement::kSharded);
+  if (axes == 0) return;
+  const auto written = [&](std::string_view name) { return call.text(call.argument(name).span); };
+  const auto as_operand = [&](std::string_view name) {
+    const std::string text = written(name);
+    return text.find_first_of(" <>=") == std::string::npos ? text : "(" + text + ")";
+  };
+  const std::string mean =
+      fmt::format("(cross_entropy({}, {}, ignore_index={}, reduction=sum) / all_reduce(sum({} != {}){}))",
+                  written("logits"), written("labels"), written("ignore_index"), as_operand("labels"),
+                  as_operand("ignore_index"), axis_option(call.mesh(), axes));
+  const int axis = axes_in(axes)[0];
+  DiagnosticBuilder(
+      call.builder, ErrorCode::kPartialNotLinear,
+      fmt::format("this mean divides by the number of labels that are not ignored, but {}", describe(labels, axis)))
+      .because("each rank can count only its own labels, and the ranks' counts may differ")
+      .trace(labels, axis)
+      .remedy("divide the sum by the count of all ranks", {{call.builder.location().span, mean}})
+      .raise();
+}
+
 Object cross_entropy(Call& call) {
   const ValueRef logits = call.tensor("logits");
   const int classes = call.dim("", logits.ndim(), -1);
@@ -80,15 +106,33 @@ Object cross_entropy(Call& call) {
                             logits.layout().shape_text(), labels.layout().shape_text()),
                 "the classes are the logits' last dimension", ErrorCode::kShapeMismatch);
   }
+  const std::string_view reduction = call.choice("reduction", {"mean", "sum", "none"});
+  const int64_t ignored = call.integer("ignore_index", -1);
   ValueRef picked;
+  std::optional<ValueRef> is_counted;
   if (are_probabilities) {
+    if (ignored >= 0) call.reject("ignore_index", "probabilities have no label to ignore", "leave ignore_index out");
     const ValueRef logs = log_softmax_of(logits, classes);
     picked = reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes});
+  } else if (call.has("ignore_index")) {
+    const ValueRef indices = call.indices("labels");
+    is_counted = map(ElementwiseOp::kNotEqual, {indices, ignored});
+    const ValueRef of_each_row = log_softmax_at(logits, indices * *is_counted);
+    picked = where(unsqueeze(*is_counted, classes), of_each_row, 0);
   } else {
     picked = log_softmax_at(logits, call.indices("labels"));
   }
   const std::vector<int> all = consecutive(logits.ndim());
-  return convert_to(-squeeze(mean_of(picked, all), all), float_type_of(logits));
+  if (reduction == "sum") {
+    picked = reduce(picked, ReduceOp::kSum, all);
+  } else if (reduction == "mean" && is_counted) {
+    require_count_on_one_rank(call, labels);
+    const ValueRef count = sum_to(convert_to(*is_counted, DType::kI64), {});
+    picked = reduce(picked, ReduceOp::kSum, all) / count;
+  } else if (reduction == "mean") {
+    picked = mean_of(picked, all);
+  }
+  return convert_to(-squeeze(picked, reduction == "none" ? std::vector{classes} : all), float_type_of(logits));
 }
 
 Object one_hot(Call& call) {
@@ -135,10 +179,22 @@ Family network_family() {
            {"embedding(ids, w)", "embedding(cols, w)"},
            embedding},
           {"cross_entropy",
-           "logits, labels",
-           "The mean loss over rows. The classes are the last dimension; labels are integers, or probabilities.",
-           {"cross_entropy(x, ids)", "cross_entropy(x, softmax(y))"},
+           "logits, labels, ignore_index=none, reduction=mean",
+           "The mean loss over rows, their sum, or with reduction=none each row's. The classes are the last dimension; "
+           "labels are integers, or probabilities. Rows with the label ignore_index do not count.",
+           {"cross_entropy(x, ids)", "cross_entropy(x, softmax(y))", "cross_entropy(x, ids, reduction=none)",
+            "cross_entropy(x, where(arange(5) == 1, -100, ids), ignore_index=-100)",
+            "cross_entropy(x, ids, ignore_index=3, reduction=sum)"},
            cross_entropy},
+          {"conv2d",
+           "x, weight, bias=none, stride=1, padding=0, dilation=1, groups=1",
+           "The convolution of images [N, C, H, W] or [C, H, W]. Stride, padding and dilation are a number or a list "
+           "of "
+           "two; padding may be same or valid. Sharded in channels give a partial.",
+           {"conv2d(images, filters, v, stride=2, padding=1)", "conv2d(images, filters, padding=same, dilation=[2, 1])",
+            "conv2d(images, reshape(filters, [14, 2, 2, 3]), groups=2)",
+            "conv2d(t, reshape(w, [21, 1, 1, 1]) * ones([2, 1, 1]))"},
+           conv2d},
           {"one_hot",
            "ids, n",
            "Adds a dimension of n floats, 1 at the id and 0 elsewhere.",

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <functional>
 #include <limits>
 
@@ -49,6 +50,44 @@ ValueRef logsumexp(Call& /*call*/, const ValueRef& x, const std::vector<int>& di
   return convert_to(map(ElementwiseOp::kLog, {total}) + shift, float_type_of(x));
 }
 
+// `length` entries from `start`, with ones for those beyond the end.
+ValueRef factors_from(const ValueRef& x, int dim, const Extent& start, const Extent& length) {
+  Builder& builder = x.builder();
+  const ValueRef part = dynamic_slice(x, {dim}, number(builder, start), length);
+  const Extent present = combine(builder.mesh(), x.dim(dim).whole, start, std::minus<>());
+  if (std::ranges::min(combine(builder.mesh(), present, length, std::minus<>()).entries()) >= 0) return part;
+  ValueRef is_present = iota(builder, length) < number(builder, present);
+  for (int later = dim + 1; later < x.ndim(); ++later) is_present = unsqueeze(is_present, 1);
+  return where(is_present, part, 1);
+}
+
+// Multiplies the two halves until one entry is left. Nothing is divided, so the gradient is right at zeros too.
+ValueRef product_of(Call& call, const ValueRef& x, const std::vector<int>& dims) {
+  for (const int d : dims) require_whole(x, d);
+  require_complete(x);
+  ValueRef factors = is_float(x.dtype()) ? widened(x) : convert_to(x, DType::kI64);
+  for (const int d : dims) {
+    while (!factors.dim(d).is_unit()) {
+      const Extent half = combine(call.mesh(), factors.dim(d).whole, 1,
+                                  [](int64_t length, int64_t least) { return std::max(least, (length + 1) / 2); });
+      const ValueRef first = factors_from(factors, d, 0, half);
+      factors = first * factors_from(factors, d, half, half);
+    }
+  }
+  return is_float(x.dtype()) ? convert_to(factors, x.dtype()) : factors;
+}
+
+// `any` is the max of bools, and `all` their min. As in PyTorch, an empty list names no dimension, and u8 stays u8.
+std::function<Object(Call&)> logical_reduction(ReduceOp op) {
+  return [op](Call& call) {
+    const ValueRef x = call.tensor("x");
+    const std::vector<int> dims = call.dims("dim", x.ndim());
+    const ValueRef truths = x.dtype() == DType::kBool ? x : map(ElementwiseOp::kNotEqual, {x, 0});
+    const ValueRef reduced = convert_to(reduce(truths, op, dims), x.dtype() == DType::kU8 ? DType::kU8 : DType::kBool);
+    return call.flag("keepdim", false) ? reduced : squeeze(reduced, dims);
+  };
+}
+
 Reducer extreme(ReduceOp op) {
   return [op](Call& /*call*/, const ValueRef& x, const std::vector<int>& dims) { return reduce(x, op, dims); };
 }
@@ -93,6 +132,21 @@ Family reduction_family() {
                "The smallest entry; partial(min).",
                {"min(x, dim=0, keepdim=true)", "min(k)"},
                reduction(extreme(ReduceOp::kMin))},
+              {"any",
+               kSignature,
+               "Whether some entry is not zero; partial(max).",
+               {"any(x > 1, dim=1)", "any(k)", "any(t > 0, [0, 2], true)"},
+               logical_reduction(ReduceOp::kMax)},
+              {"all",
+               kSignature,
+               "Whether no entry is zero; partial(min).",
+               {"all(k, dim=0)", "all(isfinite(x))"},
+               logical_reduction(ReduceOp::kMin)},
+              {"prod",
+               kSignature,
+               "The product. It needs whole dimensions.",
+               {"prod(x, dim=1)", "prod(t, [0, 1], keepdim=true)", "prod(k, 0)"},
+               reduction(product_of)},
               {"var",
                "x, dim=all, keepdim=false, correction=1",
                "The variance. It needs whole dimensions.",

@@ -22,8 +22,9 @@ void read_signature(Operation& operation) {
 
 std::vector<Family> make_families() {
   std::vector<Family> all;
-  for (const auto make : {elementwise_family, product_family, reduction_family, shape_family, network_family,
-                          selection_family, maker_family, communication_family, gradient_family, per_rank_family}) {
+  for (const auto make :
+       {elementwise_family, product_family, reduction_family, shape_family, rearranging_family, network_family,
+        selection_family, maker_family, communication_family, gradient_family, per_rank_family}) {
     all.push_back(make());
     for (Operation& operation : all.back().operations) {
       read_signature(operation);
@@ -48,7 +49,7 @@ bool Operation::takes_word(size_t position, std::string_view keyword) const {
   const Parameter* parameter = parameter_for(position, keyword);
   // An unknown keyword is refused by name, which says more than an error about its value would.
   if (parameter == nullptr) return !keyword.empty();
-  return is_among(parameter->name, {"axis", "op", "dtype", "approximate", "grad", "codec", "placement"});
+  return is_among(parameter->name, {"axis", "op", "dtype", "approximate", "grad", "codec", "placement", "reduction"});
 }
 
 const std::vector<ExampleInput>& example_inputs() {
@@ -63,6 +64,8 @@ const std::vector<ExampleInput>& example_inputs() {
       {"k", "shape: [5, 7], init: randint, low: -9, high: 10"},
       {"ids", "shape: [5], init: randint, high: 7"},
       {"cols", "shape: [5, 2], init: randint, high: 7"},
+      {"images", "shape: [3, 4, 5, 4]"},
+      {"filters", "shape: [7, 4, 2, 3]"},
   };
   return inputs;
 }

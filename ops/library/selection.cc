@@ -36,6 +36,30 @@ Object argmax(Call& call) {
   return scalar_if(given, index);
 }
 
+// TopK puts NaN first, and the earlier of equal values. So the rising order is its order for the reversed x, read
+// backwards. Negating x instead would misplace NaN, and the least integer.
+ValueRef sorting_indices(const Call& call, const ValueRef& x, int dim) {
+  call.flag("stable", true);  // only checked, since either answer allows a stable order
+  require_complete(x);
+  const Extent& count = x.dim(dim).whole;
+  if (call.flag("descending", false)) return top_indices(x, dim, count);
+  return number(call.builder, count) - 1 - flip(top_indices(flip(x, dim), dim, count), dim);
+}
+
+Object sort(Call& call) {
+  const ValueRef given = call.tensor("x");
+  const ValueRef x = at_least_1d(given);
+  const int dim = call.dim("dim", x.ndim(), -1);
+  const ValueRef indices = sorting_indices(call, x, dim);
+  return Object::list({scalar_if(given, take_along(x, indices, dim)), scalar_if(given, indices)});
+}
+
+Object argsort(Call& call) {
+  const ValueRef given = call.tensor("x");
+  const ValueRef x = at_least_1d(given);
+  return scalar_if(given, sorting_indices(call, x, call.dim("dim", x.ndim(), -1)));
+}
+
 Object cumsum(Call& call) {
   const ValueRef given = call.tensor("x");
   const ValueRef x = at_least_1d(is_float(given.dtype()) ? given : convert_to(given, DType::kI64));
@@ -95,14 +119,31 @@ Object index_add(Call& call) {
   return scalar_if(given, aligned.operands[0] + aligned.operands[1]);
 }
 
-Object tril(Call& call) {
+// Each entry's index in the whole dimension, in the blocks that x has.
+ValueRef positions_along(const ValueRef& x, int dim) {
+  const ValueRef all = iota(x.builder(), x.dim(dim).whole);
+  return x.dim(dim).cuts.empty() ? all : cut_locally(all, 0, x.dim(dim));
+}
+
+// Zeros where the column `is_dropped` in comparison with the diagonal's.
+Object triangle(Call& call, ElementwiseOp is_dropped) {
   const ValueRef x = call.tensor("x");
   const int rows = call.dim("", x.ndim(), -2);
-  require_whole(x, rows);
-  require_whole(x, rows + 1);
-  const ValueRef last_kept = unsqueeze(iota(call.builder, x.dim(rows).whole), 1) + call.number("diagonal", 0);
+  const ValueRef diagonal = unsqueeze(positions_along(x, rows), 1) + call.number("diagonal", 0);
   const ValueRef zero = x.dtype() == DType::kBool ? ValueRef(call.builder, Scalar::truth(false)) : ValueRef(0);
-  return where(iota(call.builder, x.dim(rows + 1).whole) > last_kept, zero, x);
+  return where(map(is_dropped, {positions_along(x, rows + 1), diagonal}), zero, x);
+}
+
+Object bincount(Call& call) {
+  const ValueRef x = at_least_1d(call.indices("x"));
+  require_complete(x);
+  const Extent bins = call.count("n");
+  if (!call.has("weights"))
+    return scatter_add(fill(call.builder, 1, DType::kI64, x.layout()), x, {.limit = bins}, bins);
+  const ValueRef weights = at_least_1d(call.tensor("weights"));
+  require_same_ndim(call, x, "weights", weights);
+  if (!is_float(weights.dtype())) return scatter_add(convert_to(weights, DType::kI64), x, {.limit = bins}, bins);
+  return convert_to(scatter_add(widened(weights), x, {.limit = bins}, bins), weights.dtype());
 }
 
 }  // namespace
@@ -121,6 +162,21 @@ Family selection_family() {
                "The index of the largest value.",
                {"argmax(x, 1)", "argmax(t)", "argmax(x, keepdim=true)"},
                argmax},
+              {"sort",
+               "x, dim=-1, descending=false, stable=false",
+               "The values in order, and their indices. NaN counts as the largest, and the order is always stable.",
+               {"sort(x)[0]", "sort(t, dim=1, descending=true)[0]", "sort(k, 0)[1]"},
+               sort},
+              {"argsort",
+               "x, dim=-1, descending=false, stable=false",
+               "Those indices alone.",
+               {"argsort(x)", "argsort(k, 0, descending=true)"},
+               argsort},
+              {"bincount",
+               "x, n, weights=none",
+               "How often each of 0 to n - 1 is in x, or the sum of its weights. If x is sharded, this is partial.",
+               {"bincount(ids, 7)", "bincount(cols, 9)", "bincount(k + 9, 19, weights=x)"},
+               bincount},
               {"cumsum", "x, dim", "Running sums.", {"cumsum(x, 1)", "cumsum(k > 0, dim=0)"}, cumsum},
               {"take_along_dim",
                "x, indices, dim",
@@ -132,7 +188,16 @@ Family selection_family() {
                "x, with entry i of source added at indices[i].",
                {"index_add(transpose(x) @ y, 0, ids, p)", "index_add(zeros([2, 7, 7]), 1, ids, t)"},
                index_add},
-              {"tril", "x, diagonal=0", "Zeros above the diagonal.", {"tril(x)", "tril(t, -1)", "tril(k > 0)"}, tril},
+              {"tril",
+               "x, diagonal=0",
+               "Zeros above the diagonal.",
+               {"tril(x)", "tril(t, -1)", "tril(k > 0)"},
+               [](Call& call) { return triangle(call, ElementwiseOp::kGreater); }},
+              {"triu",
+               "x, diagonal=0",
+               "Zeros below the diagonal.",
+               {"triu(x)", "triu(t, 1)", "triu(k > 0, -2)"},
+               [](Call& call) { return triangle(call, ElementwiseOp::kLess); }},
           }};
 }
 

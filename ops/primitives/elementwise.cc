@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <optional>
 #include <stdexcept>
 #include <utility>
@@ -29,6 +30,12 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
     values.reserve(operands.size());
     for (const ValueRef& operand : operands) values.push_back(operand.known().at(rank));
     if (const std::optional<Scalar> result = calculate(formula, values)) return *result;
+    if (makes_number_an_integer(formula)) {
+      refuse(ErrorCode::kBadArithmetic, builder.location().span,
+             fmt::format("{} makes a 64-bit integer of a number, and {} is not one", name_of(formula),
+                         values[0].to_string()),
+             "to get a float, make the number a tensor first, as in cast(n, f64)");
+    }
     const bool by_zero = values.size() == 2 && values[1].as_real() == 0;
     refuse(ErrorCode::kBadArithmetic, builder.location().span,
            fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
@@ -44,6 +51,7 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
 
 DType type_of_numbers(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   if (is_comparison(formula)) return DType::kBool;
+  if (makes_number_an_integer(formula)) return DType::kI64;
   const auto values = operands.begin() + (formula == ElementwiseOp::kWhere ? 1 : 0);
   const auto is_real = [](const ValueRef& operand) { return is_float(operand.dtype()); };
   if (needs_floats(formula) || std::any_of(values, operands.end(), is_real)) return DType::kF64;
@@ -143,6 +151,12 @@ ValueRef formula_vjp(ElementwiseOp formula, const VjpContext& context) {
       return gradient * (1 - y() * y());
     case kSigmoid:
       return gradient * (y() * (1 - y()));
+    case kErf: {
+      const ValueRef x = operand(0);
+      return gradient * (2 * std::numbers::inv_sqrtpi * map(kExp, {-(x * x)}));
+    }
+    case kSoftplus:
+      return gradient * map(kSigmoid, {operand(0)});
     case kAbs:
       return gradient * map(kSign, {operand(0)});
     case kLog:
@@ -168,6 +182,8 @@ ValueRef formula_vjp(ElementwiseOp formula, const VjpContext& context) {
       return gradient * slope_of_gelu_tanh_slope(operand(0));
     case kSign:
     case kRound:
+    case kFloor:
+    case kCeil:
     case kFloorDiv:
     case kLess:
     case kLessEqual:

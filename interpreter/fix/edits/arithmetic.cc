@@ -127,9 +127,10 @@ std::vector<BlockLength> block_lengths(const Proposer& proposer, const Statement
 
 void add_offset(Proposer& proposer, const Node& node, const Code& offset, int cost) {
   const EditKind kind = costing_more(kMissingOffset, cost + proposer.cost_of_changing(node));
-  if (node.calls("tril")) {
+  if (node.calls("tril") || node.calls("triu")) {
     return proposer.add(kind, node.expr.span, {proposer.rewriter.set_option(node, "diagonal", offset.text)},
-                        "start the mask at the rank's offset: give tril " + as_code("diagonal=" + offset.text));
+                        fmt::format("start the mask at the rank's offset: give {} {}", node.expr.text,
+                                    as_code("diagonal=" + offset.text)));
   }
   const Code index = proposer.rewriter.code(node);
   if (index.text == "0") return proposer.add_replacement(kind, node, offset, "start at the rank's offset");
@@ -212,7 +213,8 @@ void offset_by_ranks(Proposer& proposer, const Statement& statement) {
                    fmt::format("{} the offset {} instead", sum.is_operator("+") ? "subtract" : "add", offset));
     }
     const bool lacks_length = node->calls("rank") && node->parameter == "start";
-    const bool lacks_diagonal = node->calls("tril") && node->children.size() == 1 && node->facts.per_rank;
+    const bool lacks_diagonal =
+        (node->calls("tril") || node->calls("triu")) && node->children.size() == 1 && node->facts.per_rank;
     if (!lacks_diagonal && !may_be_index(proposer, *node)) continue;
     if (lengths.empty()) lengths = block_lengths(proposer, statement);
     for (const AxisSet axes : proposer.groups()) {

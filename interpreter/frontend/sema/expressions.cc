@@ -20,7 +20,7 @@ bool is_words(const Object& object) {
 bool is_option_word(const Mesh& mesh, const std::string& name) {
   return mesh.find(name) || dtype_named(name) ||
          is_among(name, {"all", "none", "None", "sum", "avg", "max", "min", "tanh", "adjoint", "local", "sign",
-                         "replicated", "partial"});
+                         "replicated", "partial", "mean", "same", "valid"});
 }
 
 }  // namespace

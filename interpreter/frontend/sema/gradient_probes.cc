@@ -30,7 +30,7 @@ bool GradientProbes::stays_a_gradient(std::string_view operation, const std::vec
   }
   return is_gradient(operands[0]) &&
          is_among(operation, {"negate", "sum", "mean", "cast", "detach", "reshape", "transpose", "permute", "squeeze",
-                              "unsqueeze", "narrow", "select", "pad"});
+                              "unsqueeze", "narrow", "select", "pad", "split", "chunk", "flip", "roll"});
 }
 
 void GradientProbes::follow(Builder& builder, const Operation& operation, const std::vector<ValueRef>& operands,

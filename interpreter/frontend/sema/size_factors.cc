@@ -14,7 +14,7 @@ bool is_number(const Argument& argument, double number) {
 }
 
 bool takes_reciprocal(std::string_view operation, const std::vector<Argument>& arguments) {
-  return operation == "**" && is_number(arguments[1], -1);
+  return operation == "reciprocal" || (operation == "**" && is_number(arguments[1], -1));
 }
 
 [[noreturn]] void refuse_constant_size(const SizeFactor& factor, const Setup& setup, const Builder& builder) {
