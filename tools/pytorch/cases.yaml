@@ -29,6 +29,11 @@ inputs:
   c: {data: [true, true, false], dtype: bool}
   ids: {data: [2, 0], dtype: i64}
   cols: {data: [[2, 2], [0, 1]], dtype: i64}
+  image: {shape: [2, 4, 3]}
+  images: {shape: [2, 4, 3, 4]}
+  filters: {shape: [2, 2, 2, 3]}
+  bias: {shape: [2]}
+  skipped: {data: [[2, -100], [-100, -100]], dtype: i64}
   no_ids: {data: [], dtype: i64}
 
 f64:
@@ -46,6 +51,10 @@ f64:
     abs(ties); sign(ties); relu(ties); round(halves); sqrt(relu(ties)); log(abs(ties)); rsqrt(abs(ties))
     tanh(far); sigmoid(far); silu(far); gelu(far); gelu(far, approximate=tanh); sin(far); exp(minimum(far, 1))
     exp(ends); tanh(ends); sigmoid(ends); relu(ends); abs(ends); sign(ends); round(ends)
+    floor(3 * x); floor(halves); floor(ties); floor(far); floor(ends); ceil(3 * x); ceil(halves); ceil(far); ceil(ends)
+    erf(x); erf(far); erf(ends); reciprocal(x); reciprocal(ties); reciprocal(ends)
+    softplus(x); softplus(far); softplus(ends); softplus(x, beta=2.5); softplus(halves, 2, 1); softplus(x, beta=-3)
+    isnan(x); isnan(ends - ends); isinf(ends); isinf(ends - ends); isfinite(ends); isfinite(ends - ends); isnan(empty)
     maximum(x, y); maximum(x, v); maximum(ties, others); maximum(ties, 0); maximum(ends, x)
     minimum(x, y); minimum(1, p); minimum(ties, others); minimum(ends, 0)
     where(b, x, y); where(c, x, 0); where(b, 1.5, v); where(b, x, -inf); where(x > 0, column, v); where(b, ends, x)
@@ -64,6 +73,10 @@ f64:
     mean(x); mean(x, dim=0); mean(t, -1, true); mean(t, dim=[-1, 0]); mean(empty, dim=1); mean(s)
     max(x); max(x, dim=1); max(t, dim=[0, -1], keepdim=true); max(ties); max(ties, dim=1); max(ends, dim=0); max(empty, dim=1)
     min(x); min(x, dim=-2, keepdim=true); min(t, dim=[1, 2]); min(ties); min(ties, dim=1); min(ends)
+    prod(x); prod(x, dim=0); prod(t, -1, true); prod(t, dim=[0, 2]); prod(halves); prod(ties); prod(ties, 1); prod(s)
+    prod(others, 1); prod(relu(ties) * x, 1); prod(empty); prod(empty, 0); prod(empty, 1); prod(column, 1); prod(ends, 0)
+    any(b); any(b, 0); any(b, -1, true); any(ties, 0); any(t > 1, [0, 2]); any(b, []); any(empty); any(empty, 0); any(s)
+    all(b); all(b, 0); all(b, -1, true); all(ties, 0); all(t < 1, [0, 2]); all(empty); all(empty, 0); all(ends - ends, 0)
     var(x); var(x, dim=0); var(x, dim=-1, keepdim=true); var(t, dim=[1, 2], correction=0); var(x, correction=2)
     var(x + 1000, dim=1)
     logsumexp(x); logsumexp(x, dim=1); logsumexp(t, dim=[0, -1], keepdim=true); logsumexp(far, 0); logsumexp(masked, 1)
@@ -80,6 +93,26 @@ f64:
     x / shape(x, 0); x * shape(x, -1); reshape(w, shape(x))
     zeros([2, 3]); zeros([0]); zeros([2], dtype=i32); ones([2, 1]); ones([]); ones([2], dtype=bool); eye(3); eye(0)
     eye(2, dtype=i64); arange(4); arange(0); arange(3, dtype=f64); zeros_like(x); zeros_like(k); zeros_like(k, dtype=f64)
+  rearranging: |
+    split(t, 2, -1)[0]; split(t, 2, dim=2)[-1]; split(x, 5)[0]; split(halves, [1, 0, 5])[1]; split(halves, [1, 0, 5])[2]
+    split(empty, 2)[0]; zeros([len(split(halves, 4))]); zeros([len(split(empty, 0))]); concat(split(halves, 1))
+    chunk(x, 2, 1)[0]; chunk(x, 2, dim=-1)[1]; chunk(halves, 4)[-1]; zeros([len(chunk(halves, 4))])
+    zeros([len(chunk(v, 5))]); zeros([len(chunk(empty, 3))])
+    flip(x, [0]); flip(t, [-1, 0]); flip(x, []); flip(empty, [0, 1]); flip(s, [0]); flip(b, [1])
+    roll(x, 1, 1); roll(x, -4, -1); roll(t, [1, 5], [0, 2]); roll(x, 2); roll(x, 3, 1); roll(empty, 1, 0); roll(s, 1); roll(b, 1)
+    repeat_interleave(x, 2, dim=0); repeat_interleave(x, 2, -1); repeat_interleave(x, 2); repeat_interleave(x, 1, 0)
+    repeat_interleave(x, 0, 1); repeat_interleave(s, 3); repeat_interleave(empty, 2, 1); repeat_interleave(b, 2, 0)
+    repeat_interleave(x, ids, 0, output_size=2); repeat_interleave(v, 2 - arange(3), output_size=3)
+    repeat_interleave(x, arange(3), 1, output_size=3); repeat_interleave(x, narrow(ids, 0, 0, 1), 0, output_size=4)
+  convolution: |
+    conv2d(image, filters); conv2d(image, filters, bias); conv2d(narrow(images, 1, 1, 2), filters, bias)
+    conv2d(image, filters, stride=2, padding=1); conv2d(image, filters, bias, [2, 1], [0, 1]); conv2d(image, filters, padding=valid)
+    conv2d(narrow(image, 1, 0, 2), filters, padding=same); conv2d(narrow(image, 1, 0, 2), filters, padding=same, dilation=[3, 2])
+    conv2d(image, filters, dilation=[2, 1]); conv2d(image, filters, padding=3, stride=[4, 5], dilation=2)
+    conv2d(images, filters, groups=2); conv2d(images, filters, bias, stride=[2, 3], padding=[0, 1], groups=2)
+    conv2d(image, reshape(filters, [4, 1, 2, 3]), groups=2); conv2d(image, narrow(filters, 1, 0, 1), bias, groups=2)
+    conv2d(t, reshape(column, [1, 2, 1, 1])); conv2d(t, reshape(column, [2, 1, 1, 1]), bias, groups=2)
+    conv2d(t, reshape(column, [1, 2, 1, 1]), stride=2); conv2d(narrow(images, 0, 0, 0), filters, groups=2)
   networks: |
     softmax(x); softmax(t, dim=1); softmax(x, -2); softmax(far); softmax(masked); softmax(ties); softmax(empty)
     log_softmax(x); log_softmax(t, dim=0); log_softmax(far); log_softmax(masked); log_softmax(empty)
@@ -88,6 +121,11 @@ f64:
     embedding(ids, w); embedding(cols, w); embedding(no_ids, w); embedding(cast(ids, i32), w)
     cross_entropy(x, ids); cross_entropy(t, cols); cross_entropy(v, select(ids, 0, 0)); cross_entropy(300 * x, ids)
     cross_entropy(x, softmax(y)); cross_entropy(masked, ids); one_hot(ids, 3); one_hot(cols, 4); one_hot(no_ids, 2)
+    cross_entropy(t, cols, reduction=sum); cross_entropy(t, cols, reduction=none); cross_entropy(x, softmax(y), reduction=none)
+    cross_entropy(t, skipped, ignore_index=-100); cross_entropy(t, cols, ignore_index=2); cross_entropy(t, cols, ignore_index=0)
+    cross_entropy(t, skipped, ignore_index=-100, reduction=none); cross_entropy(t, skipped, ignore_index=-100, reduction=sum)
+    cross_entropy(x, select(skipped, 0, 1), ignore_index=-100, reduction=sum); cross_entropy(empty, no_ids, reduction=sum)
+    cross_entropy(v, select(ids, 0, 0), ignore_index=1, reduction=none); cross_entropy(masked, 2 * ids - 2, ignore_index=-2)
   attention: |
     attention(x, y, p); attention(x, square, w); attention(x, square, w, causal=true); attention(square, x, y, causal=true)
     attention(t, t, t, causal=true, scale=2); attention(t, square, u, scale=-0.5); attention(t, x, y, scale=0)
@@ -105,6 +143,11 @@ f64:
     take_along_dim(unsqueeze(v, 0), cols, 1); take_along_dim(v, no_ids, 0)
     index_add(square, 0, ids, x); index_add(x, -1, select(cols, 0, 0), y @ w); index_add(x, 0, no_ids, empty)
     tril(square); tril(x); tril(w, 1); tril(t, -1); tril(x, diagonal=-5); tril(ends); tril(empty)
+    triu(square); triu(x); triu(w, -1); triu(t, 1); triu(x, diagonal=5); triu(ends); triu(empty)
+    sort(x)[0]; sort(x)[1]; sort(t, 0, true)[0]; sort(t, dim=-2, descending=true)[1]; sort(ties)[0]; sort(ends)[0]; sort(s)[0]
+    argsort(ties); argsort(ties, descending=true); argsort(ties, 0, stable=true); argsort(empty); argsort(empty, 0); argsort(s)
+    argsort(ends - ends); argsort(ends - ends, descending=true); argsort(ends + abs(ends)); argsort(0 * halves)
+    bincount(ids, 4); bincount(reshape(cols, [-1]), 3); bincount(no_ids, 2); bincount(abs(n) // 2, 4, weights=detach(v))
   types: |
     k + n; k - 1; k * n; -k; k // n; k // -2; k % n; k % -4; k ** 3; 2 ** abs(k); k / n; k / 4; k * 0.5; k + x; k ** 0.0
     n ** -1.0; x ** n; k // 2.5; k % 2.5; k < n; k >= x; k == 3.0; k > 2.5
@@ -121,13 +164,18 @@ f64:
     cumsum(k, 1); cumsum(b, -1); cumsum(byte, 0); argmax(k, 0); topk(k, 2)[0]; topk(k8, 2)[1]; tril(k); tril(b)
     concat([k, x]); concat([k8, k32]); stack([c, n]); pad(b, 0, 1, 0); take_along_dim(k, cols, 1); transpose(b)
     index_add(k, 0, select(cols, 0, 1), k); embedding(ids, transpose(k))
+    floor(k); ceil(k8); floor(k / 2); erf(k); reciprocal(n); isnan(k); isinf(k32); isfinite(k8); isfinite(b); isinf(b)
+    prod(k); prod(n); prod(k8); prod(b, 0); prod(no_ids); any(k, 0); all(k, 1); any(byte); all(byte); triu(k); triu(b)
+    sort(k8)[0]; argsort(k8); sort(byte, descending=true)[0]; sort(b)[0]; argsort(b); bincount(cast(ids, u8), 3)
+    conv2d(unsqueeze(k, 0), reshape(cols, [1, 1, 2, 2]))
 
 # These run in f32, bf16 and f16.
 narrow_floats: |
   x + v; x * p; x / p; p ** 2; k * 0.3; k / n; k + x; exp(x); log(p); rsqrt(p); tanh(x); sigmoid(x); silu(x); gelu(x)
   gelu(x, approximate=tanh); x @ w; sum(t, dim=0); mean(x); var(x, dim=1); logsumexp(x, 1); cumsum(x, 1); softmax(x)
   log_softmax(x); layer_norm(x); rms_norm(x); cross_entropy(x, ids); cast(cast(x, f64) / 3, like=x); sum(ones([3000]))
-  attention(heads, keys, u, causal=true)
+  attention(heads, keys, u, causal=true); erf(x); softplus(x, beta=2); reciprocal(p); floor(halves); prod(x, 1); sort(x)[0]
+  conv2d(image, filters, bias, stride=2, padding=1); cross_entropy(t, skipped, ignore_index=-100)
 
 # The library's optimizers, and the options to try beside the defaults.
 optimizers:

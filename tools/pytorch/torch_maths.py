@@ -40,10 +40,26 @@ def pad(x: Tensor, dim: int, before: int, after: int) -> Tensor:
     return functional.pad(x, [0, 0] * (x.ndim - 1 - dim % x.ndim) + [before, after])
 
 
-def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+def prod(x: Tensor, dim: int | list[int] | None = None, keepdim: bool = False) -> Tensor:
+    """PyTorch takes one dimension at a time."""
+    if dim is None:
+        return torch.prod(x)
+    for each in sorted((d % x.ndim for d in (dim if isinstance(dim, list) else [dim])), reverse=True):
+        x = torch.prod(x, each, keepdim)
+    return x
+
+
+def sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> list[Tensor]:
+    """The language's order is stable whether or not that is asked for."""
+    del stable
+    return list(torch.sort(x, dim=dim, descending=descending, stable=True))
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, **options: Any) -> Tensor:
     """PyTorch wants the classes second, and the language has them last."""
     rows = logits.reshape(-1, logits.shape[-1])
-    return functional.cross_entropy(rows, labels.reshape(rows.shape if labels.is_floating_point() else -1))
+    loss = functional.cross_entropy(rows, labels.reshape(rows.shape if labels.is_floating_point() else -1), **options)
+    return loss.reshape(logits.shape[:-1]) if loss.ndim > 0 else loss
 
 
 def attention(
@@ -66,10 +82,14 @@ def on_tensors(function: Callable[..., Tensor], *values: Any) -> Tensor:
     return function(*map(as_tensor, values))
 
 
-TAKE_NUMBERS = "exp log sqrt rsqrt abs sign round sin cos tanh sigmoid relu maximum minimum".split()
+TAKE_NUMBERS = (
+    "exp log sqrt rsqrt abs sign round floor ceil reciprocal sin cos tanh erf sigmoid relu maximum minimum "
+    "isnan isinf isfinite"
+).split()
 SAME_IN_TORCH = (
     "where clamp detach matmul einsum reshape permute unsqueeze squeeze concat stack narrow select "
-    "argmax cumsum take_along_dim index_add tril zeros ones eye arange zeros_like"
+    "argmax cumsum take_along_dim index_add tril triu zeros ones eye arange zeros_like "
+    "any all split chunk flip roll repeat_interleave"
 ).split()
 
 MATHS: dict[str, Callable[..., Any]] = {
@@ -77,11 +97,13 @@ MATHS: dict[str, Callable[..., Any]] = {
     **{name: getattr(torch, name) for name in SAME_IN_TORCH},
     "silu": functional.silu,
     "gelu": functional.gelu,
+    "softplus": functional.softplus,
     "cast": cast,
     "sum": over(torch.sum),
     "mean": over(torch.mean),
     "max": over(torch.amax),
     "min": over(torch.amin),
+    "prod": prod,
     "var": over(torch.var),
     "logsumexp": over(torch.logsumexp),
     "transpose": lambda x, a=-2, b=-1: x.transpose(a, b),
@@ -94,8 +116,12 @@ MATHS: dict[str, Callable[..., Any]] = {
     "rms_norm": lambda x, eps=1e-5: functional.rms_norm(x, x.shape[-1:], eps=eps),
     "embedding": functional.embedding,
     "cross_entropy": cross_entropy,
+    "conv2d": functional.conv2d,
     "one_hot": lambda ids, n: functional.one_hot(ids, n).to(torch.get_default_dtype()),
     "topk": lambda x, k, dim=-1: list(torch.topk(x, k, dim)),
+    "sort": sort,
+    "argsort": lambda x, *arguments, **options: sort(x, *arguments, **options)[1],
+    "bincount": lambda x, n, weights=None: torch.bincount(x, weights, minlength=n),
     "grad": grad,
     "recompute": lambda value: value,
     "len": len,

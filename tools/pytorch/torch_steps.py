@@ -11,8 +11,8 @@ from torch_maths import DTYPES, MATHS
 
 Names = dict[str, Any]
 
-CONSTANTS = {"inf": math.inf, "true": True, "false": False, **DTYPES}
-WORD_OPTIONS = {"axis", "op", "grad", "approximate"}
+CONSTANTS = {"inf": math.inf, "true": True, "false": False, "same": "same", "valid": "valid", **DTYPES}
+WORD_OPTIONS = {"axis", "op", "grad", "approximate", "reduction"}
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

@@ -14,6 +14,11 @@ inputs:
   heads: {file: *f, key: heads}
   keys: {file: *f, key: keys}
   u: {file: *f, key: u}
+  halves: {file: *f, key: halves}
+  image: {file: *f, key: image}
+  filters: {file: *f, key: filters}
+  bias: {file: *f, key: bias}
+  skipped: {file: *f, key: skipped}
 functions:
   weigh(y, weights):
     - flat: reshape(y, [-1])
@@ -80,6 +85,24 @@ steps:
   - r28_dheads: grad(weigh(r28, weights), heads)
   - r28_dkeys: grad(weigh(r28, weights), keys)
   - r28_du: grad(weigh(r28, weights), u)
+  - r29: erf(x)
+  - r29_dx: grad(weigh(r29, weights), x)
+  - r30: softplus(x, beta=2)
+  - r30_dx: grad(weigh(r30, weights), x)
+  - r31: reciprocal(p)
+  - r31_dp: grad(weigh(r31, weights), p)
+  - r32: floor(halves)
+  - r32_dhalves: grad(weigh(r32, weights), halves)
+  - r33: prod(x, 1)
+  - r33_dx: grad(weigh(r33, weights), x)
+  - r34: sort(x)[0]
+  - r34_dx: grad(weigh(r34, weights), x)
+  - r35: conv2d(image, filters, bias, stride=2, padding=1)
+  - r35_dimage: grad(weigh(r35, weights), image)
+  - r35_dfilters: grad(weigh(r35, weights), filters)
+  - r35_dbias: grad(weigh(r35, weights), bias)
+  - r36: cross_entropy(t, skipped, ignore_index=-100)
+  - r36_dt: grad(weigh(r36, weights), t)
 expect:
   r0: {file: *f, key: r0}
   r0_dx: {file: *f, key: r0_dx}
@@ -142,3 +165,21 @@ expect:
   r28_dheads: {file: *f, key: r28_dheads}
   r28_dkeys: {file: *f, key: r28_dkeys}
   r28_du: {file: *f, key: r28_du}
+  r29: {file: *f, key: r29}
+  r29_dx: {file: *f, key: r29_dx}
+  r30: {file: *f, key: r30}
+  r30_dx: {file: *f, key: r30_dx}
+  r31: {file: *f, key: r31}
+  r31_dp: {file: *f, key: r31_dp}
+  r32: {file: *f, key: r32}
+  r32_dhalves: {file: *f, key: r32_dhalves}
+  r33: {file: *f, key: r33}
+  r33_dx: {file: *f, key: r33_dx}
+  r34: {file: *f, key: r34}
+  r34_dx: {file: *f, key: r34_dx}
+  r35: {file: *f, key: r35}
+  r35_dimage: {file: *f, key: r35_dimage}
+  r35_dfilters: {file: *f, key: r35_dfilters}
+  r35_dbias: {file: *f, key: r35_dbias}
+  r36: {file: *f, key: r36}
+  r36_dt: {file: *f, key: r36_dt}

@@ -101,70 +101,119 @@ steps:
   - r38_dends: grad(weigh(r38, weights), ends)
   - r39: round(ends)
   - r39_dends: grad(weigh(r39, weights), ends)
-  - r40: maximum(x, y)
+  - r40: floor(3 * x)
   - r40_dx: grad(weigh(r40, weights), x)
-  - r40_dy: grad(weigh(r40, weights), y)
-  - r41: maximum(x, v)
-  - r41_dx: grad(weigh(r41, weights), x)
-  - r41_dv: grad(weigh(r41, weights), v)
-  - r42: maximum(ties, others)
+  - r41: floor(halves)
+  - r41_dhalves: grad(weigh(r41, weights), halves)
+  - r42: floor(ties)
   - r42_dties: grad(weigh(r42, weights), ties)
-  - r42_dothers: grad(weigh(r42, weights), others)
-  - r43: maximum(ties, 0)
-  - r43_dties: grad(weigh(r43, weights), ties)
-  - r44: maximum(ends, x)
+  - r43: floor(far)
+  - r43_dfar: grad(weigh(r43, weights), far)
+  - r44: floor(ends)
   - r44_dends: grad(weigh(r44, weights), ends)
-  - r44_dx: grad(weigh(r44, weights), x)
-  - r45: minimum(x, y)
+  - r45: ceil(3 * x)
   - r45_dx: grad(weigh(r45, weights), x)
-  - r45_dy: grad(weigh(r45, weights), y)
-  - r46: minimum(1, p)
-  - r46_dp: grad(weigh(r46, weights), p)
-  - r47: minimum(ties, others)
-  - r47_dties: grad(weigh(r47, weights), ties)
-  - r47_dothers: grad(weigh(r47, weights), others)
-  - r48: minimum(ends, 0)
+  - r46: ceil(halves)
+  - r46_dhalves: grad(weigh(r46, weights), halves)
+  - r47: ceil(far)
+  - r47_dfar: grad(weigh(r47, weights), far)
+  - r48: ceil(ends)
   - r48_dends: grad(weigh(r48, weights), ends)
-  - r49: where(b, x, y)
+  - r49: erf(x)
   - r49_dx: grad(weigh(r49, weights), x)
-  - r49_dy: grad(weigh(r49, weights), y)
-  - r50: where(c, x, 0)
-  - r50_dx: grad(weigh(r50, weights), x)
-  - r51: where(b, 1.5, v)
-  - r51_dv: grad(weigh(r51, weights), v)
-  - r52: where(b, x, -inf)
+  - r50: erf(far)
+  - r50_dfar: grad(weigh(r50, weights), far)
+  - r51: erf(ends)
+  - r51_dends: grad(weigh(r51, weights), ends)
+  - r52: reciprocal(x)
   - r52_dx: grad(weigh(r52, weights), x)
-  - r53: where(x > 0, column, v)
-  - r53_dx: grad(weigh(r53, weights), x)
-  - r53_dcolumn: grad(weigh(r53, weights), column)
-  - r53_dv: grad(weigh(r53, weights), v)
-  - r54: where(b, ends, x)
+  - r53: reciprocal(ties)
+  - r53_dties: grad(weigh(r53, weights), ties)
+  - r54: reciprocal(ends)
   - r54_dends: grad(weigh(r54, weights), ends)
-  - r54_dx: grad(weigh(r54, weights), x)
-  - r55: clamp(x, -0.5, 0.5)
+  - r55: softplus(x)
   - r55_dx: grad(weigh(r55, weights), x)
-  - r56: clamp(x, min=0)
-  - r56_dx: grad(weigh(r56, weights), x)
-  - r57: clamp(x, max=0)
-  - r57_dx: grad(weigh(r57, weights), x)
-  - r58: clamp(ties, 0, 1)
-  - r58_dties: grad(weigh(r58, weights), ties)
-  - r59: clamp(x, 1, -1)
-  - r59_dx: grad(weigh(r59, weights), x)
-  - r60: clamp(ends, -1, 1)
-  - r60_dends: grad(weigh(r60, weights), ends)
-  - r61: clamp(x, -p, p)
-  - r61_dx: grad(weigh(r61, weights), x)
-  - r61_dp: grad(weigh(r61, weights), p)
-  - r62: clamp(ties, min=others)
-  - r62_dties: grad(weigh(r62, weights), ties)
-  - r62_dothers: grad(weigh(r62, weights), others)
-  - r63: clamp(ties, max=others)
-  - r63_dties: grad(weigh(r63, weights), ties)
-  - r63_dothers: grad(weigh(r63, weights), others)
-  - r64: clamp(x, p, -p)
-  - r64_dx: grad(weigh(r64, weights), x)
-  - r64_dp: grad(weigh(r64, weights), p)
+  - r56: softplus(far)
+  - r56_dfar: grad(weigh(r56, weights), far)
+  - r57: softplus(ends)
+  - r57_dends: grad(weigh(r57, weights), ends)
+  - r58: softplus(x, beta=2.5)
+  - r58_dx: grad(weigh(r58, weights), x)
+  - r59: softplus(halves, 2, 1)
+  - r59_dhalves: grad(weigh(r59, weights), halves)
+  - r60: softplus(x, beta=-3)
+  - r60_dx: grad(weigh(r60, weights), x)
+  - r61: isnan(x)
+  - r62: isnan(ends - ends)
+  - r63: isinf(ends)
+  - r64: isinf(ends - ends)
+  - r65: isfinite(ends)
+  - r66: isfinite(ends - ends)
+  - r67: isnan(empty)
+  - r68: maximum(x, y)
+  - r68_dx: grad(weigh(r68, weights), x)
+  - r68_dy: grad(weigh(r68, weights), y)
+  - r69: maximum(x, v)
+  - r69_dx: grad(weigh(r69, weights), x)
+  - r69_dv: grad(weigh(r69, weights), v)
+  - r70: maximum(ties, others)
+  - r70_dties: grad(weigh(r70, weights), ties)
+  - r70_dothers: grad(weigh(r70, weights), others)
+  - r71: maximum(ties, 0)
+  - r71_dties: grad(weigh(r71, weights), ties)
+  - r72: maximum(ends, x)
+  - r72_dends: grad(weigh(r72, weights), ends)
+  - r72_dx: grad(weigh(r72, weights), x)
+  - r73: minimum(x, y)
+  - r73_dx: grad(weigh(r73, weights), x)
+  - r73_dy: grad(weigh(r73, weights), y)
+  - r74: minimum(1, p)
+  - r74_dp: grad(weigh(r74, weights), p)
+  - r75: minimum(ties, others)
+  - r75_dties: grad(weigh(r75, weights), ties)
+  - r75_dothers: grad(weigh(r75, weights), others)
+  - r76: minimum(ends, 0)
+  - r76_dends: grad(weigh(r76, weights), ends)
+  - r77: where(b, x, y)
+  - r77_dx: grad(weigh(r77, weights), x)
+  - r77_dy: grad(weigh(r77, weights), y)
+  - r78: where(c, x, 0)
+  - r78_dx: grad(weigh(r78, weights), x)
+  - r79: where(b, 1.5, v)
+  - r79_dv: grad(weigh(r79, weights), v)
+  - r80: where(b, x, -inf)
+  - r80_dx: grad(weigh(r80, weights), x)
+  - r81: where(x > 0, column, v)
+  - r81_dx: grad(weigh(r81, weights), x)
+  - r81_dcolumn: grad(weigh(r81, weights), column)
+  - r81_dv: grad(weigh(r81, weights), v)
+  - r82: where(b, ends, x)
+  - r82_dends: grad(weigh(r82, weights), ends)
+  - r82_dx: grad(weigh(r82, weights), x)
+  - r83: clamp(x, -0.5, 0.5)
+  - r83_dx: grad(weigh(r83, weights), x)
+  - r84: clamp(x, min=0)
+  - r84_dx: grad(weigh(r84, weights), x)
+  - r85: clamp(x, max=0)
+  - r85_dx: grad(weigh(r85, weights), x)
+  - r86: clamp(ties, 0, 1)
+  - r86_dties: grad(weigh(r86, weights), ties)
+  - r87: clamp(x, 1, -1)
+  - r87_dx: grad(weigh(r87, weights), x)
+  - r88: clamp(ends, -1, 1)
+  - r88_dends: grad(weigh(r88, weights), ends)
+  - r89: clamp(x, -p, p)
+  - r89_dx: grad(weigh(r89, weights), x)
+  - r89_dp: grad(weigh(r89, weights), p)
+  - r90: clamp(ties, min=others)
+  - r90_dties: grad(weigh(r90, weights), ties)
+  - r90_dothers: grad(weigh(r90, weights), others)
+  - r91: clamp(ties, max=others)
+  - r91_dties: grad(weigh(r91, weights), ties)
+  - r91_dothers: grad(weigh(r91, weights), others)
+  - r92: clamp(x, p, -p)
+  - r92_dx: grad(weigh(r92, weights), x)
+  - r92_dp: grad(weigh(r92, weights), p)
 expect:
   r0: {file: *f, key: r0}
   r0_dx: {file: *f, key: r0_dx}
@@ -247,65 +296,114 @@ expect:
   r39_dends: {file: *f, key: r39_dends}
   r40: {file: *f, key: r40}
   r40_dx: {file: *f, key: r40_dx}
-  r40_dy: {file: *f, key: r40_dy}
   r41: {file: *f, key: r41}
-  r41_dx: {file: *f, key: r41_dx}
-  r41_dv: {file: *f, key: r41_dv}
+  r41_dhalves: {file: *f, key: r41_dhalves}
   r42: {file: *f, key: r42}
   r42_dties: {file: *f, key: r42_dties}
-  r42_dothers: {file: *f, key: r42_dothers}
   r43: {file: *f, key: r43}
-  r43_dties: {file: *f, key: r43_dties}
+  r43_dfar: {file: *f, key: r43_dfar}
   r44: {file: *f, key: r44}
   r44_dends: {file: *f, key: r44_dends}
-  r44_dx: {file: *f, key: r44_dx}
   r45: {file: *f, key: r45}
   r45_dx: {file: *f, key: r45_dx}
-  r45_dy: {file: *f, key: r45_dy}
   r46: {file: *f, key: r46}
-  r46_dp: {file: *f, key: r46_dp}
+  r46_dhalves: {file: *f, key: r46_dhalves}
   r47: {file: *f, key: r47}
-  r47_dties: {file: *f, key: r47_dties}
-  r47_dothers: {file: *f, key: r47_dothers}
+  r47_dfar: {file: *f, key: r47_dfar}
   r48: {file: *f, key: r48}
   r48_dends: {file: *f, key: r48_dends}
   r49: {file: *f, key: r49}
   r49_dx: {file: *f, key: r49_dx}
-  r49_dy: {file: *f, key: r49_dy}
   r50: {file: *f, key: r50}
-  r50_dx: {file: *f, key: r50_dx}
+  r50_dfar: {file: *f, key: r50_dfar}
   r51: {file: *f, key: r51}
-  r51_dv: {file: *f, key: r51_dv}
+  r51_dends: {file: *f, key: r51_dends}
   r52: {file: *f, key: r52}
   r52_dx: {file: *f, key: r52_dx}
   r53: {file: *f, key: r53}
-  r53_dx: {file: *f, key: r53_dx}
-  r53_dcolumn: {file: *f, key: r53_dcolumn}
-  r53_dv: {file: *f, key: r53_dv}
+  r53_dties: {file: *f, key: r53_dties}
   r54: {file: *f, key: r54}
   r54_dends: {file: *f, key: r54_dends}
-  r54_dx: {file: *f, key: r54_dx}
   r55: {file: *f, key: r55}
   r55_dx: {file: *f, key: r55_dx}
   r56: {file: *f, key: r56}
-  r56_dx: {file: *f, key: r56_dx}
+  r56_dfar: {file: *f, key: r56_dfar}
   r57: {file: *f, key: r57}
-  r57_dx: {file: *f, key: r57_dx}
+  r57_dends: {file: *f, key: r57_dends}
   r58: {file: *f, key: r58}
-  r58_dties: {file: *f, key: r58_dties}
+  r58_dx: {file: *f, key: r58_dx}
   r59: {file: *f, key: r59}
-  r59_dx: {file: *f, key: r59_dx}
+  r59_dhalves: {file: *f, key: r59_dhalves}
   r60: {file: *f, key: r60}
-  r60_dends: {file: *f, key: r60_dends}
+  r60_dx: {file: *f, key: r60_dx}
   r61: {file: *f, key: r61}
-  r61_dx: {file: *f, key: r61_dx}
-  r61_dp: {file: *f, key: r61_dp}
   r62: {file: *f, key: r62}
-  r62_dties: {file: *f, key: r62_dties}
-  r62_dothers: {file: *f, key: r62_dothers}
   r63: {file: *f, key: r63}
-  r63_dties: {file: *f, key: r63_dties}
-  r63_dothers: {file: *f, key: r63_dothers}
   r64: {file: *f, key: r64}
-  r64_dx: {file: *f, key: r64_dx}
-  r64_dp: {file: *f, key: r64_dp}
+  r65: {file: *f, key: r65}
+  r66: {file: *f, key: r66}
+  r67: {file: *f, key: r67}
+  r68: {file: *f, key: r68}
+  r68_dx: {file: *f, key: r68_dx}
+  r68_dy: {file: *f, key: r68_dy}
+  r69: {file: *f, key: r69}
+  r69_dx: {file: *f, key: r69_dx}
+  r69_dv: {file: *f, key: r69_dv}
+  r70: {file: *f, key: r70}
+  r70_dties: {file: *f, key: r70_dties}
+  r70_dothers: {file: *f, key: r70_dothers}
+  r71: {file: *f, key: r71}
+  r71_dties: {file: *f, key: r71_dties}
+  r72: {file: *f, key: r72}
+  r72_dends: {file: *f, key: r72_dends}
+  r72_dx: {file: *f, key: r72_dx}
+  r73: {file: *f, key: r73}
+  r73_dx: {file: *f, key: r73_dx}
+  r73_dy: {file: *f, key: r73_dy}
+  r74: {file: *f, key: r74}
+  r74_dp: {file: *f, key: r74_dp}
+  r75: {file: *f, key: r75}
+  r75_dties: {file: *f, key: r75_dties}
+  r75_dothers: {file: *f, key: r75_dothers}
+  r76: {file: *f, key: r76}
+  r76_dends: {file: *f, key: r76_dends}
+  r77: {file: *f, key: r77}
+  r77_dx: {file: *f, key: r77_dx}
+  r77_dy: {file: *f, key: r77_dy}
+  r78: {file: *f, key: r78}
+  r78_dx: {file: *f, key: r78_dx}
+  r79: {file: *f, key: r79}
+  r79_dv: {file: *f, key: r79_dv}
+  r80: {file: *f, key: r80}
+  r80_dx: {file: *f, key: r80_dx}
+  r81: {file: *f, key: r81}
+  r81_dx: {file: *f, key: r81_dx}
+  r81_dcolumn: {file: *f, key: r81_dcolumn}
+  r81_dv: {file: *f, key: r81_dv}
+  r82: {file: *f, key: r82}
+  r82_dends: {file: *f, key: r82_dends}
+  r82_dx: {file: *f, key: r82_dx}
+  r83: {file: *f, key: r83}
+  r83_dx: {file: *f, key: r83_dx}
+  r84: {file: *f, key: r84}
+  r84_dx: {file: *f, key: r84_dx}
+  r85: {file: *f, key: r85}
+  r85_dx: {file: *f, key: r85_dx}
+  r86: {file: *f, key: r86}
+  r86_dties: {file: *f, key: r86_dties}
+  r87: {file: *f, key: r87}
+  r87_dx: {file: *f, key: r87_dx}
+  r88: {file: *f, key: r88}
+  r88_dends: {file: *f, key: r88_dends}
+  r89: {file: *f, key: r89}
+  r89_dx: {file: *f, key: r89_dx}
+  r89_dp: {file: *f, key: r89_dp}
+  r90: {file: *f, key: r90}
+  r90_dties: {file: *f, key: r90_dties}
+  r90_dothers: {file: *f, key: r90_dothers}
+  r91: {file: *f, key: r91}
+  r91_dties: {file: *f, key: r91_dties}
+  r91_dothers: {file: *f, key: r91_dothers}
+  r92: {file: *f, key: r92}
+  r92_dx: {file: *f, key: r92_dx}
+  r92_dp: {file: *f, key: r92_dp}

@@ -16,6 +16,7 @@ inputs:
   cols: {file: *f, key: cols}
   no_ids: {file: *f, key: no_ids}
   y: {file: *f, key: y}
+  skipped: {file: *f, key: skipped}
 functions:
   weigh(y, weights):
     - flat: reshape(y, [-1])
@@ -87,6 +88,31 @@ steps:
   - r31: one_hot(ids, 3)
   - r32: one_hot(cols, 4)
   - r33: one_hot(no_ids, 2)
+  - r34: cross_entropy(t, cols, reduction=sum)
+  - r34_dt: grad(weigh(r34, weights), t)
+  - r35: cross_entropy(t, cols, reduction=none)
+  - r35_dt: grad(weigh(r35, weights), t)
+  - r36: cross_entropy(x, softmax(y), reduction=none)
+  - r36_dx: grad(weigh(r36, weights), x)
+  - r36_dy: grad(weigh(r36, weights), y)
+  - r37: cross_entropy(t, skipped, ignore_index=-100)
+  - r37_dt: grad(weigh(r37, weights), t)
+  - r38: cross_entropy(t, cols, ignore_index=2)
+  - r38_dt: grad(weigh(r38, weights), t)
+  - r39: cross_entropy(t, cols, ignore_index=0)
+  - r39_dt: grad(weigh(r39, weights), t)
+  - r40: cross_entropy(t, skipped, ignore_index=-100, reduction=none)
+  - r40_dt: grad(weigh(r40, weights), t)
+  - r41: cross_entropy(t, skipped, ignore_index=-100, reduction=sum)
+  - r41_dt: grad(weigh(r41, weights), t)
+  - r42: cross_entropy(x, select(skipped, 0, 1), ignore_index=-100, reduction=sum)
+  - r42_dx: grad(weigh(r42, weights), x)
+  - r43: cross_entropy(empty, no_ids, reduction=sum)
+  - r43_dempty: grad(weigh(r43, weights), empty)
+  - r44: cross_entropy(v, select(ids, 0, 0), ignore_index=1, reduction=none)
+  - r44_dv: grad(weigh(r44, weights), v)
+  - r45: cross_entropy(masked, 2 * ids - 2, ignore_index=-2)
+  - r45_dmasked: grad(weigh(r45, weights), masked)
 expect:
   r0: {file: *f, key: r0}
   r0_dx: {file: *f, key: r0_dx}
@@ -154,3 +180,28 @@ expect:
   r31: {file: *f, key: r31}
   r32: {file: *f, key: r32}
   r33: {file: *f, key: r33}
+  r34: {file: *f, key: r34}
+  r34_dt: {file: *f, key: r34_dt}
+  r35: {file: *f, key: r35}
+  r35_dt: {file: *f, key: r35_dt}
+  r36: {file: *f, key: r36}
+  r36_dx: {file: *f, key: r36_dx}
+  r36_dy: {file: *f, key: r36_dy}
+  r37: {file: *f, key: r37}
+  r37_dt: {file: *f, key: r37_dt}
+  r38: {file: *f, key: r38}
+  r38_dt: {file: *f, key: r38_dt}
+  r39: {file: *f, key: r39}
+  r39_dt: {file: *f, key: r39_dt}
+  r40: {file: *f, key: r40}
+  r40_dt: {file: *f, key: r40_dt}
+  r41: {file: *f, key: r41}
+  r41_dt: {file: *f, key: r41_dt}
+  r42: {file: *f, key: r42}
+  r42_dx: {file: *f, key: r42_dx}
+  r43: {file: *f, key: r43}
+  r43_dempty: {file: *f, key: r43_dempty}
+  r44: {file: *f, key: r44}
+  r44_dv: {file: *f, key: r44_dv}
+  r45: {file: *f, key: r45}
+  r45_dmasked: {file: *f, key: r45_dmasked}

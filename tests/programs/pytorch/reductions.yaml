@@ -10,6 +10,10 @@ inputs:
   masked: {file: *f, key: masked}
   ties: {file: *f, key: ties}
   ends: {file: *f, key: ends}
+  halves: {file: *f, key: halves}
+  others: {file: *f, key: others}
+  column: {file: *f, key: column}
+  b: {file: *f, key: b}
   far: {file: *f, key: far}
 functions:
   weigh(y, weights):
@@ -74,32 +78,79 @@ steps:
   - r27_dties: grad(weigh(r27, weights), ties)
   - r28: min(ends)
   - r28_dends: grad(weigh(r28, weights), ends)
-  - r29: var(x)
+  - r29: prod(x)
   - r29_dx: grad(weigh(r29, weights), x)
-  - r30: var(x, dim=0)
+  - r30: prod(x, dim=0)
   - r30_dx: grad(weigh(r30, weights), x)
-  - r31: var(x, dim=-1, keepdim=true)
-  - r31_dx: grad(weigh(r31, weights), x)
-  - r32: var(t, dim=[1, 2], correction=0)
+  - r31: prod(t, -1, true)
+  - r31_dt: grad(weigh(r31, weights), t)
+  - r32: prod(t, dim=[0, 2])
   - r32_dt: grad(weigh(r32, weights), t)
-  - r33: var(x, correction=2)
-  - r33_dx: grad(weigh(r33, weights), x)
-  - r34: var(x + 1000, dim=1)
-  - r34_dx: grad(weigh(r34, weights), x)
-  - r35: logsumexp(x)
-  - r35_dx: grad(weigh(r35, weights), x)
-  - r36: logsumexp(x, dim=1)
-  - r36_dx: grad(weigh(r36, weights), x)
-  - r37: logsumexp(t, dim=[0, -1], keepdim=true)
-  - r37_dt: grad(weigh(r37, weights), t)
-  - r38: logsumexp(far, 0)
-  - r38_dfar: grad(weigh(r38, weights), far)
-  - r39: logsumexp(masked, 1)
-  - r39_dmasked: grad(weigh(r39, weights), masked)
-  - r40: logsumexp(ends, 0)
-  - r41: logsumexp(empty, dim=0)
+  - r33: prod(halves)
+  - r33_dhalves: grad(weigh(r33, weights), halves)
+  - r34: prod(ties)
+  - r34_dties: grad(weigh(r34, weights), ties)
+  - r35: prod(ties, 1)
+  - r35_dties: grad(weigh(r35, weights), ties)
+  - r36: prod(s)
+  - r36_ds: grad(weigh(r36, weights), s)
+  - r37: prod(others, 1)
+  - r37_dothers: grad(weigh(r37, weights), others)
+  - r38: prod(relu(ties) * x, 1)
+  - r38_dties: grad(weigh(r38, weights), ties)
+  - r38_dx: grad(weigh(r38, weights), x)
+  - r39: prod(empty)
+  - r39_dempty: grad(weigh(r39, weights), empty)
+  - r40: prod(empty, 0)
+  - r40_dempty: grad(weigh(r40, weights), empty)
+  - r41: prod(empty, 1)
   - r41_dempty: grad(weigh(r41, weights), empty)
-  - r42: logsumexp(x - inf, 1)
+  - r42: prod(column, 1)
+  - r42_dcolumn: grad(weigh(r42, weights), column)
+  - r43: prod(ends, 0)
+  - r44: any(b)
+  - r45: any(b, 0)
+  - r46: any(b, -1, true)
+  - r47: any(ties, 0)
+  - r48: any(t > 1, [0, 2])
+  - r49: any(b, [])
+  - r50: any(empty)
+  - r51: any(empty, 0)
+  - r52: any(s)
+  - r53: all(b)
+  - r54: all(b, 0)
+  - r55: all(b, -1, true)
+  - r56: all(ties, 0)
+  - r57: all(t < 1, [0, 2])
+  - r58: all(empty)
+  - r59: all(empty, 0)
+  - r60: all(ends - ends, 0)
+  - r61: var(x)
+  - r61_dx: grad(weigh(r61, weights), x)
+  - r62: var(x, dim=0)
+  - r62_dx: grad(weigh(r62, weights), x)
+  - r63: var(x, dim=-1, keepdim=true)
+  - r63_dx: grad(weigh(r63, weights), x)
+  - r64: var(t, dim=[1, 2], correction=0)
+  - r64_dt: grad(weigh(r64, weights), t)
+  - r65: var(x, correction=2)
+  - r65_dx: grad(weigh(r65, weights), x)
+  - r66: var(x + 1000, dim=1)
+  - r66_dx: grad(weigh(r66, weights), x)
+  - r67: logsumexp(x)
+  - r67_dx: grad(weigh(r67, weights), x)
+  - r68: logsumexp(x, dim=1)
+  - r68_dx: grad(weigh(r68, weights), x)
+  - r69: logsumexp(t, dim=[0, -1], keepdim=true)
+  - r69_dt: grad(weigh(r69, weights), t)
+  - r70: logsumexp(far, 0)
+  - r70_dfar: grad(weigh(r70, weights), far)
+  - r71: logsumexp(masked, 1)
+  - r71_dmasked: grad(weigh(r71, weights), masked)
+  - r72: logsumexp(ends, 0)
+  - r73: logsumexp(empty, dim=0)
+  - r73_dempty: grad(weigh(r73, weights), empty)
+  - r74: logsumexp(x - inf, 1)
 expect:
   r0: {file: *f, key: r0}
   r0_dx: {file: *f, key: r0_dx}
@@ -164,24 +215,71 @@ expect:
   r30: {file: *f, key: r30}
   r30_dx: {file: *f, key: r30_dx}
   r31: {file: *f, key: r31}
-  r31_dx: {file: *f, key: r31_dx}
+  r31_dt: {file: *f, key: r31_dt}
   r32: {file: *f, key: r32}
   r32_dt: {file: *f, key: r32_dt}
   r33: {file: *f, key: r33}
-  r33_dx: {file: *f, key: r33_dx}
+  r33_dhalves: {file: *f, key: r33_dhalves}
   r34: {file: *f, key: r34}
-  r34_dx: {file: *f, key: r34_dx}
+  r34_dties: {file: *f, key: r34_dties}
   r35: {file: *f, key: r35}
-  r35_dx: {file: *f, key: r35_dx}
+  r35_dties: {file: *f, key: r35_dties}
   r36: {file: *f, key: r36}
-  r36_dx: {file: *f, key: r36_dx}
+  r36_ds: {file: *f, key: r36_ds}
   r37: {file: *f, key: r37}
-  r37_dt: {file: *f, key: r37_dt}
+  r37_dothers: {file: *f, key: r37_dothers}
   r38: {file: *f, key: r38}
-  r38_dfar: {file: *f, key: r38_dfar}
+  r38_dties: {file: *f, key: r38_dties}
+  r38_dx: {file: *f, key: r38_dx}
   r39: {file: *f, key: r39}
-  r39_dmasked: {file: *f, key: r39_dmasked}
+  r39_dempty: {file: *f, key: r39_dempty}
   r40: {file: *f, key: r40}
+  r40_dempty: {file: *f, key: r40_dempty}
   r41: {file: *f, key: r41}
   r41_dempty: {file: *f, key: r41_dempty}
   r42: {file: *f, key: r42}
+  r42_dcolumn: {file: *f, key: r42_dcolumn}
+  r43: {file: *f, key: r43}
+  r44: {file: *f, key: r44}
+  r45: {file: *f, key: r45}
+  r46: {file: *f, key: r46}
+  r47: {file: *f, key: r47}
+  r48: {file: *f, key: r48}
+  r49: {file: *f, key: r49}
+  r50: {file: *f, key: r50}
+  r51: {file: *f, key: r51}
+  r52: {file: *f, key: r52}
+  r53: {file: *f, key: r53}
+  r54: {file: *f, key: r54}
+  r55: {file: *f, key: r55}
+  r56: {file: *f, key: r56}
+  r57: {file: *f, key: r57}
+  r58: {file: *f, key: r58}
+  r59: {file: *f, key: r59}
+  r60: {file: *f, key: r60}
+  r61: {file: *f, key: r61}
+  r61_dx: {file: *f, key: r61_dx}
+  r62: {file: *f, key: r62}
+  r62_dx: {file: *f, key: r62_dx}
+  r63: {file: *f, key: r63}
+  r63_dx: {file: *f, key: r63_dx}
+  r64: {file: *f, key: r64}
+  r64_dt: {file: *f, key: r64_dt}
+  r65: {file: *f, key: r65}
+  r65_dx: {file: *f, key: r65_dx}
+  r66: {file: *f, key: r66}
+  r66_dx: {file: *f, key: r66_dx}
+  r67: {file: *f, key: r67}
+  r67_dx: {file: *f, key: r67_dx}
+  r68: {file: *f, key: r68}
+  r68_dx: {file: *f, key: r68_dx}
+  r69: {file: *f, key: r69}
+  r69_dt: {file: *f, key: r69_dt}
+  r70: {file: *f, key: r70}
+  r70_dfar: {file: *f, key: r70_dfar}
+  r71: {file: *f, key: r71}
+  r71_dmasked: {file: *f, key: r71_dmasked}
+  r72: {file: *f, key: r72}
+  r73: {file: *f, key: r73}
+  r73_dempty: {file: *f, key: r73_dempty}
+  r74: {file: *f, key: r74}

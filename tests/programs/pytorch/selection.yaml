@@ -16,6 +16,9 @@ inputs:
   square: {file: *f, key: square}
   ids: {file: *f, key: ids}
   y: {file: *f, key: y}
+  s: {file: *f, key: s}
+  halves: {file: *f, key: halves}
+  n: {file: *f, key: n}
 functions:
   weigh(y, weights):
     - flat: reshape(y, [-1])
@@ -84,6 +87,46 @@ steps:
   - r34_dends: grad(weigh(r34, weights), ends)
   - r35: tril(empty)
   - r35_dempty: grad(weigh(r35, weights), empty)
+  - r36: triu(square)
+  - r36_dsquare: grad(weigh(r36, weights), square)
+  - r37: triu(x)
+  - r37_dx: grad(weigh(r37, weights), x)
+  - r38: triu(w, -1)
+  - r38_dw: grad(weigh(r38, weights), w)
+  - r39: triu(t, 1)
+  - r39_dt: grad(weigh(r39, weights), t)
+  - r40: triu(x, diagonal=5)
+  - r40_dx: grad(weigh(r40, weights), x)
+  - r41: triu(ends)
+  - r41_dends: grad(weigh(r41, weights), ends)
+  - r42: triu(empty)
+  - r42_dempty: grad(weigh(r42, weights), empty)
+  - r43: sort(x)[0]
+  - r43_dx: grad(weigh(r43, weights), x)
+  - r44: sort(x)[1]
+  - r45: sort(t, 0, true)[0]
+  - r45_dt: grad(weigh(r45, weights), t)
+  - r46: sort(t, dim=-2, descending=true)[1]
+  - r47: sort(ties)[0]
+  - r47_dties: grad(weigh(r47, weights), ties)
+  - r48: sort(ends)[0]
+  - r48_dends: grad(weigh(r48, weights), ends)
+  - r49: sort(s)[0]
+  - r49_ds: grad(weigh(r49, weights), s)
+  - r50: argsort(ties)
+  - r51: argsort(ties, descending=true)
+  - r52: argsort(ties, 0, stable=true)
+  - r53: argsort(empty)
+  - r54: argsort(empty, 0)
+  - r55: argsort(s)
+  - r56: argsort(ends - ends)
+  - r57: argsort(ends - ends, descending=true)
+  - r58: argsort(ends + abs(ends))
+  - r59: argsort(0 * halves)
+  - r60: bincount(ids, 4)
+  - r61: bincount(reshape(cols, [-1]), 3)
+  - r62: bincount(no_ids, 2)
+  - r63: bincount(abs(n) // 2, 4, weights=detach(v))
 expect:
   r0: {file: *f, key: r0}
   r0_dx: {file: *f, key: r0_dx}
@@ -148,3 +191,43 @@ expect:
   r34_dends: {file: *f, key: r34_dends}
   r35: {file: *f, key: r35}
   r35_dempty: {file: *f, key: r35_dempty}
+  r36: {file: *f, key: r36}
+  r36_dsquare: {file: *f, key: r36_dsquare}
+  r37: {file: *f, key: r37}
+  r37_dx: {file: *f, key: r37_dx}
+  r38: {file: *f, key: r38}
+  r38_dw: {file: *f, key: r38_dw}
+  r39: {file: *f, key: r39}
+  r39_dt: {file: *f, key: r39_dt}
+  r40: {file: *f, key: r40}
+  r40_dx: {file: *f, key: r40_dx}
+  r41: {file: *f, key: r41}
+  r41_dends: {file: *f, key: r41_dends}
+  r42: {file: *f, key: r42}
+  r42_dempty: {file: *f, key: r42_dempty}
+  r43: {file: *f, key: r43}
+  r43_dx: {file: *f, key: r43_dx}
+  r44: {file: *f, key: r44}
+  r45: {file: *f, key: r45}
+  r45_dt: {file: *f, key: r45_dt}
+  r46: {file: *f, key: r46}
+  r47: {file: *f, key: r47}
+  r47_dties: {file: *f, key: r47_dties}
+  r48: {file: *f, key: r48}
+  r48_dends: {file: *f, key: r48_dends}
+  r49: {file: *f, key: r49}
+  r49_ds: {file: *f, key: r49_ds}
+  r50: {file: *f, key: r50}
+  r51: {file: *f, key: r51}
+  r52: {file: *f, key: r52}
+  r53: {file: *f, key: r53}
+  r54: {file: *f, key: r54}
+  r55: {file: *f, key: r55}
+  r56: {file: *f, key: r56}
+  r57: {file: *f, key: r57}
+  r58: {file: *f, key: r58}
+  r59: {file: *f, key: r59}
+  r60: {file: *f, key: r60}
+  r61: {file: *f, key: r61}
+  r62: {file: *f, key: r62}
+  r63: {file: *f, key: r63}

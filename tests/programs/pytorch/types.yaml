@@ -15,6 +15,7 @@ inputs:
   ties: {file: *f, key: ties}
   cols: {file: *f, key: cols}
   ids: {file: *f, key: ids}
+  no_ids: {file: *f, key: no_ids}
 functions:
   weigh(y, weights):
     - flat: reshape(y, [-1])
@@ -143,6 +144,34 @@ steps:
   - r113: transpose(b)
   - r114: index_add(k, 0, select(cols, 0, 1), k)
   - r115: embedding(ids, transpose(k))
+  - r116: floor(k)
+  - r117: ceil(k8)
+  - r118: floor(k / 2)
+  - r119: erf(k)
+  - r120: reciprocal(n)
+  - r121: isnan(k)
+  - r122: isinf(k32)
+  - r123: isfinite(k8)
+  - r124: isfinite(b)
+  - r125: isinf(b)
+  - r126: prod(k)
+  - r127: prod(n)
+  - r128: prod(k8)
+  - r129: prod(b, 0)
+  - r130: prod(no_ids)
+  - r131: any(k, 0)
+  - r132: all(k, 1)
+  - r133: any(byte)
+  - r134: all(byte)
+  - r135: triu(k)
+  - r136: triu(b)
+  - r137: sort(k8)[0]
+  - r138: argsort(k8)
+  - r139: sort(byte, descending=true)[0]
+  - r140: sort(b)[0]
+  - r141: argsort(b)
+  - r142: bincount(cast(ids, u8), 3)
+  - r143: conv2d(unsqueeze(k, 0), reshape(cols, [1, 1, 2, 2]))
 expect:
   r0: {file: *f, key: r0}
   r1: {file: *f, key: r1}
@@ -267,3 +296,31 @@ expect:
   r113: {file: *f, key: r113}
   r114: {file: *f, key: r114}
   r115: {file: *f, key: r115}
+  r116: {file: *f, key: r116}
+  r117: {file: *f, key: r117}
+  r118: {file: *f, key: r118}
+  r119: {file: *f, key: r119}
+  r120: {file: *f, key: r120}
+  r121: {file: *f, key: r121}
+  r122: {file: *f, key: r122}
+  r123: {file: *f, key: r123}
+  r124: {file: *f, key: r124}
+  r125: {file: *f, key: r125}
+  r126: {file: *f, key: r126}
+  r127: {file: *f, key: r127}
+  r128: {file: *f, key: r128}
+  r129: {file: *f, key: r129}
+  r130: {file: *f, key: r130}
+  r131: {file: *f, key: r131}
+  r132: {file: *f, key: r132}
+  r133: {file: *f, key: r133}
+  r134: {file: *f, key: r134}
+  r135: {file: *f, key: r135}
+  r136: {file: *f, key: r136}
+  r137: {file: *f, key: r137}
+  r138: {file: *f, key: r138}
+  r139: {file: *f, key: r139}
+  r140: {file: *f, key: r140}
+  r141: {file: *f, key: r141}
+  r142: {file: *f, key: r142}
+  r143: {file: *f, key: r143}
