@@ -146,8 +146,11 @@ void Outline::link(const Statement& reader) {
       for (const Statement* source : definitions(reader, node->expr.text)) add_link(*source, reader);
     }
     if (node->expr.kind != Expr::kCall || calls_operation(*node)) continue;
+    const bool is_map = node->calls("map") && !node->children.empty();
     for (const Statement& inner : statements_) {
-      if (inner.function == nullptr || !node->calls(inner.function->name.text)) continue;
+      if (inner.function == nullptr) continue;
+      const std::string& name = inner.function->name.text;
+      if (!node->calls(name) && !(is_map && node->children[0]->expr.text == name)) continue;
       if (inner.step->kind == Step::kReturn) add_link(inner, reader);
       const auto is_argument = [&](const Node* used) {
         return used->expr.kind == Expr::kName && definitions(inner, used->expr.text).empty();
@@ -191,7 +194,7 @@ std::vector<Outline::Name> Outline::names_in_scope(const Statement& reader) cons
     }
   } else {
     for (const InputSource& input : draft_.program.inputs) {
-      const size_t bracket = input.name.find('[');
+      const size_t bracket = input.name.find_first_of("[.");
       add(input.name.substr(0, bracket), {bracket == std::string::npos ? Facts::kTensor : Facts::kList, input.dtype,
                                           input.layout.local_shape(0), distinct_axes_of(input.layout)});
     }

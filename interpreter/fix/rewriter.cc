@@ -23,24 +23,29 @@ int64_t growth_of(const Edit& edit) { return std::ssize(edit.text) - (edit.span.
 
 Code::Precedence precedence_of(std::string_view symbol) {
   if (symbol == "**") return Code::kPower;
+  if (symbol == "and" || symbol == "or") return symbol == "and" ? Code::kAnd : Code::kOr;
+  if (symbol == "&" || symbol == "|") return symbol == "&" ? Code::kBitAnd : Code::kBitOr;
   if (symbol == "+" || symbol == "-") return Code::kSum;
   return syntax::is_one_of(symbol[0], "*/%@") ? Code::kProduct : Code::kComparison;
 }
 
 Code::Precedence precedence_of(const Expr& expr) {
-  return expr.kind == Expr::kBinary ? precedence_of(expr.text) : expr.kind == Expr::kUnary ? Code::kSign : Code::kAtom;
+  if (expr.kind == Expr::kConditional) return Code::kConditional;
+  if (expr.kind == Expr::kUnary) return expr.text == "not" ? Code::kNot : Code::kSign;
+  return expr.kind == Expr::kBinary ? precedence_of(expr.text) : Code::kAtom;
 }
 
 Code::Precedence tighter(Code::Precedence precedence) { return static_cast<Code::Precedence>(precedence + 1); }
 
 // What an expression needs in order to stand there without brackets.
 Code::Precedence precedence_at(const Node& node) {
-  if (node.parent == nullptr) return Code::kComparison;
+  if (node.parent == nullptr) return Code::kConditional;
   const Expr& outer = node.parent->expr;
   const bool is_first = node.parent->children[0] == &node;
-  if (outer.kind == Expr::kIndex && is_first) return Code::kAtom;
-  if (outer.kind == Expr::kUnary) return Code::kSign;
-  if (outer.kind != Expr::kBinary) return Code::kComparison;
+  if ((outer.kind == Expr::kIndex || outer.kind == Expr::kField) && is_first) return Code::kAtom;
+  if (outer.kind == Expr::kUnary) return precedence_of(outer);
+  if (outer.kind == Expr::kConditional && node.parent->children[2] != &node) return Code::kOr;
+  if (outer.kind != Expr::kBinary) return Code::kConditional;
   const Code::Precedence own = precedence_of(outer);
   if (own == Code::kPower) return is_first ? Code::kAtom : Code::kSign;
   return is_first && own != Code::kComparison ? own : tighter(own);
@@ -92,7 +97,7 @@ Code Rewriter::code(const Node& node, std::vector<Edit> edits) const {
 Edit Rewriter::replace(const Node& node, const Code& code) const {
   const Span span = node.expr.span;
   const Code::Precedence least = precedence_at(node);
-  if (least == Code::kComparison) return {span, code.text};
+  if (least == Code::kConditional) return {span, code.text};
   const size_t opening = source_.find_last_not_of(kBlanks, span.begin - 1);
   const size_t closing = source_.find_first_not_of(kBlanks, span.end);
   if (syntax::byte_at(source_, opening) != '(' || syntax::byte_at(source_, closing) != ')')

@@ -15,7 +15,20 @@ namespace spmdrun::fix {
 
 // An expression's text, and how tightly its outermost operator binds.
 struct Code {
-  enum Precedence : uint8_t { kComparison, kSum, kProduct, kSign, kPower, kAtom };
+  enum Precedence : uint8_t {
+    kConditional,
+    kOr,
+    kAnd,
+    kNot,
+    kComparison,
+    kBitOr,
+    kBitAnd,
+    kSum,
+    kProduct,
+    kSign,
+    kPower,
+    kAtom
+  };
 
   std::string text;
   Precedence precedence = kAtom;

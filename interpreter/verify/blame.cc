@@ -113,7 +113,8 @@ class Blamer {
     error.causes.insert(error.causes.end(), explanation.suspects.begin(), explanation.suspects.end());
     const std::vector<CallFrame>& frames = program_.graph.frames;
     for (int frame = point.location->frame; frame != 0; frame = frames[frame].parent) {
-      if (!frames[frame].is_repeat) error.causes.push_back({frames[frame].span, "in this call", Label::kCallStack});
+      if (!frames[frame].is_repeat)
+        error.causes.push_back({frames[frame].span, frames[frame].label(), Label::kCallStack});
     }
     return fault;
   }

@@ -56,6 +56,10 @@ struct Watcher : ReplayObserver {
     const Layout& layout = graph.layout(probe.operands[0]);
     WatchEvent event{std::get<op::Probe>(probe.op).name, graph.location(probe).span, cursor.iterations(probe),
                      layout.placement_text(graph.mesh), std::move(values.at(0))};
+    // Each leaf of a `map` is a series of its own.
+    for (int at = graph.location(probe).frame; at != 0; at = graph.frames[at].parent) {
+      if (!graph.frames[at].leaf.empty()) event.name += " for " + graph.frames[at].leaf;
+    }
     if (layout.axes_where(Placement::kVarying) == 0) event.whole = assemble(event.pieces, layout, graph.mesh);
     event.reference = one_device.value_at(cursor);
     see(std::move(event));
@@ -70,8 +74,9 @@ struct Watcher : ReplayObserver {
 }  // namespace
 
 bool is_watched(const std::string& name, const std::vector<std::string>& names) {
-  return std::ranges::any_of(names,
-                             [&](const std::string& other) { return name == other || name.starts_with(other + "["); });
+  return std::ranges::any_of(names, [&](const std::string& other) {
+    return name == other || name.starts_with(other + "[") || name.starts_with(other + ".");
+  });
 }
 
 VerificationBytes watching_bytes(const CheckedProgram& program, const std::vector<std::string>& names) {

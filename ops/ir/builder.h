@@ -69,6 +69,7 @@ struct Subject {
   struct Argument {
     ValueId value;
     Span span;
+    std::string leaf;  // its name, if it is only a part of what `span` has: "layers[3].up"
   };
   std::string name;
   std::vector<Argument> arguments;

@@ -45,7 +45,10 @@ std::vector<int64_t> Cursor::position(const Instruction& instruction) const {
   const Location& location = graph_.location(instruction);
   std::vector<int64_t> position = iterations(instruction);
   position.insert(position.end(), {location.span.source, location.span.begin, location.span.end});
-  for (int at = location.frame; at != 0; at = graph_.frames[at].parent) position.push_back(graph_.frames[at].site);
+  for (int at = location.frame; at != 0; at = graph_.frames[at].parent) {
+    position.push_back(graph_.frames[at].site);
+    if (!graph_.frames[at].leaf.empty()) position.push_back(graph_.frames[at].iteration);
+  }
   return position;
 }
 
@@ -61,8 +64,10 @@ std::vector<int64_t> Cursor::iterations(const Instruction& instruction) const {
 std::vector<int> site_of_probe(const Graph& graph, const Instruction& probe) {
   const auto& point = std::get<op::Probe>(probe.op);
   std::vector<int> site = {point.site, point.part, point.purpose};
-  for (int at = graph.location(probe).frame; at != 0; at = graph.frames[at].parent)
+  for (int at = graph.location(probe).frame; at != 0; at = graph.frames[at].parent) {
     site.push_back(graph.frames[at].site);
+    if (!graph.frames[at].leaf.empty()) site.push_back(static_cast<int>(graph.frames[at].iteration));
+  }
   return site;
 }
 

@@ -40,8 +40,12 @@ struct CallFrame {
   int site = 0;
   Span span;
   bool is_repeat = false;
-  int64_t iteration = 0;     // of a repeat that was unrolled
+  int64_t iteration = 0;     // of a repeat that was unrolled; of a call that `map` made, the number of its leaf
   ValueId index = kNoValue;  // of a repeat that stayed a loop: the number that counts
+  std::string leaf;          // of a call that `map` made: "layers[3].up"
+
+  // How a message points at a call.
+  std::string label() const { return leaf.empty() ? "in this call" : "in this call, for " + leaf; }
 };
 
 // The part of the program that some instructions came from.

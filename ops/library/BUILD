@@ -4,6 +4,7 @@ PUBLIC_HEADERS = [
     "call.h",
     "object.h",
     "operation.h",
+    "slice_bounds.h",
 ]
 
 unity_library(

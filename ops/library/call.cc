@@ -90,18 +90,25 @@ void require_same_everywhere(bool is_same, Span span, std::string_view what) {
 
 void note_arguments(Builder& builder, const std::vector<Argument>& arguments) {
   for (const Argument& argument : arguments) {
-    const std::vector<ValueRef> terms = argument.value.terms();
-    for (size_t i = 0; i < terms.size(); ++i) {
-      const Span span = argument.item_spans.size() == terms.size() ? argument.item_spans[i] : argument.span;
-      builder.subject.arguments.push_back({terms[i].id(), span});
+    const size_t first = builder.subject.arguments.size();
+    if (argument.value.kind() == Object::kTerm && argument.leaves.empty()) {
+      builder.subject.arguments.push_back({argument.value.term().id(), argument.span});
+      continue;
     }
+    argument.for_each_leaf(builder.sources, [&](const std::string& name, const Object& leaf) {
+      if (leaf.kind() == Object::kTerm) builder.subject.arguments.push_back({leaf.term().id(), argument.span, name});
+    });
+    if (argument.item_spans.size() != builder.subject.arguments.size() - first) continue;
+    for (size_t i = 0; i < argument.item_spans.size(); ++i)
+      builder.subject.arguments[first + i].span = argument.item_spans[i];
   }
 }
 
 void refuse_varying(Builder& builder, const Argument& argument) {
-  for (const ValueRef& term : argument.value.terms()) {
-    if (term.varying_axes() == 0) continue;
-    const std::string text(builder.sources.text(argument.span));
+  if (std::ranges::none_of(argument.value.terms(), &ValueRef::varying_axes)) return;
+  argument.for_each_leaf(builder.sources, [&](const std::string& text, const Object& leaf) {
+    if (leaf.kind() != Object::kTerm || leaf.term().varying_axes() == 0) return;
+    const ValueRef& term = leaf.term();
     const int axis = axes_in(term.varying_axes())[0];
     DiagnosticBuilder(builder, ErrorCode::kVaryingOutsidePerRank,
                       fmt::format("{} is varying{}, so only per_rank code can use it", text,
@@ -112,7 +119,7 @@ void refuse_varying(Builder& builder, const Argument& argument) {
                           "assume({0}, sharded(0)) or assume({0}, partial)",
                           text))
         .raise();
-  }
+  });
 }
 
 // A result is never the very value that was passed in. Whether it could be depends on the mesh, and `grad` would
@@ -129,6 +136,18 @@ Object checked_result(Builder& builder, const Object& result, ValueId first_new)
 }
 
 }  // namespace
+
+void Argument::for_each_leaf(const Sources& sources,
+                             const std::function<void(const std::string&, const Object&)>& visit) const {
+  size_t next = 0;
+  if (!leaves.empty()) {
+    value.for_each_leaf("", [&](const std::string& /*path*/, const Object& leaf) { visit(leaves[next++], leaf); });
+  } else if (item_spans.empty()) {
+    value.for_each_leaf(std::string(sources.text(span)), visit);
+  } else {
+    for (const Span item : item_spans) value.items()[next++].for_each_leaf(std::string(sources.text(item)), visit);
+  }
+}
 
 Call::Call(Builder& builder, const Operation& operation, std::vector<Argument> arguments, StepMemory memory)
     : builder(builder), operation(operation), memory(std::move(memory)), arguments_(std::move(arguments)) {
@@ -181,8 +200,13 @@ void Call::reject(std::string_view name, const std::string& message, std::string
 
 void Call::reject_kind(std::string_view name, const Object& object, std::string_view wanted) const {
   const bool is_operator = operation.name.size() <= 2;
-  reject(name, fmt::format("{} needs {} here, but this is {}", operation.name, wanted, object.description()),
-         object.kind() == Object::kList && is_operator ? "take one entry with [i], or join them with stack(...)" : "");
+  std::string help;
+  if (object.is_tree() && operation.is_maths && (is_operator || (name == "x" && wanted.starts_with("a tensor")))) {
+    help = object.kind() == Object::kList ? "take one entry with [i], or join them with stack(...)"
+                                          : "take one field with .name";
+    help += fmt::format("; map({0}{1}{0}, ...) does it for each leaf", is_operator ? "\"" : "", operation.name);
+  }
+  reject(name, fmt::format("{} needs {} here, but this is {}", operation.name, wanted, object.description()), help);
 }
 
 ValueRef Call::term(std::string_view name) const {

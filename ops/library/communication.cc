@@ -186,7 +186,9 @@ Object collective_step(Call& call, CollectiveKind kind) {
 }
 
 std::function<Object(Call&)> collective(CollectiveKind kind) {
-  return [kind](Call& call) { return collective_step(call, kind); };
+  return [kind](Call& call) {
+    return for_each_axis_set(call, [kind](Call& part) { return collective_step(part, kind); });
+  };
 }
 
 Object as_partial_step(Call& call) {

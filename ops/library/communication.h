@@ -10,7 +10,7 @@
 
 namespace spmdrun {
 
-// The values given to a step that takes several, or lists of them, and gives back as many in the same arrangement.
+// The values given to a step that takes several, or trees of them, and gives back as many in the same arrangement.
 class TensorList {
  public:
   explicit TensorList(const Call& call);
@@ -25,10 +25,12 @@ class TensorList {
   }
 
  private:
-  void add(const Call& call, const Object& object, const std::string& label, Span span);
-
   Object arrangement_;
 };
+
+// Runs `step`. If its `axis` is a tree, as partial_axes(tree) gives, it runs once for each set of axes in that tree, on
+// the leaves that have it.
+Object for_each_axis_set(Call& call, const std::function<Object(Call&)>& step);
 
 // A communication step as written, without its operands.
 struct Request {

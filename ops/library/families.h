@@ -15,6 +15,8 @@ Family product_family();
 Family reduction_family();
 Family shape_family();
 Family rearranging_family();
+Family logic_family();
+Family subscript_family();
 Family network_family();
 Family selection_family();
 Family maker_family();

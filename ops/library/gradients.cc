@@ -46,13 +46,13 @@ Object grad(Call& call) {
   const int beginning = builder.next_instruction();
   const ValueRef loss = checked_loss(call);
   for (const Argument& argument : call.variadic()) {
-    for (const ValueRef& target : argument.value.terms()) {
-      if (!target.is_number() && is_float(target.dtype())) continue;
+    argument.for_each_leaf(builder.sources, [&](const std::string& name, const Object& leaf) {
+      if (leaf.kind() != Object::kTerm || (leaf.is_tensor() && is_float(leaf.term().dtype()))) return;
       refuse(ErrorCode::kWrongType, argument.span,
-             fmt::format("only float tensors have gradients, and this is {}",
-                         target.is_number() ? "a number" : name_of(target.dtype())),
-             target.is_number() ? "make it an input, as in {data: 0.5}" : "cast it before the loss uses it");
-    }
+             fmt::format("only float tensors have gradients, and {} is {}", argument.value.is_tree() ? name : "this",
+                         leaf.is_number() ? "a number" : name_of(leaf.term().dtype())),
+             leaf.is_number() ? "make it an input, as in {data: 0.5}" : "cast it before the loss uses it");
+    });
   }
   const TensorList targets(call);
   std::vector<ValueRef> results;
@@ -66,43 +66,51 @@ Object grad(Call& call) {
 
 Object len(Call& call) {
   const Object& list = call.argument("list").value;
-  if (list.kind() != Object::kList)
+  if (!list.is_tree())
     call.reject("list", fmt::format("len needs a list, but this is {}", list.description()),
                 "a tensor's size is shape(x, dim)");
   return number(call.builder, static_cast<int64_t>(list.items().size()));
 }
 
-Object partial_axes(Call& call) {
-  std::vector<Object> names;
-  for (const int axis : axes_in(call.tensor("x").layout().axes_where(Placement::kPartial)))
-    names.push_back(Object::word(call.mesh().name(axis)));
-  return Object::list(std::move(names));
+Object partial_axes_in(const Call& call, const Object& x) {
+  std::vector<Object> items;
+  if (x.is_tree()) {
+    for (const Object& item : x.items()) items.push_back(partial_axes_in(call, item));
+    return x.with_items(std::move(items));
+  }
+  if (x.kind() != Object::kTerm) call.reject("x", "partial_axes needs tensors, but this is " + x.description());
+  for (const int axis : axes_in(partial_axes_of(x.term()))) items.push_back(Object::word(call.mesh().name(axis)));
+  return Object::list(std::move(items));
 }
+
+Object partial_axes(Call& call) { return partial_axes_in(call, call.argument("x").value); }
 
 }  // namespace
 
 Family gradient_family() {
-  return {"Gradients and lists",
-          Family::kPlain,
-          {
-              {"grad",
-               "loss, values...",
-               "The gradient of a scalar for each of some earlier values.",
-               {"grad(sum(tanh(x) * y), x)"},
-               grad},
-              // The checker puts the instructions of its argument in a kRecompute scope.
-              {"recompute",
-               "expression",
-               "The expression's value. The backward pass keeps nothing of it, and runs it again.",
-               {"recompute(all_gather(shard(x))) * shard(y)"},
-               [](Call& call) { return call.argument("expression").value; }},
-              {"len", "list", "How many entries a list has.", {"x * len([x, y])"}, len},
-              {"partial_axes",
-               "x",
-               "The axes along which x is partial, for axis=. Over no axis, a communication step does nothing.",
-               {"all_reduce(sum(x), axis=partial_axes(sum(x)))"},
-               partial_axes},
-          }};
+  return {
+      "Gradients and lists",
+      Family::kPlain,
+      {
+          {"grad",
+           "loss, values...",
+           "The gradient of a scalar for each of some earlier values.",
+           {"grad(sum(tanh(x) * y), x)"},
+           grad},
+          // The checker puts the instructions of its argument in a kRecompute scope.
+          {"recompute",
+           "expression",
+           "The expression's value. The backward pass keeps nothing of it, and runs it again.",
+           {"recompute(all_gather(shard(x))) * shard(y)"},
+           [](Call& call) { return call.argument("expression").value; }},
+          {"len", "list", "How many entries a list has, or fields a record.", {"x * len([x, y])"}, len},
+          {"partial_axes",
+           "x",
+           "The axes along which x, or each leaf of it, is partial, for axis=. Over no axis, a communication step does "
+           "nothing.",
+           {"all_reduce(sum(x), axis=partial_axes(sum(x)))"},
+           partial_axes},
+      }};
 }
 
 }  // namespace spmdrun

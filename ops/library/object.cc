@@ -21,6 +21,11 @@ std::string Object::description() const {
   return term_.is_known() && term_.varying_axes() == 0 ? "the number " + term_.known().at(0).to_string() : "a number";
 }
 
+const Object* Object::field(std::string_view name) const {
+  const auto found = std::ranges::find(fields(), name);
+  return found == fields().end() ? nullptr : &items()[found - fields().begin()];
+}
+
 std::string Object::path_of(size_t item) const {
   return kind_ == kRecord ? "." + fields()[item] : "[" + std::to_string(item) + "]";
 }

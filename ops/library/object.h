@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,8 @@ class Object {
   const std::vector<Object>& items() const { return compound_->items; }
   // Of a record: the name of each item.
   const std::vector<std::string>& fields() const { return compound_->fields; }
+  // Of a record: the item with that name, or null.
+  const Object* field(std::string_view name) const;
   // How an item of a tree is written after the tree's name: "[3]" or ".up".
   std::string path_of(size_t item) const;
   // The same kind of tree, with the same fields, around other items.

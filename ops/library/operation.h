@@ -69,7 +69,11 @@ struct Argument {
   Span span;
   std::string keyword;
   Span keyword_span;
-  std::vector<Span> item_spans;  // if it is written as a list
+  std::vector<Span> item_spans;     // if it is written as a list
+  std::vector<std::string> leaves;  // if it is only a part of what `span` has: the name of each of its leaves
+
+  // Visits each leaf in order, with its name as the program would write it: "layers[3].up".
+  void for_each_leaf(const Sources& sources, const std::function<void(const std::string&, const Object&)>& visit) const;
 };
 
 // What one step carries from an iteration to the next, apart from names: a codec's residual.

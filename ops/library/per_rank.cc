@@ -120,7 +120,7 @@ ValueRef assumed(const Call& call, const ValueRef& x) {
 
 Object assume(Call& call) {
   const Object& given = call.argument("x").value;
-  std::vector<ValueRef> terms = given.kind() == Object::kList ? given.terms() : std::vector{call.term("x")};
+  std::vector<ValueRef> terms = given.is_tree() ? given.terms() : std::vector{call.term("x")};
   for (ValueRef& x : terms) x = call.builder.is_reference ? pass_through(as_tensor(x)) : assumed(call, as_tensor(x));
   return given.with_terms(terms);
 }

@@ -62,12 +62,18 @@ bool needs_brackets(const Call& call, std::string_view text) {
   const char next = after == std::string_view::npos ? ' ' : source[after];
   const bool starts_a_step = next == '-' && source.find('\n', span.end) < after;
   const bool has_neighbour = (before != std::string_view::npos && is_operator(source[before])) || next == '[' ||
-                             (is_operator(next) && !starts_a_step);
+                             next == '.' || (is_operator(next) && !starts_a_step);
   int depth = 0;
-  return has_neighbour && std::ranges::any_of(text, [&](char c) {
-           depth += (c == '(' || c == '[' ? 1 : 0) - (c == ')' || c == ']' ? 1 : 0);
-           return depth == 0 && is_operator(c);
-         });
+  bool has_operator = false;
+  bool has_keyword = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    depth += (text[at] == '(' || text[at] == '[' ? 1 : 0) - (text[at] == ')' || text[at] == ']' ? 1 : 0);
+    if (depth != 0) continue;
+    has_operator |= is_operator(text[at]);
+    for (const std::string_view keyword : {" if ", " and ", " or "})
+      has_keyword |= text.substr(at).starts_with(keyword);
+  }
+  return has_keyword || text.starts_with("not ") || (has_neighbour && has_operator);
 }
 
 // Leaves out a step that has nothing to do.
@@ -80,6 +86,16 @@ void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
   const std::string text = call.text(values[0].span);
   error.remedy("leave the step out",
                {{call.builder.location().span, needs_brackets(call, text) ? "(" + text + ")" : text}});
+}
+
+// Whether the step has one tree, to which no other step or axis could be applied as a whole.
+bool has_leaves_placed_otherwise(const Call& call, const ValueRef& x) {
+  const std::vector<Argument> values = call.variadic();
+  if (values.size() != 1) return false;
+  return std::ranges::any_of(values[0].value.terms(), [&](const ValueRef& other) {
+    return !other.is_number() && !std::ranges::equal(other.layout().placements, x.layout().placements, {},
+                                                     &Placement::kind, &Placement::kind);
+  });
 }
 
 [[noreturn]] void refuse_source(const Call& call, const ValueRef& x, int axis, AxisSet suitable,
@@ -98,7 +114,13 @@ void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
       .trace(x, axis);
   const Span span = call.builder.location().span;
   const std::string other_step = suitable_call(call, x, axis);
-  if (suitable != 0) {
+  if (has_leaves_placed_otherwise(call, x)) {
+    error.help(wanted == Placement::kPartial
+                   ? fmt::format("the leaves are placed differently; with axis=partial_axes({}) each is reduced along "
+                                 "its own axes",
+                                 call.text(call.variadic()[0].span))
+                   : "the leaves are placed differently; give this step only those that need it");
+  } else if (suitable != 0) {
     error.remedy(
         fmt::format("it is {}{}", needed, over(call.mesh(), suitable)),
         {{span, call.rewritten(call.operation.name, {"dim", "op", "root", "to", "codec", "feedback", "bucket_mb"},
@@ -311,25 +333,18 @@ TensorList::TensorList(const Call& call) {
   std::vector<Object> given;
   for (const Argument& argument : call.variadic()) {
     given.push_back(argument.value);
-    if (argument.item_spans.empty()) add(call, argument.value, call.text(argument.span), argument.span);
-    for (size_t i = 0; i < argument.item_spans.size(); ++i)
-      add(call, argument.value.items()[i], call.text(argument.item_spans[i]), argument.item_spans[i]);
+    argument.for_each_leaf(call.builder.sources, [&](const std::string& label, const Object& leaf) {
+      if (leaf.kind() != Object::kTerm) {
+        refuse(ErrorCode::kBadArgument, argument.span,
+               fmt::format("{} takes values here, but {} is {}", call.operation.name,
+                           argument.value.is_tree() ? label : "this", leaf.description()),
+               fmt::format("options go by keyword: {}({})", call.operation.name, call.operation.signature));
+      }
+      tensors.push_back(as_tensor(leaf.term()));
+      labels.push_back(label);
+    });
   }
   arrangement_ = given.size() == 1 ? given[0] : Object::list(std::move(given));
-}
-
-void TensorList::add(const Call& call, const Object& object, const std::string& label, Span span) {
-  if (object.kind() == Object::kTerm) {
-    tensors.push_back(as_tensor(object.term()));
-    labels.push_back(label);
-  } else if (object.kind() == Object::kList) {
-    for (size_t i = 0; i < object.items().size(); ++i)
-      add(call, object.items()[i], fmt::format("{}[{}]", label, i), span);
-  } else {
-    refuse(ErrorCode::kBadArgument, span,
-           fmt::format("{} takes values here, but this is {}", call.operation.name, object.description()),
-           fmt::format("options go by keyword: {}({})", call.operation.name, call.operation.signature));
-  }
 }
 
 }  // namespace spmdrun

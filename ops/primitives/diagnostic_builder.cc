@@ -110,20 +110,35 @@ AxisSet with_later_cuts(const Layout& layout, AxisSet axes) {
   return axes;
 }
 
-Span span_of(const ValueRef& x) {
+namespace {
+
+// The argument of the present call that `x` is, or that the call made it from.
+const Subject::Argument* argument_of(const ValueRef& x) {
   const Builder& builder = x.builder();
   for (ValueId value = x.id(); value != kNoValue;) {
     for (const Subject::Argument& argument : builder.subject.arguments) {
-      if (argument.value == value) return argument.span;
+      if (argument.value == value) return &argument;
     }
     const Instruction& definer = builder.graph.definer(value);
     if (builder.graph.location(definer).span != builder.location().span || definer.operands.empty()) break;
     value = definer.operands[0];
   }
   for (const Subject::Argument& argument : builder.subject.arguments) {
-    if (argument.value == kNoValue && x.is_number()) return argument.span;
+    if (argument.value == kNoValue && x.is_number()) return &argument;
   }
-  return {};
+  return nullptr;
+}
+
+std::string leaf_text_of(const ValueRef& x) {
+  const Subject::Argument* argument = argument_of(x);
+  return argument == nullptr || argument->leaf.empty() ? text_of(x) : argument->leaf;
+}
+
+}  // namespace
+
+Span span_of(const ValueRef& x) {
+  const Subject::Argument* argument = argument_of(x);
+  return argument == nullptr ? Span() : argument->span;
 }
 
 std::string text_of(const ValueRef& x) {
@@ -141,7 +156,7 @@ std::string axis_option(const Mesh& mesh, AxisSet axes) {
 
 std::string describe(const ValueRef& x, int axis) {
   const ValueRef argument = placed_argument(x, axis);
-  return fmt::format("{} is {}{}", text_of(argument), argument.placement(axis).to_string(),
+  return fmt::format("{} is {}{}", leaf_text_of(argument), argument.placement(axis).to_string(),
                      over(x.builder().mesh(), only_axis(axis)));
 }
 

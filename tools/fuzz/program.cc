@@ -22,6 +22,7 @@ void check_word(const Sources& sources, std::string_view word, Span span) {
 }
 
 void check_expression(const Sources& sources, const Expr& expr, int& last_site) {
+  if (expr.kind == Expr::kOmitted) return;
   for (const Expr& item : expr.items) check_expression(sources, item, last_site);
   require(expr.site > last_site, "sites rise");
   last_site = expr.site;

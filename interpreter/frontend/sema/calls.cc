@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
+#include <span>
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
@@ -28,17 +30,20 @@ std::string usage(const syntax::Function& function, const Sources& sources) {
 std::string step_identity(const Graph& graph, int frame, int site) {
   std::string identity = std::to_string(site);
   for (; frame != 0; frame = graph.frames[frame].parent) {
-    if (!graph.frames[frame].is_repeat) identity += "/" + std::to_string(graph.frames[frame].site);
+    const CallFrame& call = graph.frames[frame];
+    if (!call.is_repeat) identity += "/" + std::to_string(call.site);
+    if (!call.leaf.empty()) identity += "." + std::to_string(call.iteration);
   }
   return identity;
 }
 
-void probe_claims(Builder& builder, const Object& result, const Expr& call) {
+void probe_claims(Builder& builder, const Object& result, const std::string& name, int site) {
   int part = 0;
-  for (const ValueRef& claimed : result.terms()) {
-    const op::Probe probe{op::Probe::kClaim, std::string(builder.sources.text(call.items[0].span)), call.site, part++};
-    if (claimed.varying_axes() == 0) builder.emit_several(probe, {claimed}, {});
-  }
+  result.for_each_leaf(name, [&](const std::string& leaf, const Object& claimed) {
+    if (claimed.kind() != Object::kTerm) return;
+    const op::Probe probe{op::Probe::kClaim, leaf, site, part++};
+    if (claimed.term().varying_axes() == 0) builder.emit_several(probe, {claimed.term()}, {});
+  });
 }
 
 }  // namespace
@@ -62,7 +67,7 @@ void Elaborator::refuse_callee(const Expr& call) {
   Diagnostic error{ErrorCode::kUnknownFunction, fmt::format("there is no step or function named {}", call.text), name};
   error.help = syntax::advice_for_statement(call.text + "()");
   if (!error.help.empty()) throw Refusal(std::move(error));
-  std::vector<std::string> known;
+  std::vector<std::string> known = {"record", "leaves", "map"};
   for (const syntax::Function& function : setup_.program.functions) known.push_back(function.name.text);
   for (const syntax::Function& function : setup_.library.value()) known.push_back(function.name.text);
   for (const Family& family : families()) {
@@ -77,7 +82,11 @@ void Elaborator::refuse_callee(const Expr& call) {
 }
 
 Object Elaborator::evaluate_call(const Expr& call) {
-  if (const syntax::Function* function = find_function(call)) return call_function(*function, call);
+  if (const syntax::Function* function = find_function(call)) {
+    const std::vector<Argument> given = evaluate_arguments(*function, call.items, call.span);
+    return call_function(*function, {0, call.site, call.span}, given, given);
+  }
+  if (std::optional<Object> tree = evaluate_tree_call(call)) return std::move(*tree);
   const Operation* operation = find_operation(call.text);
   if (operation == nullptr) refuse_callee(call);
   if (evaluates_constants() && call.text == "rank") {
@@ -87,68 +96,39 @@ Object Elaborator::evaluate_call(const Expr& call) {
   return call.text == "recompute" ? recompute(*operation, call) : call_operation(*operation, call);
 }
 
-// Also returns the arguments in their written order, each with its parameter's name as its keyword.
-std::vector<Argument> Elaborator::bind_arguments(const syntax::Function& function, const Expr& call, Bindings& scope) {
+// In their written order, each with its parameter's name as its keyword.
+std::vector<Argument> Elaborator::evaluate_arguments(const syntax::Function& function, std::span<const Expr> items,
+                                                     Span call) {
   const auto refuse_call = [&](Span span, const std::string& message) {
     refuse(ErrorCode::kBadArgument, span, message, usage(function, setup_.sources));
   };
+  const std::string& callee = function.name.text;
   std::vector<Argument> given;
+  std::set<std::string_view> names;
   size_t position = 0;
-  for (const Expr& argument : call.items) {
+  for (const Expr& argument : items) {
     const std::string& keyword = argument.keyword.text;
     const auto is_named = [&](const syntax::Word& parameter) { return parameter.text == keyword; };
     if (keyword.empty() && position == function.parameters.size())
-      refuse_call(argument.span, fmt::format("{} has too many arguments", call.text));
+      refuse_call(argument.span, fmt::format("{} has too many arguments", callee));
     if (!keyword.empty() && std::ranges::none_of(function.parameters, is_named)) {
-      refuse_call(argument.keyword.span, fmt::format("{} has no parameter {}", call.text, keyword));
+      refuse_call(argument.keyword.span, fmt::format("{} has no parameter {}", callee, keyword));
     }
     const std::string& name = keyword.empty() ? function.parameters[position++].text : keyword;
     given.push_back({evaluate_argument(argument), argument.span, name});
-    if (!scope.emplace(name, given.back().value).second)
-      refuse_call(argument.span, fmt::format("{} is given twice", name));
+    if (!names.insert(name).second) refuse_call(argument.span, fmt::format("{} is given twice", name));
   }
   for (size_t i = 0; i < function.parameters.size(); ++i) {
-    if (!scope.contains(function.parameters[i].text) && !function.defaults[i])
-      refuse_call(call.span, fmt::format("{} needs {}", call.text, function.parameters[i].text));
+    if (!names.contains(function.parameters[i].text) && !function.defaults[i])
+      refuse_call(call, fmt::format("{} needs {}", callee, function.parameters[i].text));
   }
   return given;
 }
 
-Object Elaborator::call_function(const syntax::Function& function, const Expr& call) {
-  for (const Position* position = &at_; position != nullptr; position = position->caller) {
-    if (position->function != &function) continue;
-    refuse(ErrorCode::kRecursion, call.span, fmt::format("{} calls itself, and a function is inlined", call.text),
-           "use `repeat`, or give the function another name");
-  }
-  Bindings scope;
-  const std::vector<Argument> given = bind_arguments(function, call, scope);
-  const bool enters_library = setup_.is_in_library(function.name.span) && !setup_.is_in_library(call.span);
-  const size_t earlier_errors = errors.size();
-  const PositionGuard guard(*this, call.span);
-  at_.scope = &scope;
-  at_.function = &function;
-  at_.caller = &guard.outside;
-  enter_frame({0, call.site, call.span});
-  for (size_t i = 0; i < function.parameters.size(); ++i) {
-    const std::optional<Expr>& otherwise = function.defaults[i];
-    if (otherwise && !scope.contains(function.parameters[i].text))
-      scope.emplace(function.parameters[i].text, evaluate_argument(*otherwise));
-  }
-  Object result = run_steps(function.body).value_or(Object());
-  if (enters_library && errors.size() > earlier_errors) {
-    const Diagnostic inside = errors[earlier_errors];
-    errors.resize(earlier_errors);
-    set_location(call.span);
-    refuse_library_call(builder, call.text, given, inside);
-  }
-  if (result.kind() == Object::kBroken) throw AlreadyDiagnosed();
-  return result;
-}
-
-Object Elaborator::call_operation(const Operation& operation, const Expr& call) {
+std::vector<Argument> Elaborator::evaluate_arguments(const Operation& operation, std::span<const Expr> items) {
   std::vector<Argument> arguments;
   size_t position = 0;
-  for (const Expr& item : call.items) {
+  for (const Expr& item : items) {
     const std::string& keyword = item.keyword.text;
     const size_t at = keyword.empty() ? position++ : 0;
     const Parameter* parameter = operation.parameter_for(at, keyword);
@@ -160,7 +140,44 @@ Object Elaborator::call_operation(const Operation& operation, const Expr& call) 
     if (item.kind != Expr::kList) continue;
     for (const Expr& entry : item.items) arguments.back().item_spans.push_back(entry.span);
   }
-  return apply(operation, call, std::move(arguments));
+  return arguments;
+}
+
+Object Elaborator::call_function(const syntax::Function& function, const CallFrame& call,
+                                 const std::vector<Argument>& given, const std::vector<Argument>& written) {
+  for (const Position* position = &at_; position != nullptr; position = position->caller) {
+    if (position->function != &function) continue;
+    refuse(ErrorCode::kRecursion, call.span,
+           fmt::format("{} calls itself, and a function is inlined", function.name.text),
+           "use `repeat`, or give the function another name");
+  }
+  Bindings scope;
+  for (const Argument& argument : given) scope.emplace(argument.keyword, argument.value);
+  const bool enters_library = setup_.is_in_library(function.name.span) && !setup_.is_in_library(call.span);
+  const size_t earlier_errors = errors.size();
+  const PositionGuard guard(*this, call.span);
+  at_.scope = &scope;
+  at_.function = &function;
+  at_.caller = &guard.outside;
+  enter_frame(call);
+  for (size_t i = 0; i < function.parameters.size(); ++i) {
+    const std::optional<Expr>& otherwise = function.defaults[i];
+    if (otherwise && !scope.contains(function.parameters[i].text))
+      scope.emplace(function.parameters[i].text, evaluate_argument(*otherwise));
+  }
+  Object result = run_steps(function.body).value_or(Object());
+  if (enters_library && errors.size() > earlier_errors) {
+    const Diagnostic inside = errors[earlier_errors];
+    errors.resize(earlier_errors);
+    set_location(call.span);
+    refuse_library_call(builder, function.name.text, given, written, inside);
+  }
+  if (result.kind() == Object::kBroken) throw AlreadyDiagnosed();
+  return result;
+}
+
+Object Elaborator::call_operation(const Operation& operation, const Expr& call) {
+  return apply(operation, call, evaluate_arguments(operation, call.items));
 }
 
 Object Elaborator::recompute(const Operation& operation, const Expr& call) {
@@ -185,12 +202,15 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
   if (role_ == kConstants) factor = size_factor_in_params(operation.name, arguments);
   if (role_ == kRanks && !setup_.has_own_reference())
     factor = size_factor_in_steps(operation.name, arguments, setup_, builder);
+  std::string claimed;
+  if (operation.name == "assume" && !arguments.empty())
+    claimed = arguments[0].leaves.empty() ? setup_.sources.text(arguments[0].span) : arguments[0].leaves[0];
   const bool has_memory = operation.name == "all_reduce";
   Object result = invoke(builder, operation, std::move(arguments),
                          {step_memory_, has_memory ? step_identity(builder.graph, at_.frame, call.site) : ""});
   uses_mesh_size |= operation.name == "size";
   if (operation.name == "size" || operation.name == "rank") rank_and_size_uses.insert(call.span);
-  if (operation.name == "assume") probe_claims(builder, result, call);
+  if (operation.name == "assume") probe_claims(builder, result, claimed, call.site);
   gradient_probes_.follow(builder, operation, operands, result, call.site);
   return factor.axes == 0 ? result : result.with_size_factor(factor);
 }

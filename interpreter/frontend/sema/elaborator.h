@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -68,7 +69,10 @@ class Elaborator {
 
  private:
   class Loop;
+  class Mapping;
   using Bindings = std::unordered_map<std::string, Object>;
+  // evaluate(), or one of its kin that takes a name for a word.
+  using Evaluator = Object (Elaborator::*)(const syntax::Expr&);
 
   // Where in the program the pass is. It is restored when a call or block is left, however that happens.
   struct Position {
@@ -115,20 +119,50 @@ class Elaborator {
   // expressions.cc
   const Object* find(const std::string& name) const;
   [[noreturn]] void refuse_name(const syntax::Word& name) const;
-  Object evaluate_list(const std::vector<syntax::Expr>& list, Span span,
-                       Object (Elaborator::*evaluate_item)(const syntax::Expr&));
+  Object evaluate_list(const std::vector<syntax::Expr>& list, Span span, Evaluator evaluate_item);
   Object evaluate_by_kind(const syntax::Expr& expr);
-  Object evaluate_index(const syntax::Expr& expr);
   Object evaluate_operator(const syntax::Expr& expr);
   Object evaluate_argument(const syntax::Expr& expr);
-  Object checked_list(std::vector<Object> items, Span span);
+  Object checked_tree(Object tree, Span span);
+
+  // conditions.cc
+  // Whether a condition holds, if that is known before the run and is the same on all ranks. Refuses a tensor with
+  // several elements.
+  std::optional<bool> known_truth(const Argument& condition);
+  // What one of the two sides gives. A side is evaluated only if it may be needed.
+  Object choose(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
+                const std::function<Argument()>& if_false);
+  // choose(), for a condition that has no known_truth().
+  Object branch(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
+                const std::function<Argument()>& if_false);
+  // `where` on each pair of leaves.
+  Object select_leaves(const Argument& condition, const Argument& a, const Argument& b, Span span);
+  Argument scalar_condition(const Argument& condition);
+  Object evaluate_conditional(const syntax::Expr& expr, Evaluator evaluate_side);
+  Object evaluate_logical(const syntax::Expr& expr);
+
+  // subscripts.cc
+  Object evaluate_field(const syntax::Expr& expr);
+  Object field_of(const Object& object, const syntax::Expr& expr);
+  Object evaluate_index(const syntax::Expr& expr);
+  Object evaluate_subscript(const syntax::Expr& index);
+  Object entry_of_list(const Object& list, const Object& index, const syntax::Expr& expr);
+
+  // trees.cc
+  // `record`, `leaves` and `map`. They are no operations, since they give the very values that they are given.
+  std::optional<Object> evaluate_tree_call(const syntax::Expr& call);
 
   // calls.cc
   Object evaluate_call(const syntax::Expr& call);
+  // These two take a call, or the name that `map` is given.
   const syntax::Function* find_function(const syntax::Expr& call);
   [[noreturn]] void refuse_callee(const syntax::Expr& call);
-  Object call_function(const syntax::Function& function, const syntax::Expr& call);
-  std::vector<Argument> bind_arguments(const syntax::Function& function, const syntax::Expr& call, Bindings& scope);
+  std::vector<Argument> evaluate_arguments(const syntax::Function& function, std::span<const syntax::Expr> items,
+                                           Span call);
+  std::vector<Argument> evaluate_arguments(const Operation& operation, std::span<const syntax::Expr> items);
+  // `written` is what the program has in place of `given`: under `map`, the whole trees.
+  Object call_function(const syntax::Function& function, const CallFrame& call, const std::vector<Argument>& given,
+                       const std::vector<Argument>& written);
   Object call_operation(const Operation& operation, const syntax::Expr& call);
   Object recompute(const Operation& operation, const syntax::Expr& call);
   Object apply(const Operation& operation, const syntax::Expr& call, std::vector<Argument> arguments);

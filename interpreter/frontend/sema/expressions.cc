@@ -13,7 +13,7 @@ namespace {
 using syntax::Expr;
 
 bool is_words(const Object& object) {
-  if (object.kind() != Object::kList) return object.kind() == Object::kWord;
+  if (!object.is_tree()) return object.kind() == Object::kWord;
   return std::ranges::all_of(object.items(), is_words);
 }
 
@@ -75,24 +75,24 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
   throw Refusal(std::move(error));
 }
 
-Object Elaborator::checked_list(std::vector<Object> items, Span span) {
+Object Elaborator::checked_tree(Object tree, Span span) {
   constexpr size_t kMaxEntries = 250'000;
   constexpr int kMaxDepth = 64;
-  Object list = Object::list(std::move(items));
-  if (list.weight() > kMaxEntries || list.depth() > kMaxDepth) {
-    refuse(ErrorCode::kTooBig, span, fmt::format("a list may hold {} entries, nested {} deep", kMaxEntries, kMaxDepth),
+  if (tree.weight() > kMaxEntries || tree.depth() > kMaxDepth) {
+    refuse(ErrorCode::kTooBig, span,
+           fmt::format("a {} may hold {} entries, nested {} deep", tree.kind() == Object::kList ? "list" : "record",
+                       kMaxEntries, kMaxDepth),
            "keep many values in one tensor");
   }
-  charge(static_cast<int64_t>(list.weight()) / 8, span);
-  return list;
+  charge(static_cast<int64_t>(tree.weight()) / 8, span);
+  return tree;
 }
 
-Object Elaborator::evaluate_list(const std::vector<Expr>& list, Span span,
-                                 Object (Elaborator::*evaluate_item)(const Expr&)) {
+Object Elaborator::evaluate_list(const std::vector<Expr>& list, Span span, Evaluator evaluate_item) {
   std::vector<Object> items;
   items.reserve(list.size());
   for (const Expr& item : list) items.push_back((this->*evaluate_item)(item));
-  return checked_list(std::move(items), span);
+  return checked_tree(Object::list(std::move(items)), span);
 }
 
 Object Elaborator::evaluate(const Expr& expr) {
@@ -117,13 +117,18 @@ Object Elaborator::evaluate_by_kind(const Expr& expr) {
       return evaluate_call(expr);
     case Expr::kIndex:
       return evaluate_index(expr);
+    case Expr::kField:
+      return evaluate_field(expr);
+    case Expr::kConditional:
+      return evaluate_conditional(expr, &Elaborator::evaluate);
     default:
-      return evaluate_operator(expr);
+      return is_among(expr.text, {"and", "or", "not"}) ? evaluate_logical(expr) : evaluate_operator(expr);
   }
 }
 
 Object Elaborator::evaluate_word(const Expr& expr) {
   if (expr.kind == Expr::kList) return evaluate_list(expr.items, expr.span, &Elaborator::evaluate_word);
+  if (expr.kind == Expr::kConditional) return evaluate_conditional(expr, &Elaborator::evaluate_word);
   if (expr.kind == Expr::kName) {
     const Object* bound = find(expr.text);
     return bound != nullptr && (is_words(*bound) || bound->kind() == Object::kBroken) ? evaluate(expr)
@@ -137,39 +142,10 @@ Object Elaborator::evaluate_word(const Expr& expr) {
 // An option may be handed on through a function, or be left out with `none`.
 Object Elaborator::evaluate_argument(const Expr& expr) {
   if (expr.kind == Expr::kList) return evaluate_list(expr.items, expr.span, &Elaborator::evaluate_argument);
+  if (expr.kind == Expr::kConditional) return evaluate_conditional(expr, &Elaborator::evaluate_argument);
   if (expr.kind == Expr::kName && find(expr.text) == nullptr && is_option_word(builder.mesh(), expr.text))
     return Object::word(expr.text);
   return evaluate(expr);
-}
-
-Object Elaborator::evaluate_index(const Expr& expr) {
-  const Object list = evaluate(expr.items[0]);
-  const Object index = evaluate(expr.items[1]);
-  const std::string_view name = setup_.sources.text(expr.items[0].span);
-  if (list.kind() != Object::kList) {
-    const std::string select = fmt::format("select({}, 0, {})", name, setup_.sources.text(expr.items[1].span));
-    refuse_with_fix(ErrorCode::kBadArgument, expr.span,
-                    fmt::format("only a list has entries, and {} is {}", name, list.description()),
-                    "for a tensor's rows, write " + select, select);
-  }
-  const Extent positions = to_extent(index, expr.items[1].span, "a list's index");
-  const auto size = static_cast<int64_t>(list.items().size());
-  const auto entry = [&](int64_t position) -> const Object& {
-    if (position >= -size && position < size) return list.items()[position < 0 ? position + size : position];
-    refuse(ErrorCode::kIndexOutOfRange, expr.span,
-           fmt::format("{} has {} entries, so there is none at {}", name, size, position), "indices count from 0");
-  };
-  for (const int64_t position : positions.entries()) entry(position);
-  if (index.term().varying_axes() == 0) return entry(positions.at(0));
-  // Each rank takes its own entry.
-  set_location(expr.span);
-  Object chosen = entry(positions.at(0));
-  for (const int64_t position : std::set<int64_t>(positions.entries().begin(), positions.entries().end())) {
-    std::vector<Argument> arguments = {
-        {equal(index.term(), position), expr.items[1].span}, {entry(position), expr.span}, {chosen, expr.span}};
-    chosen = invoke(builder, *find_operation("where"), std::move(arguments), {step_memory_, ""});
-  }
-  return chosen;
 }
 
 Object Elaborator::evaluate_operator(const Expr& expr) {
@@ -178,12 +154,12 @@ Object Elaborator::evaluate_operator(const Expr& expr) {
   for (const Expr& item : expr.items) operands.push_back({evaluate(item), item.span});
   const Object& first = operands[0].value;
   const Object& last = operands.back().value;
-  if (expr.kind == Expr::kUnary)
+  if (expr.kind == Expr::kUnary && expr.text != "~")
     return expr.text == "+" ? first : apply(*find_operation("negate"), expr, std::move(operands));
   if (first.kind() == Object::kList && expr.text == "+" && last.kind() == Object::kList) {
     std::vector<Object> joined = first.items();
     joined.insert(joined.end(), last.items().begin(), last.items().end());
-    return checked_list(std::move(joined), expr.span);
+    return checked_tree(Object::list(std::move(joined)), expr.span);
   }
   // Only a list written out repeats: `grads * 2` means something else to the one who writes it.
   if (expr.items[0].kind == Expr::kList && expr.text == "*" && last.is_number()) {
@@ -194,7 +170,7 @@ Object Elaborator::evaluate_operator(const Expr& expr) {
          ++i) {
       repeated.insert(repeated.end(), first.items().begin(), first.items().end());
     }
-    return checked_list(std::move(repeated), expr.span);
+    return checked_tree(Object::list(std::move(repeated)), expr.span);
   }
   return apply(*find_operation(expr.text), expr, std::move(operands));
 }

@@ -30,7 +30,7 @@ bool GradientProbes::stays_a_gradient(std::string_view operation, const std::vec
   }
   return is_gradient(operands[0]) &&
          is_among(operation, {"negate", "sum", "mean", "cast", "detach", "reshape", "transpose", "permute", "squeeze",
-                              "unsqueeze", "narrow", "select", "pad", "split", "chunk", "flip", "roll"});
+                              "unsqueeze", "narrow", "select", "[]", "pad", "split", "chunk", "flip", "roll"});
 }
 
 void GradientProbes::follow(Builder& builder, const Operation& operation, const std::vector<ValueRef>& operands,
@@ -38,6 +38,12 @@ void GradientProbes::follow(Builder& builder, const Operation& operation, const 
   const bool starts = operation.name == "grad";
   if (!starts && std::ranges::none_of(operands, [&](const ValueRef& term) { return is_gradient(term); })) return;
   const std::vector<ValueRef> results = result.terms();
+  // The entries of a flat list may be several results, which the program never writes with an index.
+  std::vector<std::string> paths;
+  result.for_each_leaf("", [&](const std::string& path, const Object& leaf) {
+    if (leaf.kind() == Object::kTerm)
+      paths.push_back(result.kind() == Object::kList && result.depth() == 1 ? "" : path);
+  });
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].is_number() || !is_float(results[i].dtype())) continue;
     // Communication gives one result for each operand.
@@ -47,7 +53,8 @@ void GradientProbes::follow(Builder& builder, const Operation& operation, const 
     if (starts || results[i].varying_axes() == 0) {
       constexpr size_t kLongestName = 200;
       const std::string name(builder.sources.text(builder.location().span).substr(0, kLongestName));
-      builder.emit_several(op::Probe{op::Probe::kGradient, name, site, static_cast<int>(i), starts}, {results[i]}, {});
+      builder.emit_several(op::Probe{op::Probe::kGradient, name + paths[i], site, static_cast<int>(i), starts},
+                           {results[i]}, {});
     }
     if (!starts || builder.location().per_rank) gradients_.insert(results[i].id());
   }

@@ -15,6 +15,7 @@ std::string_view library_text();
 // Nobody can edit a library function, so an error `inside` one is raised at its call, which is the builder's location,
 // in terms of the call's arguments. Each argument's keyword is its parameter's name.
 [[noreturn]] void refuse_library_call(Builder& builder, const std::string& function,
-                                      const std::vector<Argument>& arguments, const Diagnostic& inside);
+                                      const std::vector<Argument>& arguments, const std::vector<Argument>& written,
+                                      const Diagnostic& inside);
 
 }  // namespace spmdrun

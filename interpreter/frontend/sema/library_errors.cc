@@ -15,22 +15,29 @@ void refuse_if_partial(Builder& builder, const std::string& function, const Argu
   if (partial == terms.end()) return;
   const AxisSet axes = partial_axes_of(*partial);
   const int axis = axes_in(axes)[0];
-  builder.subject = {function, {{partial->id(), argument.span}}};
+  builder.subject = {function, {}};
+  argument.for_each_leaf(builder.sources, [&](const std::string& name, const Object& leaf) {
+    if (leaf.is_tensor()) builder.subject.arguments.push_back({leaf.term().id(), argument.span, name});
+  });
   DiagnosticBuilder error(builder, code,
                           fmt::format("{} needs the whole sum, but {}", function, describe(*partial, axis)));
   error.because("each rank would go on with only its own term").trace(*partial, axis);
   if (std::ranges::all_of(terms, [&](const ValueRef& term) { return partial_axes_of(term) == axes; })) {
     error.remedy_by_replicating("reduce first", *partial, axes).raise();
   }
-  error.help("reduce each partial entry of the list first, along its own axes").raise();
+  const std::string_view tree = builder.sources.text(argument.span);
+  error
+      .remedy("reduce each leaf first, along its own axes",
+              {{argument.span, fmt::format("all_reduce({0}, axis=partial_axes({0}))", tree)}})
+      .raise();
 }
 
 }  // namespace
 
 void refuse_library_call(Builder& builder, const std::string& function, const std::vector<Argument>& arguments,
-                         const Diagnostic& inside) {
+                         const std::vector<Argument>& written, const Diagnostic& inside) {
   if (inside.code == ErrorCode::kPartialNotLinear || inside.code == ErrorCode::kCountedPerRank) {
-    for (const Argument& argument : arguments) refuse_if_partial(builder, function, argument, inside.code);
+    for (const Argument& argument : written) refuse_if_partial(builder, function, argument, inside.code);
   }
   // The factor came in through an argument, so the error reads the same at the call.
   if (inside.code == ErrorCode::kConstantSize) {

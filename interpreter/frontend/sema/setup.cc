@@ -21,7 +21,7 @@ namespace {
 }
 
 bool is_numbers(const Object& object) {
-  if (object.kind() != Object::kList) return object.is_number();
+  if (!object.is_tree()) return object.is_number();
   return std::ranges::all_of(object.items(), is_numbers);
 }
 

@@ -49,11 +49,11 @@ SizeFactor size_factor_in_params(std::string_view operation, const std::vector<A
 }
 
 Object through_param(const Object& value, Span name) {
-  if (value.kind() != Object::kList) return value.with_size_factor({value.size_factor().axes, name});
+  if (!value.is_tree()) return value.with_size_factor({value.size_factor().axes, name});
   std::vector<Object> items;
   items.reserve(value.items().size());
   for (const Object& item : value.items()) items.push_back(through_param(item, name));
-  return Object::list(std::move(items));
+  return value.with_items(std::move(items));
 }
 
 SizeFactor size_factor_in_steps(std::string_view operation, const std::vector<Argument>& arguments, const Setup& setup,

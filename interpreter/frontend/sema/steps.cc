@@ -97,7 +97,7 @@ bool Elaborator::attempt(const std::function<void()>& work) {
         const CallFrame& frame = builder.graph.frames[at];
         std::erase_if(error.causes,
                       [&](const Label& label) { return label.span == frame.span && label.kind == Label::kViaCall; });
-        if (!frame.is_repeat) error.causes.push_back({frame.span, "in this call", Label::kCallStack});
+        if (!frame.is_repeat) error.causes.push_back({frame.span, frame.label(), Label::kCallStack});
         if (frame.is_repeat && frame.iteration > 0)
           error.causes.push_back(
               {frame.span, fmt::format("in iteration {}, counting from 0", frame.iteration), Label::kCallStack});
@@ -176,14 +176,16 @@ void Elaborator::probe_binding(const std::string& name, const Object& value, con
                                int& part) {
   if (value.kind() == Object::kTerm)
     builder.emit_several(op::Probe{op::Probe::kBinding, name, site, part++}, {value.term()}, {});
-  if (value.kind() != Object::kList) return;
+  if (!value.is_tree()) return;
   for (size_t i = 0; i < value.items().size(); ++i) {
     const Object& item = value.items()[i];
-    const Object before = earlier.kind() == Object::kList && i < earlier.items().size() ? earlier.items()[i] : Object();
+    const bool had_it = earlier.kind() == value.kind() && i < earlier.items().size() &&
+                        (value.kind() == Object::kList || earlier.fields()[i] == value.fields()[i]);
+    const Object before = had_it ? earlier.items()[i] : Object();
     if (item.is_number() || (item.is_tensor() && before.is_tensor() && before.term().id() == item.term().id())) {
       ++part;
     } else {
-      probe_binding(fmt::format("{}[{}]", name, i), item, before, site, part);
+      probe_binding(name + value.path_of(i), item, before, site, part);
     }
   }
   charge(0, at_.step);

@@ -14,14 +14,24 @@
 namespace spmdrun::syntax {
 namespace {
 
-enum Precedence { kNone, kComparison, kSum, kProduct };
+enum Precedence { kNone, kOr, kAnd, kNot, kComparison, kBitOr, kBitAnd, kSum, kProduct };
 
+// `and`, `or`, `if` and `else` are operators only after an operand, so they remain free as names.
 Precedence precedence_of(const Token& token) {
+  if (token.is_word("or")) return kOr;
+  if (token.is_word("and")) return kAnd;
   if (token.kind != Token::kSymbol) return kNone;
+  if (token.is("|")) return kBitOr;
+  if (token.is("&")) return kBitAnd;
   if (token.is("+") || token.is("-")) return kSum;
   if (token.is("*") || token.is("/") || token.is("//") || token.is("%") || token.is("@")) return kProduct;
   const bool compares = token.is("<") || token.is(">") || (token.text.size() == 2 && token.text[1] == '=');
   return compares ? kComparison : kNone;
+}
+
+void shift_sites(Expr& expr, int by) {
+  expr.site += by;
+  for (Expr& item : expr.items) shift_sites(item, by);
 }
 
 struct Operand {
@@ -37,10 +47,13 @@ struct Operand {
 
 class Parser {
  public:
-  Parser(const LocatedText& text, int& last_site) : text_(text), last_site_(last_site) { advance(); }
+  Parser(const LocatedText& text, ExpressionContext& context)
+      : text_(text), last_site_(context.last_site), not_is_name_(context.not_is_name) {
+    advance();
+  }
 
   Expr one() {
-    Operand only = binary(kComparison);
+    Operand only = expression();
     if (token_.is(",")) {
       refuse(ErrorCode::kBadExpression, span_of(token_), "one value belongs here, but a comma starts another",
              "for a list, write [a, b]");
@@ -53,7 +66,7 @@ class Parser {
     std::vector<Expr> values;
     const bool starts_with_bracket = token_.is("(");
     do {
-      values.push_back(binary(kComparison).expr);
+      values.push_back(expression().expr);
     } while (take(",") && token_.kind != Token::kEnd);
     if (token_.kind != Token::kEnd) refuse_token("an operator");
     const bool is_tuple = starts_with_bracket && values.size() == 1 && values[0].kind == Expr::kList;
@@ -100,14 +113,36 @@ class Parser {
     return finish(std::move(joined));
   }
 
+  // `a if c else b`. The condition is evaluated first, so its sites come before those of `a`.
+  Operand expression() {
+    const int sites_before = last_site_;
+    Operand chosen = binary(kOr);
+    if (!token_.is_word("if")) return chosen;
+    const Token keyword = token_;
+    const int sites_between = last_site_;
+    advance();
+    Operand condition = binary(kOr);
+    shift_sites(chosen.expr, last_site_ - sites_between);
+    shift_sites(condition.expr, sites_before - sites_between);
+    if (!token_.is_word("else")) {
+      if (token_.kind != Token::kEnd && !token_.is(",") && !token_.is(")") && !token_.is("]"))
+        refuse_token("an operator or `else`");
+      refuse(ErrorCode::kBadExpression, span_of(keyword), "this `if` has no `else`",
+             "give the value for the other case too: a if c else b");
+    }
+    advance();
+    Operand whole = start(Expr::kConditional, chosen.begin);
+    whole.adopt(std::move(condition));
+    whole.adopt(std::move(chosen));
+    whole.adopt(nested([&] { return expression(); }));
+    return finish(std::move(whole));
+  }
+
   Operand binary(int lowest) {
-    Operand left = unary();
+    Operand left = lowest <= kNot && is_negation() ? negation() : unary();
     for (bool has_compared = false; precedence_of(token_) >= lowest;) {
       const Token symbol = token_;
-      if (has_compared) {
-        refuse(ErrorCode::kBadExpression, span_of(symbol), "comparisons cannot be chained",
-               "for `a < b < c`, write where(a < b, b < c, false)");
-      }
+      if (has_compared && precedence_of(symbol) == kComparison) refuse_chain(left.expr.items[1]);
       has_compared = precedence_of(symbol) == kComparison;
       advance();
       left = join(Expr::kBinary, symbol.text, std::move(left), binary(precedence_of(symbol) + 1));
@@ -115,15 +150,39 @@ class Parser {
     return left;
   }
 
+  [[noreturn]] void refuse_chain(const Expr& middle) const {
+    if (middle.kind == Expr::kBinary && (middle.text == "&" || middle.text == "|")) {
+      refuse(ErrorCode::kBadExpression, span_of(token_),
+             fmt::format("`{}` binds more tightly than a comparison, so these comparisons are chained", middle.text),
+             fmt::format("put each comparison in brackets, as in (a > 1) {} (b < 2)", middle.text));
+    }
+    refuse(ErrorCode::kBadExpression, span_of(token_), "comparisons cannot be chained",
+           "for `a < b < c`, write a < b and b < c, or for tensors (a < b) & (b < c)");
+  }
+
+  bool is_negation() const { return token_.is_word("not") && !not_is_name_; }
+
+  Operand negation() {
+    Operand negated = start(Expr::kUnary, token_.begin, token_.text);
+    advance();
+    negated.adopt(nested([&] { return binary(kNot); }));
+    return finish(std::move(negated));
+  }
+
   // Every way back into an expression passes here, so this is where nesting is counted.
-  Operand unary() {
+  template <class Parse>
+  Operand nested(const Parse& parse) {
     if (nesting_++ > kMaxNesting) {
       refuse(ErrorCode::kOverLimit, span_of(token_),
              fmt::format("this expression is nested more than {} deep", kMaxNesting), "split it into several steps");
     }
-    Operand operand = token_.is("-") || token_.is("+") ? signed_operand() : power();
+    Operand operand = parse();
     --nesting_;
     return operand;
+  }
+
+  Operand unary() {
+    return nested([&] { return token_.is("-") || token_.is("+") || token_.is("~") ? signed_operand() : power(); });
   }
 
   Operand signed_operand() {
@@ -140,19 +199,60 @@ class Parser {
   }
 
   Operand indexed() {
-    Operand operand = atom();
-    while (take("[")) {
-      const Token opening = previous_;
-      Operand index = binary(kComparison);
-      if (token_.is(",")) {
-        refuse(ErrorCode::kBadExpression, span_of(token_), "[...] takes one index, which picks an entry of a list",
-               "for x[i, j] of a tensor, write select(select(x, 0, i), 0, j)");
+    for (Operand operand = atom();;) {
+      // The `.inf` of `limits.inf` has been read as a number.
+      const bool is_field_number =
+          token_.kind == Token::kNumber && token_.text[0] == '.' && is_name(token_.text.substr(1));
+      if (is_field_number) token_ = {Token::kSymbol, token_.begin, "."};
+      if (take("[")) {
+        operand = subscript(std::move(operand));
+      } else if (take(".")) {
+        operand = field(std::move(operand));
+      } else {
+        return operand;
       }
-      close(opening, "]");
-      operand = join(Expr::kIndex, "", std::move(operand), std::move(index));
     }
-    if (token_.is(".")) refuse_attribute(operand.begin);
-    return operand;
+  }
+
+  Operand subscript(Operand object) {
+    const Token opening = previous_;
+    Operand whole = start(Expr::kIndex, object.begin);
+    whole.adopt(std::move(object));
+    do {
+      whole.adopt(index());
+    } while (take(",") && !token_.is("]"));
+    close(opening, "]");
+    return finish(std::move(whole));
+  }
+
+  Operand index() {
+    const size_t begin = token_.begin;
+    if (take("...")) return finish(start(Expr::kEllipsis, begin));
+    Operand first = token_.is(":") ? omitted() : expression();
+    if (!token_.is(":")) return first;
+    Operand slice = start(Expr::kSlice, begin);
+    slice.adopt(std::move(first));
+    for (int part = 1; part < 3; ++part) {
+      const bool is_given = take(":") && !token_.is(":") && !token_.is(",") && !token_.is("]");
+      slice.adopt(is_given ? expression() : omitted());
+    }
+    return finish(std::move(slice));
+  }
+
+  // It has no text, and so takes no site of its own.
+  Operand omitted() const {
+    const Span mark = span_of(token_.is(":") ? token_ : previous_);
+    return {{.kind = Expr::kOmitted, .span = mark, .site = last_site_}, token_.begin};
+  }
+
+  Operand field(Operand object) {
+    const std::string_view written = trimmed(text_.text().substr(object.begin, previous_.begin - object.begin));
+    if (token_.kind != Token::kName) refuse_token("a name");
+    Operand whole = start(Expr::kField, object.begin, token_.text);
+    advance();
+    if (token_.is("(")) refuse_method(whole.begin, spelling_of_attribute(written, whole.expr.text, skip_brackets()));
+    whole.adopt(std::move(object));
+    return finish(std::move(whole));
   }
 
   Operand atom() {
@@ -177,7 +277,7 @@ class Parser {
   Operand bracketed(const Token& opening) {
     Operand tuple = start(Expr::kList, opening.begin);
     if (take(")")) return finish(std::move(tuple));
-    Operand inner = binary(kComparison);
+    Operand inner = expression();
     if (take(",")) {
       tuple.adopt(std::move(inner));
       return list(std::move(tuple), opening, ")");
@@ -189,7 +289,7 @@ class Parser {
 
   Operand list(Operand operand, const Token& opening, std::string_view closing) {
     while (!token_.is(closing) && token_.kind != Token::kEnd) {
-      operand.adopt(binary(kComparison));
+      operand.adopt(expression());
       if (!take(",")) break;
     }
     close(opening, closing);
@@ -198,20 +298,30 @@ class Parser {
 
   Operand named() {
     const Token first = token_;
+    if (is_negation()) {
+      refuse(ErrorCode::kBadExpression, span_of(first), "`not` binds less tightly than the operator before it",
+             "put it in brackets with its operand: (not a)");
+    }
     advance();
     if (const auto value = constant_named(first.text))
       return finish({{.kind = Expr::kNumber, .number = *value}, first.begin});
     std::string name(first.text);
-    while (token_.is(".") && is_module(first.text) && token_at(text_.text(), token_.end()).kind == Token::kName) {
-      advance();
-      name.append(".").append(token_.text);
-      advance();
+    if (is_module(first.text) && dots_lead_to_call()) {
+      for (; take("."); advance()) name.append(".").append(token_.text);
     }
     if (take("(")) return call(start(Expr::kCall, first.begin, name));
-    if (name != first.text) {
-      refuse_spelling(first.begin, "names have no dots", spelling_of_attribute(first.text, previous_.text, {}));
-    }
     return finish(start(Expr::kName, first.begin, name));
+  }
+
+  // As in `dist.all_reduce(x)`. Without the call, `dist` may be a record.
+  bool dots_lead_to_call() const {
+    Token next = token_;
+    while (next.is(".")) {
+      const Token name = token_at(text_.text(), next.end());
+      if (name.kind != Token::kName) return false;
+      next = token_at(text_.text(), name.end());
+    }
+    return next.is("(");
   }
 
   Operand call(Operand operand) {
@@ -228,7 +338,7 @@ class Parser {
         advance();
         advance();
       }
-      Operand argument = binary(kComparison);
+      Operand argument = expression();
       if (has_keyword) {
         argument.expr.keyword = {std::string(first.text), span_of(first)};
       } else if (!keywords.empty()) {
@@ -273,20 +383,6 @@ class Parser {
                                          : "an expression looks like relu(x @ w + b) or sum(x, dim=0)");
   }
 
-  [[noreturn]] void refuse_attribute(size_t begin) {
-    const std::string_view object = text_.text().substr(begin, previous_.end() - begin);
-    advance();
-    if (token_.kind != Token::kName) refuse_token("a name");
-    const std::string_view attribute = token_.text;
-    advance();
-    if (attribute == "shape" && token_.is("[")) {
-      refuse_spelling(begin, "values have no attributes", spelling_of_attribute(object, "size", skip_brackets()));
-    }
-    if (!token_.is("("))
-      refuse_spelling(begin, "values have no attributes", spelling_of_attribute(object, attribute, {}));
-    refuse_spelling(begin, "values have no methods", spelling_of_attribute(object, attribute, skip_brackets()));
-  }
-
   // Returns what is between them.
   std::string_view skip_brackets() {
     const Token opening = token_;
@@ -300,15 +396,14 @@ class Parser {
     return text_.text().substr(opening.end(), previous_.begin - opening.end());
   }
 
-  [[noreturn]] void refuse_spelling(size_t begin, std::string_view reason, const std::string& spelling) const {
-    const std::string_view written = text_.text().substr(begin, previous_.end() - begin);
-    refuse(ErrorCode::kBadExpression, span_from(begin),
-           fmt::format("`{}` is Python; here {}", excerpt(written), reason),
-           spelling.empty() ? "operations are functions, as in sum(x, dim=0)" : "write " + excerpt(spelling));
+  [[noreturn]] void refuse_method(size_t begin, const std::string& spelling) const {
+    refuse_spelling(text_.text().substr(begin, previous_.end() - begin), span_from(begin), "values have no methods",
+                    spelling);
   }
 
   const LocatedText& text_;
   int& last_site_;
+  const bool not_is_name_;
   Token token_;
   Token previous_;
   int nesting_ = 0;
@@ -316,8 +411,10 @@ class Parser {
 
 }  // namespace
 
-Expr parse_one(const LocatedText& text, int& last_site) { return Parser(text, last_site).one(); }
+Expr parse_one(const LocatedText& text, ExpressionContext& context) { return Parser(text, context).one(); }
 
-std::vector<Expr> parse_several(const LocatedText& text, int& last_site) { return Parser(text, last_site).several(); }
+std::vector<Expr> parse_several(const LocatedText& text, ExpressionContext& context) {
+  return Parser(text, context).several();
+}
 
 }  // namespace spmdrun::syntax

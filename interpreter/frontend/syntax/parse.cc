@@ -45,6 +45,7 @@ std::string read_all(std::FILE* file, const std::string& name) {
 
 Fields read_top_level(Reader& reader, const YamlNode& root, std::string_view owner,
                       const std::vector<std::string>& keys) {
+  reader.find_own_not(root);
   if (root.kind != YamlNode::kMap) {
     refuse(
         ErrorCode::kBadValue, reader.source().span(root.span.begin, reader.source().line_end(root.span.begin)),

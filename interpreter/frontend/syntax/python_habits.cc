@@ -24,23 +24,26 @@ struct Habit {
 };
 
 constexpr auto kHabits = std::to_array<Habit>({
-    {"and & &&", "expressions have no `{}`", "for `a and b`, write where(a, b, false)"},
-    {"or | ||", "expressions have no `{}`", "for `a or b`, write where(a, true, b)"},
-    {"not ~ !", "expressions have no `{}`", "for `not a`, write where(a, false, true), or turn the comparison round"},
-    {"if else ?", "expressions have no `{}`", "for `a if c else b`, write where(c, a, b)"},
-    {"for", "expressions have no `{}`", "build a list in a `repeat` block: `ys: ys + [f(xs[i])]`"},
+    {"&&", "expressions have no `{}`", "write `a and b`, or for bool tensors `a & b`"},
+    {"||", "expressions have no `{}`", "write `a or b`, or for bool tensors `a | b`"},
+    {"!", "expressions have no `{}`", "write `not a`, or for a bool tensor `~a`"},
+    {"not", "`{}` is no operator here",
+     "it goes before its operand, and only in a program that has nothing of its own named `not`"},
+    {"else ?", "this `{}` has no `if` before it", "a choice is written `a if c else b`"},
+    {"for", "expressions have no `{}`", "for [f(x) for x in xs], write map(f, xs)"},
     {"lambda", "expressions have no `{}`", "define the function under `functions`"},
     {"is in", "expressions have no `{}`", "compare with == or !="},
     {"^", "expressions have no `{}`", "for a power, write a ** b"},
     {"<< >>", "expressions have no `{}`", "multiply or divide by a power of two: a * 2 ** n, a // 2 ** n"},
-    {":", "expressions have no slices", "for x[a:b], write narrow(x, 0, a, b - a); for x[:, i], write select(x, 1, i)"},
+    {":", "a `{}` belongs only in a slice", "a slice is x[start:stop] or x[start:stop:step]"},
     {"=", "`{}` only gives a call's argument its keyword",
      "to compare, write ==; to bind a name, write `- name: value`"},
     {";", "a step has one expression, and no `{}`", "put each step on a line of its own"},
     {"#", "this `{}` is inside the expression, so it starts no comment",
      "put the comment after the expression and a space, outside any quotes"},
     {"\\", "an expression needs no `{}` to go on", "remove it, and indent the next line further than the step's name"},
-    {"{ }", "expressions have no maps", "give options by keyword: assume(x, dp=sharded(0))"},
+    {"{ }", "expressions have no maps",
+     "make a record with record(up=a, down=b), and give options by keyword: assume(x, dp=sharded(0))"},
     {"− – —", "`{}` is not the minus sign of ASCII", "write -"},
     {"× ·", "`{}` is not an operator", "write *, or @ for a matrix product"},
     {"“ ” ‘ ’", "`{}` is a typographic quote", "write \""},
@@ -54,7 +57,7 @@ struct Method {
 };
 
 constexpr auto kMethods = std::to_array<Method>({
-    {"T mT t", "transpose({0})"},
+    {"t", "{0}.T"},
     {"shape", "shape({0}, dim)"},
     {"size", "shape({0}, {1})"},
     {"data", "detach({0})"},
@@ -129,6 +132,11 @@ void refuse_if_python_token(std::string_view token, Span span) {
     if (!is_among(token, habit.tokens)) continue;
     refuse(ErrorCode::kBadExpression, span, fmt::format(fmt::runtime(habit.message), token), std::string(habit.help));
   }
+}
+
+void refuse_spelling(std::string_view written, Span span, std::string_view reason, const std::string& spelling) {
+  refuse(ErrorCode::kBadExpression, span, fmt::format("`{}` is Python; here {}", excerpt(written), reason),
+         spelling.empty() ? "operations are functions, as in sum(x, dim=0)" : "write " + excerpt(spelling));
 }
 
 std::string advice_for_statement(std::string_view line) {

@@ -93,10 +93,30 @@ bool Fields::read(std::string_view key, const std::function<void(const Entry&)>&
 Reader::Reader(const Sources& sources, int source) : source_{source, sources.text(source)} {
   size_t sites = 0;
   for (int earlier = 0; earlier <= source; ++earlier) {
-    last_site_ = static_cast<int>(sites);
+    context_.last_site = static_cast<int>(sites);
     sites += sources.text(earlier).size() + max_aliased_bytes(sources.text(earlier).size());
     if (sites > INT_MAX)
       refuse(ErrorCode::kOverLimit, {}, "too many texts were given to one run", "use fewer --set options");
+  }
+}
+
+void Reader::find_own_not(const YamlNode& node) {
+  const auto look_at_names = [&](const YamlNode& names) {
+    const std::string_view text = names.text();
+    for (Token before, token = token_at(text, 0); token.kind != Token::kEnd;) {
+      // After `=` it is part of a parameter's default.
+      context_.not_is_name |= token.is_word("not") && (before.kind == Token::kEnd || before.is("(") || before.is(","));
+      before = std::exchange(token, token_at(text, token.end()));
+    }
+  };
+  const auto items = node.items();
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (node.kind == YamlNode::kMap && (i % 2 == 0 || items[i - 1].text() == "as")) {
+      look_at_names(items[i]);
+      std::ranges::for_each(items[i].items(), look_at_names);
+    } else {
+      find_own_not(items[i]);
+    }
   }
 }
 
@@ -148,7 +168,7 @@ std::vector<Entry> Reader::entries(const Entry& map, std::string_view example) {
 
 Expr Reader::expression(const Entry& entry) {
   if (entry.value.kind == YamlNode::kScalar && !trimmed(entry.value.text()).empty()) {
-    return parse_one(LocatedText(source_, entry.value), last_site_);
+    return parse_one(LocatedText(source_, entry.value), context_);
   }
   if (entry.value.kind != YamlNode::kList) refuse_value(entry, "an expression", "");
   Expr list{Expr::kList, entry.value.span};
@@ -159,7 +179,7 @@ Expr Reader::expression(const Entry& entry) {
 
 std::vector<Expr> Reader::expressions(const Entry& entry) {
   if (entry.value.kind == YamlNode::kScalar && !trimmed(entry.value.text()).empty()) {
-    return parse_several(LocatedText(source_, entry.value), last_site_);
+    return parse_several(LocatedText(source_, entry.value), context_);
   }
   std::vector<Expr> one;
   one.push_back(expression(entry));

@@ -23,9 +23,18 @@ struct Entry {
   Span value_span() const { return value.span.begin == value.span.end ? key.span : value.span; }
 };
 
+// What the expressions of one text share.
+struct ExpressionContext {
+  int last_site = 0;         // the highest so far; it rises with each node
+  bool not_is_name = false;  // the text has a value or a function named `not`, and so lacks the operator
+};
+
 class Reader {
  public:
   Reader(const Sources& sources, int source);
+
+  // Call it before any expression is read: `not(x)` and `not - 1` mean something else if the text defines `not`.
+  void find_own_not(const YamlNode& node);
 
   // Runs `read`, and notes what it refuses. Returns whether it ran to its end.
   bool attempt(const std::function<void()>& read);
@@ -44,14 +53,14 @@ class Reader {
   // `a, b`, or a list of them.
   std::vector<Word> names(const YamlNode& node) const;
 
-  int next_site() { return ++last_site_; }
+  int next_site() { return ++context_.last_site; }
   const SourceText& source() const { return source_; }
   // As the user wrote it, for a message.
   std::string written(const YamlNode& node) const;
 
  private:
   SourceText source_;
-  int last_site_ = 0;
+  ExpressionContext context_;
   std::vector<Diagnostic> errors_;
 };
 
@@ -83,11 +92,11 @@ DType dtype_of(const Entry& entry);
 
 [[noreturn]] void refuse_value(const Entry& entry, std::string_view wanted, std::string_view example);
 
-// An expression, with Python's syntax and precedence. `last_site` is the highest site so far, and rises with each node.
-Expr parse_one(const LocatedText& text, int& last_site);
+// An expression, with Python's syntax and precedence.
+Expr parse_one(const LocatedText& text, ExpressionContext& context);
 
 // `a`, `a, b` or `(a, b)`.
-std::vector<Expr> parse_several(const LocatedText& text, int& last_site);
+std::vector<Expr> parse_several(const LocatedText& text, ExpressionContext& context);
 
 // The larger parts of a program. Each notes its errors with the reader and goes on, or throws one.
 std::vector<Step> read_steps(Reader& reader, const Entry& steps);

@@ -230,8 +230,8 @@ void check_long_expressions(Reader& reader, const YamlNode& node) {
   for (const YamlNode& item : node.items()) check_long_expressions(reader, item);
   if (node.text().size() <= kMaxNesting) return;
   try {
-    int unused_sites = 0;
-    parse_several(LocatedText(reader.source(), node), unused_sites);
+    ExpressionContext unused;
+    parse_several(LocatedText(reader.source(), node), unused);
   } catch (const Refusal& refusal) {
     if (refusal.diagnostics.front().code == ErrorCode::kOverLimit) throw;
   }

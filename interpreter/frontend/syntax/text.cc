@@ -35,6 +35,7 @@ bool starts_number(std::string_view text, size_t at) {
 }
 
 size_t symbol_length(std::string_view text, size_t at) {
+  if (text.substr(at, 3) == "...") return 3;
   for (const std::string_view pair : {"**", "//", "<=", ">=", "==", "!=", "&&", "||", "<<", ">>"}) {
     if (text[at] == pair[0] && byte_at(text, at + 1) == pair[1]) return 2;
   }

@@ -32,6 +32,7 @@ struct Token {
 
   size_t end() const { return begin + text.size(); }
   bool is(std::string_view symbol) const { return kind == kSymbol && text == symbol; }
+  bool is_word(std::string_view word) const { return kind == kName && text == word; }
 };
 
 // The first token at or after `at`.

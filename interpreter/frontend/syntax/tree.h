@@ -21,14 +21,19 @@ struct Word {
 
 struct Expr {
   enum Kind : uint8_t {
-    kNumber,  // `number`, which may be inf, true or false
-    kName,    // `text`
-    kText,    // a quoted `text`
-    kList,    // `items`
-    kCall,    // `text`(items); the callee may have dots, so that `dist.all_reduce` can be answered
-    kIndex,   // items[0][items[1]]
-    kUnary,   // `text` is "-" or "+"
-    kBinary,  // `text` is the operator
+    kNumber,       // `number`, which may be inf, true or false
+    kName,         // `text`
+    kText,         // a quoted `text`
+    kList,         // `items`
+    kCall,         // `text`(items); the callee may have dots, so that `dist.all_reduce` can be answered
+    kIndex,        // items[0][items[1], items[2], ..]
+    kSlice,        // items[0]:items[1]:items[2], as an index
+    kOmitted,      // a part of a slice that is left out
+    kEllipsis,     // `...`, as an index
+    kField,        // items[0].`text`
+    kUnary,        // `text` is "-", "+", "~" or "not"
+    kBinary,       // `text` is the operator, which may be "and" or "or"
+    kConditional,  // items[1] if items[0] else items[2]
   };
 
   Kind kind = kNumber;

@@ -123,18 +123,35 @@ bool is_under_dash(const SourceText& source, size_t at) {
       "indent the keys of one map equally, and the dashes of one list; a list needs a key above it, such as `steps:`");
 }
 
+// The innermost bracket that `text` leaves open, or '\0'.
+char open_bracket(std::string_view text) {
+  std::string open;
+  for (const char c : text) {
+    if (is_one_of(c, "([")) open += c;
+    if (is_one_of(c, ")]") && !open.empty()) open.pop_back();
+  }
+  return open.empty() ? '\0' : open.back();
+}
+
 [[noreturn]] void refuse_colon(const SourceText& source, size_t first, size_t colon) {
   const std::string_view before = source.text.substr(first, colon - first);
-  if (before.find(": ") == kNowhere) {
+  const size_t key_end = before.find(": ");
+  const char innermost = open_bracket(before);
+  if (innermost == '[') {
+    const std::string message = "YAML takes the `: ` of this slice for the end of a key";
+    const size_t begin = key_end == kNowhere ? kNowhere : source.next_token(first + key_end + 1);
+    const size_t end = begin == kNowhere ? kNowhere : expression_end(source, begin, false);
+    if (end != kNowhere && end > colon) refuse_unquoted(source, source.span(begin, end), message);
+    refuse(ErrorCode::kNeedsQuotes, source.span(colon, colon + 1), message,
+           "put the whole expression in quotes, or leave out the space after the colon: x[a:b]");
+  }
+  if (key_end == kNowhere) {
     refuse(ErrorCode::kBadYaml, source.span(first, colon + 1), "this key continues the value on the line above",
            "line it up with the key above, or end the line above with a colon");
   }
-  const size_t bracket = before.find_last_of("()[]");
-  const char innermost = bracket == kNowhere ? '\0' : before[bracket];
   refuse(ErrorCode::kBadYaml, source.span(colon, colon + 1), "YAML takes a second `: ` on one line for another key",
-         innermost == '('   ? "give a keyword with `=`, as in sum(x, dim=0)"
-         : innermost == '[' ? "expressions have no slices; for x[a:b], write narrow(x, 0, a, b - a)"
-                            : "put the value in quotes or in {...}, or start a new line");
+         innermost == '(' ? "give a keyword with `=`, as in sum(x, dim=0)"
+                          : "put the value in quotes or in {...}, or start a new line");
 }
 
 }  // namespace
@@ -206,7 +223,10 @@ void check_flow_scalar(const SourceText& source, const YamlNode& scalar) {
 
 void check_flow_list(const SourceText& source, Span list) {
   const size_t next = source.text.find_first_not_of(" \t", list.end);
-  if (next == kNowhere || !is_one_of(source.text[next], "+-*/%@<>=![,")) return;
+  if (next == kNowhere || source.text[next] == '\n') return;
+  const Token word = token_at(source.text, next);
+  const bool is_keyword = word.is_word("if") || word.is_word("and") || word.is_word("or");
+  if (!is_keyword && !is_one_of(source.text[next], "+-*/%@<>=![,&|")) return;
   const std::string message = "a value that starts with `[` is a YAML list, and nothing may follow its `]`";
   const size_t end = expression_end(source, list.begin, false);
   if (end != kNowhere && source.text[end - 1] != ',') refuse_unquoted(source, source.span(list.begin, end), message);

@@ -70,9 +70,19 @@ std::string outline(const Expr& expr) {
     case Expr::kCall:
       return expr.text + "(" + outline_of(expr.items) + ")";
     case Expr::kIndex:
-      return outline(expr.items[0]) + "[" + outline(expr.items[1]) + "]";
+      return outline(expr.items[0]) + "[" + outline_of(std::vector(expr.items.begin() + 1, expr.items.end())) + "]";
+    case Expr::kSlice:
+      return outline(expr.items[0]) + ":" + outline(expr.items[1]) + ":" + outline(expr.items[2]);
+    case Expr::kOmitted:
+      return "";
+    case Expr::kEllipsis:
+      return "...";
+    case Expr::kField:
+      return outline(expr.items[0]) + "." + expr.text;
+    case Expr::kConditional:
+      return "(" + outline(expr.items[1]) + " if " + outline(expr.items[0]) + " else " + outline(expr.items[2]) + ")";
     case Expr::kUnary:
-      return "(" + expr.text + outline(expr.items[0]) + ")";
+      return "(" + expr.text + (expr.text == "not" ? " " : "") + outline(expr.items[0]) + ")";
     default:
       return "(" + outline(expr.items[0]) + " " + expr.text + " " + outline(expr.items[1]) + ")";
   }

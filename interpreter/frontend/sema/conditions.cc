@@ -1,0 +1,153 @@
+// `a if c else b`, `and`, `or` and `not`.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "interpreter/frontend/sema/elaborator.h"
+#include "ops/primitives/primitives.h"
+
+namespace spmdrun {
+namespace {
+
+bool is_same_word(const Object& a, const Object& b) {
+  if (a.kind() != b.kind()) return false;
+  if (a.kind() == Object::kTerm) {
+    return a.term().is_known() && b.term().is_known() && (a.term().varying_axes() | b.term().varying_axes()) == 0 &&
+           a.term().known().at(0) == b.term().known().at(0);
+  }
+  return a.text() == b.text() && std::ranges::equal(a.items(), b.items(), is_same_word);
+}
+
+// The item of `other` that goes with an item of `tree`, or null.
+const Object* counterpart(const Object& tree, size_t item, const Object& other) {
+  return tree.kind() == Object::kList ? &other.items()[item] : other.field(tree.fields()[item]);
+}
+
+// Whether they are trees with the same structure and words, whose other leaves pass `test` in pairs.
+bool leaves_match(const Object& a, const Object& b, const std::function<bool(const ValueRef&, const ValueRef&)>& test) {
+  if (a.kind() != b.kind()) return false;
+  if (a.kind() == Object::kTerm) return test(a.term(), b.term());
+  if (!a.is_tree()) return is_same_word(a, b);
+  if (a.items().size() != b.items().size()) return false;
+  for (size_t i = 0; i < a.items().size(); ++i) {
+    const Object* other = counterpart(a, i, b);
+    if (other == nullptr || !leaves_match(a.items()[i], *other, test)) return false;
+  }
+  return true;
+}
+
+bool have_one_type(const ValueRef& a, const ValueRef& b) {
+  if (a.is_number() || b.is_number()) return a.is_number() && b.is_number();
+  return a.dtype() == b.dtype() && a.layout().equals(a.builder().mesh(), b.layout());
+}
+
+// `where` would broadcast tensors of two shapes, and so give neither of them.
+bool have_one_shape(const ValueRef& a, const ValueRef& b) {
+  if (a.is_number() || b.is_number()) return true;
+  const Builder& builder = a.builder();
+  return std::ranges::equal(a.layout().dims, b.layout().dims, [&](const Dim& x, const Dim& y) {
+    return builder.location().per_rank ? x.local().equals(builder.mesh(), y.local())
+                                       : x.whole.equals(builder.mesh(), y.whole);
+  });
+}
+
+}  // namespace
+
+std::optional<bool> Elaborator::known_truth(const Argument& condition) {
+  const Object& value = condition.value;
+  if (value.is_tree()) return !value.items().empty();
+  if (value.kind() == Object::kWord) return !is_among(value.text(), {"none", "None", ""});
+  const ValueRef& term = value.term();
+  if (term.is_known()) {
+    const auto holds = [](const Scalar& entry) { return entry.as_real() != 0; };
+    if (std::ranges::all_of(term.known().entries(), holds)) return true;
+    if (std::ranges::none_of(term.known().entries(), holds)) return false;
+    return std::nullopt;
+  }
+  for (const Dim& dim : term.layout().dims) {
+    const Extent& size = at_.per_rank ? dim.local() : dim.whole;
+    if (std::ranges::all_of(size.entries(), [](int64_t entries) { return entries == 1; })) continue;
+    refuse(ErrorCode::kBadArgument, condition.span,
+           fmt::format("a condition is one truth value, but {} has shape {}", setup_.sources.text(condition.span),
+                       term.layout().shape_text()),
+           "element by element, write a & b, a | b, ~a or where(c, a, b); any(c) and all(c) give one value");
+  }
+  return std::nullopt;
+}
+
+// A tensor with one element, without its dimensions.
+Argument Elaborator::scalar_condition(const Argument& condition) {
+  if (condition.value.term().ndim() == 0) return condition;
+  set_location(condition.span);
+  return {invoke(builder, *find_operation("squeeze"), {condition}, {step_memory_, ""}), condition.span};
+}
+
+Object Elaborator::choose(const Argument& condition, const syntax::Expr& whole,
+                          const std::function<Argument()>& if_true, const std::function<Argument()>& if_false) {
+  if (const std::optional<bool> holds = known_truth(condition)) return (*holds ? if_true() : if_false()).value;
+  return branch(scalar_condition(condition), whole, if_true, if_false);
+}
+
+Object Elaborator::branch(const Argument& condition, const syntax::Expr& whole,
+                          const std::function<Argument()>& if_true, const std::function<Argument()>& if_false) {
+  const Argument a = if_true();
+  const Argument b = if_false();
+  set_location(whole.span);
+  // Once the loop is written out, such a condition is known, and its sides may be anything.
+  if (condition.value.is_number() && !leaves_match(a.value, b.value, have_one_type))
+    known_value(condition.value.term());
+  if (!leaves_match(a.value, b.value, have_one_shape)) {
+    refuse(
+        ErrorCode::kShapeMismatch, whole.span,
+        fmt::format("this gives either {} or {}, and they are not alike", a.value.description(), b.value.description()),
+        "where the condition differs by rank or is a tensor, give both sides the same structure and shapes");
+  }
+  return select_leaves(condition, a, b, whole.span);
+}
+
+Object Elaborator::select_leaves(const Argument& condition, const Argument& a, const Argument& b, Span span) {
+  if (!leaves_match(a.value, b.value, [](const ValueRef& /*a*/, const ValueRef& /*b*/) { return true; })) {
+    refuse(ErrorCode::kBadArgument, span,
+           fmt::format("some ranks would have {} here, and others {} that is not like it", a.value.description(),
+                       b.value.description()),
+           "each step is one statement for all ranks, so give them the same structure");
+  }
+  const std::function<Object(const Object&, const Object&)> select = [&](const Object& x, const Object& y) -> Object {
+    if (x.kind() == Object::kWord) return x;
+    if (x.is_tree()) {
+      std::vector<Object> items;
+      items.reserve(x.items().size());
+      for (size_t i = 0; i < x.items().size(); ++i) items.push_back(select(x.items()[i], *counterpart(x, i, y)));
+      return x.with_items(std::move(items));
+    }
+    charge(1, span);
+    ValueRef chosen =
+        invoke(builder, *find_operation("where"), {condition, {x, a.span}, {y, b.span}}, {step_memory_, ""}).term();
+    // A number has one type on all ranks and in all iterations, and it is a bool only if both sides are.
+    const bool is_truth = x.term().dtype() == DType::kBool && y.term().dtype() == DType::kBool;
+    if (chosen.is_number() && (is_truth || chosen.is_known())) chosen = is_truth ? chosen > 0 : chosen + 0;
+    return Object(chosen).with_size_factor(x.size_factor().axes != 0 ? x.size_factor() : y.size_factor());
+  };
+  return select(a.value, b.value);
+}
+
+Object Elaborator::evaluate_conditional(const syntax::Expr& expr, Evaluator evaluate_side) {
+  const auto side = [&](size_t i) { return Argument{(this->*evaluate_side)(expr.items[i]), expr.items[i].span}; };
+  return choose(
+      {evaluate(expr.items[0]), expr.items[0].span}, expr, [&] { return side(1); }, [&] { return side(2); });
+}
+
+// As in Python, `and` and `or` give one of their operands.
+Object Elaborator::evaluate_logical(const syntax::Expr& expr) {
+  const Argument first{evaluate(expr.items[0]), expr.items[0].span};
+  if (expr.kind == syntax::Expr::kUnary) {
+    if (const std::optional<bool> holds = known_truth(first)) return ValueRef(builder, Scalar::truth(!*holds));
+    return apply(*find_operation("=="), expr, {scalar_condition(first), {number(builder, 0), expr.span}});
+  }
+  const std::function<Argument()> left = [&] { return Argument(first); };
+  const std::function<Argument()> right = [&] { return Argument{evaluate(expr.items[1]), expr.items[1].span}; };
+  return expr.text == "and" ? choose(first, expr, right, left) : choose(first, expr, left, right);
+}
+
+}  // namespace spmdrun
