@@ -39,7 +39,8 @@ void validate_watched_names(const Graph& graph, const std::vector<std::string>& 
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
     if (probe == nullptr || probe->purpose != op::Probe::kBinding) continue;
     bound.insert(probe->name);
-    bound.insert(probe->name.substr(0, probe->name.find('[')));
+    for (size_t end = 0; (end = probe->name.find_first_of("[.", end + 1)) != std::string::npos;)
+      bound.insert(probe->name.substr(0, end));
   }
   for (const std::string& name : wanted) {
     if (bound.contains(name)) continue;

@@ -37,7 +37,7 @@ constexpr Synonyms kSynonyms[] = {
     {"concat", " cat concatenate "},
     {"matmul", " mm bmm mv dot "},
     {"x @ y", " gemm "},
-    {"x @ transpose(w) + b", " linear "},
+    {"x @ w.T + b", " linear "},
     {"reshape", " view "},
     {"reshape(x, [-1])", " flatten ravel "},
     {"unsqueeze", " expanddims "},

@@ -1,6 +1,7 @@
 description: >
   Functions that every program may call. They are ordinary steps, so they work on replicated and sharded weights
-  alike. State starts as 0. The formulas are those of torch.optim.
+  alike. State starts as 0, and map(adam, weights, ...) updates a whole tree.
+  The formulas are those of torch.optim.
 functions:
   # w, velocity: sgd(w, g, velocity, lr=0.1, momentum=0.9)
   sgd(w, g, velocity, lr, momentum=0.9):
@@ -17,23 +18,18 @@ functions:
   adamw(w, g, m, v, step, lr, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.01):
     - return: adam(w * (1 - lr * weight_decay), g, m, v, step, lr, beta1, beta2, eps)
 
-  # The norm of a list of tensors, as if they were one vector. A sharded tensor's squares are summed over the ranks
+  # The norm of a tree of tensors, as if they were one vector. A sharded tensor's squares are summed over the ranks
   # that share it, and a replicated one counts once. Inside per_rank it sees only the rank's own pieces.
   global_norm(tensors):
-    - total: 0
-    - repeat: len(tensors)
+    - total, flat: 0, leaves(tensors)
+    - repeat: len(flat)
       as: i
       steps:
-        - squares: sum(tensors[i] * tensors[i])
+        - squares: sum(flat[i] * flat[i])
         - total: total + all_reduce(squares, axis=partial_axes(squares))
     - return: sqrt(total)
 
   # g1, g2: clip_by_global_norm([g1, g2], 1.0)
   clip_by_global_norm(gradients, limit):
     - scale: minimum(1, limit / (global_norm(gradients) + 1e-6))
-    - clipped: []
-    - repeat: len(gradients)
-      as: i
-      steps:
-        - clipped: clipped + [gradients[i] * scale]
-    - return: clipped
+    - return: map("*", gradients, scale)

@@ -79,12 +79,17 @@ bool verifies_if_accepted(const Example& example, const std::string& mesh, const
   return false;
 }
 
+// What a program that uses the operation has in it.
+std::string spelling_of(const Operation& operation) {
+  return std::string(operation.name == "negate" ? "-" : operation.name == "[]" ? ":" : operation.name);
+}
+
 TEST_CASE("every operation has an example that calls it") {
   for (const Family& family : families()) {
     for (const Operation& operation : family.operations) {
       INFO(operation.name);
       REQUIRE_FALSE(operation.examples.empty());
-      CHECK(operation.examples[0].find(operation.name == "negate" ? "-" : operation.name) != std::string_view::npos);
+      CHECK(operation.examples[0].find(spelling_of(operation)) != std::string_view::npos);
     }
   }
 }
@@ -94,7 +99,7 @@ TEST_CASE("all maths is among the cases that are compared with PyTorch") {
   cases << std::ifstream("tools/pytorch/cases.yaml").rdbuf();
   for (const Family& family : families()) {
     for (const Operation& operation : family.operations) {
-      const std::string name(operation.name == "negate" ? "-" : operation.name);
+      const std::string name = spelling_of(operation);
       INFO(name);
       const bool is_word = std::isalpha(name[0]) != 0;
       CHECK((family.kind != Family::kMaths ||

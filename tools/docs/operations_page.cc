@@ -25,8 +25,17 @@ inputs:
 
 std::string as_written(const Operation& operation) {
   if (operation.name == "negate") return "-x";
+  if (operation.name == "~") return "~x";
+  if (operation.name == "[]") return "x[indices...]";
   if (std::isalpha(static_cast<unsigned char>(operation.name[0])) == 0) return fmt::format("a {} b", operation.name);
   return fmt::format("{}({})", operation.name, operation.signature);
+}
+
+// A bar would end the cell, even within backquotes.
+std::string in_table(std::string_view text) {
+  std::string cell;
+  for (const char c : text) cell += c == '|' ? "\\|" : std::string(1, c);
+  return cell;
 }
 
 }  // namespace
@@ -39,7 +48,8 @@ std::string operations_page() {
   for (const Family& family : families()) {
     page += fmt::format("\n## {}\n\n| operation | meaning | example |\n|---|---|---|\n", family.title);
     for (const Operation& operation : family.operations) {
-      page += fmt::format("| `{}` | {} | `{}` |\n", as_written(operation), operation.summary, operation.examples[0]);
+      page += fmt::format("| `{}` | {} | `{}` |\n", in_table(as_written(operation)), operation.summary,
+                          in_table(operation.examples[0]));
     }
   }
   return page;

@@ -23,6 +23,9 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Pow: operator.pow,
     ast.MatMult: operator.matmul,
     ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
@@ -77,6 +80,12 @@ class Interpreter:
                 return names[name]
             case ast.List(items) | ast.Tuple(items):
                 return [of(item) for item in items]
+            case ast.Attribute(x, "T" | "mT" as name):
+                return getattr(of(x), name)
+            case ast.Slice(start, stop, step):
+                return slice(*(part and of(part) for part in (start, stop, step)))
+            case ast.Subscript(items, ast.Tuple(indices)):
+                return of(items)[tuple(map(of, indices))]
             case ast.Subscript(items, index):
                 return of(items)[of(index)]
             case ast.UnaryOp(symbol, x):

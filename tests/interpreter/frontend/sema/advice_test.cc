@@ -23,7 +23,7 @@ TEST_CASE("an unreduced gradient in a library function is mended at the call") {
 TEST_CASE("any other error in a library function is one error at the call, with the arguments") {
   for (const auto& [call, help] : {std::pair{"sgd(whole, ids, 0, 0.1)", "g is a tensor of shape [3]"},
                                    {"sgd(rows, cols, 0, 0.1)", "sharded(1)"},
-                                   {"clip_by_global_norm(whole, 1)", "gradients is a tensor"}}) {
+                                   {"clip_by_global_norm([whole, half], 1)", "gradients is a list of 2"}}) {
     const Report report = run_text(sample(std::string("y: ") + call));
     INFO(text_of(report));
     REQUIRE(report.diagnostics.size() == 1);

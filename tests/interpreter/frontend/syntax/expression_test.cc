@@ -43,6 +43,14 @@ TEST_CASE("expressions have Python's precedence") {
       {"rank + in * lambda", "(rank + (in * lambda))"},
       {"η * ß1", "(η * ß1)"},
       {"0xe+1", "(14 + 1)"},
+      {"a or b and not c == d", "(a or (b and (not (c == d))))"},
+      {"a < b and b < c or not not d", "(((a < b) and (b < c)) or (not (not d)))"},
+      {"not(a) % 2", "(not (a % 2))"},
+      {"a + 1 if b or c else d if e else f", "((a + 1) if (b or c) else (d if e else f))"},
+      {"a | b & ~c ** 2 + d < e", "((a | (b & ((~(c ** 2)) + d))) < e)"},
+      {"-a.b[0].T @ F.up.inf", "((-a.b[0].T) @ F.up.inf)"},
+      {"x[1:, ::2, ..., None, :, -1, a:b:c,]", "x[1::, ::2, ..., None, ::, (-1), a:b:c]"},
+      {"and + or(if, else)", "(and + or(if, else))"},
   };
   for (const auto& each : cases) CHECK(outline(expression(each.first)) == each.second);
 }
@@ -105,30 +113,40 @@ TEST_CASE("an alias has the spans of its anchor, and sites of its own") {
 
 TEST_CASE("Python that the language lacks is answered with its spelling") {
   check_mistakes(kStep, {
-                            {"a @ x.T", "bad-expression", "x.T", "transpose(x)"},
                             {"(a @ b).sum()", "bad-expression", "(a @ b).sum()", "sum((a @ b))"},
                             {"x.mean(dim=0)", "bad-expression", "x.mean(dim=0)", "mean(x, dim=0)"},
                             {"x.view(2, -1)", "bad-expression", "x.view(2, -1)", "reshape(x, [2, -1])"},
                             {"x.reshape((2, 3))", "bad-expression", "x.reshape((2, 3))", "reshape(x, [2, 3])"},
-                            {"x.shape[0]", "bad-expression", "x.shape[0]", "shape(x, 0)"},
                             {"x.float()", "bad-expression", "x.float()", "cast(x, f32)"},
-                            {"w.grad", "bad-expression", "w.grad", "grad(loss, w)"},
-                            {"cast(x, torch.bfloat16)", "bad-expression", "torch.bfloat16", "write bf16"},
-                            {"f(x, op=dist.ReduceOp.SUM)", "bad-expression", "dist.ReduceOp.SUM", "write sum"},
-                            {"x[1:2]", "bad-expression", ":", "narrow("},
-                            {"x[1: 2]", "bad-yaml", ":", "narrow("},
-                            {"x[:, 0]", "bad-expression", ":", "select(x, 1, i)"},
-                            {"x[0, 1]", "bad-expression", ",", "select("},
-                            {"a and b", "bad-expression", "and", "where(a, b, false)"},
-                            {"a | b", "bad-expression", "|", "where(a, true, b)"},
-                            {"not a", "bad-expression", "not", "where(a, false, true)"},
-                            {"a if c else b", "bad-expression", "if", "where(c, a, b)"},
-                            {"f([w for w in ws])", "bad-expression", "for", "repeat"},
+                            {"f([w for w in ws])", "bad-expression", "for", "map(f, xs)"},
+                            {"layer.up.sum()", "bad-expression", "layer.up.sum()", "sum(layer.up)"},
+                            {"a && b", "bad-expression", "&&", "a and b"},
+                            {"a > 1 & b < 2", "bad-expression", "<", "(a > 1) & (b < 2)"},
+                            {"a if c", "bad-expression", "if", "no `else`"},
+                            {"a + not b", "bad-expression", "not", "(not a)"},
+                            {"a is not b", "bad-expression", "is", "=="},
+                            {"x[1:2:3:4]", "bad-expression", ":", "x[start:stop:step]"},
                             {"a ^ 2", "bad-expression", "^", "**"},
                             {"a < b < c", "bad-expression", "<", "chained"},
                             {"a = b", "bad-expression", "=", "=="},
                             {"sum(x, dim: 0)", "bad-yaml", ":", "dim=0"},
                         });
+}
+
+TEST_CASE("an expression that YAML would split is shown in quotes") {
+  check_mistakes(kStep, {
+                            {"x[i : i + 2]  # two", "needs-quotes", "x[i : i + 2]", "\"x[i : i + 2]\""},
+                            {"f(x[g(i[0]): 2], 1)", "needs-quotes", "f(x[g(i[0]): 2], 1)", "quotes"},
+                            {"[a, b] if c else [a]", "needs-quotes", "[a, b] if c else [a]", "quotes"},
+                            {"x\nexpect:\n  y: {equals: x[:, 1 : 2]}", "needs-quotes", "x[:, 1 : 2]", "quotes"},
+                            {"x\nexpect:\n  y: {equals: ~m[0] & m[1]}", "needs-quotes", "~m[0] & m[1]", "quotes"},
+                        });
+}
+
+TEST_CASE("a condition has its sites before those of the value that it chooses") {
+  const Expr choice = expression("f(a) if g(c) else b");
+  CHECK(choice.items[0].site < choice.items[1].items[0].site);
+  CHECK(choice.items[1].site < choice.items[2].site);
 }
 
 TEST_CASE("a broken expression is refused at its fault") {

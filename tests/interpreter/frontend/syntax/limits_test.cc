@@ -85,10 +85,10 @@ TEST_CASE("a long program is read whole") {
 }
 
 TEST_CASE("in a large program, an expression past a limit is refused before the steps are read") {
-  const std::string start = "#" + repeated(" ", size_t{1} << 20) + "\n" + kSmallProgram + "x.T\n  - z: ";
+  const std::string start = "#" + repeated(" ", size_t{1} << 20) + "\n" + kSmallProgram + "x.t()\n  - z: ";
   check_mistakes(start, {
                             {nested("(", 65, ")"), "over-limit", "1", "64 deep"},
-                            {nested("(", 64, ")"), "bad-expression", "x.T", "transpose"},
+                            {nested("(", 64, ")"), "bad-expression", "x.t()", "x.T"},
                         });
 }
 

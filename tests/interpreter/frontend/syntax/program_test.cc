@@ -224,12 +224,12 @@ TEST_CASE("a function has names for parameters and ends with its only return") {
 }
 
 TEST_CASE("independent errors come together, in the order of the file") {
-  const Reading reading("steps:\n  - a: x.T\n  - b: (\ninputs:\n  x: {shape: [4], dtype: f31, foo: 1}\nmesh: 0\n");
+  const Reading reading("steps:\n  - a: x.t()\n  - b: (\ninputs:\n  x: {shape: [4], dtype: f31, foo: 1}\nmesh: 0\n");
   std::string places;
   for (const Diagnostic& error : reading.errors) places += reading.text(error.span) + " ";
-  CHECK(places == "x.T ( f31 foo 0 ");
-  CHECK(Reading("mesh: 2\nsteps:\n" + repeated("  - a: x.T\n", 1000)).errors.size() == 20);
-  CHECK(Reading("mesh: 2\nsteps: [a: &bad x.T, b: *bad]").errors.size() == 1);
+  CHECK(places == "x.t() ( f31 foo 0 ");
+  CHECK(Reading("mesh: 2\nsteps:\n" + repeated("  - a: x.t()\n", 1000)).errors.size() == 20);
+  CHECK(Reading("mesh: 2\nsteps: [a: &bad x.t(), b: *bad]").errors.size() == 1);
 }
 
 TEST_CASE("the expected outcome is read even from a program that is refused") {
