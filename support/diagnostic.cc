@@ -118,6 +118,20 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
   return nearest.size() == 1 ? *nearest.begin() : "";
 }
 
+std::vector<std::string> closest_names(std::string_view name, const std::vector<std::string>& candidates,
+                                       size_t count) {
+  constexpr size_t kLongestCompared = 128;
+  const std::string wanted = folded(name.substr(0, kLongestCompared));
+  std::vector<std::pair<size_t, size_t>> ranked;  // a distance and a candidate
+  ranked.reserve(candidates.size());
+  for (size_t i = 0; i < candidates.size(); ++i)
+    ranked.emplace_back(distance(wanted, folded(std::string_view(candidates[i]).substr(0, kLongestCompared))), i);
+  std::ranges::sort(ranked);
+  std::vector<std::string> closest(std::min(count, ranked.size()));
+  for (size_t i = 0; i < closest.size(); ++i) closest[i] = candidates[ranked[i].second];
+  return closest;
+}
+
 std::string join_words(const std::vector<std::string>& words, std::string_view last) {
   if (words.size() <= 1) return words.empty() ? "" : words.front();
   return fmt::format("{} {} {}", fmt::join(words.begin(), words.end() - 1, ", "), last, words.back());

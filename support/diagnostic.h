@@ -85,6 +85,8 @@ class Failure : public DiagnosedError {
 
 // The candidate that `name` is most likely a misspelling of, or "" if none is near.
 std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates);
+// The `count` candidates that the fewest edits make of `name`, however many that takes. The closest is first.
+std::vector<std::string> closest_names(std::string_view name, const std::vector<std::string>& candidates, size_t count);
 // "a, b or c", with `last` as "or".
 std::string join_words(const std::vector<std::string>& words, std::string_view last);
 

@@ -5,6 +5,7 @@
 #include <deque>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace spmdrun {
@@ -28,10 +29,17 @@ struct Position {
   int column = 0;
 };
 
-// The texts that spans point into, as UTF-8 with "\n" line ends. The program is source 0.
+// The texts that spans point into, as UTF-8 with "\n" line ends. The program is source 0, and the files that it
+// imports follow it.
 class Sources {
  public:
   int add(std::string name, std::string text);
+  int add_import(std::string path, std::string text) { return last_import_ = add(std::move(path), std::move(text)); }
+
+  // 0 if there is none.
+  int last_import() const { return last_import_; }
+  // In the program or a file that it imports, as opposed to the built-in library or the value of an option.
+  bool is_user_code(Span span) const { return span.exists() && span.source <= last_import_; }
 
   const std::string& name(int source) const { return files_[source].name; }
   const std::string& text(int source) const { return files_[source].text; }
@@ -49,6 +57,7 @@ class Sources {
     std::vector<uint32_t> line_starts;
   };
   std::deque<File> files_;
+  int last_import_ = 0;
 };
 
 }  // namespace spmdrun

@@ -109,6 +109,7 @@ void add_results(const CheckedProgram& program, Results results, Report& report)
 
 Report assemble_report(const Compiled& compiled, Results results, const std::optional<Error>& error) {
   Report report = {.program = compiled.path, .sources = compiled.sources};
+  for (const FileUse& file : compiled.files) report.files_read.push_back(file.path);
   if (results.has_begun) report.mesh = compiled.mesh;
   if (results.has_begun && compiled.program) add_results(*compiled.program, std::move(results), report);
   if (error) report.stop(error->verdict, error->diagnostics);

@@ -58,11 +58,19 @@ void DistributedExecutor::join(const std::string& backend, const std::string& re
 }
 
 // This comes before any error in the program is reported, so that a span means the same in every process.
-void DistributedExecutor::begin(const std::string* text) {
+void DistributedExecutor::begin(const Sources* sources) {
+  constexpr const char* kCopyTheLibrary = "put the same imported files on every host";
   group_.begin_phase("before the run");
-  if (text == nullptr) return;
-  distributed::agree(group_, {{"the program", distributed::fingerprint(*text),
-                               "give every process the same file; a launcher passes standard input to rank 0 alone"}});
+  if (sources == nullptr) return;
+  std::vector<distributed::Fact> facts = {
+      {"the program", distributed::fingerprint(sources->text(0)),
+       "give every process the same file; a launcher passes standard input to rank 0 alone"},
+      {"the number of imported files that they could read", std::to_string(sources->last_import()), kCopyTheLibrary}};
+  for (int source = 1; source <= sources->last_import(); ++source) {
+    facts.push_back({"the imported file " + sources->name(source), distributed::fingerprint(sources->text(source)),
+                     kCopyTheLibrary});
+  }
+  distributed::agree(group_, facts);
 }
 
 std::unique_ptr<Backend> DistributedExecutor::open(const Mesh& mesh) {

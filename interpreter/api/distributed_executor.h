@@ -24,7 +24,7 @@ class DistributedExecutor : public Executor {
 
   std::string backend_name() override { return choice_.name; }
   std::string note() const override { return choice_.note; }
-  void begin(const std::string* text) override;
+  void begin(const Sources* sources) override;
   void validate(const Mesh& mesh) override { distributed::require_process_for_each_rank(group_.launcher(), mesh); }
   std::unique_ptr<Backend> open(const Mesh& mesh) override;
   Machine describe(const Backend& backend) override;

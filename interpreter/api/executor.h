@@ -28,8 +28,9 @@ class Executor {
   // Why "auto" has left GPUs unused, or "".
   virtual std::string note() const { return ""; }
 
-  // A run calls these in order. If one throws, it skips to conclude(). `text` is null if it could not be read.
-  virtual void begin(const std::string* /*text*/) {}
+  // A run calls these in order. If one throws, it skips to conclude(). `sources` is null if the program could not
+  // be read.
+  virtual void begin(const Sources* /*sources*/) {}
   virtual void validate(const Mesh& /*mesh*/) {}
   virtual std::unique_ptr<Backend> open(const Mesh& mesh) { return open_cpu_backend(mesh); }
   virtual Machine describe(const Backend& backend) { return {backend.name(), backend.description()}; }

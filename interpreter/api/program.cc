@@ -48,7 +48,7 @@ class Pipeline {
   // Only a run that can be `kVerified` is compared with one device.
   Report run(Verdict if_faultless) {
     const std::optional<Error> error = attempt([&] {
-      executor_->begin(compiled_.was_read ? &compiled_.sources.text(0) : nullptr);
+      executor_->begin(compiled_.was_read ? &compiled_.sources : nullptr);
       results_.has_begun = true;
       if (!compiled_.error) run_stages(if_faultless);
     });
@@ -121,7 +121,7 @@ class Pipeline {
     const bool verifies = if_faultless == Verdict::kVerified;
     const CheckedProgram& program = program_with_inputs();
     const Graph& graph = program.graph;
-    validate_options(program, options_);
+    validate_options(program, compiled_.files, options_);
     executor_->validate(graph.mesh);
     count(program);
     results_.planned_bytes = planned_peak_bytes(graph, compiled_.outputs);
@@ -212,15 +212,17 @@ class Pipeline {
   Results results_;
 };
 
-void compile_into(Compiled& compiled, const ProgramFile& file, const Program::AfterPass& after_pass) {
+void compile_into(Compiled& compiled, const ProgramFile& file, Checkpoints& checkpoints,
+                  const Program::AfterPass& after_pass) {
   const Overrides& overrides = compiled.overrides;
   Sources& sources = compiled.sources;
   const int source =
       file.text ? sources.add(file.path, syntax::normalize_text(*file.text)) : syntax::read_source(file.path, sources);
   compiled.was_read = true;
-  const syntax::Program tree = syntax::parse_program(sources, source);
+  syntax::Program tree = syntax::parse_program(sources, source);
+  syntax::load_imports(tree, overrides.folder, sources);
   compiled.mesh = mesh_of(tree, overrides);
-  CheckedProgram program = check_program(tree, overrides, sources);
+  CheckedProgram program = check_program(tree, overrides, sources, {.checkpoints = &checkpoints});
   for (const Output& output : program.outputs) compiled.outputs.push_back(output.value);
   if (after_pass) {
     after_pass(program.graph);
@@ -256,10 +258,14 @@ Program Program::compile(const ProgramFile& file, const Overrides& overrides, co
   if (const size_t slash = file.path.rfind('/'); overrides.folder == "." && slash != std::string::npos) {
     compiled->overrides.folder = file.path.substr(0, std::max<size_t>(slash, 1));
   }
-  compiled->error = attempt([&] { compile_into(*compiled, file, after_pass); });
+  Checkpoints checkpoints;
+  compiled->error = attempt([&] { compile_into(*compiled, file, checkpoints, after_pass); });
+  compiled->files = checkpoints.files();
+  for (int source = 1; source <= compiled->sources.last_import(); ++source)
+    compiled->files.push_back({compiled->sources.name(source), {}});
   check_fixes(*compiled, [&](std::string text) {
     Compiled edited = {file.path, compiled->overrides};
-    edited.error = attempt([&] { compile_into(edited, {file.path, std::move(text)}, {}); });
+    edited.error = attempt([&] { compile_into(edited, {file.path, std::move(text)}, checkpoints, {}); });
     return edited;
   });
   return Program(compiled);

@@ -126,7 +126,7 @@ MemoryNeeds memory_needs(const CheckedProgram& program, const Results& results, 
 
 }  // namespace
 
-void validate_options(const CheckedProgram& program, const Options& options) {
+void validate_options(const CheckedProgram& program, std::vector<FileUse> files, const Options& options) {
   if (options.repeat < 0 || !(options.timeout_seconds > 0)) {
     refuse(ErrorCode::kBadOption, {}, "`repeat` cannot be negative, and `timeout_seconds` must be above 0");
   }
@@ -137,14 +137,15 @@ void validate_options(const CheckedProgram& program, const Options& options) {
   }
   validate_watched_names(program.graph, options.watch);
   if (options.save_path.empty()) return;
-  const auto protect = [&](const StoredTensor* stored) {
-    if (stored == nullptr || !is_same_file(stored->path, options.save_path)) return;
-    refuse(ErrorCode::kUnwritableFile, stored->span,
+  for (const InputSource& input : program.inputs) {
+    if (const auto* stored = std::get_if<StoredTensor>(&input.values)) files.push_back({stored->path, stored->span});
+  }
+  for (const FileUse& file : files) {
+    if (!is_same_file(file.path, options.save_path)) continue;
+    refuse(ErrorCode::kUnwritableFile, file.span,
            fmt::format("--save would overwrite {}, which the program reads", options.save_path),
            "save to another file");
-  };
-  for (const InputSource& input : program.inputs) protect(std::get_if<StoredTensor>(&input.values));
-  for (const Output& output : program.outputs) protect(std::get_if<StoredTensor>(&output.expected));
+  }
 }
 
 MemoryClaim::MemoryClaim(const CheckedProgram& program, const Results& results, const Backend& backend,

@@ -25,7 +25,7 @@ struct ProgramFile {
   std::optional<std::string> text;  // read from `path` if it is not given
 };
 
-// A .npy file, or one tensor of a safetensors file.
+// A .npy file, or what a safetensors file or the index of a checkpoint has under a key.
 struct TensorFile {
   std::string path;
   std::optional<std::string> key;
@@ -38,7 +38,8 @@ struct FixSearch {
 };
 
 struct Options {
-  // Whole tensors, in place of the values that the program gives those inputs. An entry of a list is named "ws[2]".
+  // Whole tensors, in place of the values that the program gives those inputs. A leaf is named like "layers[3].up".
+  // A TensorFile may also stand for a whole list or record.
   std::map<std::string, std::variant<HostTensor, TensorFile>> inputs;
   std::shared_ptr<Executor> executor;  // if null, every rank runs in this process, on the CPU
   int repeat = 0;                      // timed runs after a warm-up

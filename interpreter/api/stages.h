@@ -6,6 +6,7 @@
 #include "interpreter/api/spmdrun.h"
 #include "interpreter/compiler/plan.h"
 #include "interpreter/frontend/sema/checked_program.h"
+#include "interpreter/io/checkpoints.h"
 #include "interpreter/verify/verify.h"
 
 namespace spmdrun {
@@ -27,6 +28,7 @@ struct Compiled {
   std::optional<CheckedProgram> program;  // or else there is an error
   std::optional<Error> error;
   std::vector<ValueId> outputs;
+  std::vector<FileUse> files;  // that it imports or reads tensors from, as far as it has got
 };
 
 // A copy of the program whose inputs come from `options`, and point into it.
@@ -64,8 +66,8 @@ struct Results {
   std::vector<HostTensor> wholes;
 };
 
-// Checks the number of ranks, the names to watch, and that the program does not read `save_path`.
-void validate_options(const CheckedProgram& program, const Options& options);
+// Checks the number of ranks, the names to watch, and that neither `files` nor a bound input is `save_path`.
+void validate_options(const CheckedProgram& program, std::vector<FileUse> files, const Options& options);
 
 // A run's share of the free memory. It waits for this process's other runs while they are what keeps it from fitting.
 class MemoryClaim {

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <set>
+#include <utility>
 
 #include "interpreter/api/distributed_executor.h"
 #include "interpreter/cli/console.h"
@@ -36,8 +38,9 @@ bool under_github_actions() {
 
 void save_outputs(Report& report, const std::string& path) {
   std::vector<std::pair<std::string, HostTensor>> tensors;
+  std::set<std::string_view> names;  // a leaf may be named both by itself and with its tree
   for (OutputValue& value : report.values) {
-    if (value.whole) tensors.emplace_back(value.name, std::move(*value.whole));
+    if (value.whole && names.insert(value.name).second) tensors.emplace_back(value.name, std::move(*value.whole));
   }
   if (!tensors.empty()) write_whole(path, encode_safetensors(tensors));
 }
@@ -274,7 +277,15 @@ class CommandLine {
     return exit_status(report.verdict);
   }
 
+  // If it throws, JSON goes only where it could not replace anything but a report.
+  void protect_inputs(const Report& report) {
+    const Json state = std::exchange(json_, Json::kUnchecked);
+    if (!is_quiet()) protect_files_read(invocation_, report);
+    json_ = state;
+  }
+
   void deliver_reports(Report& report) {
+    protect_inputs(report);
     const auto write = [&](const std::function<void()>& files) {
       if (const std::optional<Error> error = attempt(files)) report.stop(error->verdict, error->diagnostics);
     };
@@ -329,6 +340,7 @@ class CommandLine {
       mesh.apply_to(overrides);
       plans.push_back(Program::compile(file, overrides).predict(hardware_.value(), options_));
       meshes.push_back(mesh.text);
+      protect_inputs(plans.back());
     }
     for (size_t i = 0; i < plans.size(); ++i) {
       const Report& plan = plans[i];
@@ -379,6 +391,7 @@ class CommandLine {
       show_progress("testing", static_cast<double>(++finished) / static_cast<double>(tests.size()));
     });
     console_.end_progress();
+    for (const TestResult& result : results) protect_inputs(result.report);
     for (TestResult& result : results) result.report.backend_note = options_.executor->note();
     print_backend_note();
     const auto passed = std::ranges::count_if(results, &TestResult::passed);

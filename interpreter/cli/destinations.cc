@@ -20,7 +20,9 @@ bool has_ending(std::string_view path, std::initializer_list<std::string_view> e
   return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return path.ends_with(ending); });
 }
 
-bool is_named_like_input(std::string_view path) { return has_ending(path, {".yaml", ".yml", ".npy", ".safetensors"}); }
+bool is_named_like_input(std::string_view path) {
+  return has_ending(path, {".yaml", ".yml", ".npy", ".safetensors", ".safetensors.index.json"});
+}
 
 void validate_name(const Destination& destination) {
   const std::string& path = destination.path;
@@ -38,13 +40,30 @@ void validate_name(const Destination& destination) {
   }
 }
 
-}  // namespace
-
-void validate_destinations(const Invocation& invocation) {
+std::vector<Destination> destinations_of(const Invocation& invocation) {
   std::vector<Destination> all = {{"--json", invocation.json_path}, {"--junit", invocation.junit_path},
                                   {"--csv", invocation.csv_path},   {"--trace", invocation.trace_path},
                                   {"--html", invocation.html_path}, {"--save", invocation.options.save_path}};
   std::erase_if(all, [](const Destination& destination) { return destination.path.empty(); });
+  return all;
+}
+
+}  // namespace
+
+void protect_files_read(const Invocation& invocation, const Report& report) {
+  for (const auto& [option, path] : destinations_of(invocation)) {
+    // A run refuses to start if --save would.
+    if (option == "--save" || path == "-") continue;
+    for (const std::string& file : report.files_read) {
+      if (!is_same_file(path, file)) continue;
+      refuse(ErrorCode::kUnwritableFile, {},
+             fmt::format("{} would overwrite {}, which the program reads", option, path), "write to another file");
+    }
+  }
+}
+
+void validate_destinations(const Invocation& invocation) {
+  const std::vector<Destination> all = destinations_of(invocation);
   for (auto destination = all.begin(); destination != all.end(); ++destination) {
     const std::string& path = destination->path;
     const auto protect = [&](std::string_view what, const std::string& input) {
@@ -54,6 +73,7 @@ void validate_destinations(const Invocation& invocation) {
     };
     for (const std::string& program : invocation.operands) protect("program", program == "-" ? "/dev/stdin" : program);
     if (!invocation.hardware.empty()) protect("hardware", invocation.hardware);
+    for (const InputFile& input : invocation.overrides.inputs) protect("file of --input", input.path);
     validate_name(*destination);
     for (auto other = all.begin(); other != destination; ++other) {
       if (!is_same_file(path, other->path)) continue;

@@ -105,7 +105,7 @@ std::string fix_command_hint(const Invocation& invocation, const Report& report,
   const auto is_checked = [](const Diagnostic& each) { return each.fix_check != FixCheck::kNone; };
   if (std::ranges::none_of(report.diagnostics, is_checked) || !is_ordinary_file(report.program)) return "";
   const bool has_options = !invocation.meshes.empty() || !invocation.dtypes.empty() || !invocation.seeds.empty() ||
-                           !invocation.overrides.params.empty();
+                           !invocation.overrides.params.empty() || !invocation.overrides.inputs.empty();
   const std::string hint = fmt::format("to apply checked fixes, run `spmdrun fix --write` on this program{}",
                                        has_options ? ", with the same options" : "");
   return style.paint(Ink::kFaint, hint) + "\n\n";

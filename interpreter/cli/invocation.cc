@@ -13,6 +13,7 @@
 #include <exception>
 
 #include "interpreter/frontend/sema/check.h"
+#include "interpreter/io/checkpoints.h"
 
 namespace spmdrun {
 namespace {
@@ -81,6 +82,33 @@ std::pair<std::string, std::string> assignment(std::string_view option, const st
                 fmt::format("for example, {} {}", option, example));
   }
   return {text.substr(0, text.find_last_not_of(' ', equals - 1) + 1), text.substr(equals + 1)};
+}
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+// A path and a key may both have colons. The path is the longest that exists, or else it ends at the last colon.
+InputFile parse_input(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos || equals + 1 == text.size()) {
+    refuse_line(fmt::format("--input takes NAME=FILE or NAME=FILE:KEY, not `{}`", text),
+                "for example, --input x=batch.safetensors:tokens");
+  }
+  const auto [name, value] = assignment("--input", text, "");
+  const auto has_first_file = [](std::string path) {
+    for (const std::string_view index : kIndexPlaceholders) path = fill_placeholder(path, index, 0);
+    return exists(fill_placeholder(path, "rank", 0));
+  };
+  size_t end = value.size();
+  while (end != std::string::npos && !has_first_file(value.substr(0, end)))
+    end = end == 0 ? std::string::npos : value.rfind(':', end - 1);
+  if (end == std::string::npos) {
+    end = value.rfind(':');
+    if (end == 0 || value.find_first_of("/}", end) != std::string::npos) end = std::string::npos;
+  }
+  if (end >= value.size()) return {name, value, std::nullopt};
+  if (end + 1 == value.size())
+    refuse_line(fmt::format("--input {} has no key after its colon", text), "remove the colon");
+  return {name, value.substr(0, end), value.substr(end + 1)};
 }
 
 MeshOption mesh_of_ranks(std::string_view option, const std::string& text) {
@@ -162,6 +190,9 @@ void add_options(CLI::App& app, Invocation& to) {
     std::erase_if(to.overrides.params, [&](const auto& earlier) { return earlier.first == param.first; });
     to.overrides.params.push_back(param);
   });
+  add("--input", "NAME=FILE[:KEY]", compilers,
+      "read an input, or a part of one, from a file; may be given several times",
+      [&](Text text) { to.overrides.inputs.push_back(parse_input(text)); });
   add("--dtype", "T", compilers, "the default float type; test takes several: f32,bf16",
       list([&](Text text) { to.dtypes.push_back(float_type(text)); }));
   add("--seed", "S", compilers, "the seed of random inputs; test takes several: 0,1,2",
@@ -250,8 +281,6 @@ std::string as_given(const CLI::Option& option, const std::vector<std::string>& 
   }
   return text.empty() ? "no " + name : "`" + text.substr(1) + "`";
 }
-
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 // A line with no command starts with a program, unless it starts with a misspelt command.
 void refuse_unknown_command(const std::string& word) {

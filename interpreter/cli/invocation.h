@@ -60,7 +60,7 @@ struct Invocation {
   std::string html_path;
 };
 
-// `arguments` is without the name of the executable. Throws a Refusal, and touches no file.
+// `arguments` is without the name of the executable. Throws a Refusal, and opens no file.
 Invocation parse_invocation(const std::vector<std::string>& arguments);
 
 // Where a command line that was refused asks for JSON, or "". The parser cannot say: in `--ranks --json -`, it takes
@@ -70,6 +70,9 @@ std::string json_path_among(const std::vector<std::string>& arguments);
 // Throws a Refusal unless each file that the invocation names can be written, and is neither a program nor another of
 // those files.
 void validate_destinations(const Invocation& invocation);
+
+// Throws a Refusal if a report would go to one of the files that compiling a program has shown it to read.
+void protect_files_read(const Invocation& invocation, const Report& report);
 
 // Throws a Refusal if the file cannot be written, or holds anything but hardware.
 void validate_hardware_destination(const std::string& path);

@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "ops/ir/leaf_name.h"
+
 namespace spmdrun {
 namespace {
 
@@ -25,12 +27,14 @@ struct Outline {
   bool is_library = false;
   std::vector<std::string> axes;  // none if it does not parse
   std::vector<std::string> params;
+  std::vector<std::string> inputs;
 };
 
 bool has(const std::vector<std::string>& names, const std::string& name) { return std::ranges::count(names, name) > 0; }
 
 bool is_library(const Sources& sources) try {
-  return !syntax::parse_library(sources, 0).empty();
+  const syntax::Library library = syntax::parse_library(sources, 0);
+  return !library.functions.empty() || !library.imports.empty();
 } catch (const Refusal&) {
   return false;
 }
@@ -44,6 +48,7 @@ Outline outline_of(const std::string& path) {
     const syntax::Program program = syntax::parse_program(sources, 0, &outline.expected);
     for (const syntax::Axis& axis : program.mesh) outline.axes.push_back(axis.name.text);
     for (const syntax::Definition& param : program.params) outline.params.push_back(param.name.text);
+    for (const syntax::Input& input : program.inputs) outline.inputs.push_back(input.name.text);
   } catch (const Refusal&) {
     outline.is_library = outline.file.text && is_library(sources);
   }
@@ -92,7 +97,7 @@ std::vector<Outline> find_programs(const std::vector<std::string>& paths) {
     // A library that is named itself has usually come from `*.yaml`.
     if (!found && (files != std::vector{path} || (programs.empty() && &path == &paths.back()))) {
       refuse(ErrorCode::kNoPrograms, {}, fmt::format("found no program in {}", path),
-             "a program is a .yaml or .yml file with more than `functions` and `description`");
+             "a program is a .yaml or .yml file with more than `functions`, `import` and `description`");
     }
   }
   return programs;
@@ -121,6 +126,10 @@ void require_a_use_for_each_option(const Invocation& invocation, const std::vect
   for (const auto& param : invocation.overrides.params) {
     require("--set " + param.first, "a param of that name",
             [&](const Outline& program) { return has(program.params, param.first); });
+  }
+  for (const InputFile& file : invocation.overrides.inputs) {
+    require("--input " + file.name, "an input of that name",
+            [&](const Outline& program) { return has(program.inputs, root_name(file.name)); });
   }
 }
 
@@ -227,6 +236,8 @@ std::vector<PlannedTest> plan_tests(const Invocation& invocation) {
   for (Outline& program : programs) {
     PlannedTest base = {std::make_shared<ProgramFile>(std::move(program.file)), program.expected, invocation.overrides};
     std::erase_if(base.overrides.params, [&](const auto& param) { return !has(program.params, param.first); });
+    std::erase_if(base.overrides.inputs,
+                  [&](const InputFile& file) { return !has(program.inputs, root_name(file.name)); });
     for (PlannedTest& test : swept(base, program, invocation)) tests.push_back(std::move(test));
   }
   return tests;

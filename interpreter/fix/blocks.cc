@@ -13,7 +13,7 @@ Blocks blocks_of(const Graph& graph) {
   for (const Value& value : graph.values) {
     const Span span = graph.location(graph.instructions[value.definer]).span;
     for (const Dim& dim : value.type->layout.dims) {
-      if (dim.local().same_everywhere() || span.source != 0) continue;
+      if (dim.local().same_everywhere() || !graph.is_user_code(span)) continue;
       blocks.uneven.insert(span);
       blocks.has_empty |= std::ranges::min(dim.local().entries()) == 0;
     }

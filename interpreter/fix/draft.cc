@@ -69,6 +69,7 @@ Draft::Draft(const Subject& subject, std::string program_text, const Overrides& 
   const int64_t size = std::max(subject.program.graph.size(), subject.program.reference.size());
   options.max_instructions = std::min(options.max_instructions, 10'000 + 4 * size);
   tree = syntax::parse_program(sources, sources.add(subject.sources.name(0), std::move(program_text)));
+  syntax::load_imports(tree, overrides.folder, sources);
   program = check_program(tree, overrides, sources, options);
   subject.bind_inputs(program);
 }

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "ops/ir/leaf_name.h"
 #include "ops/library/operation.h"
 
 namespace spmdrun::fix {
@@ -112,7 +113,8 @@ const Node* Outline::add_node(const Expr& expr, Statement& statement, const Node
 bool Outline::calls_operation(const Node& node) const {
   const auto is_called = [&](const syntax::Function& function) { return node.calls(function.name.text); };
   return node.expr.kind == Expr::kCall && find_operation(node.expr.text) != nullptr &&
-         std::ranges::none_of(draft_.tree.functions, is_called);
+         std::ranges::none_of(draft_.tree.functions, is_called) &&
+         std::ranges::none_of(draft_.tree.imported_functions, is_called);
 }
 
 std::vector<const Statement*> Outline::definitions(const Statement& reader, std::string_view name) const {
@@ -194,9 +196,9 @@ std::vector<Outline::Name> Outline::names_in_scope(const Statement& reader) cons
     }
   } else {
     for (const InputSource& input : draft_.program.inputs) {
-      const size_t bracket = input.name.find_first_of("[.");
-      add(input.name.substr(0, bracket), {bracket == std::string::npos ? Facts::kTensor : Facts::kList, input.dtype,
-                                          input.layout.local_shape(0), distinct_axes_of(input.layout)});
+      const std::string root = root_name(input.name);
+      add(root, {root == input.name ? Facts::kTensor : Facts::kList, input.dtype, input.layout.local_shape(0),
+                 distinct_axes_of(input.layout)});
     }
   }
   for (size_t i = 0; i < draft_.tree.params.size(); ++i) {

@@ -33,9 +33,10 @@ bool has_expression(const std::vector<syntax::Step>& steps, const ExprTest& test
 }
 
 bool has_expression(const syntax::Program& tree, const ExprTest& test) {
+  const auto has_it = [&](const syntax::Function& function) { return has_expression(function.body, test); };
   return has_expression(tree.steps, test) || has_expression(tree.reference, test) ||
          std::ranges::any_of(tree.params, [&](const auto& param) { return has_expression(param.value, test); }) ||
-         std::ranges::any_of(tree.functions, [&](const auto& function) { return has_expression(function.body, test); });
+         std::ranges::any_of(tree.functions, has_it) || std::ranges::any_of(tree.imported_functions, has_it);
 }
 
 bool divides_whole_numbers(const syntax::Program& tree) {

@@ -1,6 +1,7 @@
 load("//tools/build:cc.bzl", "unity_library")
 
 PUBLIC_HEADERS = [
+    "checkpoints.h",
     "inputs.h",
     "tensor_file.h",
 ]
@@ -21,6 +22,7 @@ unity_library(
         "//ops/ir",
         "//support:numeric",
         "//support:thread_pool",
+        "//support:unicode",
         "//tools/build:fmt",
     ],
 )

@@ -1,7 +1,8 @@
-// The headers of the two formats, and what they share.
+// The headers of the formats, and what they share.
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,8 +45,32 @@ class OpenFile {
 // A file's own text, made safe and short enough for a message.
 std::string printable(std::string_view text);
 
+enum class FileFormat : uint8_t { kNpy, kSafetensors, kIndex };
+// By the file's first bytes. Refuses any other format.
+FileFormat format_of(const OpenFile& file);
+
 StoredTensor read_npy_header(const OpenFile& file);
-StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<std::string>& key);
+
+struct HeaderEntry {
+  std::string name;
+  std::optional<std::string> type;
+  std::optional<Shape> shape;
+  std::optional<Shape> offsets;
+};
+struct SafetensorsHeader {
+  uint64_t data_start = 0;
+  std::deque<HeaderEntry> tensors;
+};
+SafetensorsHeader read_safetensors_header(const OpenFile& file);
+// Only a tensor that is asked for needs a type and a shape that the language has.
+StoredTensor stored_tensor(const OpenFile& file, const SafetensorsHeader& header, size_t entry);
+
+struct IndexEntry {
+  std::string name;
+  std::string shard;  // a path within the index's folder
+};
+// The `weight_map` of a model.safetensors.index.json.
+std::deque<IndexEntry> read_shard_index(const OpenFile& file);
 
 // `format` is the table's column of such names. False if none of the language's types holds these elements.
 bool set_element_type(StoredTensor& stored, std::string_view name, std::string_view DTypeInfo::*format);

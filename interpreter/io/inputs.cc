@@ -91,6 +91,23 @@ HostTensor input_part(const InputSource& input, const Mesh& mesh, int rank, cons
   return written_part(std::get<std::shared_ptr<const WrittenTensor>>(input.values)->values, whole, box, input.dtype);
 }
 
+// The checker reads only headers, so this is where the dumps of replicas are compared, as they are stored.
+HostTensor stored_piece(const InputSource& input, const StoredPieces& pieces, const Mesh& mesh, int rank) {
+  const Shape shape = input.layout.local_shape(rank);
+  if (element_count(shape) == 0) return HostTensor::zeros(input.dtype, shape);
+  const StoredTensor& own = pieces.at(rank).value();
+  const int first = mesh.member(rank, input.layout.axes_where(Placement::kReplicated), 0);
+  const StoredTensor& model = pieces.at(first).value();
+  if (first != rank && read_stored_tensor(own, own.dtype).bytes != read_stored_tensor(model, own.dtype).bytes) {
+    refuse(ErrorCode::kBadInput, own.span,
+           fmt::format("ranks {} and {} are replicas of {}, but its values in {} and {} differ", first, rank,
+                       input.name, model.path, own.path),
+           "if the job should have kept them equal, that is its fault; for pieces that are each rank's own, write "
+           "`placement: varying`");
+  }
+  return read_stored_tensor(own, input.dtype);
+}
+
 template <class T>
 void reduce_into(HostTensor& total, const HostTensor& term, ReduceOp op) {
   for (int64_t i = 0, count = element_count(total.shape); i < count; ++i) {
@@ -146,6 +163,8 @@ HostTensor join_blocks(const Layout& layout, const Mesh& mesh, int rank, DType d
 }  // namespace
 
 HostTensor input_piece(const InputSource& input, const Mesh& mesh, int rank) {
+  if (const auto* stored = std::get_if<std::shared_ptr<const StoredPieces>>(&input.values))
+    return stored_piece(input, **stored, mesh, rank);
   const auto* pieces = std::get_if<std::shared_ptr<const WrittenPieces>>(&input.values);
   if (pieces == nullptr) return input_part(input, mesh, rank, input.layout.box(rank));
   const std::optional<WrittenTensor>& piece = (*pieces)->at(rank);
@@ -156,7 +175,7 @@ HostTensor input_piece(const InputSource& input, const Mesh& mesh, int rank) {
 
 HostTensor whole_input(const InputSource& input, const Mesh& mesh) {
   const TermOf term_of = [&](int rank) {
-    if (!std::holds_alternative<std::shared_ptr<const WrittenPieces>>(input.values)) {
+    if (!input.is_given_in_pieces()) {
       return input_part(input, mesh, rank, whole_box(input.layout.whole_shape(rank)));
     }
     return join_blocks(input.layout, mesh, rank, input.dtype,

@@ -4,6 +4,7 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 #include <unordered_set>
+#include <utility>
 
 #include "interpreter/io/formats.h"
 #include "interpreter/io/tensor_file.h"
@@ -18,13 +19,6 @@ constexpr int kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr int kMaxNesting = 64;
 constexpr std::string_view kMetadata = "__metadata__";
-
-struct HeaderEntry {
-  std::string name;
-  std::optional<std::string> type;
-  std::optional<Shape> shape;
-  std::optional<Shape> offsets;
-};
 
 // Takes nlohmann's events, since a tree of the largest header would need gigabytes.
 class HeaderReader {
@@ -133,30 +127,9 @@ void check_offsets(const OpenFile& file, const std::deque<HeaderEntry>& tensors,
   file.check_ends_at(data_start + static_cast<uint64_t>(end));
 }
 
-const HeaderEntry& choose(const OpenFile& file, const std::deque<HeaderEntry>& tensors,
-                          const std::optional<std::string>& key) {
-  constexpr size_t kMaxListed = 24;
-  if (!key && tensors.size() == 1) return tensors[0];
-  const auto found = key ? std::ranges::find(tensors, *key, &HeaderEntry::name) : tensors.end();
-  if (found != tensors.end()) return *found;
-  std::vector<std::string> names;
-  names.reserve(tensors.size());
-  for (const HeaderEntry& tensor : tensors) names.push_back(printable(tensor.name));
-  const std::string near = key ? nearest_name(*key, names) : "";
-  if (names.size() > kMaxListed) {
-    names.resize(kMaxListed);
-    names.push_back(fmt::format("{} more", tensors.size() - kMaxListed));
-  }
-  const std::string listing = names.empty() ? "it holds no tensors" : "its keys are " + join_words(names, "and");
-  refuse(ErrorCode::kMissingTensor, file.span(),
-         key ? fmt::format("{} has no tensor `{}`; {}", file.path(), printable(*key), listing)
-             : fmt::format("no `key` says which tensor of {} is meant; {}", file.path(), listing),
-         near.empty() ? "name one of the file's tensors with `key:`" : fmt::format("did you mean `{}`?", near));
-}
-
 }  // namespace
 
-StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<std::string>& key) {
+SafetensorsHeader read_safetensors_header(const OpenFile& file) {
   const uint64_t length = file.read_little_endian(0, kLengthBytes);
   if (length > kMaxHeaderBytes) {
     file.reject(fmt::format("claims a header of {} bytes, and safetensors allows {}", length, kMaxHeaderBytes));
@@ -164,9 +137,13 @@ StoredTensor read_safetensors_header(const OpenFile& file, const std::optional<s
   HeaderReader header(file);
   Json::sax_parse(file.read(kLengthBytes, length), &header);
   check_offsets(file, header.tensors, kLengthBytes + length);
-  const HeaderEntry& tensor = choose(file, header.tensors, key);
-  StoredTensor stored{.path = file.path(), .shape = *tensor.shape, .span = file.span()};
-  stored.offset = kLengthBytes + length + static_cast<uint64_t>(tensor.offsets->front());
+  return {kLengthBytes + length, std::move(header.tensors)};
+}
+
+StoredTensor stored_tensor(const OpenFile& file, const SafetensorsHeader& header, size_t entry) {
+  const HeaderEntry& tensor = header.tensors[entry];
+  StoredTensor stored{.path = file.path(), .shape = *tensor.shape, .span = file.span(), .key = tensor.name};
+  stored.offset = header.data_start + static_cast<uint64_t>(tensor.offsets->front());
   if (!set_element_type(stored, *tensor.type, &DTypeInfo::safetensors)) {
     file.reject(fmt::format("holds `{}` as {}, a type that the language lacks", printable(tensor.name),
                             printable(*tensor.type)),

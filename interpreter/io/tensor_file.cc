@@ -7,11 +7,13 @@
 #include <cmath>
 #include <cstring>
 
+#include "interpreter/io/checkpoints.h"
 #include "interpreter/io/formats.h"
 #include "interpreter/io/inputs.h"
 #include "interpreter/io/runs.h"
 #include "ops/ir/element.h"
 #include "support/diagnostic.h"
+#include "support/unicode.h"
 
 namespace spmdrun {
 namespace {
@@ -163,26 +165,30 @@ HostTensor with_dimensions_reversed(const HostTensor& tensor) {
 
 }  // namespace
 
-StoredTensor find_stored_tensor(const std::string& path, const std::optional<std::string>& key, Span span) {
-  const OpenFile file(path, span);
-  const std::string start = file.read(0, std::min<uint64_t>(file.size(), 32));
-  if (start.starts_with("\x93NUMPY")) {
-    if (key) {
-      refuse(ErrorCode::kMissingTensor, span,
-             fmt::format("{} is a .npy file, which holds one tensor and has no keys", path), "remove `key`");
-    }
-    return read_npy_header(file);
-  }
-  // The header's length, and then JSON, perhaps after blanks.
-  const bool has_short_length = start.size() > 8 && start.compare(4, 4, std::string(4, '\0')) == 0;
-  if (start.size() > 8 && (start[8] == '{' || has_short_length)) return read_safetensors_header(file, key);
+FileFormat format_of(const OpenFile& file) {
+  const std::string start = file.read(0, std::min<uint64_t>(file.size(), 256));
+  if (start.starts_with("\x93NUMPY")) return FileFormat::kNpy;
+  // A safetensors file starts with its header's length, whose first byte may be a brace, and then has JSON.
+  if (start.size() > 8 && start.compare(4, 4, std::string(4, '\0')) == 0) return FileFormat::kSafetensors;
+  const std::string text = decode_text(start);
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos && text[first] == '{') return FileFormat::kIndex;
+  if (start.size() > 8 && start[8] == '{') return FileFormat::kSafetensors;
   reject_other_format(file, start);
+}
+
+StoredTensor find_stored_tensor(const std::string& path, const std::optional<std::string>& key, Span span) {
+  return Checkpoints().find(path, TensorQuery::exactly(key), span);
 }
 
 HostTensor read_stored_tensor(const StoredTensor& stored, const Box& box, DType dtype) {
   if (!stored.column_major) return read_row_major(stored, stored.shape, box, dtype);
   return with_dimensions_reversed(
       read_row_major(stored, reversed(stored.shape), {reversed(box.offset), reversed(box.size)}, dtype));
+}
+
+HostTensor read_stored_tensor(const StoredTensor& stored, DType dtype) {
+  return read_stored_tensor(stored, whole_box(stored.shape), dtype);
 }
 
 }  // namespace spmdrun

@@ -16,6 +16,7 @@ StoredTensor find_stored_tensor(const std::string& path, const std::optional<std
 
 // Reads only `box` of it, converted to `dtype`.
 HostTensor read_stored_tensor(const StoredTensor& stored, const Box& box, DType dtype);
+HostTensor read_stored_tensor(const StoredTensor& stored, DType dtype);
 
 // The bytes of a safetensors file.
 std::string encode_safetensors(const std::vector<std::pair<std::string, HostTensor>>& tensors);

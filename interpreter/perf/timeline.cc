@@ -19,7 +19,7 @@ std::vector<Timeline::Label> label_instructions(const Graph& graph) {
     Span& step = steps.try_emplace(location.span, location.span).first->second;
     if (!location.backward) {
       step = location.step;
-      for (int at = location.frame; at != 0 && step.source != 0; at = graph.frames[at].parent)
+      for (int at = location.frame; at != 0 && !graph.is_user_code(step); at = graph.frames[at].parent)
         step = graph.frames[at].span;
     }
     Timeline::Label& label = labels.emplace_back(Timeline::Label{location.span, step, location.backward});

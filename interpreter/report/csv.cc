@@ -66,7 +66,11 @@ std::string number(const std::optional<double>& value) { return value ? fmt::for
 Row start_row(const Report& report, std::string_view level, Span span) {
   Row row;
   row[column("level")] = level;
-  if (span.source == 0) row[column("line")] = std::to_string(report.sources.line_number(span));
+  if (span.source == 0) {
+    row[column("line")] = line_label(span, report.sources);
+  } else if (report.sources.is_user_code(span)) {
+    row[column("line")] = csv_text(line_label(span, report.sources));
+  }
   if (span.exists()) row[column("step")] = csv_text(one_line(report.sources.text(span), kWidestStep));
   return row;
 }

@@ -74,7 +74,7 @@ std::string trail_text(const std::vector<Label>& trail, const Sources& sources, 
   if (trail.empty()) return "";
   const auto place_of = [&](const Label& entry) -> std::string {
     if (!entry.span.exists()) return "";
-    return entry.span.source == 0 ? fmt::format("line {}:", sources.line_number(entry.span)) : "library:";
+    return line_name(entry.span, sources) + ":";
   };
   size_t width = 0;
   for (const Label& entry : trail) width = std::max(width, place_of(entry).size());

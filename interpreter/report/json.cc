@@ -165,7 +165,8 @@ class ReportWriter {
   }
 
  private:
-  // `file` is there for a span outside the program: in a library function, or in the value of an option.
+  // `file` is there for a span outside the program: in an imported file, in the built-in library, or in the value of an
+  // option.
   Json line(Span span) const {
     Json json;
     if (span.source > 0) json["file"] = report_.sources.name(span.source);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "interpreter/report/plain_text.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -55,7 +56,20 @@ void Report::stop(Verdict why, const std::vector<Diagnostic>& errors) {
 }
 
 std::string line_label(Span span, const Sources& sources) {
-  return span.source == 0 ? std::to_string(sources.line_number(span)) : "lib";
+  if (!sources.is_user_code(span)) return "lib";
+  if (span.source == 0) return std::to_string(sources.line_number(span));
+  // The folder is left out, unless it is all that tells two files apart.
+  const std::string& path = sources.name(span.source);
+  const auto file_name = [](std::string_view whole) { return whole.substr(whole.rfind('/') + 1); };
+  int namesakes = 0;
+  for (int source = 0; source <= sources.last_import(); ++source)
+    namesakes += file_name(sources.name(source)) == file_name(path) ? 1 : 0;
+  return visible(namesakes > 1 ? path : file_name(path)) + ":" + std::to_string(sources.line_number(span));
+}
+
+std::string line_name(Span span, const Sources& sources) {
+  if (!sources.is_user_code(span)) return "library";
+  return (span.source == 0 ? "line " : "") + line_label(span, sources);
 }
 
 Verdict worst_verdict(const std::vector<Report>& reports) {

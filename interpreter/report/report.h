@@ -105,7 +105,8 @@ struct Report {
   Verdict verdict = Verdict::kRefused;
   std::string program;
   Sources sources;
-  std::optional<Mesh> mesh;  // once the program has been read
+  std::vector<std::string> files_read;  // imports, tensor files, and indexes with all their shards
+  std::optional<Mesh> mesh;             // once the program has been read
   std::string backend = "none";
   std::string backend_description;
   std::string backend_note;        // why `--backend auto` left GPUs unused
@@ -137,8 +138,11 @@ struct Report {
   void stop(Verdict why, const std::vector<Diagnostic>& errors);
 };
 
-// A line of the program as tables and profiles name it: "12", or "lib" within a library function.
+// A line as tables and profiles name it: "12" in the program, "layers.yaml:12" in a file that it imports, or "lib" in
+// the built-in library.
 std::string line_label(Span span, const Sources& sources);
+// The same within a sentence: "line 12", "layers.yaml:12" or "library".
+std::string line_name(Span span, const Sources& sources);
 
 Verdict worst_verdict(const std::vector<Report>& reports);
 

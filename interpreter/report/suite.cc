@@ -22,10 +22,11 @@ std::string findings(const Report& report, const TextStyle& style) {
   return text.outputs + text.diagnostics + text.cause;
 }
 
-// The line in the program itself, since a library function has no file in the user's repository.
-Span span_in_program(const Diagnostic& diagnostic) {
-  if (diagnostic.span.source == 0) return diagnostic.span;
-  const auto cause = std::ranges::find_if(diagnostic.causes, [](const Label& each) { return each.span.source == 0; });
+// The built-in library has no file in the user's repository.
+Span span_in_user_code(const Diagnostic& diagnostic, const Sources& sources) {
+  if (sources.is_user_code(diagnostic.span)) return diagnostic.span;
+  const auto cause =
+      std::ranges::find_if(diagnostic.causes, [&](const Label& each) { return sources.is_user_code(each.span); });
   return cause == diagnostic.causes.end() ? Span() : cause->span;
 }
 
@@ -33,9 +34,11 @@ std::string annotation(const TestResult& result, const std::string& heading, con
   const auto property = [](std::string_view text) {
     return replaced(visible(text), {{'%', "%25"}, {':', "%3A"}, {',', "%2C"}});
   };
+  const Sources& sources = result.report.sources;
+  const Span span = span_in_user_code(diagnostic, sources);
   std::string text = fmt::format("::{} file={}", diagnostic.severity == Diagnostic::kError ? "error" : "warning",
-                                 property(result.report.program));
-  if (const Position at = result.report.sources.position(span_in_program(diagnostic)); at.line > 0) {
+                                 property(span.source > 0 ? sources.name(span.source) : result.report.program));
+  if (const Position at = sources.position(span); at.line > 0) {
     text += fmt::format(",line={},col={}", at.line, at.column);
   }
   std::string message = clipped(diagnostic.message, 1000);

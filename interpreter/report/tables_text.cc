@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "interpreter/perf/accounts.h"
 #include "interpreter/perf/predict.h"
 #include "interpreter/report/text.h"
+#include "ops/ir/leaf_name.h"
 
 namespace spmdrun {
 namespace {
@@ -155,6 +157,35 @@ std::string without_replicated_axes(std::string placement) {
   return placement;
 }
 
+bool are_alike(const StepResult& a, const StepResult& b) {
+  return a.shape == b.shape && a.dtype == b.dtype && a.placement == b.placement;
+}
+
+// Leaves that differ only in their indices become one result, `layers[*].up`, if they are all alike.
+std::vector<StepResult> with_entries_joined(const std::vector<StepResult>& results) {
+  struct Group {
+    const StepResult* first = nullptr;
+    int size = 0;
+    bool is_alike = true;
+  };
+  std::map<std::string, Group> groups;
+  for (const StepResult& result : results) {
+    Group& group = groups.try_emplace(without_indices(result.name), Group{&result}).first->second;
+    ++group.size;
+    group.is_alike &= are_alike(result, *group.first);
+  }
+  std::vector<StepResult> joined;
+  for (const StepResult& result : results) {
+    const auto& [name, group] = *groups.find(without_indices(result.name));
+    if (!group.is_alike || group.size == 1) {
+      joined.push_back(result);
+    } else if (&result == group.first) {
+      joined.emplace_back(result).name = name;
+    }
+  }
+  return joined;
+}
+
 class StepTable {
  public:
   StepTable(const Report& report, bool complete) : report_(report), complete_(complete) {}
@@ -170,8 +201,8 @@ class StepTable {
     if (row.count > 1) lines_[first][kTimes].text = std::to_string(row.count);
     if (all_alike(row.results)) {
       describe(first, row.results[0]);
-    } else {
-      add_results(row.results, indent);
+    } else if (complete_ || !row.is_input) {
+      add_results(row.results.size() > kMaxResults ? with_entries_joined(row.results) : row.results, indent);
     }
     add_sends(first, row.sends);
     for (const BackwardStep& step : row.backward) {
@@ -181,16 +212,14 @@ class StepTable {
 
  private:
   static bool all_alike(const std::vector<StepResult>& results) {
-    return !results.empty() && std::ranges::all_of(results, [&](const StepResult& result) {
-      return result.shape == results[0].shape && result.dtype == results[0].dtype &&
-             result.placement == results[0].placement;
-    });
+    return !results.empty() &&
+           std::ranges::all_of(results, [&](const StepResult& result) { return are_alike(result, results[0]); });
   }
 
   static std::string input_name(const StepRow& row) {
     const std::string& name = row.results[0].name;
     const std::string count = row.results.size() > 1 ? fmt::format(" ({} tensors)", row.results.size()) : "";
-    return "input " + clipped(name.substr(0, name.find('[')), kWidestStep / 2) + count;
+    return "input " + clipped(root_name(name), kWidestStep / 2) + count;
   }
 
   std::string source_text(Span span, const std::string& prefix) const {
@@ -260,7 +289,7 @@ std::string steps_text(const Report& report, const TextStyle& style) {
   int64_t left_out = 0;
   for (const StepRow& row : report.steps) {
     const bool quiet = row.sends.empty() && row.backward.empty();
-    if (!complete && quiet && row.span.source != 0) continue;
+    if (!complete && quiet && !report.sources.is_user_code(row.span)) continue;
     if (!complete && table.size() > (quiet ? 1 : 2) * kMaxLinesInRun) {
       ++left_out;
     } else {

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <tuple>
 
 #include "interpreter/report/tensor_text.h"
 #include "interpreter/report/watch_log.h"
+#include "ops/ir/leaf_name.h"
 
 namespace spmdrun {
 namespace {
@@ -77,6 +80,30 @@ Cell result_cell(const Comparison& output) {
           Ink::kRed};
 }
 
+// Leaves that differ only in their indices, and that pass in the same way, share the row of the one that is furthest
+// off.
+std::vector<Comparison> with_passing_entries_joined(const std::vector<Comparison>& outputs) {
+  std::vector<Comparison> joined;
+  std::vector<int> counts;
+  std::map<std::tuple<std::string, Shape, Criterion>, size_t> rows;
+  for (const Comparison& output : outputs) {
+    size_t row = joined.size();
+    if (output.ok)
+      row = rows.try_emplace({without_indices(output.name), output.shape, output.passed_by}, row).first->second;
+    if (row == joined.size()) {
+      joined.push_back(output);
+      counts.push_back(0);
+    }
+    if (output.rel_error > joined[row].rel_error) joined[row] = output;
+    ++counts[row];
+  }
+  for (size_t row = 0; row < joined.size(); ++row) {
+    if (counts[row] > 1)
+      joined[row].name = fmt::format("{} (worst of {})", without_indices(joined[row].name), counts[row]);
+  }
+  return joined;
+}
+
 std::string outputs_text(const Report& report, const TextStyle& style) {
   if (report.outputs.empty()) return "";
   std::vector<std::vector<Cell>> rows = {{{"output"}, {"shape"}, {"rel. error"}, {"tolerance"}, {""}}};
@@ -84,7 +111,8 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
   size_t passed = 0;
   size_t inconclusive = 0;
   size_t failed = 0;
-  for (const Comparison& output : report.outputs) {
+  const bool is_long = report.outputs.size() > kMaxOutputs;
+  for (const Comparison& output : is_long ? with_passing_entries_joined(report.outputs) : report.outputs) {
     size_t& count = output.ok ? passed : (output.is_inconclusive ? inconclusive : failed);
     if (++count > kMaxOutputs) continue;
     const std::string name = clipped(output.name, kWidestName);

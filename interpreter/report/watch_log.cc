@@ -78,7 +78,7 @@ std::string scalars_text(const std::vector<const WatchSample*>& samples, const S
                          const TextStyle& style) {
   std::vector<std::vector<Cell>> rows = {{{"line"}, {"iteration"}, {"value"}, {"one device"}, {"rel. error"}}};
   for (const WatchSample* sample : samples) {
-    rows.push_back({{std::to_string(sources.line_number(sample->span)), Ink::kFaint},
+    rows.push_back({{line_label(sample->span, sources), Ink::kFaint},
                     {iteration_text(*sample)},
                     {value_text(*sample)},
                     {sample->reference ? fmt::format("{:.7g}", *sample->reference) : ""},
@@ -91,7 +91,7 @@ std::string tensors_text(const std::vector<const WatchSample*>& samples, const S
                          const TextStyle& style) {
   std::string text;
   for (const WatchSample* sample : samples) {
-    text += fmt::format("line {}", sources.line_number(sample->span));
+    text += line_name(sample->span, sources);
     if (!sample->iterations.empty()) text += ", iteration " + iteration_text(*sample);
     text += ": " + visible(sample->placement);
     if (sample->rel_error) text += fmt::format(", rel. error {:.1e}", *sample->rel_error);

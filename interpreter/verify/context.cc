@@ -33,8 +33,8 @@ Context::Context(const FinishedRun& run)
 PerRankTensor Context::read_pieces(const InputSource& input) const {
   const Mesh& mesh = graph().mesh;
   Type type{input.dtype, input.layout};
-  if (std::holds_alternative<std::shared_ptr<const WrittenPieces>>(input.values)) {
-    // Pieces that are written out for each rank may differ between replicas.
+  if (input.is_given_in_pieces()) {
+    // Pieces that are given for each rank may differ between replicas.
     std::ranges::replace(type.layout.placements, Placement::replicated(), Placement::varying());
   }
   return eval::on_each_rank(mesh, type, {}, [&](int rank) { return eval::to_cells(input_piece(input, mesh, rank)); });

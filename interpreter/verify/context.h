@@ -138,7 +138,8 @@ inline bool is_narrow_float(DType dtype) { return is_float(dtype) && arithmetic_
 // Whether `data`, `file` or `pieces` gives its values.
 inline bool has_expected_values(const Output& output) { return output.expected.index() != 0; }
 inline bool has_expected_pieces(const Output& output) {
-  return std::holds_alternative<std::shared_ptr<const WrittenPieces>>(output.expected);
+  return std::holds_alternative<std::shared_ptr<const WrittenPieces>>(output.expected) ||
+         std::holds_alternative<std::shared_ptr<const StoredPieces>>(output.expected);
 }
 inline bool has_expectation(const Output& output) { return has_expected_values(output) || output.equals != kNoValue; }
 

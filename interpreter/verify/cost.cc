@@ -200,8 +200,7 @@ bool can_be_wrong(const CheckedProgram& program) {
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
     if (const auto* input = std::get_if<op::Input>(&instruction.op)) {
       const InputSource& source = program.inputs[input->index];
-      return source.layout.axes_where(Placement::kVarying) != 0 ||
-             std::holds_alternative<std::shared_ptr<const WrittenPieces>>(source.values);
+      return source.layout.axes_where(Placement::kVarying) != 0 || source.is_given_in_pieces();
     }
     return graph.location(instruction).per_rank || (probe != nullptr && probe->purpose == op::Probe::kClaim);
   };

@@ -59,7 +59,8 @@ Span step_that_binds(const Graph& graph, ValueId value, Span otherwise) {
 
 Span span_in_program(const Graph& graph, const Location& location) {
   Span span = location.span;
-  for (int frame = location.frame; span.source > 0 && frame != 0; frame = graph.frames[frame].parent)
+  for (int frame = location.frame; span.exists() && !graph.is_user_code(span) && frame != 0;
+       frame = graph.frames[frame].parent)
     span = graph.frames[frame].span;
   return span;
 }

@@ -42,10 +42,18 @@ bool have_at_most(const Comparand& side, int digits) {
   });
 }
 
+// Null unless the expected values are in files.
+const StoredTensor* largest_stored(const Output& output) {
+  const auto* pieces = std::get_if<std::shared_ptr<const StoredPieces>>(&output.expected);
+  if (pieces == nullptr) return std::get_if<StoredTensor>(&output.expected);
+  const auto size = [](const std::optional<StoredTensor>& piece) { return piece ? element_count(piece->shape) : -1; };
+  return &std::ranges::max_element(**pieces, {}, size)->value();
+}
+
 // The type that the expected values seem to have been computed in.
 DType precision_of(const Graph& graph, const Output& output, const Comparand& want) {
   const DType dtype = graph.type(output.value).dtype;
-  const auto* stored = std::get_if<StoredTensor>(&output.expected);
+  const StoredTensor* stored = largest_stored(output);
   if (stored != nullptr && is_narrow_float(stored->dtype)) return stored->dtype;
   if (is_narrow_float(dtype) && (fit_in(want, dtype) || have_at_most(want, 4))) return dtype;
   if (dtype != DType::kF64 || (stored != nullptr && stored->dtype == DType::kF32)) return DType::kF32;
@@ -76,9 +84,15 @@ double error_of(const Comparand& got, const Comparand& want) {
 Comparand expected_values(const Output& output) {
   if (!has_expected_values(output)) return {};
   if (const auto* stored = std::get_if<StoredTensor>(&output.expected)) {
-    const Box whole{Shape(stored->shape.size(), 0), stored->shape};
-    return {.is_real = is_float(stored->dtype),
-            .replicas = {replica_of(read_stored_tensor(*stored, whole, stored->dtype))}};
+    return {.is_real = is_float(stored->dtype), .replicas = {replica_of(read_stored_tensor(*stored, stored->dtype))}};
+  }
+  if (const auto* dumps = std::get_if<std::shared_ptr<const StoredPieces>>(&output.expected)) {
+    Comparand side{.is_real = is_float(largest_stored(output)->dtype), .by_piece = true};
+    for (const std::optional<StoredTensor>& piece : **dumps) {
+      side.replicas.push_back(piece ? replica_of(read_stored_tensor(*piece, side.is_real ? DType::kF64 : DType::kI64))
+                                    : Replica());
+    }
+    return side;
   }
   if (const auto* written = std::get_if<std::shared_ptr<const WrittenTensor>>(&output.expected)) {
     const bool is_real = has_fractions(**written);

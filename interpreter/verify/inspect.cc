@@ -6,6 +6,7 @@
 
 #include "interpreter/io/inputs.h"
 #include "interpreter/verify/expectation.h"
+#include "ops/ir/leaf_name.h"
 
 namespace spmdrun {
 namespace {
@@ -74,9 +75,7 @@ struct Watcher : ReplayObserver {
 }  // namespace
 
 bool is_watched(const std::string& name, const std::vector<std::string>& names) {
-  return std::ranges::any_of(names, [&](const std::string& other) {
-    return name == other || name.starts_with(other + "[") || name.starts_with(other + ".");
-  });
+  return std::ranges::any_of(names, [&](const std::string& other) { return is_within(name, other); });
 }
 
 VerificationBytes watching_bytes(const CheckedProgram& program, const std::vector<std::string>& names) {

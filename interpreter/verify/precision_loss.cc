@@ -114,7 +114,7 @@ Site site_of(const Graph& graph, int at) {
   const Instruction* scores = replaced_scores(graph, instruction);
   const Location& location = graph.location(scores != nullptr ? *scores : instruction);
   const Span span = span_in_program(graph, location);
-  return {location.step.source == 0 ? location.step : span, location.backward, span, at};
+  return {graph.is_user_code(location.step) ? location.step : span, location.backward, span, at};
 }
 
 // The sites from `begin` to `end`, and how far their errors move the output.
@@ -225,7 +225,7 @@ class LossSearch {
     for (int at = 0; at < graph_.size(); ++at) {
       if (can_lose_precision(graph_, graph_.instructions[at], reaches_output)) sites_.push_back(site_of(graph_, at));
     }
-    std::erase_if(sites_, [](const Site& site) { return site.span.source != 0; });
+    std::erase_if(sites_, [&](const Site& site) { return !graph_.is_user_code(site.span); });
     std::ranges::sort(sites_);
   }
 

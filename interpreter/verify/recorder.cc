@@ -54,8 +54,10 @@ cause::Extremes extremes_in(const RecordedValue& value) {
   return value.effects.takes_extreme || is_flag ? cause::Extremes::kTaken : cause::Extremes::kNotTaken;
 }
 
-// A library function is one step to its caller.
-bool is_in_library(const Graph& graph, const Instruction& probe) { return graph.location(probe).span.source != 0; }
+// A function of the built-in library is one step to its caller.
+bool is_in_library(const Graph& graph, const Instruction& probe) {
+  return !graph.is_user_code(graph.location(probe).span);
+}
 
 // How many times each name is bound, over the whole run.
 std::map<std::string, double> count_bindings(const Graph& graph) {

@@ -49,6 +49,7 @@ unity_library(
         "elision.h",
         "graph.h",
         "input.h",
+        "leaf_name.h",
         "op.h",
     ],
     visibility = ["//tools/build/layers:ir"],

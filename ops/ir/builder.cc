@@ -42,6 +42,7 @@ bool ValueRef::is_known_to_be(double number) const {
 Builder::Builder(Mesh mesh, const Sources& sources, DType default_float, bool is_reference)
     : sources(sources), default_float(default_float), is_reference(is_reference), counted_mesh(mesh) {
   graph.mesh = std::move(mesh);
+  graph.last_import = sources.last_import();
   graph.frames.emplace_back();
 }
 

@@ -134,6 +134,10 @@ struct Graph {
   std::vector<Region> regions = {Region()};
   std::vector<Scope> scopes = {Scope()};
   CollectiveSchedule schedule;
+  int last_import = 0;  // of the Sources that its spans point into
+
+  // As Sources::is_user_code().
+  bool is_user_code(Span span) const { return span.exists() && span.source <= last_import; }
 
   // Appends an instruction. A For opens a region, and a Yield closes it.
   void append(Instruction instruction);

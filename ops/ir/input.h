@@ -36,7 +36,11 @@ struct StoredTensor {
   bool column_major = false;
   bool big_endian = false;
   Span span;
+  std::string key;  // none in a .npy file
 };
+
+// Each rank's own dump, or nothing where a rank holds nothing.
+using StoredPieces = std::vector<std::optional<StoredTensor>>;
 
 // Each element is a function of the seed, the input's name and the element's index in the whole. Along partial and
 // varying axes, the rank's index is mixed in too.
@@ -51,14 +55,19 @@ struct GeneratedTensor {
 
 // Where an input's values come from, and where they start on the real mesh.
 struct InputSource {
-  std::string name;  // "ws[2]" for an entry of a list
-  Span span;
+  std::string name;  // "ws[2]" or "layers[3].up" for a leaf of a list or a record
+  Span span;         // of the name under `inputs`, which all the leaves share
   DType dtype = DType::kF32;
   Layout layout;
   // A pointer is to the whole value, which the caller of the library owns.
   std::variant<GeneratedTensor, StoredTensor, std::shared_ptr<const WrittenTensor>,
-               std::shared_ptr<const WrittenPieces>, const HostTensor*>
+               std::shared_ptr<const WrittenPieces>, std::shared_ptr<const StoredPieces>, const HostTensor*>
       values;
+
+  bool is_given_in_pieces() const {
+    return std::holds_alternative<std::shared_ptr<const WrittenPieces>>(values) ||
+           std::holds_alternative<std::shared_ptr<const StoredPieces>>(values);
+  }
 };
 
 }  // namespace spmdrun

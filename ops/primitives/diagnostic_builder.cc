@@ -241,7 +241,7 @@ DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lea
     const std::string reason = fmt::format(
         "only one rank has computed {}, from its own piece, since it uses a value that only that rank holds",
         text_of(argument));
-    if (origin.collective.source != 0)
+    if (!builder_.sources.is_user_code(origin.collective))
       return help(reason + "; look at whether every rank should have that value first");
     const std::string copied = fmt::format("replicate({}{})", builder_.sources.text(origin.collective),
                                            axis_option(builder_.mesh(), only_axis(axis)));

@@ -73,6 +73,8 @@ class Tarball(unittest.TestCase):
             "x.yaml --ran": "--ranks",
             "x.yaml --backend cp": "cpu",
             "x.yaml --dtype b": "bf16",
+            "x.yaml --input x=che": "x=chess.yaml",
+            "x.yaml --input x = che": "chess.yaml",
             "examples 03": "03_all_gather",
             "explain sums": "sums-replicas",
         }.items():
@@ -85,9 +87,8 @@ class Tarball(unittest.TestCase):
     def test_schema_accepts_the_programs(self):
         for path in self.own.glob("programs/**/*.yaml"):
             program = yaml.safe_load(path.read_text())
-            if path.parent.name != "library":
-                with self.subTest(path.name):
-                    jsonschema.Draft7Validator(self.schema).validate(program)
+            with self.subTest(path.name):
+                jsonschema.Draft7Validator(self.schema).validate(program)
 
     def test_schema_rejects_what_the_command_does(self):
         validator = jsonschema.Draft7Validator(self.schema)
@@ -97,6 +98,12 @@ class Tarball(unittest.TestCase):
             ("placement:", "placment:"),
             ("replicated", "shard(0)"),
             ("shape: [4]", "shape: [4], data: 1"),
+            ("shape: [4]", "fields: {a: {shape: [4], data: 1}}"),
+            ("shape: [4]", "fields: {}"),
+            ("shape: [4], ", ""),
+            ("mesh: 2", "import: []"),
+            ("y: x", "{if: 1, then: [y: x]}"),
+            ("y: x", "{assert: 1, steps: [y: x]}"),
             ("y: x", "repeat: 2"),
             ("y: x", "y: {op: relu}"),
         ]:

@@ -47,7 +47,7 @@ void check_program(const Sources& sources, const Program& program) {
   for (const Definition& param : program.params) check_expression(sources, param.value, last_site);
   for (const Input& input : program.inputs) {
     check_word(sources, input.name.text, input.name.span);
-    require(input.shape || input.data || input.file || input.pieces, "an input has a source");
+    require(input.shape || input.data || input.file || input.pieces || !input.fields.empty(), "an input has a source");
     require(!input.data || element_count(input.data->shape) == static_cast<int64_t>(input.data->values.size()),
             "data fills its shape");
   }

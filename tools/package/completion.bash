@@ -18,7 +18,12 @@ _spmdrun() {
     words=$(sed -nE 's/^  spmdrun \[?([a-z]+).*/\1/p' <<<"$help")
   fi
   mapfile -t COMPREPLY < <(compgen -W "${words-}" -- "$word")
-  if ((COMP_CWORD == 1)) && [[ $word != -* ]]; then
+  # Bash makes a word of the = in --input NAME=FILE, unless COMP_WORDBREAKS lacks it.
+  if [[ $previous == --input && $word == *=* ]]; then
+    mapfile -t COMPREPLY < <(compgen -P "${word%%=*}=" -f -- "${word#*=}")
+  elif [[ $previous == = && ${COMP_WORDS[*]:COMP_CWORD-3:1} == --input ]]; then
+    mapfile -t COMPREPLY < <(compgen -f -- "$word")
+  elif ((COMP_CWORD == 1)) && [[ $word != -* ]]; then
     mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -d -- "$word"; compgen -f -- "$word" | grep -E '\.ya?ml$')
   fi
 }

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "interpreter/fix/edits/proposer.h"
+#include "ops/ir/leaf_name.h"
 
 namespace spmdrun::fix {
 namespace {
@@ -37,8 +38,9 @@ std::vector<const Statement*> statements_at(const Outline& outline, Span span) {
   const auto starts_in = [&](Span other) { return other.begin <= span.begin && span.begin < other.end; };
   std::string output;
   std::string input;
-  for (const syntax::Word& name : tree.outputs) output = starts_in(name.span) ? name.text : output;
-  for (const syntax::Expectation& entry : tree.expect) output = starts_in(entry.name.span) ? entry.name.text : output;
+  for (const syntax::Word& name : tree.outputs) output = starts_in(name.span) ? root_name(name.text) : output;
+  for (const syntax::Expectation& entry : tree.expect)
+    output = starts_in(entry.name.span) ? root_name(entry.name.text) : output;
   for (const syntax::Input& entry : tree.inputs) input = starts_in(entry.name.span) ? entry.name.text : input;
   std::vector<const Statement*> found;
   for (const Statement& statement : outline.statements()) {
@@ -107,9 +109,13 @@ std::vector<Span> spans_never_edited(const syntax::Program& tree) {
     for (size_t i = 0; tensor.shape && i < tensor.shape->items.size(); ++i)
       spans.push_back(tensor.shape->items[i].span);
   };
-  for (const syntax::Input& input : tree.inputs) {
-    add_tensor(input);
-    add({&input.deviation, &input.low, &input.high, &input.count});
+  std::vector<const std::vector<syntax::Input>*> records = {&tree.inputs};
+  for (size_t i = 0; i < records.size(); ++i) {
+    for (const syntax::Input& input : *records[i]) {
+      add_tensor(input);
+      add({&input.deviation, &input.low, &input.high, &input.count});
+      records.push_back(&input.fields);
+    }
   }
   for (const syntax::Expectation& expectation : tree.expect) {
     add_tensor(expectation);

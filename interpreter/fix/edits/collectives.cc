@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "interpreter/fix/edits/proposer.h"
+#include "ops/ir/leaf_name.h"
 #include "ops/library/operation.h"
 
 namespace spmdrun::fix {
@@ -251,7 +252,7 @@ void broadcast_inputs(Proposer& proposer, const Statement& statement) {
   std::vector<std::pair<AxisSet, std::vector<std::string>>> choices;
   for (const InputSource& input : draft.program.inputs) {
     const AxisSet axes = input.layout.axes_where(Placement::kVarying);
-    const std::string name = input.name.substr(0, input.name.find('['));
+    const std::string name = root_name(input.name);
     if (axes == 0 || !declarations.emplace(name, input.span).second) continue;
     together[axes].push_back(name);
     choices.push_back({axes, {name}});

@@ -50,15 +50,17 @@ void probe_claims(Builder& builder, const Object& result, const std::string& nam
 
 const syntax::Function* Elaborator::find_function(const Expr& call) {
   const auto own = functions_.find(call.text);
-  if (own != functions_.end() && !setup_.is_in_library(call.span)) return own->second;
+  if (own != functions_.end() && setup_.is_visible(*own->second, call.span)) return own->second;
   if (find_operation(call.text) != nullptr) return nullptr;
   if (!setup_.library)
     setup_.library = syntax::parse_library(setup_.sources,
-                                           setup_.sources.add(std::string(kLibraryName), std::string(library_text())));
+                                           setup_.sources.add(std::string(kLibraryName), std::string(library_text())))
+                         .functions;
   for (const syntax::Function& function : *setup_.library) {
     if (function.name.text == call.text) return &function;
   }
-  return nullptr;
+  // A library may leave a function for the program to define.
+  return own != functions_.end() && !setup_.is_in_library(call.span) ? own->second : nullptr;
 }
 
 void Elaborator::refuse_callee(const Expr& call) {
@@ -68,7 +70,7 @@ void Elaborator::refuse_callee(const Expr& call) {
   error.help = syntax::advice_for_statement(call.text + "()");
   if (!error.help.empty()) throw Refusal(std::move(error));
   std::vector<std::string> known = {"record", "leaves", "map"};
-  for (const syntax::Function& function : setup_.program.functions) known.push_back(function.name.text);
+  for (const auto& function : functions_) known.push_back(function.first);
   for (const syntax::Function& function : setup_.library.value()) known.push_back(function.name.text);
   for (const Family& family : families()) {
     for (const Operation& operation : family.operations) known.emplace_back(operation.name);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 
 #include "interpreter/frontend/sema/elaborator.h"
@@ -86,20 +87,38 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
   refuse_if_any(std::move(errors));
 }
 
+std::string first_unpaired(const std::vector<NamedTensor>& own, const std::vector<NamedTensor>& others) {
+  std::map<std::string_view, int> sides;
+  for (const auto* side : {&own, &others}) {
+    for (const NamedTensor& tensor : *side) ++sides[tensor.name];
+  }
+  for (const auto* side : {&own, &others}) {
+    for (const NamedTensor& tensor : *side) {
+      if (sides[tensor.name] == 1)
+        return fmt::format(": only {} {}", side == &own ? "the ranks have" : "one device has", tensor.name);
+    }
+  }
+  return "";
+}
+
 void link_to_reference(const Setup& setup, const std::vector<Compared>& names, const Pass& ranks, const Pass& reference,
                        std::vector<Output>& outputs) {
   auto output = outputs.begin();
   for (size_t i = 0; i < names.size(); ++i) {
     const std::vector<NamedTensor>& own = ranks.tensors[i];
     const auto link = [&](const std::vector<NamedTensor>& others, ValueId Output::*member, bool is_needed) {
-      if (std::ranges::equal(own, others, {}, &NamedTensor::name, &NamedTensor::name)) {
-        for (ptrdiff_t k = 0; k < std::ssize(others); ++k) output[k].*member = others[k].value;
+      // By name, since the fields of a record may come in any order.
+      std::map<std::string_view, ValueId> by_name;
+      for (const NamedTensor& other : others) by_name[other.name] = other.value;
+      const auto is_paired = [&](const NamedTensor& one) { return by_name.contains(one.name); };
+      if (own.size() == others.size() && std::ranges::all_of(own, is_paired)) {
+        for (ptrdiff_t k = 0; k < std::ssize(own); ++k) output[k].*member = by_name.at(own[k].name);
       } else if (is_needed) {
-        const std::string remedy = "a list is compared entry by entry";
+        const std::string remedy = "a list is compared entry by entry, and a record field by field";
         const bool is_own = setup.has_own_reference();
         refuse(is_own ? ErrorCode::kShapeMismatch : ErrorCode::kNotOnOneDevice, names[i].name.span,
-               fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with",
-                           names[i].name.text, own.size(), others.size()),
+               fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with{}",
+                           names[i].name.text, own.size(), others.size(), first_unpaired(own, others)),
                is_own ? remedy + ", so give it the same entries in `steps` and in `reference`"
                       : one_device_help(setup, remedy + ", so give it a length that does not depend on the ranks"));
       }
@@ -149,8 +168,10 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   refuse_if_any(constants.errors, ranks.elaborator->errors);
   for (size_t i = 0; i < names.size(); ++i) {
     for (const NamedTensor& tensor : ranks.tensors[i]) {
-      constants.attempt(
-          [&] { checked.outputs.push_back(describe_output(names[i], tensor, builder, overrides, constants)); });
+      const auto describe = [&] {
+        checked.outputs.push_back(describe_output(names[i], tensor, builder, setup, overrides, constants));
+      };
+      if (!constants.attempt(describe)) break;
     }
   }
   refuse_if_any(constants.errors);
@@ -197,6 +218,8 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
 CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources,
                              const CheckOptions& options) {
   Setup setup{program, sources, mesh_of(program, overrides), overrides.dtype.value_or(program.dtype), options};
+  Checkpoints checkpoints;
+  if (options.checkpoints == nullptr) setup.options.checkpoints = &checkpoints;
   if (!is_float(setup.default_float)) {
     refuse(ErrorCode::kBadOption, {},
            fmt::format("the default type is for floats, and {} is not one", name_of(setup.default_float)),

@@ -7,6 +7,7 @@
 #include "interpreter/frontend/sema/checked_program.h"
 #include "interpreter/frontend/sema/overrides.h"
 #include "interpreter/frontend/syntax/tree.h"
+#include "interpreter/io/checkpoints.h"
 #include "support/source.h"
 
 namespace spmdrun {
@@ -20,6 +21,8 @@ struct CheckOptions {
   int64_t max_instructions = 400'000;
   // Sees what each expression of the ranks' steps gives, each time that it is checked.
   std::function<void(const syntax::Expr& expr, const Object& value, bool per_rank)> observe;
+  // If it is given, it has the files that were looked at afterwards, even if the program is refused.
+  Checkpoints* checkpoints = nullptr;
 };
 
 // Throws a Refusal if the overrides do not fit the program's mesh.

@@ -15,7 +15,7 @@
 
 namespace spmdrun {
 
-// A tensor to compare after the run. A list gives one for each entry.
+// A tensor to compare after the run. A list or a record gives one for each leaf.
 struct Output {
   std::string name;
   Span span;
@@ -25,7 +25,8 @@ struct Output {
   ValueId reference = kNoValue;
   ValueId equals = kNoValue;
   bool is_listed = false;  // under `outputs`
-  std::variant<std::monostate, StoredTensor, std::shared_ptr<const WrittenTensor>, std::shared_ptr<const WrittenPieces>>
+  std::variant<std::monostate, StoredTensor, std::shared_ptr<const WrittenTensor>, std::shared_ptr<const WrittenPieces>,
+               std::shared_ptr<const StoredPieces>>
       expected;
   std::optional<double> rel_error;
   bool has_expected_shape = false;

@@ -54,7 +54,12 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
   for (const auto& entry : params_) known.push_back(entry.first);
   std::ranges::sort(known);
   const std::string near = errors.size() < 20 ? nearest_name(name.text, known) : "";
-  if (at_.function != nullptr && globals_.contains(name.text)) {
+  if (setup_.program.visible_sources.contains(name.span.source) && !globals_.contains(name.text) &&
+      find_operation(name.text) == nullptr && !evaluates_constants()) {
+    error.help = fmt::format("{} needs the param {}: define it under `params` in the program",
+                             setup_.sources.name(name.span.source), name.text);
+    if (!near.empty()) error.help += fmt::format(". Or is {} meant?", near);
+  } else if (at_.function != nullptr && globals_.contains(name.text)) {
     error.help = fmt::format("a function sees only its arguments and the params: pass {} to {}", name.text,
                              at_.function->name.text);
   } else if (evaluates_constants()) {

@@ -1,4 +1,4 @@
-#include "interpreter/io/inputs.h"
+#include "interpreter/frontend/sema/inputs.h"
 
 #include <fmt/core.h>
 
@@ -6,105 +6,24 @@
 #include <cmath>
 
 #include "interpreter/frontend/sema/elaborator.h"
+#include "interpreter/frontend/sema/pieces.h"
 #include "interpreter/frontend/sema/setup.h"
-#include "interpreter/io/tensor_file.h"
+#include "interpreter/io/inputs.h"
 #include "ops/ir/arithmetic.h"
 #include "ops/library/call.h"
-#include "placement/moves.h"
 
 namespace spmdrun {
 namespace {
-
-// `[]` stands for an empty piece of any shape.
-bool has_stated_shape(const std::optional<WrittenTensor>& piece) { return piece && piece->shape != Shape{0}; }
-
-void check_holders(const Mesh& mesh, const WrittenPieces& pieces, const Layout& layout, Span span) {
-  for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    const std::optional<WrittenTensor>& piece = pieces[rank];
-    if (layout.is_held_by(mesh, rank) == piece.has_value()) continue;
-    refuse(ErrorCode::kBadInput, piece ? piece->span : span,
-           fmt::format("rank {} {} of a value that is {}", rank, piece ? "holds nothing" : "needs a piece",
-                       layout.placement_text(mesh)),
-           piece ? "say how the pieces make the whole, as in `placement: sharded(0)` or `placement: partial`"
-                 : "write [] for an empty piece");
-  }
-}
-
-void check_replicas(const Mesh& mesh, const WrittenPieces& pieces, AxisSet replicated) {
-  for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    const int first = mesh.member(rank, replicated, 0);
-    const std::optional<WrittenTensor>& piece = pieces[rank];
-    const std::optional<WrittenTensor>& model = pieces[first];
-    if (rank == first || !piece || !model) continue;
-    const auto is_same = [](const Scalar& a, const Scalar& b) {
-      return a == b || (a.is_real() != b.is_real() && a.as_real() == b.as_real());
-    };
-    if (piece->shape == model->shape && std::ranges::equal(piece->values, model->values, is_same)) continue;
-    refuse(ErrorCode::kBadInput, piece->span,
-           fmt::format("ranks {} and {} are replicas, but their pieces differ", first, rank),
-           "for pieces that are each rank's own, write `placement: varying`");
-  }
-}
-
-// An empty piece has the size of any other piece in the same block of that dimension, or else 0.
-Extent sizes_along(const Mesh& mesh, const WrittenPieces& pieces, const Layout& layout, int dim) {
-  AxisSet cutting = layout.axes_where(Placement::kVarying);
-  for (int axis = 0; axis < mesh.axis_count(); ++axis)
-    cutting |= layout.placements[axis] == Placement::sharded(dim) ? only_axis(axis) : 0;
-  Shape of_block(mesh.group_size(cutting), 0);
-  for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    if (has_stated_shape(pieces[rank])) of_block[mesh.index_in_group(rank, cutting)] = pieces[rank].value().shape[dim];
-  }
-  return Extent::tabulate(mesh, cutting, [&](int rank) { return of_block[mesh.index_in_group(rank, cutting)]; })
-      .simplified(mesh);
-}
-
-[[noreturn]] void refuse_misfit(const WrittenTensor& piece, int rank, const std::string& placement) {
-  refuse(ErrorCode::kPiecesDoNotFit, piece.span,
-         fmt::format("rank {}'s piece has shape {}, which does not fit the others in a value that is {}", rank,
-                     to_string(piece.shape), placement),
-         "pieces may differ only in a dimension that is sharded");
-}
 
 Claims placements_of(const syntax::Input& input, int ndim, Elaborator& constants) {
   if (input.placement) return evaluate_placements(*input.placement, ndim, constants);
   return claims_for(constants.builder.mesh().all_axes(), Placement::on(0));
 }
 
-// The layout that an input's written pieces make under its placements.
-Layout layout_of_pieces(const syntax::Input& input, Elaborator& constants) {
-  const Mesh& mesh = constants.builder.mesh();
-  const WrittenPieces& pieces = *input.pieces;
-  const Span span = input.name.span;
-  size_t ndim = 0;
-  for (const std::optional<WrittenTensor>& piece : pieces) ndim = std::max(ndim, piece ? piece->shape.size() : 0);
-  const Claims placements = placements_of(input, static_cast<int>(ndim), constants);
-  if (static_cast<int>(pieces.size()) != mesh.ranks()) {
-    refuse(ErrorCode::kBadInput, span, fmt::format("there are {} pieces for {} ranks", pieces.size(), mesh.ranks()),
-           "give one for each rank; an input with `shape` or `data` suits any mesh");
-  }
-  Layout layout = Layout::replicated(mesh, {});
-  for (const auto& [axis, placement] : placements) layout.placements[axis] = placement;
-  const std::string text = layout.placement_text(mesh);
-  check_holders(mesh, pieces, layout, span);
-  check_replicas(mesh, pieces, layout.axes_where(Placement::kReplicated));
-  for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    if (has_stated_shape(pieces[rank]) && pieces[rank].value().shape.size() != ndim)
-      refuse_misfit(pieces[rank].value(), rank, text);
-  }
-  for (size_t d = 0; d < ndim; ++d) layout.dims.emplace_back(sizes_along(mesh, pieces, layout, static_cast<int>(d)));
-  for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    const std::optional<WrittenTensor>& piece = pieces[rank];
-    if (!piece) continue;
-    const Shape shape = layout.local_shape(rank);
-    if (has_stated_shape(piece) ? piece->shape != shape : element_count(shape) != 0) refuse_misfit(*piece, rank, text);
-  }
-  for (size_t i = placements.size(); i-- > 0;) {
-    const auto& [axis, placement] = placements[i];
-    // Each dimension's sizes vary only along its own axes, so the pieces fit.
-    if (placement.kind == Placement::kSharded) layout = join_pieces(mesh, layout, axis, placement).value();
-  }
-  return layout;
+Layout layout_of(const syntax::Input& input, const WrittenPieces& pieces, const std::string& name,
+                 Elaborator& constants) {
+  return layout_of_pieces(constants.builder.mesh(), pieces, placements_of(input, ndim_of(pieces), constants), name,
+                          input.name.span);
 }
 
 bool fits(const Scalar& value, DType dtype) {
@@ -178,65 +97,25 @@ void require_arange_fit(const Shape& shape, DType dtype, Span span) {
          "make the shape smaller, or give the input a wider dtype");
 }
 
-Layout layout_of(const syntax::Input& input, const Shape& shape, Elaborator& constants) {
+Layout layout_of(const syntax::Input& input, const Shape& shape, bool is_generated, Elaborator& constants) {
   const Mesh& mesh = constants.builder.mesh();
   Layout layout = Layout::replicated(mesh, shape);
   for (const auto& [axis, placement] : placements_of(input, layout.ndim(), constants)) {
     layout.placements[axis] = placement;
     if (placement.kind == Placement::kSharded)
       layout.dims[placement.index] = layout.dims[placement.index].cut_evenly(mesh, axis);
-    if (!input.shape && (placement.kind == Placement::kPartial || placement.kind == Placement::kVarying)) {
+    if (!is_generated && (placement.kind == Placement::kPartial || placement.kind == Placement::kVarying)) {
       refuse(ErrorCode::kBadInput, input.placement->span,
              fmt::format("one tensor does not say what each rank holds of a {} value", placement.to_string()),
-             "give `pieces`, one for each rank, or `shape`");
+             "give `pieces`, one for each rank, a `file` with {rank} in its name, or `shape`");
     }
   }
   return layout;
 }
 
-InputSource describe(const syntax::Input& input, const Setup& setup, const Overrides& overrides,
-                     Elaborator& constants) {
-  InputSource source{input.name.text, input.name.span, input.dtype.value_or(setup.default_float)};
-  if (input.shape) {
-    if (!input.dtype && input.init == GeneratedTensor::kRandint) source.dtype = DType::kI64;
-    const Shape shape = evaluate_shape(*input.shape, constants);
-    if (input.init == GeneratedTensor::kArange) require_arange_fit(shape, source.dtype, input.name.span);
-    source.layout = layout_of(input, shape, constants);
-    source.values = generator_of(input, source.dtype, overrides.seed.value_or(setup.program.seed), constants);
-  } else if (input.data) {
-    require_fit(*input.data, source.dtype);
-    source.layout = layout_of(input, input.data->shape, constants);
-    source.values = input.data;
-  } else if (input.file) {
-    const StoredTensor stored = find_file(*input.file, overrides);
-    if (!input.dtype && !is_float(stored.dtype)) source.dtype = stored.dtype;
-    source.layout = layout_of(input, stored.shape, constants);
-    source.values = stored;
-  } else {
-    for (const std::optional<WrittenTensor>& piece : *input.pieces) {
-      if (piece) require_fit(*piece, source.dtype);
-    }
-    source.layout = layout_of_pieces(input, constants);
-    source.values = input.pieces;
-  }
-  const auto& placements = source.layout.placements;
-  if (source.dtype == DType::kBool && std::ranges::count(placements, Placement::partial()) != 0) {
-    refuse(ErrorCode::kBadInput, input.name.span, "a bool cannot be a term of a sum",
-           "use an integer dtype, or partial(max)");
-  }
-  return source;
-}
-
-int count_of(const syntax::Expr& written, size_t so_far, Elaborator& constants) {
-  constexpr int64_t kMaxInputs = 100'000;
-  const int64_t count = to_integer(constants.evaluate(written), written.span, "count");
-  if (count < 0)
-    refuse(ErrorCode::kBadInput, written.span, "count cannot be negative", "give the number of tensors in the list");
-  if (count + static_cast<int64_t>(so_far) > kMaxInputs) {
-    refuse(ErrorCode::kTooBig, written.span, fmt::format("the inputs would be more than {} tensors", kMaxInputs),
-           "make the list a dimension of one tensor, and use select");
-  }
-  return static_cast<int>(count);
+void require_terms_of_numbers(const InputSource& source, Span span) {
+  if (source.dtype != DType::kBool || std::ranges::count(source.layout.placements, Placement::partial()) == 0) return;
+  refuse(ErrorCode::kBadInput, span, "a bool cannot be a term of a sum", "use an integer dtype, or partial(max)");
 }
 
 }  // namespace
@@ -285,29 +164,52 @@ Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants) {
   return shape;
 }
 
-StoredTensor find_file(const syntax::FileReference& file, const Overrides& overrides) {
-  const bool is_as_written = file.path.text.starts_with('/') || overrides.folder.empty() || overrides.folder == ".";
-  return find_stored_tensor(is_as_written ? file.path.text : overrides.folder + "/" + file.path.text,
-                            file.key ? std::optional(file.key->text) : std::nullopt, file.path.span);
+InputSource describe_values(const syntax::Input& input, const Setup& setup, uint64_t seed, Elaborator& constants) {
+  InputSource source{input.name.text, input.name.span, input.dtype.value_or(setup.default_float)};
+  if (input.shape) {
+    if (!input.dtype && input.init == GeneratedTensor::kRandint) source.dtype = DType::kI64;
+    const Shape shape = evaluate_shape(*input.shape, constants);
+    if (input.init == GeneratedTensor::kArange) require_arange_fit(shape, source.dtype, input.name.span);
+    source.layout = layout_of(input, shape, /*is_generated=*/true, constants);
+    source.values = generator_of(input, source.dtype, seed, constants);
+  } else if (input.data) {
+    require_fit(*input.data, source.dtype);
+    source.layout = layout_of(input, input.data->shape, /*is_generated=*/false, constants);
+    source.values = input.data;
+  } else {
+    for (const std::optional<WrittenTensor>& piece : *input.pieces) {
+      if (piece) require_fit(*piece, source.dtype);
+    }
+    source.layout = layout_of(input, *input.pieces, input.name.text, constants);
+    source.values = input.pieces;
+  }
+  require_terms_of_numbers(source, input.name.span);
+  return source;
 }
 
-void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& constants) {
-  for (const syntax::Input& input : setup.program.inputs) {
-    NamedInput named{input.name, NamedInput::kRefused};
-    constants.builder.sizes_read = 0;
-    constants.attempt([&] {
-      InputSource source = describe(input, setup, overrides, constants);
-      if (input.count) named.count = count_of(*input.count, setup.inputs.size(), constants);
-      named.first = static_cast<int>(setup.inputs.size());
-      for (int i = 0; i < named.count.value_or(1); ++i) {
-        if (named.count) source.name = fmt::format("{}[{}]", input.name.text, i);
-        setup.inputs.push_back(source);
-      }
-    });
-    named.sizes_read = constants.builder.sizes_read;
-    setup.axes_sizing_inputs |= named.sizes_read;
-    setup.named_inputs.push_back(named);
+InputSource describe_file(const syntax::Input& input, const FilePattern& file, const std::string& name,
+                          std::optional<DType> dtype, const Setup& setup, Elaborator& constants) {
+  InputSource source{name, input.name.span};
+  DType stored_type = DType::kF32;
+  if (file.is_for_each_rank()) {
+    // Which ranks hold it does not depend on its dimensions, which are not known yet.
+    Layout holders = Layout::replicated(setup.mesh, {});
+    for (const auto& [axis, placement] : placements_of(input, kMaxDims, constants))
+      holders.placements[axis] = placement;
+    const auto pieces = std::make_shared<const StoredPieces>(
+        file.find_pieces(*setup.options.checkpoints, setup.mesh, holders, input.placement.has_value()));
+    stored_type = dtype_of(*pieces);
+    source.layout = layout_of(input, shapes_of(*pieces), name, constants);
+    source.values = pieces;
+  } else {
+    const StoredTensor stored = file.find(*setup.options.checkpoints);
+    stored_type = stored.dtype;
+    source.layout = layout_of(input, stored.shape, /*is_generated=*/false, constants);
+    source.values = stored;
   }
+  source.dtype = dtype.value_or(is_float(stored_type) ? setup.default_float : stored_type);
+  require_terms_of_numbers(source, input.name.span);
+  return source;
 }
 
 }  // namespace spmdrun

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
+#include "interpreter/frontend/sema/file_pattern.h"
+#include "ops/ir/leaf_name.h"
 #include "ops/library/call.h"
 #include "ops/primitives/diagnostic_builder.h"
 #include "ops/primitives/primitives.h"
@@ -14,23 +17,60 @@
 namespace spmdrun {
 namespace {
 
-void add_tensors(const Object& object, const std::string& name, Span span, std::vector<NamedTensor>& tensors) {
-  if (object.kind() == Object::kWord)
-    refuse(ErrorCode::kWrongType, span, fmt::format("{} is {}, which cannot be compared", name, object.description()),
-           "name a tensor or a number");
-  if (object.kind() == Object::kTerm) {
-    tensors.push_back({name, convert_to(object.term(), object.term().dtype()).id()});
-    return;
+syntax::Word root_of(const syntax::Word& name) { return {root_name(name.text), name.span}; }
+
+// What a name such as `layers[3].up` stands for.
+Object look_up_part(const syntax::Word& name, Elaborator& pass) {
+  Object part = pass.look_up(root_of(name));
+  for (std::string reached = root_name(name.text); reached != name.text;) {
+    const size_t count = part.is_tree() ? part.items().size() : 0;
+    size_t item = 0;
+    while (item < count && !is_within(name.text, reached + part.path_of(item))) ++item;
+    if (item == count) {
+      refuse(ErrorCode::kUnknownName, name.span,
+             fmt::format("there is no {}, since {} is {}", name.text, reached, part.description()),
+             "name an entry of a list or a field of a record; bind anything else in a step");
+    }
+    reached += part.path_of(item);
+    part = Object(part.items()[item]);
   }
-  for (size_t i = 0; i < object.items().size(); ++i)
-    add_tensors(object.items()[i], fmt::format("{}[{}]", name, i), span, tensors);
+  return part;
 }
 
 std::vector<NamedTensor> tensors_in(const Object& object, const syntax::Word& name, Elaborator& pass) {
   pass.set_location(name.span);
   std::vector<NamedTensor> tensors;
-  add_tensors(object, name.text, name.span, tensors);
+  object.for_each_leaf(name.text, [&](const std::string& path, const Object& leaf) {
+    if (leaf.kind() != Object::kTerm) {
+      refuse(ErrorCode::kWrongType, name.span,
+             fmt::format("{} is {}, which cannot be compared", path, leaf.description()), "name a tensor or a number");
+    }
+    tensors.push_back({path, convert_to(leaf.term(), leaf.term().dtype()).id()});
+  });
   return tensors;
+}
+
+// With its indices in the lists within `tree`.
+Leaf leaf_within(const std::string& name, const std::string& tree) {
+  Leaf leaf{name};
+  for (size_t at = name.find('[', tree.size()); at != std::string::npos; at = name.find('[', at + 1))
+    leaf.indices.push_back(std::stoll(name.substr(at + 1)));
+  return leaf;
+}
+
+void add_expected_file(const syntax::Expectation& expected, const syntax::FileReference& file, const Graph& graph,
+                       Checkpoints& checkpoints, const std::string& folder, Output& output) {
+  const std::string& tree = expected.name.text;
+  const Leaf leaf = leaf_within(output.name, tree);
+  const InputFile whole = {tree, file.path.text, file.key ? std::optional(file.key->text) : std::nullopt};
+  const FilePattern pattern =
+      output.name == tree ? FilePattern(file, folder, leaf) : FilePattern(folder, whole, leaf, {}, file.path.span);
+  if (!pattern.is_for_each_rank()) {
+    output.expected = pattern.find(checkpoints);
+    return;
+  }
+  output.expected = std::make_shared<const StoredPieces>(
+      pattern.find_pieces(checkpoints, graph.mesh, graph.layout(output.value), expected.placement.has_value()));
 }
 
 void check_placement(const syntax::Placements& written, const NamedTensor& tensor, Builder& ranks,
@@ -69,19 +109,21 @@ double non_negative(const syntax::Expr& written, std::string_view what, Elaborat
   return value;
 }
 
-void add_expectation(const syntax::Expectation& expected, const NamedTensor& tensor, Builder& ranks,
+void add_expectation(const syntax::Expectation& expected, const NamedTensor& tensor, Builder& ranks, const Setup& setup,
                      const Overrides& overrides, Elaborator& constants, Output& output) {
   if (expected.placement) check_placement(*expected.placement, tensor, ranks, constants);
   if (expected.shape) check_shape(*expected.shape, tensor, ranks, constants);
   output.has_expected_shape = expected.shape.has_value();
   if (expected.rel_error) output.rel_error = non_negative(*expected.rel_error, "rel_error", constants);
   if (expected.data) output.expected = expected.data;
-  if (expected.file) output.expected = find_file(*expected.file, overrides);
+  if (expected.file)
+    add_expected_file(expected, *expected.file, ranks.graph, *setup.options.checkpoints, overrides.folder, output);
   if (expected.pieces) output.expected = expected.pieces;
-  if (output.expected.index() != 0 && tensor.name != expected.name.text) {
+  if ((expected.data || expected.pieces) && tensor.name != expected.name.text) {
     refuse(ErrorCode::kBadArgument, expected.name.span,
-           fmt::format("{} is a list, and the expected values are one tensor", expected.name.text),
-           "stack the list in a step, or use `equals`");
+           fmt::format("{} is a {}, and the expected values are one tensor", expected.name.text,
+                       tensor.name[expected.name.text.size()] == '[' ? "list" : "record"),
+           fmt::format("give them for one leaf, such as `{}`, or use `equals` or a `file`", tensor.name));
   }
   if (expected.pieces && static_cast<int>(expected.pieces->size()) != ranks.mesh().ranks()) {
     refuse(ErrorCode::kUnmetExpectation, expected.name.span,
@@ -91,7 +133,9 @@ void add_expectation(const syntax::Expectation& expected, const NamedTensor& ten
 }
 
 bool asks_for_terms(const Compared& compared) {
-  return compared.expectation != nullptr && (compared.expectation->placement || compared.expectation->pieces);
+  const syntax::Expectation* expected = compared.expectation;
+  return expected != nullptr &&
+         (expected->placement || expected->pieces || (expected->file && is_for_each_rank(*expected->file)));
 }
 
 // A reduction by hand in per_rank, such as a ring of size() - 1 hops, takes no step on one rank. Its result is then
@@ -100,8 +144,7 @@ bool is_reduced_by_hand_on_one_rank(const std::string& name, const std::vector<V
   const auto is_whole = [&](const ValueRef& term) { return graph.mesh.group_size(partial_axes_of(term)) == 1; };
   const auto binds_name = [&](const Instruction& instruction) {
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
-    return probe != nullptr && probe->purpose == op::Probe::kBinding &&
-           (probe->name == name || probe->name.starts_with(name + "["));
+    return probe != nullptr && probe->purpose == op::Probe::kBinding && is_within(probe->name, name);
   };
   if (!std::ranges::all_of(terms, is_whole)) return false;
   const auto last = std::find_if(graph.instructions.rbegin(), graph.instructions.rend(), binds_name);
@@ -118,9 +161,12 @@ std::string reduced_text(const Object& value, const std::string& text) {
   std::string as_one = reduced(terms[0]);
   if (std::ranges::all_of(terms, [&](const ValueRef& term) { return reduced(term) == as_one; })) return as_one;
   std::string entries;
-  for (size_t i = 0; i < value.items().size(); ++i)
-    entries += (i > 0 ? ", " : "") + reduced_text(value.items()[i], fmt::format("{}[{}]", text, i));
-  return "[" + entries + "]";
+  const bool is_record = value.kind() == Object::kRecord;
+  for (size_t i = 0; i < value.items().size(); ++i) {
+    entries += fmt::format("{}{}{}", i > 0 ? ", " : "", is_record ? value.fields()[i] + "=" : "",
+                           reduced_text(value.items()[i], text + value.path_of(i)));
+  }
+  return is_record ? "record(" + entries + ")" : "[" + entries + "]";
 }
 
 // The text that adds the step `name: ...` after the last one. A new step leaves the earlier uses of the name alone.
@@ -157,15 +203,15 @@ std::vector<Compared> names_to_compare(const syntax::Program& program) {
 }
 
 std::vector<NamedTensor> tensors_of(const Compared& compared, Elaborator& pass) {
-  if (pass.builder.is_reference && !pass.is_bound(compared.name.text)) {
+  if (pass.builder.is_reference && !pass.is_bound(root_name(compared.name.text))) {
     if (!needs_reference(compared)) return {};
     refuse(ErrorCode::kUnknownName, compared.name.span,
            fmt::format("the reference does not bind {}, so there is nothing to compare it with", compared.name.text),
            fmt::format("outputs are compared by name: add a step `- {}: ...` to `reference`, or give its values under "
                        "`expect` and leave it out of `outputs`",
-                       compared.name.text));
+                       root_name(compared.name.text)));
   }
-  return tensors_in(pass.look_up(compared.name), compared.name, pass);
+  return tensors_in(look_up_part(compared.name, pass), compared.name, pass);
 }
 
 std::vector<NamedTensor> tensors_of_equals(const Compared& compared, Elaborator& reference) {
@@ -173,12 +219,12 @@ std::vector<NamedTensor> tensors_of_equals(const Compared& compared, Elaborator&
   return tensors_in(reference.evaluate(*compared.expectation->equals), compared.name, reference);
 }
 
-Output describe_output(const Compared& compared, const NamedTensor& tensor, Builder& ranks, const Overrides& overrides,
-                       Elaborator& constants) {
+Output describe_output(const Compared& compared, const NamedTensor& tensor, Builder& ranks, const Setup& setup,
+                       const Overrides& overrides, Elaborator& constants) {
   Output output{tensor.name, compared.name.span, tensor.value};
   output.is_listed = compared.is_listed;
   if (compared.expectation != nullptr)
-    add_expectation(*compared.expectation, tensor, ranks, overrides, constants, output);
+    add_expectation(*compared.expectation, tensor, ranks, setup, overrides, constants, output);
   const Span codec = ranks.ancestry[tensor.value].lossy_codec;
   if (!codec.exists() || output.rel_error) return output;
   Diagnostic error{ErrorCode::kLossyWithoutBound,
@@ -204,33 +250,40 @@ Budget evaluate_budget(const syntax::Program& program, Elaborator& constants) {
 
 void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::StepsEnd& end, Elaborator& ranks) {
   std::vector<syntax::Word> partial;
+  std::set<std::string> reduced;
   std::string steps;
   for (const Compared& compared : names) {
     if (asks_for_terms(compared)) continue;
-    const Object value = ranks.look_up(compared.name);
+    const Object value = look_up_part(compared.name, ranks);
     const std::vector<ValueRef> terms = value.terms();
     if (std::ranges::none_of(terms, partial_axes_of)) continue;
     if (is_reduced_by_hand_on_one_rank(compared.name.text, terms, ranks.builder.graph)) continue;
     partial.push_back(compared.name);
-    steps += reducing_step(compared.name.text, value, end);
+    // A step binds a whole name.
+    const syntax::Word root = root_of(compared.name);
+    if (reduced.insert(root.text).second) steps += reducing_step(root.text, ranks.look_up(root), end);
   }
   if (partial.empty()) return;
 
   const std::string& name = partial[0].text;
-  const Object value = ranks.look_up(partial[0]);
-  const std::vector<ValueRef> terms = value.terms();
-  const ValueRef& term = *std::ranges::find_if(terms, partial_axes_of);
+  const syntax::Word root = root_of(partial[0]);
+  std::string leaf_name;
+  ValueRef term;
+  look_up_part(partial[0], ranks).for_each_leaf(name, [&](const std::string& path, const Object& leaf) {
+    if (!leaf_name.empty() || partial_axes_of(leaf.term()) == 0) return;
+    leaf_name = path;
+    term = leaf.term();
+  });
   const Mesh& mesh = ranks.builder.mesh();
   const int axis = axes_in(partial_axes_of(term))[0];
   ranks.set_location(partial[0].span);
   DiagnosticBuilder error(ranks.builder, ErrorCode::kPartialOutput,
-                          fmt::format("{}the output {} is {}{}, so no rank holds its value",
-                                      value.kind() == Object::kList ? "an entry of " : "", name,
+                          fmt::format("the output {} is {}{}, so no rank holds its value", leaf_name,
                                       term.placement(axis).to_string(), over(mesh, partial_axes_of(term))));
   error.because("each rank has only its own term").trace(term, axis);
   for (size_t i = 1; i < partial.size(); ++i) error.also(partial[i].span, "this output is partial too");
   if (end.span.exists()) error.fix({{end.span, steps}});
-  error.help(fmt::format("reduce it in a last step: {}: {}", name, reduced_text(value, name)))
+  error.help(fmt::format("reduce it in a last step: {}: {}", root.text, reduced_text(ranks.look_up(root), root.text)))
       .or_else(fmt::format("if the terms are what you want, add `{}: {{placement: {}}}` under `expect`", name,
                            term.layout().placement_text(mesh)))
       .raise();

@@ -8,7 +8,7 @@
 
 namespace spmdrun {
 
-// A name in `outputs` or `expect`.
+// A name in `outputs` or `expect`. It may be that of a part of a value.
 struct Compared {
   syntax::Word name;
   const syntax::Expectation* expectation = nullptr;
@@ -28,8 +28,8 @@ std::vector<NamedTensor> tensors_of(const Compared& compared, Elaborator& pass);
 std::vector<NamedTensor> tensors_of_equals(const Compared& compared, Elaborator& reference);
 
 // Checks what `expect` says of the tensor before the run, and describes the rest. The reference is left to fill in.
-Output describe_output(const Compared& compared, const NamedTensor& tensor, Builder& ranks, const Overrides& overrides,
-                       Elaborator& constants);
+Output describe_output(const Compared& compared, const NamedTensor& tensor, Builder& ranks, const Setup& setup,
+                       const Overrides& overrides, Elaborator& constants);
 
 Budget evaluate_budget(const syntax::Program& program, Elaborator& constants);
 

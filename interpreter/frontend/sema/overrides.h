@@ -11,6 +11,13 @@
 
 namespace spmdrun {
 
+// `--input NAME=FILE[:KEY]`. It takes the place of the source of an input, or of a part of one.
+struct InputFile {
+  std::string name;
+  std::string path;  // relative to the working directory
+  std::optional<std::string> key;
+};
+
 // What a caller changes about a program.
 struct Overrides {
   std::optional<int> ranks;
@@ -19,6 +26,7 @@ struct Overrides {
   std::optional<DType> dtype;
   std::optional<uint64_t> seed;
   std::string folder = ".";  // what the program's files are relative to
+  std::vector<InputFile> inputs;
 };
 
 }  // namespace spmdrun

@@ -1,6 +1,7 @@
 // What is settled before the steps: the mesh, the params and the inputs.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -13,13 +14,21 @@
 
 namespace spmdrun {
 
-struct NamedInput {
-  static constexpr int kRefused = -1;
+// An input, or a part of one.
+struct InputTree {
+  Object::Kind kind = Object::kBroken;  // unless it was refused: a term, a list or a record
+  int index = 0;                        // of a term, in Setup::inputs
+  std::vector<InputTree> items;
+  std::vector<std::string> fields;
 
+  // The same tree around what `leaf` makes of each index.
+  Object to_object(const std::function<Object(int)>& leaf) const;
+};
+
+struct NamedInput {
   syntax::Word name;
-  int first = 0;             // in Setup::inputs
-  std::optional<int> count;  // of a list
-  AxisSet sizes_read = 0;    // the axes on whose sizes it depends
+  InputTree tree;
+  AxisSet sizes_read = 0;  // the axes on whose sizes it depends
 };
 
 struct Param {
@@ -45,6 +54,12 @@ struct Setup {
 
   bool has_own_reference() const { return !program.reference.empty(); }
   bool is_in_library(Span span) const { return library && span.source == library->front().name.span.source; }
+  // Whether a call may mean `function` rather than a built-in one. A file's calls mean what they do in any program.
+  bool is_visible(const syntax::Function& function, Span call) const {
+    const auto visible = program.visible_sources.find(call.source);
+    return visible == program.visible_sources.end() ? !is_in_library(call)
+                                                    : visible->second.contains(function.name.span.source);
+  }
 };
 
 class Elaborator;
@@ -57,7 +72,6 @@ void evaluate_one_device_params(Setup& setup, Elaborator& constants);
 // Each axis with its placement, in the order in which they cut.
 Claims evaluate_placements(const syntax::Placements& written, int ndim, Elaborator& constants);
 Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants);
-StoredTensor find_file(const syntax::FileReference& file, const Overrides& overrides);
 
 // A param that is size(..), and that keeps its value on one device, may not scale a tensor: a wrong factor would be
 // the same in the reference, and no comparison could show it. These functions follow such numbers.

@@ -42,6 +42,7 @@ Elaborator::Elaborator(Setup& setup, Role role, Unrolling& unrolling)
   if (role == kOneDeviceConstants) builder.counted_mesh = collapsed(setup.mesh, setup.axes_sizing_inputs);
   if (role == kReference && setup.has_own_reference()) builder.counted_mesh = setup.mesh;
   for (const syntax::Function& function : setup.program.functions) functions_[function.name.text] = &function;
+  for (const syntax::Function& function : setup.program.imported_functions) functions_[function.name.text] = &function;
 }
 
 Elaborator::PositionGuard::PositionGuard(Elaborator& elaborator, Span span)
@@ -111,14 +112,8 @@ bool Elaborator::attempt(const std::function<void()>& work) {
 void Elaborator::run_program() {
   for (const NamedInput& named : setup_.named_inputs) {
     Object& bound = globals_[named.name.text];
-    if (named.first == NamedInput::kRefused) continue;
     set_location(named.name.span);
-    attempt([&] {
-      std::vector<Object> entries;
-      for (int i = named.first; i < named.first + named.count.value_or(1); ++i)
-        entries.emplace_back(emit_input(builder, setup_.inputs[i], i));
-      bound = named.count ? Object::list(std::move(entries)) : entries[0];
-    });
+    attempt([&] { bound = named.tree.to_object([&](int i) { return emit_input(builder, setup_.inputs[i], i); }); });
   }
   run_steps(role_ == kReference && setup_.has_own_reference() ? setup_.program.reference : setup_.program.steps);
 }

@@ -12,6 +12,9 @@ constexpr int kMaxNesting = 64;
 // Of an expression's tree, so that whatever recurses over it has stack enough. `a + b + c` is 3 high.
 constexpr int kMaxExpressionHeight = 1000;
 constexpr int64_t kMaxMeshRanks = int64_t{1} << 20;
+constexpr int kMaxImports = 256;
+// How much text the defaults beside `fields` may stand for, over all the fields that take them.
+constexpr size_t kMaxDefaultedBytes = size_t{1} << 20;
 constexpr size_t kMaxErrors = 20;
 
 // How much text all the aliases of a program may stand for.

@@ -50,7 +50,9 @@ Fields read_top_level(Reader& reader, const YamlNode& root, std::string_view own
     refuse(
         ErrorCode::kBadValue, reader.source().span(root.span.begin, reader.source().line_end(root.span.begin)),
         root.kind == YamlNode::kNull ? "the file is empty" : fmt::format("{} is a map of keys, but this is not", owner),
-        "start with the lines `mesh: 2`, `inputs:`, `steps:` and `outputs:`, with a space after each colon");
+        owner == "a library"
+            ? "start with the line `functions:`"
+            : "start with the lines `mesh: 2`, `inputs:`, `steps:` and `outputs:`, with a space after each colon");
   }
   std::vector<Entry> entries;
   for (const Entry& entry : reader.entries({root, root}, "mesh: 2")) {
@@ -108,10 +110,33 @@ std::vector<Axis> read_mesh(Reader& reader, const Entry& entry) {
 std::vector<Word> read_outputs(Reader& reader, const Entry& entry) {
   if (entry.value.kind == YamlNode::kNull) return {};
   if (entry.value.kind == YamlNode::kMap) refuse_value(entry, "a list of names", "outputs: [y, loss]");
-  std::vector<Word> names = reader.names(entry.value);
+  std::vector<Word> names = reader.names(entry.value, Reader::Names::kOfParts);
   DeclaredNames declared;
   for (const Word& name : names) reader.attempt([&] { declare(name, declared); });
   return names;
+}
+
+std::vector<Word> read_imports(const Entry& entry) {
+  constexpr std::string_view kExample = "import: [layers.yaml]";
+  if (entry.value.kind == YamlNode::kMap) refuse_value(entry, "a list of files", kExample);
+  if (entry.value.kind == YamlNode::kScalar) return {text_of(entry, kExample)};
+  std::vector<Word> paths;
+  for (const YamlNode& path : entry.value.items()) paths.push_back(text_of({entry.key, path}, kExample));
+  return paths;
+}
+
+bool is_library_key(std::string_view key) {
+  return key == "version" || key == "description" || key == "import" || key == "functions";
+}
+
+Diagnostic missing_mesh(const Fields& fields, const YamlNode& root) {
+  const Span span = root.size > 0 ? root.items()[0].span : root.span;
+  if (fields.find("functions") != nullptr && std::ranges::all_of(fields.entries, is_library_key, &Entry::name)) {
+    return {ErrorCode::kMissingKey, "this file is a library of functions, with no `mesh` and no steps to run", span,
+            "run a program that names it under `import`"};
+  }
+  return {ErrorCode::kMissingKey, "the program has no `mesh`", span,
+          "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"};
 }
 
 std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
@@ -196,6 +221,7 @@ Program read_program(Reader& reader, const Fields& fields) {
   };
   Program program;
   read_settings(fields, program);
+  fields.read("import", [&](const Entry& entry) { program.imports = read_imports(entry); });
   read_each("params", "params: {N: 4, M: 2 * N}", [&](const Entry& param) {
     program.params.push_back({reader.name(param.key), reader.expression(param)});
   });
@@ -259,12 +285,9 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
   const YamlNode& root = document.root;
   const Fields fields =
       read_top_level(reader, root, "a program",
-                     {"version", "description", "mesh", "params", "dtype", "seed", "inputs", "functions", "steps",
-                      "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"});
-  if (fields.find("mesh") == nullptr && !fields.has_unknown_key) {
-    reader.note({ErrorCode::kMissingKey, "the program has no `mesh`", root.size > 0 ? root.items()[0].span : root.span,
-                 "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"});
-  }
+                     {"version", "description", "import", "mesh", "params", "dtype", "seed", "inputs", "functions",
+                      "steps", "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"});
+  if (fields.find("mesh") == nullptr && !fields.has_unknown_key) reader.note(missing_mesh(fields, root));
   const ExpectedOutcome outcome = read_outcome(fields);
   if (expected != nullptr && reader.error_count() < kMaxErrors) *expected = outcome;
   Program program = read_program(reader, fields);
@@ -275,14 +298,27 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
   throw;
 }
 
-std::vector<Function> parse_library(const Sources& sources, int source) {
+Library parse_library(const Sources& sources, int source) try {
   const YamlDocument document = read_yaml(sources, source);
   Reader reader(sources, source);
-  const Fields fields = read_top_level(reader, document.root, "a library", {"description", "functions"});
-  std::vector<Function> functions;
-  fields.read("functions", [&](const Entry& entry) { functions = read_functions(reader, entry); });
+  const auto items = document.root.items();
+  for (size_t i = 0; document.root.kind == YamlNode::kMap && i < items.size(); i += 2) {
+    if (items[i].text() != "mesh") continue;
+    refuse(ErrorCode::kUnknownKey, items[i].span, "a library has no key `mesh`",
+           "this file is a program; move the functions to a file of their own, and import that from both");
+  }
+  const Fields fields =
+      read_top_level(reader, document.root, "a library", {"version", "description", "import", "functions"});
+  Program unused;
+  read_settings(fields, unused);
+  Library library;
+  fields.read("import", [&](const Entry& entry) { library.imports = read_imports(entry); });
+  fields.read("functions", [&](const Entry& entry) { library.functions = read_functions(reader, entry); });
   reader.finish();
-  return functions;
+  return library;
+} catch (Refusal& refusal) {
+  for (Diagnostic& error : refusal.diagnostics) advise_on_statement(sources, error);
+  throw;
 }
 
 Expr parse_expression(const Sources& sources, int source) {

@@ -23,8 +23,15 @@ struct ExpectedOutcome {
 // `expected` is filled in as far as it can be read, even when the program is refused.
 Program parse_program(const Sources& sources, int source, ExpectedOutcome* expected = nullptr);
 
-// A file that has only `description` and `functions`. Its sites do not collide with those of another source.
-std::vector<Function> parse_library(const Sources& sources, int source);
+// Its sites do not collide with those of another source.
+Library parse_library(const Sources& sources, int source);
+
+// Reads the files that the program imports, and those that they import, into `sources`, which so far has only the
+// program. The program's own imports are relative to `folder`.
+void load_imports(Program& program, const std::string& folder, Sources& sources);
+
+// The path of a file that a text in `folder` names.
+std::string path_from(const std::string& folder, const std::string& path);
 
 // A whole source that is one expression, such as the value of `--set`.
 Expr parse_expression(const Sources& sources, int source);

@@ -20,6 +20,7 @@ std::string near_word(std::string_view word, const std::vector<std::string>& kno
       {"mesh", {"ranks", "world_size", "devices", "device_mesh"}},
       {"params", {"parameters", "constants"}},
       {"inputs", {"tensors"}},
+      {"import", {"include", "imports"}},
       {"steps", {"ops", "operations", "program", "body", "do"}},
       {"description", {"name"}},
       {"shape", {"size", "dims"}},
@@ -64,6 +65,29 @@ std::string describe(const YamlNode& node) {
   return trimmed(node.text()).empty() ? "empty" : fmt::format("`{}`", excerpt(node.text()));
 }
 
+size_t text_in(const YamlNode& node) {
+  size_t bytes = node.text().size() + 1;
+  for (const YamlNode& item : node.items()) bytes += text_in(item);
+  return bytes;
+}
+
+void check_name_of_part(const Word& name) {
+  const std::string_view text = name.text;
+  size_t at = text.find_first_of("[.");
+  if (at == 0 || at == kNowhere) return check_name(name);
+  check_name({std::string(text.substr(0, at)), name.span});
+  while (at < text.size()) {
+    const size_t next = std::min(text.find_first_of("[.", at + 1), text.size());
+    const std::string_view part = text.substr(at + 1, next - at - 1);
+    const bool is_index = part.size() > 1 && part.back() == ']' && std::all_of(part.begin(), part.end() - 1, is_digit);
+    if (text[at] == '.' ? !is_name(part) : !is_index) {
+      refuse(ErrorCode::kBadName, name.span, fmt::format("`{}` is not a name", excerpt(text)),
+             "a part is named by fields and by indices from 0, as in `layers[3].up`; bind anything else in a step");
+    }
+    at = next;
+  }
+}
+
 }  // namespace
 
 Fields::Fields(Reader& map_reader, const std::vector<Entry>& all, std::string_view owner,
@@ -95,6 +119,7 @@ Reader::Reader(const Sources& sources, int source) : source_{source, sources.tex
   for (int earlier = 0; earlier <= source; ++earlier) {
     context_.last_site = static_cast<int>(sites);
     sites += sources.text(earlier).size() + max_aliased_bytes(sources.text(earlier).size());
+    if (earlier == 0) sites += kMaxDefaultedBytes;
     if (sites > INT_MAX)
       refuse(ErrorCode::kOverLimit, {}, "too many texts were given to one run", "use fewer --set options");
   }
@@ -196,13 +221,23 @@ Word Reader::name(const YamlNode& node) const {
   return word;
 }
 
-std::vector<Word> Reader::names(const YamlNode& node) const {
+Word Reader::name_of_part(const YamlNode& node) const {
+  const std::string_view text = node.text();
+  if (text.empty()) return name(node);
+  Word word{std::string(text), LocatedText(source_, node).span(0, text.size())};
+  check_name_of_part(word);
+  return word;
+}
+
+std::vector<Word> Reader::names(const YamlNode& node, Names kind) const {
+  const auto one = [&](const YamlNode& item) { return kind == Names::kWhole ? name(item) : name_of_part(item); };
+  const auto check = kind == Names::kWhole ? check_name : check_name_of_part;
   std::vector<Word> words;
   if (node.kind == YamlNode::kList) {
-    for (const YamlNode& item : node.items()) words.push_back(name(item));
+    for (const YamlNode& item : node.items()) words.push_back(one(item));
     return words;
   }
-  if (node.text().find(',') == kNowhere) return {name(node)};
+  if (node.text().find(',') == kNowhere) return {one(node)};
   const LocatedText located(source_, node);
   std::string_view rest = trimmed(node.text());
   if (rest.starts_with('(') && rest.ends_with(')')) rest = rest.substr(1, rest.size() - 2);
@@ -211,10 +246,19 @@ std::vector<Word> Reader::names(const YamlNode& node) const {
     const std::string_view text = trimmed(rest.substr(0, comma));
     if (text.empty()) refuse(ErrorCode::kBadName, node.span, "a name is missing before a comma", "write `a, b`");
     const auto begin = static_cast<size_t>(text.data() - node.text().data());
-    check_name(words.emplace_back(Word{std::string(text), located.span(begin, begin + text.size())}));
+    check(words.emplace_back(Word{std::string(text), located.span(begin, begin + text.size())}));
     rest = trimmed(rest.substr(std::min(comma + 1, rest.size())));
   } while (!rest.empty());
   return words;
+}
+
+void Reader::charge_default(const Entry& entry) {
+  if (defaulted_bytes_ <= kMaxDefaultedBytes) defaulted_bytes_ += text_in(entry.value);
+  if (defaulted_bytes_ <= kMaxDefaultedBytes) return;
+  refuse(ErrorCode::kOverLimit, entry.key.span,
+         fmt::format("with all the fields that take them, the defaults stand for more than {} MiB of text",
+                     kMaxDefaultedBytes >> 20),
+         "use `count` for fields that are alike, and keep large tensors in a file");
 }
 
 std::string Reader::written(const YamlNode& node) const { return excerpt(source_.of(node.span)); }

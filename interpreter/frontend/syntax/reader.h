@@ -50,8 +50,14 @@ class Reader {
   std::vector<Expr> expressions(const Entry& entry);
   // A name that the program gives to something.
   Word name(const YamlNode& node) const;
+  // Such a name, or that of a part of what it holds: `layers[3].up`.
+  Word name_of_part(const YamlNode& node) const;
   // `a, b`, or a list of them.
-  std::vector<Word> names(const YamlNode& node) const;
+  enum class Names : uint8_t { kWhole, kOfParts };
+  std::vector<Word> names(const YamlNode& node, Names kind = Names::kWhole) const;
+
+  // Counts a default that one more field takes, against the limit.
+  void charge_default(const Entry& entry);
 
   int next_site() { return ++context_.last_site; }
   const SourceText& source() const { return source_; }
@@ -61,6 +67,7 @@ class Reader {
  private:
   SourceText source_;
   ExpressionContext context_;
+  size_t defaulted_bytes_ = 0;
   std::vector<Diagnostic> errors_;
 };
 

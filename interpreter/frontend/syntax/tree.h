@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -77,6 +79,7 @@ struct Placements {
 struct FileReference {
   Word path;
   std::optional<Word> key;
+  bool is_default = false;  // it stands beside `fields`, so other fields may read it too
 };
 
 // The keys that inputs and expectations share.
@@ -89,7 +92,8 @@ struct TensorSpec {
   std::optional<Placements> placement;
 };
 
-// Exactly one of shape, data, file and pieces is there, with only the keys that go with it.
+// Exactly one of shape, data, file, pieces and fields is there, with only the keys that go with it. The defaults beside
+// `fields` have been handed down, so a record has only its name, its fields and perhaps a count.
 struct Input : TensorSpec {
   GeneratedTensor::Kind init = GeneratedTensor::kNormal;
   std::optional<Expr> deviation;
@@ -97,6 +101,7 @@ struct Input : TensorSpec {
   std::optional<Expr> high;
   std::optional<Expr> count;
   std::optional<DType> dtype;
+  std::vector<Input> fields;
 };
 
 // At most one of data, file, equals and pieces is there.
@@ -116,8 +121,19 @@ struct StepsEnd {
   std::optional<int> indent;  // of the dashes, unless the list is in brackets
 };
 
+// A file that has only `description`, `import` and `functions`.
+struct Library {
+  std::vector<Word> imports;
+  std::vector<Function> functions;
+};
+
 struct Program {
   std::string description;
+  std::vector<Word> imports;
+  // These two are filled in by load_imports(). The second has, for the source of each imported file, the sources whose
+  // functions that file has brought in, and its own.
+  std::vector<Function> imported_functions;
+  std::map<int, std::set<int>> visible_sources;
   std::vector<Axis> mesh;
   Span mesh_span;
   std::vector<Definition> params;
@@ -128,7 +144,7 @@ struct Program {
   std::vector<Step> steps;
   StepsEnd steps_end;
   std::vector<Step> reference;  // what one device runs in place of `steps`, unless it is empty
-  std::vector<Word> outputs;
+  std::vector<Word> outputs;    // here and in `expect`, a name may be that of a part: `layers[3].up`
   std::vector<Expectation> expect;
   std::vector<Definition> budget;  // named bytes, collectives or memory
 };

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "interpreter/frontend/syntax/number.h"
 #include "interpreter/frontend/syntax/reader.h"
@@ -139,7 +141,7 @@ void read_generator(const Fields& fields, const Entry& entry, Input& input) {
   read_expression(fields, "high", input.high);
   read_expression(fields, "count", input.count);
   allow_only_if(fields, is_generated, "init", "`shape`");
-  allow_only_if(fields, is_generated, "count", "`shape`");
+  allow_only_if(fields, is_generated || fields.find("file") != nullptr, "count", "`shape`, `file` or `fields`");
   if (!knows_init) return;
   const bool has_range = input.init == GeneratedTensor::kUniform || input.init == GeneratedTensor::kRandint;
   allow_only_if(fields, is_generated && input.init == GeneratedTensor::kNormal, "std", "`shape` and `init: normal`");
@@ -152,28 +154,110 @@ void read_generator(const Fields& fields, const Entry& entry, Input& input) {
   }
 }
 
-}  // namespace
+std::vector<std::string> input_sources() { return {"shape", "data", "file", "pieces"}; }
 
-Input read_input(Reader& reader, const Entry& entry) {
-  Input input{{reader.name(entry.key)}};
-  const Fields fields =
-      fields_of(reader, entry, "an input",
-                {"shape", "init", "std", "low", "high", "count", "data", "file", "key", "pieces", "dtype", "placement"},
-                "{shape: [4, 6]}` or `{data: [1, 2, 3]}");
-  if (only_source(fields, {"shape", "data", "file", "pieces"}) == nullptr) {
-    if (fields.has_unknown_key) return input;
-    refuse(ErrorCode::kMissingKey, entry.key.span,
-           fmt::format("nothing says where the values of `{}` come from", excerpt(entry.name())),
-           "give it one of shape, data, file or pieces, as in {shape: [4, 6]}");
-  }
-  read_tensor_spec(fields, input);
-  fields.read("dtype", [&](const Entry& dtype) { input.dtype = dtype_of(dtype); });
-  read_generator(fields, entry, input);
-  return input;
+// Whether a default has a meaning for a field with the keys that are in `fields` so far.
+bool applies_to(const Fields& fields, std::string_view key) {
+  const Entry* init = fields.find("init");
+  const std::string_view kind = init == nullptr ? "normal" : init->value.text();
+  const bool is_generated = fields.find("shape") != nullptr;
+  if (key == "init") return is_generated;
+  if (key == "std") return is_generated && kind == "normal";
+  if (key == "low" || key == "high") return is_generated && (kind == "uniform" || kind == "randint");
+  if (key == "key") return fields.find("file") != nullptr;
+  return key == "dtype" || key == "placement" || only_source(fields, input_sources()) == nullptr;
 }
 
+// Reads an input with its fields, and hands each of them the defaults of the records around it.
+class InputReader {
+ public:
+  explicit InputReader(Reader& reader) : reader_(reader) {}
+
+  Input read(const Entry& entry) {
+    Input input{{reader_.name(entry.key)}};
+    Fields fields = fields_of(reader_, entry, records_.empty() ? "an input" : "a field",
+                              {"shape", "init", "std", "low", "high", "count", "data", "file", "key", "pieces",
+                               "fields", "dtype", "placement"},
+                              "{shape: [4, 6]}` or `{data: [1, 2, 3]}");
+    only_source(fields, input_sources());
+    if (const Entry* inner = fields.find("fields")) {
+      read_record(fields, *inner, input);
+    } else {
+      read_leaf(fields, entry, input);
+    }
+    return input;
+  }
+
+ private:
+  struct Record {
+    const Fields& defaults;
+    std::set<std::string_view> used;
+  };
+
+  void read_record(const Fields& fields, const Entry& inner, Input& input) {
+    constexpr std::string_view kExample = "fields: {up: {shape: [4, 6]}, down: {shape: [6, 4]}}";
+    const size_t earlier_errors = reader_.error_count();
+    read_expression(fields, "count", input.count);
+    if (inner.value.kind != YamlNode::kMap || inner.value.size == 0)
+      refuse_value(inner, "a map of at least one field", kExample);
+    const std::vector<Entry> entries = reader_.entries(inner, kExample);
+    records_.push_back({fields, {"count", "fields"}});
+    for (const Entry& field : entries) reader_.attempt([&] { input.fields.push_back(read(field)); });
+    const std::set<std::string_view> used = std::move(records_.back().used);
+    records_.pop_back();
+    // A field that could not be read might have used it.
+    if (reader_.error_count() > earlier_errors || fields.has_unknown_key) return;
+    for (const Entry& entry : fields.entries) {
+      if (used.contains(entry.name())) continue;
+      reader_.note({ErrorCode::kConflictingKeys,
+                    fmt::format("no field of `{}` takes the default `{}`", excerpt(input.name.text), entry.name()),
+                    entry.key.span, fmt::format("remove `{}`, or change a field that should take it", entry.name()),
+                    "each field has its own, or has a source that this does not go with"});
+    }
+  }
+
+  void read_leaf(Fields& fields, const Entry& entry, Input& input) {
+    const bool has_own_file = fields.find("file") != nullptr;
+    // What the others go with comes first. Within each group, the innermost record wins.
+    take_defaults(fields, input_sources());
+    take_defaults(fields, {"init"});
+    take_defaults(fields, {"std", "low", "high", "key", "dtype", "placement"});
+    if (only_source(fields, input_sources()) == nullptr) {
+      if (fields.has_unknown_key || std::ranges::any_of(records_, has_unknown_default)) return;
+      refuse(ErrorCode::kMissingKey, entry.key.span,
+             fmt::format("nothing says where the values of `{}` come from", excerpt(entry.name())),
+             "give it one of shape, data, file, pieces or fields, as in {shape: [4, 6]}");
+    }
+    read_tensor_spec(fields, input);
+    if (input.file) input.file->is_default = !has_own_file;
+    fields.read("dtype", [&](const Entry& dtype) { input.dtype = dtype_of(dtype); });
+    read_generator(fields, entry, input);
+  }
+
+  static bool has_unknown_default(const Record& record) { return record.defaults.has_unknown_key; }
+
+  void take_defaults(Fields& fields, const std::vector<std::string>& keys) {
+    for (auto record = records_.rbegin(); record != records_.rend(); ++record) {
+      for (const std::string& key : keys) {
+        const Entry* entry = record->defaults.find(key);
+        if (entry == nullptr || fields.find(key) != nullptr || !applies_to(fields, key)) continue;
+        reader_.charge_default(*entry);
+        fields.entries.push_back(*entry);
+        record->used.insert(entry->name());
+      }
+    }
+  }
+
+  Reader& reader_;
+  std::vector<Record> records_;  // around the field that is being read, the outermost first
+};
+
+}  // namespace
+
+Input read_input(Reader& reader, const Entry& entry) { return InputReader(reader).read(entry); }
+
 Expectation read_expectation(Reader& reader, const Entry& entry) {
-  Expectation expectation{{reader.name(entry.key)}};
+  Expectation expectation{{reader.name_of_part(entry.key)}};
   const Fields fields = fields_of(reader, entry, "an expectation",
                                   {"data", "file", "key", "equals", "pieces", "placement", "shape", "rel_error"},
                                   "{data: [1, 2, 3]}` or `{equals: x @ w}");

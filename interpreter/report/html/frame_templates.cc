@@ -5,6 +5,7 @@
 
 #include "interpreter/report/html/page_model.h"
 #include "interpreter/report/plain_text.h"
+#include "ops/ir/leaf_name.h"
 #include "support/saturating.h"
 
 namespace spmdrun::page {
@@ -102,7 +103,7 @@ class FrameTemplateFinder {
     for (auto name = names.rbegin(); name != names.rend() && names.size() > 1; ++name) {
       auto use = first;
       for (size_t i = 0; i < kMaxValuesSearched && use != program_.name_uses.end() && step.contains(use->first); ++i) {
-        if (use++->second == name->substr(0, name->find('['))) return std::string(*name);
+        if (use++->second == root_name(*name)) return std::string(*name);
       }
     }
     return std::string(names.back());
@@ -185,7 +186,7 @@ class FrameTemplateFinder {
     if (!names_last_collective(found)) {
       found.reads = sources_of(values, found.location.step);
       std::erase_if(found.reads, [&](const NamedValue& read) { return std::ranges::count(values, read.value); });
-      if (found.location.step.source == 0 || found.location.step == cause_) templates_.push_back(found);
+      if (graph_.is_user_code(found.location.step) || found.location.step == cause_) templates_.push_back(found);
     }
     for (int probe = first; probe < at; ++probe) {
       const ValueId value = instruction(probe).operands[0];
@@ -219,7 +220,7 @@ class FrameTemplateFinder {
   // The product in `all_reduce(x @ w)` gets a template of its own, and so does the loss in `grad(sum(y), w)`.
   void add_unnamed(ValueId value, int user) {
     const Location& maker = location(definer(value));
-    if (maker.backward || maker.step != location(user).step || maker.span.source != 0) return;
+    if (maker.backward || maker.step != location(user).step || !graph_.is_user_code(maker.span)) return;
     if (!shown_as(value, maker.step).empty() || (maker.span == location(user).span && !location(user).backward)) return;
     templates_.push_back(
         {FrameTemplate::kCompute, user, maker, sources_of({value}, maker.step), {{text_of(maker.span), value}}});

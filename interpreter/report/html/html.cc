@@ -58,6 +58,7 @@ class Excerpts {
     const auto [entry, is_new] = known_.try_emplace(span, static_cast<int>(places_.size()));
     if (!is_new) return entry->second;
     places_.push_back({{"file", span.source == 0 ? "" : name(sources_.name(span.source))},
+                       {"label", name(line_name(span, sources_))},
                        {"from", position_of(span.source, span.begin)},
                        {"to", position_of(span.source, span.end)},
                        {"text", one_line(sources_.text(span).substr(0, kMaxBytesRead), kWidestText)}});

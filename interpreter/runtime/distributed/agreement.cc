@@ -48,6 +48,31 @@ std::string identity_of(const std::string& host, const std::string& path) {
                      file.st_ctim.tv_nsec);
 }
 
+// The ranks' own files have none, so they are always compared by their values.
+std::string identity_of(const std::string& host, const InputSource& input) {
+  const auto* stored = std::get_if<StoredTensor>(&input.values);
+  return stored == nullptr ? "" : identity_of(host, stored->path);
+}
+
+// What a rank reads of an input, or null if that is no file.
+const StoredTensor* file_of(const InputSource& input, int rank) {
+  const auto* pieces = std::get_if<std::shared_ptr<const StoredPieces>>(&input.values);
+  if (pieces == nullptr) return std::get_if<StoredTensor>(&input.values);
+  const std::optional<StoredTensor>& piece = (*pieces)->at(rank);
+  return piece ? &*piece : nullptr;
+}
+
+std::string header_text(const StoredTensor& stored) {
+  return fmt::format("{} of {}", to_string(stored.shape), name_of(stored.dtype));
+}
+
+// Every process works out the layout from the headers of all the ranks' files.
+Fact headers_of(const InputSource& input, const StoredPieces& pieces) {
+  std::string headers;
+  for (const std::optional<StoredTensor>& piece : pieces) headers += piece ? header_text(*piece) + ";" : ";";
+  return {"the shapes and types in the ranks' files of " + input.name, fingerprint(headers), kCopyTheFile, input.span};
+}
+
 std::string fingerprint_of_piece(const InputSource& input, const Mesh& mesh, int rank) {
   if (!input.layout.is_held_by(mesh, rank)) return "";
   const HostTensor piece = input_piece(input, mesh, rank);
@@ -60,10 +85,10 @@ void compare_pieces(const ProcessGroup& group, const InputSource& input, const M
   for (int rank = 1; rank < group.size(); ++rank) {
     if (theirs[rank].empty()) continue;
     const Box box = input.layout.box(rank);
-    std::string& own = own_by_box[to_string(box.offset) + to_string(box.size)];
+    const StoredTensor& stored = *file_of(input, rank);
+    std::string& own = own_by_box[to_string(box.offset) + to_string(box.size) + stored.path + stored.key];
     if (own.empty()) own = fingerprint_of_piece(input, mesh, rank);
     if (own == theirs[rank]) continue;
-    const auto& stored = std::get<StoredTensor>(input.values);
     const std::string subject = fmt::format("rank {}'s part of {}", rank, stored.path);
     refuse_difference(group, {subject, own, kCopyTheFile, stored.span}, {rank}, theirs[rank]);
   }
@@ -115,12 +140,15 @@ void agree_on_files(ProcessGroup& group, const std::vector<InputSource>& inputs,
   std::vector<Fact> headers;
   std::vector<std::string> identities;
   for (const InputSource& input : inputs) {
-    const auto* stored = std::get_if<StoredTensor>(&input.values);
-    if (stored == nullptr) continue;
+    if (const auto* stored = std::get_if<StoredTensor>(&input.values)) {
+      headers.push_back({stored->path, header_text(*stored), kCopyTheFile, stored->span});
+    } else if (const auto* pieces = std::get_if<std::shared_ptr<const StoredPieces>>(&input.values)) {
+      headers.push_back(headers_of(input, **pieces));
+    } else {
+      continue;
+    }
     from_files.push_back(&input);
-    headers.push_back({stored->path, fmt::format("{} of {}", to_string(stored->shape), name_of(stored->dtype)),
-                       kCopyTheFile, stored->span});
-    identities.push_back(identity_of(group.host(group.rank()), stored->path));
+    identities.push_back(identity_of(group.host(group.rank()), input));
   }
   if (from_files.empty()) return;
   agree(group, headers);

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "interpreter/verify/cause/trail.h"
+#include "ops/ir/leaf_name.h"
 
 namespace spmdrun::cause {
 namespace {
@@ -241,7 +242,7 @@ class Explainer {
         "look at whether the ranks should start from the same {0}, as they would after `{0}: broadcast({0}, "
         "root=0{1})` "
         "in a per_rank block",
-        cause_.name.substr(0, cause_.name.find('[')), option);
+        root_name(cause_.name), option);
   }
 
   std::string help_for_misplacement() const {

@@ -3,7 +3,8 @@
 /**
  * @typedef {number | "nan" | "inf" | "-inf"} Real
  * @typedef {number | number[]} Extent  the same on all ranks, or one for each drawn rank
- * @typedef {{file: string, from: number[], to: number[], text: string}} Place  line and column; no file is the program
+ * @typedef {{file: string, label: string, from: number[], to: number[], text: string}} Place  line and column; no file
+ *   is the program; the label is "line 3", "layers.yaml:3" or "library"
  * @typedef {{place: number, text: string}} Label
  * @typedef {{sign: " " | "-" | "+" | ".", number: number, text: string}} DiffLine  "." stands for lines left out
  * @typedef {{severity: "error" | "warning", code: string, place: number, message: string, why: string, help: string,

@@ -10,7 +10,7 @@ function trailEntry({ place, text }, visit) {
   const line = placeInProgram(place)?.from[0];
   const where = line
     ? button("link", () => visit(place), `line ${line}`)
-    : element("span", "quiet", data.places[place] && "library");
+    : element("span", "quiet", data.places[place]?.label);
   return [where, element("span", "", text)];
 }
 
@@ -38,7 +38,7 @@ export function diagnosticBox({ severity, code, place, message, why, help, cause
     "div",
     `diagnostic ${severity}`,
     headed(`${severity}[${code}]`, message),
-    elsewhere && element("p", "", `in ${elsewhere.file}: `, element("code", "", elsewhere.text)),
+    elsewhere && element("p", "", `in ${elsewhere.file}, line ${elsewhere.from[0]}: `, element("code", "", elsewhere.text)),
     why && element("p", "", why),
     trail.length > 0 && headed("trail"),
     trail.length > 0 && element("div", "trail", ...trail.flatMap((entry) => trailEntry(entry, visit))),

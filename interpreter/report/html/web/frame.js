@@ -31,7 +31,7 @@ function contextOf(frame) {
   const caller = data.places[frame.caller];
   const iterations = frame.iterations.join(" › ");
   return [
-    place && (place.file ? "in a library function" : `line ${place.from[0]}`),
+    place && (place.label === "library" ? "in a library function" : place.label),
     caller && `${frame.backward ? "for the grad" : "called"} on line ${caller.from[0]}`,
     iterations && `iteration ${iterations}`,
     frame.perRank && "per_rank",
@@ -44,7 +44,7 @@ function contextOf(frame) {
 /** @param {Frame} frame */
 function titleOf(frame) {
   if (frame.kind === "input" || frame.kind === "output")
-    return frame.gives[0].name.replace(frame.gives[1] ? /\[.*/ : /$/, "");
+    return frame.gives[0].name.replace(frame.gives[1] ? /[[.].*/ : /$/, "");
   const isWholeStep = !frame.backward && frame.kind !== "comparison" && frame.gives[0].check >= 0;
   return data.places[isWholeStep ? frame.step : frame.place]?.text ?? "";
 }

@@ -36,7 +36,8 @@ function drawNotices() {
   const fault = data.cause ?? (error && rowOfDiagnostic(error) && { place: error.place, text: error.message });
   if (fault) {
     const line = placeInProgram(fault.place)?.from[0];
-    const lead = element("strong", "", line ? `Line ${line}: ` : "");
+    const where = line ? `Line ${line}` : data.places[fault.place]?.label;
+    const lead = element("strong", "", where && where !== "library" ? `${where}: ` : "");
     const link = causeFrame() >= 0 && button("link", () => visitFrame(causeFrame()), "Show the step");
     const meaning = data.verdict === "inconclusive" && element("p", "", INCONCLUSIVE);
     notices.append(element("div", "diagnostic error", element("p", "", lead, fault.text, " ", link), meaning));

@@ -54,7 +54,7 @@ export function addTraffic() {
   if (data.traffic.length === 0) return;
   const rows = data.traffic.map(({ tensor, bytes, place, collective, axes, backward }) => [
     button("link", () => visitPlace(place, backward), backward ? `${tensor}, backward` : tensor),
-    String(placeInProgram(place)?.from[0] ?? "library"),
+    String(placeInProgram(place)?.from[0] ?? data.places[place]?.label ?? "library"),
     data.mesh.length > 1 ? `${collective} over ${axes}` : collective,
     gauge(bytes, data.traffic[0].bytes, backward ? "var(--backward)" : "var(--forward)"),
   ]);

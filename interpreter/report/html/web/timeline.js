@@ -34,7 +34,7 @@ function tracksOf(chart) {
 /** @param {Slice} slice */
 function sliceWords({ begin, end, activity: { kind, place, backward } }) {
   const step = data.places[place];
-  const what = step ? `${backward ? "gradient of " : ""}${step.text}${step.file ? "" : `, line ${step.from[0]}`}` : "";
+  const what = step ? `${backward ? "gradient of " : ""}${step.text}, ${step.label}` : "";
   return `${kind === "waiting" ? "waits for" : `${kind}:`} ${what} · ${secondsText(end - begin)}`;
 }
 

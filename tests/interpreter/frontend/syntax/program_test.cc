@@ -95,7 +95,7 @@ TEST_CASE("sites rise in the order of evaluation, and from one source to the nex
   append_sites(reading.program.steps, sites);
   append_sites(reading.program.expect.at(0).equals.value_or(Expr()), sites);
   const int library = reading.sources.add("library.yaml", "description: d\nfunctions:\n  g(x): [return: -x]\n");
-  append_sites(parse_library(reading.sources, library).at(0).body, sites);
+  append_sites(parse_library(reading.sources, library).functions.at(0).body, sites);
   append_sites(parse_expression(reading.sources, reading.sources.add("--set", "1 + 2")), sites);
   for (size_t i = 1; i < sites.size(); ++i) CHECK(sites[i] > sites[i - 1]);
   CHECK_THROWS_WITH(parse_library(reading.sources, reading.sources.add("other.yaml", "mesh: 2")),
