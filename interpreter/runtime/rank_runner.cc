@@ -50,10 +50,17 @@ std::string expression_text(ElementwiseOp formula, std::span<const Scalar> opera
   return fmt::format("{} {} {}", operands[0].to_string(), name_of(formula), operands[1].to_string());
 }
 
-bool is_in_call_of(const Graph& graph, int instruction, std::string_view operation) {
-  if (instruction == kNoInstruction) return false;
-  const Scope* call = graph.enclosing(graph.instructions[instruction], Scope::kOperation);
-  return call != nullptr && call->name == operation;
+// Some operations make indices of arguments that the program does not think of as indices.
+std::string help_for_index(const Graph& graph, int instruction, const KernelFault& fault) {
+  const Scope* call =
+      instruction == kNoInstruction ? nullptr : graph.enclosing(graph.instructions[instruction], Scope::kOperation);
+  const std::string operation = call == nullptr ? "" : call->name;
+  if (operation == "repeat_interleave") return "the repeats must add up to output_size, and none may be negative";
+  if (operation == "bincount") return "n must be above every entry of x, and no entry may be negative";
+  std::string help = fmt::format("indices must be at least 0 and less than {}", fault.limit);
+  if (operation == "cross_entropy")
+    help += fmt::format("; to leave out the rows with this label, give cross_entropy ignore_index={}", fault.index);
+  return help;
 }
 
 }  // namespace
@@ -199,12 +206,9 @@ void RankRunner::collect_from_device() {
     record_fault(found->position, found->at.instruction, ErrorCode::kBadArithmetic, "an integer is divided by zero",
                  "keep zeros out of the divisor, for example with where(d == 0, 1, d)");
   } else {
-    std::string help = fmt::format("indices must be at least 0 and less than {}", fault.limit);
-    if (is_in_call_of(context_.job.graph, found->at.instruction, "cross_entropy"))
-      help += fmt::format("; to leave out the rows with this label, give cross_entropy ignore_index={}", fault.index);
     record_fault(found->position, found->at.instruction, ErrorCode::kIndexOutOfRange,
                  fmt::format("index {} is out of range for a dimension of size {}", fault.index, fault.limit),
-                 std::move(help));
+                 help_for_index(context_.job.graph, found->at.instruction, fault));
   }
 }
 

@@ -109,6 +109,21 @@ int64_t checked_groups(const Call& call, const ValueRef& x, const ValueRef& weig
   return groups;
 }
 
+void require_whole_groups(const ValueRef& x, int dim, int64_t per_group) {
+  for (const Cut& cut : x.dim(dim).cuts) {
+    if (std::ranges::all_of(cut.size.entries(), [&](int64_t size) { return size == 0 || size % per_group == 0; }))
+      continue;
+    DiagnosticBuilder(
+        x.builder(), ErrorCode::kReshapeSplitsBlocks,
+        fmt::format("{}, and its blocks are not whole groups of {} channels", describe(x, cut.axis), per_group))
+        .because("a block ends partway through a group")
+        .trace(x, cut.axis)
+        .remedy_by_replicating("gather first", x, only_axis(cut.axis))
+        .or_else("choose a number of groups that the ranks divide")
+        .raise();
+  }
+}
+
 // A tensor with a letter for each dimension: n for the batch, g for the groups, c and o for the in and out channels of
 // a group, y and x for the image, and i and j for the kernel.
 struct Lettered {
@@ -133,6 +148,7 @@ struct Lettered {
     const int at = dim(channels);
     std::vector<Extent> shape = sizes();
     shape[at] = combine(value.builder().mesh(), shape[at], groups, std::divides<>());
+    require_whole_groups(value, at, shape[at].at(0));
     shape.insert(shape.begin() + at, groups);
     value = reshape(value, shape);
     letters.insert(at, "g");
@@ -168,7 +184,7 @@ Lettered windows_of(Lettered image, const SlidingWindow& rows, const SlidingWind
   const ValueRef pixels = unsqueeze(unsqueeze(row_starts, 1), 3) + unsqueeze(entries_read(builder, columns), 1);
   // The windows are many times the image, so the backward pass collects them again.
   std::optional<Builder::ScopeGuard> recomputed;
-  if (!is_inside_recompute(builder)) recomputed.emplace(builder, Scope::kRecompute, "conv2d");
+  if (!is_inside_recompute(builder)) recomputed.emplace(builder, Scope::kRecompute, "recompute");
   builder.has_recompute = true;
 
   image.reorder("gnyxc");

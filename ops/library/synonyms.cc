@@ -56,6 +56,9 @@ constexpr Synonyms kSynonyms[] = {
     {"split(x, sizes, dim), or shard(x) for a part on each rank", " tensorsplit "},
     {"concat([x] * n, dim); repeat_interleave(x, n, dim) repeats each entry in place", " tile "},
     {"conv2d(unsqueeze(x, -2), unsqueeze(weight, -2))", " conv1d "},
+    {"flip(x, [1])", " fliplr "},
+    {"flip(x, [0])", " flipud "},
+    {"sort(x, dim=0)[0]", " msort "},
     {"1 - erf(x)", " erfc "},
     {"assume", " fromlocal "},
     {"sqrt(var(x))", " std "},
@@ -123,7 +126,7 @@ constexpr Synonyms kSynonyms[] = {
     {"tril(ones([n, n]))", " tri "},
     {"a * sigmoid(b), for the two halves of x", " glu "},
     // These are a letter away from a name that means something else.
-    {"by hand, under `functions`", " rrelu selu sinc svd vars "},
+    {"by hand, under `functions`", " conv3d erfinv rrelu selu sinc svd vars "},
 };
 
 std::string without_library(std::string_view name) {

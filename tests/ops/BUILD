@@ -10,6 +10,7 @@ unity_test(
         "examples.cc",
         "examples.h",
         "fusion_test.cc",
+        "model_operations_test.cc",
     ],
     data = ["//tools/pytorch:cases.yaml"],
     deps = [

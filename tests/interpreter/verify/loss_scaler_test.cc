@@ -32,8 +32,10 @@ outputs: [w, scale]
 }
 
 TEST_CASE("a step that all ranks skip after an overflow verifies, however the program tests for it") {
-  for (const std::string test : {"(abs(g) < inf) == false", "g - g != 0", "g * 0 != g * 0",
-                                 "(sum(g * g) < 1e30) == false", "(abs(all_reduce(g)) < inf) == false"}) {
+  for (const std::string test :
+       {"(abs(g) < inf) == false", "g - g != 0", "g * 0 != g * 0", "(sum(g * g) < 1e30) == false",
+        "(abs(all_reduce(g)) < inf) == false", "isfinite(g) == false", "any(isnan(g)) + any(isinf(g))",
+        "all(isfinite(g)) == false"}) {
     const Report report = train("all_reduce(max(cast(" + test + ", f32)), op=max)");
     INFO(test, "\n", text_of(report));
     CHECK(verdict_of(report) == "verified");
@@ -54,6 +56,25 @@ TEST_CASE("a program's own reference sees the overflow too") {
 )");
   INFO(text_of(report));
   CHECK(verdict_of(report) == "verified");
+}
+
+TEST_CASE("outside per_rank, an overflow in one block of a sharded value is seen by all") {
+  for (const std::string found :
+       {"all_reduce(any(isinf(scaled)), op=max)", "all_reduce(any(isnan(scaled - scaled)), op=max)",
+        "all_reduce(all(isfinite(scaled)), op=min) == false"}) {
+    const Report report = run_text(R"(mesh: 2
+inputs:
+  w: {data: [1, 2, 3, 4], placement: sharded(0)}
+  g: {data: [0.5, 0.25, 0.125, 4], placement: sharded(0)}
+steps:
+  - scaled: cast(g * 30000, f16)
+  - w: where()" + found + R"(, w, w - cast(scaled, f32) / 30000)
+outputs: [w]
+)");
+    INFO(found, "\n", text_of(report));
+    CHECK(verdict_of(report) == "verified");
+    CHECK(piece_of(report, "w", 0) == std::vector<double>{1, 2});
+  }
 }
 
 TEST_CASE("a test for overflow that is not shared between the ranks is a mismatch") {

@@ -59,10 +59,11 @@ TEST_CASE("a slip of the hand draws the name") {
 
 TEST_CASE("a name that means something else draws no near name and no fix") {
   std::vector<Diagnostic> errors;
-  for (const char* name : {"isinf",  "isnan",   "isin",    "sinh",   "asin",   "atanh",   "log2",        "exp2",
-                           "argmin", "prod",    "cumprod", "cummax", "std",    "erf",     "floor",       "median",
-                           "selu",   "celu",    "fmax",    "sort",   "linear", "rand",    "sinc",        "tan",
-                           "nansum", "softmin", "recv",    "take",   "relu6",  "unstack", "torch.gather"}) {
+  for (const char* name :
+       {"isposinf", "isreal",  "isin",    "sinh",   "asin",  "atanh",   "log2",        "exp2",   "argmin",
+        "conv1d",   "conv3d",  "cumprod", "cummax", "std",   "erfc",    "erfinv",      "median", "selu",
+        "celu",     "fmax",    "fliplr",  "msort",  "rot90", "linear",  "rand",        "sinc",   "tan",
+        "nansum",   "softmin", "recv",    "take",   "relu6", "unstack", "torch.gather"}) {
     errors.push_back(error_in_step(std::string(name) + "(x)"));
   }
   for (const char* expression : {"all_reduce(x, axis=pp)", "all_reduce(x, axis=ddp2)", "w2", "dx", "grad_k",
@@ -81,11 +82,6 @@ TEST_CASE("a name that means something else draws no near name and no fix") {
 
 TEST_CASE("the way to write a function that the language lacks gives that function") {
   const std::vector<std::pair<std::string, std::function<double(double)>>> functions = {
-      {"isinf", [](double x) { return std::isinf(x) ? 1 : 0; }},
-      {"isnan", [](double x) { return std::isnan(x) ? 1 : 0; }},
-      {"isfinite", [](double x) { return std::isfinite(x) ? 1 : 0; }},
-      {"floor", [](double x) { return std::floor(x); }},
-      {"ceil", [](double x) { return std::ceil(x); }},
       {"trunc", [](double x) { return std::trunc(x); }},
       {"tan", [](double x) { return std::tan(x); }},
       {"sinh", [](double x) { return std::sinh(x); }},
@@ -95,7 +91,7 @@ TEST_CASE("the way to write a function that the language lacks gives that functi
       {"log2", [](double x) { return std::log2(x); }},
       {"log10", [](double x) { return std::log10(x); }},
       {"log1p", [](double x) { return std::log1p(x); }},
-      {"softplus", [](double x) { return std::log1p(std::exp(x)); }},
+      {"erfc", [](double x) { return std::erfc(x); }},
       {"logsigmoid", [](double x) { return -std::log1p(std::exp(-x)); }},
       {"elu", [](double x) { return x > 0 ? x : std::expm1(x); }},
   };
