@@ -122,7 +122,10 @@ bool divides_first(const Call& call, const ValueRef& x) { return is_half(x.dtype
 
 CollectiveOperand bucket_entry(const Call& call, const Request& request, const ValueRef& x, const std::string& label) {
   if (needs_sender_dim(call, request, x)) return add_sender_dim(call, request.axes, x, label);
-  if (reduces(request.kind) && request.op == ReduceOp::kSum && x.dtype() == DType::kBool) {
+  // What `any` and `all` leave partial has a better refusal below, which names its op.
+  const auto is_extreme = [&](int axis) { return !call.in_per_rank() && x.placement(axis).op != ReduceOp::kSum; };
+  if (reduces(request.kind) && request.op == ReduceOp::kSum && x.dtype() == DType::kBool &&
+      std::ranges::none_of(axes_in(request.axes), is_extreme)) {
     call.reject("", fmt::format("{} is bool, which cannot be summed", label),
                 "use op=max or op=min, or count with cast(x, i64)", ErrorCode::kWrongType);
   }

@@ -86,6 +86,8 @@ TEST_CASE("what needs traffic is refused, with a remedy that verifies") {
            {"isfinite(terms)", "partial-not-linear"},
            {"any(terms)", "partial-not-linear"},
            {"all(any(rows > 0, dim=0))", "partial-not-linear"},
+           {"all_reduce(any(isnan(rows)))", "wrong-reduce-op"},
+           {"all_reduce(all(rows > -1, dim=0))", "wrong-reduce-op"},
            {"conv2d(shard(images, dim=2), filters)", "needs-whole-dimension"},
            {"conv2d(shard(images), shard(filters))", "sharding-conflict"},
            {"conv2d(shard(images), filters, shard(bias))", "sharding-conflict"},

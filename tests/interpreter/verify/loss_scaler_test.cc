@@ -77,6 +77,24 @@ outputs: [w]
   }
 }
 
+TEST_CASE("each leaf of a tree has its own outcome of a test for overflow") {
+  const Report report = run_text(R"(mesh: 2
+inputs:
+  a: {data: [0.5, 0.25, 0.125, 4], placement: sharded(0)}
+  b: {data: [0.5, 0.25, 0.125, 1], placement: sharded(0)}
+  c: {data: [4, 0.25, 0.125, 1], placement: sharded(0)}
+functions:
+  scaled(g):
+    - return: cast(g * 30000, f16)
+steps:
+  - overflowed: stack(map(isinf, map(scaled, [a, b, c])))
+outputs: [overflowed]
+)");
+  INFO(text_of(report));
+  CHECK(verdict_of(report) == "verified");
+  CHECK(piece_of(report, "overflowed", 0) == std::vector<double>{0, 0, 0, 0, 1, 0});
+}
+
 TEST_CASE("a test for overflow that is not shared between the ranks is a mismatch") {
   const Report report = run_text(R"(mesh: 2
 inputs:
