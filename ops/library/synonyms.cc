@@ -126,7 +126,7 @@ constexpr Synonyms kSynonyms[] = {
     {"tril(ones([n, n]))", " tri "},
     {"a * sigmoid(b), for the two halves of x", " glu "},
     // These are a letter away from a name that means something else.
-    {"by hand, under `functions`", " conv3d erfinv rrelu selu sinc svd vars "},
+    {"by hand, under `functions`", " conv3d erfinv isin rrelu selu sinc svd vars "},
 };
 
 std::string without_library(std::string_view name) {
