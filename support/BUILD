@@ -38,6 +38,12 @@ cc_library(
     ],
 )
 
+# NVRTC compiles it into the GPU's generated kernels.
+exports_files(
+    ["hash.h"],
+    visibility = ["//ops/ir:__pkg__"],
+)
+
 cc_library(
     name = "numeric",
     hdrs = [

@@ -23,6 +23,7 @@
   X(kRedundantSync, "redundant-sync")                   \
   X(kPerRankOnly, "per-rank-only")                      \
   X(kVaryingOutsidePerRank, "varying-outside-per-rank") \
+  X(kRandomOnVarying, "random-on-varying")              \
   X(kPiecesDoNotFit, "pieces-do-not-fit")               \
   X(kDiffersByRank, "differs-by-rank")                  \
   X(kNotOnOneDevice, "not-on-one-device")               \

@@ -133,7 +133,7 @@ MeshOption parse_mesh(const std::string& text) {
 
 DType float_type(const std::string& text) {
   const std::optional<DType> dtype = dtype_named(text);
-  if (!dtype || !is_float(*dtype))
+  if (!dtype || !is_arithmetic_float(*dtype))
     refuse_line(fmt::format("--dtype cannot be `{}`", text), "give f64, f32, bf16 or f16");
   return *dtype;
 }

@@ -121,7 +121,9 @@ class TrialChooser {
   }
 
   Trials choose() {
-    if (std::ranges::any_of(original_.program.inputs, has_random_values)) {
+    const auto draws = [](const Instruction& step) { return is_formula(step.op, ElementwiseOp::kRandomBits); };
+    if (std::ranges::any_of(original_.program.inputs, has_random_values) ||
+        std::ranges::any_of(original_.program.graph.instructions, draws)) {
       Overrides overrides = trials_.own.overrides;
       overrides.seed = trials_.own.seed + 1;
       if (const auto draft = try_draft(subject_, original_.text(), overrides))

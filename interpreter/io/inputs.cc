@@ -41,7 +41,8 @@ void require_finite_draws(const InputSource& input, const GeneratedTensor& recip
   constexpr double kLargestDraw = 14;
   if (recipe.kind != GeneratedTensor::kNormal || recipe.deviation <= largest_finite(input.dtype) / kLargestDraw) return;
   for (int64_t i = 0, count = element_count(drawn.shape); i < count; ++i) {
-    if (std::isfinite(load_element<double>(drawn.dtype, drawn.bytes.data(), i))) continue;
+    const auto value = load_element<double>(drawn.dtype, drawn.bytes.data(), i);
+    if (saturates(drawn.dtype) ? std::fabs(value) < largest_finite(drawn.dtype) : std::isfinite(value)) continue;
     refuse(ErrorCode::kBadInput, input.span,
            fmt::format("with a std of {:g}, some values of {} do not fit in {}, which ends at {:g}", recipe.deviation,
                        input.name, name_of(input.dtype), largest_finite(input.dtype)),

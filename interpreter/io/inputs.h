@@ -27,9 +27,4 @@ HostTensor assemble(const Pieces& pieces, const Layout& layout, const Mesh& mesh
 HostTensor generate(const GeneratedTensor& recipe, std::string_view name, int draw, const Shape& whole, const Box& box,
                     DType dtype);
 
-// Whether a finite value becomes infinite in `dtype`. One just above the largest still rounds down to it.
-inline bool overflows(double value, DType dtype) {
-  return is_float(dtype) && std::isfinite(value) && std::isinf(as_stored(dtype, value));
-}
-
 }  // namespace spmdrun

@@ -104,7 +104,7 @@ class HeaderParser {
     }
     if (!set_element_type(stored, rest, &DTypeInfo::npy)) {
       file_.reject(fmt::format("holds elements of type '{}', which the language lacks", printable(type)),
-                   "save floats of 16, 32 or 64 bits, integers or bools; for bf16, use safetensors");
+                   "save floats of 16, 32 or 64 bits, integers or bools; for bf16 or an 8-bit float, use safetensors");
     }
   }
 

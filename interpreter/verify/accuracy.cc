@@ -141,13 +141,13 @@ std::vector<Accuracy> AccuracyModel::measure(size_t output, const Comparand& got
   return accuracies;
 }
 
-bool AccuracyModel::is_changed_by_overflow(size_t output) {
+bool AccuracyModel::is_changed_by_overflow(size_t output, double allowed) {
   const Graph& graph = context_.graph();
   const std::vector<Comparand>& without = evaluated(rounded_, with_rounding(graph, Range::kUnlimited));
   const std::vector<Comparand>& with = evaluated(overflowing_, with_rounding(graph, Range::kOfTheType));
   if (without.empty() || with.empty()) return true;
   const Distance change = distance(with[output], without[output]);
-  return change.has_nan || change.infinite_share > 0 || change.finite > at_own_types(output) / 2;
+  return change.has_nan || change.infinite_share > 0 || change.finite > allowed;
 }
 
 }  // namespace spmdrun::verification

@@ -39,8 +39,8 @@ class AccuracyModel {
   double in_f64(size_t output);
   // Whether the computation magnifies f64's noise 2^30 times.
   bool is_chaotic(size_t output);
-  // Whether limiting values to their types' ranges moves the output further than rounding can.
-  bool is_changed_by_overflow(size_t output);
+  // Whether limiting values to their types' ranges moves the output further than `allowed`, by norm.
+  bool is_changed_by_overflow(size_t output, double allowed);
   bool comes_from_a_loop(size_t output);
 
  private:

@@ -11,6 +11,7 @@
 #include "interpreter/verify/error_bound.h"
 #include "interpreter/verify/evaluator.h"
 #include "interpreter/verify/rounding.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -267,7 +268,7 @@ class Auditor : public ReplayObserver {
       }
       audit_.outputs.push_back({miscomputed_.of(value), overflowed_.of(value), made_infinite_.of(value),
                                 made_nan_.of(value), integers_ ? integers_->changed(value) : nullptr,
-                                integers_ ? integers_->too_coarse(value) : nullptr});
+                                integers_ ? integers_->too_coarse(value) : nullptr, saturated_.of(value)});
     }
     return std::move(audit_);
   }
@@ -275,7 +276,7 @@ class Auditor : public ReplayObserver {
  private:
   void step() {
     const Instruction& next = graph_.instructions[evaluator_.cursor().at()];
-    for (FaultTracker* tracker : {&miscomputed_, &overflowed_, &made_infinite_, &made_nan_, &reordered_})
+    for (FaultTracker* tracker : {&miscomputed_, &overflowed_, &made_infinite_, &made_nan_, &saturated_, &reordered_})
       tracker->flow(next);
     if (!context_.run().is_deterministic && is_library_sum(graph_, next)) {
       for (const ValueId result : next.results) {
@@ -306,6 +307,7 @@ class Auditor : public ReplayObserver {
       results = eval::compute(graph_, instruction, operands);
     }
     for (size_t k = 0; k < results.size(); ++k) follow_non_finite(instruction, operands, k, results[k]);
+    follow_saturation(instruction, operands);
     for (size_t k = 0; k < instruction.operands.size(); ++k) {
       if (overflowed_.of(instruction.operands[k]))
         audit_.overflow_tests.record(graph_, evaluator_.cursor(), operands, k, results[0]);
@@ -423,6 +425,30 @@ class Auditor : public ReplayObserver {
     }
   }
 
+  // Such an overflow leaves no infinity to find, so the exact result has to show it.
+  void follow_saturation(const Instruction& instruction, const Operands& operands) {
+    const ValueId value = instruction.results[0];
+    const DType dtype = graph_.type(value).dtype;
+    if (!saturates(dtype) || !std::holds_alternative<op::Elementwise>(instruction.op) || saturated_.of(value)) return;
+    const PerRankTensor exact = eval::compute(graph_, instruction, operands)[0];
+    for (int rank = 0; rank < std::ssize(exact); ++rank) {
+      if (!exact[rank]) continue;
+      const Cells& cells = *exact[rank];
+      const auto i = eval::first_where(std::ssize(cells), [&](int64_t at) { return overflows(cells[at].real, dtype); });
+      if (!i) continue;
+      return saturated_.start(
+          value,
+          {{ErrorCode::kOverflow,
+            fmt::format("this step overflows {}{} is {:g} where it should be {:.6g}", name_of(dtype),
+                        place_text(instruction, 0, {rank, *i}), eval::rounded(dtype, cells[*i].real), cells[*i].real),
+            span_in_program(graph_, graph_.location(instruction)),
+            fmt::format("scale the values down first, by the largest magnitude on any rank that shares the "
+                        "scale; if they are meant to be cut off, write clamp(x, -{0:g}, {0:g}) before the cast",
+                        largest_finite(dtype))},
+           iterations_at(instruction)});
+    }
+  }
+
   // After a sum whose order a library chooses, each element may differ by as much as rounding can move it.
   std::optional<int> find_differing_rank(size_t output) {
     const ValueId value = context_.output(output).value;
@@ -457,6 +483,7 @@ class Auditor : public ReplayObserver {
   FaultTracker overflowed_{graph_};
   FaultTracker made_infinite_{graph_};
   FaultTracker made_nan_{graph_};
+  FaultTracker saturated_{graph_};
   FaultTracker reordered_{graph_};                // from the sums whose order a library chooses
   std::vector<std::vector<NoiseSamples>> noise_;  // for each output
   int copies_ = 0;

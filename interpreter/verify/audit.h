@@ -17,6 +17,7 @@ struct OutputFaults {
   FaultPtr made_nan;
   FaultPtr changed_integer;      // a whole number in a float, which rounding changed enough to change a later step
   FaultPtr made_coarse_integer;  // a real number rounded to a whole one, and off by more than 1
+  FaultPtr saturated;            // too large for a type that has no infinity
 };
 
 struct Audit {

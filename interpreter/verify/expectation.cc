@@ -8,6 +8,7 @@
 #include "interpreter/io/inputs.h"
 #include "interpreter/io/tensor_file.h"
 #include "interpreter/verify/rounding.h"
+#include "ops/ir/element.h"
 
 namespace spmdrun::verification {
 namespace {
@@ -65,6 +66,11 @@ DType precision_of(const Graph& graph, const Output& output, const Comparand& wa
 
 Tolerance tolerance_for(const Comparand& value, const Comparand& want, DType precision) {
   if (!value.is_real) return {};
+  if (is_float8(precision)) {
+    // Nothing is computed in such a type. Values are rounded to it once, and its subnormals are within their reach.
+    const uint8_t least_subnormal = 1;
+    return {.relative = unit_roundoff(precision), .absolute = load_element<double>(precision, &least_subnormal, 0) / 2};
+  }
   if (precision != DType::kF64) return {.relative = kTypedPrecision};
   // Ten digits or more were printed from f64. From 14 on, their rounding is within the tight bound.
   Tolerance tolerance = tight_in_f64();
@@ -114,7 +120,7 @@ void Expectations::add_noisy_copy(Tolerance& tolerance, size_t output, DType pre
   if (is_new) {
     // Another library's kernels may be off by several roundoffs, which in 16 bits the final rounding outweighs.
     const Noise noise{.copy = static_cast<uint64_t>(copy),
-                      .precision = precision,
+                      .precision = is_float8(precision) ? DType::kBF16 : precision,
                       .gain = is_narrow_float(precision) ? 1.0 : 8.0,
                       .on_inputs = true};
     entry->second = context_.outputs_of_copy(context_.on_ranks(with_noise(context_.graph(), noise)));

@@ -211,11 +211,23 @@ class OutputChecker {
   // An overflow can also end in a finite value, as x / inf does. That is a fault, unless the expectation has that
   // value.
   FaultPtr finite_overflow(const Target& target) {
+    if (shows_saturation(target)) return target.audited.saturated;
     if (!target.audited.overflowed) return nullptr;
     const double off =
         std::min(distance(target.got, target.want()).finite, distance(target.got, target.f64.as_expected).finite);
-    const bool shows = off > accuracy_.at_own_types(target.index) && accuracy_.is_changed_by_overflow(target.index);
+    const double tolerance = accuracy_.at_own_types(target.index);
+    const bool shows = off > tolerance && accuracy_.is_changed_by_overflow(target.index, tolerance / 2);
     return shows ? target.audited.overflowed : nullptr;
+  }
+
+  // An 8-bit float's tolerance is wide enough to hide a few values that were cut off, so here any change counts.
+  bool shows_saturation(const Target& target) {
+    // Saturation changes a value by at least 1/29, which is from 464 to 448.
+    constexpr double kLessThanSaturation = 0x1p-7;
+    if (!target.audited.saturated) return false;
+    const bool is_expected = has_expected_values(target.output) &&
+                             !disagreement(target.got, target.expected, {.relative = kLessThanSaturation});
+    return !is_expected && accuracy_.is_changed_by_overflow(target.index, 0);
   }
 
   FaultPtr fault_in_f64(const Target& target, Comparison& comparison) {

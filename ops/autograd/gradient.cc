@@ -22,6 +22,11 @@ Layout gradient_layout(const Layout& value, bool per_rank) {
   return with_placement(value.as_pieces(), value.axes_where(Placement::kReplicated), Placement::varying());
 }
 
+// Of a gradient that starts at `value`. See the vjp() of Elementwise for one that arrives at an 8-bit float.
+DType gradient_type(const ValueRef& value) {
+  return is_float8(value.dtype()) ? value.builder().default_float : value.dtype();
+}
+
 // Places one term as the gradient of `value` must be placed.
 ValueRef conform(ValueRef term, const Layout& value, bool per_rank) {
   const Layout goal = gradient_layout(value, per_rank);
@@ -181,7 +186,7 @@ class BackwardPass {
   std::unordered_map<ValueId, ValueRef> run(const ValueRef& loss) && {
     if (active_.empty() || active_.back() != loss.id()) return {};
     locate_at(graph_.values[loss.id()].definer);
-    accumulate(loss.id(), fill(builder_, 1, loss.dtype(), gradient_layout(loss.layout(), per_rank_)));
+    accumulate(loss.id(), fill(builder_, 1, gradient_type(loss), gradient_layout(loss.layout(), per_rank_)));
     int done_from = builder_.next_instruction();
     for (size_t i = active_.size(); i-- > 0;) {
       const int at = graph_.values[active_[i]].definer;
@@ -209,9 +214,15 @@ class BackwardPass {
   }
 
   void accumulate(ValueId value, const ValueRef& contribution) {
-    const ValueRef term = conform(contribution, graph_.layout(value), per_rank_);
+    ValueRef term = conform(contribution, graph_.layout(value), per_rank_);
     const auto [entry, is_first] = gradients_.emplace(value, term);
     if (is_first) return;
+    // An 8-bit float may have been cast to several types.
+    if (term.dtype() != entry->second.dtype()) {
+      const DType common = term.dtype() == DType::kF64 ? DType::kF64 : arithmetic_type(entry->second.dtype());
+      term = convert_to(term, common);
+      entry->second = convert_to(entry->second, common);
+    }
     const AxisSet so_far = entry->second.layout().axes_where(Placement::kPartial);
     const AxisSet of_term = term.layout().axes_where(Placement::kPartial);
     const ValueRef earlier = as_partial(entry->second, of_term & ~so_far);
@@ -348,7 +359,8 @@ std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const s
 }
 
 ValueRef zero_gradient(const ValueRef& target) {
-  return fill(target.builder(), 0, target.dtype(), gradient_layout(target.layout(), is_per_rank(target.builder())));
+  return fill(target.builder(), 0, gradient_type(target),
+              gradient_layout(target.layout(), is_per_rank(target.builder())));
 }
 
 }  // namespace spmdrun

@@ -7,6 +7,7 @@ filegroup(
         "dtype.h",
         "element.h",
         "elementwise_op.h",
+        "//support:hash.h",
     ],
     visibility = ["//tools/build/layers:cuda"],
 )
@@ -32,6 +33,7 @@ unity_library(
     visibility = ["//tools/build/layers:ir"],
     deps = [
         "//placement",
+        "//support:numeric",
         "//tools/build:fmt",
     ],
 )

@@ -17,7 +17,7 @@
 
 namespace spmdrun {
 
-enum class DType : uint8_t { kF64, kF32, kBF16, kF16, kI64, kI32, kI8, kU8, kBool };
+enum class DType : uint8_t { kF64, kF32, kBF16, kF16, kI64, kI32, kI8, kU8, kBool, kF8E4M3, kF8E5M2 };
 
 struct DTypeInfo {
   enum Kind : uint8_t { kFloat, kSigned, kUnsigned, kBool };  // a bool is one byte, 0 or 1
@@ -46,6 +46,8 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {DType::kI8, DTypeInfo::kSigned, 1, 7, 0, {"i8", "int8"}, "I8", "i1"},
     {DType::kU8, DTypeInfo::kUnsigned, 1, 8, 0, {"u8", "uint8"}, "U8", "u1"},
     {DType::kBool, DTypeInfo::kBool, 1, 1, 0, {"bool"}, "BOOL", "b1"},
+    {DType::kF8E4M3, DTypeInfo::kFloat, 1, 4, 448, {"f8e4m3", "float8_e4m3fn"}, "F8_E4M3", ""},
+    {DType::kF8E5M2, DTypeInfo::kFloat, 1, 3, 57344, {"f8e5m2", "float8_e5m2"}, "F8_E5M2", ""},
 });
 constexpr int kDTypeCount = kDTypes.size();
 
@@ -65,11 +67,18 @@ static_assert(rows_where(kDTypes, [](const DTypeInfo& row) { return &info_of(row
 
 constexpr uint64_t kFloatTypes =
     rows_where(kDTypes, [](const DTypeInfo& row) { return row.kind == DTypeInfo::kFloat; });
+constexpr uint64_t kOneByteTypes = rows_where(kDTypes, [](const DTypeInfo& row) { return row.bytes == 1; });
 constexpr uint64_t kTwoByteTypes = rows_where(kDTypes, [](const DTypeInfo& row) { return row.bytes == 2; });
 
 // GPU code may call these.
 constexpr bool is_float(DType type) { return (kFloatTypes >> static_cast<int>(type) & 1) != 0; }
 constexpr bool is_half(DType type) { return ((kFloatTypes & kTwoByteTypes) >> static_cast<int>(type) & 1) != 0; }
+// These are for storage and traffic. A program casts, moves, selects and compares them, but does no arithmetic in them.
+constexpr bool is_float8(DType type) { return ((kFloatTypes & kOneByteTypes) >> static_cast<int>(type) & 1) != 0; }
+// Whether a program's default float type may be this one.
+constexpr bool is_arithmetic_float(DType type) { return is_float(type) && !is_float8(type); }
+// It has no infinity, so what is too large for it becomes its largest value.
+constexpr bool saturates(DType type) { return type == DType::kF8E4M3; }
 constexpr bool is_integer(DType type) { return !is_float(type) && type != DType::kBool; }
 // The type that arithmetic on `type` is done in: f64, f32 or i64.
 constexpr DType arithmetic_type(DType type) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <tuple>
@@ -67,6 +68,32 @@ SPMDRUN_ANYWHERE uint16_t to_f16(float value) {
 }
 #endif
 
+// An e5m2 is the upper byte of an f16.
+SPMDRUN_ANYWHERE float from_f8e5m2(uint8_t bits) { return from_f16(static_cast<uint16_t>(bits << 8)); }
+
+// With its fields where an f16 has them, an e4m3 is 2^8 times too small, since the two biases are 7 and 15.
+SPMDRUN_ANYWHERE float from_f8e4m3(uint8_t bits) {
+  const uint32_t rest = bits & 0x7fU;
+  return 256 * from_f16(static_cast<uint16_t>((bits & 0x80U) << 8 | (rest == 0x7f ? 0x7e00 : rest << 7)));
+}
+
+// `kMaxCode` is what an overflow gives: the code of infinity, or of the largest value if there is no infinity.
+template <int kFractionBits, uint32_t kMaxCode>
+SPMDRUN_ANYWHERE uint8_t to_float8(float value) {
+  constexpr uint32_t kBias = (1U << (6 - kFractionBits)) - 1;
+  constexpr uint32_t kDropped = 23 - kFractionBits;
+  // The f32 whose last place is worth the least subnormal. Adding it rounds a subnormal to its code in the low bits.
+  constexpr uint32_t kAligner = (128 - kBias + kDropped) << 23;
+  const uint32_t sign = (same_bits<uint32_t>(value) >> 24) & 0x80;
+  const uint32_t rest = same_bits<uint32_t>(value) & 0x7fffffff;
+  const uint32_t code =
+      rest < (128 - kBias) << 23
+          ? same_bits<uint32_t>(same_bits<float>(rest) + same_bits<float>(kAligner)) - kAligner
+          : (rest - ((127 - kBias) << 23) + (1U << (kDropped - 1)) - 1 + ((rest >> kDropped) & 1)) >> kDropped;
+  const uint32_t limited = code < kMaxCode ? code : kMaxCode;
+  return static_cast<uint8_t>(sign | (rest > 0x7f800000 ? 0x7f : limited));
+}
+
 // Truncates. C++ leaves NaN and overflow undefined, and processors differ, so here they give 0 and the nearest end.
 template <class To, class From>
 SPMDRUN_ANYWHERE To convert(From value) {
@@ -79,7 +106,7 @@ SPMDRUN_ANYWHERE To convert(From value) {
   }
 }
 
-// The C++ type that holds one element. A 16-bit float is held as its bits.
+// The C++ type that holds one element. A float narrower than f32 is held as its bits.
 template <DType kType, class Bits = std::tuple_element_t<std::countr_zero(unsigned{byte_size(kType)}),
                                                          std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>>
 using Storage =
@@ -95,6 +122,10 @@ SPMDRUN_ANYWHERE T load_as(const void* data, int64_t i) {
     return convert<T>(from_bf16(element));
   } else if constexpr (kType == DType::kF16) {
     return convert<T>(from_f16(element));
+  } else if constexpr (kType == DType::kF8E4M3) {
+    return convert<T>(from_f8e4m3(element));
+  } else if constexpr (kType == DType::kF8E5M2) {
+    return convert<T>(from_f8e5m2(element));
   } else {
     static_assert(is_float(kType) == std::is_floating_point_v<Storage<kType>>, "this float type needs a conversion");
     return convert<T>(element);
@@ -109,6 +140,10 @@ SPMDRUN_ANYWHERE void store_as(void* data, int64_t i, T value) {
     element = to_bf16(convert<float>(value));
   } else if constexpr (kType == DType::kF16) {
     element = to_f16(convert<float>(value));
+  } else if constexpr (kType == DType::kF8E4M3) {
+    element = to_float8<3, 0x7e>(convert<float>(value));
+  } else if constexpr (kType == DType::kF8E5M2) {
+    element = to_float8<2, 0x7c>(convert<float>(value));
   } else {
     element = kType == DType::kBool ? Storage<kType>(value != 0) : convert<Storage<kType>>(value);
   }
@@ -135,5 +170,15 @@ T as_stored(DType type, T value) {
     return load_as<T, constant.value>(&element, 0);
   });
 }
+
+#ifndef __CUDACC_RTC__
+// Whether `value` is too large for a float type, so that it becomes infinite or saturates. One just above the largest
+// still rounds down to it. An infinity fits in every type that has one.
+inline bool overflows(double value, DType type) {
+  if (!saturates(type)) return is_float(type) && std::isfinite(value) && std::isinf(as_stored(type, value));
+  // Halving changes no digit, and brings the value that would follow the largest into the range.
+  return std::fabs(as_stored(type, value / 2)) > largest_finite(type) / 2;
+}
+#endif
 
 }  // namespace spmdrun

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "ops/ir/dtype.h"
+#include "support/hash.h"
 
 namespace spmdrun {
 
@@ -51,6 +52,7 @@ enum class ElementwiseOp : uint8_t {
   kEqual,
   kNotEqual,
   kWhere,
+  kRandomBits,
 };
 
 struct ElementwiseInfo {
@@ -123,6 +125,7 @@ inline constexpr auto kElementwiseOps = [] {
       {kEqual, "==", 2, kComparison, kSaturates},
       {kNotEqual, "!=", 2, kComparison, kSaturates},
       {kWhere, "where", 3, kExact, kLinear},
+      {kRandomBits, "random_bits", 3, kStep},
   });
 }();
 constexpr int kElementwiseOpCount = kElementwiseOps.size();
@@ -276,6 +279,7 @@ SPMDRUN_ANYWHERE T apply_to_floats(ElementwiseOp formula, T a, T b, T c) {
     case kEqual:
     case kNotEqual:
     case kWhere:
+    case kRandomBits:  // is for integers only
       break;
   }
   return apply_to_any(formula, a, b, c);
@@ -314,6 +318,9 @@ SPMDRUN_ANYWHERE int64_t apply_to_integers(ElementwiseOp formula, int64_t a, int
       return b == 0 || b == -1 ? 0 : floored_remainder(a % b, b);
     case kPow:
       return integer_power(a, b);
+    case kRandomBits:
+      // Draw b of the generator whose state starts as a, without its c lowest bits.
+      return static_cast<int64_t>(splitmix64(x + (y + 1) * kSplitMix64Gamma) >> (c & 63));
     default:
       return apply_to_any(formula, a, b, c);
   }

@@ -57,7 +57,7 @@ std::optional<Scalar> calculate(ElementwiseOp formula, std::span<const Scalar> o
     return is_comparison(formula) ? Scalar::truth(result != 0) : Scalar::real(result);
   }
   if (overflows(formula, x[0].as_integer(), x[1].as_integer())) return std::nullopt;
-  const int64_t result = apply(formula, x[0].as_integer(), x[1].as_integer());
+  const int64_t result = apply(formula, x[0].as_integer(), x[1].as_integer(), x[2].as_integer());
   return is_comparison(formula) ? Scalar::truth(result != 0) : Scalar::integer(result);
 }
 

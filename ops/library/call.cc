@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ops/library/float8.h"
 #include "ops/primitives/diagnostic_builder.h"
 #include "ops/primitives/primitives.h"
 
@@ -421,12 +422,15 @@ Object invoke(Builder& builder, const Operation& operation, std::vector<Argument
   note_arguments(builder, arguments);
   const bool per_rank = builder.location().per_rank;
   for (Argument& argument : arguments) {
-    if (!per_rank && operation.name != "assume" && operation.name != "len") refuse_varying(builder, argument);
+    if (!per_rank && !operation.is_random && operation.name != "assume" && operation.name != "len")
+      refuse_varying(builder, argument);
     if (per_rank && operation.is_maths) argument.value = argument.value.map_terms(as_pieces);
   }
   const Builder::ScopeGuard scope(builder, Scope::kOperation, operation.name);
   Call call(builder, operation, std::move(arguments), std::move(memory));
-  return checked_result(builder, operation.build(call), first_new);
+  const Object result = operation.build(call);
+  refuse_float8_arithmetic(call);
+  return checked_result(builder, result, first_new);
 }
 
 }  // namespace spmdrun

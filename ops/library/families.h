@@ -20,6 +20,7 @@ Family subscript_family();
 Family network_family();
 Family selection_family();
 Family maker_family();
+Family random_family();
 Family communication_family();
 Family gradient_family();
 Family per_rank_family();

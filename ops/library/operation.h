@@ -37,7 +37,8 @@ struct Operation {
   // Filled in by the registry.
   std::vector<Parameter> parameters;
   bool takes_any_keyword = false;
-  bool is_maths = false;  // in per_rank, it sees each piece as a whole tensor
+  bool is_maths = false;   // in per_rank, it sees each piece as a whole tensor
+  bool is_random = false;  // it needs StepMemory::random_key
 
   // The parameter that an argument is for, if any. `position` counts the arguments without a keyword.
   const Parameter* parameter_for(size_t position, std::string_view keyword) const;
@@ -46,7 +47,7 @@ struct Operation {
 };
 
 struct Family {
-  enum Kind : uint8_t { kMaths, kPlain, kPerRank };
+  enum Kind : uint8_t { kMaths, kPlain, kPerRank, kRandom };
   std::string_view title;
   Kind kind = kMaths;
   std::vector<Operation> operations;
@@ -80,6 +81,7 @@ struct Argument {
 struct StepMemory {
   std::map<std::string, ValueRef>& all;
   std::string step;
+  ValueRef random_key = 0;  // of a random step: an integer that stands for the seed, the call and the iteration
 };
 
 // Builds one call, at the builder's present location.

@@ -24,11 +24,12 @@ std::vector<Family> make_families() {
   std::vector<Family> all;
   for (const auto make : {elementwise_family, logic_family, product_family, reduction_family, shape_family,
                           subscript_family, rearranging_family, network_family, selection_family, maker_family,
-                          communication_family, gradient_family, per_rank_family}) {
+                          random_family, communication_family, gradient_family, per_rank_family}) {
     all.push_back(make());
     for (Operation& operation : all.back().operations) {
       read_signature(operation);
       operation.is_maths = all.back().kind == Family::kMaths;
+      operation.is_random = all.back().kind == Family::kRandom;
     }
   }
   return all;

@@ -191,6 +191,7 @@ ValueRef formula_vjp(ElementwiseOp formula, const VjpContext& context) {
     case kGreaterEqual:
     case kEqual:
     case kNotEqual:
+    case kRandomBits:
       break;
   }
   throw std::logic_error("a gradient reached a formula that has none");
@@ -274,11 +275,18 @@ DType promoted_type(const std::vector<ValueRef>& operands) {
       const bool first_is_wider = largest_finite(first_float->dtype()) > largest_finite(operand.dtype());
       const ValueRef& narrower = first_is_wider ? operand : *first_float;
       const std::string_view wider = name_of(first_is_wider ? first_float->dtype() : operand.dtype());
+      const auto cast = [](const ValueRef& x, std::string_view type) {
+        return Edit{span_of(x), fmt::format("cast({}, {})", text_of(x), type)};
+      };
+      const bool are_float8 = is_float8(first_float->dtype()) && is_float8(operand.dtype());
+      const std::string_view usual = name_of(operand.builder().default_float);
       DiagnosticBuilder(operand.builder(), ErrorCode::kFloatTypesDiffer,
                         fmt::format("{} is {}, but {} is {}", text_of(*first_float), name_of(first_float->dtype()),
                                     text_of(operand), name_of(operand.dtype())))
           .because("a float type changes only where the program says so")
-          .remedy("cast one", {{span_of(narrower), fmt::format("cast({}, {})", text_of(narrower), wider)}})
+          .remedy(are_float8 ? "cast both" : "cast one",
+                  are_float8 ? std::vector{cast(*first_float, usual), cast(operand, usual)}
+                             : std::vector{cast(narrower, wider)})
           .raise();
     }
   }
@@ -376,7 +384,10 @@ PerRank<Scalar> known_value(const ValueRef& number) {
 template <>
 ValueRef vjp(const op::Elementwise& map, VjpContext& context) {
   const ValueRef broadcast = formula_vjp(map.formula, context);
-  return convert_to(sum_to(broadcast, context.operand_dims()), context.operand_type().dtype);
+  const ValueRef gradient = sum_to(broadcast, context.operand_dims());
+  // An 8-bit float would flush most gradients to zero, and could not be summed, so its gradient stays as it arrives.
+  const DType dtype = context.operand_type().dtype;
+  return is_float8(dtype) ? gradient : convert_to(gradient, dtype);
 }
 
 template <>

@@ -129,7 +129,8 @@ void round_all(DType dtype, Range range, std::span<double> values) {
         Storage<type.value> element;
         store_as<type.value>(&element, 0, data[i]);
         const auto stored = load_as<double, type.value>(&element, 0);
-        if (range == Range::kOfTheType || !std::isinf(stored)) data[i] = stored;
+        const bool is_beyond = saturates(type.value) ? overflows(data[i], type.value) : std::isinf(stored);
+        if (range == Range::kOfTheType || !is_beyond) data[i] = stored;
       }
     });
   });

@@ -46,7 +46,7 @@ HostTensor to_tensor(const Cells& cells, DType dtype, Shape shape);
 
 // What storing `value` in `dtype` keeps of it.
 double rounded(DType dtype, double value);
-// Whether a finite value that is too large for a type becomes infinite, or stays as it is.
+// Whether a value that is too large for a type overflows, or stays as it is.
 enum class Range : uint8_t { kUnlimited, kOfTheType };
 void round_all(DType dtype, Range range, std::span<double> values);
 int64_t wrapped(DType dtype, int64_t value);

@@ -208,8 +208,9 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
   if (operation.name == "assume" && !arguments.empty())
     claimed = arguments[0].leaves.empty() ? setup_.sources.text(arguments[0].span) : arguments[0].leaves[0];
   const bool has_memory = operation.name == "all_reduce";
-  Object result = invoke(builder, operation, std::move(arguments),
-                         {step_memory_, has_memory ? step_identity(builder.graph, at_.frame, call.site) : ""});
+  StepMemory memory{step_memory_, has_memory ? step_identity(builder.graph, at_.frame, call.site) : ""};
+  if (operation.is_random) memory.random_key = random_keys_.key_of(builder, at_.frame, call.site);
+  Object result = invoke(builder, operation, std::move(arguments), std::move(memory));
   uses_mesh_size |= operation.name == "size";
   if (operation.name == "size" || operation.name == "rank") rank_and_size_uses.insert(call.span);
   if (operation.name == "assume") probe_claims(builder, result, claimed, call.site);

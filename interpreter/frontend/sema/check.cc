@@ -220,9 +220,11 @@ CheckedProgram check_program(const syntax::Program& program, const Overrides& ov
   Setup setup{program, sources, mesh_of(program, overrides), overrides.dtype.value_or(program.dtype), options};
   Checkpoints checkpoints;
   if (options.checkpoints == nullptr) setup.options.checkpoints = &checkpoints;
-  if (!is_float(setup.default_float)) {
+  setup.seed = overrides.seed.value_or(program.seed);
+  if (!is_arithmetic_float(setup.default_float)) {
     refuse(ErrorCode::kBadOption, {},
-           fmt::format("the default type is for floats, and {} is not one", name_of(setup.default_float)),
+           fmt::format("the default type is for arithmetic on floats, which is not done in {}",
+                       name_of(setup.default_float)),
            "use f64, f32, bf16 or f16; an input may have its own dtype");
   }
   try {

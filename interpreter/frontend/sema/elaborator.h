@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "interpreter/frontend/sema/gradient_probes.h"
+#include "interpreter/frontend/sema/random_keys.h"
 #include "interpreter/frontend/sema/setup.h"
 #include "ops/library/operation.h"
 
@@ -177,6 +178,7 @@ class Elaborator {
   std::map<std::string, ValueRef> step_memory_;
   std::map<int, int> loop_sites_;  // by For
   GradientProbes gradient_probes_;
+  RandomKeys random_keys_{setup_};
 };
 
 }  // namespace spmdrun

@@ -44,6 +44,7 @@ struct Setup {
   Mesh mesh;
   DType default_float = DType::kF32;
   CheckOptions options;
+  uint64_t seed = 0;
   std::map<std::string, syntax::Expr> replaced_params;  // by --set
   Params params;
   Params one_device_params;        // in which size() counts only along `axes_sizing_inputs`

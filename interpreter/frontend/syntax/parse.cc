@@ -204,7 +204,12 @@ void read_settings(const Fields& fields, Program& program) {
   });
   fields.read("dtype", [&](const Entry& entry) {
     program.dtype = dtype_of(entry);
-    if (is_float(program.dtype)) return;
+    if (is_arithmetic_float(program.dtype)) return;
+    if (is_float8(program.dtype)) {
+      refuse(ErrorCode::kBadValue, entry.value.span,
+             fmt::format("`dtype` is the default type for arithmetic, and none is done in {}", name_of(program.dtype)),
+             "use f64, f32, bf16 or f16 here, and `cast` what is to be stored or sent in 8 bits");
+    }
     refuse(ErrorCode::kBadValue, entry.value.span,
            fmt::format("`dtype` is the default float type, and {} is not a float", name_of(program.dtype)),
            "use f64, f32, bf16 or f16 here, and give an integer input a `dtype` of its own");

@@ -84,6 +84,7 @@ class ElementTolerances {
     if (std::isinf(gap)) return !flipped_.empty() && flipped_[i];
     if (!is_real_) return gap <= kNoiseMargin * moved(i);
     double own = std::numeric_limits<double>::min() + tolerance_.relative * size(i) + kNoiseMargin * moved(i);
+    own += tolerance_.absolute;
     if (tolerance_.digits > 0) own += 5 * std::pow(10, std::floor(std::log10(size(i))) - tolerance_.digits);
     if (gap <= own) return true;
     const Floor& floor = floor_at(size(i));

@@ -27,11 +27,12 @@ struct NoiseSamples {
   double weight = 1;  // multiplies their movement; under 1 where the noise was amplified
 };
 
-// Like allclose(), with an absolute tolerance that comes from the data. An element may be off by the sum of `relative`
-// times itself, `typical` times the lower quartile of its cluster of magnitudes, and kNoiseMargin times the most that
-// noise moved it. Integers get only the last.
+// Like allclose(), with an absolute tolerance that mostly comes from the data. An element may be off by the sum of
+// `relative` times itself, `absolute`, `typical` times the lower quartile of its cluster of magnitudes, and
+// kNoiseMargin times the most that noise moved it. Integers get only the last.
 struct Tolerance {
   double relative = 0;
+  double absolute = 0;
   double typical = 0;
   double max_typical = INFINITY;  // caps the `typical` term, relative to the element
   int digits = 0;                 // if the wanted values were rounded to so many, half of the last is allowed too

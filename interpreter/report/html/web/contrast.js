@@ -10,7 +10,7 @@ import { numberText, shapeText } from "./words.js";
 // An error that no rounding of an intermediate value is taken to explain.
 const PLAINLY_OFF = 1e-3;
 /** @type {Record<string, number>} Errors that are worded as agreement. The verdict does not use them. */
-const CLOSE = { f64: 1e-12, f32: 1e-5, f16: 2e-3, bf16: 1e-2 };
+const CLOSE = { f64: 1e-12, f32: 1e-5, f16: 2e-3, bf16: 1e-2, f8e4m3: 7e-2, f8e5m2: 0.13 };
 
 /**
  * @param {NamedValue} named
