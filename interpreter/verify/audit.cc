@@ -306,8 +306,10 @@ class Auditor : public ReplayObserver {
       // The evaluator can then drop it, and read it again.
       results = eval::compute(graph_, instruction, operands);
     }
-    for (size_t k = 0; k < results.size(); ++k) follow_non_finite(instruction, operands, k, results[k]);
-    follow_saturation(instruction, operands);
+    for (size_t k = 0; k < results.size(); ++k) {
+      follow_non_finite(instruction, operands, k, results[k]);
+      follow_saturation(instruction, operands, k);
+    }
     for (size_t k = 0; k < instruction.operands.size(); ++k) {
       if (overflowed_.of(instruction.operands[k]))
         audit_.overflow_tests.record(graph_, evaluator_.cursor(), operands, k, results[0]);
@@ -426,26 +428,31 @@ class Auditor : public ReplayObserver {
   }
 
   // Such an overflow leaves no infinity to find, so the exact result has to show it.
-  void follow_saturation(const Instruction& instruction, const Operands& operands) {
-    const ValueId value = instruction.results[0];
+  void follow_saturation(const Instruction& instruction, const Operands& operands, size_t result) {
+    const ValueId value = instruction.results[result];
     const DType dtype = graph_.type(value).dtype;
-    if (!saturates(dtype) || !std::holds_alternative<op::Elementwise>(instruction.op) || saturated_.of(value)) return;
-    const PerRankTensor exact = eval::compute(graph_, instruction, operands)[0];
+    const bool can_grow = std::holds_alternative<op::Elementwise>(instruction.op) || is_sum(instruction.op);
+    if (!saturates(dtype) || !can_grow || saturated_.of(value)) return;
+    const PerRankTensor exact = eval::compute(graph_, instruction, operands)[result];
     for (int rank = 0; rank < std::ssize(exact); ++rank) {
       if (!exact[rank]) continue;
       const Cells& cells = *exact[rank];
       const auto i = eval::first_where(std::ssize(cells), [&](int64_t at) { return overflows(cells[at].real, dtype); });
       if (!i) continue;
+      const std::string help =
+          is_sum(instruction.op)
+              ? "scale the terms down, or cast them to a wider type first"
+              : fmt::format(
+                    "scale the values down first, by the largest magnitude on any rank that shares the "
+                    "scale; if they are meant to be cut off, write clamp(x, -{0:g}, {0:g}) before the cast",
+                    largest_finite(dtype));
       return saturated_.start(
-          value,
-          {{ErrorCode::kOverflow,
-            fmt::format("this step overflows {}{} is {:g} where it should be {:.6g}", name_of(dtype),
-                        place_text(instruction, 0, {rank, *i}), eval::rounded(dtype, cells[*i].real), cells[*i].real),
-            span_in_program(graph_, graph_.location(instruction)),
-            fmt::format("scale the values down first, by the largest magnitude on any rank that shares the "
-                        "scale; if they are meant to be cut off, write clamp(x, -{0:g}, {0:g}) before the cast",
-                        largest_finite(dtype))},
-           iterations_at(instruction)});
+          value, {{ErrorCode::kOverflow,
+                   fmt::format("{} overflows {}{} is {:g} where it should be {:.6g}", name_of_step(instruction, result),
+                               name_of(dtype), place_text(instruction, result, {rank, *i}),
+                               eval::rounded(dtype, cells[*i].real), cells[*i].real),
+                   span_in_program(graph_, graph_.location(instruction)), help},
+                  iterations_at(instruction)});
     }
   }
 

@@ -9,6 +9,7 @@
 #include "interpreter/verify/dataflow.h"
 #include "interpreter/verify/evaluator.h"
 #include "interpreter/verify/rounding.h"
+#include "ops/ir/element.h"
 #include "ops/primitives/attention_rounding.h"
 #include "ops/primitives/rules.h"
 
@@ -100,6 +101,8 @@ class SumBound {
   // If it holds for one `magnitude`, it holds for any larger one.
   bool holds(double got, double exact, double magnitude) const {
     const double error = relative_ * magnitude + absolute_;
+    // A running total that saturates leaves no trace, and later terms can take it anywhere.
+    if (saturates(running_) && overflows(magnitude + error, running_)) return true;
     return rounds_within(got, exact, error, dtype_) ||
            (!std::isfinite(got) && !std::isfinite(rounded(running_, magnitude + error)));
   }

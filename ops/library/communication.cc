@@ -117,8 +117,10 @@ ValueRef merge_sender_dim(const Call& call, AxisSet axes, const ValueRef& receiv
   return join(view(pieces, std::move(dims)), claims_for(axes, Placement::sharded(dim)));
 }
 
-// A 16-bit sum could overflow, so DDP's hooks divide first.
-bool divides_first(const Call& call, const ValueRef& x) { return is_half(x.dtype()) || call.has("codec"); }
+// A sum in 16 bits or fewer could overflow, so DDP's hooks divide first.
+bool divides_first(const Call& call, const ValueRef& x) {
+  return is_half(x.dtype()) || is_float8(x.dtype()) || call.has("codec");
+}
 
 CollectiveOperand bucket_entry(const Call& call, const Request& request, const ValueRef& x, const std::string& label) {
   if (needs_sender_dim(call, request, x)) return add_sender_dim(call, request.axes, x, label);

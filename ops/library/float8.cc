@@ -33,14 +33,15 @@ bool is_float8_value(const ValueRef& value) { return is_float8(value.dtype()); }
     const std::string text = call.text(argument.span);
     const bool is_tensor = argument.value.is_tensor();
     if (message.empty()) {
-      message = fmt::format("`{}` does arithmetic, but {} {} {}", call.builder.subject.name, text,
+      message = fmt::format("{} does arithmetic, but {} {} {}",
+                            call.has("codec") ? "a codec" : "`" + call.builder.subject.name + "`", text,
                             is_tensor ? "is" : "holds", name_of(narrow->dtype()));
     }
     casts.push_back({argument.span, is_tensor ? fmt::format("cast({}, {})", text, wider)
                                               : fmt::format("map(cast, {}, dtype={})", text, wider)});
   }
   DiagnosticBuilder(call.builder, ErrorCode::kWrongType, message)
-      .because("an 8-bit float can only be cast, moved, selected and compared")
+      .because("an 8-bit float can only be cast, rearranged, selected, compared and communicated")
       .remedy("cast first", std::move(casts))
       .raise();
 }
@@ -50,6 +51,8 @@ bool is_float8_value(const ValueRef& value) { return is_float8(value.dtype()); }
 void refuse_float8_arithmetic(const Call& call) {
   // A backward pass follows forward steps that have been checked, and keeps its gradients in wider types.
   if (call.operation.name == "grad") return;
+  // PyTorch's collectives reduce these types, although its operators do not.
+  if (is_among(call.operation.name, {"reduce", "all_reduce", "reduce_scatter"}) && !call.has("codec")) return;
   // The 8-bit arguments, and the floats that the call has made of them: `mean` would widen them first.
   std::set<ValueId> narrow;
   for (const Argument& argument : call.arguments()) {

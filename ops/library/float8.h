@@ -5,8 +5,8 @@
 
 namespace spmdrun {
 
-// Refuses a call, once it has been built, if it did more with an 8-bit argument than to cast, move, select or compare
-// it. Reading that from its instructions means that no operation needs a check of its own.
+// Refuses a call, once it has been built, if it did more with an 8-bit argument than to cast, rearrange, select,
+// compare or communicate it. Reading that from its instructions means that no operation needs a check of its own.
 void refuse_float8_arithmetic(const Call& call);
 
 }  // namespace spmdrun

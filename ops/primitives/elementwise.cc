@@ -385,7 +385,7 @@ template <>
 ValueRef vjp(const op::Elementwise& map, VjpContext& context) {
   const ValueRef broadcast = formula_vjp(map.formula, context);
   const ValueRef gradient = sum_to(broadcast, context.operand_dims());
-  // An 8-bit float would flush most gradients to zero, and could not be summed, so its gradient stays as it arrives.
+  // An 8-bit float would flush most gradients to zero, so its gradient stays as it arrives.
   const DType dtype = context.operand_type().dtype;
   return is_float8(dtype) ? gradient : convert_to(gradient, dtype);
 }

@@ -23,6 +23,19 @@ unity_test(
     ],
 )
 
+unity_test(
+    name = "numerics_test",
+    size = "small",
+    srcs = [
+        "float8_test.cc",
+        "random_test.cc",
+    ],
+    deps = [
+        "//tests:main",
+        "//tests/common",
+    ],
+)
+
 cc_test(
     name = "tables_test",
     size = "small",

@@ -12,6 +12,10 @@
 namespace spmdrun::testing {
 namespace {
 
+bool is_placed_like_maths(const Example& example) {
+  return example.operation->is_maths || example.operation->is_random;
+}
+
 std::vector<std::string> placements_of(const ExampleInput& input) {
   std::vector<std::string> all = {"replicated", "on(1)", "partial", "partial(max)"};
   for (int d = 0; d < ndim_of(input); ++d) all.push_back(fmt::format("sharded({})", d));
@@ -111,7 +115,7 @@ TEST_CASE("all maths is among the cases that are compared with PyTorch") {
 // On four ranks, 5 entries make blocks of 2, 2, 1 and 0.
 TEST_CASE("all maths, and its gradient, is right under every placement that it accepts") {
   for (const Example& example : all_examples()) {
-    if (example.family->kind != Family::kMaths) continue;
+    if (!is_placed_like_maths(example)) continue;
     int accepted = 0;
     for (const auto& placements : every_assignment(example))
       accepted += verifies_if_accepted(example, "4", placements) ? 1 : 0;
@@ -124,7 +128,7 @@ TEST_CASE("likewise on two axes") {
   std::mt19937 random(1);
   int accepted = 0;
   for (const Example& example : all_examples()) {
-    for (int trial = 0; trial < 12 && example.family->kind == Family::kMaths && !example.inputs.empty(); ++trial) {
+    for (int trial = 0; trial < 12 && is_placed_like_maths(example) && !example.inputs.empty(); ++trial) {
       std::vector<std::string> placements;
       for (const ExampleInput& input : example.inputs) {
         std::vector<std::string> choices = placements_of(input);

@@ -22,7 +22,10 @@ TEST_CASE("an element type stores what its row says") {
       CHECK(as_stored(type, 1 + 2 * unit_roundoff(type)) > 1);
       CHECK(as_stored(type, 1 + unit_roundoff(type)) == 1);
       CHECK(as_stored(type, row.largest) == row.largest);
-      CHECK(std::isinf(as_stored(type, row.largest * (1 + 2 * unit_roundoff(type)))));
+      const double beyond = row.largest * (1 + 2 * unit_roundoff(type));
+      CHECK(as_stored(type, beyond) == (saturates(type) ? row.largest : INFINITY));
+      CHECK(!overflows(row.largest, type));
+      CHECK(overflows(beyond, type) == std::isfinite(beyond));
       continue;
     }
     CHECK(as_stored(type, row.max_integer()) == row.max_integer());

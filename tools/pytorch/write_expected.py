@@ -145,6 +145,24 @@ def optimizers_program() -> Program:
     return program
 
 
+def float8_program() -> Program:
+    """Every code but NaN, and each midpoint between two codes with its neighbours in f32, which includes overflow."""
+    program = Program("float8", "f32")
+    for name in ("f8e4m3", "f8e5m2"):
+        codes = torch.arange(256, dtype=torch.uint8).view(DTYPES[name])
+        codes = codes[~codes.isnan()]
+        values = codes.float()[codes.float().isfinite()].abs().unique()
+        values = torch.cat([values, 2 * values[-1:] - values[-2:-1]])
+        ties = (values[1:] + values[:-1]) / 2
+        near = torch.cat([ties, ties.nextafter(values[1:]), ties.nextafter(values[:-1]), torch.tensor([1e-30, 1e30])])
+        program.inputs |= {f"{name}_codes": codes, f"{name}_near": torch.cat([near, -near])}
+        program.steps.append(f"- {name}_read: {name}_codes")
+        program.expect(f"{name}_read", codes.float(), f"each code of {name}")
+        program.steps.append(f"- {name}_cast: cast(cast({name}_near, {name}), f32)")
+        program.expect(f"{name}_cast", program.inputs[f"{name}_near"].to(DTYPES[name]).float(), f"a cast to {name}")
+    return program
+
+
 def agrees(program: Program, spmdrun: str) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         saved = Path(scratch, "outputs.safetensors")
@@ -166,7 +184,7 @@ def main() -> int:
     spmdrun = parser.parse_args().spmdrun
     programs = [maths_program(name, "f64", text) for name, text in CASES["f64"].items()]
     programs += [maths_program(dtype, dtype, CASES["narrow_floats"]) for dtype in ("f32", "bf16", "f16")]
-    programs.append(optimizers_program())
+    programs += [optimizers_program(), float8_program()]
     FOLDER.mkdir(parents=True, exist_ok=True)
     for program in programs:
         program.write()

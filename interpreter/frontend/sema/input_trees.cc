@@ -54,7 +54,7 @@ class InputExpander {
   InputPlan plan_of(const syntax::Input& input) {
     InputPlan plan{input};
     if (input.fields.empty() && !input.file)
-      plan.values = describe_values(input, setup_, overrides_.seed.value_or(setup_.program.seed), constants_);
+      plan.values = describe_values(input, setup_, constants_);
     if (!input.fields.empty()) plan.size = 0;
     for (const syntax::Input& field : input.fields) plan.size += plan.fields.emplace_back(plan_of(field)).size;
     require_room(plan.size, input.name.span);

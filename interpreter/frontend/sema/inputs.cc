@@ -164,14 +164,14 @@ Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants) {
   return shape;
 }
 
-InputSource describe_values(const syntax::Input& input, const Setup& setup, uint64_t seed, Elaborator& constants) {
+InputSource describe_values(const syntax::Input& input, const Setup& setup, Elaborator& constants) {
   InputSource source{input.name.text, input.name.span, input.dtype.value_or(setup.default_float)};
   if (input.shape) {
     if (!input.dtype && input.init == GeneratedTensor::kRandint) source.dtype = DType::kI64;
     const Shape shape = evaluate_shape(*input.shape, constants);
     if (input.init == GeneratedTensor::kArange) require_arange_fit(shape, source.dtype, input.name.span);
     source.layout = layout_of(input, shape, /*is_generated=*/true, constants);
-    source.values = generator_of(input, source.dtype, seed, constants);
+    source.values = generator_of(input, source.dtype, setup.seed, constants);
   } else if (input.data) {
     require_fit(*input.data, source.dtype);
     source.layout = layout_of(input, input.data->shape, /*is_generated=*/false, constants);

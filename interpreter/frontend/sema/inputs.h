@@ -11,7 +11,7 @@
 namespace spmdrun {
 
 // Of an input with `shape`, `data` or `pieces`.
-InputSource describe_values(const syntax::Input& input, const Setup& setup, uint64_t seed, Elaborator& constants);
+InputSource describe_values(const syntax::Input& input, const Setup& setup, Elaborator& constants);
 
 // Of one that is read from `file`, whatever its own source is. Without a `dtype`, floats take the default type.
 InputSource describe_file(const syntax::Input& input, const FilePattern& file, const std::string& name,

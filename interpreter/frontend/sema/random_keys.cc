@@ -15,9 +15,10 @@ uint64_t hashed_with(uint64_t hash, uint64_t word) { return splitmix64(hash + (w
 void RandomKeys::number_calls(const syntax::Expr& expr, CallCounts& counts) {
   for (const syntax::Expr& item : expr.items) number_calls(item, counts);
   if (expr.kind != syntax::Expr::kCall) return;
+  const std::string callee = expr.text == "map" && !expr.items.empty() ? "map " + expr.items[0].text : expr.text;
   uint64_t identity = 0;
-  for (const char c : expr.text) identity = hashed_with(identity, static_cast<unsigned char>(c));
-  identities_[expr.site] = hashed_with(identity, counts[expr.text]++);
+  for (const char c : callee) identity = hashed_with(identity, static_cast<unsigned char>(c));
+  identities_[expr.site] = hashed_with(identity, counts[callee]++);
 }
 
 void RandomKeys::number_calls(const std::vector<syntax::Step>& steps, CallCounts& counts) {
@@ -44,6 +45,7 @@ uint64_t RandomKeys::identity_of_call(int site) {
       number_calls(*steps, counts);
     }
     number_calls(setup_.program.functions);
+    number_calls(setup_.program.imported_functions);
   }
   // Any other call, such as one in `equals` or in the built-in library, is known by its site.
   const auto found = identities_.find(site);
@@ -56,6 +58,7 @@ ValueRef RandomKeys::key_of(Builder& builder, int frame, int site) {
   for (int at = frame; at != 0; at = builder.graph.frames[at].parent) {
     const CallFrame& around = builder.graph.frames[at];
     if (!around.is_repeat) {
+      // A call of `map` has an iteration for each leaf.
       of_calls = hashed_with(hashed_with(of_calls, identity_of_call(around.site)), around.iteration);
     } else {
       iterations.push_back(around.index == kNoValue ? ValueRef(around.iteration) : ValueRef(builder, around.index));

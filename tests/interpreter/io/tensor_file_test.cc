@@ -93,6 +93,8 @@ TEST_CASE("every element type is read, in either byte order") {
       {"f4", "F32", "\0\0\x20\xc0"s, DType::kF32, -2.5},
       {"f2", "F16", "\0\xc1"s, DType::kF16, -2.5},
       {"", "BF16", "\x20\xc0", DType::kBF16, -2.5},
+      {"", "F8_E4M3", "\xc2", DType::kF8E4M3, -2.5},
+      {"", "F8_E5M2", "\xc1", DType::kF8E5M2, -2.5},
       {"i8", "I64", "\xfe\xff\xff\xff\xff\xff\xff\xff", DType::kI64, -2},
       {"i4", "I32", "\xfe\xff\xff\xff", DType::kI32, -2},
       {"i2", "I16", "\xfe\xff", DType::kI32, -2},
@@ -184,11 +186,11 @@ TEST_CASE("a finite value that would become infinite is refused") {
 TEST_CASE("safetensors may be unaligned, out of order, and hold what is not asked for") {
   const TemporaryFile file(safetensors(R"("__metadata__":{"shape":"pt"}, )" + entry("h.0.w", "F32", "[1]", "[1,5]") +
                                            "," + entry("none", "F32", "[0,3]", "[1,1]") + "," +
-                                           entry("tiny", "F8_E4M3", "[1]", "[0,1]") + "  ",
+                                           entry("tiny", "F8_E8M0", "[1]", "[0,1]") + "  ",
                                        "x\0\0\x20\xc0"s));
   CHECK(values_of(read_whole(file.path, "h.0.w")) == std::vector{-2.5});
   CHECK(read_whole(file.path, "none").shape == Shape{0, 3});
-  check_refused(file.path, "bad-tensor-file", "F8_E4M3", "tiny");
+  check_refused(file.path, "bad-tensor-file", "F8_E8M0", "tiny");
   check_refused(file.path, "missing-tensor", "its keys are h.0.w, none and tiny\ndid you mean `h.0.w`?", "h.0w");
   check_refused(file.path, "missing-tensor", "its keys are h.0.w, none and tiny");
   check_refused(TemporaryFile(npy("|u1", "()", "x")).path, "missing-tensor", "has no keys", "w");

@@ -22,10 +22,11 @@ Deadline soon() { return std::chrono::steady_clock::now() + std::chrono::minutes
 // numbers, infinities, and from each member in turn a NaN, which must win.
 double sent_value(const Exchange& exchange, int member, int64_t index) {
   const int64_t mixed = index * index / 3 + index * (member + 1) + int64_t{5} * member;
-  const auto value = static_cast<double>(mixed % (exchange.dtype == DType::kBool ? 2 : 17));
+  const bool is_coarse = exchange.dtype == DType::kBool || (is_float8(exchange.dtype) && exchange.op == ReduceOp::kSum);
+  const auto value = static_cast<double>(mixed % (is_coarse ? 2 : 17));
   if (!is_float(exchange.dtype) || exchange.op == ReduceOp::kSum) return value;
   if (index % 9 == member) return member % 2 == 0 ? NAN : -NAN;
-  return value == 0 ? -INFINITY : value == 16 ? INFINITY : (value - 11) / 4;
+  return as_stored<double>(exchange.dtype, value == 0 ? -INFINITY : value == 16 ? INFINITY : (value - 11) / 4);
 }
 
 // So that a NaN equals a NaN.
