@@ -212,8 +212,9 @@ TEST_CASE("a random step refuses a wrong probability or type") {
                                    {"dropout(x > 0)", "wrong-type"},
                                    {"rand_like(arange(3))", "wrong-type"},
                                    {"randn_like(x, dtype=f8e4m3)", "wrong-type"}}) {
-    CAPTURE(call);
-    CHECK(codes_of(check_text(random_program(std::string("\n  - y: ") + call))) == std::vector<std::string>{code});
+    const std::string step = std::string("\n  - y: ") + call;
+    CAPTURE(step);
+    CHECK(codes_of(check_text(random_program(step))) == std::vector<std::string>{code});
   }
 }
 
