@@ -130,7 +130,7 @@ class AttentionMatcher {
     return graph_.type(at_).dtype == product_.dtype();
   }
 
-  // What a matrix made by tril(ones(..)) holds above its diagonal, and on and below it.
+  // What a matrix made by tril(ones(..)) or triu(ones(..), 1) holds above its diagonal, and on and below it.
   std::optional<std::pair<double, double>> triangle(ValueId value) const {
     const auto* formula = std::get_if<op::Elementwise>(&graph_.definer(value).op);
     if (formula == nullptr || graph_.layout(value).ndim() != 2) return std::nullopt;
@@ -143,12 +143,14 @@ class AttentionMatcher {
       return std::pair(apply(formula->formula, compared->first, *limit),
                        apply(formula->formula, compared->second, *limit));
     }
-    if (scope_of(value).name != "tril" || formula->formula != ElementwiseOp::kWhere) return std::nullopt;
-    const ValueId last_kept = operands_of(operands[0])[1];
+    const bool is_upper = scope_of(value).name == "triu";
+    if ((!is_upper && scope_of(value).name != "tril") || formula->formula != ElementwiseOp::kWhere) return std::nullopt;
+    const ValueId diagonal = operands_of(operands[0])[1];
     const bool is_of_ones = is(operands[2], ElementwiseOp::kCopy) && constant(operands_of(operands[2])[0]) == 1.0;
-    if (!is_of_ones || !is(last_kept, ElementwiseOp::kAdd) || constant(operands_of(last_kept)[1]) != 0.0)
+    if (!is_of_ones || !is(diagonal, ElementwiseOp::kAdd) ||
+        constant(operands_of(diagonal)[1]) != (is_upper ? 1.0 : 0.0))
       return std::nullopt;
-    return std::pair(0.0, 1.0);
+    return is_upper ? std::pair(1.0, 0.0) : std::pair(0.0, 1.0);
   }
 
   // Whether the query is the scores' last dimension but one is checked with the letters.

@@ -227,6 +227,20 @@ TEST_CASE("steps that jump verify after a reduction, and not before it") {
   }
 }
 
+TEST_CASE("attention that is written out is causal if triu hides just the later keys") {
+  for (const int diagonal : {1, 2}) {
+    const std::string mask = fmt::format("triu(ones([7, 7]), {}) > 0", diagonal);
+    const Report report =
+        run_text(model_program("keys: all_gather(rows)\n  - y: softmax(where(" + mask +
+                               ", -inf, rows @ transpose(keys))) @ keys") +
+                     "expect:\n  y: {equals: 'attention(rows, rows, rows, mask=(" + mask + ") == false, scale=1)'}\n",
+                 {.list_ir = true});
+    INFO(text_of(report));
+    CHECK(verdict_of(report) == "verified");
+    CHECK((report.listing.find("causal") != std::string::npos) == (diagonal == 1));
+  }
+}
+
 TEST_CASE("a program's own names come before the operations'") {
   const Report report = run_text(R"(mesh: 2
 params: {floor: 3, same: 1}
