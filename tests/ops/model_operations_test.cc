@@ -229,15 +229,21 @@ TEST_CASE("steps that jump verify after a reduction, and not before it") {
 
 TEST_CASE("attention that is written out is causal if triu hides just the later keys") {
   for (const int diagonal : {1, 2}) {
-    const std::string mask = fmt::format("triu(ones([7, 7]), {}) > 0", diagonal);
-    const Report report =
-        run_text(model_program("keys: all_gather(rows)\n  - y: softmax(where(" + mask +
-                               ", -inf, rows @ transpose(keys))) @ keys") +
-                     "expect:\n  y: {equals: 'attention(rows, rows, rows, mask=(" + mask + ") == false, scale=1)'}\n",
-                 {.list_ir = true});
+    const std::string program = fmt::format(R"(mesh: 2
+inputs:
+  q: {{shape: [300, 4], placement: replicated}}
+  k: {{shape: [300, 4], placement: replicated}}
+steps:
+  - y: softmax(where(triu(ones([300, 300]), {0}) > 0, -inf, q @ transpose(k))) @ k
+expect:
+  y: {{equals: 'attention(q, k, k, mask=tril(ones([300, 300]), {0} - 1) > 0, scale=1)'}}
+)",
+                                            diagonal);
+    const Report report = run_text(program);
     INFO(text_of(report));
     CHECK(verdict_of(report) == "verified");
-    CHECK((report.listing.find("causal") != std::string::npos) == (diagonal == 1));
+    const std::string listing = check_text(program, {.list_ir = true}).listing;
+    CHECK((listing.find("attention causal") != std::string::npos) == (diagonal == 1));
   }
 }
 
