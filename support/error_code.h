@@ -42,6 +42,7 @@
   X(kWrongType, "wrong-type")                           \
   X(kIndexOutOfRange, "index-out-of-range")             \
   X(kBadArithmetic, "bad-arithmetic")                   \
+  X(kFailedAssertion, "failed-assertion")               \
   X(kResultCount, "result-count")                       \
   X(kRecursion, "recursion")                            \
   X(kBadInput, "bad-input")                             \
@@ -84,6 +85,7 @@
   X(kBadHardware, "bad-hardware")                       \
   X(kDoesNotFit, "does-not-fit")                        \
   X(kRecordCut, "record-cut")                           \
+  X(kUpperBound, "upper-bound")                         \
   X(kNoPrograms, "no-programs")                         \
   X(kUnwritableFile, "unwritable-file")                 \
   X(kBackendUnavailable, "backend-unavailable")         \

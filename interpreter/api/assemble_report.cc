@@ -78,8 +78,8 @@ void add_results(const CheckedProgram& program, Results results, Report& report)
     if (i < results.pieces.size()) report.values[i].pieces = std::move(results.pieces[i]);
     if (i < results.wholes.size()) report.values[i].whole = std::move(results.wholes[i]);
   }
-  for (const std::vector<Diagnostic>& some :
-       {program.warnings, results.timeline_warnings, results.profile.warnings, results.findings.diagnostics}) {
+  for (const std::vector<Diagnostic>& some : {program.warnings, results.count_warnings, results.timeline_warnings,
+                                              results.profile.warnings, results.findings.diagnostics}) {
     report.diagnostics.insert(report.diagnostics.end(), some.begin(), some.end());
   }
   report.backend = results.machine.backend;

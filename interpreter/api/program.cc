@@ -73,6 +73,23 @@ class Pipeline {
     return options_.inputs.empty() ? program : bound_.emplace(bind_inputs(program, options_));
   }
 
+  // Where tensors decide branches, this is a copy that can take the run's outcomes.
+  const CheckedProgram& program_to_run() {
+    const CheckedProgram& program = program_with_inputs();
+    return bound_ || std::ranges::none_of(program.graph.regions, &Region::has_unknown_outcomes)
+               ? program
+               : bound_.emplace(program);
+  }
+
+  // The counts were upper bounds, and now become those of the run.
+  void adopt_outcomes(BranchOutcomes outcomes) {
+    if (outcomes.empty()) return;
+    Graph& graph = bound_.value().graph;
+    for (size_t i = 0; i < outcomes.size(); ++i) graph.regions[i].outcomes = std::move(outcomes[i]);
+    graph.count_executions();
+    count(bound_.value());
+  }
+
   page::PageModel page_without_values(const CheckedProgram& program) const {
     return page::build_frames(program, assemble_report(compiled_, results_));
   }
@@ -88,6 +105,7 @@ class Pipeline {
     const CheckedProgram& program = program_with_inputs();
     const Graph& graph = program.graph;
     count(program);
+    results_.count_warnings = warnings_of_unknown_branches(graph, hardware != nullptr);
     if (hardware != nullptr) {
       const Plan plan = make_plan(graph, compiled_.outputs, {});
       for (int rank = 0; rank < graph.mesh.ranks(); ++rank) results_.planned_bytes.push_back(plan.of(rank).arena_bytes);
@@ -119,7 +137,7 @@ class Pipeline {
 
   void run_stages(Verdict if_faultless) {
     const bool verifies = if_faultless == Verdict::kVerified;
-    const CheckedProgram& program = program_with_inputs();
+    const CheckedProgram& program = program_to_run();
     const Graph& graph = program.graph;
     validate_options(program, compiled_.files, options_);
     executor_->validate(graph.mesh);
@@ -138,6 +156,7 @@ class Pipeline {
     RunResult result = execute(program, *backend);
     const Job again = make_job(program);  // all replays share its deadline
     executor_->serve_replays(again, *backend);
+    adopt_outcomes(std::move(result.outcomes));
     const FinishedRun run = {
         program,
         result.outputs,

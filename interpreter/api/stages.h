@@ -55,6 +55,7 @@ struct Results {
   std::vector<int64_t> measured_bytes;
   std::vector<double> run_seconds;
   std::shared_ptr<const Timeline> timeline;
+  std::vector<Diagnostic> count_warnings;
   std::vector<Diagnostic> timeline_warnings;
   Profile profile;
   std::string listing;

@@ -66,22 +66,28 @@ void GraphAnalysis::find_holders() {
   for (const Instruction& instruction : graph.instructions) {
     const Op& op = instruction.op;
     const bool involves_others = std::holds_alternative<op::Collective>(op) || std::holds_alternative<op::For>(op) ||
-                                 std::holds_alternative<op::Yield>(op) || instruction.results.empty();
+                                 closes_region(op) || instruction.results.empty();
     runners.push_back(involves_others ? 0 : value_holders[instruction.results[0]]);
   }
 }
 
 void GraphAnalysis::count_positions() {
   positions.push_back(0);
+  // A branch that is skipped takes its positions too.
+  std::vector<int64_t> passes = {1};
+  for (size_t i = 1; i < graph.regions.size(); ++i) {
+    const Region& region = graph.regions[i];
+    passes.push_back(saturating_multiply(passes[region.parent], region.is_branch ? 1 : graph.loop(region).count));
+  }
   int64_t total = 1;
   for (const Instruction& instruction : graph.instructions) {
     const bool exchanges = std::holds_alternative<op::Collective>(instruction.op);
     const int64_t taken = 1 + (exchanges ? std::ssize(instruction.operands) : 0);
     positions.push_back(positions.back() + taken);
     // A back edge adds the For's position to the body's.
-    const bool is_loop = std::holds_alternative<op::For>(instruction.op);
-    const int64_t executions = is_loop ? graph.body(instruction).executions : graph.executions(instruction);
-    total = saturating_add(total, saturating_multiply(executions, taken));
+    const auto* loop = std::get_if<op::For>(&instruction.op);
+    total =
+        saturating_add(total, saturating_multiply(passes[loop != nullptr ? loop->body : instruction.region], taken));
   }
   length = total;
 }

@@ -18,5 +18,9 @@ void lower(Planner& planner, const Instruction& instruction, const op::Attention
 void lower(Planner& planner, const Instruction& instruction, const op::Collective& collective);
 void lower(Planner& planner, const Instruction& instruction, const op::For& loop);
 void lower(Planner& planner, const Instruction& instruction, const op::Yield& yield);
+void lower(Planner& planner, const Instruction& instruction, const op::Item& item);
+void lower(Planner& planner, const Instruction& instruction, const op::If& branch);
+void lower(Planner& planner, const Instruction& instruction, const op::EndIf& end);
+void lower(Planner& planner, const Instruction& instruction, const op::Assert& assertion);
 
 }  // namespace spmdrun

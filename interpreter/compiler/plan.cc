@@ -40,9 +40,12 @@ RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const 
     planner.begin(i);
     // The schedule knows nothing of an elided step that a probe asks for.
     if (is_elided(analysis.graph, instruction)) planner.wait_for_all();
+    // A probe after an If would be skipped with the branch.
+    const bool shows_operand =
+        std::holds_alternative<op::Probe>(instruction.op) || std::holds_alternative<op::If>(instruction.op);
+    if (analysis.is_probed(i) && shows_operand) add_probe(planner, instruction.operands);
     if (planner.has_part_in(i)) lower(planner, instruction);
-    if (!analysis.is_probed(i)) continue;
-    add_probe(planner, std::holds_alternative<op::Probe>(instruction.op) ? instruction.operands : instruction.results);
+    if (analysis.is_probed(i) && !shows_operand) add_probe(planner, instruction.results);
   }
   planner.begin(kNoInstruction);
   add_probe(planner, analysis.outputs);

@@ -116,6 +116,26 @@ struct LoopBackEdge {
   uint64_t length = 0;  // of the body, in positions
 };
 
+// Waits for the device, and reads a bool into a slot.
+struct Read {
+  Place in;
+  int slot = 0;
+};
+
+// A branch is: BranchBegin, the body, the copies into its results, BranchExit, and the steps that zero those instead.
+struct BranchBegin {
+  Number condition;
+  int region = 0;
+  int otherwise = 0;  // the step after BranchExit
+};
+struct BranchExit {
+  int exit = 0;  // the step after the zeros
+};
+
+struct Assert {
+  Number condition;
+};
+
 // Stops until the host has read the values. One that the rank does not hold is nothing.
 struct Probe {
   std::vector<std::optional<HostView>> values;
@@ -126,7 +146,8 @@ struct Probe {
 // The large steps are held by pointer, since a replay has a small one for every instruction in every plan.
 using Action = std::variant<step::Nop, std::unique_ptr<step::Launch>, std::unique_ptr<step::TupleLaunch>,
                             std::unique_ptr<step::DynamicSlice>, step::Calculate, std::unique_ptr<step::Post>,
-                            step::Wait, step::LoopBegin, step::LoopExit, step::LoopBackEdge, step::Probe>;
+                            step::Wait, step::LoopBegin, step::LoopExit, step::LoopBackEdge, step::Read,
+                            step::BranchBegin, step::BranchExit, step::Assert, step::Probe>;
 
 template <class Large>
 Large* boxed_step(const Action& action) {

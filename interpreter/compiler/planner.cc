@@ -225,6 +225,18 @@ void Planner::end_loop(const op::For& loop, int index_slot, int exit) {
   if (keeps_steps()) std::get<step::LoopExit>(plan_.steps[exit].action).exit = steps();
 }
 
+void Planner::begin_branch(const op::If& branch, Number condition) {
+  first_steps_[branch.body] = add(step::BranchBegin{condition, branch.body}) + 1;
+}
+
+void Planner::end_branch(int region, const std::function<void()>& add_otherwise) {
+  const int exit = add(step::BranchExit{});
+  add_otherwise();
+  if (!keeps_steps()) return;
+  std::get<step::BranchBegin>(plan_.steps[first_steps_[region] - 1].action).otherwise = exit + 1;
+  std::get<step::BranchExit>(plan_.steps[exit].action).exit = steps();
+}
+
 RankPlan Planner::finish() {
   Arena arena = buffers_.assign_offsets();
   plan_.arena_bytes = arena.bytes;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -107,6 +108,10 @@ class Planner : public RankView {
   void begin_loop(const op::For& loop, int index_slot);
   // `exit` is the loop's LoopExit step, which learns here where to jump.
   void end_loop(const op::For& loop, int index_slot, int exit);
+
+  void begin_branch(const op::If& branch, Number condition);
+  // Ends the steps for a branch that is taken, and calls `add_otherwise` to add those for one that is skipped.
+  void end_branch(int region, const std::function<void()>& add_otherwise);
 
   RankPlan finish();
 

@@ -43,7 +43,7 @@ class RankScheduler : RankView {
 
   int region_of(const ProgramPoint& point) const { return graph().instructions[point.instruction].region; }
 
-  // Ends it now or, if it started outside the present loop, before that loop.
+  // Ends it now or, if it started outside the present loop or branch, before that.
   void end(ProgramPoint start) {
     if (std::erase(in_flight_, start) == 0) return;
     ProgramPoint before = now_;
@@ -91,7 +91,7 @@ class RankScheduler : RankView {
     } else if (std::holds_alternative<op::Collective>(op)) {
       for (size_t i = 0; i < results.size(); ++i) origins_[results[i]] = origins_[operands[i]];
     } else if (!std::holds_alternative<op::Probe>(op)) {
-      if (std::holds_alternative<op::Yield>(op)) {
+      if (closes_region(op)) {
         while (!in_flight_.empty() && region_of(in_flight_.front()) == instruction.region) end(in_flight_.front());
       }
       for (const ValueId operand : operands) {

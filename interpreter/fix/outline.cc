@@ -82,6 +82,8 @@ Statement& Outline::add_statement(Statement statement) {
 void Outline::add_steps(const std::vector<Step>& steps, Statement around) {
   for (const Step& step : steps) {
     Statement inner = around;
+    // An assertion states what the user wants, as an expectation does.
+    if (step.kind == Step::kAssert) continue;
     if (step.kind == Step::kPerRank) {
       inner.per_rank = true;
     } else {
@@ -91,9 +93,10 @@ void Outline::add_steps(const std::vector<Step>& steps, Statement around) {
       for (const Expr& value : step.values)
         statement.per_rank |= add_node(value, statement, nullptr, "")->facts.per_rank;
       for (const syntax::Word& name : step.names) binders_[name.text].push_back(&statement);
-      inner.loop = &statement;
+      (step.kind == Step::kIf ? inner.branch : inner.loop) = &statement;
     }
     add_steps(step.body, inner);
+    add_steps(step.otherwise, inner);
   }
 }
 
@@ -125,11 +128,16 @@ std::vector<const Statement*> Outline::definitions(const Statement& reader, std:
     const auto last = std::find_if(binders->second.rbegin(), binders->second.rend(), test);
     if (last != binders->second.rend() && std::ranges::count(found, *last) == 0) found.push_back(*last);
   };
-  add_last([&](const Statement* binder) {
-    return binder->index < reader.index && (binder->step == nullptr || binder->function == reader.function);
-  });
+  // A binding in a branch may not have run, and then the one before it counts.
+  for (int before = reader.index;; before = found.back()->index) {
+    const size_t count = found.size();
+    add_last([&](const Statement* binder) {
+      return binder->index < before && (binder->step == nullptr || binder->function == reader.function);
+    });
+    if (found.size() == count || found.back()->branch == nullptr) break;
+  }
   for (const Statement* loop = reader.loop; loop != nullptr; loop = loop->loop) {
-    if (!found.empty() && found[0]->is_inside(*loop)) break;
+    if (!found.empty() && found[0]->is_inside(*loop) && found[0]->branch == nullptr) break;
     add_last([&](const Statement* binder) { return binder->is_inside(*loop); });
   }
   return found;
@@ -143,6 +151,7 @@ void Outline::add_link(const Statement& source, const Statement& reader) {
 
 void Outline::link(const Statement& reader) {
   if (reader.loop != nullptr) add_link(*reader.loop, reader);
+  if (reader.branch != nullptr) add_link(*reader.branch, reader);
   for (const Node* node : reader.nodes) {
     if (node->expr.kind == Expr::kName) {
       for (const Statement* source : definitions(reader, node->expr.text)) add_link(*source, reader);

@@ -46,13 +46,14 @@ struct Node {
   std::vector<const Node*> operands() const;
 };
 
-// A step other than `per_rank`, or a param.
+// A step other than `per_rank` and `assert`, or a param.
 struct Statement {
   int index = 0;
   Span span;
   const syntax::Step* step = nullptr;          // null for a param
   const syntax::Function* function = nullptr;  // that it is in
   const Statement* loop = nullptr;             // the innermost around it
+  const Statement* branch = nullptr;           // likewise, the `if`
   bool per_rank = false;
   std::vector<const Node*> nodes;  // each before those within it
 

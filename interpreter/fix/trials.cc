@@ -27,7 +27,7 @@ bool has_expression(const Expr& expr, const ExprTest& test) {
 
 bool has_expression(const std::vector<syntax::Step>& steps, const ExprTest& test) {
   return std::ranges::any_of(steps, [&](const syntax::Step& step) {
-    return has_expression(step.body, test) ||
+    return has_expression(step.body, test) || has_expression(step.otherwise, test) ||
            std::ranges::any_of(step.values, [&](const Expr& value) { return has_expression(value, test); });
   });
 }

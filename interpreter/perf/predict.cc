@@ -41,6 +41,10 @@ class PlanScheduler {
   void add(const step::Calculate& /*calculation*/) {}
   void add(const step::LoopExit& /*exit*/) {}
   void add(const step::Probe& /*probe*/) {}
+  void add(const step::Assert& /*assertion*/) {}
+  void add(const step::Read& /*read*/) { push(Task::kCompute, {costs_.launch_seconds()}); }
+  void add(const step::BranchBegin& /*begin*/) { push(Task::kRegionBegin); }
+  void add(const step::BranchExit& /*exit*/) { push(Task::kRegionEnd); }
   void add(const step::Launch& launch) { push(Task::kCompute, costs_.kernel(launch.kernel)); }
   void add(const step::TupleLaunch& launch) {
     const KernelCost cost = costs_.kernel(launch.kernel);
@@ -53,8 +57,8 @@ class PlanScheduler {
     }
   }
   void add(const step::DynamicSlice& slice) { push(Task::kCompute, costs_.kernel(slice.copy)); }
-  void add(const step::LoopBegin& /*begin*/) { push(Task::kLoopBegin); }
-  void add(const step::LoopBackEdge& /*edge*/) { push(Task::kLoopEnd); }
+  void add(const step::LoopBegin& /*begin*/) { push(Task::kRegionBegin); }
+  void add(const step::LoopBackEdge& /*edge*/) { push(Task::kRegionEnd); }
   void add(const step::Wait& wait) { push(Task::kFinish, {}, in_flight_.at(wait.slot)); }
 
   void add(const step::Post& post) {

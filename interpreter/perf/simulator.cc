@@ -15,10 +15,11 @@ class Simulator {
  public:
   Simulator(const Graph& graph, Schedule& schedule) : graph_(graph), schedule_(schedule) {}
 
-  // To the end of the present loop's body, or of the program.
+  // To the end of the present region, or of the program.
   void run_body(double weight) {
-    for (run_to_boundary(weight); task(0).kind == Task::kLoopBegin; run_to_boundary(weight)) {
-      run_loop(std::get<op::For>(graph_.instructions[task(0).instruction].op).count, weight);
+    for (run_to_boundary(weight); task(0).kind == Task::kRegionBegin; run_to_boundary(weight)) {
+      const Region& body = graph_.body(graph_.instructions[task(0).instruction]);
+      body.is_branch ? run_branch(body, weight) : run_loop(graph_.loop(body).count, weight);
     }
   }
 
@@ -30,6 +31,22 @@ class Simulator {
   };
 
   const Task& task(int stream) const { return streams_[stream].tasks[next_[stream]]; }
+
+  // Each time that a branch is reached, it takes the share of its time that is the share of those times when it runs.
+  void run_branch(const Region& body, double weight) {
+    const double share = static_cast<double>(body.executions) /
+                         static_cast<double>(std::max<int64_t>(1, graph_.regions[body.parent].executions));
+    std::vector<double> before;
+    for (const Stream& stream : streams_) before.push_back(stream.clock);
+    const std::vector<double> links_before = link_free_;
+    for (size_t& next : next_) ++next;
+    run_body(weight * share);
+    for (size_t i = 0; i < streams_.size(); ++i) {
+      streams_[i].clock = before[i] + (streams_[i].clock - before[i]) * share;
+      link_free_[i] = std::max(links_before[i], std::min(link_free_[i], streams_[i].clock));
+      ++next_[i];
+    }
+  }
 
   void run_loop(int64_t count, double weight) {
     const int64_t enough = kIterationsSimulated + 2 * std::ssize(streams_);
@@ -50,7 +67,7 @@ class Simulator {
     for (size_t& next : next_) ++next;
   }
 
-  // Takes every stream to where a loop next begins or ends.
+  // Takes every stream to where a region next begins or ends.
   void run_to_boundary(double weight) {
     for (int stream = 0; stream < std::ssize(streams_); ++stream) ready_.push_back(stream);
     while (!ready_.empty()) {

@@ -11,7 +11,7 @@
 namespace spmdrun {
 
 struct Task {
-  enum Kind : uint8_t { kCompute, kPost, kFinish, kLoopBegin, kLoopEnd, kEnd };
+  enum Kind : uint8_t { kCompute, kPost, kFinish, kRegionBegin, kRegionEnd, kEnd };
 
   Kind kind = kCompute;
   int instruction = kNoInstruction;
@@ -28,7 +28,8 @@ struct Rendezvous {
   int receiver = -1;   // the one stream that waits for it, or -1 if all that post do
 };
 
-// The tasks of a rank, or of ranks that keep pace, in order and ending with kEnd. All streams have the same loops.
+// The tasks of a rank, or of ranks that keep pace, in order and ending with kEnd. All streams have the same loops and
+// branches.
 struct Stream {
   std::vector<Task> tasks;
   std::vector<int> rendezvous;  // indices into Schedule::rendezvous
@@ -46,7 +47,7 @@ struct Schedule {
   bool overlap = false;  // whether a stream computes while its data moves
 };
 
-// Fills in the streams' results. `graph` has the loops' counts.
+// Fills in the streams' results. `graph` says how often each region runs.
 void simulate(const Graph& graph, Schedule& schedule);
 
 }  // namespace spmdrun

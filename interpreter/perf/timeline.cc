@@ -26,7 +26,8 @@ std::vector<Timeline::Label> label_instructions(const Graph& graph) {
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op))
       label.collective = name_of(collective->kind);
     const CallFrame* repeat = outermost_repeat(graph, instruction);
-    if (repeat == nullptr) continue;
+    // A branch does not run equally often in each iteration.
+    if (repeat == nullptr || graph.branch_around(instruction.region) != nullptr) continue;
     const op::For loop = repeat->index == kNoValue ? op::For{.first = repeat->iteration, .count = 1}
                                                    : std::get<op::For>(graph.definer(repeat->index).op);
     label.repeat = repeat->site;

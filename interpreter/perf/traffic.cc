@@ -138,6 +138,21 @@ std::vector<std::string> axis_names(const Mesh& mesh, AxisSet axes) {
   return names;
 }
 
+std::vector<Diagnostic> warnings_of_unknown_branches(const Graph& graph, bool counts_time) {
+  const auto communicates = [](const Instruction& inner) { return std::holds_alternative<op::Collective>(inner.op); };
+  for (const Region& region : graph.regions) {
+    if (!region.has_unknown_outcomes) continue;
+    const auto first = graph.instructions.begin() + region.begin;
+    if (!counts_time && std::none_of(first, graph.instructions.begin() + region.end, communicates)) continue;
+    return {{.code = ErrorCode::kUpperBound,
+             .message = "only a run shows how often this condition holds, so the counts are upper bounds",
+             .span = graph.location(*first).span,
+             .help = "each such branch is counted as if it always ran; run the program for the counts on its inputs",
+             .severity = Diagnostic::kWarning}};
+  }
+  return {};
+}
+
 std::vector<TrafficRow> count_traffic(const Graph& graph) {
   ElementCounter counter(graph.mesh);
   std::vector<TrafficRow> rows;

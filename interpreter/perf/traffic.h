@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ops/ir/graph.h"
+#include "support/diagnostic.h"
 
 namespace spmdrun {
 
@@ -51,5 +52,9 @@ std::vector<std::string> axis_names(const Mesh& mesh, AxisSet axes);
 
 // The rows of the steps, in the order of their first execution.
 std::vector<TrafficRow> count_traffic(const Graph& graph);
+
+// Without a run, a branch whose outcome is not known counts as taken. This says so for the first that communicates, or
+// with `counts_time` for the first of all.
+std::vector<Diagnostic> warnings_of_unknown_branches(const Graph& graph, bool counts_time);
 
 }  // namespace spmdrun

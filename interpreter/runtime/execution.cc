@@ -295,6 +295,7 @@ RunResult Execution::run() {
     if (run > 0 || job_.repeat == 0) result.run_seconds.push_back(Seconds(Clock::now() - start).count());
   }
   result.outputs = read_probe();
+  result.outcomes = ranks_[0].runner.outcomes();
   for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
     const RankPlan& plan = ranks_[rank].runner.plan();
     const StepTimer& timer = ranks_[rank].runner.timer();

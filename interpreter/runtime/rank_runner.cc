@@ -125,6 +125,8 @@ void RankRunner::restart(uint64_t position) {
   position_offset_ = position;
   next_ = 0;
   timer_.clear();
+  if (rank_ == 0 && std::ranges::any_of(job.graph.regions, &Region::has_unknown_outcomes))
+    outcomes_.assign(job.graph.regions.size(), {});
   kept_inputs_.resize(plan_.inputs.size());
   for (size_t i = 0; i < plan_.inputs.size(); ++i) {
     const PlannedInput& input = plan_.inputs[i];
@@ -409,6 +411,33 @@ bool RankRunner::execute(const step::Wait& wait) {
 bool RankRunner::execute(const step::Probe& /*probe*/) {
   device_.flush();
   return false;
+}
+
+bool RankRunner::execute(const step::Read& read) {
+  std::byte truth{};
+  device_.download(&truth, address(read.in), 1, context_.job.deadline);
+  numbers_[read.slot] = Scalar::truth(truth != std::byte{0});
+  record_time();
+  return true;
+}
+
+bool RankRunner::execute(const step::BranchBegin& begin) {
+  const bool is_taken = value(begin.condition).as_real() != 0;
+  if (!outcomes_.empty()) outcomes_[begin.region].push_back(is_taken);
+  if (!is_taken) next_ = begin.otherwise - 1;
+  return true;
+}
+
+bool RankRunner::execute(const step::BranchExit& exit) {
+  next_ = exit.exit - 1;
+  return true;
+}
+
+bool RankRunner::execute(const step::Assert& assertion) {
+  if (value(assertion.condition).as_real() != 0) return true;
+  const auto& failed = std::get<op::Assert>(context_.job.graph.instructions[step().instruction].op);
+  record_fault(position(), step().instruction, failed.code, failed.message, failed.help);
+  return true;
 }
 
 bool RankRunner::execute(const step::LoopBegin& begin) {

@@ -66,6 +66,8 @@ class RankRunner {
   const Step& step() const { return plan_.steps[next_]; }
   uint64_t position() const { return step().position + position_offset_; }
   const StepTimer& timer() const { return timer_; }
+  // All ranks take the same branches, so only rank 0 has these.
+  const BranchOutcomes& outcomes() const { return outcomes_; }
 
   const std::optional<FaultInRun>& fault() const { return fault_; }
   Span span_of(int instruction) const;
@@ -108,6 +110,10 @@ class RankRunner {
   bool execute(const step::LoopBegin& begin);
   bool execute(const step::LoopExit& exit);
   bool execute(const step::LoopBackEdge& edge);
+  bool execute(const step::Read& read);
+  bool execute(const step::BranchBegin& begin);
+  bool execute(const step::BranchExit& exit);
+  bool execute(const step::Assert& assertion);
   bool execute(const step::Probe& probe);
 
   RunContext& context_;
@@ -117,6 +123,7 @@ class RankRunner {
   std::byte* arena_ = nullptr;
   std::vector<HostTensor> kept_inputs_;  // only if the run is repeated
   std::vector<Scalar> numbers_;
+  BranchOutcomes outcomes_;
   std::array<PostedExchange, kMaxInFlight> exchanges_;
   int next_ = 0;
   uint64_t position_offset_ = 0;  // the positions that loops and earlier runs have added

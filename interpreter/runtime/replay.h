@@ -17,7 +17,7 @@ class Replay {
   virtual ~Replay() = default;
 
   // Runs on to the next execution of a probed instruction, which the caller knows to be `instruction`. Returns its
-  // results, or the operand of a Probe. A number comes as a tensor without dimensions.
+  // results, or the operand of a Probe or an If. A number comes as a tensor without dimensions.
   virtual std::vector<Pieces> next(int instruction) = 0;
 };
 
@@ -41,9 +41,19 @@ inline void observe_replay(const Graph& graph, const StartReplay& start, ReplayO
   std::vector<bool> probed(graph.size());
   for (int at = 0; at < graph.size(); ++at) probed[at] = observer.wants(at);
   if (std::find(probed.begin(), probed.end(), true) == probed.end()) return;
+  // The replay is asked which branches it takes, since it need not have the first run's bits.
+  for (const Region& region : graph.regions) {
+    if (region.is_branch) probed[region.begin] = true;
+  }
   const std::unique_ptr<Replay> replay = start(probed);
-  for (Cursor cursor(graph); !cursor.done() && !observer.has_seen_enough(); cursor.advance()) {
-    if (probed[cursor.at()]) observer.observe(cursor, replay->next(cursor.at()));
+  for (Cursor cursor(graph); !cursor.done() && !observer.has_seen_enough();) {
+    const int at = cursor.at();
+    if (std::holds_alternative<op::If>(graph.instructions[at].op)) {
+      cursor.advance(replay->next(at).at(0).at(0).value().bytes.at(0) != std::byte{0});
+      continue;
+    }
+    if (probed[at]) observer.observe(cursor, replay->next(at));
+    cursor.advance();
   }
 }
 

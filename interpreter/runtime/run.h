@@ -51,6 +51,9 @@ struct Job {
   std::function<void(const Standing&)> after_turn;
 };
 
+// For each region of a graph, as Region::outcomes. It is empty if the graph has all its outcomes already.
+using BranchOutcomes = std::vector<std::vector<bool>>;
+
 // "Each rank" is each that the back end has.
 struct RunResult {
   std::vector<Pieces> outputs;
@@ -58,6 +61,7 @@ struct RunResult {
   std::vector<RankTimes> times;     // one for each rank, from the last run
   std::vector<double> run_seconds;  // of the steps alone: one for each timed run, or for the only run
   std::vector<RankLog> logs;        // one for each rank, from the last run, if the job asked
+  BranchOutcomes outcomes;          // from the last run, if the back end has rank 0
 };
 
 // Throws a Refusal for a fault that only the values show, and a Failure for an error of the machine.

@@ -145,7 +145,7 @@ class IntegerAudit {
     const Instruction& next = graph_.instructions[exact_.cursor().at()];
     changed_.flow(next);
     too_coarse_.flow(next);
-    context_.step(exact_, kAuditing);
+    context_.step(exact_, kAuditing, &run_);
   }
 
  private:
@@ -503,7 +503,7 @@ class Auditor : public ReplayObserver {
 bool is_on_device(const eval::Evaluator& evaluator, const Instruction& instruction) {
   return !instruction.results.empty() && !evaluator.skips(instruction) &&
          !evaluator.graph().type(instruction.results[0]).is_number &&
-         !std::holds_alternative<op::View>(instruction.op) && !std::holds_alternative<op::Yield>(instruction.op);
+         !std::holds_alternative<op::View>(instruction.op) && !closes_region(instruction.op);
 }
 
 Audit audit(Context& context) {

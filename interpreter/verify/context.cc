@@ -123,10 +123,10 @@ Evaluator Context::on_ranks_from_exact_inputs() {
   return {graph(), inputs, outputs_, nullptr, overflow_tests_.on_ranks(graph()), {.bindings = false}};
 }
 
-const Instruction& Context::step(Evaluator& evaluator, const char* phase) const {
+const Instruction& Context::step(Evaluator& evaluator, const char* phase, const Evaluator* leader) const {
   if (run_.progress) run_.progress(phase, evaluator.cursor().fraction_done());
   try {
-    return evaluator.step();
+    return evaluator.step(leader);
   } catch (Refusal& refusal) {
     if (&evaluator.graph() == &program().reference && !program().has_own_reference) {
       Diagnostic& diagnostic = refusal.diagnostics.front();
@@ -186,9 +186,9 @@ Ensemble::Ensemble(Context& context, MakeEvaluator make, int copies, Noise noise
 
 const Instruction& Ensemble::step(const char* phase) {
   const Instruction& instruction = context_.step(exact_, phase);
-  copies_.remove_if([](eval::Evaluator& copy) {
+  copies_.remove_if([this](eval::Evaluator& copy) {
     try {
-      copy.step();
+      copy.step(&exact_);
       return false;
     } catch (const Refusal&) {
       return true;

@@ -48,7 +48,7 @@ class Context {
   bool try_to_reserve(const Estimate& estimate) const;
 
   // Takes one step and reports progress. A refusal on one device is reworded to say that it happened there.
-  const Instruction& step(eval::Evaluator& evaluator, const char* phase) const;
+  const Instruction& step(eval::Evaluator& evaluator, const char* phase, const eval::Evaluator* leader = nullptr) const;
   // Runs to the end and takes each output. On one device, an output with `equals` gives that expression's value.
   std::vector<Comparand> outputs_of(eval::Evaluator& evaluator, const char* phase) const;
   // The same for the ranks with noise or rounding. Empty if that has pushed an index out of range.

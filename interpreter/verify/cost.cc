@@ -143,9 +143,8 @@ Footprint footprint(const CheckedProgram& program, const Graph& graph, const eva
       hold(value);
       reloading = std::max(reloading, *held[value]);
     }
-    const bool is_yield = std::holds_alternative<op::Yield>(instruction.op);
     // On one rank a collective hands its operands on.
-    const bool shares = is_yield || std::holds_alternative<op::View>(instruction.op) ||
+    const bool shares = closes_region(instruction.op) || std::holds_alternative<op::View>(instruction.op) ||
                         (std::holds_alternative<op::Collective>(instruction.op) && graph.mesh.ranks() == 1);
     for (size_t k = 0; k < instruction.results.size(); ++k) {
       const ValueId value = instruction.results[k];

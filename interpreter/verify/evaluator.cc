@@ -10,6 +10,10 @@ std::vector<PerRankTensor> evaluate_all(const op::Input& /*input*/, const Work& 
   return spmdrun::evaluate_all(op::View(), work);
 }
 
+std::vector<PerRankTensor> evaluate_all(const op::Item& /*item*/, const Work& work) {
+  return spmdrun::evaluate_all(op::View(), work);
+}
+
 std::vector<PerRankTensor> evaluate_all(const op::Literal& literal, const Work& work) {
   const Mesh& mesh = work.graph.mesh;
   const DType dtype = work.result().dtype;
@@ -109,7 +113,17 @@ void Evaluator::carry(const Instruction& instruction, const std::vector<ValueId>
   for (size_t i = 0; i < next.size(); ++i) values_[into[first + i]] = std::move(next[i]);
 }
 
-const Instruction& Evaluator::step() {
+void Evaluator::end_branch(const Instruction& end) {
+  for (size_t i = 0; i < end.operands.size() && cursor_.has_skipped(); ++i) {
+    const Type& type = graph_.type(end.operands[i]);
+    replace(end.operands[i], on_each_rank(graph_.mesh, type, {}, [&](int rank) {
+              return Cells(element_count(type.layout.local_shape(rank)), Cell{});
+            }));
+  }
+  carry(end, end.results, 0);
+}
+
+const Instruction& Evaluator::step(const Evaluator* leader) {
   if (finished_ >= 0) {
     for (const ValueId dead : lifetimes_.dying(finished_)) values_[dead] = PerRankTensor();
     for (const ValueId idle : lifetimes_.idle(finished_)) {
@@ -118,6 +132,11 @@ const Instruction& Evaluator::step() {
   }
   const int at = finished_ = cursor_.at();
   const Instruction& instruction = graph_.instructions[at];
+  if (std::holds_alternative<op::If>(instruction.op)) {
+    cursor_.advance(leader != nullptr ? !leader->cursor_.has_skipped()
+                                      : value(instruction.operands[0])[0]->at(0).integer != 0);
+    return instruction;
+  }
   const Instruction* loop = std::holds_alternative<op::For>(instruction.op) ? &instruction : nullptr;
   if (std::holds_alternative<op::Yield>(instruction.op)) {
     if (cursor_.repeats()) {
@@ -126,6 +145,8 @@ const Instruction& Evaluator::step() {
     } else {
       carry(instruction, instruction.results, 0);
     }
+  } else if (std::holds_alternative<op::EndIf>(instruction.op)) {
+    end_branch(instruction);
   } else if (loop == nullptr && !instruction.results.empty() && !skips(instruction)) {
     evaluate(at);
   }

@@ -13,8 +13,9 @@
 
 namespace spmdrun::eval {
 
-// The results of any instruction but a Probe or a loop's. An Input has the input as its operand. Floats are never
-// rounded, and integers wrap. Throws a Refusal for an index out of range and for a division of integers by zero.
+// The results of any instruction that has some, but a loop's or a branch's. An Input has the input as its operand.
+// Floats are never rounded, and integers wrap. Throws a Refusal for an index out of range and for a division of
+// integers by zero.
 std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instruction, const Operands& operands);
 
 using Inputs = std::function<PerRankTensor(int input)>;
@@ -35,8 +36,8 @@ class Evaluator {
   bool done() const { return cursor_.done(); }
   // Whether step() will do nothing for this instruction.
   bool skips(const Instruction& instruction) const { return lifetimes_.skips(instruction); }
-  // Runs the next instruction and returns it.
-  const Instruction& step();
+  // Runs the next instruction and returns it. With a `leader`, which has just run it, a branch goes as it did there.
+  const Instruction& step(const Evaluator* leader = nullptr);
   // A kept value, or an operand or result of the latest step.
   const PerRankTensor& value(ValueId id) const;
   // The evaluation goes on from `tensor` in place of such a value.
@@ -45,6 +46,7 @@ class Evaluator {
  private:
   void carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first);
   void evaluate(int at);
+  void end_branch(const Instruction& end);
   PerRankTensor reloaded(ValueId id) const;
 
   const Graph& graph_;

@@ -166,7 +166,7 @@ class ErrorInjector : public ReplayObserver {
     context_.step(run_, kFindingLoss);
     for (std::optional<eval::Evaluator>& copy : copies_) {
       try {
-        if (copy) copy->step();
+        if (copy) copy->step(&run_);
       } catch (const Refusal&) {
         copy.reset();
       }

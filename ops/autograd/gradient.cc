@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <list>
-#include <set>
+#include <map>
 #include <stdexcept>
 #include <unordered_map>
 #include <utility>
@@ -55,6 +55,14 @@ class ForwardValues {
     if (is_inside_row_operation(id, scope)) return compute_again(id, scope);
     const bool is_kept = builder_.graph.type(id).is_number || !builder_.has_recompute;
     return builder_.term(is_kept ? id : rematerialize(id, Use::kByGradient));
+  }
+
+  // What was made again inside a branch does not exist outside it.
+  void forget_from(int instruction) {
+    const auto is_inside = [&](ValueId id) { return builder_.graph.values[id].definer >= instruction; };
+    std::erase_if(recomputed_ranges_, [&](const auto& range) { return range.second >= instruction; });
+    std::erase_if(copies_, [&](const auto& copy) { return is_inside(copy.second); });
+    std::erase_if(row_copies_, [&](const auto& copy) { return is_inside(copy.second.id()); });
   }
 
  private:
@@ -112,7 +120,7 @@ class ForwardValues {
       base = builder_.graph.definer(base).operands[0];
     }
     if (use == Use::kAsCheckpoint && !only_moves_data(*range)) return id;
-    if (recomputed_ranges_.insert(range->first).second) recompute(*range);
+    if (recomputed_ranges_.emplace(range->first, builder_.next_instruction()).second) recompute(*range);
     for (auto view = views.rbegin(); view != views.rend(); base = *view++) {
       if (copies_.contains(*view)) continue;
       std::vector<ValueRef> operands = {ValueRef(builder_, copies_.at(base))};
@@ -128,7 +136,13 @@ class ForwardValues {
     std::list<Builder::ScopeGuard> codecs;  // the copy of a codec is a codec too
     for (int at = range.first; at < range.second; ++at) {
       const Instruction instruction = builder_.graph.instructions[at];
-      if (instruction.results.empty()) continue;
+      if (std::holds_alternative<op::Probe>(instruction.op) || std::holds_alternative<op::Assert>(instruction.op))
+        continue;
+      // The copy has to take the same branches, even if a library sums in another order.
+      if (std::holds_alternative<op::Item>(instruction.op)) {
+        copies_[instruction.results[0]] = instruction.results[0];
+        continue;
+      }
       std::vector<ValueRef> operands;
       for (const ValueId operand : instruction.operands) {
         const bool is_inside = builder_.graph.values[operand].definer >= range.first;
@@ -167,7 +181,7 @@ class ForwardValues {
   }
 
   Builder& builder_;
-  std::set<int> recomputed_ranges_;
+  std::map<int, int> recomputed_ranges_;  // where each begins, and where its copy does
   std::unordered_map<ValueId, ValueId> copies_;
   std::unordered_map<ValueId, ValueRef> row_copies_;
 };
@@ -190,13 +204,50 @@ class BackwardPass {
     int done_from = builder_.next_instruction();
     for (size_t i = active_.size(); i-- > 0;) {
       const int at = graph_.values[active_[i]].definer;
-      if (at < done_from && needs_backward(active_[i])) done_from = backpropagate(at);
+      if (at >= done_from) continue;
+      while (!branches_.empty() && at < graph_.regions[branches_.back().forward].begin) leave_branch();
+      if (!needs_backward(active_[i])) continue;
+      enter_branches(graph_.instructions[at].region);
+      done_from = backpropagate(at);
     }
+    while (!branches_.empty()) leave_branch();
     builder_.set_location(grad_);
     return std::move(gradients_);
   }
 
  private:
+  // The backward pass of a branch is a branch on the same condition.
+  struct Branch {
+    int forward = 0;                    // its region
+    std::map<ValueId, ValueRef> terms;  // what it adds to the gradients of values from before that region
+  };
+
+  // A branch that is still open holds the `grad` itself.
+  void enter_branches(int region) {
+    if (graph_.regions[region].is_open() || (!branches_.empty() && branches_.back().forward == region)) return;
+    enter_branches(graph_.regions[region].parent);
+    const int begin = graph_.regions[region].begin;
+    locate_at(begin);
+    // A `recompute` around the branch is run again once, and not also for the steps before the branch.
+    for (const ValueId result : std::vector(graph_.instructions[graph_.regions[region].end].results))
+      forward_.value(result, 0);
+    begin_branch(builder_.term(graph_.instructions[begin].operands[0]));
+    branches_.push_back({region});
+  }
+
+  void leave_branch() {
+    const Branch branch = std::move(branches_.back());
+    branches_.pop_back();
+    locate_at(graph_.regions[branch.forward].begin);
+    forward_.forget_from(graph_.regions[graph_.open_region()].begin);
+    std::vector<ValueRef> terms;
+    // A term may be a value from outside, which would not be zero when the branch is skipped.
+    for (const auto& entry : branch.terms) terms.push_back(pass_through(entry.second));
+    terms = end_branch(builder_, std::move(terms));
+    auto term = terms.begin();
+    for (const auto& entry : branch.terms) accumulate(entry.first, *term++);
+  }
+
   bool is_active(ValueId value) const { return std::ranges::binary_search(active_, value); }
 
   bool needs_backward(ValueId value) const {
@@ -214,8 +265,16 @@ class BackwardPass {
   }
 
   void accumulate(ValueId value, const ValueRef& contribution) {
-    ValueRef term = conform(contribution, graph_.layout(value), per_rank_);
-    const auto [entry, is_first] = gradients_.emplace(value, term);
+    const ValueRef term = conform(contribution, graph_.layout(value), per_rank_);
+    if (!branches_.empty() && graph_.values[value].definer < graph_.regions[branches_.back().forward].begin) {
+      add_term(branches_.back().terms, value, term);
+    } else {
+      add_term(gradients_, value, term);
+    }
+  }
+
+  static void add_term(auto& sums, ValueId value, ValueRef term) {
+    const auto [entry, is_first] = sums.emplace(value, term);
     if (is_first) return;
     // An 8-bit float may have been cast to several types.
     if (term.dtype() != entry->second.dtype()) {
@@ -234,6 +293,13 @@ class BackwardPass {
     const Instruction instruction = graph_.instructions[at];
     if (std::holds_alternative<op::AttentionGrad>(instruction.op)) throw MustSpellOutAttention();
     locate_at(at);
+    if (std::holds_alternative<op::EndIf>(instruction.op)) {
+      for (size_t i = 0; i < instruction.results.size(); ++i) {
+        if (needs_backward(instruction.results[i]))
+          accumulate(instruction.operands[i], gradients_.at(instruction.results[i]));
+      }
+      return at;
+    }
     if (builder_.gradient_syncs.contains(instruction.results[0])) return backpropagate_syncs(at);
     const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op);
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
@@ -340,6 +406,7 @@ class BackwardPass {
   ForwardValues forward_;
   const std::vector<ValueId> active_;  // the values on a path from a target to the loss
   std::unordered_map<ValueId, ValueRef> gradients_;
+  std::vector<Branch> branches_;  // that the pass is in, outermost first
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ops/autograd/gradient.h"
+#include "ops/primitives/primitives.h"
 
 namespace spmdrun {
 namespace {
@@ -71,6 +72,49 @@ bool feeds_on_earlier_target(Builder& builder, const GradientInLoop& use) {
   return std::ranges::any_of(earlier, [&](ValueId target) { return std::ranges::binary_search(reached, target); });
 }
 
+// The values that a name had in the branches, before `merged` took their place.
+void add_merged_values(const Builder& builder, ValueId merged, bool with_earlier, std::vector<ValueId>& values) {
+  const Graph& graph = builder.graph;
+  for (const ValueId source : gradient_sources(builder, merged, false)) {
+    const Instruction& definer = graph.definer(source);
+    const bool ends_branch = std::holds_alternative<op::EndIf>(definer.op);
+    const bool is_merged = graph.scopes[definer.scope].kind == Scope::kMerge;
+    if (with_earlier || std::holds_alternative<op::EndIf>(graph.definer(merged).op)) values.push_back(source);
+    if (ends_branch || (is_merged && (with_earlier || definer.scope == graph.definer(merged).scope)))
+      add_merged_values(builder, source, with_earlier, values);
+  }
+}
+
+// After an `if`, a name is a new value. A loss that used the name's value in a branch would give that one no gradient.
+void check_merged_targets(Builder& builder, const std::vector<ValueId>& targets, ValueId loss, bool per_rank) {
+  const Graph& graph = builder.graph;
+  std::map<ValueId, ValueId> target_of;
+  for (const ValueId target : targets) {
+    if (graph.scopes[graph.definer(target).scope].kind != Scope::kMerge) continue;
+    std::vector<ValueId> earlier;
+    add_merged_values(builder, target, /*with_earlier=*/loss < target, earlier);
+    for (const ValueId value : earlier) target_of.emplace(value, target);
+  }
+  if (target_of.empty()) return;
+  std::unordered_set<ValueId> seen(targets.begin(), targets.end());
+  for (std::vector<ValueId> pending = {loss}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (value < target_of.begin()->first || !seen.insert(value).second) continue;
+    for (const ValueId source : gradient_sources(builder, value, per_rank)) pending.push_back(source);
+    if (!target_of.contains(value)) continue;
+    const Instruction& merge = graph.definer(target_of[value]);
+    refuse_unless_unrolled(
+        {builder, merge.operands[0]},
+        {ErrorCode::kBadArgument,
+         "an `if` bound this gradient's value again, and the loss uses what it was inside or before that `if`",
+         builder.location().span,
+         "take the gradient before the `if` ends, or give the value that the loss uses a name of its own",
+         "",
+         {{graph.location(merge).span, "which value the name has depends on this"}}});
+  }
+}
+
 }  // namespace
 
 std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, bool per_rank) {
@@ -103,6 +147,7 @@ std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, boo
 std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss) {
   const Graph& graph = builder.graph;
   const bool per_rank = is_per_rank(builder);
+  check_merged_targets(builder, targets, loss, per_rank);
   const std::vector<ValueId> reached = reach(builder, {loss}, earliest_definer(graph, targets), per_rank);
   const std::unordered_set<ValueId> wanted(targets.begin(), targets.end());
   std::vector<ValueId> between;  // sorted, as `reached` is

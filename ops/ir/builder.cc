@@ -39,6 +39,11 @@ bool ValueRef::is_known_to_be(double number) const {
   return is_known() && known_.axes() == 0 && known_.at(0).as_real() == number;
 }
 
+bool is_same_value(const ValueRef& a, const ValueRef& b) {
+  return a.id() == b.id() &&
+         (!a.is_known() || (a.known().axes() == b.known().axes() && a.known().equals(a.builder().mesh(), b.known())));
+}
+
 Builder::Builder(Mesh mesh, const Sources& sources, DType default_float, bool is_reference)
     : sources(sources), default_float(default_float), is_reference(is_reference), counted_mesh(mesh) {
   graph.mesh = std::move(mesh);
@@ -78,6 +83,7 @@ std::vector<ValueRef> Builder::emit_several(Op op, const std::vector<ValueRef>& 
     const ValueId id = materialize(operand).id();
     instruction.operands.push_back(id);
     if (ancestry[id].lossy_codec.exists()) inherited.lossy_codec = ancestry[id].lossy_codec;
+    inherited.assumed_axes |= ancestry[id].assumed_axes;
     inherited.latest_gradient = std::max(inherited.latest_gradient, ancestry[id].latest_gradient);
   }
   for (Type& type : types) {
@@ -90,6 +96,8 @@ std::vector<ValueRef> Builder::emit_several(Op op, const std::vector<ValueRef>& 
   std::vector<ValueRef> results;
   for (Type& type : types) {
     ancestry.push_back(pairs_up ? Ancestry(ancestry[instruction.operands[results.size()]]) : inherited);
+    if (const auto* collective = std::get_if<op::Collective>(&instruction.op))
+      ancestry.back().assumed_axes &= ~collective->axes;
     results.emplace_back(*this, static_cast<ValueId>(graph.values.size()));
     instruction.results.push_back(results.back().id());
     graph.values.push_back({share(std::move(type), instruction.operands), next_instruction(), is_zero});

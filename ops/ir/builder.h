@@ -55,6 +55,9 @@ class ValueRef {
   PerRank<Scalar> known_;
 };
 
+// Whether they are one value of the graph, or equal known numbers.
+bool is_same_value(const ValueRef& a, const ValueRef& b);
+
 // Thrown when something needs the iterations of a loop one by one.
 struct MustUnroll {
   int loop_begin = 0;
@@ -78,6 +81,7 @@ struct Subject {
 // What a value inherits from everything that it was computed from.
 struct Ancestry {
   Span lossy_codec;
+  AxisSet assumed_axes = 0;  // along which its replicas are equal only if an `assume` holds
   int latest_gradient = -1;  // where the last per_rank gradient among them began
 };
 

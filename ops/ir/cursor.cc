@@ -4,15 +4,20 @@
 
 namespace spmdrun {
 
-Cursor::Cursor(const Graph& graph) : graph_(graph) {
+Cursor::Cursor(const Graph& graph) : graph_(graph), entries_(graph.regions.size()) {
   for (const Instruction& instruction : graph.instructions)
     total_ += static_cast<double>(graph.executions(instruction));
 }
 
-void Cursor::advance() {
+void Cursor::advance(std::optional<bool> takes_branch) {
   const Instruction& instruction = graph_.instructions[at_++];
   ++executed_;
-  if (const auto* begin = std::get_if<op::For>(&instruction.op)) {
+  has_skipped_ = false;
+  if (const auto* branch = std::get_if<op::If>(&instruction.op)) {
+    const Region& body = graph_.regions[branch->body];
+    has_skipped_ = !takes_branch.value_or(body.is_taken(entries_[branch->body]++));
+    if (has_skipped_) at_ = body.end;
+  } else if (const auto* begin = std::get_if<op::For>(&instruction.op)) {
     loops_.push_back({instruction.results[0], begin->first, begin->first + begin->count - 1});
   } else if (std::holds_alternative<op::Yield>(instruction.op)) {
     if (repeats()) {

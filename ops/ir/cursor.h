@@ -1,7 +1,9 @@
 // The order in which a graph's instructions run.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ops/ir/graph.h"
@@ -18,9 +20,12 @@ class Cursor {
   int at() const { return at_; }
   // At a Yield: whether the loop runs again.
   bool repeats() const { return loops_.back().index < loops_.back().last; }
-  void advance();
+  // At an If, it follows the graph's outcomes unless `takes_branch` is given. A branch that is skipped ends at once.
+  void advance(std::optional<bool> takes_branch = std::nullopt);
+  // Whether it has just gone from an If straight to its EndIf.
+  bool has_skipped() const { return has_skipped_; }
   // From 0 to 1.
-  double fraction_done() const { return executed_ / total_; }
+  double fraction_done() const { return std::min(1.0, executed_ / total_); }
 
   // The index of the innermost loop.
   int64_t loop_index() const { return loops_.back().index; }
@@ -44,6 +49,8 @@ class Cursor {
   const Graph& graph_;
   int at_ = 0;
   std::vector<Loop> loops_;
+  std::vector<uint64_t> entries_;  // of each branch: how often its If has run
+  bool has_skipped_ = false;
   double executed_ = 0;
   double total_ = 0;
 };

@@ -70,7 +70,8 @@ void elide_replaced_values(Graph& graph, const std::vector<ValueId>& kept) {
   std::vector<ValueId> needed = kept;
   for (const Instruction& instruction : graph.instructions) {
     const auto* probe = std::get_if<op::Probe>(&instruction.op);
-    if (probe != nullptr && probe->purpose != op::Probe::kBinding) needed.push_back(instruction.operands[0]);
+    if (probe != nullptr ? probe->purpose != op::Probe::kBinding : std::holds_alternative<op::Assert>(instruction.op))
+      needed.push_back(instruction.operands[0]);
     for (const ValueId result : instruction.results) {
       if (elided[result]) continue;
       for (const ValueId source : sources_of(graph, result)) needed.push_back(source);

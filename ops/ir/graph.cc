@@ -1,5 +1,7 @@
 #include "ops/ir/graph.h"
 
+#include <algorithm>
+
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -7,23 +9,40 @@ namespace spmdrun {
 int Graph::open_region() const {
   if (instructions.empty()) return 0;
   const Instruction& last = instructions.back();
-  if (const auto* loop = std::get_if<op::For>(&last.op)) return loop->body;
-  return std::holds_alternative<op::Yield>(last.op) ? regions[last.region].parent : last.region;
+  if (regions.back().begin == size() - 1) return static_cast<int>(regions.size()) - 1;
+  return closes_region(last.op) ? regions[last.region].parent : last.region;
 }
 
 void Graph::append(Instruction instruction) {
   instruction.region = open_region();
   Region& region = regions[instruction.region];
+  Region body = {instruction.region, size(), -1, region.depth + 1, region.executions};
   if (auto* loop = std::get_if<op::For>(&instruction.op)) {
     loop->body = static_cast<int>(regions.size());
-    regions.push_back({.parent = instruction.region,
-                       .begin = size(),
-                       .depth = region.depth + 1,
-                       .executions = saturating_multiply(region.executions, loop->count)});
-  } else if (std::holds_alternative<op::Yield>(instruction.op)) {
+    body.executions = saturating_multiply(region.executions, loop->count);
+    regions.push_back(body);
+  } else if (auto* branch = std::get_if<op::If>(&instruction.op)) {
+    branch->body = static_cast<int>(regions.size());
+    body.is_branch = body.has_unknown_outcomes = true;
+    regions.push_back(body);
+  } else if (closes_region(instruction.op)) {
     region.end = size();
   }
   instructions.push_back(std::move(instruction));
+}
+
+void Graph::count_executions() {
+  for (size_t i = 1; i < regions.size(); ++i) {
+    Region& region = regions[i];
+    const int64_t entries = regions[region.parent].executions;
+    region.executions = region.is_branch ? entries - std::ranges::count(region.outcomes, false)
+                                         : saturating_multiply(entries, loop(region).count);
+  }
+}
+
+const Region* Graph::branch_around(int region) const {
+  while (region != 0 && !regions[region].is_branch) region = regions[region].parent;
+  return region == 0 ? nullptr : &regions[region];
 }
 
 void Graph::truncate(int size) {
@@ -32,6 +51,7 @@ void Graph::truncate(int size) {
 }
 
 const Region& Graph::body(const Instruction& instruction) const {
+  if (const auto* branch = std::get_if<op::If>(&instruction.op)) return regions[branch->body];
   const auto* loop = std::get_if<op::For>(&instruction.op);
   return regions[loop != nullptr ? loop->body : instruction.region];
 }

@@ -22,7 +22,7 @@ struct Type {
   DType dtype = DType::kF32;
   Layout layout;
   // A number lives on the host, not in a buffer. It has no dimensions, is f64, i64 or bool, and every rank holds it.
-  // Only Literal, Elementwise, DynamicSlice, Probe and the loop instructions deal in numbers.
+  // Only Literal, Elementwise, DynamicSlice, Probe and the control instructions deal in numbers.
   bool is_number = false;
 };
 
@@ -64,19 +64,24 @@ struct Instruction {
   std::vector<ValueId> operands;
   std::vector<ValueId> results;
   int location = 0;
-  int region = 0;  // a For is in the region around its loop, and a Yield in the loop's body
+  int region = 0;  // a For or an If is in the region around its body, and a Yield or an EndIf in the body
   int scope = 0;   // the innermost
 };
 
-// The body of a loop: the instructions after the For at `begin`, up to and including the Yield at `end`. Regions nest,
-// and region 0 is the whole program.
+// The body of a loop or a branch: the instructions after the For or If at `begin`, up to and including the Yield or
+// EndIf at `end`. Regions nest, and region 0 is the whole program.
 struct Region {
   int parent = 0;
   int begin = -1;
   int end = -1;
   int depth = 0;
   int64_t executions = 1;  // of each instruction in it, over the whole run; saturating
+  bool is_branch = false;
+  // Of a branch: whether each execution of its If takes it. What is not known before the run counts as taken.
+  std::vector<bool> outcomes;
+  bool has_unknown_outcomes = false;
 
+  bool is_taken(uint64_t execution) const { return execution >= outcomes.size() || outcomes[execution]; }
   bool is_open() const { return end < 0; }  // only while the graph is being built
 };
 
@@ -88,6 +93,7 @@ struct Scope {
     kOperation,  // a call of the library operation `name`
     kCodec,      // a bucket's way through the codec `name`: encoding, exchanges and decoding
     kRecompute,  // the argument of `recompute`
+    kMerge,      // the choice of a value by the branch that ran
   };
   Kind kind = kProgram;
   std::string name;
@@ -139,7 +145,7 @@ struct Graph {
   // As Sources::is_user_code().
   bool is_user_code(Span span) const { return span.exists() && span.source <= last_import; }
 
-  // Appends an instruction. A For opens a region, and a Yield closes it.
+  // Appends an instruction. A For or an If opens a region, and a Yield or an EndIf closes it.
   void append(Instruction instruction);
   // Drops the instructions from `size` on, with their regions.
   void truncate(int size);
@@ -147,7 +153,12 @@ struct Graph {
   // The region that the next instruction would be in.
   int open_region() const;
 
-  // Of a For or its Yield: the loop's body.
+  // Works out each region's executions again, after the outcomes of branches have changed.
+  void count_executions();
+  // The innermost branch that is or encloses the region, or null.
+  const Region* branch_around(int region) const;
+
+  // Of an instruction that opens or closes a region: that region.
   const Region& body(const Instruction& instruction) const;
   const op::For& loop(const Region& body) const { return std::get<op::For>(instructions[body.begin].op); }
   int64_t executions(const Instruction& instruction) const { return regions[instruction.region].executions; }

@@ -14,6 +14,7 @@
 #include "ops/ir/scalar.h"
 #include "placement/per_rank.h"
 #include "placement/placement.h"
+#include "support/error_code.h"
 
 namespace spmdrun {
 
@@ -220,6 +221,31 @@ struct Yield {
   static constexpr OpTraits kTraits = {"yield", kControl, kNoGradient | kKeepsScale | kPairsUp};
 };
 
+// (a bool tensor with one element, replicated) -> that element as a number, for which the host waits.
+struct Item {
+  static constexpr OpTraits kTraits = {"item", kControl, kNoGradient | kKeepsScale};
+};
+
+// (a bool number, the same on all ranks) -> (). The region `body` is a branch, which runs only if that is true. What is
+// made in it may be used later only in a branch that runs when it did, as its backward pass does.
+struct If {
+  static constexpr OpTraits kTraits = {"if", kControl, kNoGradient | kKeepsScale};
+  int body = 0;  // its Region
+};
+
+// (values made in the branch...) -> the same, or zeros if the branch was skipped.
+struct EndIf {
+  static constexpr OpTraits kTraits = {"end_if", kControl, kNoGradient | kKeepsScale | kPairsUp};
+};
+
+// (a bool number, or a piece with one element) -> (). The run is refused if that is false on a rank that holds it.
+struct Assert {
+  static constexpr OpTraits kTraits = {"assert", kControl, kNoGradient | kKeepsScale};
+  ErrorCode code = ErrorCode::kFailedAssertion;
+  std::string message;
+  std::string help;
+};
+
 // (x) -> (). Computes nothing; names a point at which the ranks can be compared with one device.
 struct Probe {
   static constexpr OpTraits kTraits = {"probe", kControl, kNoGradient | kKeepsScale};
@@ -237,15 +263,18 @@ struct Probe {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::Attention,
-                 op::AttentionGrad, op::View, op::Permute, op::DynamicSlice, op::Concat, op::Take, op::ScatterAdd,
-                 op::Scan, op::TopK, op::MaskToRank, op::Collective, op::For, op::Yield, op::Probe>;
+using Op = std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::Attention,
+                        op::AttentionGrad, op::View, op::Permute, op::DynamicSlice, op::Concat, op::Take,
+                        op::ScatterAdd, op::Scan, op::TopK, op::MaskToRank, op::Collective, op::For, op::Yield,
+                        op::Item, op::If, op::EndIf, op::Assert, op::Probe>;
 
 const OpTraits& traits_of(const Op& op);
 
 inline bool is_view(const Op& op) { return traits_of(op).kind == OpTraits::kView; }
 inline bool is_sort(const Op& op) { return traits_of(op).kind == OpTraits::kSort; }
+inline bool closes_region(const Op& op) {
+  return std::holds_alternative<op::Yield>(op) || std::holds_alternative<op::EndIf>(op);
+}
 // Whether it adds elements up. A max, or a collective that only moves data, does not.
 bool is_sum(const Op& op);
 // Whether it is an Elementwise with this formula.

@@ -23,12 +23,13 @@ class GraphVerifier {
       verify_scope(instruction.scope);
       for (const ValueId operand : instruction.operands) verify_use(operand);
       if (const auto* loop = std::get_if<op::For>(&instruction.op)) open_region(*loop);
-      if (std::holds_alternative<op::Yield>(instruction.op)) close_region();
+      if (const auto* branch = std::get_if<op::If>(&instruction.op)) open_region(*branch, instruction.operands);
+      if (closes_region(instruction.op)) close_region(instruction);
       for (const ValueId result : instruction.results) verify_definition(result);
       if (std::holds_alternative<op::Yield>(instruction.op)) verify_carried_values(instruction);
       if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) verify(instruction, *collective);
     }
-    require(region_ == 0, "a loop has no yield");
+    require(region_ == 0, "a loop has no yield, or a branch no end");
     require(std::ranges::count(region_of_value_, kUndefined) == 0, "a value has no instruction that defines it");
     for (const std::vector<CollectiveDone>& dones : graph_.schedule.classes) verify_schedule(dones);
   }
@@ -52,11 +53,15 @@ class GraphVerifier {
     }
   }
 
-  // A value can be used in the region that defines it, and in those inside that one.
+  // A value can be used in the region that defines it, and in those inside that one. A branch may also use the values
+  // of an earlier branch.
   void verify_use(ValueId value) const {
     require(is_index(value, graph_.values) && region_of_value_[value] != kUndefined, "it uses an undefined value");
-    const int region = region_of_value_[value];
-    require(region == 0 || at_ <= graph_.regions[region].end, "it uses a value from inside a loop that has ended");
+    for (int region = region_of_value_[value]; region != 0 && at_ > graph_.regions[region].end;
+         region = graph_.regions[region].parent) {
+      require(graph_.regions[region].is_branch, "it uses a value from inside a loop that has ended");
+      require(graph_.branch_around(region_) != nullptr, "it uses a value from a branch that may not have run");
+    }
   }
 
   void verify_definition(ValueId value) {
@@ -85,8 +90,24 @@ class GraphVerifier {
     region_ = loop.body;
   }
 
-  void close_region() {
-    require(region_ != 0 && graph_.regions[region_].end == at_, "the yield does not end a loop's body");
+  void open_region(const op::If& branch, const std::vector<ValueId>& operands) {
+    require(is_index(branch.body, graph_.regions) && operands.size() == 1, "the branch has no body, or no condition");
+    const Region& body = graph_.regions[branch.body];
+    const Type& condition = graph_.type(operands[0]);
+    require(body.is_branch && body.begin == at_ && body.parent == region_, "its body does not nest");
+    require(
+        condition.is_number && condition.dtype == DType::kBool && condition.layout.axes_where(Placement::kVarying) == 0,
+        "its condition is not one truth value for all ranks");
+    region_ = branch.body;
+  }
+
+  void close_region(const Instruction& end) {
+    const Region& body = graph_.regions[region_];
+    require(region_ != 0 && body.end == at_ && body.is_branch == std::holds_alternative<op::EndIf>(end.op),
+            "the yield does not end a loop's body, or the end_if a branch");
+    const auto is_from_inside = [&](ValueId value) { return graph_.values[value].definer > body.begin; };
+    require(!body.is_branch || std::ranges::all_of(end.operands, is_from_inside),
+            "the branch gives a value from outside");
     region_ = graph_.regions[region_].parent;
   }
 

@@ -115,7 +115,9 @@ ValueRef assumed(const Call& call, const ValueRef& x) {
   std::erase_if(claims, [](const auto& claim) {
     return claim.second.kind == Placement::kOn || claim.second.kind == Placement::kVarying;
   });
-  return join(pieces, claims);
+  ValueRef joined = join(pieces, claims);
+  call.builder.ancestry[joined.id()].assumed_axes |= changed & joined.layout().axes_where(Placement::kReplicated);
+  return joined;
 }
 
 Object assume(Call& call) {

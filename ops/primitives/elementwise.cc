@@ -372,10 +372,26 @@ PerRank<Scalar> known_value(const ValueRef& number) {
   const Graph& graph = number.builder().graph;
   const Instruction* definer = &graph.definer(number.id());
   if (const auto* literal = std::get_if<op::Literal>(&definer->op)) return literal->value;
-  // Numbers that are all known are folded, so each step has an operand that leads to a loop.
+  // Numbers that are all known are folded, so each step has an operand that leads to a loop or a tensor.
   const auto is_literal = [&](ValueId value) { return std::holds_alternative<op::Literal>(graph.definer(value).op); };
-  while (std::holds_alternative<op::Elementwise>(definer->op)) {
-    definer = &graph.definer(*std::ranges::find_if_not(definer->operands, is_literal));
+  for (ValueId value = number.id();; definer = &graph.definer(value)) {
+    if (std::holds_alternative<op::Elementwise>(definer->op)) {
+      value = *std::ranges::find_if_not(definer->operands, is_literal);
+    } else if (std::holds_alternative<op::EndIf>(definer->op)) {
+      value = graph.instructions[graph.body(*definer).begin].operands[0];
+    } else {
+      break;
+    }
+  }
+  if (std::holds_alternative<op::Item>(definer->op)) {
+    const Location& location = number.builder().location();
+    throw Refusal(Diagnostic{ErrorCode::kBadArgument,
+                             "this needs a number that is known before the run, but a tensor decides that number",
+                             location.span,
+                             "shapes, counts and list indices cannot depend on data: move this step into the branches, "
+                             "where the number is known",
+                             "",
+                             {{graph.location(*definer).span, "it depends on this condition"}}});
   }
   const bool is_final = std::holds_alternative<op::Yield>(definer->op);
   throw MustUnroll{is_final ? graph.body(*definer).begin : graph.values[definer->results[0]].definer};

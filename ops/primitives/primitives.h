@@ -2,7 +2,9 @@
 // Dimensions are in range and not negative.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ops/ir/builder.h"
@@ -38,8 +40,21 @@ ValueRef fill(Builder& builder, const ValueRef& number, DType dtype, Layout layo
 ValueRef expand(const ValueRef& x, std::vector<Dim> dims);
 ValueRef iota(Builder& builder, const Extent& count);
 ValueRef number(Builder& builder, const Extent& value);
-// A number's value. Throws MustUnroll if it depends on a loop.
+// A number's value. Throws MustUnroll if it depends on a loop, and a Refusal if it depends on a tensor.
 PerRank<Scalar> known_value(const ValueRef& number);
+
+// See op::If. At the end, each of `values` that was made in the branch gives way to a result of the op::EndIf.
+void begin_branch(const ValueRef& condition);
+std::vector<ValueRef> end_branch(Builder& builder, std::vector<ValueRef> values);
+// For what cannot be done unless `condition` is known. Throws MustUnroll if that would settle it. Inside a loop that is
+// being rolled, the refusal has the next iterations written out instead, after which it may be possible.
+[[noreturn]] void refuse_unless_unrolled(const ValueRef& condition, Diagnostic error);
+// Zeros, or the number 0, of that type.
+ValueRef zeros_of(Builder& builder, const Type& type);
+// The two with one type, if that changes nothing that a rank holds, or only makes a tensor of a number.
+std::optional<std::pair<ValueRef, ValueRef>> with_common_type(const ValueRef& a, const ValueRef& b);
+// `a` if the number `condition` is true, and otherwise `b`. Nothing if they have no common type.
+std::optional<ValueRef> merge_branches(const ValueRef& condition, const ValueRef& a, const ValueRef& b);
 
 // The type of x with other dimensions, whose cuts decide the shardings.
 Type with_dims(const ValueRef& x, std::vector<Dim> dims);

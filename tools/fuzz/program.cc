@@ -38,6 +38,7 @@ void check_steps(const Sources& sources, const std::vector<Step>& steps, int& la
     require(step.site > last_site, "sites rise");
     last_site = step.site;
     check_steps(sources, step.body, last_site);
+    check_steps(sources, step.otherwise, last_site);
   }
 }
 

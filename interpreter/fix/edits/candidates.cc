@@ -127,6 +127,7 @@ std::vector<Span> spans_never_edited(const syntax::Program& tree) {
     for (const syntax::Step& step : *blocks[i]) {
       for (const syntax::Expr& value : step.values) spans.push_back(value.span);
       blocks.push_back(&step.body);
+      blocks.push_back(&step.otherwise);
     }
   }
   return spans;

@@ -86,11 +86,15 @@ Argument Elaborator::scalar_condition(const Argument& condition) {
 Object Elaborator::choose(const Argument& condition, const syntax::Expr& whole,
                           const std::function<Argument()>& if_true, const std::function<Argument()>& if_false) {
   if (const std::optional<bool> holds = known_truth(condition)) return (*holds ? if_true() : if_false()).value;
-  return branch(scalar_condition(condition), whole, if_true, if_false);
+  const Argument scalar = scalar_condition(condition);
+  const ValueRef& term = scalar.value.term();
+  if (term.is_known() || term.layout().axes_where(Placement::kReplicated) != builder.mesh().all_axes())
+    return choose_by_rank(scalar, whole, if_true, if_false);
+  return evaluate_branches(decide(scalar, whole.items[0].site), whole.span, if_true, if_false);
 }
 
-Object Elaborator::branch(const Argument& condition, const syntax::Expr& whole,
-                          const std::function<Argument()>& if_true, const std::function<Argument()>& if_false) {
+Object Elaborator::choose_by_rank(const Argument& condition, const syntax::Expr& whole,
+                                  const std::function<Argument()>& if_true, const std::function<Argument()>& if_false) {
   const Argument a = if_true();
   const Argument b = if_false();
   set_location(whole.span);
@@ -101,7 +105,7 @@ Object Elaborator::branch(const Argument& condition, const syntax::Expr& whole,
     refuse(
         ErrorCode::kShapeMismatch, whole.span,
         fmt::format("this gives either {} or {}, and they are not alike", a.value.description(), b.value.description()),
-        "where the condition differs by rank or is a tensor, give both sides the same structure and shapes");
+        "where the condition differs by rank, give both sides the same structure and shapes");
   }
   return select_leaves(condition, a, b, whole.span);
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "interpreter/frontend/sema/gradient_probes.h"
+#include "interpreter/frontend/sema/liveness.h"
 #include "interpreter/frontend/sema/random_keys.h"
 #include "interpreter/frontend/sema/setup.h"
 #include "ops/library/operation.h"
@@ -71,6 +72,9 @@ class Elaborator {
  private:
   class Loop;
   class Mapping;
+  // What a block may change: names, and what codecs remember. The keys of those start with kMemoryPrefix.
+  using State = std::map<std::string, Object>;
+  static constexpr char kMemoryPrefix = ' ';
   using Bindings = std::unordered_map<std::string, Object>;
   // evaluate(), or one of its kin that takes a name for a word.
   using Evaluator = Object (Elaborator::*)(const syntax::Expr&);
@@ -103,12 +107,20 @@ class Elaborator {
 
   bool evaluates_constants() const { return role_ == kConstants || role_ == kOneDeviceConstants; }
 
+  const std::vector<syntax::Step>& own_steps() const {
+    return role_ == kReference && setup_.has_own_reference() ? setup_.program.reference : setup_.program.steps;
+  }
+
   // steps.cc
   // The names that a step binds, or the steps inside it.
   static std::set<std::string> names_bound_by(const syntax::Step& step);
   std::optional<Object> run_steps(const std::vector<syntax::Step>& steps);
   Object evaluate_all(const std::vector<syntax::Expr>& values);
+  void run_step(const syntax::Step& step);
   void bind(const syntax::Step& step);
+  void assign(const std::string& name, Object value);
+  State state_of(const std::set<std::string>& names) const;
+  void restore(const std::set<std::string>& names, const State& state);
   void probe_binding(const std::string& name, const Object& value, const Object& earlier, int site, int& part);
   void enter_frame(CallFrame frame);
   void charge(int64_t work, Span span);
@@ -116,6 +128,28 @@ class Elaborator {
 
   // loop.cc
   void run_loop(const syntax::Step& step);
+
+  // branch.cc
+  // A name that only some branches bind has a number beside it, under this key, which says whether it is bound.
+  static std::string bound_key(const std::string& name) { return name + "?"; }
+  void run_if(const syntax::Step& step);
+  // A bool number that is the same on all ranks, from a scalar condition that is not known. `site` is its expression's.
+  ValueRef decide(const Argument& condition, int site);
+  // An expression with two sides, as two branches.
+  Object evaluate_branches(const ValueRef& is_true, Span span, const std::function<Argument()>& if_true,
+                           const std::function<Argument()>& if_false);
+  // Runs each side as a branch of the IR. They may bind `names`, of which the `live` ones then have the value from the
+  // side that ran.
+  using Side = std::function<void()>;
+  void run_branches(const ValueRef& is_true, const Side& if_true, const Side& if_false,
+                    const std::set<std::string>& names, const std::set<std::string>& live);
+  State run_branch(const ValueRef& condition, const Side& side, const std::set<std::string>& live);
+  Object merge(const ValueRef& is_true, const std::string& name, const Object& a, const Object& b);
+  void require_bound(const syntax::Word& name);
+
+  // assertion.cc
+  void run_assert(const syntax::Step& step);
+  std::string describe_numbers(const syntax::Expr& condition);
 
   // expressions.cc
   const Object* find(const std::string& name) const;
@@ -133,9 +167,9 @@ class Elaborator {
   // What one of the two sides gives. A side is evaluated only if it may be needed.
   Object choose(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
                 const std::function<Argument()>& if_false);
-  // choose(), for a condition that has no known_truth().
-  Object branch(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
-                const std::function<Argument()>& if_false);
+  // choose(), for a condition that may differ by rank. All ranks evaluate both sides.
+  Object choose_by_rank(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
+                        const std::function<Argument()>& if_false);
   // `where` on each pair of leaves.
   Object select_leaves(const Argument& condition, const Argument& a, const Argument& b, Span span);
   Argument scalar_condition(const Argument& condition);
@@ -179,6 +213,8 @@ class Elaborator {
   std::map<int, int> loop_sites_;  // by For
   GradientProbes gradient_probes_;
   RandomKeys random_keys_{setup_};
+  Liveness liveness_{setup_.program};
+  std::set<std::string> merged_names_;  // that have taken their value from the branch that ran
 };
 
 }  // namespace spmdrun

@@ -37,7 +37,10 @@ Object Elaborator::look_up(const syntax::Word& name) {
   const Param* param = at_.scope->contains(name.text) ? nullptr : &params_.at(name.text);
   if (param != nullptr && !param->errors.empty()) throw Refusal(param->errors);
   if (found->kind() == Object::kBroken) throw AlreadyDiagnosed();
-  if (param == nullptr) return *found;
+  if (param == nullptr) {
+    require_bound(name);
+    return *found;
+  }
   builder.sizes_read |= param->sizes_read;
   if ((param->sizes_read & ~setup_.axes_sizing_inputs) != 0) {
     uses_mesh_size = true;

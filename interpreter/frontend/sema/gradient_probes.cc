@@ -33,6 +33,10 @@ bool GradientProbes::stays_a_gradient(std::string_view operation, const std::vec
                               "unsqueeze", "narrow", "select", "[]", "pad", "split", "chunk", "flip", "roll"});
 }
 
+void GradientProbes::merge(const ValueRef& a, const ValueRef& b, const ValueRef& merged) {
+  if ((is_gradient(a) || is_gradient(b)) && stays_a_gradient("+", {a, b})) gradients_.insert(merged.id());
+}
+
 void GradientProbes::follow(Builder& builder, const Operation& operation, const std::vector<ValueRef>& operands,
                             const Object& result, int site) {
   const bool starts = operation.name == "grad";

@@ -6,17 +6,10 @@
 #include "interpreter/frontend/sema/elaborator.h"
 #include "ops/autograd/gradient.h"
 #include "ops/library/call.h"
+#include "ops/primitives/primitives.h"
 
 namespace spmdrun {
 namespace {
-
-// Marks the keys of codec state in a loop's State. No name can start with it.
-constexpr char kMemoryPrefix = ' ';
-
-bool is_same_value(const ValueRef& a, const ValueRef& b) {
-  return a.id() == b.id() &&
-         (!a.is_known() || (a.known().axes() == b.known().axes() && a.known().equals(a.builder().mesh(), b.known())));
-}
 
 // Whether they differ at most in their numbers and tensors.
 bool is_same_structure(const Object& a, const Object& b) {
@@ -33,6 +26,7 @@ bool is_loop_invariant_type(const ValueRef& carried, const ValueRef& next) {
   const Builder& builder = carried.builder();
   return carried.layout().equals(builder.mesh(), next.layout()) &&
          (!builder.graph.values[carried.id()].is_zero || builder.graph.values[next.id()].is_zero) &&
+         (builder.ancestry[next.id()].assumed_axes & ~builder.ancestry[carried.id()].assumed_axes) == 0 &&
          builder.ancestry[carried.id()].lossy_codec.exists() == builder.ancestry[next.id()].lossy_codec.exists();
 }
 
@@ -42,7 +36,7 @@ bool is_loop_invariant_type(const ValueRef& carried, const ValueRef& next) {
 class Elaborator::Loop {
  public:
   Loop(Elaborator& elaborator, const syntax::Step& step)
-      : elaborator_(elaborator), builder_(elaborator.builder), scope_(*elaborator.at_.scope), step_(step) {
+      : elaborator_(elaborator), builder_(elaborator.builder), step_(step) {
     for (const syntax::Step& inner : step.body) names_.merge(names_bound_by(inner));
   }
 
@@ -59,7 +53,7 @@ class Elaborator::Loop {
       run_body(ValueRef(builder_, Scalar::integer(done - 1)), done - 1);
       if (tries && elaborator_.errors.size() == errors && try_to_roll(done, count - done, before)) {
         if (!step_.names.empty() && !names_.contains(step_.names[0].text))
-          scope_[step_.names[0].text] = ValueRef(builder_, Scalar::integer(count - 1));
+          elaborator_.assign(step_.names[0].text, ValueRef(builder_, Scalar::integer(count - 1)));
         return;
       }
       // Extrapolates from the first iterations, to refuse early a loop that would pass the limit.
@@ -74,8 +68,11 @@ class Elaborator::Loop {
   }
 
  private:
-  // What an iteration may change: names, and what codecs remember.
-  using State = std::map<std::string, Object>;
+  // What a name is after an iteration in which a branch may bind it.
+  struct Widening {
+    Object structure;
+    std::vector<Type> types;
+  };
   enum class Outcome : uint8_t { kRolled, kMoreIsCarried, kTypesChange };
 
   int64_t evaluate_count() {
@@ -103,34 +100,17 @@ class Elaborator::Loop {
   void run_body(const ValueRef& index, int64_t iteration) {
     const PositionGuard guard(elaborator_, step_.span);
     elaborator_.enter_frame({0, step_.site, step_.span, true, iteration, index.id()});
-    if (!step_.names.empty()) scope_[step_.names[0].text] = index;
+    if (!step_.names.empty()) elaborator_.assign(step_.names[0].text, index);
     elaborator_.run_steps(step_.body);
   }
 
-  State state() const {
-    State state;
-    for (const std::string& name : names_) {
-      if (const auto bound = scope_.find(name); bound != scope_.end()) state.insert(*bound);
-    }
-    for (const auto& [key, term] : elaborator_.step_memory_) state.emplace(kMemoryPrefix + key, term);
-    return state;
-  }
-
-  void restore(const State& state) {
-    for (const std::string& name : names_) scope_.erase(name);
-    elaborator_.step_memory_.clear();
-    for (const auto& [name, object] : state) {
-      if (name[0] == kMemoryPrefix) {
-        elaborator_.step_memory_[name.substr(1)] = object.term();
-      } else {
-        scope_[name] = object;
-      }
-    }
-  }
+  State state() const { return elaborator_.state_of(names_); }
+  void restore(const State& state) { elaborator_.restore(names_, state); }
 
   bool try_to_roll(int64_t first, int64_t count, const State& before_last) {
     const State start = state();
     carried_.clear();
+    widenings_.clear();
     for (const auto& [name, object] : start) {
       const std::vector<ValueRef> terms = object.terms();
       const std::vector<ValueRef> earlier =
@@ -162,9 +142,10 @@ class Elaborator::Loop {
     return false;
   }
 
-  Outcome roll(int64_t first, int64_t count, const State& start) {
+  Outcome roll(int64_t first, int64_t count, State start) {
     const size_t errors = elaborator_.errors.size();
     elaborator_.set_location(step_.span);
+    if (!widen(start)) return Outcome::kTypesChange;
     const std::vector<ValueRef> starting = carried_in(start);
     std::vector<Type> types = {{DType::kI64, Layout::replicated(builder_.mesh(), {}), true}};
     for (const ValueRef& term : starting) types.push_back(term.type());
@@ -174,11 +155,15 @@ class Elaborator::Loop {
     builder_.ancestry[inside[0].id()] = {};
     propagate_facts(starting, inside.data() + 1);
     const State begun = with_carried(start, inside.data() + 1);
+    for (const auto& entry : widenings_) {
+      for (const ValueRef& term : begun.at(entry.first).terms()) builder_.graph.values[term.id()].is_zero = false;
+    }
     restore(begun);
 
     run_body(inside[0], 0);
 
     if (elaborator_.errors.size() != errors) return Outcome::kTypesChange;
+    if (find_widenings(begun, state())) return Outcome::kMoreIsCarried;
     if (const Outcome outcome = compare(begun, state()); outcome != Outcome::kRolled) return outcome;
     elaborator_.set_location(step_.span);
     const std::vector<ValueRef> next = carried_in(state());
@@ -188,6 +173,48 @@ class Elaborator::Loop {
     propagate_facts(next, finals.data());
     restore(with_carried(start, finals.data()));
     return Outcome::kRolled;
+  }
+
+  // A branch may first run in a late iteration, or never, so the loop cannot wait for the types to repeat. Instead a
+  // value that it binds starts with the type that it has afterwards. Returns whether this has found another such value.
+  bool find_widenings(const State& begun, const State& ended) {
+    const size_t known = widenings_.size();
+    for (const auto& [name, object] : ended) {
+      if (!elaborator_.merged_names_.contains(name) || widenings_.contains(name) || name[0] == kMemoryPrefix) continue;
+      const std::vector<ValueRef> after = object.terms();
+      const auto before = begun.find(name);
+      if (before != begun.end() && is_same_structure(before->second, object) &&
+          std::ranges::equal(before->second.terms(), after, is_loop_invariant_type))
+        continue;
+      // Without the number that says whether it is bound, a placeholder could be read.
+      if (before == begun.end() && !ended.contains(bound_key(name)) && !name.ends_with(bound_key(""))) continue;
+      Widening& widening = widenings_[name] = {object};
+      for (size_t i = 0; i < after.size(); ++i) {
+        widening.types.push_back(builder_.materialize(after[i]).type());
+        carried_[name].insert(i);
+      }
+    }
+    return widenings_.size() > known;
+  }
+
+  // False if a value cannot have its later type from the start.
+  bool widen(State& start) const {
+    for (const auto& [name, widening] : widenings_) {
+      std::vector<ValueRef> terms;
+      for (const Type& type : widening.types) terms.push_back(zeros_of(builder_, type));
+      const auto known = start.find(name);
+      if (known != start.end() && !(known->second.is_number() && known->second.term().is_known_to_be(0))) {
+        if (!is_same_structure(known->second, widening.structure)) return false;
+        auto term = terms.begin();
+        for (const ValueRef& first : known->second.terms()) {
+          const auto alike = with_common_type(first, *term);
+          if (!alike) return false;
+          *term++ = alike->first;
+        }
+      }
+      start[name] = widening.structure.with_terms(terms);
+    }
+    return true;
   }
 
   std::vector<ValueRef> carried_in(const State& state) const {
@@ -238,10 +265,10 @@ class Elaborator::Loop {
 
   Elaborator& elaborator_;
   Builder& builder_;
-  Bindings& scope_;
   const syntax::Step& step_;
   std::set<std::string> names_;
   std::map<std::string, std::set<size_t>> carried_;  // for each name of a State, positions among its terms
+  std::map<std::string, Widening> widenings_;
 };
 
 void Elaborator::run_loop(const syntax::Step& step) { Loop(*this, step).run(); }

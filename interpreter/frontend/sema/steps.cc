@@ -93,7 +93,9 @@ bool Elaborator::attempt(const std::function<void()>& work) {
     return false;
   } catch (const Refusal& refusal) {
     for (Diagnostic error : refusal.diagnostics) {
-      if (errors.size() >= kMaxErrors || is_reported(error, errors)) continue;
+      // What goes wrong after an assertion has failed is what that assertion was there to prevent.
+      const bool follows_assertion = !errors.empty() && errors.back().code == ErrorCode::kFailedAssertion;
+      if (errors.size() >= kMaxErrors || follows_assertion || is_reported(error, errors)) continue;
       for (int at = at_.frame; at != 0; at = builder.graph.frames[at].parent) {
         const CallFrame& frame = builder.graph.frames[at];
         std::erase_if(error.causes,
@@ -115,13 +117,14 @@ void Elaborator::run_program() {
     set_location(named.name.span);
     attempt([&] { bound = named.tree.to_object([&](int i) { return emit_input(builder, setup_.inputs[i], i); }); });
   }
-  run_steps(role_ == kReference && setup_.has_own_reference() ? setup_.program.reference : setup_.program.steps);
+  run_steps(own_steps());
 }
 
 std::set<std::string> Elaborator::names_bound_by(const syntax::Step& step) {
   std::set<std::string> names;
   for (const syntax::Word& name : step.names) names.insert(name.text);
   for (const syntax::Step& inner : step.body) names.merge(names_bound_by(inner));
+  for (const syntax::Step& inner : step.otherwise) names.merge(names_bound_by(inner));
   return names;
 }
 
@@ -137,11 +140,51 @@ std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& ste
     if (step.kind == syntax::Step::kPerRank) {
       at_.per_rank = true;
       if (std::optional<Object> result = run_steps(step.body)) return result;
-    } else if (!attempt([&] { step.kind == syntax::Step::kBind ? bind(step) : run_loop(step); })) {
+    } else if (!attempt([&] { run_step(step); })) {
       for (const std::string& name : names_bound_by(step)) (*at_.scope)[name] = Object();
     }
   }
   return std::nullopt;
+}
+
+void Elaborator::run_step(const syntax::Step& step) {
+  if (step.kind == syntax::Step::kBind) bind(step);
+  if (step.kind == syntax::Step::kRepeat) run_loop(step);
+  if (step.kind == syntax::Step::kIf) run_if(step);
+  if (step.kind == syntax::Step::kAssert) run_assert(step);
+}
+
+void Elaborator::assign(const std::string& name, Object value) {
+  (*at_.scope)[name] = std::move(value);
+  if (!merged_names_.empty()) at_.scope->erase(bound_key(name));
+}
+
+Elaborator::State Elaborator::state_of(const std::set<std::string>& names) const {
+  State state;
+  const auto add = [&](const std::string& key) {
+    if (const auto bound = at_.scope->find(key); bound != at_.scope->end()) state.insert(*bound);
+  };
+  for (const std::string& name : names) {
+    add(name);
+    add(bound_key(name));
+  }
+  for (const auto& [key, term] : step_memory_) state.emplace(kMemoryPrefix + key, term);
+  return state;
+}
+
+void Elaborator::restore(const std::set<std::string>& names, const State& state) {
+  for (const std::string& name : names) {
+    at_.scope->erase(name);
+    at_.scope->erase(bound_key(name));
+  }
+  step_memory_.clear();
+  for (const auto& [name, object] : state) {
+    if (name[0] == kMemoryPrefix) {
+      step_memory_[name.substr(1)] = object.term();
+    } else {
+      (*at_.scope)[name] = object;
+    }
+  }
 }
 
 Object Elaborator::evaluate_all(const std::vector<syntax::Expr>& values) {
@@ -160,9 +203,8 @@ void Elaborator::bind(const syntax::Step& step) {
   int part = 0;
   for (size_t i = 0; i < step.names.size(); ++i) {
     const Object& one = step.names.size() == 1 ? value : value.items()[i];
-    Object& bound = (*at_.scope)[step.names[i].text];
-    probe_binding(step.names[i].text, one, bound, step.site, part);
-    bound = one;
+    probe_binding(step.names[i].text, one, (*at_.scope)[step.names[i].text], step.site, part);
+    assign(step.names[i].text, one);
   }
 }
 

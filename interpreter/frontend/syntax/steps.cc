@@ -113,6 +113,68 @@ Step read_repeat(Reader& reader, const Entry& count, const YamlNode& node) {
   return step;
 }
 
+// The start of an `if` or an `assert`.
+Step read_condition(Reader& reader, Step::Kind kind, const Entry& condition, std::string_view example) {
+  Step step{kind, first_line(reader, condition)};
+  reader.attempt([&] {
+    if (condition.value.kind != YamlNode::kScalar) refuse_value(condition, "a condition", example);
+    step.values.push_back(reader.expression(condition));
+  });
+  step.site = reader.next_site();
+  return step;
+}
+
+[[noreturn]] void refuse_elif(const Entry& entry) {
+  refuse(ErrorCode::kBadStep, entry.key.span, "there is no `elif`", "put another `- if:` among the steps of `else:`");
+}
+
+Step read_if(Reader& reader, const Entry& condition, const YamlNode& node) {
+  constexpr std::string_view kExample = "- {if: i % 4 == 3, steps: [...], else: [...]}";
+  const std::vector<Entry> entries = reader.entries({condition.key, node}, kExample);
+  const auto body = std::ranges::find(entries, "steps", &Entry::name);
+  for (auto entry = body; entry != entries.end(); ++entry) {
+    if (entry->name() == "elif") refuse_elif(*entry);
+    if (entry != body && entry->name() != "else" && entry->name() != "if") refuse_missing_dash(*entry);
+  }
+  const Fields fields(reader, entries, "an `if` block", {"if", "steps", "else"});
+  Step step = read_condition(reader, Step::kIf, condition, kExample);
+  if (body != entries.end()) {
+    step.body = read_block(reader, *body);
+  } else if (!fields.has_unknown_key && condition.value.kind == YamlNode::kScalar) {
+    refuse(ErrorCode::kMissingKey, step.span, "`if` has no `steps`",
+           "put `steps:` on the next line, under `if` and without a dash; a value cannot be called `if`");
+  }
+  if (const Entry* otherwise = fields.find("else")) {
+    const YamlNode& value = otherwise->value;
+    if (value.kind == YamlNode::kMap && value.size > 0 && value.items()[0].text() == "steps") {
+      refuse(ErrorCode::kBadStep, value.items()[0].span, "`else` takes its steps directly", "remove this `steps:`");
+    }
+    step.otherwise = read_block(reader, *otherwise);
+  }
+  return step;
+}
+
+Step read_assert(Reader& reader, const Entry& condition, const YamlNode& node) {
+  constexpr std::string_view kExample = "- {assert: L % size(pp) == 0, message: each stage needs whole layers}";
+  const std::vector<Entry> entries = reader.entries({condition.key, node}, kExample);
+  if (entries.size() > 2 && entries[1].name() == "message") refuse_missing_dash(entries[2]);
+  const Fields fields(reader, entries, "an `assert`", {"assert", "message"});
+  Step step = read_condition(reader, Step::kAssert, condition, kExample);
+  fields.read("message", [&](const Entry& message) {
+    step.message = trimmed(text_of(message, "message: \"any text, in quotes\"").text);
+  });
+  return step;
+}
+
+// In Python these start a line of their own, and so they are easily given a dash.
+void check_is_no_else(const std::vector<Entry>& entries) {
+  const Entry& first = entries[0];
+  if (first.name() == "elif" && entries.size() > 1) refuse_elif(first);
+  if (first.name() != "else" || first.value.kind == YamlNode::kScalar) return;
+  refuse(ErrorCode::kBadStep, first.key.span, "`else` is a key of its `if`, and not a step of its own",
+         "remove its dash, and put it in the column of the `if` and its `steps:`");
+}
+
 Step read_statement(Reader& reader, const Entry& entry) {
   Step step{entry.name() == "return" ? Step::kReturn : Step::kBind, first_line(reader, entry)};
   if (step.kind == Step::kBind) step.names = reader.names(entry.key);
@@ -138,13 +200,15 @@ void check_is_one_statement(const Reader& reader, const YamlNode& node, const st
     }
     const Entry& second = entries[1];
     if (second.name() != "steps" && second.name() != "as") refuse_missing_dash(second);
-    refuse(ErrorCode::kBadStep, first.key.span, fmt::format("only `repeat` goes with `{}`", second.name()),
+    refuse(ErrorCode::kBadStep, first.key.span,
+           fmt::format("only `repeat`{} goes with `{}`", second.name() == "as" ? "" : " or `if`", second.name()),
            "a loop is `repeat: COUNT`, with `as:` and `steps:` below it; `per_rank:` takes its steps directly");
   }
   if (first.name() == "per_rank") return;
   if (first.value.kind == YamlNode::kList && first.value.size > 0 && first.value.items()[0].kind == YamlNode::kMap) {
     refuse(ErrorCode::kBadStep, first.key.span, fmt::format("`{}` cannot hold steps", excerpt(first.name())),
-           "the blocks are `per_rank:`, and `repeat: COUNT` with `steps:` under `repeat` and without a dash");
+           "the blocks are `per_rank:`, and `repeat: COUNT` or `if: CONDITION` with `steps:` under that key and "
+           "without a dash");
   }
   if (first.value.kind != YamlNode::kMap) return;
   const std::vector<Entry> options = all_entries(first.value);
@@ -157,11 +221,18 @@ void check_is_one_statement(const Reader& reader, const YamlNode& node, const st
 Step read_step(Reader& reader, const YamlNode& node) {
   if (node.kind != YamlNode::kMap || node.size == 0) refuse_bare_step(reader, node);
   const std::vector<Entry> entries = all_entries(node);
-  if (const auto count = std::ranges::find(entries, "repeat", &Entry::name); count != entries.end()) {
-    const Entry& first = entries[0];
-    if (count != entries.begin() && first.name() != "as" && first.name() != "steps") refuse_missing_dash(*count);
-    return read_repeat(reader, *count, node);
+  // The first key that says what kind of step it is. Only that kind's other keys may come before it.
+  const auto head = std::ranges::find_if(entries, [](const Entry& entry) {
+    return entry.name() == "repeat" || entry.name() == "if" || entry.name() == "assert";
+  });
+  if (head != entries.end()) {
+    const std::string_view first = entries[0].name();
+    if (head != entries.begin() && first != "as" && first != "steps" && first != "else" && first != "message")
+      refuse_missing_dash(*head);
+    if (head->name() == "repeat") return read_repeat(reader, *head, node);
+    return head->name() == "if" ? read_if(reader, *head, node) : read_assert(reader, *head, node);
   }
+  check_is_no_else(entries);
   check_is_one_statement(reader, node, entries);
   const Entry& entry = entries[0];
   if (entry.name() != "per_rank") return read_statement(reader, entry);
@@ -176,14 +247,15 @@ bool check_returns(Reader& reader, const std::vector<Step>& steps, bool may_retu
   for (const Step& step : steps) {
     const bool is_last = may_return && &step == &steps.back();
     if (step.kind == Step::kReturn && !is_last) {
-      reader.note({ErrorCode::kBadStep,
-                   in_function ? "`return` can only be a function's last step" : "`return` is outside any function",
-                   step.span,
-                   in_function ? "bind the value to a name, and return that at the end; to choose, use where(c, a, b)"
-                               : "name the program's results under `outputs`"});
+      reader.note(
+          {ErrorCode::kBadStep,
+           in_function ? "`return` can only be a function's last step" : "`return` is outside any function", step.span,
+           in_function ? "bind the value to a name, in each branch if there is an `if`, and return that at the end"
+                       : "name the program's results under `outputs`"});
     }
     returns |= step.kind == Step::kReturn;
     returns |= check_returns(reader, step.body, is_last && step.kind == Step::kPerRank, in_function);
+    returns |= check_returns(reader, step.otherwise, false, in_function);
   }
   return returns;
 }

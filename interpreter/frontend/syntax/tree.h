@@ -48,14 +48,16 @@ struct Expr {
 };
 
 struct Step {
-  enum Kind : uint8_t { kBind, kRepeat, kPerRank, kReturn };
+  enum Kind : uint8_t { kBind, kRepeat, kPerRank, kReturn, kIf, kAssert };
 
   Kind kind = kBind;
   Span span;                 // from its key to the end of its expression; of a block, the first line
   int site = 0;              // above the sites of `values`, and below those of `body`
   std::vector<Word> names;   // what kBind binds; for kRepeat, the name after `as`, if any
-  std::vector<Expr> values;  // separated by commas; for kRepeat, the count
+  std::vector<Expr> values;  // separated by commas; for kRepeat, the count; for kIf and kAssert, the condition
   std::vector<Step> body;
+  std::vector<Step> otherwise;  // of kIf: the steps under `else`
+  std::string message;          // of kAssert
 };
 
 struct Function {

@@ -91,6 +91,11 @@ class FrameBuilder {
       auto next = std::ranges::lower_bound(templates_, from, {}, &FrameTemplate::at);
       for (; next != templates_.end() && next->at < begin; ++next) visit(*next);
       if (begin == to) return;
+      if (body->is_branch) {
+        if (body->is_taken(execution_of(begin, indices_).index)) walk(begin + 1, body->end);
+        from = body->end + 1;
+        continue;
+      }
       const op::For& loop = graph_.loop(*body);
       int64_t expected = loop.first;
       for (const int64_t index : indices_to_try(loop)) {
@@ -178,15 +183,23 @@ class FrameBuilder {
     model_.frames.push_back(std::move(frame));
   }
 
-  InstructionExecution execution_of(int instruction, const LoopIndices& indices) const {
-    InstructionExecution execution = {instruction};
-    uint64_t stride = 1;
-    for (int region = graph_.instructions[instruction].region; region != 0; region = graph_.regions[region].parent) {
-      const op::For& loop = graph_.loop(graph_.regions[region]);
-      execution.index += stride * (indices.at(region) - loop.first);
-      stride *= loop.count;
-    }
-    return execution;
+  // An EndIf runs whether or not its branch does.
+  InstructionExecution execution_of(int at, const LoopIndices& indices) {
+    const Instruction& instruction = graph_.instructions[at];
+    const bool ends_branch = std::holds_alternative<op::EndIf>(instruction.op);
+    return {at, passes_before(ends_branch ? graph_.body(instruction).parent : instruction.region, indices)};
+  }
+
+  // How often the region has run before its pass at those indices.
+  uint64_t passes_before(int region, const LoopIndices& indices) {
+    if (region == 0) return 0;
+    const Region& body = graph_.regions[region];
+    const uint64_t entries = passes_before(body.parent, indices);
+    if (!body.is_branch) return entries * graph_.loop(body).count + (indices.at(region) - graph_.loop(body).first);
+    const auto [skips, is_new] = skips_.try_emplace({region, entries});
+    const auto known = static_cast<ptrdiff_t>(std::min<uint64_t>(entries, body.outcomes.size()));
+    if (is_new) skips->second = std::count(body.outcomes.begin(), body.outcomes.begin() + known, false);
+    return entries - skips->second;
   }
 
   // A loop's own instructions cannot be probed, so this follows a carried value back to where it was made.
@@ -262,6 +275,7 @@ class FrameBuilder {
   PageModel model_ = {ranks_to_draw(graph_.mesh)};
   LoopIndices indices_;  // of the loops around the walk
   std::map<std::pair<ValueId, InstructionExecution>, int> snapshots_;
+  std::map<std::pair<int, uint64_t>, uint64_t> skips_;  // of a branch, in its first so many entries
   int64_t visited_ = 0;
   size_t suspects_ = 0;
   bool is_full_ = false;

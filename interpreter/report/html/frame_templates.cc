@@ -65,7 +65,12 @@ class FrameTemplateFinder {
           if (const std::string* name = bound_name(user)) note_name(present.results[i + 1], *name);
         }
       }
-    } else if (as<op::Yield>(at) != nullptr) {
+    } else if (graph_.scopes[present.scope].kind == Scope::kMerge) {
+      for (const ValueId operand : present.operands) {
+        if (names_[present.results[0]].empty() && !graph_.type(operand).is_number)
+          names_[present.results[0]] = names_[operand];
+      }
+    } else if (as<op::Yield>(at) != nullptr || (as<op::EndIf>(at) != nullptr && !location(at).backward)) {
       for (size_t i = 0; i < present.operands.size(); ++i) names_[present.results[i]] = names_[present.operands[i]];
     } else if (as<op::Probe>(at) != nullptr) {
       if (bound_name(at) != nullptr) return add_step(at);
@@ -144,7 +149,7 @@ class FrameTemplateFinder {
       const int at = definer(named.value);
       if (named.name = shown_as(named.value, step); !named.name.empty()) {
         if (found.size() < kMaxReads) found.push_back(std::move(named));
-      } else if (as<op::For>(at) == nullptr && as<op::Yield>(at) == nullptr) {
+      } else if (as<op::For>(at) == nullptr && !closes_region(instruction(at).op)) {
         const std::vector<ValueId>& operands = instruction(at).operands;
         for (size_t i = operands.size(); i-- > 0;) {
           pending.push_back({.value = operands[i]});

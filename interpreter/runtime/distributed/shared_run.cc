@@ -19,7 +19,7 @@ void serialize(auto& archive, HostTensor& tensor) {
 }
 SPMDRUN_SERIALIZE(LoggedStep, kind, instruction, exchange, readers)
 SPMDRUN_SERIALIZE(RankLog, steps, events, is_cut)
-SPMDRUN_SERIALIZE(RunResult, outputs, peak_bytes, times, run_seconds, logs)
+SPMDRUN_SERIALIZE(RunResult, outputs, peak_bytes, times, run_seconds, logs, outcomes)
 
 namespace distributed {
 namespace {
