@@ -25,6 +25,7 @@ void RandomKeys::number_calls(const std::vector<syntax::Step>& steps, CallCounts
   for (const syntax::Step& step : steps) {
     for (const syntax::Expr& value : step.values) number_calls(value, counts);
     number_calls(step.body, counts);
+    number_calls(step.otherwise, counts);
   }
 }
 
