@@ -9,5 +9,6 @@ unity_test(
     deps = [
         "//tests:main",
         "//tests/common",
+        "//tests/common:samples",
     ],
 )
