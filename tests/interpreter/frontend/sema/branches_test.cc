@@ -80,7 +80,7 @@ TEST_CASE("a branch gives and sends what its steps written out do, and its loop 
            {{"- if: I > 6", "  steps:", "    - y: map(sin, [w, v])"}, "y[0] + y[1]"},
            {{"- if: I > 2", "  steps:", "    - repeat: 5", "      steps: [w: all_gather(cos(shard(w)))]"}, "w"},
            {{"- y: y + (w / (i - 3) if I != 3 else v)"}, "y"},
-           {{"- if: I > 0 and 12 % i == 0", "  steps: [y: y + w]"}, "y"},
+           {{"- if: i > 0 and 12 % i == 0 and I > 1", "  steps: [y: y + w]"}, "y"},
            {{"- w: w - 0.1 * grad(sum(f(w * v, I)), w)"}, "w"},
            {{"- w: w - 0.1 * grad(sum(recompute(f(f(w, I), I // 2))), w)"}, "w"},
            {{"- y: y + grad(sum(grad(sum(sin(w) if I > 3 else w ** 3), w) ** 2), w)", "- w: w * 0.9"}, "y"},
@@ -213,7 +213,7 @@ TEST_CASE("a false claim about a condition is reported, and does not hang the ra
   const Report report = run_text(with_signs(R"(  - per_rank:
     - y: all_reduce(sum(x))
     - if: assume(sum(x), replicated) > 0
-      steps: [y: all_reduce(y, op=avg)]
+      steps: [y: all_reduce(y) / size()]
 )"));
   CHECK(codes_of(report) == Texts{"false-claim"});
 }
