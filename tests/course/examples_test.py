@@ -46,6 +46,16 @@ class Examples(unittest.TestCase):
         self.assertEqual(copies.pop("mine.yaml"), ALL_GATHER)
         self.assertEqual(set(copies), {"new/folder/mean_of_means.yaml", "new/folder/mean_of_means_mended.yaml"})
 
+    def test_copies_a_program_with_its_libraries(self) -> None:
+        importers = [path for path in PROGRAMS.rglob("*.yaml") if "\nimport:" in path.read_text()]
+        self.assertTrue(importers)
+        for path in importers:
+            copy = self.folder / path.stem / "mine.yaml"
+            self.examples(f"{path.parent.name}/{path.stem}", str(copy))
+            self.assertGreater(len(programs_under(copy.parent)), 1)
+            checked = subprocess.run([SPMDRUN, "check", copy], capture_output=True, text=True)
+            self.assertNotIn("cannot import", checked.stderr)
+
     def test_copies_folders(self):
         self.examples("all")
         self.examples("basics")

@@ -18,6 +18,7 @@ unity_library(
     hdrs = ["examples.h"],
     visibility = ["//tools/build/layers:cli"],
     deps = [
+        "//interpreter/frontend/syntax",
         "//interpreter/report:text",
         "//support:output_file",
     ],

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <tuple>
 
+#include "interpreter/frontend/syntax/parse.h"
 #include "interpreter/report/plain_text.h"
 #include "support/diagnostic.h"
 #include "support/output_file.h"
@@ -66,7 +67,8 @@ std::string listing() {
     text += fmt::format("  {:<32} {}\n", example.name, summary_of(example.text));
   }
   return text +
-         "\n`spmdrun examples NAME` copies one here, a pitfall with its mended twin. NAME may also be a lesson's\n"
+         "\n`spmdrun examples NAME` copies one here, with its libraries or its mended twin. NAME may also be a "
+         "lesson's\n"
          "number, a heading, or `all`. A folder after it says where the copy goes, and `-` prints it.\n";
 }
 
@@ -126,6 +128,41 @@ std::vector<Example> chosen_examples(std::string name) {
   return chosen;
 }
 
+// Adds the libraries that the program imports, each where the program's copy will look for it.
+void add_imports(const Example& program, std::vector<Example>& chosen) {
+  Sources sources;
+  const int source = sources.add(program.name, std::string(program.text));
+  for (const syntax::Word& written : syntax::parse_imports(sources, source)) {
+    const fs::path shipped = (fs::path(program.folder) / written.text).lexically_normal();
+    const fs::path copy = (program.path.parent_path() / written.text).lexically_normal();
+    for (Example library : all_examples()) {
+      if (library.path != shipped) continue;
+      library.path = copy;
+      chosen.push_back(library);
+      add_imports(library, chosen);
+    }
+  }
+}
+
+std::vector<Example> with_imports(const std::vector<Example>& programs) {
+  std::vector<Example> all = programs;
+  for (const Example& program : programs) add_imports(program, all);
+  std::vector<Example> distinct;
+  for (const Example& example : all) {
+    const auto has_its_path = [&](const Example& other) {
+      return other.path.lexically_normal() == example.path.lexically_normal();
+    };
+    const auto other = std::ranges::find_if(distinct, has_its_path);
+    if (other == distinct.end()) {
+      distinct.push_back(example);
+    } else if (other->text != example.text) {
+      refuse(ErrorCode::kBadOption, {}, fmt::format("the program imports a library called {}", example.path.string()),
+             "copy it under another name");
+    }
+  }
+  return distinct;
+}
+
 // Whether its copy is there already. Anything else in its place is refused.
 bool is_copied(const Example& example) {
   std::error_code error;
@@ -172,7 +209,7 @@ std::string run_examples(const std::vector<std::string>& operands) {
   const std::string place = operands.size() > 1 ? operands[1] : "";
   if (place != "-" && !place.ends_with(".yaml") && !place.ends_with(".yml")) {
     for (Example& example : chosen) example.path = place / example.path;
-    return copy_out(chosen);
+    return copy_out(with_imports(chosen));
   }
   if (chosen[0].path.has_parent_path()) {
     refuse(ErrorCode::kBadOption, {},
@@ -181,7 +218,7 @@ std::string run_examples(const std::vector<std::string>& operands) {
   }
   if (place == "-") return std::string(chosen[0].text);
   chosen[0].path = place;
-  return copy_out({chosen[0]});
+  return copy_out(with_imports({chosen[0]}));
 }
 
 }  // namespace spmdrun

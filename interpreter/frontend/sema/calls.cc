@@ -59,8 +59,9 @@ const syntax::Function* Elaborator::find_function(const Expr& call) {
   for (const syntax::Function& function : *setup_.library) {
     if (function.name.text == call.text) return &function;
   }
-  // A library may leave a function for the program to define.
-  return own != functions_.end() && !setup_.is_in_library(call.span) ? own->second : nullptr;
+  // An imported file may leave a function for the program to define.
+  const bool is_built_in = is_among(call.text, {"record", "leaves", "map"});
+  return own != functions_.end() && !is_built_in && !setup_.is_in_library(call.span) ? own->second : nullptr;
 }
 
 void Elaborator::refuse_callee(const Expr& call) {

@@ -326,6 +326,14 @@ Library parse_library(const Sources& sources, int source) try {
   throw;
 }
 
+std::vector<Word> parse_imports(const Sources& sources, int source) {
+  const YamlDocument document = read_yaml(sources, source);
+  for (const Entry& entry : Reader(sources, source).entries({document.root, document.root}, "mesh: 2")) {
+    if (entry.name() == "import") return read_imports(entry);
+  }
+  return {};
+}
+
 Expr parse_expression(const Sources& sources, int source) {
   Reader reader(sources, source);
   const std::string_view text = reader.source().text;

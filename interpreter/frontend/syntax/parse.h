@@ -26,6 +26,9 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
 // Its sites do not collide with those of another source.
 Library parse_library(const Sources& sources, int source);
 
+// Only the `import` of a program or a library.
+std::vector<Word> parse_imports(const Sources& sources, int source);
+
 // Reads the files that the program imports, and those that they import, into `sources`, which so far has only the
 // program. The program's own imports are relative to `folder`.
 void load_imports(Program& program, const std::string& folder, Sources& sources);

@@ -87,6 +87,19 @@ size_t expression_end(const SourceText& source, size_t at, bool in_flow) {
                   "put the expression in quotes: " + excerpt(quoted), quoted);
 }
 
+// `layers.{i}.up` and `rank{rank}.npy`, of which YAML has read up to the first brace.
+void check_placeholders(const SourceText& source, Span start) {
+  size_t end = start.end;
+  int depth = 0;
+  for (; end < source.text.size() && !is_blank(source.text[end]); ++end) {
+    const char c = source.text[end];
+    if (depth == 0 && is_one_of(c, ",]}")) break;
+    if (is_one_of(c, "{[]}")) depth += is_one_of(c, "{[") ? 1 : -1;
+  }
+  if (depth != 0) return;
+  refuse_unquoted(source, source.span(start.begin, end), "within {...} or [...], YAML ends this text at its `{`");
+}
+
 void check_is_no_fence(const SourceText& source, size_t at) {
   if (!source.text.substr(at).starts_with("```")) return;
   refuse(ErrorCode::kBadYaml, source.span(at, source.line_end(at)),
@@ -207,6 +220,7 @@ size_t check_quoted(const SourceText& source, size_t at) {
 void check_flow_scalar(const SourceText& source, const YamlNode& scalar) {
   const std::string_view text = scalar.text();
   const char next = byte_at(source.text, scalar.span.end);
+  if (next == '{' && !text.ends_with(':')) check_placeholders(source, scalar.span);
   const bool is_cut = std::ranges::count(text, '(') > std::ranges::count(text, ')');
   const char cutter = byte_at(source.text, source.next_token(scalar.span.end));
   if (next != '[' && !(is_cut && is_one_of(cutter, ",["))) return;

@@ -20,6 +20,25 @@ unity_test(
     ],
 )
 
+# Programs that read other files: checkpoints, ranks' dumps and libraries.
+unity_test(
+    name = "files_test",
+    size = "small",
+    srcs = [
+        "checkpoints_test.cc",
+        "folder.h",
+        "imports_test.cc",
+        "record_inputs_test.cc",
+    ],
+    deps = [
+        "//interpreter/api:program",
+        "//interpreter/report:formats",
+        "//tests:main",
+        "//tests/common",
+        "//tests/common:scratch",
+    ],
+)
+
 genrule(
     name = "example_source",
     srcs = ["//docs:library.md"],

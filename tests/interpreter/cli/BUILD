@@ -56,6 +56,7 @@ unity_test(
     srcs = [
         "command_test.cc",
         "fix_command_test.cc",
+        "input_command_test.cc",
         "process.cc",
         "process.h",
     ],

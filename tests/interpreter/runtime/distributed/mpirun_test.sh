@@ -69,6 +69,25 @@ expect 2 "processes-differ.*rank 1's part of .*x.npy" "${apart[@]}"
 write_npy there ABcd
 expect 0 'verified' "${apart[@]}"
 
+# The same with a file for each rank, and an imported library.
+for host in here there; do
+  sed -i 's/x.npy/"{rank}\/x.npy"/; 1i import: [lib.yaml]' $host/from_file.yaml
+  mkdir $host/0 $host/1
+  write_npy $host/0 abc
+  write_npy $host/1 d
+done
+echo 'functions: {f(x): [return: x]}' >here/lib.yaml
+expect 2 'processes-differ.*number of imported files' "${apart[@]}"
+echo 'functions: {f(x): [return: -x]}' >there/lib.yaml
+expect 2 'processes-differ.*imported file lib.yaml' "${apart[@]}"
+cp here/lib.yaml there
+expect 0 'verified' "${apart[@]}"
+expect 2 'processes-differ.*--input' "${apart[@]}" --input x=x.npy
+write_npy there/1 D
+expect 2 "processes-differ.*rank 1's part of 1/x.npy" "${apart[@]}"
+write_npy there/0 ab
+expect 2 "processes-differ.*ranks' files of x" "${apart[@]}"
+
 expect 3 'timeout.*time ran out with rank [0-3].*endless.yaml:[68]' "${mpirun[@]}" -n 4 "$spmdrun" endless.yaml --timeout 1
 expect 3 'timeout.*during verification.*--no-verify' "${mpirun[@]}" -n 2 "$spmdrun" endless_reference.yaml --timeout 3
 expect 3 'timeout.*during verification.*1 passed, 1 failed' \
