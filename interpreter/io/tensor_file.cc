@@ -166,12 +166,13 @@ HostTensor with_dimensions_reversed(const HostTensor& tensor) {
 }  // namespace
 
 FileFormat format_of(const OpenFile& file) {
+  constexpr std::string_view kByteOrderMark = "\ufeff";
   const std::string start = file.read(0, std::min<uint64_t>(file.size(), 256));
   if (start.starts_with("\x93NUMPY")) return FileFormat::kNpy;
   // A safetensors file starts with its header's length, whose first byte may be a brace, and then has JSON.
   if (start.size() > 8 && start.compare(4, 4, std::string(4, '\0')) == 0) return FileFormat::kSafetensors;
   const std::string text = decode_text(start);
-  const size_t first = text.find_first_not_of(" \t\r\n");
+  const size_t first = text.find_first_not_of(" \t\r\n", text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
   if (first != std::string::npos && text[first] == '{') return FileFormat::kIndex;
   if (start.size() > 8 && start[8] == '{') return FileFormat::kSafetensors;
   reject_other_format(file, start);

@@ -193,6 +193,8 @@ class Builder : public YAML::EventHandler {
   void check_nothing_follows() const {
     bool has_marker = false;
     size_t at = source_.next_token(read_);
+    // The last key may have no value, and then its colon has not been passed.
+    if (byte_at(source_.text, at) == ':' && at < source_.line_end(read_)) at = source_.next_token(at + 1);
     for (; at < source_.text.size(); at = source_.next_token(at + 3)) {
       if (source_.text.substr(at, 3) != "---" && source_.text.substr(at, 3) != "...") break;
       has_marker = true;

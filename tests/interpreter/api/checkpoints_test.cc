@@ -135,7 +135,7 @@ TEST_CASE_FIXTURE(Dumps, "dumps that do not make one value are refused") {
   rejected(placed("sharded(0)", "1"), "bad-input", "has a piece for rank 1");
   rejected(reading("{file: 'r{rank}.safetensors'}"), "bad-input", "say how the pieces make the whole");
   dump({{1, 2}, {3}});
-  rejected(placed("partial"), "pieces-do-not-fit", "rank 1's piece has shape [1]");
+  rejected(placed("partial"), "pieces-do-not-fit", "does not fit the others in x");
   write("r1.safetensors", encode_safetensors({{"x", HostTensor::zeros(DType::kI64, {2})}}));
   rejected(placed("sharded(0)"), "pieces-do-not-fit", "is i64");
 }
