@@ -90,13 +90,23 @@ void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& 
   const auto is_blamed_as_varying = [&](const InputSource& input) {
     return input.span == error.span && input.layout.axes_where(Placement::kVarying) != 0;
   };
-  const bool stays = std::ranges::any_of(subject.program.inputs, is_blamed_as_varying) ||
+  // An edit of the program may only make up for a mistake in a library, which the search cannot edit.
+  const bool is_imported = error.span.source > 0 && subject.sources.is_user_code(error.span);
+  if (is_imported) {
+    error.causes.push_back(
+        {{},
+         fmt::format("no fix edits an imported file. If the mistake is in {}, mend it there instead{}",
+                     subject.sources.name(error.span.source), error.help.empty() ? "" : ": " + error.help)});
+  }
+  const bool stays = is_imported || std::ranges::any_of(subject.program.inputs, is_blamed_as_varying) ||
                      is_at_another_edit(subject.sources, fix, error.span);
   const Span blamed = error.span;
   if (!stays) move_error(subject.sources, fix, error);
   error.fix = fix.edits;
   error.fix_check = FixCheck::kVerifies;
   error.help = fix.advice;
+  if (is_imported)
+    error.help.insert(0, fmt::format("on line {} of the program, ", subject.sources.line_number(fix.place)));
   error.causes.push_back({{}, note_on(subject, fix.proof, smaller_params) + note_on_traffic(subject, fix)});
   if (!fix.if_literal_stays.empty()) {
     error.causes.push_back(

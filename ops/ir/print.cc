@@ -64,8 +64,10 @@ std::string print_graph(const Graph& graph, const Sources& sources) {
   std::string text;
   const auto print_line = [&](const Instruction& instruction, const std::string& line) {
     const Location& location = graph.location(instruction);
-    text += fmt::format("{:>4}{} {:{}}{}\n", sources.position(location.span).line, location.backward ? "'" : " ", "",
-                        2 * graph.regions[instruction.region].depth, line);
+    const bool is_imported = location.span.source > 0 && sources.is_user_code(location.span);
+    text += fmt::format("{:>4}{} {:{}}{}{}\n", sources.position(location.span).line, location.backward ? "'" : " ", "",
+                        2 * graph.regions[instruction.region].depth, line,
+                        is_imported ? fmt::format("  # in {:?}", sources.name(location.span.source)) : "");
   };
   const auto print_dones_up_to = [&](ProgramPoint point) {
     for (; !dones.empty() && dones.begin()->first.first <= point; dones.erase(dones.begin())) {

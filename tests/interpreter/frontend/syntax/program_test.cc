@@ -141,7 +141,7 @@ TEST_CASE("an input has one source, and only the keys that go with it") {
                  {
                      {"{shpe: [4]}", "unknown-key", "shpe", "`shape`"},
                      {"{shape: [4], placment: replicated}", "unknown-key", "placment", "`placement`"},
-                     {"{dtype: f32}", "missing-key", "x", "shape, data, file or pieces"},
+                     {"{dtype: f32}", "missing-key", "x", "shape, data, file, pieces or fields"},
                      {"[4, 6]", "bad-value", "[4, 6]", "x: {shape: [4, 6]}"},
                      {"{shape: [2], data: [1, 2]}", "conflicting-keys", "data", "keep one"},
                      {"{data: 1, init: zeros}", "conflicting-keys", "init", "`shape`"},
