@@ -15,6 +15,7 @@ namespace spmdrun {
 namespace {
 
 constexpr int kWidestName = 40;
+constexpr int kWidestRowOfLeaves = 60;
 constexpr size_t kMaxOutputs = 40;  // each of those that pass, are inconclusive and are wrong
 
 std::string processes_text(const std::vector<Process>& processes) {
@@ -80,26 +81,27 @@ Cell result_cell(const Comparison& output) {
           Ink::kRed};
 }
 
-// Leaves that differ only in their indices, and that pass in the same way, share the row of the one that is furthest
-// off.
-std::vector<Comparison> with_passing_entries_joined(const std::vector<Comparison>& outputs) {
+// Leaves that differ only in their indices, and that have the same result, share a row. It is that of the worst if they
+// pass, and otherwise of the first.
+std::vector<Comparison> with_alike_leaves_joined(const std::vector<Comparison>& outputs) {
   std::vector<Comparison> joined;
   std::vector<int> counts;
-  std::map<std::tuple<std::string, Shape, Criterion>, size_t> rows;
+  std::map<std::tuple<std::string, Shape, std::string>, size_t> rows;
   for (const Comparison& output : outputs) {
-    size_t row = joined.size();
-    if (output.ok)
-      row = rows.try_emplace({without_indices(output.name), output.shape, output.passed_by}, row).first->second;
-    if (row == joined.size()) {
+    const auto [entry, is_new] =
+        rows.try_emplace({without_indices(output.name), output.shape, result_cell(output).text}, joined.size());
+    if (is_new) {
       joined.push_back(output);
       counts.push_back(0);
     }
-    if (output.rel_error > joined[row].rel_error) joined[row] = output;
-    ++counts[row];
+    if (output.ok && output.rel_error > joined[entry->second].rel_error) joined[entry->second] = output;
+    ++counts[entry->second];
   }
   for (size_t row = 0; row < joined.size(); ++row) {
-    if (counts[row] > 1)
-      joined[row].name = fmt::format("{} (worst of {})", without_indices(joined[row].name), counts[row]);
+    if (counts[row] == 1) continue;
+    std::string& name = joined[row].name;
+    name = joined[row].ok ? fmt::format("{} (worst of {})", clipped(without_indices(name), kWidestName), counts[row])
+                          : fmt::format("{} (first of {})", clipped(name, kWidestName), counts[row]);
   }
   return joined;
 }
@@ -112,10 +114,10 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
   size_t inconclusive = 0;
   size_t failed = 0;
   const bool is_long = report.outputs.size() > kMaxOutputs;
-  for (const Comparison& output : is_long ? with_passing_entries_joined(report.outputs) : report.outputs) {
+  for (const Comparison& output : is_long ? with_alike_leaves_joined(report.outputs) : report.outputs) {
     size_t& count = output.ok ? passed : (output.is_inconclusive ? inconclusive : failed);
     if (++count > kMaxOutputs) continue;
-    const std::string name = clipped(output.name, kWidestName);
+    const std::string name = clipped(output.name, is_long ? kWidestRowOfLeaves : kWidestName);
     rows.push_back({{name},
                     {to_string(output.shape)},
                     {error_text(output.rel_error)},

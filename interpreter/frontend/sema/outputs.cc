@@ -160,6 +160,16 @@ std::string reduced_text(const Object& value, const std::string& text) {
   };
   std::string as_one = reduced(terms[0]);
   if (std::ranges::all_of(terms, [&](const ValueRef& term) { return reduced(term) == as_one; })) return as_one;
+  // A model's tree is too long to write out.
+  constexpr size_t kMaxWrittenOut = 8;
+  const auto needs_only_sums = [](const ValueRef& term) {
+    const auto is_other = [](const Placement& one) {
+      return one.kind == Placement::kPartial && one != Placement::partial();
+    };
+    return term.varying_axes() == 0 && std::ranges::none_of(term.layout().placements, is_other);
+  };
+  if (terms.size() > kMaxWrittenOut && std::ranges::all_of(terms, needs_only_sums))
+    return fmt::format("all_reduce({0}, axis=partial_axes({0}))", text);
   std::string entries;
   const bool is_record = value.kind() == Object::kRecord;
   for (size_t i = 0; i < value.items().size(); ++i) {

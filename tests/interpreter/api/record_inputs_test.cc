@@ -112,6 +112,13 @@ outputs: [layers]
   CHECK(report.outputs.size() == 100);
   CHECK(prints(check_text(program), "  layers[*].up  "));
   rejected(program + "expect:\n  layers[47].up: {data: [0, 0]}", "unmet-expectation", "\nlayers[47].up  ");
+  const Report doubled = rejected(program + "expect:\n  layers:\n    equals: map('*', layers, 0.5)",
+                                  "unmet-expectation", "layers[0].down (first of 50)");
+  CHECK_FALSE(prints(doubled, "layers[1].down"));
+
+  const Report partial = rejected(program + "steps:\n  - layers: layers + [sum(layers[0].up)]", "partial-output",
+                                  "layers: all_reduce(layers, axis=partial_axes(layers))");
+  verified(with_fix(partial, partial.diagnostics[0]));
 }
 
 }  // namespace

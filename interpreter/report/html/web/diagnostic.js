@@ -38,7 +38,8 @@ export function diagnosticBox({ severity, code, place, message, why, help, cause
     "div",
     `diagnostic ${severity}`,
     headed(`${severity}[${code}]`, message),
-    elsewhere && element("p", "", `in ${elsewhere.file}, line ${elsewhere.from[0]}: `, element("code", "", elsewhere.text)),
+    elsewhere &&
+      element("p", "", `in ${elsewhere.file}, line ${elsewhere.from[0]}: `, element("code", "", elsewhere.text)),
     why && element("p", "", why),
     trail.length > 0 && headed("trail"),
     trail.length > 0 && element("div", "trail", ...trail.flatMap((entry) => trailEntry(entry, visit))),

@@ -25,7 +25,7 @@ std::vector<double> values_of(const std::string& program) {
 
 bool stays_a_loop(const std::string& program) {
   const auto length = [&](const std::string& count) {
-    return check_text(program, {.overrides = {.params = {{"N", count}}}, .list_ir = true}).ir.size();
+    return check_text(program, {.overrides = {.params = {{"N", count}}}, .list_ir = true}).listing.size();
   };
   return length("20") < length("10") + 100;
 }
