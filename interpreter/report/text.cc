@@ -90,7 +90,8 @@ std::vector<Comparison> with_alike_leaves_joined(const std::vector<Comparison>& 
   for (const Comparison& output : outputs) {
     const auto [entry, is_new] =
         rows.try_emplace({without_indices(output.name), output.shape, result_cell(output).text}, joined.size());
-    if (is_new) {
+    if (is_new || output.name == root_name(output.name)) {
+      entry->second = joined.size();
       joined.push_back(output);
       counts.push_back(0);
     }

@@ -70,7 +70,7 @@ TEST_CASE("a name that means something else draws no near name and no fix") {
                                  "sum(x, dtype=f32)", "softmax(x, min=0)"}) {
     errors.push_back(error_in_step(expression));
   }
-  for (const char* key : {"speed_of_light: 1", "mask: 1", "imports: []"}) errors.push_back(error_in(key));
+  for (const char* key : {"speed_of_light: 1", "mask: 1", "exports: []"}) errors.push_back(error_in(key));
   for (const char* dtype : {"i16", "u32", "f8"})
     errors.push_back(check_text("mesh: 2\ndtype: " + std::string(dtype)).diagnostics.at(0));
   for (const Diagnostic& error : errors) {
