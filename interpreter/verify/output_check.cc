@@ -384,6 +384,12 @@ class OutputChecker {
 
   std::string help_for_loss(const Target& target, const std::optional<LossyStep>& step) {
     if (step && step->is_codec) return "try a finer codec";
+    if (step && is_float8(step->dtype)) {
+      return fmt::format(
+          "if the values are small, scale them towards {:g} before the cast, and back after it; "
+          "otherwise try a wider type",
+          largest_finite(step->dtype));
+    }
     const bool is_f64 = context_.graph().type(target.output.value).dtype == DType::kF64;
     if (accuracy_.comes_from_a_loop(target.index) && (is_f64 || accuracy_.is_chaotic(target.index))) {
       return "each iteration may magnify the rounding of the one before: try fewer of them, or a smaller learning rate";

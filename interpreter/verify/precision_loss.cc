@@ -301,7 +301,8 @@ class LossSearch {
         *std::ranges::max_element(std::span(sites_).subspan(range.begin, range.end - range.begin), {}, roundoff_at);
     const Instruction& instruction = graph_.instructions[site.instruction];
     const Scope* codec = codec_ending_at(graph_, instruction);
-    std::string loss = fmt::format("its rounding to {}", name_of(graph_.type(instruction.results[0]).dtype));
+    const DType dtype = graph_.type(instruction.results[0]).dtype;
+    std::string loss = fmt::format("its rounding to {}", name_of(dtype));
     if (codec != nullptr) {
       loss = fmt::format("its {} codec", codec->name);
     } else if (replaced_scores(graph_, instruction) != nullptr) {
@@ -315,7 +316,7 @@ class LossSearch {
         is_whole_step ? site.step : site.span,
         fmt::format("{} loses most: {} is enough for an error {}{}", site.is_backward ? "the gradient of this" : "this",
                     loss, share < 99.5 ? "that is " : "", amount),
-        codec != nullptr};
+        codec != nullptr, dtype};
   }
 
   Context& context_;

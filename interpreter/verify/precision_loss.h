@@ -16,6 +16,7 @@ struct LossyStep {
   Span span;
   std::string why;  // what it loses, and how much of the error that is
   bool is_codec = false;
+  DType dtype = DType::kF32;  // that it rounds to
 };
 
 // `exact` is the output in f64 without codecs. A replay gives the error that each step of the run makes on its own

@@ -102,7 +102,12 @@ TEST_CASE("8-bit rounding hides no fault") {
   - per_rank:
       - y: cast(cast(sum(x, dim=0), f8e4m3), f32))"),
                        "mismatch", {"differs-from-one-device"});
-  check_float8_verdict(float8_program("\n  - y: cast(w / 100, f8e4m3)"), "inconclusive", {"lost-precision"});
+}
+
+TEST_CASE("values that are too small for 8 bits are inconclusive, and the help says to scale them") {
+  const Report report = run_text(float8_program("\n  - y: cast(w / 100, f8e4m3)"));
+  REQUIRE(codes_of(report) == std::vector<std::string>{"lost-precision"});
+  CHECK(report.first_error()->help.find("scale them towards 448") != std::string::npos);
 }
 
 TEST_CASE("an overflow in 8 bits is a mismatch, unless it is asked for or changes nothing") {
