@@ -101,7 +101,8 @@ struct CallPlanner {
 
   void add_row_pass(const ReduceKernel& pass, int64_t parts, int64_t span) {
     const RowThreads threads = row_threads(span);
-    const bool is_wide = wide && arithmetic_type(pass.dtype) == DType::kF32 && starts_a_quad(pass.dtype, pass.in) &&
+    const bool is_wide = wide && is_float(pass.dtype) && fits_in_quads(pass.dtype) &&
+                         starts_a_quad(pass.dtype, pass.in) &&
                          (pass.lines.outer == 1 || pass.lines.length % kQuad == 0);
     add(threads.for_rows(pass.lines.outer * parts), RowReduceBody{pass, parts, span, threads, is_wide},
         threads.in_block);

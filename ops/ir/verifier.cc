@@ -22,6 +22,7 @@ class GraphVerifier {
       require(instruction.region == region_, "it is not in the region that is open");
       verify_scope(instruction.scope);
       for (const ValueId operand : instruction.operands) verify_use(operand);
+      verify_float8_use(instruction);
       if (const auto* loop = std::get_if<op::For>(&instruction.op)) open_region(*loop);
       if (const auto* branch = std::get_if<op::If>(&instruction.op)) open_region(*branch, instruction.operands);
       if (closes_region(instruction.op)) close_region(instruction);
@@ -51,6 +52,16 @@ class GraphVerifier {
       require(scope.parent >= 0 && scope.parent < at, "its scopes do not nest");
       require(scope.begin <= at_ && at_ < scope.end, "it lies outside its scope");
     }
+  }
+
+  // The kernels for products, sorts and attention do not know these types.
+  void verify_float8_use(const Instruction& instruction) const {
+    const OpTraits::Kind kind = traits_of(instruction.op).kind;
+    if (kind != OpTraits::kSum && kind != OpTraits::kSort && kind != OpTraits::kAttention) return;
+    const auto is_narrow = [&](ValueId value) { return is_float8(graph_.type(value).dtype); };
+    require(
+        std::holds_alternative<op::Collective>(instruction.op) || std::ranges::none_of(instruction.operands, is_narrow),
+        "it sums or sorts 8-bit floats");
   }
 
   // A value can be used in the region that defines it, and in those inside that one. A branch may also use the values

@@ -154,6 +154,23 @@ TEST_CASE("a loop with draws stays a loop, and draws what it would if it were wr
   CHECK(verdict_of(check_text(looping(1000000, ""))) == "checked");
 }
 
+TEST_CASE("a draw may decide a branch, and each branch draws in a loop what it would if that were written out") {
+  const auto branching = [](const std::string& more) {
+    return random_program(fmt::format(R"(
+  - y: x
+  - repeat: 12
+    as: i
+    steps:
+      - if: rand_like(ones([])) < 0.5
+        steps:
+          - y: y + dropout(x)
+        else:
+          - y: y - dropout(x, 0.1){})",
+                                      more));
+  };
+  CHECK(draws_of(branching("")) == draws_of(branching("\n      - unused: zeros([i])")));
+}
+
 TEST_CASE("the gradient of dropout has its mask, also when that is drawn again") {
   for (const char* wrapper : {"recompute", ""}) {
     verified_report(random_program(fmt::format(R"(

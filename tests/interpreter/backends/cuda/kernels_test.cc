@@ -204,6 +204,7 @@ TEST_CASE("kernel: running sums") {
 
 TEST_CASE("kernel: topk, with ties and NaNs") {
   for_each_type([](KernelBench& bench, DType type) {
+    if (is_float8(type)) return;  // verify_graph() allows no sort, product or put in these
     const auto compare = [&](const Region& in, const Lines& lines, int64_t k) {
       INFO(k, " of ", lines.length);
       const Region out = bench.result(DType::kI64, lines.outer * k * lines.inner);
@@ -268,6 +269,7 @@ TEST_CASE("kernel: products") {
                                            {1, 7, 1, 9},    {2, 5, 3, 1},          {2, 3, 4, 0},
                                            {3, 4, 6, 5, 2}, {4, 2, 3, 8, 0, true}, {1, 32, 40, 72}};
   for_each_type([&](KernelBench& bench, DType type) {
+    if (is_float8(type)) return;
     for (const ProductCase& shape : shapes) {
       for (int transposes = 0; transposes < 4; ++transposes) {
         INFO(shape.batch, " of ", shape.m, " by ", shape.n, " by ", shape.k, ", transposes ", transposes);
@@ -303,7 +305,7 @@ TEST_CASE("kernel: take and put") {
   };
   for_each_type([&](KernelBench& bench, DType type) {
     for (const bool puts : {false, true}) {
-      if (puts && is_half(type)) continue;
+      if (puts && (is_half(type) || is_float8(type))) continue;
       for (IndexKernel kernel : cases) {
         INFO(kernel.entries, " entries, puts ", puts);
         kernel.dtype = type;
