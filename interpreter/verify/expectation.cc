@@ -116,11 +116,15 @@ Comparand expected_values(const Output& output) {
 }
 
 void Expectations::add_noisy_copy(Tolerance& tolerance, size_t output, DType precision, int copy) {
+  if (is_float8(precision)) {
+    const auto has_16_bits = [](const Value& value) { return is_half(value.type->dtype); };
+    precision = std::ranges::any_of(context_.graph().values, has_16_bits) ? DType::kBF16 : DType::kF32;
+  }
   const auto [entry, is_new] = copies_.try_emplace({precision, copy});
   if (is_new) {
     // Another library's kernels may be off by several roundoffs, which in 16 bits the final rounding outweighs.
     const Noise noise{.copy = static_cast<uint64_t>(copy),
-                      .precision = is_float8(precision) ? DType::kBF16 : precision,
+                      .precision = precision,
                       .gain = is_narrow_float(precision) ? 1.0 : 8.0,
                       .on_inputs = true};
     entry->second = context_.outputs_of_copy(context_.on_ranks(with_noise(context_.graph(), noise)));

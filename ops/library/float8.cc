@@ -12,9 +12,11 @@ namespace spmdrun {
 namespace {
 
 bool does_arithmetic(const Op& op) {
-  if (const auto* map = std::get_if<op::Elementwise>(&op))
-    return map->formula != ElementwiseOp::kCopy && map->formula != ElementwiseOp::kWhere &&
-           !is_comparison(map->formula);
+  if (const auto* map = std::get_if<op::Elementwise>(&op)) {
+    using enum ElementwiseOp;
+    // PyTorch has `abs` for these types too, and isfinite is written with it.
+    return map->formula != kCopy && map->formula != kWhere && map->formula != kAbs && !is_comparison(map->formula);
+  }
   if (const auto* collective = std::get_if<op::Collective>(&op)) return reduces(collective->kind);
   const OpTraits::Kind kind = traits_of(op).kind;
   return kind != OpTraits::kControl && kind != OpTraits::kView && kind != OpTraits::kExact;

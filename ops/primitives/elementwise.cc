@@ -158,7 +158,7 @@ ValueRef formula_vjp(ElementwiseOp formula, const VjpContext& context) {
     case kSoftplus:
       return gradient * map(kSigmoid, {operand(0)});
     case kAbs:
-      return gradient * map(kSign, {operand(0)});
+      return gradient * convert_to(map(kSign, {operand(0)}), gradient.dtype());
     case kLog:
       return gradient * (1 / operand(0));
     case kSin:

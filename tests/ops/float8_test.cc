@@ -127,16 +127,31 @@ TEST_CASE("an overflow in 8 bits is a mismatch, unless it is asked for or change
 TEST_CASE("an expectation in 8 bits may be off by about one rounding") {
   const std::string step = "\n  - y: cast(0.3 + 10 * arange(3), f8e4m3)";
   check_float8_verdict(float8_program(step, "expect: {y: {data: [0.3125, 10, 20]}}"), "verified");
-  check_float8_verdict(float8_program(step, "expect: {y: {data: [0.375, 10, 20]}}"), "mismatch", {"unmet-expectation"});
+  check_float8_verdict(float8_program(step, "expect: {y: {data: [0.34375, 10, 20]}}"), "mismatch",
+                       {"unmet-expectation"});
 }
 
 TEST_CASE("an 8-bit float can be rearranged, selected, compared and reduced across ranks") {
-  for (const std::string expression :
-       {"transpose(q)", "reshape(all_gather(q), [-1])", "concat([q, q], 1)", "pad(q, 1, 1, 2)", "tril(all_gather(q))",
-        "all_to_all(q, dim=1)", "gather(q, root=2)", "where(x > 0, q, 0)", "q == q", "q.T[1]", "flip(q, 1)",
-        "roll(q, 1, 1)", "chunk(q, 2, 1)[1]", "repeat_interleave(q, 2, 1)", "isfinite(q)",
-        "embedding(arange(3), all_gather(q))", "all_reduce(embedding(arange(10), q))",
-        "reduce_scatter(cast(terms, f8e4m3), dim=1)", "all_reduce(cast(max(x, dim=0), f8e4m3), op=max)"}) {
+  for (const std::string expression : {"transpose(q)",
+                                       "reshape(all_gather(q), [-1])",
+                                       "concat([q, q], 1)",
+                                       "pad(q, 1, 1, 2)",
+                                       "tril(all_gather(q))",
+                                       "all_to_all(q, dim=1)",
+                                       "gather(q, root=2)",
+                                       "where(x > 0, q, 0)",
+                                       "q == q",
+                                       "q.T[1]",
+                                       "flip(q, 1)",
+                                       "roll(q, 1, 1)",
+                                       "chunk(q, 2, 1)[1]",
+                                       "repeat_interleave(q, 2, 1)",
+                                       "isfinite(q)",
+                                       "grad(sum(cast(abs(q), f32)), x)",
+                                       "embedding(arange(3), all_gather(q))",
+                                       "all_reduce(embedding(arange(10), q))",
+                                       "reduce_scatter(cast(terms, f8e4m3), dim=1)",
+                                       "all_reduce(cast(max(x, dim=0), f8e4m3), op=max)"}) {
     check_float8_verdict(float8_program("\n  - q: cast(x, f8e4m3)\n  - y: " + expression), "verified");
   }
 }

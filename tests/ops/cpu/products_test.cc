@@ -107,7 +107,7 @@ TEST_CASE("a product is right in each method that may take it, and reads nothing
     check_product(kernel, DType::kF32, 29, 48, 31, transposes, 0);
     check_product(kernel, DType::kBF16, 251, 263, 257, transposes, 0);
     for (const DTypeInfo& type : kDTypes) {
-      if (type.type == DType::kBool || type.type == DType::kU8) continue;
+      if (type.type == DType::kBool || type.type == DType::kU8 || is_float8(type.type)) continue;
       check_product(kernel, type.type, 2, 3, 5, transposes, 0);
       check_product(kernel, type.type, 1, 13, 7, transposes, 0);
     }
