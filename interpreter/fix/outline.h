@@ -39,6 +39,8 @@ struct Node {
   bool is(syntax::Expr::Kind kind, std::string_view text) const { return expr.kind == kind && expr.text == text; }
   bool calls(std::string_view name) const { return is(syntax::Expr::kCall, name); }
   bool is_operator(std::string_view symbol) const { return is(syntax::Expr::kBinary, symbol); }
+  // A name, or a field such as `layer.up`.
+  bool is_variable() const { return expr.kind == syntax::Expr::kName || expr.kind == syntax::Expr::kField; }
   bool is_within(const Node& outer) const;
   // The argument with this keyword, or null.
   const Node* option(std::string_view keyword) const;

@@ -139,6 +139,23 @@ void add_offset(Proposer& proposer, const Node& node, const Code& offset, int co
     proposer.add_replacement(kind, node, binary(index, "-", offset), "subtract the rank's offset");
 }
 
+// Every rank takes x[:n], where each should take its own block. Both bounds have to move.
+void offset_slice(Proposer& proposer, const Node& slice) {
+  const Node& start = *slice.children[0];
+  const Node& stop = *slice.children[1];
+  const bool starts_at_zero = start.expr.kind == Expr::kOmitted || proposer.rewriter.text(start.expr.span) == "0";
+  if (!starts_at_zero || !stop.facts.is_integer() || !stop.facts.per_rank || has_call(stop, "rank")) return;
+  const Code length = proposer.rewriter.code(stop);
+  for (const AxisSet axes : proposer.groups()) {
+    const Code rank = proposer.call_on_axes("rank", axes);
+    const std::string bounds =
+        binary(rank, "*", length).text + ":" + binary(binary(rank, "+", {"1"}), "*", length).text;
+    const Node& step = *slice.children[2];
+    const std::string rest = step.expr.kind == Expr::kOmitted ? "" : ":" + proposer.rewriter.text(step.expr.span);
+    proposer.add_replacement(kMissingOffset, slice, {bounds + rest}, "start at the rank's offset");
+  }
+}
+
 }  // namespace
 
 void replace_literals(Proposer& proposer, const Statement& statement) {
@@ -212,6 +229,7 @@ void offset_by_ranks(Proposer& proposer, const Statement& statement) {
                    {rewriter.replace(sum, binary(rest, sum.is_operator("+") ? "-" : "+", rewriter.code(*node)))},
                    fmt::format("{} the offset {} instead", sum.is_operator("+") ? "subtract" : "add", offset));
     }
+    if (node->expr.kind == Expr::kSlice) offset_slice(proposer, *node);
     const bool lacks_length = node->calls("rank") && node->parameter == "start";
     const bool lacks_diagonal =
         (node->calls("tril") || node->calls("triu")) && node->children.size() == 1 && node->facts.per_rank;

@@ -64,8 +64,7 @@ std::vector<Wrapper> transfers(const Proposer& proposer, const Node& node, AxisS
       if (d == 0) wrappers.push_back({kMissingTransfer, "all_gather", "", "gather it from"});
       wrappers.push_back({kMissingTransfer, "all_gather", dim, "gather it from"});
     }
-    if ((node.parent != nullptr && node.expr.kind != Expr::kName) ||
-        shape[d] < proposer.outline.mesh().group_size(axes))
+    if ((node.parent != nullptr && !node.is_variable()) || shape[d] < proposer.outline.mesh().group_size(axes))
       continue;
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim, "sum it and scatter the sum over"});
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim + ", op=avg", "average it and scatter that over"});
@@ -74,7 +73,7 @@ std::vector<Wrapper> transfers(const Proposer& proposer, const Node& node, AxisS
                           fmt::format("{}, concat_dim={}", dim, joined), "exchange its blocks among"});
     }
   }
-  if (node.parent != nullptr && node.expr.kind != Expr::kName) return wrappers;
+  if (node.parent != nullptr && !node.is_variable()) return wrappers;
   const std::string last = proposer.call_on_axes("size", axes).text + " - 1";
   wrappers.push_back({kMissingTransfer, "broadcast", ", root=0", "take the first rank's value on"});
   wrappers.push_back({kMissingTransfer, "broadcast", ", root=" + last, "take the last rank's value on"});

@@ -77,6 +77,9 @@ bool Proposer::is_collective(const Node& node) const {
 bool Proposer::is_value(const Node& node) const {
   const syntax::Expr::Kind kind = node.expr.kind;
   if (node.facts.kind == Facts::kUnknown || kind == syntax::Expr::kNumber || kind == syntax::Expr::kList) return false;
+  // An edit belongs on the field that is used, not on all of its record.
+  if (node.facts.kind == Facts::kList && node.parent != nullptr && node.parent->expr.kind == syntax::Expr::kField)
+    return false;
   for (const Node* at = &node; at != nullptr; at = at->parent) {
     if (is_option(*at)) return false;
   }

@@ -145,6 +145,25 @@ TEST_CASE("a program keeps its own names") {
                                 "functions:\n  map(x): [return: 5 * x]\n")) == std::vector<double>{7});
 }
 
+TEST_CASE("a slice that lacks the rank's offset gets it") {
+  const std::string program = R"(mesh: 2
+inputs:
+  x: {shape: [8], placement: sharded(0)}
+  gains: {shape: [8], placement: replicated}
+steps:
+  - w: record(gains=gains)
+  - per_rank:
+      - y: all_gather(x * w.gains[:shape(x, 0)])
+outputs: [y]
+)";
+  const Report report = run_text(program, {.fix_search = {.seconds = 60}});
+  INFO(text_of(report));
+  REQUIRE(verdict_of(report) == "mismatch");
+  const std::string mended = with_fix(report, *report.first_error());
+  CHECK(mended.find("w.gains[rank() * shape(x, 0):(rank() + 1) * shape(x, 0)]") != std::string::npos);
+  CHECK(verdict_of(run_text(mended)) == "verified");
+}
+
 TEST_CASE("the search for a fix keeps the meaning of a condition") {
   const std::string program = R"(mesh: 2
 inputs:
