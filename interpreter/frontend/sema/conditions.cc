@@ -42,10 +42,20 @@ bool have_one_type(const ValueRef& a, const ValueRef& b) {
   return a.dtype() == b.dtype() && a.layout().equals(a.builder().mesh(), b.layout());
 }
 
-// `where` would broadcast tensors of two shapes, and so give neither of them.
+bool has_one_element(const ValueRef& x, bool per_rank) {
+  return std::ranges::all_of(x.layout().dims, [&](const Dim& dim) {
+    return std::ranges::all_of((per_rank ? dim.local() : dim.whole).entries(), [](int64_t size) { return size == 1; });
+  });
+}
+
+// `where` would broadcast tensors of two shapes, and so give neither of them. Single truth values may still be joined.
 bool have_one_shape(const ValueRef& a, const ValueRef& b) {
   if (a.is_number() || b.is_number()) return true;
   const Builder& builder = a.builder();
+  const auto is_truth = [&](const ValueRef& x) {
+    return x.dtype() == DType::kBool && has_one_element(x, builder.location().per_rank);
+  };
+  if (is_truth(a) && is_truth(b)) return true;
   return std::ranges::equal(a.layout().dims, b.layout().dims, [&](const Dim& x, const Dim& y) {
     return builder.location().per_rank ? x.local().equals(builder.mesh(), y.local())
                                        : x.whole.equals(builder.mesh(), y.whole);
@@ -65,9 +75,7 @@ std::optional<bool> Elaborator::known_truth(const Argument& condition) {
     if (std::ranges::none_of(term.known().entries(), holds)) return false;
     return std::nullopt;
   }
-  for (const Dim& dim : term.layout().dims) {
-    const Extent& size = at_.per_rank ? dim.local() : dim.whole;
-    if (std::ranges::all_of(size.entries(), [](int64_t entries) { return entries == 1; })) continue;
+  if (!has_one_element(term, at_.per_rank)) {
     refuse(ErrorCode::kBadArgument, condition.span,
            fmt::format("a condition is one truth value, but {} has shape {}", setup_.sources.text(condition.span),
                        term.layout().shape_text()),

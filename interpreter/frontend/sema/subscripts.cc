@@ -94,9 +94,15 @@ Object slice_of_list(const Object& list, const Object& slice, Span span) {
 Object Elaborator::evaluate_field(const Expr& expr) {
   const Expr* root = &expr;
   while (root->kind == Expr::kField) root = root->items.data();
-  if (root->kind == Expr::kName && syntax::is_module(root->text) && !is_bound(root->text)) {
-    syntax::refuse_spelling(setup_.sources.text(expr.span), expr.span, "names have no dots",
-                            syntax::spelling_of_attribute(root->text, expr.text, {}));
+  if (root->kind == Expr::kName && !is_bound(root->text)) {
+    const std::string_view written = setup_.sources.text(expr.span);
+    if (const std::string advice = syntax::advice_for_statement(written); !advice.empty())
+      refuse(ErrorCode::kBadExpression, expr.span,
+             fmt::format("`{}` is PyTorch, and no record is named {}", written, root->text), advice);
+    if (syntax::is_module(root->text)) {
+      syntax::refuse_spelling(written, expr.span, "names have no dots",
+                              syntax::spelling_of_attribute(root->text, expr.text, {}));
+    }
   }
   return field_of(evaluate(expr.items[0]), expr);
 }

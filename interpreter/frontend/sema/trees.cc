@@ -74,7 +74,8 @@ class Elaborator::Mapping {
     roots.reserve(trees_);
     for (const Argument& tree : std::span(written_).first(trees_))
       roots.push_back({&tree.value, std::string(elaborator_.setup_.sources.text(tree.span)), tree.span});
-    const Object structure = visit(roots, 0);
+    const Object structure = pair_up(roots, 0);
+    for (const LeafCall& leaf : leaves_) call_on(leaf.parts, leaf.name);
     const size_t count = results_.empty() ? results_of(function_) : results_in(results_[0]);
     std::vector<Object> trees;
     for (size_t k = 0; k < count; ++k) {
@@ -86,12 +87,17 @@ class Elaborator::Mapping {
   }
 
  private:
-  // Calls the function on each leaf, and returns the structure with nothing at its leaves. `namer` is the tree that
+  struct LeafCall {
+    std::vector<Subtree> parts;
+    std::string name;
+  };
+
+  // Lists the corresponding leaves, and returns the structure with nothing at its leaves. `namer` is the tree that
   // gives a leaf its name: the one that reaches deepest.
-  Object visit(const std::vector<Subtree>& parts, size_t namer) {
+  Object pair_up(const std::vector<Subtree>& parts, size_t namer) {
     const auto first = std::ranges::find_if(parts, [](const Subtree& part) { return part.value->is_tree(); });
     if (first == parts.end()) {
-      call_on(parts, parts[namer].name);
+      leaves_.push_back({parts, parts[namer].name});
       return {};
     }
     const Object& tree = *first->value;
@@ -111,7 +117,7 @@ class Elaborator::Mapping {
         part.value = is_in_order ? &part.value->items()[i] : part.value->field(tree.fields()[i]);
         part.name += tree.path_of(i);
       }
-      items.push_back(visit(inner, first - parts.begin()));
+      items.push_back(pair_up(inner, first - parts.begin()));
     }
     return tree.with_items(std::move(items));
   }
@@ -188,6 +194,7 @@ class Elaborator::Mapping {
   const Operation* operation_ = nullptr;
   std::vector<Argument> written_;  // the trees, and then what every call gets
   size_t trees_ = 0;
+  std::vector<LeafCall> leaves_;
   std::vector<Object> results_;  // one for each leaf
 };
 

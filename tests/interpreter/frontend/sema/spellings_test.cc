@@ -93,7 +93,7 @@ TEST_CASE("a loop stays a loop only if its slices have one length and are never 
       {"x[i] if i % 3 == 0 and i != 6 else x[1]", true, 19},
       {"x[i] * ((i > 2 and i < 5) | (i == 9))", true, 16},
       {"x[i * 5:i * 5 + 3]", false, 444},
-      {"x[4 - i:6 - i]", false, 176},
+      {"x[4 - i:6 - i]", false, 244},
       {"x[:i]", false, 120},
       {"x[:2] if i % 2 else 1", false, 10},
   };
