@@ -1,5 +1,6 @@
 # FSDP, or ZeRO-3: the weights are sharded too. A weight is gathered just before its use and dropped after it.
 # No step here reduces a gradient: the backward step of each all_gather is a reduce_scatter. `spmdrun check` shows it.
+import: [transformer.yaml]
 mesh: {dp: 4}
 # Steps, batch, sequence, vocabulary, layers, width, heads, a head's width, the MLP's width.
 params: {STEPS: 50, B: 8, S: 4, V: 6, L: 2, D: 8, H: 2, K: 4, F: 12}
@@ -16,46 +17,19 @@ functions:
   # Without `recompute` the whole weight would stay in memory for the backward pass. With it, it is gathered again.
   whole(w):
     - return: recompute(all_gather(w))
-  attention(x, wqkv, wo):
-    - qkv: einsum("bsd,cdhk->cbhsk", x, wqkv)
-    - scores: select(qkv, 0, 0) @ transpose(select(qkv, 0, 1)) / sqrt(K)
-    - shares: softmax(where(tril(ones([S, S])) > 0, scores, -inf))
-    - return: einsum("bhsk,hkd->bsd", shares @ select(qkv, 0, 2), wo)
-  layer(x, wqkv, wo, w1, w2):
-    - x: x + attention(layer_norm(x), wqkv, wo)
-    - return: x + gelu(layer_norm(x) @ w1) @ w2
-  # The task is to name the token before each token.
-  loss_of(logits, ids):
-    - return: cross_entropy(logits, pad(ids, 1, 1, -1))
-  # Adam on each weight of a list. `m` and `v` come out placed like the gradients.
-  update(weights, grads, m, v, step):
-    - new_weights, new_m, new_v: [[], [], []]
-    - repeat: len(weights)
-      as: i
-      steps:
-        - wi, mi, vi: adam(weights[i], grads[i], m[i], v[i], step, lr=0.02)
-        - new_weights: new_weights + [wi]
-        - new_m: new_m + [mi]
-        - new_v: new_v + [vi]
-    - return: new_weights, new_m, new_v
 steps:
-  - weights: [embed, position, wqkv, wo, w1, w2, head]
-  - m: [0, 0, 0, 0, 0, 0, 0]
-  - v: m
+  - w, m, v: transformer(embed, position, wqkv, wo, w1, w2, head), 0, 0
   - repeat: STEPS
     as: step
     steps:
-      - embed, position, wqkv, wo, w1, w2, head: weights
-      - ids: select(tokens, 0, step)
-      - x: embedding(ids, whole(embed)) + whole(position)
+      - ids: tokens[step]
+      - x: embedding(ids, whole(w.embed)) + whole(w.position)
       - repeat: L
         as: l
         steps:
-          - a, b, c, d: whole([select(wqkv, 0, l), select(wo, 0, l), select(w1, 0, l), select(w2, 0, l)])
-          - x: layer(x, a, b, c, d)
-      - loss: loss_of(layer_norm(x) @ whole(head), ids)
+          - x: layer(x, whole(weights_of_layer(w, l)))
+      - loss: loss_of(x, whole(w.head), ids)
       # Each gradient is sharded like its weight, and so are `m` and `v`.
-      - grads: grad(loss, weights)
-      - weights, m, v: update(weights, grads, m, v, step + 1)
-  - loss: all_reduce(loss)    # only to report it: the gradients did not need the sum
+      - w, m, v: map(adam, w, grad(loss, w), m, v, step=step + 1, lr=0.02)
+  - loss, weights: all_reduce(loss), leaves(w)    # the sum is only to report it: the gradients did not need it
 outputs: [loss, weights]

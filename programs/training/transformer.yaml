@@ -1,0 +1,31 @@
+description: >
+  The model that the programs in this folder train. It is written for one device: the placements of its arguments
+  decide which part each rank computes.
+functions:
+  # `layers` has a field for each weight of a layer, with the layers along its first dimension.
+  transformer(embed, position, wqkv, wo, w1, w2, head):
+    - return: record(embed=embed, position=position, layers=record(qkv=wqkv, out=wo, up=w1, down=w2), head=head)
+  weights_of_layer(w, l):
+    - return: map(select, w.layers, dim=0, index=l)
+
+  self_attention(x, w):
+    - qkv: einsum("bsd,cdhk->cbhsk", x, w.qkv)
+    - scores: qkv[0] @ qkv[1].mT / sqrt(shape(qkv, -1))
+    - shares: softmax(where(tril(ones(shape(scores)[-2:])) > 0, scores, -inf))
+    - return: einsum("bhsk,hkd->bsd", shares @ qkv[2], w.out)
+  mlp(x, w):
+    - return: gelu(x @ w.up) @ w.down
+  layer(x, w):
+    - x: x + self_attention(layer_norm(x), w)
+    - return: x + mlp(layer_norm(x), w)
+
+  # The task is to name the token before each token.
+  loss_of(x, head, ids):
+    - return: cross_entropy(layer_norm(x) @ head, pad(ids, 1, 1, -1))
+  model_loss(ids, w):
+    - x: embedding(ids, w.embed) + w.position
+    - repeat: shape(w.layers.qkv, 0)
+      as: l
+      steps:
+        - x: layer(x, weights_of_layer(w, l))
+    - return: loss_of(x, w.head, ids)
