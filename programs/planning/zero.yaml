@@ -7,67 +7,38 @@ dtype: bf16
 params: {stage: 1, L: 2, D: 8, M: 3}     # layers, width, micro-batches
 inputs:
   x: {shape: [M, size(), D], placement: sharded(1)}
-  # One of these two lists is empty.
-  whole_weights: {count: L * (stage < 3), shape: [D, D], std: D ** -0.5, placement: replicated}
-  cut_weights: {count: L * (stage >= 3), shape: [D, D], std: D ** -0.5, placement: sharded(0)}
+  weights: {count: L, shape: [D, D], std: D ** -0.5, placement: sharded(0) if stage >= 3 else replicated}
 functions:
-  # A repeat of 0 or 1 is an `if`.
   layer(h, w):
-    - repeat: 1 * (stage >= 3)
-      steps:
-        - w: all_gather(w)
-    - return: tanh(h @ w)
+    - return: tanh(h @ (all_gather(w) if stage >= 3 else w))
+  adam_state(w):
+    - master: cast(shard(w) if stage == 1 or stage == 2 else w, f32)
+    - return: master, zeros_like(master), zeros_like(master)
+  update(w, g, master, m, v):
+    - g: all_reduce(g) if stage == 0 else reduce_scatter(g) if stage == 1 else g
+    - master, m, v: adam(master, cast(g, f32), m, v, step=1, lr=0.001, eps=0.1)
+    - w: cast(master, like=w)
+    - return: all_gather(w) if stage == 1 or stage == 2 else w, record(master=master, m=m, v=v)
 steps:
-  - weights: whole_weights + cut_weights
-  - state: []
-  - repeat: L
-    as: l
-    steps:
-      - master: weights[l]
-      - repeat: (stage >= 1) * (stage < 3)
-        steps:
-          - master: shard(master)
-      - master: cast(master, f32)
-      - state: state + [[master, zeros_like(master), zeros_like(master)]]
-
+  - master, m, v: map(adam_state, weights)
   # The backward pass goes a layer at a time, so that a layer's gradient is added to its total before the next is made.
   - totals: "[0] * L"
   - repeat: M
-    as: m
+    as: micro
     steps:
-      - hs: "[select(x, 0, m)]"
+      - hs: "[x[micro]]"
       - repeat: L
         as: l
         steps:
           - hs: hs + [detach(layer(hs[l], weights[l]))]
-      - dh: grad(mean(hs[L] ** 2) / M, hs[L])
-      - sums: []
+      - dh, sums: grad(mean(hs[L] ** 2) / M, hs[L]), []
       - repeat: L
         as: back
         steps:
           - l: L - 1 - back
           - dh, dw: grad(sum(layer(hs[l], weights[l]) * detach(dh)), hs[l], weights[l])
-          - repeat: 1 * (stage == 2)     # in stage 3, this is the gradient of the all_gather
-            steps:
-              - dw: reduce_scatter(dw)
-          - sums: "[totals[l] + dw] + sums"
+          # In stage 3, the gradient of the all_gather has been this reduce_scatter.
+          - sums: "[totals[l] + (reduce_scatter(dw) if stage == 2 else dw)] + sums"
       - totals: sums
-
-  - new_weights, new_state: "[], []"
-  - repeat: L
-    as: l
-    steps:
-      - g: totals[l]
-      - repeat: 1 * (stage == 0)
-        steps:
-          - g: all_reduce(g)
-      - repeat: 1 * (stage == 1)
-        steps:
-          - g: reduce_scatter(g)
-      - master, m, v: adam(state[l][0], cast(g, f32), state[l][1], state[l][2], step=1, lr=0.001, eps=0.1)
-      - w: cast(master, like=weights[l])
-      - repeat: (stage >= 1) * (stage < 3)
-        steps:
-          - w: all_gather(w)
-      - new_weights, new_state: new_weights + [w], new_state + [master, m, v]
+  - new_weights, new_state: map(update, weights, totals, master, m, v)
 outputs: [new_weights, new_state]

@@ -141,6 +141,13 @@ TEST_CASE("DDP and ZeRO need the memory that their formulas give") {
   }
 }
 
+TEST_CASE("the planned Llama refuses stages that would leave layers out") {
+  const Report plan =
+      check_only({"programs/planning/llama.yaml"}, {.overrides = {.mesh = {{"pp", 32}}, .params = {{"large", "1"}}}});
+  CHECK(verdict_of(plan) == "refused");
+  CHECK(text_of(plan).find("whole layers") != std::string::npos);
+}
+
 TEST_CASE("a 70-billion-parameter model is planned on 16,384 ranks") {
   RunOptions options = on_hardware();
   options.overrides = {.mesh = {{"dp", 128}, {"pp", 16}, {"tp", 8}}, .params = {{"large", "1"}}, .dtype = DType::kBF16};
