@@ -48,14 +48,10 @@ bool has_one_element(const ValueRef& x, bool per_rank) {
   });
 }
 
-// `where` would broadcast tensors of two shapes, and so give neither of them. Single truth values may still be joined.
+// `where` would broadcast tensors of two shapes, and so give neither of them.
 bool have_one_shape(const ValueRef& a, const ValueRef& b) {
   if (a.is_number() || b.is_number()) return true;
   const Builder& builder = a.builder();
-  const auto is_truth = [&](const ValueRef& x) {
-    return x.dtype() == DType::kBool && has_one_element(x, builder.location().per_rank);
-  };
-  if (is_truth(a) && is_truth(b)) return true;
   return std::ranges::equal(a.layout().dims, b.layout().dims, [&](const Dim& x, const Dim& y) {
     return builder.location().per_rank ? x.local().equals(builder.mesh(), y.local())
                                        : x.whole.equals(builder.mesh(), y.whole);
@@ -157,8 +153,13 @@ Object Elaborator::evaluate_logical(const syntax::Expr& expr) {
     if (const std::optional<bool> holds = known_truth(first)) return ValueRef(builder, Scalar::truth(!*holds));
     return apply(*find_operation("=="), expr, {scalar_condition(first), {number(builder, 0), expr.span}});
   }
-  const std::function<Argument()> left = [&] { return Argument(first); };
-  const std::function<Argument()> right = [&] { return Argument{evaluate(expr.items[1]), expr.items[1].span}; };
+  // Both operands may be the result, so single bools lose the dimensions in which they might differ.
+  const auto plain = [&](const Argument& x) {
+    const bool is_truth = first.value.is_tensor() && x.value.is_tensor() && x.value.term().dtype() == DType::kBool;
+    return is_truth && has_one_element(x.value.term(), at_.per_rank) ? scalar_condition(x) : x;
+  };
+  const std::function<Argument()> left = [&] { return plain(first); };
+  const std::function<Argument()> right = [&] { return plain({evaluate(expr.items[1]), expr.items[1].span}); };
   return expr.text == "and" ? choose(first, expr, right, left) : choose(first, expr, left, right);
 }
 

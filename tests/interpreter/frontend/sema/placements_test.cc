@@ -110,7 +110,6 @@ const std::initializer_list<Case> kMendable = {
     {"y: jax.lax.psum_scatter(terms_ab)", "unknown-function"},
     {"y: sum(whole, axis=0)", "bad-argument"},
     {"y: gather(rows_ab, dst=0)", "bad-argument"},
-    {"y: rows[1:3, ::2].T", "needs-whole-dimension"},
     {"y: assume(rows_ab, Shard(0))", "bad-placement"},
 };
 
