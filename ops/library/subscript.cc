@@ -79,6 +79,7 @@ ValueRef take_slice(const Call& call, const ValueRef& whole, int dim, const Argu
 }
 
 Object subscript(Call& call) {
+  call.builder.subject.name = "this index";
   ValueRef x = call.tensor("x");
   const std::vector<Argument> indices = call.variadic();
   const auto taken = static_cast<int>(std::ranges::count_if(indices, takes_dimension));

@@ -63,7 +63,7 @@ bool have_one_shape(const ValueRef& a, const ValueRef& b) {
 std::optional<bool> Elaborator::known_truth(const Argument& condition) {
   const Object& value = condition.value;
   if (value.is_tree()) return !value.items().empty();
-  if (value.kind() == Object::kWord) return !is_among(value.text(), {"none", "None", ""});
+  if (value.kind() == Object::kWord) return !is_none(value) && !value.text().empty();
   const ValueRef& term = value.term();
   if (term.is_known()) {
     const auto holds = [](const Scalar& entry) { return entry.as_real() != 0; };
@@ -148,6 +148,10 @@ Object Elaborator::evaluate_conditional(const syntax::Expr& expr, Evaluator eval
 
 // As in Python, `and` and `or` give one of their operands.
 Object Elaborator::evaluate_logical(const syntax::Expr& expr) {
+  if (expr.text.starts_with("is")) {
+    const bool is_left_out = is_none(evaluate_argument(expr.items[0]));
+    return ValueRef(builder, Scalar::truth(is_left_out == (expr.text == "is")));
+  }
   const Argument first{evaluate(expr.items[0]), expr.items[0].span};
   if (expr.kind == syntax::Expr::kUnary) {
     if (const std::optional<bool> holds = known_truth(first)) return ValueRef(builder, Scalar::truth(!*holds));

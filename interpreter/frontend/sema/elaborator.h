@@ -32,6 +32,10 @@ struct ExpansionLimitExceeded {
   Diagnostic diagnostic;
 };
 
+inline bool is_none(const Object& object) {
+  return object.kind() == Object::kWord && is_among(object.text(), {"None", "none"});
+}
+
 inline bool is_reported(const Diagnostic& diagnostic, const std::vector<Diagnostic>& earlier) {
   return std::ranges::any_of(
       earlier, [&](const Diagnostic& other) { return other.span == diagnostic.span && other.code == diagnostic.code; });

@@ -130,7 +130,8 @@ Object Elaborator::evaluate_by_kind(const Expr& expr) {
     case Expr::kConditional:
       return evaluate_conditional(expr, &Elaborator::evaluate);
     default:
-      return is_among(expr.text, {"and", "or", "not"}) ? evaluate_logical(expr) : evaluate_operator(expr);
+      return is_among(expr.text, {"and", "or", "not", "is", "is not"}) ? evaluate_logical(expr)
+                                                                       : evaluate_operator(expr);
   }
 }
 

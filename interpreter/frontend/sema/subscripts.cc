@@ -15,10 +15,6 @@ namespace {
 
 using syntax::Expr;
 
-bool is_none(const Object& object) {
-  return object.kind() == Object::kWord && is_among(object.text(), {"None", "none"});
-}
-
 // As it stands before a `.` or a `[`.
 std::string operand_text(const Sources& sources, const Expr& operand) {
   const bool is_loose =

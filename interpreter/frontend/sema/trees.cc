@@ -150,16 +150,21 @@ class Elaborator::Mapping {
   // it.
   void add_leaf(Diagnostic& error, const std::string& name) const {
     if (error.message.find(name) == std::string::npos) error.message += fmt::format(" (at the leaf {})", name);
-    const auto is_at_tree = [&](const Edit& edit) {
-      return std::ranges::any_of(std::span(written_).first(trees_), [&](const Argument& tree) {
+    if (function_ != nullptr) return;
+    for (const Argument& tree : std::span(written_).first(trees_)) {
+      const auto misfit = std::ranges::find_if(error.fix, [&](const Edit& edit) {
         return tree.value.is_tree() && edit.span.contains(tree.span) &&
                (!calls_communication(edit) || !has_one_placement(tree));
       });
-    };
-    if (function_ != nullptr || std::ranges::none_of(error.fix, is_at_tree)) return;
-    error.help =
-        fmt::format("give map a function that mends the leaves that need it, in the way of {}", error.fix[0].text);
-    error.fix.clear();
+      if (misfit == error.fix.end()) continue;
+      const std::string_view whole = elaborator_.setup_.sources.text(tree.span);
+      std::string remedy = misfit->text;
+      if (const size_t at = remedy.find(whole, remedy.find('(')); at != std::string::npos)
+        remedy.replace(at, whole.size(), "leaf");
+      error.help = fmt::format(
+          "write {} for each leaf that needs it, in an earlier step or in a function that map calls", remedy);
+      error.fix.clear();
+    }
   }
 
   // A list is several results, except where an operation's one result is a list.

@@ -16,10 +16,11 @@ namespace {
 
 enum Precedence { kNone, kOr, kAnd, kNot, kComparison, kBitOr, kBitAnd, kSum, kProduct };
 
-// `and`, `or`, `if` and `else` are operators only after an operand, so they remain free as names.
+// `and`, `or`, `is`, `if` and `else` are operators only after an operand, so they remain free as names.
 Precedence precedence_of(const Token& token) {
   if (token.is_word("or")) return kOr;
   if (token.is_word("and")) return kAnd;
+  if (token.is_word("is")) return kComparison;
   if (token.kind != Token::kSymbol) return kNone;
   if (token.is("|")) return kBitOr;
   if (token.is("&")) return kBitAnd;
@@ -145,9 +146,22 @@ class Parser {
       if (has_compared && precedence_of(symbol) == kComparison) refuse_chain(left.expr.items[1]);
       has_compared = precedence_of(symbol) == kComparison;
       advance();
-      left = join(Expr::kBinary, symbol.text, std::move(left), binary(precedence_of(symbol) + 1));
+      const std::string_view text = symbol.is_word("is") ? rest_of_is(symbol) : symbol.text;
+      left = join(Expr::kBinary, text, std::move(left), binary(precedence_of(symbol) + 1));
     }
     return left;
+  }
+
+  // Only `is None` and `is not None`, which ask whether an option was left out.
+  std::string_view rest_of_is(const Token& keyword) {
+    const bool is_negated = token_.is_word("not");
+    if (is_negated) advance();
+    const Token next = token_at(text_.text(), token_.end());
+    const bool goes_on =
+        precedence_of(next) > kComparison || next.is("**") || next.is("[") || next.is("(") || next.is(".");
+    if ((!token_.is_word("None") && !token_.is_word("none")) || goes_on)
+      refuse(ErrorCode::kBadExpression, span_of(keyword), "`is` compares only with None", "compare with == or !=");
+    return is_negated ? "is not" : "is";
   }
 
   [[noreturn]] void refuse_chain(const Expr& middle) const {

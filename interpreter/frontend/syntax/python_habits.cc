@@ -32,7 +32,7 @@ constexpr auto kHabits = std::to_array<Habit>({
     {"else ?", "this `{}` has no `if` before it", "a choice is written `a if c else b`"},
     {"for", "expressions have no `{}`", "for [f(x) for x in xs], write map(f, xs)"},
     {"lambda", "expressions have no `{}`", "define the function under `functions`"},
-    {"is in", "expressions have no `{}`", "compare with == or !="},
+    {"in", "expressions have no `{}`", "compare with == or !="},
     {"^", "expressions have no `{}`", "for a power, write a ** b"},
     {"<< >>", "expressions have no `{}`", "multiply or divide by a power of two: a * 2 ** n, a // 2 ** n"},
     {":", "a `{}` belongs only in a slice", "a slice is x[start:stop] or x[start:stop:step]"},

@@ -34,7 +34,7 @@ struct Expr {
     kEllipsis,     // `...`, as an index
     kField,        // items[0].`text`
     kUnary,        // `text` is "-", "+", "~" or "not"
-    kBinary,       // `text` is the operator, which may be "and" or "or"
+    kBinary,       // `text` is the operator, which may be "and", "or", "is" or "is not"
     kConditional,  // items[1] if items[0] else items[2]
   };
 

@@ -55,6 +55,11 @@ TEST_CASE("conditions, logic and indexing give Python's values") {
   for (const auto& each : cases) CHECK(values_of(over_counting("  - y: " + each.first)) == each.second);
 }
 
+TEST_CASE("`is None` tells whether an argument was left out") {
+  const std::string functions = "functions:\n  f(x, bias=none):\n    - return: x + bias if bias is not None else -x\n";
+  CHECK(values_of(over_counting("  - y: f(t[0], t[1]) + f(t[0])", functions)) == std::vector<double>{4, 5, 6, 7});
+}
+
 TEST_CASE("an index is placed as select and narrow are") {
   for (const auto& [indexed, spelt_out] : {std::pair{"rows[3]", "select(rows, 0, 3)"},
                                            {"rows[2:]", "narrow(rows, 0, 2, 2)"},

@@ -67,6 +67,7 @@ TEST_CASE("a refusal names the leaf") {
       {"y: all_reduce(w)", "w[1].down is replicated"},
       {"y: all_reduce(w)", "axis=partial_axes(w)"},
       {"y: map(relu, w)", "w[0].up is partial"},
+      {"y: map(relu, w)", "write all_reduce(leaf"},
       {"y: map(both, w, 1)", "in this call, for w[0].up"},
       {"y: map(both, w, [1, record(up=1, dwon=2)])", "but w[1] is a record with up and down"},
       {"y: map(both, w, [1])", "w is a list of 2"},
@@ -130,6 +131,13 @@ TEST_CASE("each leaf has a codec's memory of its own") {
   };
   CHECK(run("map(sent, [a, b])") == run("sent(a), sent(b)"));
   CHECK(run("map(all_reduce, [a, b], codec=topk(0.25), feedback=true)") == run("sent(a), sent(b)"));
+}
+
+TEST_CASE("each leaf has random draws of its own, and they are one device's") {
+  const Report report = run_trees("p, q: map(rand_like, [rows_ab, rows_ab]); y: all_reduce(sum(p == q))");
+  INFO(text_of(report));
+  CHECK(verdict_of(report) == "verified");
+  CHECK(piece_of(report, "y", 0) == std::vector<double>{0});
 }
 
 TEST_CASE("a param may be a record") {

@@ -50,6 +50,7 @@ TEST_CASE("expressions have Python's precedence") {
       {"a | b & ~c ** 2 + d < e", "((a | (b & ((~(c ** 2)) + d))) < e)"},
       {"-a.b[0].T @ F.up.inf", "((-a.b[0].T) @ F.up.inf)"},
       {"x[1:, ::2, ..., None, :, -1, a:b:c,]", "x[1::, ::2, ..., None, ::, (-1), a:b:c]"},
+      {"not a is not None and b is none", "((not (a is not None)) and (b is none))"},
       {"and + or(if, else)", "(and + or(if, else))"},
   };
   for (const auto& each : cases) CHECK(outline(expression(each.first)) == each.second);
