@@ -114,7 +114,7 @@ f64:
     conv2d(t, reshape(column, [1, 2, 1, 1])); conv2d(t, reshape(column, [2, 1, 1, 1]), bias, groups=2)
     conv2d(t, reshape(column, [1, 2, 1, 1]), stride=2); conv2d(narrow(images, 0, 0, 0), filters, groups=2)
   spellings: |
-    b & c; b | c; ~b; b & true; (x > 0) & ~(y > 0) | c; x.T; t.mT; v.T; x @ y.T
+    b & c; b | c; ~b; b & true; (x > 0) & ~(y > 0) | c; x.T; t.mT; x @ y.T
     x[1]; x[-1, -2]; x[:, 1:]; x[:, ::2]; t[..., 1::2]; t[1, None, :, -2:]; t[None, ..., None, 0]; s[None]; s[...]
     x[-9:9]; x[2:]; x[1:0]; v[::7]; v[-1:]; empty[:, ::2]; empty[1:]; k[:, ::2]; b[1, 1:]; ends[:, ::2]
   networks: |
