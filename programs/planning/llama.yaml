@@ -110,6 +110,6 @@ steps:
     as: p
     steps:
       - g: reduce_scatter(totals[p], axis=dp, bucket_mb=256)
-      - result: result + [all_gather(map(updated, weights[p], g, master[p], m[p], v[p]), axis=dp, bucket_mb=256)]
+      - result: result + leaves(all_gather(map(updated, weights[p], g, master[p], m[p], v[p]), axis=dp, bucket_mb=256))
   - loss: all_reduce(loss, axis=dp)
 outputs: [loss, result]

@@ -40,5 +40,6 @@ steps:
           # In stage 3, the gradient of the all_gather has been this reduce_scatter.
           - sums: "[totals[l] + (reduce_scatter(dw) if stage == 2 else dw)] + sums"
       - totals: sums
-  - new_weights, new_state: map(update, weights, totals, master, m, v)
+  - new_weights, state: map(update, weights, totals, master, m, v)
+  - new_state: leaves(state)
 outputs: [new_weights, new_state]
