@@ -102,6 +102,12 @@ Object Elaborator::evaluate_call(const Expr& call) {
 // In their written order, each with its parameter's name as its keyword.
 std::vector<Argument> Elaborator::evaluate_arguments(const syntax::Function& function, std::span<const Expr> items,
                                                      Span call) {
+  // This comes first: a function that hides the operation that it means to call may lack that one's parameters.
+  for (const Position* position = &at_; position != nullptr; position = position->caller) {
+    if (position->function != &function) continue;
+    refuse(ErrorCode::kRecursion, call, fmt::format("{} calls itself, and a function is inlined", function.name.text),
+           "use `repeat`, or give the function another name");
+  }
   const auto refuse_call = [&](Span span, const std::string& message) {
     refuse(ErrorCode::kBadArgument, span, message, usage(function, setup_.sources));
   };
@@ -148,12 +154,6 @@ std::vector<Argument> Elaborator::evaluate_arguments(const Operation& operation,
 
 Object Elaborator::call_function(const syntax::Function& function, const CallFrame& call,
                                  const std::vector<Argument>& given, const std::vector<Argument>& written) {
-  for (const Position* position = &at_; position != nullptr; position = position->caller) {
-    if (position->function != &function) continue;
-    refuse(ErrorCode::kRecursion, call.span,
-           fmt::format("{} calls itself, and a function is inlined", function.name.text),
-           "use `repeat`, or give the function another name");
-  }
   Bindings scope;
   for (const Argument& argument : given) scope.emplace(argument.keyword, argument.value);
   const bool enters_library = setup_.is_in_library(function.name.span) && !setup_.is_in_library(call.span);
