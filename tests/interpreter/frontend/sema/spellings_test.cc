@@ -117,7 +117,7 @@ TEST_CASE("what PyTorch would refuse, or the language lacks, has a remedy") {
   const std::vector<std::tuple<std::string, std::string, std::string>> cases = {
       {"whole > 0 and whole < 1", "bad-argument", "a & b"},
       {"not whole", "bad-argument", "~a"},
-      {"whole if whole[0, 0] > 0 else whole[0]", "shape-mismatch", "same structure and shapes"},
+      {"whole if whole[0, 0] > 0 else whole[0]", "wrong-type", "the same shape"},
       {"ids & 1", "wrong-type", "no bitwise"},
       {"~ids", "wrong-type", "no bitwise"},
       {"(whole > 0) & whole < 1", "wrong-type", "(a > 1) & (b < 2)"},
