@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "interpreter/io/inputs.h"
@@ -68,8 +69,9 @@ Tolerance tolerance_for(const Comparand& value, const Comparand& want, DType pre
   if (!value.is_real) return {};
   if (is_float8(precision)) {
     // Nothing is computed in such a type. Values are rounded to it once, and its subnormals are within their reach.
-    const uint8_t least_subnormal = 1;
-    return {.relative = unit_roundoff(precision), .absolute = load_element<double>(precision, &least_subnormal, 0) / 2};
+    alignas(Cell) const std::array<uint8_t, sizeof(Cell)> least_subnormal = {1};
+    return {.relative = unit_roundoff(precision),
+            .absolute = load_element<double>(precision, least_subnormal.data(), 0) / 2};
   }
   if (precision != DType::kF64) return {.relative = kTypedPrecision};
   // Ten digits or more were printed from f64. From 14 on, their rounding is within the tight bound.
