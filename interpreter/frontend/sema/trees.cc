@@ -8,7 +8,6 @@
 #include "interpreter/frontend/sema/elaborator.h"
 
 namespace spmdrun {
-namespace {
 
 using syntax::Expr;
 
@@ -18,6 +17,8 @@ struct Subtree {
   std::string name;
   Span span;
 };
+
+namespace {
 
 [[noreturn]] void refuse_other_structure(const Subtree& first, const Subtree& other) {
   refuse(ErrorCode::kBadArgument, other.span,
