@@ -21,13 +21,11 @@ constexpr double kLeastScale = 1e-4;
 class PlainEvaluation {
  public:
   PlainEvaluation(const CheckedProgram& program, const Timer& timer)
-      : run_{.program = program, .outputs = no_outputs_, .progress = [&timer](const char*, double) { timer.check(); }} {
-  }
+      : run_{.program = program, .progress = [&timer](const char*, double) { timer.check(); }} {}
 
   verification::Context& context() { return context_; }
 
  private:
-  std::vector<Pieces> no_outputs_;
   FinishedRun run_;
   verification::Context context_{run_};
 };

@@ -15,10 +15,12 @@ unity_library(
     srcs = [
         "evaluator.cc",
         "lifetimes.cc",
+        "narrowed_tensor.cc",
     ],
     hdrs = [
         "evaluator.h",
         "lifetimes.h",
+        "narrowed_tensor.h",
     ],
     visibility = ["//tools/build/layers:verify"],
     deps = [
@@ -39,6 +41,7 @@ unity_library(
             "findings.h",
             "inspect.h",
             "lifetimes.*",
+            "narrowed_tensor.*",
             "verify.h",
         ],
     ),
@@ -49,6 +52,7 @@ unity_library(
         "dataflow.h",
         "expectation.h",
         "inspect.h",
+        "slice.h",
         "verify.h",
     ],
     visibility = ["//tools/build/layers:verify"],

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <utility>
 
 #include "interpreter/verify/compare/pattern.h"
@@ -234,7 +235,7 @@ class IntegerAudit {
   Context& context_;
   const Graph& graph_ = context_.graph();
   const eval::Evaluator& run_;
-  eval::Evaluator exact_ = context_.on_ranks(std::bind_front(&IntegerAudit::adopt, this));
+  eval::Evaluator exact_ = context_.on_ranks_keeping_nothing(std::bind_front(&IntegerAudit::adopt, this));
   FaultTracker changed_{graph_};
   FaultTracker too_coarse_{graph_};
 };
@@ -246,6 +247,7 @@ class Auditor : public ReplayObserver {
     const bool audits_integers = rounding_can_change_integers(context.program());
     context.reserve(kAuditing, [&] { return bytes_to_audit(context.program(), audits_integers); });
     if (audits_integers) integers_.emplace(context, evaluator_);
+    for (size_t i = 0; i < context.program().outputs.size(); ++i) awaited_outputs_.emplace(context.output(i).value, i);
   }
 
   bool wants(int at) const override { return is_on_device(evaluator_, graph_.instructions[at]); }
@@ -257,6 +259,7 @@ class Auditor : public ReplayObserver {
 
   Audit finish() {
     while (!evaluator_.done()) step();
+    if (!awaited_outputs_.empty()) fail(ErrorCode::kInternalError, {}, "the replay ended without one of the outputs");
     for (size_t i = 0; i < context_.program().outputs.size(); ++i) {
       const Output& output = context_.output(i);
       const ValueId value = output.value;
@@ -285,6 +288,16 @@ class Auditor : public ReplayObserver {
     }
     context_.step(evaluator_, kAuditing);
     if (integers_) integers_->step();
+    for (const ValueId value : evaluator_.results()) {
+      while (const auto output = awaited_outputs_.extract(value)) {
+        if (first_unequal_rank(in_the_run(output.mapped()), evaluator_.value(value), graph_.type(value).dtype))
+          unequal_outputs_[output.mapped()] = evaluator_.value(value);
+      }
+    }
+  }
+
+  PerRankTensor in_the_run(size_t output) const {
+    return eval::to_per_rank(context_.run().outputs[output], graph_.layout(context_.output(output).value), graph_.mesh);
   }
 
   std::vector<PerRankTensor> adopt(int at, const Operands& operands) {
@@ -458,16 +471,18 @@ class Auditor : public ReplayObserver {
 
   // After a sum whose order a library chooses, each element may differ by as much as rounding can move it.
   std::optional<int> find_differing_rank(size_t output) {
+    const auto unequal = unequal_outputs_.find(output);
+    if (unequal == unequal_outputs_.end()) return std::nullopt;
+    const PerRankTensor& replayed = unequal->second;
     const ValueId value = context_.output(output).value;
     const DType dtype = graph_.type(value).dtype;
-    const PerRankTensor run = eval::to_per_rank(context_.run().outputs[output], graph_.layout(value), graph_.mesh);
-    const std::optional<int> rank = first_unequal_rank(run, evaluator_.value(value), dtype);
-    if (!rank || !reordered_.of(value)) return rank;
+    const PerRankTensor run = in_the_run(output);
+    if (!reordered_.of(value)) return first_unequal_rank(run, replayed, dtype);
 
     for (Tolerance tolerance = tolerance_between_runs(dtype);; add_noisy_copy()) {
       tolerance.noise = noise_[output];
       const std::optional<Disagreement> found =
-          disagreement(pieces_of(run, graph_, value), pieces_of(evaluator_.value(value), graph_, value), tolerance);
+          disagreement(pieces_of(run, graph_, value), pieces_of(replayed, graph_, value), tolerance);
       if (!found) return std::nullopt;
       if (copies_ == kMaxBackendCopies) return static_cast<int>(found->replica);
     }
@@ -484,8 +499,10 @@ class Auditor : public ReplayObserver {
 
   Context& context_;
   const Graph& graph_ = context_.graph();
-  eval::Evaluator evaluator_ = context_.on_ranks(std::bind_front(&Auditor::adopt, this));
+  eval::Evaluator evaluator_ = context_.on_ranks_keeping_nothing(std::bind_front(&Auditor::adopt, this));
   std::optional<std::vector<Pieces>> replayed_;  // until the evaluator reaches their instruction
+  std::multimap<ValueId, size_t> awaited_outputs_;
+  std::map<size_t, PerRankTensor> unequal_outputs_;  // the replay's values of those that are not the run's
   FaultTracker miscomputed_{graph_};
   FaultTracker overflowed_{graph_};
   FaultTracker made_infinite_{graph_};

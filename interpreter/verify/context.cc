@@ -30,6 +30,12 @@ Context::Context(const FinishedRun& run)
   }
 }
 
+Context::Context(const FinishedRun& run, const Context& whole) : Context(run) {
+  is_large_ = whole.is_large_;
+  is_slice_ = true;
+  overflow_tests_ = whole.overflow_tests_;
+}
+
 PerRankTensor Context::read_pieces(const InputSource& input) const {
   const Mesh& mesh = graph().mesh;
   Type type{input.dtype, input.layout};
@@ -51,11 +57,18 @@ PerRankTensor Context::cached(CachedInput& cache, int input, const std::function
   return value;
 }
 
+PerRankTensor Context::pieces(int input) {
+  return cached(pieces_[input], input, [&] { return read_pieces(program().inputs[input]); });
+}
+
 Evaluator Context::on_ranks(eval::Rule rule, const eval::Observed& observed) {
-  const auto inputs = [this](int input) {
-    return cached(pieces_[input], input, [&] { return read_pieces(program().inputs[input]); });
-  };
+  const auto inputs = [this](int input) { return pieces(input); };
   return {graph(), inputs, outputs_, std::move(rule), overflow_tests_.on_ranks(graph()), observed};
+}
+
+Evaluator Context::on_ranks_keeping_nothing(eval::Rule rule) {
+  const auto inputs = [this](int input) { return pieces(input); };
+  return {graph(), inputs, {}, std::move(rule), overflow_tests_.on_ranks(graph()), {.bindings = false}};
 }
 
 PerRankTensor Context::whole(int input) {

@@ -23,6 +23,8 @@ namespace spmdrun::verification {
 class Context {
  public:
   explicit Context(const FinishedRun& run);
+  // For a slice of the program of `whole`. `run` has the slice's program and outputs.
+  Context(const FinishedRun& run, const Context& whole);
 
   const FinishedRun& run() const { return run_; }
   const CheckedProgram& program() const { return run_.program; }
@@ -31,11 +33,13 @@ class Context {
   const std::vector<ValueId>& output_values() const { return outputs_; }
   // Whether evaluating it is slow enough that evaluations should be saved.
   bool is_large() const { return is_large_; }
+  bool is_slice() const { return is_slice_; }
 
   // These evaluators keep the outputs alive. They must not outlive the context.
   eval::Evaluator on_ranks(eval::Rule rule = nullptr, const eval::Observed& observed = {.bindings = false});
   eval::Evaluator on_one_device(eval::Rule rule = nullptr, const eval::Observed& observed = {.bindings = false});
-  // This one frees an output too, after the step that makes it or last uses it.
+  // These two free an output too, after the step that makes it or last uses it.
+  eval::Evaluator on_ranks_keeping_nothing(eval::Rule rule);
   eval::Evaluator on_one_device_keeping_nothing();
   // As if the inputs had not been rounded to their types.
   eval::Evaluator on_ranks_from_exact_inputs();
@@ -78,10 +82,12 @@ class Context {
 
   eval::PerRankTensor read_pieces(const InputSource& input) const;
   eval::PerRankTensor cached(CachedInput& cache, int input, const std::function<eval::PerRankTensor()>& read) const;
+  eval::PerRankTensor pieces(int input);
   eval::PerRankTensor whole(int input);
 
   const FinishedRun& run_;
   bool is_large_;
+  bool is_slice_ = false;
   std::vector<ValueId> outputs_;
   std::vector<ValueId> reference_outputs_;
   std::vector<bool> is_large_input_;

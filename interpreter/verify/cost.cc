@@ -5,6 +5,7 @@
 
 #include "interpreter/verify/context.h"
 #include "interpreter/verify/dataflow.h"
+#include "interpreter/verify/slice.h"
 #include "ops/ir/elision.h"
 
 namespace spmdrun {
@@ -28,8 +29,6 @@ double distinct_elements(const Graph& graph, ValueId value) {
   for (const Dim& dim : layout.dims) count *= static_cast<double>(std::ranges::max(dim.whole.entries()));
   return count * graph.mesh.group_size(layout.axes_where(Placement::kPartial) | layout.axes_where(Placement::kVarying));
 }
-
-double bytes_in_f64(const Graph& graph, ValueId value) { return kBytesPerElement * distinct_elements(graph, value); }
 
 double cost_of(const Graph& graph, const Instruction& instruction) {
   double cost = kCostOfAPiece * graph.mesh.ranks();
@@ -102,19 +101,9 @@ Scratch scratch_of(const Graph& graph, const Instruction& instruction) {
   const auto* product = std::get_if<op::DotGeneral>(&instruction.op);
   const double plain = product != nullptr ? operands + results / parts : 0;
   const double of_magnitudes = is_sum(instruction.op) ? operands + results : 0;
-  return {plain, plain + of_magnitudes, std::max(replayed, plain + of_magnitudes + results)};
-}
-
-std::vector<ValueId> outputs_in(const CheckedProgram& program, const Graph& graph) {
-  std::vector<ValueId> values;
-  for (const Output& output : program.outputs) {
-    const bool is_reference = &graph == &program.reference;
-    for (const ValueId value :
-         {is_reference ? output.reference : output.value, is_reference ? output.equals : kNoValue}) {
-      if (value != kNoValue) values.push_back(value);
-    }
-  }
-  return values;
+  // The audit takes such an instruction one rank at a time.
+  const double to_audit = (of_magnitudes + results) / (eval::is_computed_by_piece(instruction) ? parts : 1);
+  return {plain, plain + of_magnitudes, std::max(replayed, plain + to_audit)};
 }
 
 // Follows the evaluator's steps, with a size in place of each tensor.
@@ -125,6 +114,8 @@ Footprint footprint(const CheckedProgram& program, const Graph& graph, const eva
   const std::vector<bool> is_large_input = eval::large_inputs(graph);
   Footprint bytes;
   double live = 0;
+  double narrowed = 0;  // what the audit saves, by holding the values that wait in f32
+  ValueSet is_narrowed(graph.values.size());
   std::vector<std::shared_ptr<double>> held(graph.values.size());
   const auto hold = [&](ValueId value) {
     held[value] = std::make_shared<double>(bytes_in_f64(graph, value));
@@ -139,6 +130,8 @@ Footprint footprint(const CheckedProgram& program, const Graph& graph, const eva
     if (lifetimes.skips(instruction)) continue;
     double reloading = 0;
     for (const ValueId value : instruction.operands) {
+      if (is_narrowed[value]) narrowed -= *held[value] / 2;
+      is_narrowed[value] = false;
       if (held[value] || !lifetimes.is_reloaded(value)) continue;
       hold(value);
       reloading = std::max(reloading, *held[value]);
@@ -161,9 +154,14 @@ Footprint footprint(const CheckedProgram& program, const Graph& graph, const eva
     const Scratch scratch = shares ? Scratch() : scratch_of(graph, instruction);
     bytes.peak = std::max(bytes.peak, live + std::max(reloading, scratch.plain));
     bytes.perturbed_peak = std::max({bytes.perturbed_peak, bytes.peak, live + scratch.perturbed});
-    bytes.audited_peak = std::max({bytes.audited_peak, bytes.peak, live + scratch.audited});
+    bytes.audited_peak =
+        std::max(bytes.audited_peak, live - narrowed + std::max({reloading, scratch.plain, scratch.audited}));
     for (const ValueId value : lifetimes.dying(at)) drop(value);
     for (const ValueId value : lifetimes.idle(at)) drop(value);
+    for (const ValueId value : lifetimes.waiting(at)) {
+      is_narrowed[value] = held[value].use_count() == 1;
+      if (is_narrowed[value]) narrowed += *held[value] / 2;
+    }
   }
   for (const ValueId value : outputs) {
     bytes.kept += bytes_in_f64(graph, value);
@@ -179,7 +177,28 @@ double bytes_to_compare_one(const CheckedProgram& program, const Footprint& byte
 
 const eval::Observed kOnlyOutputs = {.bindings = false};
 
+// To compare the ranks with one device, and then to measure the run's error.
+double bytes_to_check_outputs(const CheckedProgram& program) {
+  const Footprint ranks = footprint(program, program.graph, kOnlyOutputs);
+  const double to_measure = 2 * ranks.cached + ranks.kept + bytes_to_compare_one(program, ranks) + ranks.peak;
+  return std::max(bytes_to_compare(program, 0, {}).alone, to_measure);
+}
+
 }  // namespace
+
+double bytes_in_f64(const Graph& graph, ValueId value) { return kBytesPerElement * distinct_elements(graph, value); }
+
+std::vector<ValueId> outputs_in(const CheckedProgram& program, const Graph& graph) {
+  std::vector<ValueId> values;
+  for (const Output& output : program.outputs) {
+    const bool is_reference = &graph == &program.reference;
+    for (const ValueId value :
+         {is_reference ? output.reference : output.value, is_reference ? output.equals : kNoValue}) {
+      if (value != kNoValue) values.push_back(value);
+    }
+  }
+  return values;
+}
 
 double evaluation_cost(const Graph& graph) {
   const std::vector<bool> skipped = skipped_values(graph);
@@ -241,9 +260,8 @@ BothObserved all_bindings(const CheckedProgram& program, bool with_elided) {
 }
 
 VerificationBytes bytes_to_audit(const CheckedProgram& program, bool audits_integers) {
-  const Footprint ranks = footprint(program, program.graph, kOnlyOutputs);
-  return {.beside_replay = ranks.cached + std::max(ranks.audited_peak, ranks.kept + ranks.largest) +
-                           (audits_integers ? ranks.peak : 0)};
+  const Footprint ranks = footprint(program, program.graph, kOnlyOutputs, /*keeps_outputs=*/false);
+  return {.beside_replay = ranks.cached + ranks.audited_peak + ranks.largest + (audits_integers ? ranks.peak : 0)};
 }
 
 VerificationBytes bytes_to_compare(const CheckedProgram& program, int copies, const BothObserved& observed) {
@@ -281,10 +299,10 @@ VerificationBytes verification_bytes(const CheckedProgram& program) {
     const Footprint one = footprint(program, program.reference, kOnlyOutputs, /*keeps_outputs=*/false);
     return {.alone = one.cached + one.peak + bytes_to_compare_one(program, one)};
   }
-  const Footprint ranks = footprint(program, program.graph, kOnlyOutputs);
-  const double to_measure = 2 * ranks.cached + ranks.kept + bytes_to_compare_one(program, ranks) + ranks.peak;
-  return {.beside_replay = bytes_to_audit(program, /*audits_integers=*/false).beside_replay,
-          .alone = std::max(bytes_to_compare(program, 0, {}).alone, to_measure)};
+  const std::vector<OutputRange> slices = plan_slices(program, kSliceBytes);
+  double alone = slices.empty() ? bytes_to_check_outputs(program) : 0;
+  for (const OutputRange range : slices) alone = std::max(alone, bytes_to_check_outputs(slice_of(program, range)));
+  return {.beside_replay = bytes_to_audit(program, /*audits_integers=*/false).beside_replay, .alone = alone};
 }
 
 }  // namespace spmdrun

@@ -10,6 +10,11 @@
 
 namespace spmdrun::verification {
 
+// Over all ranks, with replicas counted once.
+double bytes_in_f64(const Graph& graph, ValueId value);
+// The values of the outputs and of `equals` in one of the program's two graphs.
+std::vector<ValueId> outputs_in(const CheckedProgram& program, const Graph& graph);
+
 // Of one plain evaluation, roughly, in units of one element of an elementwise step.
 double evaluation_cost(const Graph& graph);
 // Whether one plain evaluation takes more than about ten milliseconds.

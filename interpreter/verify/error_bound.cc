@@ -114,9 +114,36 @@ class SumBound {
   double absolute_;
 };
 
-// The result must be the exact one rounded to its type, unless it is a sum of floats. `magnitudes` starts empty.
+// What magnitudes_of_terms() gives for one instruction. It holds those of only one rank at a time, if it can.
+class TermMagnitudes {
+ public:
+  Piece of(const eval::Work& sum, size_t result) {
+    if (!eval::is_computed_by_piece(sum.instruction)) {
+      if (results_.empty()) results_ = magnitudes_of_terms(sum.graph, sum.instruction, sum.operands);
+      return results_[result][sum.rank];
+    }
+    if (terms_.empty()) terms_.assign(sum.operands.size(), PerRankTensor(sum.graph.mesh.ranks()));
+    Operands operands = sum.operands;
+    for (size_t k = 0; k < operands.size(); ++k) {
+      if (!is_float(sum.dtype(k))) continue;
+      Cells cells = sum.cells(k);
+      for (Cell& cell : cells) cell.real = std::fabs(cell.real);
+      terms_[k][sum.rank] = eval::share(std::move(cells));
+      operands[k] = &terms_[k];
+    }
+    Piece piece = eval::share(eval::compute_piece({sum.graph, sum.instruction, operands, sum.rank}));
+    for (PerRankTensor& term : terms_) term[sum.rank] = nullptr;
+    return piece;
+  }
+
+ private:
+  std::vector<PerRankTensor> results_;
+  std::vector<PerRankTensor> terms_;
+};
+
+// The result must be the exact one rounded to its type, unless it is a sum of floats.
 std::optional<int64_t> first_wrong_element(const eval::Work& work, size_t result, const Cells& got, const Cells& exact,
-                                           std::vector<PerRankTensor>& magnitudes) {
+                                           TermMagnitudes& magnitudes) {
   const DType dtype = work.graph.type(work.instruction.results[result]).dtype;
   const bool is_real = is_float(dtype);
   const auto differs = [&](int64_t i) {
@@ -132,45 +159,55 @@ std::optional<int64_t> first_wrong_element(const eval::Work& work, size_t result
       return !bound.holds(got[i].real, exact[i].real, sizes[i].real) && differs(i);
     });
   };
-  if (const auto* product = std::get_if<op::DotGeneral>(&work.instruction.op);
-      product != nullptr && magnitudes.empty()) {
+  if (const auto* product = std::get_if<op::DotGeneral>(&work.instruction.op)) {
     const std::optional<Cells> at_least = magnitudes_of_first_terms(*product, work);
     if (at_least && !first_beyond(*at_least)) return std::nullopt;
   }
-  if (magnitudes.empty()) magnitudes = magnitudes_of_terms(work.graph, work.instruction, work.operands);
-  return first_beyond(*magnitudes[result][work.rank]);
+  return first_beyond(*magnitudes.of(work, result));
+}
+
+std::optional<BoundViolation> violation_in_piece(const eval::Work& work, size_t result, const Cells& got,
+                                                 const Cells& exact, TermMagnitudes& magnitudes) {
+  const std::optional<int64_t> i = first_wrong_element(work, result, got, exact, magnitudes);
+  if (!i) return std::nullopt;
+  const bool is_real = is_float(work.graph.type(work.instruction.results[result]).dtype);
+  return BoundViolation{result, work.rank, *i, real_of(got[*i], is_real), real_of(exact[*i], is_real)};
+}
+
+// It holds the exact result of just this rank.
+std::optional<BoundViolation> violation_on_rank(const eval::Work& work, const std::vector<PerRankTensor>& results,
+                                                TermMagnitudes& magnitudes) {
+  if (is_attention(work.instruction.op)) return violation_of_attention(work, results);
+  const Cells& got = *results[0][work.rank];
+  if (const auto* map = std::get_if<op::Elementwise>(&work.instruction.op); map != nullptr && is_float(map->arithmetic))
+    return violation_of_formula(*map, work, got);
+  return violation_in_piece(work, 0, got, eval::compute_piece(work), magnitudes);
 }
 
 }  // namespace
 
 std::optional<BoundViolation> find_violation(const Graph& graph, const Instruction& instruction,
                                              const Operands& operands, const std::vector<PerRankTensor>& results) {
-  const auto* map = std::get_if<op::Elementwise>(&instruction.op);
-  if (is_attention(instruction.op) || (map != nullptr && is_float(map->arithmetic))) {
+  TermMagnitudes magnitudes;
+  if (is_attention(instruction.op) || eval::is_computed_by_piece(instruction)) {
     Operands all = operands;
     for (const PerRankTensor& result : results) all.push_back(&result);
     for (int rank = 0; rank < graph.mesh.ranks(); ++rank) {
       if (!results[0][rank] || eval::find_twin(graph.mesh, graph.layout(instruction.results[0]), all, rank) >= 0)
         continue;
-      const eval::Work work{graph, instruction, operands, rank};
-      if (auto violation = map != nullptr ? violation_of_formula(*map, work, *results[0][rank])
-                                          : violation_of_attention(work, results)) {
+      if (auto violation = violation_on_rank({graph, instruction, operands, rank}, results, magnitudes))
         return violation;
-      }
     }
     return std::nullopt;
   }
   const std::vector<PerRankTensor> exact_results = eval::compute(graph, instruction, operands);
-  std::vector<PerRankTensor> magnitudes;
   for (size_t k = 0; k < results.size(); ++k) {
-    const bool is_real = is_float(graph.type(instruction.results[k]).dtype);
     const PerRankTensor& got = results[k];
     const PerRankTensor& exact = exact_results[k];
     for (int rank = 0; rank < std::ssize(got); ++rank) {
       if (!exact[rank] || (rank > 0 && got[rank] == got[rank - 1] && exact[rank] == exact[rank - 1])) continue;
-      if (const auto i =
-              first_wrong_element({graph, instruction, operands, rank}, k, *got[rank], *exact[rank], magnitudes))
-        return BoundViolation{k, rank, *i, real_of((*got[rank])[*i], is_real), real_of((*exact[rank])[*i], is_real)};
+      const eval::Work work{graph, instruction, operands, rank};
+      if (auto violation = violation_in_piece(work, k, *got[rank], *exact[rank], magnitudes)) return violation;
     }
   }
   return std::nullopt;

@@ -32,6 +32,12 @@ std::vector<PerRankTensor> evaluate_all(const op::Literal& literal, const Work& 
 
 using spmdrun::evaluate_all;
 
+template <class Primitive>
+constexpr bool kHasPieceRule =
+    Primitive::kTraits.kind != OpTraits::kControl && !requires(const Primitive& op, const Work& work) {
+  evaluate_all(op, work);
+};
+
 // In f64 it changes nothing, so its result shares its operand's pieces.
 bool is_cast_of_floats(const Graph& graph, const Instruction& instruction) {
   if (!is_formula(instruction.op, ElementwiseOp::kCopy)) return false;
@@ -60,6 +66,21 @@ std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instru
   return std::visit(by_its_rule, instruction.op);
 }
 
+bool is_computed_by_piece(const Instruction& instruction) {
+  return std::visit([]<class Primitive>(const Primitive& /*op*/) { return kHasPieceRule<Primitive>; }, instruction.op);
+}
+
+Cells compute_piece(const Work& work) {
+  const auto by_its_rule = [&]<class Primitive>(const Primitive& op) -> Cells {
+    if constexpr (kHasPieceRule<Primitive>) {
+      return evaluate_piece(op, work);
+    } else {
+      fail(ErrorCode::kInternalError, work.span(), "an instruction that needs all its ranks was evaluated on one");
+    }
+  };
+  return std::visit(by_its_rule, work.instruction.op);
+}
+
 Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueId>& kept, Rule rule, Override override,
                      const Observed& observed)
     : graph_(graph),
@@ -71,13 +92,19 @@ Evaluator::Evaluator(const Graph& graph, Inputs inputs, const std::vector<ValueI
       can_reload_(graph.values.size()),
       values_(graph.values.size()) {}
 
+std::span<const ValueId> Evaluator::results() const {
+  return finished_ >= 0 ? std::span(graph_.instructions[finished_].results) : std::span<const ValueId>();
+}
+
 const PerRankTensor& Evaluator::value(ValueId id) const {
+  if (auto entry = narrowed_.extract(id)) values_[id] = std::move(entry.mapped()).widen();
   if (can_reload_[id] && values_[id].empty()) values_[id] = reloaded(id);
   return values_[id];
 }
 
 void Evaluator::replace(ValueId id, PerRankTensor tensor) {
   values_[id] = std::move(tensor);
+  narrowed_.erase(id);
   can_reload_[id] = false;
 }
 
@@ -123,13 +150,23 @@ void Evaluator::end_branch(const Instruction& end) {
   carry(end, end.results, 0);
 }
 
-const Instruction& Evaluator::step(const Evaluator* leader) {
-  if (finished_ >= 0) {
-    for (const ValueId dead : lifetimes_.dying(finished_)) values_[dead] = PerRankTensor();
-    for (const ValueId idle : lifetimes_.idle(finished_)) {
-      if (can_reload_[idle]) values_[idle] = PerRankTensor();
-    }
+void Evaluator::release_after(int at) {
+  for (const ValueId dead : lifetimes_.dying(at)) {
+    values_[dead] = PerRankTensor();
+    narrowed_.erase(dead);
   }
+  for (const ValueId idle : lifetimes_.idle(at)) {
+    if (can_reload_[idle]) values_[idle] = PerRankTensor();
+  }
+  // Only a rule gives values that have been rounded.
+  if (!rule_) return;
+  for (const ValueId waiting : lifetimes_.waiting(at)) {
+    if (NarrowedTensor::can_take(values_[waiting])) narrowed_.emplace(waiting, std::exchange(values_[waiting], {}));
+  }
+}
+
+const Instruction& Evaluator::step(const Evaluator* leader) {
+  if (finished_ >= 0) release_after(finished_);
   const int at = finished_ = cursor_.at();
   const Instruction& instruction = graph_.instructions[at];
   if (std::holds_alternative<op::If>(instruction.op)) {

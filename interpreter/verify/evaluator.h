@@ -2,11 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "interpreter/verify/lifetimes.h"
+#include "interpreter/verify/narrowed_tensor.h"
 #include "ops/ir/cursor.h"
 #include "ops/ir/graph.h"
 #include "ops/primitives/evaluation.h"
@@ -17,6 +20,9 @@ namespace spmdrun::eval {
 // Floats are never rounded, and integers wrap. Throws a Refusal for an index out of range and for a division of
 // integers by zero.
 std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instruction, const Operands& operands);
+// Whether each rank's piece of the instruction's one result can be computed alone, by compute_piece().
+bool is_computed_by_piece(const Instruction& instruction);
+Cells compute_piece(const Work& work);
 
 using Inputs = std::function<PerRankTensor(int input)>;
 // Gives an instruction's results in place of compute().
@@ -38,6 +44,8 @@ class Evaluator {
   bool skips(const Instruction& instruction) const { return lifetimes_.skips(instruction); }
   // Runs the next instruction and returns it. With a `leader`, which has just run it, a branch goes as it did there.
   const Instruction& step(const Evaluator* leader = nullptr);
+  // The results of the latest step. A loop has none until it has ended.
+  std::span<const ValueId> results() const;
   // A kept value, or an operand or result of the latest step.
   const PerRankTensor& value(ValueId id) const;
   // The evaluation goes on from `tensor` in place of such a value.
@@ -47,6 +55,7 @@ class Evaluator {
   void carry(const Instruction& instruction, const std::vector<ValueId>& into, size_t first);
   void evaluate(int at);
   void end_branch(const Instruction& end);
+  void release_after(int at);
   PerRankTensor reloaded(ValueId id) const;
 
   const Graph& graph_;
@@ -57,7 +66,8 @@ class Evaluator {
   Lifetimes lifetimes_;
   std::vector<bool> can_reload_;  // it is reloaded, and nothing has changed it
   mutable std::vector<PerRankTensor> values_;
-  int finished_ = -1;  // the instruction whose dead values are still to be freed
+  mutable std::map<ValueId, NarrowedTensor> narrowed_;  // in place of their entries in values_
+  int finished_ = -1;                                   // the instruction whose dead values are still to be freed
 };
 
 // Keeps an evaluation of the reference level with the probes of another graph.

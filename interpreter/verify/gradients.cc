@@ -148,7 +148,7 @@ bool OperandMagnitudes::can_hide_a_scale(const Instruction& instruction) const {
 void OperandMagnitudes::follow(const eval::Evaluator& evaluator, const Instruction& instruction,
                                const FaultTracker* differs) {
   const size_t at = &instruction - graph_.instructions.data();
-  if (!is_pending_[at]) return;
+  if (!is_pending_[at] || evaluator.skips(instruction)) return;
   Sample sample{&instruction, evaluator.cursor().iterations(instruction), {}, {}, samples_.size()};
   std::vector<int64_t> site = evaluator.cursor().position(instruction);
   site.erase(site.begin(), site.begin() + std::ssize(sample.iterations));

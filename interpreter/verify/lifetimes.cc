@@ -23,6 +23,12 @@ bool rearranges(const Instruction& instruction) {
          (is_view(instruction.op) || (collective != nullptr && !reduces(collective->kind)));
 }
 
+double element_count_of(const Graph& graph, ValueId value) {
+  double count = 1;
+  for (const Dim& dim : graph.layout(value).dims) count *= static_cast<double>(dim.whole.at(0));
+  return count;
+}
+
 }  // namespace
 
 std::vector<bool> large_inputs(const Graph& graph) {
@@ -30,8 +36,7 @@ std::vector<bool> large_inputs(const Graph& graph) {
   double total = 0;
   for (const Instruction& instruction : graph.instructions) {
     if (!std::holds_alternative<op::Input>(instruction.op)) break;
-    double count = 1;
-    for (const int64_t size : graph.layout(instruction.results[0]).whole_shape()) count *= static_cast<double>(size);
+    const double count = element_count_of(graph, instruction.results[0]);
     is_large[instruction.results[0]] = count >= kLargeInput;
     total += count;
   }
@@ -39,7 +44,11 @@ std::vector<bool> large_inputs(const Graph& graph) {
 }
 
 Lifetimes::Lifetimes(const Graph& graph, const std::vector<ValueId>& kept, const Observed& observed)
-    : sees_bindings_(observed.bindings), is_reloaded_(large_inputs(graph)), dying_(graph.size()), idle_(graph.size()) {
+    : sees_bindings_(observed.bindings),
+      is_reloaded_(large_inputs(graph)),
+      dying_(graph.size()),
+      idle_(graph.size()),
+      waiting_(graph.size()) {
   std::vector<ValueId> wanted = kept;
   wanted.insert(wanted.end(), observed.elided.begin(), observed.elided.end());
   skipped_ = skipped_values(graph, wanted);
@@ -63,7 +72,9 @@ Lifetimes::Lifetimes(const Graph& graph, const std::vector<ValueId>& kept, const
   for (ValueId value = 0; value < std::ssize(last); ++value) {
     if (last[value] >= 0) dying_[last[value]].push_back(value);
   }
-  if (std::ranges::find(is_reloaded_, true) != is_reloaded_.end()) find_reloaded(graph, kept);
+  if (std::ranges::find(is_reloaded_, true) == is_reloaded_.end()) return;
+  find_reloaded(graph, kept);
+  find_waiting(graph);
 }
 
 bool Lifetimes::skips(const Instruction& instruction) const {
@@ -100,6 +111,25 @@ void Lifetimes::find_reloaded(const Graph& graph, const std::vector<ValueId>& ke
     if (pauses.size() > kMaxReloads) continue;
     is_reloaded_[value] = true;
     for (const int pause : pauses) idle_[pause].push_back(value);
+  }
+}
+
+void Lifetimes::find_waiting(const Graph& graph) {
+  // Where each value was made or last used, unless that was in a loop.
+  std::vector<int> previous(graph.values.size(), -1);
+  for (int at = 0; at < graph.size(); ++at) {
+    const Instruction& instruction = graph.instructions[at];
+    if (skips(instruction)) continue;
+    for (const ValueId value : instruction.operands) {
+      const DType dtype = graph.type(value).dtype;
+      if (previous[value] >= 0 && at - previous[value] > kShortWait && !is_reloaded_[value] && is_float(dtype) &&
+          dtype != DType::kF64 && element_count_of(graph, value) >= kLargeInput) {
+        waiting_[previous[value]].push_back(value);
+      }
+    }
+    for (const std::vector<ValueId>* values : {&instruction.operands, &instruction.results}) {
+      for (const ValueId value : *values) previous[value] = instruction.region == 0 ? at : -1;
+    }
   }
 }
 

@@ -28,15 +28,19 @@ class Lifetimes {
   const std::vector<ValueId>& dying(int at) const { return dying_[at]; }
   // The reloaded values that are not needed for a while.
   const std::vector<ValueId>& idle(int at) const { return idle_[at]; }
+  // The other large tensors of floats that are not needed for a while, and whose type is narrower than f64.
+  const std::vector<ValueId>& waiting(int at) const { return waiting_[at]; }
 
  private:
   void find_reloaded(const Graph& graph, const std::vector<ValueId>& kept);
+  void find_waiting(const Graph& graph);
 
   bool sees_bindings_;
   std::vector<bool> skipped_;
   std::vector<bool> is_reloaded_;
   std::vector<std::vector<ValueId>> dying_;
   std::vector<std::vector<ValueId>> idle_;
+  std::vector<std::vector<ValueId>> waiting_;
 };
 
 }  // namespace spmdrun::eval

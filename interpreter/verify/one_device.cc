@@ -25,9 +25,10 @@ const Instruction& source_of(const Graph& graph, ValueId value) {
 }
 
 // Reserves a pass's memory. A full one also compares the scores and weights of attention, if there is room for them.
+// A slice is made for lack of room, and cannot tell them from the other values that it elides.
 BothObserved reserve_pass(const Context& context, int copies) {
   const CheckedProgram& program = context.program();
-  BothObserved observed = copies > 0 ? all_bindings(program, /*with_elided=*/true) : BothObserved();
+  BothObserved observed = copies > 0 ? all_bindings(program, /*with_elided=*/!context.is_slice()) : BothObserved();
   const auto estimate = [&] { return bytes_to_compare(program, copies, observed); };
   if (!observed.on_ranks.elided.empty() || !observed.on_one_device.elided.empty()) {
     if (context.try_to_reserve(estimate)) return observed;
@@ -87,7 +88,7 @@ class OneDeviceComparator {
     FaultPtr unresolved;
   };
   struct GradientSource {
-    std::set<const Instruction*> probes;
+    std::set<int> probes;
     bool has_elements = false;
     bool is_zero = true;
   };
@@ -123,7 +124,7 @@ class OneDeviceComparator {
     Tolerance tolerance = tight_in_f64();
     tolerance.nan_equals_nan = nans == NanPolicy::kEqualsNan;
     std::optional<Disagreement> found = disagreement(got, want, tolerance);
-    if (!found) return {got, want};
+    if (!found || (is_proven_ && !found->shapes_differ && is_resolved(got, want))) return {got, want};
     if (found->shapes_differ || !is_full_) return {got, want, Match::kDifferent, std::move(*found)};
 
     tolerance.noise = {ranks_.noise_samples(value, got),
@@ -235,7 +236,7 @@ class OneDeviceComparator {
       GradientSource& source = gradient_sources_[site_of_probe(graph_, instruction)];
       if (source.is_zero) {
         const Comparand pieces = pieces_of(ranks_.exact().value(value), graph_, value);
-        source.probes.insert(&instruction);
+        source.probes.insert(static_cast<int>(&instruction - graph_.instructions.data()));
         source.has_elements |= count_elements(pieces) > 0;
         source.is_zero = is_zero(pieces);
       }
@@ -348,7 +349,8 @@ class OneDeviceComparator {
                      scaling_.factor != 1 ? NanPolicy::kEqualsNan : NanPolicy::kDiffers);
     };
     evaluated.with_one_device = compare_with(output.reference);
-    // Values that are tightly equal in f64 are the same for the measures of a narrower type, so one of them is enough.
+    // Values that are equal without noise in f64 are the same for the measures of a narrower type, so one of them is
+    // enough.
     if (Match& match = evaluated.with_one_device;
         context_.is_large() && !is_full_ && !output.rel_error && graph_.type(value).dtype != DType::kF64 &&
         match.outcome == Match::kEqual && match.want.exists() && match.got.is_real == match.want.is_real) {
@@ -381,6 +383,9 @@ class OneDeviceComparator {
   const GradientScaling& scaling_;
   const CheckedProgram& program_ = context_.program();
   const Graph& graph_ = context_.graph();
+  // Noise would only tell a gap from a fault, which the placement rules exclude. A large run saves that time and
+  // memory.
+  bool is_proven_ = context_.is_large() && !can_be_wrong(program_);
   int copies_ = is_full_ ? 2 * noisy_pairs(program_) : 0;
   BothObserved observed_ = reserve_pass(context_, copies_);
   Ensemble ranks_{context_, &Context::on_ranks, copies_, {.precision = DType::kF64}, observed_.on_ranks};

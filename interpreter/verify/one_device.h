@@ -43,8 +43,8 @@ struct F64Result {
   std::vector<GradientDifference> suspect_gradients;
   std::vector<HiddenFactor> hidden_factors;
   ValueSet always_equal;  // the bound values that were one device's whenever they were compared
-  // For each per_rank `grad` result that was exactly zero in every iteration, its probes.
-  std::vector<std::vector<const Instruction*>> zero_gradients;
+  // For each per_rank `grad` result that was exactly zero in every iteration, the indices of its probes.
+  std::vector<std::vector<int>> zero_gradients;
 };
 
 enum class Pass : uint8_t {

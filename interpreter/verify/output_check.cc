@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <set>
+#include <span>
 
 #include "interpreter/verify/accuracy.h"
 #include "interpreter/verify/compare/pattern.h"
@@ -58,10 +60,12 @@ struct Target {
 
 class OutputChecker {
  public:
-  OutputChecker(Context& context, const Audit& audit, F64Result& f64) : context_(context), audit_(audit), f64_(f64) {}
+  OutputChecker(Context& context, std::span<const OutputFaults> audited, F64Result& f64)
+      : context_(context), audited_(audited), f64_(f64) {}
 
-  std::vector<OutputResult> run() {
-    std::vector<OutputResult> results = check_all();
+  void run(std::vector<OutputResult>& results) {
+    const auto first = std::ssize(results);
+    std::ranges::move(check_all(), std::back_inserter(results));
     // Only one fault of this kind is reported, so only that one is worth a search.
     auto reported = std::ranges::find_if(
         results, [](const OutputResult& result) { return result.fault && !result.comparison.is_inconclusive; });
@@ -71,8 +75,7 @@ class OutputChecker {
       });
     }
     if (reported != results.end() && imprecise_.contains(reported->fault))
-      reported->fault = with_lossiest_step(target_of(reported - results.begin()), *reported->fault);
-    return results;
+      reported->fault = with_lossiest_step(target_of(reported - results.begin() - first), *reported->fault);
   }
 
  private:
@@ -97,7 +100,7 @@ class OutputChecker {
   Target target_of(size_t i) {
     const Output& output = context_.output(i);
     const F64Output& f64 = f64_.outputs[i];
-    Target target{i, output, context_.run_output(i), f64, audit_.outputs[i]};
+    Target target{i, output, context_.run_output(i), f64, audited_[i]};
     target.expected = has_expected_values(output) ? expected_values(output) : f64.with_equals.want;
     if (const Comparand& whole = f64.with_one_device.want; whole.exists()) {
       target.one_device = has_expected_pieces(output) ? cut_into_pieces(whole, context_.graph(), output.value) : whole;
@@ -124,6 +127,8 @@ class OutputChecker {
 
   OutputResult check(const Target& target) {
     OutputResult result = target.output.rel_error ? check_within_rel_error(target) : check_within_rounding(target);
+    result.is_zero = is_zero(target.f64.ranks) && is_zero(target.got);
+    result.has_elements = count_elements(target.f64.ranks) > 0;
     Comparison& comparison = result.comparison;
     comparison.ok = !result.fault;
     if (comparison.ok) return result;
@@ -401,7 +406,7 @@ class OutputChecker {
   Span step_of(const Output& output) const { return step_that_binds(context_.graph(), output.value, output.span); }
 
   Context& context_;
-  const Audit& audit_;
+  std::span<const OutputFaults> audited_;
   F64Result& f64_;
   AccuracyModel accuracy_{context_, f64_};
   Expectations expectations_{context_};
@@ -410,8 +415,8 @@ class OutputChecker {
 
 }  // namespace
 
-std::vector<OutputResult> check_outputs(Context& context, const Audit& audit, F64Result& f64) {
-  return OutputChecker(context, audit, f64).run();
+void check_outputs(Context& context, const Audit& audit, F64Result& f64, std::vector<OutputResult>& results) {
+  OutputChecker(context, std::span(audit.outputs).subspan(results.size()), f64).run(results);
 }
 
 }  // namespace spmdrun::verification

@@ -10,6 +10,7 @@
 #include "interpreter/verify/context.h"
 #include "interpreter/verify/expectation.h"
 #include "interpreter/verify/output_check.h"
+#include "interpreter/verify/slice.h"
 
 namespace spmdrun {
 namespace verification {
@@ -51,11 +52,8 @@ class Verifier {
     eval::Evaluator reference = context_.on_one_device_keeping_nothing();
     if (!pass(kNoValue, reference)) return false;
     while (!reference.done()) {
-      const int at = reference.cursor().at();
-      const Instruction& instruction = context_.step(reference, "evaluating on one device");
-      // A loop has its results only when it does not go round again.
-      if (reference.cursor().at() <= at) continue;
-      if (!std::ranges::all_of(instruction.results, [&](ValueId value) { return pass(value, reference); }))
+      context_.step(reference, "evaluating on one device");
+      if (!std::ranges::all_of(reference.results(), [&](ValueId value) { return pass(value, reference); }))
         return false;
     }
     if (!std::ranges::all_of(comparisons, &Comparison::ok)) return false;
@@ -88,8 +86,11 @@ class Verifier {
   void check_in_full() {
     audit_ = audit(context_);
     context_.set_overflow_tests(std::move(audit_.overflow_tests));
-    f64_ = compare_with_one_device(context_, Pass::kQuick);
-    results_ = check_outputs(context_, audit_, f64_);
+    if (!check_in_slices()) {
+      results_.clear();
+      f64_ = compare_with_one_device(context_, Pass::kQuick);
+      check_outputs(context_, audit_, f64_, results_);
+    }
     if (const std::optional<Mismatch> mismatch = find_mismatch()) {
       report_mismatch(*mismatch);
     } else {
@@ -98,15 +99,45 @@ class Verifier {
     for (OutputResult& result : results_) findings_.outputs.push_back(std::move(result.comparison));
   }
 
-  std::optional<Mismatch> find_mismatch() {
-    std::vector<Requirement> requirements;
+  // False if there are no slices, or if they leave a gradient in doubt: only all outputs together can settle that.
+  bool check_in_slices() {
+    const std::vector<OutputRange> ranges = plan_slices(program_, context_.run().slice_bytes);
+    bool has_suspects = false;
+    for (const OutputRange range : ranges) {
+      const CheckedProgram slice = slice_of(program_, range);
+      const FinishedRun& whole = context_.run();
+      const FinishedRun run = {slice,          whole.outputs.subspan(range.first, range.count),
+                               whole.replay,   whole.is_deterministic,
+                               whole.progress, whole.reserve};
+      Context context(run, context_);
+      F64Result f64 = compare_with_one_device(context, Pass::kQuick);
+      check_outputs(context, audit_, f64, results_);
+      has_suspects |= !f64.suspect_gradients.empty() || !f64.hidden_factors.empty();
+      // Every slice has all the claims and gradients, so the first to object speaks for them all.
+      if (f64_.false_claims.empty()) {
+        f64_.false_claims = std::move(f64.false_claims);
+        f64_.cause_of_false_claim = f64.cause_of_false_claim;
+      }
+      if (f64_.unchecked_claims.empty()) f64_.unchecked_claims = std::move(f64.unchecked_claims);
+      if (f64_.zero_gradients.empty()) f64_.zero_gradients = std::move(f64.zero_gradients);
+    }
+    return !ranges.empty() && (!has_suspects || find_plain_mismatch());
+  }
+
+  std::optional<Mismatch> find_plain_mismatch() const {
     for (size_t i = 0; i < results_.size(); ++i) {
       const OutputResult& result = results_[i];
       if (result.fault && !result.comparison.is_inconclusive) return {{*result.fault, i, result.comparison.detail}};
-      requirements.push_back(result.requirement);
     }
     if (audit_.first_miscomputed) return {{*audit_.first_miscomputed}};
     if (f64_.cause_of_false_claim) return {{*f64_.cause_of_false_claim}};
+    return std::nullopt;
+  }
+
+  std::optional<Mismatch> find_mismatch() {
+    if (std::optional<Mismatch> plain = find_plain_mismatch()) return plain;
+    std::vector<Requirement> requirements(results_.size());
+    std::ranges::transform(results_, requirements.begin(), &OutputResult::requirement);
     const std::optional<Fault> hidden = find_hidden_fault(context_, f64_, requirements);
     return hidden ? std::optional(Mismatch{*hidden}) : std::nullopt;
   }
@@ -118,25 +149,23 @@ class Verifier {
     for (const Fault& fault : faults) findings_.diagnostics.push_back(fault.diagnostic);
   }
 
-  // Zeros are equal however they are reduced, so comparing them says nothing about per_rank code. The next three
+  // Zeros are equal however they are reduced, so comparing them says nothing about per_rank code. The next two
   // functions find such comparisons.
-  bool is_zero_output(size_t i) const { return is_zero(f64_.outputs[i].ranks) && is_zero(context_.run_output(i)); }
-
   std::vector<Fault> zero_gradients() const {
     if (f64_.zero_gradients.empty()) return {};
     std::vector<ValueId> outputs;  // except those that are expected to be zero
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
-      if (!has_expectation(program_.outputs[i]) || !is_zero_output(i)) outputs.push_back(program_.outputs[i].value);
+      if (!has_expectation(program_.outputs[i]) || !results_[i].is_zero) outputs.push_back(program_.outputs[i].value);
     }
     const ValueSet reaches_output = ancestors(graph_, std::move(outputs));
-    const auto reaches = [&](const Instruction* probe) { return reaches_output[probe->operands[0]]; };
+    const auto reaches = [&](int probe) { return reaches_output[graph_.instructions[probe].operands[0]]; };
     std::vector<Fault> faults;
-    for (const std::vector<const Instruction*>& probes : f64_.zero_gradients) {
+    for (const std::vector<int>& probes : f64_.zero_gradients) {
       if (std::ranges::none_of(probes, reaches)) continue;
       faults.push_back({{ErrorCode::kEmptyComparison,
                          "this gradient is exactly zero on every rank each time that it is computed, so the outputs "
                          "would be the same however it was reduced",
-                         graph_.location(*probes[0]).span,
+                         graph_.location(graph_.instructions[probes[0]]).span,
                          "start from inputs for which it is not zero, such as random ones in place of `init: zeros`, "
                          "or run one more iteration of training"}});
     }
@@ -145,8 +174,8 @@ class Verifier {
 
   std::optional<Fault> zero_output(size_t i) {
     const Output& output = program_.outputs[i];
-    if (has_expectation(output) || !is_zero_output(i)) return std::nullopt;
-    const bool has_elements = count_elements(f64_.outputs[i].ranks) > 0;
+    if (has_expectation(output) || !results_[i].is_zero) return std::nullopt;
+    const bool has_elements = results_[i].has_elements;
     if (!has_elements && output.has_expected_shape) return std::nullopt;
     const auto is_per_rank = [&](ValueId value) { return graph_.location(graph_.definer(value)).per_rank; };
     if (from_per_rank_.empty()) from_per_rank_ = descendants(graph_, is_per_rank);

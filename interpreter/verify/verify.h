@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,15 +20,20 @@ struct VerificationBytes {
   double alone = 0;
 };
 
+// Each slice repeats some work, so only outputs that take much memory are worth it.
+constexpr double kSliceBytes = 1 << 30;
+
 struct FinishedRun {
   const CheckedProgram& program;
-  const std::vector<Pieces>& outputs;  // in the order of program.outputs
+  std::span<const Pieces> outputs;  // in the order of program.outputs
   StartReplay replay;
   bool is_deterministic = true;  // as Backend::is_deterministic
   // Called often, with the present phase and its progress from 0 to 1. It may throw, to cancel the work.
   std::function<void(const char* phase, double done)> progress;
   // Called before a stage that needs much memory, beyond what is already held. It throws a Failure if that is not free.
   std::function<void(const char* phase, const VerificationBytes& bytes)> reserve;
+  // Outputs that take more than this in f64 are checked in slices.
+  double slice_bytes = kSliceBytes;
 };
 
 Findings verify(const FinishedRun& run);

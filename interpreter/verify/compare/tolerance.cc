@@ -222,6 +222,13 @@ std::optional<Disagreement> disagreement(const Comparand& got, const Comparand& 
                        });
 }
 
+bool is_resolved(const Comparand& got, const Comparand& want) {
+  // A 64th of f32's roundoff.
+  constexpr double kMaxDistance = 0x1p-30;
+  return !disagreement(got, want, {.relative = kResolution, .typical = tight_in_f64().typical}) &&
+         relative_error(distance(got, want), norm(want)) <= kMaxDistance;
+}
+
 std::optional<Unresolved> unresolved(const Comparand& got, const Comparand& want, const Tolerance& tolerance,
                                      double max_cancellation_noise) {
   const auto is_open = [&](const ElementTolerances& tolerances, size_t /*replica*/, size_t i, double gap) {

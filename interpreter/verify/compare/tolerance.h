@@ -56,6 +56,10 @@ struct Disagreement {
 
 std::optional<Disagreement> disagreement(const Comparand& got, const Comparand& want, const Tolerance& tolerance);
 
+// Whether two evaluations in f64 of the same shape are far closer than f32 can tell by norm, and so close in each
+// element that no fault of 0.1% could hide there. Among millions of sums, some cancel too much to be tightly equal.
+bool is_resolved(const Comparand& got, const Comparand& want);
+
 // Differences that noise explains, but behind which a fault of 0.1% could hide.
 struct Unresolved {
   Disagreement elements;

@@ -42,11 +42,15 @@ load("//tools/build:cc.bzl", "unity_test")
             [
                 "evaluator_test.cc",
                 "memory_test.cc",
+                "slice_test.cc",
             ],
             [
+                "//interpreter/backends/cpu",
+                "//interpreter/compiler",
                 "//interpreter/frontend/sema",
                 "//interpreter/frontend/syntax",
                 "//interpreter/io",
+                "//interpreter/runtime",
                 "//interpreter/verify",
                 "//interpreter/verify:evaluator",
             ],

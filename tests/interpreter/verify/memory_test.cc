@@ -62,6 +62,38 @@ TEST_CASE("large inputs are read again for each use, and are not held in between
   CHECK(evaluator.value(first)[0]->back().real == 1 - 1.0 / 512);
 }
 
+TEST_CASE("a value that waits is held in f32 only if that loses nothing") {
+  const CheckedProgram program = program_of(kDeepModel);
+  const Graph& graph = program.graph;
+  const auto ones = [&](int index) {
+    const int64_t count = element_count(program.inputs[index].layout.whole_shape());
+    return eval::PerRankTensor{eval::share(eval::Cells(count, eval::Cell{.real = 1}))};
+  };
+  for (const double gradient : {0.25, 0.1}) {
+    std::vector<std::weak_ptr<const eval::Cells>> gradients;
+    const auto rule = [&](int at, const eval::Operands& operands) {
+      const Instruction& instruction = graph.instructions[at];
+      const Shape shape = graph.layout(instruction.results[0]).whole_shape();
+      const bool is_gradient = graph.location(instruction).backward && shape == Shape{512, 512} &&
+                               !std::holds_alternative<op::View>(instruction.op);
+      if (!is_gradient) return eval::compute(graph, instruction, operands);
+      const eval::Piece piece = eval::share(eval::Cells(element_count(shape), eval::Cell{.real = gradient}));
+      gradients.push_back(piece);
+      return eval::only({piece});
+    };
+    const ValueId last = program.outputs.back().value;
+    eval::Evaluator evaluator(graph, ones, {last}, rule, nullptr, {.bindings = false});
+    int64_t most_held = 0;
+    while (!evaluator.done()) {
+      evaluator.step();
+      most_held = std::max<int64_t>(most_held,
+                                    std::ranges::count(gradients, false, &std::weak_ptr<const eval::Cells>::expired));
+    }
+    CHECK((gradient == 0.25 ? most_held <= 4 : most_held >= kLayers));
+    CHECK(evaluator.value(last)[0]->back().real == 1 - gradient);
+  }
+}
+
 TEST_CASE("the shortcut's estimate counts the gradients, but not the weights or the outputs as well") {
   const VerificationBytes bytes = verification_bytes(program_of(kDeepModel));
   CHECK(bytes.beside_replay == 0);
