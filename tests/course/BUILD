@@ -33,3 +33,13 @@ sh_test(
         "//programs",
     ],
 )
+
+sh_test(
+    name = "models_test",
+    srcs = ["models_test.py"],
+    data = [
+        "//:spmdrun",
+        "//programs",
+        "//tests/programs",
+    ],
+)

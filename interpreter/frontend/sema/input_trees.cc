@@ -119,8 +119,7 @@ class InputExpander {
 
   InputSource describe_replaced(const InputPlan& plan, const InputFile& file, const Leaf& leaf) try {
     const syntax::Input& input = plan.input;
-    const std::optional<std::string> own_key =
-        input.file && input.file->key ? std::optional(input.file->key->text) : std::nullopt;
+    const std::optional<std::string> own_key = input.key ? std::optional(input.key->text) : std::nullopt;
     InputSource source = describe_file(input, {"", file, leaf, own_key, input.name.span}, leaf.name,
                                        plan.values ? plan.values->dtype : input.dtype, setup_, constants_);
     if (!input.shape || !plan.values || source.layout.shape_text() == plan.values->layout.shape_text()) return source;

@@ -103,6 +103,7 @@ struct Input : TensorSpec {
   std::optional<Expr> high;
   std::optional<Expr> count;
   std::optional<DType> dtype;
+  std::optional<Word> key;  // in the file that --input gives; a field with a `shape` may have one too
   std::vector<Input> fields;
 };
 

@@ -126,7 +126,6 @@ void read_tensor_spec(const Fields& fields, TensorSpec& spec) {
     if (const Entry* key = fields.find("key")) spec.file->key = text_of(*key, "key: layer.weight");
   });
   fields.read("placement", [&](const Entry& entry) { spec.placement = read_placements(fields.reader, entry); });
-  allow_only_if(fields, fields.find("file") != nullptr, "key", "`file`");
 }
 
 void read_generator(const Fields& fields, const Entry& entry, Input& input) {
@@ -230,10 +229,16 @@ class InputReader {
     }
     read_tensor_spec(fields, input);
     if (input.file) input.file->is_default = !has_own_file;
+    // Under a default `file`, a field with a key would seem to be read from it.
+    const bool awaits_file =
+        !records_.empty() && fields.find("shape") != nullptr && std::ranges::none_of(records_, has_default_file);
+    allow_only_if(fields, fields.find("file") != nullptr || awaits_file, "key", "`file`");
+    fields.read("key", [&](const Entry& key) { input.key = text_of(key, "key: layer.weight"); });
     fields.read("dtype", [&](const Entry& dtype) { input.dtype = dtype_of(dtype); });
     read_generator(fields, entry, input);
   }
 
+  static bool has_default_file(const Record& record) { return record.defaults.find("file") != nullptr; }
   static bool has_unknown_default(const Record& record) { return record.defaults.has_unknown_key; }
 
   void take_defaults(Fields& fields, const std::vector<std::string>& keys) {
@@ -263,6 +268,7 @@ Expectation read_expectation(Reader& reader, const Entry& entry) {
                                   "{data: [1, 2, 3]}` or `{equals: x @ w}");
   only_source(fields, {"data", "file", "equals", "pieces"});
   read_tensor_spec(fields, expectation);
+  allow_only_if(fields, fields.find("file") != nullptr, "key", "`file`");
   read_expression(fields, "equals", expectation.equals);
   read_expression(fields, "rel_error", expectation.rel_error);
   return expectation;
