@@ -56,6 +56,10 @@ class Examples(unittest.TestCase):
             checked = subprocess.run([SPMDRUN, "check", copy], capture_output=True, text=True)
             self.assertNotIn("cannot import", checked.stderr)
 
+    def test_a_program_comes_before_a_library_of_its_name(self) -> None:
+        self.assertEqual(self.examples("llama", "-"), (PROGRAMS / "planning/llama.yaml").read_text())
+        self.assertEqual(self.examples("models/llama", "-"), (PROGRAMS / "models/llama.yaml").read_text())
+
     def test_copies_folders(self):
         self.examples("all")
         self.examples("basics")

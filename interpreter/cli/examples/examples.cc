@@ -19,8 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // Other folders follow these.
-constexpr std::array<std::string_view, 8> kCourseOrder = {"",         "basics",   "gradients",   "schemes",
-                                                          "pitfalls", "training", "compression", "planning"};
+constexpr std::array<std::string_view, 9> kCourseOrder = {"",         "basics", "gradients",   "schemes", "pitfalls",
+                                                          "training", "models", "compression", "planning"};
 constexpr std::string_view kTwinSuffix = "_mended";
 constexpr int kMaxSummaryColumns = 110;
 
@@ -80,6 +80,8 @@ std::vector<std::string> nicknames(const Example& example) {
   return {number, std::to_string(std::stoi(number)), example.name.substr(end + 1)};
 }
 
+bool has_no_mesh(const Example& example) { return example.text.find("\nmesh:") == std::string_view::npos; }
+
 Example example_named(std::string name, const std::vector<Example>& examples) {
   if (name.ends_with(".yaml")) name.resize(name.rfind('.'));
   std::vector<Example> exact;
@@ -91,6 +93,8 @@ Example example_named(std::string name, const std::vector<Example>& examples) {
     if (std::ranges::count(others, name) > 0) nicknamed.push_back(example);
     known.insert(known.end(), {example.name, example.folder, others.empty() ? example.name : others.back()});
   }
+  // A program may have the name of a library in another folder.
+  if (!std::ranges::all_of(exact, has_no_mesh)) std::erase_if(exact, has_no_mesh);
   const std::vector<Example>& found = exact.empty() ? nicknamed : exact;
   if (found.size() == 1) return found[0];
   if (found.empty()) {
