@@ -9,6 +9,8 @@
 
 namespace spmdrun::verification {
 
+constexpr const char* kAuditing = "checking each step of the run";
+
 // The first fault of each kind that reaches an output.
 struct OutputFaults {
   FaultPtr miscomputed;    // a result outside its error bound, or a replay that differs from the run
