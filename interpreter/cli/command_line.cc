@@ -281,6 +281,8 @@ class CommandLine {
   void protect_inputs(const Report& report) {
     const Json state = std::exchange(json_, Json::kUnchecked);
     if (!is_quiet()) protect_files_read(invocation_, report);
+    if (!is_quiet() && report.verdict == Verdict::kRefused && !std::exchange(has_refused_, true))
+      protect_possible_inputs(invocation_);
     json_ = state;
   }
 
@@ -410,6 +412,7 @@ class CommandLine {
   DistributedExecutor* launch_ = nullptr;  // not an owner: its watchdog may use this while it is being destroyed
   std::shared_ptr<LocalExecutor> local_;
   Json json_ = Json::kUnchecked;
+  bool has_refused_ = false;  // any program so far
 };
 
 }  // namespace

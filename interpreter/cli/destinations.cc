@@ -2,10 +2,12 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 
 #include "interpreter/cli/invocation.h"
 #include "interpreter/frontend/syntax/parse.h"
+#include "interpreter/io/checkpoints.h"
 #include "support/output_file.h"
 
 namespace spmdrun {
@@ -48,7 +50,33 @@ std::vector<Destination> destinations_of(const Invocation& invocation) {
   return all;
 }
 
+bool holds_tensors(const std::string& path) try {
+  Checkpoints().has(path, {}, {});  // reads the header
+  return true;
+} catch (const Refusal&) {
+  return false;
+}
+
+bool holds_library(const std::string& path) try {
+  Sources sources;
+  return syntax::is_library(sources, syntax::read_source(path, sources));
+} catch (const Refusal&) {
+  return false;
+}
+
 }  // namespace
+
+void protect_possible_inputs(const Invocation& invocation) {
+  for (const auto& [option, path] : destinations_of(invocation)) {
+    std::error_code ignored;
+    if (option == "--save" || !std::filesystem::is_regular_file(path, ignored) || may_overwrite_with_json(path))
+      continue;
+    if (!holds_tensors(path) && !holds_library(path)) continue;
+    refuse(ErrorCode::kUnwritableFile, {},
+           fmt::format("{} would overwrite {}, which holds tensors or functions that a program may read", option, path),
+           "write to another file");
+  }
+}
 
 void protect_files_read(const Invocation& invocation, const Report& report) {
   for (const auto& [option, path] : destinations_of(invocation)) {

@@ -73,6 +73,8 @@ void validate_destinations(const Invocation& invocation);
 
 // Throws a Refusal if a report would go to one of the files that compiling a program has shown it to read.
 void protect_files_read(const Invocation& invocation, const Report& report);
+// A refused program may not have shown all of them. So this refuses any library, tensor file or checkpoint's index.
+void protect_possible_inputs(const Invocation& invocation);
 
 // Throws a Refusal if the file cannot be written, or holds anything but hardware.
 void validate_hardware_destination(const std::string& path);

@@ -32,13 +32,6 @@ struct Outline {
 
 bool has(const std::vector<std::string>& names, const std::string& name) { return std::ranges::count(names, name) > 0; }
 
-bool is_library(const Sources& sources) try {
-  const syntax::Library library = syntax::parse_library(sources, 0);
-  return !library.functions.empty() || !library.imports.empty();
-} catch (const Refusal&) {
-  return false;
-}
-
 // A file that is refused here is refused again in its test, which reports why.
 Outline outline_of(const std::string& path) {
   Outline outline = {{path}};
@@ -50,7 +43,7 @@ Outline outline_of(const std::string& path) {
     for (const syntax::Definition& param : program.params) outline.params.push_back(param.name.text);
     for (const syntax::Input& input : program.inputs) outline.inputs.push_back(input.name.text);
   } catch (const Refusal&) {
-    outline.is_library = outline.file.text && is_library(sources);
+    outline.is_library = outline.file.text && syntax::is_library(sources, 0);
   }
   return outline;
 }

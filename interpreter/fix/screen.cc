@@ -194,4 +194,12 @@ bool Screen::may_build_on(const Candidate& candidate) const try {
   return false;
 }
 
+bool Screen::is_unused_on_ranks(Span literal) const try {
+  const std::string other = "(" + std::string(original_.sources.text(literal)) + " + 1)";
+  const Draft draft(subject_, apply_edits(original_.text(), {{literal, other}}), overrides_);
+  return misfit_.faults > 0 && is_affordable(draft.program) && are_same(evaluate_ranks(draft.program, timer_), ranks_);
+} catch (const Refusal&) {
+  return false;
+}
+
 }  // namespace spmdrun::fix

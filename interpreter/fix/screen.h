@@ -42,6 +42,8 @@ class Screen {
   Screened test(const Candidate& candidate) const;
   // Whether an edit that is still wrong leaves one device's result as it was, if its kind has to.
   bool may_build_on(const Candidate& candidate) const;
+  // Whether the ranks' outputs are wrong, and would be just the same with another number in place of `literal`.
+  bool is_unused_on_ranks(Span literal) const;
 
  private:
   struct Structure {

@@ -170,14 +170,24 @@ Span place_before(const std::vector<Edit>& edits, Span place) {
   return {0, begin, begin};
 }
 
-// The literal may equal a group's size by chance, and only the user knows.
-std::string alternative_to_a_literal(const Subject& subject, Round& round, const Suspects& suspects,
-                                     const Round::Prove& prove) try {
+ProvenFix fix_of(const Proven& proven) {
+  const Candidate& edit = proven.candidate;
+  return {edit.edits, edit.place, edit.kind.fault, edit.advice, proven.proof};
+}
+
+// The literal may equal a group's size by chance, and only the user knows. But one that the ranks' result does not
+// depend on, like the 2 by which a loss scaler would have backed off, is no typed size.
+ProvenFix fix_of_a_literal(const Subject& subject, const Proven& replaced, Round& round, const Suspects& suspects,
+                           const Round::Prove& prove) try {
+  ProvenFix fix = fix_of(replaced);
   const std::optional<Proven> other = round.run(suspects, prove, Literals::kKeep);
-  if (!other) return "";
-  return fmt::format("on line {}, {}", subject.sources.line_number(other->candidate.place), other->candidate.advice);
+  if (!other) return fix;
+  if (round.screen().is_unused_on_ranks(fix.place)) return fix_of(*other);
+  fix.if_literal_stays =
+      fmt::format("on line {}, {}", subject.sources.line_number(other->candidate.place), other->candidate.advice);
+  return fix;
 } catch (const OutOfTime&) {
-  return "";
+  return fix_of(replaced);
 }
 
 ProvenFix both(const Sources& sources, const Candidate& first, const Proven& second) {
@@ -205,10 +215,8 @@ std::optional<ProvenFix> search(const Subject& subject, const Overrides& overrid
     return prover.prove(text, candidate.kind.replaces_literal);
   };
   if (const std::optional<Proven> single = round.run(suspects, prove)) {
-    const Candidate& edit = single->candidate;
-    ProvenFix fix = {edit.edits, edit.place, edit.kind.fault, edit.advice, single->proof};
-    if (edit.kind.replaces_literal) fix.if_literal_stays = alternative_to_a_literal(subject, round, suspects, prove);
-    return fix;
+    return single->candidate.kind.replaces_literal ? fix_of_a_literal(subject, *single, round, suspects, prove)
+                                                   : fix_of(*single);
   }
   if (subject.max_edits < 2) return std::nullopt;
 

@@ -56,24 +56,39 @@ bool is_size(const Outline& outline, const Node& node) {
   });
 }
 
+// Whether it is `a symbol b`, or `map("symbol", a, b)`. Either way, a and b are its last two children.
+bool applies(const Node& node, std::string_view symbol) {
+  return node.is_operator(symbol) ||
+         (node.calls("map") && node.children.size() == 3 && node.children[0]->is(Expr::kText, symbol));
+}
+
 // Scaling one of these is the same as scaling what it is part of.
 bool is_factor(const Node& node) {
   const Node* outer = node.parent;
-  return outer != nullptr && (outer->is_operator("*") || outer->is_operator("/") || outer->is_operator("@") ||
-                              outer->expr.kind == Expr::kUnary);
+  return outer != nullptr &&
+         (applies(*outer, "*") || applies(*outer, "/") || outer->is_operator("@") || outer->expr.kind == Expr::kUnary);
+}
+
+// A list or a record is scaled leaf by leaf.
+Code scaled(const Proposer& proposer, const Node& value, std::string_view symbol, const Code& factor) {
+  const Code code = proposer.rewriter.code(value);
+  if (value.facts.kind != Facts::kList) return binary(code, symbol, factor);
+  return {fmt::format("map('{}', {}, {})", symbol, code.text, factor.text)};
 }
 
 void change_size_factor(Proposer& proposer, const Node& size) {
   const Node& outer = *size.parent;
   const Rewriter& rewriter = proposer.rewriter;
-  const bool multiplies = outer.is_operator("*");
-  if (!multiplies && !is_second_of(size, "/") && !is_second_of(size, "//")) return;
-  const Code rest = rewriter.code(*outer.children[outer.children[0] == &size ? 1 : 0]);
+  const bool multiplies = applies(outer, "*");
+  const bool is_last = outer.children.back() == &size;
+  if (!multiplies && !(is_last && (applies(outer, "/") || applies(outer, "//")))) return;
+  const Node& other = *outer.children[outer.children.size() - (is_last ? 2 : 1)];
+  const Code rest = rewriter.code(other);
   const std::string factor = as_code(rewriter.text(size.expr.span));
   proposer.add(kWrongFactor, size.expr.span, {rewriter.replace(outer, rest)},
                fmt::format("do not {} by {}", multiplies ? "multiply" : "divide", factor));
   proposer.add(kWrongFactor, size.expr.span,
-               {rewriter.replace(outer, binary(rest, multiplies ? "/" : "*", rewriter.code(size)))},
+               {rewriter.replace(outer, scaled(proposer, other, multiplies ? "/" : "*", rewriter.code(size)))},
                fmt::format("{} by {} instead", multiplies ? "divide" : "multiply", factor));
 }
 
@@ -190,27 +205,25 @@ void scale_by_sizes(Proposer& proposer, const Statement& statement) {
   for (const Node* node : statement.nodes) {
     if (node->parent != nullptr && is_size(proposer.outline, *node)) change_size_factor(proposer, *node);
     const Facts& facts = node->facts;
-    if (!proposer.is_value(*node) || is_factor(*node) || node->calls("size") || facts.kind == Facts::kList ||
-        facts.dtype == DType::kBool)
-      continue;
+    if (!proposer.is_value(*node) || is_factor(*node) || node->calls("size") || facts.dtype == DType::kBool) continue;
     // A person scales a step's result, or what goes into a collective or `grad`, and rarely a part of a formula.
     const Node* outer = node->parent;
     const bool is_usual = outer == nullptr || outer->calls("grad") || outer->calls("assume") ||
                           proposer.is_collective(*outer) || proposer.is_collective(*node);
+    if (facts.kind == Facts::kList && (!is_usual || !is_float(facts.dtype))) continue;
     const bool names_a_length = outer == nullptr && node->calls("shape");
     const EditKind kind = names_a_length
                               ? kLocalLength
                               : costing_more(kMissingFactor, is_usual ? 0 : 1 + proposer.cost_of_changing(*node));
-    const Code value = proposer.rewriter.code(*node);
     for (const AxisSet axes : proposer.groups()) {
       const Code size = proposer.call_on_axes("size", axes);
       // With a remainder, `//` may be just a way to write zero.
       const bool is_count = facts.is_integer() && facts.kind == Facts::kNumber;
       const bool divides =
           is_count && facts.number != 0 && facts.number % proposer.outline.mesh().group_size(axes) == 0;
-      proposer.add_replacement(kind, *node, binary(value, divides ? "//" : "/", size),
+      proposer.add_replacement(kind, *node, scaled(proposer, *node, divides ? "//" : "/", size),
                                "divide it by the number of ranks");
-      proposer.add_replacement(kind, *node, binary(value, "*", size), "multiply it by the number of ranks");
+      proposer.add_replacement(kind, *node, scaled(proposer, *node, "*", size), "multiply it by the number of ranks");
     }
   }
 }

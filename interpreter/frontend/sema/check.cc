@@ -87,7 +87,8 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
   refuse_if_any(std::move(errors));
 }
 
-std::string first_unpaired(const std::vector<NamedTensor>& own, const std::vector<NamedTensor>& others) {
+std::string first_unpaired(const std::vector<NamedTensor>& own, const std::vector<NamedTensor>& others,
+                           std::string_view other_side) {
   std::map<std::string_view, int> sides;
   for (const auto* side : {&own, &others}) {
     for (const NamedTensor& tensor : *side) ++sides[tensor.name];
@@ -95,7 +96,7 @@ std::string first_unpaired(const std::vector<NamedTensor>& own, const std::vecto
   for (const auto* side : {&own, &others}) {
     for (const NamedTensor& tensor : *side) {
       if (sides[tensor.name] == 1)
-        return fmt::format(": only {} {}", side == &own ? "the ranks have" : "one device has", tensor.name);
+        return fmt::format(": only {} {}", side == &own ? "the ranks have" : other_side, tensor.name);
     }
   }
   return "";
@@ -115,12 +116,15 @@ void link_to_reference(const Setup& setup, const std::vector<Compared>& names, c
         for (ptrdiff_t k = 0; k < std::ssize(own); ++k) output[k].*member = by_name.at(own[k].name);
       } else if (is_needed) {
         const std::string remedy = "a list is compared entry by entry, and a record field by field";
-        const bool is_own = setup.has_own_reference();
-        refuse(is_own ? ErrorCode::kShapeMismatch : ErrorCode::kNotOnOneDevice, names[i].name.span,
+        const bool is_equals = member == &Output::equals;
+        const bool is_written = is_equals || setup.has_own_reference();
+        refuse(is_written ? ErrorCode::kShapeMismatch : ErrorCode::kNotOnOneDevice, names[i].name.span,
                fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with{}",
-                           names[i].name.text, own.size(), others.size(), first_unpaired(own, others)),
-               is_own ? remedy + ", so give it the same entries in `steps` and in `reference`"
-                      : one_device_help(setup, remedy + ", so give it a length that does not depend on the ranks"));
+                           names[i].name.text, own.size(), others.size(),
+                           first_unpaired(own, others, is_equals ? "`equals` has" : "one device has")),
+               is_written ? fmt::format("{}, so give it the same entries in `steps` and in `{}`", remedy,
+                                        is_equals ? "equals" : "reference")
+                          : one_device_help(setup, remedy + ", so give it a length that does not depend on the ranks"));
       }
     };
     link(reference.tensors[i], &Output::reference, needs_reference(names[i]));
@@ -175,6 +179,12 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
     }
   }
   refuse_if_any(constants.errors);
+  for (const Compared& compared : names) require_expected_entries(compared, *ranks.elaborator, setup, overrides);
+  if (checked.outputs.empty() && !names.empty()) {
+    refuse(ErrorCode::kNothingToCompare, names[0].name.span,
+           fmt::format("{} holds no tensors, so no run could show a fault", names[0].name.text),
+           "look at the step that binds it last, or name another output");
+  }
   if (checked.outputs.empty()) {
     const std::vector<syntax::Step>& steps = setup.program.steps;
     const bool ends_with_name = !steps.empty() && steps.back().kind == syntax::Step::kBind;

@@ -86,6 +86,11 @@ TensorQuery FilePattern::query_for(int rank) const {
   return query;
 }
 
+bool FilePattern::finds_another_than(const FilePattern& other, Checkpoints& checkpoints) const {
+  return (path_ != other.path_ || query_.keys != other.query_.keys) &&
+         checkpoints.has(path_for(0), query_for(0), span_);
+}
+
 StoredTensor FilePattern::find(Checkpoints& checkpoints, int rank) const try {
   return checkpoints.find(path_for(rank), query_for(rank), span_);
 } catch (Refusal& refusal) {

@@ -28,6 +28,8 @@ class FilePattern {
               const std::optional<std::string>& own_key, Span span);
 
   bool is_for_each_rank() const;
+  // Whether there is such a tensor, which `other` does not name too.
+  bool finds_another_than(const FilePattern& other, Checkpoints& checkpoints) const;
   StoredTensor find(Checkpoints& checkpoints, int rank = 0) const;
   // Each rank that holds a value with this layout needs a piece. The others' are looked for only if `is_stated` is
   // false, since a job may dump buffers that mean nothing.

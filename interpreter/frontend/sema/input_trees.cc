@@ -53,8 +53,7 @@ class InputExpander {
 
   InputPlan plan_of(const syntax::Input& input) {
     InputPlan plan{input};
-    if (input.fields.empty() && !input.file)
-      plan.values = describe_values(input, setup_, constants_);
+    if (input.fields.empty() && !input.file) plan.values = describe_values(input, setup_, constants_);
     if (!input.fields.empty()) plan.size = 0;
     for (const syntax::Input& field : input.fields) plan.size += plan.fields.emplace_back(plan_of(field)).size;
     require_room(plan.size, input.name.span);
@@ -131,9 +130,18 @@ class InputExpander {
     Diagnostic& error = refusal.diagnostics.front();
     error.message = fmt::format("with --input {}, {}", file.name, error.message);
     if (error.code == ErrorCode::kUnreadableFile)
-      error.help = "check that the file is there; the path of --input is relative to the working directory";
-    if (error.code == ErrorCode::kMissingTensor)
-      error.help = fmt::format("name its tensor with --input {}=FILE:KEY; a .npy file takes no key", leaf.name);
+      error.help =
+          "name a tensor file, or a sharded checkpoint's model.safetensors.index.json; the path of --input is relative "
+          "to the working directory";
+    if (error.code == ErrorCode::kMissingTensor) {
+      error.help = file.name == leaf.name
+                       ? fmt::format("name its tensor with --input {}=FILE:KEY; a .npy file takes no key", leaf.name)
+                       : fmt::format(
+                             "if the file has another name for all of {0}, write --input {0}=FILE:NAME, and for this "
+                             "tensor alone add --input '{1}=FILE:KEY'. If it lacks the tensor, check each `count`, and "
+                             "name a sharded checkpoint by its index",
+                             file.name, leaf.name);
+    }
     throw;
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
@@ -58,13 +59,16 @@ Leaf leaf_within(const std::string& name, const std::string& tree) {
   return leaf;
 }
 
+FilePattern expected_file_of(const std::string& name, const std::string& tree, const syntax::FileReference& file,
+                             const std::string& folder) {
+  const Leaf leaf = leaf_within(name, tree);
+  const InputFile whole = {tree, file.path.text, file.key ? std::optional(file.key->text) : std::nullopt};
+  return name == tree ? FilePattern(file, folder, leaf) : FilePattern(folder, whole, leaf, {}, file.path.span);
+}
+
 void add_expected_file(const syntax::Expectation& expected, const syntax::FileReference& file, const Graph& graph,
                        Checkpoints& checkpoints, const std::string& folder, Output& output) {
-  const std::string& tree = expected.name.text;
-  const Leaf leaf = leaf_within(output.name, tree);
-  const InputFile whole = {tree, file.path.text, file.key ? std::optional(file.key->text) : std::nullopt};
-  const FilePattern pattern =
-      output.name == tree ? FilePattern(file, folder, leaf) : FilePattern(folder, whole, leaf, {}, file.path.span);
+  const FilePattern pattern = expected_file_of(output.name, expected.name.text, file, folder);
   if (!pattern.is_for_each_rank()) {
     output.expected = pattern.find(checkpoints);
     return;
@@ -245,6 +249,41 @@ Output describe_output(const Compared& compared, const NamedTensor& tensor, Buil
   throw Refusal(std::move(error));
 }
 
+void require_expected_entries(const Compared& compared, Elaborator& ranks, const Setup& setup,
+                              const Overrides& overrides) {
+  const syntax::Expectation* expected = compared.expectation;
+  if (expected == nullptr || !(expected->file || expected->data || expected->pieces)) return;
+  const Object whole = look_up_part(compared.name, ranks);
+  const std::string& tree = compared.name.text;
+  if (whole.terms().empty()) {
+    refuse(ErrorCode::kUnmetExpectation, expected->name.span,
+           fmt::format("{} is {}, so it has no tensor to compare with the expected values", tree, whole.description()),
+           "look at the step that binds it last");
+  }
+  if (!expected->file) return;
+  const syntax::FileReference& file = *expected->file;
+  const std::function<void(const Object&, const std::string&)> visit = [&](const Object& part,
+                                                                           const std::string& name) {
+    if (!part.is_tree() || part.items().empty()) return;
+    const size_t count = part.items().size();
+    for (size_t i = 0; i < count; ++i) visit(part.items()[i], name + part.path_of(i));
+    if (part.kind() != Object::kList) return;
+    part.items().back().for_each_leaf("", [&](const std::string& below, const Object& /*leaf*/) {
+      const auto entry = [&](size_t i) {
+        return expected_file_of(name + part.path_of(i) + below, tree, file, overrides.folder);
+      };
+      if (!entry(count).finds_another_than(entry(count - 1), *setup.options.checkpoints)) return;
+      refuse(ErrorCode::kUnmetExpectation, expected->name.span,
+             fmt::format("{} is {}, but {} also has {}{}{}", name, part.description(), file.path.text, name,
+                         part.path_of(count), below),
+             fmt::format("look for the step that drops entries; to compare only some, give each its own expectation, "
+                         "as `\"{}[0]\"`",
+                         name));
+    });
+  };
+  visit(whole, tree);
+}
+
 Budget evaluate_budget(const syntax::Program& program, Elaborator& constants) {
   Budget budget;
   for (const syntax::Definition& entry : program.budget) {
@@ -293,10 +332,14 @@ void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::St
   error.because("each rank has only its own term").trace(term, axis);
   for (size_t i = 1; i < partial.size(); ++i) error.also(partial[i].span, "this output is partial too");
   if (end.span.exists()) error.fix({{end.span, steps}});
-  error.help(fmt::format("reduce it in a last step: {}: {}", root.text, reduced_text(ranks.look_up(root), root.text)))
-      .or_else(fmt::format("if the terms are what you want, add `{}: {{placement: {}}}` under `expect`", name,
-                           term.layout().placement_text(mesh)))
-      .raise();
+  error.help(fmt::format("reduce it in a last step: {}: {}", root.text, reduced_text(ranks.look_up(root), root.text)));
+  // An expected placement holds for every leaf.
+  const auto is_alike = [&](const ValueRef& leaf) { return leaf.layout().placements == term.layout().placements; };
+  if (std::ranges::all_of(look_up_part(partial[0], ranks).terms(), is_alike)) {
+    error.or_else(fmt::format("if the terms are what you want, add `{}: {{placement: {}}}` under `expect`", name,
+                              term.layout().placement_text(mesh)));
+  }
+  error.raise();
 }
 
 }  // namespace spmdrun

@@ -31,6 +31,10 @@ std::vector<NamedTensor> tensors_of_equals(const Compared& compared, Elaborator&
 Output describe_output(const Compared& compared, const NamedTensor& tensor, Builder& ranks, const Setup& setup,
                        const Overrides& overrides, Elaborator& constants);
 
+// Refuses a list that has fewer entries than its expected values, since the rest would not be compared.
+void require_expected_entries(const Compared& compared, Elaborator& ranks, const Setup& setup,
+                              const Overrides& overrides);
+
 Budget evaluate_budget(const syntax::Program& program, Elaborator& constants);
 
 // No rank holds a partial value, so comparing its sum would hide a forgotten all_reduce. Refuses those names whose

@@ -344,4 +344,11 @@ Expr parse_expression(const Sources& sources, int source) {
   return reader.expression({whole, whole});
 }
 
+bool is_library(const Sources& sources, int source) try {
+  const Library library = parse_library(sources, source);
+  return !library.functions.empty() || !library.imports.empty();
+} catch (const Refusal&) {
+  return false;
+}
+
 }  // namespace spmdrun::syntax

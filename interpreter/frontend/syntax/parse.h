@@ -25,6 +25,8 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
 
 // Its sites do not collide with those of another source.
 Library parse_library(const Sources& sources, int source);
+// Whether it parses as one, and defines or imports something.
+bool is_library(const Sources& sources, int source);
 
 // Only the `import` of a program or a library.
 std::vector<Word> parse_imports(const Sources& sources, int source);

@@ -106,6 +106,21 @@ TEST_CASE_FIXTURE(Sharded, "one file has the expected values of a whole tree") {
   verified(program + "expect: {'x[0]': {file: saved.safetensors}}");
 }
 
+TEST_CASE_FIXTURE(Sharded, "a list that has lost entries does not meet the file that has them all") {
+  const auto keeping = [](const std::string& part, const std::string& expectation) {
+    return layers_from("model/index.json") + "steps: [y: '" + part + "']\nexpect: {y: " + expectation + "}";
+  };
+  for (const std::string key : {"h", "'h.{i}'"}) {
+    const std::string file = "{file: model/index.json, key: " + key + "}";
+    verified(keeping("x[:2]", file));
+    rejected(keeping("x[:1]", file), "unmet-expectation", "also has y[1].up");
+    rejected(keeping("x[:0]", file), "unmet-expectation", "no tensor to compare");
+  }
+  rejected(keeping("record(h=x[:1]).h", "{equals: x}"), "shape-mismatch", "only `equals` has y[1].up");
+  save("nested.safetensors", {{"y.a.0.0", {1, 2}}, {"y.a.0.1", {3, 4}}});
+  rejected(keeping("record(a=[[x[0].up]])", "{file: nested.safetensors}"), "unmet-expectation", "also has y.a[0][1]");
+}
+
 struct Dumps : Folder {
   void dump(const std::vector<std::vector<float>>& pieces) const {
     for (size_t rank = 0; rank < pieces.size(); ++rank)

@@ -54,15 +54,23 @@ TEST_CASE_FIXTURE(ModelFiles, "no report replaces a file that the program reads"
   printed("model/main.yaml --save weights");
   const std::string library = read("model/lib.json");
   const std::string weights = read("weights");
+  const std::string index = R"({"weight_map": {"w": "weights"}})";
+  write("index.json", index);
+  write("model/typo.yaml", read("model/main.yaml") + "seed: (\nbudgets: 1\n");
   for (const std::string arguments :
        {"model/main.yaml --json model/lib.json", "check model/main.yaml --html model/lib.json",
         "test model --junit model/lib.json", "plan model/main.yaml --ranks 1,2 --json model/lib.json",
         "model/main.yaml --set typo=1 --json model/lib.json", "model/main.yaml --input layers=weights --csv weights",
-        "model/main.yaml --input layers=weights --save weights"}) {
+        "model/main.yaml --input layers=weights --save weights", "model/typo.yaml --json model/lib.json",
+        "model/typo.yaml --json index.json", "check model/typo.yaml --html weights", "test model --junit index.json"}) {
     CHECK(says(arguments, "would overwrite", 2));
   }
   CHECK(read("model/lib.json") == library);
   CHECK(read("weights") == weights);
+  CHECK(read("index.json") == index);
+  write("old.json", "{}");
+  CHECK_FALSE(says("model/typo.yaml --json old.json", "would overwrite", 2));
+  CHECK(read("old.json").find("refused") != std::string::npos);
 }
 
 }  // namespace

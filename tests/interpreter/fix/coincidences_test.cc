@@ -83,6 +83,12 @@ TEST_CASE("a literal that may not be the number of ranks is left, or the other e
   CHECK(notes_of(report).find("on line 7, give this all_reduce `op=avg`") != std::string::npos);
 }
 
+TEST_CASE("a literal that the ranks' result does not depend on is no typed size") {
+  check_fix(per_rank_program("mesh: 2\ninputs:\n  g: {data: [1, 2, 3, 400], placement: sharded(0)}",
+                             {"- ok: all_reduce(all(abs(g) < 100), op=max)", "- y: where(ok, 1024.0, 1024.0 / 2)"}),
+            "op=max", "op=min");
+}
+
 TEST_CASE("another name may not leave a collective unused") {
   // `part * part` would verify too.
   const Report report = run_text(R"(mesh: 4

@@ -92,6 +92,14 @@ TEST_CASE("a refusal names the leaf") {
   }
 }
 
+TEST_CASE("a partial output is told to expect its placement only if all its leaves have it") {
+  const std::string advice = "if the terms are what you want";
+  CHECK(text_of(run_trees("y: record(p=terms_ab, q=2 * terms_ab)")).find(advice) != std::string::npos);
+  const Report mixed = run_trees("y: record(p=terms_ab, q=whole)");
+  CHECK(mixed.diagnostics.at(0).code == ErrorCode::kPartialOutput);
+  CHECK(text_of(mixed).find(advice) == std::string::npos);
+}
+
 TEST_CASE("a fix for a mapped call mends the whole tree") {
   for (const std::string call : {"map(relu, g)", "map(adam, whole, g, 0, 0, step=1, lr=0.1)",
                                  "map(adam, whole, [g, terms], 0, 0, step=1, lr=0.1)"}) {
