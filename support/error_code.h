@@ -86,6 +86,7 @@
   X(kDoesNotFit, "does-not-fit")                        \
   X(kRecordCut, "record-cut")                           \
   X(kUpperBound, "upper-bound")                         \
+  X(kBranchNotRun, "branch-not-run")                    \
   X(kNoPrograms, "no-programs")                         \
   X(kUnwritableFile, "unwritable-file")                 \
   X(kBackendUnavailable, "backend-unavailable")         \

@@ -174,6 +174,7 @@ class Pipeline {
     if (verifies) {
       announce("verifying");
       results_.findings = after_the_run("add --no-verify", [&] { return verify(run); });
+      if (!results_.findings.cause) results_.count_warnings = warnings_of_branches_not_run(graph);
     }
     if (!options_.watch.empty()) results_.watched = watch_values(run);
     if (results_.findings.cause && options_.fix_search.seconds > 0) find_fix(claim, again.deadline);

@@ -18,6 +18,8 @@ namespace {
 
 bool can_be_mended(const Findings& findings) {
   if (findings.is_inconclusive || findings.diagnostics.empty()) return false;
+  // Edits are screened in f64, which would pass any edit of a branch that it does not take.
+  if (findings.needs_rounding) return false;
   return findings.diagnostics.front().code != ErrorCode::kMiscomputed;
 }
 

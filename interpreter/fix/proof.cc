@@ -29,7 +29,9 @@ int count_uses(std::string_view text, std::string_view name) {
 
 bool Prover::verifies(const std::string& text, const Overrides& overrides, bool must_meet_budget) {
   const Report report = subject_.verify(text, overrides, [this] { timer_.poll(); });
-  if (report.verdict == Verdict::kVerified) return report.diagnostics.empty();
+  // No edit is to blame for a branch that does not run.
+  const auto is_of_a_branch = [](const Diagnostic& warning) { return warning.code == ErrorCode::kBranchNotRun; };
+  if (report.verdict == Verdict::kVerified) return std::ranges::all_of(report.diagnostics, is_of_a_branch);
   timer_.poll();
   const auto is_over_budget = [](const Diagnostic& error) { return error.code == ErrorCode::kOverBudget; };
   return !must_meet_budget && report.verdict == Verdict::kMismatch && !report.diagnostics.empty() &&

@@ -198,7 +198,7 @@ class StepTable {
     const size_t first = lines_.size();
     begin(row.span, indent + (row.is_input ? input_name(row) : source_text(row.span, indent)));
     if (row.is_input) lines_[first][kStep].ink = Ink::kFaint;
-    if (row.count > 1) lines_[first][kTimes].text = std::to_string(row.count);
+    if (row.count != 1 && !row.is_input && !row.results.empty()) lines_[first][kTimes].text = std::to_string(row.count);
     if (all_alike(row.results)) {
       describe(first, row.results[0]);
     } else if (complete_ || !row.is_input) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/conditions.h"
 #include "interpreter/verify/error_bound.h"
 #include "interpreter/verify/evaluator.h"
 #include "interpreter/verify/integer_audit.h"
@@ -129,6 +130,8 @@ class Auditor : public ReplayObserver {
     }
     context_.step(evaluator_, kAuditing);
     if (integers_) integers_->step();
+    if (decides_branch(evaluator_, next))
+      audit_.conditions.push_back(eval::truth_of(evaluator_.value(next.results[0])));
     for (const ValueId value : evaluator_.results()) {
       while (const auto output = awaited_outputs_.extract(value)) {
         if (first_unequal_rank(in_the_run(output.mapped()), evaluator_.value(value), graph_.type(value).dtype))

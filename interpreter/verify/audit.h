@@ -26,6 +26,7 @@ struct Audit {
   std::vector<OutputFaults> outputs;
   FaultPtr first_miscomputed;  // whether or not it reaches an output
   OverflowTests overflow_tests;
+  std::vector<bool> conditions;  // the outcomes of those that tensors decide, in order
 };
 
 Audit audit(Context& context);

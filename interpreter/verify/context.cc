@@ -34,6 +34,7 @@ Context::Context(const FinishedRun& run, const Context& whole) : Context(run) {
   is_large_ = whole.is_large_;
   is_slice_ = true;
   overflow_tests_ = whole.overflow_tests_;
+  outcomes_ = whole.outcomes_;
 }
 
 PerRankTensor Context::read_pieces(const InputSource& input) const {
@@ -57,18 +58,31 @@ PerRankTensor Context::cached(CachedInput& cache, int input, const std::function
   return value;
 }
 
+eval::Override Context::override_for(const Graph& graph) const {
+  eval::Override tests =
+      &graph == &program().graph ? overflow_tests_.on_ranks(graph) : overflow_tests_.on_one_device(program());
+  if (outcomes_.empty()) return tests;
+  return [this, &graph, tests](const Cursor& cursor, const Operands& operands, PerRankTensor& result) {
+    if (tests) tests(cursor, operands, result);
+    const Instruction& instruction = graph.instructions[cursor.at()];
+    if (!std::holds_alternative<op::Item>(instruction.op)) return;
+    if (const auto imposed = outcomes_.find(cursor.position(instruction)); imposed != outcomes_.end())
+      result = eval::on_all_ranks(graph.mesh, imposed->second);
+  };
+}
+
 PerRankTensor Context::pieces(int input) {
   return cached(pieces_[input], input, [&] { return read_pieces(program().inputs[input]); });
 }
 
 Evaluator Context::on_ranks(eval::Rule rule, const eval::Observed& observed) {
   const auto inputs = [this](int input) { return pieces(input); };
-  return {graph(), inputs, outputs_, std::move(rule), overflow_tests_.on_ranks(graph()), observed};
+  return {graph(), inputs, outputs_, std::move(rule), override_for(graph()), observed};
 }
 
 Evaluator Context::on_ranks_keeping_nothing(eval::Rule rule) {
   const auto inputs = [this](int input) { return pieces(input); };
-  return {graph(), inputs, {}, std::move(rule), overflow_tests_.on_ranks(graph()), {.bindings = false}};
+  return {graph(), inputs, {}, std::move(rule), override_for(graph()), {.bindings = false}};
 }
 
 PerRankTensor Context::whole(int input) {
@@ -79,16 +93,13 @@ PerRankTensor Context::whole(int input) {
 
 Evaluator Context::on_one_device(eval::Rule rule, const eval::Observed& observed) {
   return {program().reference, [this](int input) { return whole(input); }, reference_outputs_,
-          std::move(rule),     overflow_tests_.on_one_device(program()),   observed};
+          std::move(rule),     override_for(program().reference),          observed};
 }
 
 Evaluator Context::on_one_device_keeping_nothing() {
-  return {program().reference,
-          [this](int input) { return whole(input); },
-          {},
-          nullptr,
-          overflow_tests_.on_one_device(program()),
-          {.bindings = false}};
+  return {
+      program().reference, [this](int input) { return whole(input); }, {}, nullptr, override_for(program().reference),
+      {.bindings = false}};
 }
 
 void Context::reserve(const char* phase, const Estimate& estimate) const {
@@ -133,7 +144,7 @@ Evaluator Context::on_ranks_from_exact_inputs() {
     if (is_float(exact.dtype)) exact.dtype = DType::kF64;
     return read_pieces(exact);
   };
-  return {graph(), inputs, outputs_, nullptr, overflow_tests_.on_ranks(graph()), {.bindings = false}};
+  return {graph(), inputs, outputs_, nullptr, override_for(graph()), {.bindings = false}};
 }
 
 const Instruction& Context::step(Evaluator& evaluator, const char* phase, const Evaluator* leader) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -43,8 +44,11 @@ class Context {
   eval::Evaluator on_one_device_keeping_nothing();
   // As if the inputs had not been rounded to their types.
   eval::Evaluator on_ranks_from_exact_inputs();
-  // Applies to the evaluators that are made afterwards.
+  // These two apply to the evaluators that are made afterwards.
   void set_overflow_tests(OverflowTests tests) { overflow_tests_ = std::move(tests); }
+  // Of conditions, by Cursor::position().
+  using Outcomes = std::map<std::vector<int64_t>, bool>;
+  void impose(Outcomes outcomes) { outcomes_ = std::move(outcomes); }
 
   // Both ask for the memory that a stage needs. If it is not free, the first throws a Failure.
   using Estimate = std::function<VerificationBytes()>;
@@ -82,6 +86,7 @@ class Context {
 
   eval::PerRankTensor read_pieces(const InputSource& input) const;
   eval::PerRankTensor cached(CachedInput& cache, int input, const std::function<eval::PerRankTensor()>& read) const;
+  eval::Override override_for(const Graph& graph) const;
   eval::PerRankTensor pieces(int input);
   eval::PerRankTensor whole(int input);
 
@@ -94,6 +99,7 @@ class Context {
   std::vector<CachedInput> pieces_;
   std::vector<CachedInput> wholes_;
   OverflowTests overflow_tests_;
+  Outcomes outcomes_;
   std::optional<InputScales> input_scales_;
 };
 

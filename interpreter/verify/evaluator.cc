@@ -170,8 +170,7 @@ const Instruction& Evaluator::step(const Evaluator* leader) {
   const int at = finished_ = cursor_.at();
   const Instruction& instruction = graph_.instructions[at];
   if (std::holds_alternative<op::If>(instruction.op)) {
-    cursor_.advance(leader != nullptr ? !leader->cursor_.has_skipped()
-                                      : value(instruction.operands[0])[0]->at(0).integer != 0);
+    cursor_.advance(leader != nullptr ? !leader->cursor_.has_skipped() : truth_of(value(instruction.operands[0])));
     return instruction;
   }
   const Instruction* loop = std::holds_alternative<op::For>(instruction.op) ? &instruction : nullptr;

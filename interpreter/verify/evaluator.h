@@ -24,6 +24,13 @@ std::vector<PerRankTensor> compute(const Graph& graph, const Instruction& instru
 bool is_computed_by_piece(const Instruction& instruction);
 Cells compute_piece(const Work& work);
 
+// A condition is one bool, which is the same on all ranks.
+inline bool truth_of(const PerRankTensor& condition) { return condition[0]->at(0).integer != 0; }
+inline PerRankTensor on_all_ranks(const Mesh& mesh, bool truth) {
+  PerRankTensor condition(mesh.ranks(), share({Cell{.integer = truth ? 1 : 0}}));
+  return condition;
+}
+
 using Inputs = std::function<PerRankTensor(int input)>;
 // Gives an instruction's results in place of compute().
 using Rule = std::function<std::vector<PerRankTensor>(int instruction, const Operands& operands)>;

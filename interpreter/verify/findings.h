@@ -45,6 +45,7 @@ struct Findings {
   std::vector<Diagnostic> diagnostics;  // errors, with the cause first
   std::optional<Cause> cause;           // there unless the run is verified
   bool is_inconclusive = false;         // the cause is a lack of evidence, and nothing is shown to be wrong
+  bool needs_rounding = false;  // the cause shows only on a path that the run took, and exact arithmetic does not
 };
 
 // One binding of a watched name.

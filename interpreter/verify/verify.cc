@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "interpreter/verify/blame.h"
+#include "interpreter/verify/compare/pattern.h"
+#include "interpreter/verify/conditions.h"
 #include "interpreter/verify/context.h"
 #include "interpreter/verify/expectation.h"
 #include "interpreter/verify/output_check.h"
@@ -86,6 +89,47 @@ class Verifier {
   void check_in_full() {
     audit_ = audit(context_);
     context_.set_overflow_tests(std::move(audit_.overflow_tests));
+    findings_ = compare();
+    if (audit_.conditions.empty() || is_mismatch(findings_)) return;
+    if (findings_.is_inconclusive || can_be_wrong(program_)) check_path_of_the_run();
+  }
+
+  static bool is_mismatch(const Findings& findings) { return findings.cause && !findings.is_inconclusive; }
+
+  // Where the run and exact arithmetic take different branches, the program has to be right on both paths.
+  void check_path_of_the_run() {
+    Findings exact = std::exchange(findings_, {});
+    f64_ = F64Result();
+    RoundedConditions rounded = find_rounded_conditions(context_, audit_.conditions);
+    const bool has_one_path = rounded.outcomes.empty();
+    context_.impose(std::move(rounded.outcomes));
+    Findings followed = has_one_path ? Findings() : compare();
+    const std::string turn = "rounding decides this condition" + iteration_text(rounded.iterations);
+    // A `reference` and expected values cannot follow the run, so a difference from them shows no fault.
+    const bool is_in_doubt = is_mismatch(followed) && (program_.has_own_reference ||
+                                                       followed.diagnostics[0].code == ErrorCode::kUnmetExpectation);
+    const bool is_the_loss =
+        !has_one_path && !followed.cause && exact.cause && exact.diagnostics[0].code == ErrorCode::kLostPrecision;
+    if (is_in_doubt || is_the_loss) {
+      const std::string message = is_in_doubt ? "the branch that the run took cannot be checked against `reference` or "
+                                                "`expect`, since exact arithmetic does not take it"
+                                              : exact.diagnostics[0].message;
+      exact.diagnostics = {
+          {ErrorCode::kLostPrecision, message, rounded.first,
+           "compute the condition in a wider type, or compare with a margin, as in `loss < best - 1e-4`", turn}};
+      exact.cause = Cause{rounded.first, exact.diagnostics[0].message, rounded.iterations};
+      exact.is_inconclusive = true;
+    } else if (is_mismatch(followed) || (followed.cause && !exact.cause)) {
+      followed.diagnostics[0].causes.push_back(
+          {rounded.first, turn + ", and this shows only on the path that the run took"});
+      exact = std::move(followed);
+      exact.needs_rounding = true;
+    }
+    findings_ = std::move(exact);
+  }
+
+  Findings compare() {
+    results_.clear();
     if (!check_in_slices()) {
       results_.clear();
       f64_ = compare_with_one_device(context_, Pass::kQuick);
@@ -97,6 +141,7 @@ class Verifier {
       report_lack_of_evidence();
     }
     for (OutputResult& result : results_) findings_.outputs.push_back(std::move(result.comparison));
+    return std::exchange(findings_, {});
   }
 
   // False if there are no slices, or if they leave a gradient in doubt: only all outputs together can settle that.

@@ -37,6 +37,8 @@ struct FinishedRun {
 };
 
 Findings verify(const FinishedRun& run);
+// For the first per_rank step that no execution reaches, given a graph with the run's outcomes.
+std::vector<Diagnostic> warnings_of_branches_not_run(const Graph& graph);
 
 // Calls `see` each time the run binds one of `names` (or an entry of such a list), in order.
 void watch(const FinishedRun& run, const std::vector<std::string>& names, const std::function<void(WatchEvent)>& see);

@@ -1,6 +1,8 @@
 // Branches, and the choice between the values that two of them give.
+#include <algorithm>
 #include <map>
 
+#include "ops/ir/element.h"
 #include "ops/primitives/primitives.h"
 #include "placement/moves.h"
 
@@ -11,12 +13,20 @@ bool is_known_as_zeros(const ValueRef& x) {
   return x.is_known() ? x.is_known_to_be(0) : x.builder().graph.values[x.id()].is_zero;
 }
 
+// A number that only the run knows is a count, which 32 bits hold.
+bool does_not_wrap(const ValueRef& number, DType dtype) {
+  if (!number.is_known()) return byte_size(dtype) >= 4;
+  return std::ranges::all_of(number.known().entries(), [&](const Scalar& entry) {
+    return as_stored(dtype, entry.as_integer()) == entry.as_integer();
+  });
+}
+
 // Only 0 stands for a tensor of any shape, as it does in the state of an optimizer.
 std::optional<ValueRef> number_as_tensor(const ValueRef& number, const ValueRef& tensor) {
   Builder& builder = tensor.builder();
   if (number.is_known_to_be(0)) return zeros_of(builder, tensor.type());
   const bool fits = is_float(tensor.dtype()) || number.dtype() == tensor.dtype() || number.dtype() == DType::kBool ||
-                    (is_integer(number.dtype()) && is_integer(tensor.dtype()));
+                    (is_integer(number.dtype()) && is_integer(tensor.dtype()) && does_not_wrap(number, tensor.dtype()));
   if (!fits || tensor.ndim() != 0) return std::nullopt;
   return convert_to(number, tensor.dtype());
 }

@@ -205,25 +205,27 @@ void scale_by_sizes(Proposer& proposer, const Statement& statement) {
   for (const Node* node : statement.nodes) {
     if (node->parent != nullptr && is_size(proposer.outline, *node)) change_size_factor(proposer, *node);
     const Facts& facts = node->facts;
-    if (!proposer.is_value(*node) || is_factor(*node) || node->calls("size") || facts.dtype == DType::kBool) continue;
+    if (!proposer.is_value(*node) || is_factor(*node) || node->calls("size") || facts.kind == Facts::kList ||
+        facts.dtype == DType::kBool)
+      continue;
     // A person scales a step's result, or what goes into a collective or `grad`, and rarely a part of a formula.
     const Node* outer = node->parent;
     const bool is_usual = outer == nullptr || outer->calls("grad") || outer->calls("assume") ||
                           proposer.is_collective(*outer) || proposer.is_collective(*node);
-    if (facts.kind == Facts::kList && (!is_usual || !is_float(facts.dtype))) continue;
     const bool names_a_length = outer == nullptr && node->calls("shape");
     const EditKind kind = names_a_length
                               ? kLocalLength
                               : costing_more(kMissingFactor, is_usual ? 0 : 1 + proposer.cost_of_changing(*node));
+    const Code value = proposer.rewriter.code(*node);
     for (const AxisSet axes : proposer.groups()) {
       const Code size = proposer.call_on_axes("size", axes);
       // With a remainder, `//` may be just a way to write zero.
       const bool is_count = facts.is_integer() && facts.kind == Facts::kNumber;
       const bool divides =
           is_count && facts.number != 0 && facts.number % proposer.outline.mesh().group_size(axes) == 0;
-      proposer.add_replacement(kind, *node, scaled(proposer, *node, divides ? "//" : "/", size),
+      proposer.add_replacement(kind, *node, binary(value, divides ? "//" : "/", size),
                                "divide it by the number of ranks");
-      proposer.add_replacement(kind, *node, scaled(proposer, *node, "*", size), "multiply it by the number of ranks");
+      proposer.add_replacement(kind, *node, binary(value, "*", size), "multiply it by the number of ranks");
     }
   }
 }

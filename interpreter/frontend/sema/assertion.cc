@@ -50,7 +50,7 @@ void Elaborator::run_assert(const syntax::Step& step) {
   const syntax::Expr& condition = step.values[0];
   // No value depends on a size that only an assertion reads.
   const auto sizes = std::pair(uses_mesh_size, builder.sizes_read);
-  const Argument given{evaluate(condition), condition.span};
+  const Argument given{evaluate_condition(condition), condition.span};
   std::tie(uses_mesh_size, builder.sizes_read) = sizes;
   const std::optional<bool> holds = known_truth(given);
   if (holds == true) return;

@@ -83,7 +83,7 @@ Object Elaborator::evaluate_branches(const ValueRef& is_true, Span span, const s
 }
 
 void Elaborator::run_if(const syntax::Step& step) {
-  const Argument condition{evaluate(step.values[0]), step.values[0].span};
+  const Argument condition{evaluate_condition(step.values[0]), step.values[0].span};
   if (const std::optional<bool> holds = known_truth(condition)) {
     run_steps(*holds ? step.body : step.otherwise);
     return;
@@ -179,12 +179,11 @@ Object Elaborator::merge(const ValueRef& is_true, const std::string& name, const
       gradient_probes_.merge(a.term(), b.term(), *merged);
       return Object(*merged).with_size_factor(a.size_factor().axes != 0 ? a.size_factor() : b.size_factor());
     }
-  } else if (a.kind() == b.kind() && a.text() == b.text() && std::ranges::is_permutation(a.fields(), b.fields()) &&
+  } else if (a.kind() == b.kind() && a.text() == b.text() && a.fields() == b.fields() &&
              a.items().size() == b.items().size()) {
     std::vector<Object> items;
     for (size_t i = 0; i < a.items().size(); ++i) {
-      const Object& other = a.kind() == Object::kRecord ? *b.field(a.fields()[i]) : b.items()[i];
-      items.push_back(merge(is_true, name + a.path_of(i), a.items()[i], other));
+      items.push_back(merge(is_true, name + a.path_of(i), a.items()[i], b.items()[i]));
     }
     return a.is_tree() ? a.with_items(std::move(items)) : Object::word(a.text(), std::move(items));
   } else if (a.is_tree() != b.is_tree() && (a.is_tree() ? b : a).is_number()) {
@@ -198,8 +197,8 @@ Object Elaborator::merge(const ValueRef& is_true, const std::string& name, const
       is_true, {ErrorCode::kWrongType,
                 fmt::format("{} is {} if this condition holds, and otherwise {}", name, type_text(a), type_text(b)),
                 builder.location().span,
-                "a tensor decides the condition, so both sides have to give the same shape, type and placement, and "
-                "lists of the same length"});
+                "a tensor decides the condition, so both sides have to give the same shape, type and placement, "
+                "lists of the same length, and records with their fields in the same order"});
 }
 
 void Elaborator::require_bound(const syntax::Word& name) {

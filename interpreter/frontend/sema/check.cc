@@ -119,7 +119,7 @@ void link_to_reference(const Setup& setup, const std::vector<Compared>& names, c
         const bool is_equals = member == &Output::equals;
         const bool is_written = is_equals || setup.has_own_reference();
         refuse(is_written ? ErrorCode::kShapeMismatch : ErrorCode::kNotOnOneDevice, names[i].name.span,
-               fmt::format("{} holds {} tensors, which do not pair up with the {} that it is compared with{}",
+               fmt::format("the tensors of {} do not pair up with those that it is compared with ({} against {}){}",
                            names[i].name.text, own.size(), others.size(),
                            first_unpaired(own, others, is_equals ? "`equals` has" : "one device has")),
                is_written ? fmt::format("{}, so give it the same entries in `steps` and in `{}`", remedy,

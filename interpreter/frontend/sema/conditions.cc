@@ -143,7 +143,25 @@ Object Elaborator::select_leaves(const Argument& condition, const Argument& a, c
 Object Elaborator::evaluate_conditional(const syntax::Expr& expr, Evaluator evaluate_side) {
   const auto side = [&](size_t i) { return Argument{(this->*evaluate_side)(expr.items[i]), expr.items[i].span}; };
   return choose(
-      {evaluate(expr.items[0]), expr.items[0].span}, expr, [&] { return side(1); }, [&] { return side(2); });
+      {evaluate_condition(expr.items[0]), expr.items[0].span}, expr, [&] { return side(1); }, [&] { return side(2); });
+}
+
+// Only its truth matters, so the operands of `and` and `or` need not be alike.
+Object Elaborator::evaluate_condition(const syntax::Expr& expr) {
+  if (expr.kind != syntax::Expr::kBinary || !is_among(expr.text, {"and", "or"})) return evaluate(expr);
+  const PositionGuard guard(*this, expr.span);
+  const auto truth = [&](size_t i) -> Argument {
+    const Argument operand{evaluate_condition(expr.items[i]), expr.items[i].span};
+    if (const std::optional<bool> holds = known_truth(operand))
+      return {ValueRef(builder, Scalar::truth(*holds)), operand.span};
+    Argument scalar = scalar_condition(operand);
+    if (scalar.value.term().dtype() == DType::kBool) return scalar;
+    return {apply(*find_operation("!="), expr, {scalar, {number(builder, 0), operand.span}}), operand.span};
+  };
+  const Argument first = truth(0);
+  const std::function<Argument()> left = [&]() -> const Argument& { return first; };
+  const std::function<Argument()> right = [&] { return truth(1); };
+  return expr.text == "and" ? choose(first, expr, right, left) : choose(first, expr, left, right);
 }
 
 // As in Python, `and` and `or` give one of their operands.
@@ -152,8 +170,9 @@ Object Elaborator::evaluate_logical(const syntax::Expr& expr) {
     const bool is_left_out = is_none(evaluate_argument(expr.items[0]));
     return ValueRef(builder, Scalar::truth(is_left_out == (expr.text == "is")));
   }
-  const Argument first{evaluate(expr.items[0]), expr.items[0].span};
-  if (expr.kind == syntax::Expr::kUnary) {
+  const bool is_not = expr.kind == syntax::Expr::kUnary;
+  const Argument first{is_not ? evaluate_condition(expr.items[0]) : evaluate(expr.items[0]), expr.items[0].span};
+  if (is_not) {
     if (const std::optional<bool> holds = known_truth(first)) return ValueRef(builder, Scalar::truth(!*holds));
     return apply(*find_operation("=="), expr, {scalar_condition(first), {number(builder, 0), expr.span}});
   }

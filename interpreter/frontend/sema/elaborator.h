@@ -178,6 +178,7 @@ class Elaborator {
   Object select_leaves(const Argument& condition, const Argument& a, const Argument& b, Span span);
   Argument scalar_condition(const Argument& condition);
   Object evaluate_conditional(const syntax::Expr& expr, Evaluator evaluate_side);
+  Object evaluate_condition(const syntax::Expr& expr);
   Object evaluate_logical(const syntax::Expr& expr);
 
   // subscripts.cc

@@ -160,10 +160,13 @@ class Elaborator::Mapping {
       if (misfit == error.fix.end()) continue;
       const std::string_view whole = elaborator_.setup_.sources.text(tree.span);
       std::string remedy = misfit->text;
-      if (const size_t at = remedy.find(whole, remedy.find('(')); at != std::string::npos)
-        remedy.replace(at, whole.size(), "leaf");
-      error.help = fmt::format(
-          "write {} for each leaf that needs it, in an earlier step or in a function that map calls", remedy);
+      if (const size_t at = remedy.find(whole, remedy.find('(')); at != std::string::npos) {
+        error.help =
+            fmt::format("write {} for each leaf that needs it, in an earlier step or in a function that map calls",
+                        remedy.replace(at, whole.size(), "leaf"));
+      } else {
+        error.help = "apply it only to the leaves that need it, by name or in a function that map calls";
+      }
       error.fix.clear();
     }
   }

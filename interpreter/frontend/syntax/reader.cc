@@ -266,10 +266,13 @@ std::string Reader::written(const YamlNode& node) const { return excerpt(source_
 void check_name(const Word& name) {
   const std::string& text = name.text;
   if (!is_name(text)) {
-    refuse(ErrorCode::kBadName, name.span, fmt::format("`{}` is not a name", excerpt(text)),
-           text.find_first_of("[(") == kNowhere
-               ? "a name has letters, digits and `_`, and does not start with a digit"
-               : "only a whole value has a name; bind a part in a step of its own, as in `w0: ws[0]`");
+    refuse(
+        ErrorCode::kBadName, name.span, fmt::format("`{}` is not a name", excerpt(text)),
+        is_name(text.substr(0, text.find('.')))
+            ? "only a whole value has a name; to change a field, make the record again, as in `t: record(a=new, b=t.b)`"
+        : text.find_first_of("[(") == kNowhere
+            ? "a name has letters, digits and `_`, and does not start with a digit"
+            : "only a whole value has a name; bind a part in a step of its own, as in `w0: ws[0]`");
   }
   const bool is_null = text == "null" || text == "Null" || text == "NULL";
   if (text == "repeat" || text == "per_rank" || text == "return" || is_null || constant_named(text)) {

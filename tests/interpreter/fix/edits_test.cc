@@ -157,17 +157,14 @@ TEST_CASE("a factor of a group's size is added, removed or inverted") {
   check_fix(per_rank_program(kRows, {"- y: all_reduce(mean(x)) * size()"}), "* size()", "/ size()");
 }
 
-TEST_CASE("a tree's factor of a group's size is added, removed or inverted through map") {
+TEST_CASE("a tree's factor of a group's size is removed or inverted through map") {
   const auto step = [](const std::string& loss, const std::string& y) {
     return kRows + "\nsteps:\n  - loss: " + loss + "\n  - g: all_reduce(grad(loss, [w, w]))\n  - y: " + y +
            "\noutputs: [y]\n";
   };
   check_fix(step("mean(x * w)", "map('/', g, size())"), "map('/', g, size())", "g");
   check_fix(step("mean(x * w)", "map('*', size(), g)"), "map('*', size(), g)", "g");
-  const std::string sums = "- g: all_reduce([mean(x), mean(x * w)])";
-  const std::string tail = "outputs: [y]\nexpect: {g: {equals: \"map('*', [mean(x), mean(x * w)], 4)\"}}";
-  check_fix(per_rank_program(kRows, {sums, "- y: map('*', g, size())"}, tail), "'*', g", "'/', g");
-  check_fix(per_rank_program(kRows, {sums, "- y: g"}, tail), "y: g", "y: map('/', g, size())");
+  check_fix(per_rank_program(kRows, {"- y: map('*', all_reduce([mean(x), mean(x * w)]), size())"}), "'*'", "'/'");
 }
 
 TEST_CASE("the rank's offset is added, subtracted or removed") {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "interpreter/frontend/syntax/parse.h"
 #include "interpreter/perf/accounts.h"
 #include "interpreter/perf/hardware.h"
 #include "interpreter/perf/predict.h"
@@ -42,13 +43,14 @@ double peak_of(const Report& report) {
 TEST_CASE("for every program, a plan has the bytes that a run sends and allocates") {
   int programs = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator("programs")) {
-    if (entry.path().extension() != ".yaml" || entry.path().parent_path().filename() == "library") continue;
+    if (entry.path().extension() != ".yaml") continue;
     const ProgramFile file = {entry.path()};
     const Report plan = check_only(file, on_hardware());
     const CountedRun run = run_counted(file);
     INFO(file.path, text_of(plan));
     if (run.report.verdict == Verdict::kRefused) {
-      CHECK(plan.sources.text(0).find("expect_verdict: refused") != std::string::npos);
+      CHECK((plan.sources.text(0).find("expect_verdict: refused") != std::string::npos ||
+             syntax::is_library(plan.sources, 0)));
       continue;
     }
     ++programs;

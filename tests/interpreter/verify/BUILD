@@ -19,6 +19,7 @@ load("//tools/build:cc.bzl", "unity_test")
                 "cause_test.cc",
                 "chaos_test.cc",
                 "claim_test.cc",
+                "conditions_test.cc",
                 "empty_comparison_test.cc",
                 "expectation_test.cc",
                 "gradient_test.cc",

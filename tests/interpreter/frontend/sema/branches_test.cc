@@ -209,6 +209,32 @@ TEST_CASE("a mistake in a branch, or in its condition, is a mismatch") {
   }
 }
 
+TEST_CASE("a condition may join a tensor and a number with `and` and `or`") {
+  for (const auto& [condition, holds] :
+       std::initializer_list<std::pair<std::string, bool>>{{"m < 0 and 0.5", true},
+                                                           {"m < 0 and m + 1", false},
+                                                           {"m > 0 or L", true},
+                                                           {"m > 0 or []", false},
+                                                           {"not (m < 0 and L)", false},
+                                                           {"(m > 0 or L) and m", true}}) {
+    const std::string steps = "  - m, y: all_reduce(sum(x)), 0\n  - if: " + condition + "\n    steps: [y: 1]\n";
+    const Report report = run_text(with_signs(steps) + fmt::format("expect: {{y: {{data: {:d}}}}}\n", holds));
+    INFO(steps, text_of(report));
+    CHECK(verdict_of(report) == "verified");
+  }
+}
+
+TEST_CASE("a branch that is not taken changes neither a number nor the order of a record") {
+  const auto choosing = [](const std::string& sides) {
+    return run_text(with_signs("  - m: all_reduce(sum(x))\n  - y: " + sides + "\n"));
+  };
+  CHECK(verdict_of(choosing("cast(m, i8) if m > 0 else -128")) == "verified");
+  for (const char* sides : {"cast(m, i8) if m > 0 else 1000", "cast(-m, u8) if m > 0 else -1",
+                            "record(a=m, b=-m) if m > 0 else record(b=m, a=-m)"}) {
+    CHECK(codes_of(choosing(sides)) == Texts{"wrong-type"});
+  }
+}
+
 TEST_CASE("a false claim about a condition is reported, and does not hang the ranks") {
   const Report report = run_text(with_signs(R"(  - per_rank:
     - y: all_reduce(sum(x))
