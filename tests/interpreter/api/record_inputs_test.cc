@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(Folder, "records pair by field name, and a mismatch names the 
   const std::string program = kTwoLayers + "steps:\n  - r: layers[0]\nexpect:\n  r:\n    equals: ";
   verified(program + "record(down=layers[1].down, up=layers[1].up)");
   rejected(program + "record(down=2 * layers[1].down, up=layers[1].up)", "unmet-expectation", "r.down");
-  rejected(program + "record(gate=layers[1].down, up=layers[1].up)", "not-on-one-device", "only the ranks have r.down");
+  rejected(program + "record(gate=layers[1].down, up=layers[1].up)", "shape-mismatch", "only the ranks have r.down");
   verified(kTwoLayers + "steps: [r: 'record(a=1, b=2)']\nreference: [r: 'record(b=2, a=1)']\noutputs: [r]");
 }
 

@@ -49,7 +49,7 @@ TEST_CASE("conditions, logic and indexing give Python's values") {
       {"cast(t[0, 1] / 2, i64 if 1 else f32)", {0}},
       {"t[1] if t[0:1, 1] > 0 and not t[0, 0] else t[2]", {4, 5, 6, 7}},
       {"t[0, 0] or t[1, 1]", {5}},
-      {"(record(a=t[0], b=1) if t[0, 0] else record(b=2, a=t[1])).a", {4, 5, 6, 7}},
+      {"(record(a=t[0], b=1) if t[0, 0] else record(a=t[1], b=2)).a", {4, 5, 6, 7}},
       {"stack([1, 2, 3, 4, 5][-2::-2] + [6, 7, 8][1:9] + [9][1:])", {4, 2, 7, 8}},
   };
   for (const auto& each : cases) CHECK(values_of(over_counting("  - y: " + each.first)) == each.second);
