@@ -53,7 +53,7 @@ ValueRef logsumexp(Call& /*call*/, const ValueRef& x, const std::vector<int>& di
 // `length` entries from `start`, with ones for those beyond the end.
 ValueRef factors_from(const ValueRef& x, int dim, const Extent& start, const Extent& length) {
   Builder& builder = x.builder();
-  const ValueRef part = dynamic_slice(x, {dim}, number(builder, start), length);
+  ValueRef part = dynamic_slice(x, {dim}, number(builder, start), length);
   const Extent present = combine(builder.mesh(), x.dim(dim).whole, start, std::minus<>());
   if (std::ranges::min(combine(builder.mesh(), present, length, std::minus<>()).entries()) >= 0) return part;
   ValueRef is_present = iota(builder, length) < number(builder, present);

@@ -47,7 +47,7 @@ ValueRef take_slice(const Call& call, const ValueRef& whole, int dim, const Argu
   }
   AxisSet varying = 0;
   for (const ValueRef& part : slice.value.terms()) varying |= part.varying_axes();
-  const ValueRef x = as_varying(whole, varying);
+  ValueRef x = as_varying(whole, varying);
   const Extent size = x.dim(dim).whole;
 
   ValueRef start;
@@ -93,15 +93,16 @@ Object subscript(Call& call) {
   // From the last to the first, so that a message numbers the dimensions as the program does.
   const int skipped = x.ndim() - taken;
   int dim = ellipses == 0 ? taken : x.ndim();
-  for (auto index = indices.rbegin(); index != indices.rend(); ++index) {
-    if (is_ellipsis(*index)) {
+  for (size_t i = indices.size(); i-- > 0;) {
+    const Argument& index = indices[i];
+    if (is_ellipsis(index)) {
       dim -= skipped;
-    } else if (!takes_dimension(*index)) {
+    } else if (!takes_dimension(index)) {
       x = unsqueeze(x, dim);
-    } else if (index->value.is_number()) {
-      x = take_part(call, "select", x, --dim, index->span, {index->value.term()});
+    } else if (index.value.is_number()) {
+      x = take_part(call, "select", x, --dim, index.span, {index.value.term()});
     } else {
-      x = take_slice(call, x, --dim, *index);
+      x = take_slice(call, x, --dim, index);
     }
   }
   return x;

@@ -374,11 +374,11 @@ PerRank<Scalar> known_value(const ValueRef& number) {
   if (const auto* literal = std::get_if<op::Literal>(&definer->op)) return literal->value;
   // Numbers that are all known are folded, so each step has an operand that leads to a loop or a tensor.
   const auto is_literal = [&](ValueId value) { return std::holds_alternative<op::Literal>(graph.definer(value).op); };
-  for (ValueId value = number.id();; definer = &graph.definer(value)) {
+  for (;;) {
     if (std::holds_alternative<op::Elementwise>(definer->op)) {
-      value = *std::ranges::find_if_not(definer->operands, is_literal);
+      definer = &graph.definer(*std::ranges::find_if_not(definer->operands, is_literal));
     } else if (std::holds_alternative<op::EndIf>(definer->op)) {
-      value = graph.instructions[graph.body(*definer).begin].operands[0];
+      definer = &graph.definer(graph.instructions[graph.body(*definer).begin].operands[0]);
     } else {
       break;
     }

@@ -66,7 +66,7 @@ ValueRef Elaborator::decide(const Argument& condition, int site) {
   set_location(condition.span);
   const ValueRef& term = condition.value.term();
   require_one_truth(term, condition.span);
-  const ValueRef truth = term.dtype() == DType::kBool ? term : map(ElementwiseOp::kNotEqual, {term, 0});
+  ValueRef truth = term.dtype() == DType::kBool ? term : map(ElementwiseOp::kNotEqual, {term, 0});
   if (truth.is_number()) return truth;
   return builder.emit(op::Item{}, {agreed(truth, condition.span, site)},
                       {DType::kBool, Layout::replicated(builder.mesh(), {}), true});

@@ -242,13 +242,14 @@ class InputReader {
   static bool has_unknown_default(const Record& record) { return record.defaults.has_unknown_key; }
 
   void take_defaults(Fields& fields, const std::vector<std::string>& keys) {
-    for (auto record = records_.rbegin(); record != records_.rend(); ++record) {
+    for (size_t i = records_.size(); i-- > 0;) {
+      auto& record = records_[i];
       for (const std::string& key : keys) {
-        const Entry* entry = record->defaults.find(key);
+        const Entry* entry = record.defaults.find(key);
         if (entry == nullptr || fields.find(key) != nullptr || !applies_to(fields, key)) continue;
         reader_.charge_default(*entry);
         fields.entries.push_back(*entry);
-        record->used.insert(entry->name());
+        record.used.insert(entry->name());
       }
     }
   }
