@@ -1,7 +1,7 @@
 """C++ rules that compile all of a target's files as one translation unit (a unity build).
 
 Most of a file's compile time goes on the templates that its neighbours use too, so this is several times as fast. In
-return, the names in the anonymous namespaces of one target must differ. clang-tidy still reads each file alone.
+return, the names in the anonymous namespaces of one target must differ.
 """
 
 def _joined(name, srcs, testonly):
