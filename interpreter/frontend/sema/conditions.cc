@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
@@ -58,6 +59,26 @@ bool have_one_shape(const ValueRef& a, const ValueRef& b) {
   });
 }
 
+// Here all ranks would make such a call, but in Python only some would, and they would hang.
+void refuse_collectives_since(int first, const Argument& condition) {
+  const ValueRef& term = condition.value.term();
+  const Graph& graph = term.builder().graph;
+  const AxisSet unequal =
+      term.is_known() ? term.known().simplified(graph.mesh).axes() : ~term.layout().axes_where(Placement::kReplicated);
+  for (const Instruction& instruction : std::span(graph.instructions).subspan(first)) {
+    const auto* collective = std::get_if<op::Collective>(&instruction.op);
+    if (collective == nullptr || (collective->axes & unequal) == 0) continue;
+    // Once its loop is written out, such a number may be the same on all ranks.
+    if (term.is_number()) known_value(term);
+    throw Refusal(Diagnostic{ErrorCode::kDiffersByRank,
+                             fmt::format("only some ranks of the group would call this {}", name_of(collective->kind)),
+                             graph.location(instruction).span,
+                             "make the call on all ranks in an earlier step, and choose between the results",
+                             "they would wait for ever for the others",
+                             {{condition.span, "this condition differs between the ranks"}}});
+  }
+}
+
 }  // namespace
 
 std::optional<bool> Elaborator::known_truth(const Argument& condition) {
@@ -99,9 +120,11 @@ Object Elaborator::choose(const Argument& condition, const syntax::Expr& whole,
 
 Object Elaborator::choose_by_rank(const Argument& condition, const syntax::Expr& whole,
                                   const std::function<Argument()>& if_true, const std::function<Argument()>& if_false) {
+  const int first = builder.next_instruction();
   const Argument a = if_true();
   const Argument b = if_false();
   set_location(whole.span);
+  refuse_collectives_since(first, condition);
   // Once the loop is written out, such a condition is known, and its sides may be anything.
   if (condition.value.is_number() && !leaves_match(a.value, b.value, have_one_type))
     known_value(condition.value.term());

@@ -235,6 +235,34 @@ TEST_CASE("a branch that is not taken changes neither a number nor the order of 
   }
 }
 
+TEST_CASE("a side of a condition may communicate only within groups that agree on it") {
+  const auto choosing = [](const std::string& sides) {
+    return run_text(fmt::format(R"(mesh: {{a: 2, b: 2}}
+inputs:
+  g: {{shape: [], placement: partial}}
+steps:
+  - per_rank:
+      - y: all_reduce(g)
+      - repeat: 5
+        as: i
+        steps:
+          - logged: {}
+outputs: [y]
+)",
+                                sides));
+  };
+  for (const char* sides : {"all_reduce(g) if rank() == 0 else g", "g if rank(a) == 0 else shift(g, axis=a)",
+                            "all_reduce(g) if g > 0 else g", "rank() == i - 3 and all_reduce(g) > 0"}) {
+    INFO(sides);
+    CHECK(codes_of(choosing(sides)) == Texts{"differs-by-rank"});
+  }
+  for (const char* sides : {"all_reduce(g, axis=b) if rank(a) == 0 else g", "all_reduce(g) if y > 0 else y",
+                            "all_reduce(g) if rank() < i + 4 else y"}) {
+    INFO(sides);
+    CHECK(verdict_of(choosing(sides)) == "verified");
+  }
+}
+
 TEST_CASE("a false claim about a condition is reported, and does not hang the ranks") {
   const Report report = run_text(with_signs(R"(  - per_rank:
     - y: all_reduce(sum(x))
