@@ -68,7 +68,19 @@ bool Layout::is_held_by(const Mesh& mesh, int rank) const {
   for (int axis = 0; axis < mesh.axis_count(); ++axis) {
     if (placements[axis].kind == Placement::kOn && placements[axis].index != mesh.index(rank, axis)) return false;
   }
-  return true;
+  return ranks.contains(rank);
+}
+
+RankSet Layout::holders(const Mesh& mesh) const {
+  const AxisSet axes = axes_where(Placement::kOn);
+  if (axes == 0) return ranks;
+  return RankSet::where(mesh, axes | ranks.axes(), [&](int rank) { return is_held_by(mesh, rank); });
+}
+
+AxisSet Layout::uneven_axes() const {
+  AxisSet axes = 0;
+  for (const Dim& dim : dims) axes |= dim.local().axes();
+  return axes;
 }
 
 Shape Layout::local_shape(int rank) const {
@@ -92,7 +104,7 @@ Box Layout::box(int rank) const {
 }
 
 Layout Layout::as_pieces() const {
-  Layout result{{}, placements};
+  Layout result{{}, placements, ranks};
   for (const Dim& dim : dims) result.dims.emplace_back(dim.local());
   for (Placement& placement : result.placements) {
     if (placement.kind == Placement::kSharded || placement.kind == Placement::kPartial)
@@ -115,9 +127,21 @@ Layout Layout::only_on(const Mesh& mesh, int axis, int holder) const {
   return result;
 }
 
+Layout Layout::restricted_to(const Mesh& mesh, const RankSet& some) const {
+  Layout result = *this;
+  result.ranks = some;
+  if ((some.axes() & axes_where(Placement::kSharded)) != 0) return result;
+  for (Dim& dim : result.dims) {
+    dim.whole = some.project(mesh, dim.whole);
+    for (Cut& cut : dim.cuts) cut = {cut.axis, some.project(mesh, cut.size), some.project(mesh, cut.offset)};
+  }
+  return result;
+}
+
 bool Layout::equals(const Mesh& mesh, const Layout& other) const {
-  return placements == other.placements && std::equal(dims.begin(), dims.end(), other.dims.begin(), other.dims.end(),
-                                                      [&](const Dim& a, const Dim& b) { return a.equals(mesh, b); });
+  return placements == other.placements && ranks == other.ranks &&
+         std::equal(dims.begin(), dims.end(), other.dims.begin(), other.dims.end(),
+                    [&](const Dim& a, const Dim& b) { return a.equals(mesh, b); });
 }
 
 std::string Layout::shape_text() const {

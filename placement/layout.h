@@ -6,6 +6,7 @@
 #include "placement/mesh.h"
 #include "placement/per_rank.h"
 #include "placement/placement.h"
+#include "placement/rank_set.h"
 #include "placement/shape.h"
 
 namespace spmdrun {
@@ -45,6 +46,8 @@ struct Dim {
 struct Layout {
   std::vector<Dim> dims;
   std::vector<Placement> placements;  // one for each mesh axis
+  // Of a value that only some ranks compute, as under `if: rank() == 0`. The placements then speak only of those.
+  RankSet ranks;
 
   static Layout replicated(const Mesh& mesh, const Shape& shape);
 
@@ -54,6 +57,10 @@ struct Layout {
   void renumber();
 
   bool is_held_by(const Mesh& mesh, int rank) const;
+  // All for which that is true.
+  RankSet holders(const Mesh& mesh) const;
+  // The axes along which the sizes of pieces differ.
+  AxisSet uneven_axes() const;
   Shape local_shape(int rank) const;
   Shape whole_shape(int rank = 0) const;
   // Where the rank's piece lies in the whole.
@@ -63,6 +70,9 @@ struct Layout {
   Layout as_pieces() const;
   // What is left when only index `holder` along `axis` keeps its piece. That axis must be the last cut, if it cuts.
   Layout only_on(const Mesh& mesh, int axis, int holder) const;
+
+  // As only `some` have it: see RankSet::project(). Blocks that are cut among them and others keep their sizes.
+  Layout restricted_to(const Mesh& mesh, const RankSet& some) const;
 
   bool equals(const Mesh& mesh, const Layout& other) const;
   // "[4, 6]"; a size that differs between ranks reads "1..3".

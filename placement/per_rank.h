@@ -46,6 +46,16 @@ class PerRank {
   // Copies of one table return the same address.
   std::span<const T> entries() const { return table_ ? std::span<const T>(table_->entries) : std::span(&uniform_, 1); }
 
+  // -1 if there is none.
+  int first_rank_with(const T& value) const {
+    auto position = static_cast<int>(std::ranges::find(entries(), value) - entries().begin());
+    if (position == std::ssize(entries())) return -1;
+    int rank = 0;
+    for (size_t i = table_ ? table_->digits.size() : 0; i-- > 0; position /= table_->digits[i].size)
+      rank += position % table_->digits[i].size * table_->digits[i].stride;
+    return rank;
+  }
+
   bool same_everywhere() const { return std::ranges::count(entries(), at(0)) == std::ssize(entries()); }
 
   bool equals(const Mesh& mesh, const PerRank& other) const {

@@ -28,6 +28,14 @@ cc_library(
 )
 
 cc_library(
+    name = "coroutine",
+    srcs = ["coroutine.cc"],
+    hdrs = ["coroutine.h"],
+    linkopts = ["-pthread"],
+    visibility = ["//tools/build/layers:support"],
+)
+
+cc_library(
     name = "output_file",
     srcs = ["output_file.cc"],
     hdrs = ["output_file.h"],

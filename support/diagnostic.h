@@ -38,6 +38,13 @@ enum class FixCheck : uint8_t {
   kVerifies,  // it is verified, as docs/verification.md describes
 };
 
+// A rank that cannot get past a call.
+struct StuckRank {
+  int rank = 0;
+  std::string call;  // "send to rank 1"
+  Span span;
+};
+
 struct Diagnostic {
   enum Severity { kError, kWarning };
 
@@ -53,6 +60,9 @@ struct Diagnostic {
   FixCheck fix_check = FixCheck::kNone;
   // Of a mismatch: how the values on the way to it relate to one device's, in the order of execution.
   std::vector<Label> trail;
+  // Of a hang: ranks that each wait for the next, and the last for the first. Of a long cycle, only the first ranks.
+  std::vector<StuckRank> cycle;
+  int cycle_length = 0;
 };
 
 // Says where it happened: the message then starts with "on rank 2, ".

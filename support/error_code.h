@@ -26,6 +26,8 @@
   X(kRandomOnVarying, "random-on-varying")              \
   X(kPiecesDoNotFit, "pieces-do-not-fit")               \
   X(kDiffersByRank, "differs-by-rank")                  \
+  X(kWouldHang, "would-hang")                           \
+  X(kMissingWait, "missing-wait")                       \
   X(kNotOnOneDevice, "not-on-one-device")               \
   X(kConstantSize, "constant-size")                     \
   X(kGradientRuleUnstated, "gradient-rule-unstated")    \

@@ -73,18 +73,19 @@ class Pipeline {
     return options_.inputs.empty() ? program : bound_.emplace(bind_inputs(program, options_));
   }
 
-  // Where tensors decide branches, this is a copy that can take the run's outcomes.
+  // Where tensors decide branches or counts of rows, this is a copy that can take the run's outcomes.
   const CheckedProgram& program_to_run() {
     const CheckedProgram& program = program_with_inputs();
-    return bound_ || std::ranges::none_of(program.graph.regions, &Region::has_unknown_outcomes)
-               ? program
-               : bound_.emplace(program);
+    const bool has_bounds = std::ranges::any_of(program.graph.regions, &Region::has_unknown_outcomes) ||
+                            std::ranges::any_of(program.graph.instructions, is_ragged);
+    return bound_ || !has_bounds ? program : bound_.emplace(program);
   }
 
   // The counts were upper bounds, and now become those of the run.
-  void adopt_outcomes(BranchOutcomes outcomes) {
-    if (outcomes.empty()) return;
+  void adopt_outcomes(BranchOutcomes outcomes, RaggedBytes ragged_bytes) {
+    if (outcomes.empty() && ragged_bytes.empty()) return;
     Graph& graph = bound_.value().graph;
+    graph.ragged_bytes = std::move(ragged_bytes);
     for (size_t i = 0; i < outcomes.size(); ++i) graph.regions[i].outcomes = std::move(outcomes[i]);
     graph.count_executions();
     count(bound_.value());
@@ -105,7 +106,7 @@ class Pipeline {
     const CheckedProgram& program = program_with_inputs();
     const Graph& graph = program.graph;
     count(program);
-    results_.count_warnings = warnings_of_unknown_branches(graph, hardware != nullptr);
+    results_.count_warnings = warnings_of_upper_bounds(graph, hardware != nullptr);
     if (hardware != nullptr) {
       const Plan plan = make_plan(graph, compiled_.outputs, {});
       for (int rank = 0; rank < graph.mesh.ranks(); ++rank) results_.planned_bytes.push_back(plan.of(rank).arena_bytes);
@@ -156,7 +157,7 @@ class Pipeline {
     RunResult result = execute(program, *backend);
     const Job again = make_job(program);  // all replays share its deadline
     executor_->serve_replays(again, *backend);
-    adopt_outcomes(std::move(result.outcomes));
+    adopt_outcomes(std::move(result.outcomes), std::move(result.ragged_bytes));
     const FinishedRun run = {
         program,
         result.outputs,

@@ -52,15 +52,17 @@ void GraphAnalysis::find_reads() {
 }
 
 void GraphAnalysis::find_holders() {
-  holder_sets.emplace_back(graph.mesh.axis_count(), kEveryIndex);
-  std::map<Holders, int> ids;
+  holder_sets.emplace_back();
+  std::map<std::pair<Holders, RankSet>, int> ids;
   for (const Value& value : graph.values) {
-    if (value.type->is_number || value.type->layout.axes_where(Placement::kOn) == 0) {
+    const Layout& layout = value.type->layout;
+    if (value.type->is_number || (layout.axes_where(Placement::kOn) == 0 && layout.ranks.is_all())) {
       value_holders.push_back(0);
       continue;
     }
-    const auto [entry, is_new] = ids.try_emplace(holders_of(value.type->layout), static_cast<int>(holder_sets.size()));
-    if (is_new) holder_sets.push_back(entry->first);
+    const auto [entry, is_new] =
+        ids.try_emplace({holders_of(layout), layout.ranks}, static_cast<int>(holder_sets.size()));
+    if (is_new) holder_sets.push_back(layout.holders(graph.mesh));
     value_holders.push_back(entry->second);
   }
   for (const Instruction& instruction : graph.instructions) {
@@ -118,12 +120,13 @@ bool only_expands(const Graph& graph, const Instruction& instruction) {
 }
 
 RankView::RankView(GraphAnalysis& analysis, int rank) : analysis_(analysis), rank_(rank) {
-  for (const Holders& holders : analysis.holder_sets) is_holder_.push_back(is_among(holders, mesh(), rank));
+  for (const RankSet& holders : analysis.holder_sets) is_holder_.push_back(holders.contains(rank));
 }
 
 std::vector<Bucket> RankView::buckets_of(const Instruction& instruction) const {
   std::vector<Bucket> buckets;
-  for (int i = 0; i < std::ssize(instruction.operands); ++i) {
+  const bool is_ragged = std::get<op::Collective>(instruction.op).kind == CollectiveKind::kRaggedAllToAll;
+  for (int i = 0; i < (is_ragged ? 1 : std::ssize(instruction.operands)); ++i) {
     const ValueId operand = instruction.operands[i];
     const ValueId result = instruction.results[i];
     if (!holds(operand) && !holds(result)) continue;

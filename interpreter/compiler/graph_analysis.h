@@ -22,7 +22,7 @@ struct GraphAnalysis {
   const std::vector<ValueId> outputs;
   const std::vector<bool> probed;
 
-  std::vector<Holders> holder_sets;  // all that differ; the first is every rank
+  std::vector<RankSet> holder_sets;  // all that differ; the first is every rank
   std::vector<int> value_holders;    // an index into those for each value,
   std::vector<int> runners;          // and for each instruction: the ranks that may have a part in it
 

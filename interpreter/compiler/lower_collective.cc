@@ -165,6 +165,7 @@ Exchange::Kind native_kind(CollectiveKind kind) {
     case CollectiveKind::kReduce:
       return Exchange::kReduce;
     case CollectiveKind::kAllReduce:
+    case CollectiveKind::kBarrier:
       return Exchange::kAllReduce;
     case CollectiveKind::kAllGather:
       return Exchange::kAllGather;
@@ -221,9 +222,32 @@ void start_exchange(Planner& planner, const op::Collective& collective, const Bu
   planner.post(std::move(post), std::move(unpacking), count);
 }
 
+// The rank reads the counts when it posts, and makes its transfers of them.
+void start_ragged_exchange(Planner& planner, const Instruction& instruction, AxisSet axes) {
+  if (!planner.holds(instruction.results[0])) return;
+  const Tensor rows = planner.row_major(instruction.operands[0]);
+  const std::array<Place, 2> counts = {planner.row_major(instruction.operands[1]).place,
+                                       planner.row_major(instruction.operands[2]).place};
+  for (const size_t i : {1, 2}) planner.bind_alike(instruction.results[i], instruction.operands[i]);
+  const Tensor result = planner.new_result(instruction.results[0]);
+  planner.fill_with_zeros(result);
+  // Nothing is written between this step and the post, so it keeps the counts for long enough.
+  planner.add(step::Nop{}, counts);
+  step::Post post{.send = rows.place, .receive = result.place, .sent_counts = counts[0], .received_counts = counts[1]};
+  post.exchange = {.kind = Exchange::kSendReceive, .sequence = planner.position(), .axes = axes, .dtype = rows.dtype};
+  const int members = planner.mesh().group_size(axes);
+  const int64_t most = std::min(rows.count(), result.count());
+  for (int member = 0; member < members && planner.keeps_steps(); ++member)
+    post.sends.push_back({member, 0, most / members});
+  post.receives = post.sends;
+  planner.post(std::move(post), {}, most);
+}
+
 }  // namespace
 
 void lower(Planner& planner, const Instruction& instruction, const op::Collective& collective) {
+  if (collective.kind == CollectiveKind::kRaggedAllToAll)
+    return start_ragged_exchange(planner, instruction, collective.axes);
   if (is_identity(collective, planner.mesh())) return planner.forward_operands(instruction);
   for (const Bucket& bucket : planner.buckets_of(instruction)) start_exchange(planner, collective, bucket);
 }

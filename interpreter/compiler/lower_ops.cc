@@ -168,6 +168,17 @@ void lower(Planner& planner, const Instruction& instruction, const op::MaskToRan
   }
 }
 
+void lower(Planner& planner, const Instruction& instruction, const op::SelectByRank& select) {
+  if (const int64_t own = select.operand.at(planner.rank()); own >= 0) {
+    planner.bind_alike(instruction.results[0], instruction.operands[own]);
+  } else {
+    planner.fill_with_zeros(planner.new_result(instruction.results[0]));
+  }
+}
+
+// The schedule has its waits.
+void lower(Planner& /*planner*/, const Instruction& /*instruction*/, const op::Wait& /*wait*/) {}
+
 // An einsum of two tensors, as one batch of matrix products.
 void lower(Planner& planner, const Instruction& instruction, const op::DotGeneral& dot) {
   Factor a{&planner.tensor(instruction.operands[0]), &dot.a};

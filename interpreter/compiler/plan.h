@@ -93,6 +93,11 @@ struct Post {
   // Of a shift, whose one send goes to each of `readers`, and whose one receive comes from `source`.
   const Extent* source = nullptr;
   PerRank<std::vector<int>> readers;
+  // Of a ragged all-to-all: where its counts are. The transfers above are then only a bound, spread evenly.
+  Place sent_counts;
+  Place received_counts;
+
+  bool is_ragged() const { return sent_counts.buffer != kNoBuffer; }
 };
 
 // Waits for the exchange in `slot`.
@@ -182,6 +187,7 @@ struct RankPlan {
   std::vector<PlannedInput> inputs;
   std::vector<Step> steps;  // the last is a Probe of the outputs
   int number_slots = 0;
+  int exchange_slots = 0;
   int64_t arena_bytes = 0;
   std::vector<int64_t> buffer_offsets;
   std::vector<int> buffer_instructions;  // that made each buffer

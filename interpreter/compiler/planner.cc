@@ -170,8 +170,10 @@ void Planner::copy_all(const std::vector<Copy>& copies, std::vector<Place> tenso
 }
 
 void Planner::post(step::Post post, Unpacking unpacking, int64_t work) {
-  while (std::ranges::count(in_flight_, post.slot, &InFlight::slot) > 0) ++post.slot;
-  if (post.slot >= kMaxInFlight) throw std::logic_error("the schedule leaves too many exchanges in flight");
+  std::vector<bool> is_taken(plan_.exchange_slots);
+  for (const InFlight& other : in_flight_) is_taken[other.slot] = true;
+  post.slot = static_cast<int>(std::ranges::find(is_taken, false) - is_taken.begin());
+  plan_.exchange_slots = std::max(plan_.exchange_slots, post.slot + 1);
   InFlight exchange{post.slot,    {instruction_, operand_}, post.send,
                     post.receive, std::move(unpacking),     post.exchange.kind == Exchange::kAllReduce};
   add(boxed(std::move(post)), std::span(&exchange.send, 1), exchange.receive, work);

@@ -76,7 +76,7 @@ class Classifier {
 std::vector<int> classify_ranks(const GraphAnalysis& analysis) {
   const Graph& graph = analysis.graph;
   Classifier classifier(graph.mesh);
-  for (const Holders& holders : analysis.holder_sets) classifier.split_by_holding(holders);
+  for (const RankSet& holders : analysis.holder_sets) classifier.split_by_size(holders.table(), 0);
   for (const Value& value : graph.values) {
     for (const Dim& dim : value.type->layout.dims) classifier.split_by_size(dim.local(), 0);
   }
@@ -85,6 +85,10 @@ std::vector<int> classify_ranks(const GraphAnalysis& analysis) {
       Holders kept_on(graph.mesh.axis_count(), kEveryIndex);
       kept_on[mask->axis] = mask->index;
       classifier.split_by_holding(kept_on);
+    } else if (const auto* select = std::get_if<op::SelectByRank>(&instruction.op)) {
+      classifier.split_by_size(select->operand, 0);
+    } else if (const auto* wait = std::get_if<op::Wait>(&instruction.op)) {
+      classifier.split_by_size(wait->ranks.table(), 0);
     } else if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
       for (size_t i = 0; i < instruction.operands.size(); ++i) {
         classifier.split_by_route(*collective, graph.layout(instruction.operands[i]),

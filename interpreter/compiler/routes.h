@@ -24,9 +24,10 @@ constexpr bool joins_result(CollectiveKind kind) {
   return kind == CollectiveKind::kGather || kind == CollectiveKind::kAllGather || kind == CollectiveKind::kAllToAll;
 }
 
-// In a group of one rank, only a shift does anything.
+// In a group of one rank, only these two do anything.
 inline bool is_identity(const op::Collective& collective, const Mesh& mesh) {
-  return mesh.group_size(collective.axes) == 1 && collective.kind != CollectiveKind::kShift;
+  return mesh.group_size(collective.axes) == 1 && collective.kind != CollectiveKind::kShift &&
+         collective.kind != CollectiveKind::kRaggedAllToAll;
 }
 
 // The collective's axes, without those along which every rank has the operand already.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -24,12 +25,13 @@ class RankScheduler : RankView {
       now_ = {at};
       const auto* collective = std::get_if<op::Collective>(&instruction.op);
       if (collective != nullptr && !is_identity(*collective, mesh())) {
-        for (const Bucket& bucket : buckets_of(instruction)) start(bucket, instruction.region);
-      } else if (!in_flight_.empty()) {
+        for (const Bucket& bucket : buckets_of(instruction)) start(bucket, instruction.region, collective->is_async);
+      } else if (!in_flight_.empty() || !asynchronous_.empty()) {
         visit(instruction);
       }
     }
     for (const ProgramPoint& start : in_flight_) dones_.push_back({start, {graph().size()}});
+    for (const ProgramPoint& start : asynchronous_) dones_.push_back({start, {graph().size()}});
     std::ranges::stable_sort(dones_, {}, &CollectiveDone::before);
     return std::move(dones_);
   }
@@ -45,7 +47,7 @@ class RankScheduler : RankView {
 
   // Ends it now or, if it started outside the present loop or branch, before that.
   void end(ProgramPoint start) {
-    if (std::erase(in_flight_, start) == 0) return;
+    if (std::erase(in_flight_, start) + asynchronous_.erase(start) == 0) return;
     ProgramPoint before = now_;
     while (region_of(before) != region_of(start)) before = {graph().regions[region_of(before)].begin};
     dones_.push_back({start, before});
@@ -55,14 +57,29 @@ class RankScheduler : RankView {
     if (origins_[value].exchange) end(*origins_[value].exchange);
   }
 
-  void start(const Bucket& bucket, int region) {
+  // Ends the asynchronous exchanges that the instructions [first, last] have started.
+  void end_asynchronous(int first, int last) {
+    for (auto next = asynchronous_.lower_bound({first}); next != asynchronous_.end() && next->instruction <= last;)
+      end(*next++);
+  }
+
+  void start(const Bucket& bucket, int region, bool is_async) {
     now_.operand = bucket.first_operand;
     // Otherwise one from before a loop would keep its buffers through all the iterations' exchanges.
     while (!in_flight_.empty() && region_of(in_flight_.front()) != region) end(in_flight_.front());
-    if (in_flight_.size() == kMaxInFlight) end(in_flight_.front());
+    if (!is_async && in_flight_.size() == kMaxInFlight) end(in_flight_.front());
+    const Instruction& instruction = graph().instructions[now_.instruction];
+    if (std::get<op::Collective>(instruction.op).kind == CollectiveKind::kRaggedAllToAll) {
+      read(instruction.operands[1]);
+      read(instruction.operands[2]);
+    }
     for (const BucketEntry& entry : bucket.sent) read(entry.own);
     for (const BucketEntry& entry : bucket.received) origins_[entry.own] = {now_};
-    in_flight_.push_back(now_);
+    if (is_async) {
+      asynchronous_.insert(now_);
+    } else {
+      in_flight_.push_back(now_);
+    }
   }
 
   Shape shape_of(ValueId value) const { return graph().layout(value).local_shape(rank()); }
@@ -88,11 +105,17 @@ class RankScheduler : RankView {
       origins_[results[0]] = {origins_[operands[0]].exchange, view->strides};
     } else if (const auto* mask = std::get_if<op::MaskToRank>(&op)) {
       if (mesh().index(rank(), mask->axis) == mask->index) origins_[results[0]] = origins_[operands[0]];
+    } else if (const auto* select = std::get_if<op::SelectByRank>(&op)) {
+      if (const int64_t own = select->operand.at(rank()); own >= 0) origins_[results[0]] = origins_[operands[own]];
+    } else if (const auto* wait = std::get_if<op::Wait>(&op)) {
+      if (!wait->ranks.contains(rank())) return;
+      for (const int start : wait->starts) end_asynchronous(start, start);
     } else if (std::holds_alternative<op::Collective>(op)) {
       for (size_t i = 0; i < results.size(); ++i) origins_[results[i]] = origins_[operands[i]];
     } else if (!std::holds_alternative<op::Probe>(op)) {
       if (closes_region(op)) {
         while (!in_flight_.empty() && region_of(in_flight_.front()) == instruction.region) end(in_flight_.front());
+        end_asynchronous(graph().regions[instruction.region].begin, now_.instruction);
       }
       for (const ValueId operand : operands) {
         read(operand);
@@ -104,6 +127,7 @@ class RankScheduler : RankView {
   ProgramPoint now_;
   std::vector<Origin> origins_;          // of each value
   std::vector<ProgramPoint> in_flight_;  // oldest first, and all from one region
+  std::set<ProgramPoint> asynchronous_;
   std::vector<CollectiveDone> dones_;
 };
 

@@ -1,6 +1,7 @@
 #include "interpreter/perf/accounts.h"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <set>
@@ -20,7 +21,9 @@ constexpr int64_t kMaxInstructionsWalked = 50'000'000;
 // What the bytes of all ranks are divided by to give nccl-tests' size times its factor.
 double active_links(const Mesh& mesh, const op::Collective& collective, const Layout& operand) {
   using enum CollectiveKind;
-  const double groups = mesh.group_size(mesh.all_axes() & ~collective.axes & ~operand.axes_where(Placement::kOn));
+  const double share = static_cast<double>(operand.ranks.count(mesh)) / mesh.ranks();
+  const double groups =
+      share * mesh.group_size(mesh.all_axes() & ~collective.axes & ~operand.axes_where(Placement::kOn));
   const int members = mesh.group_size(collective.axes);
   if (collective.kind == kScatter || collective.kind == kGather || collective.kind == kSend) return groups;
   return groups * (collective.kind == kBroadcast || collective.kind == kReduce ? std::max(1, members - 1) : members);
@@ -38,8 +41,9 @@ struct BucketTraffic {
   }
 };
 
-// Of step.instructions[position].
-BucketTraffic bucket_traffic(const Graph& graph, const TrafficRow& step, size_t position, int64_t calls) {
+// Of step.instructions[position], from its execution `first`.
+BucketTraffic bucket_traffic(const Graph& graph, const TrafficRow& step, size_t position, int64_t calls,
+                             int64_t first = 0) {
   const Instruction& instruction = graph.instructions[step.instructions[position]];
   const auto& collective = std::get<op::Collective>(instruction.op);
   const TrafficRow heading = {step.span, step.collective, step.backward, axis_names(graph.mesh, collective.axes),
@@ -50,11 +54,12 @@ BucketTraffic bucket_traffic(const Graph& graph, const TrafficRow& step, size_t 
     const std::string_view label = i < collective.labels.size() ? collective.labels[i] : std::string_view();
     const auto [entry, is_new] = indices.try_emplace(label, bucket.tensors.size());
     if (is_new) bucket.tensors.emplace_back(heading).tensor = label;
-    const int64_t bytes = step.operand_bytes[position][i];
+    const int64_t bytes =
+        bytes_of_executions(graph, step.instructions[position], step.operand_bytes[position][i], first, calls);
     const double links = active_links(graph.mesh, collective, graph.layout(instruction.operands[i]));
     for (TrafficRow* row : {&bucket.whole, &bucket.tensors[entry->second]}) {
-      row->bytes = saturating_add(row->bytes, saturating_multiply(bytes, calls));
-      row->bus_bytes += static_cast<double>(bytes) / links * static_cast<double>(calls);
+      row->bytes = saturating_add(row->bytes, bytes);
+      row->bus_bytes += static_cast<double>(bytes) / links;
     }
   }
   return bucket;
@@ -207,9 +212,14 @@ std::vector<TrafficRow> aggregate(const Graph& graph, const std::vector<TrafficR
 
 Items itemize(const Graph& graph, const std::vector<TrafficRow>& steps, const std::vector<RankLog>& logs) {
   std::map<int, BucketTraffic> buckets;
+  std::map<int, std::function<BucketTraffic()>> next_of_ragged;  // whose executions differ
   for (const TrafficRow& step : steps) {
-    for (size_t i = 0; i < step.instructions.size(); ++i)
-      buckets[step.instructions[i]] = bucket_traffic(graph, step, i, 1);
+    for (size_t i = 0; i < step.instructions.size(); ++i) {
+      const int at = step.instructions[i];
+      buckets[at] = bucket_traffic(graph, step, i, 1);
+      if (!graph.ragged_bytes.contains(at)) continue;
+      next_of_ragged[at] = [&, i, done = int64_t{0}]() mutable { return bucket_traffic(graph, step, i, 1, done++); };
+    }
   }
   const CallList list = list_calls(graph, buckets);
   auto complete = static_cast<int>(list.calls.size());
@@ -221,6 +231,7 @@ Items itemize(const Graph& graph, const std::vector<TrafficRow>& steps, const st
   std::vector<TrafficRow> call_rows;
   for (int i = 0; i < complete; ++i) {
     const auto& [at, iterations] = list.calls[i];
+    if (next_of_ragged.contains(at)) buckets[at] = next_of_ragged[at]();
     const BucketTraffic& bucket = buckets.at(at);
     TrafficRow heading = {.backward = bucket.whole.backward};
     if (const CallFrame* repeat = outermost_repeat(graph, graph.instructions[at])) {

@@ -1,7 +1,6 @@
 #include "interpreter/perf/predict.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -21,6 +20,7 @@ class PlanScheduler {
   void add_class(int first_rank) {
     rank_ = first_rank;
     schedule_.streams.emplace_back();
+    in_flight_.resize(plan_.of(rank_).exchange_slots);
     for (const Step& step : plan_.of(rank_).steps) {
       instruction_ = step.instruction;
       std::visit([this](const auto& action) { add(action); }, step.action);
@@ -97,7 +97,7 @@ class PlanScheduler {
   Schedule& schedule_;
   int rank_ = 0;
   int instruction_ = kNoInstruction;
-  std::array<int, kMaxInFlight> in_flight_ = {};
+  std::vector<int> in_flight_;                   // by slot
   std::map<std::pair<uint64_t, int>, int> ids_;  // of rendezvous, by exchange and component
   std::map<AxisSet, std::vector<int>> components_;
 };

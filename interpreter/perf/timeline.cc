@@ -93,8 +93,8 @@ Schedule schedule_events(const Graph& graph, const std::vector<RankLog>& logs) {
       Task& task = stream.tasks.emplace_back();
       if (step.kind == LoggedStep::kCompute) continue;
       const auto& collective = std::get<op::Collective>(graph.instructions[step.instruction].op);
-      const bool joins_all =
-          collective.kind == kAllReduce || collective.kind == kAllGather || collective.kind == kReduceScatter;
+      const bool joins_all = collective.kind == kAllReduce || collective.kind == kAllGather ||
+                             collective.kind == kReduceScatter || collective.kind == kBarrier;
       const bool posts = step.kind == LoggedStep::kPost;
       const std::vector<int> own = {joins_all ? graph.mesh.member(rank, collective.axes, 0) : rank};
       task = {.kind = posts ? Task::kPost : Task::kFinish, .begin = static_cast<int>(stream.rendezvous.size())};

@@ -5,6 +5,8 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <numeric>
+#include <span>
 #include <tuple>
 
 #include "interpreter/compiler/routes.h"
@@ -20,6 +22,11 @@ class ElementCounter {
   explicit ElementCounter(const Mesh& mesh) : mesh_(mesh) {}
 
   int64_t count(const op::Collective& collective, const Layout& operand, const Layout& result) {
+    if (collective.kind == CollectiveKind::kBarrier) return 0;
+    if (collective.kind == CollectiveKind::kRaggedAllToAll) {
+      const int64_t most = std::min(held(operand, holders_of(operand)), held(result, holders_of(result)));
+      return mesh_.group_size(collective.axes) == 1 ? 0 : most;
+    }
     if (reduces(collective.kind)) return reduced(collective, operand);
     if (collective.kind == CollectiveKind::kShift) return shifted(collective, result);
     const int64_t wanted = held(result, holders_of(result));
@@ -49,6 +56,7 @@ class ElementCounter {
   }
 
   void depend_on_sizes(Sum& sum, const Layout& layout) {
+    depend_on(sum, layout.ranks.table());
     for (const Dim& dim : layout.dims) depend_on(sum, dim.local());
   }
 
@@ -72,7 +80,8 @@ class ElementCounter {
   int64_t held(const Layout& layout, Holders ranks) {
     Sum sum = start(kHeld, std::move(ranks));
     depend_on_sizes(sum, layout);
-    return total(sum, [&](int rank) { return saturating_count(layout.local_shape(rank)); });
+    return total(
+        sum, [&](int rank) { return layout.ranks.contains(rank) ? saturating_count(layout.local_shape(rank)) : 0; });
   }
 
   int64_t reduced(const op::Collective& collective, const Layout& operand) {
@@ -91,7 +100,8 @@ class ElementCounter {
     depend_on_sizes(sum, result);
     return total(sum, [&](int rank) {
       const int64_t source = shift.source.at(rank);
-      const bool crosses = source >= 0 && source != mesh_.index_in_group(rank, shift.axes);
+      const bool crosses =
+          source >= 0 && result.ranks.contains(rank) && source != mesh_.index_in_group(rank, shift.axes);
       return crosses ? saturating_count(result.local_shape(rank)) : 0;
     });
   }
@@ -111,7 +121,9 @@ class ElementCounter {
         if (!nested) depend_on(sum, dim.offset());
       }
     }
-    return total(sum, [&](int rank) { return saturating_count(intersect(operand.box(rank), result.box(rank)).size); });
+    return total(sum, [&](int rank) {
+      return result.ranks.contains(rank) ? saturating_count(intersect(operand.box(rank), result.box(rank)).size) : 0;
+    });
   }
 
   const Mesh& mesh_;
@@ -138,19 +150,42 @@ std::vector<std::string> axis_names(const Mesh& mesh, AxisSet axes) {
   return names;
 }
 
-std::vector<Diagnostic> warnings_of_unknown_branches(const Graph& graph, bool counts_time) {
+bool is_ragged(const Instruction& instruction) {
+  const auto* collective = std::get_if<op::Collective>(&instruction.op);
+  return collective != nullptr && collective->kind == CollectiveKind::kRaggedAllToAll;
+}
+
+int64_t bytes_of_executions(const Graph& graph, int instruction, int64_t each, int64_t first, int64_t count) {
+  const auto measured = graph.ragged_bytes.find(instruction);
+  if (measured == graph.ragged_bytes.end() || each == 0) return saturating_multiply(each, count);
+  const auto executions = std::span(measured->second).subspan(first, count);
+  return std::accumulate(executions.begin(), executions.end(), int64_t{0});
+}
+
+std::vector<Diagnostic> warnings_of_upper_bounds(const Graph& graph, bool counts_time) {
+  std::vector<Diagnostic> warnings;
+  if (const auto ragged = std::ranges::find_if(graph.instructions, is_ragged); ragged != graph.instructions.end()) {
+    warnings.push_back({.code = ErrorCode::kUpperBound,
+                        .message = "only a run shows how many rows this sends, so the counts are upper bounds",
+                        .span = graph.location(*ragged).span,
+                        .help = "every row that there is room for is counted as if it crossed; run the program for the "
+                                "counts on its inputs",
+                        .severity = Diagnostic::kWarning});
+  }
   const auto communicates = [](const Instruction& inner) { return std::holds_alternative<op::Collective>(inner.op); };
   for (const Region& region : graph.regions) {
     if (!region.has_unknown_outcomes) continue;
     const auto first = graph.instructions.begin() + region.begin;
     if (!counts_time && std::none_of(first, graph.instructions.begin() + region.end, communicates)) continue;
-    return {{.code = ErrorCode::kUpperBound,
-             .message = "only a run shows how often this condition holds, so the counts are upper bounds",
-             .span = graph.location(*first).span,
-             .help = "each such branch is counted as if it always ran; run the program for the counts on its inputs",
-             .severity = Diagnostic::kWarning}};
+    warnings.push_back(
+        {.code = ErrorCode::kUpperBound,
+         .message = "only a run shows how often this condition holds, so the counts are upper bounds",
+         .span = graph.location(*first).span,
+         .help = "each such branch is counted as if it always ran; run the program for the counts on its inputs",
+         .severity = Diagnostic::kWarning});
+    break;
   }
-  return {};
+  return warnings;
 }
 
 std::vector<TrafficRow> count_traffic(const Graph& graph) {
@@ -167,8 +202,9 @@ std::vector<TrafficRow> count_traffic(const Graph& graph) {
     const auto* collective = std::get_if<op::Collective>(&instruction.op);
     if (collective == nullptr) continue;
     const Location& location = graph.location(instruction);
-    StepIndex& step =
-        steps.try_emplace({location.span, location.backward, collective->kind}, StepIndex{rows.size()}).first->second;
+    // A ragged all-to-all is one step with the exchange of its counts.
+    const CollectiveKind kind = is_ragged(instruction) ? CollectiveKind::kAllToAll : collective->kind;
+    StepIndex& step = steps.try_emplace({location.span, location.backward, kind}, StepIndex{rows.size()}).first->second;
     if (step.row == rows.size())
       rows.push_back({location.span, std::string(name_of(collective->kind)), location.backward});
     TrafficRow& row = rows[step.row];
@@ -178,11 +214,13 @@ std::vector<TrafficRow> count_traffic(const Graph& graph) {
     std::vector<int64_t>& once = row.operand_bytes.emplace_back();
     for (size_t i = 0; i < instruction.operands.size(); ++i) {
       const Type& operand = graph.type(instruction.operands[i]);
-      const int64_t elements = counter.count(*collective, operand.layout, graph.layout(instruction.results[i]));
+      const int64_t elements = i > 0 && is_ragged(instruction)
+                                   ? 0
+                                   : counter.count(*collective, operand.layout, graph.layout(instruction.results[i]));
       once.push_back(saturating_multiply(elements, byte_size(operand.dtype)));
-      const int64_t bytes = saturating_multiply(once.back(), graph.executions(instruction));
+      const int64_t bytes = bytes_of_executions(graph, at, once.back(), 0, graph.executions(instruction));
       row.bytes = saturating_add(row.bytes, bytes);
-      if (i >= collective->labels.size()) continue;
+      if (i >= collective->labels.size() || collective->kind == CollectiveKind::kBarrier) continue;
       const auto [entry, is_new] = step.tensors.try_emplace(collective->labels[i], row.tensors.size());
       if (is_new) row.tensors.emplace_back(collective->labels[i], 0);
       row.tensors[entry->second].second = saturating_add(row.tensors[entry->second].second, bytes);

@@ -53,8 +53,13 @@ std::vector<std::string> axis_names(const Mesh& mesh, AxisSet axes);
 // The rows of the steps, in the order of their first execution.
 std::vector<TrafficRow> count_traffic(const Graph& graph);
 
-// Without a run, a branch whose outcome is not known counts as taken. This says so for the first that communicates, or
-// with `counts_time` for the first of all.
-std::vector<Diagnostic> warnings_of_unknown_branches(const Graph& graph, bool counts_time);
+// Whether only a run shows how much the instruction sends.
+bool is_ragged(const Instruction& instruction);
+// What an operand sends in `count` executions of a Collective from `first`: `each` in each, unless a run has shown it.
+int64_t bytes_of_executions(const Graph& graph, int instruction, int64_t each, int64_t first, int64_t count);
+
+// Without a run, a ragged all-to-all counts as full, and a branch whose outcome is not known as taken. This says so for
+// the first of each. A branch matters only if it communicates, or with `counts_time`.
+std::vector<Diagnostic> warnings_of_upper_bounds(const Graph& graph, bool counts_time);
 
 }  // namespace spmdrun

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <new>
 #include <set>
 #include <stdexcept>
@@ -70,7 +69,7 @@ std::vector<int> readers_of(const step::Post& post, const Mesh& mesh, int rank) 
 // One for each step of the rank's plan.
 std::vector<LoggedStep> logged_steps(const RankPlan& plan, const Mesh& mesh, int rank) {
   std::vector<LoggedStep> steps;
-  std::array<uint64_t, kMaxInFlight> in_flight = {};
+  std::vector<uint64_t> in_flight(plan.exchange_slots);
   for (const Step& step : plan.steps) {
     if (const auto* post = boxed_step<step::Post>(step.action)) {
       const uint64_t exchange = in_flight.at(post->slot) = post->exchange.sequence;
@@ -301,6 +300,7 @@ RunResult Execution::run() {
     const StepTimer& timer = ranks_[rank].runner.timer();
     result.peak_bytes.push_back(plan.arena_bytes);
     result.times.push_back(timer.times());
+    add_ragged_bytes(result.ragged_bytes, ranks_[rank].runner.ragged_bytes());
     if (job_.log.instructions.empty()) continue;
     result.logs.push_back({logged_steps(plan, job_.graph.mesh, first_rank_ + rank), timer.events(), timer.is_cut()});
   }

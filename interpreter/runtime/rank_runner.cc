@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <new>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
 
 #include "ops/ir/element.h"
+#include "ops/primitives/rules.h"
 #include "support/saturating.h"
 
 namespace spmdrun {
@@ -94,6 +96,7 @@ RankRunner::RankRunner(RunContext& context, const RankPlan& plan, int rank, Devi
       rank_(rank),
       device_(device),
       numbers_(plan.number_slots),
+      exchanges_(plan.exchange_slots),
       timer_(device, plan, context.job.log) {
   if (plan.arena_bytes > 0)
     arena_ = with_error_context(kNoInstruction, [&] { return device.allocate(plan.arena_bytes); });
@@ -125,6 +128,7 @@ void RankRunner::restart(uint64_t position) {
   position_offset_ = position;
   next_ = 0;
   timer_.clear();
+  ragged_bytes_.clear();
   if (rank_ == 0 && std::ranges::any_of(job.graph.regions, &Region::has_unknown_outcomes))
     outcomes_.assign(job.graph.regions.size(), {});
   kept_inputs_.resize(plan_.inputs.size());
@@ -337,6 +341,47 @@ bool RankRunner::execute(const step::Calculate& calculation) {
   return true;
 }
 
+bool RankRunner::read_ragged_transfers(const step::Post& post, PostedExchange& posted) {
+  const Graph& graph = context_.job.graph;
+  const Instruction& instruction = graph.instructions[step().instruction];
+  const Layout& from = graph.layout(instruction.operands[0]);
+  const Extent& rows = from.dims[0].local();
+  const Extent& capacity = graph.layout(instruction.results[0]).dims[0].local();
+  const std::vector<int> group = graph.mesh.group(rank_, post.exchange.axes);
+  const auto download = [&](const Place& place) {
+    std::vector<int64_t> counts(group.size());
+    device_.download(reinterpret_cast<std::byte*>(counts.data()), address(place), counts.size() * sizeof(int64_t),
+                     context_.job.deadline);
+    return counts;
+  };
+  const std::vector<int64_t> sent = download(post.sent_counts);
+  const std::vector<int64_t> received = download(post.received_counts);
+  if (const auto fault = fault_in_counts(sent, received, rows.at(rank_), capacity.at(rank_))) {
+    record_fault(position(), step().instruction, fault->code, fault->message, fault->help);
+    if (!context_.backend.only_rank()) return false;
+  }
+  const Shape shape = from.local_shape(rank_);
+  const int64_t width = element_count({shape.begin() + 1, shape.end()});
+  // After a fault, the peers in other processes still post. Both ends cut a count alike, and stay in their buffers.
+  const auto transfers = [&](const std::vector<int64_t>& counts, const Extent& own, const Extent& others) {
+    std::vector<Transfer> list;
+    int64_t next = 0;
+    for (int member = 0; member < std::ssize(group); ++member) {
+      const int64_t count = std::clamp<int64_t>(counts[member], 0, std::min(own.at(rank_), others.at(group[member])));
+      next = std::min(next, own.at(rank_) - count);
+      if (count * width > 0) list.push_back({member, next * width, count * width});
+      next += count;
+    }
+    return list;
+  };
+  posted.sends = transfers(sent, rows, capacity);
+  posted.receives = transfers(received, capacity, rows);
+  int64_t& bytes = ragged_bytes_[step().instruction].emplace_back();
+  for (const Transfer& transfer : posted.sends)
+    bytes += group[transfer.peer] == rank_ ? 0 : transfer.count * byte_size(post.exchange.dtype);
+  return true;
+}
+
 // Finds the rank's peers. What it would send to itself, or gets from nobody, its device copies or zeroes. Returns
 // whether anything is left for the transport.
 bool RankRunner::resolve_transfers(const step::Post& post, PostedExchange& posted) {
@@ -344,6 +389,7 @@ bool RankRunner::resolve_transfers(const step::Post& post, PostedExchange& poste
   auto& [exchange, sends, receives, is_pending] = posted;
   sends = post.sends;
   receives = post.receives;
+  if (post.is_ragged() && !read_ragged_transfers(post, posted)) return false;
   if (post.source != nullptr && !receives.empty()) receives[0].peer = static_cast<int>(post.source->at(rank_));
   if (post.source != nullptr && !sends.empty()) {
     sends.clear();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -68,6 +67,7 @@ class RankRunner {
   const StepTimer& timer() const { return timer_; }
   // All ranks take the same branches, so only rank 0 has these.
   const BranchOutcomes& outcomes() const { return outcomes_; }
+  const RaggedBytes& ragged_bytes() const { return ragged_bytes_; }
 
   const std::optional<FaultInRun>& fault() const { return fault_; }
   Span span_of(int instruction) const;
@@ -90,6 +90,8 @@ class RankRunner {
   void collect_from_device();
   Outcome execute_steps();
   bool execute_step();
+  // False if the counts do not fit, and this process is about to stop.
+  bool read_ragged_transfers(const step::Post& post, PostedExchange& posted);
   bool resolve_transfers(const step::Post& post, PostedExchange& posted);
   // Runs `work`, and adds the rank and the instruction (by default the current one) to any Failure.
   template <class Work>
@@ -124,7 +126,8 @@ class RankRunner {
   std::vector<HostTensor> kept_inputs_;  // only if the run is repeated
   std::vector<Scalar> numbers_;
   BranchOutcomes outcomes_;
-  std::array<PostedExchange, kMaxInFlight> exchanges_;
+  std::vector<PostedExchange> exchanges_;
+  RaggedBytes ragged_bytes_;
   int next_ = 0;
   uint64_t position_offset_ = 0;  // the positions that loops and earlier runs have added
   StepTimer timer_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -54,6 +55,16 @@ struct Job {
 // For each region of a graph, as Region::outcomes. It is empty if the graph has all its outcomes already.
 using BranchOutcomes = std::vector<std::vector<bool>>;
 
+// As Graph::ragged_bytes, for some ranks.
+using RaggedBytes = std::map<int, std::vector<int64_t>>;
+inline void add_ragged_bytes(RaggedBytes& totals, const RaggedBytes& more) {
+  for (const auto& [instruction, executions] : more) {
+    std::vector<int64_t>& own = totals[instruction];
+    own.resize(executions.size());
+    for (size_t i = 0; i < own.size(); ++i) own[i] += executions[i];
+  }
+}
+
 // "Each rank" is each that the back end has.
 struct RunResult {
   std::vector<Pieces> outputs;
@@ -62,6 +73,7 @@ struct RunResult {
   std::vector<double> run_seconds;  // of the steps alone: one for each timed run, or for the only run
   std::vector<RankLog> logs;        // one for each rank, from the last run, if the job asked
   BranchOutcomes outcomes;          // from the last run, if the back end has rank 0
+  RaggedBytes ragged_bytes;         // from the last run
 };
 
 // Throws a Refusal for a fault that only the values show, and a Failure for an error of the machine.

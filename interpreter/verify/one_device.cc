@@ -112,9 +112,14 @@ class OneDeviceComparator {
     return instruction;
   }
 
+  // What only some ranks compute is no whole value.
+  bool may_have_counterpart(ValueId value) const {
+    return !program_.has_own_reference && graph_.layout(value).ranks.is_all();
+  }
+
   // Runs one device on to the probe that the ranks have just passed, and returns its value there, if it gets there.
   std::optional<ValueId> counterpart(const Instruction& probe) {
-    return program_.has_own_reference ? std::nullopt : finder_.seek(ranks_.exact().cursor().key(probe));
+    return !may_have_counterpart(probe.operands[0]) ? std::nullopt : finder_.seek(ranks_.exact().cursor().key(probe));
   }
 
   // `got` is ranks_.whole(value). With no `reference`, the first replica takes the place of one device.
@@ -286,7 +291,7 @@ class OneDeviceComparator {
     const ValueId value = instruction.operands[0];
     claim.span = graph_.location(instruction).span;
     const bool is_bounded = bounded_values_.contains(value);
-    const bool has_counterpart = !program_.has_own_reference && !program_.lossy_values.contains(value) && !is_bounded;
+    const bool has_counterpart = may_have_counterpart(value) && !program_.lossy_values.contains(value) && !is_bounded;
     const std::optional<ValueId> reference = has_counterpart ? counterpart(instruction) : std::nullopt;
     claim.is_checked |= reference || !has_counterpart;
     if (is_bounded) return;

@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <list>
 #include <map>
 #include <stdexcept>
 #include <unordered_map>
 #include <utility>
 
+#include "ops/autograd/forward_values.h"
+#include "ops/autograd/gradient_sum.h"
 #include "ops/primitives/diagnostic_builder.h"
 #include "ops/primitives/primitives.h"
 #include "ops/primitives/rules.h"
@@ -17,174 +18,10 @@
 namespace spmdrun {
 namespace {
 
-Layout gradient_layout(const Layout& value, bool per_rank) {
-  if (!per_rank) return with_placement(value, value.axes_where(Placement::kPartial), Placement::replicated());
-  return with_placement(value.as_pieces(), value.axes_where(Placement::kReplicated), Placement::varying());
-}
-
 // Of a gradient that starts at `value`. See the vjp() of Elementwise for one that arrives at an 8-bit float.
 DType gradient_type(const ValueRef& value) {
   return is_float8(value.dtype()) ? value.builder().default_float : value.dtype();
 }
-
-// Places one term as the gradient of `value` must be placed.
-ValueRef conform(ValueRef term, const Layout& value, bool per_rank) {
-  const Layout goal = gradient_layout(value, per_rank);
-  for (int axis = 0; axis < static_cast<int>(goal.placements.size()); ++axis) {
-    const Placement wanted = goal.placements[axis];
-    const Placement::Kind kind = term.placement(axis).kind;
-    const Placement shared_out = wanted.kind == Placement::kReplicated ? Placement::partial() : wanted;
-    if (wanted.kind == Placement::kOn) {
-      term = only_on(term, axis, wanted.index);
-    } else if (kind == Placement::kOn) {
-      term = mask_to_rank(term, axis, shared_out, goal.dims);
-    } else if (kind == Placement::kVarying || wanted.kind == Placement::kVarying) {
-      term = place(term, with_placement(term.layout(), only_axis(axis), shared_out));
-    }
-  }
-  return term;
-}
-
-// The forward pass, as one backward pass sees it: what `recompute` covers is made again when it is first needed.
-class ForwardValues {
- public:
-  explicit ForwardValues(Builder& builder) : builder_(builder) {}
-
-  // For the gradient of an instruction in `scope`.
-  ValueRef value(ValueId id, int scope) {
-    if (is_inside_row_operation(id, scope)) return compute_again(id, scope);
-    const bool is_kept = builder_.graph.type(id).is_number || !builder_.has_recompute;
-    return builder_.term(is_kept ? id : rematerialize(id, Use::kByGradient));
-  }
-
-  // What was made again inside a branch does not exist outside it.
-  void forget_from(int instruction) {
-    const auto is_inside = [&](ValueId id) { return builder_.graph.values[id].definer >= instruction; };
-    std::erase_if(recomputed_ranges_, [&](const auto& range) { return range.second >= instruction; });
-    std::erase_if(copies_, [&](const auto& copy) { return is_inside(copy.second); });
-    std::erase_if(row_copies_, [&](const auto& copy) { return is_inside(copy.second.id()); });
-  }
-
- private:
-  using Range = std::pair<int, int>;
-  enum class Use { kByGradient, kAsCheckpoint };
-
-  // A softmax or a norm keeps its argument and a few numbers for each row. The rest is cheaper to compute again, inside
-  // the gradient's fused kernel, than to store.
-  bool is_inside_row_operation(ValueId id, int scope) const {
-    const Graph& graph = builder_.graph;
-    const Scope& operation = graph.scopes[scope];
-    if (graph.definer(id).scope != scope || operation.kind != Scope::kOperation || operation.inputs.empty())
-      return false;
-    const ValueId argument = operation.inputs[0];
-    return id > argument && std::holds_alternative<op::Elementwise>(graph.definer(id).op) &&
-           !graph.type(id).is_number &&
-           std::ranges::equal(graph.layout(id).dims, graph.layout(argument).dims,
-                              [&](const Dim& a, const Dim& b) { return a.equals(graph.mesh, b); });
-  }
-
-  ValueRef compute_again(ValueId id, int scope) {
-    if (const auto made = row_copies_.find(id); made != row_copies_.end()) return made->second;
-    const Instruction original = builder_.graph.definer(id);
-    std::vector<ValueRef> operands;
-    for (const ValueId operand : original.operands) operands.push_back(value(operand, scope));
-    return row_copies_[id] = builder_.emit(original.op, operands, builder_.graph.type(id));
-  }
-
-  std::optional<Range> recomputed_range(ValueId id) const {
-    const Scope* scope = builder_.graph.enclosing(builder_.graph.definer(id), Scope::kRecompute);
-    // A `grad` inside the `recompute` itself finds its scope still open.
-    if (scope == nullptr || scope->end == 0) return std::nullopt;
-    return Range(scope->begin, scope->end);
-  }
-
-  bool only_moves_data(Range range) const {
-    const auto first = builder_.graph.instructions.begin();
-    return std::all_of(first + range.first, first + range.second, [](const Instruction& instruction) {
-      const Op& op = instruction.op;
-      return is_view(op) || is_formula(op, ElementwiseOp::kCopy) || std::holds_alternative<op::Collective>(op) ||
-             std::holds_alternative<op::Literal>(op) || std::holds_alternative<op::Probe>(op);
-    });
-  }
-
-  // What one `recompute` starts from is its checkpoint, and is kept even if another computed it: otherwise the last
-  // layer would need all the others again at once. Gathered weights are no checkpoint.
-  ValueId rematerialize(ValueId id, Use use) {
-    constexpr size_t kLongestChainOfViews = 16;
-    std::vector<ValueId> views;
-    ValueId base = id;
-    std::optional<Range> range;
-    while (!(range = recomputed_range(base))) {
-      if (views.size() == kLongestChainOfViews || !is_view(builder_.graph.definer(base).op)) return id;
-      views.push_back(base);
-      base = builder_.graph.definer(base).operands[0];
-    }
-    if (use == Use::kAsCheckpoint && !only_moves_data(*range)) return id;
-    if (recomputed_ranges_.emplace(range->first, builder_.next_instruction()).second) recompute(*range);
-    for (auto view = views.rbegin(); view != views.rend(); base = *view++) {
-      if (copies_.contains(*view)) continue;
-      std::vector<ValueRef> operands = {ValueRef(builder_, copies_.at(base))};
-      if (builder_.graph.definer(*view).operands.size() > 1)
-        operands.emplace_back(builder_, builder_.graph.definer(*view).operands[1]);
-      copy(builder_.graph.values[*view].definer, operands);
-    }
-    return copies_.at(id);
-  }
-
-  void recompute(Range range) {
-    const Location needed_by = builder_.location();
-    std::list<Builder::ScopeGuard> codecs;  // the copy of a codec is a codec too
-    for (int at = range.first; at < range.second; ++at) {
-      const Instruction instruction = builder_.graph.instructions[at];
-      if (std::holds_alternative<op::Probe>(instruction.op) || std::holds_alternative<op::Assert>(instruction.op))
-        continue;
-      // The copy has to take the same branches, even if a library sums in another order.
-      if (std::holds_alternative<op::Item>(instruction.op)) {
-        copies_[instruction.results[0]] = instruction.results[0];
-        continue;
-      }
-      std::vector<ValueRef> operands;
-      for (const ValueId operand : instruction.operands) {
-        const bool is_inside = builder_.graph.values[operand].definer >= range.first;
-        operands.emplace_back(builder_, is_inside ? copies_.at(operand) : rematerialize(operand, Use::kAsCheckpoint));
-      }
-      Location location = needed_by;
-      location.span = builder_.graph.location(instruction).span;
-      location.reason = std::holds_alternative<op::Collective>(instruction.op) ? "recomputed, so it is sent again" : "";
-      builder_.set_location(std::move(location));
-      // Looked up each time, since opening a scope moves the others.
-      const auto codec = [&] { return builder_.graph.enclosing(instruction, Scope::kCodec); };
-      if (codec() != nullptr && codec()->begin == at) codecs.emplace_back(builder_, Scope::kCodec, codec()->name);
-      copy(at, operands);
-      if (codec() == nullptr || codec()->end != at + 1) continue;
-      Scope& again = builder_.graph.scopes[builder_.graph.instructions.back().scope];
-      for (const ValueId input : codec()->inputs) again.inputs.push_back(copies_.at(input));
-      for (const ValueId output : codec()->outputs) again.outputs.push_back(copies_.at(output));
-      codecs.pop_back();
-    }
-    builder_.set_location(needed_by);
-  }
-
-  void copy(int instruction, const std::vector<ValueRef>& operands) {
-    const Instruction original = builder_.graph.instructions[instruction];
-    std::vector<Type> types;
-    for (const ValueId result : original.results) types.push_back(builder_.graph.type(result));
-    const std::vector<ValueRef> results = builder_.emit_several(original.op, operands, std::move(types));
-    for (size_t i = 0; i < results.size(); ++i) {
-      copies_[original.results[i]] = results[i].id();
-      builder_.graph.values[results[i].id()].is_replaced = builder_.graph.values[original.results[i]].is_replaced;
-      const auto sync = builder_.gradient_syncs.find(original.results[i]);
-      if (sync == builder_.gradient_syncs.end()) continue;
-      GradientSync& again = builder_.gradient_syncs[results[i].id()] = sync->second;
-      if (copies_.contains(again.source)) again.source = copies_[again.source];
-    }
-  }
-
-  Builder& builder_;
-  std::map<int, int> recomputed_ranges_;  // where each begins, and where its copy does
-  std::unordered_map<ValueId, ValueId> copies_;
-  std::unordered_map<ValueId, ValueRef> row_copies_;
-};
 
 class BackwardPass {
  public:
@@ -193,11 +30,13 @@ class BackwardPass {
         graph_(builder.graph),
         grad_(builder.location()),
         per_rank_(is_per_rank(builder)),
+        ranks_(builder.active()),
+        crosses_messages_(crosses_messages(builder)),
         forward_(builder),
         active_(std::move(active)) {}
 
-  // Returns the gradient of each value that one gets back to.
-  std::unordered_map<ValueId, ValueRef> run(const ValueRef& loss) && {
+  // Returns the gradient of each target that one gets back to.
+  std::unordered_map<ValueId, ValueRef> run(const ValueRef& loss, const std::vector<ValueId>& targets) && {
     if (active_.empty() || active_.back() != loss.id()) return {};
     locate_at(graph_.values[loss.id()].definer);
     accumulate(loss.id(), fill(builder_, 1, gradient_type(loss), gradient_layout(loss.layout(), per_rank_)));
@@ -211,15 +50,19 @@ class BackwardPass {
       done_from = backpropagate(at);
     }
     while (!branches_.empty()) leave_branch();
+    std::unordered_map<ValueId, ValueRef> found;
+    for (const ValueId target : targets) {
+      if (gradients_.contains(target)) found.emplace(target, gradient_of(target));
+    }
     builder_.set_location(grad_);
-    return std::move(gradients_);
+    return found;
   }
 
  private:
   // The backward pass of a branch is a branch on the same condition.
   struct Branch {
-    int forward = 0;                    // its region
-    std::map<ValueId, ValueRef> terms;  // what it adds to the gradients of values from before that region
+    int forward = 0;                      // its region
+    std::map<ValueId, GradientSum> sums;  // what it adds to the gradients of values from before that region
   };
 
   // A branch that is still open holds the `grad` itself.
@@ -242,10 +85,13 @@ class BackwardPass {
     forward_.forget_from(graph_.regions[graph_.open_region()].begin);
     std::vector<ValueRef> terms;
     // A term may be a value from outside, which would not be zero when the branch is skipped.
-    for (const auto& entry : branch.terms) terms.push_back(pass_through(entry.second));
+    std::vector<ValueId> values;
+    for (const auto& [value, sum] : branch.sums) {
+      for (const ValueRef& term : sum.terms()) terms.push_back(pass_through(term));
+      values.resize(terms.size(), value);
+    }
     terms = end_branch(builder_, std::move(terms));
-    auto term = terms.begin();
-    for (const auto& entry : branch.terms) accumulate(entry.first, *term++);
+    for (size_t i = 0; i < terms.size(); ++i) accumulate(values[i], terms[i]);
   }
 
   bool is_active(ValueId value) const { return std::ranges::binary_search(active_, value); }
@@ -264,28 +110,36 @@ class BackwardPass {
     builder_.set_location(std::move(location));
   }
 
-  void accumulate(ValueId value, const ValueRef& contribution) {
-    const ValueRef term = conform(contribution, graph_.layout(value), per_rank_);
-    if (!branches_.empty() && graph_.values[value].definer < graph_.regions[branches_.back().forward].begin) {
-      add_term(branches_.back().terms, value, term);
-    } else {
-      add_term(gradients_, value, term);
-    }
+  // `from` is the instruction that used the value.
+  void accumulate(ValueId value, const ValueRef& contribution, const Instruction* from = nullptr) {
+    const RankSet ranks = contribution.layout()
+                              .ranks.intersection(builder_.mesh(), graph_.layout(value).ranks)
+                              .intersection(builder_.mesh(), ranks_);
+    if (ranks.empty()) return;
+    const Builder::ActiveGuard guard(builder_, ranks);
+    ValueRef term = conform(on_active_ranks(contribution), graph_.layout(value), per_rank_);
+    const int definer = graph_.values[value].definer;
+    // The side that a rank would not have run may give it NaN, and zero times that is NaN.
+    const Scope* side = from == nullptr ? nullptr : graph_.enclosing(*from, Scope::kPredicated);
+    if (side != nullptr && side->end != 0 && definer < side->begin)
+      term = zeroed_unless({builder_, side->inputs[0]}, term);
+    const bool is_from_before = !branches_.empty() && definer < graph_.regions[branches_.back().forward].begin;
+    (is_from_before ? branches_.back().sums[value] : gradients_[value]).add(std::move(term));
   }
 
-  static void add_term(auto& sums, ValueId value, ValueRef term) {
-    const auto [entry, is_first] = sums.emplace(value, term);
-    if (is_first) return;
-    // An 8-bit float may have been cast to several types.
-    if (term.dtype() != entry->second.dtype()) {
-      const DType common = term.dtype() == DType::kF64 ? DType::kF64 : arithmetic_type(entry->second.dtype());
-      term = convert_to(term, common);
-      entry->second = convert_to(entry->second, common);
-    }
-    const AxisSet so_far = entry->second.layout().axes_where(Placement::kPartial);
-    const AxisSet of_term = term.layout().axes_where(Placement::kPartial);
-    const ValueRef earlier = as_partial(entry->second, of_term & ~so_far);
-    entry->second = earlier + as_partial(term, so_far & ~of_term);
+  ValueRef gradient_of(ValueId value) {
+    const Layout& layout = graph_.layout(value);
+    const Builder::ActiveGuard guard(builder_, ranks_.intersection(builder_.mesh(), layout.ranks));
+    return gradients_.at(value).total(gradient_layout(layout, per_rank_));
+  }
+
+  // The ranks that took part in a forward instruction take its backward step.
+  RankSet ranks_of(const Instruction& instruction) const {
+    const auto* collective = std::get_if<op::Collective>(&instruction.op);
+    RankSet ranks = graph_.layout(instruction.results[0]).ranks;
+    if (collective != nullptr && collective->is_message)
+      ranks = ranks.united(builder_.mesh(), graph_.layout(instruction.operands[0]).ranks);
+    return ranks.intersection(builder_.mesh(), ranks_);
   }
 
   // Returns the first instruction that it has dealt with.
@@ -296,14 +150,16 @@ class BackwardPass {
     if (std::holds_alternative<op::EndIf>(instruction.op)) {
       for (size_t i = 0; i < instruction.results.size(); ++i) {
         if (needs_backward(instruction.results[i]))
-          accumulate(instruction.operands[i], gradients_.at(instruction.results[i]));
+          accumulate(instruction.operands[i], gradient_of(instruction.results[i]));
       }
       return at;
     }
+    const Builder::ActiveGuard guard(builder_, ranks_of(instruction));
     if (builder_.gradient_syncs.contains(instruction.results[0])) return backpropagate_syncs(at);
     const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op);
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
-      backpropagate_collective(*collective, instruction.operands, instruction.results);
+      if (crosses_messages_ || !collective->is_message)
+        backpropagate_collective(*collective, instruction.operands, instruction.results);
     } else if (slice != nullptr && slice->is_shard && !per_rank_) {
       // What the ranks cut from a replica is put together again, as after a reduce_scatter.
       const AxisSet axes = graph_.layout(instruction.results[0]).dims[slice->dim].cut_axes() &
@@ -325,7 +181,7 @@ class BackwardPass {
         graph_.layout(result).axes_where(Placement::kPartial) != 0) {
       refuse_extreme(reduction->op);
     }
-    VjpContext context{instruction, gradients_.at(result), per_rank_, [&](ValueId id) {
+    VjpContext context{instruction, gradient_of(result), per_rank_, [&](ValueId id) {
                          const ValueRef saved = forward_.value(id, instruction.scope);
                          return per_rank_ ? as_pieces(saved) : saved;
                        }};
@@ -335,7 +191,7 @@ class BackwardPass {
     };
     for (; context.position < instruction.operands.size(); ++context.position) {
       const ValueId operand = instruction.operands[context.position];
-      if (is_active(operand)) accumulate(operand, std::visit(by_its_rule, instruction.op));
+      if (is_active(operand)) accumulate(operand, std::visit(by_its_rule, instruction.op), &instruction);
     }
   }
 
@@ -350,10 +206,16 @@ class BackwardPass {
       if (!needs_backward(results[i])) continue;
       sources.push_back(operands[i]);
       bucket.push_back(
-          {graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradients_.at(results[i])});
+          {graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradient_of(results[i])});
     }
-    collective_vjp(collective, per_rank_, bucket);
-    for (size_t i = 0; i < bucket.size(); ++i) accumulate(sources[i], bucket[i].gradient);
+    if (collective.kind == CollectiveKind::kRaggedAllToAll) {
+      const ValueRef sent = forward_.value(operands[1], 0);
+      bucket[0].gradient = ragged_all_to_all_vjp(collective, bucket[0], sent, forward_.value(operands[2], 0));
+    } else {
+      collective_vjp(collective, per_rank_, bucket);
+    }
+    const Instruction forward = graph_.definer(results[0]);
+    for (size_t i = 0; i < bucket.size(); ++i) accumulate(sources[i], bucket[i].gradient, &forward);
   }
 
   // The views of one bucket stand next to each other, and go back as one all_reduce.
@@ -403,11 +265,41 @@ class BackwardPass {
   const Graph& graph_;
   const Location grad_;
   const bool per_rank_;
+  const RankSet ranks_;  // that take the gradient
+  const bool crosses_messages_;
   ForwardValues forward_;
   const std::vector<ValueId> active_;  // the values on a path from a target to the loss
-  std::unordered_map<ValueId, ValueRef> gradients_;
+  std::unordered_map<ValueId, GradientSum> gradients_;
   std::vector<Branch> branches_;  // that the pass is in, outermost first
 };
+
+// A loss that some ranks computed at a step of their own uses what a name was on those ranks, not the value that now
+// stands for it on all.
+const std::vector<std::pair<RankSet, ValueId>>* alternatives_of(const Builder& builder, ValueId target) {
+  const auto found = builder.alternatives.find(target);
+  return is_per_rank(builder) && found != builder.alternatives.end() ? &found->second : nullptr;
+}
+
+void add_target(const Builder& builder, ValueId target, std::vector<ValueId>& targets) {
+  if (builder.graph.values[target].is_replaced) throw MustSpellOutAttention();
+  const auto* alternatives = alternatives_of(builder, target);
+  if (alternatives == nullptr) return targets.push_back(target);
+  for (const auto& alternative : *alternatives) add_target(builder, alternative.second, targets);
+}
+
+std::optional<ValueRef> gradient_among(const std::unordered_map<ValueId, ValueRef>& found, Builder& builder,
+                                       ValueId target) {
+  const auto* alternatives = alternatives_of(builder, target);
+  if (alternatives == nullptr) return found.contains(target) ? std::optional(found.at(target)) : std::nullopt;
+  std::vector<Alternative> gradients;
+  for (const auto& [ranks, value] : *alternatives) {
+    if (const std::optional<ValueRef> own = gradient_among(found, builder, value)) gradients.emplace_back(ranks, *own);
+  }
+  if (gradients.empty()) return std::nullopt;
+  const Layout& layout = builder.graph.layout(target);
+  const Builder::ActiveGuard guard(builder, builder.active().intersection(builder.mesh(), layout.ranks));
+  return select_by_rank(gradients, gradient_layout(layout, /*per_rank=*/true));
+}
 
 }  // namespace
 
@@ -415,13 +307,11 @@ std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const s
   if (targets.empty()) return {};
   Builder& builder = loss.builder();
   std::vector<ValueId> ids;
-  for (const ValueRef& target : targets) {
-    if (builder.graph.values[target.id()].is_replaced) throw MustSpellOutAttention();
-    ids.push_back(target.id());
-  }
-  const auto found = BackwardPass(builder, values_between(builder, ids, loss.id())).run(loss);
+  for (const ValueRef& target : targets) add_target(builder, target.id(), ids);
+  const auto found = BackwardPass(builder, values_between(builder, ids, loss.id())).run(loss, ids);
   std::vector<std::optional<ValueRef>> gradients;
-  for (const ValueId id : ids) gradients.push_back(found.contains(id) ? std::optional(found.at(id)) : std::nullopt);
+  gradients.reserve(targets.size());
+  for (const ValueRef& target : targets) gradients.push_back(gradient_among(found, builder, target.id()));
   return gradients;
 }
 

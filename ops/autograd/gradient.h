@@ -24,6 +24,10 @@ void check_gradients_stay_inside(Builder& builder, int loop_begin);
 // Whether each rank differentiates its own loss at the builder's present location, and so sees only pieces.
 inline bool is_per_rank(const Builder& builder) { return builder.location().per_rank && !builder.is_reference; }
 
+// Whether all ranks take the present gradient as one. Only then can it go back through a message: a sender that is at
+// another step would not know to receive it.
+inline bool crosses_messages(Builder& builder) { return builder.active().is_all() && !builder.predicate(); }
+
 // The values to which the gradient of `value` is handed. `per_rank` honours `grad=none`.
 std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, bool per_rank);
 

@@ -1,6 +1,7 @@
 // Which values a gradient can flow through.
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_set>
 #include <utility>
 
@@ -10,14 +11,31 @@
 namespace spmdrun {
 namespace {
 
+// Those of gradient_sources() that the active ranks get to.
+std::vector<ValueId> sources_on_active_ranks(Builder& builder, ValueId value, bool per_rank) {
+  std::vector<ValueId> sources = gradient_sources(builder, value, per_rank);
+  if (sources.empty() || crosses_messages(builder)) return sources;
+  const Op& op = builder.graph.definer(value).op;
+  if (const auto* collective = std::get_if<op::Collective>(&op); collective != nullptr && collective->is_message)
+    return {};
+  const auto* select = std::get_if<op::SelectByRank>(&op);
+  if (select == nullptr) return sources;
+  const Extent own = builder.active().project(builder.mesh(), select->operand);
+  std::vector<ValueId> selected;
+  for (const int64_t position : std::set<int64_t>(own.entries().begin(), own.entries().end())) {
+    if (position >= 0) selected.push_back(sources[position]);
+  }
+  return selected;
+}
+
 // Everything that the gradients of `roots` flow to, among what instructions from `earliest` on have made.
-std::vector<ValueId> reach(const Builder& builder, std::vector<ValueId> roots, int earliest, bool per_rank) {
+std::vector<ValueId> reach(Builder& builder, std::vector<ValueId> roots, int earliest, bool per_rank) {
   std::unordered_set<ValueId> seen;
   while (!roots.empty()) {
     const ValueId value = roots.back();
     roots.pop_back();
     if (builder.graph.values[value].definer < earliest || !seen.insert(value).second) continue;
-    for (const ValueId source : gradient_sources(builder, value, per_rank)) roots.push_back(source);
+    for (const ValueId source : sources_on_active_ranks(builder, value, per_rank)) roots.push_back(source);
   }
   std::vector<ValueId> reached(seen.begin(), seen.end());
   std::ranges::sort(reached);
@@ -44,7 +62,7 @@ ValueId next_value(const Graph& graph, ValueId carried) {
 }
 
 // Whether one iteration makes a carried value from what becomes a carried target in the next.
-bool feeds_on_carried_target(const Builder& builder, const GradientInLoop& use) {
+bool feeds_on_carried_target(Builder& builder, const GradientInLoop& use) {
   const Graph& graph = builder.graph;
   std::map<ValueId, ValueId> target_of_next;
   for (const ValueId target : use.targets) {
@@ -92,7 +110,9 @@ void check_merged_targets(Builder& builder, const std::vector<ValueId>& targets,
   for (const ValueId target : targets) {
     if (graph.scopes[graph.definer(target).scope].kind != Scope::kMerge) continue;
     std::vector<ValueId> earlier;
-    add_merged_values(builder, target, /*with_earlier=*/loss < target, earlier);
+    // Predicated sides have no EndIf to tell their values from earlier ones.
+    const bool is_predicated = !graph.type(graph.definer(target).operands[0]).is_number;
+    add_merged_values(builder, target, /*with_earlier=*/loss < target || is_predicated, earlier);
     for (const ValueId value : earlier) target_of.emplace(value, target);
   }
   if (target_of.empty()) return;
@@ -153,7 +173,7 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
   std::vector<ValueId> between;  // sorted, as `reached` is
   const auto is_active = [&](ValueId value) { return std::ranges::binary_search(between, value); };
   for (const ValueId value : reached) {
-    const bool has_active_source = std::ranges::any_of(gradient_sources(builder, value, per_rank), is_active);
+    const bool has_active_source = std::ranges::any_of(sources_on_active_ranks(builder, value, per_rank), is_active);
     const Instruction& definer = graph.definer(value);
     const bool is_loop = std::holds_alternative<op::For>(definer.op) || std::holds_alternative<op::Yield>(definer.op);
     if (has_active_source && is_loop) throw MustUnroll{graph.body(definer).begin};
@@ -171,7 +191,7 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
 }
 
 Span gradient_stop(const ValueRef& loss, const ValueRef& target) {
-  const Builder& builder = loss.builder();
+  Builder& builder = loss.builder();
   const Graph& graph = builder.graph;
   std::unordered_set<ValueId> made_from_target = {target.id()};
   const auto is_made_from_target = [&](ValueId value) { return made_from_target.contains(value); };

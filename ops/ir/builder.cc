@@ -86,6 +86,7 @@ std::vector<ValueRef> Builder::emit_several(Op op, const std::vector<ValueRef>& 
     inherited.assumed_axes |= ancestry[id].assumed_axes;
     inherited.latest_gradient = std::max(inherited.latest_gradient, ancestry[id].latest_gradient);
   }
+  restrict_results(instruction, types);
   for (Type& type : types) {
     normalize_uneven_axes(mesh(), type.layout);
     check_size(type.layout, location_.span);
@@ -109,6 +110,40 @@ std::vector<ValueRef> Builder::emit_several(Op op, const std::vector<ValueRef>& 
   return results;
 }
 
+// A rank computes a value if it is active and holds the operands. Some instructions say themselves who holds theirs.
+void Builder::restrict_results(const Instruction& instruction, std::vector<Type>& types) const {
+  const Op& op = instruction.op;
+  if (types.empty() || std::holds_alternative<op::For>(op) || closes_region(op)) return;
+  const bool is_collective = std::holds_alternative<op::Collective>(op);
+  RankSet ranks = active_;
+  // Blocks that are cut among active and other ranks stay a whole, so that its gradient can be put together.
+  if (std::holds_alternative<op::View>(op) && (types[0].layout.axes_where(Placement::kSharded) & ranks.axes()) != 0)
+    ranks = RankSet();
+  if (!is_collective && !std::holds_alternative<op::SelectByRank>(op)) {
+    for (const ValueId operand : instruction.operands) ranks = ranks.intersection(mesh(), graph.layout(operand).ranks);
+  }
+  for (Type& type : types) {
+    if (type.is_number || (ranks.is_all() && type.layout.ranks.is_all())) continue;
+    type.layout =
+        type.layout.restricted_to(mesh(), is_collective ? ranks.intersection(mesh(), type.layout.ranks) : ranks);
+  }
+}
+
+std::optional<ValueRef> Builder::predicate() {
+  for (int at = scope_; at != 0; at = graph.scopes[at].parent) {
+    if (graph.scopes[at].kind == Scope::kPredicated) return ValueRef(*this, graph.scopes[at].inputs[0]);
+  }
+  return std::nullopt;
+}
+
+// One device is rank 0, so only that rank's steps meet it in order. The verifier compares no value of only some ranks,
+// but it checks their replicas, and scales their gradients.
+void Builder::probe(op::Probe probe, const ValueRef& x) {
+  const bool is_restricted = !x.is_number() && !x.layout().ranks.is_all();
+  const bool is_of_ranks = x.is_number() ? active_.is_all() : is_restricted || active_.contains(0);
+  if (probe.is_source || (is_of_ranks && !predicate())) emit_several(std::move(probe), {x}, {});
+}
+
 // Most values have the type of an operand, and sharing it keeps a long program small.
 std::shared_ptr<const Type> Builder::share(Type type, const std::vector<ValueId>& operands) {
   const auto is_same = [&](const Type& other) {
@@ -130,17 +165,37 @@ void Builder::warn(ErrorCode code, std::string message, std::string help) {
   warnings.back().severity = Diagnostic::kWarning;
 }
 
-Builder::ScopeGuard::ScopeGuard(Builder& builder, Scope::Kind kind, std::string_view name) : builder_(builder) {
-  builder.graph.scopes.push_back({kind, std::string(name), builder.scope_, builder.next_instruction()});
-  builder.scope_ = static_cast<int>(builder.graph.scopes.size()) - 1;
+void Builder::begin_scope(Scope::Kind kind, std::string_view name) {
+  graph.scopes.push_back({kind, std::string(name), scope_, next_instruction()});
+  scope_ = static_cast<int>(graph.scopes.size()) - 1;
 }
 
-Builder::ScopeGuard::~ScopeGuard() {
-  Scope& scope = builder_.graph.scopes[builder_.scope_];
-  scope.end = builder_.next_instruction();
-  builder_.scope_ = scope.parent;
+void Builder::end_scope() {
+  Scope& ended = scope();
+  ended.end = next_instruction();
+  scope_ = ended.parent;
   // A call on known numbers emits nothing. Its inner scopes were as empty, so it is the last.
-  if (scope.end == scope.begin) builder_.graph.scopes.pop_back();
+  if (ended.end == ended.begin) graph.scopes.pop_back();
+}
+
+Builder::ScopeGuard::ScopeGuard(Builder& builder, Scope::Kind kind, std::string_view name) : builder_(builder) {
+  builder.begin_scope(kind, name);
+}
+
+Builder::ScopeGuard::~ScopeGuard() { builder_.end_scope(); }
+
+Builder::Suspension::Suspension(Builder& builder, int outer)
+    : builder_(builder), active_(builder, RankSet()), location_(builder.location_), subject_(builder.subject) {
+  for (; builder.scope_ != outer; builder.end_scope()) scopes_.push_back(builder.scope());
+}
+
+Builder::Suspension::~Suspension() {
+  for (; !scopes_.empty(); scopes_.pop_back()) {
+    builder_.begin_scope(scopes_.back().kind, scopes_.back().name);
+    builder_.scope().inputs = std::move(scopes_.back().inputs);
+  }
+  builder_.set_location(std::move(location_));
+  builder_.subject = std::move(subject_);
 }
 
 Builder::Checkpoint Builder::checkpoint() const {
@@ -158,6 +213,7 @@ void Builder::roll_back(const Checkpoint& to) {
   gradients_in_loops.resize(std::min(to.gradients_in_loops, gradients_in_loops.size()));
   gradient_syncs.erase(gradient_syncs.lower_bound(static_cast<ValueId>(to.values)), gradient_syncs.end());
   shard_labels.erase(shard_labels.lower_bound(static_cast<ValueId>(to.values)), shard_labels.end());
+  alternatives.erase(alternatives.lower_bound(static_cast<ValueId>(to.values)), alternatives.end());
   location_is_stored_ = false;
 }
 

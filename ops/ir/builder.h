@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -16,6 +17,7 @@
 namespace spmdrun {
 
 class Builder;
+class CallMatcher;
 
 // A value of the graph being built, or a number that is already known and so needs no instruction yet.
 class ValueRef {
@@ -66,6 +68,14 @@ struct MustUnroll {
 // Thrown when a gradient needs attention's steps one by one: it is a second derivative, or is taken with respect to
 // a mask, the scores or the weights.
 struct MustSpellOutAttention {};
+
+// Thrown when the ranks cannot take a step as one. Those whose entries of `key` differ then take it apart, and their
+// calls are matched along `axes` too.
+struct MustDiverge {
+  Extent key;
+  AxisSet axes = 0;
+  Span unmatched;  // a call that an earlier try left without its match
+};
 
 // The call or operator being built, as the user wrote it, for messages.
 struct Subject {
@@ -121,6 +131,9 @@ class Builder {
   std::set<ValueId> zero_inputs;   // those with `init: zeros`, which the placement rules treat like any other input
   std::map<ValueId, GradientSync> gradient_syncs;
   std::map<ValueId, std::string> shard_labels;  // the operand, as written, of each local `shard`
+  // For a value that stands for what a name was on different ranks: those ranks, and what each had.
+  std::map<ValueId, std::vector<std::pair<RankSet, ValueId>>> alternatives;
+  CallMatcher* matcher = nullptr;
   bool has_recompute = false;
   bool spells_out_attention = false;  // see MustSpellOutAttention
   std::vector<GradientInLoop> gradients_in_loops;
@@ -133,6 +146,11 @@ class Builder {
   const Location& location() const { return location_; }
   void set_location(Location location);
 
+  // The ranks that take the present step. Only they hold what is emitted.
+  const RankSet& active() const { return active_; }
+  // Under conditions that each rank decides for itself: whether they all hold. See Scope::kPredicated.
+  std::optional<ValueRef> predicate();
+
   // A literal comes back as the number that it is.
   ValueRef term(ValueId value);
   // Gives a known number its instruction.
@@ -140,6 +158,9 @@ class Builder {
 
   ValueRef emit(Op op, const std::vector<ValueRef>& operands, Type type);
   std::vector<ValueRef> emit_several(Op op, const std::vector<ValueRef>& operands, std::vector<Type> types);
+
+  // Names a point for the verifier, unless one device has nothing to compare with what the ranks have there.
+  void probe(op::Probe probe, const ValueRef& x);
 
   // At the present location, once.
   void warn(ErrorCode code, std::string message, std::string help);
@@ -156,6 +177,37 @@ class Builder {
     Builder& builder_;
   };
 
+  // Sets active() while it lives.
+  class ActiveGuard {
+   public:
+    ActiveGuard(Builder& builder, RankSet ranks)
+        : builder_(builder), outside_(std::exchange(builder.active_, std::move(ranks))) {}
+    ActiveGuard(const ActiveGuard&) = delete;
+    ActiveGuard& operator=(const ActiveGuard&) = delete;
+    ~ActiveGuard() { builder_.active_ = std::move(outside_); }
+
+   private:
+    Builder& builder_;
+    RankSet outside_;
+  };
+
+  // Lets other ranks build while it lives: the scopes inside `outer` end, and begin again afterwards.
+  class Suspension {
+   public:
+    Suspension(Builder& builder, int outer);
+    Suspension(const Suspension&) = delete;
+    Suspension& operator=(const Suspension&) = delete;
+    ~Suspension();
+
+   private:
+    Builder& builder_;
+    ActiveGuard active_;
+    Location location_;
+    Subject subject_;
+    std::vector<Scope> scopes_;  // innermost first
+  };
+  int open_scope() const { return scope_; }
+
   struct Checkpoint {
     size_t instructions, values, locations, frames, scopes, gradients_in_loops;
   };
@@ -164,7 +216,11 @@ class Builder {
 
  private:
   std::shared_ptr<const Type> share(Type type, const std::vector<ValueId>& operands);
+  void begin_scope(Scope::Kind kind, std::string_view name);
+  void end_scope();
+  void restrict_results(const Instruction& instruction, std::vector<Type>& types) const;
 
+  RankSet active_;
   int scope_ = 0;
   Location location_;
   bool location_is_stored_ = false;

@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -90,10 +91,12 @@ struct Region {
 struct Scope {
   enum Kind : uint8_t {
     kProgram,
-    kOperation,  // a call of the library operation `name`
-    kCodec,      // a bucket's way through the codec `name`: encoding, exchanges and decoding
-    kRecompute,  // the argument of `recompute`
-    kMerge,      // the choice of a value by the branch that ran
+    kOperation,   // a call of the library operation `name`
+    kCodec,       // a bucket's way through the codec `name`: encoding, exchanges and decoding
+    kRecompute,   // the argument of `recompute`
+    kMerge,       // the choice of a value by the branch that ran
+    kPredicated,  // one side of a condition that each rank decides for itself. All run it, and keep what it gives if
+                  // their piece of its input is true
   };
   Kind kind = kProgram;
   std::string name;
@@ -140,6 +143,8 @@ struct Graph {
   std::vector<Region> regions = {Region()};
   std::vector<Scope> scopes = {Scope()};
   CollectiveSchedule schedule;
+  // For each kRaggedAllToAll, once a run has shown them: the bytes that all ranks sent in each of its executions.
+  std::map<int, std::vector<int64_t>> ragged_bytes;
   int last_import = 0;  // of the Sources that its spans point into
 
   // As Sources::is_user_code().

@@ -58,6 +58,13 @@ struct Describe {
   std::string operator()(const op::MaskToRank& mask) const {
     return fmt::format("mask_to_rank {}={}", mesh.name(mask.axis), mask.index);
   }
+  std::string operator()(const op::SelectByRank& select) const {
+    return "select_by_rank operand " +
+           by_rank(select.operand, [](int64_t position) { return position < 0 ? "none" : std::to_string(position); });
+  }
+  std::string operator()(const op::Wait& wait) const {
+    return wait.ranks.is_all() ? "wait" : "wait on " + wait.ranks.to_string(mesh);
+  }
   std::string operator()(const op::For& loop) const {
     return fmt::format("for from={} count={}", loop.first, loop.count);
   }
@@ -66,7 +73,7 @@ struct Describe {
   }
 
   std::string operator()(const op::Collective& collective) const {
-    std::string text(name_of(collective.kind));
+    std::string text = fmt::format("{}{}", collective.is_async ? "async " : "", name_of(collective.kind));
     for (const int axis : axes_in(collective.axes)) text += " axis=" + mesh.name(axis);
     if (collective.op != ReduceOp::kSum) text += fmt::format(" op={}", name_of(collective.op));
     if (collective.kind != CollectiveKind::kShift) return text;
@@ -78,9 +85,9 @@ struct Describe {
 }  // namespace
 
 std::string_view name_of(CollectiveKind kind) {
-  static constexpr std::array<std::string_view, 10> kNames = {
-      "scatter",    "broadcast",      "gather",     "reduce", "all_gather",
-      "all_reduce", "reduce_scatter", "all_to_all", "send",   "send"};
+  static constexpr std::array<std::string_view, 12> kNames = {
+      "scatter",        "broadcast",  "gather", "reduce", "all_gather", "all_reduce",
+      "reduce_scatter", "all_to_all", "send",   "send",   "barrier",    "all_to_all"};
   return kNames[static_cast<int>(kind)];
 }
 

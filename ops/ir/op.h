@@ -14,6 +14,7 @@
 #include "ops/ir/scalar.h"
 #include "placement/per_rank.h"
 #include "placement/placement.h"
+#include "placement/rank_set.h"
 #include "support/error_code.h"
 
 namespace spmdrun {
@@ -29,13 +30,15 @@ enum class CollectiveKind : uint8_t {
   kAllToAll,
   kSend,
   kShift,
+  kBarrier,
+  kRaggedAllToAll,
 };
 // As reports name it; a shift is a "send".
 std::string_view name_of(CollectiveKind kind);
 
 constexpr bool reduces(CollectiveKind kind) {
   using enum CollectiveKind;
-  return kind == kReduce || kind == kAllReduce || kind == kReduceScatter;
+  return kind == kReduce || kind == kAllReduce || kind == kReduceScatter || kind == kBarrier;
 }
 
 // What a per_rank gradient does at a collective.
@@ -191,10 +194,20 @@ struct MaskToRank {
   int index = 0;
 };
 
+// (x...) -> each rank's piece of the operand at the position that `operand` gives it, or zeros for -1. A rank need not
+// hold the others.
+struct SelectByRank {
+  static constexpr OpTraits kTraits = {"select_by_rank", kExact, kKeepsScale};
+  Extent operand;
+};
+
 // (x...) -> (y...), one bucket, within each group over `axes`. Types may differ between operands, but not between an
 // operand and its result. A rank's result is its box (Layout::box) of the group's whole value: put together from the
 // operand's boxes, or, for the three reductions, combined by `op`. Roots are where operands or results are on(i);
 // operands may differ in that, and in which groups hold them at all.
+//
+// kBarrier is an all-reduce of one byte. kRaggedAllToAll takes (rows, sent, received), of which the last two are i64
+// vectors with a count of rows for each member, and stay as they are. Counts that do not fit refuse the run.
 struct Collective {
   static constexpr OpTraits kTraits = {"collective", kSum,
                                        kNoGradient | kKeepsScale | kFromLibrary | kSumsInOwnType | kPairsUp};
@@ -204,6 +217,15 @@ struct Collective {
   Extent source;  // of kShift: the index in the group whose piece a rank gets, or -1 for zeros
   GradRule grad = GradRule::kAdjoint;
   std::vector<std::string> labels;  // each operand as written
+  bool is_message = false;          // a kShift that a send and a recv make: their ranks hold its operands and results
+  bool is_async = false;            // a Wait ends it, and not the schedule
+};
+
+// () -> (). `ranks` wait for their exchanges in the Collective instructions `starts`.
+struct Wait {
+  static constexpr OpTraits kTraits = {"wait", kControl, kNoGradient | kKeepsScale};
+  std::vector<int> starts;
+  RankSet ranks;
 };
 
 // (starting values...) -> (index, carried...). The region `body` runs `count` times (at least once), with the number
@@ -265,8 +287,8 @@ struct Probe {
 
 using Op = std::variant<op::Input, op::Literal, op::Elementwise, op::Iota, op::Reduce, op::DotGeneral, op::Attention,
                         op::AttentionGrad, op::View, op::Permute, op::DynamicSlice, op::Concat, op::Take,
-                        op::ScatterAdd, op::Scan, op::TopK, op::MaskToRank, op::Collective, op::For, op::Yield,
-                        op::Item, op::If, op::EndIf, op::Assert, op::Probe>;
+                        op::ScatterAdd, op::Scan, op::TopK, op::MaskToRank, op::SelectByRank, op::Collective, op::Wait,
+                        op::For, op::Yield, op::Item, op::If, op::EndIf, op::Assert, op::Probe>;
 
 const OpTraits& traits_of(const Op& op);
 

@@ -25,6 +25,7 @@ std::string types_of(const Graph& graph, const std::vector<ValueId>& values) {
     text += type.is_number ? "number"
                            : fmt::format("{}{} {}", name_of(type.dtype), type.layout.shape_text(),
                                          type.layout.placement_text(graph.mesh));
+    if (!type.layout.ranks.is_all()) text += " on " + type.layout.ranks.to_string(graph.mesh);
   }
   return text;
 }

@@ -29,6 +29,7 @@ class GraphVerifier {
       for (const ValueId result : instruction.results) verify_definition(result);
       if (std::holds_alternative<op::Yield>(instruction.op)) verify_carried_values(instruction);
       if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) verify(instruction, *collective);
+      if (const auto* wait = std::get_if<op::Wait>(&instruction.op)) verify(*wait);
     }
     require(region_ == 0, "a loop has no yield, or a branch no end");
     require(std::ranges::count(region_of_value_, kUndefined) == 0, "a value has no instruction that defines it");
@@ -143,6 +144,13 @@ class GraphVerifier {
     const auto is_same_dtype = [&](ValueId a, ValueId b) { return graph_.type(a).dtype == graph_.type(b).dtype; };
     require(std::ranges::equal(instruction.operands, instruction.results, is_same_dtype),
             "the collective needs a result of the same type for each operand");
+  }
+
+  void verify(const op::Wait& wait) const {
+    const auto is_start = [&](int at) {
+      return at >= 0 && at < at_ && std::holds_alternative<op::Collective>(graph_.instructions[at].op);
+    };
+    require(std::ranges::all_of(wait.starts, is_start), "it waits for something other than an earlier collective");
   }
 
   void verify_schedule(const std::vector<CollectiveDone>& dones) {

@@ -31,7 +31,20 @@ void pair_with_axes(const Call& call, const Object& values, const Object& axes, 
   }
 }
 
+AxisSet axes_in_tree(const Call& call, const Object& axes) {
+  if (!axes.is_tree())
+    return axes.kind() == Object::kWord ? only_axis(to_axis(call.mesh(), axes.text(), call.argument("axis").span)) : 0;
+  AxisSet all = 0;
+  for (const Object& item : axes.items()) all |= axes_in_tree(call, item);
+  return all;
+}
+
 }  // namespace
+
+AxisSet all_axes_of(const Call& call) {
+  const bool is_tree = call.has("axis") && is_axis_tree(call.argument("axis").value);
+  return is_tree ? axes_in_tree(call, call.argument("axis").value) : call.axes();
+}
 
 Object for_each_axis_set(Call& call, const std::function<Object(Call&)>& step) {
   if (!call.has("axis") || !is_axis_tree(call.argument("axis").value)) return step(call);

@@ -25,7 +25,7 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
   }
   for (const auto& [foreign, own] :
        {std::pair{"axis", "dim"}, {"dims", "dim"},  {"group", "axis"},      {"axis_name", "axis"},
-        {"src", "root"},          {"dst", "root"},  {"dst", "to"},          {"dest", "to"},
+        {"src", "root"},          {"dst", "root"},  {"dest", "dst"},        {"source", "src"},
         {"root", "to"},           {"dim0", "a"},    {"dim1", "b"},          {"dims", "order"},
         {"a_min", "min"},         {"a_max", "max"}, {"ddof", "correction"}, {"num_classes", "n"},
         {"minlength", "n"},       {"dim", "dims"},  {"axis", "dims"},       {"is_causal", "causal"},
@@ -40,7 +40,7 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
                         argument.keyword_span, usage(operation)};
   const std::string near = near_parameter(operation, argument.keyword);
   if (argument.keyword == "async_op") {
-    diagnostic.help = "leave it out: every collective is asynchronous, and a rank waits when it needs the result";
+    diagnostic.help = "here it is written async; the call then gives a handle, and wait(handle) gives the value";
   } else if (argument.keyword == "enable_gqa") {
     diagnostic.help = "leave it out: k and v may always have fewer heads than q";
   } else if (!near.empty()) {
@@ -72,7 +72,7 @@ std::vector<T> to_list(const Argument& list, std::string_view name, T convert(co
 void require_same_everywhere(bool is_same, Span span, std::string_view what) {
   if (is_same) return;
   refuse(ErrorCode::kDiffersByRank, span, fmt::format("{} must be the same on every rank", what),
-         "each step is one statement for all ranks; to do less on some, multiply by a condition such as (rank() == 0)");
+         "give all ranks the same one; for steps that differ, write `if: rank() == 0` in a per_rank block");
 }
 
 [[noreturn]] void refuse_placement(const Object& object, Span span) {
@@ -414,6 +414,18 @@ Claims claims_for(AxisSet axes, Placement placement) {
   return claims;
 }
 
+void require_no_handle(const Object& value, Span span, const Sources& sources) {
+  if (!value.has_handles()) return;
+  const std::string waited = fmt::format("wait({})", sources.text(span));
+  throw Refusal(Diagnostic{
+      .code = ErrorCode::kMissingWait,
+      .message = fmt::format("{} {} a handle, not a value", sources.text(span), value.is_tree() ? "holds" : "is"),
+      .span = span,
+      .help = "wait for the value: " + waited,
+      .why = "a call with async=true may not have finished",
+      .fix = {{span, waited}}});
+}
+
 // What every call goes through, before and after its own operation.
 Object invoke(Builder& builder, const Operation& operation, std::vector<Argument> arguments, StepMemory memory) {
   const auto first_new = static_cast<ValueId>(builder.graph.values.size());
@@ -422,6 +434,7 @@ Object invoke(Builder& builder, const Operation& operation, std::vector<Argument
   note_arguments(builder, arguments);
   const bool per_rank = builder.location().per_rank;
   for (Argument& argument : arguments) {
+    if (!is_among(operation.name, {"wait", "len"})) require_no_handle(argument.value, argument.span, builder.sources);
     if (!per_rank && !operation.is_random && operation.name != "assume" && operation.name != "len")
       refuse_varying(builder, argument);
     if (per_rank && operation.is_maths) argument.value = argument.value.map_terms(as_pieces);
@@ -430,7 +443,8 @@ Object invoke(Builder& builder, const Operation& operation, std::vector<Argument
   Call call(builder, operation, std::move(arguments), std::move(memory));
   const Object result = operation.build(call);
   refuse_float8_arithmetic(call);
-  return checked_result(builder, result, first_new);
+  // Ranks that wait for one call at different steps get one value.
+  return operation.name == "wait" ? result : checked_result(builder, result, first_new);
 }
 
 }  // namespace spmdrun

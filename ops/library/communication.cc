@@ -117,9 +117,10 @@ ValueRef merge_sender_dim(const Call& call, AxisSet axes, const ValueRef& receiv
   return join(view(pieces, std::move(dims)), claims_for(axes, Placement::sharded(dim)));
 }
 
-// A sum in 16 bits or fewer could overflow, so DDP's hooks divide first.
+// A sum in 16 bits or fewer could overflow, so DDP's hooks divide first. To divide afterwards would also end an
+// asynchronous call at once.
 bool divides_first(const Call& call, const ValueRef& x) {
-  return is_half(x.dtype()) || is_float8(x.dtype()) || call.has("codec");
+  return is_half(x.dtype()) || is_float8(x.dtype()) || call.has("codec") || call.flag("async", false);
 }
 
 CollectiveOperand bucket_entry(const Call& call, const Request& request, const ValueRef& x, const std::string& label) {
@@ -159,8 +160,11 @@ Object on_one_device(const Call& call, const Request& request, TensorList tensor
   return tensor_list.passed_through();
 }
 
+bool is_ragged(const Call& call) { return call.has("counts") || call.has("capacity"); }
+
 Object collective_step(Call& call, CollectiveKind kind) {
   const Request request = request_of(call, kind);
+  if (is_ragged(call)) return ragged_step(call, request.grad);
   const TensorList tensor_list(call);
   if (call.builder.is_reference || request.axes == 0) return on_one_device(call, request, tensor_list);
   std::vector<CollectiveOperand> entries;
@@ -190,10 +194,54 @@ Object collective_step(Call& call, CollectiveKind kind) {
   return tensor_list.arranged(results);
 }
 
+// Some of a collective's options follow from its operand's placement.
+Object describe_collective(const Call& call, CollectiveKind kind, RankCall& described) {
+  const TensorList values(call);
+  described.name = name_of(kind);
+  if (values.tensors.empty() || described.axes == 0) return values.arranged(values.tensors);
+  const ValueRef& x = values.tensors[0];
+  if (is_ragged(call)) {
+    described.shapes = RankCall::kEqualButOne;
+    return Object::list({x, x});
+  }
+  if (kind == kGather || kind == kAllGather || kind == kAllToAll) {
+    described.shapes = RankCall::kEqualButOne;
+    described.uneven_dim = joined_dim(call, x, described.axes);
+    if (described.uneven_dim != 0)
+      add_option(described, kind == kAllToAll ? "concat_dim" : "dim", std::to_string(described.uneven_dim));
+  }
+  if (kind == kScatter && !call.has("root") && (described.axes & ~x.layout().axes_where(Placement::kReplicated)) == 0)
+    described.kind = Matcher::kClaim;
+  if (kind == kScatter || kind == kSend) described.shapes = RankCall::kAnySizes;
+  if (kind == kScatter || kind == kBroadcast || kind == kGather || kind == kReduce) {
+    const RankSet holders = x.layout().holders(call.mesh());
+    const bool is_placed = (kind == kScatter || kind == kBroadcast) && !holders.empty() &&
+                           (described.axes & ~x.layout().axes_where(Placement::kOn)) == 0;
+    const int64_t root =
+        call.integer("root", is_placed ? call.mesh().index_in_group(holders.first(), described.axes) : 0);
+    add_option(described, "root", std::to_string(root));
+  }
+  return values.arranged(values.tensors);
+}
+
 std::function<Object(Call&)> collective(CollectiveKind kind) {
   return [kind](Call& call) {
-    return for_each_axis_set(call, [kind](Call& part) { return collective_step(part, kind); });
+    const auto describe = [kind](const Call& own, RankCall& described) {
+      return describe_collective(own, kind, described);
+    };
+    return with_other_ranks(call, all_axes_of(call), describe, [kind](Call& joint) {
+      return for_each_axis_set(joint, [kind](Call& part) { return collective_step(part, kind); });
+    });
   };
+}
+
+Object send_step(Call& call) {
+  if (call.has("to") == call.has("dst")) {
+    call.reject("dst", "send needs either to or dst",
+                "all ranks call send(x, to=j) together, for a value that is on one of them; in a per_rank block, one "
+                "rank calls send(x, dst=r) and another recv(like=x, src=s)");
+  }
+  return call.has("dst") ? send_message(call) : collective(kSend)(call);
 }
 
 Object as_partial_step(Call& call) {
@@ -255,67 +303,83 @@ std::vector<ValueRef> in_buckets(
 }
 
 Family communication_family() {
-  constexpr std::string_view kShard = "values..., dim=0, sizes=even, axis=all, bucket_mb=inf, root=0, grad=unstated";
-  constexpr std::string_view kReplicate = "values..., axis=all, bucket_mb=inf, root=0, grad=unstated";
-  return {
-      "Communication",
-      Family::kPlain,
-      {
-          {"shard",
-           kShard,
-           "on(i) to sharded(dim), by a scatter. From replicated it is a local cut.",
-           {"shard(x, dim=1)", "shard(replicate(x))"},
-           collective(kScatter)},
-          {"scatter", kShard, "The same as shard.", {"scatter(x)"}, collective(kScatter)},
-          {"replicate",
-           kReplicate,
-           "on(i) to replicated, by a broadcast.",
-           {"replicate(x)", "shard(y) * replicate(x)"},
-           collective(kBroadcast)},
-          {"broadcast", kReplicate, "The same as replicate.", {"broadcast(x, y)[1]"}, collective(kBroadcast)},
-          {"gather",
-           "values..., root=0, axis=all, bucket_mb=inf, dim=placed, grad=unstated",
-           "sharded to on(root).",
-           {"gather(shard(x, dim=1), root=1)"},
-           collective(kGather)},
-          {"reduce",
-           "values..., root=0, op=sum, axis=all, bucket_mb=inf, grad=unstated",
-           "partial to on(root).",
-           {"reduce(sum(shard(x), dim=0), root=1)"},
-           collective(kReduce)},
-          {"all_gather",
-           "values..., axis=all, bucket_mb=inf, dim=placed, grad=unstated",
-           "sharded to replicated.",
-           {"all_gather(shard(x))", "all_gather(shard(x)) * shard(y, dim=1)"},
-           collective(kAllGather)},
-          {"all_reduce",
-           "values..., op=sum, axis=all, bucket_mb=inf, codec=none, feedback=false, grad=unstated",
-           "partial to replicated.",
-           {"all_reduce(shard(x, dim=1) @ shard(w))", "all_reduce(sum(shard(x), dim=0)) * shard(y)",
-            "all_reduce(max(shard(k)), op=max)"},
-           collective(kAllReduce)},
-          {"reduce_scatter",
-           "values..., dim=0, op=sum, sizes=even, axis=all, bucket_mb=inf, grad=unstated",
-           "partial to sharded(dim).",
-           {"reduce_scatter(shard(x, dim=1) @ shard(w), dim=1)"},
-           collective(kReduceScatter)},
-          {"all_to_all",
-           "values..., dim=0, axis=all, bucket_mb=inf, concat_dim=placed, grad=unstated",
-           "sharded along one dimension to sharded(dim).",
-           {"all_to_all(shard(t, dim=1), dim=2)"},
-           collective(kAllToAll)},
-          {"send", "values..., to, axis=all, bucket_mb=inf", "on(i) to on(to).", {"send(x, to=1)"}, collective(kSend)},
-          {"as_partial",
-           "values..., axis=all",
-           "replicated or on(i) to partial: one rank keeps it and the others hold zeros. No traffic.",
-           {"as_partial(x)", "as_partial(replicate(x))"},
-           as_partial_step},
-          {"sync_grad",
-           "values..., axis=all, bucket_mb=inf",
-           "A replicated value, unchanged. Its gradient is all-reduced if it is partial.",
-           {"sync_grad(replicate(x)) * shard(y)"},
-           sync_grad_step},
-      }};
+  constexpr std::string_view kShard =
+      "values..., dim=0, sizes=even, axis=all, bucket_mb=inf, root=0, grad=unstated, async=false";
+  constexpr std::string_view kReplicate = "values..., axis=all, bucket_mb=inf, root=0, grad=unstated, async=false";
+  return {"Communication",
+          Family::kPlain,
+          {
+              {"shard",
+               kShard,
+               "on(i) to sharded(dim), by a scatter. From replicated it is a local cut.",
+               {"shard(x, dim=1)", "shard(replicate(x))"},
+               collective(kScatter)},
+              {"scatter", kShard, "The same as shard.", {"scatter(x)"}, collective(kScatter)},
+              {"replicate",
+               kReplicate,
+               "on(i) to replicated, by a broadcast.",
+               {"replicate(x)", "shard(y) * replicate(x)"},
+               collective(kBroadcast)},
+              {"broadcast", kReplicate, "The same as replicate.", {"broadcast(x, y)[1]"}, collective(kBroadcast)},
+              {"gather",
+               "values..., root=0, axis=all, bucket_mb=inf, dim=placed, grad=unstated, async=false",
+               "sharded to on(root).",
+               {"gather(shard(x, dim=1), root=1)"},
+               collective(kGather)},
+              {"reduce",
+               "values..., root=0, op=sum, axis=all, bucket_mb=inf, grad=unstated, async=false",
+               "partial to on(root).",
+               {"reduce(sum(shard(x), dim=0), root=1)"},
+               collective(kReduce)},
+              {"all_gather",
+               "values..., axis=all, bucket_mb=inf, dim=placed, grad=unstated, async=false",
+               "sharded to replicated.",
+               {"all_gather(shard(x))", "all_gather(shard(x)) * shard(y, dim=1)"},
+               collective(kAllGather)},
+              {"all_reduce",
+               "values..., op=sum, axis=all, bucket_mb=inf, codec=none, feedback=false, grad=unstated, async=false",
+               "partial to replicated.",
+               {"all_reduce(shard(x, dim=1) @ shard(w))", "all_reduce(sum(shard(x), dim=0)) * shard(y)",
+                "all_reduce(max(shard(k)), op=max)"},
+               collective(kAllReduce)},
+              {"reduce_scatter",
+               "values..., dim=0, op=sum, sizes=even, axis=all, bucket_mb=inf, grad=unstated, async=false",
+               "partial to sharded(dim).",
+               {"reduce_scatter(shard(x, dim=1) @ shard(w), dim=1)"},
+               collective(kReduceScatter)},
+              {"all_to_all",
+               "values..., dim=0, axis=all, bucket_mb=inf, concat_dim=placed, counts=none, capacity=none, "
+               "grad=unstated, async=false",
+               "sharded along one dimension to sharded(dim). In per_rank, with counts, it sends that many rows to each "
+               "member.",
+               {"all_to_all(shard(t, dim=1), dim=2)"},
+               collective(kAllToAll)},
+              {"send",
+               "values..., to=none, dst=none, axis=all, bucket_mb=inf, async=false",
+               "on(i) to on(to). In per_rank, with dst, it is one rank's message to another's recv.",
+               {"send(x, to=1)"},
+               send_step},
+              {"wait",
+               "handles...",
+               "The value of a call with async=true, which ends here. It takes trees of handles too.",
+               {"wait(replicate(x, async=true))"},
+               wait_step},
+              {"barrier",
+               "axis=all, async=false",
+               "Waits until all ranks of the group have called it. It gives None.",
+               {"[barrier(), x][1]"},
+               barrier_step},
+              {"as_partial",
+               "values..., axis=all",
+               "replicated or on(i) to partial: one rank keeps it and the others hold zeros. No traffic.",
+               {"as_partial(x)", "as_partial(replicate(x))"},
+               [](Call& call) { return with_other_ranks(call, Matcher::kClaim, as_partial_step); }},
+              {"sync_grad",
+               "values..., axis=all, bucket_mb=inf",
+               "A replicated value, unchanged. Its gradient is all-reduced if it is partial.",
+               {"sync_grad(replicate(x)) * shard(y)"},
+               [](Call& call) { return with_other_ranks(call, Matcher::kClaim, sync_grad_step); }},
+          }};
 }
 
 }  // namespace spmdrun

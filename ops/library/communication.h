@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/library/call.h"
+#include "ops/primitives/call_matcher.h"
 #include "ops/primitives/primitives.h"
 
 namespace spmdrun {
@@ -31,6 +32,27 @@ class TensorList {
 // Runs `step`. If its `axis` is a tree, as partial_axes(tree) gives, it runs once for each set of axes in that tree, on
 // the leaves that have it.
 Object for_each_axis_set(Call& call, const std::function<Object(Call&)>& step);
+
+// All the axes that `axis` names, also if it is a tree.
+AxisSet all_axes_of(const Call& call);
+
+// Runs `step` once for all the ranks of each group, which may be at different steps. With `async`, it gives a handle.
+// `describe` completes the call for matching, and returns something that is arranged as the step's results are.
+Object with_other_ranks(Call& call, AxisSet axes, const std::function<Object(const Call&, RankCall&)>& describe,
+                        const std::function<Object(Call&)>& step);
+// The same for a step that gives back its values as they are arranged, and whose calls need only the same name.
+Object with_other_ranks(Call& call, Matcher::Kind kind, const std::function<Object(Call&)>& step);
+// Adds an option that calls must agree in.
+void add_option(RankCall& call, std::string_view name, std::string_view value);
+
+void require_per_rank(const Call& call, std::string help);
+// The steps in messages.cc.
+Object send_message(Call& call);
+Object recv_step(Call& call);
+Object barrier_step(Call& call);
+Object wait_step(Call& call);
+// all_to_all with `counts`.
+Object ragged_step(Call& call, GradRule rule);
 
 // A communication step as written, without its operands.
 struct Request {

@@ -4,16 +4,36 @@
 
 namespace spmdrun {
 
-Object::Object(Kind kind, std::string text, std::vector<Object> items, std::vector<std::string> fields) : kind_(kind) {
-  Compound compound{std::move(text), std::move(items), std::move(fields)};
+Object::Object(Kind kind, Compound compound) : kind_(kind) {
+  compound.has_handles = kind == kHandle;
   for (const Object& item : compound.items) {
+    compound.has_handles |= item.has_handles();
     compound.weight += item.weight();
     compound.depth = std::max(compound.depth, item.depth() + 1);
   }
   compound_ = std::make_shared<const Compound>(std::move(compound));
 }
 
+Object Object::handle(int id, Object arrangement) {
+  return {kHandle, {.items = {std::move(arrangement)}, .handle = id}};
+}
+
+Object Object::by_rank(std::vector<RankSet> ranks, std::vector<Object> items) {
+  return {kByRank, {.items = std::move(items), .ranks = std::move(ranks)}};
+}
+
+Object Object::with_items(std::vector<Object> items) const {
+  return {kind_, {text(), std::move(items), fields(), ranks(), handle()}};
+}
+
+bool Object::has_form_of(const Object& other) const {
+  return kind_ == other.kind_ && items().size() == other.items().size() && text() == other.text() &&
+         fields() == other.fields() && ranks() == other.ranks() && handle() == other.handle();
+}
+
 std::string Object::description() const {
+  if (kind_ == kHandle) return "a handle";
+  if (kind_ == kByRank) return "something that differs by rank";
   if (kind_ == kList) return "a list of " + std::to_string(items().size());
   if (kind_ == kRecord) return fields().empty() ? "an empty record" : "a record with " + join_words(fields(), "and");
   if (kind_ == kWord) return "the word " + text();
@@ -53,7 +73,7 @@ std::vector<ValueRef> Object::terms() const {
 
 void Object::collect(std::vector<ValueRef>& terms) const {
   if (kind_ == kTerm) terms.push_back(term_);
-  if (!is_tree()) return;
+  if (!has_terms_inside()) return;
   for (const Object& item : items()) item.collect(terms);
 }
 
@@ -64,7 +84,7 @@ Object Object::with_terms(const std::vector<ValueRef>& terms) const {
 
 Object Object::map_terms(const std::function<ValueRef(const ValueRef&)>& change) const {
   if (kind_ == kTerm) return Object(change(term_)).with_size_factor(size_factor_);
-  if (!is_tree()) return *this;
+  if (!has_terms_inside()) return *this;
   std::vector<Object> filled;
   filled.reserve(items().size());
   for (const Object& item : items()) filled.push_back(item.map_terms(change));

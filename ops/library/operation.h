@@ -84,6 +84,9 @@ struct StepMemory {
   ValueRef random_key = 0;  // of a random step: an integer that stands for the seed, the call and the iteration
 };
 
+// Refuses a value with a handle in it. `span` is where it is written.
+void require_no_handle(const Object& value, Span span, const Sources& sources);
+
 // Builds one call, at the builder's present location.
 Object invoke(Builder& builder, const Operation& operation, std::vector<Argument> arguments, StepMemory memory);
 

@@ -10,12 +10,6 @@
 namespace spmdrun {
 namespace {
 
-void require_per_rank(const Call& call, std::string help) {
-  if (call.in_per_rank()) return;
-  refuse(ErrorCode::kPerRankOnly, call.builder.location().span,
-         fmt::format("{}() belongs in a per_rank block", call.operation.name), std::move(help));
-}
-
 Object rank(Call& call) {
   require_per_rank(call, "outside one, every step means the same on all ranks; put this step under `- per_rank:`");
   const AxisSet axes = call.axes();
@@ -127,7 +121,32 @@ Object assume(Call& call) {
   return given.with_terms(terms);
 }
 
+// A claim about several ranks is made by them together. Any rank can say that only one holds a value.
+Object assume_together(Call& call) {
+  const Object& given = call.argument("x").value;
+  if (given.terms().empty() || call.builder.active().is_all()) return assume(call);
+  const Claims claims = claims_of(call, as_tensor(given.terms()[0]));
+  AxisSet axes = 0;
+  for (const auto& [axis, placement] : claims) {
+    if (placement.kind != Placement::kOn && placement.kind != Placement::kVarying) axes |= only_axis(axis);
+  }
+  const auto describe = [&](const Call& /*call*/, RankCall& described) {
+    described.kind = Matcher::kClaim;
+    described.shapes = RankCall::kAnySizes;
+    described.options.clear();
+    for (const auto& [axis, placement] : claims) add_option(described, call.mesh().name(axis), placement.to_string());
+    return given;
+  };
+  return with_other_ranks(call, axes, describe, assume);
+}
+
 }  // namespace
+
+void require_per_rank(const Call& call, std::string help) {
+  if (call.in_per_rank()) return;
+  refuse(ErrorCode::kPerRankOnly, call.builder.location().span,
+         fmt::format("{}() belongs in a per_rank block", call.operation.name), std::move(help));
+}
 
 Family per_rank_family() {
   return {"Per rank",
@@ -144,15 +163,20 @@ Family per_rank_family() {
                {"all_reduce(replicate(x)) / size()"},
                size},
               {"shift",
-               "values..., by=1, wrap=true, axis=all, bucket_mb=inf",
+               "values..., by=1, wrap=true, axis=all, bucket_mb=inf, async=false",
                "Rank r gets the piece of rank r - by. With wrap=false the ends get zeros.",
                {"assume(shift(shift(shard(x)), by=-1), sharded(0))"},
-               shift},
+               [](Call& call) { return with_other_ranks(call, Matcher::kCollective, shift); }},
+              {"recv",
+               "like, src, axis=all, async=false",
+               "The next message from the member src, which has the shape and type of `like`. See send with dst.",
+               {"assume([send(shard(x), dst=rank(), async=true)], replicated)"},
+               recv_step},
               {"assume",
                "x, placement=none, axis=placement...",
                "Claims a placement, with no traffic. The run checks the claim.",
                {"assume(2 * shard(x), sharded(0))"},
-               assume},
+               assume_together},
           }};
 }
 

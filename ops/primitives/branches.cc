@@ -74,7 +74,7 @@ std::vector<ValueRef> end_branch(Builder& builder, std::vector<ValueRef> values)
 void refuse_unless_unrolled(const ValueRef& condition, Diagnostic error) {
   const Graph& graph = condition.builder().graph;
   try {
-    known_value(condition);
+    if (condition.is_number()) known_value(condition);
   } catch (const MustUnroll& needed) {
     if (!graph.body(graph.instructions[needed.loop_begin]).is_open()) throw;
   } catch (const Refusal&) {
@@ -104,6 +104,11 @@ std::optional<std::pair<ValueRef, ValueRef>> with_common_type(const ValueRef& a,
   const Mesh& mesh = a.builder().mesh();
   if (a.dtype() != b.dtype()) return std::nullopt;
   if (a.layout().equals(mesh, b.layout())) return std::pair(a, b);
+  if (const RankSet& active = a.builder().active(); a.layout().ranks != active || b.layout().ranks != active) {
+    const ValueRef first = on_active_ranks(as_pieces(a));
+    const ValueRef second = on_active_ranks(as_pieces(b));
+    if (first.id() != a.id() || second.id() != b.id()) return with_common_type(first, second);
+  }
   const Layout layout = relaxed_layout(a, b);
   if (!layout.equals(mesh, relaxed_layout(b, a))) return std::nullopt;
   ValueRef first = place(a, layout);
@@ -113,9 +118,18 @@ std::optional<std::pair<ValueRef, ValueRef>> with_common_type(const ValueRef& a,
 std::optional<ValueRef> merge_branches(const ValueRef& condition, const ValueRef& a, const ValueRef& b) {
   Builder& builder = condition.builder();
   const Builder::ScopeGuard scope(builder, Scope::kMerge, "if");
-  const auto alike = with_common_type(a, b);
+  // Each rank makes its own choice by a tensor.
+  const auto piece = [&](const ValueRef& x) {
+    return condition.is_number() || x.is_number() ? x : as_varying(as_pieces(x), condition.varying_axes());
+  };
+  const ValueRef if_true = piece(a);
+  const auto alike = with_common_type(if_true, piece(b));
   if (!alike) return std::nullopt;
   const auto& [first, second] = *alike;
+  if (!condition.is_number()) {
+    const ValueRef own = as_tensor(first);
+    return where(condition, own, as_tensor(second));
+  }
   if (first.is_number()) {
     const ValueRef chosen = where(condition, first, second);
     return first.dtype() == DType::kBool ? chosen > 0 : chosen;

@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "ops/primitives/call_matcher.h"
 #include "ops/primitives/diagnostic_builder.h"
 #include "ops/primitives/primitives.h"
 #include "ops/primitives/rules.h"
@@ -117,8 +118,9 @@ void shift_back(const op::Collective& forward, std::vector<BackwardOperand>& buc
       const auto& mine = readers[mesh.index_in_group(rank, axes)];
       return round < mine.size() ? mine[round] : -1;
     });
-    const std::vector<ValueRef> results =
-        communicate({CollectiveKind::kShift, forward.axes, ReduceOp::kSum, reader}, entries);
+    const std::vector<ValueRef> results = communicate(
+        {.kind = CollectiveKind::kShift, .axes = forward.axes, .source = reader, .is_message = forward.is_message},
+        entries);
     for (size_t i = 0; i < bucket.size(); ++i)
       bucket[i].gradient = round == 0 ? results[i] : bucket[i].gradient + results[i];
   }
@@ -187,7 +189,8 @@ eval::PerRankTensor exchanged(const op::Collective& collective, const Mesh& mesh
     // An earlier group that holds replicas of the very same pieces has the same results.
     const auto is_twin = [&](int axis) {
       const auto same_piece = [&](int rank) { return operand[rank] == operand[mesh.with_index(rank, axis, 0)]; };
-      return mesh.index(first, axis) > 0 && std::ranges::all_of(group, same_piece);
+      return mesh.index(first, axis) > 0 && !has_axis(to.layout.ranks.axes(), axis) &&
+             std::ranges::all_of(group, same_piece);
     };
     if (const auto axis = std::ranges::find_if(replicated, is_twin); axis != replicated.end()) {
       for (const int rank : group) result[rank] = result[mesh.with_index(rank, *axis, 0)];
@@ -227,20 +230,17 @@ std::vector<ValueRef> communicate(op::Collective collective, const std::vector<C
   std::vector<ValueRef> operands;
   std::vector<Type> types;
   for (const CollectiveOperand& entry : entries) {
-    operands.push_back(entry.value);
+    operands.push_back(on_active_ranks(entry.value));
     types.push_back({entry.value.dtype(), entry.target});
     collective.labels.push_back(entry.label);
   }
   return operands[0].builder().emit_several(std::move(collective), operands, std::move(types));
 }
 
-void collective_vjp(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket) {
+namespace {
+
+void send_back(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket) {
   Builder& builder = bucket[0].gradient.builder();
-  if (per_rank && collective.grad == GradRule::kLocal) {
-    explain_backward_step(builder, "grad=local: each rank keeps its own term, so nothing is sent");
-    for (BackwardOperand& item : bucket) item.gradient = own_part(item, collective.axes);
-    return explain_backward_step(builder, "");
-  }
   if (per_rank) {
     for (BackwardOperand& item : bucket) item.gradient = as_adjoint(item, collective.axes);
   }
@@ -264,7 +264,39 @@ void collective_vjp(const op::Collective& collective, bool per_rank, std::vector
   for (BackwardOperand& item : bucket) item.gradient = as_pieces(item.gradient);
 }
 
+}  // namespace
+
+void collective_vjp(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket) {
+  Builder& builder = bucket[0].gradient.builder();
+  if (per_rank && collective.grad == GradRule::kLocal) {
+    explain_backward_step(builder, "grad=local: each rank keeps its own term, so nothing is sent");
+    for (BackwardOperand& item : bucket) item.gradient = own_part(item, collective.axes);
+    return explain_backward_step(builder, "");
+  }
+  // A message is reached only where all ranks take the gradient as one, and its ranks are not whole groups.
+  if (collective.is_message || !needs_matching(builder, collective.axes))
+    return send_back(collective, per_rank, bucket);
+  RankCall call{.axes = collective.axes,
+                .name = fmt::format("the backward pass of {}", name_of(collective.kind)),
+                .shapes = RankCall::kAnySizes};
+  for (const BackwardOperand& item : bucket) {
+    call.operands.push_back(item.gradient);
+    call.options += fmt::format("{}a value of shape {} that became {}", call.options.empty() ? "" : ", ",
+                                item.before.shape_text(), item.after.placement_text(builder.mesh()));
+  }
+  call.emit = [collective, per_rank, bucket](std::vector<ValueRef> gradients) {
+    std::vector<BackwardOperand> joint = bucket;
+    for (size_t i = 0; i < joint.size(); ++i) joint[i].gradient = gradients[i];
+    send_back(collective, per_rank, joint);
+    for (size_t i = 0; i < joint.size(); ++i) gradients[i] = joint[i].gradient;
+    return gradients;
+  };
+  const std::vector<ValueRef> gradients = builder.matcher->call(std::move(call));
+  for (size_t i = 0; i < bucket.size(); ++i) bucket[i].gradient = on_active_ranks(gradients[i]);
+}
+
 std::vector<eval::PerRankTensor> evaluate_all(const op::Collective& collective, const eval::Work& work) {
+  if (collective.kind == CollectiveKind::kRaggedAllToAll) return evaluate_ragged_all_to_all(collective, work);
   std::vector<eval::PerRankTensor> results;
   for (size_t i = 0; i < work.operands.size(); ++i) {
     const Layout& from = work.graph.layout(work.instruction.operands[i]);

@@ -316,6 +316,8 @@ ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   for (const ValueRef& operand : operands)
     inputs.push_back({operand, consecutive(operand.ndim(), ndim - operand.ndim())});
   if (formula == ElementwiseOp::kDiv) inputs[1].is_linear = false;
+  if (!of_numbers && !is_float(dtype) && divides_by_zero(formula, int64_t{0}))
+    inputs[1].value = guarded(operands[1], 1);
   if (chooses) {
     inputs[0].is_linear = false;
     if (operands[0].dtype() != DType::kBool)

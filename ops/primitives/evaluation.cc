@@ -147,7 +147,7 @@ int find_twin(const Mesh& mesh, const Layout& result, const Operands& operands, 
     if (result.placements[axis].kind != Placement::kReplicated) continue;
     const int twin = mesh.with_index(rank, axis, 0);
     const auto is_shared = [&](const PerRankTensor* operand) { return (*operand)[twin] == (*operand)[rank]; };
-    if (twin != rank && std::ranges::all_of(operands, is_shared)) return twin;
+    if (twin != rank && result.ranks.contains(twin) && std::ranges::all_of(operands, is_shared)) return twin;
   }
   return -1;
 }

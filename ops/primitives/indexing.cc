@@ -78,9 +78,9 @@ ValueRef take(const ValueRef& table, const ValueRef& indices, const op::Indexing
   of_table.erase(of_table.begin() + indexing.dim, of_table.begin() + indexing.dim + replacing);
   of_table.insert(of_table.begin() + indexing.dim, ndim);
   const std::vector<int> of_indices = consecutive(indices.ndim(), indexing.per_element ? 0 : indexing.dim);
-  const Aligned aligned =
-      align(table.builder(), {{.value = indices, .factors = of_indices, .is_linear = false}, {table, of_table}},
-            Linearity::kProduct);
+  const Aligned aligned = align(
+      table.builder(), {{.value = guarded(indices, 0), .factors = of_indices, .is_linear = false}, {table, of_table}},
+      Linearity::kProduct);
   return table.builder().emit(
       op::Take{indexing}, {aligned.operands[1], aligned.operands[0]},
       {table.dtype(), aligned.result({aligned.factors.begin(), aligned.factors.begin() + ndim})});
@@ -106,10 +106,10 @@ KernelDemand demand_of(const TakeKernel& take) {
 
 ValueRef scatter_add(const ValueRef& entries, const ValueRef& indices, const op::Indexing& indexing, const Dim& size) {
   const std::vector<int> of_indices = consecutive(indices.ndim(), indexing.per_element ? 0 : indexing.dim);
-  const Aligned aligned =
-      align(entries.builder(),
-            {{entries, consecutive(entries.ndim())}, {.value = indices, .factors = of_indices, .is_linear = false}},
-            Linearity::kProduct);
+  const Aligned aligned = align(entries.builder(),
+                                {{entries, consecutive(entries.ndim())},
+                                 {.value = guarded(indices, 0), .factors = of_indices, .is_linear = false}},
+                                Linearity::kProduct);
   std::vector<Dim> dims = aligned.factors;
   dims.erase(dims.begin() + indexing.dim, dims.begin() + indexing.dim + (indexing.per_element ? 1 : indices.ndim()));
   dims.insert(dims.begin() + indexing.dim, size);

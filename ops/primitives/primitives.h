@@ -56,6 +56,36 @@ std::optional<std::pair<ValueRef, ValueRef>> with_common_type(const ValueRef& a,
 // `a` if the number `condition` is true, and otherwise `b`. Nothing if they have no common type.
 std::optional<ValueRef> merge_branches(const ValueRef& condition, const ValueRef& a, const ValueRef& b);
 
+// What is emitted while this lives counts only on the ranks on which the bool `condition` is true.
+class PredicateGuard {
+ public:
+  explicit PredicateGuard(const ValueRef& condition);
+
+ private:
+  ValueRef predicate_;
+  Builder::ScopeGuard scope_;
+};
+// `x` where the builder's predicate holds, and elsewhere `harmless`. For an operand that could refuse the run.
+ValueRef guarded(const ValueRef& x, const ValueRef& harmless);
+// `x` on the ranks where `predicate` holds, and zeros on the others. It keeps its placement.
+ValueRef zeroed_unless(const ValueRef& predicate, const ValueRef& x);
+// See op::Assert. It holds on the ranks that do not take the present step.
+void assert_that(op::Assert assertion, const ValueRef& truth);
+
+// What some ranks have.
+using Alternative = std::pair<RankSet, ValueRef>;
+// On each active rank, its own alternative. They are all numbers, or tensors with one type and number of dimensions.
+// A rank that has none, or does not hold its own, gets zeros.
+ValueRef select_by_rank(const std::vector<Alternative>& alternatives);
+// The same for tensors that are placed alike, and stay so.
+ValueRef select_by_rank(const std::vector<Alternative>& alternatives, Layout layout);
+// The active ranks that hold their alternative.
+RankSet holders_of(const std::vector<Alternative>& alternatives);
+// `x` as on(i), if that makes just `ranks` hold it among the active ones.
+std::optional<ValueRef> only_on(const ValueRef& x, const RankSet& ranks);
+// `x`, held by no rank that is not active.
+ValueRef on_active_ranks(const ValueRef& x);
+
 // The type of x with other dimensions, whose cuts decide the shardings.
 Type with_dims(const ValueRef& x, std::vector<Dim> dims);
 // The same elements with other dimensions, which must keep each rank's piece.
@@ -75,6 +105,7 @@ ValueRef concat(const std::vector<ValueRef>& parts, int dim);
 // The same pieces under another placement.
 ValueRef place(const ValueRef& x, Layout layout);
 ValueRef only_on(const ValueRef& x, int axis, int holder);
+// Each active rank's own piece or number.
 ValueRef as_pieces(const ValueRef& x);
 // Treats a value that is replicated along some of `axes` as varying there.
 ValueRef as_varying(const ValueRef& x, AxisSet axes);
@@ -109,6 +140,10 @@ struct CollectiveOperand {
 // Emits one bucket. The caller has checked that `collective` takes each value to its target.
 std::vector<ValueRef> communicate(op::Collective collective, const std::vector<CollectiveOperand>& entries);
 
+// See CollectiveKind::kRaggedAllToAll. The result has `capacity` rows.
+ValueRef ragged_all_to_all(op::Collective collective, const ValueRef& rows, const ValueRef& sent,
+                           const ValueRef& received, const Extent& capacity);
+
 // One tensor of a bucket, in the backward pass.
 struct BackwardOperand {
   Layout before;
@@ -119,5 +154,8 @@ struct BackwardOperand {
 
 // Takes a bucket's gradients back across `collective`.
 void collective_vjp(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket);
+// The gradient of the rows of a ragged all-to-all, from that of its result.
+ValueRef ragged_all_to_all_vjp(const op::Collective& collective, const BackwardOperand& rows, const ValueRef& sent,
+                               const ValueRef& received);
 
 }  // namespace spmdrun

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ops/ir/builder.h"
@@ -30,7 +31,8 @@ struct VjpContext {
   // Unlike the values above, these keep nothing alive.
   const Type& operand_type() const { return graph().type(instruction.operands[position]); }
   std::vector<Dim> operand_dims() const {
-    return per_rank ? operand_type().layout.as_pieces().dims : operand_type().layout.dims;
+    const Layout& layout = operand_type().layout;
+    return (per_rank ? layout.as_pieces() : layout).restricted_to(graph().mesh, gradient.builder().active()).dims;
   }
 };
 
@@ -44,9 +46,16 @@ eval::Cells evaluate_piece(const Primitive& op, const eval::Work& work);
 // These evaluate all ranks at once instead, because their pieces are shared or cross ranks. `work.rank` is unused.
 std::vector<eval::PerRankTensor> evaluate_all(const op::View& view, const eval::Work& work);
 std::vector<eval::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const eval::Work& work);
+std::vector<eval::PerRankTensor> evaluate_all(const op::SelectByRank& select, const eval::Work& work);
 std::vector<eval::PerRankTensor> evaluate_all(const op::Collective& collective, const eval::Work& work);
+std::vector<eval::PerRankTensor> evaluate_ragged_all_to_all(const op::Collective& collective, const eval::Work& work);
 // So does this, because it has several results.
 std::vector<eval::PerRankTensor> evaluate_all(const op::AttentionGrad& attention, const eval::Work& work);
+
+// What is wrong with one rank's counts in a ragged all-to-all, if anything. It has `rows` rows, and room for
+// `capacity`.
+std::optional<Diagnostic> fault_in_counts(std::span<const int64_t> sent, std::span<const int64_t> received,
+                                          int64_t rows, int64_t capacity);
 
 // The error bound of a kSum: the most terms that an element of the result has. Other kinds must be exact.
 template <class Primitive>

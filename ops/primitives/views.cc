@@ -1,4 +1,4 @@
-// View and MaskToRank: they change how a rank's piece is seen, and move no element.
+// View, MaskToRank and SelectByRank: they change how a rank's piece is seen, and move no element.
 #include <algorithm>
 #include <utility>
 
@@ -31,17 +31,17 @@ ValueRef gradient_of_placing(const Layout& before, const Layout& after, const Va
   return place(pieces, std::move(layout));
 }
 
-// The operand's own pieces on the ranks for which `keeps` holds, and zeros on the result's other holders.
-template <class Keeps>
-std::vector<eval::PerRankTensor> passed_on(const eval::Work& work, const Keeps& keeps) {
+// Each holder of the result has its own piece of the operand that `position_on` gives it, or zeros for -1.
+template <class Position>
+std::vector<eval::PerRankTensor> passed_on(const eval::Work& work, const Position& position_on) {
   const Mesh& mesh = work.graph.mesh;
   const Type& type = work.result();
   eval::PerRankTensor result(mesh.ranks());
   eval::Piece zeros;
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
     if (!type.is_number && !type.layout.is_held_by(mesh, rank)) continue;
-    if (keeps(rank)) {
-      result[rank] = (*work.operands[0])[rank];
+    if (const int64_t position = position_on(rank); position >= 0) {
+      result[rank] = (*work.operands[position])[rank];
       continue;
     }
     const int64_t count = element_count(type.layout.local_shape(rank));
@@ -54,7 +54,7 @@ std::vector<eval::PerRankTensor> passed_on(const eval::Work& work, const Keeps& 
 }  // namespace
 
 Type with_dims(const ValueRef& x, std::vector<Dim> dims) {
-  Type type{x.dtype(), {std::move(dims), x.layout().placements}};
+  Type type{x.dtype(), {std::move(dims), x.layout().placements, x.layout().ranks}};
   type.layout.renumber();
   return type;
 }
@@ -91,9 +91,21 @@ ValueRef only_on(const ValueRef& x, int axis, int holder) {
 }
 
 ValueRef as_pieces(const ValueRef& x) {
-  if (x.is_number() || (x.layout().axes_where(Placement::kSharded) | x.layout().axes_where(Placement::kPartial)) == 0)
-    return x;
-  return place(x, x.layout().as_pieces());
+  if (x.is_known() && x.varying_axes() != 0)
+    return {x.builder(), x.builder().active().project(x.builder().mesh(), x.known())};
+  if (x.is_number()) return x;
+  ValueRef pieces = x;
+  if ((x.layout().axes_where(Placement::kSharded) | x.layout().axes_where(Placement::kPartial)) != 0) {
+    // On all its holders, since a whole's gradient needs a piece from each.
+    const Builder::ActiveGuard guard(x.builder(), RankSet());
+    pieces = place(x, x.layout().as_pieces());
+  }
+  return (pieces.layout().uneven_axes() & x.builder().active().axes()) == 0 ? pieces : on_active_ranks(pieces);
+}
+
+ValueRef on_active_ranks(const ValueRef& x) {
+  if (x.is_number() || x.builder().active().includes(x.builder().mesh(), x.layout().ranks)) return x;
+  return pass_through(x, op::View::kPlace);
 }
 
 ValueRef as_varying(const ValueRef& x, AxisSet axes) {
@@ -129,11 +141,15 @@ ValueRef vjp(const op::MaskToRank& mask, VjpContext& context) {
 }
 
 std::vector<eval::PerRankTensor> evaluate_all(const op::View& /*view*/, const eval::Work& work) {
-  return passed_on(work, [](int /*rank*/) { return true; });
+  return passed_on(work, [](int /*rank*/) { return 0; });
 }
 
 std::vector<eval::PerRankTensor> evaluate_all(const op::MaskToRank& mask, const eval::Work& work) {
-  return passed_on(work, [&](int rank) { return work.graph.mesh.index(rank, mask.axis) == mask.index; });
+  return passed_on(work, [&](int rank) { return work.graph.mesh.index(rank, mask.axis) == mask.index ? 0 : -1; });
+}
+
+std::vector<eval::PerRankTensor> evaluate_all(const op::SelectByRank& select, const eval::Work& work) {
+  return passed_on(work, [&](int rank) { return select.operand.at(rank); });
 }
 
 }  // namespace spmdrun

@@ -40,5 +40,6 @@ unity_library(
         "//ops/autograd",
         "//ops/library",
         "//ops/primitives",
+        "//support:coroutine",
     ],
 )

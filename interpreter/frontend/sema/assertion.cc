@@ -58,12 +58,12 @@ void Elaborator::run_assert(const syntax::Step& step) {
   set_location(condition.span);
   std::string message = "the assertion fails" + (step.message.empty() ? "" : ": " + step.message);
   const std::string help = "change the params, the mesh or the inputs so that it holds";
-  if (term.is_known() && builder.graph.branch_around(builder.graph.open_region()) == nullptr) {
+  if (term.is_known() && builder.graph.branch_around(builder.graph.open_region()) == nullptr && !builder.predicate()) {
     Diagnostic error{ErrorCode::kFailedAssertion, std::move(message), condition.span, help,
                      describe_numbers(condition)};
     if (holds) throw Refusal(std::move(error));
     int rank = 0;
-    while (term.known().at(rank).as_real() != 0) ++rank;
+    while (term.known().at(rank).as_real() != 0 || !builder.active().contains(rank)) ++rank;
     throw Refusal(on_rank(rank, std::move(error)));
   }
   if (const AxisSet axes = partial_axes_of(term); axes != 0) {
@@ -74,7 +74,7 @@ void Elaborator::run_assert(const syntax::Step& step) {
         .raise();
   }
   const ValueRef truth = term.dtype() == DType::kBool ? term : map(ElementwiseOp::kNotEqual, {term, 0});
-  builder.emit_several(op::Assert{ErrorCode::kFailedAssertion, std::move(message), help}, {truth}, {});
+  assert_that({ErrorCode::kFailedAssertion, std::move(message), help}, truth);
 }
 
 }  // namespace spmdrun

@@ -1,4 +1,5 @@
-// `if`. A condition that is known picks its steps here. Any other makes each side a branch of the IR.
+// `if`. A condition that is known picks its steps here. One that all ranks share makes each side a branch of the IR,
+// and one that each decides by its own data predicates both.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -20,9 +21,8 @@ void require_one_truth(const ValueRef& condition, Span span) {
   if (condition.is_number()) {
     if (condition.varying_axes() == 0) return;
     DiagnosticBuilder(builder, ErrorCode::kDiffersByRank,
-                      "a condition must be the same on every rank, but this one depends on the rank")
-        .because(kWouldWait)
-        .help(fmt::format("run the steps on all ranks, and choose their result with where({}, a, b)", text))
+                      "outside per_rank, a condition must be the same on every rank, but this one depends on the rank")
+        .help("put this step under `- per_rank:`, where each rank may take its own branch")
         .raise();
   }
   builder.subject = {"if", {{condition.id(), span}}};
@@ -47,10 +47,20 @@ ValueRef agreed(const ValueRef& truth, Span span, int site) {
   Builder& builder = truth.builder();
   const AxisSet axes = builder.ancestry[truth.id()].assumed_axes;
   const std::string text(builder.sources.text(span));
-  if (axes != 0 || builder.is_reference) builder.emit_several(op::Probe{op::Probe::kClaim, text, site}, {truth}, {});
+  if (axes != 0 || builder.is_reference) builder.probe({op::Probe::kClaim, text, site}, truth);
   if (axes == 0) return truth;
   const ValueRef votes = place(truth, with_placement(truth.layout(), axes, Placement::partial(ReduceOp::kMax)));
   return communicate({CollectiveKind::kAllReduce, axes, ReduceOp::kMax}, {{votes, truth.layout(), text}})[0];
+}
+
+// A predicate stands where its condition is written, so that a message can point there.
+ValueRef negated(const ValueRef& truth) {
+  Builder& builder = truth.builder();
+  const Location outside = builder.location();
+  if (!truth.is_number()) builder.set_location(builder.graph.location(builder.graph.definer(truth.id())));
+  ValueRef opposite = equal(truth, 0);
+  builder.set_location(outside);
+  return opposite;
 }
 
 std::string type_text(const Object& value) {
@@ -72,6 +82,23 @@ ValueRef Elaborator::decide(const Argument& condition, int site) {
                       {DType::kBool, Layout::replicated(builder.mesh(), {}), true});
 }
 
+std::optional<ValueRef> Elaborator::own_truth(const Argument& condition) {
+  const Mesh& mesh = builder.mesh();
+  const ValueRef& term = condition.value.term();
+  // The IR's branches are taken by all ranks, so only all can decide one.
+  const bool is_shared = term.is_number() ? term.varying_axes() == 0
+                                          : builder.active().is_all() && !builder.predicate() &&
+                                                term.layout().axes_where(Placement::kReplicated) == mesh.all_axes();
+  if (is_shared || !at_.per_rank ||
+      (!term.is_number() && !term.layout().holders(mesh).includes(mesh, builder.active())))
+    return std::nullopt;
+  set_location(condition.span);
+  const ValueRef piece = on_active_ranks(as_pieces(as_tensor(term)));
+  const ValueRef own =
+      place(piece, with_placement(piece.layout(), piece.layout().axes_where(Placement::kOn), Placement::varying()));
+  return own.dtype() == DType::kBool ? pass_through(own) : map(ElementwiseOp::kNotEqual, {own, 0});
+}
+
 Object Elaborator::evaluate_branches(const ValueRef& is_true, Span span, const std::function<Argument()>& if_true,
                                      const std::function<Argument()>& if_false) {
   // No value can be called this, and a message reads well with it.
@@ -88,7 +115,10 @@ void Elaborator::run_if(const syntax::Step& step) {
     run_steps(*holds ? step.body : step.otherwise);
     return;
   }
-  const ValueRef is_true = decide(scalar_condition(condition), step.values[0].site);
+  const Argument scalar = scalar_condition(condition);
+  if (const std::optional<RankSet> ranks = ranks_where(scalar.value.term())) throw MustDiverge{ranks->table()};
+  const std::optional<ValueRef> own = own_truth(scalar);
+  const ValueRef is_true = own ? *own : decide(scalar, step.values[0].site);
   const std::set<std::string> names = names_bound_by(step);
   const Liveness::Names& needed = liveness_.after(step, at_.function != nullptr ? at_.function->body : own_steps());
   std::set<std::string> live = names;
@@ -105,6 +135,15 @@ void Elaborator::run_if(const syntax::Step& step) {
 Elaborator::State Elaborator::run_branch(const ValueRef& condition, const Side& side,
                                          const std::set<std::string>& live) {
   const Location location = builder.location();
+  if (!condition.is_number()) {
+    {
+      set_location(builder.graph.location(builder.graph.definer(condition.id())).span);
+      const PredicateGuard guard(condition);
+      side();
+    }
+    builder.set_location(location);
+    return state_of(live);
+  }
   begin_branch(condition);
   try {
     side();
@@ -137,7 +176,7 @@ void Elaborator::run_branches(const ValueRef& is_true, const Side& if_true, cons
   const State before = state_of(names);
   State first = run_branch(is_true, if_true, live);
   restore(names, before);
-  State second = if_false ? run_branch(equal(is_true, 0), if_false, live) : state_of(live);
+  State second = if_false ? run_branch(negated(is_true), if_false, live) : state_of(live);
   restore(names, before);
   if (errors.size() > earlier_errors) throw AlreadyDiagnosed();
 
@@ -176,16 +215,17 @@ Object Elaborator::merge(const ValueRef& is_true, const std::string& name, const
   if (a.kind() == Object::kTerm && b.kind() == Object::kTerm) {
     if (is_same_value(a.term(), b.term())) return a;
     if (const std::optional<ValueRef> merged = merge_branches(is_true, a.term(), b.term())) {
-      gradient_probes_.merge(a.term(), b.term(), *merged);
+      gradient_probes_.merge({a.term(), b.term()}, *merged);
       return Object(*merged).with_size_factor(a.size_factor().axes != 0 ? a.size_factor() : b.size_factor());
     }
-  } else if (a.kind() == b.kind() && a.text() == b.text() && a.fields() == b.fields() &&
-             a.items().size() == b.items().size()) {
+  } else if (a.kind() == b.kind() && a.has_form_of(b)) {
+    if (a.kind() == Object::kHandle) return a;
     std::vector<Object> items;
     for (size_t i = 0; i < a.items().size(); ++i) {
-      items.push_back(merge(is_true, name + a.path_of(i), a.items()[i], b.items()[i]));
+      const Builder::ActiveGuard guard(builder, a.kind() == Object::kByRank ? a.ranks()[i] : builder.active());
+      items.push_back(merge(is_true, a.is_tree() ? name + a.path_of(i) : name, a.items()[i], b.items()[i]));
     }
-    return a.is_tree() ? a.with_items(std::move(items)) : Object::word(a.text(), std::move(items));
+    return a.with_items(std::move(items));
   } else if (a.is_tree() != b.is_tree() && (a.is_tree() ? b : a).is_number()) {
     // The state of an optimizer starts as one 0 for a whole tree.
     const Object& tree = a.is_tree() ? a : b;
@@ -206,11 +246,10 @@ void Elaborator::require_bound(const syntax::Word& name) {
   const auto is_bound = at_.scope->find(bound_key(name.text));
   if (is_bound == at_.scope->end()) return;
   set_location(name.span);
-  builder.emit_several(
-      op::Assert{ErrorCode::kUnknownName,
-                 fmt::format("nothing is named {} here, because the branch that binds it has not run", name.text),
-                 "give it a value before the `if`, or under `else`"},
-      {is_bound->second.term()}, {});
+  assert_that({ErrorCode::kUnknownName,
+               fmt::format("nothing is named {} here, because the branch that binds it has not run", name.text),
+               "give it a value before the `if`, or under `else`"},
+              is_bound->second.term());
 }
 
 }  // namespace spmdrun

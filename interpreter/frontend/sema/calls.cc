@@ -42,7 +42,7 @@ void probe_claims(Builder& builder, const Object& result, const std::string& nam
   result.for_each_leaf(name, [&](const std::string& leaf, const Object& claimed) {
     if (claimed.kind() != Object::kTerm) return;
     const op::Probe probe{op::Probe::kClaim, leaf, site, part++};
-    if (claimed.term().varying_axes() == 0) builder.emit_several(probe, {claimed.term()}, {});
+    if (claimed.term().varying_axes() == 0) builder.probe(probe, claimed.term());
   });
 }
 
@@ -135,6 +135,9 @@ std::vector<Argument> Elaborator::evaluate_arguments(const syntax::Function& fun
 }
 
 std::vector<Argument> Elaborator::evaluate_arguments(const Operation& operation, std::span<const Expr> items) {
+  const PositionGuard guard(*this, at_.step);
+  at_.takes_one_holder |=
+      is_among(operation.name, {"assume", "broadcast", "replicate", "scatter", "shard", "send", "grad"});
   std::vector<Argument> arguments;
   size_t position = 0;
   for (const Expr& item : items) {
@@ -162,6 +165,7 @@ Object Elaborator::call_function(const syntax::Function& function, const CallFra
   at_.scope = &scope;
   at_.function = &function;
   at_.caller = &guard.outside;
+  at_.takes_one_holder = false;
   enter_frame(call);
   for (size_t i = 0; i < function.parameters.size(); ++i) {
     const std::optional<Expr>& otherwise = function.defaults[i];
@@ -176,7 +180,7 @@ Object Elaborator::call_function(const syntax::Function& function, const CallFra
     refuse_library_call(builder, function.name.text, given, written, inside);
   }
   if (result.kind() == Object::kBroken) throw AlreadyDiagnosed();
-  return result;
+  return own_value(result, {fmt::format("the result of {}", function.name.text), call.span});
 }
 
 Object Elaborator::call_operation(const Operation& operation, const Expr& call) {
@@ -197,7 +201,12 @@ Object Elaborator::apply(const Operation& operation, const Expr& call, std::vect
   std::vector<ValueRef> operands;
   for (const Argument& argument : arguments) {
     if (!argument.keyword.empty() && &argument != arguments.data()) continue;
-    for (ValueRef& term : argument.value.terms()) operands.push_back(std::move(term));
+    const auto add = [&](const std::string& /*path*/, const Object& leaf) {
+      for (ValueRef& term : leaf.kind() == Object::kHandle ? leaf.items()[0].terms() : leaf.terms())
+        operands.push_back(std::move(term));
+    };
+    // What a handle gives comes from the operands of its call.
+    argument.value.has_handles() ? argument.value.for_each_leaf("", add) : add("", argument.value);
   }
   charge(static_cast<int64_t>(operands.size()) / 4, call.span);
   set_location(call.span);

@@ -36,6 +36,7 @@ Pass run_pass(Setup& setup, Elaborator::Role role, const std::vector<Compared>& 
         if (role == Elaborator::kReference)
           pass.elaborator->attempt([&] { pass.equals[i] = tensors_of_equals(names[i], *pass.elaborator); });
       }
+      pass.elaborator->require_all_waited_for();
       return pass;
     } catch (const MustUnroll& needed) {
       unrolling.sites.insert(pass.elaborator->site_of_loop(needed.loop_begin));
@@ -76,12 +77,17 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
       return expected != nullptr && expected->equals && expected->equals->span.contains(error.span);
     };
     if (setup.has_own_reference() || std::ranges::any_of(names, is_in_equals)) continue;
+    const bool needs_others = error.code == ErrorCode::kWouldHang || error.code == ErrorCode::kNoSuchRank;
     error.code = ErrorCode::kNotOnOneDevice;
     error.message = "on one device, " + error.message;
-    error.help = one_device_help(
-        setup,
-        "take sizes from shape(x, dim) and size(), and bind names before a repeat that may not run: one device runs "
-        "this program with rank() = 0, size() = 1 and whole tensors");
+    error.cycle.clear();
+    error.cycle_length = 0;
+    error.help = needs_others ? "one device is rank 0 of 1, and this program needs other ranks. Say under `reference:` "
+                                "what one device computes"
+                              : one_device_help(setup,
+                                                "take sizes from shape(x, dim) and size(), and bind names before a "
+                                                "repeat that may not run: one device runs "
+                                                "this program with rank() = 0, size() = 1 and whole tensors");
     error.fix.clear();
   }
   refuse_if_any(std::move(errors));

@@ -29,6 +29,7 @@ const Object* counterpart(const Object& tree, size_t item, const Object& other) 
 bool leaves_match(const Object& a, const Object& b, const std::function<bool(const ValueRef&, const ValueRef&)>& test) {
   if (a.kind() != b.kind()) return false;
   if (a.kind() == Object::kTerm) return test(a.term(), b.term());
+  if (a.kind() == Object::kHandle) return a.handle() == b.handle();
   if (!a.is_tree()) return is_same_word(a, b);
   if (a.items().size() != b.items().size()) return false;
   for (size_t i = 0; i < a.items().size(); ++i) {
@@ -36,11 +37,6 @@ bool leaves_match(const Object& a, const Object& b, const std::function<bool(con
     if (other == nullptr || !leaves_match(a.items()[i], *other, test)) return false;
   }
   return true;
-}
-
-bool have_one_type(const ValueRef& a, const ValueRef& b) {
-  if (a.is_number() || b.is_number()) return a.is_number() && b.is_number();
-  return a.dtype() == b.dtype() && a.layout().equals(a.builder().mesh(), b.layout());
 }
 
 bool has_one_element(const ValueRef& x, bool per_rank) {
@@ -59,31 +55,12 @@ bool have_one_shape(const ValueRef& a, const ValueRef& b) {
   });
 }
 
-// Here all ranks would make such a call, but in Python only some would, and they would hang.
-void refuse_collectives_since(int first, const Argument& condition) {
-  const ValueRef& term = condition.value.term();
-  const Graph& graph = term.builder().graph;
-  const AxisSet unequal =
-      term.is_known() ? term.known().simplified(graph.mesh).axes() : ~term.layout().axes_where(Placement::kReplicated);
-  for (const Instruction& instruction : std::span(graph.instructions).subspan(first)) {
-    const auto* collective = std::get_if<op::Collective>(&instruction.op);
-    if (collective == nullptr || (collective->axes & unequal) == 0) continue;
-    // Once its loop is written out, such a number may be the same on all ranks.
-    if (term.is_number()) known_value(term);
-    throw Refusal(Diagnostic{ErrorCode::kDiffersByRank,
-                             fmt::format("only some ranks of the group would call this {}", name_of(collective->kind)),
-                             graph.location(instruction).span,
-                             "make the call on all ranks in an earlier step, and choose between the results",
-                             "they would wait for ever for the others",
-                             {{condition.span, "this condition differs between the ranks"}}});
-  }
-}
-
 }  // namespace
 
 std::optional<bool> Elaborator::known_truth(const Argument& condition) {
   const Object& value = condition.value;
   if (value.is_tree()) return !value.items().empty();
+  require_no_handle(value, condition.span, setup_.sources);
   if (value.kind() == Object::kWord) return !is_none(value) && !value.text().empty();
   const ValueRef& term = value.term();
   if (term.is_known()) {
@@ -113,26 +90,69 @@ Object Elaborator::choose(const Argument& condition, const syntax::Expr& whole,
   if (const std::optional<bool> holds = known_truth(condition)) return (*holds ? if_true() : if_false()).value;
   const Argument scalar = scalar_condition(condition);
   const ValueRef& term = scalar.value.term();
-  if (term.is_known() || term.layout().axes_where(Placement::kReplicated) != builder.mesh().all_axes())
-    return choose_by_rank(scalar, whole, if_true, if_false);
+  if (const std::optional<RankSet> ranks = ranks_where(term))
+    return choose_by_rank(*ranks, whole.span, if_true, if_false);
+  const bool is_shared = term.is_number()
+                             ? !at_.per_rank || term.varying_axes() == 0
+                             : builder.active().is_all() && !builder.predicate() &&
+                                   term.layout().axes_where(Placement::kReplicated) == builder.mesh().all_axes();
+  if (!is_shared) return choose_by_data(scalar, whole, if_true, if_false);
   return evaluate_branches(decide(scalar, whole.items[0].site), whole.span, if_true, if_false);
 }
 
-Object Elaborator::choose_by_rank(const Argument& condition, const syntax::Expr& whole,
+std::optional<RankSet> Elaborator::ranks_where(const ValueRef& condition) const {
+  if (!at_.per_rank || !condition.is_number() || condition.varying_axes() == 0) return std::nullopt;
+  const std::optional<PerRank<Scalar>> known = number_by_rank(condition);
+  if (!known) return std::nullopt;
+  return RankSet::where(builder.mesh(), known->axes(), [&](int rank) { return known->at(rank).as_real() != 0; })
+      .intersection(builder.mesh(), builder.active());
+}
+
+Object Elaborator::choose_by_rank(const RankSet& where_true, Span span, const std::function<Argument()>& if_true,
+                                  const std::function<Argument()>& if_false) {
+  std::vector<RankObject> sides;
+  for (const bool holds : {true, false}) {
+    const RankSet ranks = holds ? where_true : builder.active().without(builder.mesh(), where_true);
+    const PositionGuard position(*this, span);
+    at_.diverged_at = builder.next_instruction();
+    const Builder::ActiveGuard guard(builder, ranks);
+    sides.emplace_back(ranks, (holds ? if_true() : if_false()).value);
+  }
+  set_location(span);
+  std::optional<Object> chosen = select_object_by_rank(sides, /*is_on_all=*/true);
+  if (!chosen) throw MustDiverge{where_true.table()};
+  return std::move(*chosen);
+}
+
+bool Elaborator::are_alike(const Object& a, const Object& b) {
+  return leaves_match(a, b, [](const ValueRef& x, const ValueRef& y) {
+    return have_one_shape(x, y) &&
+           (x.is_number() || y.is_number() || !is_float(x.dtype()) || !is_float(y.dtype()) || x.dtype() == y.dtype());
+  });
+}
+
+Object Elaborator::choose_by_data(const Argument& condition, const syntax::Expr& whole,
                                   const std::function<Argument()>& if_true, const std::function<Argument()>& if_false) {
   const int first = builder.next_instruction();
-  const Argument a = if_true();
-  const Argument b = if_false();
+  const std::optional<ValueRef> own = own_truth(condition);
+  const auto side = [&](bool holds) {
+    if (!own) return holds ? if_true() : if_false();
+    set_location(condition.span);
+    const PredicateGuard guard(holds ? *own : equal(*own, 0));
+    return holds ? if_true() : if_false();
+  };
+  const Argument a = side(true);
+  const Argument b = side(false);
+  // Not every rank has this condition, so it cannot say whether they communicate. This refuses it.
+  const auto communicates = [](const Instruction& one) { return std::holds_alternative<op::Collective>(one.op); };
+  if (!own && std::ranges::any_of(std::span(builder.graph.instructions).subspan(first), communicates))
+    decide(condition, whole.items[0].site);
   set_location(whole.span);
-  refuse_collectives_since(first, condition);
-  // Once the loop is written out, such a condition is known, and its sides may be anything.
-  if (condition.value.is_number() && !leaves_match(a.value, b.value, have_one_type))
-    known_value(condition.value.term());
   if (!leaves_match(a.value, b.value, have_one_shape)) {
     refuse(
         ErrorCode::kShapeMismatch, whole.span,
         fmt::format("this gives either {} or {}, and they are not alike", a.value.description(), b.value.description()),
-        "where the condition differs by rank, give both sides the same structure and shapes");
+        "where each rank decides the condition by its own data, give both sides the same structure and shapes");
   }
   return select_leaves(condition, a, b, whole.span);
 }
@@ -145,7 +165,7 @@ Object Elaborator::select_leaves(const Argument& condition, const Argument& a, c
            "each step is one statement for all ranks, so give them the same structure");
   }
   const std::function<Object(const Object&, const Object&)> select = [&](const Object& x, const Object& y) -> Object {
-    if (x.kind() == Object::kWord) return x;
+    if (x.kind() == Object::kWord || x.kind() == Object::kHandle) return x;
     if (x.is_tree()) {
       std::vector<Object> items;
       items.reserve(x.items().size());

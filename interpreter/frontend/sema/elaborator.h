@@ -13,6 +13,7 @@
 
 #include "interpreter/frontend/sema/gradient_probes.h"
 #include "interpreter/frontend/sema/liveness.h"
+#include "interpreter/frontend/sema/pending_calls.h"
 #include "interpreter/frontend/sema/random_keys.h"
 #include "interpreter/frontend/sema/setup.h"
 #include "ops/library/operation.h"
@@ -60,6 +61,9 @@ class Elaborator {
 
   // Binds the inputs and runs the steps. A MustUnroll that escapes asks for another pass.
   void run_program();
+  // After the outputs have been looked up, since a handle among them has a better error.
+  void require_all_waited_for();
+  [[noreturn]] void refuse_handle_as_output(const Object& handle, const std::string& name, Span span) const;
   int site_of_loop(int loop_begin) const { return loop_sites_.at(loop_begin); }
 
   Object evaluate(const syntax::Expr& expr);
@@ -74,6 +78,7 @@ class Elaborator {
   bool attempt(const std::function<void()>& work);
 
  private:
+  class Divergence;
   class Loop;
   class Mapping;
   // What a block may change: names, and what codecs remember. The keys of those start with kMemoryPrefix.
@@ -93,6 +98,9 @@ class Elaborator {
     Span step;
     bool per_rank = false;
     bool in_recompute = false;
+    bool is_continued = false;      // more per_rank code may follow the present list of steps, with none other between
+    bool takes_one_holder = false;  // in an argument that may be on(i), although the other ranks have no such name
+    int diverged_at = 0;            // the instruction from which only the active ranks have computed numbers
   };
   class PositionGuard {
    public:
@@ -106,8 +114,11 @@ class Elaborator {
     Elaborator& elaborator_;
   };
 
-  // Thrown at a name whose own step was refused: its error has been reported already.
-  struct AlreadyDiagnosed {};
+  struct Checkpoint {
+    Builder::Checkpoint builder;
+    PendingCalls::Checkpoint calls;
+    size_t errors;
+  };
 
   bool evaluates_constants() const { return role_ == kConstants || role_ == kOneDeviceConstants; }
 
@@ -118,7 +129,12 @@ class Elaborator {
   // steps.cc
   // The names that a step binds, or the steps inside it.
   static std::set<std::string> names_bound_by(const syntax::Step& step);
+  static std::set<std::string> names_bound_by(std::span<const syntax::Step> steps);
+  // These two return what a `return` among the steps gives.
   std::optional<Object> run_steps(const std::vector<syntax::Step>& steps);
+  std::optional<Object> run_step_of(const std::vector<syntax::Step>& steps, size_t index);
+  Checkpoint checkpoint() const { return {builder.checkpoint(), calls_.checkpoint(), errors.size()}; }
+  void roll_back(const Checkpoint& to);
   Object evaluate_all(const std::vector<syntax::Expr>& values);
   void run_step(const syntax::Step& step);
   void bind(const syntax::Step& step);
@@ -130,6 +146,28 @@ class Elaborator {
   void charge(int64_t work, Span span);
   int64_t instruction_limit() const;
 
+  // divergence.cc
+  // Whether the step is nothing but per_rank code.
+  bool is_per_rank(const syntax::Step& step) const;
+  // Runs the step `next` on all ranks as one. If they cannot take it so, they go on apart until they can converge.
+  std::optional<Object> run_together_or_apart(const std::vector<syntax::Step>& steps, size_t& next);
+
+  // by_rank.cc
+  using RankObject = std::pair<RankSet, Object>;
+  // One object for what the active ranks have. It is a kByRank if they make no one value.
+  Object merge_by_rank(const std::vector<RankObject>& given);
+  // That one value, if there is one. Unless `is_on_all`, some ranks have nothing, and it is on(i).
+  std::optional<Object> select_object_by_rank(const std::vector<RankObject>& alternatives, bool is_on_all);
+  std::optional<Object> select_term_by_rank(const std::vector<RankObject>& alternatives, bool is_on_all);
+  // What a name's value, or a number, is for the active ranks.
+  Object own_value(const Object& value, const syntax::Word& name);
+  Object own_number(const Object& value);
+  void place_names_of_some_ranks(std::span<const syntax::Step> steps);
+  // Nothing if a tensor decides it. Throws MustUnroll if a loop does.
+  std::optional<PerRank<Scalar>> number_by_rank(const ValueRef& number) const;
+  // In per_rank, throws MustDiverge if the active ranks differ in a whole number in `value`.
+  void diverge_on(const Object& value) const;
+
   // loop.cc
   void run_loop(const syntax::Step& step);
 
@@ -139,11 +177,13 @@ class Elaborator {
   void run_if(const syntax::Step& step);
   // A bool number that is the same on all ranks, from a scalar condition that is not known. `site` is its expression's.
   ValueRef decide(const Argument& condition, int site);
+  // In per_rank: a bool piece, if each rank has to decide a scalar condition for itself.
+  std::optional<ValueRef> own_truth(const Argument& condition);
   // An expression with two sides, as two branches.
   Object evaluate_branches(const ValueRef& is_true, Span span, const std::function<Argument()>& if_true,
                            const std::function<Argument()>& if_false);
-  // Runs each side as a branch of the IR. They may bind `names`, of which the `live` ones then have the value from the
-  // side that ran.
+  // Runs each side as a branch of the IR, or predicated if `is_true` is a tensor. They may bind `names`, of which the
+  // `live` ones then have the value from the side that ran.
   using Side = std::function<void()>;
   void run_branches(const ValueRef& is_true, const Side& if_true, const Side& if_false,
                     const std::set<std::string>& names, const std::set<std::string>& live);
@@ -171,9 +211,16 @@ class Elaborator {
   // What one of the two sides gives. A side is evaluated only if it may be needed.
   Object choose(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
                 const std::function<Argument()>& if_false);
-  // choose(), for a condition that may differ by rank. All ranks evaluate both sides.
-  Object choose_by_rank(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
+  // In per_rank: the active ranks for which a number that differs by rank is true, if that is known.
+  std::optional<RankSet> ranks_where(const ValueRef& condition) const;
+  // choose(), where each rank evaluates its own side.
+  Object choose_by_rank(const RankSet& where_true, Span span, const std::function<Argument()>& if_true,
                         const std::function<Argument()>& if_false);
+  // choose(), for a tensor on which the ranks may disagree. All ranks evaluate both sides.
+  Object choose_by_data(const Argument& condition, const syntax::Expr& whole, const std::function<Argument()>& if_true,
+                        const std::function<Argument()>& if_false);
+  // Whether `where` can choose between each pair of leaves, and give just what is chosen.
+  static bool are_alike(const Object& a, const Object& b);
   // `where` on each pair of leaves.
   Object select_leaves(const Argument& condition, const Argument& a, const Argument& b, Span span);
   Argument scalar_condition(const Argument& condition);
@@ -216,6 +263,8 @@ class Elaborator {
   std::unordered_map<std::string, const syntax::Function*> functions_;
   std::map<std::string, ValueRef> step_memory_;
   std::map<int, int> loop_sites_;  // by For
+  PendingCalls calls_{builder, errors};
+  bool has_names_by_rank_ = false;
   GradientProbes gradient_probes_;
   RandomKeys random_keys_{setup_};
   Liveness liveness_{setup_.program};

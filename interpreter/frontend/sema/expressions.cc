@@ -13,7 +13,7 @@ namespace {
 using syntax::Expr;
 
 bool is_words(const Object& object) {
-  if (!object.is_tree()) return object.kind() == Object::kWord;
+  if (!object.is_tree() && object.kind() != Object::kByRank) return object.kind() == Object::kWord;
   return std::ranges::all_of(object.items(), is_words);
 }
 
@@ -39,7 +39,7 @@ Object Elaborator::look_up(const syntax::Word& name) {
   if (found->kind() == Object::kBroken) throw AlreadyDiagnosed();
   if (param == nullptr) {
     require_bound(name);
-    return *found;
+    return own_value(*found, name);
   }
   builder.sizes_read |= param->sizes_read;
   if ((param->sizes_read & ~setup_.axes_sizing_inputs) != 0) {
@@ -75,6 +75,8 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
     error.fix = {{name.span, near}};
   } else if (const std::string own = own_name_for(name.text); own == "size" || own == "rank") {
     error.help = own == "size" ? "the number of ranks is size()" : "in a per_rank block it is rank()";
+  } else if (!builder.active().is_all()) {
+    error.help = "a name that a branch binds exists only on the ranks that take it; give it a value before the `if`";
   } else if (role_ == kReference && setup_.has_own_reference()) {
     error.help = "`reference` sees the inputs and the params, but not what `steps` binds: compute it there too";
   } else {
@@ -106,6 +108,7 @@ Object Elaborator::evaluate_list(const std::vector<Expr>& list, Span span, Evalu
 Object Elaborator::evaluate(const Expr& expr) {
   const PositionGuard guard(*this, expr.span);
   Object value = evaluate_by_kind(expr);
+  if (value.is_number() && !builder.active().is_all()) value = own_number(value);
   if (role_ == kRanks && setup_.options.observe) setup_.options.observe(expr, value, at_.per_rank);
   return value;
 }
@@ -173,6 +176,7 @@ Object Elaborator::evaluate_operator(const Expr& expr) {
   // Only a list written out repeats: `grads * 2` means something else to the one who writes it.
   if (expr.items[0].kind == Expr::kList && expr.text == "*" && last.is_number()) {
     constexpr int64_t kMaxCopies = 1'000'001;
+    diverge_on(last);
     const int64_t copies = to_integer(last, expr.items[1].span, "the number of copies");
     std::vector<Object> repeated;
     for (int64_t i = 0; i < copies && !first.items().empty() && static_cast<int64_t>(repeated.size()) < kMaxCopies;

@@ -33,8 +33,9 @@ bool GradientProbes::stays_a_gradient(std::string_view operation, const std::vec
                               "unsqueeze", "narrow", "select", "[]", "pad", "split", "chunk", "flip", "roll"});
 }
 
-void GradientProbes::merge(const ValueRef& a, const ValueRef& b, const ValueRef& merged) {
-  if ((is_gradient(a) || is_gradient(b)) && stays_a_gradient("+", {a, b})) gradients_.insert(merged.id());
+void GradientProbes::merge(const std::vector<ValueRef>& sides, const ValueRef& merged) {
+  const bool has_gradient = std::ranges::any_of(sides, [&](const ValueRef& side) { return is_gradient(side); });
+  if (has_gradient && stays_a_gradient("+", sides)) gradients_.insert(merged.id());
 }
 
 void GradientProbes::follow(Builder& builder, const Operation& operation, const std::vector<ValueRef>& operands,
@@ -57,8 +58,7 @@ void GradientProbes::follow(Builder& builder, const Operation& operation, const 
     if (starts || results[i].varying_axes() == 0) {
       constexpr size_t kLongestName = 200;
       const std::string name(builder.sources.text(builder.location().span).substr(0, kLongestName));
-      builder.emit_several(op::Probe{op::Probe::kGradient, name + paths[i], site, static_cast<int>(i), starts},
-                           {results[i]}, {});
+      builder.probe({op::Probe::kGradient, name + paths[i], site, static_cast<int>(i), starts}, results[i]);
     }
     if (!starts || builder.location().per_rank) gradients_.insert(results[i].id());
   }

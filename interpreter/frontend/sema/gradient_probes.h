@@ -21,7 +21,7 @@ class GradientProbes {
   void forget_from(ValueId first) { gradients_.erase(gradients_.lower_bound(first), gradients_.end()); }
 
   // After an `if`, a value is a gradient if each side gave one, or zeros.
-  void merge(const ValueRef& a, const ValueRef& b, const ValueRef& merged);
+  void merge(const std::vector<ValueRef>& sides, const ValueRef& merged);
 
  private:
   bool is_gradient(const ValueRef& term) const { return gradients_.contains(term.id()); }

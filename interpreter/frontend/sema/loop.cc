@@ -14,9 +14,9 @@ namespace {
 // Whether they differ at most in their numbers and tensors.
 bool is_same_structure(const Object& a, const Object& b) {
   if (a.kind() != b.kind() || a.size_factor().axes != b.size_factor().axes) return false;
-  if (a.kind() == Object::kTerm || a.kind() == Object::kBroken) return true;
-  return a.text() == b.text() && a.fields() == b.fields() &&
-         std::ranges::equal(a.items(), b.items(), is_same_structure);
+  // To wait for a handle from an earlier iteration has the loop written out.
+  if (a.kind() == Object::kTerm || a.kind() == Object::kBroken || a.kind() == Object::kHandle) return true;
+  return a.has_form_of(b) && std::ranges::equal(a.items(), b.items(), is_same_structure);
 }
 
 // Whether all that the loop's body took for granted about `carried` holds of `next` too.
@@ -36,9 +36,7 @@ bool is_loop_invariant_type(const ValueRef& carried, const ValueRef& next) {
 class Elaborator::Loop {
  public:
   Loop(Elaborator& elaborator, const syntax::Step& step)
-      : elaborator_(elaborator), builder_(elaborator.builder), step_(step) {
-    for (const syntax::Step& inner : step.body) names_.merge(names_bound_by(inner));
-  }
+      : elaborator_(elaborator), builder_(elaborator.builder), step_(step), names_(names_bound_by(step.body)) {}
 
   void run() {
     const int64_t count = evaluate_count();
@@ -77,14 +75,16 @@ class Elaborator::Loop {
 
   int64_t evaluate_count() {
     const syntax::Expr& written = step_.values[0];
-    const Extent counts = to_extent(elaborator_.evaluate(written), written.span, "a repeat's count");
+    const Object count = elaborator_.evaluate(written);
+    const Extent counts = to_extent(count, written.span, "a repeat's count");
+    elaborator_.diverge_on(count);
     const auto [least, most] = std::ranges::minmax(counts.entries());
     if (least != most) {
       throw Refusal(Diagnostic{
           ErrorCode::kDiffersByRank,
-          fmt::format("a repeat's count must be the same on every rank, but it runs from {} to {}", least, most),
-          written.span, "repeat as often on all ranks, and multiply by a condition such as (i <= rank())",
-          "a rank that went round once more would wait for ever for the others"});
+          fmt::format("outside per_rank, a repeat's count must be the same on every rank, but it runs from {} to {}",
+                      least, most),
+          written.span, "put this repeat under `- per_rank:`, where each rank may have its own count"});
     }
     if (least < 0)
       refuse(ErrorCode::kBadArgument, written.span,
@@ -120,13 +120,12 @@ class Elaborator::Loop {
         if (i < earlier.size() ? !is_same_value(earlier[i], terms[i]) : !terms[i].is_known()) carried_[name].insert(i);
       }
     }
-    const Builder::Checkpoint checkpoint = builder_.checkpoint();
-    const size_t errors = elaborator_.errors.size();
+    const Checkpoint checkpoint = elaborator_.checkpoint();
     for (Outcome outcome = Outcome::kMoreIsCarried; outcome == Outcome::kMoreIsCarried;) {
       try {
         outcome = roll(first, count, start);
       } catch (const MustUnroll& needed) {
-        if (needed.loop_begin < static_cast<int>(checkpoint.instructions)) throw;
+        if (needed.loop_begin < static_cast<int>(checkpoint.builder.instructions)) throw;
         // It is this loop, or one inside it that has been closed.
         const int site = elaborator_.site_of_loop(needed.loop_begin);
         const bool is_new = elaborator_.unrolling_.sites.insert(site).second;
@@ -134,9 +133,7 @@ class Elaborator::Loop {
       }
       if (outcome == Outcome::kRolled) return true;
       // An error shows again in an iteration that is written out, where its message can say more.
-      elaborator_.errors.resize(errors);
-      elaborator_.gradient_probes_.forget_from(static_cast<ValueId>(checkpoint.values));
-      builder_.roll_back(checkpoint);
+      elaborator_.roll_back(checkpoint);
       restore(start);
     }
     return false;
@@ -171,7 +168,7 @@ class Elaborator::Loop {
     const std::vector<ValueRef> finals = builder_.emit_several(op::Yield{}, next, std::move(types));
     check_gradients_stay_inside(builder_, begin);
     propagate_facts(next, finals.data());
-    restore(with_carried(start, finals.data()));
+    restore(with_carried(state(), finals.data()));
     return Outcome::kRolled;
   }
 
@@ -181,6 +178,7 @@ class Elaborator::Loop {
     const size_t known = widenings_.size();
     for (const auto& [name, object] : ended) {
       if (!elaborator_.merged_names_.contains(name) || widenings_.contains(name) || name[0] == kMemoryPrefix) continue;
+      if (object.has_handles() || object.kind() == Object::kByRank) continue;
       const std::vector<ValueRef> after = object.terms();
       const auto before = begun.find(name);
       if (before != begun.end() && is_same_structure(before->second, object) &&

@@ -42,6 +42,7 @@ std::vector<NamedTensor> tensors_in(const Object& object, const syntax::Word& na
   pass.set_location(name.span);
   std::vector<NamedTensor> tensors;
   object.for_each_leaf(name.text, [&](const std::string& path, const Object& leaf) {
+    if (leaf.kind() == Object::kHandle) pass.refuse_handle_as_output(leaf, path, name.span);
     if (leaf.kind() != Object::kTerm) {
       refuse(ErrorCode::kWrongType, name.span,
              fmt::format("{} is {}, which cannot be compared", path, leaf.description()), "name a tensor or a number");

@@ -37,6 +37,7 @@ Elaborator::Elaborator(Setup& setup, Role role, Unrolling& unrolling)
       role_(role),
       params_(params_for(setup, role)),
       unrolling_(unrolling) {
+  builder.matcher = &calls_;
   at_.scope = &globals_;
   at_.per_rank = evaluates_constants();
   if (role == kOneDeviceConstants) builder.counted_mesh = collapsed(setup.mesh, setup.axes_sizing_inputs);
@@ -120,29 +121,74 @@ void Elaborator::run_program() {
   run_steps(own_steps());
 }
 
+void Elaborator::refuse_handle_as_output(const Object& handle, const std::string& name, Span span) const {
+  const Span call = calls_.issued(handle.handle()).location.span;
+  throw Refusal(Diagnostic{.code = ErrorCode::kMissingWait,
+                           .message = fmt::format("the output {} is the handle of this call, not its value", name),
+                           .span = call,
+                           .help = fmt::format("wait for it in a later step, and keep what wait({}) gives", name),
+                           .why = "a call with async=true may not have finished",
+                           .causes = {{span, "it is compared here"}},
+                           .fix = {{call, fmt::format("wait({})", setup_.sources.text(call))}}});
+}
+
+void Elaborator::require_all_waited_for() {
+  if (errors.empty()) attempt([&] { calls_.require_all_waited_for(); });
+}
+
 std::set<std::string> Elaborator::names_bound_by(const syntax::Step& step) {
   std::set<std::string> names;
   for (const syntax::Word& name : step.names) names.insert(name.text);
-  for (const syntax::Step& inner : step.body) names.merge(names_bound_by(inner));
-  for (const syntax::Step& inner : step.otherwise) names.merge(names_bound_by(inner));
+  names.merge(names_bound_by(step.body));
+  names.merge(names_bound_by(step.otherwise));
   return names;
 }
 
+std::set<std::string> Elaborator::names_bound_by(std::span<const syntax::Step> steps) {
+  std::set<std::string> names;
+  for (const syntax::Step& step : steps) names.merge(names_bound_by(step));
+  return names;
+}
+
+void Elaborator::roll_back(const Checkpoint& to) {
+  errors.resize(to.errors);
+  gradient_probes_.forget_from(static_cast<ValueId>(to.builder.values));
+  calls_.roll_back(to.calls);
+  builder.roll_back(to.builder);
+}
+
 std::optional<Object> Elaborator::run_steps(const std::vector<syntax::Step>& steps) {
-  for (const syntax::Step& step : steps) {
-    const PositionGuard guard(*this, step.span);
-    at_.step = step.span;
-    if (step.kind == syntax::Step::kReturn) {
-      Object result;
-      attempt([&] { result = evaluate_all(step.values); });
+  const bool are_together = calls_.session == nullptr && builder.active().is_all() && !evaluates_constants();
+  for (size_t next = 0; next < steps.size();) {
+    const size_t first = next;
+    const bool may_diverge = are_together && is_per_rank(steps[next]);
+    if (std::optional<Object> result = may_diverge ? run_together_or_apart(steps, next) : run_step_of(steps, next++))
       return result;
-    }
-    if (step.kind == syntax::Step::kPerRank) {
-      at_.per_rank = true;
-      if (std::optional<Object> result = run_steps(step.body)) return result;
-    } else if (!attempt([&] { run_step(step); })) {
-      for (const std::string& name : names_bound_by(step)) (*at_.scope)[name] = Object();
-    }
+    if (may_diverge && !at_.per_rank && has_names_by_rank_)
+      place_names_of_some_ranks(std::span(steps).subspan(first, next - first));
+  }
+  return std::nullopt;
+}
+
+std::optional<Object> Elaborator::run_step_of(const std::vector<syntax::Step>& steps, size_t index) {
+  const syntax::Step& step = steps[index];
+  const PositionGuard guard(*this, step.span);
+  at_.step = step.span;
+  const bool ends_with_its_body = step.kind == syntax::Step::kPerRank || step.kind == syntax::Step::kIf;
+  at_.is_continued =
+      is_per_rank(step) &&
+      (!ends_with_its_body || (index + 1 < steps.size() ? is_per_rank(steps[index + 1]) : at_.is_continued));
+  if (step.kind == syntax::Step::kReturn) {
+    Object result;
+    attempt([&] { result = evaluate_all(step.values); });
+    return result;
+  }
+  if (step.kind == syntax::Step::kPerRank) {
+    at_.per_rank = true;
+    return run_steps(step.body);
+  }
+  if (!attempt([&] { run_step(step); })) {
+    for (const std::string& name : names_bound_by(step)) (*at_.scope)[name] = Object();
   }
   return std::nullopt;
 }
@@ -195,6 +241,7 @@ void Elaborator::bind(const syntax::Step& step) {
   const Object value = evaluate_all(step.values);
   const size_t given = value.kind() == Object::kList ? value.items().size() : 1;
   if (step.names.size() > 1 && given != step.names.size()) {
+    if (value.kind() == Object::kHandle) require_no_handle(value, step.values[0].span, setup_.sources);
     refuse(ErrorCode::kResultCount, step.span,
            fmt::format("there are {} names for {} value{}", step.names.size(), given, given == 1 ? "" : "s"),
            "write one name for each value");
@@ -211,8 +258,7 @@ void Elaborator::bind(const syntax::Step& step) {
 // Of a list that grows, only the new entries get a probe.
 void Elaborator::probe_binding(const std::string& name, const Object& value, const Object& earlier, int site,
                                int& part) {
-  if (value.kind() == Object::kTerm)
-    builder.emit_several(op::Probe{op::Probe::kBinding, name, site, part++}, {value.term()}, {});
+  if (value.kind() == Object::kTerm) builder.probe({op::Probe::kBinding, name, site, part++}, value.term());
   if (!value.is_tree()) return;
   for (size_t i = 0; i < value.items().size(); ++i) {
     const Object& item = value.items()[i];

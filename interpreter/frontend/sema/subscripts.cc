@@ -109,6 +109,7 @@ Object Elaborator::field_of(const Object& object, const Expr& expr) {
     if (item == nullptr) refuse_missing_field(setup_.sources, object, expr);
     return *item;
   }
+  if (object.kind() == Object::kHandle) require_no_handle(object, expr.items[0].span, setup_.sources);
   if (!object.is_tensor() || !is_among(expr.text, {"T", "mT"})) refuse_attribute(setup_.sources, object, expr);
   const Argument x{object, expr.items[0].span};
   if (expr.text == "mT") return apply(*find_operation("transpose"), expr, {x});
@@ -146,6 +147,7 @@ Object Elaborator::evaluate_index(const Expr& expr) {
   } else {
     object = evaluate(owner);
   }
+  if (object.kind() == Object::kHandle) require_no_handle(object, owner.span, sources);
   if (object.kind() != Object::kList && !object.is_tensor()) {
     const bool has_fields = object.kind() == Object::kRecord && !object.fields().empty();
     const std::string name = operand_text(sources, owner);
@@ -161,7 +163,9 @@ Object Elaborator::evaluate_index(const Expr& expr) {
       refuse(ErrorCode::kBadArgument, expr.items[2].span, "a list takes one index",
              "index its entry in turn: xs[i][j]");
     if (index.kind != Expr::kSlice) return entry_of_list(object, evaluate_subscript(index), expr);
-    return checked_tree(slice_of_list(object, evaluate_subscript(index), index.span), expr.span);
+    const Object slice = evaluate_subscript(index);
+    diverge_on(slice);
+    return checked_tree(slice_of_list(object, slice, index.span), expr.span);
   }
   std::vector<Argument> arguments = {{object, owner.span}};
   for (const Expr& index : std::span(expr.items).subspan(1)) {
@@ -189,7 +193,10 @@ Object Elaborator::entry_of_list(const Object& list, const Object& index, const 
   // Each rank takes its own entry.
   set_location(expr.span);
   Object chosen = entry(positions.at(0));
-  for (const int64_t position : std::set<int64_t>(positions.entries().begin(), positions.entries().end())) {
+  const std::set<int64_t> distinct(positions.entries().begin(), positions.entries().end());
+  if (!std::ranges::all_of(distinct, [&](int64_t position) { return are_alike(entry(position), chosen); }))
+    diverge_on(index);
+  for (const int64_t position : distinct) {
     chosen = select_leaves({equal(index.term(), position), expr.items[1].span}, {entry(position), expr.span},
                            {chosen, expr.span}, expr.span);
   }

@@ -107,8 +107,9 @@ constexpr auto kStatements = std::to_array<Statement>({
     {"requires_grad requires_grad_ retain_grad", Statement::kWord,
      "leave it out: `grad(loss, w)` works for any float value"},
     {"no_grad", Statement::kCall, "leave it out; where no gradient may pass, write detach(x)"},
-    {"barrier wait synchronize", Statement::kCall,
-     "it is written as no step at all: a rank waits when it needs a result"},
+    {"barrier", Statement::kCall, "every step binds a name, so write `- _: barrier()`"},
+    {"wait", Statement::kCall, "it gives the call's value, as in `- total: wait(handle)`"},
+    {"synchronize", Statement::kCall, "it is written as no step at all: a rank waits when it needs a result"},
 });
 
 bool has_form(Statement::Form form, const Token& before, const Token& after) {

@@ -30,7 +30,9 @@ concept PlainStruct = std::is_aggregate_v<T> && std::is_trivially_copyable_v<T>;
 void serialize(auto& archive, PlainStruct auto& value) { archive(cereal::binary_data(&value, sizeof value)); }
 SPMDRUN_SERIALIZE(Label, span, text, kind)
 SPMDRUN_SERIALIZE(Edit, span, text)
-SPMDRUN_SERIALIZE(Diagnostic, code, message, span, help, why, causes, fix, severity, rank, fix_check, trail)
+SPMDRUN_SERIALIZE(StuckRank, rank, call, span)
+SPMDRUN_SERIALIZE(Diagnostic, code, message, span, help, why, causes, fix, severity, rank, fix_check, trail, cycle,
+                  cycle_length)
 
 namespace distributed {
 

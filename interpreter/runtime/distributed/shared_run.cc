@@ -1,6 +1,7 @@
 #include "interpreter/runtime/distributed/shared_run.h"
 
 #include <algorithm>
+#include <cereal/types/map.hpp>
 #include <stdexcept>
 #include <utility>
 
@@ -19,7 +20,7 @@ void serialize(auto& archive, HostTensor& tensor) {
 }
 SPMDRUN_SERIALIZE(LoggedStep, kind, instruction, exchange, readers)
 SPMDRUN_SERIALIZE(RankLog, steps, events, is_cut)
-SPMDRUN_SERIALIZE(RunResult, outputs, peak_bytes, times, run_seconds, logs, outcomes)
+SPMDRUN_SERIALIZE(RunResult, outputs, peak_bytes, times, run_seconds, logs, outcomes, ragged_bytes)
 
 namespace distributed {
 namespace {
@@ -58,6 +59,7 @@ void append_pieces(std::vector<Pieces>& values, std::vector<Pieces>& more) {
 
 void append_rank(RunResult& all, RunResult& next) {
   append_pieces(all.outputs, next.outputs);
+  add_ragged_bytes(all.ragged_bytes, next.ragged_bytes);
   all.peak_bytes.insert(all.peak_bytes.end(), next.peak_bytes.begin(), next.peak_bytes.end());
   std::move(next.logs.begin(), next.logs.end(), std::back_inserter(all.logs));
   std::move(next.times.begin(), next.times.end(), std::back_inserter(all.times));

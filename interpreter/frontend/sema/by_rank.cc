@@ -1,0 +1,204 @@
+// Names that different ranks have bound at different steps.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "interpreter/frontend/sema/elaborator.h"
+#include "ops/primitives/primitives.h"
+
+namespace spmdrun {
+namespace {
+
+using RankObjects = std::vector<std::pair<RankSet, Object>>;
+
+// A kByRank among them gives way to its own alternatives.
+RankObjects flattened(const Mesh& mesh, const RankObjects& alternatives) {
+  RankObjects flat;
+  for (const auto& [ranks, object] : alternatives) {
+    if (object.kind() != Object::kByRank) flat.emplace_back(ranks, object);
+    for (size_t i = 0; object.kind() == Object::kByRank && i < object.items().size(); ++i) {
+      const RankSet both = ranks.intersection(mesh, object.ranks()[i]);
+      if (!both.empty()) flat.emplace_back(both, object.items()[i]);
+    }
+  }
+  return flat;
+}
+
+// For each rank, the position of its alternative, or -1.
+Extent positions_in(const Mesh& mesh, const RankObjects& alternatives) {
+  std::vector<RankSet> sets;
+  sets.reserve(alternatives.size());
+  for (const auto& alternative : alternatives) sets.push_back(alternative.first);
+  return positions_among(mesh, sets);
+}
+
+RankSet unbound_ranks(const Builder& builder, const RankObjects& alternatives) {
+  const Extent positions = positions_in(builder.mesh(), alternatives);
+  return RankSet::where(builder.mesh(), positions.axes(), [&](int rank) { return positions.at(rank) < 0; })
+      .intersection(builder.mesh(), builder.active());
+}
+
+// Makes tensors of the numbers among them, as the two sides of any `if` do. False if they have no common type.
+bool give_one_type(std::vector<Alternative>& terms) {
+  Builder& builder = terms[0].second.builder();
+  const auto tensor = std::ranges::find_if(terms, [](const Alternative& one) { return !one.second.is_number(); });
+  if (tensor == terms.end()) return true;
+  const Alternative model = *tensor;
+  for (auto& [ranks, term] : terms) {
+    const Builder::ActiveGuard guard(builder, ranks);
+    if (term.is_number()) term = as_pieces(term);
+    if (term.is_known_to_be(0)) {
+      const Shape shape = model.second.layout().local_shape(model.first.first());
+      term = fill(builder, 0, model.second.dtype(), Layout::replicated(builder.mesh(), shape));
+    } else if (term.is_number() && model.second.ndim() == 0 && is_float(model.second.dtype())) {
+      term = convert_to(term, model.second.dtype());
+    } else if (term.is_number()) {
+      term = as_tensor(term);
+    }
+    if (term.dtype() != model.second.dtype() || term.ndim() != model.second.ndim()) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Object> Elaborator::select_term_by_rank(const std::vector<RankObject>& alternatives, bool is_on_all) {
+  const Object& first = alternatives[0].second;
+  std::vector<Alternative> terms;
+  terms.reserve(alternatives.size());
+  for (const auto& [ranks, object] : alternatives) terms.emplace_back(ranks, object.term());
+  const auto is_first = [&](const Alternative& one) { return is_same_value(one.second, first.term()); };
+  if (is_on_all && std::ranges::all_of(terms, is_first)) return first;
+  // Every rank has every number, so one that some lack becomes a tensor.
+  if (!is_on_all && first.is_number()) terms[0].second = as_tensor(first.term());
+  if (!give_one_type(terms)) return std::nullopt;
+  const ValueRef selected = select_by_rank(terms);
+  if (selected.is_number()) return selected;
+  const std::optional<ValueRef> held = only_on(selected, holders_of(terms));
+  if (!held) return std::nullopt;
+  std::vector<ValueRef> values;
+  auto& origins = builder.alternatives[held->id()];
+  for (const auto& [ranks, term] : terms) {
+    origins.emplace_back(ranks, term.id());
+    values.push_back(term);
+  }
+  gradient_probes_.merge(values, *held);
+  return *held;
+}
+
+std::optional<Object> Elaborator::select_object_by_rank(const std::vector<RankObject>& alternatives, bool is_on_all) {
+  const Object& first = alternatives[0].second;
+  const auto all_are = [&](const auto& test) { return std::ranges::all_of(alternatives, test, &RankObject::second); };
+  if (all_are([](const Object& one) { return one.kind() == Object::kTerm; }))
+    return select_term_by_rank(alternatives, is_on_all);
+  if (first.kind() == Object::kTerm || !all_are([&](const Object& one) { return first.has_form_of(one); }))
+    return std::nullopt;
+  if (!first.is_tree() && !is_on_all) return std::nullopt;
+  if (first.kind() == Object::kHandle) return first;
+  charge(std::ssize(first.items()) / 8, at_.step);
+  std::vector<Object> items;
+  for (size_t i = 0; i < first.items().size(); ++i) {
+    std::vector<RankObject> own;
+    own.reserve(alternatives.size());
+    for (const auto& [ranks, object] : alternatives) own.emplace_back(ranks, object.items()[i]);
+    std::optional<Object> item = select_object_by_rank(own, is_on_all);
+    if (!item) return std::nullopt;
+    items.push_back(std::move(*item));
+  }
+  return first.with_items(std::move(items));
+}
+
+Object Elaborator::merge_by_rank(const std::vector<RankObject>& given) {
+  const std::vector<RankObject> alternatives = flattened(builder.mesh(), given);
+  if (std::ranges::any_of(alternatives, [](const RankObject& one) { return one.second.kind() == Object::kBroken; }))
+    return {};
+  if (unbound_ranks(builder, alternatives).empty()) {
+    if (std::optional<Object> merged = select_object_by_rank(alternatives, /*is_on_all=*/true))
+      return std::move(*merged);
+  }
+  std::vector<RankSet> sets;
+  std::vector<Object> items;
+  for (const auto& [ranks, object] : alternatives) {
+    sets.push_back(ranks);
+    items.push_back(object);
+  }
+  has_names_by_rank_ = true;
+  return Object::by_rank(std::move(sets), std::move(items));
+}
+
+Object Elaborator::own_value(const Object& value, const syntax::Word& name) {
+  if (value.kind() != Object::kByRank) return value;
+  const Mesh& mesh = builder.mesh();
+  const std::vector<RankObject> alternatives = flattened(mesh, {{builder.active(), value}});
+  const RankSet unbound = unbound_ranks(builder, alternatives);
+  if (unbound.empty() && alternatives.size() == 1) return alternatives[0].second;
+  if (unbound.empty() && at_.per_rank) throw MustDiverge{positions_in(mesh, alternatives)};
+  for (const auto& alternative : alternatives) {
+    if (at_.per_rank || !alternative.second.has_handles()) continue;
+    refuse(ErrorCode::kMissingWait, name.span,
+           fmt::format("{} is a handle that only {} started, so only per_rank code can wait for it", name.text,
+                       alternative.first.to_string(mesh)),
+           "wait for it inside the per_rank block");
+  }
+  if (unbound.empty()) {
+    const auto describe = [&](const RankObject& one) {
+      const std::string type = one.second.is_tensor() ? fmt::format(" in {}", name_of(one.second.term().dtype())) : "";
+      return fmt::format("{}{} on {}", one.second.description(), type, one.first.to_string(mesh));
+    };
+    refuse(ErrorCode::kDiffersByRank, name.span,
+           fmt::format("{} is {}, but {}, so only per_rank code can use it", name.text, describe(alternatives[0]),
+                       describe(alternatives.back())),
+           "give it the same type and number of dimensions on all ranks, and trees the same structure");
+  }
+  if (!alternatives.empty() && (!at_.per_rank || at_.takes_one_holder)) {
+    set_location(name.span);
+    if (std::optional<Object> held = select_object_by_rank(alternatives, /*is_on_all=*/false)) return std::move(*held);
+  }
+  refuse(ErrorCode::kNotOnThisRank, name.span,
+         fmt::format("{} does not exist on {}, because the branch that binds it has not run there", name.text,
+                     unbound.to_string(mesh)),
+         "use it under the same condition, or give it a value on the other ranks too, before the `if` or under `else`");
+}
+
+// Outside the block, the placement on(i) says that only some ranks have a value.
+void Elaborator::place_names_of_some_ranks(std::span<const syntax::Step> steps) {
+  for (const std::string& name : names_bound_by(steps)) {
+    const auto bound = at_.scope->find(name);
+    if (bound == at_.scope->end() || bound->second.kind() != Object::kByRank) continue;
+    const std::vector<RankObject> alternatives = flattened(builder.mesh(), {{builder.active(), bound->second}});
+    if (unbound_ranks(builder, alternatives).empty()) continue;
+    if (std::optional<Object> held = select_object_by_rank(alternatives, /*is_on_all=*/false))
+      bound->second = std::move(*held);
+  }
+}
+
+Object Elaborator::own_number(const Object& value) {
+  const ValueRef& term = value.term();
+  if (term.is_known()) return Object(as_pieces(term)).with_size_factor(value.size_factor());
+  // All ranks compute every number, and what the others have may not suit these steps.
+  if ((term.varying_axes() & builder.active().axes()) != 0 && builder.graph.values[term.id()].definer < at_.diverged_at)
+    number_by_rank(term);
+  return value;
+}
+
+std::optional<PerRank<Scalar>> Elaborator::number_by_rank(const ValueRef& number) const {
+  try {
+    return builder.active().project(builder.mesh(), known_value(number));
+  } catch (const Refusal&) {
+    return std::nullopt;
+  }
+}
+
+void Elaborator::diverge_on(const Object& value) const {
+  if (!at_.per_rank) return;
+  for (const ValueRef& term : value.terms()) {
+    if (!term.is_number() || term.varying_axes() == 0) continue;
+    const PerRank<Scalar> known = builder.active().project(builder.mesh(), known_value(term));
+    const auto key =
+        Extent::tabulate(builder.mesh(), known.axes(), [&](int rank) { return known.at(rank).as_integer(); });
+    if (!key.same_everywhere()) throw MustDiverge{key};
+  }
+}
+
+}  // namespace spmdrun

@@ -1,0 +1,256 @@
+#include "interpreter/frontend/sema/pending_calls.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "interpreter/frontend/sema/hangs.h"
+#include "ops/primitives/primitives.h"
+#include "placement/moves.h"
+
+namespace spmdrun {
+namespace {
+
+ValueRef condition_of(Builder& builder, const Region& branch) {
+  return builder.term(builder.graph.instructions[branch.begin].operands[0]);
+}
+
+[[noreturn]] void refuse_unheld(const IssuedCall& call, const RankSet& lacking, const Mesh& mesh) {
+  refuse(ErrorCode::kNotOnThisRank, call.location.span,
+         fmt::format("{} would have nothing to give to this {}", lacking.to_string(mesh), call.call.name),
+         "the value is on another rank, or was computed from one that is; an input starts on rank 0 unless it has a "
+         "placement");
+}
+
+}  // namespace
+
+std::vector<ValueRef> PendingCalls::call(RankCall call) { return finish(issue(std::move(call), /*is_async=*/false)); }
+
+int PendingCalls::start(RankCall call) {
+  const int handle = issue(std::move(call), /*is_async=*/true);
+  // An exchange starts where its instruction stands, so the other ranks get the chance to make their calls first.
+  if (calls_[handle].posted >= 0) session->block(handle, /*must_match=*/false);
+  return handle;
+}
+
+// Other classes cannot add to a loop or a branch of the IR that only this one is in.
+void PendingCalls::require_session(AxisSet axes) const {
+  if (!errors_.empty()) throw AlreadyDiagnosed();
+  if (session == nullptr || builder_.active() != session->running || (axes & ~session->matcher.distinguished()) != 0)
+    throw MustDiverge{builder_.active().table(), axes};
+  if (builder_.graph.open_region() == session->region) return;
+  const Region& inner = builder_.graph.regions[builder_.graph.open_region()];
+  if (!inner.is_branch) throw MustUnroll{inner.begin};
+  refuse_unless_unrolled(
+      condition_of(builder_, inner),
+      {ErrorCode::kWouldHang,
+       "this call is under a condition that only the run decides, and the other ranks are at other steps",
+       builder_.location().span,
+       "test the condition first, in a step that all ranks take together, and the rank inside that"});
+}
+
+int PendingCalls::issue(RankCall call, bool is_async) {
+  const Matcher::Call posted{call.kind, call.axes, builder_.active(), call.peer};
+  IssuedCall issued{std::move(call),      builder_.active(),           is_async, builder_.location(), builder_.subject,
+                    builder_.predicate(), builder_.graph.open_region()};
+  require_agreed_predicate(builder_, issued);
+  const bool is_local = !posted.is_message() && (posted.axes & posted.ranks.axes()) == 0;
+  if (is_local) {
+    const int first = builder_.next_instruction();
+    std::vector<ValueRef> values = std::exchange(issued.call.emit, {})(issued.call.operands);
+    issued.results = {{issued.ranks, std::move(values), is_async ? make_async_from(first) : std::vector<int>()}};
+  } else {
+    require_session(posted.distinguished());
+    issued.posted = session->matcher.posted();
+  }
+  const auto handle = static_cast<int>(calls_.size());
+  calls_.push_back(std::move(issued));
+  if (is_local) return handle;
+
+  session->handles.push_back(handle);
+  for (const Matcher::Match& match : session->matcher.post(posted)) {
+    const Builder::Suspension suspension(builder_, session->scope);
+    const IssuedCall& first = call_of(match[0]);
+    builder_.set_location(first.location);
+    builder_.subject = first.subject;
+    const Builder::ScopeGuard scope(builder_, Scope::kOperation, first.call.name);
+    posted.is_message() ? emit_message(match) : emit_collective(match);
+    for (const Matcher::Part& part : match) {
+      if (session->matcher.is_matched(part.call)) call_of(part).posted = -1;
+    }
+  }
+  return handle;
+}
+
+std::vector<int> PendingCalls::make_async_from(int first) {
+  std::vector<int> starts;
+  for (int at = first; at < builder_.next_instruction(); ++at) {
+    auto* collective = std::get_if<op::Collective>(&builder_.graph.instructions[at].op);
+    if (collective == nullptr) continue;
+    collective->is_async = true;
+    starts.push_back(at);
+  }
+  return starts;
+}
+
+RankSet PendingCalls::ranks_of(const Matcher::Part& part) {
+  const Matcher& matcher = session->matcher;
+  if (std::ssize(part.ranks) == matcher.ranks_in(part.call)) return call_of(part).ranks;
+  return RankSet::of(builder_.mesh(), matcher.distinguished(), part.ranks);
+}
+
+void PendingCalls::emit_collective(const Matcher::Match& match) {
+  const Mesh& mesh = builder_.mesh();
+  std::vector<MatchedCall> calls;
+  std::vector<int> members;
+  for (const Matcher::Part& part : match) {
+    calls.push_back({&call_of(part), ranks_of(part)});
+    members.insert(members.end(), part.ranks.begin(), part.ranks.end());
+  }
+  require_alike_collectives(builder_, calls);
+  const RankSet all = RankSet::of(mesh, session->matcher.distinguished(), members);
+  const Builder::ActiveGuard guard(builder_, all);
+  const IssuedCall& first = *calls[0].issued;
+  std::vector<ValueRef> operands;
+  for (size_t i = 0; i < first.call.operands.size(); ++i) {
+    std::vector<Alternative> own;
+    own.reserve(calls.size());
+    for (const auto& [issued, ranks] : calls) own.emplace_back(ranks, issued->call.operands[i]);
+    const ValueRef selected = select_by_rank(own);
+    const RankSet holders = holders_of(own);
+    const std::optional<ValueRef> held = holders == all ? selected : only_on(selected, holders);
+    if (!held) refuse_unheld(first, all.without(mesh, holders), mesh);
+    operands.push_back(*held);
+  }
+  const int begin = builder_.next_instruction();
+  const std::vector<ValueRef> values = first.call.emit(std::move(operands));
+  const bool is_async = std::ranges::any_of(calls, [](const MatchedCall& one) { return one.issued->is_async; });
+  const std::vector<int> starts = is_async ? make_async_from(begin) : std::vector<int>();
+  for (size_t i = 0; i < match.size(); ++i) call_of(match[i]).results.push_back({calls[i].ranks, values, starts});
+}
+
+void PendingCalls::emit_message(const Matcher::Match& match) {
+  const Mesh& mesh = builder_.mesh();
+  IssuedCall& send = call_of(match[0]);
+  IssuedCall& recv = call_of(match[1]);
+  const RankSet senders = ranks_of(match[0]);
+  const RankSet receivers = ranks_of(match[1]);
+  require_alike_message(builder_, send, recv, receivers);
+  const Extent& peer = recv.call.peer;
+  const auto sender_of = [&](int rank) { return receivers.contains(rank) ? peer.at(rank) : -1; };
+  const Extent source = Extent::tabulate(mesh, receivers.axes() | peer.axes(), sender_of).simplified(mesh);
+  const AxisSet varying = send.call.axes | source.axes();
+
+  std::vector<CollectiveOperand> bucket;
+  for (size_t i = 0; i < send.call.operands.size(); ++i) {
+    const Builder::ActiveGuard guard(builder_, senders);
+    const ValueRef pieces = on_active_ranks(as_pieces(send.call.operands[i]));
+    const RankSet lacking = senders.without(mesh, pieces.layout().holders(mesh));
+    if (!lacking.empty()) refuse_unheld(send, lacking, mesh);
+    const AxisSet axes = varying | pieces.layout().axes_where(Placement::kOn);
+    const ValueRef sent = place(pieces, with_placement(pieces.layout(), axes, Placement::varying()));
+    Layout target{recv.call.operands[i].layout().as_pieces().dims, sent.layout().placements, receivers};
+    bucket.push_back({sent, std::move(target), send.call.labels[i]});
+  }
+  std::vector<ValueRef> values;
+  const int begin = builder_.next_instruction();
+  if (builder_.is_reference) {
+    for (const CollectiveOperand& entry : bucket) values.push_back(pass_through(entry.value));
+  } else {
+    values = communicate({.kind = CollectiveKind::kShift, .axes = send.call.axes, .source = source, .is_message = true},
+                         bucket);
+  }
+  const std::vector<int> starts = make_async_from(begin);
+  send.results.push_back({senders, {}, starts});
+  recv.results.push_back({receivers, std::move(values), starts});
+}
+
+std::vector<ValueRef> PendingCalls::finish(int handle) {
+  if (calls_[handle].posted >= 0) {
+    require_session(0);
+    session->block(handle, /*must_match=*/true);
+  }
+  const Mesh& mesh = builder_.mesh();
+  std::vector<int> starts;
+  std::vector<std::vector<Alternative>> alternatives;
+  for (const IssuedCall::Result& result : calls_[handle].results) {
+    const RankSet ranks = result.ranks.intersection(mesh, builder_.active());
+    if (ranks.empty()) continue;
+    starts.insert(starts.end(), result.starts.begin(), result.starts.end());
+    alternatives.resize(result.values.size());
+    for (size_t i = 0; i < result.values.size(); ++i) alternatives[i].emplace_back(ranks, result.values[i]);
+  }
+  if (!starts.empty()) builder_.emit_several(op::Wait{std::move(starts), builder_.active()}, {}, {});
+  std::vector<ValueRef> values;
+  values.reserve(alternatives.size());
+  for (const std::vector<Alternative>& own : alternatives) values.push_back(select_by_rank(own));
+  return values;
+}
+
+// A loop carries no handle, and a branch gives none.
+void PendingCalls::require_values_of(const IssuedCall& call) const {
+  const Graph& graph = builder_.graph;
+  for (int at = call.region; !graph.regions[at].is_open(); at = graph.regions[at].parent) {
+    const Region& closed = graph.regions[at];
+    if (!closed.is_branch) throw MustUnroll{closed.begin};
+    refuse_unless_unrolled(condition_of(builder_, closed),
+                           {.code = ErrorCode::kMissingWait,
+                            .message = "this call was started in a branch that a tensor decides, and has to end there",
+                            .span = builder_.location().span,
+                            .help = "wait for it before that branch ends, or start it outside the branch",
+                            .causes = {{call.location.span, "it starts here"}}});
+  }
+  for (int at = graph.open_region(); at != call.region; at = graph.regions[at].parent) {
+    if (!graph.regions[at].is_branch) throw MustUnroll{graph.regions[at].begin};
+  }
+}
+
+std::vector<ValueRef> PendingCalls::wait(int handle) {
+  require_values_of(calls_[handle]);
+  std::vector<ValueRef> values = finish(handle);
+  const std::optional<ValueRef> predicate = builder_.predicate();
+  waits_.push_back({handle, builder_.active(), builder_.graph.open_region(), predicate ? predicate->id() : kNoValue});
+  return values;
+}
+
+void PendingCalls::require_all_waited_for() const {
+  const Mesh& mesh = builder_.mesh();
+  std::vector<std::vector<const Waited*>> waits_of(calls_.size());
+  for (const Waited& wait : waits_) waits_of[wait.handle].push_back(&wait);
+  for (size_t handle = 0; handle < calls_.size(); ++handle) {
+    const IssuedCall& call = calls_[handle];
+    if (!call.is_async) continue;
+    // A wait under a condition that the run decides counts only with a second, which is taken for the other side's.
+    RankSet left = call.ranks;
+    RankSet on_one_side = RankSet::none();
+    for (const Waited* wait : waits_of[handle]) {
+      const bool is_certain =
+          wait->region == call.region &&
+          (wait->predicate == kNoValue || (call.predicate && call.predicate->id() == wait->predicate));
+      left = left.without(mesh, is_certain ? wait->ranks : wait->ranks.intersection(mesh, on_one_side));
+      if (!is_certain) on_one_side = on_one_side.united(mesh, wait->ranks);
+    }
+    if (left.empty()) continue;
+    const Span span = call.location.span;
+    const bool is_conditional = on_one_side.includes(mesh, left);
+    throw Refusal(Diagnostic{
+        .code = ErrorCode::kMissingWait,
+        .message = left.is_all() && !is_conditional
+                       ? fmt::format("nothing waits for this {}", call.call.name)
+                       : fmt::format("{} {} wait for this {}", left.to_string(mesh),
+                                     is_conditional ? "may never" : "would never", call.call.name),
+        .span = span,
+        .help = "keep the handle, and give it to wait() in a later step; a handle that a loop binds needs its wait in "
+                "each iteration, and the last one after the loop",
+        .why = "its buffers would be freed or used again while it is still running"});
+  }
+}
+
+void PendingCalls::roll_back(const Checkpoint& to) {
+  calls_.resize(to.calls);
+  waits_.resize(to.waits);
+}
+
+}  // namespace spmdrun

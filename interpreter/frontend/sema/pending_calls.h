@@ -1,0 +1,90 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "ops/primitives/call_matcher.h"
+
+namespace spmdrun {
+
+// Thrown at a name whose own step was refused, or where an earlier error may have kept a call from being made.
+struct AlreadyDiagnosed {};
+
+// A call, with the circumstances in which its ranks made it.
+struct IssuedCall {
+  // What one match gave some of the ranks.
+  struct Result {
+    RankSet ranks;
+    std::vector<ValueRef> values;
+    std::vector<int> starts;  // the asynchronous Collective instructions
+  };
+
+  RankCall call;
+  RankSet ranks;
+  bool is_async = false;
+  Location location;
+  Subject subject;
+  std::optional<ValueRef> predicate;
+  int region = 0;
+  int posted = -1;  // its number in the Matcher, until it has been matched
+  std::vector<Result> results;
+};
+
+// Matches the calls of one pass, emits each match as one instruction, and keeps the handles.
+class PendingCalls final : public CallMatcher {
+ public:
+  // For as long as classes of ranks take their steps apart.
+  struct Session {
+    Matcher matcher;
+    int scope = 0;  // these two were open when they parted
+    int region = 0;
+    RankSet running;
+    // Lets other classes run. If the call `must_match`, it returns only once that has happened.
+    std::function<void(int handle, bool must_match)> block;
+    std::vector<int> handles;  // of the matcher's calls
+  };
+
+  PendingCalls(Builder& builder, const std::vector<Diagnostic>& errors) : builder_(builder), errors_(errors) {}
+
+  std::vector<ValueRef> call(RankCall call) override;
+  int start(RankCall call) override;
+  std::vector<ValueRef> wait(int handle) override;
+
+  Session* session = nullptr;
+  const IssuedCall& issued(int handle) const { return calls_[handle]; }
+  // At the end of the program.
+  void require_all_waited_for() const;
+
+  struct Checkpoint {
+    size_t calls, waits;
+  };
+  Checkpoint checkpoint() const { return {calls_.size(), waits_.size()}; }
+  void roll_back(const Checkpoint& to);
+
+ private:
+  struct Waited {
+    int handle = 0;
+    RankSet ranks;
+    int region = 0;
+    ValueId predicate = kNoValue;
+  };
+
+  int issue(RankCall call, bool is_async);
+  std::vector<ValueRef> finish(int handle);
+  void require_session(AxisSet axes) const;
+  void require_values_of(const IssuedCall& call) const;
+  IssuedCall& call_of(const Matcher::Part& part) { return calls_[session->handles[part.call]]; }
+  RankSet ranks_of(const Matcher::Part& part);
+  void emit_collective(const Matcher::Match& match);
+  void emit_message(const Matcher::Match& match);
+  std::vector<int> make_async_from(int first);
+
+  Builder& builder_;
+  const std::vector<Diagnostic>& errors_;
+  std::deque<IssuedCall> calls_;  // by handle
+  std::vector<Waited> waits_;
+};
+
+}  // namespace spmdrun
