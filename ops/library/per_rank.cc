@@ -170,7 +170,7 @@ Family per_rank_family() {
               {"recv",
                "like, src, axis=all, async=false",
                "The next message from the member src, which has the shape and type of `like`. See send with dst.",
-               {"assume([send(shard(x), dst=rank(), async=true)], replicated)"},
+               {"assume(wait(send(shard(x), dst=rank(), async=true), recv(like=shard(x), src=rank()))[1], sharded(0))"},
                recv_step},
               {"assume",
                "x, placement=none, axis=placement...",
