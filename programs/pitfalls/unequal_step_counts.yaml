@@ -1,7 +1,7 @@
 # A rank with more batches than the others waits for ever in its last all_reduce.
 # Here each rank loops over the rows that it happens to have.
 expect_verdict: refused
-expect_error: differs-by-rank
+expect_error: would-hang
 mesh: 4
 inputs:
   x: {shape: [23, 5], placement: sharded(0)}

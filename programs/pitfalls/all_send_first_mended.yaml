@@ -1,0 +1,17 @@
+# Mended: the send only starts, so each rank gets to its recv.
+expect_verdict: verified
+mesh: 4
+inputs:
+  q: {shape: [2 * size(), 5], placement: sharded(0)}
+  k: {shape: [3 * size(), 5], placement: sharded(0)}
+steps:
+  - per_rank:
+      - best: max(q @ k.T, dim=1)
+      - repeat: size() - 1
+        steps:
+          - sending: send(k, dst=(rank() + 1) % size(), async=true)
+          - k: recv(like=k, src=(rank() - 1) % size())
+          - _: wait(sending)
+          - best: maximum(best, max(q @ k.T, dim=1))
+      - best: assume(best, sharded(0))
+outputs: [best]
