@@ -67,12 +67,17 @@ class ReportWriter {
     return position(edit.span) | Json{{"old", report_.sources.text(edit.span)}, {"new", edit.text}};
   }
 
+  Json of(const StuckRank& stuck) const {
+    return Json{{"rank", stuck.rank}, {"call", stuck.call}} | position(stuck.span);
+  }
+
   Json of(const Diagnostic& diagnostic) const {
     const char* severity = diagnostic.severity == Diagnostic::kError ? "error" : "warning";
     return Json{{"severity", severity}, {"code", name_of(diagnostic.code)}} | position(diagnostic.span) |
            Json{{"message", diagnostic.message}, {"help", diagnostic.help}, {"why", diagnostic.why}} |
            Json{{"causes", json_array(*this, diagnostic.causes)}, {"fix", json_array(*this, diagnostic.fix)}} |
-           Json{{"fix_check", of(diagnostic.fix_check)}, {"trail", json_array(*this, diagnostic.trail)}};
+           Json{{"fix_check", of(diagnostic.fix_check)}, {"trail", json_array(*this, diagnostic.trail)}} |
+           Json{{"cycle", json_array(*this, diagnostic.cycle)}, {"cycle_length", diagnostic.cycle_length}};
   }
 
   static Json of(FixCheck check) {
@@ -137,6 +142,7 @@ class ReportWriter {
     const std::string_view text = row.is_input ? "input" : report_.sources.text(row.span);
     Json json =
         line(row.span) | Json{{"text", text}, {"count", row.count}, {"results", json_array(*this, row.results)}};
+    if (!row.ranks.empty()) json["ranks"] = row.ranks;
     if (!row.sends.empty()) json["communication"] = row.sends;
     if (!row.backward.empty()) json["backward"] = json_array(*this, row.backward);
     return json;

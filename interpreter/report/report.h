@@ -53,13 +53,15 @@ struct StepRow {
   Span span;
   bool is_input = false;
   int call_depth = 0;
-  int64_t count = 0;
+  int64_t count = 0;  // on the rank that takes it most often
   std::vector<StepResult> results;
   std::vector<int> sends;  // indices into Report::communication
   std::vector<BackwardStep> backward;
+  std::string ranks;  // "ranks 1-3" if only those compute, send or wait in it, and otherwise ""
 };
 
 // The inputs, then the steps in the order of their first execution, with a function's steps after its first caller.
+// Where ranks take different steps, no one order holds for all, so those steps are in the order of the text.
 std::vector<StepRow> tabulate_steps(const Graph& graph, const std::vector<InputSource>& inputs,
                                     const std::vector<TrafficRow>& traffic);
 

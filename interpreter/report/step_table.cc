@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "interpreter/report/report.h"
@@ -32,20 +33,32 @@ class Tabulator {
       }
     } else if (communication >= 0) {
       rows_[row_at(location.step, location.frame)].sends.push_back(communication);
+    } else if (std::holds_alternative<op::Wait>(instruction.op)) {
+      row_at(location.step, location.frame);
+    } else if (std::holds_alternative<op::SelectByRank>(instruction.op)) {
+      if (graph_.enclosing(instruction, Scope::kOperation) != nullptr) add_makers(instruction.operands);
     }
+    if (const RankSet* ranks = location.backward ? nullptr : ranks_in(instruction))
+      takers_[location.step].insert(*ranks);
     for (const ValueId operand : instruction.operands) note_use(operand, index);
   }
 
   std::vector<StepRow> finish() {
     for (const auto& [key, binding] : bindings_) {
       StepRow& row = rows_[key.first];
-      row.count = std::max(row.count, binding.count);
+      row.count = std::max(row.count, most_on_one_rank(binding.counts));
       if (binding.last == binding.first) continue;
       StepResult& result = row.results[binding.result];
       const StepResult last = describe(binding.last);
       for (const auto field : {&StepResult::shape, &StepResult::dtype, &StepResult::placement}) {
         if (last.*field != result.*field) result.*field += " .. " + last.*field;
       }
+    }
+    for (StepRow& row : rows_) {
+      if (!is_by_rank(row)) continue;
+      RankSet all = RankSet::none();
+      for (const RankSet& ranks : takers_.at(row.span)) all = all.united(graph_.mesh, ranks);
+      if (!all.is_all()) row.ranks = all.to_string(graph_.mesh);
     }
     return in_reading_order();
   }
@@ -55,8 +68,50 @@ class Tabulator {
     int result = 0;
     ValueId first = kNoValue;
     ValueId last = kNoValue;
-    int64_t count = 0;
+    std::map<RankSet, int64_t> counts;  // of its executions, by the ranks that have the value
   };
+
+  // The ranks that the instruction shows to be in its step, or null. A view may be of more ranks than use it.
+  const RankSet* ranks_in(const Instruction& instruction) const {
+    const Op& op = instruction.op;
+    if (const auto* wait = std::get_if<op::Wait>(&op)) return &wait->ranks;
+    const auto* collective = std::get_if<op::Collective>(&op);
+    if (std::holds_alternative<op::Probe>(op) || (collective != nullptr && collective->is_message))
+      return &graph_.layout(instruction.operands[0]).ranks;
+    if (is_view(op) || instruction.results.empty() || graph_.type(instruction.results[0]).is_number) return nullptr;
+    return &graph_.layout(instruction.results[0]).ranks;
+  }
+
+  // Whether some ranks have taken the step without the others.
+  bool is_by_rank(const StepRow& row) const {
+    const auto takers = takers_.find(row.span);
+    return takers != takers_.end() && !std::ranges::all_of(takers->second, &RankSet::is_all);
+  }
+
+  int64_t most_on_one_rank(const std::map<RankSet, int64_t>& counts) const {
+    if (counts.size() == 1) return counts.begin()->second;
+    AxisSet axes = 0;
+    for (const auto& [ranks, count] : counts) axes |= ranks.axes();
+    int64_t most = 0;
+    for (const int rank : graph_.mesh.group(0, axes)) {
+      int64_t own = 0;
+      for (const auto& [ranks, count] : counts) own = saturating_add(own, ranks.contains(rank) ? count : 0);
+      most = std::max(most, own);
+    }
+    return most;
+  }
+
+  // Calls on several lines become one collective on one of them. The other steps are known only by what they give it.
+  void add_makers(const std::vector<ValueId>& values) {
+    for (const ValueId value : values) {
+      const Instruction& definer = graph_.definer(value);
+      if (traits_of(definer.op).kind == OpTraits::kControl || std::holds_alternative<op::SelectByRank>(definer.op))
+        continue;
+      const Location& maker = graph_.location(definer);
+      if (!graph_.layout(value).ranks.is_all() && !maker.backward && graph_.is_user_code(maker.step))
+        row_at(maker.step, maker.frame);
+    }
+  }
 
   StepResult describe(ValueId value) const {
     const Type& type = graph_.type(value);
@@ -81,6 +136,16 @@ class Tabulator {
     return -1;
   }
 
+  // Puts each run of steps that ranks take apart into the order of the text. `rows` has the last row first.
+  void sort_steps_by_rank(std::vector<int>& rows) const {
+    const auto is_apart = [&](int row) { return is_by_rank(rows_[row]); };
+    for (auto end = rows.begin(); end != rows.end();) {
+      const auto begin = std::find_if(end, rows.end(), is_apart);
+      end = std::find_if_not(begin, rows.end(), is_apart);
+      std::sort(begin, end, [&](int a, int b) { return rows_[b].span < rows_[a].span; });
+    }
+  }
+
   // A function's steps run before the step that calls it has bound anything, but are read after it.
   std::vector<StepRow> in_reading_order() {
     std::vector<std::vector<int>> called(rows_.size());
@@ -89,6 +154,8 @@ class Tabulator {
       const int caller = caller_of(row);
       (caller < 0 ? pending : called[caller]).push_back(row);
     }
+    sort_steps_by_rank(pending);
+    for (std::vector<int>& rows : called) sort_steps_by_rank(rows);
     std::vector<StepRow> ordered;
     while (!pending.empty()) {
       const int row = pending.back();
@@ -128,7 +195,8 @@ class Tabulator {
       results.emplace_back(describe(value)).name = name;
     }
     binding.last = value;
-    binding.count = saturating_add(binding.count, executions);
+    int64_t& count = binding.counts[graph_.layout(value).ranks];
+    count = saturating_add(count, executions);
   }
 
   void add_backward(int index, const Location& location, int communication) {
@@ -163,6 +231,7 @@ class Tabulator {
   std::vector<int> frames_;  // in which each row first ran
   std::map<std::pair<int, uint32_t>, int> by_start_;
   std::map<std::pair<int, std::string>, Binding> bindings_;
+  std::map<Span, std::set<RankSet>> takers_;  // of each step
   std::map<std::pair<int, Span>, int> backward_steps_;
   std::vector<std::pair<int, int>> backward_of_;  // for each instruction, its row and its backward step
 };

@@ -140,7 +140,7 @@ constexpr int kDeepestIndent = 4;
 constexpr size_t kMaxResults = 6;
 constexpr size_t kMaxLinesInRun = 300;
 
-enum Column { kLine, kStep, kTimes, kShape, kType, kPlacement, kCollective, kBytes, kWhy, kColumnCount };
+enum Column { kLine, kStep, kRanks, kTimes, kShape, kType, kPlacement, kCollective, kBytes, kWhy, kColumnCount };
 
 // As in a program, an axis that is left out is replicated.
 std::string without_replicated_axes(std::string placement) {
@@ -191,13 +191,14 @@ class StepTable {
   StepTable(const Report& report, bool complete) : report_(report), complete_(complete) {}
 
   size_t size() const { return lines_.size(); }
-  std::string text(const TextStyle& style) const { return table_text(lines_, "rlrllllrl", style); }
+  std::string text(const TextStyle& style) const { return table_text(lines_, "rllrllllrl", style); }
 
   void add(const StepRow& row) {
     const std::string indent(2 * static_cast<size_t>(std::min(row.call_depth, kDeepestIndent)), ' ');
     const size_t first = lines_.size();
     begin(row.span, indent + (row.is_input ? input_name(row) : source_text(row.span, indent)));
     if (row.is_input) lines_[first][kStep].ink = Ink::kFaint;
+    lines_[first][kRanks].text = row.ranks;
     if (row.count != 1 && !row.is_input && !row.results.empty()) lines_[first][kTimes].text = std::to_string(row.count);
     if (all_alike(row.results)) {
       describe(first, row.results[0]);
@@ -276,8 +277,16 @@ class StepTable {
 
   const Report& report_;
   bool complete_;
-  std::vector<Line> lines_ = {
-      {{"line"}, {"step"}, {"times"}, {"shape"}, {"type"}, {"placement"}, {"collective"}, {"bytes"}, {"why"}}};
+  std::vector<Line> lines_ = {{{"line"},
+                               {"step"},
+                               {"only on"},
+                               {"times"},
+                               {"shape"},
+                               {"type"},
+                               {"placement"},
+                               {"collective"},
+                               {"bytes"},
+                               {"why"}}};
 };
 
 }  // namespace

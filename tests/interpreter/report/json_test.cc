@@ -44,6 +44,25 @@ TEST_CASE("a diagnostic has its trail, and says how far its fix was checked") {
   CHECK(error().at("trail") == json::array());
 }
 
+TEST_CASE("a hang has the first ranks of its cycle, and its length") {
+  Report report = mismatch_with("x");
+  const auto error = [&] { return json(json::parse(report_json(report))["diagnostics"][0]); };
+  CHECK(error().at("cycle") == json::array());
+  CHECK(error().at("cycle_length") == 0);
+  report.diagnostics[0].cycle = {{3, "send", report.cause->span}, {1, "recv", {}}};
+  report.diagnostics[0].cycle_length = 40;
+  CHECK(error()["cycle"] == json::parse(R"([{"rank": 3, "call": "send", "line": 2, "column": 8},
+                                            {"rank": 1, "call": "recv", "line": null, "column": null}])"));
+  CHECK(error()["cycle_length"] == 40);
+}
+
+TEST_CASE("a step names its ranks only if not all take it") {
+  Report report = mismatch_with("x");
+  CHECK_FALSE(json::parse(report_json(report))["steps"][0].contains("ranks"));
+  report.steps[0].ranks = "rank 1";
+  CHECK(json::parse(report_json(report))["steps"][0]["ranks"] == "rank 1");
+}
+
 TEST_CASE("an output tells whether it is inconclusive, and which test it passed") {
   Report report = inconclusive_with("y");
   for (const Criterion criterion :
