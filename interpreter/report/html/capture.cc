@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -37,6 +38,8 @@ HostTensor difference_of(const HostTensor& got, const HostTensor& wanted) {
   return difference;
 }
 
+bool has_whole(const Layout& layout) { return layout.axes_where(Placement::kVarying) == 0 && layout.ranks.is_all(); }
+
 constexpr size_t kMaxChosenCurves = 4;
 constexpr size_t kMaxCurves = 12;
 constexpr size_t kMaxPoints = 256;
@@ -54,7 +57,8 @@ struct Candidate {
 };
 
 std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<std::string>& names) {
-  std::map<std::pair<std::string, int>, size_t> places;  // in `all`, by name and the site of the outermost repeat
+  // Places in `all`, by name, the site of the outermost repeat, and the ranks that have the value.
+  std::map<std::tuple<std::string, int, RankSet>, size_t> places;
   std::vector<Candidate> all;
   for (int at = 0; at < graph.size(); ++at) {
     const Instruction& instruction = graph.instructions[at];
@@ -71,7 +75,7 @@ std::vector<Candidate> scalars_in_repeats(const Graph& graph, const std::vector<
     const bool is_wanted =
         names.empty() ? !is_in_function && !type.is_number && is_float(type.dtype) : is_watched(probe->name, names);
     if (!is_wanted || outermost == nullptr || type.layout.ndim() != 0) continue;
-    const auto [place, is_new] = places.try_emplace({probe->name, outermost->site}, all.size());
+    const auto [place, is_new] = places.try_emplace({probe->name, outermost->site, type.layout.ranks}, all.size());
     if (is_new) all.push_back({probe->name});
     Candidate& candidate = all[place->second];
     const auto* loop = outermost->index == kNoValue ? nullptr : &std::get<op::For>(graph.definer(outermost->index).op);
@@ -107,7 +111,7 @@ class CurveLog {
     Curve& curve = series.curve;
     Curve::Point point = {curve.by_iteration ? cursor.iterations(probe)[0] : series.bindings++, {}, reference};
     curve.ranks.clear();
-    if (layout.axes_where(Placement::kVarying) == 0) {
+    if (has_whole(layout)) {
       point.values = {element(assemble(pieces, layout, graph_.mesh), 0)};
     } else {
       for (int rank = 0; rank < graph_.mesh.ranks() && curve.ranks.size() < kMaxRanks; ++rank) {
@@ -197,11 +201,12 @@ class Capturer : public ReplayObserver {
 
   bool is_shown(ValueId value) const { return shows_elided_ || !graph_.values[value].is_elided; }
 
-  // A varying value need not equal one device's, so it is compared only if it is the cause.
+  // A value that is varying, or that only some ranks compute, need not equal one device's. So it is compared only if it
+  // is the cause.
   void plan_checks(const Frame& frame) {
     for (const NamedValue& named : frame.gives) {
       if (named.check == kNone || named.probe == kNone || !is_shown(named.value)) continue;
-      if (graph_.layout(named.value).axes_where(Placement::kVarying) != 0 && !frame.is_suspect) continue;
+      if (!has_whole(graph_.layout(named.value)) && !frame.is_suspect) continue;
       Check& check = model_.checks[named.check];
       requests_[check.probe].check = &check;
       requests_[check.probe].is_suspect = frame.is_suspect;
@@ -210,15 +215,17 @@ class Capturer : public ReplayObserver {
 
   bool needs_whole(const Layout& layout) const {
     const bool hides_ranks = static_cast<int>(model_.ranks.size()) < graph_.mesh.ranks();
-    return layout.axes_where(Placement::kVarying) == 0 && (hides_ranks || layout.axes_where(Placement::kPartial) != 0);
+    return has_whole(layout) && (hides_ranks || layout.axes_where(Placement::kPartial) != 0);
   }
 
   int64_t planned_bytes(const Detail& detail) const {
     int64_t bytes = 0;
     for (const Snapshot& snapshot : model_.snapshots) {
       const Layout& layout = snapshot.type->layout;
+      const AxisSet copied = layout.axes_where(Placement::kReplicated);
       for (const int rank : model_.ranks) {
-        const bool is_copy = graph_.mesh.index_in_group(rank, layout.axes_where(Placement::kReplicated)) != 0;
+        const bool is_copy =
+            graph_.mesh.index_in_group(rank, copied) != graph_.mesh.index_in_group(layout.ranks.first(), copied);
         if (is_copy || !layout.is_held_by(graph_.mesh, rank)) continue;
         bytes += picture_bytes(layout.local_shape(rank), layout.whole_shape(rank), detail);
       }

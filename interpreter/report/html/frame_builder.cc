@@ -173,6 +173,10 @@ class FrameBuilder {
   }
 
   void add(Frame frame) {
+    if (graph_.ragged_bytes.contains(frame.at) && frame.collective) {
+      const auto execution = static_cast<int64_t>(execution_of(frame.at, indices_).index);
+      frame.bytes = frame.gives[0].bytes = bytes_of_executions(graph_, frame.at, frame.bytes, execution, 1);
+    }
     for (NamedValue& named : frame.reads) named.snapshot = snapshot_of(named.value);
     for (NamedValue& named : frame.gives) {
       named.snapshot = snapshot_of(named.value);

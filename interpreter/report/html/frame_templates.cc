@@ -80,8 +80,12 @@ class FrameTemplateFinder {
       }
     } else if (location(at).backward) {
       return add_backward_pass(at);
+    } else if (const auto* wait = as<op::Wait>(at)) {
+      waiters_[location(at).step] = wait->ranks;
+    } else if (as<op::SelectByRank>(at) != nullptr) {
+      names_[present.results[0]] = common_names(present.operands);
     } else if (as<op::Collective>(at) != nullptr) {
-      if (present.operands.size() == 1) add_unnamed(behind_views(present.operands[0]), at);
+      if (present.operands.size() == 1 || is_ragged(present)) add_unnamed(behind_views(present.operands[0]), at);
       add_collective(at);
     } else if (last_grad_.exists() && location(at).span == last_grad_) {
       for (const ValueId result : present.results) is_gradient_[result] = true;
@@ -93,6 +97,15 @@ class FrameTemplateFinder {
     std::vector<std::string_view>& names = names_[value];
     if (names.size() == kMaxNamesOfAValue) names.erase(names.begin());
     names.emplace_back(name);
+  }
+
+  std::vector<std::string_view> common_names(const std::vector<ValueId>& values) const {
+    std::vector<std::string_view> names = names_[behind_views(values[0])];
+    for (const ValueId value : values) {
+      const std::vector<std::string_view>& own = names_[behind_views(value)];
+      std::erase_if(names, [&](std::string_view name) { return std::ranges::count(own, name) == 0; });
+    }
+    return names;
   }
 
   // Null unless the instruction is the probe of a binding.
@@ -129,6 +142,7 @@ class FrameTemplateFinder {
     if (is_gradient_[value]) return text_of(location(at).backward ? location(at).grad : location(at).span);
     const auto* collective = as<op::Collective>(at);
     if (collective == nullptr) return "";
+    if (collective->is_message) return "what arrived";
     return "what " + std::string(collective->kind == CollectiveKind::kShift ? "shift" : name_of(collective->kind)) +
            " gave";
   }
@@ -178,6 +192,9 @@ class FrameTemplateFinder {
   int add_step(int first) {
     FrameTemplate found = {FrameTemplate::kCompute, first, location(first)};
     found.takes_gradient = location(first).step.contains(last_grad_);
+    if (const auto waiters = waiters_.extract(location(first).step)) {
+      found.waits = graph_.layout(instruction(first).operands[0]).ranks.contains(waiters.mapped().first());
+    }
     std::vector<ValueId> values;
     int at = first;
     for (; at < graph_.size() && location(at).step == found.location.step && location(at).frame == found.location.frame;
@@ -237,13 +254,16 @@ class FrameTemplateFinder {
     return is_formula(instruction(at).op, ElementwiseOp::kDiv) && location(at).span == location(collective).span;
   }
 
-  // A call that both communicates and divides is an average.
-  bool is_in_average(const Instruction& collective) const {
+  // Whether any instruction of the call that the collective belongs to passes the test.
+  bool call_has(const Instruction& collective, bool (*test)(const Instruction&)) const {
     const Scope* call = graph_.enclosing(collective, Scope::kOperation);
     const auto first = graph_.instructions.begin();
-    return call != nullptr && std::any_of(first + call->begin, first + call->end, [](const Instruction& each) {
-             return is_formula(each.op, ElementwiseOp::kDiv);
-           });
+    return call != nullptr && std::any_of(first + call->begin, first + call->end, test);
+  }
+
+  // A call that both communicates and divides is an average.
+  bool is_in_average(const Instruction& collective) const {
+    return call_has(collective, [](const Instruction& each) { return is_formula(each.op, ElementwiseOp::kDiv); });
   }
 
   void add_collective(int at) {
@@ -254,16 +274,22 @@ class FrameTemplateFinder {
       found.is_encoded = graph_.enclosing(present, Scope::kCodec) != nullptr;
       found.averages = !found.is_encoded && is_in_average(present);
       found.takes_gradient = location(at).span.contains(last_grad_);
+      found.sends_counts = !is_ragged(present) && call_has(present, is_ragged);
     }
     const std::vector<std::string> labels = std::exchange(found.collective->labels, {});
     const std::string prefix = location(at).backward && is_gradient_[present.results[0]] ? "gradient of " : "";
-    for (size_t i = 0; i < present.operands.size(); ++i) {
+    const size_t moved = is_ragged(present) ? 1 : present.operands.size();
+    for (size_t i = 0; i < moved; ++i) {
       const std::string name = prefix + (i < labels.size() ? one_line(labels[i], kWidestName) : "a part");
-      const bool goes_back_alone = !prefix.empty() && present.operands.size() == 1;
+      const bool goes_back_alone = !prefix.empty() && moved == 1;
       found.reads.push_back({goes_back_alone ? prefix + subject_of(location(at).span) : name, present.operands[i]});
       if (is_divided_first(present.operands[i], at)) found.reads.back().name += " / N";
       found.gives.push_back({name, present.results[i], kNone, bytes_.at(at)->at(i)});
       found.bytes = saturating_add(found.bytes, found.gives.back().bytes);
+    }
+    if (is_ragged(present)) {
+      found.reads.push_back({"counts", present.operands[1]});
+      found.is_bound = !graph_.ragged_bytes.contains(at);
     }
     templates_.push_back(std::move(found));
   }
@@ -367,6 +393,7 @@ class FrameTemplateFinder {
   std::vector<std::vector<int>> users_{graph_.values.size()};
   std::vector<bool> is_gradient_ = std::vector<bool>(graph_.values.size());
   std::map<Span, std::string> bound_to_;  // for expressions that are a whole step
+  std::map<Span, RankSet> waiters_;       // in steps that have not yet bound their names
   std::vector<FrameTemplate> templates_;
 };
 

@@ -149,6 +149,10 @@ class PageWriter {
   static Json of(const MeshAxis& axis) { return {{"name", name(axis.name)}, {"size", axis.size}}; }
   Json of(const Label& label) { return {{"place", of(label.span)}, {"text", prose(label.text)}}; }
 
+  Json of(const StuckRank& stuck) {
+    return {{"rank", stuck.rank}, {"call", name(stuck.call)}, {"place", of(stuck.span)}};
+  }
+
   Json of(const Diagnostic& diagnostic) {
     return {{"severity", diagnostic.severity == Diagnostic::kError ? "error" : "warning"},
             {"code", name_of(diagnostic.code)},
@@ -158,6 +162,8 @@ class PageWriter {
             {"help", prose(diagnostic.help)},
             {"causes", json_array(*this, diagnostic.causes, kMaxLabels)},
             {"trail", json_array(*this, diagnostic.trail, kMaxTrail)},
+            {"cycle", json_array(*this, diagnostic.cycle)},
+            {"cycleLength", diagnostic.cycle_length},
             {"fix", json_array(*this, fix_diff(diagnostic, report_.sources))},
             {"fixHeading", fix_heading(diagnostic.fix_check)}};
   }
@@ -190,6 +196,8 @@ class PageWriter {
                  {"elementBytes", byte_size(described.dtype)},
                  {"shape", layout.shape_text()},
                  {"placement", name(layout.placement_text(*report_.mesh))},
+                 {"held", of(layout.ranks.table())},
+                 {"holders", layout.ranks.is_all() ? "" : layout.ranks.to_string(*report_.mesh)},
                  {"axes", json_array(*this, layout.placements)},
                  {"dims", json_array(*this, layout.dims)}};
     const auto [entry, is_new] = type_indices_.try_emplace(type.dump(), types_.size());
@@ -239,16 +247,25 @@ class PageWriter {
                  {"reads", json_array(*this, frame.reads)},
                  {"gives", json_array(*this, frame.gives)},
                  {"takesGradient", frame.takes_gradient},
+                 {"waits", frame.waits},
                  {"leftOut", frame.left_out},
                  {"followsGap", frame.follows_gap},
                  {"suspect", frame.is_suspect}};
     if (const std::optional<op::Collective>& collective = frame.collective) {
-      const bool is_shift = collective->kind == CollectiveKind::kShift;
+      const bool is_shift = collective->kind == CollectiveKind::kShift && !collective->is_message;
+      // A message or a barrier has a Wait of its own even if the program's call blocks.
+      const bool is_async =
+          collective->is_async && !collective->is_message && collective->kind != CollectiveKind::kBarrier;
       json["collective"] = {{"kind", is_shift ? "shift" : name_of(collective->kind)},
                             {"axes", axes_in(collective->axes)},
                             {"op", name_of(collective->op)},
                             {"source", of(collective->source)},
                             {"bytes", frame.bytes},
+                            {"message", collective->is_message},
+                            {"async", is_async},
+                            {"ragged", collective->kind == CollectiveKind::kRaggedAllToAll},
+                            {"sendsCounts", frame.sends_counts},
+                            {"isBound", frame.is_bound},
                             {"encoded", frame.is_encoded},
                             {"averages", frame.averages}};
     }

@@ -71,7 +71,7 @@ struct FrameTemplate {
   Kind kind = kCompute;
   int at = 0;  // its last instruction
   Location location;
-  std::vector<NamedValue> reads;  // of a collective, one for each that it gives
+  std::vector<NamedValue> reads;  // of a collective, one for each that it gives; of a ragged one, then its counts
   std::vector<NamedValue> gives;
   int left_out = 0;  // further values that it gives
   std::optional<op::Collective> collective;
@@ -79,6 +79,9 @@ struct FrameTemplate {
   bool is_encoded = false;      // the collective sends what a codec made
   bool averages = false;        // the collective is the sum of an average
   bool takes_gradient = false;  // its text has a `grad` in it
+  bool sends_counts = false;    // the collective tells the members of a ragged all-to-all what will come
+  bool is_bound = false;        // only a run would show the collective's bytes
+  bool waits = false;           // the step has a recv or a wait in it
 };
 
 // One execution of a template: a position of the stepper.

@@ -79,20 +79,23 @@ function crowdedArrows(transfers, width) {
 }
 
 /**
- * @param {string} kind
- * @param {Transfer[]} transfers
+ * @param {import("./data.js").Collective} collective
+ * @param {Transfer[] | undefined} known  nothing if they depend on counts that the page does not have
  * @param {number} bytes
  * @param {number} width
  */
-export function drawArrows(kind, transfers, bytes, width) {
+export function drawArrows({ kind, isBound }, known, bytes, width) {
+  const transfers = known ?? [];
   const sent = transfers.filter(({ from, to }) => from !== to);
+  const unknown = isBound ? "only a run shows the counts" : "the counts are not on this page";
+  const words = known ? amountWords(sent, bytes) : unknown;
   const side = hasFewRanks() ? columnWidth(width) : 130;
   const span = hasFewRanks() ? side * data.ranks.length : width - side;
   const picture = shape("svg", {
     width: span,
     height: ARROWS_HEIGHT,
     role: "img",
-    "aria-label": amountWords(sent, bytes),
+    "aria-label": words,
   });
   if (hasFewRanks()) {
     const isUneven = sent.some((transfer) => transfer.bytes !== sent[0].bytes);
@@ -106,9 +109,9 @@ export function drawArrows(kind, transfers, bytes, width) {
     "div",
     "cell amount",
     element("code", "", kind),
-    element("strong", "", bytesText(bytes)),
-    element("small", "", amountWords(sent, bytes)),
-    !hasFewRanks() && element("small", "", "point at a rank"),
+    element("strong", "", isBound && "at most ", bytesText(bytes)),
+    element("small", "", words),
+    known && !hasFewRanks() && element("small", "", "point at a rank"),
   );
   return styled(element("div", "row arrows", picture, amount), { "--column": side });
 }

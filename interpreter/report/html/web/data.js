@@ -7,11 +7,14 @@
  *   is the program; the label is "line 3", "layers.yaml:3" or "library"
  * @typedef {{place: number, text: string}} Label
  * @typedef {{sign: " " | "-" | "+" | ".", number: number, text: string}} DiffLine  "." stands for lines left out
+ * @typedef {{rank: number, call: string, place: number}} StuckRank
  * @typedef {{severity: "error" | "warning", code: string, place: number, message: string, why: string, help: string,
- *   causes: Label[], trail: Label[], fix: DiffLine[], fixHeading: string}} Diagnostic
+ *   causes: Label[], trail: Label[], cycle: StuckRank[], cycleLength: number, fix: DiffLine[],
+ *   fixHeading: string}} Diagnostic  Of a long cycle, `cycle` has only the first ranks.
  * @typedef {{kind: "replicated" | "sharded" | "partial" | "on" | "varying", op: string, index: number}} Placement
  * @typedef {{dtype: string, elementBytes: number, shape: string, placement: string, axes: Placement[],
- *   dims: {whole: Extent, offset: Extent, size: Extent}[]}} Type
+ *   held: Extent, holders: string, dims: {whole: Extent, offset: Extent, size: Extent}[]}} Type
+ *   If only some ranks compute the value, `held` is 0 for the others, and `holders` reads "ranks 1-3".
  * @typedef {{type: number, pieces: number[], whole: number}} Snapshot
  * @typedef {{got: number, wanted: number, difference: number, gotShape: number[], wantedShape: number[], rank: number,
  *   rankCount: number}} Contrast
@@ -19,11 +22,12 @@
  * @typedef {{name: string, snapshot: number, check: number, bytes: number, used: number}} NamedValue
  *   `used` is the type of the blocks that the step cuts from a replica.
  * @typedef {{kind: string, axes: number[], op: string, source: Extent, bytes: number, encoded: boolean,
- *   averages: boolean}} Collective
+ *   averages: boolean, message: boolean, async: boolean, ragged: boolean, sendsCounts: boolean,
+ *   isBound: boolean}} Collective  A ragged one's frame reads the rows, and then the counts that each rank sends.
  * @typedef {{kind: "input" | "compute" | "collective" | "recompute" | "comparison" | "output", place: number,
  *   step: number, caller: number, backward: boolean, perRank: boolean, reason: string, iterations: number[],
  *   reads: NamedValue[], gives: NamedValue[], leftOut: number, followsGap: boolean, suspect: boolean,
- *   takesGradient: boolean, collective?: Collective}} Frame
+ *   takesGradient: boolean, waits: boolean, collective?: Collective}} Frame
  * @typedef {{name: string, ok: boolean, inconclusive: boolean, reason: string, error: Real, tolerance: Real,
  *   detail: string, check: number}} Output
  * @typedef {{tensor: string, bytes: number, place: number, collective: string, axes: string,

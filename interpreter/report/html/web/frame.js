@@ -3,7 +3,7 @@ import { ARROWS_HEIGHT, drawArrows } from "./arrows.js";
 import { drawContrast, errorWords, isWrong } from "./contrast.js";
 import { checkOf, data, errorOf, typeOf } from "./data.js";
 import { button, byId, element, fill } from "./dom.js";
-import { transfersOf } from "./mesh.js";
+import { rowTransfersOf, transfersOf } from "./mesh.js";
 import { drawValue, hasFewRanks, rankHeads } from "./pieces.js";
 import { bytesText, frameWords } from "./words.js";
 
@@ -113,11 +113,13 @@ function drawRows(frame, index, wrong, room) {
   const reads = frame.collective ? [frame.reads[index]] : frame.reads;
   const values = reads.map((read) => drawValue(read, frame.collective ? "before" : "reads", room));
   if (frame.collective) {
-    const transfers = transfersOf(frame.collective, typeOf(reads[0]), typeOf(named));
+    const transfers = frame.collective.ragged
+      ? rowTransfersOf(frame.collective, typeOf(named), frame.reads[1])
+      : transfersOf(frame.collective, typeOf(reads[0]), typeOf(named));
     const showsOrigins = hasFewRanks() && JOINING.includes(frame.collective.kind);
     const after = drawValue(named, "after", room, showsOrigins ? transfers : undefined);
     after.classList.add("after");
-    values.push(drawArrows(frame.collective.kind, transfers, named.bytes, room.width), after);
+    values.push(drawArrows(frame.collective, transfers, named.bytes, room.width), after);
   } else {
     values.push(drawValue(named, reads.length > 0 ? "gives" : "", room));
     values[reads.length].classList.toggle("result", reads.length > 0);
@@ -136,6 +138,10 @@ export function drawFrame(frame, isCause, chosen) {
   const worst = errors.indexOf(Math.max(...errors));
   const index = chosen ?? worst;
   drawHeading(frame, index, (other) => drawFrame(frame, isCause, other));
+  if (frame.collective?.kind === "barrier") {
+    fill(byId("values"));
+    return;
+  }
 
   // Rows give up height until the whole step is in view, or would no longer be legible.
   const [panel, wrong] = [byId("panel"), isWrong(frame.gives[index], isCause && index === worst)];

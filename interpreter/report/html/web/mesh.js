@@ -1,5 +1,5 @@
 // Ranks, the blocks that they hold, and what a collective moves between them.
-import { data } from "./data.js";
+import { data, pictureAt } from "./data.js";
 import { themeColour } from "./dom.js";
 
 /**
@@ -69,6 +69,7 @@ export function wholeShape(type, slot) {
  * @returns {Box | undefined}
  */
 export function boxOf(type, slot) {
+  if (!extentAt(type.held, slot)) return;
   const indices = indicesOf(slot);
   if (type.axes.some((placement, axis) => placement.kind === "on" && placement.index !== indices[axis])) return;
   return {
@@ -97,6 +98,45 @@ function overlap(a, b) {
 }
 
 /**
+ * A rank's index in its group.
+ * @param {Collective} collective
+ * @param {number[]} indices
+ */
+function memberOf({ axes }, indices) {
+  return axes.reduce((place, axis) => place * data.mesh[axis].size + indices[axis], 0);
+}
+
+/**
+ * The rows that the counts of a ragged all_to_all move, or nothing if the page does not have all those counts.
+ * @param {Collective} collective
+ * @param {Type} after
+ * @param {import("./data.js").NamedValue} counts
+ * @returns {Transfer[] | undefined}
+ */
+export function rowTransfersOf(collective, after, counts) {
+  const indices = data.ranks.map((_, slot) => indicesOf(slot));
+  const pictures = data.snapshots[counts.snapshot].pieces.map(pictureAt);
+  /** @type {Transfer[]} */
+  const transfers = [];
+  for (const [to, reader] of indices.entries()) {
+    const gets = boxOf(after, to);
+    if (!gets) continue;
+    let filled = 0;
+    for (const [from, sender] of indices.entries()) {
+      if (sender.some((index, axis) => index !== reader[axis] && !collective.axes.includes(axis))) continue;
+      const picture = pictures[from];
+      if (!picture?.texts) return;
+      const rows = picture.values[memberOf(collective, reader)];
+      const box = { offset: [filled, ...gets.offset.slice(1)], size: [rows, ...gets.size.slice(1)] };
+      const bytes = product(box.size) * after.elementBytes;
+      if (bytes > 0) transfers.push({ from, to, bytes, box });
+      filled += rows;
+    }
+  }
+  return transfers;
+}
+
+/**
  * What must cross, counted as the report counts it, and what each rank keeps of its own.
  * @param {Collective} collective
  * @param {Type} before
@@ -110,15 +150,14 @@ export function transfersOf(collective, before, after) {
     gets: boxOf(after, slot),
   }));
   const members = product(collective.axes.map((axis) => data.mesh[axis].size));
-  const isShift = collective.kind === "shift";
+  const isShift = collective.kind === "shift" || collective.message;
   const crossed = collective.axes.filter((axis) => isShift || before.axes[axis].kind !== "replicated");
   /** @type {Transfer[]} */
   const transfers = [];
   slots.forEach(({ indices: reader, gets }, to) => {
     slots.forEach(({ indices: sender, has }, from) => {
       if (!has || !gets || sender.some((index, axis) => index !== reader[axis] && !crossed.includes(axis))) return;
-      const member = collective.axes.reduce((place, axis) => place * data.mesh[axis].size + sender[axis], 0);
-      if (isShift && member !== extentAt(collective.source, to)) return;
+      if (isShift && memberOf(collective, sender) !== extentAt(collective.source, to)) return;
       const box = isShift ? gets : overlap(has, gets);
       // An all_reduce is a reduce_scatter and an all_gather, so two blocks go each way between any two members.
       const share = collective.kind === "all_reduce" ? 2 / members : 1;

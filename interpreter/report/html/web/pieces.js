@@ -124,8 +124,9 @@ function rankPiece(named, slot, part, scale) {
 function partsOfWhole(named, parts) {
   const type = typeOf(named);
   const sizes = wholeShape(type, 0);
+  const first = indicesOf(Math.max(0, parts.findIndex(Boolean)));
   const isFirstReplica = (/** @type {number} */ slot) =>
-    indicesOf(slot).every((index, axis) => index === 0 || type.axes[axis].kind !== "replicated");
+    indicesOf(slot).every((index, axis) => index === first[axis] || type.axes[axis].kind !== "replicated");
   const blocks = parts.flatMap((part, slot) =>
     part && isFirstReplica(slot)
       ? [{ ...part, tints: undefined, used: undefined, label: String(data.ranks[slot]) }]

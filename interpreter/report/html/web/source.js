@@ -10,7 +10,7 @@ import { bytesText } from "./words.js";
  */
 
 const COMMUNICATION =
-  /\b(shard|scatter|replicate|broadcast|gather|reduce|all_gather|all_reduce|reduce_scatter|all_to_all|send|shift|sync_grad)(?=\()/g;
+  /\b(shard|scatter|replicate|broadcast|gather|reduce|all_gather|all_reduce|reduce_scatter|all_to_all|send|recv|barrier|wait|shift|sync_grad)(?=\()/g;
 
 /** @type {Map<number, {row: HTMLElement, code: HTMLElement, text: string}>} */
 const sourceLines = new Map();

@@ -51,12 +51,28 @@ export function sliceText(box) {
   return box.size.length ? `[${box.offset.map((start, d) => `${start}:${start + box.size[d]}`).join(", ")}]` : "";
 }
 
+/** @param {string} ranks  "rank 2", or "ranks 0-3, 8" */
+function isOneRank(ranks) {
+  return !ranks.startsWith("ranks");
+}
+
+/**
+ * @param {string} ranks
+ * @param {string} singular
+ * @param {string} plural
+ */
+function ranksDo(ranks, singular, plural) {
+  return `${ranks} ${isOneRank(ranks) ? singular : plural}`;
+}
+
 /**
  * What a placement means, axis by axis.
  * @param {import("./data.js").Type} type
  */
 export function placementWords(type) {
   const last = type.dims.length - 1;
+  if (type.holders && (data.mesh.length === 1 || isOneRank(type.holders)))
+    return `only ${ranksDo(type.holders, "has", "have")} it`;
   const parts = type.axes.map(({ kind, op, index }, axis) => {
     const cut = [["entries"], ["rows", "columns"]][last]?.[index] ?? `dimension ${index}`;
     if (data.mesh.length === 1) {
@@ -77,11 +93,15 @@ export function placementWords(type) {
       varying: `differs along ${name}`,
     }[kind];
   });
-  return parts.join(", ");
+  return (type.holders && `only on ${type.holders}; `) + parts.join(", ");
 }
 
-/** @param {import("./data.js").Collective} collective */
-function collectiveWords({ kind, op, axes }) {
+/**
+ * @param {import("./data.js").Collective} collective
+ * @param {string} holders  of its result, if those are not all the ranks
+ */
+function collectiveWords({ kind, op, axes, message, ragged, sendsCounts }, holders) {
+  if (message) return `A message, which ${holders ? ranksDo(holders, "receives", "receive") : "each rank receives"}.`;
   const total = `${op} of all the pieces`;
   const meaning = {
     scatter: "One rank cuts the tensor into blocks, and sends each rank its own.",
@@ -94,11 +114,22 @@ function collectiveWords({ kind, op, axes }) {
     all_to_all: "Each rank sends a different part of its block to each of the others.",
     send: "One rank hands its tensor to another.",
     shift: "Each rank gets the piece of another, round the ring.",
-  }[kind];
+    barrier: "No rank goes on until all have come this far. No tensor is sent.",
+    counts: "First each rank tells each of the others how many rows it has for it.",
+    rows: "Each rank sends each of the others as many rows as its counts say. Zeros follow the rows that arrive.",
+  }[(ragged && "rows") || (sendsCounts && "counts") || kind];
   if (axes.length === data.mesh.length) return meaning;
   const members = product(axes.map((axis) => data.mesh[axis].size));
   const names = axes.map((axis) => data.mesh[axis].name).join(" and ");
+  if (holders)
+    return `${meaning} Only ${ranksDo(holders, "does", "do")} so here, in groups of ${members} along ${names}.`;
   return `${meaning} Each group of ${members} along ${names} does so on its own.`;
+}
+
+/** @param {string} reason  for what a backward step sends, as the table of steps has it */
+function reasonWords(reason) {
+  if (reason.startsWith("each ")) return `E${reason.slice(1)}`;
+  return `${reason.startsWith("gradient") ? "The" : "It is"} ${reason}`;
 }
 
 /**
@@ -108,11 +139,13 @@ function collectiveWords({ kind, op, axes }) {
  */
 export function frameWords(frame, type) {
   const previous = data.frames[data.frames.indexOf(frame) - 1];
-  const reason = frame.reason ? `${frame.reason.startsWith("gradient") ? "The" : "It is"} ${frame.reason}. ` : "";
+  const reason = frame.reason ? `${reasonWords(frame.reason)}. ` : "";
   if (frame.collective) {
-    const { encoded, averages } = frame.collective;
-    if (encoded) return `What the codec made of the tensor is sent. ${collectiveWords(frame.collective)}`;
-    return reason + collectiveWords(frame.collective) + (averages ? "  An average is that sum divided by N." : "");
+    const { encoded, averages, async } = frame.collective;
+    const meaning = collectiveWords(frame.collective, type.holders);
+    if (encoded) return `What the codec made of the tensor is sent. ${meaning}`;
+    const average = averages ? "  An average is that sum divided by N." : "";
+    return reason + meaning + average + (async ? " It starts here, and ends at its wait." : "");
   }
   if (frame.kind === "input") return "Where this input is when the program starts.";
   if (frame.kind === "output") return "An output, after the last step.";
@@ -121,6 +154,8 @@ export function frameWords(frame, type) {
   if (frame.backward) return reason || "The gradient goes back through this step, on each rank alone.";
   const isSameStep = previous?.step === frame.step && String(previous.iterations) === String(frame.iterations);
   if (isSameStep && previous.backward && frame.reads.length === 0) return "This is what the backward pass has given.";
+  if (frame.waits) return "This step waits for data, whose bytes are shown at the call that sends it.";
+  if (type.holders) return `Only ${ranksDo(type.holders, "takes", "take")} this step here. Nothing is sent.`;
   if (isSameStep) return "The rest of this step, which each rank does alone.";
   if (frame.reads.length === 0) return "Nothing is sent.";
   if (frame.perRank) return "Each rank treats its own piece as the whole tensor. Nothing is sent.";

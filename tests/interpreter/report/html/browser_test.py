@@ -113,6 +113,52 @@ outputs: [w, loss]
 expect: {loss: {placement: partial}}
 """
 
+SENDS_FIRST = """\
+mesh: 3
+steps:
+  - per_rank:
+      - x: ones([2])
+      - if: rank() == 1
+        steps:
+          - y: recv(like=x, src=2)
+        else:
+          - _: send(x, dst=(rank() + 1) % size())
+outputs: [x]
+"""
+
+BY_RANK = """\
+mesh: 3
+inputs:
+  x: {data: [1, 2], placement: replicated}
+steps:
+  - per_rank:
+      - if: rank() > 0
+        steps:
+          - twice: 2 * x
+      - if: rank() == 2
+        steps:
+          - _: send(twice, dst=0)
+      - if: rank() == 0 and size() > 1
+        steps:
+          - got: recv(like=x, src=2)
+      - _: barrier()
+outputs: [x]
+"""
+
+# Each rank sends the other one row, and then two.
+RAGGED = """\
+mesh: 2
+inputs:
+  x: {data: [1, 2, 3, 4, 5, 6], placement: sharded(0)}
+steps:
+  - per_rank:
+      - repeat: 2
+        as: i
+        steps:
+          - y, arrived: all_to_all(x, counts=where(arange(size()) == rank(), 1, i + 1), capacity=4)
+outputs: [x]
+"""
+
 # Visits every frame, and every value that it gives.
 TOUR = """
 const seen = [];
@@ -259,6 +305,56 @@ class PageTest(unittest.TestCase):
 
         page.open(page.folder / "missing.yaml", status=2)
         self.assertIn("missing.yaml", page.one("#notices").text)
+
+    def test_a_hang_draws_its_cycle_with_links_to_the_calls(self):
+        page.open(SENDS_FIRST, status=2)
+        self.assertEqual(page.texts(".cycle svg text"), ["0", "1", "2"])
+        self.assertEqual(len(page.all(".cycle .head")), 3)
+        self.assertEqual(
+            page.texts(".cycle li"),
+            [
+                "rank 0 waits in send for rank 1, line 9",
+                "rank 1 waits in recv for rank 2, line 7",
+                "rank 2 waits in send for rank 0, line 9",
+            ],
+        )
+        page.all(".cycle .link")[1].send_keys(Keys.ENTER)
+        self.assertEqual(page.one(".line.current").get_attribute("data-line"), "7")
+        self.assertNotIn("not drawn", page.one(".cycle").text)
+
+    def test_a_long_cycle_says_what_it_leaves_out(self):
+        page.open(SENDS_FIRST, "--mesh", "100", status=2)
+        self.assertEqual(page.texts(".cycle svg text"), [*map(str, range(12)), "…"])
+        self.assertIn("for a rank that is not drawn", page.texts(".cycle li")[-1])
+        self.assertIn("100 ranks. It leads back to rank 0 through 88 more", page.one(".cycle").text)
+
+    def test_only_the_ranks_that_have_a_part_in_a_step_show_anything(self):
+        page.open(BY_RANK)
+        page.one("[data-line='8']").click()
+        self.assertIn("Only ranks 1-2 take this step", page.one("#heading").text)
+        self.assertEqual(pieces(), [[], ["2", "4"], ["2", "4"], ["2", "4"]])
+        page.one("#next-collective").click()
+        self.assertEqual(page.texts("#heading .tag"), ["forward", "send"])
+        self.assertEqual(page.texts(".arrow title"), ["rank 2 sends 8 B to rank 0"])
+        self.assertEqual(pieces()[:3], [["2", "4"], [], []])
+        self.assertEqual(len(page.all("#values .absent")), 4)
+        page.one("#next-collective").click()
+        self.assertEqual((title(), page.all("#values .value")), ("barrier()", []))
+
+    def test_a_ragged_all_to_all_has_the_arrows_of_its_counts(self):
+        page.open(RAGGED)
+        sent = [(frame["amount"], frame["arrows"]) for frame in page.run(TOUR, 1) if frame["kind"]]
+        self.assertEqual(sent, [("16 B", 16), ("8 B", 8), ("16 B", 16), ("16 B", 16)])
+        page.open(RAGGED, "check")
+        sent = [(frame["amount"], frame["arrows"]) for frame in page.run(TOUR, 1) if frame["kind"]]
+        self.assertEqual(sent, [("16 B", 16), ("at most 24 B", 0)] * 2)
+
+    def test_a_schedule_that_is_written_by_rank_can_be_stepped_through(self):
+        page.open("programs/schemes/40_one_forward_one_backward.yaml", "--set", "MICRO=4")
+        for frame in page.run(TOUR, 3):
+            self.assertGreater(frame["pieces"], 0)
+            if frame["kind"]:
+                self.assertEqual(f"{round(frame['arrows'])} B", frame["amount"])
 
     def test_a_fix_is_a_diff_that_says_how_it_was_checked(self):
         page.open(BY_EYE.replace("all_reduce(term)", "relu(term)  # <b>"), status=2)

@@ -64,6 +64,40 @@ outputs: [n])");
   for (const page::Curve::Point& point : model.curves[0].points) CHECK(point.values[0] == 100 * (point.x + 1));
 }
 
+TEST_CASE("steps that ranks take apart stand in the order of the text, with their ranks and one rank's count") {
+  const Report report = run_with_page(R"(mesh: 3
+steps:
+  - per_rank:
+      - h: ones([2]) * rank()
+      - repeat: 4
+        steps:
+          - if: rank() > 0
+            steps:
+              - h: recv(like=h, src=rank() - 1)
+          - h: h + 1
+          - if: rank() < size() - 1
+            steps:
+              - sending: send(h, dst=rank() + 1, async=true)
+              - _: wait(sending)
+      - if: rank() == 0
+        steps:
+          - y: all_reduce(h * 0)
+        else:
+          - y: all_reduce(0 * h)
+  - y: y + 1
+outputs: [y])");
+  std::vector<std::string> rows;
+  for (const StepRow& row : report.steps) {
+    rows.push_back(line_label(row.span, report.sources) + ": " + std::to_string(row.count) + " " + row.ranks);
+  }
+  INFO(text_of(report));
+  CHECK(rows == std::vector<std::string>{"4: 1 ", "9: 4 ranks 1-2", "10: 4 ", "13: 0 ranks 0-1", "14: 0 ranks 0-1",
+                                         "17: 1 ", "19: 0 ranks 1-2", "20: 1 "});
+  for (const Frame& frame : report.model->frames) {
+    CHECK(frame.waits == (report.sources.line_number(frame.location.step) == 9));
+  }
+}
+
 TEST_CASE("the cause of a mismatch has a frame, in whichever iterations it lies") {
   const Report report = run_with_page(R"(
 mesh: 2
