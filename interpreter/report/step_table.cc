@@ -36,7 +36,7 @@ class Tabulator {
     } else if (std::holds_alternative<op::Wait>(instruction.op)) {
       row_at(location.step, location.frame);
     } else if (std::holds_alternative<op::SelectByRank>(instruction.op)) {
-      if (graph_.enclosing(instruction, Scope::kOperation) != nullptr) add_makers(instruction.operands);
+      if (graph_.enclosing(instruction, Scope::kOperation) != nullptr) add_makers(instruction);
     }
     if (const RankSet* ranks = location.backward ? nullptr : ranks_in(instruction))
       takers_[location.step].insert(*ranks);
@@ -102,8 +102,10 @@ class Tabulator {
   }
 
   // Calls on several lines become one collective on one of them. The other steps are known only by what they give it.
-  void add_makers(const std::vector<ValueId>& values) {
-    for (const ValueId value : values) {
+  void add_makers(const Instruction& select) {
+    const RankSet& callers = graph_.layout(select.results[0]).ranks;
+    for (const ValueId value : select.operands) {
+      takers_[graph_.location(select).step].insert(callers.intersection(graph_.mesh, graph_.layout(value).ranks));
       const Instruction& definer = graph_.definer(value);
       if (traits_of(definer.op).kind == OpTraits::kControl || std::holds_alternative<op::SelectByRank>(definer.op))
         continue;

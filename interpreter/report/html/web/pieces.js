@@ -259,7 +259,7 @@ export function drawValue(named, lead, room, arrivals) {
     }
     const beside = element("div", "cell whole", element("small", "", "the whole"), wholePiece(named, whole, scale));
     figure.append(styled(element("div", "row", grid, beside), { "--column": wholeWidth }));
-    if (isPlaced(type, "varying")) scale = small;
+    if (isPlaced(type, "varying") || picturesIn(whole).length === 0) scale = small;
   }
   figure.prepend(captionOf(named, lead, heatWords(pictures, scale)));
   return figure;

@@ -86,14 +86,14 @@ export function placementWords(type) {
     }
     const name = data.mesh[axis].name;
     return {
-      replicated: `copied along ${name}`,
+      replicated: type.holders ? "" : `copied along ${name}`,
       sharded: `${cut} cut along ${name}`,
       partial: `awaits a ${op} along ${name}`,
       on: `only where ${name}=${index}`,
       varying: `differs along ${name}`,
     }[kind];
   });
-  return (type.holders && `only on ${type.holders}; `) + parts.join(", ");
+  return [type.holders && `only on ${type.holders}`, ...parts].filter(Boolean).join(", ");
 }
 
 /**
