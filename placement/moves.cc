@@ -59,6 +59,17 @@ std::optional<Layout> without_cuts(Layout layout, AxisSet axes) {
   return with_placement(std::move(layout), axes, Placement::replicated());
 }
 
+Layout shifted_layout(const Mesh& mesh, Layout pieces, AxisSet axes, const Extent& source) {
+  for (Dim& dim : pieces.dims) {
+    const auto received = [&](int rank) {
+      return dim.whole.at(source.at(rank) < 0 ? rank : mesh.member(rank, axes, static_cast<int>(source.at(rank))));
+    };
+    if ((dim.whole.axes() & axes) != 0)
+      dim = Extent::tabulate(mesh, dim.whole.axes() | source.axes(), received).simplified(mesh);
+  }
+  return pieces;
+}
+
 std::optional<Layout> join_pieces(const Mesh& mesh, Layout pieces, int axis, Placement placement) {
   const bool is_sharded = placement.kind == Placement::kSharded;
   for (int d = 0; d < pieces.ndim(); ++d) {

@@ -53,6 +53,13 @@ std::string RankSet::to_string(const Mesh& mesh) const {
   std::string text = total == 1 ? "rank " : "ranks ";
   int shown = 0;
   for (int runs = 0, rank = first_; shown < total; ++runs) {
+    if (runs == kMaxRuns && axes_in(axes()).size() == 1 && mesh.axis_count() > 1) {
+      const int axis = axes_in(axes())[0];
+      const Mesh line({mesh.axes()[axis]});
+      const std::string indices =
+          where(line, 1, [&](int index) { return contains(index * mesh.stride(axis)); }).to_string(line);
+      return "ranks with " + mesh.name(axis) + "=" + indices.substr(indices.find(' ') + 1);
+    }
     if (runs == kMaxRuns) return text + " and " + std::to_string(total - shown) + " more";
     while (!contains(rank)) ++rank;
     const int start = rank;

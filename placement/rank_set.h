@@ -51,7 +51,7 @@ class RankSet {
   std::strong_ordering operator<=>(const RankSet& other) const;
   bool operator==(const RankSet& other) const { return std::is_eq(*this <=> other); }
 
-  // "rank 2", or "ranks 0-3, 8". A long list ends with how many more there are.
+  // "rank 2", or "ranks 0-3, 8". A long list is "ranks with pp=1", or ends with how many more there are.
   std::string to_string(const Mesh& mesh) const;
 
  private:

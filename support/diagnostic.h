@@ -41,7 +41,7 @@ enum class FixCheck : uint8_t {
 // A rank that cannot get past a call.
 struct StuckRank {
   int rank = 0;
-  std::string call;  // "send to rank 1"
+  std::string call;  // "send", or "all_reduce over tp"
   Span span;
 };
 

@@ -195,6 +195,9 @@ class ProgramRecorder {
     std::optional<LocalTensor> want;
     if (program_.has_own_reference) {
       want = binding_in_reference(std::get<op::Probe>(probe.op));
+    } else if (!graph_.layout(value).ranks.contains(0)) {
+      // One device takes rank 0's steps, and other ranks may be ahead of those.
+      recorded.is_only_on_ranks = true;
     } else if ((reference = finder_.seek(ranks_.cursor().key(probe)))) {
       want = one_device_tensor(one_, *reference);
     } else {

@@ -192,6 +192,22 @@ class Verifier {
     const std::vector<Fault> faults = blame(context_, mismatch, f64_.false_claims);
     findings_.cause = Cause{faults[0].diagnostic.span, faults[0].diagnostic.message, faults[0].iterations};
     for (const Fault& fault : faults) findings_.diagnostics.push_back(fault.diagnostic);
+    if (mismatch.output) note_unlike_pair(program_.outputs[*mismatch.output].value, findings_.diagnostics[0]);
+  }
+
+  // Calls that pair up crosswise look right one by one.
+  void note_unlike_pair(ValueId output, Diagnostic& error) const {
+    if (std::ranges::none_of(graph_.locations, [](const Location& one) { return one.paired.exists(); })) return;
+    const ValueSet reaches_output = ancestors(graph_, {output});
+    for (const Instruction& instruction : graph_.instructions) {
+      const Location& location = graph_.location(instruction);
+      if (!location.paired.exists() || !std::holds_alternative<op::Collective>(instruction.op) ||
+          std::ranges::none_of(instruction.results, [&](ValueId result) { return reaches_output[result]; }))
+        continue;
+      error.causes.push_back({location.span, "calls pair up in the order of issue, so this call of some ranks ..."});
+      error.causes.push_back({location.paired, "... pairs with this call of others"});
+      return;
+    }
   }
 
   // Zeros are equal however they are reduced, so comparing them says nothing about per_rank code. The next two

@@ -25,15 +25,15 @@ DType gradient_type(const ValueRef& value) {
 
 class BackwardPass {
  public:
-  BackwardPass(Builder& builder, std::vector<ValueId> active)
+  BackwardPass(Builder& builder, GradientPaths paths)
       : builder_(builder),
         graph_(builder.graph),
         grad_(builder.location()),
         per_rank_(is_per_rank(builder)),
         ranks_(builder.active()),
-        crosses_messages_(crosses_messages(builder)),
         forward_(builder),
-        active_(std::move(active)) {}
+        active_(std::move(paths.values)),
+        stops_(std::move(paths.stops)) {}
 
   // Returns the gradient of each target that one gets back to.
   std::unordered_map<ValueId, ValueRef> run(const ValueRef& loss, const std::vector<ValueId>& targets) && {
@@ -98,7 +98,7 @@ class BackwardPass {
 
   bool needs_backward(ValueId value) const {
     const std::vector<ValueId> sources = gradient_sources(builder_, value, per_rank_);
-    return gradients_.contains(value) &&
+    return gradients_.contains(value) && !stops_.contains(value) &&
            std::ranges::any_of(sources, [&](ValueId source) { return is_active(source); });
   }
 
@@ -158,8 +158,7 @@ class BackwardPass {
     if (builder_.gradient_syncs.contains(instruction.results[0])) return backpropagate_syncs(at);
     const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op);
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
-      if (crosses_messages_ || !collective->is_message)
-        backpropagate_collective(*collective, instruction.operands, instruction.results);
+      backpropagate_collective(*collective, instruction.operands, instruction.results);
     } else if (slice != nullptr && slice->is_shard && !per_rank_) {
       // What the ranks cut from a replica is put together again, as after a reduce_scatter.
       const AxisSet axes = graph_.layout(instruction.results[0]).dims[slice->dim].cut_axes() &
@@ -266,9 +265,9 @@ class BackwardPass {
   const Location grad_;
   const bool per_rank_;
   const RankSet ranks_;  // that take the gradient
-  const bool crosses_messages_;
   ForwardValues forward_;
   const std::vector<ValueId> active_;  // the values on a path from a target to the loss
+  const std::set<ValueId> stops_;
   std::unordered_map<ValueId, GradientSum> gradients_;
   std::vector<Branch> branches_;  // that the pass is in, outermost first
 };
@@ -308,7 +307,7 @@ std::vector<std::optional<ValueRef>> differentiate(const ValueRef& loss, const s
   Builder& builder = loss.builder();
   std::vector<ValueId> ids;
   for (const ValueRef& target : targets) add_target(builder, target.id(), ids);
-  const auto found = BackwardPass(builder, values_between(builder, ids, loss.id())).run(loss, ids);
+  const auto found = BackwardPass(builder, paths_between(builder, ids, loss.id())).run(loss, ids);
   std::vector<std::optional<ValueRef>> gradients;
   gradients.reserve(targets.size());
   for (const ValueRef& target : targets) gradients.push_back(gradient_among(found, builder, target.id()));

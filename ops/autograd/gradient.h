@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "ops/ir/builder.h"
@@ -31,8 +32,11 @@ inline bool crosses_messages(Builder& builder) { return builder.active().is_all(
 // The values to which the gradient of `value` is handed. `per_rank` honours `grad=none`.
 std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, bool per_rank);
 
-// The values on some path from a target to the loss, in the order of their making. Throws MustUnroll if a path
-// crosses a loop, and leaves a note for check_gradients_stay_inside() if one may.
-std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss);
+struct GradientPaths {
+  std::vector<ValueId> values;  // on some path from a target to the loss, in the order of their making
+  std::set<ValueId> stops;      // those of them that were received, and send no gradient back
+};
+// Throws MustUnroll if a path crosses a loop, and leaves a note for check_gradients_stay_inside() if one may.
+GradientPaths paths_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss);
 
 }  // namespace spmdrun

@@ -1,5 +1,6 @@
 // Which values a gradient can flow through.
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_set>
@@ -11,13 +12,62 @@
 namespace spmdrun {
 namespace {
 
-// Those of gradient_sources() that the active ranks get to.
-std::vector<ValueId> sources_on_active_ranks(Builder& builder, ValueId value, bool per_rank) {
+bool is_received(const Graph& graph, ValueId value) {
+  const auto* collective = std::get_if<op::Collective>(&graph.definer(value).op);
+  return collective != nullptr && collective->is_message;
+}
+
+// Whether it has just the elements of its operands.
+bool hands_on(const Op& op) {
+  return std::holds_alternative<op::View>(op) || std::holds_alternative<op::SelectByRank>(op) ||
+         is_formula(op, ElementwiseOp::kCopy);
+}
+
+// Whether `test` holds for the value, or for one that was handed on as it.
+bool any_origin(const Graph& graph, ValueId value, const std::function<bool(ValueId)>& test) {
+  std::unordered_set<ValueId> seen;
+  for (std::vector<ValueId> pending = {value}; !pending.empty();) {
+    const ValueId next = pending.back();
+    pending.pop_back();
+    if (!seen.insert(next).second) continue;
+    if (test(next)) return true;
+    const Instruction& definer = graph.definer(next);
+    if (hands_on(definer.op)) pending.insert(pending.end(), definer.operands.begin(), definer.operands.end());
+  }
+  return false;
+}
+
+// Per-rank code that asks for the gradient of what it received, or that receives a gradient, sends those back itself.
+// Such a schedule must mean the same whether or not its ranks happen to be at one step.
+std::set<ValueId> received_targets(const Graph& graph, const std::vector<ValueId>& targets) {
+  std::set<ValueId> received;
+  for (const ValueId target : targets) {
+    any_origin(graph, target, [&](ValueId origin) {
+      if (is_received(graph, origin)) received.insert(origin);
+      return false;
+    });
+  }
+  return received;
+}
+
+bool is_sent_gradient(const Graph& graph, ValueId received) {
+  const Instruction& message = graph.definer(received);
+  return any_origin(graph, message.operands[received - message.results[0]],
+                    [&](ValueId origin) { return graph.location(graph.definer(origin)).backward; });
+}
+
+// Those of gradient_sources() that the active ranks get to. Nothing comes back from `stops`.
+std::vector<ValueId> sources_on_active_ranks(Builder& builder, ValueId value, bool per_rank,
+                                             const std::set<ValueId>& stops) {
   std::vector<ValueId> sources = gradient_sources(builder, value, per_rank);
-  if (sources.empty() || crosses_messages(builder)) return sources;
+  if (sources.empty()) return sources;
+  if (is_received(builder.graph, value)) {
+    const bool stays =
+        !crosses_messages(builder) || stops.contains(value) || (per_rank && is_sent_gradient(builder.graph, value));
+    return stays ? std::vector<ValueId>() : sources;
+  }
+  if (builder.active().is_all()) return sources;
   const Op& op = builder.graph.definer(value).op;
-  if (const auto* collective = std::get_if<op::Collective>(&op); collective != nullptr && collective->is_message)
-    return {};
   const auto* select = std::get_if<op::SelectByRank>(&op);
   if (select == nullptr) return sources;
   const Extent own = builder.active().project(builder.mesh(), select->operand);
@@ -29,13 +79,14 @@ std::vector<ValueId> sources_on_active_ranks(Builder& builder, ValueId value, bo
 }
 
 // Everything that the gradients of `roots` flow to, among what instructions from `earliest` on have made.
-std::vector<ValueId> reach(Builder& builder, std::vector<ValueId> roots, int earliest, bool per_rank) {
+std::vector<ValueId> reach(Builder& builder, std::vector<ValueId> roots, int earliest, bool per_rank,
+                           const std::set<ValueId>& stops = {}) {
   std::unordered_set<ValueId> seen;
   while (!roots.empty()) {
     const ValueId value = roots.back();
     roots.pop_back();
     if (builder.graph.values[value].definer < earliest || !seen.insert(value).second) continue;
-    for (const ValueId source : sources_on_active_ranks(builder, value, per_rank)) roots.push_back(source);
+    for (const ValueId source : sources_on_active_ranks(builder, value, per_rank, stops)) roots.push_back(source);
   }
   std::vector<ValueId> reached(seen.begin(), seen.end());
   std::ranges::sort(reached);
@@ -164,16 +215,19 @@ std::vector<ValueId> gradient_sources(const Builder& builder, ValueId value, boo
   return sources;
 }
 
-std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss) {
+GradientPaths paths_between(Builder& builder, const std::vector<ValueId>& targets, ValueId loss) {
   const Graph& graph = builder.graph;
   const bool per_rank = is_per_rank(builder);
   check_merged_targets(builder, targets, loss, per_rank);
-  const std::vector<ValueId> reached = reach(builder, {loss}, earliest_definer(graph, targets), per_rank);
+  std::set<ValueId> stops = builder.location().per_rank ? received_targets(graph, targets) : std::set<ValueId>();
+  const std::vector<ValueId> reached = reach(builder, {loss}, earliest_definer(graph, targets), per_rank, stops);
   const std::unordered_set<ValueId> wanted(targets.begin(), targets.end());
   std::vector<ValueId> between;  // sorted, as `reached` is
   const auto is_active = [&](ValueId value) { return std::ranges::binary_search(between, value); };
   for (const ValueId value : reached) {
-    const bool has_active_source = std::ranges::any_of(sources_on_active_ranks(builder, value, per_rank), is_active);
+    const bool has_active_source =
+        std::ranges::any_of(sources_on_active_ranks(builder, value, per_rank, stops), is_active);
+    if (!has_active_source && is_received(graph, value)) stops.insert(value);
     const Instruction& definer = graph.definer(value);
     const bool is_loop = std::holds_alternative<op::For>(definer.op) || std::holds_alternative<op::Yield>(definer.op);
     if (has_active_source && is_loop) throw MustUnroll{graph.body(definer).begin};
@@ -187,7 +241,7 @@ std::vector<ValueId> values_between(Builder& builder, const std::vector<ValueId>
     }
   }
   note_open_loops(builder, reached, targets);
-  return between;
+  return {std::move(between), std::move(stops)};
 }
 
 Span gradient_stop(const ValueRef& loss, const ValueRef& target) {

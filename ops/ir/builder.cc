@@ -141,7 +141,13 @@ std::optional<ValueRef> Builder::predicate() {
 void Builder::probe(op::Probe probe, const ValueRef& x) {
   const bool is_restricted = !x.is_number() && !x.layout().ranks.is_all();
   const bool is_of_ranks = x.is_number() ? active_.is_all() : is_restricted || active_.contains(0);
-  if (probe.is_source || (is_of_ranks && !predicate())) emit_several(std::move(probe), {x}, {});
+  if (probe.is_source || (is_of_ranks && !predicate())) {
+    emit_several(std::move(probe), {x}, {});
+  } else if (probe.purpose == op::Probe::kBinding && !x.is_number() && !predicate() &&
+             (x.layout().axes_where(Placement::kSharded) & active_.axes()) == 0) {
+    // The reports still show it, as a value of these ranks.
+    emit_several(std::move(probe), {emit(op::View{op::View::kPlace}, {x}, x.type())}, {});
+  }
 }
 
 // Most values have the type of an operand, and sharing it keeps a long program small.

@@ -58,6 +58,7 @@ struct Location {
   bool backward = false;
   Span grad;           // of a backward step: the `grad` that asked for it
   std::string reason;  // of a communication step's gradient: why it sends, or does not
+  Span paired;         // of a collective: another step's call that other ranks made in its place
 };
 
 struct Instruction {

@@ -271,6 +271,10 @@ double Call::real(std::string_view name, double otherwise) const {
 
 int Call::checked_dim(std::string_view name, int64_t dim, int ndim) const {
   if (dim >= -ndim && dim < ndim) return static_cast<int>(dim < 0 ? dim + ndim : dim);
+  if (ndim <= 1 && is_among(operation.name, {"min", "max"}) && argument("x").value.is_number()) {
+    reject(name, fmt::format("{} reduces a tensor, and takes {} for a dimension", operation.name, dim),
+           fmt::format("to choose between two values, write {}imum(a, b)", operation.name));
+  }
   reject(name, fmt::format("there is no dimension {} here", dim),
          ndim == 0 ? "the tensor is a scalar; unsqueeze(x, 0) gives it a dimension"
                    : fmt::format("dimensions run from {} to {}", -ndim, ndim - 1));

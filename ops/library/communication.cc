@@ -367,7 +367,7 @@ Family communication_family() {
               {"barrier",
                "axis=all, async=false",
                "Waits until all ranks of the group have called it. It gives None.",
-               {"[barrier(), x][1]"},
+               {"barrier() or x"},
                barrier_step},
               {"as_partial",
                "values..., axis=all",

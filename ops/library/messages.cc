@@ -12,8 +12,9 @@ namespace {
 
 Object start_or_call(Call& call, RankCall described, const Object& arrangement) {
   CallMatcher& matcher = *call.builder.matcher;
-  const int handle = matcher.start(std::move(described));
-  return call.flag("async", false) ? Object::handle(handle, arrangement) : arrangement.with_terms(matcher.wait(handle));
+  described.is_synchronizing = true;
+  if (call.flag("async", false)) return Object::handle(matcher.start(std::move(described)), arrangement);
+  return arrangement.with_terms(matcher.call(std::move(described)));
 }
 
 RankCall describe_message(const Call& call, Matcher::Kind kind, std::string_view peer) {

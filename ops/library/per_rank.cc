@@ -54,15 +54,8 @@ Object shift(Call& call) {
   for (const ValueRef& x : tensor_list.tensors) {
     require_on_all(x, axes);
     const ValueRef pieces = as_varying(as_pieces(x), sources.axes());
-    Layout target = pieces.layout();
-    for (Dim& dim : target.dims) {
-      const auto received = [&](int rank) {
-        return dim.whole.at(sources.at(rank) < 0 ? rank : mesh.member(rank, axes, static_cast<int>(sources.at(rank))));
-      };
-      if ((dim.whole.axes() & axes) != 0)
-        dim = Extent::tabulate(mesh, dim.whole.axes() | sources.axes(), received).simplified(mesh);
-    }
-    entries.push_back({pieces, std::move(target), tensor_list.labels[entries.size()]});
+    entries.push_back(
+        {pieces, shifted_layout(mesh, pieces.layout(), axes, sources), tensor_list.labels[entries.size()]});
   }
   return tensor_list.arranged(
       in_buckets(call, entries, [&](const std::vector<CollectiveOperand>& bucket, size_t /*first*/) {
@@ -133,6 +126,7 @@ Object assume_together(Call& call) {
   const auto describe = [&](const Call& /*call*/, RankCall& described) {
     described.kind = Matcher::kClaim;
     described.shapes = RankCall::kAnySizes;
+    described.keeps_pieces = true;
     described.options.clear();
     for (const auto& [axis, placement] : claims) add_option(described, call.mesh().name(axis), placement.to_string());
     return given;
@@ -149,35 +143,36 @@ void require_per_rank(const Call& call, std::string help) {
 }
 
 Family per_rank_family() {
-  return {"Per rank",
-          Family::kPerRank,
-          {
-              {"rank",
-               "axis=all",
-               "This rank's index in the group. It is 0 in the reference.",
-               {"all_reduce(replicate(x) * (rank() == 0))"},
-               rank},
-              {"size",
-               "axis=all",
-               "The number of ranks in the group. It may stand in any step, and is 1 on one device.",
-               {"all_reduce(replicate(x)) / size()"},
-               size},
-              {"shift",
-               "values..., by=1, wrap=true, axis=all, bucket_mb=inf, async=false",
-               "Rank r gets the piece of rank r - by. With wrap=false the ends get zeros.",
-               {"assume(shift(shift(shard(x)), by=-1), sharded(0))"},
-               [](Call& call) { return with_other_ranks(call, Matcher::kCollective, shift); }},
-              {"recv",
-               "like, src, axis=all, async=false",
-               "The next message from the member src, which has the shape and type of `like`. See send with dst.",
-               {"assume(wait(send(shard(x), dst=rank(), async=true), recv(like=shard(x), src=rank()))[1], sharded(0))"},
-               recv_step},
-              {"assume",
-               "x, placement=none, axis=placement...",
-               "Claims a placement, with no traffic. The run checks the claim.",
-               {"assume(2 * shard(x), sharded(0))"},
-               assume_together},
-          }};
+  return {
+      "Per rank",
+      Family::kPerRank,
+      {
+          {"rank",
+           "axis=all",
+           "This rank's index in the group. It is 0 in the reference.",
+           {"all_reduce(replicate(x) * (rank() == 0))"},
+           rank},
+          {"size",
+           "axis=all",
+           "The number of ranks in the group. It may stand in any step, and is 1 on one device.",
+           {"all_reduce(replicate(x)) / size()"},
+           size},
+          {"shift",
+           "values..., by=1, wrap=true, axis=all, bucket_mb=inf, async=false",
+           "Rank r gets the piece of rank r - by. With wrap=false the ends get zeros.",
+           {"assume(shift(shift(shard(x)), by=-1), sharded(0))"},
+           [](Call& call) { return with_other_ranks(call, Matcher::kCollective, shift); }},
+          {"recv",
+           "like, src, axis=all, async=false",
+           "The next message from the member src, which has the shape and type of `like`. See send with dst.",
+           {"assume(wait([send(shard(x), dst=rank(), async=true), recv(like=shard(x), src=rank())])[1], sharded(0))"},
+           recv_step},
+          {"assume",
+           "x, placement=none, axis=placement...",
+           "Claims a placement, with no traffic. The run checks the claim.",
+           {"assume(2 * shard(x), sharded(0))"},
+           assume_together},
+      }};
 }
 
 }  // namespace spmdrun

@@ -24,6 +24,8 @@ struct RankCall {
   int uneven_dim = 0;              // of kEqualButOne
   std::vector<ValueRef> operands;  // of a recv: tensors like those that it expects
   std::vector<std::string> labels;
+  bool keeps_pieces = false;      // each rank's results are its operands, so it need not wait for the others
+  bool is_synchronizing = false;  // its ranks wait for it even if they need no result
   // Builds the step once for all the calls that have paired up, from each rank's own operands. A message has none.
   std::function<std::vector<ValueRef>(std::vector<ValueRef> operands)> emit;
 };

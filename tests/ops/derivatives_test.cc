@@ -85,6 +85,8 @@ TEST_CASE("the gradient of each communication step is its adjoint") {
                                           "all_to_all(x, grad=adjoint@)",
                                           "send(reduce(x, grad=adjoint@), to=1@)",
                                           "as_partial(reduce(x, root=1, grad=adjoint@)@)",
+                                          "wait(all_gather(x, grad=adjoint, async=true@))",
+                                          "barrier(axis=[]) or x",
                                           "shift(x@)",
                                           "shift(x, by=-2, wrap=false@)",
                                           "shift(x, by=rank()@)"};

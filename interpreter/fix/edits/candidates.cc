@@ -168,7 +168,14 @@ std::vector<Candidate> list_candidates(const Outline& outline, const Suspects& s
   }
   // YAML's aliases can make one piece of text part of two steps.
   std::erase_if(candidates, do_overlap);
-  const std::vector<Span> kept = spans_never_edited(outline.draft().tree);
+  std::vector<Span> kept = spans_never_edited(outline.draft().tree);
+  // To send all ranks into one branch would hide the other one, and not mend it.
+  for (const Statement& statement : outline.statements()) {
+    if (statement.step == nullptr || statement.step->kind != syntax::Step::kIf) continue;
+    const Node& condition = *statement.nodes[0];
+    if (condition.facts.kind == Facts::kNumber && condition.facts.distinct_axes != 0)
+      kept.push_back(condition.expr.span);
+  }
   std::erase_if(candidates, [&](const Candidate& candidate) {
     return std::ranges::any_of(candidate.edits, [&](const Edit& edit) {
       return std::ranges::any_of(kept, [&](Span span) { return span.contains(edit.span) || edit.span.contains(span); });

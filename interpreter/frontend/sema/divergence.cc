@@ -17,6 +17,7 @@ namespace spmdrun {
 // One try at running the steps from `first` with a given partition. MustDiverge asks for another, with a finer one.
 class Elaborator::Divergence {
  public:
+  using Pause = PendingCalls::Session::Pause;
   enum Outcome : uint8_t { kConverged, kRefused, kNeedsLaterSteps };
 
   Divergence(Elaborator& elaborator, const std::vector<syntax::Step>& steps, size_t first, const MustDiverge& partition,
@@ -31,7 +32,7 @@ class Elaborator::Divergence {
                  builder_.open_scope(),
                  builder_.graph.open_region(),
                  {},
-                 [this](int handle, bool must_match) { block(handle, must_match); }} {
+                 [this](int handle, Pause pause) { block(handle, pause); }} {
     const Mesh& mesh = builder_.mesh();
     const int64_t count = std::ranges::max(partition.key.entries()) + 1;
     for (int64_t id = 0; id < count; ++id) {
@@ -67,13 +68,16 @@ class Elaborator::Divergence {
       if (has_run) continue;
       const bool some_wait = std::ranges::any_of(classes_, &RankClass::is_blocked);
       if (!some_wait && session_.matcher.all_are_matched()) return kConverged;
-      if (release_async_caller()) continue;
+      if (release(Pause::kWhileOthersRun)) continue;
       split_partly_matched();
       // Only a class that is not waiting can still make the missing call.
-      if (std::ranges::all_of(classes_, &RankClass::is_blocked)) break;
-      if (end_ == steps_.size() && elaborator_.at_.is_continued) return kNeedsLaterSteps;
-      if (end_ == steps_.size() || !elaborator_.is_per_rank(steps_[end_])) break;
-      ++end_;
+      const bool some_are_done = !std::ranges::all_of(classes_, &RankClass::is_blocked);
+      if (some_are_done && end_ == steps_.size() && elaborator_.at_.is_continued) return kNeedsLaterSteps;
+      if (some_are_done && end_ < steps_.size() && elaborator_.is_per_rank(steps_[end_])) {
+        ++end_;
+      } else if (!release(Pause::kUnlessAllAreStuck)) {
+        break;
+      }
     }
     const Hang hang = describe();
     const PositionGuard guard(elaborator_, hang.diagnostic.span);
@@ -100,7 +104,7 @@ class Elaborator::Divergence {
         if (std::ranges::none_of(classes_, binds)) continue;
         std::vector<RankObject> alternatives;
         for (const RankClass& one : classes_) {
-          if (binds(one)) alternatives.emplace_back(one.ranks, one.scope.at(key));
+          if (binds(one)) alternatives.emplace_back(one.ranks, settled(one.scope.at(key)));
           if (!binds(one) && key != name) alternatives.emplace_back(one.ranks, ValueRef(builder_, Scalar::truth(true)));
         }
         (*elaborator_.at_.scope)[key] = elaborator_.merge_by_rank(alternatives);
@@ -109,7 +113,7 @@ class Elaborator::Divergence {
     if (!classes_[0].result) return std::nullopt;
     std::vector<RankObject> results;
     results.reserve(classes_.size());
-    for (const RankClass& one : classes_) results.emplace_back(one.ranks, one.result.value());
+    for (const RankClass& one : classes_) results.emplace_back(one.ranks, settled(one.result.value()));
     return elaborator_.merge_by_rank(results);
   }
 
@@ -120,13 +124,17 @@ class Elaborator::Divergence {
     size_t next = 0;  // the step that it is in, or takes next
     std::optional<Object> result;
     int handle = -1;  // of the call at which it has paused
-    bool must_match = false;
+    Pause pause = Pause::kUntilMatched;
     bool is_released = false;
     Span blocked_at;
     std::unique_ptr<Coroutine> coroutine;
 
     bool is_blocked() const { return handle >= 0; }
   };
+
+  Object settled(const Object& value) const {
+    return value.map_terms([&](const ValueRef& term) { return elaborator_.calls_.settled(term); });
+  }
 
   bool can_run(const RankClass& one) const {
     return one.is_blocked() ? one.is_released || elaborator_.calls_.issued(one.handle).posted < 0 : one.next < end_;
@@ -161,10 +169,10 @@ class Elaborator::Divergence {
   }
 
   // On the class's own stack.
-  void block(int handle, bool must_match) {
+  void block(int handle, Pause pause) {
     RankClass& one = *running_;
     one.handle = handle;
-    one.must_match = must_match;
+    one.pause = pause;
     one.is_released = false;
     one.blocked_at = builder_.location().span;
     const PositionGuard guard(elaborator_, one.blocked_at);
@@ -173,9 +181,9 @@ class Elaborator::Divergence {
     one.handle = -1;
   }
 
-  bool release_async_caller() {
+  bool release(Pause pause) {
     const auto found =
-        std::ranges::find_if(classes_, [](const RankClass& one) { return one.is_blocked() && !one.must_match; });
+        std::ranges::find_if(classes_, [&](const RankClass& one) { return one.is_blocked() && one.pause == pause; });
     return found != classes_.end() && (found->is_released = true);
   }
 

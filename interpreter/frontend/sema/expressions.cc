@@ -118,6 +118,7 @@ Object Elaborator::evaluate_by_kind(const Expr& expr) {
     case Expr::kNumber:
       return ValueRef(builder, expr.number);
     case Expr::kName:
+      if (expr.text == "None" && !is_bound(expr.text)) return Object::word(expr.text);
       if (role_ == kRanks) name_uses.try_emplace(name_uses.end(), expr.span, expr.text);
       return look_up({expr.text, expr.span});
     case Expr::kText:

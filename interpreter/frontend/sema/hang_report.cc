@@ -147,9 +147,15 @@ class HangReport {
 
   // No rank waits for these calls, but they would never end.
   Hang never_matched() const {
-    const std::vector<int> ranks = mesh_.group(0, axes_);
-    const int rank = *std::ranges::find_if(ranks, [&](int one) { return !matcher_.pending(one).empty(); });
-    return never_made(calls_.session->handles[matcher_.pending(rank)[0]], rank);
+    std::optional<std::pair<int, int>> claim;
+    for (const int rank : mesh_.group(0, axes_)) {
+      for (const int posted : matcher_.pending(rank)) {
+        const int handle = calls_.session->handles[posted];
+        if (calls_.issued(handle).call.kind != Matcher::kClaim) return never_made(handle, rank);
+        if (!claim) claim = {handle, rank};
+      }
+    }
+    return never_made(claim.value().first, claim.value().second);
   }
 
   Hang cycle(std::vector<int> ranks) const {
@@ -167,7 +173,11 @@ class HangReport {
     };
     std::string help =
         "make the calls in one order on all ranks: a rank that waits in one group makes no call in another";
-    if (std::ranges::all_of(ranks, is_kind(Matcher::kSend))) {
+    if (ranks.size() == 1) {
+      help =
+          "this rank is its own peer, so check dst and src. If that is meant, as on a ring of one, start the call with "
+          "async=true";
+    } else if (std::ranges::all_of(ranks, is_kind(Matcher::kSend))) {
       help =
           "a send may block until it is received. Start it with async=true and wait for it after the recv, or let "
           "every other rank receive first";

@@ -26,13 +26,41 @@ ValueRef condition_of(Builder& builder, const Region& branch) {
 
 }  // namespace
 
-std::vector<ValueRef> PendingCalls::call(RankCall call) { return finish(issue(std::move(call), /*is_async=*/false)); }
+std::vector<ValueRef> PendingCalls::call(RankCall call) {
+  const int handle = issue(std::move(call), /*is_async=*/false);
+  const IssuedCall& issued = calls_[handle];
+  if (issued.posted >= 0 && issued.call.keeps_pieces) session->block(handle, Session::kUnlessAllAreStuck);
+  if (issued.posted < 0 || !issued.call.keeps_pieces) return finish(handle);
+  std::vector<ValueRef> pieces;
+  for (const ValueRef& x : issued.call.operands) {
+    pieces.push_back(pass_through(as_varying(as_pieces(x), issued.call.axes), op::View::kPlace));
+    stand_ins_.push_back({pieces.back().id(), handle, pieces.size() - 1});
+  }
+  return pieces;
+}
 
-int PendingCalls::start(RankCall call) {
-  const int handle = issue(std::move(call), /*is_async=*/true);
-  // An exchange starts where its instruction stands, so the other ranks get the chance to make their calls first.
-  if (calls_[handle].posted >= 0) session->block(handle, /*must_match=*/false);
-  return handle;
+ValueRef PendingCalls::settled(const ValueRef& value) const {
+  if (value.is_known()) return value;
+  const auto found = std::ranges::find(stand_ins_, value.id(), &StandIn::value);
+  if (found == stand_ins_.end() || calls_[found->handle].results.size() != 1) return value;
+  return calls_[found->handle].results[0].values[found->position];
+}
+
+int PendingCalls::start(RankCall call) { return issue(std::move(call), /*is_async=*/true); }
+
+// An exchange starts where its instruction stands. So before a class goes on, the others get the chance to match the
+// calls that it has started.
+void PendingCalls::let_others_catch_up() {
+  const Matcher& matcher = session->matcher;
+  for (const int posted : std::vector(matcher.pending(session->running.first()))) {
+    const int handle = session->handles[posted];
+    if (!matcher.is_matched(posted) && calls_[handle].is_async && !calls_[handle].early) {
+      session->block(handle, Session::kWhileOthersRun);
+      if (matcher.is_matched(posted)) continue;
+      send_early(handle);
+      return;
+    }
+  }
 }
 
 // Other classes cannot add to a loop or a branch of the IR that only this one is in.
@@ -60,7 +88,8 @@ int PendingCalls::issue(RankCall call, bool is_async) {
   if (is_local) {
     const int first = builder_.next_instruction();
     std::vector<ValueRef> values = std::exchange(issued.call.emit, {})(issued.call.operands);
-    issued.results = {{issued.ranks, std::move(values), is_async ? make_async_from(first) : std::vector<int>()}};
+    issued.results = {{issued.ranks, std::move(values),
+                       is_async || issued.call.is_synchronizing ? make_async_from(first) : std::vector<int>()}};
   } else {
     require_session(posted.distinguished());
     issued.posted = session->matcher.posted();
@@ -81,6 +110,7 @@ int PendingCalls::issue(RankCall call, bool is_async) {
       if (session->matcher.is_matched(part.call)) call_of(part).posted = -1;
     }
   }
+  if (is_async || calls_[handle].posted < 0) let_others_catch_up();
   return handle;
 }
 
@@ -113,6 +143,12 @@ void PendingCalls::emit_collective(const Matcher::Match& match) {
   const RankSet all = RankSet::of(mesh, session->matcher.distinguished(), members);
   const Builder::ActiveGuard guard(builder_, all);
   const IssuedCall& first = *calls[0].issued;
+  Location location = first.location;
+  for (const MatchedCall& other : calls) {
+    const Location& own = other.issued->location;
+    if (builder_.sources.text(own.step) != builder_.sources.text(location.step)) location.paired = own.span;
+  }
+  builder_.set_location(std::move(location));
   std::vector<ValueRef> operands;
   for (size_t i = 0; i < first.call.operands.size(); ++i) {
     std::vector<Alternative> own;
@@ -127,8 +163,37 @@ void PendingCalls::emit_collective(const Matcher::Match& match) {
   const int begin = builder_.next_instruction();
   const std::vector<ValueRef> values = first.call.emit(std::move(operands));
   const bool is_async = std::ranges::any_of(calls, [](const MatchedCall& one) { return one.issued->is_async; });
-  const std::vector<int> starts = is_async ? make_async_from(begin) : std::vector<int>();
+  const std::vector<int> starts = is_async || first.call.is_synchronizing ? make_async_from(begin) : std::vector<int>();
   for (size_t i = 0; i < match.size(); ++i) call_of(match[i]).results.push_back({calls[i].ranks, values, starts});
+}
+
+// `source` has, for each receiver, its sender's index in the group, and -1 for the other ranks.
+IssuedCall::Result PendingCalls::emit_transfer(const IssuedCall& send, const RankSet& senders, const Extent& source) {
+  const Mesh& mesh = builder_.mesh();
+  const AxisSet group = send.call.axes;
+  const RankSet receivers = RankSet::where(mesh, source.axes(), [&](int rank) { return source.at(rank) >= 0; });
+  std::vector<CollectiveOperand> bucket;
+  for (size_t i = 0; i < send.call.operands.size(); ++i) {
+    const Builder::ActiveGuard guard(builder_, senders);
+    const ValueRef pieces = on_active_ranks(as_pieces(send.call.operands[i]));
+    const RankSet lacking = senders.without(mesh, pieces.layout().holders(mesh));
+    if (!lacking.empty()) refuse_unheld(send, lacking, mesh);
+    const AxisSet varying = group | source.axes() | pieces.layout().axes_where(Placement::kOn);
+    const ValueRef sent = place(pieces, with_placement(pieces.layout(), varying, Placement::varying()));
+    Layout target = shifted_layout(mesh, sent.layout(), group, source);
+    target.ranks = receivers;
+    bucket.push_back({sent, std::move(target), send.call.labels[i]});
+  }
+  IssuedCall::Result result{receivers};
+  const int begin = builder_.next_instruction();
+  if (builder_.is_reference) {
+    for (const CollectiveOperand& entry : bucket) result.values.push_back(pass_through(entry.value));
+  } else {
+    result.values =
+        communicate({.kind = CollectiveKind::kShift, .axes = group, .source = source, .is_message = true}, bucket);
+  }
+  result.starts = make_async_from(begin);
+  return result;
 }
 
 void PendingCalls::emit_message(const Matcher::Match& match) {
@@ -140,37 +205,46 @@ void PendingCalls::emit_message(const Matcher::Match& match) {
   require_alike_message(builder_, send, recv, receivers);
   const Extent& peer = recv.call.peer;
   const auto sender_of = [&](int rank) { return receivers.contains(rank) ? peer.at(rank) : -1; };
-  const Extent source = Extent::tabulate(mesh, receivers.axes() | peer.axes(), sender_of).simplified(mesh);
-  const AxisSet varying = send.call.axes | source.axes();
+  IssuedCall::Result result =
+      send.early ? *send.early
+                 : emit_transfer(send, senders,
+                                 Extent::tabulate(mesh, receivers.axes() | peer.axes(), sender_of).simplified(mesh));
+  send.results.push_back({senders, {}, result.starts});
+  result.ranks = receivers;
+  recv.results.push_back(std::move(result));
+}
 
-  std::vector<CollectiveOperand> bucket;
-  for (size_t i = 0; i < send.call.operands.size(); ++i) {
-    const Builder::ActiveGuard guard(builder_, senders);
-    const ValueRef pieces = on_active_ranks(as_pieces(send.call.operands[i]));
-    const RankSet lacking = senders.without(mesh, pieces.layout().holders(mesh));
-    if (!lacking.empty()) refuse_unheld(send, lacking, mesh);
-    const AxisSet axes = varying | pieces.layout().axes_where(Placement::kOn);
-    const ValueRef sent = place(pieces, with_placement(pieces.layout(), axes, Placement::varying()));
-    Layout target{recv.call.operands[i].layout().as_pieces().dims, sent.layout().placements, receivers};
-    bucket.push_back({sent, std::move(target), send.call.labels[i]});
+// A message that waited for its recv would stand after all that its sender computes meanwhile, and the receiver would
+// seem to wait for that. The send alone says who gets what.
+void PendingCalls::send_early(int handle) {
+  const Mesh& mesh = builder_.mesh();
+  const Matcher& matcher = session->matcher;
+  IssuedCall& send = calls_[handle];
+  if (send.call.kind != Matcher::kSend || send.early) return;
+  const AxisSet axes = matcher.distinguished();
+  std::vector<int> senders;
+  std::vector<int64_t> sources(mesh.group_size(axes), -1);
+  for (const int rank : send.ranks.members(mesh, axes)) {
+    if (std::ranges::count(matcher.pending(rank), send.posted) == 0) continue;
+    const int receiver = matcher.awaited(send.posted, rank)[0];
+    int64_t& source = sources[mesh.index_in_group(receiver, axes)];
+    // A receiver of the same class is at the same step, and one instruction gives a rank one message.
+    if (send.ranks.contains(receiver) || source >= 0) return;
+    source = mesh.index_in_group(rank, send.call.axes);
+    senders.push_back(rank);
   }
-  std::vector<ValueRef> values;
-  const int begin = builder_.next_instruction();
-  if (builder_.is_reference) {
-    for (const CollectiveOperand& entry : bucket) values.push_back(pass_through(entry.value));
-  } else {
-    values = communicate({.kind = CollectiveKind::kShift, .axes = send.call.axes, .source = source, .is_message = true},
-                         bucket);
-  }
-  const std::vector<int> starts = make_async_from(begin);
-  send.results.push_back({senders, {}, starts});
-  recv.results.push_back({receivers, std::move(values), starts});
+  const Builder::Suspension suspension(builder_, session->scope);
+  builder_.set_location(send.location);
+  const Builder::ScopeGuard scope(builder_, Scope::kOperation, send.call.name);
+  const auto source_of = [&](int rank) { return sources[mesh.index_in_group(rank, axes)]; };
+  send.early =
+      emit_transfer(send, RankSet::of(mesh, axes, senders), Extent::tabulate(mesh, axes, source_of).simplified(mesh));
 }
 
 std::vector<ValueRef> PendingCalls::finish(int handle) {
   if (calls_[handle].posted >= 0) {
     require_session(0);
-    session->block(handle, /*must_match=*/true);
+    session->block(handle, Session::kUntilMatched);
   }
   const Mesh& mesh = builder_.mesh();
   std::vector<int> starts;
@@ -251,6 +325,7 @@ void PendingCalls::require_all_waited_for() const {
 void PendingCalls::roll_back(const Checkpoint& to) {
   calls_.resize(to.calls);
   waits_.resize(to.waits);
+  std::erase_if(stand_ins_, [&](const StandIn& one) { return static_cast<size_t>(one.handle) >= to.calls; });
 }
 
 }  // namespace spmdrun

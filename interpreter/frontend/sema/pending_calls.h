@@ -30,6 +30,7 @@ struct IssuedCall {
   int region = 0;
   int posted = -1;  // its number in the Matcher, until it has been matched
   std::vector<Result> results;
+  std::optional<Result> early;  // of a send that was emitted before its recv was called: what the receivers get
 };
 
 // Matches the calls of one pass, emits each match as one instruction, and keeps the handles.
@@ -37,12 +38,14 @@ class PendingCalls final : public CallMatcher {
  public:
   // For as long as classes of ranks take their steps apart.
   struct Session {
+    // How long a class pauses at a call that has no match.
+    enum Pause : uint8_t { kWhileOthersRun, kUnlessAllAreStuck, kUntilMatched };
+
     Matcher matcher;
     int scope = 0;  // these two were open when they parted
     int region = 0;
     RankSet running;
-    // Lets other classes run. If the call `must_match`, it returns only once that has happened.
-    std::function<void(int handle, bool must_match)> block;
+    std::function<void(int handle, Pause pause)> block;
     std::vector<int> handles;  // of the matcher's calls
   };
 
@@ -54,6 +57,8 @@ class PendingCalls final : public CallMatcher {
 
   Session* session = nullptr;
   const IssuedCall& issued(int handle) const { return calls_[handle]; }
+  // What an `assume` gave in the end, if `value` is the piece with which some ranks went on before the others made it.
+  ValueRef settled(const ValueRef& value) const;
   // At the end of the program.
   void require_all_waited_for() const;
 
@@ -71,6 +76,12 @@ class PendingCalls final : public CallMatcher {
     ValueId predicate = kNoValue;
   };
 
+  struct StandIn {
+    ValueId value = kNoValue;
+    int handle = 0;
+    size_t position = 0;
+  };
+
   int issue(RankCall call, bool is_async);
   std::vector<ValueRef> finish(int handle);
   void require_session(AxisSet axes) const;
@@ -78,6 +89,9 @@ class PendingCalls final : public CallMatcher {
   IssuedCall& call_of(const Matcher::Part& part) { return calls_[session->handles[part.call]]; }
   RankSet ranks_of(const Matcher::Part& part);
   void emit_collective(const Matcher::Match& match);
+  IssuedCall::Result emit_transfer(const IssuedCall& send, const RankSet& senders, const Extent& source);
+  void let_others_catch_up();
+  void send_early(int handle);
   void emit_message(const Matcher::Match& match);
   std::vector<int> make_async_from(int first);
 
@@ -85,6 +99,7 @@ class PendingCalls final : public CallMatcher {
   const std::vector<Diagnostic>& errors_;
   std::deque<IssuedCall> calls_;  // by handle
   std::vector<Waited> waits_;
+  std::vector<StandIn> stand_ins_;
 };
 
 }  // namespace spmdrun

@@ -196,6 +196,18 @@ Object Elaborator::entry_of_list(const Object& list, const Object& index, const 
   const std::set<int64_t> distinct(positions.entries().begin(), positions.entries().end());
   if (!std::ranges::all_of(distinct, [&](int64_t position) { return are_alike(entry(position), chosen); }))
     diverge_on(index);
+  if (at_.per_rank) {
+    // As in Python, a rank has the very entry, which `grad` can then be asked about.
+    std::vector<RankObject> own;
+    for (const int64_t position : distinct) {
+      const auto takes_it = [&](int rank) { return positions.at(rank) == position; };
+      own.emplace_back(
+          RankSet::where(builder.mesh(), positions.axes(), takes_it).intersection(builder.mesh(), builder.active()),
+          entry(position));
+    }
+    if (const std::optional<Object> selected = select_object_by_rank(own, /*is_on_all=*/true))
+      return selected->with_size_factor({});
+  }
   for (const int64_t position : distinct) {
     chosen = select_leaves({equal(index.term(), position), expr.items[1].span}, {entry(position), expr.span},
                            {chosen, expr.span}, expr.span);

@@ -23,6 +23,7 @@ const std::map<std::string, Pitfall> kPitfalls = {
     {"labels_without_offset", {"- labels:", "rank() * rows + arange(rows)"}},
     {"mean_of_means", {"- loss:", ""}},
     {"mean_over_own_tokens", {"- loss:", "all_reduce(sum(token_loss * real)) / all_reduce(sum(real))"}},
+    {"metrics_in_another_order", {"- accuracy: all_reduce", ""}},
     {"n_times_too_big", {"- dw:", "all_reduce(grad(loss, w), op=avg)"}},
     {"n_times_too_small", {"- dw:", "all_reduce(grad(loss, w))"}},
     {"no_backward_all_reduce", {"- loss:", "gelu(sync_grad(x) @ w1)"}},

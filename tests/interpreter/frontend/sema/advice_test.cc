@@ -62,9 +62,9 @@ TEST_CASE("a missing gradient is traced to the step that stops it") {
 TEST_CASE("PyTorch's habits are answered") {
   for (const auto& [steps, advice] :
        {std::pair{"y: std(whole)", "sqrt(var(x))"},
-        {"y: dist.barrier()", "no step at all"},
+        {"y: dist.barrier()", "_: barrier()"},
         {"y: whole / world_size", "size()"},
-        {"y: all_reduce(terms_ab, async_op=true)", "asynchronous"},
+        {"y: all_reduce(terms_ab, async_op=true)", "wait(handle)"},
         {"y: gather(whole, 0, ids)", "take_along_dim"},
         {"y: whole - grad(sum(rows * whole), whole)", "a gradient that has not been reduced"}}) {
     const std::string text = text_of(run_text(sample(steps)));

@@ -254,7 +254,7 @@ outputs: [y]
   for (const char* sides : {"all_reduce(g) if rank() == 0 else g", "g if rank(a) == 0 else shift(g, axis=a)",
                             "all_reduce(g) if g > 0 else g", "rank() == i - 3 and all_reduce(g) > 0"}) {
     INFO(sides);
-    CHECK(codes_of(choosing(sides)) == Texts{"differs-by-rank"});
+    CHECK(codes_of(choosing(sides)) == Texts{"would-hang"});
   }
   for (const char* sides : {"all_reduce(g, axis=b) if rank(a) == 0 else g", "all_reduce(g) if y > 0 else y",
                             "all_reduce(g) if rank() < i + 4 else y"}) {
@@ -279,10 +279,8 @@ TEST_CASE("conditions and assertions that cannot hold are refused with their cau
     const char* says;
   };
   for (const Case& each : std::initializer_list<Case>{
-           {"  - per_rank:\n    - if: rank() == 0\n      steps: [y: x]\n", "differs-by-rank",
-            "where(rank() == 0, a, b)"},
-           {"  - per_rank:\n    - if: sum(x) > 0\n      steps: [y: x]\n", "differs-by-rank",
-            "all_reduce(sum(x) > 0, op=max)"},
+           {"  - per_rank: [r: rank()]\n  - if: r\n    steps: [y: x]\n", "differs-by-rank", "under `- per_rank:`"},
+           {"  - per_rank:\n    - if: sum(x) > 0\n      steps: [y: x]\n", "unknown-name", "on rank 1"},
            {"  - if: sum(x)\n    steps: [y: x]\n", "wrong-placement", "all_reduce(sum(x))"},
            {"  - if: all_gather(x) > 0\n    steps: [y: x]\n", "bad-argument", "any(c)"},
            {"  - if: all_reduce(sum(x)) > 0\n    steps: [y: x]\n", "unknown-name",

@@ -63,7 +63,7 @@ TEST_CASE("a name that means something else draws no near name and no fix") {
        {"isposinf", "isreal",  "isin",    "sinh",   "asin",  "atanh",   "log2",        "exp2",   "argmin",
         "conv1d",   "conv3d",  "cumprod", "cummax", "std",   "erfc",    "erfinv",      "median", "selu",
         "celu",     "fmax",    "fliplr",  "msort",  "rot90", "linear",  "rand",        "sinc",   "tan",
-        "nansum",   "softmin", "recv",    "take",   "relu6", "unstack", "torch.gather"}) {
+        "nansum",   "softmin", "irecv",   "take",   "relu6", "unstack", "torch.gather"}) {
     errors.push_back(error_in_step(std::string(name) + "(x)"));
   }
   for (const char* expression : {"all_reduce(x, axis=pp)", "all_reduce(x, axis=ddp2)", "w2", "dx", "grad_k",
@@ -123,7 +123,9 @@ TEST_CASE("a statement of a PyTorch script is answered wherever and however it i
         "w -= 0.1 * w.grad", "optimizer.step()", "_: optimizer.step()", "optimizer.zero_grad()", "_: zero_grad()",
         "w.requires_grad_()"}},
       {"grad(total, w)", {"total.backward()"}},
-      {"no step at all", {"dist.barrier()", "handle.wait()"}},
+      {"no step at all", {"torch.cuda.synchronize()"}},
+      {"_: barrier()", {"dist.barrier()"}},
+      {"wait(handle)", {"handle.wait()"}},
       {"detach(x)", {"with torch.no_grad():"}},
   };
   for (const auto& [advice, steps] : statements) {
