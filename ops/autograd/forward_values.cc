@@ -4,6 +4,7 @@
 #include <list>
 
 #include "ops/autograd/gradient.h"
+#include "ops/primitives/call_matcher.h"
 
 namespace spmdrun {
 
@@ -38,6 +39,7 @@ bool ForwardValues::is_inside_row_operation(ValueId id, int scope) const {
 ValueRef ForwardValues::compute_again(ValueId id, int scope) {
   if (const auto made = row_copies_.find(id); made != row_copies_.end()) return made->second;
   const Instruction original = builder_.graph.definer(id);
+  const Builder::ActiveGuard guard(builder_, ranks_.intersection(builder_.mesh(), builder_.graph.layout(id).ranks));
   std::vector<ValueRef> operands;
   for (const ValueId operand : original.operands) operands.push_back(value(operand, scope));
   return row_copies_[id] = builder_.emit(original.op, operands, builder_.graph.type(id));
@@ -49,17 +51,25 @@ std::optional<ForwardValues::Range> ForwardValues::recomputed_range(ValueId id) 
   if (scope == nullptr || scope->end == 0) return std::nullopt;
   const Range range(scope->begin, scope->end);
   const auto [entry, is_new] = can_recompute_.try_emplace(range.first, true);
-  if (is_new && !are_all_ranks_) entry->second = !involves_other_ranks(range);
+  if (is_new && !are_all_ranks_) entry->second = !meet_other_ranks(range);
   return entry->second ? std::optional(range) : std::nullopt;
 }
 
-// Those are at other steps, so what came from them is kept.
-bool ForwardValues::involves_other_ranks(Range range) const {
-  const auto first = builder_.graph.instructions.begin();
-  return std::any_of(first + range.first, first + range.second, [&](const Instruction& instruction) {
-    const auto* collective = std::get_if<op::Collective>(&instruction.op);
-    return collective != nullptr && (collective->is_message || (collective->axes & ranks_.axes()) != 0);
-  });
+// What came from ranks that are at other steps is kept. A real recomputation would call them again, though, so they
+// have to be taking their gradients too. Returns whether there is any such call.
+bool ForwardValues::meet_other_ranks(Range range) {
+  const Builder::ActiveGuard guard(builder_, ranks_);
+  bool has_any = false;
+  for (int at = range.first; at < range.second; ++at) {
+    const auto* collective = std::get_if<op::Collective>(&builder_.graph.instructions[at].op);
+    if (collective == nullptr) continue;
+    has_any |= collective->is_message || (collective->axes & ranks_.axes()) != 0;
+    if (collective->is_message || !needs_matching(builder_, collective->axes)) continue;
+    builder_.matcher->call({.axes = collective->axes,
+                            .name = "recomputed " + std::string(name_of(collective->kind)),
+                            .emit = [](std::vector<ValueRef> none) { return none; }});
+  }
+  return has_any;
 }
 
 bool ForwardValues::only_moves_data(Range range) const {

@@ -27,7 +27,7 @@ class ForwardValues {
   bool is_inside_row_operation(ValueId id, int scope) const;
   ValueRef compute_again(ValueId id, int scope);
   std::optional<Range> recomputed_range(ValueId id);
-  bool involves_other_ranks(Range range) const;
+  bool meet_other_ranks(Range range);
   bool only_moves_data(Range range) const;
   ValueId rematerialize(ValueId id, Use use);
   void recompute(Range range);

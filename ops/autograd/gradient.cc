@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ops/autograd/backward_calls.h"
 #include "ops/autograd/forward_values.h"
 #include "ops/autograd/gradient_sum.h"
 #include "ops/primitives/diagnostic_builder.h"
@@ -39,7 +40,7 @@ class BackwardPass {
   std::unordered_map<ValueId, ValueRef> run(const ValueRef& loss, const std::vector<ValueId>& targets) && {
     if (active_.empty() || active_.back() != loss.id()) return {};
     locate_at(graph_.values[loss.id()].definer);
-    accumulate(loss.id(), fill(builder_, 1, gradient_type(loss), gradient_layout(loss.layout(), per_rank_)));
+    accumulate(loss.id(), {fill(builder_, 1, gradient_type(loss), gradient_layout(loss.layout(), per_rank_))});
     int done_from = builder_.next_instruction();
     for (size_t i = active_.size(); i-- > 0;) {
       const int at = graph_.values[active_[i]].definer;
@@ -52,13 +53,15 @@ class BackwardPass {
     while (!branches_.empty()) leave_branch();
     std::unordered_map<ValueId, ValueRef> found;
     for (const ValueId target : targets) {
-      if (gradients_.contains(target)) found.emplace(target, gradient_of(target));
+      if (gradients_.contains(target)) found.emplace(target, gradient_of(target, holders_of(target)).or_zeros());
     }
     builder_.set_location(grad_);
     return found;
   }
 
  private:
+  using Term = GradientSum::Term;
+
   // The backward pass of a branch is a branch on the same condition.
   struct Branch {
     int forward = 0;                      // its region
@@ -87,11 +90,11 @@ class BackwardPass {
     // A term may be a value from outside, which would not be zero when the branch is skipped.
     std::vector<ValueId> values;
     for (const auto& [value, sum] : branch.sums) {
-      for (const ValueRef& term : sum.terms()) terms.push_back(pass_through(term));
+      for (const Term& term : sum.terms()) terms.push_back(pass_through(term.or_zeros()));
       values.resize(terms.size(), value);
     }
     terms = end_branch(builder_, std::move(terms));
-    for (size_t i = 0; i < terms.size(); ++i) accumulate(values[i], terms[i]);
+    for (size_t i = 0; i < terms.size(); ++i) accumulate(values[i], {terms[i]});
   }
 
   bool is_active(ValueId value) const { return std::ranges::binary_search(active_, value); }
@@ -110,36 +113,23 @@ class BackwardPass {
     builder_.set_location(std::move(location));
   }
 
-  // `from` is the instruction that used the value.
-  void accumulate(ValueId value, const ValueRef& contribution, const Instruction* from = nullptr) {
-    const RankSet ranks = contribution.layout()
-                              .ranks.intersection(builder_.mesh(), graph_.layout(value).ranks)
-                              .intersection(builder_.mesh(), ranks_);
+  RankSet holders_of(ValueId value) const { return ranks_.intersection(builder_.mesh(), graph_.layout(value).ranks); }
+  // The ranks that take the backward step of a local instruction. One whose own loss does not use it leaves it out.
+  RankSet users_of(ValueId value) const { return per_rank_ ? gradients_.at(value).ranks() : holders_of(value); }
+
+  void accumulate(ValueId value, Term term) {
+    const RankSet ranks = term.value.layout().ranks.intersection(builder_.mesh(), holders_of(value));
     if (ranks.empty()) return;
     const Builder::ActiveGuard guard(builder_, ranks);
-    ValueRef term = conform(on_active_ranks(contribution), graph_.layout(value), per_rank_);
-    const int definer = graph_.values[value].definer;
-    // The side that a rank would not have run may give it NaN, and zero times that is NaN.
-    const Scope* side = from == nullptr ? nullptr : graph_.enclosing(*from, Scope::kPredicated);
-    if (side != nullptr && side->end != 0 && definer < side->begin)
-      term = zeroed_unless({builder_, side->inputs[0]}, term);
-    const bool is_from_before = !branches_.empty() && definer < graph_.regions[branches_.back().forward].begin;
+    term.value = conform(on_active_ranks(term.value), graph_.layout(value), per_rank_);
+    const bool is_from_before =
+        !branches_.empty() && graph_.values[value].definer < graph_.regions[branches_.back().forward].begin;
     (is_from_before ? branches_.back().sums[value] : gradients_[value]).add(std::move(term));
   }
 
-  ValueRef gradient_of(ValueId value) {
-    const Layout& layout = graph_.layout(value);
-    const Builder::ActiveGuard guard(builder_, ranks_.intersection(builder_.mesh(), layout.ranks));
-    return gradients_.at(value).total(gradient_layout(layout, per_rank_));
-  }
-
-  // The ranks that took part in a forward instruction take its backward step.
-  RankSet ranks_of(const Instruction& instruction) const {
-    const auto* collective = std::get_if<op::Collective>(&instruction.op);
-    RankSet ranks = graph_.layout(instruction.results[0]).ranks;
-    if (collective != nullptr && collective->is_message)
-      ranks = ranks.united(builder_.mesh(), graph_.layout(instruction.operands[0]).ranks);
-    return ranks.intersection(builder_.mesh(), ranks_);
+  Term gradient_of(ValueId value, const RankSet& ranks) {
+    const Builder::ActiveGuard guard(builder_, ranks);
+    return gradients_.at(value).total(gradient_layout(graph_.layout(value), per_rank_));
   }
 
   // Returns the first instruction that it has dealt with.
@@ -149,12 +139,11 @@ class BackwardPass {
     locate_at(at);
     if (std::holds_alternative<op::EndIf>(instruction.op)) {
       for (size_t i = 0; i < instruction.results.size(); ++i) {
-        if (needs_backward(instruction.results[i]))
-          accumulate(instruction.operands[i], gradient_of(instruction.results[i]));
+        const ValueId result = instruction.results[i];
+        if (needs_backward(result)) accumulate(instruction.operands[i], gradient_of(result, users_of(result)));
       }
       return at;
     }
-    const Builder::ActiveGuard guard(builder_, ranks_of(instruction));
     if (builder_.gradient_syncs.contains(instruction.results[0])) return backpropagate_syncs(at);
     const auto* slice = std::get_if<op::DynamicSlice>(&instruction.op);
     if (const auto* collective = std::get_if<op::Collective>(&instruction.op)) {
@@ -180,7 +169,12 @@ class BackwardPass {
         graph_.layout(result).axes_where(Placement::kPartial) != 0) {
       refuse_extreme(reduction->op);
     }
-    VjpContext context{instruction, gradient_of(result), per_rank_, [&](ValueId id) {
+    const Builder::ActiveGuard guard(builder_, users_of(result));
+    const Term gradient = gradient_of(result, builder_.active());
+    const bool is_choice = is_formula(instruction.op, ElementwiseOp::kWhere) &&
+                           !graph_.type(instruction.operands[0]).is_number &&
+                           graph_.enclosing(instruction, Scope::kMerge) != nullptr;
+    VjpContext context{instruction, gradient.value, per_rank_, [&](ValueId id) {
                          const ValueRef saved = forward_.value(id, instruction.scope);
                          return per_rank_ ? as_pieces(saved) : saved;
                        }};
@@ -190,7 +184,10 @@ class BackwardPass {
     };
     for (; context.position < instruction.operands.size(); ++context.position) {
       const ValueId operand = instruction.operands[context.position];
-      if (is_active(operand)) accumulate(operand, std::visit(by_its_rule, instruction.op), &instruction);
+      if (!is_active(operand)) continue;
+      accumulate(operand,
+                 {std::visit(by_its_rule, instruction.op),
+                  is_choice ? gradient.when.after(instruction.operands[0], context.position == 1) : gradient.when});
     }
   }
 
@@ -199,13 +196,29 @@ class BackwardPass {
     const bool is_local = per_rank_ && collective.grad == GradRule::kLocal;
     if (per_rank_ && collective.grad == GradRule::kUnstated) refuse_unstated(collective);
     if (collective.op != ReduceOp::kSum && !is_local) refuse_extreme(collective.op);
+    RankSet ranks = holders_of(results[0]);
+    if (collective.is_message) ranks = ranks.united(builder_.mesh(), holders_of(operands[0]));
+    const Builder::ActiveGuard guard(builder_, ranks);
+    std::vector<const GradientSum*> reached;
+    for (const ValueId result : results) {
+      if (needs_backward(result)) reached.push_back(&gradients_.at(result));
+    }
+    if (per_rank_ && !is_local && !collective.is_message) {
+      require_whole_groups(builder_, collective, reached);
+      if (operands.size() == 1) require_not_detached_by_rank(builder_, collective, operands[0]);
+    }
     std::vector<ValueId> sources;
+    std::vector<PathCondition> conditions;
     std::vector<BackwardOperand> bucket;
     for (size_t i = 0; i < results.size(); ++i) {
       if (!needs_backward(results[i])) continue;
+      Term gradient = gradient_of(results[i], holders_of(results[i]));
+      // Where the group agrees on the condition, it still says whether the operand is reached.
+      if (collective.is_message || gradient.when.varying_along(graph_, collective.axes) != kNoValue)
+        gradient = {gradient.or_zeros()};
       sources.push_back(operands[i]);
-      bucket.push_back(
-          {graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradient_of(results[i])});
+      conditions.push_back(gradient.when);
+      bucket.push_back({graph_.layout(operands[i]), graph_.layout(results[i]), collective.labels[i], gradient.value});
     }
     if (collective.kind == CollectiveKind::kRaggedAllToAll) {
       const ValueRef sent = forward_.value(operands[1], 0);
@@ -213,8 +226,7 @@ class BackwardPass {
     } else {
       collective_vjp(collective, per_rank_, bucket);
     }
-    const Instruction forward = graph_.definer(results[0]);
-    for (size_t i = 0; i < bucket.size(); ++i) accumulate(sources[i], bucket[i].gradient, &forward);
+    for (size_t i = 0; i < bucket.size(); ++i) accumulate(sources[i], {bucket[i].gradient, conditions[i]});
   }
 
   // The views of one bucket stand next to each other, and go back as one all_reduce.
@@ -230,6 +242,12 @@ class BackwardPass {
       if (sync.joins_previous) continue;
       sum.axes = sync.axes;
       sum.grad = sync.rule;
+      // As with DDP's hooks, a bucket waits for each of its tensors.
+      const Builder::ActiveGuard guard(builder_, holders_of(results[0]));
+      for (const ValueId result : results) {
+        if (per_rank_ && sum.grad == GradRule::kAdjoint && needs_backward(result))
+          require_whole_groups(builder_, sum, {&gradients_.at(result)});
+      }
       backpropagate_collective(sum, sources, results);
       return at;
     }

@@ -31,10 +31,28 @@ ValueRef conform(ValueRef term, const Layout& value, bool per_rank) {
   return term;
 }
 
-void GradientSum::add(ValueRef term) {
-  const auto sum = std::ranges::find(terms_, term.layout().ranks, [](const ValueRef& x) { return x.layout().ranks; });
-  if (sum == terms_.end()) return terms_.push_back(std::move(term));
-  const Builder::ActiveGuard guard(term.builder(), term.layout().ranks);
+ValueRef GradientSum::Term::or_zeros() const {
+  const Builder::ActiveGuard guard(value.builder(), value.layout().ranks);
+  return when.apply_to(value);
+}
+
+RankSet GradientSum::ranks() const {
+  RankSet all = RankSet::none();
+  for (const Term& term : terms_) all = all.united(term.value.builder().mesh(), term.value.layout().ranks);
+  return all;
+}
+
+void GradientSum::add(Term added) {
+  const RankSet ranks = added.value.layout().ranks;
+  const auto same = std::ranges::find(terms_, ranks, [](const Term& other) { return other.value.layout().ranks; });
+  if (same == terms_.end()) return terms_.push_back(std::move(added));
+  const Builder::ActiveGuard guard(added.value.builder(), ranks);
+  if (added.when != same->when) {
+    added.value = added.or_zeros();
+    *same = {same->or_zeros(), same->when.or_else(added.when)};
+  }
+  ValueRef& term = added.value;
+  ValueRef* const sum = &same->value;
   // An 8-bit float may have been cast to several types.
   if (term.dtype() != sum->dtype()) {
     const DType common = term.dtype() == DType::kF64 ? DType::kF64 : arithmetic_type(sum->dtype());
@@ -47,15 +65,16 @@ void GradientSum::add(ValueRef term) {
   *sum = earlier + as_partial(term, so_far & ~of_term);
 }
 
-ValueRef GradientSum::total(Layout layout) {
-  Builder& builder = terms_[0].builder();
+GradientSum::Term GradientSum::total(Layout layout) {
+  Builder& builder = terms_[0].value.builder();
   const Mesh& mesh = builder.mesh();
-  if (terms_.size() == 1 && terms_[0].layout().ranks == builder.active()) return terms_[0];
+  if (terms_.size() == 1 && terms_[0].value.layout().ranks == builder.active()) return terms_[0];
+  std::vector<ValueRef> terms;
+  for (const Term& term : std::exchange(terms_, {})) terms.push_back(term.or_zeros());
   // Where only some ranks have used a replica, each has a term of its gradient.
   AxisSet partial = 0;
-  for (const ValueRef& term : terms_) partial |= partial_axes_of(term);
+  for (const ValueRef& term : terms) partial |= partial_axes_of(term);
   layout = with_placement(std::move(layout), partial, Placement::partial());
-  const std::vector<ValueRef> terms = std::exchange(terms_, {});
   // Terms of different ranks make one tensor, with no arithmetic.
   std::vector<Alternative> disjoint;
   RankSet covered = RankSet::none();
@@ -63,11 +82,11 @@ ValueRef GradientSum::total(Layout layout) {
     const RankSet ranks = term.layout().ranks;
     const bool fits =
         disjoint.empty() || (covered.intersection(mesh, ranks).empty() && term.dtype() == disjoint[0].second.dtype());
-    if (!fits) add(select_by_rank(std::exchange(disjoint, {}), layout));
+    if (!fits) add({select_by_rank(std::exchange(disjoint, {}), layout)});
     covered = fits ? covered.united(mesh, ranks) : ranks;
     disjoint.emplace_back(ranks, as_partial(term, partial & ~partial_axes_of(term) & ~ranks.axes()));
   }
-  add(select_by_rank(disjoint, layout));
+  add({select_by_rank(disjoint, layout)});
   return terms_[0];
 }
 

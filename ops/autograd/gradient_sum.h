@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ops/autograd/path_condition.h"
 #include "ops/ir/builder.h"
 
 namespace spmdrun {
@@ -14,15 +15,23 @@ ValueRef conform(ValueRef term, const Layout& value, bool per_rank);
 // The terms of one value's gradient. Different ranks may have used the value in different steps.
 class GradientSum {
  public:
-  // The term has been through conform().
-  void add(ValueRef term);
+  struct Term {
+    ValueRef value;
+    PathCondition when;  // elsewhere the value means nothing
+
+    ValueRef or_zeros() const;
+  };
+
+  // The value has been through conform().
+  void add(Term term);
   // One for each set of ranks that has some.
-  const std::vector<ValueRef>& terms() const { return terms_; }
+  const std::vector<Term>& terms() const { return terms_; }
+  RankSet ranks() const;
   // On all the active ranks, with zeros where there is no term. `layout` is the gradient_layout().
-  ValueRef total(Layout layout);
+  Term total(Layout layout);
 
  private:
-  std::vector<ValueRef> terms_;
+  std::vector<Term> terms_;
 };
 
 }  // namespace spmdrun

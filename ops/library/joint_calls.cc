@@ -29,13 +29,17 @@ std::string option_text(const Object& value) {
 
 // Those that differ from their defaults, but for the ones that a placement may imply.
 void add_options(const Call& call, RankCall& described) {
+  if (call.variadic().empty()) return;
   const std::string signature = fmt::format(" {},", call.operation.signature);
   for (const Parameter& parameter : call.operation.parameters) {
     if (!call.has(parameter.name) || is_operand(call.argument(parameter.name)) ||
         is_among(parameter.name, {"axis", "async", "root"}) ||
         signature.find(fmt::format(" {}=placed,", parameter.name)) != std::string::npos)
       continue;
-    const std::string text = option_text(call.argument(parameter.name).value);
+    const std::vector<ValueRef> values = call.variadic().at(0).value.terms();
+    const std::string text = parameter.name == "dim" && !values.empty()
+                                 ? std::to_string(call.dim("dim", std::max(1, values[0].ndim())))
+                                 : option_text(call.argument(parameter.name).value);
     if (signature.find(fmt::format(" {}={},", parameter.name, text)) == std::string::npos)
       add_option(described, parameter.name, text);
   }
@@ -67,6 +71,8 @@ Object with_other_ranks(Call& call, AxisSet axes, const std::function<Object(con
   const Object arrangement = describe(call, described);
   // In the order of the parameters, which is the same in all calls.
   std::vector<Argument> arguments = call.arguments();
+  if (call.operation.name == "shift" && !call.has("by"))
+    arguments.push_back({number(builder, 1), builder.location().span, "by"});
   std::ranges::stable_sort(arguments, {}, [](const Argument& one) { return is_value(one) ? "" : one.keyword; });
   for (const Argument& argument : arguments) {
     if (!is_operand(argument)) continue;

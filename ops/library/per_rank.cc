@@ -118,6 +118,13 @@ Object assume(Call& call) {
 Object assume_together(Call& call) {
   const Object& given = call.argument("x").value;
   if (given.terms().empty() || call.builder.active().is_all()) return assume(call);
+  for (const Argument& argument : call.arguments()) {
+    // Each stage of a pipeline may say on(rank()).
+    if (argument.value.kind() != Object::kWord || argument.value.text() != "on" || argument.value.items().size() != 1)
+      continue;
+    const Extent holder = to_extent(argument.value.items()[0], argument.span, "the holder");
+    if (holder.axes() != 0) throw MustDiverge{holder};
+  }
   const Claims claims = claims_of(call, as_tensor(given.terms()[0]));
   AxisSet axes = 0;
   for (const auto& [axis, placement] : claims) {
@@ -127,7 +134,6 @@ Object assume_together(Call& call) {
     described.kind = Matcher::kClaim;
     described.shapes = RankCall::kAnySizes;
     described.keeps_pieces = true;
-    described.options.clear();
     for (const auto& [axis, placement] : claims) add_option(described, call.mesh().name(axis), placement.to_string());
     return given;
   };

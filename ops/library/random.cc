@@ -21,14 +21,21 @@ ValueRef placed_argument(const Call& call) {
   const std::string text = call.text(call.argument("x").span);
   const int axis = axes_in(varying)[0];
   const std::string named = call.mesh().axis_count() > 1 ? fmt::format("{}=", call.mesh().name(axis)) : "";
+  // Ranks that are at a step of their own can make no claim about the others.
+  const bool is_own_step = has_axis(call.builder.active().axes(), axis);
   DiagnosticBuilder(call.builder, ErrorCode::kRandomOnVarying,
                     fmt::format("{} needs each element's place in the whole tensor, but {} is varying{}",
                                 call.operation.name, text, over(call.mesh(), varying)))
       .because("a draw depends on that place, so that the ranks draw what one device does")
       .trace(x, axis)
-      .help(fmt::format("say what the pieces are: assume({0}, {1}sharded(0)), with the dimension that is cut, "
-                        "assume({0}, {1}replicated) or assume({0}, {1}partial)",
-                        text, named))
+      .help(
+          is_own_step
+              ? fmt::format(
+                    "if this rank has the whole tensor, as a pipeline's stage does, say so: assume({}, {}on(rank({})))",
+                    text, named, named.empty() ? "" : call.mesh().name(axis))
+              : fmt::format("say what the pieces are: assume({0}, {1}sharded(0)), with the dimension that is cut, "
+                            "assume({0}, {1}replicated) or assume({0}, {1}partial)",
+                            text, named))
       .raise();
 }
 

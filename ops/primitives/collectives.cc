@@ -277,7 +277,7 @@ void collective_vjp(const op::Collective& collective, bool per_rank, std::vector
   if (collective.is_message || !needs_matching(builder, collective.axes))
     return send_back(collective, per_rank, bucket);
   RankCall call{.axes = collective.axes,
-                .name = fmt::format("the backward pass of {}", name_of(collective.kind)),
+                .name = fmt::format("{} in the backward pass", name_of(collective.kind)),
                 .shapes = RankCall::kAnySizes};
   for (const BackwardOperand& item : bucket) {
     call.operands.push_back(item.gradient);

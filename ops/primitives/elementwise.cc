@@ -318,6 +318,10 @@ ValueRef map(ElementwiseOp formula, const std::vector<ValueRef>& operands) {
   if (formula == ElementwiseOp::kDiv) inputs[1].is_linear = false;
   if (!of_numbers && !is_float(dtype) && divides_by_zero(formula, int64_t{0}))
     inputs[1].value = guarded(operands[1], 1);
+  // All ranks compute every number, also those that do not take this step.
+  if (of_numbers && (formula == ElementwiseOp::kDiv || divides_by_zero(formula, int64_t{0})) &&
+      (operands[1].varying_axes() & builder.active().axes()) != 0 && !operands[1].is_known())
+    inputs[1].value = where(number(builder, builder.active().table()) > 0, operands[1], 1);
   if (chooses) {
     inputs[0].is_linear = false;
     if (operands[0].dtype() != DType::kBool)

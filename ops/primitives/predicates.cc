@@ -1,5 +1,5 @@
 // Predication: all ranks run both sides of a condition that each decides by its own data. On a rank that would not have
-// run a side, that side must neither refuse the run nor add to a gradient.
+// run a side, that side must not refuse the run.
 #include <utility>
 
 #include "ops/primitives/primitives.h"
@@ -23,11 +23,6 @@ ValueRef guarded(const ValueRef& x, const ValueRef& harmless) {
   if (x.is_known()) return x;
   const std::optional<ValueRef> predicate = x.builder().predicate();
   return predicate ? where(*predicate, x, harmless) : x;
-}
-
-ValueRef zeroed_unless(const ValueRef& predicate, const ValueRef& x) {
-  return x.builder().emit(op::Elementwise{ElementwiseOp::kWhere, arithmetic_type(x.dtype())},
-                          {predicate, x, number(x.builder(), 0)}, x.type());
 }
 
 void assert_that(op::Assert assertion, const ValueRef& truth) {

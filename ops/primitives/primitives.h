@@ -67,8 +67,6 @@ class PredicateGuard {
 };
 // `x` where the builder's predicate holds, and elsewhere `harmless`. For an operand that could refuse the run.
 ValueRef guarded(const ValueRef& x, const ValueRef& harmless);
-// `x` on the ranks where `predicate` holds, and zeros on the others. It keeps its placement.
-ValueRef zeroed_unless(const ValueRef& predicate, const ValueRef& x);
 // See op::Assert. It holds on the ranks that do not take the present step.
 void assert_that(op::Assert assertion, const ValueRef& truth);
 

@@ -46,7 +46,7 @@ ValueRef ragged_all_to_all_vjp(const op::Collective& collective, const BackwardO
   Builder& builder = sent.builder();
   const Extent count = rows.before.dims[0].local();
   RankCall call{.axes = collective.axes,
-                .name = "the backward pass of all_to_all",
+                .name = "all_to_all in the backward pass",
                 .shapes = RankCall::kEqualButOne,
                 .operands = {rows.gradient, received, sent, number(builder, count)}};
   call.emit = [axes = collective.axes, label = rows.label](std::vector<ValueRef> own) {

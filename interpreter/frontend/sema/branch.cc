@@ -233,6 +233,18 @@ Object Elaborator::merge(const ValueRef& is_true, const std::string& name, const
     const Object zeros = tree.map_terms([&](const ValueRef& /*leaf*/) { return number.term(); });
     if (number.term().is_known_to_be(0)) return merge(is_true, name, a.is_tree() ? a : zeros, a.is_tree() ? zeros : b);
   }
+  if (a.kind() == Object::kByRank || b.kind() == Object::kByRank) {
+    const syntax::Word word{name, builder.location().span};
+    const Object own = own_value(a, word);
+    return merge(is_true, name, own, own_value(b, word));
+  }
+  if (a.has_handles() || b.has_handles()) {
+    refuse_unless_unrolled(
+        is_true,
+        {ErrorCode::kMissingWait,
+         fmt::format("which handle {} is depends on this condition, which a tensor decides", name),
+         builder.location().span, "wait for the call in the branch that starts it, or start it before the `if`"});
+  }
   refuse_unless_unrolled(
       is_true, {ErrorCode::kWrongType,
                 fmt::format("{} is {} if this condition holds, and otherwise {}", name, type_text(a), type_text(b)),

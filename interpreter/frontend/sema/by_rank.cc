@@ -6,6 +6,7 @@
 
 #include "interpreter/frontend/sema/elaborator.h"
 #include "ops/primitives/primitives.h"
+#include "placement/moves.h"
 
 namespace spmdrun {
 namespace {
@@ -61,6 +62,46 @@ bool give_one_type(std::vector<Alternative>& terms) {
   return true;
 }
 
+// A known truth value that differs between the active ranks, and that the present step has made `number` of.
+std::optional<Extent> test_of_rank_in(const Builder& builder, const ValueRef& number) {
+  const Graph& graph = builder.graph;
+  if (number.is_known()) return std::nullopt;
+  const Span step = graph.location(graph.definer(number.id())).step;
+  for (std::vector<ValueId> pending = {number.id()}; !pending.empty();) {
+    const Instruction& definer = graph.definer(pending.back());
+    pending.pop_back();
+    if (const auto* literal = std::get_if<op::Literal>(&definer.op);
+        literal != nullptr && literal->value.at(0).dtype() == DType::kBool) {
+      const PerRank<Scalar> own = builder.active().project(graph.mesh, literal->value);
+      if (!own.same_everywhere())
+        return Extent::tabulate(graph.mesh, own.axes(), [&](int rank) { return own.at(rank).as_integer(); });
+    }
+    if (std::holds_alternative<op::Elementwise>(definer.op) && graph.location(definer).step == step &&
+        pending.size() < 64)
+      pending.insert(pending.end(), definer.operands.begin(), definer.operands.end());
+  }
+  return std::nullopt;
+}
+
+// What all the alternatives say of their pieces along other axes still holds of the one value.
+ValueRef placed_like_all(const ValueRef& selected, const std::vector<Alternative>& terms) {
+  const Mesh& mesh = selected.builder().mesh();
+  const Layout& model = terms[0].second.layout();
+  std::vector<int> axes = axes_in(model.axes_where(Placement::kPartial));
+  for (const Dim& dim : model.dims) {
+    for (const Cut& cut : dim.cuts) axes.insert(axes.begin(), cut.axis);
+  }
+  Layout layout = selected.layout();
+  for (const int axis : axes) {
+    const auto agrees = [&](const Alternative& one) {
+      return !has_axis(one.first.axes(), axis) && one.second.placement(axis) == model.placements[axis];
+    };
+    if (!std::ranges::all_of(terms, agrees) || layout.placements[axis].kind != Placement::kVarying) continue;
+    layout = join_pieces(mesh, layout, axis, model.placements[axis]).value_or(layout);
+  }
+  return place(selected, std::move(layout));
+}
+
 }  // namespace
 
 std::optional<Object> Elaborator::select_term_by_rank(const std::vector<RankObject>& alternatives, bool is_on_all) {
@@ -75,8 +116,9 @@ std::optional<Object> Elaborator::select_term_by_rank(const std::vector<RankObje
   if (!give_one_type(terms)) return std::nullopt;
   const ValueRef selected = select_by_rank(terms);
   if (selected.is_number()) return selected;
-  const std::optional<ValueRef> held = only_on(selected, holders_of(terms));
+  std::optional<ValueRef> held = only_on(selected, holders_of(terms));
   if (!held) return std::nullopt;
+  held = placed_like_all(*held, terms);
   std::vector<ValueRef> values;
   auto& origins = builder.alternatives[held->id()];
   for (const auto& [ranks, term] : terms) {
@@ -161,6 +203,22 @@ Object Elaborator::own_value(const Object& value, const syntax::Word& name) {
          "use it under the same condition, or give it a value on the other ranks too, before the `if` or under `else`");
 }
 
+void Elaborator::keep_own_alternatives() {
+  if (!has_names_by_rank_) return;
+  for (auto entry = at_.scope->begin(); entry != at_.scope->end();) {
+    Object& value = entry->second;
+    if (value.kind() == Object::kByRank) {
+      const std::vector<RankObject> own = flattened(builder.mesh(), {{builder.active(), value}});
+      if (own.empty()) {
+        entry = at_.scope->erase(entry);
+        continue;
+      }
+      if (own[0].first == builder.active()) value = own[0].second;
+    }
+    ++entry;
+  }
+}
+
 // Outside the block, the placement on(i) says that only some ranks have a value.
 void Elaborator::place_names_of_some_ranks(std::span<const syntax::Step> steps) {
   for (const std::string& name : names_bound_by(steps)) {
@@ -173,16 +231,9 @@ void Elaborator::place_names_of_some_ranks(std::span<const syntax::Step> steps) 
   }
 }
 
-Object Elaborator::own_number(const Object& value) {
-  const ValueRef& term = value.term();
-  if (term.is_known()) return Object(as_pieces(term)).with_size_factor(value.size_factor());
-  // All ranks compute every number, and what the others have may not suit these steps.
-  if ((term.varying_axes() & builder.active().axes()) != 0 && builder.graph.values[term.id()].definer < at_.diverged_at)
-    number_by_rank(term);
-  return value;
-}
-
 std::optional<PerRank<Scalar>> Elaborator::number_by_rank(const ValueRef& number) const {
+  // With `rank() == 0 and i % 100 == 0`, the loop can stay a loop if rank 0 takes the step by itself.
+  if (const std::optional<Extent> test = test_of_rank_in(builder, number)) throw MustDiverge{*test};
   try {
     return builder.active().project(builder.mesh(), known_value(number));
   } catch (const Refusal&) {

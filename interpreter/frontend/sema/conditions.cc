@@ -113,8 +113,6 @@ Object Elaborator::choose_by_rank(const RankSet& where_true, Span span, const st
   std::vector<RankObject> sides;
   for (const bool holds : {true, false}) {
     const RankSet ranks = holds ? where_true : builder.active().without(builder.mesh(), where_true);
-    const PositionGuard position(*this, span);
-    at_.diverged_at = builder.next_instruction();
     const Builder::ActiveGuard guard(builder, ranks);
     sides.emplace_back(ranks, (holds ? if_true() : if_false()).value);
   }
@@ -154,7 +152,9 @@ Object Elaborator::choose_by_data(const Argument& condition, const syntax::Expr&
         fmt::format("this gives either {} or {}, and they are not alike", a.value.description(), b.value.description()),
         "where each rank decides the condition by its own data, give both sides the same structure and shapes");
   }
-  return select_leaves(condition, a, b, whole.span);
+  if (!own) return select_leaves(condition, a, b, whole.span);
+  const Builder::ScopeGuard scope(builder, Scope::kMerge, "if");
+  return select_leaves({*own, condition.span}, a, b, whole.span);
 }
 
 Object Elaborator::select_leaves(const Argument& condition, const Argument& a, const Argument& b, Span span) {

@@ -152,7 +152,7 @@ class Elaborator::Divergence {
       if (one.coroutine->resume()) one.coroutine.reset();
     }
     for (Diagnostic& error : std::span(elaborator_.errors).subspan(earlier_errors)) {
-      if (!one.ranks.is_all() && error.code != ErrorCode::kWouldHang &&
+      if (!one.ranks.is_all() && error.code != ErrorCode::kWouldHang && error.code != ErrorCode::kTooBig &&
           error.message.find("rank ") == std::string::npos)
         error.message = fmt::format("on {}, {}", one.ranks.to_string(builder_.mesh()), error.message);
     }
@@ -162,7 +162,7 @@ class Elaborator::Divergence {
   void run_class(RankClass& one) {
     const Builder::ActiveGuard guard(builder_, one.ranks);
     elaborator_.at_.scope = &one.scope;
-    elaborator_.at_.diverged_at = diverged_at_;
+    if (one.next == first_) elaborator_.keep_own_alternatives();
     const size_t earlier_errors = elaborator_.errors.size();
     for (; one.next < end_ && elaborator_.errors.size() == earlier_errors; ++one.next)
       one.result = elaborator_.run_step_of(steps_, one.next);
@@ -215,7 +215,6 @@ class Elaborator::Divergence {
   const size_t first_;
   size_t end_;  // the classes stop before this step
   const bool splits_fully_;
-  const int diverged_at_ = builder_.next_instruction();
   PendingCalls::Session session_;
   std::deque<RankClass> classes_;  // the first has rank 0
   RankClass* running_ = nullptr;
@@ -287,11 +286,12 @@ std::optional<Object> Elaborator::run_together_or_apart(const std::vector<syntax
       needed = thrown;
       continue;
     } catch (ExpansionLimitExceeded& exceeded) {
-      if (partition.unmatched.exists()) {
-        exceeded.diagnostic.causes.push_back(
-            {partition.unmatched,
-             "this call has no match nearby, so each rank's later steps are written out in search of one"});
-      }
+      exceeded.diagnostic.help =
+          "while ranks take different steps, a loop is written out if a call in it involves ranks that are at other "
+          "steps. "
+          "Check it with fewer iterations, which shows a hang just as well";
+      if (partition.unmatched.exists())
+        exceeded.diagnostic.causes.push_back({partition.unmatched, "this call has no match nearby"});
       throw;
     }
     // The step around these starts again, with the ranks apart.

@@ -100,7 +100,6 @@ class Elaborator {
     bool in_recompute = false;
     bool is_continued = false;      // more per_rank code may follow the present list of steps, with none other between
     bool takes_one_holder = false;  // in an argument that may be on(i), although the other ranks have no such name
-    int diverged_at = 0;            // the instruction from which only the active ranks have computed numbers
   };
   class PositionGuard {
    public:
@@ -159,11 +158,12 @@ class Elaborator {
   // That one value, if there is one. Unless `is_on_all`, some ranks have nothing, and it is on(i).
   std::optional<Object> select_object_by_rank(const std::vector<RankObject>& alternatives, bool is_on_all);
   std::optional<Object> select_term_by_rank(const std::vector<RankObject>& alternatives, bool is_on_all);
-  // What a name's value, or a number, is for the active ranks.
+  // What a name's value is for the active ranks.
   Object own_value(const Object& value, const syntax::Word& name);
-  Object own_number(const Object& value);
+  // Does that for each name in a class's copy of the scope, where that is certain.
+  void keep_own_alternatives();
   void place_names_of_some_ranks(std::span<const syntax::Step> steps);
-  // Nothing if a tensor decides it. Throws MustUnroll if a loop does.
+  // Nothing if a tensor decides it. Throws MustDiverge or MustUnroll if a loop does.
   std::optional<PerRank<Scalar>> number_by_rank(const ValueRef& number) const;
   // In per_rank, throws MustDiverge if the active ranks differ in a whole number in `value`.
   void diverge_on(const Object& value) const;

@@ -108,7 +108,7 @@ Object Elaborator::evaluate_list(const std::vector<Expr>& list, Span span, Evalu
 Object Elaborator::evaluate(const Expr& expr) {
   const PositionGuard guard(*this, expr.span);
   Object value = evaluate_by_kind(expr);
-  if (value.is_number() && !builder.active().is_all()) value = own_number(value);
+  if (value.is_number() && !builder.active().is_all()) value = value.map_terms(as_pieces);
   if (role_ == kRanks && setup_.options.observe) setup_.options.observe(expr, value, at_.per_rank);
   return value;
 }

@@ -187,7 +187,8 @@ class HangReport {
           "other rank send first";
     } else if (std::ranges::any_of(ranks, [&](int rank) { return is_message(call_on(rank)); })) {
       help =
-          "check each dst and src, and make the calls in one order on all ranks; or start the messages with "
+          "check that each send has a recv with the same axis and the opposite peer, and make the calls in one order "
+          "on all ranks; or start the messages with "
           "async=true and wait for them later";
     }
     Hang hang = at(class_of(ranks[0]).handle, ranks[0],

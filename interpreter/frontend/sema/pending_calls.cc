@@ -100,6 +100,7 @@ int PendingCalls::issue(RankCall call, bool is_async) {
 
   session->handles.push_back(handle);
   for (const Matcher::Match& match : session->matcher.post(posted)) {
+    charge_match();
     const Builder::Suspension suspension(builder_, session->scope);
     const IssuedCall& first = call_of(match[0]);
     builder_.set_location(first.location);
@@ -112,6 +113,17 @@ int PendingCalls::issue(RankCall call, bool is_async) {
   }
   if (is_async || calls_[handle].posted < 0) let_others_catch_up();
   return handle;
+}
+
+// Each match has tables with an entry for each rank that the matcher tells apart.
+void PendingCalls::charge_match() {
+  constexpr int64_t kMaxEntries = int64_t{1} << 22;
+  const int ranks = builder_.mesh().group_size(session->matcher.distinguished());
+  if ((entries_ += ranks) <= kMaxEntries) return;
+  refuse(
+      ErrorCode::kTooBig, builder_.location().span,
+      fmt::format("among {} ranks that differ, at most {} calls can be matched one by one", ranks, kMaxEntries / ranks),
+      "check it with fewer ranks along this axis, or use a collective in place of a loop over peers");
 }
 
 std::vector<int> PendingCalls::make_async_from(int first) {
@@ -187,7 +199,7 @@ IssuedCall::Result PendingCalls::emit_transfer(const IssuedCall& send, const Ran
   IssuedCall::Result result{receivers};
   const int begin = builder_.next_instruction();
   if (builder_.is_reference) {
-    for (const CollectiveOperand& entry : bucket) result.values.push_back(pass_through(entry.value));
+    for (const ValueRef& x : send.call.operands) result.values.push_back(pass_through(x));
   } else {
     result.values =
         communicate({.kind = CollectiveKind::kShift, .axes = group, .source = source, .is_message = true}, bucket);

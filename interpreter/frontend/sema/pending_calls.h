@@ -90,6 +90,7 @@ class PendingCalls final : public CallMatcher {
   RankSet ranks_of(const Matcher::Part& part);
   void emit_collective(const Matcher::Match& match);
   IssuedCall::Result emit_transfer(const IssuedCall& send, const RankSet& senders, const Extent& source);
+  void charge_match();
   void let_others_catch_up();
   void send_early(int handle);
   void emit_message(const Matcher::Match& match);
@@ -100,6 +101,7 @@ class PendingCalls final : public CallMatcher {
   std::deque<IssuedCall> calls_;  // by handle
   std::vector<Waited> waits_;
   std::vector<StandIn> stand_ins_;
+  int64_t entries_ = 0;
 };
 
 }  // namespace spmdrun

@@ -81,7 +81,8 @@ void Elaborator::charge(int64_t work, Span span) {
       {ErrorCode::kTooBig,
        fmt::format("with its functions and loops written out, the program passes {} instructions", instruction_limit()),
        span,
-       "a repeat is written out if a shape, a root or a list index depends on its counter, if its values keep changing "
+       "a repeat is written out if a shape, a root, a peer, a list index or a test of the rank depends on its counter, "
+       "if its values keep changing "
        "type, or if a gradient crosses it; shorten that one"}};
 }
 
@@ -241,7 +242,10 @@ void Elaborator::bind(const syntax::Step& step) {
   const Object value = evaluate_all(step.values);
   const size_t given = value.kind() == Object::kList ? value.items().size() : 1;
   if (step.names.size() > 1 && given != step.names.size()) {
-    if (value.kind() == Object::kHandle) require_no_handle(value, step.values[0].span, setup_.sources);
+    if (value.kind() == Object::kHandle) {
+      refuse(ErrorCode::kMissingWait, step.span, fmt::format("there are {} names for one handle", step.names.size()),
+             "keep the handle under one name, and give these names to what wait(handle) gives");
+    }
     refuse(ErrorCode::kResultCount, step.span,
            fmt::format("there are {} names for {} value{}", step.names.size(), given, given == 1 ? "" : "s"),
            "write one name for each value");
