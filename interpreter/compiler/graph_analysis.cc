@@ -67,6 +67,10 @@ void GraphAnalysis::find_holders() {
   }
   for (const Instruction& instruction : graph.instructions) {
     const Op& op = instruction.op;
+    if (std::holds_alternative<op::Probe>(op)) {
+      runners.push_back(value_holders[instruction.operands[0]]);
+      continue;
+    }
     const bool involves_others = std::holds_alternative<op::Collective>(op) || std::holds_alternative<op::For>(op) ||
                                  closes_region(op) || instruction.results.empty();
     runners.push_back(involves_others ? 0 : value_holders[instruction.results[0]]);

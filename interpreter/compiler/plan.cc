@@ -36,7 +36,7 @@ RankPlan plan_rank(GraphAnalysis& analysis, int rank, Planner::Goal goal, const 
   Planner planner(analysis, rank, goal, aligned_like != nullptr ? &aligned_like->of(rank) : nullptr);
   for (int i = 0; i < analysis.graph.size(); ++i) {
     const Instruction& instruction = analysis.graph.instructions[i];
-    if (is_skipped(instruction, analysis.skipped) || (!planner.has_part_in(i) && !analysis.is_probed(i))) continue;
+    if ((!planner.has_part_in(i) && !analysis.is_probed(i)) || is_skipped(instruction, analysis.skipped)) continue;
     planner.begin(i);
     // The schedule knows nothing of an elided step that a probe asks for.
     if (is_elided(analysis.graph, instruction)) planner.wait_for_all();

@@ -263,10 +263,14 @@ Span gradient_stop(const ValueRef& loss, const ValueRef& target) {
 }
 
 void check_gradients_stay_inside(Builder& builder, int loop_begin) {
+  // A pipeline takes many gradients in one iteration, which differ only in targets from that iteration.
+  std::set<std::pair<std::vector<ValueId>, std::vector<ValueId>>> checked;
   // Checking one entry may append others, for the enclosing loops.
   for (size_t i = 0; i < builder.gradients_in_loops.size(); ++i) {  // NOLINT(modernize-loop-convert)
     if (builder.gradients_in_loops[i].loop_begin != loop_begin) continue;
-    const GradientInLoop use = builder.gradients_in_loops[i];
+    GradientInLoop use = builder.gradients_in_loops[i];
+    std::erase_if(use.targets, [&](ValueId target) { return builder.graph.values[target].definer > loop_begin; });
+    if (!checked.emplace(use.targets, use.carried).second) continue;
     if (feeds_on_carried_target(builder, use) || feeds_on_earlier_target(builder, use)) throw MustUnroll{loop_begin};
   }
   std::erase_if(builder.gradients_in_loops, [&](const GradientInLoop& use) { return use.loop_begin == loop_begin; });

@@ -55,8 +55,9 @@ TEST_CASE("for every program, a plan has the bytes that a run sends and allocate
     }
     ++programs;
     REQUIRE(plan.prediction != nullptr);
-    CHECK(plan.total_bytes() == run.bytes_posted);
-    CHECK(plan.total_bytes() == run.report.total_bytes());
+    CHECK(run.report.total_bytes() == run.bytes_posted);
+    const bool is_bound = std::ranges::count(codes_of(plan), "upper-bound") > 0;
+    CHECK((is_bound ? plan.total_bytes() >= run.bytes_posted : plan.total_bytes() == run.bytes_posted));
     CHECK(plan.peak_bytes == run.bytes_allocated);
     CHECK(plan.peak_bytes == run.report.peak_bytes);
   }

@@ -92,7 +92,7 @@ outputs: [y])");
   }
   INFO(text_of(report));
   CHECK(rows == std::vector<std::string>{"4: 1 ", "9: 4 ranks 1-2", "10: 4 ", "13: 0 ranks 0-1", "14: 0 ranks 0-1",
-                                         "17: 1 ", "19: 0 ranks 1-2", "20: 1 "});
+                                         "17: 1 ", "19: 1 ranks 1-2", "20: 1 "});
   for (const Frame& frame : report.model->frames) {
     CHECK(frame.waits == (report.sources.line_number(frame.location.step) == 9));
   }
