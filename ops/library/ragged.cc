@@ -15,7 +15,7 @@ ValueRef rows_to_send(const Call& call, AxisSet axes) {
     call.reject("values", "with counts, all_to_all sends the rows of one tensor",
                 "make a call for each tensor; the first dimension has the rows");
   }
-  const ValueRef x = as_pieces(values[0].value.term());
+  ValueRef x = as_pieces(values[0].value.term());
   for (const std::string_view option : {"dim", "concat_dim"}) {
     if (call.dim(option, x.ndim()) != 0)
       call.reject(option, "with counts, all_to_all cuts and joins dimension 0", "permute the rows to the front first");

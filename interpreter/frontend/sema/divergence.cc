@@ -240,15 +240,12 @@ bool has_only_per_rank_steps(const syntax::Step& step) {
 bool Elaborator::is_per_rank(const syntax::Step& step) const { return at_.per_rank || has_only_per_rank_steps(step); }
 
 std::optional<Object> Elaborator::run_together_or_apart(const std::vector<syntax::Step>& steps, size_t& next) {
-  // Each class has a thread, and its own copy of every step.
-  constexpr int64_t kMaxClasses = 1024;
-  // A pipeline would otherwise start again for each stage.
-  constexpr int kMaxSmallSplits = 4;
-  const syntax::Step& step = steps[next];
-  const Checkpoint start = checkpoint();
   // A step without a body binds nothing before it has done all that could make the ranks diverge.
-  const std::set<std::string> names = step.body.empty() ? std::set<std::string>() : names_bound_by(step);
-  const State before = state_of(names);
+  const std::set<std::string> names = steps[next].body.empty() ? std::set<std::string>() : names_bound_by(steps[next]);
+  const auto undo = [&, start = checkpoint(), before = state_of(names)] {
+    roll_back(start);
+    restore(names, before);
+  };
   MustDiverge needed;
   try {
     std::optional<Object> result = run_step_of(steps, next);
@@ -257,11 +254,19 @@ std::optional<Object> Elaborator::run_together_or_apart(const std::vector<syntax
   } catch (const MustDiverge& thrown) {
     needed = thrown;
   }
+  return run_apart(steps, next, needed, undo);
+}
 
+std::optional<Object> Elaborator::run_apart(const std::vector<syntax::Step>& steps, size_t& next, MustDiverge needed,
+                                            const std::function<void()>& undo) {
+  // Each class has a thread, and its own copy of every step.
+  constexpr int64_t kMaxClasses = 1024;
+  // A pipeline would otherwise start again for each stage.
+  constexpr int kMaxSmallSplits = 4;
+  const syntax::Step& step = steps[next];
   MustDiverge partition{.key = 0};
   for (int splits = 0;; splits += needed.unmatched.exists() ? 1 : 0) {
-    roll_back(start);
-    restore(names, before);
+    undo();
     partition = {refined(builder.mesh(), partition.key, needed.key), partition.axes | needed.axes,
                  partition.unmatched.exists() ? partition.unmatched : needed.unmatched};
     if (std::ranges::max(partition.key.entries()) >= kMaxClasses) {
@@ -297,7 +302,7 @@ std::optional<Object> Elaborator::run_together_or_apart(const std::vector<syntax
     // The step around these starts again, with the ranks apart.
     if (outcome == Divergence::kNeedsLaterSteps) throw MustDiverge(partition);
     std::vector<Diagnostic> found = errors;
-    roll_back(start);
+    undo();
     errors = std::move(found);
     for (; next < end; ++next) {
       for (const std::string& name : names_bound_by(steps[next])) (*at_.scope)[name] = Object();

@@ -150,6 +150,9 @@ class Elaborator {
   bool is_per_rank(const syntax::Step& step) const;
   // Runs the step `next` on all ranks as one. If they cannot take it so, they go on apart until they can converge.
   std::optional<Object> run_together_or_apart(const std::vector<syntax::Step>& steps, size_t& next);
+  // `undo` goes back to the start of that step.
+  std::optional<Object> run_apart(const std::vector<syntax::Step>& steps, size_t& next, MustDiverge needed,
+                                  const std::function<void()>& undo);
 
   // by_rank.cc
   using RankObject = std::pair<RankSet, Object>;
