@@ -277,7 +277,7 @@ std::optional<Object> Elaborator::run_apart(const std::vector<syntax::Step>& ste
            "has"}};
     }
     Divergence::Outcome outcome = Divergence::kConverged;
-    size_t end = next;
+    size_t end = 0;
     try {
       Divergence divergence(*this, steps, next, partition, splits >= kMaxSmallSplits);
       outcome = divergence.run();

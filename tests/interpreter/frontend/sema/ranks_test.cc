@@ -72,9 +72,9 @@ TEST_CASE("each rank gets what its own process would") {
             "[30], [6], [3], [2]"},
            {"- z: all_reduce(x, grad=adjoint)\n- l: sum(z * 2) if x > 2 else sum(z)\n- y: grad(l, x)",
             "[6], [6], [6], [6]"},
-           // What only rank 0 has is changed under a tensor's condition, and counted in a long loop.
-           {"- y: x\n- {if: rank() == 0, steps: [best: x, n: 0]}\n- repeat: 400000\n  as: i\n  steps:\n"
-            "  - if: rank() == 0 and i % 100000 == 0\n    steps:\n    - n: n + 1\n"
+           // What only rank 0 has is changed under a tensor's condition, and counted in a loop.
+           {"- y: x\n- {if: rank() == 0, steps: [best: x, n: 0]}\n- repeat: 40\n  as: i\n  steps:\n"
+            "  - if: rank() == 0 and i % 10 == 0\n    steps:\n    - n: n + 1\n"
             "- if: rank() == 0\n  steps:\n  - {if: x > 0, steps: [best: best * n]}\n  - y: best",
             "[4], [2], [3], [4]"},
            // The gradient of a name that each rank bound at its own step.
@@ -203,6 +203,17 @@ outputs: [total]
     return std::ranges::count(report.listing, '\n');
   };
   CHECK(listing(8) == listing(256));
+}
+
+TEST_CASE("a loop in which rank 0 counts now and then stays a loop") {
+  const Report report = check_text(on_four_ranks(R"(- y, n: x, 0
+- repeat: 1000
+  as: i
+  steps:
+  - {if: rank() == 0 and i % 100 == 0, steps: [n: n + 1]})"),
+                                   {.list_ir = true});
+  INFO(text_of(report));
+  CHECK(has(report.listing, "= for "));
 }
 
 TEST_CASE("an asynchronous exchange ends at its wait, however many are in flight") {
