@@ -325,6 +325,8 @@ std::string program_of(Grid grid, const Statements& statements, const std::optio
     outputs[rank] = (*values)[rank][0];
     loss += (*values)[rank] * (2 * outputs[rank]);
   }
+  // Long chains of sums are chaotic, and magnify rounding as much as they do a change of the input.
+  const double tolerance = std::max(1e-9, 1e-13 * Dual(std::abs(loss)).max());
   return fmt::format(R"(mesh: {{a: {0}, b: {1}}}
 dtype: f64
 inputs:
@@ -337,12 +339,12 @@ steps:
   - dx: grad(sum(y ** 2), x)
 reference: [y: x]
 expect:
-  y: {{data: [{4}], rel_error: 1e-9}}
-  own: {{data: [{5}], rel_error: 1e-9}}
-  dx: {{data: [{5}], rel_error: 1e-9}}
+  y: {{data: [{4}], rel_error: {6:e}}}
+  own: {{data: [{5}], rel_error: {6:e}}}
+  dx: {{data: [{5}], rel_error: {6:e}}}
 )",
                      grid.a, grid.b, fmt::join(inputs, ", "), yaml_of(statements, 6), fmt::join(outputs, ", "),
-                     fmt::join(std::begin(loss) + 1, std::end(loss), ", "));
+                     fmt::join(std::begin(loss) + 1, std::end(loss), ", "), tolerance);
 }
 
 TEST_CASE(
