@@ -44,6 +44,10 @@ TEST_CASE("each rank gets what its own process would") {
            {"- {if: rank() == 0, steps: [y: all_gather(x)], else: ['y': 'all_gather(concat([x, -x]))']}\n- y: y[:3]",
             "[1, 2, -2], [1, 2, -2], [1, 2, -2], [1, 2, -2]"},
            {"- y: x\n- if: rank(a) == 1\n  steps:\n  - y: all_reduce(x, axis=b)", "[1], [2], [7], [7]"},
+           // Two spellings of the same call match.
+           {"- if: rank() == 0\n  steps:\n  - y: all_gather(shift(x, by=1), dim=-1)\n  else:\n"
+            "  - y: all_gather(shift(x), dim=0)\n- y: y[:2]",
+            "[4, 1], [4, 1], [4, 1], [4, 1]"},
            // Messages keep their order, and count their peers within the axis.
            {"- y: x\n- if: rank(a) == 0\n  steps:\n  - _: send(x, dst=1, axis=a)\n  - _: send(x * 10, dst=1, axis=a)\n"
             "  else:\n  - y: recv(like=x, src=0, axis=a) - recv(like=x, src=0, axis=a)",
@@ -58,6 +62,8 @@ TEST_CASE("each rank gets what its own process would") {
            {"- y, h: x, all_reduce(x, async=true)\n- repeat: 9\n  steps:\n  - y: y + wait(h) / 10\n"
             "  - h: all_reduce(x, op=avg, async=true)\n- y: y + wait(h)",
             "[6.5], [7.5], [8.5], [9.5]"},
+           {"- y, h: x, None\n- repeat: 2\n  steps:\n  - _: wait(h)\n  - h: all_reduce(x, async=true)\n- y: wait(h)",
+            "[10], [10], [10], [10]"},
            // The side that a rank does not take refuses nothing.
            {"- y, n: x, cast(x, i64) - 1\n- if: n > 0\n  steps:\n  - assert: n != 0\n  - y: cast(6 // n, f64) + "
             "embedding(n - 1, ones([3]))",
@@ -83,6 +89,7 @@ TEST_CASE("each rank gets what its own process would") {
            {"- z: all_reduce(x, grad=adjoint)\n- if: rank() == 0\n  steps:\n  - y: grad(sum(z), x)\n  else:\n"
             "  - y: grad(sum(2 * z), x)",
             "[7], [7], [7], [7]"},
+           {"- p, q: x * 2, x * 3\n- y: grad(sum(p * p + q), [p, q][rank(a)])", "[4], [8], [1], [1]"},
            {"- rows, got: all_to_all(concat([x, 10 * x]), counts=cast(arange(4) == 0, i64) * (rank() % 3), "
             "capacity=4)\n"
             "- y: rows",
@@ -164,6 +171,72 @@ TEST_CASE("a cycle lists its ranks in the order in which they wait") {
   CHECK(ranks == std::vector{0, 2, 3, 1});
 }
 
+TEST_CASE("calls that pair up crosswise run, and the mismatch names both") {
+  const Report report = run_text(R"(mesh: 2
+inputs:
+  g: {shape: [3], placement: partial}
+steps:
+  - per_rank:
+      - if: rank() == 0
+        steps: [p: all_reduce(g), q: all_reduce(2 * g)]
+        else: [q: all_reduce(2 * g), p: all_reduce(g)]
+outputs: [p, q]
+)");
+  INFO(text_of(report));
+  CHECK(verdict_of(report) == "mismatch");
+  CHECK(has(text_of(report), "pairs with this call of others"));
+}
+
+TEST_CASE("what a stage assumes still holds after the block") {
+  const Report report = run_text(R"(mesh: {pp: 2, dp: 2}
+inputs:
+  x: {shape: [4, 4], placement: {dp: sharded(0)}}
+steps:
+  - per_rank:
+      - if: rank(pp) == 1
+        steps:
+          - y: assume(tanh(x), dp=sharded(0))
+  - z: y * 2
+reference: [z: 2 * tanh(x)]
+outputs: [z]
+)");
+  INFO(text_of(report));
+  CHECK(verdict_of(report) == "verified");
+}
+
+TEST_CASE("one device is its own neighbour in a ring") {
+  const Report report = run_text(R"(mesh: 2
+inputs:
+  x: {shape: [4], placement: sharded(0)}
+steps:
+  - per_rank:
+      - h: send(x, dst=(rank() + 1) % size(), async=true)
+      - y: recv(like=x, src=(rank() - 1) % size())
+      - _: wait(h)
+      - total: all_reduce(sum(y))
+  - z: total * 2
+outputs: [z]
+)");
+  INFO(text_of(report));
+  CHECK(verdict_of(report) == "verified");
+}
+
+TEST_CASE("too many classes of ranks, or too many matches among them, are refused") {
+  const auto refusal = [](int ranks, const char* steps) {
+    const Report report = check_text(fmt::format(
+        "mesh: {}\ninputs: {{x: {{shape: [4], placement: replicated}}}}\nsteps:\n- per_rank:\n{}\noutputs: [x]\n",
+        ranks, steps));
+    CHECK(codes_of(report) == Texts{"too-big"});
+    return text_of(report);
+  };
+  CHECK(has(refusal(1025, "  - {repeat: rank(), steps: [x: x * 2]}"), "more than 1024 different sequences"));
+  CHECK(has(refusal(16384, R"(  - if: rank() == 0
+    steps:
+    - {repeat: size() - 1, as: j, steps: [_: 'recv(like=x, src=j + 1)']}
+    else: [_: 'send(x, dst=0)'])"),
+            "at most 256 calls"));
+}
+
 TEST_CASE("one device that cannot run the program asks for a reference") {
   const Report report = check_text(R"(mesh: 2
 inputs:
@@ -226,6 +299,40 @@ TEST_CASE("an asynchronous exchange ends at its wait, however many are in flight
   INFO(listing);
   CHECK(listing.find("done") > listing.find("tanh"));
   CHECK(listing.rfind("done") < listing.find("sin"));
+}
+
+TEST_CASE("an asynchronous send starts where it is made, however late its recv comes") {
+  const std::string listing = check_text(on_four_ranks(R"(- y: x
+- if: rank() == 0
+  steps:
+  - h: send(x, dst=1, async=true)
+  - _: send(tanh(x), dst=2)
+  - _: wait(h)
+- if: rank() == 2
+  steps:
+  - _: send(recv(like=x, src=0), dst=1)
+- if: rank() == 1
+  steps:
+  - y: recv(like=x, src=2) + recv(like=x, src=0))"),
+                                         {.list_ir = true})
+                                  .listing;
+  INFO(listing);
+  REQUIRE(has(listing, "tanh"));
+  CHECK(listing.find("start async send") < listing.find("tanh"));
+}
+
+TEST_CASE("the ranks refuse counts that do not fit, with no verification to do it for them") {
+  for (const auto& [arguments, says] : std::initializer_list<std::pair<const char*, const char*>>{
+           {"counts=cast(ones([4]), i64), capacity=4", "add up to 4 rows"},
+           {"counts=-arange(4), capacity=4", "cannot be negative"},
+           {"counts=cast(arange(4) == 0, i64), capacity=3", "4 rows arrive, but the capacity is 3"},
+       }) {
+    const Report report =
+        run_text(on_four_ranks(fmt::format("- y, _: all_to_all(x, {})", arguments)), {.verify = false});
+    INFO(text_of(report));
+    CHECK(codes_of(report) == Texts{"index-out-of-range"});
+    CHECK(has(text_of(report), says));
+  }
 }
 
 TEST_CASE("a run counts the rows that cross, and a check their bound") {
