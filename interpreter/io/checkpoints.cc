@@ -149,6 +149,10 @@ bool Checkpoints::has(const std::string& path, const TensorQuery& query, Span sp
   return std::filesystem::exists(path, ignored) && contents_of(path, span).position_of(query).has_value();
 }
 
+bool Checkpoints::keeps_dtypes(const StoredTensor& stored) {
+  return contents_of(stored.path, stored.span).header.keeps_dtypes;
+}
+
 std::vector<FileUse> Checkpoints::files() const {
   std::vector<FileUse> files;
   files.reserve(uses_.size());

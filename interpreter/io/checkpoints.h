@@ -38,6 +38,8 @@ class Checkpoints {
   StoredTensor find(const std::string& path, const TensorQuery& query, Span span);
   // False if there is no such file, too.
   bool has(const std::string& path, const TensorQuery& query, Span span);
+  // Whether the file's metadata asks that inputs take the types of its tensors, as the Python module's files do.
+  bool keeps_dtypes(const StoredTensor& stored);
 
   // All that have been looked at, and all the shards that an index names.
   std::vector<FileUse> files() const;

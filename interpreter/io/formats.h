@@ -60,6 +60,7 @@ struct HeaderEntry {
 struct SafetensorsHeader {
   uint64_t data_start = 0;
   std::deque<HeaderEntry> tensors;
+  bool keeps_dtypes = false;  // its metadata has "spmdrun": "keep_dtypes"
 };
 SafetensorsHeader read_safetensors_header(const OpenFile& file);
 // Only a tensor that is asked for needs a type and a shape that the language has.

@@ -26,6 +26,7 @@ class HeaderReader {
   explicit HeaderReader(const OpenFile& file) : file_(file) {}
 
   std::deque<HeaderEntry> tensors;
+  bool keeps_dtypes = false;
 
   bool key(std::string& name) {
     if (depth_ == 1) {
@@ -49,6 +50,7 @@ class HeaderReader {
   bool string(std::string& text) {
     const bool is_type = depth_ == 2 && !in_metadata_ && field_ == "dtype" && !tensors.back().type;
     if (is_type) tensors.back().type = text;
+    keeps_dtypes |= depth_ == 2 && in_metadata_ && field_ == "spmdrun" && text == "keep_dtypes";
     return allow_if(is_type);
   }
   bool number_unsigned(uint64_t number) {
@@ -137,7 +139,7 @@ SafetensorsHeader read_safetensors_header(const OpenFile& file) {
   HeaderReader header(file);
   Json::sax_parse(file.read(kLengthBytes, length), &header);
   check_offsets(file, header.tensors, kLengthBytes + length);
-  return {kLengthBytes + length, std::move(header.tensors)};
+  return {kLengthBytes + length, std::move(header.tensors), header.keeps_dtypes};
 }
 
 StoredTensor stored_tensor(const OpenFile& file, const SafetensorsHeader& header, size_t entry) {

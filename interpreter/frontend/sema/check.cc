@@ -224,7 +224,8 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   checked.inputs = std::move(setup.inputs);
   checked.graph = std::move(builder.graph);
   checked.reference = std::move(reference.elaborator->builder.graph);
-  checked.warnings = std::move(builder.warnings);
+  checked.warnings = std::move(setup.input_warnings);
+  checked.warnings.insert(checked.warnings.end(), builder.warnings.begin(), builder.warnings.end());
   elide_unused_scores(checked);
   return checked;
 }
@@ -233,7 +234,8 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
 
 CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources,
                              const CheckOptions& options) {
-  Setup setup{program, sources, mesh_of(program, overrides), overrides.dtype.value_or(program.dtype), options};
+  const DType default_float = overrides.dtype.value_or(program.dtype.value_or(DType::kF32));
+  Setup setup{program, sources, mesh_of(program, overrides), default_float, options};
   Checkpoints checkpoints;
   if (options.checkpoints == nullptr) setup.options.checkpoints = &checkpoints;
   setup.seed = overrides.seed.value_or(program.seed);

@@ -24,6 +24,10 @@ struct InputPlan {
   int64_t size = 1;  // its leaves, where an empty list counts as one
 };
 
+bool may_round(DType from, DType to) {
+  return is_float(to) && (info_of(from).digits > info_of(to).digits || largest_finite(from) > largest_finite(to));
+}
+
 class InputExpander {
  public:
   InputExpander(Setup& setup, const Overrides& overrides, Elaborator& constants)
@@ -43,6 +47,9 @@ class InputExpander {
       if (!used_.contains(&file)) refuse_unused(file);
     }
   }
+
+  // The most precise of the arithmetic float types that inputs have kept from their files.
+  std::optional<DType> widest_kept_float() const { return widest_kept_float_; }
 
  private:
   static void require_room(int64_t tensors, Span span) {
@@ -119,8 +126,13 @@ class InputExpander {
   InputSource describe_replaced(const InputPlan& plan, const InputFile& file, const Leaf& leaf) try {
     const syntax::Input& input = plan.input;
     const std::optional<std::string> own_key = input.key ? std::optional(input.key->text) : std::nullopt;
-    InputSource source = describe_file(input, {"", file, leaf, own_key, input.name.span}, leaf.name,
-                                       plan.values ? plan.values->dtype : input.dtype, setup_, constants_);
+    const FilePattern pattern("", file, leaf, own_key, input.name.span);
+    std::optional<DType> dtype = plan.values ? plan.values->dtype : input.dtype;
+    if (Checkpoints& checkpoints = *setup_.options.checkpoints; !pattern.is_for_each_rank()) {
+      const StoredTensor stored = pattern.find(checkpoints);
+      if (checkpoints.keeps_dtypes(stored)) dtype = kept_dtype(input, stored.dtype, leaf);
+    }
+    InputSource source = describe_file(input, pattern, leaf.name, dtype, setup_, constants_);
     if (!input.shape || !plan.values || source.layout.shape_text() == plan.values->layout.shape_text()) return source;
     refuse(ErrorCode::kBadInput, input.shape->span,
            fmt::format("{} has the shape {}, but the tensor in {} has {}", leaf.name, plan.values->layout.shape_text(),
@@ -145,6 +157,32 @@ class InputExpander {
     throw;
   }
 
+  // The stored type, unless a `dtype` says otherwise. Only --dtype, which the file's giver chose, rounds with no
+  // warning.
+  DType kept_dtype(const syntax::Input& input, DType stored, const Leaf& leaf) {
+    std::optional<DType> stated = input.dtype;
+    if (!stated && is_float(stored)) {
+      if (overrides_.dtype) return *overrides_.dtype;
+      stated = setup_.program.dtype;
+    }
+    if (!stated) {
+      const bool is_widest = !widest_kept_float_ || info_of(stored).digits > info_of(*widest_kept_float_).digits;
+      if (is_arithmetic_float(stored) && is_widest) widest_kept_float_ = stored;
+      return stored;
+    }
+    std::vector<Diagnostic>& warnings = setup_.input_warnings;
+    if (may_round(stored, *stated) && std::ranges::count(warnings, input.name.span, &Diagnostic::span) == 0) {
+      warnings.push_back(
+          {.code = ErrorCode::kBadInput,
+           .message = fmt::format("{} was given as {}, and is rounded to {}, the program's type for it", leaf.name,
+                                  name_of(stored), name_of(*stated)),
+           .span = input.name.span,
+           .help = fmt::format("convert the tensor to {} first, or change the program's `dtype`", name_of(*stated)),
+           .severity = Diagnostic::kWarning});
+    }
+    return *stated;
+  }
+
   [[noreturn]] void refuse_unused(const InputFile& file) const {
     std::vector<std::string> known;
     for (const syntax::Input& input : setup_.program.inputs) known.push_back(input.name.text);
@@ -166,7 +204,24 @@ class InputExpander {
   int64_t size_ = 0;
   Span span_;  // of the name of the input that is being expanded
   std::set<const InputFile*> used_;
+  std::optional<DType> widest_kept_float_;
 };
+
+// Returns InputExpander::widest_kept_float().
+std::optional<DType> expand_inputs(Setup& setup, const Overrides& overrides, Elaborator& constants) {
+  InputExpander expander(setup, overrides, constants);
+  bool has_all = true;
+  for (const syntax::Input& input : setup.program.inputs) {
+    NamedInput named{input.name};
+    constants.builder.sizes_read = 0;
+    has_all &= constants.attempt([&] { named.tree = expander.expand(input); });
+    named.sizes_read = constants.builder.sizes_read;
+    setup.axes_sizing_inputs |= named.sizes_read;
+    setup.named_inputs.push_back(std::move(named));
+  }
+  if (has_all) expander.require_a_use_for_each_file();
+  return expander.widest_kept_float();
+}
 
 }  // namespace
 
@@ -180,17 +235,15 @@ Object InputTree::to_object(const std::function<Object(int)>& leaf) const {
 }
 
 void describe_inputs(Setup& setup, const Overrides& overrides, Elaborator& constants) {
-  InputExpander expander(setup, overrides, constants);
-  bool has_all = true;
-  for (const syntax::Input& input : setup.program.inputs) {
-    NamedInput named{input.name};
-    constants.builder.sizes_read = 0;
-    has_all &= constants.attempt([&] { named.tree = expander.expand(input); });
-    named.sizes_read = constants.builder.sizes_read;
-    setup.axes_sizing_inputs |= named.sizes_read;
-    setup.named_inputs.push_back(std::move(named));
-  }
-  if (has_all) expander.require_a_use_for_each_file();
+  const std::vector<Diagnostic> earlier_errors = constants.errors;
+  const std::optional<DType> kept = expand_inputs(setup, overrides, constants);
+  if (!kept || kept == setup.default_float) return;
+  // Two float types do not mix without a cast, so the other inputs and the steps take the type that was given.
+  setup.default_float = *kept;
+  setup.inputs.clear();
+  setup.named_inputs.clear();
+  constants.errors = earlier_errors;
+  expand_inputs(setup, overrides, constants);
 }
 
 }  // namespace spmdrun

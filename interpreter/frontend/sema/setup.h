@@ -51,6 +51,7 @@ struct Setup {
   AxisSet axes_sizing_inputs = 0;  // the axes on whose sizes some input depends
   std::vector<InputSource> inputs;
   std::vector<NamedInput> named_inputs;
+  std::vector<Diagnostic> input_warnings;
   std::optional<std::vector<syntax::Function>> library;  // read when a name is first looked up in it
 
   bool has_own_reference() const { return !program.reference.empty(); }

@@ -203,15 +203,16 @@ void read_settings(const Fields& fields, Program& program) {
     program.mesh_span = entry.value.span;
   });
   fields.read("dtype", [&](const Entry& entry) {
-    program.dtype = dtype_of(entry);
-    if (is_arithmetic_float(program.dtype)) return;
-    if (is_float8(program.dtype)) {
+    const DType dtype = dtype_of(entry);
+    program.dtype = dtype;
+    if (is_arithmetic_float(dtype)) return;
+    if (is_float8(dtype)) {
       refuse(ErrorCode::kBadValue, entry.value.span,
-             fmt::format("`dtype` is the default type for arithmetic, and none is done in {}", name_of(program.dtype)),
+             fmt::format("`dtype` is the default type for arithmetic, and none is done in {}", name_of(dtype)),
              "use f64, f32, bf16 or f16 here, and `cast` what is to be stored or sent in 8 bits");
     }
     refuse(ErrorCode::kBadValue, entry.value.span,
-           fmt::format("`dtype` is the default float type, and {} is not a float", name_of(program.dtype)),
+           fmt::format("`dtype` is the default float type, and {} is not a float", name_of(dtype)),
            "use f64, f32, bf16 or f16 here, and give an integer input a `dtype` of its own");
   });
   fields.read("seed", [&](const Entry& entry) { program.seed = read_seed(entry); });

@@ -140,7 +140,7 @@ struct Program {
   std::vector<Axis> mesh;
   Span mesh_span;
   std::vector<Definition> params;
-  DType dtype = DType::kF32;
+  std::optional<DType> dtype;
   uint64_t seed = 0;
   std::vector<Input> inputs;
   std::vector<Function> functions;

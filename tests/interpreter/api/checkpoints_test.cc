@@ -190,6 +190,34 @@ TEST_CASE_FIXTURE(Sharded, "a generated input is replaced by name, and keeps its
   rejected(reading("{shape: [3]}"), "bad-input", "x has the shape [3], but", given("x", "model/b.safetensors"));
 }
 
+TEST_CASE_FIXTURE(Sharded, "a file's metadata can make an input keep its stored type") {
+  const auto file_with = [&](const std::string& metadata) {
+    const std::string header =
+        R"({"__metadata__":)" + metadata + R"(,"x":{"dtype":"F64","shape":[],"data_offsets":[0,8]}})";
+    write("x.safetensors", static_cast<char>(header.size()) + std::string(7, '\0') + header + std::string(8, '?'));
+    return given("x", "x.safetensors");
+  };
+  const auto type_of = [](const Report& report, int output) { return report.values[output].pieces[0].value().dtype; };
+  const std::string program =
+      "mesh: 1\ninputs: {w: {shape: [2]}, x: {shape: []}}\nsteps: [y: w * x]\noutputs: [x, y]\n";
+  CHECK(type_of(verified(program, file_with(R"({"format":"keep_dtypes"})")), 0) == DType::kF32);
+
+  RunOptions options = file_with(R"({"spmdrun":"keep_dtypes"})");
+  const Report kept = verified(program, options);
+  CHECK(type_of(kept, 0) == DType::kF64);
+  CHECK(type_of(kept, 1) == DType::kF64);
+  CHECK(kept.diagnostics.empty());
+
+  const Report rounded = verified(program + "dtype: f32\n", options);
+  CHECK(type_of(rounded, 0) == DType::kF32);
+  CHECK(prints(rounded, "warning[bad-input]: x was given as f64, and is rounded to f32"));
+
+  options.overrides.dtype = DType::kF32;
+  const Report chosen = verified(program, options);
+  CHECK(type_of(chosen, 0) == DType::kF32);
+  CHECK(chosen.diagnostics.empty());
+}
+
 TEST_CASE_FIXTURE(Sharded, "a compiled program's tree can be bound to one file") {
   const Program program =
       Program::compile({write("main.yaml", reading("{count: 2, shape: [2], fields: {up: {}, down: {}}}"))});

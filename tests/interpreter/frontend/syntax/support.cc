@@ -105,7 +105,7 @@ std::string Reading::outline() const {
     if (!content.empty()) text += "\n" + label + " " + content;
   };
   add("description", program.description);
-  if (program.dtype != DType::kF32) add("dtype", std::string(name_of(program.dtype)));
+  if (program.dtype && program.dtype != DType::kF32) add("dtype", std::string(name_of(*program.dtype)));
   if (program.seed != 0) add("seed", std::to_string(program.seed));
   add("params", outline_of(program.params));
   for (const Input& input : program.inputs) {
