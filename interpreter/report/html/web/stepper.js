@@ -32,7 +32,8 @@ function moveTo(index) {
   presentFrame = Math.max(0, Math.min(index, data.frames.length - 1));
   byId("panel").scrollTop = 0;
   drawPresent();
-  history.replaceState(null, "", `#step-${presentFrame + 1}`);
+  // In a notebook the page is an iframe's srcdoc, whose address cannot be changed.
+  if (location.protocol !== "about:") history.replaceState(null, "", `#step-${presentFrame + 1}`);
 }
 
 /** @param {boolean} plays */
