@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the scripts that build. It installs what is missing, says what that is, and defines `bazel`.
+# With SPMDRUN_APT=off, as under pip, it only names the system packages that are missing.
 # It writes only to standard error and never reads standard input, which belong to the program that is to be run.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
@@ -21,6 +22,10 @@ install_packages() {
   fi
   for package; do is_installed "$package" || missing+=("$package"); done
   ((${#missing[@]} > 0)) || return 0
+  if [[ ${SPMDRUN_APT-} == off ]]; then
+    say "packages are missing. As root, run: apt-get update && apt-get install ${missing[*]}"
+    return 1
+  fi
   if ((EUID != 0)); then
     if ! command -v sudo >/dev/null; then
       say "packages are missing, and there is no sudo. As root, run: apt-get update && apt-get install ${missing[*]}"
@@ -46,6 +51,18 @@ install_from_conda() {
     rm -rf "$2"
   done
   return 1
+}
+
+# install_from_pypi FOLDER PACKAGE... Makes a virtual environment, unless FOLDER is one with just those packages.
+install_from_pypi() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/installed" 2>/dev/null) != "$*" ]] || return 0
+  install_packages python3-venv ca-certificates
+  say "installing $* with pip into $folder"
+  python3 -m venv --clear "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" </dev/null >&2
+  echo "$*" >"$folder/installed"
 }
 
 # The variable makes Bazelisk, which many have under the name of bazel, pick that version.
