@@ -22,7 +22,7 @@ def spmdrun(line: str, cell: str) -> Result:
     for option in options:
         if (name := option.partition("=")[0]) in RESERVED_OPTIONS:
             raise UsageError(f"%%spmdrun does not take {name}: the cell's result has the report, the page and outputs")
-    return invoke(command, cell + "\n", options, inputs=None, page=None)
+    return invoke(command, cell.removesuffix("\n") + "\n", options, inputs=None, page=None)
 
 
 def load_ipython_extension(shell: Any) -> None:

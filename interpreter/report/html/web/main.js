@@ -16,7 +16,7 @@ function drawHeader() {
   const sign = { verified: "✓ ", inconclusive: "? ", mismatch: "✗ ", refused: "✗ ", failed: "✗ " }[data.verdict] ?? "";
   document.body.classList.toggle("inconclusive-run", data.verdict === "inconclusive");
   fill(byId("verdict"), sign + data.verdict).className = data.verdict;
-  fill(byId("program"), data.program);
+  fill(byId("program"), data.program).hidden = data.program === "-"; // standard input, as a notebook's cell is
   document.title = `${data.program}: ${data.verdict}`;
   if (data.mesh.length === 0) return;
   const axes = data.mesh.map(({ name, size }) => `${name}=${size}`).join(", ");
