@@ -5,4 +5,8 @@ unity_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//tools/build/layers:placement"],
+    deps = [
+        "//support:diagnostics",
+        "//tools/build:fmt",
+    ],
 )

@@ -6,19 +6,37 @@
 #include <utility>
 
 namespace spmdrun {
+namespace {
+
+bool share_a_group(const Matcher::Call& a, const Matcher::Call& b) {
+  return a.axes == b.axes && a.communicator == b.communicator;
+}
+
+}  // namespace
 
 Matcher::Matcher(const Mesh& mesh, AxisSet distinguished)
     : mesh_(mesh), distinguished_(distinguished), pending_(mesh.group_size(distinguished)) {}
 
-int Matcher::peer_of(const Call& call, int rank) const {
-  return mesh_.member(rank, call.axes, static_cast<int>(call.peer.at(rank)));
+int Matcher::member(const Call& call, int rank, int index) const {
+  return call.members.empty() ? mesh_.member(rank, call.axes, index) : call.members[index];
+}
+
+std::vector<int> Matcher::group_of(const Call& call, int rank) const {
+  return call.members.empty() ? mesh_.group(rank, call.axes & distinguished_) : call.members;
+}
+
+std::vector<int> Matcher::peers_of(const Call& call, int rank) const {
+  const auto peer = static_cast<int>(call.peer.at(rank));
+  if (peer != kAnyPeer) return {member(call, rank, peer)};
+  std::vector<int> others = group_of(call, rank);
+  if (others.size() > 1) std::erase(others, rank);
+  return others;
 }
 
 std::vector<int> Matcher::queue_of(int rank, const Call& collective) const {
   std::vector<int> queue;
-  std::ranges::copy_if(pending(rank), std::back_inserter(queue), [&](int id) {
-    return calls_[id].call.kind == collective.kind && calls_[id].call.axes == collective.axes;
-  });
+  std::ranges::copy_if(pending(rank), std::back_inserter(queue),
+                       [&](int id) { return call(id).kind == collective.kind && share_a_group(call(id), collective); });
   return queue;
 }
 
@@ -48,19 +66,23 @@ std::vector<Matcher::Match> Matcher::post_message(int id, const std::vector<int>
   const bool sends = call.kind == kSend;
   std::map<int, Match> by_other;
   for (const int rank : ranks) {
-    const int peer = peer_of(call, rank);
-    const auto found = std::ranges::find_if(pending(peer), [&](int other_id) {
-      const Call& other = calls_[other_id].call;
-      return other.kind == (sends ? kRecv : kSend) && other.axes == call.axes && peer_of(other, peer) == rank;
-    });
-    if (found == pending(peer).end()) continue;
-    const int other = *found;
-    Match& match = by_other[other];
-    if (match.empty()) match = {{sends ? id : other}, {sends ? other : id}};
-    match[0].ranks.push_back(sends ? rank : peer);
-    match[1].ranks.push_back(sends ? peer : rank);
-    remove(id, rank);
-    remove(other, peer);
+    for (const int peer : peers_of(call, rank)) {
+      const auto found = std::ranges::find_if(pending(peer), [&](int other_id) {
+        const Call& other = calls_[other_id].call;
+        if (other.kind != (sends ? kRecv : kSend) || !share_a_group(other, call)) return false;
+        const auto index = static_cast<int>(other.peer.at(peer));
+        return index == kAnyPeer || member(other, peer, index) == rank;
+      });
+      if (found == pending(peer).end()) continue;
+      const int other = *found;
+      Match& match = by_other[other];
+      if (match.empty()) match = {{sends ? id : other}, {sends ? other : id}};
+      match[0].ranks.push_back(sends ? rank : peer);
+      match[1].ranks.push_back(sends ? peer : rank);
+      remove(id, rank);
+      remove(other, peer);
+      break;
+    }
   }
   std::vector<Match> matches;
   matches.reserve(by_other.size());
@@ -70,14 +92,13 @@ std::vector<Matcher::Match> Matcher::post_message(int id, const std::vector<int>
 
 std::vector<Matcher::Match> Matcher::post_collective(int id, const std::vector<int>& ranks) {
   const Call& call = calls_[id].call;
-  const AxisSet axes = call.axes & distinguished_;
   std::vector<bool> is_visited(pending_.size());
   std::map<int, std::vector<int>> ranks_of_call;
   for (const int rank : ranks) {
-    const int first = mesh_.index_in_group(mesh_.member(rank, axes, 0), distinguished_);
+    const int first = mesh_.index_in_group(member(call, rank, 0), distinguished_);
     if (is_visited[first]) continue;
     is_visited[first] = true;
-    const std::vector<int> group = mesh_.group(rank, axes);
+    const std::vector<int> group = group_of(call, rank);
     // Callers tend to arrive in the order of their ranks.
     if (std::any_of(group.rbegin(), group.rend(), [&](int member) { return queue_of(member, call).empty(); })) continue;
     for (const int member : group) {
@@ -98,10 +119,10 @@ std::vector<Matcher::Match> Matcher::post_collective(int id, const std::vector<i
 
 std::vector<int> Matcher::awaited(int call, int rank) const {
   const Call& own = calls_[call].call;
-  if (own.is_message()) return {peer_of(own, rank)};
+  if (own.is_message()) return peers_of(own, rank);
   const std::vector<int> queue = queue_of(rank, own);
   const auto position = static_cast<size_t>(std::ranges::find(queue, call) - queue.begin());
-  std::vector<int> group = mesh_.group(rank, own.axes & distinguished_);
+  std::vector<int> group = group_of(own, rank);
   std::erase_if(group, [&](int member) { return queue_of(member, own).size() > position; });
   return group;
 }

@@ -18,12 +18,18 @@ class Matcher {
     kClaim,  // all of a group make it together, but it sends nothing, and so has a queue of its own
   };
 
+  // The peer of a recv that takes a message from any member.
+  static constexpr int kAnyPeer = -1;
+
   // One call that several ranks make.
   struct Call {
     Kind kind = kCollective;
     AxisSet axes = 0;
     RankSet ranks;
     Extent peer;  // of a message: an index in the group
+    // PyTorch's groups may have any members, and two with the same members have a queue each.
+    std::vector<int> members;  // if there are none, the groups are those along `axes`
+    int communicator = 0;
 
     bool is_message() const { return kind == kSend || kind == kRecv; }
     // The axes along which the matcher has to tell ranks apart.
@@ -47,6 +53,9 @@ class Matcher {
   // Returns the matches that it completes.
   std::vector<Match> post(const Call& call);
 
+  const Call& call(int id) const { return calls_[id].call; }
+  // Of the group in which `rank` makes the call.
+  int first_in_group(int id, int rank) const { return member(call(id), rank, 0); }
   // How many of the ranks that stand for others make the call.
   int ranks_in(int call) const { return calls_[call].ranks; }
   bool is_matched(int call) const { return calls_[call].unmatched == 0; }
@@ -64,7 +73,9 @@ class Matcher {
     int unmatched = 0;
   };
 
-  int peer_of(const Call& call, int rank) const;
+  int member(const Call& call, int rank, int index) const;
+  std::vector<int> group_of(const Call& call, int rank) const;
+  std::vector<int> peers_of(const Call& call, int rank) const;
   // The rank's pending calls that could pair with the collective.
   std::vector<int> queue_of(int rank, const Call& collective) const;
   void add(int call, int rank);

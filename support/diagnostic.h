@@ -63,6 +63,7 @@ struct Diagnostic {
   // Of a hang: ranks that each wait for the next, and the last for the first. Of a long cycle, only the first ranks.
   std::vector<StuckRank> cycle;
   int cycle_length = 0;
+  std::string traceback;  // of a script: Python's own lines, or the last that the script printed
 };
 
 // Says where it happened: the message then starts with "on rank 2, ".

@@ -65,6 +65,13 @@
   X(kIllConditioned, "ill-conditioned")                 \
   X(kLostPrecision, "lost-precision")                   \
   X(kOverBudget, "over-budget")                         \
+  X(kScriptError, "script-error")                       \
+  X(kNotContiguous, "not-contiguous")                   \
+  X(kUnknownData, "unknown-data")                       \
+  X(kGuessedJoin, "guessed-join")                       \
+  X(kEqualData, "equal-data")                           \
+  X(kRepeatedRows, "repeated-rows")                     \
+  X(kRunsDiffer, "runs-differ")                         \
   X(kBadYaml, "bad-yaml")                               \
   X(kNeedsQuotes, "needs-quotes")                       \
   X(kUnknownKey, "unknown-key")                         \

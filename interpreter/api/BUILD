@@ -15,6 +15,7 @@ cc_library(
 unity_library(
     name = "executors",
     srcs = [
+        "check_script.cc",
         "distributed_executor.cc",
         "local_executor.cc",
         "spmdrun.cc",
@@ -30,6 +31,7 @@ unity_library(
         "//interpreter/backends/mpi",
         "//interpreter/report:formats",
         "//interpreter/runtime/distributed",
+        "//interpreter/script",
     ],
 )
 

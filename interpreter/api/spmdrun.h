@@ -102,6 +102,27 @@ struct FixedProgram {
 // Makes one checked fix after another, until the program has none. It writes no file, and does not throw.
 FixedProgram fix_program(const ProgramFile& file, const Overrides& overrides = {}, const Options& options = {});
 
+constexpr int kMaxScriptRanks = 16;
+
+struct ScriptOptions {
+  std::vector<std::string> paths;
+  std::vector<std::string> arguments;  // of each script
+  std::string reference;               // a script that runs on one device in its place
+  std::string python = "python3";      // one that has PyTorch
+  std::vector<int> ranks = {2};
+  int steps = 2;                  // of the optimizer, that are compared
+  double timeout_seconds = 3600;  // for the ranks, and then as long again for one device
+  std::function<void(const char* phase, double done)> progress;
+  std::function<void(const std::string& script, int ranks)> on_start;  // just before the script first runs on so many
+  std::function<void(const Report&)> on_report;                        // as soon as each is ready
+};
+
+// Checks each torch.distributed script against itself at world size 1, once for each number of ranks. It does not
+// throw, and leaves no process behind. One thread at a time may call it.
+std::vector<Report> check_scripts(const ScriptOptions& options);
+// Ends the processes of the check that is under way, if there is one. A signal handler may call it.
+void end_script_processes();
+
 // Runs every rank in this process, on "cpu", "cuda" or "auto". It serves one run at a time.
 std::shared_ptr<Executor> local_executor(const std::string& backend);
 

@@ -240,6 +240,8 @@ class CommandLine {
         return fix();
       case Command::kTest:
         return run_suite();
+      case Command::kTorch:
+        return run_script();
       case Command::kCalibrate:
         calibrate(operands.empty() ? "-" : operands[0]);
         break;
@@ -300,14 +302,49 @@ class CommandLine {
     if (options_.page) write([&] { deliver(invocation_.html_path, page::report_html(report)); });
     console_.end_progress();
 
+    print_report(report);
+    deliver_json([&] { return report_json(report, invocation_.show); });
+  }
+
+  void print_report(const Report& report) {
+    const bool is_script = invocation_.command == Command::kTorch;
     const ReportText text = prints_for_people() ? report_text(report, style_, invocation_.show) : ReportText();
     print(text.steps + text.outputs);
-    print_backend_note();
-    const TextStyle error_style = Console::style(Console::kError);
+    if (!is_script) print_backend_note();
+    TextStyle error_style = Console::style(Console::kError);
+    if (is_script) error_style.has_example = nullptr;  // the examples are programs
     console_.write(Console::kError, diagnostics_text(report.diagnostics, report.sources, error_style) +
                                         fix_command_hint(invocation_, report, error_style));
     print(text.cause + text.verdict);
-    deliver_json([&] { return report_json(report, invocation_.show); });
+  }
+
+  int run_script() {
+    ScriptOptions& script = invocation_.script;
+    std::vector<TestResult> results;
+    auto start = std::chrono::steady_clock::now();
+    script.progress = [this](const char* phase, double done) { show_progress(phase, done); };
+    script.on_start = [&](const std::string& path, int ranks) {
+      console_.write(Console::kError,
+                     fmt::format("{}note: {} runs {} times, on {} and then on one device, with its output hidden\n\n",
+                                 results.empty() ? "" : "\n", visible(path), ranks + 1, counted(ranks, "rank")));
+    };
+    script.on_report = [&](const Report& report) {
+      const Seconds taken = std::chrono::steady_clock::now() - start;
+      start = std::chrono::steady_clock::now();
+      results.push_back({.options = fmt::format("--ranks {}", script.ranks[results.size() % script.ranks.size()]),
+                         .seconds = taken.count(),
+                         .report = report});
+      print_report(report);
+      if (under_github_actions())
+        console_.write_verbatim(prints_for_people() ? Console::kOut : Console::kError,
+                                github_annotations(results.back()));
+    };
+    const std::vector<Report> reports = check_scripts(script);
+    console_.end_progress();
+    for (const Report& report : reports) protect_inputs(report);
+    if (!invocation_.junit_path.empty()) deliver(invocation_.junit_path, junit_xml(results));
+    deliver_json([&] { return reports.size() == 1 ? report_json(reports[0]) : reports_json(reports, "runs"); });
+    return exit_status(worst_verdict(reports));
   }
 
   // Standard output gets the patch, and nothing else.
@@ -357,7 +394,7 @@ class CommandLine {
     print(plans_text(plans, meshes, style_));
     const bool has_accounts = std::ranges::any_of(plans, [](const Report& plan) { return plan.accounts != nullptr; });
     if (!invocation_.csv_path.empty() && has_accounts) deliver(invocation_.csv_path, accounts_csv(plans));
-    deliver_json([&] { return plans_json(plans); });
+    deliver_json([&] { return reports_json(plans, "plans"); });
     return exit_status(worst_verdict(plans));
   }
 

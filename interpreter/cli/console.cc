@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "interpreter/api/spmdrun.h"
 #include "interpreter/report/explain/explanations.h"
 #include "interpreter/report/log_commands.h"
 #include "support/output_file.h"
@@ -30,6 +31,7 @@ void erase_progress() {
 void end_at_once(int signal_number) {
   abandon_unfinished_file();
   erase_progress();
+  end_script_processes();
   std::signal(signal_number, SIG_DFL);
   std::raise(signal_number);
 }

@@ -23,7 +23,7 @@ bool has_ending(std::string_view path, std::initializer_list<std::string_view> e
 }
 
 bool is_named_like_input(std::string_view path) {
-  return has_ending(path, {".yaml", ".yml", ".npy", ".safetensors", ".safetensors.index.json"});
+  return has_ending(path, {".yaml", ".yml", ".py", ".npy", ".safetensors", ".safetensors.index.json"});
 }
 
 void validate_name(const Destination& destination) {

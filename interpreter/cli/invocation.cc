@@ -26,10 +26,12 @@ struct CommandSpec {
   const char* help;
 };
 
-constexpr std::array<CommandSpec, 9> kCommands = {{
+constexpr std::array<CommandSpec, 10> kCommands = {{
     {Command::kRun, "run", "[run] PROGRAM", 1, "run and verify; - is standard input"},
     {Command::kCheck, "check", "check PROGRAM", 1, "print shapes, placements, traffic and memory; run nothing"},
     {Command::kFix, "fix", "fix PROGRAM", 1, "print a patch of the fixes that can be proven; --write applies it"},
+    {Command::kTorch, "torch", "torch SCRIPT...", SIZE_MAX,
+     "check torch.distributed scripts; their arguments follow --"},
     {Command::kPlan, "plan", "plan PROGRAM", 1, "predict traffic, memory and time on a cluster; run nothing"},
     {Command::kCalibrate, "calibrate", "calibrate [FILE]", 1, "measure this machine, for plan's --hardware"},
     {Command::kTest, "test", "test PATH...", SIZE_MAX,
@@ -41,6 +43,7 @@ constexpr std::array<CommandSpec, 9> kCommands = {{
 }};
 constexpr uint64_t kMaxRepeats = 1'000'000;
 constexpr uint64_t kMaxJobs = 64;
+constexpr uint64_t kMaxScriptSteps = 1000;
 constexpr double kMaxFixSeconds = 86'400;
 constexpr FixSearch kLongSearch = {.seconds = 30, .max_edits = 2};
 
@@ -181,7 +184,8 @@ void add_options(CLI::App& app, Invocation& to) {
 
   add("--backend", "auto|cpu|cuda", compilers + " calibrate", "where the ranks run; auto takes CUDA if there is a GPU",
       [&](Text text) { to.backend = backend_name(text); });
-  add("--ranks", "N", compilers + " calibrate", "the size of a one-axis mesh; test and plan take several: 1,2,3,8",
+  add("--ranks", "N", compilers + " calibrate torch",
+      "the size of a one-axis mesh; test, plan and torch take several: 1,2,3,8",
       list([&](Text text) { to.meshes.push_back(mesh_of_ranks("--ranks", text)); }));
   add("--mesh", "dp=2,tp=4", compilers, "the sizes of named axes; test and plan take it several times",
       [&](Text text) { to.meshes.push_back(parse_mesh(text)); });
@@ -200,7 +204,8 @@ void add_options(CLI::App& app, Invocation& to) {
   add("--show", "", "run", "print each rank's piece of the outputs", flag(to.show, true));
   add("--watch", "NAME", "run", "follow a value beside one device's, each time it is bound",
       list([&](Text text) { options.watch.push_back(text); }));
-  add("--json", "FILE", "run check plan test", "write the report as JSON; - is standard output", path(to.json_path));
+  add("--json", "FILE", "run check plan test torch", "write the report as JSON; - is standard output",
+      path(to.json_path));
   add("--html", "FILE", "run check plan", "write a page that steps through the program, piece by piece",
       path(to.html_path));
   add("--accounts", "", "run check plan", "print bytes and seconds by step, tensor, axis and iteration",
@@ -208,7 +213,7 @@ void add_options(CLI::App& app, Invocation& to) {
   add("--csv", "FILE", "run check plan", "write those as one table", path(to.csv_path));
   add("--trace", "FILE", "run", "write a Chrome trace, which Perfetto opens", path(to.trace_path));
   add("--save", "FILE.safetensors", "run", "write the outputs, whole", path(options.save_path));
-  add("--timeout", "SECONDS", "run fix test", "how long a run may take, and then its verification (3600; or inf)",
+  add("--timeout", "SECONDS", "run fix test torch", "how long a run may take, and then its verification (3600; or inf)",
       [&](Text text) { options.timeout_seconds = seconds(text); });
   add("--fix-time", "SECONDS", "run fix test",
       "how long to search for a mismatch's fix (2; for fix 30); 0 for no search",
@@ -223,9 +228,14 @@ void add_options(CLI::App& app, Invocation& to) {
   add("--hardware", "NAME|FILE", "plan test", "plan: a100, h100 (the default), h200, or a file from calibrate",
       path(to.hardware));
   add("--plan", "", "test", "test: plan the programs, and run nothing", flag(to.plans, true));
-  add("--junit", "FILE", "test", "test: write the results as JUnit XML", path(to.junit_path));
+  add("--junit", "FILE", "test torch", "write the results as JUnit XML", path(to.junit_path));
   add("--jobs", "N", "test", "test: how many programs run at once (one for each core)",
       [&](Text text) { to.jobs = static_cast<int>(whole_number("--jobs", text, 1, kMaxJobs)); });
+  add("--python", "PATH", "torch", "torch: a Python that has PyTorch (python3)", path(to.script.python));
+  add("--steps", "N", "torch", "torch: how many optimizer steps are compared (2)",
+      [&](Text text) { to.script.steps = static_cast<int>(whole_number("--steps", text, 1, kMaxScriptSteps)); });
+  add("--reference", "FILE", "torch", "torch: a script that runs on one device in place of this one",
+      path(to.script.reference));
   add("--version", "", "none", "print the version, the back ends and the libraries", [](Text) {});
   add("-h,--help", "", "none", "print this; after a command, only its own options", [](Text) {});
 }
@@ -261,8 +271,9 @@ void refuse_unknown_options(CLI::App& app, const std::vector<std::string>& words
     std::vector<std::string> names;
     for (const CLI::Option* option : named_options(app)) names.push_back(option->get_name());
     const std::string near = nearest_name(word.substr(0, word.find('=')), names);
+    const std::string help = near.empty() ? "`spmdrun --help` lists the options" : "did you mean " + near + "?";
     refuse_line("there is no option " + word,
-                near.empty() ? "`spmdrun --help` lists the options" : "did you mean " + near + "?");
+                app.got_subcommand("torch") ? "the script's own arguments go after --. Otherwise, " + help : help);
   }
 }
 
@@ -300,6 +311,15 @@ void require_operands(const CommandSpec& spec, const std::vector<std::string>& o
   if (command == Command::kTest && operands.empty()) {
     refuse_line("no program or folder was given", "for example, spmdrun test programs/");
   }
+  for (size_t i = 0; command == Command::kTorch && i < std::max<size_t>(operands.size(), 1); ++i) {
+    if (!operands.empty() && (i == 0 || operands[i].ends_with(".py"))) continue;
+    refuse_line(
+        operands.empty() ? "no script was given" : fmt::format("`spmdrun torch` has no use for `{}`", operands[i]),
+        "write `spmdrun torch SCRIPT.py`, and put the script's own arguments after --");
+  }
+  if (takes_program && operands.size() == 1 && operands[0].ends_with(".py"))
+    refuse_line(fmt::format("{} is a Python script, and not a program", operands[0]),
+                "write `spmdrun torch " + operands[0] + "`");
   if (takes_program && operands.empty()) {
     refuse_line("no program was given", "write `spmdrun PROGRAM.yaml`; `spmdrun --help` says more");
   }
@@ -334,6 +354,14 @@ void take_single_values(Invocation& to) {
   if (!to.seeds.empty()) to.overrides.seed = to.seeds[0];
 }
 
+void take_script_options(Invocation& to) {
+  to.script.paths = to.operands;
+  to.script.timeout_seconds = to.options.timeout_seconds;
+  if (!to.meshes.empty()) to.script.ranks.clear();
+  for (const MeshOption& mesh : to.meshes)
+    to.script.ranks.push_back(static_cast<int>(whole_number("--ranks", mesh.text, 1, kMaxScriptRanks)));
+}
+
 // What follows from several options together.
 void combine_options(Invocation& to) {
   to.plans |= to.command == Command::kPlan;
@@ -342,7 +370,7 @@ void combine_options(Invocation& to) {
   to.options.page = !to.html_path.empty();
   to.options.whole_outputs = !to.options.save_path.empty();
   if (to.plans || to.command == Command::kTest) take_further_meshes(to);
-  if (to.command != Command::kTest) take_single_values(to);
+  if (to.command != Command::kTest && to.command != Command::kTorch) take_single_values(to);
   if (!to.plans && !to.hardware.empty()) refuse_line("--hardware is for plans", "add --plan");
   if (to.options.page && to.meshes.size() > 1) refuse_line("--html shows one mesh", "give only one");
 }
@@ -351,6 +379,13 @@ void combine_options(Invocation& to) {
 
 Invocation parse_invocation(const std::vector<std::string>& arguments) {
   Invocation to;
+  // What follows `--` belongs to the script.
+  const auto separator = std::ranges::find(arguments, "--");
+  if (std::find(arguments.begin(), separator, "torch") != separator && separator != arguments.end()) {
+    Invocation before = parse_invocation({arguments.begin(), separator});
+    before.script.arguments.assign(separator + 1, arguments.end());
+    if (before.command == Command::kTorch) return before;
+  }
   CLI::App app;
   app.set_help_flag();
   app.allow_extras()->fallthrough()->require_subcommand(0, 1);
@@ -401,6 +436,7 @@ Invocation parse_invocation(const std::vector<std::string>& arguments) {
   }
   combine_options(to);
   require_operands(command, to.operands);
+  if (to.command == Command::kTorch) take_script_options(to);
   return to;
 }
 

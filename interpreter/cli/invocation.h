@@ -15,6 +15,7 @@ enum class Command : uint8_t {
   kCalibrate,
   kExamples,
   kFix,
+  kTorch,
   kVersion,
   kHelp
 };
@@ -44,6 +45,7 @@ struct Invocation {
   std::vector<uint64_t> seeds;
   Overrides overrides;
   Options options;
+  ScriptOptions script;  // of `torch`
 
   std::string backend = "auto";
   bool verify = true;

@@ -36,6 +36,7 @@ unity_library(
     name = "text",
     srcs = [
         "diagnostic_text.cc",
+        "script_text.cc",
         "suite.cc",
         "tables_text.cc",
         "text.cc",

@@ -88,6 +88,16 @@ std::string trail_text(const std::vector<Label>& trail, const Sources& sources, 
   return text;
 }
 
+std::string traceback_text(std::string_view lines) {
+  std::string text;
+  while (!lines.empty()) {
+    const size_t end = std::min(lines.find('\n'), lines.size());
+    text += "  " + clipped(lines.substr(0, end), kLongestMessage) + "\n";
+    lines.remove_prefix(std::min(end + 1, lines.size()));
+  }
+  return text;
+}
+
 std::string fix_text(const Diagnostic& diagnostic, const Sources& sources, const TextStyle& style) {
   const std::vector<DiffLine> lines = fix_diff(diagnostic, sources);
   if (lines.empty()) return "";
@@ -126,7 +136,8 @@ std::string headed(std::string_view head, Ink ink, const Diagnostic& diagnostic,
 
   std::string text =
       style.paint(ink, head) + style.paint(Ink::kBold, ": " + clipped(diagnostic.message, kLongestMessage));
-  text += "\n" + snippet(markers, ink, sources, style) + trail_text(diagnostic.trail, sources, style);
+  text += "\n" + snippet(markers, ink, sources, style) + trail_text(diagnostic.trail, sources, style) +
+          traceback_text(diagnostic.traceback);
   // The notes of a checked fix tell of that check, so they follow it.
   if (diagnostic.fix_check == FixCheck::kNone) text += std::exchange(notes, "");
   if (!diagnostic.help.empty()) {

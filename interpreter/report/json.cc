@@ -56,6 +56,11 @@ class ReportWriter {
       json["codecs"] = json_array(*this, report_.accounts->codecs);
     }
     if (report_.prediction) json["prediction"] = of(*report_.prediction);
+    if (const std::optional<ScriptRun>& script = report_.script) {
+      json["script"] = {{"steps", script->steps},
+                        {"stopped_after", script->stopped_after > 0 ? Json(script->stopped_after) : Json()},
+                        {"inputs", json_array(*this, script->inputs)}};
+    }
     if (!report_.watched.empty()) json["watch"] = json_array(*this, report_.watched);
     if (!report_.listing.empty()) json["ir"] = report_.listing;
     return json;
@@ -77,7 +82,13 @@ class ReportWriter {
            Json{{"message", diagnostic.message}, {"help", diagnostic.help}, {"why", diagnostic.why}} |
            Json{{"causes", json_array(*this, diagnostic.causes)}, {"fix", json_array(*this, diagnostic.fix)}} |
            Json{{"fix_check", of(diagnostic.fix_check)}, {"trail", json_array(*this, diagnostic.trail)}} |
-           Json{{"cycle", json_array(*this, diagnostic.cycle)}, {"cycle_length", diagnostic.cycle_length}};
+           Json{{"cycle", json_array(*this, diagnostic.cycle)}, {"cycle_length", diagnostic.cycle_length}} |
+           (diagnostic.traceback.empty() ? Json::object() : Json{{"traceback", diagnostic.traceback}});
+  }
+
+  Json of(const ScriptInput& input) const {
+    return line(input.span) |
+           Json{{"kind", input.kind}, {"join", input.join}, {"count", input.count}, {"message", input.text}};
   }
 
   static Json of(FixCheck check) {
@@ -222,6 +233,7 @@ class ReportWriter {
                    {"rel_error", output.rel_error},
                    {"tolerance", output.tolerance}});
       if (output.passed_by != Criterion::kNone) json["passed_by"] = name_of(output.passed_by);
+      if (output.step > 0) json["step"] = output.step;
       if (output.ratio) json["ratio"] = *output.ratio;
       if (!output.detail.empty()) json["detail"] = output.detail;
     }
@@ -240,9 +252,9 @@ std::string report_json(const Report& report, bool show_pieces) {
   return json_line(ReportWriter(report, show_pieces).write());
 }
 
-std::string plans_json(const std::vector<Report>& plans) {
-  Json json = {{"version", kVersion}, {"verdict", name_of(worst_verdict(plans))}, {"plans", Json::array()}};
-  for (const Report& plan : plans) json["plans"].push_back(ReportWriter(plan).write());
+std::string reports_json(const std::vector<Report>& reports, const std::string& key) {
+  Json json = {{"version", kVersion}, {"verdict", name_of(worst_verdict(reports))}, {key, Json::array()}};
+  for (const Report& report : reports) json[key].push_back(ReportWriter(report).write());
   return json_line(json);
 }
 

@@ -103,6 +103,21 @@ struct Process {
   std::string device;
 };
 
+// What one line of a script gave the run on one device in place of its own values.
+struct ScriptInput {
+  Span span;
+  std::string kind;  // "random", "batch" and so on
+  std::string join;  // as docs/scripts.md lists them
+  int64_t count = 0;
+  std::string text;
+};
+
+struct ScriptRun {
+  std::vector<ScriptInput> inputs;
+  int steps = 0;          // that were compared
+  int stopped_after = 0;  // so many steps, or 0 if the script ran to its end
+};
+
 struct Report {
   Verdict verdict = Verdict::kRefused;
   std::string program;
@@ -127,6 +142,7 @@ struct Report {
   std::shared_ptr<const Timeline> timeline;      // of a run, if a trace or a page was asked for
   std::shared_ptr<const Prediction> prediction;  // of a plan
   std::shared_ptr<const page::PageModel> model;  // for the page, if that was asked for
+  std::optional<ScriptRun> script;               // of `spmdrun torch`
 
   bool ran() const { return !run_seconds.empty(); }
   double median_seconds() const;

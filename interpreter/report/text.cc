@@ -32,8 +32,8 @@ std::string processes_text(const std::vector<Process>& processes) {
 std::string totals_text(const Report& report) {
   std::string text = "traffic: none\n";
   if (!report.communication.empty()) {
-    text = fmt::format("traffic: {} in {}\n", bytes_text(static_cast<double>(report.total_bytes())),
-                       counted(report.total_calls(), "call"));
+    text = fmt::format("traffic: {} in {}{}\n", bytes_text(static_cast<double>(report.total_bytes())),
+                       counted(report.total_calls(), "call"), report.script ? ", at 4 bytes a float" : "");
   }
   if (!report.peak_bytes.empty()) {
     const auto least = std::ranges::min_element(report.peak_bytes);
@@ -107,6 +107,35 @@ std::vector<Comparison> with_alike_leaves_joined(const std::vector<Comparison>& 
   return joined;
 }
 
+// A script's gradients, or weights, of one step share a row if they have the same result. The error has the details.
+std::vector<Comparison> with_groups_joined(const std::vector<Comparison>& outputs) {
+  std::vector<Comparison> joined;
+  std::vector<int> counts;
+  std::map<std::string, int> sizes;
+  std::map<std::pair<std::string, std::string>, size_t> rows;
+  for (Comparison output : outputs) {
+    const auto [entry, is_new] = rows.try_emplace({output.group, result_cell(output).text}, joined.size());
+    if (!output.group.empty()) output.detail.clear();
+    if (is_new || output.group.empty()) {
+      entry->second = joined.size();
+      joined.push_back(output);
+      counts.push_back(0);
+    }
+    if (output.rel_error > joined[entry->second].rel_error) joined[entry->second] = output;
+    ++counts[entry->second];
+    ++sizes[output.group];
+  }
+  for (size_t row = 0; row < joined.size(); ++row) {
+    Comparison& output = joined[row];
+    if (output.group.empty()) continue;
+    const int size = sizes[output.group];
+    output.name = counts[row] == 1      ? fmt::format("{}: {}", output.group, output.name)
+                  : counts[row] == size ? fmt::format("{}: worst of all {}", output.group, size)
+                                        : fmt::format("{}: worst of {}", output.group, counts[row]);
+  }
+  return joined;
+}
+
 std::string outputs_text(const Report& report, const TextStyle& style) {
   if (report.outputs.empty()) return "";
   std::vector<std::vector<Cell>> rows = {{{"output"}, {"shape"}, {"rel. error"}, {"tolerance"}, {""}}};
@@ -114,8 +143,9 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
   size_t passed = 0;
   size_t inconclusive = 0;
   size_t failed = 0;
-  const bool is_long = report.outputs.size() > kMaxOutputs;
-  for (const Comparison& output : is_long ? with_alike_leaves_joined(report.outputs) : report.outputs) {
+  const bool is_long = report.outputs.size() > kMaxOutputs || report.script;
+  const auto join = report.script ? with_groups_joined : with_alike_leaves_joined;
+  for (const Comparison& output : is_long ? join(report.outputs) : report.outputs) {
     size_t& count = output.ok ? passed : (output.is_inconclusive ? inconclusive : failed);
     if (++count > kMaxOutputs) continue;
     const std::string name = clipped(output.name, is_long ? kWidestRowOfLeaves : kWidestName);
@@ -137,7 +167,7 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
 std::string summary(const Report& report, int64_t errors) {
   if (report.verdict == Verdict::kUnverified) return "nothing was compared";
   if (report.verdict == Verdict::kChecked) return "nothing was run";
-  const std::string outputs = counted(std::ssize(report.outputs), "output");
+  const std::string outputs = counted(std::ssize(report.outputs), report.script ? "tensor" : "output");
   if (report.verdict == Verdict::kVerified) {
     const auto audited = std::ranges::count(report.outputs, Criterion::kAudit, &Comparison::passed_by);
     return audited == 0 ? outputs + " within tolerance"
@@ -162,7 +192,8 @@ std::string verdict_text(const Report& report, const TextStyle& style) {
   std::string text = style.paint(ink, name_of(report.verdict)) + ": " + summary(report, errors);
   if (warnings > 0) text += ", " + counted(warnings, "warning");
   if (report.mesh) text += "; mesh " + clipped(report.mesh->to_string(), 200);
-  if (report.ran() && report.mesh && report.mesh->ranks() == 1) text += "; on one rank, nothing was distributed";
+  if ((report.ran() || report.script) && report.mesh && report.mesh->ranks() == 1)
+    text += "; on one rank, nothing was distributed";
   if (!report.backend_description.empty()) {
     text += fmt::format("; {} back end, {}", report.backend, visible(report.backend_description));
   }
@@ -174,7 +205,9 @@ std::string verdict_text(const Report& report, const TextStyle& style) {
 ReportText report_text(const Report& report, const TextStyle& style, bool show_pieces) {
   ReportText text;
   const bool stopped = report.verdict == Verdict::kRefused || report.verdict == Verdict::kFailed;
-  if (report.ran() || !stopped) {
+  if (report.script) {
+    if (!stopped) text.steps = script_text(report, style) + totals_text(report) + "\n";
+  } else if (report.ran() || !stopped) {
     text.steps = report.listing.empty() ? steps_text(report, style) : report.listing;
     text.steps += "\n" + accounts_text(report, style) + totals_text(report) + processes_text(report.processes) +
                   prediction_text(report) + "\n";

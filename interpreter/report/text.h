@@ -28,6 +28,8 @@ std::string plans_text(const std::vector<Report>& plans, const std::vector<std::
 // A line for each step. For a run or a plan it leaves out the types, the backward steps that only compute, and what
 // sends nothing in a library function or at the end of a long program.
 std::string steps_text(const Report& report, const TextStyle& style);
+// Of a script: a line for each input and each collective, and what was run.
+std::string script_text(const Report& report, const TextStyle& style);
 // The codecs' table; a plan's traffic by axis; and every table if the accounts are `in_full`.
 std::string accounts_text(const Report& report, const TextStyle& style);
 // Lines to follow the totals. Empty unless the report is a plan's.

@@ -47,6 +47,8 @@ unity_library(
     ),
     hdrs = [
         "compare/comparand.h",
+        "compare/pattern.h",
+        "compare/tolerance.h",
         "context.h",
         "cost.h",
         "dataflow.h",

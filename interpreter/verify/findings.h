@@ -32,6 +32,9 @@ struct Comparison {
   std::optional<double> ratio;    // where got = ratio * want, and it is not 1
   std::string detail;             // of a failure: the ranks, the worst element and any pattern
   bool is_ratio_trivial = false;  // it says nothing, as between two numbers, so only the JSON report has it
+  // Of a script's gradients and weights: the optimizer step, from 1, and a phrase such as "gradients at step 1".
+  int step = 0;
+  std::string group;
 };
 
 struct Cause {

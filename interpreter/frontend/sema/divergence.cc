@@ -79,19 +79,21 @@ class Elaborator::Divergence {
         break;
       }
     }
-    const Hang hang = describe();
+    const ProgramHang hang = describe();
     const PositionGuard guard(elaborator_, hang.diagnostic.span);
     elaborator_.at_.frame = hang.frame;
     elaborator_.attempt([&] { throw Refusal(hang.diagnostic); });
     return kRefused;
   }
 
-  Hang describe() const {
-    std::vector<StuckClass> stuck;
+  ProgramHang describe() const {
+    std::vector<StuckRanks> stuck;
     stuck.reserve(classes_.size());
-    for (const RankClass& one : classes_)
-      stuck.push_back({one.ranks, one.handle, one.is_blocked() ? one.blocked_at : steps_[end_ - 1].span});
-    return describe_hang(builder_.mesh(), elaborator_.calls_, stuck);
+    for (const RankClass& one : classes_) {
+      const int call = one.handle < 0 ? -1 : elaborator_.calls_.issued(one.handle).posted;
+      stuck.push_back({one.ranks, call, one.is_blocked() ? one.blocked_at : steps_[end_ - 1].span});
+    }
+    return explain_hang(builder_.mesh(), elaborator_.calls_, std::move(stuck));
   }
 
   // Gives the names their values on all ranks. Returns what the steps return, if they do.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "interpreter/frontend/sema/pending_calls.h"
+#include "placement/hang.h"
 
 namespace spmdrun {
 
@@ -20,17 +21,11 @@ void require_alike_collectives(const Builder& builder, const std::vector<Matched
 void require_alike_message(const Builder& builder, const IssuedCall& send, const IssuedCall& recv,
                            const RankSet& receivers);
 
-// A class of ranks that can go no further.
-struct StuckClass {
-  RankSet ranks;
-  int handle = -1;  // of the call that it waits for; none if it has taken all its steps
-  Span span;        // of the wait, or of its last step
-};
-struct Hang {
+struct ProgramHang {
   Diagnostic diagnostic;
   int frame = 0;  // of the call that it stands at
 };
-// Some call has no match, and none is matched for only some of the ranks that wait for it.
-Hang describe_hang(const Mesh& mesh, const PendingCalls& calls, const std::vector<StuckClass>& classes);
+// describe_hang(), with a remedy.
+ProgramHang explain_hang(const Mesh& mesh, const PendingCalls& calls, std::vector<StuckRanks> stuck);
 
 }  // namespace spmdrun

@@ -32,7 +32,7 @@ SPMDRUN_SERIALIZE(Label, span, text, kind)
 SPMDRUN_SERIALIZE(Edit, span, text)
 SPMDRUN_SERIALIZE(StuckRank, rank, call, span)
 SPMDRUN_SERIALIZE(Diagnostic, code, message, span, help, why, causes, fix, severity, rank, fix_check, trail, cycle,
-                  cycle_length)
+                  cycle_length, traceback)
 
 namespace distributed {
 

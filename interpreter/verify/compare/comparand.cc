@@ -87,9 +87,7 @@ Tally tally_of(int64_t count, const Value& value) {
 
 }  // namespace
 
-Comparand wholes_of(const PerRankTensor& tensor, const Graph& graph, ValueId value) {
-  const Type& type = graph.type(value);
-  const Mesh& mesh = graph.mesh;
+Comparand wholes_of(const PerRankTensor& tensor, const Mesh& mesh, const Type& type) {
   const AxisSet partial = type.layout.axes_where(Placement::kPartial);
   const AxisSet parts = partial | type.layout.axes_where(Placement::kSharded);
   Comparand side{is_float(type.dtype)};

@@ -35,7 +35,10 @@ struct Comparand {
 };
 
 // The whole value, once for each index along its replicated and varying axes.
-Comparand wholes_of(const eval::PerRankTensor& tensor, const Graph& graph, ValueId value);
+Comparand wholes_of(const eval::PerRankTensor& tensor, const Mesh& mesh, const Type& type);
+inline Comparand wholes_of(const eval::PerRankTensor& tensor, const Graph& graph, ValueId value) {
+  return wholes_of(tensor, graph.mesh, graph.type(value));
+}
 Comparand pieces_of(const eval::PerRankTensor& tensor, const Graph& graph, ValueId value);
 inline Comparand one_replica(const Comparand& side, size_t replica) {
   return {.is_real = side.is_real, .replicas = {side.at(replica)}};

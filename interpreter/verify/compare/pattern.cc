@@ -259,10 +259,9 @@ std::optional<double> constant_ratio(const Comparand& got, const Comparand& want
   return ratio;
 }
 
-Description describe(const Disagreement& found, const Comparand& got, const Comparand& want, const Graph& graph,
-                     ValueId value) {
+Description describe(const Disagreement& found, const Comparand& got, const Comparand& want, const Mesh& mesh,
+                     const Layout& layout) {
   const Replica& worst = got.replicas[found.replica];
-  const Layout& layout = graph.layout(value);
   if (found.shapes_differ) {
     const Replica& wanted = want.at(found.replica);
     return {shapes_text(worst, wanted), got.by_piece ? "" : help_for_shapes(worst, wanted, layout)};
@@ -277,7 +276,7 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
   const std::vector<int> wrong = ranks_that_are_off(found, got, layout);
   Description description;
   description.text = fmt::format(
-      "on {}{}, {} is {}", ranks_text(holders, graph.mesh), wrong.size() == 1 && graph.mesh.ranks() > 1 ? " alone" : "",
+      "on {}{}, {} is {}", ranks_text(holders, mesh), wrong.size() == 1 && mesh.ranks() > 1 ? " alone" : "",
       element_text(found.element, worst.shape), got.is_real ? number_text(a, b) : std::to_string(got_cell.integer));
   if (!std::isnan(a) || !std::isnan(b)) {
     description.text += " where it should be " + (want.is_real ? number_text(b, a) : std::to_string(want_cell.integer));
@@ -285,22 +284,22 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
   std::vector<std::string> counts;
   if (off.size() > 1)
     counts.push_back(fmt::format("elements off: {} of {}", std::ranges::count(off, true), off.size()));
-  if (std::ssize(wrong) == graph.mesh.ranks() && wrong.size() > holders.size()) {
+  if (std::ssize(wrong) == mesh.ranks() && wrong.size() > holders.size()) {
     counts.emplace_back("no rank is right");
   } else if (wrong.size() > holders.size()) {
-    counts.push_back(ranks_text(wrong, graph.mesh) + " are wrong");
+    counts.push_back(ranks_text(wrong, mesh) + " are wrong");
   }
   if (!counts.empty()) description.text += fmt::format(" ({})", fmt::join(counts, "; "));
   if (!std::isfinite(a) || !std::isfinite(b)) return description;
 
   description.ratio = constant_ratio(got, want);
-  if (description.ratio && is_meaningful_factor(description.ratio, want, graph.mesh)) {
-    const Description factor = describe_factor(*description.ratio, graph.mesh);
+  if (description.ratio && is_meaningful_factor(description.ratio, want, mesh)) {
+    const Description factor = describe_factor(*description.ratio, mesh);
     description.text += "; " + factor.text;
     description.help = factor.help;
   } else if (off.size() > 1 && is_zero(got)) {
     description.text += "; all of it is zero";
-  } else if (const std::string order = reordering_text(got, want, found.replica, graph.mesh); !order.empty()) {
+  } else if (const std::string order = reordering_text(got, want, found.replica, mesh); !order.empty()) {
     description.text += "; " + order;
     description.help = "check the direction of each shift, and the order of the axes in each gather";
   } else if (other) {

@@ -20,9 +20,13 @@ struct Description {
   std::optional<double> ratio;
 };
 
-// `got` is `value` of `graph`.
-Description describe(const Disagreement& found, const Comparand& got, const Comparand& want, const Graph& graph,
-                     ValueId value);
+// `layout` is that of `got`. It is not read if each replica is on one rank.
+Description describe(const Disagreement& found, const Comparand& got, const Comparand& want, const Mesh& mesh,
+                     const Layout& layout);
+inline Description describe(const Disagreement& found, const Comparand& got, const Comparand& want, const Graph& graph,
+                            ValueId value) {
+  return describe(found, got, want, graph.mesh, graph.layout(value));
+}
 
 // `found` is between `got` and its own first replica.
 std::string describe_replicas(const Disagreement& found, const Comparand& got);

@@ -18,6 +18,7 @@ LAYERS = [
     "interpreter/perf",
     "interpreter/report",
     "interpreter/fix",
+    "interpreter/script",
     "interpreter/api",
     "interpreter/cli",
 ]

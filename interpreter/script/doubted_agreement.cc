@@ -1,0 +1,170 @@
+// Runs that agree wherever they were compared, and still show too little: see doubts.h.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "interpreter/perf/traffic.h"
+#include "interpreter/report/plain_text.h"
+#include "interpreter/script/doubts.h"
+
+namespace spmdrun::script {
+namespace {
+
+constexpr const char* kSameModel =
+    "the script has to train the same model at every world size, with sizes that the number of ranks divides. If it "
+    "cannot, give a reference that does the same on one device";
+
+Diagnostic runs_differ(const ProcessRecording& process, int value, std::string message, std::string help,
+                       SourceMap& sources) {
+  return {ErrorCode::kRunsDiffer, std::move(message), sources.span(process, process.values[value].site),
+          std::move(help)};
+}
+
+std::optional<Diagnostic> output_on_one_side(const Runs& runs, SourceMap& sources) {
+  std::set<std::string> on_ranks;
+  std::set<std::string> on_one_device;
+  for (const MarkedOutput& output : runs.one_device.outputs)
+    on_one_device.insert(runs.one_device.values[output.value].key);
+  const auto lone = [&](const ProcessRecording& process, int value, std::string_view sides) {
+    return runs_differ(
+        process, value,
+        fmt::format("{} the output {} more often than {}", sides == "ranks" ? "the ranks reach" : "one device reaches",
+                    process.values[value].name, sides == "ranks" ? "one device does" : "the ranks do"),
+        "mark the output where both runs come equally often, such as after the loop", sources);
+  };
+  for (const ProcessRecording& process : runs.ranks) {
+    for (const MarkedOutput& output : process.outputs) {
+      if (!on_one_device.contains(process.values[output.value].key)) return lone(process, output.value, "ranks");
+      on_ranks.insert(process.values[output.value].key);
+    }
+  }
+  for (const MarkedOutput& output : runs.one_device.outputs) {
+    if (!on_ranks.contains(runs.one_device.values[output.value].key)) return lone(runs.one_device, output.value, "one");
+  }
+  return std::nullopt;
+}
+
+// The axes along which no forward computation differs between the ranks.
+AxisSet axes_with_equal_work(const Dataflow& dataflow) {
+  const std::vector<Node>& nodes = dataflow.nodes();
+  const auto count = static_cast<int>(nodes.size());
+  AxisSet equal = 0;
+  for (const int axis : axes_in(dataflow.mesh().all_axes()))
+    equal |= dataflow.mesh().size(axis) > 1 ? only_axis(axis) : 0;
+  bool has_model = false;
+  for (int node = 0; node < count; ++node) has_model |= dataflow.value(node).is_backward;
+  std::vector<bool> follows_backward(count);
+  for (int node = 0; node < count && equal != 0; ++node) {
+    const Value& value = dataflow.value(node);
+    const auto has_followed = [&](int operand) { return follows_backward[operand]; };
+    // What follows an update is the next forward pass.
+    follows_backward[node] =
+        !value.writes_parameter && (value.is_backward || std::ranges::any_of(nodes[node].operands, has_followed));
+    const bool is_work = value.is_trained && value.computes && !value.is_plumbing && !value.writes_parameter;
+    if (!has_model || (is_work && !follows_backward[node])) equal &= ~dataflow.unequal_axes(node);
+  }
+  return equal;
+}
+
+}  // namespace
+
+Diagnostic equal_data(const Dataflow& dataflow, AxisSet axes, SourceMap& sources) {
+  // The place to look is where the data comes from.
+  Span span;
+  for (int node = 0; node < std::ssize(dataflow.nodes()) && !span.exists(); ++node) {
+    if (dataflow.value(node).role != Value::kData) continue;
+    for (const int at : dataflow.ancestors(node, [](int) { return true; })) {
+      if (at == node || dataflow.value(at).origin != Value::kComputed)
+        span = sources.span(dataflow.process(at), dataflow.value(at).site);
+    }
+  }
+  const Mesh& mesh = dataflow.mesh();
+  const std::string who =
+      axes == mesh.all_axes() ? "all ranks" : "the ranks along " + join_words(axis_names(mesh, axes), "and");
+  return {ErrorCode::kEqualData,
+          who + " work on the same data, so the result would be the same even if they did not communicate", span,
+          "give each rank its own rows: use a DistributedSampler, take x.chunk(world_size)[rank], or seed the data by "
+          "rank and mark it with x = spmd.input(x, \"sharded(0)\")"};
+}
+
+std::optional<Diagnostic> doubt_about_pairing(const Runs& runs, const Pairing& pairing, SourceMap& sources) {
+  const ProcessRecording& one_device = runs.one_device;
+  if (const std::optional<Shard>& stray = pairing.stray) {
+    const ProcessRecording& process = runs.ranks[stray->rank];
+    const int value = process.parameters[stray->parameter].initial;
+    return runs_differ(process, value,
+                       fmt::format("rank {} trains {}, and no parameter of one device starts from the same values",
+                                   stray->rank, process.values[value].name),
+                       kSameModel, sources);
+  }
+  for (size_t at = 0; at < pairing.parameters.size(); ++at) {
+    const Parameter& whole = one_device.parameters[at];
+    const PairedParameter& paired = pairing.parameters[at];
+    const auto doubt = [&](std::string_view message, std::string help) {
+      return runs_differ(one_device, whole.initial, one_device.values[whole.initial].name + std::string(message),
+                         std::move(help), sources);
+    };
+    if (paired.shards.empty())
+      return doubt(" is trained on one device, and by no rank", "check that some rank's optimizer has each parameter");
+    if (!paired.fits) return doubt(" has a shape on one device that the ranks' tensors do not add up to", kSameModel);
+    for (const Shard& shard : paired.shards) {
+      const size_t steps = runs.ranks[shard.rank].parameters[shard.parameter].updates.size();
+      if (steps == whole.updates.size()) continue;
+      return doubt(fmt::format(" takes {} on rank {}, and {} on one device",
+                               counted(static_cast<int64_t>(steps), "step"), shard.rank, whole.updates.size()),
+                   "give every rank as many steps as one device takes, or compare fewer with --steps");
+    }
+    // Only the next step's gradients can show that the others were sent the new weights.
+    const auto idle =
+        std::ranges::find_if(runs.ranks, [](const ProcessRecording& rank) { return rank.parameters.empty(); });
+    if (idle != runs.ranks.end() && whole.updates.size() < 2) {
+      return doubt(fmt::format(" is never stepped on rank {}, and one step cannot show that it gets the new weights",
+                               idle - runs.ranks.begin()),
+                   "take at least two steps");
+    }
+  }
+  return output_on_one_side(runs, sources);
+}
+
+std::optional<Diagnostic> doubt_about_agreement(const Dataflow& dataflow, const std::vector<Compared>& compared,
+                                                SourceMap& sources) {
+  if (compared.empty()) {
+    return Diagnostic{
+        ErrorCode::kNothingToCompare,
+        "the script takes no optimizer step and marks no output, so there is nothing to compare",
+        {},
+        "mark a result, as in spmd.output(\"y\", y, \"replicated\"), after `import spmdrun.torch as spmd`"};
+  }
+  const ProcessRecording& one_device = dataflow.runs().one_device;
+  const auto is_evidence = [](const Compared& each) { return !each.is_zero; };
+  const auto is_gradient = [](const Compared& each) { return each.role == Value::kGradient; };
+  const bool has_gradients = std::ranges::any_of(compared, is_gradient);
+  if (std::ranges::none_of(compared, [&](const Compared& each) {
+        return is_evidence(each) && (each.role != Value::kWeights || !has_gradients);
+      })) {
+    const int value = compared[0].on_one_device;
+    return Diagnostic{
+        ErrorCode::kEmptyComparison,
+        "every gradient and output is zero or missing, and zeros come out the same however they are reduced",
+        value == kNone ? Span() : sources.span(one_device, one_device.values[value].site),
+        "call backward() before step() and zero_grad() after it, on data that gives a gradient"};
+  }
+  for (int node = 0; node < std::ssize(dataflow.nodes()); ++node) {
+    const Join* join = dataflow.join(node);
+    if (join == nullptr || !join->repeated_row) continue;
+    return Diagnostic{
+        ErrorCode::kRepeatedRows,
+        fmt::format("two ranks are given row {} of the data set, so it counts twice in what was compared, "
+                    "and once in a real run on one device",
+                    *join->repeated_row),
+        sources.span(dataflow.process(node), dataflow.value(node).site),
+        "a DistributedSampler pads the data set to a multiple of the number of ranks. Give it "
+        "drop_last=True, or a data set whose size they divide. If the repeats are meant, mark the batch "
+        "with x = spmd.input(x, \"sharded(0)\"), and likewise its labels"};
+  }
+  const AxisSet equal = axes_with_equal_work(dataflow);
+  return equal == 0 ? std::nullopt : std::optional(equal_data(dataflow, equal, sources));
+}
+
+}  // namespace spmdrun::script

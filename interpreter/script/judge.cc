@@ -1,0 +1,92 @@
+#include "interpreter/script/judge.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "interpreter/script/blame.h"
+#include "interpreter/script/summary.h"
+
+namespace spmdrun::script {
+namespace {
+
+void conclude(Report& report, Verdict verdict, Diagnostic error) {
+  report.verdict = verdict;
+  report.cause = {error.span, error.message};
+  report.diagnostics.push_back(std::move(error));
+  if (verdict != Verdict::kInconclusive) return;
+  for (Comparison& output : report.outputs) output.is_inconclusive = !output.ok;
+}
+
+Diagnostic unclear_comparison(const Runs& runs, const Compared& compared, SourceMap& sources) {
+  const ProcessRecording& one_device = runs.one_device;
+  const int site = compared.on_one_device == kNone ? kNone : one_device.values[compared.on_one_device].site;
+  return {compared.doubt, fmt::format("{} cannot be compared: {}", subject_of(compared), compared.comparison.detail),
+          sources.span(one_device, site),
+          compared.doubt == ErrorCode::kNotFinite ? "find where the NaN starts, with torch.autograd.detect_anomaly()"
+                                                  : "compare fewer steps with --steps, or lower the learning rate"};
+}
+
+}  // namespace
+
+void judge(const Runs& runs, int steps, SourceMap& sources, Report& report) {
+  const Mesh& mesh = report.mesh.emplace(mesh_of(runs.ranks));
+  const Pairing pairing = pair_parameters(runs, mesh);
+  const std::vector<Compared> compared = compare(runs, mesh, pairing);
+  ScriptRun& summary = report.script.emplace(ScriptRun{inputs_of(runs, sources)});
+  for (const Compared& each : compared) {
+    report.outputs.push_back(each.comparison);
+    summary.steps = std::max(summary.steps, each.comparison.step);
+  }
+  if (const Ending ending = runs.ranks[0].ending.value_or(Ending()); ending.kind == Ending::kStopped)
+    summary.stopped_after = ending.step;
+  report.communication = traffic_of(runs, mesh, steps, sources);
+
+  const Dataflow dataflow(runs, mesh, compared);
+  const auto first = std::ranges::find_if(compared, [](const Compared& each) { return !each.comparison.ok; });
+  std::optional<Diagnostic> doubt = doubt_about_pairing(runs, pairing, sources);
+  // Runs that train different models differ for that reason.
+  const bool have_one_model = !pairing.stray && std::ranges::all_of(pairing.parameters, &PairedParameter::fits);
+  if (first != compared.end() && first->comparison.is_inconclusive) {
+    doubt = unclear_comparison(runs, *first, sources);
+  } else if (first != compared.end() && have_one_model) {
+    const Mismatch mismatch = trace_mismatch(dataflow, *first, sources);
+    doubt = doubt_about_mismatch(dataflow, mismatch, sources);
+    if (!doubt) return conclude(report, Verdict::kMismatch, blame(dataflow, mismatch, sources));
+  }
+  if (!doubt) doubt = doubt_about_agreement(dataflow, compared, sources);
+  if (doubt) return conclude(report, Verdict::kInconclusive, std::move(*doubt));
+  report.verdict = Verdict::kVerified;
+}
+
+void judge_refusal_on_one_device(const Runs& runs, Diagnostic error, SourceMap& sources, Report& report) {
+  const ProcessRecording& one_device = runs.one_device;
+  const Ending ending = one_device.ending.value_or(Ending());
+  if (error.code != ErrorCode::kScriptError && error.code != ErrorCode::kWouldHang)
+    return report.stop(Verdict::kRefused, {error});
+  error.code = ErrorCode::kNotOnOneDevice;
+  error.message =
+      fmt::format("the script ran on {}, but not on one device: {}", runs.ranks.size() == 1 ? "its rank" : "the ranks",
+                  ending.message.empty() ? error.message : ending.message);
+  error.help =
+      "one device runs the same script at world size 1. Make it work there too, or give a script that computes the "
+      "same on one device with --reference";
+  const auto resized = std::ranges::find_if(
+      one_device.values.rbegin(), one_device.values.rend(),
+      [](const Value& value) { return value.join && value.join->is_resized && value.join->kind != Join::kMarked; });
+  // PyTorch raises a RuntimeError or a ValueError for shapes that do not fit.
+  const bool may_be_shapes =
+      ending.message.find("size") != std::string::npos || ending.message.find("shape") != std::string::npos;
+  if (resized == one_device.values.rend() || !may_be_shapes) return report.stop(Verdict::kRefused, {error});
+  error.code = ErrorCode::kGuessedJoin;
+  error.causes.push_back(
+      {sources.span(one_device, resized->site),
+       "here one device got " + join_text(resized->join.value_or(Join()), static_cast<int>(runs.ranks.size()))});
+  error.help =
+      "one device's batch has the rows of all ranks, so take the batch size from the tensor, as in x.view(len(x), -1). "
+      "If the join is wrong, mark the tensor with spmd.input";
+  report.script.emplace();
+  conclude(report, Verdict::kInconclusive, std::move(error));
+}
+
+}  // namespace spmdrun::script
