@@ -76,7 +76,8 @@ Cell result_cell(const Comparison& output) {
   }
   if (output.is_inconclusive) return {"INCONCLUSIVE", Ink::kYellow};
   return {output.ratio && !output.is_ratio_trivial
-              ? fmt::format("MISMATCH: {:.6g} times what it should be", *output.ratio)
+              ? fmt::format("MISMATCH: {:.{}g} times what it should be", *output.ratio,
+                            std::fabs(*output.ratio - 1) < 1e-5 ? 10 : 6)
               : "MISMATCH",
           Ink::kRed};
 }

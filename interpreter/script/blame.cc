@@ -89,7 +89,10 @@ class ScriptBlamer {
       return call != nullptr && !call->is_backward && !value(node).is_plumbing && call->name != "broadcast";
     };
     const auto averages = [&](int node) { return value(node).is_plumbing && value(node).is_backward; };
-    if (std::ranges::none_of(ancestors_, averages) || !(value(cause_).is_plumbing || cause_ == mismatch_.node))
+    // FSDP's own buffers relate to nothing, so the factor may first show in a value that is made from them.
+    const auto is_related = [&](int node) { return values_[node].relation.kind >= Relation::kInterleaved; };
+    const bool is_first_to_show = std::ranges::none_of(values_[cause_].operands, is_related);
+    if (!averages(cause_) && !(is_first_to_show && std::ranges::any_of(ancestors_, averages)))
       return "look for an average where a sum belongs, or for a second division by the world size";
     const std::string start = "DDP and FSDP average the ranks' gradients, but here their sum is the right one. ";
     if (point_at_first(gathers, "the loss depends on this collective")) {
@@ -109,17 +112,17 @@ class ScriptBlamer {
 
   std::string help_for_terms() {
     const Relation relation = last_relation();
-    const auto has_terms = [&](int node) {
-      return value(node).is_backward && values_[node].relation.terms != 0 &&
-             std::ranges::count(dataflow_.ancestors(mismatch_.node,
-                                                    [&](int at) {
-                                                      return values_[at].relation.terms != 0 ||
-                                                             values_[at].relation.kind == Relation::kUnknown;
-                                                    }),
-                                node) > 0;
+    const std::vector<int> terms = dataflow_.ancestors(mismatch_.node, [&](int node) {
+      return (values_[node].relation.terms & relation.terms) != 0 || value(node).is_plumbing;
+    });
+    const auto starts_terms = [&](int node) {
+      return value(node).is_backward && !value(node).is_plumbing && std::ranges::count(terms, node) > 0;
     };
-    if (compared_.role == Value::kGradient) point_at_first(has_terms, "its gradient is a partial sum from here on");
-    if (values_[cause_].effects.reduces) return "this collective leaves some ranks out, so look at its process group";
+    if (compared_.role == Value::kGradient) point_at_first(starts_terms, "the gradient is a partial sum from here on");
+    if (values_[cause_].effects.reduces) {
+      return "after this collective, the value is still a partial sum over other ranks. Look at its process group, or "
+             "for a missing all_reduce over the other group, perhaps in a backward pass";
+    }
     return cause::is_average(relation, dataflow_.mesh())
                ? "nothing averages this over the ranks. Look for a missing all_reduce, a call of model.module that "
                  "goes round DDP, or a no_sync() around the last backward pass"
@@ -142,20 +145,22 @@ class ScriptBlamer {
       return "batch normalization takes its mean and variance from each rank's own rows. Look at whether "
              "nn.SyncBatchNorm.convert_sync_batchnorm(model) is what you want";
     }
-    if (dataflow_.call(cause_) != nullptr)
+    if (values_[cause_].effects.communicates)
       return "look at this collective: its process group and its op, and what each rank computes before it";
-    const bool has_shards = has_operand([](const Relation& relation) { return relation.parts != 0; });
+    const bool has_shards =
+        has_operand([](const Relation& relation) { return relation.parts != 0; }) ||
+        std::ranges::any_of(values_[cause_].operands, [&](int at) { return value(at).is_plumbing; });
     const bool has_terms = has_operand([](const Relation& relation) { return relation.terms != 0; });
-    const bool is_uneven = has_operand([](const Relation& relation) { return relation.is_uneven; });
+    const bool is_uneven = values_[cause_].relation.is_uneven;
     if (own.is_backward && (is_named("loss") || is_named("div")) && (has_terms || is_uneven)) {
       return "the ranks divide by different counts, so this is a mean of means. Look at whether each rank should "
              "divide its sum by the count of all ranks";
     }
     if (has_terms) {
-      return "an operand is still a partial sum here. Look at whether it needs an all_reduce first: a bias that is "
-             "added to it counts once for each rank, and a nonlinear function of it does not add up";
+      return fmt::format("an operand is still a partial sum here, so look at whether it needs an all_reduce first{}",
+                         is_named("add") ? ". A bias that is added to it counts once for each rank" : "");
     }
-    if (values_[cause_].relation.kind >= Relation::kRearranged || own.role == Value::kData)
+    if (values_[cause_].relation.kind == Relation::kRearranged || own.role == Value::kData)
       return "look at which elements each rank takes here, and in what order";
     if (has_shards) {
       return "each rank has only its own shard or its own rows here. Look at what this operation needs from the "
@@ -174,7 +179,7 @@ class ScriptBlamer {
       return "look at the order of the elements, and at the placement: which block each rank takes, and the dimension "
              "of each cat, chunk and reshape";
     }
-    if (compared_.role == Value::kWeights && cause_ == mismatch_.node) {
+    if (compared_.role == Value::kWeights && (cause_ == mismatch_.node || !value(cause_).tensor)) {
       return "the gradients agree, so look at the optimizer: its settings and its state on each rank, and any norm "
              "that it takes of a shard";
     }
@@ -200,18 +205,17 @@ std::string subject_of(const Compared& compared) {
   return fmt::format("{} {} step {}", comparison.name, when, comparison.step);
 }
 
-Mismatch trace_mismatch(const Dataflow& dataflow, const Compared& compared, SourceMap& sources) {
-  Mismatch mismatch{compared, dataflow.node_of(compared)};
+Mismatch trace_mismatch(const Dataflow& dataflow, const Compared& compared, int node, SourceMap& sources) {
+  Mismatch mismatch{compared, node};
   if (mismatch.node == kNone) return mismatch;
-  mismatch.recording = dataflow.relate(sources);
+  mismatch.recording = dataflow.relate(mismatch.node, sources);
   cause::RecordedValue& wrong = mismatch.recording.values[mismatch.node];
   wrong.is_misplaced = true;
-  // Each stage of a pipeline counts its layers from the first, so its values are paired with the wrong ones.
-  const std::vector<Call>& calls = dataflow.runs().ranks[0].calls;
-  const bool is_pipeline = compared.role != Value::kOutput && std::ranges::count(compared.on_ranks, kNone) > 0 &&
-                           std::ranges::any_of(calls, &Call::is_message);
-  for (int node = 0; is_pipeline && node < mismatch.node; ++node) {
-    Relation& relation = mismatch.recording.values[node].relation;
+  // A rank counts its own layers or experts from the first, so their values are paired with the wrong ones.
+  const bool has_own_layers = compared.role != Value::kOutput && std::ranges::count(compared.on_ranks, kNone) > 0 &&
+                              dataflow.exchanges_activations();
+  for (int at = 0; has_own_layers && at < node; ++at) {
+    Relation& relation = mismatch.recording.values[at].relation;
     if (relation.kind < Relation::kInterleaved) relation = {};
   }
   mismatch.trail = cause::find_trail(mismatch.recording, mismatch.node);

@@ -5,8 +5,8 @@
 
 namespace spmdrun::script {
 
-// Relates the recorded values to one device's, and walks back from this one.
-Mismatch trace_mismatch(const Dataflow& dataflow, const Compared& compared, SourceMap& sources);
+// Relates the recorded values to one device's, and walks back from the node that shows `compared` to be wrong.
+Mismatch trace_mismatch(const Dataflow& dataflow, const Compared& compared, int node, SourceMap& sources);
 
 Diagnostic blame(const Dataflow& dataflow, const Mismatch& mismatch, SourceMap& sources);
 

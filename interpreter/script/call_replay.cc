@@ -54,6 +54,17 @@ CallReplay::CallReplay(const std::vector<ProcessRecording>& ranks, SourceMap& so
 void CallReplay::post(RankCall at) {
   const Call& call = call_of(at);
   require_dense_tensors(ranks_[at.rank], call, sources_);
+  // Groups are named by a count, so two get one name if some ranks leave a call out. They then connect to each other.
+  if (call.name == "new_group" && call.members.size() > 1) {
+    const std::vector<int>& known = members_.try_emplace(call.group, call.members).first->second;
+    if (known != call.members) {
+      refuse(
+          ErrorCode::kWouldHang, sources_.span(ranks_[at.rank], call.site),
+          fmt::format("calls of new_group that differ pair up: one for ranks {}, and one for ranks {}",
+                      fmt::join(std::min(known, call.members), ", "), fmt::join(std::max(known, call.members), ", ")),
+          hang_remedy({}, call));
+    }
+  }
   const auto communicator = communicators_.try_emplace({call.group, call.members, call.tag}, communicators_.size());
   const int64_t peer = std::ranges::find(call.members, call.peer) - call.members.begin();
   posted_[at.rank].push_back(matcher_.posted());

@@ -48,6 +48,7 @@ class CallReplay {
   std::vector<std::vector<int>> posted_;  // for each call of each rank, its number in the matcher
   std::vector<RankCall> calls_;           // by that number
   std::map<std::tuple<std::string, std::vector<int>, int>, int> communicators_;
+  std::map<std::string, std::vector<int>> members_;  // of each group, by its name
   std::vector<Match> matches_;
 };
 

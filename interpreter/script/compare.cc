@@ -64,7 +64,8 @@ class Comparer {
     }
     for (size_t step = 0; step < steps; ++step) {
       compare_outputs([&](int taken) { return taken == static_cast<int>(step); });
-      compare_step(step);
+      if (!has_difference()) compare_step(step);
+      if (has_difference()) return std::move(results_);
     }
     // Steps that were not compared may have let the two runs drift apart.
     compare_outputs([&](int taken) { return taken == static_cast<int>(steps); });
@@ -76,6 +77,11 @@ class Comparer {
  private:
   const Parameter& parameter_of(const Shard& shard) const {
     return runs_.ranks[shard.rank].parameters[shard.parameter];
+  }
+
+  // Whatever follows one differs too, and so is not compared.
+  bool has_difference() const {
+    return std::ranges::any_of(results_, [](const Compared& each) { return !each.comparison.ok; });
   }
 
   // How many steps both sides took.
@@ -136,6 +142,8 @@ class Comparer {
       const verification::Description description =
           verification::describe(*found, sides.got, sides.want, mesh, sides.layout);
       comparison.detail = description.text;
+      if (const size_t at = comparison.detail.find("size()"); at != std::string::npos)
+        comparison.detail.replace(at, std::string_view("size()").size(), "world_size");
       comparison.ratio = description.ratio;
       comparison.is_ratio_trivial = !verification::is_meaningful_factor(description.ratio, sides.want, mesh);
       result.shapes_differ = found->shapes_differ;
@@ -268,6 +276,7 @@ class Comparer {
       update = std::max(update, largest_of({after.shape, changed_cells(after.cells, less_before)}));
     }
     for (const size_t at : stepped) compare_gradient(at, step, gradient);
+    if (has_difference()) return;
     for (const size_t at : stepped) compare_weights(at, step, weight, gradient < kRoundedZero ? 0 : update);
     relative_ = std::max(relative_, kGrowthPerStep * drift_);
   }

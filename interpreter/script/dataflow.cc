@@ -144,6 +144,16 @@ std::string when_text(const Value& value) {
 Dataflow::Dataflow(const Runs& runs, const Mesh& mesh, const std::vector<Compared>& compared)
     : runs_(runs), mesh_(mesh) {
   nodes_ = GraphBuilder(runs, compared).sorted(node_of_);
+  for (int node = 0; node < std::ssize(nodes_); ++node) {
+    const auto has_followed = [&](int at) { return follows_backward_pass_[at] && value(at).step == value(node).step; };
+    follows_backward_pass_.push_back(value(node).is_backward ||
+                                     std::ranges::any_of(nodes_[node].operands, has_followed));
+  }
+}
+
+bool Dataflow::exchanges_activations() const {
+  return std::ranges::any_of(runs_.ranks[0].calls,
+                             [](const Call& call) { return call.is_message() || call.name == "all_to_all"; });
 }
 
 int Dataflow::node_of(const Compared& compared) const {
@@ -213,11 +223,13 @@ cause::Relation Dataflow::relation_of(int node) const {
   return value(node).is_plumbing && relation.kind < cause::Relation::kInterleaved ? cause::Relation() : relation;
 }
 
-cause::Recording Dataflow::relate(SourceMap& sources) const {
-  cause::Recording recording{mesh_};
-  for (int node = 0; node < std::ssize(nodes_); ++node) {
+cause::Recording Dataflow::relate(int wrong, SourceMap& sources) const {
+  cause::Recording recording{mesh_, std::vector<cause::RecordedValue>(wrong + 1)};
+  std::vector<int> nodes = ancestors(wrong, [](int) { return true; });
+  std::ranges::reverse(nodes);
+  for (const int node : nodes) {
     const Value& own = value(node);
-    const Call* collective = call(node);
+    const Call* collective = call(node) != nullptr && call(node)->members.size() > 1 ? call(node) : nullptr;
     const bool reduces = collective != nullptr && !collective->op.empty();
     cause::RecordedValue recorded{.role = own.is_compared() ? cause::RecordedValue::kOutput
                                           : own.is_backward ? cause::RecordedValue::kGradient
@@ -226,7 +238,7 @@ cause::Recording Dataflow::relate(SourceMap& sources) const {
                                   .when = when_text(own),
                                   .span = sources.span(process(node), own.site),
                                   .operands = nodes_[node].operands,
-                                  .effects = {.moves = !own.is_compared() && !own.computes,
+                                  .effects = {.moves = !own.is_compared() && !own.computes && collective == call(node),
                                               .computes = own.computes || reduces,
                                               .communicates = collective != nullptr,
                                               .reduces = reduces},
@@ -236,17 +248,20 @@ cause::Recording Dataflow::relate(SourceMap& sources) const {
     recorded.dtype = tensor.is_float ? DType::kF64 : DType::kI64;
     const cause::Relation& relation = recorded.relation;
     // Which rows a rank takes is its own choice.
-    recorded.uses_rank_or_size = !own.is_trained && own.reads_part;
+    recorded.uses_rank_or_size = !own.is_trained && own.reads_part && relation.kind == cause::Relation::kRearranged;
     const auto is_wrongly_scaled = [&](int operand) {
       const cause::RecordedValue& before = recording.values[operand];
-      return before.relation.factor != 1 && !before.is_of_local_mean && !cause::is_average(before.relation, mesh_);
+      return before.relation.factor != 1 && before.is_factor_meant == false;
     };
     bool is_size_of_group = false;
     for (AxisSet axes = 1; axes <= mesh_.all_axes(); ++axes)
       is_size_of_group |= (axes & ~(relation.parts | relation.terms)) == 0 && relation.factor == mesh_.group_size(axes);
-    recorded.is_of_local_mean = own.is_backward && is_size_of_group && !(reduces && own.is_plumbing) &&
-                                std::ranges::none_of(recorded.operands, is_wrongly_scaled);
-    recording.values.push_back(std::move(recorded));
+    const bool is_of_local_mean = own.is_backward && is_size_of_group && !(reduces && own.is_plumbing);
+    // A rank's count of its own rows or labels is a fraction of one device's.
+    const bool is_count = relation.is_constant && relation.factor < 1 && !own.is_trained;
+    recorded.is_factor_meant = is_count || ((is_of_local_mean || cause::is_average(relation, mesh_)) &&
+                                            std::ranges::none_of(recorded.operands, is_wrongly_scaled));
+    recording.values[node] = std::move(recorded);
   }
   return recording;
 }

@@ -24,6 +24,8 @@ class Dataflow {
   const Runs& runs() const { return runs_; }
   const Mesh& mesh() const { return mesh_; }
   const std::vector<Node>& nodes() const { return nodes_; }
+  // As a pipeline's stages and experts do, which have weights of their own.
+  bool exchanges_activations() const;
   // kNone if no rank has a value for it.
   int node_of(const Compared& compared) const;
 
@@ -38,18 +40,21 @@ class Dataflow {
   AxisSet unequal_axes(int node) const;
   // Whether each rank that has it has one device's shape.
   bool has_whole_shape(int node) const;
+  // Whether it is made from a gradient of its own step.
+  bool follows_backward_pass(int node) const { return follows_backward_pass_[node]; }
   // The node, and those before it that it depends on through nodes that pass the test. The latest is first.
   std::vector<int> ancestors(int node, const std::function<bool(int)>& goes_on) const;
 
-  // For the search for a cause, with a value for each node. This reads every tensor.
-  cause::Recording relate(SourceMap& sources) const;
-
- private:
+  // For the search for a cause, with a value for each node up to `wrong`. Only those that it depends on are filled in:
+  // Adam hides a wrong gradient so well that the weights would seem to excuse it.
+  cause::Recording relate(int wrong, SourceMap& sources) const;
   cause::Relation relation_of(int node) const;
 
+ private:
   const Runs& runs_;
   const Mesh& mesh_;
   std::vector<Node> nodes_;
+  std::vector<bool> follows_backward_pass_;
   std::vector<std::vector<int>> node_of_;  // for each value of each rank
 };
 

@@ -54,15 +54,12 @@ AxisSet axes_with_equal_work(const Dataflow& dataflow) {
     equal |= dataflow.mesh().size(axis) > 1 ? only_axis(axis) : 0;
   bool has_model = false;
   for (int node = 0; node < count; ++node) has_model |= dataflow.value(node).is_backward;
-  std::vector<bool> follows_backward(count);
+  // Pickled objects travel as bytes, which the dataflow cannot follow.
+  if (!has_model && std::ranges::count(dataflow.runs().ranks[0].calls, "uint8", &Call::dtype) > 0) return 0;
   for (int node = 0; node < count && equal != 0; ++node) {
     const Value& value = dataflow.value(node);
-    const auto has_followed = [&](int operand) { return follows_backward[operand]; };
-    // What follows an update is the next forward pass.
-    follows_backward[node] =
-        !value.writes_parameter && (value.is_backward || std::ranges::any_of(nodes[node].operands, has_followed));
     const bool is_work = value.is_trained && value.computes && !value.is_plumbing && !value.writes_parameter;
-    if (!has_model || (is_work && !follows_backward[node])) equal &= ~dataflow.unequal_axes(node);
+    if (!has_model || (is_work && !dataflow.follows_backward_pass(node))) equal &= ~dataflow.unequal_axes(node);
   }
   return equal;
 }

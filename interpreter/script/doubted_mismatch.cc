@@ -59,8 +59,17 @@ class MismatchDoubter {
     return dataflow_.join(node) && dataflow_.join(node)->kind == kind;
   }
   int64_t elements(int node) const { return element_count(value(node).tensor.value_or(StoredTensor()).shape); }
-  int cause() const { return mismatch_.trail ? mismatch_.trail->cause() : mismatch_.node; }
-  bool is_lost() const { return mismatch_.trail && mismatch_.trail->kind == cause::Trail::kLost; }
+
+  // The first value on the trail that relates to nothing. The trail itself may start at one that only explains it.
+  int cause() const {
+    if (!mismatch_.trail) return mismatch_.node;
+    const auto lost =
+        std::ranges::find(mismatch_.trail->path, Relation::kNone, [&](int at) { return relation(at).kind; });
+    return lost == mismatch_.trail->path.end() || mismatch_.trail->kind == cause::Trail::kScaled
+               ? mismatch_.trail->cause()
+               : *lost;
+  }
+  bool is_lost() const { return mismatch_.trail && relation(cause()).kind <= Relation::kSomeBlocks; }
 
   template <class Test>
   std::optional<int> first_of(const std::vector<int>& nodes, const Test& test) const {
@@ -174,14 +183,9 @@ class MismatchDoubter {
     return std::nullopt;
   }
 
-  bool exchanges_activations() const {
-    return std::ranges::any_of(dataflow_.runs().ranks[0].calls,
-                               [](const Call& call) { return call.is_message() || call.name == "all_to_all"; });
-  }
-
   std::optional<Diagnostic> initial_weights() const {
     if (mismatch_.compared.role != Value::kInitial) return std::nullopt;
-    if (mismatch_.compared.replicas_differ && exchanges_activations()) {
+    if (mismatch_.compared.replicas_differ && dataflow_.exchanges_activations()) {
       return doubt(ErrorCode::kRunsDiffer, values_[ancestors_[0]].span,
                    "each rank has weights of its own here, as a pipeline's stage or an expert does, and one device has "
                    "only one rank's",
@@ -209,22 +213,28 @@ class MismatchDoubter {
   std::optional<Diagnostic> guess() const {
     const std::optional<int> node = first_of(ancestors_, [&](int at) { return is_joined_as(at, Join::kGuessed); });
     if (!node) return std::nullopt;
-    const Value& own = value(cause());
-    const auto has_other_dims = [&](int operand) { return relation(operand).parts != 0 && values_[operand].ndim > 2; };
-    const bool is_about_rows = values_[cause()].ndim == 0 || own.name.find("batch_norm") != std::string::npos ||
-                               dataflow_.call(cause()) != nullptr;
-    const bool may_mix_rows = own.reads_part || std::ranges::any_of(values_[cause()].operands, has_other_dims);
-    const bool is_forward = is_lost() && !own.is_backward && !follows_backward_pass(cause());
-    if (!mismatch_.compared.shapes_differ && own.is_trained && !(is_forward && may_mix_rows && !is_about_rows) &&
-        !first_of(ancestors_, [&](int at) {
-          return value(at).role == Value::kData && relation(at).kind < Relation::kAllBlocks &&
-                 relation(at).kind != Relation::kRearranged && relation(at).kind != Relation::kUnknown &&
-                 !is_confirmed_by_model(at) && depends_on(at, Join::kGuessed);
-        }))
+    const auto is_cut_wrongly = [&](int at) {
+      return value(at).role == Value::kData && !is_related(at) && relation(at).kind != Relation::kUnknown &&
+             !is_meant_to_be_local(at) && depends_on(at, Join::kGuessed);
+    };
+    if (!mismatch_.compared.shapes_differ && value(cause()).is_trained && !may_mix_rows(cause()) &&
+        !first_of(ancestors_, is_cut_wrongly))
       return std::nullopt;
     return joined_wrongly(*node, fmt::format("say how the ranks' tensors make up one device's, as in x = spmd.input(x, "
                                              "\"sharded(1)\") or \"partial\", where the batch is cut from them. {}",
                                              kImportMarks));
+  }
+
+  // As an operation along time does, if dimension 0 is not the batch. Of a matrix, no other dimension can be.
+  bool may_mix_rows(int node) const {
+    const Value& own = value(node);
+    const auto has_other_dims = [&](int at) { return values_[at].ndim > 2; };
+    if (!is_lost() || dataflow_.follows_backward_pass(node) || dataflow_.call(node) != nullptr) return false;
+    if (values_[node].ndim == 0 || own.name.find("batch_norm") != std::string::npos) return false;
+    const auto is_sharded = [&](int at) { return relation(at).parts != 0; };
+    return std::ranges::any_of(values_[node].operands, [&](int at) {
+      return is_sharded(at) && (own.reads_part || has_other_dims(node) || has_other_dims(at));
+    });
   }
 
   bool depends_on(int node, Join::Kind kind) const {
@@ -233,12 +243,12 @@ class MismatchDoubter {
   }
 
   // A local index is data too, but the operation that reads it has sharded weights.
-  bool is_confirmed_by_model(int data) const {
+  bool is_meant_to_be_local(int data) const {
     if (is_confirmed_[data] && !is_related(data)) return true;
     const std::optional<int> user =
         first_of(ancestors_, [&](int at) { return std::ranges::binary_search(values_[at].operands, data); });
     return !user || std::ranges::any_of(values_[*user].operands, [&](int operand) {
-      return value(operand).is_trained && (dataflow_.unequal_axes(operand) & relation(data).unequal) != 0 &&
+      return value(operand).role != Value::kData && (dataflow_.unequal_axes(operand) & relation(data).unequal) != 0 &&
              !value(operand).is_plumbing && !is_on_one_rank(operand);
     });
   }
@@ -247,19 +257,13 @@ class MismatchDoubter {
     return std::ranges::count(dataflow_.nodes()[node].on_ranks, kNone) == dataflow_.mesh().ranks() - 1;
   }
 
-  bool follows_backward_pass(int node) const {
-    const auto is_of_this_step = [&](int at) { return value(at).step == value(node).step; };
-    return std::ranges::any_of(dataflow_.ancestors(node, is_of_this_step),
-                               [&](int at) { return value(at).is_backward; });
-  }
-
   // Each rank has as many rows as one device, and other ones: `data[rank * 4 : rank * 4 + 4]`, or `x + rank`.
   std::optional<Diagnostic> unjoined_rows() const {
     const auto is_own_batch = [&](int at) {
       return !is_related(at) && relation(at).unequal != 0 && dataflow_.has_whole_shape(at);
     };
     std::optional<int> node = first_of(ancestors_, [&](int at) {
-      return value(at).role == Value::kData && is_own_batch(at) && !is_confirmed_by_model(at);
+      return value(at).role == Value::kData && is_own_batch(at) && !is_meant_to_be_local(at);
     });
     const auto differs = [&](int operand) { return relation(operand).unequal != 0; };
     const Value& own = value(cause());
@@ -275,7 +279,7 @@ class MismatchDoubter {
 
   // A fused weight is not its shards end to end, and a dropout mask has to follow the order of its rows.
   std::optional<Diagnostic> concatenation() const {
-    if (!mismatch_.trail || value(cause()).is_backward || follows_backward_pass(cause())) return std::nullopt;
+    if (!mismatch_.trail || dataflow_.follows_backward_pass(cause())) return std::nullopt;
     const std::vector<int> before = dataflow_.ancestors(cause(), [](int) { return true; });
     const std::optional<int> node = first_of(
         before, [&](int at) { return is_joined_as(at, Join::kConcatenated) && value(at).origin == Value::kDraw; });

@@ -27,6 +27,39 @@ Diagnostic unclear_comparison(const Runs& runs, const Compared& compared, Source
                                                   : "compare fewer steps with --steps, or lower the learning rate"};
 }
 
+struct Clipped {
+  int node = kNone;
+  Compared compared;
+};
+
+// Clipping scales a gradient by a number that is made from the gradients, and so takes a wrong factor out. This gives
+// the gradient as it was before, if it had such a factor.
+std::optional<Clipped> before_clipping(const Dataflow& dataflow, const Compared& compared) {
+  const int gradient = compared.role == Value::kGradient ? dataflow.node_of(compared) : kNone;
+  if (gradient == kNone) return std::nullopt;
+  const auto is_number = [&](int node) {
+    return element_count(dataflow.value(node).tensor.value_or(StoredTensor()).shape) == 1;
+  };
+  const auto is_made_from_gradients = [&](int node) { return is_number(node) && dataflow.follows_backward_pass(node); };
+  const auto is_after_backward = [&](int node) { return !dataflow.value(node).is_backward && !is_number(node); };
+  for (const int scaled : dataflow.nodes()[gradient].operands) {
+    const std::vector<int>& operands = dataflow.nodes()[scaled].operands;
+    if (!is_after_backward(scaled) || std::ranges::none_of(operands, is_made_from_gradients)) continue;
+    for (const int before : operands) {
+      const cause::Relation relation = is_number(before) ? cause::Relation() : dataflow.relation_of(before);
+      if (relation.factor == 1 || relation.terms != 0) continue;
+      Clipped clipped{before, compared};
+      Comparison& comparison = clipped.compared.comparison;
+      comparison.ok = false;
+      comparison.passed_by = Criterion::kNone;
+      comparison.ratio = relation.factor;
+      comparison.detail = fmt::format("it is {:g} times what it should be, until clipping hides that", relation.factor);
+      return clipped;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void judge(const Runs& runs, int steps, SourceMap& sources, Report& report) {
@@ -50,9 +83,18 @@ void judge(const Runs& runs, int steps, SourceMap& sources, Report& report) {
   if (first != compared.end() && first->comparison.is_inconclusive) {
     doubt = unclear_comparison(runs, *first, sources);
   } else if (first != compared.end() && have_one_model) {
-    const Mismatch mismatch = trace_mismatch(dataflow, *first, sources);
+    const Clipped wrong = before_clipping(dataflow, *first).value_or(Clipped{dataflow.node_of(*first), *first});
+    const Mismatch mismatch = trace_mismatch(dataflow, wrong.compared, wrong.node, sources);
     doubt = doubt_about_mismatch(dataflow, mismatch, sources);
     if (!doubt) return conclude(report, Verdict::kMismatch, blame(dataflow, mismatch, sources));
+  }
+  for (size_t at = 0; !doubt && at < compared.size(); ++at) {
+    const std::optional<Clipped> clipped = before_clipping(dataflow, compared[at]);
+    if (!clipped) continue;
+    report.outputs[at] = clipped->compared.comparison;
+    Diagnostic error = blame(dataflow, trace_mismatch(dataflow, clipped->compared, clipped->node, sources), sources);
+    error.code = ErrorCode::kHiddenFault;
+    return conclude(report, Verdict::kMismatch, std::move(error));
   }
   if (!doubt) doubt = doubt_about_agreement(dataflow, compared, sources);
   if (doubt) return conclude(report, Verdict::kInconclusive, std::move(*doubt));

@@ -112,7 +112,7 @@ struct Value {
   std::optional<Join> join;
   bool is_trained = false;  // it depends on a parameter
   bool is_backward = false;
-  bool is_plumbing = false;  // DDP or FSDP made it
+  bool is_plumbing = false;  // DDP, FSDP or DTensor made it, to move or to pack tensors
   bool computes = false;     // as opposed to moving elements
   bool reads_part = false;   // of an operand
   bool writes_parameter = false;

@@ -92,6 +92,7 @@ std::vector<Match> follow(std::vector<ProcessRecording>& processes, SourceMap& s
                           const std::function<void()>& require_alive) {
   // After an error the other ranks get a moment, so that the report does not depend on which was quickest.
   constexpr Seconds kGrace(2);
+  constexpr Seconds kMaxImport(600);  // this is not the script's time
   CallReplay replay(processes, sources);
   const auto first_error = [&]() -> std::optional<int> {
     for (int rank = 0; rank < std::ssize(processes); ++rank) {

@@ -1,9 +1,10 @@
 #!/usr/bin/python3
 """Follows each page of the manual as a reader would, in a folder that has only programs/.
 
-A `yaml` block that starts with "# NAME.yaml" is saved, and a later `diff` block edits that file. In a `console` block
-each "$ command" is run, and must print the lines under it, in order. It may print others too. "..." stands for any
-text. Rounding differs between machines, so fractions need only be near, and any two with an exponent count as equal.
+A block that starts with "# NAME.yaml" or "# NAME.py" is saved, and a later `diff` block edits that file. In a `console`
+block each "$ command" is run, and must print the lines under it, in order. It may print others too. "..." stands for
+any text. Rounding differs between machines, so fractions need only be near, and any two with an exponent count as
+equal. The commands that need PyTorch are run by tests/python/test_manual.py, and all the others here.
 """
 
 import math
@@ -15,7 +16,6 @@ import tempfile
 import unittest
 from pathlib import Path
 
-SPMDRUN = Path("spmdrun").absolute()
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
 EXIT_STATUS = {"mismatch": 1, "refused": 2, "inconclusive": 4}
 
@@ -41,12 +41,16 @@ def without_marks(diff, dropped):
 
 
 class Manual(unittest.TestCase):
+    spmdrun = Path("spmdrun")
+    with_pytorch = False
+    least_commands = 12
+
     def test_pages(self):
         self.commands = 0
         for page in PAGES:
             with self.subTest(page=page.name), tempfile.TemporaryDirectory() as folder:
                 self.follow(page.read_text(), Path(folder))
-        self.assertGreaterEqual(self.commands, 12)
+        self.assertGreaterEqual(self.commands, self.least_commands)
 
     def test_links(self):
         for page in PAGES:
@@ -57,7 +61,7 @@ class Manual(unittest.TestCase):
         shutil.copytree("programs", folder / "programs")
         saved = None
         for kind, block in re.findall(r"^```(\w*)\n(.*?)^```$", page, re.MULTILINE | re.DOTALL):
-            if kind == "yaml" and (name := re.match(r"# (\w+\.yaml)\n", block)):
+            if kind in ("yaml", "python") and (name := re.match(r"# (\w+\.(yaml|py))\n", block)):
                 saved = folder / name[1]
                 saved.write_text(block)
             elif kind == "diff" and saved:
@@ -67,10 +71,12 @@ class Manual(unittest.TestCase):
             elif kind == "console":
                 for session in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
                     command, *shown = session.splitlines()
-                    self.run_command(command, shown, folder)
+                    if ("spmdrun torch" in command) == self.with_pytorch:
+                        self.run_command(command, shown, folder)
 
     def run_command(self, command, shown, folder):
-        environment = {**os.environ, "PATH": f"{SPMDRUN.parent}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": ""}
+        path = f"{self.spmdrun.absolute().parent}:{os.environ['PATH']}"
+        environment = {**os.environ, "PATH": path, "CUDA_VISIBLE_DEVICES": ""}
         result = subprocess.run(
             ["bash", "-c", f"exec 2>&1; {command}"], stdout=subprocess.PIPE, text=True, cwd=folder, env=environment
         )

@@ -11,6 +11,7 @@ install_python() {
   say "installing $* from conda-forge into $folder, with $client"
   mkdir -p "$CACHE"
   rm -rf "$folder"
-  "$client" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" </dev/null >&2
+  "$client" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" </dev/null >&2 ||
+    { say "conda-forge has no set of those packages that $client can install" && return 1; }
   echo "$*" >"$folder/installed"
 }

@@ -47,9 +47,9 @@ struct RecordedValue {
   bool is_only_on_ranks = false;
   // Under its placement, it is not one device's value. This is set for claims, what follows false ones, and outputs.
   bool is_misplaced = false;
-  // Of a gradient: its factor is there because each rank's loss is a mean over its own rows, as data parallelism has
-  // it.
-  bool is_of_local_mean = false;
+  // Whether a right program has its factor too, as the gradient of a mean over each rank's own rows does. Unless this
+  // is given, only terms whose average is right have such a factor.
+  std::optional<bool> is_factor_meant;
   AxisSet varying = 0;    // of an input: the axes along which each rank has its own
   std::string placement;  // of a claim
   std::string numbers;    // of a number that is not one device's: what it is on each side

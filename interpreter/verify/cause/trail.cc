@@ -102,7 +102,7 @@ class TrailFinder {
   bool is_scaled(int at) const {
     const RecordedValue& value = values_[at];
     return states_[at] == State::kRelated && value.role != RecordedValue::kNumber && value.relation.factor != 1 &&
-           !is_average(value.relation, mesh_) && !value.is_of_local_mean;
+           !value.is_factor_meant.value_or(is_average(value.relation, mesh_));
   }
 
   // Goes back to the step that brought a wrong factor in. One that uses size() may have been meant to take it out.

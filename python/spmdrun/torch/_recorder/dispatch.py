@@ -50,7 +50,7 @@ class Operator:
         arguments = func._schema.arguments
         written = {each.name for each in arguments if each.alias_info is not None and each.alias_info.is_write}
         unread = {each.name for each in arguments if each.name in written and (each.kwarg_only or name in OVERWRITES)}
-        if name.endswith("_like") or name.startswith("new_"):
+        if name.endswith("_like") or name.startswith("new_") or name in ("nll_loss_backward", "nll_loss2d_backward"):
             unread.add("self")
         is_view = func.is_view or name in VIEWS or torch.Tag.inplace_view in func.tags
         return Operator(name, [each.name for each in arguments], written, unread, is_view)
@@ -137,6 +137,8 @@ class RecordingMode(TorchDispatchMode):
             own = every
             if operator.name.startswith(("_foreach_", "_fused_")):
                 own = [group[i % len(group)] for group in operands.values()]
+            elif operator.name.startswith("nll_loss") and i == 1:  # the count of labels
+                own = operands["target"]
             value = self._value(tensor, own)
             if location is not None and is_draw:
                 is_sized = operator.name in SIZED_DRAWS and not written and not every

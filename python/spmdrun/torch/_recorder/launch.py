@@ -31,7 +31,7 @@ def _called(node: ast.AST) -> str:
 def _process_count(node: ast.AST) -> ast.expr | None:
     """The expression that says how many processes this node starts."""
     if isinstance(node, ast.Call) and _called(node) in ("spawn", "start_processes"):
-        return next((each.value for each in node.keywords if each.arg == "nprocs"), (node.args[2:3] or [None])[0])
+        return next(iter([each.value for each in node.keywords if each.arg == "nprocs"] + node.args[2:3]), None)
     loop = node if isinstance(node, ast.For) else node.generators[0] if isinstance(node, ast.ListComp) else None
     if loop is not None and isinstance(loop.iter, ast.Call) and _called(loop.iter) == "range":
         return loop.iter.args[-1] if any(_called(each) == "Process" for each in ast.walk(node)) else None

@@ -125,12 +125,15 @@ class Recorder:
         site = self.sites.here()
         node = torch._C._current_autograd_node()
         if node is None:
-            return Location(site, site.key, is_plumbing=site.is_plumbing)
+            # DDP and FSDP finish in a callback of the engine, which has no node.
+            is_backward = torch._C._current_graph_task_id() != -1
+            return Location(site, site.key, is_backward, site.is_plumbing or site.is_from_engine)
         forward = self._forward.get(node._sequence_nr())
         # Only AccumulateGrad has no forward operation. DDP's reducer runs under it.
-        if forward is None or site.is_plumbing:
+        if forward is None or site.is_data_parallel:
             return Location(site, site.key, is_backward=True, is_plumbing=site.is_from_engine)
-        return Location(forward.site if site.is_from_engine else site, digest(site.key, forward.key), is_backward=True)
+        shown = forward.site if site.is_from_engine else site
+        return Location(shown, digest(site.key, forward.key), is_backward=True, is_plumbing=site.is_plumbing)
 
     def note_autograd_node(self) -> None:
         """Autograd makes an operation's node just before the operation runs."""
@@ -186,9 +189,10 @@ class Recorder:
     def record_compared(self, name: str, key: str, location: Location, tensor: torch.Tensor, role: str) -> int | None:
         """Returns the value's index."""
         with self.paused():
+            whole = self.whole(tensor)  # this also waits for a functional collective
             own = dataflow.local(tensor)
             operands = self.read(own) if dataflow.has_memory(own) else Operands()
             value = Value(operands.values, operands.is_trained)
             dataflow.mark_live([value])
-            self.record(value, name, key, location, self.whole(tensor), role=role)
+            self.record(value, name, key, location, whole, role=role)
         return value.index

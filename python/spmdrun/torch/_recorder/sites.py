@@ -23,8 +23,12 @@ LIBRARIES = tuple(
 )
 # Frames in these files only pass a call on.
 WRAPPERS = tuple(TORCH + name for name in ("_ops.py", "_compile.py", "_dynamo", "overrides.py", "_tensor.py", "utils"))
-# What these compute is PyTorch's own packing of parameters and gradients.
-PLUMBING = tuple(TORCH + name for name in ("distributed/fsdp", "distributed/utils.py", "nn/parallel"))
+COLLECTIVES = tuple(TORCH + "distributed/" + name for name in ("distributed_c10d", "c10d_logger", "_functional_coll"))
+# What these compute is PyTorch's own packing, padding and cutting of tensors.
+DATA_PARALLEL = tuple(TORCH + name for name in ("distributed/fsdp", "distributed/utils.py", "nn/parallel"))
+REDISTRIBUTION = tuple(
+    TORCH + "distributed/tensor/" + name for name in ("_api", "_collective_utils", "_redistribute", "placement_types")
+)
 ENGINE = "_engine_run_backward"
 
 Frames = list[tuple[CodeType, int]]  # each with the offset of its current instruction, and the innermost first
@@ -35,7 +39,8 @@ class Site:
     index: int  # in the recording
     key: str
     caller: str  # the file of the innermost frame that is no wrapper
-    is_plumbing: bool
+    is_data_parallel: bool  # DDP or FSDP made the call
+    is_plumbing: bool  # they did, or DTensor did to move a tensor
     is_from_engine: bool  # the autograd engine made the call, with no code of the user's in between
 
 
@@ -92,6 +97,9 @@ class Sites:
         users = [i for i, (code, _) in enumerate(kept) if self.is_users(code.co_filename)]
         inner = kept[: users[0] + 1] if users else kept
         caller = next((code.co_filename for code, _ in kept if not code.co_filename.startswith(WRAPPERS)), "")
+        maker = next(
+            (code.co_filename for code, _ in kept if not code.co_filename.startswith(WRAPPERS + COLLECTIVES)), ""
+        )
         keyed = kept[: users[-1] + 1] if users and self._shares_callers else inner
         index = len(self._codes) - 1
         self._log.write("site", frames=[[os.path.abspath(kept[i][0].co_filename), *position(*kept[i])] for i in users])
@@ -99,6 +107,7 @@ class Sites:
             index=index,
             key=digest([(code.co_filename, code.co_firstlineno, offset) for code, offset in keyed]),
             caller=caller,
-            is_plumbing=caller.startswith(PLUMBING),
+            is_data_parallel=maker.startswith(DATA_PARALLEL),
+            is_plumbing=maker.startswith(DATA_PARALLEL + REDISTRIBUTION),
             is_from_engine=any(code.co_name == ENGINE for code, _ in inner),
         )

@@ -83,7 +83,9 @@ class Steps:
         for module in (reference() for reference in self._modules):
             if module is not None and not isinstance(module, DistributedDataParallel):
                 for name, parameter in module.named_parameters():
-                    paths[parameter] = max(paths.get(parameter, ""), name, key=lambda path: (path.count("."), len(path)))
+                    paths[parameter] = max(
+                        paths.get(parameter, ""), name, key=lambda path: (path.count("."), len(path))
+                    )
         self._names |= paths
 
     def _is_compared(self, optimizer: Optimizer) -> bool:
