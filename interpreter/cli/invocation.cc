@@ -317,7 +317,7 @@ void require_operands(const CommandSpec& spec, const std::vector<std::string>& o
         operands.empty() ? "no script was given" : fmt::format("`spmdrun torch` has no use for `{}`", operands[i]),
         "write `spmdrun torch SCRIPT.py`, and put the script's own arguments after --");
   }
-  if (takes_program && operands.size() == 1 && operands[0].ends_with(".py"))
+  if (takes_program && !operands.empty() && operands[0].ends_with(".py"))
     refuse_line(fmt::format("{} is a Python script, and not a program", operands[0]),
                 "write `spmdrun torch " + operands[0] + "`");
   if (takes_program && operands.empty()) {
@@ -381,7 +381,10 @@ Invocation parse_invocation(const std::vector<std::string>& arguments) {
   Invocation to;
   // What follows `--` belongs to the script.
   const auto separator = std::ranges::find(arguments, "--");
-  if (std::find(arguments.begin(), separator, "torch") != separator && separator != arguments.end()) {
+  const auto torch = std::find(arguments.begin(), separator, "torch");
+  const bool is_value =
+      torch != arguments.begin() && torch[-1].starts_with("--") && torch[-1].find('=') == std::string::npos;
+  if (torch != separator && !is_value && separator != arguments.end()) {
     Invocation before = parse_invocation({arguments.begin(), separator});
     before.script.arguments.assign(separator + 1, arguments.end());
     if (before.command == Command::kTorch) return before;

@@ -110,6 +110,9 @@ std::vector<Match> follow(std::vector<ProcessRecording>& processes, SourceMap& s
     return all;
   };
   const Backoff backoff{.max_sleep = std::chrono::milliseconds(20)};
+  const auto has_started = [&] { return have_all_settled() || first_error() || !processes[0].torch_version.empty(); };
+  if (!poll_until(deadline_after(kMaxImport), has_started, backoff))
+    fail(ErrorCode::kTimeout, {}, fmt::format("Python did not import PyTorch within {:g} s", kMaxImport.count()));
   if (!poll_until(
           deadline_after(timeout), [&] { return have_all_settled() || first_error(); }, backoff))
     fail_in_time(processes, replay, sources, timeout);

@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from script_cases import SGD, Case
+from script_cases.by_hand import SGD
+from script_cases.case import Case
 
 # Each rank starts a process in a session of its own, notes both ids, and sleeps.
 SLEEPS = """

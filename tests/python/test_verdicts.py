@@ -1,9 +1,10 @@
-"""Each case of script_cases.py gets its verdict, at its line."""
+"""Each case of script_cases/ gets its verdict, at its line."""
 
 import functools
 
 import pytest
-from script_cases import CASES, DIFFERS, Case
+from script_cases import CASES
+from script_cases.case import DIFFERS, Case
 
 
 def batch_of(case):

@@ -37,6 +37,25 @@ TEST_CASE("a value or an operand may look like a command, an option or a list") 
   CHECK(parse_invocation({"check", "--", "test"}).operands == Texts{"test"});
 }
 
+TEST_CASE("what follows -- belongs to a script") {
+  const Texts line = {"--python", "py",        "torch", "a.py",    "b.py", "--ranks",
+                      "2,3",      "--steps=5", "--",    "--ranks", "--",   "x"};
+  const ScriptOptions script = parse_invocation(line).script;
+  CHECK(script.paths == Texts{"a.py", "b.py"});
+  CHECK(script.arguments == Texts{"--ranks", "--", "x"});
+  CHECK(script.ranks == std::vector{2, 3});
+  CHECK(script.steps == 5);
+  CHECK(script.python == "py");
+  CHECK(parse_invocation({"torch", "a.py"}).script.ranks == std::vector{2});
+  CHECK(parse_invocation({"--watch", "torch", "--", "p.yaml"}).operands == Texts{"p.yaml"});
+  for (const Texts& wrong : std::vector<Texts>{{"torch"},
+                                               {"torch", "a.py", "0.1"},
+                                               {"torch", "a.py", "--lr"},
+                                               {"torch", "a.py", "--ranks", "17"},
+                                               {"a.py"}})
+    CHECK_THROWS_AS(parse_invocation(wrong), Refusal);
+}
+
 TEST_CASE("each command has its own help") {
   for (const Texts& line : std::vector<Texts>{{"check", "--help"}, {"-h", "check", "--ranks", "many"}}) {
     const std::string help = parse_invocation(line).help;

@@ -1,0 +1,171 @@
+"""DistributedDataParallel, written for GPUs, with a DataLoader."""
+
+from script_cases.case import DIFFERS, EQUAL, GUESSED, HANGS, RUNS_DIFFER, Case
+
+WRAP = "model = DistributedDataParallel(net, device_ids=[device])"
+LOSS = "loss = nn.functional.cross_entropy(model(x), y)"
+ADAM = "optimizer = torch.optim.AdamW(model.parameters(), lr=0.02)"
+BATCH_NORM = {"nn.Tanh()": "nn.BatchNorm1d(10)"}
+CASES = [
+    Case("ddp", "data_parallel"),
+    Case("ddp_on_3", "data_parallel", ranks=3),
+    Case("scaled_lr", "data_parallel", {"lr=0.02": "lr=0.02 * world"}),
+    Case(
+        "schedule_by_length",
+        "data_parallel",
+        {"loss.backward()": "(loss / len(loader)).backward()", "rows, 4,": "rows, 12 // 2,"},
+    ),
+    Case("global_batch", "data_parallel", {"rows, 4,": "rows, 8 // world,"}),
+    Case("sync_batch_norm", "data_parallel", BATCH_NORM | {"(net,": "(nn.SyncBatchNorm.convert_sync_batchnorm(net),"}),
+    Case("batch_norm", "data_parallel", BATCH_NORM | {LOSS: LOSS + "  # here"}, DIFFERS, "SyncBatchNorm"),
+    Case(
+        "grad_scaler",
+        "data_parallel",
+        {
+            "loss.backward()": "scaler = torch.amp.GradScaler()\nscaler.scale(loss).backward()",
+            "optimizer.step()": "scaler.step(optimizer)\nscaler.update()\ntorch.cuda.synchronize()",
+        },
+    ),
+    Case(
+        "compression_hook",
+        "data_parallel",
+        {
+            ADAM: "from torch.distributed.algorithms.ddp_comm_hooks import default_hooks\n"
+            "model.register_comm_hook(None, default_hooks.fp16_compress_hook)\n" + ADAM
+        },
+    ),
+    Case(
+        "compiled", "data_parallel", {ADAM: "model = torch.compile(model)\n" + ADAM.replace("02)", "02, fused=True)")}
+    ),
+    Case(
+        "zero_redundancy",
+        "data_parallel",
+        {
+            ADAM: "from torch.distributed.optim import ZeroRedundancyOptimizer\n"
+            "optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam, lr=0.02)"
+        },
+    ),
+    Case(
+        "checkpointed",
+        "data_parallel",
+        {"model(x), y)": "torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False), y)"},
+    ),
+    Case(
+        "accumulated",
+        "data_parallel",
+        {"optimizer.zero_grad()": "optimizer.zero_grad()\nwith model.no_sync():\n    model(x * 2).mean().backward()"},
+    ),
+    Case("never_synced", "data_parallel", {"bfloat16):": "bfloat16), model.no_sync():"}, DIFFERS, "no_sync"),
+    Case("goes_round_ddp", "data_parallel", {"model(x)": "model.module(x)"}, DIFFERS, "model.module"),
+    Case("summed_loss", "data_parallel", {"(x), y)": '(x), y, reduction="sum")'}, DIFFERS, "loss that is a sum"),
+    Case(
+        "divided_twice", "data_parallel", {"loss.backward()": "(loss / world).backward()"}, DIFFERS, "already divided"
+    ),
+    Case("mean_of_means", "data_parallel", {"(x), y)": "(x), y, ignore_index=1)  # here"}, DIFFERS, "mean of means"),
+    Case(
+        "token_mean",
+        "data_parallel",
+        {
+            LOSS: "count = (y != 1).sum()\ndist.all_reduce(count)\n"
+            'loss = nn.functional.cross_entropy(model(x), y, ignore_index=1, reduction="sum") * world / count'
+        },
+    ),
+    Case(
+        "hidden_by_clipping",
+        "data_parallel",
+        {
+            "(x), y)": '(x), y, reduction="sum")',
+            "optimizer.step()": "norm = torch.cat([p.grad.flatten() for p in net.parameters()]).norm()\n"
+            "for p in net.parameters():\n    p.grad.div_(norm)\noptimizer.step()",
+        },
+        "mismatch hidden-fault",
+        "until clipping hides",
+    ),
+    Case("no_sampler", "data_parallel", {"sampler=DistributedSampler(rows), ": ""}, EQUAL, "DistributedSampler"),
+    Case(
+        "one_shard_for_all",
+        "data_parallel",
+        {"Sampler(rows)": "Sampler(rows, world, 0)", "nn.Dropout(0.2), ": ""},
+        EQUAL,
+    ),
+    Case(
+        "padded_sampler",
+        "data_parallel",
+        {"randn(48": "randn(15", "(48,)": "(15,)", "in loader:": "in loader:  # here"},
+        "inconclusive repeated-rows",
+        "drop_last",
+    ),
+    Case(
+        "dropped_last",
+        "data_parallel",
+        {"randn(48": "randn(17", "(48,)": "(17,)", "r(rows)": "r(rows, drop_last=True)"},
+    ),
+    Case("fixed_batch_size", "data_parallel", {"model(x)": "model(x.view(4, 6))"}, GUESSED, "len(x)"),
+    Case(
+        "micro_batches_by_world",
+        "data_parallel",
+        {
+            "for x, y in loader:": "for i, (x, y) in enumerate(loader):",
+            "optimizer.zero_grad()": "count = 2 // world",
+            "loss.backward()": "(loss / count).backward()",
+            "optimizer.step()": "if (i + 1) % count == 0:\n    optimizer.step()\n    optimizer.zero_grad()",
+        },
+        RUNS_DIFFER,
+        "micro-batches",
+    ),
+    Case(
+        "uneven_batches",
+        "data_parallel",
+        {"in loader:": "in list(loader)[: 4 - rank]:", "loss.backward()": "loss.backward()  # here"},
+        HANGS,
+        "equally many batches",
+    ),
+    Case(
+        "unused_parameters",
+        "data_parallel",
+        {
+            WRAP: "net.spare = nn.Parameter(torch.ones(2))\n"
+            + WRAP.replace("])", "], find_unused_parameters=True, gradient_as_bucket_view=True)")
+        },
+    ),
+    Case(
+        "frozen_layer",
+        "data_parallel",
+        {WRAP: "net[0].requires_grad_(False)\n" + WRAP.replace("])", "], static_graph=True)")},
+    ),
+    Case(
+        "joined_early",
+        "data_parallel",
+        {
+            "for x, y in loader:": (
+                "def batches():\n"
+                "    with model.join():\n"
+                "        yield from list(loader)[: 4 - rank]\n"
+                "for x, y in batches():"
+            )
+        },
+    ),
+    Case(
+        "evaluates_on_rank_0",
+        "data_parallel",
+        {
+            "optimizer.step()": (
+                "optimizer.step()\n"
+                "if rank == 0:\n"
+                "    with torch.no_grad():\n"
+                "        print(net(torch.randn(3, 6)), loss.item())"
+            )
+        },
+    ),
+    Case(
+        "lbfgs",
+        "data_parallel",
+        {
+            ADAM: "optimizer = torch.optim.LBFGS(model.parameters(), max_iter=1)",
+            "nn.Dropout(0.2), ": "",
+            "loss.backward()": "",
+            "optimizer.step()": "optimizer.step(lambda: (loss.backward(), loss)[1])",
+        },
+    ),
+    Case("endless", "data_parallel", {"in loader:": "in (batch for _ in iter(int, 1) for batch in loader):"}),
+]
