@@ -137,9 +137,19 @@ class ScriptBlamer {
       return std::ranges::any_of(values_[cause_].operands, [&](int at) { return test(values_[at].relation); });
     };
     if (const Join* join = dataflow_.join(cause_)) {
+      if (join->kind == Join::kMarked)
+        return "the ranks' tensors are not what this mark says, so look at how each rank gets its own";
       return join->initializes ? "the ranks draw different values here. Set the same seed on all of them, or broadcast"
                                : "the ranks draw different numbers here, for a tensor that should be the same on all "
                                  "of them. Look at whether they should share a seed at this point";
+    }
+    const auto is_only_on_ranks = [&](int at) { return values_[at].is_only_on_ranks; };
+    if (mismatch_.trail && std::ranges::any_of(mismatch_.trail->path, is_only_on_ranks) && !is_only_on_ranks(cause_) &&
+        dataflow_.call(cause_) == nullptr &&
+        point_at_first([&](int at) { return is_only_on_ranks(at) && dataflow_.call(at) != nullptr; },
+                       "the ranks pass blocks on here")) {
+      return "one device has its result after fewer iterations than the ranks, so this value may rightly be "
+             "unfinished. Look also at what each further iteration sends, receives and uses";
     }
     if (is_named("batch_norm")) {
       return "batch normalization takes its mean and variance from each rank's own rows. Look at whether "

@@ -227,6 +227,7 @@ cause::Recording Dataflow::relate(int wrong, SourceMap& sources) const {
   cause::Recording recording{mesh_, std::vector<cause::RecordedValue>(wrong + 1)};
   std::vector<int> nodes = ancestors(wrong, [](int) { return true; });
   std::ranges::reverse(nodes);
+  const bool has_messages = std::ranges::any_of(runs_.ranks[0].calls, &Call::is_message);
   for (const int node : nodes) {
     const Value& own = value(node);
     const Call* collective = call(node) != nullptr && call(node)->members.size() > 1 ? call(node) : nullptr;
@@ -246,6 +247,8 @@ cause::Recording Dataflow::relate(int wrong, SourceMap& sources) const {
     const StoredTensor tensor = own.tensor.value_or(StoredTensor());
     recorded.ndim = static_cast<int>(tensor.shape.size());
     recorded.dtype = tensor.is_float ? DType::kF64 : DType::kI64;
+    // A ring goes on after one device has its result.
+    recorded.is_only_on_ranks = has_messages && nodes_[node].on_one_device == kNone && !own.is_plumbing;
     const cause::Relation& relation = recorded.relation;
     // Which rows a rank takes is its own choice.
     recorded.uses_rank_or_size = !own.is_trained && own.reads_part && relation.kind == cause::Relation::kRearranged;

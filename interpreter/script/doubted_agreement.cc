@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <set>
 
 #include "interpreter/perf/traffic.h"
@@ -45,6 +47,30 @@ std::optional<Diagnostic> output_on_one_side(const Runs& runs, SourceMap& source
   return std::nullopt;
 }
 
+std::optional<Diagnostic> stopped_too_soon(const Runs& runs, SourceMap& sources) {
+  const auto line_of = [&](const ProcessRecording& process, int site) {
+    const Span span = sources.span(process, site);
+    return std::pair(span.source, sources.sources().line_number(span));
+  };
+  // A mark inside the loop is also on a later line.
+  std::set<std::pair<int, int>> reached;
+  for (const ProcessRecording& process : runs.ranks) {
+    for (const MarkedOutput& output : process.outputs)
+      reached.insert(line_of(process, process.values[output.value].site));
+  }
+  for (const ProcessRecording& process : runs.ranks) {
+    for (const Unreached& each : process.unreached) {
+      if (reached.contains(line_of(process, each.site))) continue;
+      return Diagnostic{
+          ErrorCode::kNothingToCompare,
+          fmt::format("the script was stopped after {} steps, before this {}", process.ending.value_or(Ending()).step,
+                      each.what == "output" ? "output was reached" : "optimizer took its first"),
+          sources.span(process, each.site), "let the script take fewer steps, or raise --steps"};
+    }
+  }
+  return std::nullopt;
+}
+
 // The axes along which no forward computation differs between the ranks.
 AxisSet axes_with_equal_work(const Dataflow& dataflow) {
   const std::vector<Node>& nodes = dataflow.nodes();
@@ -67,6 +93,18 @@ AxisSet axes_with_equal_work(const Dataflow& dataflow) {
 }  // namespace
 
 Diagnostic equal_data(const Dataflow& dataflow, AxisSet axes, SourceMap& sources) {
+  const auto is_shard = [&](int node) {
+    const Join* join = dataflow.join(node);
+    return join != nullptr && join->kind == Join::kConcatenated && join->initializes &&
+           dataflow.unequal_axes(node) == 0;
+  };
+  for (int node = 0; node < std::ssize(dataflow.nodes()); ++node) {
+    if (!is_shard(node)) continue;
+    return {ErrorCode::kEqualData,
+            "the ranks have the same data, and their shards of this weight are equal too, so they all do the same work",
+            sources.span(dataflow.process(node), dataflow.value(node).site),
+            "give each rank its own seed while it initializes its shards, or cut them from one whole weight"};
+  }
   // The place to look is where the data comes from.
   Span span;
   for (int node = 0; node < std::ssize(dataflow.nodes()) && !span.exists(); ++node) {
@@ -102,8 +140,7 @@ std::optional<Diagnostic> doubt_about_pairing(const Runs& runs, const Pairing& p
       return runs_differ(one_device, whole.initial, one_device.values[whole.initial].name + std::string(message),
                          std::move(help), sources);
     };
-    if (paired.shards.empty())
-      return doubt(" is trained on one device, and by no rank", "check that some rank's optimizer has each parameter");
+    if (paired.shards.empty()) continue;
     if (!paired.fits) return doubt(" has a shape on one device that the ranks' tensors do not add up to", kSameModel);
     for (const Shard& shard : paired.shards) {
       const size_t steps = runs.ranks[shard.rank].parameters[shard.parameter].updates.size();
@@ -160,8 +197,50 @@ std::optional<Diagnostic> doubt_about_agreement(const Dataflow& dataflow, const 
         "drop_last=True, or a data set whose size they divide. If the repeats are meant, mark the batch "
         "with x = spmd.input(x, \"sharded(0)\"), and likewise its labels"};
   }
+  if (std::optional<Diagnostic> doubt = stopped_too_soon(dataflow.runs(), sources)) return doubt;
   const AxisSet equal = axes_with_equal_work(dataflow);
   return equal == 0 ? std::nullopt : std::optional(equal_data(dataflow, equal, sources));
+}
+
+std::vector<Diagnostic> warnings_of_agreement(const Runs& runs, const std::vector<Compared>& compared,
+                                              SourceMap& sources) {
+  const ProcessRecording& one_device = runs.one_device;
+  std::vector<Diagnostic> warnings;
+  for (const Parameter& parameter : one_device.parameters) {
+    const auto is_zero = [&](const Update& update) {
+      return update.gradient != kNone && std::ranges::all_of(*one_device.load(update.gradient).cells,
+                                                             [](eval::Cell cell) { return cell.real == 0; });
+    };
+    if (!warnings.empty() || !std::ranges::all_of(parameter.updates, is_zero)) continue;
+    const Value& value = one_device.values[parameter.initial];
+    warnings.push_back({ErrorCode::kEmptyComparison,
+                        fmt::format("the gradient of {} is exactly zero in every compared step, so a missing reduction "
+                                    "would not show in it",
+                                    value.name),
+                        sources.span(one_device, value.site), "if it is not zero later, raise --steps"});
+  }
+  const int steps =
+      std::ranges::max(compared, {}, [](const Compared& each) { return each.comparison.step; }).comparison.step;
+  std::map<int, double> ratios;  // of the first group, by step
+  for (const Hyperparameter& each : one_device.hyperparameters) {
+    if (each.name == "lr") ratios.try_emplace(each.step, std::atof(each.taken.c_str()) / std::atof(each.own.c_str()));
+  }
+  for (int step = 1; step < steps; ++step) {
+    const auto ratio_at = [&](int at) { return ratios.contains(at) ? ratios[at] : 1; };
+    const bool both_learn = std::ranges::all_of(one_device.parameters, [&](const Parameter& each) {
+      return std::ssize(each.updates) <= step || each.updates[step - 1].learns;
+    });
+    if (!both_learn || !(std::fabs(ratio_at(step) / ratio_at(step - 1) - 1) > 1e-9)) continue;
+    warnings.push_back({ErrorCode::kRunsDiffer,
+                        fmt::format("the ranks' learning rate is {:g} times one device's at step {}, and {:g} times at "
+                                    "step {}. One device took theirs",
+                                    ratio_at(step - 1), step, ratio_at(step), step + 1),
+                        sources.span(one_device, one_device.hyperparameters[0].site),
+                        "if the schedule is not meant to depend on the world size, look at how often it is stepped"});
+    break;
+  }
+  for (Diagnostic& warning : warnings) warning.severity = Diagnostic::kWarning;
+  return warnings;
 }
 
 }  // namespace spmdrun::script

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 
 #include "interpreter/script/doubts.h"
 #include "interpreter/script/summary.h"
@@ -41,11 +43,14 @@ class MismatchDoubter {
     if (doubt || mismatch_.node == kNone) return doubt;
     ancestors_ = dataflow_.ancestors(mismatch_.node, [](int) { return true; });
     std::ranges::reverse(ancestors_);
+    // Copies of a weight that differ from each other are wrong wherever they came from.
+    if (mismatch_.compared.role == Value::kInitial && mismatch_.compared.replicas_differ) return initial_weights();
     find_confirmed();
     for (const auto test :
          {&MismatchDoubter::input_of_another_step, &MismatchDoubter::unknown_input, &MismatchDoubter::own_input,
           &MismatchDoubter::initial_weights, &MismatchDoubter::guess, &MismatchDoubter::unjoined_rows,
-          &MismatchDoubter::concatenation, &MismatchDoubter::equal_data_with_own_masks}) {
+          &MismatchDoubter::own_augmentation, &MismatchDoubter::fixed_batch_size, &MismatchDoubter::concatenation,
+          &MismatchDoubter::equal_data_with_own_masks}) {
       if (!doubt) doubt = (this->*test)();
     }
     return doubt;
@@ -105,17 +110,23 @@ class MismatchDoubter {
                  "take the number of ranks from dist.get_world_size() or from the variable WORLD_SIZE");
   }
 
+  // This goes by no dataflow, since random offsets into the data pass through Python.
   std::optional<Diagnostic> input_of_another_step() const {
-    for (const int at : one_device_ancestors()) {
-      const Value& own = one_device_.values[at];
-      for (const ProcessRecording& rank : dataflow_.runs().ranks) {
-        const auto theirs = own.join ? std::ranges::find(rank.values, own.key, &Value::key) : rank.values.end();
-        if (theirs == rank.values.end() || theirs->step == own.step || own.origin == Value::kShards) continue;
-        return doubt(ErrorCode::kRunsDiffer, sources_.span(one_device_, own.site),
-                     "one device takes another number of batches for each step than a rank does",
-                     "one device gets the ranks' batches joined. For the check, keep the number of micro-batches the "
-                     "same at every world size");
+    std::map<std::string_view, int> steps;
+    for (const ProcessRecording& rank : dataflow_.runs().ranks) {
+      for (const Value& each : rank.values) {
+        if (each.origin != Value::kComputed) steps.try_emplace(each.key, each.step);
       }
+    }
+    for (const Value& own : one_device_.values) {
+      if (!own.join || own.join->initializes || own.step > value(mismatch_.node).step) continue;
+      const auto theirs = steps.find(own.key);
+      if (theirs == steps.end() || theirs->second == own.step) continue;
+      return doubt(
+          ErrorCode::kRunsDiffer, sources_.span(one_device_, own.site),
+          "one device comes here more or less often in a step than a rank does",
+          "one device gets the ranks' tensors joined. For the check, keep the number of micro-batches the same "
+          "at every world size. In a pipeline, turn dropout off");
     }
     return std::nullopt;
   }
@@ -150,8 +161,11 @@ class MismatchDoubter {
   std::optional<Diagnostic> unknown_input() const {
     const std::vector<int> wholes = one_device_ancestors();
     const std::optional<int> node = first_of(ancestors_, [&](int at) {
-      if (value(at).origin == Value::kComputed || is_confirmed_[at]) return false;
-      if (dataflow_.join(at) != nullptr && !is_joined_as(at, Join::kOwn)) return false;
+      if (value(at).origin == Value::kComputed) return false;
+      if (value(at).origin == Value::kBatch ? relation(at).kind >= Relation::kInterleaved : is_confirmed_[at])
+        return false;
+      if (dataflow_.join(at) != nullptr && !is_joined_as(at, Join::kOwn) && !is_joined_as(at, Join::kCollated))
+        return false;
       // A single number is most often a count or a loss that went through Python.
       if (value(at).origin == Value::kExternal && elements(at) <= 1) return false;
       return dataflow_.nodes()[at].on_one_device != kNone ||
@@ -263,7 +277,8 @@ class MismatchDoubter {
       return !is_related(at) && relation(at).unequal != 0 && dataflow_.has_whole_shape(at);
     };
     std::optional<int> node = first_of(ancestors_, [&](int at) {
-      return value(at).role == Value::kData && is_own_batch(at) && !is_meant_to_be_local(at);
+      return value(at).role == Value::kData && is_own_batch(at) && !is_meant_to_be_local(at) &&
+             !depends_on(at, Join::kMarked);
     });
     const auto differs = [&](int operand) { return relation(operand).unequal != 0; };
     const Value& own = value(cause());
@@ -277,9 +292,65 @@ class MismatchDoubter {
                         /*is_weight=*/false);
   }
 
+  std::optional<int> unrelated_data() const {
+    return first_of(ancestors_, [&](int at) {
+      return value(at).role == Value::kData && relation(at).kind != Relation::kUnknown && !is_related(at) &&
+             !is_meant_to_be_local(at);
+    });
+  }
+
+  // Each rank changes its rows by a random number from Python, or as such a number decides.
+  std::optional<Diagnostic> own_augmentation() const {
+    const auto is_unplaced = [&](int at) { return relation(at).kind < Relation::kInterleaved; };
+    const std::optional<int> data = first_of(ancestors_, [&](int at) {
+      return value(at).role == Value::kData && is_unplaced(at) && !is_meant_to_be_local(at) &&
+             relation(at).unequal != 0;
+    });
+    if (!data || depends_on(*data, Join::kMarked)) return std::nullopt;
+    const std::optional<int> node = first_of(dataflow_.ancestors(*data, is_unplaced), [&](int at) {
+      const std::vector<int>& on_ranks = dataflow_.nodes()[at].on_ranks;
+      for (size_t rank = 0; rank < on_ranks.size(); ++rank) {
+        if (on_ranks[rank] == kNone || dataflow_.runs().ranks[rank].values[on_ranks[rank]].factor != value(at).factor)
+          return value(at).origin == Value::kComputed && dataflow_.call(at) == nullptr;
+      }
+      return false;
+    });
+    if (!node) return std::nullopt;
+    return unknown_data(values_[*node].span, "each rank changes its data in a way of its own here",
+                        /*is_weight=*/false);
+  }
+
+  // `loss.sum() / batch_size` is a mean on a rank, and not on the longer batch that one device was given.
+  std::optional<Diagnostic> fixed_batch_size() const {
+    const std::optional<int> batch = first_of(ancestors_, [&](int at) {
+      const Join* join = dataflow_.join(at);
+      return join != nullptr && join->is_resized && values_[at].ndim > 0;
+    });
+    if (!batch || !mismatch_.compared.comparison.ratio || dataflow_.mesh().ranks() == 1) return std::nullopt;
+    const auto rows = static_cast<double>(value(*batch).tensor.value_or(StoredTensor()).shape.at(0));
+    for (const Value& own : one_device_.values) {
+      const bool is_of_loss =
+          own.is_trained && !own.is_backward && !own.is_plumbing && own.tensor && own.tensor->shape.empty();
+      if (!is_of_loss || rows == 1 || std::fabs(own.factor * rows - 1) > 1e-12) continue;
+      return doubt(
+          ErrorCode::kGuessedJoin, sources_.span(one_device_, own.site),
+          fmt::format("one device divides by a rank's {:g} rows here, although it was given those of all ranks", rows),
+          "if this number is the batch size, take it from the tensor, as in len(x)");
+    }
+    return std::nullopt;
+  }
+
   // A fused weight is not its shards end to end, and a dropout mask has to follow the order of its rows.
   std::optional<Diagnostic> concatenation() const {
     if (!mismatch_.trail || dataflow_.follows_backward_pass(cause())) return std::nullopt;
+    // One device's micro-batches have other rows than the ranks', if they are cut from a batch that was joined.
+    const std::optional<int> data = unrelated_data();
+    const bool is_regrouped = data && value(*data).reads_part;
+    const std::optional<int> mask = first_of(ancestors_, [&](int at) {
+      return is_joined_as(at, Join::kConcatenated) && value(at).is_trained && !dataflow_.join(at)->initializes;
+    });
+    if (is_regrouped && mask)
+      return joined_wrongly(*mask, "turn dropout off for the check, or take each micro-batch from the DataLoader");
     const std::vector<int> before = dataflow_.ancestors(cause(), [](int) { return true; });
     const std::optional<int> node = first_of(
         before, [&](int at) { return is_joined_as(at, Join::kConcatenated) && value(at).origin == Value::kDraw; });

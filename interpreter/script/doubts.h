@@ -26,6 +26,10 @@ std::optional<Diagnostic> doubt_about_pairing(const Runs& runs, const Pairing& p
 std::optional<Diagnostic> doubt_about_agreement(const Dataflow& dataflow, const std::vector<Compared>& compared,
                                                 SourceMap& sources);
 
+// What a script that is verified may still hide.
+std::vector<Diagnostic> warnings_of_agreement(const Runs& runs, const std::vector<Compared>& compared,
+                                              SourceMap& sources);
+
 // For ranks that all do the same work along these axes.
 Diagnostic equal_data(const Dataflow& dataflow, AxisSet axes, SourceMap& sources);
 

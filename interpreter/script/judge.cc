@@ -73,13 +73,24 @@ void judge(const Runs& runs, int steps, SourceMap& sources, Report& report) {
   }
   if (const Ending ending = runs.ranks[0].ending.value_or(Ending()); ending.kind == Ending::kStopped)
     summary.stopped_after = ending.step;
-  report.communication = traffic_of(runs, mesh, steps, sources);
+  report.communication = traffic_of(runs, mesh, std::max(steps, summary.steps), sources);
 
   const Dataflow dataflow(runs, mesh, compared);
   const auto first = std::ranges::find_if(compared, [](const Compared& each) { return !each.comparison.ok; });
   std::optional<Diagnostic> doubt = doubt_about_pairing(runs, pairing, sources);
   // Runs that train different models differ for that reason.
   const bool have_one_model = !pairing.stray && std::ranges::all_of(pairing.parameters, &PairedParameter::fits);
+  const auto untrained =
+      std::ranges::find_if(pairing.parameters, [](const PairedParameter& each) { return each.shards.empty(); });
+  if (have_one_model && untrained != pairing.parameters.end()) {
+    const Value& value =
+        runs.one_device.values[runs.one_device.parameters[untrained - pairing.parameters.begin()].initial];
+    return conclude(
+        report, Verdict::kMismatch,
+        {ErrorCode::kDiffersFromOneDevice, fmt::format("one device trains {}, and no rank does", value.name),
+         sources.span(runs.one_device, value.site),
+         "look at whether some rank's optimizer has this parameter, and at whether that rank takes its steps"});
+  }
   if (first != compared.end() && first->comparison.is_inconclusive) {
     doubt = unclear_comparison(runs, *first, sources);
   } else if (first != compared.end() && have_one_model) {
@@ -99,6 +110,7 @@ void judge(const Runs& runs, int steps, SourceMap& sources, Report& report) {
   if (!doubt) doubt = doubt_about_agreement(dataflow, compared, sources);
   if (doubt) return conclude(report, Verdict::kInconclusive, std::move(*doubt));
   report.verdict = Verdict::kVerified;
+  report.diagnostics = warnings_of_agreement(runs, compared, sources);
 }
 
 void judge_refusal_on_one_device(const Runs& runs, Diagnostic error, SourceMap& sources, Report& report) {

@@ -51,7 +51,7 @@ Call call_of(const Event& event) {
 
 Join join_of(const Event& event) {
   Join join;
-  take(event, "how", join.kind, {"own", "copied", "first", "concatenated", "guessed", "marked"});
+  take(event, "how", join.kind, {"own", "copied", "first", "concatenated", "guessed", "marked", "collated"});
   take(event, "ranks", join.ranks);
   take(event, "dims", join.dims);
   take(event, "mark", join.mark);
@@ -68,6 +68,7 @@ Value value_of(const Event& event) {
   take(event, "origin", value.origin, {"", "external", "draw", "batch", "mark", "weights"});
   take(event, "operands", value.operands);
   take(event, "call", value.call);
+  take(event, "factor", value.factor);
   take(event, "is_trained", value.is_trained);
   take(event, "is_backward", value.is_backward);
   take(event, "is_plumbing", value.is_plumbing);
@@ -126,11 +127,15 @@ void ProcessRecording::add_event(const std::string& line) {
       parameter.positions.emplace_back(each.at("rank"), stored_tensor(each));
   } else if (kind == "update") {
     parameters.at(event.at("parameter"))
-        .updates.push_back({event.value("gradient", kNone), event.at("weights"), event.contains("communicates")});
+        .updates.push_back({event.value("gradient", kNone), event.at("weights"), event.contains("communicates"),
+                            !event.contains("is_idle")});
   } else if (kind == "output") {
     outputs.push_back(output_of(event));
   } else if (kind == "hyperparameter") {
-    hyperparameters.push_back({event.at("name"), event.at("own"), event.at("taken"), event.at("site")});
+    hyperparameters.push_back(
+        {event.at("name"), event.at("own"), event.at("taken"), event.at("site"), event.at("step")});
+  } else if (kind == "unreached") {
+    unreached.push_back({event.at("what"), event.at("site")});
   } else if (kind == "mesh") {
     mesh.clear();
     for (size_t i = 0; i < event.at("names").size(); ++i) mesh.push_back({event["names"][i], event.at("sizes")[i]});
@@ -170,6 +175,8 @@ LocalTensor ProcessRecording::load(int value) const {
 }
 
 std::string ProcessRecording::last_output() const { return tail_of(file("output")); }
+
+void ProcessRecording::ask_to_stop() const { std::ofstream(file("stop")).close(); }
 
 std::string tail_of(const std::filesystem::path& path) {
   constexpr size_t kMaxLines = 20;

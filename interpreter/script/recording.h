@@ -78,6 +78,7 @@ struct Join {
     kConcatenated,  // along the dimensions that are longer on one device, or those of a DataLoader's rows
     kGuessed,       // along dimension 0, although nothing shows that to be the batch
     kMarked,
+    kCollated,  // it read the ranks' rows from its own data set, since their batches do not fit together
   };
   Kind kind = kOwn;
   std::vector<int> ranks;
@@ -110,6 +111,7 @@ struct Value {
   int call = kNone;  // that gave it
   std::optional<StoredTensor> tensor;
   std::optional<Join> join;
+  double factor = 1;        // the number from Python that it multiplies by
   bool is_trained = false;  // it depends on a parameter
   bool is_backward = false;
   bool is_plumbing = false;  // DDP, FSDP or DTensor made it, to move or to pack tensors
@@ -124,6 +126,7 @@ struct Update {
   int gradient = kNone;
   int weights = kNone;
   bool communicates = false;  // inside the optimizer's step
+  bool learns = true;         // its learning rate is not 0
 };
 
 struct Parameter {
@@ -149,6 +152,13 @@ struct Hyperparameter {
   std::string name;
   std::string own;
   std::string taken;
+  int site = kNone;
+  int step = 0;
+};
+
+// An output mark, or an optimizer's first step, that was still to come when the script was stopped.
+struct Unreached {
+  std::string what;
   int site = kNone;
 };
 
@@ -177,7 +187,7 @@ struct Ending {
 
 class ProcessRecording {
  public:
-  // Its files are `stem` with the endings .events, .tensors, .output and .exit.
+  // Its files are `stem` with the endings .events, .tensors, .output, .exit and .stop.
   explicit ProcessRecording(std::filesystem::path stem) : stem_(std::move(stem)) {}
 
   // Takes in the events that have been written since the last call.
@@ -186,6 +196,8 @@ class ProcessRecording {
   // Nothing, if the value was recorded without its elements.
   LocalTensor load(int value) const;
   std::string last_output() const;
+  // For a process that waits for a peer which has been stopped. It then ends as that one did.
+  void ask_to_stop() const;
 
   std::string torch_version;
   std::vector<MeshAxis> mesh;  // of its DeviceMesh, if that has names and all the ranks
@@ -196,6 +208,7 @@ class ProcessRecording {
   std::vector<Parameter> parameters;
   std::vector<MarkedOutput> outputs;
   std::vector<Hyperparameter> hyperparameters;
+  std::vector<Unreached> unreached;
   // It gave init_process_group another world size than the real one.
   struct FixedWorldSize {
     int size = 0;

@@ -1,6 +1,7 @@
 #include "interpreter/script/runs.h"
 
 #include <fmt/core.h>
+#include <sysexits.h>
 
 #include <csignal>
 #include <cstring>
@@ -48,6 +49,10 @@ Diagnostic early_use(const ProcessRecording& process, const Ending& ending, Sour
     case Ending::kOutOfMemory:
       fail(ErrorCode::kOutOfMemory, span, fmt::format("rank {} ran out of memory", rank), kShrink);
     case Ending::kDied:
+      if (ending.status == EX_IOERR) {
+        fail(ErrorCode::kUnwritableFile, {}, "the recording could not be written to the temporary folder",
+             "make room there, or set TMPDIR to another folder");
+      }
       if (ending.status < 0) {
         throw Failure(Diagnostic{
             .code = ErrorCode::kLostRank,
@@ -121,10 +126,13 @@ std::vector<Match> follow(std::vector<ProcessRecording>& processes, SourceMap& s
     throw_ending(processes[*rank], processes[*rank].ending.value_or(Ending()), *rank, sources);
   replay.require_no_hang();
   for (int rank = 0; rank < std::ssize(processes); ++rank) {
-    if (!replay.is_blocked(rank)) continue;
-    refuse(ErrorCode::kWouldHang, sources.span(processes[rank], processes[rank].call_events.back().site),
-           fmt::format("rank {} still waits here after another rank has taken all its optimizer steps", rank),
-           "give all ranks the same calls in each step, and the same number of steps");
+    ProcessRecording& process = processes[rank];
+    if (!process.ending) process.ask_to_stop();
+    if (!poll_until(
+            deadline_after(timeout), [&] { return have_all_settled() && process.ending; }, backoff))
+      fail_in_time(processes, replay, sources, timeout);
+    if (const Ending ending = process.ending.value_or(Ending()); ending.is_error())
+      throw_ending(process, ending, rank, sources);
   }
   return replay.matches();
 }

@@ -106,6 +106,8 @@ std::string join_text(const Join& join, int ranks) {
     case Join::kGuessed:
       return fmt::format("{}, concatenated along dimension{} {}{}", whose, join.dims.size() > 1 ? "s" : "",
                          fmt::join(join.dims, " and "), join.kind == Join::kGuessed ? ", which is a guess" : "");
+    case Join::kCollated:
+      return "the ranks' rows, read again and collated as one batch";
     case Join::kMarked:
       break;
   }
@@ -113,7 +115,8 @@ std::string join_text(const Join& join, int ranks) {
 }
 
 std::vector<ScriptInput> inputs_of(const Runs& runs, SourceMap& sources) {
-  constexpr std::array<const char*, 6> kJoins = {"own", "copied", "first", "concatenated", "guessed", "marked"};
+  constexpr std::array<const char*, 7> kJoins = {"own",     "copied", "first",   "concatenated",
+                                                 "guessed", "marked", "collated"};
   const ProcessRecording& process = runs.one_device;
   int last_step = 0;
   std::vector<bool> is_needed(process.values.size());

@@ -81,20 +81,36 @@ def test_several_numbers_of_ranks_with_arguments_and_junit(torch_command, tmp_pa
     assert [(test.get("name")[-9:], len(test)) for test in tests] == [("--ranks 2", 0), ("--ranks 3", 1)]
 
 
-def test_checkpoints_are_read_and_never_overwritten(torch_command, tmp_path):
+SAVES = """
+if rank == 0:
+    import os, shutil, safetensors.torch
+    torch.save(model.state_dict(), "new.pt")
+    os.replace("new.pt", "model.pt")
+    assert torch.load("model.pt").keys() == model.state_dict().keys()
+    shutil.copy("model.pt", "best.pt")
+    with open("state.pt", "wb") as file:
+        torch.save(optimizer.state_dict(), file)
+    safetensors.torch.save_file(model.state_dict(), "model.safetensors")
+    os.remove("oldest.pt")
+    shutil.rmtree("earlier")
+"""
+
+
+def test_checkpoints_are_read_and_never_replaced_or_deleted(torch_command, tmp_path):
     torch.save({"0.bias": torch.arange(10, dtype=torch.bfloat16)}, tmp_path / "model.pt")
-    before = (tmp_path / "model.pt").read_bytes()
+    (tmp_path / "earlier").mkdir()
+    for name in ("best.pt", "state.pt", "model.safetensors", "oldest.pt", "earlier/model.pt"):
+        (tmp_path / name).write_text("weeks of training")
     load = "model.load_state_dict(torch.load('model.pt', 'cuda'), strict=False)\nassert model[0].bias[3] == 3\n"
-    save = (
-        "if rank == 0:\n"
-        "    torch.save(model.state_dict(), 'new.pt')\n"
-        "    __import__('os').replace('new.pt', 'model.pt')"
-    )
-    text = edited("by_hand", {SGD: load + SGD, "optimizer.step()": "optimizer.step()\n" + save})
+    text = edited("by_hand", {SGD: load + SGD, "optimizer.step()": "optimizer.step()" + SAVES})
     (tmp_path / "train.py").write_text(text)
+
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = contents()
     assert subprocess.run([*torch_command, "train.py"], cwd=tmp_path).returncode == 0
-    assert (tmp_path / "model.pt").read_bytes() == before
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "train.py"]
+    assert contents() == before
 
 
 def wait_until(condition):
@@ -120,8 +136,7 @@ def test_nothing_is_left_behind(ending, torch_command, tmp_path):
     assert process.returncode == (-ending if isinstance(ending, signal.Signals) else {"error": 2, "timeout": 3}[ending])
 
     def is_clean():
-        left = [path for path in temporary.iterdir() if not path.name.startswith("torchinductor")]
-        return not left and not any(Path("/proc", pid).exists() for pid in pids.read_text().split())
+        return not any(temporary.iterdir()) and not any(Path("/proc", pid).exists() for pid in pids.read_text().split())
 
     assert len(pids.read_text().split()) == 6
     if ending == signal.SIGKILL:

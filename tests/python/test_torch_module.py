@@ -1,7 +1,10 @@
 """spmdrun.torch: `check` on functions, with and without a reference, and the marks outside a check."""
 
 import functools
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 import spmdrun
@@ -44,6 +47,26 @@ def test_a_function_inside_a_test():
     assert result.report["runs"][1]["program"] == __file__
     with pytest.raises(spmdrun.VerdictError, match=r"dist\.all_reduce\(mean\)"):
         result.raise_for_verdict()
+
+
+def test_a_function_may_use_a_model_and_data_in_f32():
+    model, x = model_and_data()
+    assert x.dtype == torch.float32
+    corner = x[0, 0].item()
+
+    def step(rank, world_size):
+        assert x[0, 0].item() == corner
+        parallel = torch.nn.parallel.DistributedDataParallel(model)
+        parallel(x.chunk(world_size)[rank]).tanh().mean().backward()
+        torch.optim.SGD(model.parameters(), lr=0.1).step()
+
+    spmd.check(step).raise_for_verdict()
+
+
+def test_a_function_of_the_main_module(tmp_path):
+    main = '\nif __name__ == "__main__":\n    spmd.check(train).raise_for_verdict()\n'
+    (tmp_path / "main.py").write_text(Path(__file__).read_text() + main)
+    subprocess.run([sys.executable, tmp_path / "main.py"], check=True)
 
 
 def test_a_reference_agrees():

@@ -19,7 +19,7 @@ from typing import Any
 # The command takes a file with this ending for a saved function. Its first line is the path of the function's source.
 SUFFIX = ".spmdrun-function"
 # As in multiprocessing, the main module gets another name, so that its guarded code does not run again.
-MAIN_NAME = "__mp_main__"
+MAIN_NAME = "__checked_main__"
 
 
 def _module(name: str, path: str) -> types.ModuleType:

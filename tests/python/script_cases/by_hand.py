@@ -163,6 +163,14 @@ CASES = [
         {"range(2)": "range(1)", "optimizer.step()": "rank or optimizer.step()"},
         RUNS_DIFFER,
     ),
+    Case(
+        "rank_0_steps_for_all",
+        "by_hand",
+        {
+            "range(2)": "range(99)",
+            "optimizer.step()": "rank or optimizer.step()\nfor p in model.parameters():\n    dist.broadcast(p.data, 0)",
+        },
+    ),
     Case("never_steps", "by_hand", {"optimizer.step()": ""}, "inconclusive nothing-to-compare", "spmd.output"),
     Case(
         "zeroed_gradients",
@@ -223,6 +231,12 @@ CASES = [
         "bad_syntax", "by_hand", {"loss.backward()": "loss.backward(]  # here"}, "refused script-error", "SyntaxError"
     ),
     Case("exits", "by_hand", {"loss.backward()": "__import__('os')._exit(7)"}, "refused script-error", "status 7"),
+    Case(
+        "disk_is_full",
+        "by_hand",
+        {SGD: SGD + "\nimport resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))"},
+        "failed unwritable-file",
+    ),
     Case("crashes", "by_hand", {"loss.backward()": "__import__('os').abort()"}, "failed lost-rank"),
     Case(
         "needs_two_ranks",
@@ -232,4 +246,50 @@ CASES = [
         "--reference",
     ),
     Case("huge", "by_hand", {SGD: SGD + "\nnn.Linear(30000, 30000)  # here"}, "refused too-big", "smaller model"),
+    Case(
+        "zero_never_gathers_after_warm_up",
+        "by_hand",
+        {
+            "range(2)": "range(5)",
+            SGD: "optimizer = torch.optim.SGD(list(model.parameters())[rank::world], lr=0)",
+            "optimizer.zero_grad()": "model.zero_grad()",
+            "optimizer.step()": 'optimizer.step()\noptimizer.param_groups[0]["lr"] = 0.1',
+        },
+        DIFFERS,
+        "step 3",
+    ),
+    Case(
+        "gradient_of_zero",
+        "by_hand",
+        {"range(2)": "range(1)", SGD: SGD + "\nnn.init.zeros_(model[2].weight)"},
+        "verified empty-comparison",
+        "0.weight is exactly zero",
+    ),
+    Case(
+        "parameter_never_trained",
+        "by_hand",
+        {
+            "SGD(model.parameters()": "SGD(list(model.parameters())[world - 1 :]",
+            "optimizer.zero_grad()": "model.zero_grad()",
+        },
+        DIFFERS,
+        "no rank does",
+    ),
+    Case(
+        "offsets_for_fewer_micro_batches",
+        "by_hand",
+        {
+            SGD: SGD + "\ndata = torch.randn(99).tolist()\ntorch.manual_seed(rank)",
+            DATA: "x = torch.tensor([data[i : i + 6] for _ in range(2 // world) for i in torch.randint(90, (4,))])",
+        },
+        RUNS_DIFFER,
+        "micro-batches",
+    ),
+    Case(
+        "not_as_marked",
+        "by_hand",
+        {DATA: 'x = spmd.input(torch.randn(4, 6) + rank, "replicated")  # here'},
+        DIFFERS,
+        "mark says",
+    ),
 ]

@@ -1,6 +1,6 @@
 """DistributedDataParallel, written for GPUs, with a DataLoader."""
 
-from script_cases.case import DIFFERS, EQUAL, GUESSED, HANGS, RUNS_DIFFER, Case
+from script_cases.case import DIFFERS, EQUAL, GUESSED, HANGS, RUNS_DIFFER, UNKNOWN, Case
 
 WRAP = "model = DistributedDataParallel(net, device_ids=[device])"
 LOSS = "loss = nn.functional.cross_entropy(model(x), y)"
@@ -168,4 +168,100 @@ CASES = [
         },
     ),
     Case("endless", "data_parallel", {"in loader:": "in (batch for _ in iter(int, 1) for batch in loader):"}),
+    Case(
+        "progress_bar_on_rank_0",
+        "data_parallel",
+        {"in loader:": "in loader if rank else __import__('heapq').merge(loader):"},
+    ),
+    Case("wrapped_only_if_needed", "data_parallel", {WRAP: WRAP + " if world > 1 else net"}),
+    Case(
+        "padded_rows",
+        "data_parallel",
+        {
+            "num_workers=2": (
+                "collate_fn=lambda rows: (pad([x[: 2 + y] for x, y in rows], True), torch.stack([y for _, y in rows]))"
+            ),
+            "source = ": "pad = nn.utils.rnn.pad_sequence\nsource = ",
+            "model(x)": "model(nn.functional.pad(x, (0, 6 - x.shape[1])))",
+        },
+    ),
+    Case(
+        "overlapping_subsets",
+        "data_parallel",
+        {"rows, 4, sampler=DistributedSampler(rows)": "torch.utils.data.Subset(rows, range(rank, 24 + rank)), 4"},
+        "inconclusive repeated-rows",
+    ),
+    Case(
+        "divides_by_batch_size", "data_parallel", {"(x), y)": '(x), y, reduction="sum") / 4  # here'}, GUESSED, "len(x)"
+    ),
+    Case(
+        "micro_batches_with_dropout",
+        "data_parallel",
+        {"model(x)": "torch.cat([model(part) for part in x.chunk(2)])"},
+        GUESSED,
+        "dropout",
+    ),
+    Case("scaled_at_random", "data_parallel", {"model(x)": "model(x * torch.rand(1).item())"}, UNKNOWN),
+    Case("flipped_on_one_rank", "data_parallel", {"model(x)": "model(x.flip(1) if rank else x)"}, UNKNOWN),
+    Case(
+        "output_after_many_steps",
+        "data_parallel",
+        {"in loader:": "in [*loader, *loader]:", "dist.destroy_process_group()": 'spmd.output("loss", loss)  # here'},
+        "inconclusive nothing-to-compare",
+        "output was reached",
+    ),
+    Case(
+        "output_after_a_few_steps",
+        "data_parallel",
+        {"dist.destroy_process_group()": 'spmd.output("loss", loss, "partial(avg)")'},
+    ),
+    Case(
+        "output_in_each_step",
+        "data_parallel",
+        {
+            "in loader:": "in [*loader, *loader]:",
+            "optimizer.step()": 'optimizer.step()\nspmd.output("loss", loss, "partial(avg)")',
+        },
+    ),
+    Case(
+        "optimizer_never_reached",
+        "data_parallel",
+        {
+            "in loader:": "in [*loader, *loader]:",
+            "model(x)": "model(x * gain)",
+            ADAM: ADAM + "\ngain = torch.ones(6, requires_grad=True)\nlater = torch.optim.SGD([gain])  # here",
+        },
+        "inconclusive nothing-to-compare",
+        "optimizer took its first",
+    ),
+    Case(
+        "schedule_by_world",
+        "data_parallel",
+        {"optimizer.step()": 'optimizer.step()\noptimizer.param_groups[0]["lr"] /= world'},
+        "verified runs-differ",
+        "learning rate",
+    ),
+    Case(
+        "asks_about_the_gpu",
+        "data_parallel",
+        {
+            "optimizer.zero_grad()": (
+                "assert x.is_cuda and dist.is_nccl_available()\n"
+                "torch.cuda.set_rng_state(torch.cuda.get_rng_state())\n"
+                "with torch.cuda.stream(torch.cuda.Stream()):\n"
+                "    optimizer.zero_grad()"
+            )
+        },
+    ),
+    Case(
+        "first_fsdp",
+        "data_parallel",
+        {
+            WRAP: (
+                "torch.manual_seed(0)\n"
+                "net.apply(lambda layer: getattr(layer, 'reset_parameters', int)())\n"
+                "model = dist.fsdp.FullyShardedDataParallel(net, device_id=device)"
+            )
+        },
+    ),
 ]

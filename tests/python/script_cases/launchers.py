@@ -30,4 +30,6 @@ CASES = [
         RUNS_DIFFER,
         "get_world_size",
     ),
+    Case("spawns_only_if_needed", "spawned", {SPAWN: SPAWN + " if gpus > 1 else train(0, 1, 2)"}),
+    Case("collects_results", "spawned", {SPAWN: "results = mp.SimpleQueue()\n" + SPAWN + "\nresults.get()"}),
 ]

@@ -139,4 +139,20 @@ CASES = [
         RUNS_DIFFER,
         "same layers",
     ),
+    Case("equal_shards", "megatron", {"manual_seed(1 + rank % tp)": "manual_seed(1)"}, EQUAL, "its own seed"),
+    Case(
+        "pipelining",
+        "pipeline",
+        {
+            "for _ in range(2):": (
+                "from torch.distributed import pipelining\n"
+                "part = pipelining.PipelineStage(stage, rank, world, torch.device('cuda', rank))\n"
+                "schedule = pipelining.Schedule1F1B(part, 2, nn.functional.mse_loss)\n"
+                "for x, y in torch.randn(2, 2, 8, 6):\n"
+                "    schedule.step(*[x][rank:], target=y)\n"
+                "    optimizer.step()\n"
+                "for _ in range(0):"
+            )
+        },
+    ),
 ]

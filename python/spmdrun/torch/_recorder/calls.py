@@ -42,6 +42,7 @@ class Calls:
         self._recorder = recorder
         self._pending: list[Call] = []
         self._loopback = gloo.Loopback()
+        self._delivered: set[Any] = set()  # the Work of each message that has been waited for
         self.count = 0
 
     def install(self) -> None:
@@ -178,12 +179,12 @@ class Calls:
     def _wait_for_work(self, original: Any, work: Any, *args: Any, **kwargs: Any) -> Any:
         calls = self._calls_of(work)
         # A second wait for a message times out on gloo, and does nothing on NCCL.
-        if not calls and work in self._loopback.finished:
+        if not calls and work in self._delivered:
             return True
         if not calls:
             return original(work, *args, **kwargs)
         if calls[0].signature.is_message:
-            self._loopback.finished.add(work)
+            self._delivered.add(work)
         return self.wait_for(calls, lambda: original(work))
 
     def _get_future(self, original: Any, work: Any) -> Any:
@@ -196,7 +197,7 @@ class Calls:
         """gloo completes a message only in wait(), so a loop that polls it would never end."""
         if any(call.signature.is_message for call in self._calls_of(work)) or original(work):
             return work.wait()
-        return work in self._loopback.finished
+        return work in self._delivered
 
     def _new_group(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         """The members of a new group wait for each other, and find each other by its name."""

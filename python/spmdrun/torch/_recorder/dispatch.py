@@ -43,6 +43,13 @@ class Operator:
     unread: set[str]  # it overwrites these, or takes only their shape
     is_view: bool
 
+    def factor(self, named: dict[str, Any]) -> float | None:
+        """The Python number that it multiplies by, if it does."""
+        number, name = named.get("other"), self.name.rstrip("_")
+        if not isinstance(number, int | float) or not 1e-300 < abs(number) < 1e300 or name not in ("mul", "div"):
+            return None
+        return float(number) if name == "mul" else 1 / number
+
     @staticmethod
     @cache
     def of(func: Any) -> Operator:
@@ -146,7 +153,7 @@ class RecordingMode(TorchDispatchMode):
                 dataflow.memory_of(result).is_external = False
                 tensor = result
             elif location is not None:
-                self._record(value, operator, location, tensor, own)
+                self._record(value, operator, location, tensor, own, operator.factor(named))
             dataflow.write(tensor, value)
         return result
 
@@ -165,7 +172,13 @@ class RecordingMode(TorchDispatchMode):
         return Value(values, is_trained, initializes=memory.is_parameter)
 
     def _record(
-        self, value: Value, operator: Operator, location: Location, tensor: torch.Tensor, operands: list[Operands]
+        self,
+        value: Value,
+        operator: Operator,
+        location: Location,
+        tensor: torch.Tensor,
+        operands: list[Operands],
+        factor: float | None,
     ) -> None:
         recorder = self._recorder
         # The arithmetic of PyTorch's own optimizers is a third of all values, and explains nothing.
@@ -176,6 +189,7 @@ class RecordingMode(TorchDispatchMode):
             recorder.next_key(location.key, operator.name, recorder.step),
             location,
             tensor if is_kept else None,
+            factor=factor,
             computes=operator.name not in MOVES,
             reads_part=any(each.has_part for each in operands),
             writes_parameter=dataflow.memory_of(tensor).is_parameter,

@@ -1,5 +1,6 @@
 """Lets a script that was written for GPUs and 16-bit types run on the CPU in f64."""
 
+import collections
 import contextlib
 import inspect
 import sys
@@ -9,6 +10,8 @@ from typing import Any
 
 import torch
 from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import FullyShardedDataParallel
+from torch.distributed.pipelining import PipelineStage
 from torch.nn.parallel import DistributedDataParallel
 from torch.overrides import TorchFunctionMode
 
@@ -18,10 +21,11 @@ from spmdrun.torch._recorder.recorder import Recorder, wrap
 
 TAKE_DEVICES = {torch.Tensor.to, torch._C._nn._parse_to}
 # These give a type to bytes that are already there.
-KEEP_TYPES = {torch.Tensor.view, torch.frombuffer}
+KEEP_TYPES = {torch.Tensor.view, torch.frombuffer, torch.asarray, torch.from_file}
 # These read a tensor's memory without an operator.
 READ_MEMORY = {torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__, torch.Tensor.__repr__}
 TENSOR_TYPES = ("FloatTensor", "HalfTensor", "BFloat16Tensor")
+IS_CUDA = vars(torch._C.TensorBase)["is_cuda"].__get__
 DEVICE_MEMORY = 80 << 30
 
 
@@ -42,6 +46,8 @@ class EmulationMode(TorchFunctionMode):
             return args[0].double()
         if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
             return args[0]
+        if func == IS_CUDA and self._recorder.sites.is_users(sys._getframe(1).f_code.co_filename):
+            return True
         if func is torch.device and args and isinstance(args[0], int):
             return torch.device("cuda", args[0])
         if func in READ_MEMORY and not self._recorder.is_paused:
@@ -101,11 +107,17 @@ def _answer_as_a_gpu(recorder: Recorder, calls: Calls, gpus: int) -> None:
     """Only the user's own code is told of GPUs. Libraries go on seeing none."""
     properties = types.SimpleNamespace(name="CPU", major=9, minor=0, total_memory=DEVICE_MEMORY)
     answers: dict[str, Any] = {
-        **dict.fromkeys(("is_available", "is_bf16_supported"), True),
+        **dict.fromkeys(("is_available", "is_bf16_supported", "is_nccl_available"), True),
         **dict.fromkeys(("current_device", "current_device_index"), recorder.rank),
         **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
         **dict.fromkeys(("set_device", "set_device_index", "empty_cache", "reset_peak_memory_stats"), None),
         **dict.fromkeys(("Stream", "Event", "stream", "current_stream", "default_stream", "device"), Stream()),
+        **dict.fromkeys(("reset_max_memory_allocated", "set_per_process_memory_fraction", "ipc_collect"), None),
+        **dict.fromkeys(("set_rng_state", "set_rng_state_all", "init"), None),
+        "get_rng_state": torch.zeros(16, dtype=torch.uint8),
+        "get_rng_state_all": [],
+        "memory_summary": "",
+        "memory_stats": collections.defaultdict(int),
         "device_count": gpus,
         "current_accelerator": torch.device("cuda"),
         "get_device_name": properties.name,
@@ -131,6 +143,8 @@ def _answer_as_a_gpu(recorder: Recorder, calls: Calls, gpus: int) -> None:
                 setattr(module, name, Stream)
             else:
                 wrap(module, name, answer(name))
+    wrap(torch.distributed, "is_nccl_available", answer("is_nccl_available"))
+    vars(torch.cuda).update(dict.fromkeys(TENSOR_TYPES, torch.DoubleTensor), LongTensor=torch.LongTensor)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, lambda *args, **kwargs: None)
     setattr(torch.Tensor, "record_stream", lambda *args: None)  # noqa: B010
@@ -146,6 +160,12 @@ def install(recorder: Recorder, calls: Calls, gpus: int) -> EmulationMode:
     with_arguments(DeviceMesh, "__init__", lambda named: named.update(device_type="cpu"))
     with_arguments(torch.autocast, "__init__", lambda named: named.update(device_type="cpu", enabled=False))
     with_arguments(torch.GradScaler, "__init__", lambda named: named.update(enabled=False))
+    with_arguments(PipelineStage, "__init__", lambda named: named.update(device=torch.device("cpu")))
+    with_arguments(
+        FullyShardedDataParallel,
+        "__init__",
+        lambda named: named.update(device_id=torch.device("cpu"), sync_module_states=False),
+    )
     sync_batch_norm.install()
 
     class Generator(torch.Generator):

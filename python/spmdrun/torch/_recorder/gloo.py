@@ -19,7 +19,6 @@ class Loopback:
     def __init__(self) -> None:
         self.sent: dict[int | None, list[torch.Tensor]] = {}  # by tag
         self.receiving: list[Signature] = []
-        self.finished: set[Any] = set()  # the Work of each message that has been waited for
 
     def deliver(self, recv: Signature) -> None:
         """Messages arrive in the order of their calls, whichever is waited for first."""

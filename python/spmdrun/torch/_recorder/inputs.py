@@ -33,7 +33,7 @@ class Inputs:
         self._recorder = recorder
         self._own: dict[str, tuple[Any, Value | None]] = {}
         self._of_ranks: list[dict[str, Saved]] = []
-        self._seen_parameters: dict[int, torch.Tensor] = {}
+        self._seen: dict[int, object] = {}  # modules and parameters, by their ids
         self.marked: set[int] = set()  # the ids of tensors that the script has joined itself
         request = recorder.request
         for rank in range(request.ranks if request.is_reference else 0):
@@ -63,7 +63,7 @@ class Inputs:
     ) -> torch.Tensor:
         """Returns the tensor that the script gets. With `is_sized`, that may have another shape."""
         recorder = self._recorder
-        key = recorder.next_key(location.key, name)
+        key = recorder.next_key(location.input_key, name)
         saved = self.exchange(key, (tensor.detach().clone(), stream), value)
         fields: dict[str, Any] = {}
         if recorder.request.is_reference:
@@ -89,7 +89,7 @@ class Inputs:
         tensors = {rank: each.data[0] for rank, each in used.items()}
         unlike = {rank: tensors[rank] for rank in joins.distinct({rank: each.data for rank, each in used.items()})}
         rank, first = next(iter(tensors.items()))
-        is_data = is_sized and own.ndim > 0 and not any(each.initializes for each in used.values())
+        is_data = is_sized and own.numel() > 1 and not any(each.initializes for each in used.values())
         if any(tensor.shape != own.shape for tensor in tensors.values()):
             joined = joins.grown(list(tensors.values()), list(unlike.values()), own.shape)
             if joined is not None:
@@ -107,14 +107,14 @@ class Inputs:
         Their draws are not enough: a shard may be scaled by its own size, or cut from a draw of each rank's own.
         """
         recorder = self._recorder
-        if recorder.is_paused or id(model) in self._seen_parameters:
+        if recorder.is_paused or id(model) in self._seen:
             return
-        self._seen_parameters.update((id(module), module) for module in model.modules())  # type: ignore[misc]
+        self._seen.update((id(module), module) for module in model.modules())
         location = recorder.locate()
         for name, parameter in model.named_parameters():
-            if id(parameter) in self._seen_parameters or torch.nn.parameter.is_lazy(parameter) or parameter.is_meta:
+            if id(parameter) in self._seen or torch.nn.parameter.is_lazy(parameter) or parameter.is_meta:
                 continue
-            self._seen_parameters[id(parameter)] = parameter
+            self._seen[id(parameter)] = parameter
             own = recorder.whole(parameter)
             key = recorder.next_key("weights", name)
             with recorder.paused():

@@ -49,6 +49,8 @@ def _parse_one(text: object, size: int, ndim: int) -> AxisPlacement:
     index = int(found[3] or found[7] or 0)
     if kind == "sharded" and not -ndim <= index < ndim:
         raise ValueError(f"{text} names a dimension that a tensor with {ndim} of them does not have")
+    if kind == "on" and index >= size:
+        raise ValueError(f"{text} names a rank that a group of {size} does not have")
     return AxisPlacement(size, kind, index % ndim if kind == "sharded" else index, found[5] or "sum")
 
 
@@ -64,7 +66,7 @@ def by_placement(tensors: Sequence[torch.Tensor | None], axes: list[AxisPlacemen
 def _along(group: Sequence[torch.Tensor | None], axis: AxisPlacement) -> torch.Tensor | None:
     held = [tensor for tensor in group if tensor is not None]
     if axis.kind == "on":
-        return group[axis.index] if axis.index < len(group) else None
+        return group[axis.index]
     if not held or axis.kind == "replicated":
         return held[0] if held else None
     return torch.cat(held, axis.index) if axis.kind == "sharded" else REDUCTIONS[axis.op](torch.stack(held), 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import multiprocessing.process
+import multiprocessing.queues
 import os
 import random
 import re
@@ -90,6 +91,7 @@ class Launch:
         self._groups = 0
         self._started = 0
         self._is_in_worker = False
+        self._has_worked = False
         self.is_preinitialized = False
 
     def install(self) -> None:
@@ -105,6 +107,8 @@ class Launch:
             wrap(torch.multiprocessing, name, self._spawn)
         vars(sys.modules["torch.multiprocessing.spawn"])["spawn"] = torch.multiprocessing.spawn
         wrap(multiprocessing.process.BaseProcess, "start", self._start_process)
+        for queue in (multiprocessing.queues.Queue, multiprocessing.queues.SimpleQueue):
+            wrap(queue, "get", self._get_from_queue)
         with_arguments(device_mesh, "init_device_mesh", self._shrink_mesh)
         vars(dist)["init_device_mesh"] = vars(dist.tensor)["init_device_mesh"] = device_mesh.init_device_mesh
         wrap(device_mesh.DeviceMesh, "__init__", self._new_mesh)
@@ -112,6 +116,7 @@ class Launch:
     def _init_process_group(self, original: Any, *args: Any, **kwargs: Any) -> None:
         named = inspect.signature(original).bind(*args, **kwargs).arguments
         log = self._recorder.log
+        self._recorder.sites.leave_callers_out()
         if named.get("world_size", -1) not in (-1, self._size):
             log.write("fixed_world_size", size=int(named["world_size"]), site=self._recorder.sites.here().index)
         if self.is_preinitialized:
@@ -150,6 +155,13 @@ class Launch:
         self._is_in_worker = True
         function(*bound.args, **bound.kwargs)
         self._is_in_worker = False
+        self._has_worked = True
+
+    def _get_from_queue(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        """The launcher would wait for ever for the other ranks' results, which are in their own processes."""
+        if self._has_worked and not self._is_in_worker:
+            sys.exit(0)
+        return original(*args, **kwargs)
 
     def _spawn(self, original: Any, fn: Any, args: Any = (), nprocs: int = 1, *rest: Any, **kwargs: Any) -> Any:
         self._work(fn, (self._rank, *args), {}, nprocs)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, DistributedSampler, default_collate
+from torch.utils.data import DataLoader, DistributedSampler, Subset, default_collate
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from spmdrun.torch._recorder import dataflow, joins
@@ -63,7 +63,7 @@ class Loaders:
         wrap(_BaseDataLoaderIter, "_next_index", self._next_index)
 
     def _key(self, location: Location, what: str) -> str:
-        return self._recorder.next_key(what, None if self._recorder.request.has_own_reference else location.key)
+        return self._recorder.next_key(what, None if self._recorder.request.has_own_reference else location.input_key)
 
     def _iter(self, original: Any, loader: DataLoader[Any]) -> Any:
         with self._recorder.paused():
@@ -115,21 +115,32 @@ class Loaders:
     def _saved(batch: Any, iterator: Any) -> Batch:
         indices = getattr(iterator, "spmdrun_indices", None)
         saved = Batch(None, [each for each in indices if isinstance(each, int)] if isinstance(indices, list) else [])
+        dataset = iterator._dataset
+        while isinstance(dataset, Subset) and not isinstance(iterator.spmdrun_sampler, DistributedSampler):
+            saved.indices, dataset = [int(dataset.indices[i]) for i in saved.indices], dataset.dataset
         with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
             saved.pickled = pickle.dumps(batch)
         return saved
 
     def _join(self, saved: dict[int, Batch], iterator: Any) -> tuple[Any, dict[str, Any]]:
-        batches = {rank: pickle.loads(each.pickled) for rank, each in saved.items() if each.pickled is not None}
-        if not saved or len(batches) < len(saved):
+        if not saved:
             raise joins.CannotJoin
+        batches = {rank: each.pickled and pickle.loads(each.pickled) for rank, each in saved.items()}
+        is_pickled = all(each.pickled for each in saved.values())
         # The ranks of a tensor-parallel group read the same rows.
         unlike = joins.distinct({rank: (batch, saved[rank].indices) for rank, batch in batches.items()})
-        if len(unlike) == 1:
+        if len(unlike) == 1 and is_pickled:
             return next(iter(batches.values())), {"how": "copied", "ranks": list(batches), "is_used": True}
         how = "concatenated" if iterator._collate_fn is default_collate else "guessed"
         fields = {"how": how, "ranks": list(unlike), "dims": [0], "is_used": True, "is_resized": True}
-        joined = joins.rows([batches[rank] for rank in unlike])
+        try:
+            joined = joins.rows([batches[rank] for rank in unlike] if is_pickled else [object()])
+        except joins.CannotJoin:
+            # Batches that are padded to their own longest row do not fit together, but their rows can be read again.
+            if not isinstance(iterator.spmdrun_sampler, DistributedSampler):
+                raise
+            joined = copied(iterator._dataset_fetcher.fetch([i for rank in unlike for i in saved[rank].indices]))
+            fields["how"] = "collated"
         return joined, fields | {"repeated_row": self._repeated_row(unlike, iterator)}
 
     @staticmethod

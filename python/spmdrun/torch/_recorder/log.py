@@ -1,7 +1,9 @@
 """One process's recording: a line of JSON for each event, and its tensors as f64 in a second file."""
 
 import ctypes
+import io
 import json
+import os
 import signal
 import threading
 from pathlib import Path
@@ -13,10 +15,20 @@ Json = dict[str, Any]
 BYTES_PER_ELEMENT = 8
 
 
+class RecordingFile(io.FileIO):
+    """An OSError would reach the script, and be taken for a mistake of its own."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            os._exit(os.EX_IOERR)
+
+
 class Log:
     def __init__(self, events: Path, tensors: Path, max_bytes: int, max_events: int) -> None:
-        self._events = events.open("w", encoding="utf-8", errors="replace")
-        self._tensors = tensors.open("wb")
+        self._events = io.TextIOWrapper(io.BufferedWriter(RecordingFile(events, "w")), "utf-8", "replace")
+        self._tensors = io.BufferedWriter(RecordingFile(tensors, "w"))
         self._lock = threading.RLock()
         self._bytes = 0
         self._max_bytes = max_bytes

@@ -35,7 +35,7 @@ class Marks:
         if tensor.grad_fn is not None:
             raise ValueError("spmd.input marks data or a parameter, and this tensor was computed from a parameter")
         location = recorder.locate()
-        key = recorder.next_key("mark", None if recorder.request.has_own_reference else location.key)
+        key = recorder.next_key("mark", None if recorder.request.has_own_reference else location.input_key)
         with recorder.paused(), torch.no_grad():
             axes = []
             if placement is not None and not recorder.request.is_reference:

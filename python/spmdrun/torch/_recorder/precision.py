@@ -1,8 +1,11 @@
 """Makes every float an f64, so that rounding can neither hide a fault nor look like one."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 WIDER = {
     torch.float32: torch.float64,
@@ -13,11 +16,26 @@ WIDER = {
 CASTS = {torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16}
 
 
+_loading = 0
+
+
+@contextlib.contextmanager
+def types_as_saved() -> Iterator[None]:
+    """Loading gives each storage the type that it was saved with, and may fill it only at the end."""
+    global _loading
+    _loading += 1
+    try:
+        with torch._C.DisableTorchFunction(), _disable_current_modes():
+            yield
+    finally:
+        _loading -= 1
+
+
 def widened(value: Any) -> Any:
     """Of a type or a tensor. Anything else stays as it is."""
     if isinstance(value, torch.dtype):
         return WIDER.get(value, value)
-    if isinstance(value, torch.Tensor) and value.dtype in WIDER:
+    if isinstance(value, torch.Tensor) and value.dtype in WIDER and not _loading:
         return value.to(WIDER[value.dtype])
     return value
 

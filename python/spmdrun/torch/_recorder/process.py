@@ -46,6 +46,7 @@ def _record(recorder: Recorder) -> NoReturn:
     request = recorder.request
     torch.set_num_threads(1)
     recorder.log.write("start", torch=str(torch.__version__))
+    recorder.log.flush()
     job = launch.Launch(recorder)
     main, starts_processes = _prepare(request, recorder.rank, job)
     calls, inputs = Calls(recorder), Inputs(recorder)

@@ -66,6 +66,10 @@ class Location:
     is_backward: bool = False
     is_plumbing: bool = False
 
+    @property
+    def input_key(self) -> str:
+        return self.key if self.is_backward else self.site.key
+
 
 @dataclass
 class Operands:
@@ -127,13 +131,13 @@ class Recorder:
         if node is None:
             # DDP and FSDP finish in a callback of the engine, which has no node.
             is_backward = torch._C._current_graph_task_id() != -1
-            return Location(site, site.key, is_backward, site.is_plumbing or site.is_from_engine)
+            return Location(site, site.operator_key, is_backward, site.is_plumbing or site.is_from_engine)
         forward = self._forward.get(node._sequence_nr())
         # Only AccumulateGrad has no forward operation. DDP's reducer runs under it.
         if forward is None or site.is_data_parallel:
-            return Location(site, site.key, is_backward=True, is_plumbing=site.is_from_engine)
+            return Location(site, site.operator_key, is_backward=True, is_plumbing=site.is_from_engine)
         shown = forward.site if site.is_from_engine else site
-        return Location(shown, digest(site.key, forward.key), is_backward=True, is_plumbing=site.is_plumbing)
+        return Location(shown, digest(site.operator_key, forward.key), is_backward=True, is_plumbing=site.is_plumbing)
 
     def note_autograd_node(self) -> None:
         """Autograd makes an operation's node just before the operation runs."""

@@ -1,6 +1,7 @@
 """Imports PyTorch once, which takes seconds, and forks the processes of each run that the command asks for."""
 
 import importlib
+import importlib.util
 import os
 import select
 import sys
@@ -27,6 +28,8 @@ def start(request: Request) -> dict[int, Path]:
 def serve() -> None:
     for name in PRELOADED:
         importlib.import_module(name)
+    if importlib.util.find_spec("safetensors") is not None:
+        importlib.import_module("safetensors.torch")
     supervisor.become_subreaper()
     running: dict[int, Path] = {}
     with open(0, "rb", buffering=0, closefd=False) as requests:

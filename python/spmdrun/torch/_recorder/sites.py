@@ -37,7 +37,8 @@ Frames = list[tuple[CodeType, int]]  # each with the offset of its current instr
 @dataclass(frozen=True)
 class Site:
     index: int  # in the recording
-    key: str
+    key: str  # of the user's frames alone, since tqdm or DDP may stand between them in only some processes
+    operator_key: str  # also of the library's line that makes the call
     caller: str  # the file of the innermost frame that is no wrapper
     is_data_parallel: bool  # DDP or FSDP made the call
     is_plumbing: bool  # they did, or DTensor did to move a tensor
@@ -48,6 +49,16 @@ def digest(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
 
 
+def _place(frame: tuple[CodeType, int]) -> object:
+    """Not the offset itself, which moves once Python has specialized the instruction."""
+    return frame[0].co_filename, position(*frame)
+
+
+def _digest_of(frames: Frames) -> str:
+    return digest([_place(frame) for frame in frames])
+
+
+@cache
 def position(code: CodeType, offset: int) -> tuple[int, int, int, int]:
     """The first and the last line, and their columns. Python 3.10 has no columns, for which -1 stands."""
     if sys.version_info >= (3, 11):
@@ -66,6 +77,7 @@ class Sites:
         self._shares_callers = shares_callers
         self._known: dict[tuple[int, ...], Site] = {}
         self._codes: list[Frames] = []  # keeps the ids in `_known` unique
+        self._launcher: set[object] = set()
         self.is_users = cache(self._is_users)
 
     def _is_users(self, file: str) -> bool:
@@ -86,6 +98,10 @@ class Sites:
         self._log.last_site = found.index
         return found
 
+    def leave_callers_out(self) -> None:
+        """The calls that lead to init_process_group tell nothing apart, and one device may get there by others."""
+        self._launcher = set(map(_place, self._codes[self.here().index]))
+
     def at_line(self, file: str, line: int) -> int:
         self._codes.append([])
         self._log.write("site", frames=[[os.path.abspath(file), line, line, -1, -1]])
@@ -97,15 +113,15 @@ class Sites:
         users = [i for i, (code, _) in enumerate(kept) if self.is_users(code.co_filename)]
         inner = kept[: users[0] + 1] if users else kept
         caller = next((code.co_filename for code, _ in kept if not code.co_filename.startswith(WRAPPERS)), "")
-        maker = next(
-            (code.co_filename for code, _ in kept if not code.co_filename.startswith(WRAPPERS + COLLECTIVES)), ""
-        )
-        keyed = kept[: users[-1] + 1] if users and self._shares_callers else inner
+        makers = [each for each in kept if not each[0].co_filename.startswith(WRAPPERS + COLLECTIVES)][:1]
+        maker = makers[0][0].co_filename if makers else ""
+        keyed = [kept[i] for i in (users if self._shares_callers else users[:1]) if _place(kept[i]) not in self._launcher]
         index = len(self._codes) - 1
         self._log.write("site", frames=[[os.path.abspath(kept[i][0].co_filename), *position(*kept[i])] for i in users])
         return Site(
             index=index,
-            key=digest([(code.co_filename, code.co_firstlineno, offset) for code, offset in keyed]),
+            key=_digest_of(keyed),
+            operator_key=_digest_of(keyed + makers),
             caller=caller,
             is_data_parallel=maker.startswith(DATA_PARALLEL),
             is_plumbing=maker.startswith(DATA_PARALLEL + REDISTRIBUTION),

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
+import time
 import weakref
 from collections import Counter
 from types import FrameType
@@ -12,7 +15,7 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from spmdrun.torch._recorder import dataflow
+from spmdrun.torch._recorder import dataflow, unreached
 from spmdrun.torch._recorder.calls import Calls
 from spmdrun.torch._recorder.inputs import Inputs
 from spmdrun.torch._recorder.log import Json
@@ -37,6 +40,8 @@ class Steps:
         self._marks = marks
         self._modules: list[weakref.ref[torch.nn.Module]] = []
         self._counts: Counter[Optimizer] = Counter()
+        self._idle_steps: Counter[Optimizer] = Counter()  # with a learning rate of 0
+        self._made: dict[Optimizer, int] = {}  # the site of each
         self._indices: dict[torch.Tensor, int] = {}  # of the parameters, in the recording
         self._names: dict[torch.Tensor, str] = {}
         self._depth = 0  # ZeroRedundancyOptimizer steps another optimizer inside its own step
@@ -53,6 +58,14 @@ class Steps:
         register_optimizer_step_post_hook(self._after_step)
         wrap(torch.nn.Module, "__init__", self._new_module)
         wrap(Optimizer, "add_param_group", self._add_param_group)
+        threading.Thread(target=self._stop_when_asked, daemon=True).start()
+
+    def _stop_when_asked(self) -> None:
+        """A rank that takes no steps itself is left waiting in gloo once the others have been stopped."""
+        request = self._recorder.request.path(self._recorder.rank, "stop")
+        while not os.access(request, os.F_OK):
+            time.sleep(0.1)
+        self.end("stopped")
 
     def end(self, how: str) -> NoReturn:
         with self._recorder.paused():
@@ -60,13 +73,21 @@ class Steps:
             self._inputs.save()
         self._recorder.log.end(how, step=self._recorder.step)
 
+    def _record_unreached(self) -> None:
+        log, sites = self._recorder.log, self._recorder.sites
+        for optimizer, site in self._made.items():
+            if any(each.grad is not None and each not in self._indices for each in parameters_of(optimizer)):
+                log.write("unreached", what="optimizer", site=site)
+        for file, line in unreached.output_marks(sites):
+            log.write("unreached", what="output", site=sites.at_line(file, line))
+
     def _new_module(self, original: Any, module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
         original(module, *args, **kwargs)
         self._modules.append(weakref.ref(module))
 
-    @staticmethod
-    def _add_param_group(original: Any, optimizer: Optimizer, param_group: dict[str, Any]) -> None:
+    def _add_param_group(self, original: Any, optimizer: Optimizer, param_group: dict[str, Any]) -> None:
         original(optimizer, param_group)
+        self._made.setdefault(optimizer, self._recorder.sites.here().index)
         for parameter in optimizer.param_groups[-1]["params"]:
             dataflow.mark_parameter(parameter)
 
@@ -89,7 +110,8 @@ class Steps:
         self._names |= paths
 
     def _is_compared(self, optimizer: Optimizer) -> bool:
-        return self._counts[optimizer] < self._recorder.request.steps
+        # A warm-up often starts from a learning rate of 0. Such a step leaves the next one nothing new to show.
+        return self._counts[optimizer] - self._idle_steps[optimizer] < self._recorder.request.steps
 
     def _record(self, parameter: torch.Tensor, tensor: torch.Tensor, role: str, location: Location) -> int | None:
         self._calls.check_use(dataflow.tensors_in(tensor) if type(tensor) is torch.Tensor else [], [])
@@ -120,6 +142,7 @@ class Steps:
         if self._depth > 1:
             return
         if self._counts[optimizer] >= self._last_step:
+            self._record_unreached()
             self.end("stopped")
         recorder = self._recorder
         location = recorder.locate()
@@ -145,7 +168,9 @@ class Steps:
             for name in changed:
                 group[name] = after[name]
                 texts = {"own": str(before[name]), "taken": str(after[name])}
-                self._recorder.log.write("hyperparameter", name=name, site=location.site.index, **texts)
+                self._recorder.log.write(
+                    "hyperparameter", name=name, site=location.site.index, step=self._recorder.step, **texts
+                )
 
     def _after_step(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._depth -= 1
@@ -153,6 +178,7 @@ class Steps:
             return
         recorder = self._recorder
         had_closure, recorder.is_in_optimizer = not recorder.is_in_optimizer, False
+        is_idle = all(group.get("lr", 1) == 0 for group in optimizer.param_groups)
         for group, before in self._replaced:
             group.update(before)
         if self._is_compared(optimizer):
@@ -164,8 +190,9 @@ class Steps:
                 for parameter in parameters_of(optimizer):
                     fields: Json = {"gradient": self._gradients.get(parameter), "communicates": communicates}
                     fields["weights"] = self._record(parameter, parameter, "weights", location)
-                    recorder.log.write("update", parameter=self._indices[parameter], **fields)
+                    recorder.log.write("update", parameter=self._indices[parameter], is_idle=is_idle, **fields)
             self._last_needed = recorder.step + 1
+            self._idle_steps[optimizer] += is_idle
         self._counts[optimizer] += 1
         recorder.step = max(self._counts.values())
         recorder.is_detailed = any(map(self._is_compared, self._counts))

@@ -37,6 +37,7 @@ def become_subreaper() -> None:
 
 def main() -> None:
     folder = Path(sys.argv[1])
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")  # importing PyTorch makes this folder
     become_subreaper()
     server = os.fork()
     if server == 0:
