@@ -246,6 +246,11 @@ class MismatchDoubter {
     if (!is_lost() || dataflow_.follows_backward_pass(node) || dataflow_.call(node) != nullptr) return false;
     if (values_[node].ndim == 0 || own.name.find("batch_norm") != std::string::npos) return false;
     const auto is_sharded = [&](int at) { return relation(at).parts != 0; };
+    // Under no join can each rank use its own data with its own shard of a weight.
+    const auto is_sharded_weight = [&](int at) { return is_sharded(at) && !depends_on(at, Join::kGuessed); };
+    if (std::ranges::count_if(values_[node].operands, is_sharded) > 1 &&
+        std::ranges::any_of(values_[node].operands, is_sharded_weight))
+      return false;
     return std::ranges::any_of(values_[node].operands, [&](int at) {
       return is_sharded(at) && (own.reads_part || has_other_dims(node) || has_other_dims(at));
     });

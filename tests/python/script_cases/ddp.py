@@ -246,7 +246,7 @@ CASES = [
         "data_parallel",
         {
             "optimizer.zero_grad()": (
-                "assert x.is_cuda and dist.is_nccl_available()\n"
+                "assert x.is_cuda and dist.is_nccl_available() and dist.get_backend() == 'nccl'\n"
                 "torch.cuda.set_rng_state(torch.cuda.get_rng_state())\n"
                 "with torch.cuda.stream(torch.cuda.Stream()):\n"
                 "    optimizer.zero_grad()"
@@ -264,4 +264,5 @@ CASES = [
             )
         },
     ),
+    Case("mixup", "data_parallel", {"model(x)": "model(0.7 * x + 0.3 * x[torch.randperm(len(x))])"}),
 ]

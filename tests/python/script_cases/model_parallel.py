@@ -155,4 +155,5 @@ CASES = [
             )
         },
     ),
+    Case("own_rows_in_a_group", "megatron", {"10 + rank // tp": "10 + rank", "randn(4, 6)": "randn(4, 3, 6)"}, DIFFERS),
 ]

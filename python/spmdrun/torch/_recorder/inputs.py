@@ -68,6 +68,10 @@ class Inputs:
         fields: dict[str, Any] = {}
         if recorder.request.is_reference:
             joined = self._join_draws(saved, tensor, is_sized)
+            if name == "randperm" and joined.how == "concatenated":
+                # Each rank shuffles its own rows, which come after those of the ranks before it.
+                sizes = torch.tensor([len(saved[rank].data[0]) for rank in joined.ranks])
+                joined.tensor += (sizes.cumsum(0) - sizes).repeat_interleave(sizes)[: len(tensor)]
             if joined.tensor.shape == tensor.shape:
                 tensor.detach().copy_(joined.tensor)
             else:

@@ -88,6 +88,7 @@ class Launch:
         self._recorder = recorder
         self._rank = recorder.rank
         self._size = recorder.request.world_size
+        self._backend = "gloo"  # the one that the script asked for
         self._groups = 0
         self._started = 0
         self._is_in_worker = False
@@ -103,6 +104,7 @@ class Launch:
             vars(module)["init_process_group"] = dist.distributed_c10d.init_process_group
         # Another rank may still need this one's sockets, and then the command could not tell which of them was wrong.
         wrap(dist, "destroy_process_group", self._destroy_process_group)
+        wrap(dist, "get_backend", self._get_backend)
         for name in ("spawn", "start_processes"):
             wrap(torch.multiprocessing, name, self._spawn)
         vars(sys.modules["torch.multiprocessing.spawn"])["spawn"] = torch.multiprocessing.spawn
@@ -116,6 +118,7 @@ class Launch:
     def _init_process_group(self, original: Any, *args: Any, **kwargs: Any) -> None:
         named = inspect.signature(original).bind(*args, **kwargs).arguments
         log = self._recorder.log
+        self._backend = str(named.get("backend") or "nccl")
         self._recorder.sites.leave_callers_out()
         if named.get("world_size", -1) not in (-1, self._size):
             log.write("fixed_world_size", size=int(named["world_size"]), site=self._recorder.sites.here().index)
@@ -126,6 +129,10 @@ class Launch:
         store = dist.FileStore(str(self._recorder.request.path(self._groups, "store")), self._size)
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         original("gloo", store=store, rank=self._rank, world_size=self._size, timeout=gloo.TIMEOUT)
+
+    def _get_backend(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        is_users = self._recorder.sites.is_users(sys._getframe(2).f_code.co_filename)
+        return self._backend if is_users else original(*args, **kwargs)
 
     def _destroy_process_group(self, original: Any, group: Any = None) -> None:
         if group is None or group is dist.group.WORLD:

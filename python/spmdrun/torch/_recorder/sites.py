@@ -115,7 +115,9 @@ class Sites:
         caller = next((code.co_filename for code, _ in kept if not code.co_filename.startswith(WRAPPERS)), "")
         makers = [each for each in kept if not each[0].co_filename.startswith(WRAPPERS + COLLECTIVES)][:1]
         maker = makers[0][0].co_filename if makers else ""
-        keyed = [kept[i] for i in (users if self._shares_callers else users[:1]) if _place(kept[i]) not in self._launcher]
+        keyed = [
+            kept[i] for i in (users if self._shares_callers else users[:1]) if _place(kept[i]) not in self._launcher
+        ]
         index = len(self._codes) - 1
         self._log.write("site", frames=[[os.path.abspath(kept[i][0].co_filename), *position(*kept[i])] for i in users])
         return Site(

@@ -41,7 +41,7 @@ class Steps:
         self._modules: list[weakref.ref[torch.nn.Module]] = []
         self._counts: Counter[Optimizer] = Counter()
         self._idle_steps: Counter[Optimizer] = Counter()  # with a learning rate of 0
-        self._made: dict[Optimizer, int] = {}  # the site of each
+        self._made: dict[Optimizer, int] = {}  # the site of each that has yet to step
         self._indices: dict[torch.Tensor, int] = {}  # of the parameters, in the recording
         self._names: dict[torch.Tensor, str] = {}
         self._depth = 0  # ZeroRedundancyOptimizer steps another optimizer inside its own step
@@ -76,7 +76,7 @@ class Steps:
     def _record_unreached(self) -> None:
         log, sites = self._recorder.log, self._recorder.sites
         for optimizer, site in self._made.items():
-            if any(each.grad is not None and each not in self._indices for each in parameters_of(optimizer)):
+            if any(each not in self._indices for each in parameters_of(optimizer)):
                 log.write("unreached", what="optimizer", site=site)
         for file, line in unreached.output_marks(sites):
             log.write("unreached", what="output", site=sites.at_line(file, line))
@@ -87,7 +87,8 @@ class Steps:
 
     def _add_param_group(self, original: Any, optimizer: Optimizer, param_group: dict[str, Any]) -> None:
         original(optimizer, param_group)
-        self._made.setdefault(optimizer, self._recorder.sites.here().index)
+        if optimizer not in self._counts:
+            self._made.setdefault(optimizer, self._recorder.sites.here().index)
         for parameter in optimizer.param_groups[-1]["params"]:
             dataflow.mark_parameter(parameter)
 
@@ -139,6 +140,7 @@ class Steps:
 
     def _before_step(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._depth += 1
+        self._made.pop(optimizer, None)
         if self._depth > 1:
             return
         if self._counts[optimizer] >= self._last_step:
