@@ -43,7 +43,7 @@ class Copies:
             return False
         found = self._stat(path)
         if stat.S_ISDIR(found.st_mode):
-            return any(self.is_users(os.path.join(top, name)) for top, _, names in os.walk(path) for name in names)
+            return any(each.is_file() and self.is_users(each) for each in Path(path).rglob("*"))
         return stat.S_ISREG(found.st_mode) and found.st_size > 0 and found.st_ctime < STARTED
 
     def to_read(self, path: Any) -> Any:
