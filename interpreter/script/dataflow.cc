@@ -256,9 +256,11 @@ cause::Recording Dataflow::relate(int wrong, SourceMap& sources) const {
       const cause::RecordedValue& before = recording.values[operand];
       return before.relation.factor != 1 && before.is_factor_meant == false;
     };
+    // The gradient of a mean starts as one number, which is the same on all ranks.
+    const AxisSet divided = relation.is_constant ? mesh_.all_axes() : relation.parts | relation.terms;
     bool is_size_of_group = false;
     for (AxisSet axes = 1; axes <= mesh_.all_axes(); ++axes)
-      is_size_of_group |= (axes & ~(relation.parts | relation.terms)) == 0 && relation.factor == mesh_.group_size(axes);
+      is_size_of_group |= (axes & ~divided) == 0 && relation.factor == mesh_.group_size(axes);
     const bool is_of_local_mean = own.is_backward && is_size_of_group && !(reduces && own.is_plumbing);
     // A rank's count of its own rows or labels is a fraction of one device's.
     const bool is_count = relation.is_constant && relation.factor < 1 && !own.is_trained;

@@ -292,4 +292,10 @@ CASES = [
         DIFFERS,
         "mark says",
     ),
+    Case(
+        "mean_by_hand_not_divided",
+        "by_hand",
+        {".mean()": ".sum() / len(x)", "p.grad /= world": "", "reduce(p.grad)": "reduce(p.grad)  # here"},
+        DIFFERS,
+    ),
 ]
