@@ -80,8 +80,12 @@ AxisSet axes_with_equal_work(const Dataflow& dataflow) {
     equal |= dataflow.mesh().size(axis) > 1 ? only_axis(axis) : 0;
   bool has_model = false;
   for (int node = 0; node < count; ++node) has_model |= dataflow.value(node).is_backward;
-  // Pickled objects travel as bytes, which the dataflow cannot follow.
-  if (!has_model && std::ranges::count(dataflow.runs().ranks[0].calls, "uint8", &Call::dtype) > 0) return 0;
+  // Pickled objects travel as bytes, which the dataflow cannot follow. What is made from them seems to come from
+  // outside.
+  const bool sends_objects = std::ranges::count(dataflow.runs().ranks[0].calls, "uint8", &Call::dtype) > 0;
+  for (int node = 0; node < count && sends_objects && !has_model; ++node) {
+    if (dataflow.value(node).origin == Value::kExternal) return 0;
+  }
   for (int node = 0; node < count && equal != 0; ++node) {
     const Value& value = dataflow.value(node);
     const bool is_work = value.is_trained && value.computes && !value.is_plumbing && !value.writes_parameter;

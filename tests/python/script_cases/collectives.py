@@ -1,6 +1,6 @@
 """Collectives and messages with marked outputs, hangs, missing waits and strides."""
 
-from script_cases.case import DIFFERS, GUESSED, HANGS, UNKNOWN, Case
+from script_cases.case import DIFFERS, EQUAL, GUESSED, HANGS, UNKNOWN, Case
 
 TOTAL = 'total = rows.sum(0)\ndist.all_reduce(total)\nspmd.output("total", total)'
 RING = "incoming = torch.empty_like(rows)\nright, left = (rank + 1) % world, (rank - 1) % world\n"
@@ -198,4 +198,10 @@ CASES = [
         "refused not-contiguous",
     ),
     Case("all_are_transposed", "collectives", {"rows.sum(0)": "(rows.T @ rows.cos()).T"}),
+    Case(
+        "equal_rows_beside_objects",
+        "collectives",
+        {"rows.sum(0)": "whole.sum(0) / world\ndist.broadcast_object_list([{}])"},
+        EQUAL,
+    ),
 ]
