@@ -11,12 +11,31 @@ namespace {
 
 Diagnostic excess(const Bound& bound, std::string_view key, int64_t used, std::string_view claim,
                   std::string_view remedy) {
-  return {.code = ErrorCode::kOverBudget,
-          .message = fmt::format("{}, over the budget of {}", claim, bound.most),
-          .span = bound.span,
-          .help = fmt::format("{}, or raise the budget to `{}: {}`", remedy, key, used),
-          .why = fmt::format("exceeded by {}", used - bound.most),
-          .fix = {{bound.span, std::to_string(used)}}};
+  Diagnostic error = {.code = ErrorCode::kOverBudget,
+                      .message = fmt::format("{}, over the budget of {}", claim, bound.most),
+                      .span = bound.span,
+                      .help = std::string(remedy),
+                      .why = fmt::format("exceeded by {}", used - bound.most)};
+  if (bound.span.source != 0) return error;  // it is an exercise's, which a submission cannot change
+  error.help += fmt::format(", or raise the budget to `{}: {}`", key, used);
+  error.fix = {{bound.span, std::to_string(used)}};
+  return error;
+}
+
+void add_excesses_of_ranks(const Budget& budget, const std::vector<RankLoad>& loads, std::vector<Diagnostic>& errors) {
+  const auto sender = std::ranges::max_element(loads, {}, &RankLoad::bytes);
+  if (budget.rank_bytes && sender->bytes > budget.rank_bytes->most) {
+    errors.push_back(excess(*budget.rank_bytes, "rank_bytes", sender->bytes,
+                            fmt::format("rank {} sends {}", sender - loads.begin(), counted(sender->bytes, "byte")),
+                            "send less, or spread the sending more evenly over the ranks"));
+  }
+  const auto worker = std::ranges::max_element(loads, {}, &RankLoad::flops);
+  if (budget.rank_flops && worker->flops > budget.rank_flops->most) {
+    errors.push_back(excess(
+        *budget.rank_flops, "rank_flops", worker->flops,
+        fmt::format("rank {} computes {} in matrix products", worker - loads.begin(), counted(worker->flops, "FLOP")),
+        "divide the products among the ranks, so that no rank repeats another's work"));
+  }
 }
 
 Label largest_share(const Report& report, int64_t TrafficRow::*amount, std::string_view unit) {
@@ -25,7 +44,7 @@ Label largest_share(const Report& report, int64_t TrafficRow::*amount, std::stri
                                 row.backward ? "its gradient's " : "", row.collective)};
 }
 
-// An error for each bound that the traffic, or a rank's planned memory, is over.
+// An error for each bound that the traffic, or a rank's planned memory or load, is over.
 std::vector<Diagnostic> budget_excesses(const Budget& budget, const Report& report,
                                         const std::vector<int64_t>& planned_bytes) {
   std::vector<Diagnostic> errors;
@@ -46,6 +65,7 @@ std::vector<Diagnostic> budget_excesses(const Budget& budget, const Report& repo
                fmt::format("rank {} needs {} of memory", peak - planned_bytes.begin(), counted(*peak, "byte")),
                "shard more, or `recompute` what the backward pass keeps"));
   }
+  add_excesses_of_ranks(budget, report.loads, errors);
   return errors;
 }
 
@@ -91,6 +111,7 @@ void add_results(const CheckedProgram& program, Results results, Report& report)
   report.cause = results.findings.cause;
   report.watched = std::move(results.watched);
   report.peak_bytes = results.measured_bytes.empty() ? results.planned_bytes : results.measured_bytes;
+  report.loads = std::move(results.loads);
   report.run_seconds = std::move(results.run_seconds);
   report.listing = std::move(results.listing);
   report.accounts = results.profile.accounts;

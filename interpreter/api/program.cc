@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "interpreter/api/check_fixes.h"
+#include "interpreter/api/redraw_inputs.h"
 #include "interpreter/api/stages.h"
 #include "interpreter/compiler/schedule_collectives.h"
 #include "interpreter/frontend/sema/check.h"
@@ -101,6 +102,8 @@ class Stages {
   void count(const CheckedProgram& program) {
     results_.traffic = count_traffic(program.graph);
     results_.steps = tabulate_steps(program.graph, program.inputs, results_.traffic);
+    if (compiled_.overrides.exercise || program.budget.rank_bytes || program.budget.rank_flops)
+      results_.loads = count_rank_loads(program.graph, compiled_.outputs);
     // This page stands if nothing runs, or if the run is stopped.
     if (options_.page) results_.page = std::make_shared<page::PageModel>(page_without_values(program));
   }
@@ -179,7 +182,8 @@ class Stages {
       if (!results_.findings.cause) results_.count_warnings = warnings_of_branches_not_run(graph);
     }
     if (!options_.watch.empty()) results_.watched = watch_values(run);
-    if (results_.findings.cause && options_.fix_search.seconds > 0) find_fix(claim, again.deadline);
+    // The fix of a submission would be the answer.
+    if (results_.findings.cause && options_.fix_search.seconds > 0 && !compiled_.overrides.exercise) find_fix(claim, again.deadline);
     results_.if_faultless = if_faultless;
     if (options_.page) results_.page = page_with_values(run, verifies);
     for (size_t i = 0; i < result.outputs.size() && options_.whole_outputs; ++i) {
@@ -238,14 +242,13 @@ void compile_into(Compiled& compiled, const ProgramFile& file, Checkpoints& chec
                   const Program::AfterPass& after_pass, AttentionFusion attention = AttentionFusion::kAsInRun) {
   const Overrides& overrides = compiled.overrides;
   Sources& sources = compiled.sources;
-  const int source =
-      file.text ? sources.add(file.path, syntax::normalize_text(*file.text)) : syntax::read_source(file.path, sources);
+  file.text ? sources.add(file.path, syntax::normalize_text(*file.text)) : syntax::read_source(file.path, sources);
   compiled.was_read = true;
-  syntax::Program tree = syntax::parse_program(sources, source);
-  syntax::load_imports(tree, overrides.folder, sources);
+  const syntax::Program tree = load_program(sources, overrides);
   compiled.mesh = mesh_of(tree, overrides);
   CheckedProgram program =
       check_program(tree, overrides, sources, {.checkpoints = &checkpoints, .attention = attention});
+  if (overrides.redraws_inputs) redraw_inputs(program, overrides.seed.value_or(tree.seed));
   for (const Output& output : program.outputs) compiled.outputs.push_back(output.value);
   if (after_pass) {
     after_pass(program.graph);
@@ -278,11 +281,15 @@ std::optional<Error> attempt(const std::function<void()>& work) try {
   return Error{Verdict::kFailed, {{ErrorCode::kInternalError, message, {}, "please report it, with this program"}}};
 }
 
+Overrides with_folder(Overrides overrides, const std::string& path) {
+  const std::string& owner = overrides.exercise ? overrides.exercise->path : path;
+  if (const size_t slash = owner.rfind('/'); overrides.folder == "." && slash != std::string::npos)
+    overrides.folder = owner.substr(0, std::max<size_t>(slash, 1));
+  return overrides;
+}
+
 Program Program::compile(const ProgramFile& file, const Overrides& overrides, const AfterPass& after_pass) {
-  const auto compiled = std::make_shared<Compiled>(Compiled{file.path, overrides});
-  if (const size_t slash = file.path.rfind('/'); overrides.folder == "." && slash != std::string::npos) {
-    compiled->overrides.folder = file.path.substr(0, std::max<size_t>(slash, 1));
-  }
+  const auto compiled = std::make_shared<Compiled>(Compiled{file.path, with_folder(overrides, file.path)});
   Checkpoints checkpoints;
   compiled->error = attempt([&] { compile_into(*compiled, file, checkpoints, after_pass); });
   compiled->files = checkpoints.files();

@@ -127,7 +127,7 @@ PlanComparison compare_plans(const ProgramFile& file, const std::vector<Override
                                  : syntax::read_source(file.path, sources);
     std::vector<Overrides> tried = sweep.ranks ? std::vector<Overrides>() : meshes;
     for (size_t i = 0; i < meshes.size() && sweep.ranks; ++i) {
-      const Mesh written = mesh_of(syntax::parse_program(sources, source), meshes[i]);
+      const Mesh written = mesh_of(load_program(sources, with_folder(meshes[i], file.path)), meshes[i]);
       std::ranges::move(meshes_of_size(written, meshes[i], *sweep.ranks), std::back_inserter(tried));
     }
     result.plans = plan_each({file.path, sources.text(source)}, with_each_value(tried, sweep), hardware, options);

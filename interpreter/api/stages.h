@@ -31,6 +31,9 @@ struct Compiled {
   std::vector<FileUse> files;  // that it imports or reads tensors from, as far as it has got
 };
 
+// With the folder that the program's files are relative to: its own or its exercise's, unless one is given.
+Overrides with_folder(Overrides overrides, const std::string& path);
+
 // A copy of the program whose inputs come from `options`, and point into it.
 CheckedProgram bind_inputs(const CheckedProgram& program, const Options& options);
 
@@ -51,6 +54,7 @@ struct Results {
   std::vector<TrafficRow> traffic;
   std::vector<StepRow> steps;
   std::vector<int64_t> planned_bytes;
+  std::vector<RankLoad> loads;
   Machine machine = {"none"};
   std::vector<int64_t> measured_bytes;
   std::vector<double> run_seconds;

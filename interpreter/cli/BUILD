@@ -25,6 +25,10 @@ unity_library(
         "console.cc",
         "console.h",
         "destinations.cc",
+        "grade.cc",
+        "grade.h",
+        "launch.cc",
+        "launch.h",
         "version.cc",
         "version.h",
     ],
@@ -33,6 +37,7 @@ unity_library(
     deps = [
         ":blas_environment",
         ":fix",
+        ":limited_process",
         ":nccl_log",
         ":suite",
         "//interpreter/api:executors",
@@ -58,9 +63,26 @@ cc_library(
 )
 
 cc_library(
+    name = "limited_process",
+    srcs = ["limited_process.cc"],
+    hdrs = ["limited_process.h"],
+    visibility = ["//tools/build/layers:cli"],
+    deps = [
+        "//support:output_file",
+        "//support:poll",
+    ],
+)
+
+unity_library(
     name = "suite",
-    srcs = ["suite.cc"],
-    hdrs = ["suite.h"],
+    srcs = [
+        "folder.cc",
+        "suite.cc",
+    ],
+    hdrs = [
+        "folder.h",
+        "suite.h",
+    ],
     visibility = ["//tools/build/layers:cli"],
     deps = [
         ":invocation",

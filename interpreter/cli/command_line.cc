@@ -10,19 +10,22 @@
 #include <set>
 #include <utility>
 
-#include "interpreter/api/distributed_executor.h"
+#include "interpreter/api/local_executor.h"
+#include "interpreter/api/stages.h"
 #include "interpreter/cli/comparison.h"
 #include "interpreter/cli/console.h"
 #include "interpreter/cli/examples/examples.h"
 #include "interpreter/cli/fix.h"
+#include "interpreter/cli/grade.h"
+#include "interpreter/cli/launch.h"
 #include "interpreter/cli/nccl_log.h"
 #include "interpreter/cli/suite.h"
 #include "interpreter/cli/version.h"
+#include "interpreter/frontend/syntax/parse.h"
 #include "interpreter/io/tensor_file.h"
 #include "interpreter/report/explain/explanations.h"
 #include "interpreter/report/formats.h"
 #include "interpreter/report/html/html.h"
-#include "interpreter/report/log_commands.h"
 #include "interpreter/report/text.h"
 #include "support/output_file.h"
 #include "support/thread_pool.h"
@@ -46,26 +49,6 @@ void save_outputs(Report& report, const std::string& path) {
   if (!tensors.empty()) write_whole(path, encode_safetensors(tensors));
 }
 
-// The launcher, if there is one and the command runs programs. Every process does the other commands by itself.
-std::optional<Launcher> launcher_for(const Invocation& invocation) {
-  const bool runs = invocation.command == Command::kRun || (invocation.command == Command::kTest && !invocation.plans);
-  std::optional<Launcher> launcher = runs ? find_launcher() : std::nullopt;
-  if (!launcher && !invocation.rendezvous_path.empty() && !(runs && is_only_slurm_task())) {
-    refuse(ErrorCode::kWrongLaunch, {},
-           "--rendezvous is for a run with a process for each rank, but no launcher started one",
-           "start it with torchrun, srun or mpirun, or leave out --rendezvous to run every rank in this process");
-  }
-  return launcher;
-}
-
-// For an error from before the processes have met. A launcher kills rank 0 as soon as another rank exits, so each rank
-// replaces a regular file. Only rank 0 writes to a stream.
-bool writes_early_json(const std::string& path) {
-  std::optional<Launcher> launcher;
-  attempt([&] { launcher = find_launcher(); });
-  return !launcher || launcher->rank == 0 || (path != "-" && !std::filesystem::is_other(path));
-}
-
 class CommandLine {
  public:
   int run(const std::vector<std::string>& arguments) {
@@ -77,6 +60,8 @@ class CommandLine {
       if (!is_quiet()) validate_destinations(invocation_);
       json_ = invocation_.json_path.empty() ? Json::kUnchecked : Json::kOwed;
       if (invocation_.plans) read_hardware(refused.sources);
+      if (const std::string& path = invocation_.exercise_path; !path.empty())
+        invocation_.overrides.exercise = {path, syntax::read_bytes(path)};
       status = dispatch();
       require_output_written();
     });
@@ -86,7 +71,7 @@ class CommandLine {
     }
     // The reports are out by now, so an NCCL that hangs as it ends cannot hold them up.
     if (local_) local_->close();
-    status = leave_launch(status, error);
+    status = launch_.leave(status, error);
     if (is_cuda_stuck()) _exit(status);
     return status;
   }
@@ -96,63 +81,8 @@ class CommandLine {
   enum class Json : uint8_t { kUnchecked, kOwed, kWritten };
 
   void choose_executor() {
-    const std::optional<Launcher> launcher = launcher_for(invocation_);
-    if (!launcher) {
-      options_.executor = local_ = std::make_shared<LocalExecutor>(invocation_.backend);
-      return;
-    }
-    // Open MPI gives each process a terminal, even if its own output goes to a file.
-    if (launcher->size_variable.starts_with("OMPI")) setenv("NO_COLOR", "1", 0);
-    const auto executor = std::make_shared<DistributedExecutor>(
-        *launcher, Seconds(options_.timeout_seconds),
-        [this](const Diagnostic& why, const Sources& sources) { exit_while_stuck(why, sources); });
-    options_.executor = executor;
-    launch_ = executor.get();
-    constexpr const char* kRemedy = "give every process the same command line";
-    std::vector<distributed::Fact> facts = {
-        {"their command", invocation_.command == Command::kTest ? "test" : "run", kRemedy}};
-    for (const std::string& option : invocation_.given) facts.push_back({"their options", option, kRemedy});
-    launch_->join(invocation_.backend, invocation_.rendezvous_path, kVersion.substr(0, kVersion.find(" (")), facts);
-  }
-
-  void print_as_survivor(const Diagnostic& error, const Sources& sources) {
-    const std::string step = error.span.exists() ? fmt::format(", at {}:{}", sources.name(error.span.source),
-                                                               sources.line_number(error.span))
-                                                 : "";
-    const std::string line = fmt::format("{}{}: error[{}]: {}", launch_->group().name(launch_->group().rank()), step,
-                                         name_of(error.code), error.message);
-    write_all(STDERR_FILENO, text_for_logs(visible(line)) + "\n");
-  }
-
-  // Called on another thread. It bypasses the console, whose lock the stuck thread may hold.
-  [[noreturn]] void exit_while_stuck(const Diagnostic& why, const Sources& sources) {
-    if (const std::optional<int> status = launch_->group().final_status()) _exit(*status);
-    abandon_unfinished_file();
-    if (!launch_->group().is_leader()) {
-      print_as_survivor(why, sources);
-      _exit(exit_status(Verdict::kFailed));
-    }
-    Report report = {.program = invocation_.operands[0], .sources = sources};
-    report.stop(Verdict::kFailed, {why});
-    write_all(STDERR_FILENO, text_for_logs(diagnostic_text(why, sources, TextStyle())));
-    attempt([&] {
-      if (invocation_.json_path == "-") {
-        write_all(STDOUT_FILENO, report_json(report));
-      } else if (!invocation_.json_path.empty() && may_overwrite_with_json(invocation_.json_path)) {
-        write_whole(invocation_.json_path, report_json(report));
-      }
-    });
-    _exit(exit_status(report.verdict));
-  }
-
-  // Once everything is printed. Gives the status that all processes exit with. After a failure it does not return.
-  int leave_launch(int status, const std::optional<Error>& error) {
-    if (!launch_ || !launch_->group().is_connected()) return status;
-    const distributed::ProcessGroup::Ending ending = launch_->finish(status, error);
-    if (ending.loss) print_as_survivor(*ending.loss, *launch_->group().sources());
-    // MPI and CUDA may wait, as the process exits, for the rank that is gone.
-    if (ending.status == exit_status(Verdict::kFailed)) _exit(ending.status);
-    return ending.status;
+    if (launch_.join_if_launched(invocation_)) return;
+    options_.executor = local_ = std::make_shared<LocalExecutor>(invocation_.backend);
   }
 
   void read_hardware(Sources& sources) {
@@ -165,12 +95,11 @@ class CommandLine {
   void on_stuck_run(const std::function<void(Report&)>& report_failure) {
     options_.on_stuck = [this, report_failure](Report report) {
       if (!is_quiet()) attempt([&] { report_failure(report); });
-      _exit(leave_launch(exit_status(report.verdict), std::nullopt));
+      _exit(launch_.leave(exit_status(report.verdict), std::nullopt));
     };
   }
 
-  // Whether rank 0 prints in this process's place.
-  bool is_quiet() const { return launch_ && launch_->group().is_connected() && !launch_->group().is_leader(); }
+  bool is_quiet() const { return launch_.is_quiet(); }
 
   bool prints_for_people() const {
     return !is_quiet() && invocation_.json_path != "-" && invocation_.junit_path != "-" &&
@@ -208,7 +137,7 @@ class CommandLine {
   void require_output_written() {
     if (const int error = console_.output_error(); error != 0) {
       fail(ErrorCode::kUnwritableFile, {}, fmt::format("could not write to standard output: {}", std::strerror(error)),
-           "make room, or write somewhere else");
+           "free some space, or write somewhere else");
     }
   }
 
@@ -216,7 +145,7 @@ class CommandLine {
   int report_error(const Report& report, const std::string& json_path) {
     console_.end_progress();
     if (is_quiet()) return exit_status(report.verdict);
-    if (launch_) print_backend_note();
+    if (launch_.is_joined()) print_backend_note();
     for (const Diagnostic& error : report.diagnostics) {
       console_.write(Console::kError, diagnostic_text(error, report.sources, Console::style(Console::kError)));
     }
@@ -241,6 +170,8 @@ class CommandLine {
         return fix();
       case Command::kTest:
         return run_suite();
+      case Command::kGrade:
+        return grade();
       case Command::kTorch:
         return run_script();
       case Command::kCalibrate:
@@ -253,13 +184,13 @@ class CommandLine {
         print(operands.empty() ? list_of_codes() : explanation_text(operands[0]));
         break;
       case Command::kExamples:
-        print(run_examples(operands));
+        print(run_examples(operands, style_.width));
         break;
       case Command::kVersion:
         print(version_text());
         break;
       case Command::kHelp:
-        print(invocation_.help);
+        print(wrapped(invocation_.help, style_.width, kHelpIndent));
         break;
     }
     return 0;
@@ -396,16 +327,29 @@ class CommandLine {
     print(text);
   }
 
+  int jobs_for(size_t programs) const {
+    const int jobs = invocation_.jobs > 0 ? invocation_.jobs : std::min(available_cores(), kMaxDefaultJobs);
+    return static_cast<int>(std::min<size_t>(jobs, programs));
+  }
+
+  int grade() {
+    const Exercise exercise(invocation_.operands[0], invocation_.overrides);
+    protect_inputs(exercise.report());
+    if (exercise.report().verdict != Verdict::kChecked) return report_error(exercise.report(), invocation_.json_path);
+    const Grades grades = grade_submissions(invocation_, exercise, jobs_for(SIZE_MAX), console_,
+                                            [this](std::string_view text) { print(text); });
+    if (!invocation_.csv_path.empty()) deliver(invocation_.csv_path, grades_csv(grades));
+    if (!invocation_.junit_path.empty()) deliver(invocation_.junit_path, grades_junit(grades));
+    deliver_json([&] { return grades_json(grades); });
+    return exit_status(grades.passed() == std::ssize(grades.rows) ? Verdict::kVerified : Verdict::kMismatch);
+  }
+
   int run_suite() {
     const std::vector<PlannedTest> tests = plan_tests(invocation_);
-    if (launch_) {
-      distributed::agree(launch_->group(), {{"their number of tests", std::to_string(tests.size()),
-                                             "put the same programs on every host"}});
-    }
+    launch_.agree_on_number_of_tests(tests.size());
     const std::string backend = invocation_.plans ? "none" : options_.executor->backend_name();
-    int jobs = invocation_.jobs > 0 ? invocation_.jobs : std::min(available_cores(), kMaxDefaultJobs);
-    jobs = static_cast<int>(std::min<size_t>(jobs, tests.size()));
-    if (launch_ || backend == "cuda") jobs = 1;  // one run's allocation could deadlock another's collective
+    int jobs = jobs_for(tests.size());
+    if (launch_.is_joined() || backend == "cuda") jobs = 1;  // one run's allocation could deadlock another's collective
     if (local_) local_->set_concurrent_runs(jobs);
 
     size_t finished = 0;
@@ -429,13 +373,12 @@ class CommandLine {
   }
 
   Console console_;
+  Launch launch_;  // before the invocation, whose executor has a watchdog that uses this until it is destroyed
   Invocation invocation_;
   Options& options_ = invocation_.options;
   TextStyle style_;  // of standard output
   std::optional<Hardware> hardware_;
-  // One of these is the executor, once the command line has been read.
-  DistributedExecutor* launch_ = nullptr;  // not an owner: its watchdog may use this while it is being destroyed
-  std::shared_ptr<LocalExecutor> local_;
+  std::shared_ptr<LocalExecutor> local_;  // the executor, unless a launcher started this process
   Json json_ = Json::kUnchecked;
   bool has_refused_ = false;  // any program so far
 };

@@ -100,6 +100,7 @@ void validate_destinations(const Invocation& invocation) {
              fmt::format("{} would overwrite the {}, {}", destination->option, what, path), "write to another file");
     };
     for (const std::string& program : invocation.operands) protect("program", program == "-" ? "/dev/stdin" : program);
+    if (!invocation.exercise_path.empty()) protect("exercise", invocation.exercise_path);
     if (!invocation.hardware.empty()) protect("hardware", invocation.hardware);
     for (const InputFile& input : invocation.overrides.inputs) protect("file of --input", input.path);
     validate_name(*destination);

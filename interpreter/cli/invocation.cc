@@ -24,7 +24,7 @@ struct CommandSpec {
   const char* help;
 };
 
-constexpr std::array<CommandSpec, 10> kCommands = {{
+constexpr std::array<CommandSpec, 11> kCommands = {{
     {Command::kRun, "run", "[run] PROGRAM", 1, "run and verify; - is standard input"},
     {Command::kCheck, "check", "check PROGRAM", 1, "print shapes, placements, traffic and memory; run nothing"},
     {Command::kFix, "fix", "fix PROGRAM", 1, "print a patch of the fixes that can be proven; --write applies it"},
@@ -34,14 +34,17 @@ constexpr std::array<CommandSpec, 10> kCommands = {{
     {Command::kCalibrate, "calibrate", "calibrate [FILE]", 1, "measure this machine, for plan's --hardware"},
     {Command::kTest, "test", "test PATH...", SIZE_MAX,
      "run programs, and folders of them, against their expect_verdict"},
+    {Command::kGrade, "grade", "grade EXERCISE FILE...", SIZE_MAX,
+     "grade submissions, and folders of them, against an exercise"},
     {Command::kExamples, "examples", "examples [NAME]", 2,
-     "list the lessons, or copy one here or to a folder that follows"},
+     "list the lessons and exercises, or copy one here or to a folder that follows"},
     {Command::kDevices, "devices", "devices", 0, "show the back ends that were found"},
-    {Command::kExplain, "explain", "explain [CODE]", 1, "explain an error, with a wrong and a right program"},
+    {Command::kExplain, "explain", "explain [NAME]", 4, "explain an error code, an operation or a term"},
 }};
 constexpr uint64_t kMaxRepeats = 1'000'000;
 constexpr uint64_t kMaxJobs = 64;
 constexpr uint64_t kMaxScriptSteps = 1000;
+constexpr double kGradingSeconds = 30;
 constexpr FixSearch kLongSearch = {.seconds = 30, .max_edits = 2};
 
 // Every option belongs to the top level, so that it may stand before its command too. Its group lists the commands
@@ -58,7 +61,7 @@ void add_options(CLI::App& app, Invocation& to) {
   };
   const auto path = [](std::string& field) { return [&field](Text text) { field = text; }; };
   const auto flag = [](bool& field, bool value) { return [&field, value](Text) { field = value; }; };
-  const std::string compilers = "run check fix plan test";
+  const std::string compilers = "run check fix plan test grade";
   Options& options = to.options;
 
   add("--backend", "auto|cpu|cuda", compilers + " calibrate", "where the ranks run; auto takes CUDA if there is a GPU",
@@ -78,26 +81,31 @@ void add_options(CLI::App& app, Invocation& to) {
       [&](Text text) { to.overrides.inputs.push_back(parse_input(text)); });
   add("--dtype", "T", compilers, "the default float type; test takes several: f32,bf16",
       list([&](Text text) { to.dtypes.push_back(float_type(text)); }));
-  add("--seed", "S", compilers, "the seed of random inputs; test takes several: 0,1,2",
+  add("--seed", "S", compilers, "the seed of random inputs; test and grade take several: 0,1,2",
       list([&](Text text) { to.seeds.push_back(whole_number("--seed", text, 0, UINT64_MAX)); }));
-  add("--show", "", "run", "print each rank's piece of the outputs", flag(to.show, true));
-  add("--watch", "NAME", "run", "follow a value beside one device's, each time it is bound",
+  add("--exercise", "FILE", "run check plan", "treat the program as a submission to this exercise",
+      path(to.exercise_path));
+  add("--show", "", "run", "print each rank's local tensor of every output", flag(to.show, true));
+  add("--watch", "NAME", "run", "print a value beside the single-device result, each time it is assigned",
       list([&](Text text) { options.watch.push_back(text); }));
-  add("--json", "FILE", "run check plan test torch", "write the report as JSON; - is standard output",
+  add("--json", "FILE", "run check plan test torch grade", "write the report as JSON; - is standard output",
       path(to.json_path));
-  add("--html", "FILE", "run check plan", "write a page that steps through the program, piece by piece",
+  add("--html", "FILE", "run check plan", "write a page that steps through the program and shows each rank's tensors",
       path(to.html_path));
   add("--accounts", "", "run check plan", "print bytes and seconds by step, tensor, axis and iteration",
       flag(options.print_accounts, true));
-  add("--csv", "FILE", "run check plan", "write those as one table", path(to.csv_path));
+  add("--csv", "FILE", "run check plan grade", "write those accounts, or the grades, as one table", path(to.csv_path));
   add("--trace", "FILE", "run", "write a Chrome trace, which Perfetto opens", path(to.trace_path));
   add("--save", "FILE.safetensors", "run", "write the outputs, whole", path(options.save_path));
-  add("--timeout", "SECONDS", "run fix test torch", "how long a run may take, and then its verification (3600; or inf)",
+  add("--timeout", "SECONDS", "run fix test torch grade",
+      "how long a run may take, and then its verification (3600; or inf); for grade, how long a submission may take (30)",
       [&](Text text) { options.timeout_seconds = seconds(text); });
+  add("--memory", "SIZE", "grade", "grade: the most memory that a submission may take (1GiB)",
+      [&](Text text) { to.memory_bytes = memory_size(text); });
   add("--fix-time", "SECONDS", "run fix test",
       "how long to search for a mismatch's fix (2; for fix 30); 0 for no search",
       [&](Text text) { options.fix_search.seconds = fix_seconds(text); });
-  add("--rendezvous", "FILE", "run test", "where GPU ranks meet under a launcher with no MPI",
+  add("--rendezvous", "FILE", "run test", "a shared file through which GPU ranks find each other without MPI",
       path(to.rendezvous_path));
   add("--no-verify", "", "run", "run, and compare nothing", flag(to.verify, false));
   add("--repeat", "N", "run", "time N runs of the steps, after a warm-up",
@@ -113,8 +121,8 @@ void add_options(CLI::App& app, Invocation& to) {
   add("--vary", "NAME=a,b,c", "plan", "plan: try each of these values of a param; may be given several times",
       [&](Text text) { to.sweep.varied.push_back(parse_varied(text)); });
   add("--plan", "", "test", "test: plan the programs, and run nothing", flag(to.plans, true));
-  add("--junit", "FILE", "test torch", "write the results as JUnit XML", path(to.junit_path));
-  add("--jobs", "N", "test", "test: how many programs run at once (one for each core)",
+  add("--junit", "FILE", "test torch grade", "write the results as JUnit XML", path(to.junit_path));
+  add("--jobs", "N", "test grade", "how many programs run at once (one for each core)",
       [&](Text text) { to.jobs = static_cast<int>(whole_number("--jobs", text, 1, kMaxJobs)); });
   add("--python", "PATH", "torch", "torch: a Python that has PyTorch (python3)", path(to.script.python));
   add("--steps", "N", "torch", "torch: how many optimizer steps are compared (2)",
@@ -138,16 +146,21 @@ bool takes(const CommandSpec& command, const CLI::Option& option) {
 
 // Of one command, or of all. The man page and the bash completion are made from the latter.
 std::string help_text(CLI::App& app, const CommandSpec* only) {
-  std::string text = "spmdrun runs a program of SPMD steps rank by rank, and verifies it against one device.\n\n";
+  std::string text =
+      "spmdrun runs a single-program, multiple-data (SPMD) program rank by rank,\n"
+      "and verifies it against one device. `spmdrun examples` lists the lessons.\n\n";
+  const auto add_entry = [&](const std::string& usage, std::string_view help) {
+    text += fmt::format("  {:<{}}  {}\n", usage, kHelpIndent - 4, help);
+  };
   for (const CommandSpec& command : kCommands) {
-    if (only == nullptr || only == &command) text += fmt::format("  spmdrun {:<18}{}\n", command.usage, command.help);
+    if (only == nullptr || only == &command) add_entry(std::string("spmdrun ") + command.usage, command.help);
   }
   text += "\nOptions, anywhere on the line:\n";
   for (const CLI::Option* option : named_options(app)) {
     if (only != nullptr && !takes(*only, *option) && option->get_name() != "--help") continue;
-    text += fmt::format("  {:<26}{}\n", option->get_name() + " " + option->get_type_name(), option->get_description());
+    add_entry(option->get_name() + " " + option->get_type_name(), option->get_description());
   }
-  return text + "\nExit status: 0 verified, 1 mismatch, 2 refused, 3 the machine failed, 4 inconclusive.\n";
+  return text + "\nExit status: 0 verified, 1 mismatch, 2 refused, 3 failed, 4 inconclusive.\n";
 }
 
 void refuse_unknown_options(CLI::App& app, const std::vector<std::string>& words) {
@@ -196,6 +209,10 @@ void require_operands(const CommandSpec& spec, const std::vector<std::string>& o
   if (command == Command::kTest && operands.empty()) {
     refuse_line("no program or folder was given", "for example, spmdrun test programs/");
   }
+  if (command == Command::kGrade && operands.size() < 2) {
+    refuse_line(operands.empty() ? "no exercise was given" : "`spmdrun grade` needs an exercise and a submission",
+                "write `spmdrun grade EXERCISE.yaml SUBMISSION.yaml...`; `spmdrun examples ex01` copies one of each");
+  }
   for (size_t i = 0; command == Command::kTorch && i < std::max<size_t>(operands.size(), 1); ++i) {
     if (!operands.empty() && (i == 0 || operands[i].ends_with(".py"))) continue;
     refuse_line(
@@ -206,7 +223,8 @@ void require_operands(const CommandSpec& spec, const std::vector<std::string>& o
     refuse_line(fmt::format("{} is a Python script, and not a program", operands[0]),
                 "write `spmdrun torch " + operands[0] + "`");
   if (takes_program && operands.empty()) {
-    refuse_line("no program was given", "write `spmdrun PROGRAM.yaml`; `spmdrun --help` says more");
+    refuse_line("no program was given", "write `spmdrun PROGRAM.yaml`. To begin, `spmdrun examples` lists the lessons, and "
+                "`spmdrun examples first` copies the first one here. `spmdrun --help` lists the commands");
   }
   if (operands.size() > spec.max_operands) {
     refuse_line(fmt::format("`spmdrun {}` has no use for `{}`", spec.name, operands[spec.max_operands]),
@@ -233,7 +251,7 @@ void take_single_values(Invocation& to) {
   };
   if (to.command != Command::kPlan) require_one(to.meshes.size(), "mesh");
   require_one(to.dtypes.size(), "--dtype");
-  require_one(to.seeds.size(), "--seed");
+  if (to.command != Command::kGrade) require_one(to.seeds.size(), "--seed");
   if (to.meshes.size() == 1) to.meshes[0].apply_to(to.overrides);
   if (!to.dtypes.empty()) to.overrides.dtype = to.dtypes[0];
   if (!to.seeds.empty()) to.overrides.seed = to.seeds[0];
@@ -250,7 +268,7 @@ void take_script_options(Invocation& to) {
 // What follows from several options together.
 void combine_options(Invocation& to) {
   to.plans |= to.command == Command::kPlan;
-  to.options.itemize = to.options.print_accounts || !to.csv_path.empty();
+  to.options.itemize = to.options.print_accounts || (!to.csv_path.empty() && to.command != Command::kGrade);
   to.options.timeline = !to.trace_path.empty();
   to.options.page = !to.html_path.empty();
   to.options.whole_outputs = !to.options.save_path.empty();
@@ -331,6 +349,7 @@ Invocation parse_invocation(const std::vector<std::string>& arguments) {
     to.options.fix_search.max_edits = kLongSearch.max_edits;
     if (app.count("--fix-time") == 0) to.options.fix_search.seconds = kLongSearch.seconds;
   }
+  if (to.command == Command::kGrade && app.count("--timeout") == 0) to.options.timeout_seconds = kGradingSeconds;
   combine_options(to);
   require_operands(command, to.operands);
   if (to.command == Command::kTorch) take_script_options(to);

@@ -16,9 +16,12 @@ enum class Command : uint8_t {
   kExamples,
   kFix,
   kTorch,
+  kGrade,
   kVersion,
   kHelp
 };
+
+constexpr int kHelpIndent = 28;
 
 // One value of --ranks or --mesh.
 struct MeshOption {
@@ -35,11 +38,12 @@ struct MeshOption {
 struct Invocation {
   Command command = Command::kRun;
   std::vector<std::string> operands;  // programs, a code to explain, or where a calibration goes
-  std::string help;                   // the text to print for kHelp
+  std::string help;                   // the text to print for kHelp, before it is wrapped at kHelpIndent
   // For each option, how it was given: "`--seed 1`" or "no --seed". Paths are left out, as only rank 0 writes files.
   std::vector<std::string> given;
 
-  // Only `test` may have more than one of each, and `plan` more than one mesh. Otherwise they are in `overrides` too.
+  // Only `test` may have more than one of each, `plan` more than one mesh, and `grade` more than one seed. Otherwise
+  // they are in `overrides` too.
   std::vector<MeshOption> meshes;
   std::vector<DType> dtypes;
   std::vector<uint64_t> seeds;
@@ -55,6 +59,8 @@ struct Invocation {
   bool plans = false;    // `plan`, or `test --plan`
   std::string hardware;  // a preset or a file; "" if it was not given
   int jobs = 0;          // 0 if it was not given
+  double memory_bytes = 1 << 30;  // that `grade` allows each submission
+  std::string exercise_path;
   std::string rendezvous_path;
   std::string json_path;
   std::string junit_path;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cstdlib>
 
@@ -122,6 +123,20 @@ double fix_seconds(const std::string& text) {
   if (*end == '\0' && number >= 0 && number <= kMaxFixSeconds) return number;
   refuse_line(fmt::format("--fix-time cannot be `{}`", text),
               fmt::format("give a number of seconds up to {}, or 0 for no search", kMaxFixSeconds));
+}
+
+double memory_size(const std::string& text) {
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  std::string unit = end;
+  std::erase(unit, ' ');
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  // As for `docker run --memory`, G and GB are GiB.
+  for (const auto& [letter, bytes] : {std::pair('m', 0x1p20), std::pair('g', 0x1p30)}) {
+    const std::string name(1, letter);
+    if (number > 0 && (unit == name || unit == name + "b" || unit == name + "ib")) return number * bytes;
+  }
+  refuse_line(fmt::format("--memory cannot be `{}`", text), "give a size with its unit, such as 512MiB or 2GiB");
 }
 
 std::string backend_name(const std::string& text) {

@@ -26,6 +26,7 @@ MeshOption parse_mesh(const std::string& text);
 DType float_type(const std::string& text);
 double seconds(const std::string& text);
 double fix_seconds(const std::string& text);
+double memory_size(const std::string& text);
 std::string backend_name(const std::string& text);
 double token_count(const std::string& text);
 VariedParam parse_varied(const std::string& text);

@@ -48,29 +48,13 @@ Outline outline_of(const std::string& path) {
   return outline;
 }
 
-std::vector<std::string> files_under(const std::string& path) {
+std::vector<std::string> programs_at(const std::string& path) {
   std::error_code error;
   if (path != "-" && !fs::exists(path, error)) {
     refuse(ErrorCode::kNoPrograms, {}, fmt::format("there is no file or folder {}", path),
            "check the path, and the folder that you are in");
   }
-  if (path == "-" || !fs::is_directory(path, error)) return {path};
-  std::vector<std::string> files;
-  for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    std::error_code ignored;
-    if (name.starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if ((name.ends_with(".yaml") || name.ends_with(".yml")) && !entry->is_directory(ignored)) {
-      files.push_back(entry->path());
-    }
-  }
-  if (error) {
-    refuse(ErrorCode::kNoPrograms, {}, fmt::format("cannot list all of {}: {}", path, error.message()),
-           "make it readable, or name the programs");
-  }
-  std::sort(files.begin(), files.end());
-  return files;
+  return path == "-" || !fs::is_directory(path, error) ? std::vector{path} : list_folder(path).programs;
 }
 
 std::vector<Outline> find_programs(const std::vector<std::string>& paths) {
@@ -78,7 +62,7 @@ std::vector<Outline> find_programs(const std::vector<std::string>& paths) {
   std::set<std::string> seen;
   for (const std::string& path : paths) {
     bool found = false;
-    const std::vector<std::string> files = files_under(path);
+    const std::vector<std::string> files = programs_at(path);
     for (const std::string& file : files) {
       if (!seen.insert(fs::path(file).lexically_normal()).second) {
         found = true;

@@ -9,10 +9,16 @@ embedded_files(
     header = "interpreter/perf/hardware.h",
 )
 
-cc_library(
+unity_library(
     name = "traffic",
-    srcs = ["traffic.cc"],
-    hdrs = ["traffic.h"],
+    srcs = [
+        "rank_load.cc",
+        "traffic.cc",
+    ],
+    hdrs = [
+        "rank_load.h",
+        "traffic.h",
+    ],
     visibility = ["//tools/build/layers:perf"],
     deps = [
         "//interpreter/compiler",

@@ -37,6 +37,7 @@ unity_library(
     name = "text",
     srcs = [
         "diagnostic_text.cc",
+        "junit.cc",
         "plan_text.cc",
         "script_text.cc",
         "suite.cc",
@@ -44,6 +45,7 @@ unity_library(
         "text.cc",
     ],
     hdrs = [
+        "junit.h",
         "suite.h",
         "text.h",
     ],
@@ -55,10 +57,14 @@ unity_library(
     name = "formats",
     srcs = [
         "csv.cc",
+        "grades.cc",
         "json.cc",
         "trace.cc",
     ],
-    hdrs = ["formats.h"],
+    hdrs = [
+        "formats.h",
+        "grades.h",
+    ],
     visibility = ["//tools/build/layers:report"],
     deps = [":text"],
 )

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "interpreter/perf/rank_load.h"
 #include "interpreter/perf/traffic.h"
 #include "interpreter/verify/findings.h"
 #include "ops/ir/host_tensor.h"
@@ -137,6 +138,7 @@ struct Report {
   std::optional<Cause> cause;
   std::vector<Watched> watched;
   std::vector<int64_t> peak_bytes;  // for each rank: measured in a run, planned otherwise
+  std::vector<RankLoad> loads;      // for each rank, of a submission or of a program whose budget bounds them
   std::vector<double> run_seconds;  // none unless it ran
   std::string listing;              // of the IR, if that was asked for
   std::shared_ptr<const Accounts> accounts;

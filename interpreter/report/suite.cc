@@ -5,17 +5,12 @@
 #include <algorithm>
 #include <string_view>
 
+#include "interpreter/report/junit.h"
 #include "interpreter/report/log_commands.h"
 #include "interpreter/report/text.h"
 
 namespace spmdrun {
 namespace {
-
-// Of text that is already visible.
-std::string xml(std::string_view text) {
-  return escape_inline_commands(replaced(text, {{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}}),
-                                "&#91;");
-}
 
 std::string findings(const Report& report, const TextStyle& style) {
   const ReportText text = report_text(report, style);
@@ -111,31 +106,17 @@ std::string github_annotations(const TestResult& result) {
 }
 
 std::string junit_xml(const std::vector<TestResult>& results) {
-  std::string cases;
-  int failures = 0;
-  int errors = 0;
-  double seconds = 0;
+  std::vector<JunitCase> cases;
   for (const TestResult& result : results) {
     const Report& report = result.report;
-    seconds += result.seconds;
-    cases += fmt::format(R"(    <testcase classname="spmdrun" name="{}" file="{}" time="{:.6f}")",
-                         xml(visible(result.name())), xml(visible(report.program)), result.seconds);
-    if (result.passed()) {
-      cases += "/>\n";
-      continue;
-    }
-    const bool machine = report.verdict == Verdict::kFailed;
-    ++(machine ? errors : failures);
-    cases += fmt::format(">\n      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n    </testcase>\n",
-                         machine ? "error" : "failure", name_of(report.verdict), xml(visible(result.shortfall())),
-                         xml(text_for_logs(findings(report, {}))));
+    cases.push_back({result.name(), report.program, result.seconds});
+    if (result.passed()) continue;
+    cases.back().failure = {.is_error = report.verdict == Verdict::kFailed,
+                            .type = std::string(name_of(report.verdict)),
+                            .message = result.shortfall(),
+                            .text = findings(report, {})};
   }
-  const std::string totals = fmt::format(R"(name="spmdrun" tests="{}" failures="{}" errors="{}" time="{:.6f}")",
-                                         results.size(), failures, errors, seconds);
-  return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0}>\n{1}  "
-      "</testsuite>\n</testsuites>\n",
-      totals, cases);
+  return junit_document(cases);
 }
 
 Verdict suite_verdict(const std::vector<TestResult>& results) {

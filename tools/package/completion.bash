@@ -2,7 +2,7 @@
 # Completion for spmdrun. It asks the command for its commands, options, examples and error codes, so it is never stale.
 _spmdrun() {
   local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} command=${COMP_WORDS[0]} help value words
-  help=$("$command" --help 2>/dev/null)
+  help=$(COLUMNS=1000 "$command" --help 2>/dev/null)
   value=$(awk -v option="$previous" '$1 == option && /^  --/ { print $2 }' <<<"$help")
   if [[ $word == -* ]]; then
     words=$(awk '/^  --/ { print $1 }' <<<"$help")
@@ -11,7 +11,7 @@ _spmdrun() {
   elif [[ $value =~ ^[a-z]+(\|[a-z]+)+$ ]]; then
     words=${value//|/ }
   elif [[ $previous == examples ]]; then
-    words="all $("$command" examples | awk '/^  / || NF == 1 { print $1 }')"
+    words="all $(COLUMNS=1000 "$command" examples | awk '/^  / || NF == 1 { print $1 }')"
   elif [[ $previous == explain ]]; then
     words=$("$command" explain | grep -oE '^ *[a-z]+(-[a-z]+)*(  |$)')
   elif ((COMP_CWORD == 1)); then

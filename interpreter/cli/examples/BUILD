@@ -9,10 +9,19 @@ embedded_files(
     header = "interpreter/cli/examples/examples.h",
 )
 
+embedded_files(
+    name = "exercises",
+    srcs = ["//exercises"],
+    folder = "exercises",
+    function = "shipped_exercises",
+    header = "interpreter/cli/examples/examples.h",
+)
+
 unity_library(
     name = "examples",
     srcs = [
         "examples.cc",
+        "exercises.cc",
         "programs.cc",
     ],
     hdrs = ["examples.h"],

@@ -19,10 +19,13 @@ namespace {
 namespace fs = std::filesystem;
 
 // Other folders follow these.
-constexpr std::array<std::string_view, 9> kCourseOrder = {"",         "basics", "gradients",   "schemes", "pitfalls",
+constexpr std::array<std::string_view, 10> kCourseOrder = {"",         "basics", "gradients",   "schemes", "pitfalls", "exercises",
                                                           "training", "models", "compression", "planning"};
-constexpr std::string_view kTwinSuffix = "_mended";
-constexpr int kMaxSummaryColumns = 110;
+constexpr std::string_view kExercises = "exercises";
+constexpr std::string_view kSolutions = "solutions";
+// The files that are copied along with a pitfall and with an exercise.
+constexpr std::array<std::string_view, 2> kCompanionSuffixes = {"_mended", "_starter"};
+constexpr int kNameColumns = 30;
 
 struct Example {
   fs::path path;
@@ -35,6 +38,10 @@ std::vector<Example> all_examples() {
   std::vector<Example> examples;
   for (const ShippedProgram& program : shipped_programs()) {
     const fs::path path = program.path;
+    examples.push_back({path, path.parent_path(), path.stem(), program.text});
+  }
+  for (const ShippedProgram& program : shipped_exercises()) {
+    const fs::path path = fs::path(program.path).has_parent_path() ? program.path : fs::path(kExercises) / program.path;
     examples.push_back({path, path.parent_path(), path.stem(), program.text});
   }
   const auto order = [](const Example& example) {
@@ -55,29 +62,45 @@ std::string summary_of(std::string_view text) {
     opening.append(line.substr(2)) += ' ';
     text.remove_prefix(std::min(text.size(), line.size() + 1));
   }
-  return one_line(opening.substr(0, opening.find(". ")), kMaxSummaryColumns);
+  return opening.substr(0, opening.find(". "));
 }
 
-std::string listing() {
+bool is_companion_of(const Example& example, const std::string& name) {
+  return std::ranges::any_of(kCompanionSuffixes, [&](std::string_view suffix) { return example.name == name + std::string(suffix); });
+}
+
+bool is_companion(const Example& example) { return is_companion_of(example, example.name.substr(0, example.name.rfind('_'))); }
+
+std::string listing(int width) {
   std::string text;
   std::string folder;
   for (const Example& example : all_examples()) {
-    if (example.name.ends_with(kTwinSuffix)) continue;
+    if (is_companion(example) || example.folder == kSolutions) continue;
     if (example.folder != folder) text += fmt::format("\n{}\n", folder = example.folder);
-    text += fmt::format("  {:<32} {}\n", example.name, summary_of(example.text));
+    text += fmt::format("  {:<{}} {}\n", example.name, kNameColumns - 3, summary_of(example.text));
   }
-  return text +
-         "\n`spmdrun examples NAME` copies one here, with its libraries or its mended twin. NAME may also be a "
-         "lesson's\n"
-         "number, a heading, or `all`. A folder after it says where the copy goes, and `-` prints it.\n";
+  return wrapped(text, width, kNameColumns) +
+         wrapped(
+             "\n`spmdrun examples NAME` copies one example into this folder. A pitfall comes with its fixed version, and "
+             "an exercise with its starter file. NAME may also be a lesson's number, an exercise's such as ex01, a "
+             "heading, or `all`. A folder after it says where the copy goes, and `-` prints the example. Only "
+             "`spmdrun examples ex01_solution` and `spmdrun examples solutions` copy solutions.\n",
+             width, 0);
 }
 
-// Lesson "03_all_gather" is also "03", "3" and "all_gather".
+// Lesson "03_all_gather" is also "03", "3" and "all_gather". Exercise "ex03_mean" is also "ex03" and "ex3", and its
+// solution "ex03_solution" and "ex3_solution".
 std::vector<std::string> nicknames(const Example& example) {
-  const size_t end = example.name.find_first_not_of("0123456789");
-  if (end == 0 || end == std::string::npos || example.name[end] != '_') return {};
-  const std::string number = example.name.substr(0, end);
-  return {number, std::to_string(std::stoi(number)), example.name.substr(end + 1)};
+  const bool is_of_exercise = example.folder == kExercises || example.folder == kSolutions;
+  const size_t start = is_of_exercise ? 2 : 0;
+  const size_t end = example.name.find_first_not_of("0123456789", start);
+  if (end == start || end == std::string::npos || example.name[end] != '_') return {};
+  const std::string number = example.name.substr(start, end - start);
+  const std::string shortest = std::to_string(std::stoi(number));
+  if (!is_of_exercise) return {number, shortest, example.name.substr(end + 1)};
+  const bool has_suffix = example.folder == kSolutions || is_companion(example);
+  const std::string suffix = has_suffix ? example.name.substr(example.name.rfind('_')) : "";
+  return {"ex" + shortest + suffix, "ex" + number + suffix};
 }
 
 bool has_no_mesh(const Example& example) { return example.text.find("\nmesh:") == std::string_view::npos; }
@@ -113,10 +136,13 @@ Example example_named(std::string name, const std::vector<Example>& examples) {
 std::vector<Example> chosen_examples(std::string name) {
   const std::vector<Example> examples = all_examples();
   if (name.starts_with("programs/") && name != "programs/") name.erase(0, name.find('/') + 1);
+  if (name.starts_with("exercises/solutions")) name.erase(0, name.find('/') + 1);
   if (name.ends_with('/')) name.pop_back();
   std::vector<Example> chosen;
   for (const Example& example : examples) {
-    if (name == "all" || name == "programs") {
+    if (example.folder == kExercises || example.folder == kSolutions) {
+      if (name == example.folder || (name == "all" && example.folder == kExercises)) chosen.push_back(example);
+    } else if (name == "all" || name == "programs") {
       chosen.emplace_back(example).path = "programs" / example.path;
     } else if (!name.empty() && example.folder == name) {
       chosen.push_back(example);
@@ -125,7 +151,7 @@ std::vector<Example> chosen_examples(std::string name) {
   if (!chosen.empty()) return chosen;
   const Example one = example_named(name, examples);
   for (const Example& example : examples) {
-    if (example.folder == one.folder && (example.name == one.name || example.name == one.name + kTwinSuffix.data())) {
+    if (example.folder == one.folder && (example.name == one.name || is_companion_of(example, one.name))) {
       chosen.emplace_back(example).path = example.path.filename();
     }
   }
@@ -207,8 +233,8 @@ std::string copy_out(const std::vector<Example>& examples) {
 
 }  // namespace
 
-std::string run_examples(const std::vector<std::string>& operands) {
-  if (operands.empty()) return listing();
+std::string run_examples(const std::vector<std::string>& operands, int width) {
+  if (operands.empty()) return listing(width);
   std::vector<Example> chosen = chosen_examples(operands[0]);
   const std::string place = operands.size() > 1 ? operands[1] : "";
   if (place != "-" && !place.ends_with(".yaml") && !place.ends_with(".yml")) {

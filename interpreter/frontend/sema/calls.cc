@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "interpreter/frontend/sema/elaborator.h"
+#include "interpreter/frontend/sema/exercise_rules.h"
 #include "interpreter/frontend/sema/library.h"
 #include "interpreter/frontend/sema/setup.h"
 #include "interpreter/frontend/syntax/parse.h"
@@ -49,6 +50,8 @@ void probe_claims(Builder& builder, const Object& result, const std::string& nam
 }  // namespace
 
 const syntax::Function* Elaborator::find_function(const Expr& call) {
+  const auto submitted = submitted_functions_.find(call.text);
+  if (submitted != submitted_functions_.end() && setup_.is_submitted(call.span)) return submitted->second;
   const auto own = functions_.find(call.text);
   if (own != functions_.end() && setup_.is_visible(*own->second, call.span)) return own->second;
   if (find_operation(call.text) != nullptr) return nullptr;
@@ -72,6 +75,9 @@ void Elaborator::refuse_callee(const Expr& call) {
   if (!error.help.empty()) throw Refusal(std::move(error));
   std::vector<std::string> known = {"record", "leaves", "map"};
   for (const auto& function : functions_) known.push_back(function.first);
+  for (const auto& function : submitted_functions_) {
+    if (setup_.is_submitted(call.span)) known.push_back(function.first);
+  }
   for (const syntax::Function& function : setup_.library.value()) known.push_back(function.name.text);
   for (const Family& family : families()) {
     for (const Operation& operation : family.operations) known.emplace_back(operation.name);
@@ -198,6 +204,7 @@ Object Elaborator::recompute(const Operation& operation, const Expr& call) {
 }
 
 Object Elaborator::apply(const Operation& operation, const Expr& call, std::vector<Argument> arguments) {
+  if (role_ == kRanks) require_allowed(setup_.program, operation, call.span);
   std::vector<ValueRef> operands;
   for (const Argument& argument : arguments) {
     if (!argument.keyword.empty() && &argument != arguments.data()) continue;

@@ -7,9 +7,11 @@
 #include <memory>
 
 #include "interpreter/frontend/sema/elaborator.h"
+#include "interpreter/frontend/sema/exercise_rules.h"
 #include "interpreter/frontend/sema/outputs.h"
 #include "interpreter/frontend/sema/precheck.h"
 #include "interpreter/frontend/sema/setup.h"
+#include "interpreter/frontend/syntax/parse.h"
 #include "ops/ir/elision.h"
 
 namespace spmdrun {
@@ -164,13 +166,52 @@ void elide_unused_scores(CheckedProgram& program) {
   elide_replaced_values(program.reference, on_one_device);
 }
 
-CheckedProgram check(Setup& setup, const Overrides& overrides) {
-  Unrolling no_loops{.up_to_count = INT64_MAX};
-  Elaborator constants(setup, Elaborator::kConstants, no_loops);
+Budget evaluate_constants(Setup& setup, const Overrides& overrides, Elaborator& constants) {
   evaluate_params(setup, overrides, constants);
   describe_inputs(setup, overrides, constants);
+  constants.attempt([&] { validate_allow_list(setup.program); });
+  return evaluate_budget(setup.program, constants);
+}
+
+CheckedProgram check_without_steps(Setup& setup, const Overrides& overrides) {
+  Unrolling no_loops{.up_to_count = INT64_MAX};
+  Elaborator constants(setup, Elaborator::kConstants, no_loops);
+  CheckedProgram checked = {.has_own_reference = true, .budget = evaluate_constants(setup, overrides, constants)};
+  const std::vector<Compared> names = names_to_compare(setup.program);
+  Unrolling unrolling;
+  const Pass reference = run_pass(setup, Elaborator::kReference, names, unrolling);
+  refuse_if_any(constants.errors, reference.elaborator->errors);
+  checked.reference = std::move(reference.elaborator->builder.graph);
+  precheck_numbers(checked.reference);
+  for (size_t i = 0; i < names.size(); ++i) {
+    for (const NamedTensor& tensor : reference.tensors[i])
+      checked.outputs.push_back({.name = tensor.name, .span = names[i].name.span, .reference = tensor.value});
+    for (const NamedTensor& tensor : reference.equals[i]) {
+      if (reference.tensors[i].empty())
+        checked.outputs.push_back({.name = tensor.name, .span = names[i].name.span, .equals = tensor.value});
+    }
+    if (reference.tensors[i].empty() && reference.equals[i].empty() && !needs_reference(names[i]))
+      checked.outputs.push_back({.name = names[i].name.text, .span = names[i].name.span});
+    const syntax::Expectation* expected = names[i].expectation;
+    if (expected == nullptr || !expected->placement || reference.tensors[i].empty()) continue;
+    const int ndim = checked.reference.layout(reference.tensors[i][0].value).ndim();
+    constants.attempt([&] { evaluate_placements(*expected->placement, ndim, constants); });
+  }
+  refuse_if_any(constants.errors);
+  if (checked.outputs.empty()) {
+    refuse(ErrorCode::kNothingToCompare, setup.program.reference_key,
+           "the exercise names nothing to compare, so every submission would pass",
+           "list the names that a submission must assign under `outputs`");
+  }
+  checked.inputs = std::move(setup.inputs);
+  return checked;
+}
+
+CheckedProgram check_with_steps(Setup& setup, const Overrides& overrides) {
+  Unrolling no_loops{.up_to_count = INT64_MAX};
+  Elaborator constants(setup, Elaborator::kConstants, no_loops);
   CheckedProgram checked;
-  checked.budget = evaluate_budget(setup.program, constants);
+  checked.budget = evaluate_constants(setup, overrides, constants);
 
   const std::vector<Compared> names = names_to_compare(setup.program);
   Unrolling unrolling{.spells_out_attention = setup.options.attention == AttentionFusion::kNone};
@@ -210,6 +251,10 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   const Pass reference = run_pass(setup, Elaborator::kReference, names, unrolling);
   refuse_reference_errors(setup, reference, names);
   link_to_reference(setup, names, ranks, reference, checked.outputs);
+  if (setup.program.submission) {
+    require_sharded_outputs(names, checked.outputs, builder.graph);
+    require_precision_of_exercise(checked.outputs, builder.graph, reference.elaborator->builder.graph, setup.default_float);
+  }
   if (checked.has_own_reference) {
     precheck_numbers(reference.elaborator->builder.graph);
     // A function that both passes call gives its warnings twice.
@@ -232,10 +277,8 @@ CheckedProgram check(Setup& setup, const Overrides& overrides) {
   return checked;
 }
 
-}  // namespace
-
-CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources,
-                             const CheckOptions& options) {
+CheckedProgram set_up_and(CheckedProgram (*check)(Setup&, const Overrides&), const syntax::Program& program,
+                          const Overrides& overrides, Sources& sources, const CheckOptions& options) {
   const DType default_float = overrides.dtype.value_or(program.dtype.value_or(DType::kF32));
   Setup setup{program, sources, mesh_of(program, overrides), default_float, options};
   Checkpoints checkpoints;
@@ -252,6 +295,29 @@ CheckedProgram check_program(const syntax::Program& program, const Overrides& ov
   } catch (const ExpansionLimitExceeded& exceeded) {
     throw Refusal(exceeded.diagnostic);
   }
+}
+
+}  // namespace
+
+syntax::Program load_program(Sources& sources, const Overrides& overrides) {
+  if (const std::optional<ExerciseFile>& exercise = overrides.exercise)
+    return syntax::load_submission(sources, exercise->path, exercise->text, overrides.folder);
+  syntax::Program program = syntax::parse_program(sources, 0);
+  syntax::load_imports(program, overrides.folder, sources);
+  return program;
+}
+
+CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources,
+                             const CheckOptions& options) try {
+  return set_up_and(check_with_steps, program, overrides, sources, options);
+} catch (Refusal& refusal) {
+  adapt_errors_to_exercise(program, sources, refusal.diagnostics);
+  throw;
+}
+
+CheckedProgram check_exercise(const syntax::Program& program, const Overrides& overrides, Sources& sources,
+                              const CheckOptions& options) {
+  return set_up_and(check_without_steps, program, overrides, sources, options);
 }
 
 }  // namespace spmdrun

@@ -29,6 +29,9 @@ struct CheckOptions {
   AttentionFusion attention = AttentionFusion::kAsInRun;
 };
 
+// The tree of source 0 with its imports, or with the exercise that it is a submission to.
+syntax::Program load_program(Sources& sources, const Overrides& overrides);
+
 // Throws a Refusal if the overrides do not fit the program's mesh.
 Mesh mesh_of(const syntax::Program& program, const Overrides& overrides);
 
@@ -36,5 +39,8 @@ Mesh mesh_of(const syntax::Program& program, const Overrides& overrides);
 // Library functions and the texts of overrides are added to `sources`.
 CheckedProgram check_program(const syntax::Program& program, const Overrides& overrides, Sources& sources,
                              const CheckOptions& options = {});
+// Likewise for a program that has no steps yet. The result has the inputs, the reference and the outputs in it.
+CheckedProgram check_exercise(const syntax::Program& program, const Overrides& overrides, Sources& sources,
+                              const CheckOptions& options = {});
 
 }  // namespace spmdrun

@@ -41,6 +41,8 @@ struct Budget {
   std::optional<Bound> bytes;
   std::optional<Bound> collectives;
   std::optional<Bound> memory;
+  std::optional<Bound> rank_bytes;
+  std::optional<Bound> rank_flops;
 };
 
 struct CheckedProgram {

@@ -264,6 +264,8 @@ class Elaborator {
   Bindings globals_;
   Position at_;
   std::unordered_map<std::string, const syntax::Function*> functions_;
+  // Only the submission's own calls see these, so that it cannot change what the exercise computes.
+  std::unordered_map<std::string, const syntax::Function*> submitted_functions_;
   std::map<std::string, ValueRef> step_memory_;
   std::map<int, int> loop_sites_;  // by For
   PendingCalls calls_{builder, errors};

@@ -79,6 +79,8 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
     error.help = "a name that a branch binds exists only on the ranks that take it; give it a value before the `if`";
   } else if (role_ == kReference && setup_.has_own_reference()) {
     error.help = "`reference` sees the inputs and the params, but not what `steps` binds: compute it there too";
+  } else if (setup_.is_submitted(name.span)) {
+    error.help = "assign it in an earlier step, or use one of the exercise's inputs and params";
   } else {
     error.help = "define it under `inputs` or `params`, or in an earlier step";
   }

@@ -289,7 +289,11 @@ Budget evaluate_budget(const syntax::Program& program, Elaborator& constants) {
   Budget budget;
   for (const syntax::Definition& entry : program.budget) {
     constants.attempt([&] {
-      const Bound bound{Scalar::real(non_negative(entry.value, "a budget", constants)).as_integer(), entry.value.span};
+      // A formula such as 2 * (N - 1) / N * BYTES may come out a rounding error below a whole number.
+      const double most = non_negative(entry.value, "a budget", constants);
+      const Bound bound{Scalar::real(most + std::min(most * 1e-12, 1e-3)).as_integer(), entry.value.span};
+      if (entry.name.text == "rank_bytes") budget.rank_bytes = bound;
+      if (entry.name.text == "rank_flops") budget.rank_flops = bound;
       if (entry.name.text == "bytes") budget.bytes = bound;
       if (entry.name.text == "collectives") budget.collectives = bound;
       if (entry.name.text == "memory") budget.memory = bound;
@@ -336,7 +340,8 @@ void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::St
   error.help(fmt::format("reduce it in a last step: {}: {}", root.text, reduced_text(ranks.look_up(root), root.text)));
   // An expected placement holds for every leaf.
   const auto is_alike = [&](const ValueRef& leaf) { return leaf.layout().placements == term.layout().placements; };
-  if (std::ranges::all_of(look_up_part(partial[0], ranks).terms(), is_alike)) {
+  const bool is_of_exercise = partial[0].span.source != 0;
+  if (!is_of_exercise && std::ranges::all_of(look_up_part(partial[0], ranks).terms(), is_alike)) {
     error.or_else(fmt::format("if the terms are what you want, add `{}: {{placement: {}}}` under `expect`", name,
                               term.layout().placement_text(mesh)));
   }

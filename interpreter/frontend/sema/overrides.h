@@ -18,6 +18,12 @@ struct InputFile {
   std::optional<std::string> key;
 };
 
+// It is read once, so that every run of every submission has the same text.
+struct ExerciseFile {
+  std::string path;
+  std::string text;  // as the file has it
+};
+
 // What a caller changes about a program.
 struct Overrides {
   std::optional<int> ranks;
@@ -27,6 +33,10 @@ struct Overrides {
   std::optional<uint64_t> seed;
   std::string folder = ".";  // what the program's files are relative to
   std::vector<InputFile> inputs;
+  // If it is given, the program is a submission: only its steps and functions count, and all else is the exercise's.
+  std::optional<ExerciseFile> exercise;
+  // Gives other values, by the seed, to the inputs that are not random: see interpreter/api/redraw_inputs.h.
+  bool redraws_inputs = false;
 };
 
 }  // namespace spmdrun

@@ -55,6 +55,7 @@ struct Setup {
   std::optional<std::vector<syntax::Function>> library;  // read when a name is first looked up in it
 
   bool has_own_reference() const { return !program.reference.empty(); }
+  bool is_submitted(Span span) const { return program.submission && span.source == 0; }
   bool is_in_library(Span span) const { return library && span.source == library->front().name.span.source; }
   // Whether a call may mean `function` rather than a built-in one. A file's calls mean what they do in any program.
   bool is_visible(const syntax::Function& function, Span call) const {

@@ -42,7 +42,8 @@ Elaborator::Elaborator(Setup& setup, Role role, Unrolling& unrolling)
   at_.per_rank = evaluates_constants();
   if (role == kOneDeviceConstants) builder.counted_mesh = collapsed(setup.mesh, setup.axes_sizing_inputs);
   if (role == kReference && setup.has_own_reference()) builder.counted_mesh = setup.mesh;
-  for (const syntax::Function& function : setup.program.functions) functions_[function.name.text] = &function;
+  for (const syntax::Function& function : setup.program.functions)
+    (setup.program.submission ? submitted_functions_ : functions_)[function.name.text] = &function;
   for (const syntax::Function& function : setup.program.imported_functions) functions_[function.name.text] = &function;
 }
 

@@ -22,7 +22,8 @@ class ImportLoader {
  public:
   ImportLoader(Program& program, Sources& sources) : program_(program), sources_(sources) {
     std::error_code ignored;
-    open_.push_back({fs::canonical(sources.name(0), ignored), 0, {}});
+    const int source = program.mesh_span.source;
+    open_.push_back({fs::canonical(sources.name(source), ignored), source, {}});
   }
 
   void load_all(const std::string& folder) {

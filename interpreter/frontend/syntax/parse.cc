@@ -135,8 +135,10 @@ Diagnostic missing_mesh(const Fields& fields, const YamlNode& root) {
     return {ErrorCode::kMissingKey, "this file is a library of functions, with no `mesh` and no steps to run", span,
             "run a program that names it under `import`"};
   }
-  return {ErrorCode::kMissingKey, "the program has no `mesh`", span,
-          "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`"};
+  std::string help = "say how many ranks run it: `mesh: 2`, or with named axes `mesh: {dp: 2, tp: 4}`";
+  if (fields.find("steps") != nullptr && fields.find("inputs") == nullptr)
+    help += ". If this file answers an exercise, run `spmdrun grade EXERCISE FILE`, or add `--exercise EXERCISE`";
+  return {ErrorCode::kMissingKey, "the program has no `mesh`", span, help};
 }
 
 std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
@@ -145,6 +147,13 @@ std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
            "list the steps that one device runs in place of `steps`, or remove the key");
   }
   return read_steps(reader, entry);
+}
+
+AllowList read_allow_list(Reader& reader, const Entry& entry) {
+  if (entry.value.kind == YamlNode::kMap || entry.value.kind == YamlNode::kNull)
+    refuse_value(entry, "a list of communication steps", "allow: [all_gather, shift]");
+  const bool is_empty = entry.value.kind != YamlNode::kScalar && entry.value.items().empty();
+  return {is_empty ? std::vector<Word>() : reader.names(entry.value), entry.value.span};
 }
 
 // The word after `key`, found without YAML's help, for a program whose YAML is at fault.
@@ -218,6 +227,14 @@ void read_settings(const Fields& fields, Program& program) {
   fields.read("seed", [&](const Entry& entry) { program.seed = read_seed(entry); });
 }
 
+void read_functions_and_steps(Reader& reader, const Fields& fields, Program& program) {
+  fields.read("functions", [&](const Entry& entry) { program.functions = read_functions(reader, entry); });
+  fields.read("steps", [&](const Entry& entry) {
+    program.steps = read_steps(reader, entry);
+    program.steps_end = find_steps_end(reader, entry.value);
+  });
+}
+
 // In the order of evaluation, whatever the file's order, so that sites rise.
 Program read_program(Reader& reader, const Fields& fields) {
   const auto read_each = [&](std::string_view key, std::string_view example, const auto& read_entry) {
@@ -236,18 +253,18 @@ Program read_program(Reader& reader, const Fields& fields) {
   DeclaredNames declared;
   for (const Definition& param : program.params) declare(param.name, declared);
   for (const Input& input : program.inputs) reader.attempt([&] { declare(input.name, declared); });
-  fields.read("functions", [&](const Entry& entry) { program.functions = read_functions(reader, entry); });
-  fields.read("steps", [&](const Entry& entry) {
-    program.steps = read_steps(reader, entry);
-    program.steps_end = find_steps_end(reader, entry.value);
+  read_functions_and_steps(reader, fields, program);
+  fields.read("reference", [&](const Entry& entry) {
+    program.reference = read_reference(reader, entry);
+    program.reference_key = entry.key.span;
   });
-  fields.read("reference", [&](const Entry& entry) { program.reference = read_reference(reader, entry); });
+  fields.read("allow", [&](const Entry& entry) { program.allow = read_allow_list(reader, entry); });
   fields.read("outputs", [&](const Entry& entry) { program.outputs = read_outputs(reader, entry); });
   read_each("expect", "expect: {y: {data: [1, 2]}}",
             [&](const Entry& value) { program.expect.push_back(read_expectation(reader, value)); });
   fields.read("budget", [&](const Entry& entry) {
     const Fields bounds(reader, reader.entries(entry, "budget: {bytes: 1024}"), "`budget`",
-                        {"bytes", "collectives", "memory"});
+                        {"bytes", "collectives", "memory", "rank_bytes", "rank_flops"});
     for (const Entry& bound : bounds.entries) {
       reader.attempt([&] { program.budget.push_back({reader.name(bound.key), reader.expression(bound)}); });
     }
@@ -292,13 +309,44 @@ Program parse_program(const Sources& sources, int source, ExpectedOutcome* expec
   const Fields fields =
       read_top_level(reader, root, "a program",
                      {"version", "description", "import", "mesh", "params", "dtype", "seed", "inputs", "functions",
-                      "steps", "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget"});
+                      "steps", "reference", "outputs", "expect", "expect_verdict", "expect_error", "budget", "allow"});
   if (fields.find("mesh") == nullptr && !fields.has_unknown_key) reader.note(missing_mesh(fields, root));
   const ExpectedOutcome outcome = read_outcome(fields);
   if (expected != nullptr && reader.error_count() < kMaxErrors) *expected = outcome;
   Program program = read_program(reader, fields);
   reader.finish();
   return program;
+} catch (Refusal& refusal) {
+  for (Diagnostic& error : refusal.diagnostics) advise_on_statement(sources, error);
+  throw;
+}
+
+Program parse_submission(const Sources& sources, int source) try {
+  const YamlDocument document = read_yaml(sources, source);
+  Reader reader(sources, source);
+  const YamlNode& root = document.root;
+  constexpr const char* kRemedy = "write the line `steps:`, and under it a line `  - name: expression` for each step";
+  const Span first_line = reader.source().span(root.span.begin, reader.source().line_end(root.span.begin));
+  if (root.kind == YamlNode::kNull) refuse(ErrorCode::kBadValue, first_line, "the file is empty", kRemedy);
+  Program program = {.submission = Submission()};
+  std::vector<Entry> read;
+  for (const Entry& entry : root.kind == YamlNode::kMap ? reader.entries({root, root}, "steps:") : read) {
+    if (entry.name() != "steps" && entry.name() != "functions") {
+      program.submission->ignored_keys.push_back({std::string(entry.name()), entry.key.span});
+    } else {
+      read.push_back(entry);
+    }
+  }
+  reader.find_own_not(root);
+  const Fields fields(reader, read, "a submission", {"functions", "steps"});
+  read_functions_and_steps(reader, fields, program);
+  reader.finish();
+  if (!program.steps.empty()) return program;
+  for (const Word& key : program.submission->ignored_keys) {
+    if (fields.find("steps") == nullptr && !nearest_name(key.text, {"steps"}).empty())
+      refuse(ErrorCode::kMissingKey, key.span, "the submission has no `steps`", "did you mean `steps`?");
+  }
+  refuse(ErrorCode::kMissingKey, first_line, "the submission has no `steps`", kRemedy);
 } catch (Refusal& refusal) {
   for (Diagnostic& error : refusal.diagnostics) advise_on_statement(sources, error);
   throw;

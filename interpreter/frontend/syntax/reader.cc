@@ -119,7 +119,7 @@ Reader::Reader(const Sources& sources, int source) : source_{source, sources.tex
   for (int earlier = 0; earlier <= source; ++earlier) {
     context_.last_site = static_cast<int>(sites);
     sites += sources.text(earlier).size() + max_aliased_bytes(sources.text(earlier).size());
-    if (earlier == 0) sites += kMaxDefaultedBytes;
+    if (earlier <= 1) sites += kMaxDefaultedBytes;  // the inputs are in the program, or in the exercise after it
     if (sites > INT_MAX)
       refuse(ErrorCode::kOverLimit, {}, "too many texts were given to one run", "use fewer --set options");
   }

@@ -132,6 +132,16 @@ struct Library {
   std::vector<Function> functions;
 };
 
+// The communication steps that `steps` may call.
+struct AllowList {
+  std::vector<Word> names;
+  Span span;
+};
+
+struct Submission {
+  std::vector<Word> ignored_keys;
+};
+
 struct Program {
   std::string description;
   std::vector<Word> imports;
@@ -149,9 +159,14 @@ struct Program {
   std::vector<Step> steps;
   StepsEnd steps_end;
   std::vector<Step> reference;  // what one device runs in place of `steps`, unless it is empty
+  Span reference_key;
   std::vector<Word> outputs;    // here and in `expect`, a name may be that of a part: `layers[3].up`
   std::vector<Expectation> expect;
-  std::vector<Definition> budget;  // named bytes, collectives or memory
+  std::vector<Definition> budget;
+  std::optional<AllowList> allow;
+  // Set if `steps` and `functions` are a submission's, and all else is an exercise's. The exercise's own functions are
+  // then among the imported ones.
+  std::optional<Submission> submission;
 };
 
 }  // namespace spmdrun::syntax
