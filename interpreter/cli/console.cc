@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <csignal>
 #include <cstdlib>
 
@@ -19,6 +20,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kQuietTime{2000};
 constexpr std::chrono::milliseconds kRedrawTime{200};
+constexpr int kDefaultWidth = 80;
+constexpr int kLeastWidth = 20;
+constexpr int kGreatestWidth = 100'000;
 constexpr int kBarWidth = 20;
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
@@ -41,6 +45,19 @@ bool is_terminal(int descriptor) {
   return isatty(descriptor) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
+// COLUMNS if it is a sensible number, else the terminal's width, else the default.
+int width_of(int descriptor) {
+  const char* variable = std::getenv("COLUMNS");
+  const std::string_view columns = variable == nullptr ? "" : variable;
+  int width = 0;
+  const char* end = columns.data() + columns.size();
+  if (std::from_chars(columns.data(), end, width).ptr == end && width >= kLeastWidth && width <= kGreatestWidth)
+    return width;
+  winsize size = {};
+  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return kDefaultWidth;
+  return std::max<int>(size.ws_col, kLeastWidth);
+}
+
 }  // namespace
 
 void install_signal_handlers() {
@@ -56,7 +73,7 @@ TextStyle Console::style(Stream stream) {
   TextStyle style;
   const char* no_colour = std::getenv("NO_COLOR");
   style.colour = is_terminal(stream) && (no_colour == nullptr || *no_colour == '\0');
-  if (winsize size = {}; ioctl(stream, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) style.width = size.ws_col;
+  style.width = width_of(stream);
   style.has_example = [](ErrorCode code) { return !explanation_of(code).wrong.empty(); };
   return style;
 }
@@ -92,8 +109,10 @@ void Console::draw_progress_until_ended() {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     const std::string bar(static_cast<size_t>(done_ * kBarWidth), '#');
     progress_is_drawn = true;
-    write_all(kError, fmt::format("{}[{:<{}}] {:3.0f}% {}, {:.0f} s", kEraseLine, bar, kBarWidth, 100 * done_, phase_,
-                                  elapsed.count()));
+    const std::string line =
+        fmt::format("[{:<{}}] {:3.0f}% {}, {:.0f} s", bar, kBarWidth, 100 * done_, phase_, elapsed.count());
+    // A line that the terminal wraps could not be erased.
+    write_all(kError, std::string(kEraseLine) + clipped(line, width_of(kError) - 1));
   }
 }
 

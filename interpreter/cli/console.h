@@ -23,6 +23,7 @@ class Console {
 
   ~Console() { end_progress(); }
 
+  // Its width is COLUMNS if that is from 20 to 100,000, else the terminal's, else 80.
   static TextStyle style(Stream stream);
   // Whole lines for people, which cannot start a command in a CI log.
   void write(Stream stream, std::string_view text);

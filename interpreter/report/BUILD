@@ -9,8 +9,10 @@ unity_library(
         "plain_text.cc",
         "report.cc",
         "step_table.cc",
+        "table_layout.cc",
         "tensor_text.cc",
         "watch_log.cc",
+        "wrapping.cc",
     ],
     hdrs = [
         "diff.h",

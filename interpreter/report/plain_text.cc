@@ -135,30 +135,4 @@ std::string TextStyle::paint(Ink ink, std::string_view text) const {
   return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[static_cast<int>(ink)], text);
 }
 
-std::string table_text(const std::vector<std::vector<Cell>>& rows, std::string_view alignment, const TextStyle& style) {
-  std::vector<int> widths(alignment.size());
-  for (size_t r = rows.size(); r-- > 0;) {
-    for (size_t c = 0; c < rows[r].size(); ++c) {
-      if (r > 0 || widths[c] > 0) widths[c] = std::max(widths[c], display_width(rows[r][c].text));
-    }
-  }
-  std::string text;
-  for (size_t r = 0; r < rows.size(); ++r) {
-    size_t owed = 0;  // spaces, which are written only if something follows them
-    for (size_t c = 0; c < rows[r].size(); ++c) {
-      if (widths[c] == 0) continue;
-      const Cell& cell = rows[r][c];
-      const size_t slack = widths[c] - display_width(cell.text);
-      if (alignment[c] == 'r') owed += slack;
-      if (!cell.text.empty()) {
-        text.append(std::exchange(owed, 0), ' ');
-        text += style.paint(r == 0 ? Ink::kBold : cell.ink, cell.text);
-      }
-      owed += 2 + (alignment[c] == 'r' ? 0 : slack);
-    }
-    text += '\n';
-  }
-  return text;
-}
-
 }  // namespace spmdrun

@@ -13,6 +13,7 @@ constexpr int64_t kMaxColumns = 8;
 constexpr int64_t kMaxRows = 12;
 constexpr size_t kMaxPanels = 16;
 constexpr size_t kMaxRanksApart = 8;  // up to here, each rank has its own panel
+constexpr int kWidthOfPanels = 120;   // if the style sets no limit
 constexpr int64_t kGap = -1;
 
 std::vector<int64_t> shown_indices(int64_t size, int64_t most) {
@@ -118,12 +119,13 @@ std::vector<Panel> panels_of(const Pieces& pieces) {
 std::string side_by_side(const std::vector<Panel>& panels, const TextStyle& style) {
   constexpr int kIndent = 2;
   constexpr int kSeparator = 5;
+  const int room = style.width == TextStyle::kUnlimited ? kWidthOfPanels : style.width;
   std::string text;
   for (size_t first = 0, last = 0; first < panels.size(); first = last) {
     int width = kIndent + panel_width(panels[first]);
     for (last = first + 1; last < panels.size(); ++last) {
       width += kSeparator + panel_width(panels[last]);
-      if (width > style.width) break;
+      if (width > room) break;
     }
     text += (first > 0 ? "\n" : "") + row_of_panels(panels, first, last, style);
   }
