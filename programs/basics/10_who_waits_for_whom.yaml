@@ -1,6 +1,12 @@
-# A rank waits for a collective only when it needs the result.
-# It posts the exchange and goes on, as with async_op=True in PyTorch. So the order of the steps decides whether
-# communication blocks the computation or hides behind it. The values and the bytes are the same either way.
+# Communication can overlap with computation.
+#
+# In spmdrun, a rank starts a collective and goes on to the next step. It waits
+# only when a step needs the collective's result. In PyTorch you get this by
+# passing async_op=True, and calling wait() on the returned handle later.
+#
+# The order of the steps therefore decides whether a rank sits idle while the
+# data is in transit, or does useful work. This program does the same work in
+# both orders. The values and the bytes are equal, and only the time differs.
 mesh: 2
 params: {D: 256}
 inputs:
@@ -8,17 +14,22 @@ inputs:
   x: {shape: [D, D], placement: sharded(0)}
   w: {shape: [D, D], placement: replicated}
 steps:
-  # Blocking. The very next step needs the sum, so each rank stands idle until the slowest has sent its term.
+  # In the blocking order, the very next step needs the total. Each rank is idle
+  # until the all_reduce has finished.
   - total: all_reduce(g)
   - blocking: w - total
   - first: x @ w
-  # Overlapped. The product does not need the sum, so it runs while the sum travels. DDP hides the all_reduce of one
-  # layer's gradients behind the backward pass of the layer before it in this way.
+  # In the overlapped order, the matrix product comes first. It does not need
+  # the total, so it runs while the all_reduce is in progress.
   - total: all_reduce(g)
   - second: x @ w
   - overlapped: w - total
 outputs: [blocking, first, overlapped, second]
 
-# Try: `spmdrun plan` with `--ranks 8 --set D=8192`. Compare the time that the two all_reduces spend moving with the
-#   time for which a rank "communicates". It is a little over half, since the second is hidden.
-# Try: `--html page.html`, open the page, and find both all_reduces in the ranks' timelines.
+# Try: The command `spmdrun plan` predicts times on a GPU cluster without
+#   running anything. Give it this file and `--ranks 8 --set D=8192`, where
+#   --set changes a param. Add up the times of the two all_reduces. A rank waits
+#   for communication for only a little over half of that sum, because the
+#   second all_reduce overlaps with the matrix product.
+# Try: Run with `--html page.html`, open that file in a browser, and find both
+#   all_reduces in the ranks' timelines.

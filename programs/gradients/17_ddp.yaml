@@ -1,23 +1,47 @@
-# DDP: each rank differentiates its own rows, and one all_reduce joins the gradients.
-# Who calls it? In PyTorch, a hook on the weight, during the backward pass. Here are three ways to say the same.
-mesh: 4
+# DDP: one all_reduce combines the gradients.
+#
+# In data parallel training, every rank has a copy of the weights and its own
+# shard of the batch. Each rank computes a gradient from its own rows, and an
+# all_reduce combines those gradients, so that all copies get the same update.
+# This is called gradient synchronization. PyTorch's DistributedDataParallel
+# (DDP) does it in a hook on each weight, which runs during the backward pass.
+#
+# Below are three ways to write it. All give [12, 16], and the output shows one
+# all_reduce for each. To check by hand, note that x @ w is 2 for every row. The
+# loss is the mean of four squares, so a row adds 2 * 2 * row / 4 to the
+# gradient, which is the row itself.
+mesh: 2
 inputs:
-  x: {shape: [24, 5], placement: sharded(0)}
-  w: {shape: [5, 3], placement: replicated}
+  x:                                      # 0 1; 2 3 | 4 5; 6 7
+    shape: [2 * size(), 2]
+    init: arange
+    placement: sharded(0)
+  w: {data: [-2, 2], placement: replicated}
 steps:
-  # `mean` divides by all 24 rows, so a rank's gradient is one term of the true one. Terms are summed.
-  - own: grad(mean(tanh(x @ w)), w)
-  - by_hand: all_reduce(own)
-  # sync_grad is the hook: nothing on the way forward, and that all_reduce on the way back.
-  - by_hook: grad(mean(tanh(x @ sync_grad(w))), w)
-  # In a PyTorch script, `mean` divides by the rank's 6 rows. That is why DDP averages.
+  # 1. By hand. `mean` divides by all four rows, so each rank's gradient is a
+  # partial sum, and the all_reduce adds them.
+  - loss: mean((x @ w) ** 2)              # 2 | 2
+  - partial_sum: grad(loss, w)            # 2 4 | 10 12
+  - by_hand: all_reduce(partial_sum)      # 12 16 on every rank
+  # 2. With a hook. sync_grad(w) returns w unchanged, and all-reduces its
+  # gradient in the backward pass.
+  - loss: mean((x @ sync_grad(w)) ** 2)   # 2 | 2
+  - by_hook: grad(loss, w)                # 12 16 on every rank
+  # 3. As in a PyTorch script. Here `mean` divides by the rank's own two rows,
+  # so the gradients are twice as large. That is why DDP averages them.
   - per_rank:
-      - as_in_pytorch: all_reduce(grad(mean(tanh(x @ w)), w), op=avg)
-outputs: [as_in_pytorch]
+      - own_loss: mean((x @ w) ** 2)      # 4 | 4
+      - own_dw: grad(own_loss, w)         # 4 8 | 20 24
+      - averaged: all_reduce(own_dw, op=avg)   # 12 16 on every rank
+# The batch grows with the number of ranks, so the expected gradient is given as
+# a formula, with `equals`.
 expect:
-  own: {placement: partial}
-  by_hand: {placement: replicated}
-  by_hook: {placement: replicated}
+  partial_sum: {placement: partial}
+  by_hand: {equals: "4 * mean(x, dim=0)", placement: replicated}
+  by_hook: {equals: by_hand, placement: replicated}
+  averaged: {equals: by_hand}
 
-# Try: change `all_reduce(own)` to `all_reduce(all_reduce(own), op=avg)`. A second average only wastes traffic, and
-#   draws a warning. For a second sum, see the pitfall summed_twice.
+# Try: To synchronize twice, change `all_reduce(partial_sum)` to
+#   `all_reduce(all_reduce(partial_sum), op=avg)`. Averaging equal copies
+#   changes nothing, so you get only a warning about wasted traffic. Summing
+#   them would be wrong: see the pitfall summed_twice.

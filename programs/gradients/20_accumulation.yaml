@@ -1,21 +1,41 @@
-# Accumulate the gradients of micro-batches on each rank, and reduce once.
-# A sum of partials is a partial, so the all_reduce can wait until the last micro-batch: DDP's no_sync().
-mesh: 4
-params: {MICRO: 5}
+# Accumulate gradients, and synchronize once.
+#
+# When a batch is too large for memory, you can split it into micro-batches and
+# add up their gradients. This is called gradient accumulation. The order of
+# additions does not matter, so each rank can add up its own partial sums first,
+# and a single all_reduce at the end is enough. In PyTorch, you get this by
+# running all but the last micro-batch inside DDP's no_sync().
+#
+# There are two micro-batches here, and each has one row for each rank. As in
+# lesson 17, each row adds itself to the gradient, so dw is the sum of all four
+# rows. In the output, see that `total` stays partial until the all_reduce.
+mesh: 2
+params: {MICRO: 2}
 inputs:
-  batches: {shape: [MICRO, 8, 5], placement: sharded(1)}
-  w: {shape: [5, 3], placement: replicated}
+  # The dimensions are micro-batch, row and feature.
+  batches: {data: [[[1, 2], [3, 4]], [[5, 6], [7, 8]]], placement: sharded(1)}
+  w: {data: [-2, 2], placement: replicated}
 steps:
   - total: 0
+  # The comments in the loop show its first iteration, where m is 0.
   - repeat: MICRO
     as: m
     steps:
-      - loss: mean(tanh(select(batches, 0, m) @ w)) / MICRO    # the mean of equal micro-batches' means
-      - total: total + grad(loss, w)
-  - dw: all_reduce(total)
+      - x: batches[m]                      # 1 2 | 3 4
+      # Dividing by MICRO makes the losses add up to the whole batch's mean.
+      - loss: mean((x @ w) ** 2) / MICRO   # 1 | 1
+      - gradient: grad(loss, w)            # 1 2 | 3 4
+      - total: total + gradient
+  # By now, `total` is [6, 8] on rank 0 and [10, 12] on rank 1.
+  - dw: all_reduce(total)                  # 16 20 on every rank
 expect:
-  dw: {equals: "grad(mean(tanh(batches @ w)), w)"}             # one big batch
+  dw: {data: [16, 20]}
+# A budget is a limit. A program that exceeds it is reported as a mismatch.
 budget: {collectives: 1}
 
-# Try: `--set MICRO=40`. The batch is 8 times as large, and the traffic is the same.
-# Try: change ` / MICRO` to ` / 1`. The mismatch is a factor of exactly 5.
+# Try: To forget the division, change ` / MICRO` to ` / 1`. The result is a
+#   mismatch, because dw is exactly twice as large as it should be.
+# Try: To synchronize every micro-batch, change `total + gradient` to
+#   `total + all_reduce(gradient)`, and change `all_reduce(total)` to `total`.
+#   The gradient is still right, but two collectives exceed the budget, which is
+#   a mismatch.

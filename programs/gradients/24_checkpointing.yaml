@@ -1,23 +1,38 @@
-# Activation checkpointing trades computation for memory.
-# Only each layer's input is kept. The backward pass runs the layer again for the rest.
+# Checkpointing recomputes to save memory.
+#
+# The backward pass needs the activations of the forward pass, so normally those
+# of all layers stay in memory. With activation checkpointing, only each layer's
+# input is kept, and the backward pass runs the layer again to get the rest.
+# `recompute` does this, like torch.utils.checkpoint.checkpoint.
+#
+# Each layer here multiplies its input by one weight, but does so by way of a
+# wide hidden activation, as an MLP does. The loss is the sum of x times the
+# product of the weights, 3 * 12 = 36, so a weight's gradient is 36 divided by
+# that weight. Look at the peak memory in the output.
 mesh: 2
-params: {L: 8, D: 8, F: 64}
+params: {LAYERS: 8, WIDTH: 256}
 inputs:
-  x: {shape: [64 * size(), D], placement: sharded(0)}
-  up: {shape: [D, F], count: L, std: 0.3, placement: replicated}
-  down: {shape: [F, D], count: L, std: 0.1, placement: replicated}
+  x: {data: [[1], [2]], placement: sharded(0)}   # 1 | 2
+  weights: {data: [1, 2, 1, 3, 1, 2, 1, 1], placement: replicated}
+  widen: {shape: [1, WIDTH], init: ones, placement: replicated}
+# A function is a list of steps that ends with `return`.
 functions:
-  layer(h, up, down):
-    - return: h + gelu(h @ up) @ down
+  layer(h, w, widen):
+    - hidden: relu((w * h) @ widen)
+    - return: mean(hidden, dim=1, keepdim=true)
 steps:
   - h: x
-  - repeat: L
+  - repeat: LAYERS
     as: l
     steps:
-      - h: recompute(layer(h, up[l], down[l]))
-  - grads: all_reduce(grad(mean(h ** 2), up + down))
-outputs: [grads]
-budget: {memory: 240 * 1024}
+      - w: weights[l]
+      - h: recompute(layer(h, w, widen))
+  - loss: sum(h)                          # 12 | 24
+  - dw: all_reduce(grad(loss, weights))   # 36 18 36 12 36 18 36 36 on every rank
+expect:
+  dw: {data: [36, 18, 36, 12, 36, 18, 36, 36]}
+budget: {memory: 8 * 1024}   # the most bytes that a rank may hold at once
 
-# Try: change `recompute(layer(h, up[l], down[l]))` to `layer(h, up[l], down[l])`. The gradients stay right, but the
-#   memory goes over the budget, which is a mismatch.
+# Try: To keep all the activations, change `recompute(layer(h, w, widen))` to
+#   `layer(h, w, widen)`. The gradients are the same, but the peak memory
+#   exceeds the budget, which is a mismatch.

@@ -1,5 +1,12 @@
-# In a ring, each rank sends to the right and then receives from the left.
-# A send may block until it is received, and nobody is receiving. A library that buffers small messages hides that.
+# Every rank sends first, so none receives.
+#
+# The ranks pass shards of k around a ring, as in lesson 33. Each rank sends to
+# the next rank (dist.send) and receives from the previous one (dist.recv).
+#
+# A send may block until its receiver calls recv. Here every rank is blocked in
+# its send, so the job hangs. A library that buffers small messages can hide
+# this until the tensors grow. spmdrun refuses the program, and shows which call
+# each rank is waiting in.
 expect_verdict: refused
 expect_error: would-hang
 mesh: 4

@@ -1,4 +1,10 @@
-# Mended: the send only starts, so each rank gets to its recv.
+# Fixed: the send does not block.
+#
+# The ranks pass shards of k around a ring, as in lesson 33. Each rank sends to
+# the next rank (dist.send) and receives from the previous one (dist.recv).
+#
+# With async=true (dist.isend), the send returns at once, so every rank reaches
+# its recv. A rank waits for its send only after that.
 expect_verdict: verified
 mesh: 4
 inputs:

@@ -1,5 +1,11 @@
-# A batch norm takes its statistics from the rank's own rows.
-# So 8 x 32 is not 1 x 256: each row is centred on the mean of 32 rows, where one device uses all of them.
+# Batch norm sees only the rank's own rows.
+#
+# Batch normalization subtracts the mean of the batch from every row. Under data
+# parallelism (lesson 18), each of these 8 ranks has 32 of the 256 rows.
+#
+# A plain nn.BatchNorm1d uses the mean of the rank's own 32 rows, where a single
+# device uses all 256. The two compute different functions, so spmdrun reports a
+# mismatch in dw, and points to the step that computes the mean.
 expect_verdict: mismatch
 mesh: 8
 inputs:
@@ -9,5 +15,6 @@ steps:
   - per_rank:
       - h: x @ w
       - centre: mean(h, dim=0)
-      - dw: all_reduce(grad(mean(relu(h - centre)), w), op=avg)
+      - loss: mean(relu(h - centre))
+      - dw: all_reduce(grad(loss, w), op=avg)
 outputs: [dw]

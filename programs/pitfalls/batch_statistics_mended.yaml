@@ -1,4 +1,10 @@
-# Mended: the mean is of the whole batch, and its gradient goes back to every rank, as in SyncBatchNorm.
+# Fixed: the mean is taken over the whole batch.
+#
+# Batch normalization subtracts the mean of the batch from every row. Under data
+# parallelism (lesson 18), each of these 8 ranks has 32 of the 256 rows.
+#
+# An all_reduce averages the ranks' means, as nn.SyncBatchNorm does. With
+# grad=adjoint (lesson 21), the gradient of the mean also reaches every rank.
 expect_verdict: verified
 mesh: 8
 inputs:
@@ -8,5 +14,6 @@ steps:
   - per_rank:
       - h: x @ w
       - centre: all_reduce(mean(h, dim=0), op=avg, grad=adjoint)
-      - dw: all_reduce(grad(mean(relu(h - centre)), w), op=avg)
+      - loss: mean(relu(h - centre))
+      - dw: all_reduce(grad(loss, w), op=avg)
 outputs: [dw]

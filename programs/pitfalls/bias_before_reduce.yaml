@@ -1,5 +1,11 @@
-# A bias that is added before the all_reduce counts once for each rank.
-# It happens when a row-parallel layer is a plain nn.Linear with its bias left on.
+# The bias is added once for every rank.
+#
+# In a row-parallel layer (lessons 11 and 26), x @ w gives each rank a partial
+# sum, and an all_reduce adds those up. The layer also has a bias.
+#
+# Every rank adds the bias to its partial sum, so the total contains it four
+# times. This happens when the layer is a plain nn.Linear with its bias left on.
+# spmdrun refuses the addition.
 expect_verdict: refused
 expect_error: counted-per-rank
 mesh: 4

@@ -1,4 +1,9 @@
-# Mended: the bias goes on after the sum.
+# Fixed: the bias is added after the all_reduce.
+#
+# In a row-parallel layer (lessons 11 and 26), x @ w gives each rank a partial
+# sum, and an all_reduce adds those up. The layer also has a bias.
+#
+# The all_reduce comes first, so the bias is added to the total exactly once.
 expect_verdict: verified
 mesh: 4
 inputs:

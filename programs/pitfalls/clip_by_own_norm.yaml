@@ -1,5 +1,12 @@
-# Each rank clips its block of a sharded gradient by the norm of that block.
-# That is clip_grad_norm_ on FSDP's local shards. The blocks shrink by different factors, so the direction changes.
+# Each rank clips by its own shard's norm.
+#
+# Gradient clipping scales the gradient down so that its norm is at most 1.
+# Under FSDP (lesson 30), each rank holds only a shard of the gradient.
+#
+# Each rank uses the norm of its own shard, as clip_grad_norm_ does if you give
+# it local shards. The shards are scaled by different factors, which changes the
+# direction of the gradient. spmdrun reports a mismatch, and points to the step
+# that computes the norm.
 expect_verdict: mismatch
 mesh: 4
 inputs:
@@ -7,5 +14,6 @@ inputs:
 steps:
   - per_rank:
       - norm: sqrt(sum(g * g))
-      - clipped: assume(g * minimum(1, 1 / norm), sharded(0))
+      - scale: minimum(1, 1 / norm)
+      - clipped: assume(g * scale, sharded(0))
 outputs: [clipped]

@@ -1,4 +1,10 @@
-# Mended: the squares are summed over all ranks, so that every block shrinks alike.
+# Fixed: all ranks clip by the global norm.
+#
+# Gradient clipping scales the gradient down so that its norm is at most 1.
+# Under FSDP (lesson 30), each rank holds only a shard of the gradient.
+#
+# An all_reduce adds the sums of squares before the square root is taken, so
+# every shard is scaled by the same factor.
 expect_verdict: verified
 mesh: 4
 inputs:
@@ -6,5 +12,6 @@ inputs:
 steps:
   - per_rank:
       - norm: sqrt(all_reduce(sum(g * g)))
-      - clipped: assume(g * minimum(1, 1 / norm), sharded(0))
+      - scale: minimum(1, 1 / norm)
+      - clipped: assume(g * scale, sharded(0))
 outputs: [clipped]

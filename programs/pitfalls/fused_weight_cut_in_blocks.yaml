@@ -1,6 +1,14 @@
-# A fused gate-and-up weight is cut into blocks like any other.
-# Its columns are all the gates and then all the ups. On two ranks, one gets every gate and the other every up, and
-# each takes the halves of its block for a gate and an up. A fused QKV weight goes wrong in the same way.
+# A fused weight is sharded like a plain one.
+#
+# A gated MLP computes silu(x @ gate) * (x @ up). The two weights are often
+# fused into one matrix, with all the columns of `gate` followed by all the
+# columns of `up`. Under tensor parallelism (lesson 26), each rank takes the
+# first half of its columns for `gate` and the second half for `up`.
+#
+# Sharding the fused matrix by columns gives rank 0 all of `gate` and rank 1 all
+# of `up`. Every shape fits, but the wrong columns are multiplied together, and
+# spmdrun reports a mismatch. A fused query, key and value weight can go wrong
+# in the same way.
 expect_verdict: mismatch
 mesh: {tp: 2}
 params: {F: 24}

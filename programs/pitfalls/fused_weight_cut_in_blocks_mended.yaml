@@ -1,4 +1,12 @@
-# Mended: the gates and the ups are cut apart, so that a rank gets a matching block of each.
+# Fixed: each half is sharded separately.
+#
+# A gated MLP computes silu(x @ gate) * (x @ up). The two weights are often
+# fused into one matrix, with all the columns of `gate` followed by all the
+# columns of `up`. Under tensor parallelism (lesson 26), each rank takes the
+# first half of its columns for `gate` and the second half for `up`.
+#
+# The reshape separates the two weights before they are sharded, so each rank
+# gets matching columns of both.
 expect_verdict: verified
 mesh: {tp: 2}
 params: {F: 24}

@@ -1,4 +1,9 @@
-# Mended: the gather is over both axes.
+# Fixed: the gather covers all the ranks.
+#
+# This job has two nodes (machines) with two GPUs each. It gathers z with
+# dist.all_gather, to compute the variance of the whole batch.
+#
+# Without `axis`, the gather runs over both axes of the mesh (lesson 12).
 expect_verdict: verified
 mesh: {node: 2, gpu: 2}
 inputs:

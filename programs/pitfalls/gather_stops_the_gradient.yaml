@@ -1,5 +1,12 @@
-# A plain dist.all_gather is invisible to autograd.
-# Each rank compares its rows with everyone's, but only its own side of each pair gets a gradient. The loss is right.
+# dist.all_gather passes no gradient back.
+#
+# Each rank compares its own rows of z with the rows of all ranks, as a
+# contrastive loss does (lesson 23). The gradient of z must come from both sides
+# of that comparison.
+#
+# Autograd does not track a plain dist.all_gather, which is grad=none here. The
+# gathered side therefore gets no gradient. In the output, the loss is right and
+# only dw is a mismatch, so a check of the loss would not find this.
 expect_verdict: mismatch
 mesh: 4
 inputs:
@@ -8,6 +15,8 @@ inputs:
 steps:
   - per_rank:
       - z: tanh(x @ w)
-      - own_loss: mean(logsumexp(z @ transpose(all_gather(z, grad=none)), dim=1))
-      - loss, dw: all_reduce(own_loss, grad(own_loss, w), op=avg)
+      - all_z: all_gather(z, grad=none)
+      - own_loss: mean(logsumexp(z @ transpose(all_z), dim=1))
+      - own_dw: grad(own_loss, w)
+      - loss, dw: all_reduce(own_loss, own_dw, op=avg)
 outputs: [loss, dw]

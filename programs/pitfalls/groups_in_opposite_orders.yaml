@@ -1,5 +1,12 @@
-# Some ranks sum a squared norm over their two groups in one order, and some in the other.
-# That happens when each process walks a `set` of groups. Each call has its partners, but they are waiting elsewhere.
+# Ranks use two groups in opposite orders.
+#
+# The gradient g is sharded along both axes of the mesh (lesson 12). Its norm
+# needs one dist.all_reduce in the dp group and one in the tp group.
+#
+# Some ranks start with dp and the others with tp, which can happen when each
+# process iterates over a Python set of groups. Every rank then waits for a
+# partner that is waiting in another group, so the job hangs. spmdrun refuses
+# the program, and shows which call each rank is waiting in.
 expect_verdict: refused
 expect_error: would-hang
 mesh: {dp: 2, tp: 2}

@@ -1,5 +1,12 @@
-# After a gather, every rank still looks for its matches in the first block.
-# arange(rows) gave the right labels on one device. On rank r, the match of row i is column r * rows + i.
+# Labels ignore the offset after a gather.
+#
+# In a contrastive loss (lesson 23), each rank scores its own images against the
+# gathered texts of all ranks. An image's label is the position of its own text
+# among the gathered texts.
+#
+# The labels arange(rows) were right on a single device, but now they point to
+# the texts of rank 0 on every rank. spmdrun reports a mismatch in the loss, and
+# points to the step that makes the labels.
 expect_verdict: mismatch
 mesh: 4
 inputs:
@@ -9,5 +16,6 @@ steps:
   - per_rank:
       - rows: shape(images, 0)
       - labels: arange(rows)
-      - loss: all_reduce(cross_entropy(images @ transpose(all_gather(texts)), labels), op=avg)
+      - scores: images @ transpose(all_gather(texts))
+      - loss: all_reduce(cross_entropy(scores, labels), op=avg)
 outputs: [loss]

@@ -1,5 +1,11 @@
-# The average of the ranks' means is not the batch's mean, if their batches differ in size.
-# With 251 rows the last rank has 27 and the others 32, so each of its rows weighs too much.
+# Means of uneven batches are averaged.
+#
+# The loss should be the mean over a batch of 251 rows. The shards are uneven
+# (lesson 9): seven ranks have 32 rows, and the last has 27.
+#
+# Each rank takes the mean of its own rows, and the gradients are averaged, as
+# DDP does. That gives every rank the same weight, so each row of the last rank
+# counts for more than the other rows. spmdrun reports a mismatch in dw.
 expect_verdict: mismatch
 mesh: 8
 inputs:

@@ -1,4 +1,10 @@
-# Mended: each rank divides by the count of the whole batch, and the terms are summed.
+# Fixed: each rank divides by the total row count.
+#
+# The loss should be the mean over a batch of 251 rows. The shards are uneven
+# (lesson 9): seven ranks have 32 rows, and the last has 27.
+#
+# Each rank divides the sum of its losses by the size of the whole batch. Its
+# gradient is then a partial sum, so the all_reduce adds instead of averaging.
 expect_verdict: verified
 mesh: 8
 inputs:

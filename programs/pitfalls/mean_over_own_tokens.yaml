@@ -1,5 +1,13 @@
-# Each rank averages its loss over its own tokens, though padding leaves them different numbers.
-# The batches have equal shapes, so it looks safe. But a token among short sequences weighs more than one among long.
+# Each rank averages over its own tokens.
+#
+# The sequences in a batch are padded to the same length, and the loss should be
+# the mean over the real tokens. All ranks have tensors of the same shape, but
+# they have different numbers of real tokens.
+#
+# Each rank divides by its own number of real tokens, as F.cross_entropy does
+# with ignore_index, and the results are averaged. A token on a rank with short
+# sequences then counts for more than one on a rank with long sequences. spmdrun
+# reports a mismatch.
 expect_verdict: mismatch
 mesh: 4
 inputs:

@@ -1,4 +1,11 @@
-# Mended: sum the losses and the counts over all ranks, and divide once.
+# Fixed: the loss is divided by the total count.
+#
+# The sequences in a batch are padded to the same length, and the loss should be
+# the mean over the real tokens. All ranks have tensors of the same shape, but
+# they have different numbers of real tokens.
+#
+# One all_reduce adds the losses and another adds the token counts. The division
+# comes last, so every token has the same weight.
 expect_verdict: verified
 mesh: 4
 inputs:

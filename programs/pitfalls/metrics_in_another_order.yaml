@@ -1,5 +1,13 @@
-# Each rank averages its metrics in the order of its own dictionary, and rank 0 filled that in another order.
-# Calls pair up by their order, whatever their names. The shapes agree, so nothing hangs: losses are added to accuracies.
+# Ranks reduce metrics in different orders.
+#
+# Each rank computes a loss and an accuracy, and averages each of them with a
+# dist.all_reduce. Collectives are matched by the order of the calls, and not by
+# the names of the variables.
+#
+# Rank 0 reduces its metrics in a different order from the others, which can
+# happen when each rank loops over its own dictionary. The shapes agree, so
+# nothing hangs, but losses are averaged with accuracies. spmdrun reports a
+# mismatch.
 expect_verdict: mismatch
 mesh: 4
 inputs:
@@ -8,7 +16,8 @@ inputs:
 steps:
   - per_rank:
       - loss: cross_entropy(logits, labels)
-      - accuracy: mean(cast(argmax(logits, -1) == labels, like=logits))
+      - correct: argmax(logits, -1) == labels
+      - accuracy: mean(cast(correct, like=logits))
       - if: rank() == 0
         steps:
           - accuracy: all_reduce(accuracy, op=avg)

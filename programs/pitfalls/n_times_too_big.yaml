@@ -1,5 +1,12 @@
-# The gradient of a gathered loss is N times too big.
-# Every rank computes the same loss, and starts its backward pass from 1. The gather's adjoint adds those N copies.
+# The gradient is N times too big.
+#
+# Every rank gathers the outputs of all N ranks, and computes the same loss from
+# them (lesson 21). The gather has grad=adjoint, like
+# torch.distributed.nn.functional.all_gather, so its backward pass adds up the
+# gradients of all N copies of the loss.
+#
+# The ranks' gradients are then summed, so the loss is counted N times. In the
+# output, the loss is right, and dw is a mismatch by a factor of exactly 4.
 expect_verdict: mismatch
 mesh: 4
 inputs:

@@ -1,4 +1,11 @@
-# Mended: an average takes the factor of N out again.
+# Fixed: the gradients are averaged.
+#
+# Every rank gathers the outputs of all N ranks, and computes the same loss from
+# them (lesson 21). The gather has grad=adjoint, like
+# torch.distributed.nn.functional.all_gather, so its backward pass adds up the
+# gradients of all N copies of the loss.
+#
+# Averaging the ranks' gradients divides by N, which cancels that factor.
 expect_verdict: verified
 mesh: 4
 inputs:

@@ -1,6 +1,11 @@
-# The gradient of a gathered loss is N times too small.
-# The loss is already that of the whole batch, and a gather with the rank's own rows put back leaves each rank its own
-# term of the gradient. The terms should be added, but DDP averages them.
+# The gradient is N times too small.
+#
+# Every rank gathers the outputs of all N ranks, and computes the same loss from
+# them (lesson 21). The gather has grad=local, like dist.all_gather with the
+# rank's own tensor put back, so each rank gets a partial sum of the gradient.
+#
+# Partial sums should be added, but DDP averages them. In the output, the loss
+# is right, and dw is a mismatch by a factor of exactly 1/4.
 expect_verdict: mismatch
 mesh: 4
 inputs:

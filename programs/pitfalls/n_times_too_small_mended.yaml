@@ -1,4 +1,11 @@
-# Mended: DDP will average whatever you do, so multiply the loss by N before the backward pass.
+# Fixed: the loss is multiplied by N.
+#
+# Every rank gathers the outputs of all N ranks, and computes the same loss from
+# them (lesson 21). The gather has grad=local, like dist.all_gather with the
+# rank's own tensor put back, so each rank gets a partial sum of the gradient.
+#
+# DDP averages the gradients, so the loss is multiplied by N before the backward
+# pass. The average then equals the sum of the partial sums.
 expect_verdict: verified
 mesh: 4
 inputs:

@@ -1,6 +1,12 @@
-# A tensor-parallel block has its forward all_reduce, and lacks the backward one.
-# The loss and the block's own gradients are right. But each rank has only a term of dx, so all earlier layers learn
-# from a part of their gradient.
+# The backward all_reduce is missing.
+#
+# A tensor-parallel MLP (lesson 26) needs two all_reduces: one for its output in
+# the forward pass, and one for the gradient of its input in the backward pass.
+# The forward one here has grad=local, like a plain dist.all_reduce.
+#
+# The backward all_reduce is missing. In the output, the loss and dw1 are right,
+# but dx is a mismatch, because each rank has only a partial sum of it. All
+# earlier layers would learn from incomplete gradients.
 expect_verdict: mismatch
 mesh: {tp: 2}
 inputs:
@@ -9,7 +15,9 @@ inputs:
   w2: {shape: [16, 8], std: 0.3, placement: sharded(0)}
 steps:
   - per_rank:
-      - loss: mean(all_reduce(gelu(x @ w1) @ w2, grad=local) ** 2)
+      - hidden: gelu(x @ w1)
+      - y: all_reduce(hidden @ w2, grad=local)
+      - loss: mean(y ** 2)
       - dx, dw1: grad(loss, x, w1)
       - dw1: assume(dw1, sharded(1))
 outputs: [loss, dw1, dx]

@@ -1,4 +1,11 @@
-# Mended: Megatron's f, at the entrance to the block, sums the terms of dx.
+# Fixed: sync_grad adds the backward all_reduce.
+#
+# A tensor-parallel MLP (lesson 26) needs two all_reduces: one for its output in
+# the forward pass, and one for the gradient of its input in the backward pass.
+# The forward one here has grad=local, like a plain dist.all_reduce.
+#
+# sync_grad(x), which Megatron calls f, adds up the partial sums of dx in the
+# backward pass.
 expect_verdict: verified
 mesh: {tp: 2}
 inputs:
@@ -7,7 +14,9 @@ inputs:
   w2: {shape: [16, 8], std: 0.3, placement: sharded(0)}
 steps:
   - per_rank:
-      - loss: mean(all_reduce(gelu(sync_grad(x) @ w1) @ w2, grad=local) ** 2)
+      - hidden: gelu(sync_grad(x) @ w1)
+      - y: all_reduce(hidden @ w2, grad=local)
+      - loss: mean(y ** 2)
       - dx, dw1: grad(loss, x, w1)
       - dw1: assume(dw1, sharded(1))
 outputs: [loss, dw1, dx]

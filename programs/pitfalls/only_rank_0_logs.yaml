@@ -1,5 +1,11 @@
-# The all_reduce of the loss stands inside `if rank == 0`, with the logging that wants it.
-# The other ranks go on to the next step, so rank 0 waits for a call that they never make.
+# Only rank 0 calls the all_reduce.
+#
+# Rank 0 logs the average loss of all ranks, which needs a dist.all_reduce. A
+# collective finishes only when every rank in its group has called it.
+#
+# The all_reduce is inside `if rank == 0`, together with the logging. The other
+# ranks never make that call, so rank 0 waits forever. spmdrun refuses the
+# program, and shows the call that has no partner.
 expect_verdict: refused
 expect_error: would-hang
 mesh: 4

@@ -1,4 +1,10 @@
-# Mended: all ranks make the call, and only rank 0 uses its result.
+# Fixed: every rank calls the all_reduce.
+#
+# Rank 0 logs the average loss of all ranks, which needs a dist.all_reduce. A
+# collective finishes only when every rank in its group has called it.
+#
+# The all_reduce comes before the `if`. All ranks make the call, and only rank 0
+# uses the result.
 expect_verdict: verified
 mesh: 4
 inputs:

@@ -1,5 +1,11 @@
-# With the sequence sharded, every rank counts its positions from 0.
-# Position embeddings, rotary angles and causal masks all go wrong like this, on every rank but the first.
+# Every rank counts positions from 0.
+#
+# The sequence is sharded by position (lesson 33), and each token needs the
+# embedding of its position in the whole sequence.
+#
+# Every rank numbers its tokens from 0, which is right only on rank 0. Rotary
+# embeddings and causal masks can go wrong in the same way. spmdrun reports a
+# mismatch, and points to the step that makes the positions.
 expect_verdict: mismatch
 mesh: {cp: 4}
 inputs:

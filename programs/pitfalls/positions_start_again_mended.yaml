@@ -1,4 +1,10 @@
-# Mended: a rank's positions start where the last rank's end.
+# Fixed: positions include the rank's offset.
+#
+# The sequence is sharded by position (lesson 33), and each token needs the
+# embedding of its position in the whole sequence.
+#
+# Each rank adds the number of tokens on the earlier ranks. The shards have
+# equal sizes here, so that is rank() times the size of a shard.
 expect_verdict: verified
 mesh: {cp: 4}
 inputs:

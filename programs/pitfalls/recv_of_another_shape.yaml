@@ -1,5 +1,12 @@
-# A pipeline's stages receive into buffers for a full batch, but the last batch of an epoch is shorter.
-# A message does not carry its shape. The receiver waits for the rest, or goes on with rows that nobody wrote.
+# A recv buffer has the wrong shape.
+#
+# Each stage of a pipeline receives activations into a buffer (dist.recv), as in
+# lesson 40. A message does not carry its shape, so the receiver has to know it.
+# A full batch has 8 rows, but this last batch of the epoch has only 3.
+#
+# The buffer is made for a full batch. Depending on the back end, the receiver
+# waits for the missing rows, or continues with rows that were never written.
+# spmdrun refuses the program, and shows the shapes of the send and the recv.
 expect_verdict: refused
 expect_error: would-hang
 mesh: 4
@@ -9,7 +16,8 @@ inputs:
   ws: {shape: [size(), 5, 5], std: 0.5, placement: sharded(0)}
 steps:
   - per_rank:
-      - h: x if rank() == 0 else recv(like=zeros([FULL_BATCH, 5]), src=rank() - 1)
+      - buffer: zeros([FULL_BATCH, 5])
+      - h: x if rank() == 0 else recv(like=buffer, src=rank() - 1)
       - h: tanh(h @ ws[0])
       - if: rank() < size() - 1
         steps:

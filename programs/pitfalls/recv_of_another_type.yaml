@@ -1,5 +1,12 @@
-# A pipeline's stages send in bf16, and receive into a buffer of the default type.
-# A message does not carry its type. The receiver waits for twice the bytes, or reads each two numbers as one.
+# A recv buffer has the wrong dtype.
+#
+# Each stage of a pipeline sends its activations in bf16 to save bytes, and the
+# next stage receives them into a buffer (dist.recv), as in lesson 40. A message
+# does not carry its dtype, so the receiver has to know it.
+#
+# The buffer has the default dtype, f32. Depending on the back end, the receiver
+# waits for twice as many bytes, or reads each pair of numbers as one. spmdrun
+# refuses the program, and shows the dtypes of the send and the recv.
 expect_verdict: refused
 expect_error: would-hang
 mesh: 4
@@ -9,7 +16,8 @@ inputs:
   ws: {shape: [size(), 5, 5], std: 0.5, placement: sharded(0)}
 steps:
   - per_rank:
-      - h: x if rank() == 0 else recv(like=x, src=rank() - 1)
+      - buffer: zeros_like(x)
+      - h: x if rank() == 0 else recv(like=buffer, src=rank() - 1)
       - h: tanh(h @ ws[0])
       - if: rank() < size() - 1
         steps:

@@ -1,5 +1,12 @@
-# A rank skips its batch if its own loss is not finite, and with it the all_reduce of the gradients.
-# These losses are all finite, so the job would run for now. It hangs at the first one that is not.
+# One rank skips a batch on its own.
+#
+# A training loop often skips a batch whose loss is infinite or NaN. Under data
+# parallelism, skipping a batch also skips the dist.all_reduce of its gradients.
+#
+# Each rank decides from its own loss. If one rank skips and the others do not,
+# they wait for it in the all_reduce. The losses here are all finite, so a real
+# job would run until the first one that is not. spmdrun refuses the program
+# because it could hang.
 expect_verdict: refused
 expect_error: would-hang
 mesh: 4

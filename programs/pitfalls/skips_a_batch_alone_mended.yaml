@@ -1,4 +1,10 @@
-# Mended: the ranks agree first, so all of them skip the batch or none does.
+# Fixed: the ranks decide together.
+#
+# A training loop often skips a batch whose loss is infinite or NaN. Under data
+# parallelism, skipping a batch also skips the dist.all_reduce of its gradients.
+#
+# The condition uses the average loss, which is the same on every rank. So
+# either all ranks skip the batch or none does.
 expect_verdict: verified
 mesh: 4
 inputs:

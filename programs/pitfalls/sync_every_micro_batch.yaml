@@ -1,5 +1,11 @@
-# Gradients are reduced after every micro-batch, where once would do.
-# The values are right, so only the budget notices. In PyTorch it is accumulation without no_sync().
+# Every micro-batch is synchronized.
+#
+# This program accumulates the gradients of four micro-batches (lesson 20). One
+# all_reduce is enough for that, and the budget allows only one.
+#
+# There is an all_reduce for every micro-batch, as under DDP without no_sync().
+# The gradient is right, but the traffic is four times what it needs to be.
+# spmdrun reports the exceeded budget as a mismatch.
 expect_verdict: mismatch
 mesh: 4
 inputs:
@@ -10,6 +16,7 @@ steps:
   - repeat: 4
     as: m
     steps:
-      - dw: dw + all_reduce(grad(mean(tanh(select(batches, 0, m) @ w)) / 4, w))
+      - loss: mean(tanh(batches[m] @ w)) / 4
+      - dw: dw + all_reduce(grad(loss, w))
 outputs: [dw]
 budget: {collectives: 1}

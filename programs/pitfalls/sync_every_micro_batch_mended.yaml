@@ -1,4 +1,10 @@
-# Mended: each rank adds up its own terms, and they are reduced once.
+# Fixed: the gradients are synchronized once.
+#
+# This program accumulates the gradients of four micro-batches (lesson 20). One
+# all_reduce is enough for that, and the budget allows only one.
+#
+# Each rank adds up its own partial sums, and a single all_reduce follows the
+# loop.
 expect_verdict: verified
 mesh: 4
 inputs:
@@ -9,7 +15,8 @@ steps:
   - repeat: 4
     as: m
     steps:
-      - dw: dw + grad(mean(tanh(select(batches, 0, m) @ w)) / 4, w)
+      - loss: mean(tanh(batches[m] @ w)) / 4
+      - dw: dw + grad(loss, w)
   - dw: all_reduce(dw)
 outputs: [dw]
 budget: {collectives: 1}

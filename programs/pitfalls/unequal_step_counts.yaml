@@ -1,5 +1,12 @@
-# A rank with more batches than the others waits for ever in its last all_reduce.
-# Here each rank loops over the rows that it happens to have.
+# Ranks run different numbers of steps.
+#
+# Each rank loops over its own rows to compute the sum of all 23 rows. The
+# shards are uneven (lesson 9): three ranks have 6 rows, and the last has 5.
+#
+# There is a dist.all_reduce in every iteration, so three ranks wait forever in
+# a sixth call that the last rank never makes. DDP has the same problem when
+# ranks have different numbers of batches (see lesson 19). spmdrun refuses the
+# program.
 expect_verdict: refused
 expect_error: would-hang
 mesh: 4
@@ -11,5 +18,5 @@ steps:
       - repeat: shape(x, 0)
         as: i
         steps:
-          - total: total + all_reduce(select(x, 0, i))
+          - total: total + all_reduce(x[i])
 outputs: [total]

@@ -1,6 +1,12 @@
-# Under sequence parallelism, the gradient of a norm's gain is never summed.
-# The gain is replicated, and plain tensor parallelism needed no sum for it. But now each rank uses it on other
-# positions, and the copies would drift apart.
+# A layer norm's gradient is never summed.
+#
+# `gain` is the weight of a layer norm, and it is replicated. Under sequence
+# parallelism (lesson 27), each rank applies it to different positions, and so
+# gets only a partial sum of its gradient.
+#
+# The update uses that partial sum, so the copies of `gain` would drift apart.
+# The mistake is easy to make, because plain tensor parallelism needs no
+# all_reduce here. spmdrun refuses the update.
 expect_verdict: refused
 expect_error: counted-per-rank
 mesh: {tp: 2}
@@ -9,6 +15,7 @@ inputs:
   gain: {shape: [8], placement: replicated}
   w: {shape: [8, 16], placement: sharded(1)}
 steps:
-  - loss: mean(gelu(all_gather(layer_norm(x) * gain) @ w))
+  - normed: layer_norm(x) * gain
+  - loss: mean(gelu(all_gather(normed) @ w))
   - gain: gain - 0.1 * grad(loss, gain)
 outputs: [gain]

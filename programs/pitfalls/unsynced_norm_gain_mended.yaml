@@ -1,4 +1,10 @@
-# Mended: the ranks add their terms of the gradient before the update.
+# Fixed: the gain's gradient is synchronized.
+#
+# `gain` is the weight of a layer norm, and it is replicated. Under sequence
+# parallelism (lesson 27), each rank applies it to different positions, and so
+# gets only a partial sum of its gradient.
+#
+# An all_reduce adds up the partial sums before the update.
 expect_verdict: verified
 mesh: {tp: 2}
 inputs:
@@ -6,6 +12,7 @@ inputs:
   gain: {shape: [8], placement: replicated}
   w: {shape: [8, 16], placement: sharded(1)}
 steps:
-  - loss: mean(gelu(all_gather(layer_norm(x) * gain) @ w))
+  - normed: layer_norm(x) * gain
+  - loss: mean(gelu(all_gather(normed) @ w))
   - gain: gain - 0.1 * all_reduce(grad(loss, gain))
 outputs: [gain]

@@ -1,5 +1,12 @@
-# The optimizer uses a gradient whose asynchronous all_reduce nobody has waited for.
-# In PyTorch nothing hangs. The update reads whatever is in the buffer by then, which may be the rank's own gradient.
+# The update does not wait for the all_reduce.
+#
+# The gradient is averaged with async=true (async_op=True in PyTorch), as in
+# lesson 42. The call returns at once, and the result is ready only after a
+# wait.
+#
+# The update uses dw without waiting. In PyTorch nothing hangs or fails: the
+# update reads whatever is in the buffer at that moment, which may still be the
+# rank's own gradient. spmdrun refuses the update.
 expect_verdict: refused
 expect_error: missing-wait
 mesh: 4
@@ -8,7 +15,9 @@ inputs:
   w: {shape: [5], placement: replicated}
 steps:
   - per_rank:
-      - dw: all_reduce(grad(mean((x @ w) ** 2), w), op=avg, async=true)
-      - w: 0.99 * w                 # weight decay needs no gradient, so it overlaps with the exchange
+      - loss: mean((x @ w) ** 2)
+      - dw: all_reduce(grad(loss, w), op=avg, async=true)
+      # Weight decay needs no gradient, so it can overlap with the all_reduce.
+      - w: 0.99 * w
       - w: w - 0.1 * dw
 outputs: [w]

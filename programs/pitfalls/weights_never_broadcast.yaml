@@ -1,5 +1,12 @@
-# Each rank draws its own first weights, and nobody broadcasts them.
-# The gradients are averaged, so every rank takes the same steps: from a different start, for ever.
+# Ranks start from different weights.
+#
+# Each rank initializes its own random weights, so the placement of w is
+# `varying` (lesson 13). Data parallel training (lesson 17) needs the same
+# weights on all ranks.
+#
+# The gradients are averaged, so every rank applies the same update, but to
+# different weights. The copies never become equal. spmdrun reports a mismatch,
+# and points to the input w.
 expect_verdict: mismatch
 mesh: 4
 inputs:
@@ -7,5 +14,6 @@ inputs:
   w: {shape: [5, 3], placement: varying}
 steps:
   - per_rank:
-      - w: w - 0.1 * all_reduce(grad(mean(tanh(x @ w)), w), op=avg)
+      - loss: mean(tanh(x @ w))
+      - w: w - 0.1 * all_reduce(grad(loss, w), op=avg)
 outputs: [w]

@@ -1,4 +1,11 @@
-# Mended: all start from rank 0's weights, as DDP's constructor sees to.
+# Fixed: rank 0 broadcasts its weights first.
+#
+# Each rank initializes its own random weights, so the placement of w is
+# `varying` (lesson 13). Data parallel training (lesson 17) needs the same
+# weights on all ranks.
+#
+# A dist.broadcast gives every rank the weights of rank 0 before training
+# starts. DDP's constructor does this for you.
 expect_verdict: verified
 mesh: 4
 inputs:
@@ -7,5 +14,6 @@ inputs:
 steps:
   - per_rank:
       - w: broadcast(w, root=0)
-      - w: w - 0.1 * all_reduce(grad(mean(tanh(x @ w)), w), op=avg)
+      - loss: mean(tanh(x @ w))
+      - w: w - 0.1 * all_reduce(grad(loss, w), op=avg)
 outputs: [w]

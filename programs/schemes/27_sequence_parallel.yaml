@@ -1,17 +1,32 @@
-# Sequence parallelism shards what tensor parallelism repeats, for the same forward traffic.
-# Between the blocks, every rank of lesson 26 would do the same norm and keep the same activations. So split the
-# all_reduce into its halves, and let each rank keep only its own positions in between.
+# Sequence parallelism shards the activations.
+#
+# With the tensor parallelism of lesson 26, the work outside the MLP is
+# repeated: every rank computes the same layer norm, and stores the same
+# activations. Sequence parallelism (SequenceParallel in PyTorch) shards that
+# part by sequence position instead.
+#
+# The all_reduce is split into its two halves, as in lesson 5. A reduce_scatter
+# ends the MLP, an all_gather starts the next one, and in between each rank
+# holds only its own positions. The forward pass sends as many bytes as before.
+# In the output, see that x, `normed` and y are all sharded(0).
 mesh: {tp: 2}
 inputs:
-  x: {shape: [6, 8], placement: sharded(0)}       # positions x width
-  gain: {shape: [8], placement: replicated}
+  x: {shape: [6, 8], placement: sharded(0)}   # 6 positions of width 8
+  gain: {shape: [8], placement: replicated}   # the layer norm's weight
   w1: {shape: [8, 16], std: 0.3, placement: sharded(1)}
   w2: {shape: [16, 8], std: 0.3, placement: sharded(0)}
 steps:
-  - normed: layer_norm(x) * sync_grad(gain)       # a rank sees only its own positions, so gain's gradient needs a sum
-  - hidden: gelu(all_gather(normed) @ w1)         # backward: reduce_scatter
-  - y: x + reduce_scatter(hidden @ w2, dim=0)     # backward: all_gather
-  - dx, dgain, dw1, dw2: grad(mean(y ** 2), x, gain, w1, w2)
+  # Each rank applies `gain` to different positions, so its gradient has to be
+  # summed over the ranks.
+  - normed: layer_norm(x) * sync_grad(gain)
+  # In the backward pass, this all_gather becomes a reduce_scatter.
+  - hidden: gelu(all_gather(normed) @ w1)
+  # In the backward pass, this reduce_scatter becomes an all_gather.
+  - y: x + reduce_scatter(hidden @ w2, dim=0)
+  - loss: mean(y ** 2)
+  - dx, dgain, dw1, dw2: grad(loss, x, gain, w1, w2)
 outputs: [y, dx, dgain, dw1, dw2]
 
-# Try: change `dim=0` to `dim=1`. It is refused: x is cut by position, and cannot be added to a cut by width.
+# Try: In the reduce_scatter, change `dim=0` to `dim=1`. The program is refused,
+#   because x is sharded by position and cannot be added to a tensor that is
+#   sharded by width.

@@ -1,6 +1,17 @@
-# SUMMA: a matrix product in which no rank holds a whole row or column of anything.
-# All three matrices are cut into an N x N grid of tiles. In round i, column i of the mesh sends its tiles of `a` along
-# the rows, and row i sends its tiles of `b` down the columns. Each rank adds their product to its own tile of `c`.
+# SUMMA multiplies matrices on a 2-D mesh.
+#
+# SUMMA (the Scalable Universal Matrix Multiplication Algorithm) computes c = a
+# @ b on an N x N mesh (lesson 12). All three matrices are split into N x N
+# tiles, one for each rank, so no rank holds a whole row or column.
+#
+# Tile (r, s) of c is the sum over i of a(r, i) @ b(i, s). In round i, the ranks
+# in mesh column i broadcast their tiles of `a` along their rows, and the ranks
+# in mesh row i broadcast their tiles of `b` along their columns. Each rank
+# multiplies the two tiles that it receives, and adds the result to its tile of
+# c. In PyTorch, each of these is a dist.broadcast with a `group`.
+#
+# In the output, see that each broadcast makes its tile replicated along one
+# axis, while it stays sharded along the other.
 mesh: {row: 2, col: 2}
 params: {N: size(row), WIDTH: 12, TILE: WIDTH // N}
 inputs:
@@ -11,10 +22,14 @@ steps:
   - repeat: N
     as: i
     steps:
-      - left: broadcast(narrow(a, 1, i * TILE, TILE), axis=col)
-      - top: broadcast(narrow(b, 0, i * TILE, TILE), axis=row)
-      - c: c + left @ top
+      # narrow(x, dim, start, length) takes a slice, like torch.narrow.
+      - a_tile: narrow(a, 1, i * TILE, TILE)
+      - b_tile: narrow(b, 0, i * TILE, TILE)
+      - a_copy: broadcast(a_tile, axis=col)
+      - b_copy: broadcast(b_tile, axis=row)
+      - c: c + a_copy @ b_copy
 expect:
   c: {equals: a @ b, placement: {row: sharded(0), col: sharded(1)}}
 
-# Try: `--mesh row=4,col=4`. Four times the ranks move three times the bytes, so each moves less, and holds less.
+# Try: Run with `--mesh row=4,col=4`. Four times as many ranks send three times
+#   as many bytes in total, so each rank sends less, and also stores less.

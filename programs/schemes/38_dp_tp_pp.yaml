@@ -1,27 +1,53 @@
-# Data, tensor and pipeline parallel at once: each scheme keeps to its own axis.
-# This is lessons 17, 26 and 31 laid over each other. programs/training does the same to a transformer, and trains it.
+# Data, tensor and pipeline parallel together.
+#
+# Large models combine data parallelism (lesson 17), tensor parallelism
+# (lesson 26) and pipeline parallelism (lesson 31). This is often called 3-D
+# parallelism. The mesh has one axis for each scheme, and each scheme
+# communicates only along its own axis. In PyTorch, each axis of the DeviceMesh
+# provides a process group, which you pass as `group`.
+#
+# In the output, compare how often each axis is used. The tp ranks communicate
+# in every layer, so they should be in one machine, where the links are fastest.
+# The pp ranks communicate between stages, and the dp ranks only once in a
+# training step. programs/training/dp_tp_pp.yaml trains a transformer in this
+# way.
 mesh: {dp: 2, tp: 2, pp: 2}
 params: {STAGES: size(pp), MICRO: 2, D: 8, F: 16}
-inputs:     # an axis that a placement leaves out is replicated
+# A tensor is replicated along any axis that its placement does not mention.
+inputs:
   x: {shape: [MICRO, 8, D], placement: {dp: sharded(1), pp: on(0)}}
-  w1: {shape: [STAGES, D, F], std: 0.3, placement: {tp: sharded(2), pp: sharded(0)}}
-  w2: {shape: [STAGES, F, D], std: 0.3, placement: {tp: sharded(1), pp: sharded(0)}}
+  w1:
+    shape: [STAGES, D, F]
+    std: 0.3
+    placement: {tp: sharded(2), pp: sharded(0)}
+  w2:
+    shape: [STAGES, F, D]
+    std: 0.3
+    placement: {tp: sharded(1), pp: sharded(0)}
 steps:
   - loss: 0
   - repeat: MICRO
     as: m
     steps:
-      - h: select(x, 0, m)
+      - h: x[m]
       - repeat: STAGES
         as: s
         steps:
-          - h: send(h, to=s, axis=pp)                                     # pp: between stages
-          - hidden: gelu(sync_grad(h, axis=tp) @ select(w1, 0, s))
-          - h: h + all_reduce(hidden @ select(w2, 0, s), axis=tp)         # tp: in every layer, so keep it in a node
+          # Pipeline parallel: the activations move to stage s.
+          - h: send(h, to=s, axis=pp)
+          # Tensor parallel: this is the MLP of lesson 26.
+          - h_in: sync_grad(h, axis=tp)
+          - hidden: gelu(h_in @ w1[s])
+          - h: h + all_reduce(hidden @ w2[s], axis=tp)
       - loss: loss + mean(h ** 2) / MICRO
-  - dw1, dw2: all_reduce(grad(loss, [w1, w2]), axis=dp)                   # dp: once a step
-  - w1, w2: [w1 - 0.1 * dw1, w2 - 0.1 * dw2]
+  - dw1, dw2: grad(loss, w1, w2)
+  # Data parallel: the gradients are synchronized once.
+  - dw1, dw2: all_reduce(dw1, dw2, axis=dp)
+  - w1: w1 - 0.1 * dw1
+  - w2: w2 - 0.1 * dw2
 outputs: [w1, w2]
 
-# Try: `--mesh dp=1,tp=4,pp=2`, and see which rows of the table carry the bytes now.
-# Try: change `[w1, w2]), axis=dp)` to `[w1, w2]))`. PyTorch's default group would add unrelated blocks. It is refused.
+# Try: Run with `--mesh dp=1,tp=4,pp=2`, and see which steps send the bytes now.
+# Try: To forget the group, change `dw2, axis=dp)` to `dw2)`. In PyTorch that
+#   would add up the gradients of different shards over all eight ranks. Here it
+#   is refused.

@@ -1,8 +1,24 @@
-# A dropless mixture of experts: each rank sends an expert just the tokens that chose it.
-# Lesson 35 pads its messages to a fixed size, and drops what does not fit. Here the router's choices give the sizes,
-# so only the run knows them. The inbox still needs a shape: ROOM is for the worst case, in which all choose one rank.
+# A mixture of experts that drops no tokens.
+#
+# Lesson 35 pads its messages to a fixed size, and drops the tokens that do not
+# fit. A dropless mixture of experts sends each rank exactly the tokens that
+# chose its experts. The sizes of the messages then depend on the router, and
+# are known only during the run. In PyTorch, you exchange the counts first, and
+# pass them to dist.all_to_all_single as its split sizes.
+#
+# Here all_to_all(rows, counts=...) does both. It returns the received rows, and
+# how many came from each rank. Its receive buffer still needs a fixed size, so
+# CAPACITY allows for the worst case, in which every token goes to the same
+# rank. Only the real rows are sent, so the bytes in the output change with
+# `--seed`.
 mesh: {ep: 4}
-params: {TOKENS: 8, TOP: 2, LOCAL: 2, EXPERTS: LOCAL * size(), ROOM: TOP * TOKENS * size(), D: 6}
+params:
+  TOKENS: 8   # tokens on each rank
+  TOP: 2      # experts that each token is sent to
+  LOCAL: 2    # experts on each rank
+  EXPERTS: LOCAL * size()
+  CAPACITY: TOP * TOKENS * size()
+  D: 6
 inputs:
   x: {shape: [TOKENS * size(), D], placement: sharded(0)}
   router: {shape: [D, EXPERTS], placement: replicated}
@@ -10,26 +26,43 @@ inputs:
 steps:
   - per_rank:
       - gates, chosen: topk(softmax(x @ router), TOP)
-      - chosen: reshape(chosen, [-1])                       # a token travels once for each of its TOP experts
-      - order: argsort(chosen)                              # sorted by expert, the rows are sorted by rank too
+      # Each token is sent once for each expert that it chose. Sorting those
+      # copies by expert also sorts them by destination rank.
+      - chosen: reshape(chosen, [-1])
+      - order: argsort(chosen)
       - counts: bincount(chosen // LOCAL, size())
-      - inbox, received: all_to_all(embedding(order // TOP, x), counts=counts, capacity=ROOM)
-      - wanted, _: all_to_all(embedding(order, chosen[:, None] % LOCAL), counts=counts, capacity=ROOM)
-      # The mask stands in for a grouped matrix product.
-      - answers: gelu(einsum("te,td,edf->tf", cast(wanted == arange(LOCAL), like=x), inbox, experts))
-      - answers, _: all_to_all(answers, counts=received, capacity=TOP * TOKENS)
-      - answers: reshape(embedding(argsort(order), answers), [TOKENS, TOP, D])
-      - y: assume(einsum("tk,tkd->td", gates, answers), sharded(0))
-  # The gradients take the same ways back. An expert's is complete where it is, and the router's is DDP's.
-  - dx, d_experts, d_router: grad(mean(y ** 2), x, experts, router)
+      # embedding(i, x) is x[i] in PyTorch. `ids` says which of the
+      # destination's experts each row is for.
+      - rows: embedding(order // TOP, x)
+      - ids: embedding(order, chosen[:, None] % LOCAL)
+      - rows, received: all_to_all(rows, counts=counts, capacity=CAPACITY)
+      - ids, _: all_to_all(ids, counts=counts, capacity=CAPACITY)
+      # The mask selects each row's expert. A real implementation would use a
+      # grouped matrix product.
+      - mask: cast(ids == arange(LOCAL), like=x)
+      - out: gelu(einsum("te,td,edf->tf", mask, rows, experts))
+      # The results go back to their ranks, and into their original order.
+      - out, _: all_to_all(out, counts=received, capacity=TOP * TOKENS)
+      - out: embedding(argsort(order), out)
+      - out: reshape(out, [TOKENS, TOP, D])
+      - y: assume(einsum("tk,tkd->td", gates, out), sharded(0))
+  # As in lesson 35, only the router's gradient needs to be synchronized.
+  - loss: mean(y ** 2)
+  - dx, d_experts, d_router: grad(loss, x, experts, router)
   - d_router: all_reduce(d_router)
-reference:      # every expert sees every token, and the gates of those that were not chosen are zero
+# The reference applies every expert to every token, and then keeps only the
+# results of the chosen experts.
+reference:
   - gates, chosen: topk(softmax(x @ router), TOP)
-  - y: einsum("tk,tke,tef->tf", gates, cast(one_hot(chosen, EXPERTS), like=x), gelu(einsum("td,edf->tef", x, experts)))
-  - dx, d_experts, d_router: grad(mean(y ** 2), x, experts, router)
+  - mask: cast(one_hot(chosen, EXPERTS), like=x)
+  - out: gelu(einsum("td,edf->tef", x, experts))
+  - y: einsum("tk,tke,tef->tf", gates, mask, out)
+  - loss: mean(y ** 2)
+  - dx, d_experts, d_router: grad(loss, x, experts, router)
 outputs: [y, dx, d_experts, d_router]
 
-# Try: `--set ROOM=16`, which is a rank's fair share. The router is not fair, and nothing may be dropped, so the run is
+# Try: Run with `--set CAPACITY=16`, which would be enough if the router spread
+#   the tokens evenly. It does not, and no token may be dropped, so the run is
 #   refused.
-# Try: `spmdrun plan` with `--set TOKENS=4096 --set D=1024`. It cannot know the counts, so it gives a bound, with a
-#   warning.
+# Try: Run `spmdrun plan` with `--set TOKENS=4096 --set D=1024`. A plan cannot
+#   know the counts, so it gives an upper bound, with a warning that says so.
