@@ -1,5 +1,12 @@
-# One model, trained on the same data from the same weights, once under each codec. The table of steps has each one's
-# bytes, the table under it each gradient's ratio and error, and --show prints the final losses.
+# Train one model with each gradient codec.
+#
+# A codec compresses gradients before they are sent (lesson 25). This program
+# trains eight copies of a model, a to h, on the same data and from the same
+# weights. Each copy synchronizes its gradients in a different way.
+#
+# In the output, the table of steps gives the bytes that each codec sent. The
+# table below it gives each gradient's compression ratio and error. Add `--show`
+# to print the final losses.
 mesh: {dp: 4}
 params: {STEPS: 100, B: 64, D: 32, H: 64, C: 16, lr: 1}
 inputs:
@@ -33,7 +40,8 @@ steps:
   - sign, powersgd: final_loss(e, x, y), final_loss(f, x, y)
   - topk, topk_without_feedback: final_loss(g, x, y), final_loss(h, x, y)
 outputs: [plain, fp16, bf16]
-# One device sums exactly, so these bound how far each codec leaves the loss from plain training's.
+# The single-device run does not compress. These limits say how far each codec's
+# final loss may be from the loss of uncompressed training.
 expect:
   int8: {rel_error: 0.01}
   sign: {rel_error: 0.5}

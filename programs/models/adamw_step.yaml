@@ -1,11 +1,13 @@
-# One AdamW step of a Llama under FSDP and tensor parallelism. As it stands, it has small random weights.
-# For HuggingFaceTB/SmolLM2-135M-Instruct, add: --set smollm2=true --input model=model.safetensors
+# One AdamW step of a sharded Llama.
+# It combines FSDP with tensor parallelism, on small random weights by default.
+# To run the checkpoint of HuggingFaceTB/SmolLM2-135M-Instruct, add
+# `--set smollm2=true --input model=model.safetensors`.
 import: [llama.yaml]
 mesh: {dp: 2, tp: 3}
 params:
   smollm2: false
-  B: 2                          # sequences
-  S: 16                         # tokens in each, and one more as the last label
+  B: 2                          # sequences in the batch
+  S: 16                         # tokens in each sequence, plus a last label
   V: 49152 if smollm2 else 20   # vocab_size
   L: 30 if smollm2 else 2       # num_hidden_layers
   D: 576 if smollm2 else 12     # hidden_size
@@ -13,7 +15,8 @@ params:
   H: 9 if smollm2 else 6        # num_attention_heads
   G: 3                          # num_key_value_heads
   K: 64 if smollm2 else 4       # head_dim
-# A weight is [outputs, inputs]. tp cuts one of the two, and FSDP then cuts the first dimension of each piece.
+# A weight is [outputs, inputs]. tp shards one of those two dimensions, and FSDP
+# then splits each tp shard again along its first dimension.
 x-gain: &gain {shape: [D], std: 1, placement: {dp: sharded(0)}}
 x-rowwise: &rowwise {tp: sharded(1), dp: sharded(0)}
 inputs:
@@ -39,7 +42,8 @@ inputs:
 steps:
   - logits: llama(tokens[:, :-1], model, head=model.embed, head_dim=K, rope_theta=100000, tp=tp, fsdp=dp)
   - loss: cross_entropy(all_gather(logits, axis=tp), tokens[:, 1:])
-  - grads: grad(loss, model)          # each is sharded like its weight, and so are the moments
+  - grads: grad(loss, model)          # They are sharded like the weights.
   - weights, m, v: map(adamw, model, grads, 0, 0, step=1, lr=0.001)
-  - loss: all_reduce(loss, axis=dp)   # only to report it
-outputs: [loss, weights, m, v]        # Adam hides a gradient's scale from the weights, but not from its moments
+  - loss: all_reduce(loss, axis=dp)   # This is only for reporting.
+# m and v would reveal a wrongly scaled gradient, which Adam's update hides.
+outputs: [loss, weights, m, v]

@@ -1,11 +1,16 @@
-# A Llama's logits under tensor parallelism. As it stands, it has small random weights.
-# For HuggingFaceTB/SmolLM2-135M-Instruct, add: --set smollm2=true --input model=model.safetensors
+# A Llama's logits, with tensor parallelism.
+#
+# By default, the model is tiny and has random weights. To run the checkpoint of
+# HuggingFaceTB/SmolLM2-135M-Instruct, add
+# `--set smollm2=true --input model=model.safetensors`. The comments beside the
+# sizes give their names in Hugging Face's config.json, and each `key` is the
+# name of a tensor in the checkpoint.
 import: [llama.yaml]
 mesh: {tp: 3}
 params:
   smollm2: false
-  B: 2                          # sequences
-  S: 16                         # tokens in each
+  B: 2                          # sequences in the batch
+  S: 16                         # tokens in each sequence
   V: 49152 if smollm2 else 20   # vocab_size
   L: 30 if smollm2 else 2       # num_hidden_layers
   D: 576 if smollm2 else 12     # hidden_size
@@ -17,7 +22,8 @@ inputs:
   tokens: {shape: [B, S], init: randint, high: V, placement: replicated}
   model:
     std: D ** -0.5
-    placement: sharded(0)       # a weight is [outputs, inputs], so each rank has some of the outputs
+    # A weight is [outputs, inputs], so each rank gets some of the outputs.
+    placement: sharded(0)
     fields:
       embed: {key: model.embed_tokens.weight, shape: [V, D]}
       layers:

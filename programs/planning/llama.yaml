@@ -1,18 +1,23 @@
 description: >
-  One training step of a Llama-shaped model. It has tensor and sequence parallelism over tp, a 1F1B pipeline over pp,
-  and mixed-precision Adam with its state sharded over dp. The global batch is the same on every mesh. With large=1 it
-  has the sizes of Llama 2 70B: spmdrun plan llama.yaml --set large=1 --dtype bf16 --search 512
+  Plan a training step of a large Llama.
+  The model uses tensor and sequence parallelism over tp, a 1F1B pipeline
+  (lesson 40) over pp, and mixed-precision Adam whose state is sharded over dp.
+  The global batch is the same on every mesh. With large=1 the model has the
+  sizes of Llama 2 70B. To find the fastest meshes of 512 GPUs, run
+  spmdrun plan llama.yaml --set large=1 --dtype bf16 --search 512
 mesh: {dp: 2, pp: 2, tp: 2}
 params:
   large: 0
   layers: 80 if large else 2
   batch: 4096 if large else 24  # sequences in a step, over all ranks
   micro: 1                      # sequences in one rank's micro-batch
-  chunks: 1                     # of the model, on each stage; more than 1 interleaves the pipeline
-  recomputes: 1                 # whether the backward pass runs each layer again
+  # Each stage holds this many chunks of the model. More than 1 gives an
+  # interleaved pipeline (lesson 41).
+  chunks: 1
+  recomputes: 1                 # 1 recomputes each layer, and 0 does not
   S: 4096 if large else 4       # sequence length
   G: 8 if large else 2          # key and value heads
-  R: 8 if large else 2          # query heads for each of those
+  R: 8 if large else 2          # query heads for each key and value head
   K: 128 if large else 2        # width of a head
   F: 28672 if large else 12
   V: 32000 if large else 10
@@ -20,7 +25,7 @@ params:
   B: micro * size(dp)
   M: batch // B                 # micro-batches
   P: size(pp)
-  L: layers // (P * chunks)     # in each chunk
+  L: layers // (P * chunks)     # layers in each chunk
 inputs:
   tokens: {shape: [M, B, S], init: randint, high: V, placement: {dp: sharded(1), pp: on(0)}}
   labels: {shape: [M, B, S], init: randint, high: V, placement: {dp: sharded(1), pp: on(P - 1)}}
@@ -29,7 +34,8 @@ inputs:
     fields:
       gain: {shape: [D], init: ones, placement: {pp: on(P - 1)}}
       out: {shape: [D, V], std: D ** -0.5, placement: {pp: on(P - 1), tp: sharded(1)}}
-  blocks:                       # entry p along the first dimension belongs to stage p
+  # Entry p along the first dimension of each weight belongs to stage p.
+  blocks:
     count: chunks * L
     std: D ** -0.5
     placement: {pp: sharded(0), tp: sharded(2)}
@@ -56,12 +62,15 @@ functions:
     - x: x + reduce_scatter(reshape(einsum("bgrqt,btgk->bqgrk", p, v), [B, S, D]) @ w.out, dim=1, axis=tp)
     - h: all_gather(rms_norm(x) * w.mlp_gain, axis=tp)
     - return: x + reduce_scatter((silu(h @ w.gate) * (h @ w.up)) @ w.down, dim=1, axis=tp)
-  loss_of(x, labels, head):     # the vocabulary stays sharded
+  # The loss is computed without gathering the logits, as in lesson 28.
+  loss_of(x, labels, head):
     - logits: cast(all_gather(rms_norm(x) * head.gain, axis=tp) @ head.out, f32)
     - z: logits - all_reduce(max(detach(logits), dim=-1, keepdim=true), op=max, axis=tp)
     - return: mean(log(all_reduce(sum(exp(z), dim=-1), axis=tp))
         - all_reduce(sum(where(arange(V) == labels[..., None], z, 0), dim=-1), axis=tp)) / M
-  adam_state(w):                # a master copy in f32 and two moments, each cut over dp
+  # The state is a master copy of the weight in f32 and Adam's two moments. All
+  # three are sharded over dp.
+  adam_state(w):
     - master: cast(shard(w, axis=dp), f32)
     - return: master, zeros_like(master), zeros_like(master)
   updated(w, g, master, m, v):
@@ -76,7 +85,8 @@ steps:
     message: the micro-batches have to make up the batch, so dp times `micro` has to divide `batch`
   - angle: reshape(arange(S), [S, 1, 1, 1]) * 10000.0 ** (-2.0 * arange(K // 2) / K)
   - fixed: record(cos=cos(angle), sin=sin(angle), causal=tril(ones([S, S])) > 0)
-  # The weights come in groups: one for each stage, then the embedding and the head.
+  # The list `weights` has a group of weights for each stage, followed by the
+  # embedding and the head.
   - weights: []
   - {repeat: P, as: p, steps: [weights: "weights + [map(select, blocks, dim=0, index=p)]"]}
   - weights: weights + [table, head]

@@ -1,24 +1,31 @@
 description: >
-  One training step of a GPT as Megatron-LM runs it, with tensor parallelism, an interleaved 1F1B pipeline and
-  mixed-precision Adam. `model` picks one of the four runs of Korthikanti et al. 2022 by its billions of parameters:
-  spmdrun plan megatron.yaml --set model=175 --mesh pp=8,tp=8 --hardware a100-unfused --tokens 131072
+  Plan a GPT training step as in Megatron-LM.
+  The model uses tensor parallelism, an interleaved 1F1B pipeline (lesson 41)
+  and mixed-precision Adam. `model` chooses one of the four runs of Korthikanti
+  et al. 2022, by its size in billions of parameters. For example, run
+  spmdrun plan megatron.yaml --set model=175 --mesh pp=8,tp=8 --hardware
+  a100-unfused --tokens 131072
 mesh: {pp: 2, dp: 1, tp: 2}
 dtype: f16
 params:
-  model: 0                      # 22, 175, 530 or 1000; 0 is small enough to verify
-  selective: 0                  # 0 recomputes each layer; 1 only its attention, and has sequence parallelism
+  # Choose 22, 175, 530 or 1000. The default, 0, is small enough to verify.
+  model: 0
+  # With 0, the backward pass recomputes each whole layer. With 1, it recomputes
+  # only the attention, and the model also uses sequence parallelism.
+  selective: 0
   run: 1 if model == 22 else 2 if model == 175 else 3 if model == 530 else 4 if model == 1000 else 0
   layers: "[4, 48, 96, 105, 128][run]"
   D: "[8, 6144, 12288, 20480, 25600][run]"
   H: "[4, 64, 96, 128, 160][run]"             # heads
-  batch: "[4, 4, 64, 280, 512][run]"          # sequences in a step, over all ranks
-  micro: "[1, 4, 1, 1, 1][run]"               # sequences in one rank's micro-batch
-  chunks: "[2, 1, 3, 3, 1][run]"              # of the model, on each stage
+  batch: "[4, 4, 64, 280, 512][run]"          # sequences in the global batch
+  micro: "[1, 4, 1, 1, 1][run]"               # sequences in a micro-batch
+  chunks: "[2, 1, 3, 3, 1][run]"              # model chunks on each stage
   S: 2048 if model else 4
   V: 51200 if model else 12
-  drop: 0.1                     # dropout; with 0, the attention can be fused
+  # This is the dropout probability. With 0, the attention can be fused.
+  drop: 0.1
   P: size(pp)
-  L: layers // (P * chunks)     # in each chunk
+  L: layers // (P * chunks)     # layers in each chunk
   B: micro * size(dp)
   M: batch // B
   K: D // H
@@ -26,7 +33,8 @@ x-weights: &weights
   table: {shape: [V, D], placement: {pp: on(0), tp: sharded(0)}}
   positions: {shape: [S, D], placement: {pp: on(0)}}
   last_norm: {shape: [2, D], placement: {pp: on(P - 1)}}
-  blocks:                       # entry p along the first dimension belongs to stage p
+  # Entry p along the first dimension of each weight belongs to stage p.
+  blocks:
     count: chunks * L
     placement: {pp: sharded(0)}
     fields:
@@ -51,7 +59,8 @@ functions:
     - stages: []
     - {repeat: P, as: p, steps: [stages: "stages + [map(select, w.blocks, dim=0, index=p)]"]}
     - return: record(table=w.table, positions=w.positions, last_norm=w.last_norm, stages=stages)
-  # Megatron's two operators, at the start and the end of each tensor-parallel block.
+  # These are Megatron's operators f and g (lesson 26), which start and end each
+  # tensor-parallel part of a layer.
   enter(x, norm):
     - h: layer_norm(x) * (1 + norm[0]) + norm[1]
     - return: recompute(all_gather(h, axis=tp)) if selective else sync_grad(h, axis=tp)
@@ -67,10 +76,12 @@ functions:
     - x: x + dropout(leave(a @ w.out) + w.out_bias, drop)
     - h: gelu(enter(x, w.mlp_norm) @ w.up + w.up_bias, approximate=tanh)
     - return: x + dropout(leave(h @ w.down) + w.down_bias, drop)
-  to_stage(x, p):               # each tp rank sends only its part
+  # Each tp rank sends only its own slice of the activations.
+  to_stage(x, p):
     - return: send(x, to=p, axis=pp) if selective
         else all_gather(send(shard(x, dim=1, axis=tp), to=p, axis=pp), axis=tp)
-  loss_of(logits, labels):      # the vocabulary stays sharded
+  # The loss is computed without gathering the logits, as in lesson 28.
+  loss_of(logits, labels):
     - z: logits - all_reduce(max(detach(logits), dim=-1, keepdim=true), op=max, axis=tp)
     - total, picked: all_reduce(sum(exp(z), dim=-1), sum(where(arange(V) == labels[..., None], z, 0), dim=-1), axis=tp)
     - return: mean(log(total) - picked)
@@ -82,7 +93,9 @@ steps:
   - master, m, v: by_stage(master), by_stage(m), by_stage(v)
   - causal: tril(ones([S, S])) > 0
   - w: map(cast, master, like=ones([1]))
-  - head: send(detach(w.table), to=P - 1, axis=pp)      # the last stage's copy of the embedding
+  # The output layer shares the embedding's weight, so the last stage needs a
+  # copy of it.
+  - head: send(detach(w.table), to=P - 1, axis=pp)
   - loss, totals: 0, 0
   - repeat: M
     as: i

@@ -1,12 +1,18 @@
 description: >
-  One training step of Llama 3.1 as torchtitan runs it: FSDP over dp with bf16 gathers of f32 weights, tensor and
-  sequence parallelism over tp, and AdamW. `model` picks a size by its billions of parameters:
-  spmdrun plan torchtitan.yaml --set model=8 --mesh dp=8,tp=1 --hardware h100-500w --tokens 131072
+  Plan a Llama 3.1 step as in torchtitan.
+  The model uses FSDP over dp, tensor and sequence parallelism over tp, and
+  AdamW. The weights are stored in f32 and gathered in bf16. `model` chooses a
+  size in billions of parameters. For example, run
+  spmdrun plan torchtitan.yaml --set model=8 --mesh dp=8,tp=1 --hardware
+  h100-500w --tokens 131072
 mesh: {dp: 2, tp: 2}
 dtype: bf16
 params:
-  model: 0                      # 8, 70 or 405; 0 is small enough to verify
-  full: 0                       # 1 recomputes each layer; 0 only every other product, as selective checkpointing does
+  # Choose 8, 70 or 405. The default, 0, is small enough to verify.
+  model: 0
+  # With 1, the backward pass recomputes each whole layer. With 0, it recomputes
+  # only every second matrix product, as selective checkpointing does.
+  full: 0
   local_batch: 2                # sequences for each dp rank
   run: 1 if model == 8 else 2 if model == 70 else 3 if model == 405 else 0
   layers: "[2, 32, 80, 126][run]"
@@ -44,10 +50,13 @@ inputs:
   m: {dtype: f32, init: zeros, fields: *weights}
   v: {dtype: f32, init: zeros, fields: *weights}
 functions:
-  gather_in_bf16(w):            # or in whichever type --dtype gives
+  # If --dtype gives another type, the gather uses that type instead of bf16.
+  gather_in_bf16(w):
     - w: map(cast, w, like=ones([1]))
     - return: all_gather(w, axis=dp)
-  unshard(w):                   # the backward pass gathers the weights again, and reduce-scatters their gradients
+  # The backward pass gathers the weights again, and then sums their gradients
+  # with a reduce_scatter.
+  unshard(w):
     - return: recompute(gather_in_bf16(w))
   norm(x, gain):
     - return: all_gather(rms_norm(x) * (1 + gain), axis=tp)
@@ -56,7 +65,8 @@ functions:
   rope(t, turn):
     - a, b: t[..., :K // 2], t[..., K // 2:]
     - return: concat([a * turn.cos - b * turn.sin, b * turn.cos + a * turn.sin], dim=-1)
-  # The two parts of a layer that selective checkpointing runs again. It keeps what attention and the other products give.
+  # Selective checkpointing recomputes these two parts of a layer. It keeps the
+  # results of the attention and of the other matrix products.
   norm_and_keys(x, w):
     - h: norm(x, w.attention_gain)
     - return: h, h @ w.k
@@ -85,7 +95,7 @@ steps:
   - if: size(tp) == 1
     steps:
       - losses: -take_along_dim(log_softmax(all_gather(logits, axis=tp)), labels[..., None], -1)
-    else:                       # the vocabulary stays sharded
+    else:                       # The logits stay sharded, as in lesson 28.
       - z: logits - all_reduce(max(detach(logits), dim=-1, keepdim=true), op=max, axis=tp)
       - total, picked: all_reduce(sum(exp(z), dim=-1), sum(where(arange(V) == labels[..., None], z, 0), dim=-1), axis=tp)
       - losses: log(total) - picked

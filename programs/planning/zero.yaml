@@ -1,10 +1,15 @@
 description: >
-  One step of mixed-precision Adam under DDP (stage 0) and ZeRO's stages 1 to 3. Each of the L * D * D parameters has
-  2 bytes of weight, 2 of gradient and 12 of optimizer state; stage 1 shards the state, 2 also the gradients, and 3 also
-  the weights. For 7.5 billion parameters: spmdrun plan zero.yaml --ranks 64 --set L=447 --set D=4096 --set stage=2
+  Plan the memory of DDP and of ZeRO.
+  This is one step of mixed-precision Adam under DDP (stage 0) or ZeRO's stages
+  1 to 3. Each of the L * D * D parameters takes 2 bytes for its weight, 2 for
+  its gradient and 12 for the optimizer's state. Stage 1 shards the state, stage
+  2 also shards the gradients, and stage 3 also shards the weights. For 7.5
+  billion parameters, run
+  spmdrun plan zero.yaml --ranks 64 --set L=447 --set D=4096 --set stage=2
 mesh: {dp: 4}
 dtype: bf16
-params: {stage: 1, L: 2, D: 8, M: 3}     # layers, width, micro-batches
+# The model has L layers of width D, and a batch has M micro-batches.
+params: {stage: 1, L: 2, D: 8, M: 3}
 inputs:
   x: {shape: [M, size(), D], placement: sharded(1)}
   weights: {count: L, shape: [D, D], std: D ** -0.5, placement: sharded(0) if stage >= 3 else replicated}
@@ -21,7 +26,8 @@ functions:
     - return: all_gather(w) if stage == 1 or stage == 2 else w, record(master=master, m=m, v=v)
 steps:
   - master, m, v: map(adam_state, weights)
-  # The backward pass goes a layer at a time, so that a layer's gradient is added to its total before the next is made.
+  # The backward pass handles one layer at a time, so that each layer's gradient
+  # is added to its total before the next gradient is computed.
   - totals: "[0] * L"
   - repeat: M
     as: micro
@@ -37,7 +43,8 @@ steps:
         steps:
           - l: L - 1 - back
           - dh, dw: grad(sum(layer(hs[l], weights[l]) * detach(dh)), hs[l], weights[l])
-          # In stage 3, the gradient of the all_gather has been this reduce_scatter.
+          # Stage 3 needs no reduce_scatter here, because the backward pass of
+          # its all_gather has already done one.
           - sums: "[totals[l] + (reduce_scatter(dw) if stage == 2 else dw)] + sums"
       - totals: sums
   - new_weights, state: map(update, weights, totals, master, m, v)

@@ -1,9 +1,16 @@
-# Data, tensor (with sequence) and pipeline parallel at once, on 8 ranks. Placements are decided axis by axis, so this
-# is ddp.yaml, tensor_sequence.yaml and pipeline.yaml laid over each other, with `axis=` on every communication step.
-# An axis that a placement leaves out is replicated.
+# Train with three kinds of parallelism.
+#
+# This program combines ddp.yaml, tensor_sequence.yaml and pipeline.yaml on 8
+# ranks (lesson 38). Each scheme has its own axis of the mesh, and every
+# communication step names its axis with `axis=`. A tensor is replicated along
+# any axis that its placement does not mention.
+#
+# In the output, compare the bytes that are sent along each axis.
 import: [transformer.yaml]
 mesh: {dp: 2, tp: 2, pp: 2}
-# Steps, batch, sequence, vocabulary, layers, width, heads, a head's width, the MLP's width, micro-batches.
+# STEPS is the number of training steps, B the batch size, S the sequence length
+# and V the vocabulary size. The model has L layers of width D, with H heads of
+# width K and an MLP of width F. A batch has M micro-batches.
 params: {STEPS: 50, B: 8, S: 4, V: 6, L: 2, D: 8, H: 2, K: 4, F: 12, M: 2}
 inputs:
   tokens: {shape: [STEPS, B, S], init: randint, high: V, placement: replicated}
@@ -23,7 +30,8 @@ steps:
   - repeat: STEPS
     as: step
     steps:
-      # Each tp rank uses these two on its own positions, so their gradients need a sum over tp.
+      # Each tp rank applies `embed` and `head` to its own positions, so their
+      # gradients have to be summed over tp.
       - embed, head, loss: sync_grad(w.embed, axis=tp), sync_grad(w.head, axis=tp), 0
       - repeat: M
         as: micro
@@ -35,7 +43,9 @@ steps:
             steps:
               - x: parallel_layer(send(x, to=l, axis=pp), weights_of_layer(w, l))
           - loss: loss + loss_of(x, head, ids) / M
-      - grads: all_reduce(grad(loss, w), axis=dp)    # once a step, not once a micro-batch
+      # The gradients are synchronized once, after all the micro-batches.
+      - grads: all_reduce(grad(loss, w), axis=dp)
       - w, m, v: map(adam, w, grads, m, v, step=step + 1, lr=0.02)
-  - loss, weights: all_reduce(loss, axis=[dp, tp]), leaves(w)    # the sum is only to report it: the gradients did not need it
+  # The loss is summed only to report it. The gradients did not need that.
+  - loss, weights: all_reduce(loss, axis=[dp, tp]), leaves(w)
 outputs: [loss, weights]

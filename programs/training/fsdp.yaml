@@ -1,8 +1,16 @@
-# FSDP, or ZeRO-3: the weights are sharded too. A weight is gathered just before its use and dropped after it.
-# No step here reduces a gradient: the backward step of each all_gather is a reduce_scatter. `spmdrun check` shows it.
+# Train a transformer with FSDP.
+#
+# In fully sharded data parallel training (FSDP, or ZeRO stage 3; lesson 30),
+# the weights are sharded too. Each weight is gathered just before it is used,
+# and freed afterwards.
+#
+# No step here synchronizes the gradients, because the backward pass of each
+# all_gather is a reduce_scatter. Look for those in the output.
 import: [transformer.yaml]
 mesh: {dp: 4}
-# Steps, batch, sequence, vocabulary, layers, width, heads, a head's width, the MLP's width.
+# STEPS is the number of training steps, B the batch size, S the sequence length
+# and V the vocabulary size. The model has L layers of width D, with H heads of
+# width K and an MLP of width F.
 params: {STEPS: 50, B: 8, S: 4, V: 6, L: 2, D: 8, H: 2, K: 4, F: 12}
 inputs:
   tokens: {shape: [STEPS, B, S], init: randint, high: V, placement: sharded(1)}
@@ -14,7 +22,8 @@ inputs:
   w2: {shape: [L, F, D], std: 0.25, placement: sharded(2)}
   head: {shape: [D, V], std: 0.25, placement: sharded(0)}
 functions:
-  # Without `recompute` the whole weight would stay in memory for the backward pass. With it, it is gathered again.
+  # With `recompute`, the backward pass gathers the weight again. Without it,
+  # the whole weight would stay in memory until then.
   whole(w):
     - return: recompute(all_gather(w))
 steps:
@@ -29,7 +38,8 @@ steps:
         steps:
           - x: layer(x, whole(weights_of_layer(w, l)))
       - loss: loss_of(x, whole(w.head), ids)
-      # Each gradient is sharded like its weight, and so are `m` and `v`.
+      # Each gradient is sharded like its weight, and so are m and v.
       - w, m, v: map(adam, w, grad(loss, w), m, v, step=step + 1, lr=0.02)
-  - loss, weights: all_reduce(loss), leaves(w)    # the sum is only to report it: the gradients did not need it
+  # The loss is summed only to report it. The gradients did not need that.
+  - loss, weights: all_reduce(loss), leaves(w)
 outputs: [loss, weights]

@@ -1,9 +1,18 @@
-# A pipeline with micro-batches. Stage l holds layer l; the first also holds the embeddings, and the last the head.
-# Activations are sent forward and their gradients come back. A rank waits only for data that it needs, so stage 0
-# starts on the next micro-batch while stage 1 works on this one. One `grad` after them all makes it GPipe's schedule.
+# Train a transformer in a pipeline.
+#
+# Each rank is one stage of the pipeline (lesson 31), and stage l holds layer l.
+# The first stage also holds the embeddings, and the last stage holds the output
+# layer. Activations are sent forward, and their gradients are sent back. In the
+# output, see that no weights are ever sent.
+#
+# A rank waits only for data that it needs, so stage 0 starts the next
+# micro-batch while stage 1 works on the current one. The single `grad` after
+# all the forward passes makes this the GPipe schedule.
 import: [transformer.yaml]
 mesh: {pp: 2}
-# Steps, batch, sequence, vocabulary, layers, width, heads, a head's width, the MLP's width, micro-batches.
+# STEPS is the number of training steps, B the batch size, S the sequence length
+# and V the vocabulary size. The model has L layers of width D, with H heads of
+# width K and an MLP of width F. A batch has M micro-batches.
 params: {STEPS: 50, B: 8, S: 4, V: 6, L: 2, D: 8, H: 2, K: 4, F: 12, M: 2}
 inputs:
   tokens: {shape: [STEPS, B, S], init: randint, high: V, placement: replicated}
@@ -28,9 +37,12 @@ steps:
           - repeat: L
             as: l
             steps:
-              # Entry l of a sharded dimension is on stage l, so only that stage computes.
+              # The weights of layer l are on stage l, so only that stage
+              # computes.
               - x: layer(send(x, to=l), weights_of_layer(w, l))
-          - loss: loss + loss_of(x, w.head, ids) / M    # the mean of equal micro-batches' means is the batch's mean
+          # The micro-batches have equal sizes, so the mean of their losses is
+          # the loss of the whole batch.
+          - loss: loss + loss_of(x, w.head, ids) / M
       - w, m, v: map(adam, w, grad(loss, w), m, v, step=step + 1, lr=0.02)
   - weights: leaves(w)
 outputs: [loss, weights]

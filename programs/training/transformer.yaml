@@ -1,8 +1,11 @@
 description: >
-  The model that the programs in this folder train. It is written for one device: the placements of its arguments
+  The model that the training programs import.
+  It is written as if for a single device. The placements of its arguments
   decide which part each rank computes.
 functions:
-  # `layers` has a field for each weight of a layer, with the layers along its first dimension.
+  # This collects the weights in a record, which is a group of named values.
+  # Each field of `layers` holds one weight of every layer, stacked along the
+  # first dimension.
   transformer(embed, position, wqkv, wo, w1, w2, head):
     - return: record(embed=embed, position=position, layers=record(qkv=wqkv, out=wo, up=w1, down=w2), head=head)
   weights_of_layer(w, l):
@@ -19,7 +22,7 @@ functions:
     - x: x + self_attention(layer_norm(x), w)
     - return: x + mlp(layer_norm(x), w)
 
-  # The task is to name the token before each token.
+  # The model learns to predict the token that comes before each token.
   loss_of(x, head, ids):
     - return: cross_entropy(layer_norm(x) @ head, pad(ids, 1, 1, -1))
   model_loss(ids, w):
