@@ -22,9 +22,10 @@
 # consecutive values from the place where each view starts. Nobody gets 6 or 7.
 #
 # The fix is to copy each chunk into memory of its own before the scatter. With
-# this line, the same run gives the wanted values:
+# these lines, the same run gives the wanted values:
 #
-#     chunks = [c.contiguous() for c in x.chunk(2, dim=1)] if rank == 0 else None
+#     if rank == 0:
+#         chunks = [chunk.contiguous() for chunk in chunks]
 #
 # The steps below reproduce both results. Run them with `--show`, and compare
 # `scrambled` with `fixed`. In the comments, a semicolon ends a row.

@@ -28,8 +28,9 @@ outputs: [blocking, first, overlapped, second]
 
 # Try: The command `spmdrun plan` predicts times on a GPU cluster without
 #   running anything. Give it this file and `--ranks 8 --set D=8192`, where
-#   --set changes a param. Add up the times of the two all_reduces. A rank waits
-#   for communication for only a little over half of that sum, because the
-#   second all_reduce overlaps with the matrix product.
+#   --set changes a param. Compare the predicted time of moving the data with
+#   the time for which a rank communicates. The latter is only a little over
+#   half as long, because the second all_reduce overlaps with the matrix
+#   product.
 # Try: Run with `--html page.html`, open that file in a browser, and find both
 #   all_reduces in the ranks' timelines.

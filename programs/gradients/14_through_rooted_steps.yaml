@@ -1,8 +1,8 @@
 # Gradients flow back through collectives.
 #
-# grad(loss, x, w) returns the gradients of the loss with respect to x and w,
-# like torch.autograd.grad. When the forward pass sends data, the backward pass
-# has to send gradients in the opposite direction:
+# The step grad(loss, x, w) returns the gradients of the loss with respect
+# to x and w, like torch.autograd.grad. When the forward pass sends data, the
+# backward pass has to send gradients in the opposite direction:
 #
 #     forward      backward    reason
 #     scatter      gather      each row's gradient returns to the root

@@ -6,10 +6,10 @@
 # This is called gradient synchronization. PyTorch's DistributedDataParallel
 # (DDP) does it in a hook on each weight, which runs during the backward pass.
 #
-# Below are three ways to write it. All give [12, 16], and the output shows one
-# all_reduce for each. To check by hand, note that x @ w is 2 for every row. The
-# loss is the mean of four squares, so a row adds 2 * 2 * row / 4 to the
-# gradient, which is the row itself.
+# Below are three ways to write it, with a semicolon between the rows of x. All
+# give [12, 16], and the output shows one all_reduce for each. To check by hand,
+# note that x @ w is 2 for every row. The loss is the mean of four squares, so a
+# row adds 2 * 2 * row / 4 to the gradient, which is the row itself.
 mesh: 2
 inputs:
   x:                                      # 0 1; 2 3 | 4 5; 6 7

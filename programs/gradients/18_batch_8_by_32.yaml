@@ -27,9 +27,9 @@ steps:
       - repeat: STEPS
         steps:
           - own_loss: mean((w - target) ** 2) / 2
-          - own_dw: grad(own_loss, w)  # -1 | -3 | -5 | -7 | -9 | -11 | -13 | -15
-          - dw: all_reduce(own_dw, op=avg)   # -8 on every rank
-          - w: w - LR * dw                   # 4 on every rank
+          - own: grad(own_loss, w)   # -1 | -3 | -5 | -7 | -9 | -11 | -13 | -15
+          - dw: all_reduce(own, op=avg)   # -8 on every rank
+          - w: w - LR * dw                # 4 on every rank
 outputs: [dw]
 expect:
   # Each step shrinks the distance to the mean by the factor 1 - LR.

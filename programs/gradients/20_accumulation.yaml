@@ -6,15 +6,18 @@
 # and a single all_reduce at the end is enough. In PyTorch, you get this by
 # running all but the last micro-batch inside DDP's no_sync().
 #
-# There are two micro-batches here, and each has one row for each rank. As in
-# lesson 17, each row adds itself to the gradient, so dw is the sum of all four
-# rows. In the output, see that `total` stays partial until the all_reduce.
+# There are three micro-batches here, and each has one row for each rank. As in
+# lesson 17, w is chosen so that each row adds itself to the gradient (2 * 3 *
+# row / 6), so dw is the sum of all six rows. In the output, see that `total`
+# stays partial until the all_reduce.
 mesh: 2
-params: {MICRO: 2}
+params: {MICRO: 3}
 inputs:
   # The dimensions are micro-batch, row and feature.
-  batches: {data: [[[1, 2], [3, 4]], [[5, 6], [7, 8]]], placement: sharded(1)}
-  w: {data: [-2, 2], placement: replicated}
+  batches:
+    data: [[[1, 2], [3, 4]], [[5, 6], [7, 8]], [[9, 10], [11, 12]]]
+    placement: sharded(1)
+  w: {data: [-3, 3], placement: replicated}
 steps:
   - total: 0
   # The comments in the loop show its first iteration, where m is 0.
@@ -23,19 +26,19 @@ steps:
     steps:
       - x: batches[m]                      # 1 2 | 3 4
       # Dividing by MICRO makes the losses add up to the whole batch's mean.
-      - loss: mean((x @ w) ** 2) / MICRO   # 1 | 1
+      - loss: mean((x @ w) ** 2) / MICRO
       - gradient: grad(loss, w)            # 1 2 | 3 4
       - total: total + gradient
-  # By now, `total` is [6, 8] on rank 0 and [10, 12] on rank 1.
-  - dw: all_reduce(total)                  # 16 20 on every rank
+  # By now, `total` is [15, 18] on rank 0 and [21, 24] on rank 1.
+  - dw: all_reduce(total)                  # 36 42 on every rank
 expect:
-  dw: {data: [16, 20]}
+  dw: {data: [36, 42]}
 # A budget is a limit. A program that exceeds it is reported as a mismatch.
 budget: {collectives: 1}
 
 # Try: To forget the division, change ` / MICRO` to ` / 1`. The result is a
-#   mismatch, because dw is exactly twice as large as it should be.
+#   mismatch, because dw is exactly three times as large as it should be.
 # Try: To synchronize every micro-batch, change `total + gradient` to
 #   `total + all_reduce(gradient)`, and change `all_reduce(total)` to `total`.
-#   The gradient is still right, but two collectives exceed the budget, which is
-#   a mismatch.
+#   The gradient is still right, but three collectives exceed the budget, which
+#   is a mismatch.

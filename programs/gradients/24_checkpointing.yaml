@@ -27,8 +27,9 @@ steps:
     steps:
       - w: weights[l]
       - h: recompute(layer(h, w, widen))
-  - loss: sum(h)                          # 12 | 24
-  - dw: all_reduce(grad(loss, weights))   # 36 18 36 12 36 18 36 36 on every rank
+  - loss: sum(h)               # 12 | 24
+  - own: grad(loss, weights)   # 12 6 12 4 12 6 12 12 | 24 12 24 8 24 12 24 24
+  - dw: all_reduce(own)        # 36 18 36 12 36 18 36 36 on every rank
 expect:
   dw: {data: [36, 18, 36, 12, 36, 18, 36, 36]}
 budget: {memory: 8 * 1024}   # the most bytes that a rank may hold at once

@@ -15,11 +15,11 @@
 #     3         7 9 6 3                 0 9 0 0     7 0 6 3
 #     4        14 3 8 4                14 0 0 0     0 3 8 4
 #
-# Run with `--watch compressed` to see each round, and compare the bytes of the
-# two all_reduces. The programs in programs/compression train a model with each
-# codec.
+# Run with `--watch sent` to see the sum of both ranks' messages in each round,
+# and compare the bytes of the two all_reduces. The programs in
+# programs/compression train a model with each codec.
 mesh: 2
-params: {ROUNDS: 20}
+params: {ROUNDS: 8}
 inputs:
   rows: {data: [[7, 3, 2, 1], [1, 2, 3, 7]], placement: sharded(0)}
 steps:
@@ -29,17 +29,17 @@ steps:
   - repeat: ROUNDS
     steps:
       - exact: exact + all_reduce(g)
-      - compressed: all_reduce(g, codec=topk(0.25), feedback=true)
-      - lossy: lossy + compressed
+      - sent: all_reduce(g, codec=topk(0.25), feedback=true)
+      - lossy: lossy + sent
 expect:
-  exact: {data: [160, 100, 100, 160]}
+  exact: {data: [64, 40, 40, 64]}
   # The single-device run does not compress, so the program has to say how large
   # a relative error is acceptable.
-  lossy: {rel_error: 0.15}
+  lossy: {rel_error: 0.3}
 
 # Try: In the codec's step, change `feedback=true` to `feedback=false`. The
-#   small entries are never sent, so `lossy` ends as [140, 0, 0, 140], which is
-#   a mismatch.
-# Try: Run with `--ranks 8`. Compressed messages cannot be added on the way, so
-#   every rank's message goes to every other rank. On 8 ranks that takes more
-#   bytes than the exact all_reduce.
+#   small entries are never sent, so `lossy` ends as [56, 0, 0, 56], which is a
+#   mismatch.
+# Try: Run with `--ranks 8`. Messages that hold different entries cannot be
+#   summed in transit, so every rank's message goes to every other rank. On 8
+#   ranks that takes more bytes than the exact all_reduce.

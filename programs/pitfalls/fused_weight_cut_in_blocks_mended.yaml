@@ -18,5 +18,6 @@ steps:
   - per_rank:
       - both: x @ reshape(own, [8, -1])
       - half: shape(both, 1) // 2
-      - hidden: assume(silu(narrow(both, 1, 0, half)) * narrow(both, 1, half, half), sharded(1))
+      - hidden: silu(both[:, :half]) * both[:, half:]
+      - hidden: assume(hidden, sharded(1))
 outputs: [hidden]

@@ -28,7 +28,7 @@ class Examples(unittest.TestCase):
     def test_lists_each_with_its_point(self):
         listing = self.examples()
         self.assertRegex(listing, r"^  first +Start here")
-        self.assertRegex(listing, r"\n  03_all_gather +all_gather gives every rank all the blocks\n")
+        self.assertRegex(listing, r"\n  03_all_gather +all_gather gives every rank all the shards\n")
         for path in PROGRAMS.rglob("*.yaml"):
             self.assertRegex(listing, rf"(?m)^  {path.stem.removesuffix('_mended')} +\S")
 

@@ -2,7 +2,10 @@
 """Runs everything in programs/, and each lesson's things to try.
 
 A paragraph that starts with "# Try:" may hold "change `A` to `B`", "`--options`" and "`spmdrun plan`". Its verdict must
-be a mismatch or a refusal if it uses that word, and otherwise a pass; it draws a warning only if it says so.
+be a mismatch or a refusal if it uses that word, and otherwise a pass; it gives a warning only if it says so.
+
+A comment beside a step or an input that has the form "1 2 | 3 4 | nothing" or "1 2 on every rank" must be what the
+ranks hold there. In a loop, it is about the first iteration.
 """
 
 import json
@@ -13,6 +16,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from typing import Any
 
 SPMDRUN = os.path.abspath("spmdrun")
 FULL_SWEEP = "FULL_SWEEP" in os.environ
@@ -21,10 +25,33 @@ COURSE = [Path("programs/first.yaml"), *LESSONS]
 MENDED = sorted(Path("programs/pitfalls").glob("*_mended.yaml"))
 WRONG = sorted(set(Path("programs/pitfalls").glob("*.yaml")) - set(MENDED))
 SHORTENED = ["programs/training", "programs/planning", "--set", "STEPS=3"]
+VALUES_BY_RANK = re.compile(r" +(?:- )?(\w+):.*  # ((?:[-\d.;| ]|nothing|empty)+?)( on every rank)?")
 
 
 def spmdrun(*arguments, **options):
     return subprocess.run([SPMDRUN, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+
+
+def local_values(name: str, lines: list[str]) -> list[list[float] | None]:
+    """What each rank holds of `name` after these first lines of a program."""
+    # The loops that are still open at the last line stop after their first iteration.
+    open_loop = r"^( *)- repeat: .*(?=(\n\1 .*)*\Z)"
+    program = re.sub(open_loop, r"\1- repeat: 1", "\n".join(lines), flags=re.MULTILINE)
+
+    def outputs_with(ending: str) -> Any:
+        result = spmdrun("-", "--no-verify", "--show", "--json", "-", input=f"{program}\n{ending}\n")
+        return json.loads(result.stdout)["outputs"]
+
+    # A partial output is refused unless its placement is stated.
+    outputs = outputs_with(f"outputs: [{name}]") or outputs_with(f"expect: {{{name}: {{placement: partial}}}}")
+    return [local and [round(value, 4) for value in local["values"]] for local in outputs[0]["pieces"]]
+
+
+def values_in(comment: str) -> list[list[float] | None]:
+    return [
+        None if "nothing" in local else [float(number) for number in re.findall(r"[-\d.]+", local)]
+        for local in comment.split("|")
+    ]
 
 
 class Programs(unittest.TestCase):
@@ -43,18 +70,35 @@ class Programs(unittest.TestCase):
             self.passes(*SHORTENED, *COURSE, *MENDED, *WRONG, "--ranks", "3,8")
             self.passes("programs/compression", "--ranks", "3")
 
-    def test_right_ones_draw_no_warning(self):
+    def test_right_ones_give_no_warning(self):
         for test in json.loads(spmdrun("test", *COURSE, *MENDED, "--json", "-").stdout)["tests"]:
             self.assertEqual(test["report"]["diagnostics"], [], test["name"])
 
     def test_lessons_are_numbered_in_order(self):
         self.assertEqual([int(path.name[:2]) for path in LESSONS], list(range(1, len(LESSONS) + 1)))
 
-    def test_each_pitfall_has_a_twin(self):
+    def test_each_pitfall_has_a_fixed_version(self):
         self.assertGreaterEqual(len(WRONG), 15)
         self.assertEqual({path.stem + "_mended" for path in WRONG}, {path.stem for path in MENDED})
         for path in WRONG:
             self.assertRegex(path.read_text(), r"\nexpect_verdict: (mismatch|refused\nexpect_error: )", path)
+        for path in MENDED:
+            self.assertTrue(path.read_text().startswith("# Fixed: "), path)
+
+    def test_values_in_comments(self) -> None:
+        checked = 0
+        for path in COURSE:
+            lines = path.read_text().splitlines()
+            first_step = lines.index("steps:")
+            for i, line in enumerate(lines):
+                if found := VALUES_BY_RANK.fullmatch(line):
+                    name, comment, is_replicated = found.groups()
+                    so_far = lines[: i + 1] if i > first_step else [*lines[:first_step], "steps: []"]
+                    with self.subTest(lesson=path.name, line=line):
+                        held = local_values(name, so_far)
+                        self.assertEqual(held, values_in(comment) * (len(held) if is_replicated else 1))
+                    checked += 1
+        self.assertGreater(checked, 100)
 
     def test_things_to_try(self):
         for path in COURSE:
