@@ -108,7 +108,7 @@ class HangReport {
       } else {
         error.causes.push_back({site.span, std::move(text)});
       }
-      if (is_wait) error.causes.push_back({start, "which starts here"});
+      if (is_wait) error.causes.push_back({start, "that call starts here"});
     }
     return {kind, std::move(error), call, rank};
   }
@@ -166,7 +166,7 @@ class HangReport {
     std::vector<std::string> waits;
     for (size_t i = 0; i < std::min(ranks.size(), kMaxNamed); ++i)
       waits.push_back(fmt::format("{}{} {}for {}", i == 0 ? "rank " : "", ranks[i], i == 0 ? "waits " : "", after(i)));
-    if (ranks.size() > kMaxNamed) waits.push_back(fmt::format("so on round {} ranks", ranks.size()));
+    if (ranks.size() > kMaxNamed) waits.push_back(fmt::format("so on around a cycle of {} ranks", ranks.size()));
     Hang hang = at(kind_of_cycle(ranks), class_of(ranks[0]).call, ranks[0],
                    ranks.size() == 1 ? fmt::format("rank {} would wait for itself for ever", ranks[0])
                                      : "the ranks would wait for each other for ever: " + join_words(waits, "and"));

@@ -135,7 +135,7 @@ void write_whole(const std::string& path, std::string_view bytes) {
   }
   if (error == 0) return;
   fail(ErrorCode::kUnwritableFile, {}, fmt::format("could not write {}: {}", path, std::strerror(error)),
-       "make room, or write somewhere else");
+       "free some disk space, or write somewhere else");
 }
 
 int write_all(int descriptor, std::string_view bytes) {

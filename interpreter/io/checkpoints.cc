@@ -34,7 +34,7 @@ std::string path_of_shard(const std::string& index, const std::string& shard) {
     listing = "its keys are " + join_words(names, "and");
   }
   refuse(ErrorCode::kMissingTensor, span,
-         query.keys.empty() ? fmt::format("no `key` says which tensor of {} is meant; {}", path, listing)
+         query.keys.empty() ? fmt::format("a `key` is needed to choose a tensor of {}; {}", path, listing)
                             : fmt::format("{} has no tensor `{}`; {}", path, key, listing),
          near.empty() ? "name one of the file's tensors with `key:`" : fmt::format("did you mean `{}`?", near));
 }

@@ -24,7 +24,8 @@ namespace {
 }  // namespace
 
 OpenFile::OpenFile(std::string path, Span span) : path_(std::move(path)), span_(span) {
-  if (path_.find('\0') != std::string::npos) refuse_unreadable(printable(path_), span, "its name holds a NUL");
+  if (path_.find('\0') != std::string::npos)
+    refuse_unreadable(printable(path_), span, "its name contains a NUL character");
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor_ < 0) refuse_unreadable(path_, span, std::generic_category().message(errno));
@@ -45,7 +46,7 @@ void OpenFile::read(uint64_t offset, uint64_t count, void* into) const {
         pread(descriptor_, static_cast<char*>(into) + done, count - done, static_cast<off_t>(offset + done));
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) refuse_unreadable(path_, span_, std::generic_category().message(errno));
-    if (got == 0) reject("was cut off while it was being read");
+    if (got == 0) reject("was truncated while it was being read");
     done += static_cast<uint64_t>(got);
   }
 }
@@ -64,7 +65,7 @@ uint64_t OpenFile::read_little_endian(uint64_t offset, int bytes) const {
 }
 
 void OpenFile::check_reaches(uint64_t end) const {
-  if (end > size_) reject(fmt::format("is cut off: it has {} bytes, and needs at least {}", size_, end));
+  if (end > size_) reject(fmt::format("is truncated: it has {} bytes, and needs at least {}", size_, end));
 }
 
 void OpenFile::check_ends_at(uint64_t end) const {

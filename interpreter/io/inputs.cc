@@ -44,8 +44,8 @@ void require_finite_draws(const InputSource& input, const GeneratedTensor& recip
     const auto value = load_element<double>(drawn.dtype, drawn.bytes.data(), i);
     if (saturates(drawn.dtype) ? std::fabs(value) < largest_finite(drawn.dtype) : std::isfinite(value)) continue;
     refuse(ErrorCode::kBadInput, input.span,
-           fmt::format("with a std of {:g}, some values of {} do not fit in {}, which ends at {:g}", recipe.deviation,
-                       input.name, name_of(input.dtype), largest_finite(input.dtype)),
+           fmt::format("with a std of {:g}, some values of {} do not fit in {}, whose largest value is {:g}",
+                       recipe.deviation, input.name, name_of(input.dtype), largest_finite(input.dtype)),
            "make std smaller, or give the input a wider dtype");
   }
 }
@@ -103,8 +103,8 @@ HostTensor stored_piece(const InputSource& input, const StoredPieces& pieces, co
     refuse(ErrorCode::kBadInput, own.span,
            fmt::format("ranks {} and {} are replicas of {}, but its values in {} and {} differ", first, rank,
                        input.name, model.path, own.path),
-           "if the job should have kept them equal, that is its fault; for pieces that are each rank's own, write "
-           "`placement: varying`");
+           "if the replicas should be equal, the job that wrote these files has a bug; if each rank is meant to have "
+           "its own tensor, write `placement: varying`");
   }
   return read_stored_tensor(own, input.dtype);
 }
@@ -130,7 +130,7 @@ HostTensor reduce_terms(const Layout& layout, const Mesh& mesh, const TermOf& te
   total = converted(std::move(total), wide);
   for (int index = 1; index < mesh.size(axis); ++index) {
     const HostTensor term = reduce_terms(layout, mesh, term_of, mesh.with_index(rank, axis, index), axis + 1);
-    if (term.shape != total.shape) fail(ErrorCode::kInternalError, {}, "the terms of a partial value differ in shape");
+    if (term.shape != total.shape) fail(ErrorCode::kInternalError, {}, "the ranks' partial results differ in shape");
     (is_float(wide) ? reduce_into<double> : reduce_into<int64_t>)(total, term, layout.placements[axis].op);
   }
   return total;
@@ -152,7 +152,7 @@ HostTensor join_blocks(const Layout& layout, const Mesh& mesh, int rank, DType d
     const HostTensor& piece = piece_of(member);
     const Box box = layout.box(member);
     if (piece.dtype != dtype || std::ssize(piece.bytes) != element_count(box.size) * width)
-      fail(ErrorCode::kInternalError, {}, "a piece does not fill its block " + to_string(box.size));
+      fail(ErrorCode::kInternalError, {}, "a local tensor does not fill its shard " + to_string(box.size));
     const Runs runs(whole.shape, box);
     const int64_t length = runs.length() * width;
     for (int64_t run = 0; run < runs.count(); ++run)
@@ -195,7 +195,7 @@ HostTensor assemble(const Pieces& pieces, const Layout& layout, const Mesh& mesh
   const auto piece_of = [&](int rank) -> const HostTensor& {
     const std::optional<HostTensor>& piece = pieces.at(rank);
     if (!piece)
-      fail(ErrorCode::kInternalError, {}, "rank " + std::to_string(rank) + " should hold a piece, and has none");
+      fail(ErrorCode::kInternalError, {}, "rank " + std::to_string(rank) + " should hold a local tensor, and has none");
     return *piece;
   };
   const int holder = first_holder(layout, mesh);

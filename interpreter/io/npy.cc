@@ -87,7 +87,7 @@ class HeaderParser {
     items(")", [&] {
       int64_t size = -1;
       const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
-      if (error != std::errc() || size < 0) reject("a size in its shape is negative, too large or no number");
+      if (error != std::errc() || size < 0) reject("a size in its shape is negative, too large or not a number");
       rest_.remove_prefix(end - rest_.data());
       shape.push_back(size);
     });
@@ -103,7 +103,7 @@ class HeaderParser {
                    "save an array of numbers: np.save(path, np.asarray(a, dtype=np.float32))");
     }
     if (!set_element_type(stored, rest, &DTypeInfo::npy)) {
-      file_.reject(fmt::format("holds elements of type '{}', which the language lacks", printable(type)),
+      file_.reject(fmt::format("holds elements of type '{}', which spmdrun does not support", printable(type)),
                    "save floats of 16, 32 or 64 bits, integers or bools; for bf16 or an 8-bit float, use safetensors");
     }
   }

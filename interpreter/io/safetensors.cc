@@ -147,7 +147,7 @@ StoredTensor stored_tensor(const OpenFile& file, const SafetensorsHeader& header
   StoredTensor stored{.path = file.path(), .shape = *tensor.shape, .span = file.span(), .key = tensor.name};
   stored.offset = header.data_start + static_cast<uint64_t>(tensor.offsets->front());
   if (!set_element_type(stored, *tensor.type, &DTypeInfo::safetensors)) {
-    file.reject(fmt::format("holds `{}` as {}, a type that the language lacks", printable(tensor.name),
+    file.reject(fmt::format("holds `{}` as {}, a type that spmdrun does not support", printable(tensor.name),
                             printable(*tensor.type)),
                 "convert it to a float of 16, 32 or 64 bits, an integer or a bool");
   }

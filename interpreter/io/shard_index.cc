@@ -83,7 +83,8 @@ class IndexReader {
 
 std::deque<IndexEntry> read_shard_index(const OpenFile& file) {
   if (file.size() > kMaxIndexBytes)
-    file.reject(fmt::format("has {} bytes, and the index of a checkpoint may have {}", file.size(), kMaxIndexBytes));
+    file.reject(
+        fmt::format("has {} bytes, but the limit for the index of a checkpoint is {}", file.size(), kMaxIndexBytes));
   IndexReader index(file);
   nlohmann::json::sax_parse(decode_text(file.read(0, file.size())), &index);
   if (!index.has_map) {

@@ -31,7 +31,7 @@ static_assert(std::endian::native == std::endian::little);
     file.reject(is_archive ? "is a zip archive, as .npz and .pt files are" : "is a pickle, which is never loaded",
                 "save it with numpy.save or safetensors.torch.save_file");
   }
-  if (start.size() <= 8) file.reject(fmt::format("is cut off: its {} bytes cannot hold a header", start.size()));
+  if (start.size() <= 8) file.reject(fmt::format("is truncated: its {} bytes cannot hold a header", start.size()));
   file.reject("is neither a .npy nor a safetensors file", "save it with numpy.save or safetensors.torch.save_file");
 }
 
@@ -97,7 +97,7 @@ class Converter {
   [[noreturn]] void refuse_value(const std::string& value) const {
     refuse(ErrorCode::kBadTensorFile, stored_.span,
            fmt::format("{} holds {}, which does not fit in {}", stored_.path, value, name_of(dtype_)),
-           "give the input a `dtype` that holds its values, and `cast` in a step if they should be cut");
+           "give the input a `dtype` that holds its values, and `cast` in a step if you want to convert them");
   }
 
   const StoredTensor& stored_;

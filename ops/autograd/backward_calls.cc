@@ -26,8 +26,8 @@ void require_not_detached_by_rank(const Builder& builder, const op::Collective& 
     DiagnosticBuilder(builder, ErrorCode::kWouldHang,
                       fmt::format("the backward pass of some ranks never calls this {}", name_of(collective.kind)))
         .because("its result needs no gradient on those ranks, and the others would wait for ever")
-        .also(graph.location(origin).span, "only some ranks detach what they give")
-        .help("multiply it by 0 in place of detach, or detach it on all ranks")
+        .also(graph.location(origin).span, "only some ranks detach the tensor that they contribute")
+        .help("multiply the tensor by 0 instead of detaching it, or detach it on all ranks")
         .raise();
   }
 }
@@ -60,14 +60,15 @@ void require_whole_groups(const Builder& builder, const op::Collective& collecti
           ? fmt::format("the ranks may disagree on whether the backward pass calls this {}", name_of(collective.kind))
           : fmt::format("the backward pass of {} never calls this {}", others.to_string(mesh),
                         name_of(collective.kind)));
-  error.because("a rank whose loss does not use it makes no call, and the others would wait for ever")
+  error
+      .because("a rank whose loss does not use this result skips the backward call, and the others would wait for ever")
       .also(builder.location().grad, "this gradient passes through it");
   if (condition != kNoValue)
-    error.also(graph.location(graph.definer(condition)).span, "each rank decides this by its own data");
+    error.also(graph.location(graph.definer(condition)).span, "each rank decides this from its own data");
   error
       .help(
-          "let every rank's loss use it, if need be as `loss + 0 * sum(value)`, or reduce the gradient in a step of "
-          "its own after `grad`")
+          "make every rank's loss use the result, if necessary as `loss + 0 * sum(value)`, or synchronize the gradient "
+          "in a separate step after `grad`")
       .raise();
 }
 

@@ -256,10 +256,10 @@ class BackwardPass {
   [[noreturn]] void refuse_extreme(ReduceOp op) const {
     const Span span = builder_.location().span;
     DiagnosticBuilder(builder_, ErrorCode::kGradientThroughMax,
-                      fmt::format("a gradient cannot go back through a {} over several ranks", name_of(op)))
-        .because("no rank knows whether its own entry is the one that counts")
+                      fmt::format("a gradient cannot flow back through a {} over several ranks", name_of(op)))
+        .because("no rank knows whether its own entry is the one that was selected")
         .also(grad_.span, "this gradient passes through it")
-        .remedy("if it only keeps the numbers in range, stop the gradient",
+        .remedy("if this value is only for numerical stability, stop the gradient",
                 {{span, fmt::format("detach({})", builder_.sources.text(span))}})
         .raise();
   }
@@ -268,13 +268,17 @@ class BackwardPass {
     const Span span = builder_.location().span;
     const Span closing{span.source, span.end - 1, span.end};
     const bool has_adjoint = collective.op == ReduceOp::kSum;
-    DiagnosticBuilder(builder_, ErrorCode::kGradientRuleUnstated,
-                      fmt::format("say what the gradient does at this {}", name_of(collective.kind)))
-        .because("in PyTorch that depends on which call is used")
+    DiagnosticBuilder(
+        builder_, ErrorCode::kGradientRuleUnstated,
+        fmt::format("this {} needs a grad= option to say how the gradient flows through it", name_of(collective.kind)))
+        .because("in PyTorch, the backward pass depends on which version of the collective is called")
         .also(grad_.span, "this gradient passes through it")
-        .remedy(has_adjoint ? "as torch.distributed.nn.functional does" : "stop it here",
+        .remedy(has_adjoint ? "to send the gradient back, as torch.distributed.nn.functional does"
+                            : "to stop the gradient here",
                 {{closing, has_adjoint ? ", grad=adjoint)" : ", grad=none)"}})
-        .or_else("grad=local, as a plain dist.all_reduce; or grad=none, as a plain dist.all_gather")
+        .or_else(
+            "use grad=local to keep each rank's own gradient, as a plain dist.all_reduce does; or use grad=none to "
+            "stop the gradient, as a plain dist.all_gather does")
         .raise();
   }
 

@@ -178,11 +178,12 @@ void check_merged_targets(Builder& builder, const std::vector<ValueId>& targets,
     refuse_unless_unrolled(
         {builder, merge.operands[0]},
         {ErrorCode::kBadArgument,
-         "an `if` bound this gradient's value again, and the loss uses what it was inside or before that `if`",
+         "an `if` reassigns the name whose gradient is taken, but the loss uses its value from inside or before that "
+         "`if`",
          builder.location().span,
          "take the gradient before the `if` ends, or give the value that the loss uses a name of its own",
          "",
-         {{graph.location(merge).span, "which value the name has depends on this"}}});
+         {{graph.location(merge).span, "this condition decides which value the name has"}}});
   }
 }
 

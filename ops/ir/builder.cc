@@ -27,7 +27,8 @@ void check_size(const Layout& layout, Span span) {
     elements *= static_cast<double>(std::max<int64_t>(1, std::ranges::max(dim.whole.entries())));
   if (elements > kMaxElements) {
     refuse(ErrorCode::kTooBig, span,
-           fmt::format("a tensor of shape {} fits in no machine's memory", layout.shape_text()), "check the sizes");
+           fmt::format("a tensor of shape {} is too large for any machine's memory", layout.shape_text()),
+           "check the sizes");
   }
 }
 

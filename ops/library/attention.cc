@@ -43,7 +43,7 @@ ValueRef checked_mask(Call& call, const ValueRef& q, const ValueRef& k) {
   if (mask.dtype() != DType::kBool && !is_float(mask.dtype())) {
     call.reject(
         "mask",
-        fmt::format("a mask holds bools, or floats to add to the scores, but this is {}", name_of(mask.dtype())),
+        fmt::format("a mask must hold bools, or floats to add to the scores, but this is {}", name_of(mask.dtype())),
         fmt::format("write {} != 0 to attend where it is not zero", text_of(mask)), ErrorCode::kWrongType);
   }
   if (mask.dtype() != DType::kF32 || !is_half(q.dtype())) promoted_type({q, mask});
@@ -56,7 +56,7 @@ ValueRef checked_mask(Call& call, const ValueRef& q, const ValueRef& k) {
         "mask",
         fmt::format("the mask has shape {}, which does not fit the queries of shape {} and the keys of shape {}",
                     mask.layout().shape_text(), q.layout().shape_text(), k.layout().shape_text()),
-        "its last two dimensions are [queries, keys], and either may be 1", ErrorCode::kShapeMismatch);
+        "the last two dimensions of the mask must be [queries, keys], and either may be 1", ErrorCode::kShapeMismatch);
   }
   if (mask.ndim() >= 3 && q.ndim() >= 3 && !from_end(mask, 3).is_unit() && !from_end(q, 3).is_unit() &&
       !from_end(mask, 3).whole.equals(call.mesh(), from_end(q, 3).whole)) {
@@ -79,10 +79,10 @@ bool is_causal(Call& call) {
   }
   const char* meant = given.value.is_tensor() ? "mask" : "scale";
   DiagnosticBuilder error(call.builder, ErrorCode::kBadArgument,
-                          fmt::format("causal is true or false, but this is {}", call.text(given.span)));
+                          fmt::format("causal must be true or false, but this is {}", call.text(given.span)));
   if (given.keyword.empty()) {
     error.because("the fourth argument is causal")
-        .remedy(fmt::format("if it is the {}, say so", meant),
+        .remedy(fmt::format("if this is meant as the {}, pass it by keyword", meant),
                 {{given.span, fmt::format("{}={}", meant, call.text(given.span))}});
   } else {
     error.help(fmt::format("if it is the {0}, pass it as {0}=", meant));
@@ -90,13 +90,13 @@ bool is_causal(Call& call) {
   error.raise();
 }
 
-// Gathering would mend the placement, and leave attention over the heads if the dimensions are in the wrong order.
+// Gathering would fix the placement, and leave attention over the heads if the dimensions are in the wrong order.
 void require_whole_keys(const ValueRef& x) try { require_whole(x, x.ndim() - 2); } catch (Refusal& refusal) {
   Diagnostic& error = refusal.diagnostics.front();
   if (x.ndim() > 3) {
     error.help = fmt::format(
-        "the sequence must be the last dimension but one: if the heads are there, use transpose(x, -3, -2) on q, k and "
-        "v, and on the result. If it is the sequence that is sharded, {}",
+        "the sequence must be the second-to-last dimension: if the heads are there, use transpose(x, -3, -2) on q, k "
+        "and v, and on the result. If it is the sequence that is sharded, {}",
         error.help);
     error.fix.clear();
   }
@@ -113,7 +113,7 @@ AttentionArguments checked_arguments(Call& call) {
     if (x.ndim() < 2) {
       call.reject(
           name, fmt::format("attention needs at least two dimensions, but this has shape {}", x.layout().shape_text()),
-          "the last two are the sequence and the width", ErrorCode::kShapeMismatch);
+          "the last two dimensions are the sequence and the width", ErrorCode::kShapeMismatch);
     }
     require_complete(x);
     require_whole(x, x.ndim() - 1);

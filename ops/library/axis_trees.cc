@@ -21,7 +21,7 @@ void pair_with_axes(const Call& call, const Object& values, const Object& axes, 
   }
   const auto refuse_structure = [&] {
     call.reject("axis", fmt::format("axis has {} where the values have {}", axes.description(), values.description()),
-                "give one axis or list of axes for all the values, or partial_axes(..) of the same tree");
+                "give one axis or list of axes for all the values, or partial_axes(..) of the same list or record");
   };
   if (values.kind() != axes.kind() || values.items().size() != axes.items().size()) refuse_structure();
   for (size_t i = 0; i < values.items().size(); ++i) {

@@ -14,7 +14,7 @@ namespace spmdrun {
 namespace {
 
 std::string usage(const Operation& operation) {
-  return fmt::format("it is {}({})", operation.name, operation.signature);
+  return fmt::format("the signature is {}({})", operation.name, operation.signature);
 }
 
 // The parameter that other libraries' users most likely mean by `keyword`.
@@ -40,7 +40,7 @@ std::string near_parameter(const Operation& operation, const std::string& keywor
                         argument.keyword_span, usage(operation)};
   const std::string near = near_parameter(operation, argument.keyword);
   if (argument.keyword == "async_op") {
-    diagnostic.help = "here it is written async; the call then gives a handle, and wait(handle) gives the value";
+    diagnostic.help = "the option is called async; the call then returns a handle, and wait(handle) returns the value";
   } else if (argument.keyword == "enable_gqa") {
     diagnostic.help = "leave it out: k and v may always have fewer heads than q";
   } else if (!near.empty()) {
@@ -72,7 +72,7 @@ std::vector<T> to_list(const Argument& list, std::string_view name, T convert(co
 void require_same_everywhere(bool is_same, Span span, std::string_view what) {
   if (is_same) return;
   refuse(ErrorCode::kDiffersByRank, span, fmt::format("{} must be the same on every rank", what),
-         "give all ranks the same one; for steps that differ, write `if: rank() == 0` in a per_rank block");
+         "give all ranks the same value; for steps that differ by rank, write `if: rank() == 0` in a per_rank block");
 }
 
 [[noreturn]] void refuse_placement(const Object& object, Span span) {
@@ -86,7 +86,7 @@ void require_same_everywhere(bool is_same, Span span, std::string_view what) {
     const bool has_index = object.items().size() == 1 && object.items()[0].is_number();
     near += fmt::format("({})", has_index ? to_integer(object.items()[0], span, "the index") : 0);
   }
-  refuse_with_fix(ErrorCode::kBadPlacement, span, "a placement is " + choices, "write " + near, near);
+  refuse_with_fix(ErrorCode::kBadPlacement, span, "a placement must be " + choices, "write " + near, near);
 }
 
 void note_arguments(Builder& builder, const std::vector<Argument>& arguments) {
@@ -114,9 +114,9 @@ void refuse_varying(Builder& builder, const Argument& argument) {
     DiagnosticBuilder(builder, ErrorCode::kVaryingOutsidePerRank,
                       fmt::format("{} is varying{}, so only per_rank code can use it", text,
                                   over(builder.mesh(), term.varying_axes())))
-        .because("nothing is known about how its pieces make a whole")
+        .because("spmdrun does not know how the ranks' local tensors combine into one value")
         .trace(term, axis)
-        .help(fmt::format("move this step into a per_rank block, or say what the pieces are: assume({0}, replicated), "
+        .help(fmt::format("move this step into a per_rank block, or declare the placement: assume({0}, replicated), "
                           "assume({0}, sharded(0)) or assume({0}, partial)",
                           text))
         .raise();
@@ -129,8 +129,8 @@ Object checked_result(Builder& builder, const Object& result, ValueId first_new)
   return result.map_terms([&](const ValueRef& term) {
     if (term.ndim() > kMaxDims) {
       refuse(ErrorCode::kTooBig, builder.location().span,
-             fmt::format("the result has {} dimensions, and the most is {}", term.ndim(), kMaxDims),
-             "merge some with reshape");
+             fmt::format("the result has {} dimensions, but the limit is {}", term.ndim(), kMaxDims),
+             "merge some dimensions with reshape");
     }
     return !term.is_number() && term.id() < first_new ? pass_through(term) : term;
   });
@@ -205,7 +205,7 @@ void Call::reject_kind(std::string_view name, const Object& object, std::string_
   if (object.is_tree() && operation.is_maths && (is_operator || (name == "x" && wanted.starts_with("a tensor")))) {
     help = object.kind() == Object::kList ? "take one entry with [i], or join them with stack(...)"
                                           : "take one field with .name";
-    help += fmt::format("; map({0}{1}{0}, ...) does it for each leaf", is_operator ? "\"" : "", operation.name);
+    help += fmt::format("; map({0}{1}{0}, ...) applies it to each tensor", is_operator ? "\"" : "", operation.name);
   }
   reject(name, fmt::format("{} needs {} here, but this is {}", operation.name, wanted, object.description()), help);
 }
@@ -272,7 +272,7 @@ double Call::real(std::string_view name, double otherwise) const {
 int Call::checked_dim(std::string_view name, int64_t dim, int ndim) const {
   if (dim >= -ndim && dim < ndim) return static_cast<int>(dim < 0 ? dim + ndim : dim);
   if (ndim <= 1 && is_among(operation.name, {"min", "max"}) && argument("x").value.is_number()) {
-    reject(name, fmt::format("{} reduces a tensor, and takes {} for a dimension", operation.name, dim),
+    reject(name, fmt::format("{} reduces one tensor, so it reads {} as a dimension", operation.name, dim),
            fmt::format("to choose between two values, write {}imum(a, b)", operation.name));
   }
   reject(name, fmt::format("there is no dimension {} here", dim),
@@ -321,8 +321,8 @@ AxisSet Call::axes() const {
   AxisSet axes = 0;
   for (const Object& item : given.value.kind() == Object::kList ? given.value.items() : std::vector{given.value}) {
     if (item.kind() != Object::kWord) {
-      reject("axis", fmt::format("axis names a mesh axis, but this is {}", item.description()),
-             fmt::format("write axis={}; a tensor's dimension is dim=", mesh().name(0)));
+      reject("axis", fmt::format("axis must be the name of a mesh axis, but this is {}", item.description()),
+             fmt::format("write axis={}; for a dimension of a tensor, use dim=", mesh().name(0)));
     }
     const int axis = to_axis(mesh(), item.text(), given.span);
     if (has_axis(axes, axis)) reject("axis", fmt::format("{} is named twice", item.text()));
@@ -399,7 +399,7 @@ Placement to_placement(const Object& object, Span span, int axis_size, int ndim)
       return Placement::partial(op);
   }
   if (word != "sharded" && word != "on") refuse_placement(object, span);
-  const int64_t index = to_integer(argument, span, word == "on" ? "the holder" : "the sharded dimension");
+  const int64_t index = to_integer(argument, span, word == "on" ? "the index in on(...)" : "the sharded dimension");
   if (word == "on") {
     if (index >= 0 && index < axis_size) return Placement::on(static_cast<int>(index));
     refuse(ErrorCode::kBadPlacement, span,

@@ -31,13 +31,13 @@ Codec codec_of(const Call& call) {
   if (codec.name == "topk") {
     codec.setting = to_scalar(given.value.items()[0], given.span, "the fraction").as_real();
     if (!(codec.setting > 0 && codec.setting <= 1))
-      call.reject("codec", "topk keeps a fraction above 0 and at most 1",
-                  "write topk(0.01) for one value in a hundred");
+      call.reject("codec", "the fraction that topk keeps must be above 0 and at most 1",
+                  "write topk(0.01) to keep one value in a hundred");
   } else if (has_setting) {
     constexpr int kHighestRank = 256;
     codec.setting = static_cast<double>(to_integer(given.value.items()[0], given.span, "the rank"));
     if (codec.setting < 1 || codec.setting > kHighestRank)
-      call.reject("codec", fmt::format("powersgd's rank runs from 1 to {}", kHighestRank), "write powersgd(4)");
+      call.reject("codec", fmt::format("powersgd's rank must be from 1 to {}", kHighestRank), "write powersgd(4)");
   }
   return codec;
 }
@@ -101,7 +101,7 @@ Encoding topk_encoding(double fraction) {
     const Extent kept = mapped(row, row.dim(1).whole, [&](int64_t n) {
       if (n > INT32_MAX)
         refuse(ErrorCode::kTooBig, row.builder().location().span,
-               "topk's indices are i32, and this piece has more elements than they reach", "split the tensor");
+               "this local tensor has too many elements for the i32 indices of topk", "split the tensor");
       // 0.07 * 100 is a little over 7 in binary.
       return static_cast<int64_t>(std::ceil(fraction * static_cast<double>(n) * (1 - 0x1p-50)));
     });
@@ -294,10 +294,10 @@ void check_codec(const Call& call) {
   if (call.has("codec")) {
     codec_of(call);
     if (call.choice("op", {"sum", "avg", "max", "min"}).starts_with('m'))
-      call.reject("op", "a codec sums what it decodes", "leave the codec out for max and min");
+      call.reject("op", "a codec works only with op=sum or op=avg", "leave the codec out for max and min");
   } else if (call.flag("feedback", false)) {
-    call.reject("feedback", "feedback carries what a codec lost, and there is no codec",
-                "add one, such as codec=topk(0.01)");
+    call.reject("feedback", "feedback=true needs a codec, because it adds back the codec's compression error",
+                "add a codec, such as codec=topk(0.01)");
   }
 }
 
@@ -312,7 +312,7 @@ std::vector<ValueRef> all_reduce_encoded(Call& call, const Request& request,
     if (!is_float(operand.value.dtype()))
       call.reject("codec",
                   fmt::format("a codec encodes floats, but {} is {}", operand.label, name_of(operand.value.dtype())),
-                  "send it in a step of its own", ErrorCode::kWrongType);
+                  "send it in a separate step, without a codec", ErrorCode::kWrongType);
     tensors.push_back({operand.label, fmt::format("{} {}", call.memory.step, first + tensors.size()),
                        pass_through(as_pieces(operand.value), op::View::kDetach)});
     builder.graph.scopes[scope].inputs.push_back(tensors.back().input.id());

@@ -21,8 +21,8 @@ void refuse_options_of_per_rank(const Call& call, CollectiveKind kind) {
   for (const std::string_view option : {"grad", implied}) {
     if (!call.has(option)) continue;
     call.reject(option, fmt::format("{}= belongs in a per_rank block", option),
-                option == "grad" ? "leave it out: here the gradient is always the true one"
-                                 : "leave it out: here the placement says it",
+                option == "grad" ? "remove it: outside per_rank, the gradient is always the same as on a single device"
+                                 : "remove it: outside per_rank, this option follows from the value's placement",
                 ErrorCode::kPerRankOnly);
   }
 }
@@ -39,7 +39,8 @@ Request request_of(const Call& call, CollectiveKind kind) {
   if (rule != "adjoint") request.grad = rule == "local" ? GradRule::kLocal : GradRule::kNone;
   if (!call.has("grad")) request.grad = GradRule::kUnstated;
   if (request.grad == GradRule::kAdjoint && request.op != ReduceOp::kSum) {
-    call.reject("grad", fmt::format("op={} has no adjoint", op), "use grad=none", ErrorCode::kGradientThroughMax);
+    call.reject("grad", fmt::format("grad=adjoint cannot be used with op={}", op), "use grad=none",
+                ErrorCode::kGradientThroughMax);
   }
   return request;
 }
@@ -57,8 +58,8 @@ Layout sharded_target(const Call& call, const Layout& layout, AxisSet axes) {
     if (in_range && std::accumulate(sizes.begin(), sizes.end(), 0.0) == static_cast<double>(length)) continue;
     call.reject(
         "sizes",
-        fmt::format("the sizes {} do not make up dimension {}, which has {} entries", to_string(sizes), dim, length),
-        "make them add up to it", ErrorCode::kShapeMismatch);
+        fmt::format("the sizes {} do not match dimension {}, which has {} entries", to_string(sizes), dim, length),
+        "make the sizes add up to the length of that dimension", ErrorCode::kShapeMismatch);
   }
   return cut_into(call.mesh(), layout, axes, dim, sizes);
 }
@@ -141,10 +142,10 @@ CollectiveOperand bucket_entry(const Call& call, const Request& request, const V
 ValueRef redundantly_reduced(const Call& call, const Request& request, const ValueRef& x, const ValueRef& result,
                              const std::string& label) {
   if (!request.averages && request.op == ReduceOp::kSum) return result;
-  call.builder.warn(
-      ErrorCode::kRedundantSync,
-      fmt::format("{} is replicated{} already, so this traffic buys nothing", label, over(call.mesh(), request.axes)),
-      "leave the step out");
+  call.builder.warn(ErrorCode::kRedundantSync,
+                    fmt::format("{} is replicated{} already, so this communication changes nothing", label,
+                                over(call.mesh(), request.axes)),
+                    "remove this step");
   if (call.in_per_rank() || request.kind != kAllReduce) return result;
   ValueRef same = pass_through(result, op::View::kSyncGrad);
   call.builder.gradient_syncs[same.id()] = {x.id(), request.axes, label};
@@ -237,9 +238,9 @@ std::function<Object(Call&)> collective(CollectiveKind kind) {
 
 Object send_step(Call& call) {
   if (call.has("to") == call.has("dst")) {
-    call.reject("dst", "send needs either to or dst",
-                "all ranks call send(x, to=j) together, for a value that is on one of them; in a per_rank block, one "
-                "rank calls send(x, dst=r) and another recv(like=x, src=s)");
+    call.reject("dst", "send needs either to= or dst=",
+                "to move a value that is on one rank, all ranks call send(x, to=j) together; in a per_rank block, one "
+                "rank calls send(x, dst=r) and another calls recv(like=x, src=s)");
   }
   return call.has("dst") ? send_message(call) : collective(kSend)(call);
 }
@@ -251,7 +252,8 @@ Object as_partial_step(Call& call) {
   for (ValueRef& x : tensor_list.tensors) {
     require_placement(call, x, axes, {Placement::kReplicated, Placement::kOn});
     if (x.dtype() == DType::kBool)
-      call.reject("", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", ErrorCode::kWrongType);
+      call.reject("", "a bool tensor cannot be a partial sum", "cast it first, as in cast(x, i64)",
+                  ErrorCode::kWrongType);
     x = as_partial(call.in_per_rank() ? as_pieces(x) : x, axes);
   }
   return tensor_list.arranged(tensor_list.tensors);
@@ -306,80 +308,113 @@ Family communication_family() {
   constexpr std::string_view kShard =
       "values..., dim=0, sizes=even, axis=all, bucket_mb=inf, root=0, grad=unstated, async=false";
   constexpr std::string_view kReplicate = "values..., axis=all, bucket_mb=inf, root=0, grad=unstated, async=false";
-  return {"Communication",
-          Family::kPlain,
-          {
-              {"shard",
-               kShard,
-               "on(i) to sharded(dim), by a scatter. From replicated it is a local cut.",
-               {"shard(x, dim=1)", "shard(replicate(x))"},
-               collective(kScatter)},
-              {"scatter", kShard, "The same as shard.", {"scatter(x)"}, collective(kScatter)},
-              {"replicate",
-               kReplicate,
-               "on(i) to replicated, by a broadcast.",
-               {"replicate(x)", "shard(y) * replicate(x)"},
-               collective(kBroadcast)},
-              {"broadcast", kReplicate, "The same as replicate.", {"broadcast(x, y)[1]"}, collective(kBroadcast)},
-              {"gather",
-               "values..., root=0, axis=all, bucket_mb=inf, dim=placed, grad=unstated, async=false",
-               "sharded to on(root).",
-               {"gather(shard(x, dim=1), root=1)"},
-               collective(kGather)},
-              {"reduce",
-               "values..., root=0, op=sum, axis=all, bucket_mb=inf, grad=unstated, async=false",
-               "partial to on(root).",
-               {"reduce(sum(shard(x), dim=0), root=1)"},
-               collective(kReduce)},
-              {"all_gather",
-               "values..., axis=all, bucket_mb=inf, dim=placed, grad=unstated, async=false",
-               "sharded to replicated.",
-               {"all_gather(shard(x))", "all_gather(shard(x)) * shard(y, dim=1)"},
-               collective(kAllGather)},
-              {"all_reduce",
-               "values..., op=sum, axis=all, bucket_mb=inf, codec=none, feedback=false, grad=unstated, async=false",
-               "partial to replicated.",
-               {"all_reduce(shard(x, dim=1) @ shard(w))", "all_reduce(sum(shard(x), dim=0)) * shard(y)",
-                "all_reduce(max(shard(k)), op=max)"},
-               collective(kAllReduce)},
-              {"reduce_scatter",
-               "values..., dim=0, op=sum, sizes=even, axis=all, bucket_mb=inf, grad=unstated, async=false",
-               "partial to sharded(dim).",
-               {"reduce_scatter(shard(x, dim=1) @ shard(w), dim=1)"},
-               collective(kReduceScatter)},
-              {"all_to_all",
-               "values..., dim=0, axis=all, bucket_mb=inf, concat_dim=placed, counts=none, capacity=none, "
-               "grad=unstated, async=false",
-               "sharded along one dimension to sharded(dim). In per_rank, with counts, it sends that many rows to each "
-               "member.",
-               {"all_to_all(shard(t, dim=1), dim=2)"},
-               collective(kAllToAll)},
-              {"send",
-               "values..., to=none, dst=none, axis=all, bucket_mb=inf, async=false",
-               "on(i) to on(to). In per_rank, with dst, it is one rank's message to another's recv.",
-               {"send(x, to=1)"},
-               send_step},
-              {"wait",
-               "handles...",
-               "The value of a call with async=true, which ends here. It takes trees of handles too.",
-               {"wait(replicate(x, async=true))"},
-               wait_step},
-              {"barrier",
-               "axis=all, async=false",
-               "Waits until all ranks of the group have called it. It gives None.",
-               {"barrier() or x"},
-               barrier_step},
-              {"as_partial",
-               "values..., axis=all",
-               "replicated or on(i) to partial: one rank keeps it and the others hold zeros. No traffic.",
-               {"as_partial(x)", "as_partial(replicate(x))"},
-               [](Call& call) { return with_other_ranks(call, Matcher::kClaim, as_partial_step); }},
-              {"sync_grad",
-               "values..., axis=all, bucket_mb=inf",
-               "A replicated value, unchanged. Its gradient is all-reduced if it is partial.",
-               {"sync_grad(replicate(x)) * shard(y)"},
-               [](Call& call) { return with_other_ranks(call, Matcher::kClaim, sync_grad_step); }},
-          }};
+  return {
+      "Communication",
+      Family::kPlain,
+      {
+          {"shard",
+           kShard,
+           "Splits a tensor among the ranks. Before, one rank has the whole tensor: it is on(i). After, each rank has "
+           "one slice of it along dim, called a shard: it is sharded(dim). If the tensor is replicated before, each "
+           "rank keeps its own slice and nothing is sent. Another name for this step is scatter.",
+           {"shard(x, dim=1)", "shard(replicate(x))"},
+           collective(kScatter)},
+          {"scatter",
+           kShard,
+           "Splits a tensor among the ranks. Before, one rank has the whole tensor: it is on(i). After, each rank has "
+           "one slice of it along dim, called a shard: it is sharded(dim). If the tensor is replicated before, each "
+           "rank keeps its own slice and nothing is sent. Another name for this step is shard.",
+           {"scatter(x)"},
+           collective(kScatter)},
+          {"replicate",
+           kReplicate,
+           "Copies a tensor to all ranks. Before, one rank has the tensor: it is on(i). After, every rank has a full "
+           "copy: it is replicated. Another name for this step is broadcast.",
+           {"replicate(x)", "shard(y) * replicate(x)"},
+           collective(kBroadcast)},
+          {"broadcast",
+           kReplicate,
+           "Copies a tensor to all ranks. Before, one rank has the tensor: it is on(i). After, every rank has a full "
+           "copy: it is replicated. Another name for this step is replicate.",
+           {"broadcast(x, y)[1]"},
+           collective(kBroadcast)},
+          {"gather",
+           "values..., root=0, axis=all, bucket_mb=inf, dim=placed, grad=unstated, async=false",
+           "Concatenates the shards of a tensor on one rank. Before, each rank has one shard: the tensor is sharded. "
+           "After, the rank root has the whole tensor and the other ranks have nothing: it is on(root).",
+           {"gather(shard(x, dim=1), root=1)"},
+           collective(kGather)},
+          {"reduce",
+           "values..., root=0, op=sum, axis=all, bucket_mb=inf, grad=unstated, async=false",
+           "Adds up the ranks' tensors on one rank. Before, each rank has a partial sum of the full shape: the value "
+           "is partial. After, the rank root has the total and the other ranks have nothing: it is on(root). With "
+           "op=max or op=min, it takes the maximum or the minimum instead.",
+           {"reduce(sum(shard(x), dim=0), root=1)"},
+           collective(kReduce)},
+          {"all_gather",
+           "values..., axis=all, bucket_mb=inf, dim=placed, grad=unstated, async=false",
+           "Concatenates the shards of a tensor on every rank. Before, each rank has one shard: the tensor is sharded. "
+           "After, every rank has the whole tensor: it is replicated.",
+           {"all_gather(shard(x))", "all_gather(shard(x)) * shard(y, dim=1)"},
+           collective(kAllGather)},
+          {"all_reduce",
+           "values..., op=sum, axis=all, bucket_mb=inf, codec=none, feedback=false, grad=unstated, async=false",
+           "Adds up the ranks' tensors and gives every rank the result. Before, each rank has a partial sum of the "
+           "full shape: the value is partial. After, every rank has the total: it is replicated. With op=max or "
+           "op=min, it takes the maximum or the minimum instead, and in a per_rank block op=avg takes the average.",
+           {"all_reduce(shard(x, dim=1) @ shard(w))", "all_reduce(sum(shard(x), dim=0)) * shard(y)",
+            "all_reduce(max(shard(k)), op=max)"},
+           collective(kAllReduce)},
+          {"reduce_scatter",
+           "values..., dim=0, op=sum, sizes=even, axis=all, bucket_mb=inf, grad=unstated, async=false",
+           "Adds up the ranks' tensors and splits the result among the ranks. Before, each rank has a partial sum of "
+           "the full shape: the value is partial. After, each rank has one shard of the total, sliced along dim: it is "
+           "sharded(dim).",
+           {"reduce_scatter(shard(x, dim=1) @ shard(w), dim=1)"},
+           collective(kReduceScatter)},
+          {"all_to_all",
+           "values..., dim=0, axis=all, bucket_mb=inf, concat_dim=placed, counts=none, capacity=none, "
+           "grad=unstated, async=false",
+           "Changes the dimension along which a tensor is sharded. Before, each rank has a shard along one dimension. "
+           "Each rank splits its shard along dim and sends part j to rank j. After, each rank has a shard along dim: "
+           "the tensor is sharded(dim). In a per_rank block, counts= and capacity= let each rank send counts[j] rows "
+           "to rank j instead.",
+           {"all_to_all(shard(t, dim=1), dim=2)"},
+           collective(kAllToAll)},
+          {"send",
+           "values..., to=none, dst=none, axis=all, bucket_mb=inf, async=false",
+           "Moves a tensor from one rank to another. Before, only rank i has the tensor: it is on(i). After send(x, "
+           "to=j), only rank j has the result: it is on(j). In a per_rank block, one rank can instead call send(x, "
+           "dst=j), and rank j must then call recv.",
+           {"send(x, to=1)"},
+           send_step},
+          {"wait",
+           "handles...",
+           "Waits for a communication step that was started with async=true. Before, the rank has only the handle that "
+           "the step returned. After, it has the result of the step. It also accepts lists and records of handles.",
+           {"wait(replicate(x, async=true))"},
+           wait_step},
+          {"barrier",
+           "axis=all, async=false",
+           "Makes each rank wait until all ranks of the group have called barrier. No tensor changes, and the result "
+           "is None.",
+           {"barrier() or x"},
+           barrier_step},
+          {"as_partial",
+           "values..., axis=all",
+           "Turns a tensor into partial sums, so that it is counted only once when they are added up. Before, the "
+           "tensor is replicated or on(i). After, one rank has the tensor and the other ranks have zeros: it is "
+           "partial. Nothing is sent.",
+           {"as_partial(x)", "as_partial(replicate(x))"},
+           [](Call& call) { return with_other_ranks(call, Matcher::kClaim, as_partial_step); }},
+          {"sync_grad",
+           "values..., axis=all, bucket_mb=inf",
+           "Marks a replicated tensor for gradient synchronization. In the forward pass, every rank has the same copy "
+           "before and after, and nothing is sent. In the backward pass, if each rank has only a partial sum of the "
+           "gradient, an all_reduce gives every rank the total.",
+           {"sync_grad(replicate(x)) * shard(y)"},
+           [](Call& call) { return with_other_ranks(call, Matcher::kClaim, sync_grad_step); }},
+      }};
 }
 
 }  // namespace spmdrun

@@ -31,7 +31,7 @@ constexpr int64_t kMaxWindowOption = 1 << 20;
 std::array<int64_t, 2> pair_option(const Call& call, std::string_view name, int64_t least) {
   const Shape given = call.has(name) ? call.integers(name) : Shape{least};
   if (given.empty() || given.size() > 2)
-    call.reject(name, fmt::format("{} is one number, or a list of two: for the height and the width", name));
+    call.reject(name, fmt::format("{} must be one number, or a list of two for the height and the width", name));
   for (const int64_t value : given) {
     if (value < least || value > kMaxWindowOption)
       call.reject(name, fmt::format("{} must be from {} to {}, but it is {}", name, least, kMaxWindowOption, value));
@@ -82,13 +82,17 @@ int64_t checked_groups(const Call& call, const ValueRef& x, const ValueRef& weig
   const auto reject = [&](std::string_view name, const std::string& message) {
     call.reject(name, message, std::string(kShapes), ErrorCode::kShapeMismatch);
   };
-  if (x.ndim() != 3 && x.ndim() != 4) reject("x", fmt::format("x has shape {}", x.layout().shape_text()));
-  if (weight.ndim() != 4) reject("weight", fmt::format("the weight has shape {}", weight.layout().shape_text()));
+  if (x.ndim() != 3 && x.ndim() != 4)
+    reject("x", fmt::format("x must have 3 or 4 dimensions, but it has shape {}", x.layout().shape_text()));
+  if (weight.ndim() != 4)
+    reject("weight",
+           fmt::format("the weight must have 4 dimensions, but it has shape {}", weight.layout().shape_text()));
   const int64_t groups = call.integer("groups", 1);
   if (groups < 1) call.reject("groups", fmt::format("groups must be at least 1, but it is {}", groups));
   for (const int64_t outputs : weight.dim(0).whole.entries()) {
     if (outputs % groups != 0)
-      reject("groups", fmt::format("the weight's {} out channels do not make {} equal groups", outputs, groups));
+      reject("groups",
+             fmt::format("the weight's {} out channels cannot be split into {} equal groups", outputs, groups));
   }
   combine(call.mesh(), x.dim(x.ndim() - 3).whole, weight.dim(1).whole, [&](int64_t channels, int64_t per_group) {
     if (channels % groups != 0 || channels / groups != per_group) {
@@ -102,8 +106,8 @@ int64_t checked_groups(const Call& call, const ValueRef& x, const ValueRef& weig
   const ValueRef bias = call.tensor("bias");
   if (bias.ndim() != 1 || !bias.dim(0).whole.equals(call.mesh(), weight.dim(0).whole)) {
     call.reject("bias",
-                fmt::format("the bias has shape {}, and the weight {}", bias.layout().shape_text(),
-                            weight.layout().shape_text()),
+                fmt::format("the bias has shape {}, which does not match the weight of shape {}",
+                            bias.layout().shape_text(), weight.layout().shape_text()),
                 "give the bias one entry for each out channel", ErrorCode::kShapeMismatch);
   }
   return groups;
@@ -115,11 +119,11 @@ void require_whole_groups(const ValueRef& x, int dim, int64_t per_group) {
       continue;
     DiagnosticBuilder(
         x.builder(), ErrorCode::kReshapeSplitsBlocks,
-        fmt::format("{}, and its blocks are not whole groups of {} channels", describe(x, cut.axis), per_group))
-        .because("a block ends partway through a group")
+        fmt::format("{}, and its shards are not whole groups of {} channels", describe(x, cut.axis), per_group))
+        .because("a shard ends partway through a group")
         .trace(x, cut.axis)
         .remedy_by_replicating("gather first", x, only_axis(cut.axis))
-        .or_else("choose a number of groups that the ranks divide")
+        .or_else("choose a number of groups that is divisible by the number of ranks")
         .raise();
   }
 }

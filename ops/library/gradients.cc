@@ -14,15 +14,16 @@ ValueRef checked_loss(const Call& call) {
   const Span span = call.argument("loss").span;
   const std::string text = call.text(span);
   if (!is_float(loss.dtype()) && !call.term("loss").is_number()) {
-    call.reject("loss", fmt::format("a loss is a float, but {} is {}", text, name_of(loss.dtype())),
+    call.reject("loss", fmt::format("the loss must be a float, but {} is {}", text, name_of(loss.dtype())),
                 "a count or a comparison has no gradient", ErrorCode::kWrongType);
   }
   for (const Dim& dim : loss.layout().dims) {
     const Extent& size = call.in_per_rank() ? dim.local() : dim.whole;
     if (size.axes() == 0 && size.at(0) == 1) continue;
-    DiagnosticBuilder(call.builder, ErrorCode::kLossNotScalar,
-                      fmt::format("a loss is one number, but {} has shape {}", text, loss.layout().shape_text()))
-        .remedy("reduce it", {{span, fmt::format("mean({})", text)}})
+    DiagnosticBuilder(
+        call.builder, ErrorCode::kLossNotScalar,
+        fmt::format("the loss must be a single number, but {} has shape {}", text, loss.layout().shape_text()))
+        .remedy("take its mean or its sum", {{span, fmt::format("mean({})", text)}})
         .raise();
   }
   return loss;
@@ -32,11 +33,12 @@ void warn_of_no_gradient(const ValueRef& loss, const ValueRef& target, const std
   Builder& builder = loss.builder();
   const size_t earlier = builder.warnings.size();
   builder.warn(ErrorCode::kNoGradient, fmt::format("the loss does not depend on {}, so its gradient is zero", label),
-               "ask for the value that the loss used: a name that was bound again is another value");
+               "take the gradient with respect to the value that the loss used; a name that has been assigned again "
+               "refers to a new value");
   const Span stop = builder.warnings.size() > earlier ? gradient_stop(loss, target) : Span();
   if (!stop.exists()) return;
   Diagnostic& warning = builder.warnings.back();
-  warning.message = fmt::format("no gradient gets back to {}, so it is zero", label);
+  warning.message = fmt::format("no gradient flows back to {}, so its gradient is zero", label);
   warning.causes = {{stop, "the gradient stops here"}};
   warning.help = "detach, grad=none, round, sign, `//`, comparisons and integers all stop a gradient";
 }
@@ -68,7 +70,7 @@ Object len(Call& call) {
   const Object& list = call.argument("list").value;
   if (!list.is_tree())
     call.reject("list", fmt::format("len needs a list, but this is {}", list.description()),
-                "a tensor's size is shape(x, dim)");
+                "for the size of a tensor, write shape(x, dim)");
   return number(call.builder, static_cast<int64_t>(list.items().size()));
 }
 
@@ -94,20 +96,25 @@ Family gradient_family() {
       {
           {"grad",
            "loss, values...",
-           "The gradient of a scalar for each of some earlier values.",
+           "Computes the gradient of the scalar loss with respect to each of the values, as torch.autograd.grad does.",
            {"grad(sum(tanh(x) * y), x)"},
            grad},
           // The checker puts the instructions of its argument in a kRecompute scope.
           {"recompute",
            "expression",
-           "The expression's value. The backward pass keeps nothing of it, and runs it again.",
+           "Gives the value of the expression, but saves none of its results for the backward pass, which computes the "
+           "expression again. This is activation checkpointing.",
            {"recompute(all_gather(shard(x))) * shard(y)"},
            [](Call& call) { return call.argument("expression").value; }},
-          {"len", "list", "How many entries a list has, or fields a record.", {"x * len([x, y])"}, len},
+          {"len",
+           "list",
+           "Gives the number of entries in a list, or the number of fields in a record.",
+           {"x * len([x, y])"},
+           len},
           {"partial_axes",
            "x",
-           "The axes along which x, or each leaf of it, is partial, for axis=. Over no axis, a communication step does "
-           "nothing.",
+           "Gives the mesh axes along which x is partial, for use as the axis= of a communication step. For a list or "
+           "a record, it gives the axes of each tensor. A step that is given no axes does nothing.",
            {"all_reduce(sum(x), axis=partial_axes(sum(x)))"},
            partial_axes},
       }};

@@ -49,7 +49,7 @@ void refuse_codec_with_memory(const Call& call) {
   if (!call.has("codec") || call.builder.active().is_all()) return;
   const Object& codec = call.argument("codec").value;
   if (!call.flag("feedback", false) && (codec.kind() != Object::kWord || codec.text() != "powersgd")) return;
-  call.reject("codec", "a codec that remembers its last use may not run while the ranks are at different steps",
+  call.reject("codec", "a codec that keeps state between calls cannot run while the ranks are at different steps",
               "make this call in a step that all ranks take together, or use a codec other than powersgd, without "
               "`feedback`");
 }

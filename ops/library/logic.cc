@@ -13,7 +13,7 @@ ValueRef truth_operand(const Call& call, std::string_view name) {
   const std::string text = call.text(call.argument(name).span);
   std::string help = symbol == "~" ? "put a comparison in brackets, as in ~(a > 1)"
                                    : fmt::format("put each comparison in brackets, as in (a > 1) {} (b < 2)", symbol);
-  if (is_integer(x.dtype())) help += "; there is no bitwise arithmetic, so take bits with // and %";
+  if (is_integer(x.dtype())) help += "; there is no bitwise arithmetic, so extract bits with // and %";
   call.reject(
       name, fmt::format("{} needs bools, but {} is {}", symbol, text, x.is_number() ? "a number" : name_of(x.dtype())),
       help, ErrorCode::kWrongType);
@@ -40,9 +40,17 @@ Family logic_family() {
   return {"Logic",
           Family::kMaths,
           {
-              {"&", "a, b", "Where both of two bools hold.", {"(x > 0) & (v < 1)", "(k > 0) & true"}, logical_and},
-              {"|", "a, b", "Where either holds.", {"(x > 0) | (v < 1)", "false | (k > 0)"}, logical_or},
-              {"~", "x", "Where a bool does not hold.", {"~(x > 0)"}, logical_not},
+              {"&",
+               "a, b",
+               "Gives true where the bools a and b are both true.",
+               {"(x > 0) & (v < 1)", "(k > 0) & true"},
+               logical_and},
+              {"|",
+               "a, b",
+               "Gives true where at least one of the bools a and b is true.",
+               {"(x > 0) | (v < 1)", "false | (k > 0)"},
+               logical_or},
+              {"~", "x", "Gives true where the bool x is false.", {"~(x > 0)"}, logical_not},
           }};
 }
 

@@ -32,22 +32,26 @@ Object zeros_like(Call& call) {
 
 Family maker_family() {
   return {
-      "Makers",
+      "Creating tensors",
       Family::kMaths,
       {
           {"zeros",
            "shape, dtype=none",
-           "Replicated zeros, which may be added to a partial.",
+           "Creates a replicated tensor of zeros. It may be added to a partial value.",
            {"zeros([5, 7]) + x", "zeros([2], dtype=i32)"},
            filled<0>},
-          {"ones", "shape, dtype=none", "Replicated ones.", {"ones([2, 3])"}, filled<1>},
-          {"eye", "n, dtype=none", "The identity matrix.", {"eye(3)"}, eye},
+          {"ones", "shape, dtype=none", "Creates a replicated tensor of ones.", {"ones([2, 3])"}, filled<1>},
+          {"eye", "n, dtype=none", "Creates the identity matrix with n rows and n columns.", {"eye(3)"}, eye},
           {"arange",
            "n, dtype=i64",
-           "0, 1, ... up to n - 1.",
+           "Creates a vector of the numbers from 0 to n - 1.",
            {"arange(4)", "arange(7) * x"},
            [](Call& call) { return convert_to(iota(call.builder, call.count("n")), made_type(call, DType::kI64)); }},
-          {"zeros_like", "x, dtype=none", "Zeros with the shape and placement of x.", {"zeros_like(x)"}, zeros_like},
+          {"zeros_like",
+           "x, dtype=none",
+           "Creates zeros with the shape and placement of x.",
+           {"zeros_like(x)"},
+           zeros_like},
       }};
 }
 

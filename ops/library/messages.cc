@@ -27,12 +27,13 @@ RankCall describe_message(const Call& call, Matcher::Kind kind, std::string_view
   for (const int rank : active.members(mesh, active.axes() | message.peer.axes())) {
     const int64_t index = message.peer.at(rank);
     if (index >= 0 && index < size) continue;
-    call.reject(
-        peer, fmt::format("there is no rank {} in a group of {}, but that is {} for rank {}", index, size, peer, rank),
-        fmt::format("{} counts within the group, from 0 to {}: wrap it round with % size(), or put the call "
-                    "under an `if` that leaves this rank out",
-                    peer, size - 1),
-        ErrorCode::kNoSuchRank);
+    call.reject(peer,
+                fmt::format("there is no rank {} in a group of {}, but that is the {} that rank {} gives", index, size,
+                            peer, rank),
+                fmt::format("{} counts within the group, from 0 to {}: wrap it around with % size(), or put the call "
+                            "under an `if` that excludes this rank",
+                            peer, size - 1),
+                ErrorCode::kNoSuchRank);
   }
   return message;
 }
@@ -50,7 +51,7 @@ Object waited_for(const Call& call, const Argument& argument, const Object& hand
   if (is_none || argument.value.has_handles()) return handles;
   refuse(ErrorCode::kBadArgument, argument.span,
          fmt::format("wait needs a handle, but this is {}", handles.description()),
-         "only a call with async=true gives a handle; any other gives its value, which needs no wait");
+         "only a call with async=true returns a handle; any other call returns its value, which needs no wait");
 }
 
 }  // namespace
@@ -59,20 +60,24 @@ Object send_message(Call& call) {
   if (!call.in_per_rank()) {
     DiagnosticBuilder(call.builder, ErrorCode::kPerRankOnly,
                       "dst= belongs in a per_rank block, with a recv to match it")
-        .remedy("here one step moves a value from the rank that has it", {{call.argument("dst").keyword_span, "to"}})
+        .remedy("outside per_rank, use to=, which moves a value from the rank that has it",
+                {{call.argument("dst").keyword_span, "to"}})
         .raise();
   }
   RankCall message = describe_message(call, Matcher::kSend, "dst");
   TensorList values(call);
   if (values.tensors.empty()) call.reject("values", "there is no tensor to send");
-  if (call.has("bucket_mb")) call.reject("bucket_mb", "a message is not cut into buckets", "leave bucket_mb out");
+  if (call.has("bucket_mb"))
+    call.reject("bucket_mb", "a send with dst= cannot be split into buckets", "leave bucket_mb out");
   message.operands = std::move(values.tensors);
   message.labels = std::move(values.labels);
   return start_or_call(call, std::move(message), Object::word("None"));
 }
 
 Object recv_step(Call& call) {
-  require_per_rank(call, "put this step under `- per_rank:`; outside one, send(x, to=j) is both ends of a message");
+  require_per_rank(
+      call,
+      "put this step under `- per_rank:`; outside such a block, send(x, to=j) does both the sending and the receiving");
   RankCall message = describe_message(call, Matcher::kRecv, "src");
   const Object& like = call.argument("like").value;
   for (const ValueRef& term : like.terms()) message.operands.push_back(as_tensor(term));

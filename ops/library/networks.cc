@@ -91,7 +91,8 @@ void require_count_on_one_rank(const Call& call, const ValueRef& labels) {
       fmt::format("this mean divides by the number of labels that are not ignored, but {}", describe(labels, axis)))
       .because("each rank can count only its own labels, and the ranks' counts may differ")
       .trace(labels, axis)
-      .remedy("divide the sum by the count of all ranks", {{call.builder.location().span, mean}})
+      .remedy("divide the summed loss by the total count of labels on all ranks",
+              {{call.builder.location().span, mean}})
       .raise();
 }
 
@@ -111,7 +112,9 @@ Object cross_entropy(Call& call) {
   ValueRef picked;
   std::optional<ValueRef> is_counted;
   if (are_probabilities) {
-    if (ignored >= 0) call.reject("ignore_index", "probabilities have no label to ignore", "leave ignore_index out");
+    if (ignored >= 0)
+      call.reject("ignore_index", "ignore_index cannot be used when the labels are probabilities",
+                  "leave ignore_index out");
     const ValueRef logs = log_softmax_of(logits, classes);
     picked = reduce(logs * convert_to(labels, logs.dtype()), ReduceOp::kSum, {classes});
   } else if (call.has("ignore_index")) {
@@ -153,51 +156,58 @@ Family network_family() {
       {
           {"softmax",
            "x, dim=-1",
-           "Weights that sum to 1 along a whole dimension.",
+           "Computes exp(x) / sum(exp(x)) along dim, which must not be sharded.",
            {"softmax(x)", "softmax(t, dim=1)"},
            softmax},
-          {"log_softmax", "x, dim=-1", "Their logarithms.", {"log_softmax(x)", "log_softmax(50 * x, 0)"}, log_softmax},
+          {"log_softmax",
+           "x, dim=-1",
+           "Computes the logarithm of the softmax along dim, which must not be sharded.",
+           {"log_softmax(x)", "log_softmax(50 * x, 0)"},
+           log_softmax},
           {"attention",
            "q, k, v, causal=false, mask=none, scale=none",
-           "softmax(q @ transpose(k) * scale) @ v, without storing the scores. Heads of q may share one of k and v.",
+           "Computes softmax(q @ transpose(k) * scale) @ v without storing the scores. Several heads of q may share "
+           "one head of k and v.",
            {"attention(x, y, p)", "attention(t, t, t, causal=true)", "attention(t, x, y, mask=narrow(k, 1, 0, 5) > 0)",
             "attention(concat([t, t * t]), t, t, mask=narrow(p, 1, 0, 5), scale=0.5)"},
            scaled_dot_product_attention},
           {"layer_norm",
            "x, eps=1e-5",
-           "Mean 0 and variance 1 along the last dimension, without weights.",
+           "Normalizes the last dimension, which must not be sharded, to mean 0 and variance 1. It applies no weight "
+           "or bias.",
            {"layer_norm(t)", "layer_norm(x, eps=0.1)"},
            [](Call& call) { return normalize(call, Norm::kLayer); }},
           {"rms_norm",
            "x, eps=1e-5",
-           "Mean square 1 along the last dimension, without weights.",
+           "Scales the last dimension, which must not be sharded, to a mean square of 1. It applies no weight.",
            {"rms_norm(t)"},
            [](Call& call) { return normalize(call, Norm::kRms); }},
           {"embedding",
            "ids, table",
-           "The table's rows. If they are sharded, the result is partial.",
+           "Looks up the row of the table for each id. If the table is sharded by rows, each rank gets a partial sum.",
            {"embedding(ids, w)", "embedding(cols, w)"},
            embedding},
           {"cross_entropy",
            "logits, labels, ignore_index=none, reduction=mean",
-           "The mean loss over rows, their sum, or with reduction=none each row's. The classes are the last dimension; "
-           "labels are integers, or probabilities. Rows with the label ignore_index do not count.",
+           "Computes the mean cross-entropy loss of the rows, or their sum with reduction=sum, or the loss of each row "
+           "with reduction=none. The classes are the last dimension, and the labels are integers or probabilities. "
+           "Rows whose label is ignore_index are not counted.",
            {"cross_entropy(x, ids)", "cross_entropy(x, softmax(y))", "cross_entropy(x, ids, reduction=none)",
             "cross_entropy(x, where(arange(5) == 1, -100, ids), ignore_index=-100)",
             "cross_entropy(x, ids, ignore_index=3, reduction=sum)"},
            cross_entropy},
           {"conv2d",
            "x, weight, bias=none, stride=1, padding=0, dilation=1, groups=1",
-           "The convolution of images [N, C, H, W] or [C, H, W]. Stride, padding and dilation are a number or a list "
-           "of "
-           "two; padding may be same or valid. Sharded in channels give a partial.",
+           "Convolves images of shape [N, C, H, W] or [C, H, W]. Stride, padding and dilation are each a number or a "
+           "list of two, and padding may also be `same` or `valid`. If the input channels are sharded and groups is 1, "
+           "each rank gets a partial sum.",
            {"conv2d(images, filters, v, stride=2, padding=1)", "conv2d(images, filters, padding=same, dilation=[2, 1])",
             "conv2d(images, reshape(filters, [14, 2, 2, 3]), groups=2)",
             "conv2d(t, reshape(w, [21, 1, 1, 1]) * ones([2, 1, 1]))"},
            conv2d},
           {"one_hot",
            "ids, n",
-           "Adds a dimension of n floats, 1 at the id and 0 elsewhere.",
+           "Turns each id into a vector of n floats, which is 1 at the id and 0 elsewhere.",
            {"one_hot(ids, 7)", "one_hot(cols, 9)"},
            one_hot},
       }};

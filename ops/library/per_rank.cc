@@ -11,7 +11,9 @@ namespace spmdrun {
 namespace {
 
 Object rank(Call& call) {
-  require_per_rank(call, "outside one, every step means the same on all ranks; put this step under `- per_rank:`");
+  require_per_rank(
+      call,
+      "put this step under `- per_rank:`; outside such a block, all ranks run the same step with the same arguments");
   const AxisSet axes = call.axes();
   if (call.builder.is_reference) return number(call.builder, 0);
   return number(call.builder,
@@ -38,7 +40,8 @@ Extent shift_sources(const Call& call, AxisSet axes) {
 }
 
 Object shift(Call& call) {
-  require_per_rank(call, "its result is varying; put this step under `- per_rank:`");
+  require_per_rank(call,
+                   "put this step under `- per_rank:`, because its result is varying (each rank gets its own tensor)");
   const Mesh& mesh = call.mesh();
   const AxisSet axes = call.axes();
   const Extent sources = shift_sources(call, axes);
@@ -68,7 +71,7 @@ Claims claims_of(const Call& call, const ValueRef& x) {
   const auto add = [&](int axis, const Argument& argument) {
     if (std::ranges::any_of(claims, [&](const auto& claim) { return claim.first == axis; })) {
       refuse(ErrorCode::kBadArgument, argument.span, fmt::format("{} is given two placements", call.mesh().name(axis)),
-             "give one for all axes, or one for each by name");
+             "give one placement for all axes, or one for each axis by name");
     }
     claims.emplace_back(axis, to_placement(argument.value, argument.span, call.mesh().size(axis), x.ndim()));
   };
@@ -97,7 +100,8 @@ ValueRef assumed(const Call& call, const ValueRef& x) {
   for (const auto& [axis, placement] : claims) {
     if (placement.kind == Placement::kOn) pieces = only_on(pieces, axis, placement.index);
     if (placement == Placement::partial() && x.dtype() == DType::kBool)
-      call.reject("x", "a bool cannot be a term of a sum", "cast it first, as in cast(x, i64)", ErrorCode::kWrongType);
+      call.reject("x", "a bool tensor cannot be a partial sum", "cast it first, as in cast(x, i64)",
+                  ErrorCode::kWrongType);
   }
   std::erase_if(claims, [](const auto& claim) {
     return claim.second.kind == Placement::kOn || claim.second.kind == Placement::kVarying;
@@ -122,7 +126,7 @@ Object assume_together(Call& call) {
     // Each stage of a pipeline may say on(rank()).
     if (argument.value.kind() != Object::kWord || argument.value.text() != "on" || argument.value.items().size() != 1)
       continue;
-    const Extent holder = to_extent(argument.value.items()[0], argument.span, "the holder");
+    const Extent holder = to_extent(argument.value.items()[0], argument.span, "the index in on(...)");
     if (holder.axes() != 0) throw MustDiverge{holder};
   }
   const Claims claims = claims_of(call, as_tensor(given.terms()[0]));
@@ -155,27 +159,34 @@ Family per_rank_family() {
       {
           {"rank",
            "axis=all",
-           "This rank's index in the group. It is 0 in the reference.",
+           "Gives the index of this rank in its group, counting from 0. It can be used only in a per_rank block. When "
+           "the same steps are run on a single device for comparison, it is 0.",
            {"all_reduce(replicate(x) * (rank() == 0))"},
            rank},
           {"size",
            "axis=all",
-           "The number of ranks in the group. It may stand in any step, and is 1 on one device.",
+           "Gives the number of ranks in the group, which PyTorch calls the world size. It can be used in any step. "
+           "When the same steps are run on a single device for comparison, it is 1.",
            {"all_reduce(replicate(x)) / size()"},
            size},
           {"shift",
            "values..., by=1, wrap=true, axis=all, bucket_mb=inf, async=false",
-           "Rank r gets the piece of rank r - by. With wrap=false the ends get zeros.",
+           "Passes tensors around a ring. Before, each rank has its own local tensor. After, rank r has the tensor "
+           "that rank r - by had, where the ranks wrap around from the last to the first. With wrap=false they do not "
+           "wrap around, and a rank with no sender gets zeros. It can be used only in a per_rank block.",
            {"assume(shift(shift(shard(x)), by=-1), sharded(0))"},
            [](Call& call) { return with_other_ranks(call, Matcher::kCollective, shift); }},
           {"recv",
            "like, src, axis=all, async=false",
-           "The next message from the member src, which has the shape and type of `like`. See send with dst.",
+           "Receives the next tensor that rank src sends to this rank with send(x, dst=...). Before, only rank src has "
+           "the tensor. After, this rank has a copy, which must have the shape and type of `like`. It can be used only "
+           "in a per_rank block.",
            {"assume(wait([send(shard(x), dst=rank(), async=true), recv(like=shard(x), src=rank())])[1], sharded(0))"},
            recv_step},
           {"assume",
            "x, placement=none, axis=placement...",
-           "Claims a placement, with no traffic. The run checks the claim.",
+           "Declares the placement of x, for example that the local tensors are the shards of one tensor. Nothing is "
+           "sent, and every rank keeps its local tensor. The claim is checked when the program runs.",
            {"assume(2 * shard(x), sharded(0))"},
            assume_together},
       }};

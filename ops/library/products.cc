@@ -78,8 +78,8 @@ EinsumOperand multiply(EinsumOperand a, EinsumOperand b, const std::string& late
   }
   if (out.size() > kMaxDims) {
     refuse(ErrorCode::kTooBig, a.value.builder().location().span,
-           fmt::format("a product has {} dimensions, and the most is {}", out.size(), kMaxDims),
-           "merge some with reshape");
+           fmt::format("this product would have {} dimensions, but the limit is {}", out.size(), kMaxDims),
+           "merge some dimensions with reshape");
   }
   return {recognize_attention(dot_general(a.value, b.value, {a.letters, b.letters, out})), out};
 }
@@ -97,7 +97,7 @@ Object matmul(Call& call) {
   const ValueRef b = call.tensor("b");
   if (a.ndim() == 0 || b.ndim() == 0)
     call.reject(a.ndim() == 0 ? "a" : "b", "a matrix product needs at least one dimension, and this is a scalar",
-                "use * to scale");
+                "use * to multiply by a scalar");
   const DType dtype = product_type(call, {a, b});
   const ValueRef left = convert_to(a, dtype);
   return matrix_product(left, convert_to(b, dtype));
@@ -109,7 +109,8 @@ std::string expand_ellipsis(const Call& call, std::string written, int ndim, int
   if (dots != std::string::npos) written.erase(dots, 3);
   for (const char letter : written) {
     if (std::isalpha(static_cast<unsigned char>(letter)) == 0)
-      call.reject("equation", "an equation has letters, commas, one -> and at most one ... for each tensor",
+      call.reject("equation",
+                  "an einsum equation may contain only letters, commas, one -> and at most one ... for each tensor",
                   "write it like \"ij,jk->ik\"");
   }
   const int spare = ndim < 0 ? batch : ndim - static_cast<int>(written.size());
@@ -136,7 +137,8 @@ std::string result_letters(const Call& call, const std::string& equation, const 
   std::string out = expand_ellipsis(call, equation.substr(arrow + 2), -1, batch);
   for (const char letter : out) {
     if (contains(all, letter) && out.find(letter) == out.rfind(letter)) continue;
-    call.reject("equation", fmt::format("the result's letter {} must occur once there, and in some operand", letter),
+    call.reject("equation",
+                fmt::format("the letter {} must occur only once in the result, and also in an operand", letter),
                 "write it like \"ij,jk->ik\"");
   }
   return out;
@@ -200,17 +202,20 @@ Family product_family() {
           {
               {"@",
                "a, b",
-               "The matrix product, batched. Contracting a sharded dimension gives a partial.",
+               "Computes the matrix product, batched over any leading dimensions. If the dimension that is summed over "
+               "is sharded, each rank gets a partial sum.",
                {"x @ w", "t @ w", "t @ u", "x @ u", "x @ v", "v @ v", "k @ transpose(k)"},
                matmul},
               {"matmul",
                "a, b",
-               "The same as a @ b.",
+               "Computes the matrix product a @ b. If the dimension that is summed over is sharded, each rank gets a "
+               "partial sum.",
                {"matmul(x, w)", "matmul(v, u)", "matmul(unsqueeze(x, 0), u)"},
                matmul},
               {"einsum",
                "equation, tensors...",
-               "Sums of products, by letters.",
+               "Multiplies the tensors and sums over the letters that the result lacks, as torch.einsum does. If such "
+               "a dimension is sharded, each rank gets a partial sum.",
                {"einsum(\"bij,bjk->bik\", t, u)", "einsum(\"bij,bjk->ki\", t, u)", "einsum(\"ij,ij,j->i\", x, y, v)",
                 "einsum(\"...ij->...j\", t)", "einsum(\"ij,k\", x, v)", "einsum(\"ii->i\", narrow(x, 1, 0, 5))"},
                einsum},

@@ -13,18 +13,21 @@ ValueRef rows_to_send(const Call& call, AxisSet axes) {
   const std::vector<Argument> values = call.variadic();
   if (values.size() != 1 || !values[0].value.is_tensor() || values[0].value.term().ndim() == 0) {
     call.reject("values", "with counts, all_to_all sends the rows of one tensor",
-                "make a call for each tensor; the first dimension has the rows");
+                "make a separate call for each tensor, with the rows in its first dimension");
   }
   ValueRef x = as_pieces(values[0].value.term());
   for (const std::string_view option : {"dim", "concat_dim"}) {
     if (call.dim(option, x.ndim()) != 0)
-      call.reject(option, "with counts, all_to_all cuts and joins dimension 0", "permute the rows to the front first");
+      call.reject(option, "with counts, all_to_all can split and concatenate only dimension 0",
+                  "permute the rows to the front first");
   }
   require_on_all(x, call.mesh().all_axes());
   const auto differs = [&](const Dim& dim) { return (dim.whole.axes() & axes) != 0; };
   if (std::any_of(x.layout().dims.begin() + 1, x.layout().dims.end(), differs)) {
-    call.reject("values", fmt::format("the ranks' rows differ in shape: the pieces are {}", x.layout().shape_text()),
-                "pad the rows to one size", ErrorCode::kPiecesDoNotFit);
+    call.reject(
+        "values",
+        fmt::format("the ranks' rows differ in shape: the local tensors have shapes {}", x.layout().shape_text()),
+        "pad the rows to one size", ErrorCode::kPiecesDoNotFit);
   }
   return x;
 }
@@ -33,9 +36,9 @@ ValueRef counts_to_send(const Call& call, AxisSet axes) {
   const ValueRef counts = as_pieces(call.indices("counts"));
   const int members = call.mesh().group_size(axes);
   if (counts.ndim() != 1 || !counts.dim(0).whole.equals(call.mesh(), members)) {
-    call.reject("counts",
-                fmt::format("the group has {} members, but counts has shape {}", members, counts.layout().shape_text()),
-                "give one count for each member, as bincount(destinations, size()) does", ErrorCode::kShapeMismatch);
+    call.reject(
+        "counts", fmt::format("the group has {} ranks, but counts has shape {}", members, counts.layout().shape_text()),
+        "give one count for each rank of the group, as bincount(destinations, size()) does", ErrorCode::kShapeMismatch);
   }
   require_on_all(counts, call.mesh().all_axes());
   return guarded(counts, 0);
@@ -47,11 +50,11 @@ ValueRef kept_rows(const ValueRef& x, const ValueRef& counts, const Extent& capa
   const Extent most =
       combine(builder.mesh(), capacity, x.dim(0).whole, [](int64_t a, int64_t b) { return std::min(a, b); });
   const ValueRef fits = where(counts < 0, ValueRef(builder, Scalar::truth(false)), counts < number(builder, most) + 1);
-  assert_that(
-      {ErrorCode::kIndexOutOfRange, "in a group of one rank, the count is negative, or beyond the rows or the capacity",
-       "one device keeps all the rows, so take the capacity from shape(x, 0) and size(), or say under `reference:` "
-       "what it computes"},
-      fits);
+  assert_that({ErrorCode::kIndexOutOfRange,
+               "in a group of one rank, the count is negative, or exceeds the number of rows or the capacity",
+               "a single device keeps all the rows, so compute the capacity from shape(x, 0) and size(), or write the "
+               "single-device steps under `reference:`"},
+              fits);
   std::vector<Dim> column(x.ndim(), 1);
   column[0] = capacity;
   const ValueRef has_arrived = view(iota(builder, capacity) < counts, std::move(column));
@@ -76,11 +79,12 @@ Object ragged_step(Call& call, GradRule rule) {
                 "put this step under `- per_rank:`", ErrorCode::kPerRankOnly);
   }
   if (!call.has("counts") || !call.has("capacity")) {
-    call.reject("", "counts= and capacity= go together",
+    call.reject("", "counts= and capacity= must be given together",
                 "write y, received: all_to_all(x, counts=c, capacity=M), where M is the most rows that a rank may get");
   }
   if (rule == GradRule::kLocal)
-    call.reject("grad", "a rank has no term of its own in rows that have moved", "use grad=adjoint or grad=none");
+    call.reject("grad", "grad=local cannot be used with counts=, because the rows move to other ranks",
+                "use grad=adjoint or grad=none");
   const AxisSet axes = call.axes();
   const ValueRef x = rows_to_send(call, axes);
   const ValueRef counts = counts_to_send(call, axes);

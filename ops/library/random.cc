@@ -24,18 +24,16 @@ ValueRef placed_argument(const Call& call) {
   // Ranks that are at a step of their own can make no claim about the others.
   const bool is_own_step = has_axis(call.builder.active().axes(), axis);
   DiagnosticBuilder(call.builder, ErrorCode::kRandomOnVarying,
-                    fmt::format("{} needs each element's place in the whole tensor, but {} is varying{}",
+                    fmt::format("{} needs each element's position in the whole tensor, but {} is varying{}",
                                 call.operation.name, text, over(call.mesh(), varying)))
-      .because("a draw depends on that place, so that the ranks draw what one device does")
+      .because("each random number depends on that position, so that the ranks get the same numbers as a single device")
       .trace(x, axis)
-      .help(
-          is_own_step
-              ? fmt::format(
-                    "if this rank has the whole tensor, as a pipeline's stage does, say so: assume({}, {}on(rank({})))",
-                    text, named, named.empty() ? "" : call.mesh().name(axis))
-              : fmt::format("say what the pieces are: assume({0}, {1}sharded(0)), with the dimension that is cut, "
-                            "assume({0}, {1}replicated) or assume({0}, {1}partial)",
-                            text, named))
+      .help(is_own_step ? fmt::format("if this rank has the whole tensor, as a pipeline stage does, declare that: "
+                                      "assume({}, {}on(rank({})))",
+                                      text, named, named.empty() ? "" : call.mesh().name(axis))
+                        : fmt::format("declare its placement: assume({0}, {1}sharded(0)) with the dimension that is "
+                                      "sharded, assume({0}, {1}replicated) or assume({0}, {1}partial)",
+                                      text, named))
       .raise();
 }
 
@@ -120,7 +118,7 @@ Object dropout(Call& call) {
   if (!is_float(x.dtype())) {
     const Span span = call.argument("x").span;
     DiagnosticBuilder(call.builder, ErrorCode::kWrongType,
-                      fmt::format("dropout scales floats, but {} is {}", call.text(span), name_of(x.dtype())))
+                      fmt::format("dropout needs floats, but {} is {}", call.text(span), name_of(x.dtype())))
         .remedy("cast first",
                 {{span, fmt::format("cast({}, {})", call.text(span), name_of(call.builder.default_float))}})
         .raise();
@@ -142,13 +140,19 @@ Family random_family() {
           {
               {"rand_like",
                "x, dtype=none",
-               "Uniform draws from [0, 1), with the shape of x. Every sharding gives one device's values.",
+               "Draws uniform random numbers from [0, 1), in the shape of x. However x is sharded, the values are the "
+               "same as on a single device.",
                {"rand_like(x)", "rand_like(k, dtype=f64)"},
                rand_like},
-              {"randn_like", "x, dtype=none", "Likewise, from the standard normal.", {"x + randn_like(x)"}, randn_like},
+              {"randn_like",
+               "x, dtype=none",
+               "Draws standard normal random numbers, in the shape of x. However x is sharded, the values are the same "
+               "as on a single device.",
+               {"x + randn_like(x)"},
+               randn_like},
               {"dropout",
                "x, p=0.5, training=true",
-               "Zeroes each element with probability p, and divides the others by 1 - p.",
+               "Sets each element to zero with probability p, and divides the other elements by 1 - p.",
                {"dropout(x, 0.25)", "dropout(t)", "dropout(x, training=false)"},
                dropout},
           }};

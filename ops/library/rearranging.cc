@@ -34,7 +34,9 @@ Object roll(Call& call) {
   }
   const size_t count = call.has("dims") ? call.integers("dims").size() : 1;
   if (shifts.size() != count) {
-    call.reject("shifts", fmt::format("roll needs one shift for each of dims, but has {} for {}", shifts.size(), count),
+    call.reject("shifts",
+                fmt::format("roll needs one shift for each dimension in dims, but the counts are {} and {}",
+                            shifts.size(), count),
                 "write it like roll(x, 1, 0) or roll(x, [1, 2], [0, 1])");
   }
   const std::vector<int> dims = call.dims("dims", x.ndim());
@@ -51,7 +53,7 @@ ValueRef repeat_evenly(const Call& call, const ValueRef& x, int dim) {
   const Extent repeats = call.count("repeats");
   if (x.ndim() == kMaxDims) {
     call.reject("x", fmt::format("repeat_interleave takes at most {} dimensions", kMaxDims - 1),
-                "merge some with reshape", ErrorCode::kTooBig);
+                "merge some dimensions with reshape", ErrorCode::kTooBig);
   }
   std::vector<Dim> dims = x.layout().dims;
   dims.insert(dims.begin() + dim + 1, repeats);
@@ -73,8 +75,8 @@ ValueRef repeat_by_counts(const Call& call, const ValueRef& x, int dim) {
   }
   if (counts.ndim() != 1 || !(counts.dim(0).is_unit() || counts.dim(0).whole.equals(call.mesh(), x.dim(dim).whole))) {
     call.reject("repeats",
-                fmt::format("the repeats have shape {}, for dimension {} of shape {}", counts.layout().shape_text(),
-                            dim, x.layout().shape_text()),
+                fmt::format("the repeats have shape {}, which does not match dimension {} of shape {}",
+                            counts.layout().shape_text(), dim, x.layout().shape_text()),
                 "give one count for each entry of that dimension", ErrorCode::kShapeMismatch);
   }
   require_whole(x, dim);
@@ -94,7 +96,8 @@ Object repeat_interleave(Call& call) {
   if (call.argument("repeats").value.is_tensor()) return repeat_by_counts(call, x, dim);
   const ValueRef result = repeat_evenly(call, x, dim);
   if (call.has("output_size") && !call.count("output_size").equals(call.mesh(), result.dim(dim).whole)) {
-    call.reject("output_size", fmt::format("the result has shape {}", result.layout().shape_text()),
+    call.reject("output_size",
+                fmt::format("output_size does not match the result, which has shape {}", result.layout().shape_text()),
                 "leave output_size out", ErrorCode::kShapeMismatch);
   }
   return result;
@@ -105,7 +108,7 @@ constexpr int64_t kMaxParts = 10'000;
 
 void check_part_count(const Call& call, std::string_view name, int64_t count) {
   if (count <= kMaxParts) return;
-  call.reject(name, fmt::format("this would make {} parts, and the most is {}", count, kMaxParts),
+  call.reject(name, fmt::format("this would make {} parts, but the limit is {}", count, kMaxParts),
               "use reshape, which keeps the parts in one tensor", ErrorCode::kTooBig);
 }
 
@@ -152,9 +155,9 @@ Object split(Call& call) {
   const std::vector<Extent> sizes = call.extents(kSizes);
   check_part_count(call, kSizes, std::ssize(sizes));
   const auto reject_sizes = [&] {
-    call.reject(kSizes,
-                fmt::format("these sizes do not divide up dimension {} of shape {}", dim, x.layout().shape_text()),
-                "they must add up to its length, and none may be negative", ErrorCode::kShapeMismatch);
+    call.reject(kSizes, fmt::format("these sizes do not match dimension {} of shape {}", dim, x.layout().shape_text()),
+                "the sizes must add up to the length of that dimension, and none may be negative",
+                ErrorCode::kShapeMismatch);
   };
   Extent left = whole;
   for (const Extent& size : sizes) {
@@ -189,23 +192,31 @@ Family rearranging_family() {
           {
               {"split",
                "x, split_size_or_sections, dim=0",
-               "A list of parts of a whole dimension. They have one size, apart from the last, or the sizes in a list.",
+               "Splits x into a list of parts along dim, which must not be sharded. Give either one size, in which "
+               "case the last part may be smaller, or a list of sizes.",
                {"split(x, 2)[2]", "split(t, [4, 0, 3], dim=-1)[2]", "concat(split(x, 3, 1), 1)"},
                split},
               {"chunk",
                "x, chunks, dim=0",
-               "A list of parts of ceil(n / chunks) entries, until the n entries run out. So there may be fewer.",
+               "Splits the n entries of dim, which must not be sharded, into a list of parts of ceil(n / chunks) "
+               "entries. The last part may be smaller, and there may be fewer parts than chunks.",
                {"chunk(x, 2, dim=1)[1]", "chunk(t, 4, 1)[-1]"},
                chunk},
-              {"flip", "x, dims", "Reverses whole dimensions.", {"flip(x, [1])", "flip(t, [0, -1])"}, flip_dims},
+              {"flip",
+               "x, dims",
+               "Reverses the order of the entries along dims, which must not be sharded.",
+               {"flip(x, [1])", "flip(t, [0, -1])"},
+               flip_dims},
               {"roll",
                "x, shifts, dims=none",
-               "Moves entries forward along whole dimensions, and the last come round. Without dims, x counts as flat.",
+               "Shifts the entries along dims, which must not be sharded. Entries that pass the end wrap around to the "
+               "start. Without dims, x is rolled as if it were flattened.",
                {"roll(x, 2, 1)", "roll(t, [1, -9], [0, 2])", "roll(x, 3)"},
                roll},
               {"repeat_interleave",
                "x, repeats, dim=none, output_size=none",
-               "Repeats each entry in place; without dim, of the flattened x. A tensor of repeats needs output_size.",
+               "Repeats each entry along dim, keeping the copies next to each other. Without dim, x is flattened "
+               "first. If repeats is a tensor, output_size must be given.",
                {"repeat_interleave(x, 2, dim=0)", "repeat_interleave(t, 3, -1)", "repeat_interleave(x, 2)",
                 "repeat_interleave(x, arange(5), 0, output_size=10)"},
                repeat_interleave},

@@ -12,7 +12,7 @@ ValueRef leading_indices(const Call& call, const ValueRef& x, int dim, const Ext
   const Extent missing = combine(call.mesh(), count, x.dim(dim).whole, std::minus<>());
   if (std::ranges::max(missing.entries()) > 0) {
     call.reject("k", fmt::format("dimension {} of shape {} has too few entries", dim, x.layout().shape_text()),
-                "ask for no more than it has", ErrorCode::kIndexOutOfRange);
+                "make k no larger than the size of that dimension", ErrorCode::kIndexOutOfRange);
   }
   return top_indices(x, dim, count);
 }
@@ -71,7 +71,7 @@ void require_same_ndim(const Call& call, const ValueRef& x, std::string_view nam
   call.reject(name,
               fmt::format("{} has shape {}, but needs as many dimensions as shape {}", name,
                           other.layout().shape_text(), x.layout().shape_text()),
-              "add the missing ones with unsqueeze", ErrorCode::kShapeMismatch);
+              "add the missing dimensions with unsqueeze", ErrorCode::kShapeMismatch);
 }
 
 Object take_along_dim(Call& call) {
@@ -153,48 +153,55 @@ Family selection_family() {
           {
               {"topk",
                "x, k, dim=-1",
-               "The k largest values, and their indices. Of equal values, the earlier comes first.",
+               "Gives the k largest values along dim, and their indices. If two values are equal, the earlier one "
+               "comes first.",
                {"topk(x, 2)[0]", "topk(t, 3, dim=1)[1]"},
                topk},
               {"argmax",
                "x, dim=all, keepdim=false",
-               "The index of the largest value.",
+               "Gives the index of the largest value along dim.",
                {"argmax(x, 1)", "argmax(t)", "argmax(x, keepdim=true)"},
                argmax},
               {"sort",
                "x, dim=-1, descending=false, stable=false",
-               "The values in order, and their indices. NaN counts as the largest, and the order is always stable.",
+               "Gives the values sorted along dim, and their indices. NaN counts as the largest value, and the sort is "
+               "always stable.",
                {"sort(x)[0]", "sort(t, dim=1, descending=true)[0]", "sort(k, 0)[1]"},
                sort},
               {"argsort",
                "x, dim=-1, descending=false, stable=false",
-               "Those indices alone.",
+               "Gives the indices that sort x along dim.",
                {"argsort(x)", "argsort(k, 0, descending=true)"},
                argsort},
               {"bincount",
                "x, n, weights=none",
-               "How often each of 0 to n - 1 is in x, or the sum of its weights. If x is sharded, this is partial.",
+               "Counts how often each integer from 0 to n - 1 occurs in x, or adds up the weights of its occurrences. "
+               "If x is sharded, each rank gets a partial sum.",
                {"bincount(ids, 7)", "bincount(cols, 9)", "bincount(k + 9, 19, weights=x)"},
                bincount},
-              {"cumsum", "x, dim", "Running sums.", {"cumsum(x, 1)", "cumsum(k > 0, dim=0)"}, cumsum},
+              {"cumsum",
+               "x, dim",
+               "Computes the cumulative sum along dim.",
+               {"cumsum(x, 1)", "cumsum(k > 0, dim=0)"},
+               cumsum},
               {"take_along_dim",
                "x, indices, dim",
-               "The entries at the indices.",
+               "Picks the entries of x at the given indices along dim, as torch.take_along_dim does.",
                {"take_along_dim(x, cols, 1)", "take_along_dim(t, unsqueeze(cols, 0), -1)"},
                take_along_dim},
               {"index_add",
                "x, dim, indices, source",
-               "x, with entry i of source added at indices[i].",
+               "Gives a copy of x in which entry i of source is added to entry indices[i], along dim.",
                {"index_add(transpose(x) @ y, 0, ids, p)", "index_add(zeros([2, 7, 7]), 1, ids, t)"},
                index_add},
               {"tril",
                "x, diagonal=0",
-               "Zeros above the diagonal.",
+               "Sets the elements above the diagonal to zero.",
                {"tril(x)", "tril(t, -1)", "tril(k > 0)"},
                [](Call& call) { return triangle(call, ElementwiseOp::kGreater); }},
               {"triu",
                "x, diagonal=0",
-               "Zeros below the diagonal.",
+               "Sets the elements below the diagonal to zero.",
                {"triu(x)", "triu(t, 1)", "triu(k > 0, -2)"},
                [](Call& call) { return triangle(call, ElementwiseOp::kLess); }},
           }};

@@ -70,22 +70,24 @@ void move_sharding(const ValueRef& x, int d, const Shape& after, std::vector<Dim
     return;
   }
   const int axis = x.dim(d).cuts[0].axis;
-  DiagnosticBuilder(x.builder(), ErrorCode::kReshapeSplitsBlocks,
-                    fmt::format("{}, and its pieces are not blocks of shape {}", describe(x, axis), to_string(after)))
-      .because(
-          target < 0
-              ? "the sharded dimension is merged into an earlier one, so a rank's entries would be scattered through it"
-              : fmt::format("a block ends partway through an entry of dimension {}", target))
+  DiagnosticBuilder(
+      x.builder(), ErrorCode::kReshapeSplitsBlocks,
+      fmt::format("{}, and its shards would not be slices of the new shape {}", describe(x, axis), to_string(after)))
+      .because(target < 0 ? "the sharded dimension is merged into an earlier one, so a rank's entries would no longer "
+                            "be next to each other"
+                          : fmt::format("a shard would end partway through an entry of dimension {}", target))
       .trace(x, axis)
       .remedy_by_replicating("gather first", x, x.dim(d).cut_axes())
-      .or_else(target < 0 ? "transpose the sharded dimension to the front" : "choose sizes that the ranks divide")
+      .or_else(target < 0 ? "transpose the sharded dimension to the front"
+                          : "choose sizes that are divisible by the number of ranks")
       .raise();
 }
 
 Object transpose(Call& call) {
   const ValueRef x = call.tensor("x");
   if (x.ndim() < 2 && !call.has("a") && !call.has("b"))
-    call.reject("x", "transpose needs two dimensions", "unsqueeze(x, 1) makes a vector a column");
+    call.reject("x", "transpose needs a tensor with at least two dimensions",
+                "unsqueeze(x, 1) makes a vector a column");
   const ValueRef lifted = at_least_1d(x);
   std::vector<int> order = consecutive(lifted.ndim());
   std::swap(order[call.dim("a", lifted.ndim(), -2)], order[call.dim("b", lifted.ndim(), -1)]);
@@ -122,7 +124,7 @@ std::vector<ValueRef> joinable(Call& call) {
     if (part.is_number()) part = convert_to(part, dtype);
     if (part.ndim() == parts[0].ndim()) continue;
     call.reject("tensors",
-                fmt::format("one tensor has shape {} and another {}", parts[0].layout().shape_text(),
+                fmt::format("one tensor has shape {}, but another has shape {}", parts[0].layout().shape_text(),
                             part.layout().shape_text()),
                 "give them the same number of dimensions", ErrorCode::kShapeMismatch);
   }
@@ -149,7 +151,8 @@ Object pad(Call& call) {
   const Extent length = combine(call.mesh(), x.dim(dim).whole, added, std::plus<>());
   for (const int64_t size : length.entries()) {
     if (size < 0)
-      call.reject("before", fmt::format("this would leave dimension {} with {} entries", dim, size), "crop less");
+      call.reject("before", fmt::format("this would leave dimension {} with {} entries", dim, size),
+                  "remove fewer entries");
   }
   return dynamic_slice(x, {dim}, -number(call.builder, call.extent("before")), length);
 }
@@ -256,14 +259,19 @@ Family shape_family() {
       {
           {"reshape",
            "x, shape",
-           "The same elements in another shape; one size may be -1. Each piece must stay a block.",
+           "Gives the same elements in another shape, in which one size may be -1. No data moves between ranks, so "
+           "each shard must still be a slice of one dimension of the new shape.",
            {"reshape(t, [10, 7])", "reshape(x, [5, 1, -1])", "reshape(x, [-1])"},
            [](Call& call) { return reshape(call.tensor("x"), call.extents("shape")); }},
-          {"transpose", "x, a=-2, b=-1", "Swaps two dimensions.", {"transpose(x)", "transpose(t, 0, 2)"}, transpose},
-          {"permute", "x, order", "Reorders the dimensions.", {"permute(t, [2, 0, 1])"}, permute_dims},
+          {"transpose",
+           "x, a=-2, b=-1",
+           "Swaps the dimensions a and b, which by default are the last two.",
+           {"transpose(x)", "transpose(t, 0, 2)"},
+           transpose},
+          {"permute", "x, order", "Puts the dimensions in the given order.", {"permute(t, [2, 0, 1])"}, permute_dims},
           {"unsqueeze",
            "x, dim",
-           "Adds a dimension of size 1.",
+           "Inserts a dimension of size 1 at position dim.",
            {"unsqueeze(x, 1)", "unsqueeze(v, -1)"},
            [](Call& call) {
              const ValueRef x = call.tensor("x");
@@ -271,37 +279,40 @@ Family shape_family() {
            }},
           {"squeeze",
            "x, dim=all",
-           "Drops dimensions of size 1.",
+           "Removes dimensions of size 1.",
            {"squeeze(unsqueeze(x, 0), 0)", "squeeze(x, 1)"},
            squeeze_dims},
           {"concat",
            "tensors, dim=0",
-           "Joins a list along a whole dimension.",
+           "Concatenates a list of tensors along dim, which must not be sharded.",
            {"concat([x, y], dim=1)", "concat([x, k, unsqueeze(v, 0)])"},
            concat_list},
           {"stack",
            "tensors, dim=0",
-           "Joins a list along a new dimension.",
+           "Stacks a list of tensors along a new dimension.",
            {"stack([x, y])", "stack([x, y], dim=-1)"},
            stack},
           {"pad",
            "x, dim, before, after",
-           "Adds zeros at the ends of a whole dimension; a negative count crops.",
+           "Adds zeros at the start and the end of dim, which must not be sharded. A negative count removes entries.",
            {"pad(x, 1, 2, 1)", "pad(t, 1, -1, 3)"},
            pad},
           {"narrow",
            "x, dim, start, length",
-           "A stretch of one dimension. Within one block of a sharded one, it is on the owner.",
+           "Takes `length` entries of dim, beginning at start. If dim is sharded and the entries lie within one shard, "
+           "the result is on the rank that holds that shard.",
            {"narrow(x, 1, 1, 2)", "narrow(t, -1, -4, 4)"},
            narrow},
           {"select",
            "x, dim, index",
-           "One entry of a dimension, which is dropped. Of a sharded one, it is on the owner.",
+           "Takes one entry of dim and removes that dimension. If dim is sharded, the result is on the rank that holds "
+           "the entry.",
            {"select(t, 0, 1)", "select(x, 1, -1)"},
            select},
           {"shape",
            "x, dim=all",
-           "A size as a number, or all of them as a list. In per_rank, the piece's.",
+           "Gives the size of dim as a number, or all the sizes as a list. These are the sizes of the whole tensor, "
+           "except in a per_rank block, where they are those of the local tensor.",
            {"x / shape(x, 0)"},
            shape},
       }};

@@ -14,13 +14,13 @@ namespace {
 std::string_view what_ranks_hold(Placement placement) {
   switch (placement.kind) {
     case Placement::kSharded:
-      return "the ranks hold different blocks of it, not terms of a sum or copies";
+      return "the ranks hold different shards of this value, not partial sums or copies";
     case Placement::kPartial:
-      return "the ranks hold terms that have yet to be reduced";
+      return "the ranks hold partial results that have not been reduced yet";
     case Placement::kOn:
-      return "one rank holds all of it, and the others nothing";
+      return "one rank holds the whole value, and the other ranks hold nothing";
     default:
-      return "every rank has all of it already";
+      return "every rank already has the whole value";
   }
 }
 
@@ -80,11 +80,11 @@ bool needs_brackets(const Call& call, std::string_view text) {
 void suggest_leaving_out(DiagnosticBuilder& error, const Call& call) {
   const std::vector<Argument> values = call.variadic();
   if (values.size() != 1) {
-    error.help("leave this value out of the step");
+    error.help("remove this value from the step");
     return;
   }
   const std::string text = call.text(values[0].span);
-  error.remedy("leave the step out",
+  error.remedy("remove this call, and use the value directly",
                {{call.builder.location().span, needs_brackets(call, text) ? "(" + text + ")" : text}});
 }
 
@@ -109,30 +109,30 @@ bool has_leaves_placed_otherwise(const Call& call, const ValueRef& x) {
       call.builder, sums_replicas ? ErrorCode::kSumsReplicas : ErrorCode::kWrongPlacement,
       fmt::format("{} needs a value that is {}, but {}", call.operation.name, needed, describe(x, axis)));
   error
-      .because(sums_replicas ? "summing the copies would multiply it by the number of ranks"
+      .because(sums_replicas ? "summing the copies would multiply the value by the number of ranks"
                              : std::string(what_ranks_hold(have)))
       .trace(x, axis);
   const Span span = call.builder.location().span;
   const std::string other_step = suitable_call(call, x, axis);
   if (has_leaves_placed_otherwise(call, x)) {
     error.help(wanted == Placement::kPartial
-                   ? fmt::format("the leaves are placed differently; with axis=partial_axes({}) each is reduced along "
-                                 "its own axes",
+                   ? fmt::format("these tensors have different placements; with axis=partial_axes({}), each is reduced "
+                                 "along the axes on which it is partial",
                                  call.text(call.variadic()[0].span))
-                   : "the leaves are placed differently; give this step only those that need it");
+                   : "these tensors have different placements; give this step only the tensors that need it");
   } else if (suitable != 0) {
     error.remedy(
-        fmt::format("it is {}{}", needed, over(call.mesh(), suitable)),
+        fmt::format("the value is {}{}, so communicate only there", needed, over(call.mesh(), suitable)),
         {{span, call.rewritten(call.operation.name, {"dim", "op", "root", "to", "codec", "feedback", "bucket_mb"},
                                axis_option(call.mesh(), suitable))}});
     if (!other_step.empty()) error.or_else(other_step);
   } else if (!other_step.empty()) {
-    error.remedy("use the step for that placement", {{span, other_step}});
+    error.remedy("use the communication step that suits this placement", {{span, other_step}});
   } else if (wanted == Placement::kReplicated && have.kind == Placement::kVarying) {
-    error.because("nothing says that the ranks hold the same value")
-        .help(fmt::format("if they do, claim that first: assume({}, replicated)", text_of(x)));
+    error.because("the ranks are not known to hold the same value")
+        .help(fmt::format("if they do, declare that first: assume({}, replicated)", text_of(x)));
   } else if (wanted == Placement::kReplicated && have.kind != Placement::kPartial) {
-    error.remedy_by_replicating("give every rank all of it first", x, call.axes());
+    error.remedy_by_replicating("give every rank the whole value first", x, call.axes());
   } else {
     suggest_leaving_out(error, call);
   }
@@ -144,15 +144,16 @@ void require_own_op(const Call& call, const Request& request, const ValueRef& x)
     const ReduceOp op = x.placement(axis).op;
     if (op == request.op && !request.averages) continue;
     const std::string option = op == ReduceOp::kSum ? "" : fmt::format(", op={}", name_of(op));
-    DiagnosticBuilder(
-        call.builder, ErrorCode::kWrongReduceOp,
-        fmt::format("op={} does not suit it: {}", request.averages ? "avg" : name_of(request.op), describe(x, axis)))
-        .because(request.averages
-                     ? "the terms add up to the value, so their average is too small by the number of ranks"
-                     : fmt::format("its whole value is the {} of the ranks' pieces", name_of(op)))
+    DiagnosticBuilder(call.builder, ErrorCode::kWrongReduceOp,
+                      fmt::format("op={} is the wrong reduction, because {}",
+                                  request.averages ? "avg" : name_of(request.op), describe(x, axis)))
+        .because(request.averages && op == ReduceOp::kSum
+                     ? "the partial sums already add up to the value, so their average is too small by a "
+                       "factor of the number of ranks"
+                     : fmt::format("the whole value is the {} of the ranks' partial results", name_of(op)))
         .trace(x, axis)
         .remedy(
-            "use its own",
+            "use the reduction that matches the placement",
             {{call.builder.location().span,
               call.rewritten(call.operation.name, {"axis", "dim", "root", "codec", "feedback", "bucket_mb"}, option)}})
         .raise();
@@ -163,12 +164,12 @@ void require_last_cuts(const Call& call, const ValueRef& x, AxisSet axes) {
   if (without_cuts(x.layout(), axes)) return;
   const AxisSet needed = with_later_cuts(x.layout(), axes);
   const int axis = axes_in(needed & ~axes)[0];
-  DiagnosticBuilder(
-      call.builder, ErrorCode::kGatherOrder,
-      fmt::format("{} cut the blocks of {} again, so it has to be gathered first", call.mesh().name(axis), text_of(x)))
-      .because("these ranks' pieces are not next to each other in the whole")
+  DiagnosticBuilder(call.builder, ErrorCode::kGatherOrder,
+                    fmt::format("axis {0} splits the shards of {1} further, so {0} has to be gathered first",
+                                call.mesh().name(axis), text_of(x)))
+      .because("the shards of these ranks are not next to each other in the whole tensor")
       .trace(x, axis)
-      .remedy("gather over both",
+      .remedy("gather over the axes together",
               {{call.builder.location().span,
                 call.rewritten(call.operation.name, {"dim", "root", "bucket_mb"}, axis_option(call.mesh(), needed))}})
       .raise();
@@ -185,14 +186,16 @@ void require_last_cuts(const Call& call, const ValueRef& x, AxisSet axes) {
   while (rank + 1 < mesh.ranks() && fitting_part(rank) == fitting_part(mesh.with_index(rank, axis, 0))) ++rank;
   const int first = mesh.with_index(rank, axis, 0);
   DiagnosticBuilder(pieces.builder(), ErrorCode::kPiecesDoNotFit,
-                    fmt::format("the pieces of {} do not fit together: rank {} has shape {}, and rank {} has {}",
+                    fmt::format("the local tensors of {} do not fit together: rank {} has shape {}, and rank {} has {}",
                                 text_of(pieces), first, to_string(pieces.layout().local_shape(first)), rank,
                                 to_string(pieces.layout().local_shape(rank))))
       .because(claim.kind == Placement::kSharded
-                   ? fmt::format("to be joined along dimension {}, they must agree in the others", claim.index)
-                   : "they must all have one shape")
+                   ? fmt::format(
+                         "to be concatenated along dimension {}, they must have the same size in the other dimensions",
+                         claim.index)
+                   : "they must all have the same shape")
       .trace(pieces, axis)
-      .help("pad them to one size, or join them along the dimension in which they differ")
+      .help("pad them to the same size, or gather them along the dimension in which they differ")
       .raise();
 }
 
@@ -230,12 +233,13 @@ void refuse_option_without_keyword(const Call& call) {
   const std::string text = call.text(values[1].span);
   DiagnosticBuilder error(call.builder, ErrorCode::kBadArgument,
                           fmt::format("{} would send {} as a second value", step, text));
-  error.because("positional arguments are values");
+  error.because("every positional argument is a value to communicate");
   if (step == "gather" && values.size() == 3)
-    error.help("torch.gather(x, dim, index) is take_along_dim(x, index, dim)").raise();
+    error.help("for torch.gather(x, dim, index), write take_along_dim(x, index, dim)").raise();
   const std::string_view option = has_root ? "root" : "dim";
-  if (replicates || call.has(option)) error.help("leave it out: the placement says where the value is").raise();
-  error.remedy("options go by keyword", {{values[1].span, fmt::format("{}={}", option, text)}}).raise();
+  if (replicates || call.has(option))
+    error.help("remove this argument: the placement already says where the value is").raise();
+  error.remedy("pass options by keyword", {{values[1].span, fmt::format("{}={}", option, text)}}).raise();
 }
 
 }  // namespace
@@ -290,8 +294,8 @@ void require_on_all(const ValueRef& x, AxisSet axes) {
   const int axis = axes_in(lacking)[0];
   DiagnosticBuilder(
       x.builder(), ErrorCode::kPiecesDoNotFit,
-      fmt::format("{} needs a piece from every rank, but {}", x.builder().subject.name, describe(x, axis)))
-      .because("the other ranks have nothing to give")
+      fmt::format("{} needs a tensor from every rank, but {}", x.builder().subject.name, describe(x, axis)))
+      .because("the other ranks have no tensor to contribute")
       .trace(x, axis)
       .remedy_by_replicating("give every rank a copy", x, lacking)
       .raise();
@@ -338,7 +342,7 @@ TensorList::TensorList(const Call& call) {
         refuse(ErrorCode::kBadArgument, argument.span,
                fmt::format("{} takes values here, but {} is {}", call.operation.name,
                            argument.value.is_tree() ? label : "this", leaf.description()),
-               fmt::format("options go by keyword: {}({})", call.operation.name, call.operation.signature));
+               fmt::format("pass options by keyword: {}({})", call.operation.name, call.operation.signature));
       }
       tensors.push_back(as_tensor(leaf.term()));
       labels.push_back(label);

@@ -41,9 +41,9 @@ ValueRef take_slice(const Call& call, const ValueRef& whole, int dim, const Argu
   const std::vector<Object>& parts = slice.value.items();
   const int64_t step = parts[2].is_number() ? to_integer(parts[2], slice.span, "a slice's step") : 1;
   if (step <= 0) {
-    refuse(
-        ErrorCode::kBadArgument, slice.span, fmt::format("a slice of a tensor cannot have the step {}", step),
-        step < 0 ? "as in PyTorch, the step is positive; flip(x, dim) reverses a dimension" : "give a positive step");
+    refuse(ErrorCode::kBadArgument, slice.span, fmt::format("a slice of a tensor cannot have the step {}", step),
+           step < 0 ? "as in PyTorch, the step must be positive; flip(x, dim) reverses a dimension"
+                    : "give a positive step");
   }
   AxisSet varying = 0;
   for (const ValueRef& part : slice.value.terms()) varying |= part.varying_axes();
@@ -89,7 +89,8 @@ Object subscript(Call& call) {
         "give at most one number or slice for each dimension", ErrorCode::kIndexOutOfRange);
   }
   const auto ellipses = std::ranges::count_if(indices, is_ellipsis);
-  if (ellipses > 1) call.reject("", "an index has at most one `...`", "write `:` for each of the other dimensions");
+  if (ellipses > 1)
+    call.reject("", "an index may have at most one `...`", "write `:` for each of the other dimensions");
   // From the last to the first, so that a message numbers the dimensions as the program does.
   const int skipped = x.ndim() - taken;
   int dim = ellipses == 0 ? taken : x.ndim();
@@ -116,7 +117,8 @@ Family subscript_family() {
           {
               {"[]",
                "x, indices...",
-               "Numbers as in select, slices as in narrow, None for a new dimension, and ... for all the others.",
+               "Indexes a tensor as PyTorch does. A number acts like select, a slice acts like narrow, None inserts a "
+               "dimension, and ... stands for all the other dimensions.",
                {"t[1, :, 2:5]", "x[-1]", "x[1::2, None]", "t[..., ::3]", "x[:, -3:99]", "t[None, ..., 0]", "x.T[1:]"},
                subscript},
           }};

@@ -27,12 +27,13 @@ struct Use {
   const std::string option = axis_option(builder.mesh(), only_axis(axis));
   DiagnosticBuilder error(builder, ErrorCode::kNotOnThisRank,
                           fmt::format("{}, but {}", describe(held, axis), describe(other, axis)));
-  error.because("the other ranks do not have it").trace(held, axis).trace(other, axis);
+  error.because("the operands are not held by the same ranks").trace(held, axis).trace(other, axis);
   if (kind == Placement::kOn) {
     const std::string sent = fmt::format("send({}, to={}{})", text_of(other), held.placement(axis).index, option);
-    error.remedy("bring them together", {{span_of(other), sent}});
+    error.remedy("move them to the same rank", {{span_of(other), sent}});
   } else if (kind == Placement::kPartial && (builder.subject.name == "+" || builder.subject.name == "-")) {
-    error.remedy("make it a term too", {{span_of(held), fmt::format("as_partial({}{})", text_of(held), option)}});
+    error.remedy("make both operands partial",
+                 {{span_of(held), fmt::format("as_partial({}{})", text_of(held), option)}});
   } else {
     const AxisSet axes = held.layout().axes_where(Placement::kOn) & ~other.layout().axes_where(Placement::kOn);
     error.remedy_by_replicating("give every rank a copy", held, axes);
@@ -70,11 +71,11 @@ void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int 
 [[noreturn]] void refuse_conflict(const Builder& builder, const ValueRef& a, const ValueRef& b, int axis_of_a,
                                   int axis_of_b, AxisSet to_gather, std::string why) {
   DiagnosticBuilder(builder, ErrorCode::kShardingConflict,
-                    fmt::format("the blocks do not match: {}, and {}", describe(a, axis_of_a), describe(b, axis_of_b)))
+                    fmt::format("the shards do not match: {}, and {}", describe(a, axis_of_a), describe(b, axis_of_b)))
       .because(std::move(why))
       .trace(a, axis_of_a)
       .trace(b, axis_of_b)
-      .remedy_by_replicating("gather one, and it is cut to match the other", b, to_gather)
+      .remedy_by_replicating("gather one operand, which is then sliced to match the other", b, to_gather)
       .raise();
 }
 
@@ -115,10 +116,11 @@ Dim unify(const Builder& builder, const std::vector<Use>& uses, bool broadcasts)
       for (size_t i = 0; i < std::min(dim.cuts.size(), other.cuts.size()); ++i) {
         const bool same_axis = dim.cuts[i].axis == other.cuts[i].axis;
         if (same_axis && dim.cuts[i].size.equals(builder.mesh(), other.cuts[i].size)) continue;
-        refuse_conflict(builder, *finest.value, *use.value, dim.cuts[i].axis, other.cuts[i].axis,
-                        other.cut_axes() & ~other.prefix(i).cut_axes(),
-                        same_axis ? "the blocks have different sizes, so a rank holds different entries of each"
-                                  : "different axes cut this dimension, so a rank holds different entries of each");
+        refuse_conflict(
+            builder, *finest.value, *use.value, dim.cuts[i].axis, other.cuts[i].axis,
+            other.cut_axes() & ~other.prefix(i).cut_axes(),
+            same_axis ? "the shards have different sizes, so a rank holds different entries of each operand"
+                      : "different mesh axes shard this dimension, so a rank holds different entries of each operand");
       }
       if (other.cuts.size() <= dim.cuts.size()) continue;
     }
@@ -137,8 +139,9 @@ Placement joint_placement(const Builder& builder, const std::vector<Operand>& op
       leader = &operand;
     } else if (have.kind == Placement::kSharded && placement.kind == Placement::kSharded &&
                leader->factors[have.index] != operand.factors[placement.index]) {
-      refuse_conflict(builder, leader->value, operand.value, axis, axis, only_axis(axis),
-                      "these dimensions do not correspond, so no rank has the blocks that must meet");
+      refuse_conflict(
+          builder, leader->value, operand.value, axis, axis, only_axis(axis),
+          "the sharded dimensions do not correspond, so a rank lacks some of the entries that it has to combine");
     }
   }
   return leader->value.placement(axis);
@@ -151,10 +154,10 @@ bool passes(Linearity linearity, ReduceOp op) {
 }
 
 std::string why_not_linear(const std::string& name, ReduceOp op) {
-  if (op != ReduceOp::kSum) return fmt::format("each rank has only the {} of its own block", name_of(op));
+  if (op != ReduceOp::kSum) return fmt::format("each rank has only the {} of its own shard", name_of(op));
   if (std::isalpha(static_cast<unsigned char>(name[0])) != 0)
     return fmt::format("{0}(a) + {0}(b) is not {0}(a + b)", name);
-  return "each rank has only one term of the sum, and this is not linear in it";
+  return "each rank has only a partial sum, and this operation is not linear in it";
 }
 
 [[noreturn]] void refuse_not_linear(const Builder& builder, const ValueRef& partial, int axis, AxisSet to_reduce,
@@ -182,19 +185,19 @@ bool is_unused_zero_input(const Builder& builder, const ValueRef& value) {
   const bool is_gradient = is_placed_by_gradient(partial, axis);
   DiagnosticBuilder error(builder, ErrorCode::kCountedPerRank,
                           fmt::format("{} {} {}", text_of(other),
-                                      is_gradient ? "meets a gradient that has not been reduced:"
+                                      is_gradient ? "is combined with a gradient that has not been synchronized:"
                                                   : "would be counted once for each rank, because",
                                       describe(partial, axis)));
   error
-      .because(is_gradient ? "each rank has only its own term of the gradient"
-                           : "every rank puts it into its own term, and the terms are summed later")
+      .because(is_gradient ? "each rank has only a partial sum of the gradient"
+                           : "every rank includes it in its own partial sum, and the partial sums are added up later")
       .trace(partial, axis)
       .remedy_by_replicating("reduce first", partial, only_axis(axis));
   const bool sums = partial.placement(axis).op == ReduceOp::kSum;
   if (sums && is_unused_zero_input(builder, other)) {
     error.or_else(
-        fmt::format("to add up terms and reduce them once, start from zeros_like({}) in a step: an input does not "
-                    "count as zeros, whatever its init",
+        fmt::format("to accumulate partial sums and reduce them once, start from zeros_like({}) in a step: an input "
+                    "does not count as zeros, even with `init: zeros`",
                     text_of(other)));
   } else if (sums && !other.is_number() && !is_gradient) {
     // A weight that meets its own unreduced gradient is not meant to become a term.
@@ -224,7 +227,7 @@ void check_partials(const Builder& builder, const std::vector<Operand>& operands
     }
     if (first != nullptr && (linearity == Linearity::kProduct || first->value.placement(axis) != placement)) {
       refuse_not_linear(builder, operand.value, axis, only_axis(axis),
-                        "both are partial, and each rank would combine only its own two terms");
+                        "both are partial, and each rank would combine only its own two partial results");
     }
     if (first == nullptr) first = &operand;
   }
@@ -233,12 +236,13 @@ void check_partials(const Builder& builder, const std::vector<Operand>& operands
     const Placement::Kind kind = operand.value.placement(axis).kind;
     if (kind == Placement::kPartial) continue;
     if (kind != Placement::kReplicated) {
-      refuse_not_linear(builder, first->value, axis, only_axis(axis),
-                        describe(operand.value, axis) + ", so each block would meet only one rank's term");
+      refuse_not_linear(
+          builder, first->value, axis, only_axis(axis),
+          describe(operand.value, axis) + ", so each shard would be combined with only one rank's partial result");
     }
     if (linearity == Linearity::kProduct && is_unbounded_factor(builder, operand)) {
       refuse_not_linear(builder, first->value, axis, only_axis(axis),
-                        "the terms would become infinite, and their sum NaN");
+                        "the partial sums would become infinite, and their total would be NaN");
     }
     if (linearity != Linearity::kProduct && operand.is_linear && !builder.graph.values[operand.value.id()].is_zero) {
       refuse_counted_per_rank(builder, first->value, operand.value, axis);
@@ -301,7 +305,7 @@ void require_whole(const ValueRef& x, int dim) {
   DiagnosticBuilder(
       x.builder(), ErrorCode::kNeedsWholeDimension,
       fmt::format("{} needs all of dimension {}, but {}", x.builder().subject.name, dim, describe(x, axis)))
-      .because("each rank would see only its own block of it")
+      .because("each rank would see only its own shard of that dimension")
       .trace(x, axis)
       .remedy_by_replicating("gather first", x, x.dim(dim).cut_axes())
       .raise();

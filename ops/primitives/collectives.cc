@@ -69,7 +69,7 @@ void sum_where_partial(const op::Collective& forward, std::vector<BackwardOperan
   const CollectiveKind kind = adjoint_of(forward.kind);
   for (bool first_round = true;; first_round = false) {
     std::map<AxisSet, std::pair<std::vector<BackwardOperand*>, std::vector<CollectiveOperand>>> by_axes;
-    explain_backward_step(builder, "gradient is the same on every rank, so nothing is sent");
+    explain_backward_step(builder, "the gradient is the same on every rank, so nothing is sent");
     for (BackwardOperand& item : bucket) {
       const ValueId arrived = item.gradient.id();
       Layout next = keep_own_share(item.gradient, forward.axes, gradient_target(item, forward.axes));
@@ -84,8 +84,8 @@ void sum_where_partial(const op::Collective& forward, std::vector<BackwardOperan
     }
     if (by_axes.empty()) return;
     for (const auto& [axes, group] : by_axes) {
-      explain_backward_step(builder,
-                            fmt::format("gradient is partial{}, so {}", over(builder.mesh(), axes), name_of(kind)));
+      explain_backward_step(
+          builder, fmt::format("the gradient is partial{}, so it needs {}", over(builder.mesh(), axes), name_of(kind)));
       const std::vector<ValueRef> results = communicate({kind, axes}, group.second);
       for (size_t i = 0; i < results.size(); ++i) group.first[i]->gradient = results[i];
     }
@@ -248,13 +248,13 @@ void send_back(const op::Collective& collective, bool per_rank, std::vector<Back
   if (reduces(kind)) {  // the forward step made replicas
     sum_where_partial(collective, bucket);
   } else if (kind == CollectiveKind::kShift) {
-    explain_backward_step(builder, "each piece's gradient goes back to the rank that it came from");
+    explain_backward_step(builder, "each tensor's gradient goes back to the rank that sent the tensor");
     shift_back(collective, bucket);
   } else {
     const bool to_all = kind == CollectiveKind::kBroadcast || kind == CollectiveKind::kAllGather;
-    explain_backward_step(builder, fmt::format("{}, so {}",
-                                               to_all ? "every rank needs the whole gradient"
-                                                      : "gradient goes back the way the value came",
+    explain_backward_step(builder, fmt::format("{}, so it needs {}",
+                                               to_all ? "the whole gradient must reach every rank"
+                                                      : "the gradient goes back the way the value came",
                                                name_of(kind)));
     const std::vector<ValueRef> results = communicate({kind, collective.axes}, operands_for(bucket, collective.axes));
     for (size_t i = 0; i < bucket.size(); ++i) bucket[i].gradient = results[i];
@@ -269,7 +269,7 @@ void send_back(const op::Collective& collective, bool per_rank, std::vector<Back
 void collective_vjp(const op::Collective& collective, bool per_rank, std::vector<BackwardOperand>& bucket) {
   Builder& builder = bucket[0].gradient.builder();
   if (per_rank && collective.grad == GradRule::kLocal) {
-    explain_backward_step(builder, "grad=local: each rank keeps its own term, so nothing is sent");
+    explain_backward_step(builder, "grad=local: each rank keeps its own gradient, so nothing is sent");
     for (BackwardOperand& item : bucket) item.gradient = own_part(item, collective.axes);
     return explain_backward_step(builder, "");
   }

@@ -66,16 +66,17 @@ std::string reason_for(const Graph& graph, ValueId value, int axis) {
   if (graph.location(definer).backward) {
     if (placement.kind == Placement::kVarying) return ": in per_rank, each rank has its own gradient";
     return placement.kind == Placement::kPartial
-               ? ": the ranks did different work here, so each has a term of the gradient"
+               ? ": the ranks did different work here, so each has a partial sum of the gradient"
                : "";
   }
   if (std::holds_alternative<op::Input>(definer.op)) {
     return placement == Placement::on(0) ? ": an input starts on rank 0 unless it has a placement" : "";
   }
-  if (placement.kind == Placement::kVarying) return ": in per_rank, each rank works on its own piece";
+  if (placement.kind == Placement::kVarying) return ": in per_rank, each rank works on its own local tensor";
   if (placement.kind != Placement::kPartial) return "";
   if (std::holds_alternative<op::Take>(definer.op)) return ": the table's rows are sharded" + where;
-  if (std::holds_alternative<op::DotGeneral>(definer.op)) return ": the summed dimension is sharded" + where;
+  if (std::holds_alternative<op::DotGeneral>(definer.op))
+    return ": the dimension that is summed over is sharded" + where;
   return std::holds_alternative<op::Reduce>(definer.op) ? ": the reduced dimension is sharded" + where : "";
 }
 
@@ -201,7 +202,7 @@ DiagnosticBuilder& DiagnosticBuilder::trace(const ValueRef& x, int axis) {
   diagnostic_.causes.push_back({location.span, placement + " from here" + reason_for(graph, value, axis)});
   for (int frame = location.frame; frame != 0; frame = graph.frames[frame].parent) {
     if (!graph.frames[frame].is_repeat)
-      diagnostic_.causes.push_back({graph.frames[frame].span, "by way of this call", Label::kViaCall});
+      diagnostic_.causes.push_back({graph.frames[frame].span, "through this call", Label::kViaCall});
   }
   return *this;
 }
@@ -239,10 +240,11 @@ DiagnosticBuilder& DiagnosticBuilder::remedy_by_replicating(std::string_view lea
     if (!origin.drops_other_pieces) continue;
     // Copies of the result would take the place of the other ranks' own pieces.
     const std::string reason = fmt::format(
-        "only one rank has computed {}, from its own piece, since it uses a value that only that rank holds",
+        "only one rank has computed {}, from its own local tensor, because the computation uses a value that only that "
+        "rank holds",
         text_of(argument));
     if (!builder_.sources.is_user_code(origin.collective))
-      return help(reason + "; look at whether every rank should have that value first");
+      return help(reason + "; check whether every rank should have that value first");
     const std::string copied = fmt::format("replicate({}{})", builder_.sources.text(origin.collective),
                                            axis_option(builder_.mesh(), only_axis(axis)));
     return help(fmt::format("{}; give every rank that value first: {}", reason, copied))

@@ -32,7 +32,7 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
     if (const std::optional<Scalar> result = calculate(formula, values)) return *result;
     if (makes_number_an_integer(formula)) {
       refuse(ErrorCode::kBadArithmetic, builder.location().span,
-             fmt::format("{} makes a 64-bit integer of a number, and {} is not one", name_of(formula),
+             fmt::format("{} turns a number into a 64-bit integer, but {} does not fit in one", name_of(formula),
                          values[0].to_string()),
              "to get a float, make the number a tensor first, as in cast(n, f64)");
     }
@@ -40,7 +40,7 @@ ValueRef fold(Builder& builder, ElementwiseOp formula, const std::vector<ValueRe
     refuse(ErrorCode::kBadArithmetic, builder.location().span,
            fmt::format("this {}{}", by_zero ? "divides by zero" : "overflows a 64-bit integer",
                        axes != 0 ? fmt::format(" on rank {}", rank) : ""),
-           by_zero ? "change the divisor" : "write one number as a fraction, such as 2.0");
+           by_zero ? "change the divisor" : "write one of the numbers as a float, such as 2.0");
   };
   const auto results = PerRank<Scalar>::tabulate(builder.mesh(), axes, result_on);
   if (axes == 0 || std::ranges::none_of(results.entries(), &Scalar::is_real)) return {builder, results};
@@ -283,8 +283,8 @@ DType promoted_type(const std::vector<ValueRef>& operands) {
       DiagnosticBuilder(operand.builder(), ErrorCode::kFloatTypesDiffer,
                         fmt::format("{} is {}, but {} is {}", text_of(*first_float), name_of(first_float->dtype()),
                                     text_of(operand), name_of(operand.dtype())))
-          .because("a float type changes only where the program says so")
-          .remedy(are_float8 ? "cast both" : "cast one",
+          .because("float types are never converted without an explicit cast")
+          .remedy(are_float8 ? "cast both operands" : "cast one operand",
                   are_float8 ? std::vector{cast(*first_float, usual), cast(operand, usual)}
                              : std::vector{cast(narrower, wider)})
           .raise();
@@ -392,7 +392,7 @@ PerRank<Scalar> known_value(const ValueRef& number) {
   if (std::holds_alternative<op::Item>(definer->op)) {
     const Location& location = number.builder().location();
     throw Refusal(Diagnostic{ErrorCode::kBadArgument,
-                             "this needs a number that is known before the run, but a tensor decides that number",
+                             "this needs a number that is known before the run, but this number depends on a tensor",
                              location.span,
                              "shapes, counts and list indices cannot depend on data: move this step into the branches, "
                              "where the number is known",

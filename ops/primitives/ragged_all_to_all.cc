@@ -67,20 +67,22 @@ ValueRef ragged_all_to_all_vjp(const op::Collective& collective, const BackwardO
 std::optional<Diagnostic> fault_in_counts(std::span<const int64_t> sent, std::span<const int64_t> received,
                                           int64_t rows, int64_t capacity) {
   if (const auto least = std::ranges::min_element(sent); *least < 0) {
-    return Diagnostic{.code = ErrorCode::kIndexOutOfRange,
-                      .message = fmt::format("the count for member {} is {}", least - sent.begin(), *least),
-                      .help = "a count of rows cannot be negative"};
+    return Diagnostic{
+        .code = ErrorCode::kIndexOutOfRange,
+        .message = fmt::format("the count for member {} of the group is {}", least - sent.begin(), *least),
+        .help = "a count of rows cannot be negative"};
   }
   if (total_of(sent) > rows) {
     return Diagnostic{
         .code = ErrorCode::kIndexOutOfRange,
         .message = fmt::format("the counts add up to {} rows, but there are only {}", total_of(sent), rows),
-        .help = "count the rows that this rank sends to each member, as bincount(destinations, size()) does"};
+        .help =
+            "count the rows that this rank sends to each rank of the group, as bincount(destinations, size()) does"};
   }
   if (total_of(received) <= capacity) return std::nullopt;
   return Diagnostic{.code = ErrorCode::kIndexOutOfRange,
                     .message = fmt::format("{} rows arrive, but the capacity is {}", total_of(received), capacity),
-                    .help = "raise capacity; all the rows of the group together always fit"};
+                    .help = "increase capacity; the total number of rows in the group is always enough"};
 }
 
 std::vector<eval::PerRankTensor> evaluate_ragged_all_to_all(const op::Collective& collective, const eval::Work& work) {

@@ -35,9 +35,9 @@ void require_one_truth(const ValueRef& condition, Span span) {
   error.because(kWouldWait).trace(condition, axis);
   if (varying == 0) error.remedy_by_replicating("give every rank its value", condition, unequal).raise();
   error
-      .help(fmt::format(
-          "let the ranks agree: all_reduce({0}, op=max{1}) is true if it is on any rank, and op=min if it is on all",
-          text, axis_option(builder.mesh(), varying)))
+      .help(fmt::format("make the ranks agree: all_reduce({0}, op=max{1}) is true if the condition is true on any "
+                        "rank, and with op=min only if it is true on all ranks",
+                        text, axis_option(builder.mesh(), varying)))
       .raise();
 }
 
@@ -193,11 +193,11 @@ void Elaborator::run_branches(const ValueRef& is_true, const Side& if_true, cons
     if (second.contains(name)) first.try_emplace(name, second[name]);
   }
   if (!std::ranges::equal(first, second, {}, &State::value_type::first, &State::value_type::first)) {
-    refuse_unless_unrolled(is_true,
-                           {ErrorCode::kBadArgument,
-                            "a codec that remembers its last use may not run under a condition that a tensor decides",
-                            builder.location().span,
-                            "move that step out of the `if`, or use a codec other than powersgd, without `feedback`"});
+    refuse_unless_unrolled(
+        is_true, {ErrorCode::kBadArgument,
+                  "a codec that keeps state between calls cannot run under a condition that depends on a tensor",
+                  builder.location().span,
+                  "move that step out of the `if`, or use a codec other than powersgd, without `feedback`"});
   }
   for (const auto& [name, value] : first) {
     Object merged = merge(is_true, name, value, second.at(name));
@@ -242,14 +242,14 @@ Object Elaborator::merge(const ValueRef& is_true, const std::string& name, const
     refuse_unless_unrolled(
         is_true,
         {ErrorCode::kMissingWait,
-         fmt::format("which handle {} is depends on this condition, which a tensor decides", name),
+         fmt::format("{} holds a different handle depending on this condition, which depends on a tensor", name),
          builder.location().span, "wait for the call in the branch that starts it, or start it before the `if`"});
   }
   refuse_unless_unrolled(
       is_true, {ErrorCode::kWrongType,
                 fmt::format("{} is {} if this condition holds, and otherwise {}", name, type_text(a), type_text(b)),
                 builder.location().span,
-                "a tensor decides the condition, so both sides have to give the same shape, type and placement, "
+                "the condition depends on a tensor, so both branches have to give the same shape, type and placement, "
                 "lists of the same length, and records with their fields in the same order"});
 }
 
@@ -259,7 +259,7 @@ void Elaborator::require_bound(const syntax::Word& name) {
   if (is_bound == at_.scope->end()) return;
   set_location(name.span);
   assert_that({ErrorCode::kUnknownName,
-               fmt::format("nothing is named {} here, because the branch that binds it has not run", name.text),
+               fmt::format("nothing is named {} here, because the branch that assigns it has not run", name.text),
                "give it a value before the `if`, or under `else`"},
               is_bound->second.term());
 }

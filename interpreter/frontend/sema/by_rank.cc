@@ -188,17 +188,18 @@ Object Elaborator::own_value(const Object& value, const syntax::Word& name) {
       const std::string type = one.second.is_tensor() ? fmt::format(" in {}", name_of(one.second.term().dtype())) : "";
       return fmt::format("{}{} on {}", one.second.description(), type, one.first.to_string(mesh));
     };
-    refuse(ErrorCode::kDiffersByRank, name.span,
-           fmt::format("{} is {}, but {}, so only per_rank code can use it", name.text, describe(alternatives[0]),
-                       describe(alternatives.back())),
-           "give it the same type and number of dimensions on all ranks, and trees the same structure");
+    refuse(
+        ErrorCode::kDiffersByRank, name.span,
+        fmt::format("{} is {}, but {}, so only per_rank code can use it", name.text, describe(alternatives[0]),
+                    describe(alternatives.back())),
+        "give it the same type and number of dimensions on all ranks, and give lists and records the same structure");
   }
   if (!alternatives.empty() && (!at_.per_rank || at_.takes_one_holder)) {
     set_location(name.span);
     if (std::optional<Object> held = select_object_by_rank(alternatives, /*is_on_all=*/false)) return std::move(*held);
   }
   refuse(ErrorCode::kNotOnThisRank, name.span,
-         fmt::format("{} does not exist on {}, because the branch that binds it has not run there", name.text,
+         fmt::format("{} does not exist on {}, because the branch that assigns it has not run there", name.text,
                      unbound.to_string(mesh)),
          "use it under the same condition, or give it a value on the other ranks too, before the `if` or under `else`");
 }

@@ -71,9 +71,10 @@ std::optional<bool> Elaborator::known_truth(const Argument& condition) {
   }
   if (!has_one_element(term, at_.per_rank)) {
     refuse(ErrorCode::kBadArgument, condition.span,
-           fmt::format("a condition is one truth value, but {} has shape {}", setup_.sources.text(condition.span),
-                       term.layout().shape_text()),
-           "element by element, write a & b, a | b, ~a or where(c, a, b); any(c) and all(c) give one value");
+           fmt::format("a condition must be a single truth value, but {} has shape {}",
+                       setup_.sources.text(condition.span), term.layout().shape_text()),
+           "to work element by element, write a & b, a | b, ~a or where(c, a, b); to get a single value, write any(c) "
+           "or all(c)");
   }
   return std::nullopt;
 }
@@ -149,8 +150,8 @@ Object Elaborator::choose_by_data(const Argument& condition, const syntax::Expr&
   if (!leaves_match(a.value, b.value, have_one_shape)) {
     refuse(
         ErrorCode::kShapeMismatch, whole.span,
-        fmt::format("this gives either {} or {}, and they are not alike", a.value.description(), b.value.description()),
-        "where each rank decides the condition by its own data, give both sides the same structure and shapes");
+        fmt::format("this gives either {} or {}, but the two must match", a.value.description(), b.value.description()),
+        "each rank decides the condition from its own data, so give both sides the same structure and shapes");
   }
   if (!own) return select_leaves(condition, a, b, whole.span);
   const Builder::ScopeGuard scope(builder, Scope::kMerge, "if");
@@ -160,9 +161,9 @@ Object Elaborator::choose_by_data(const Argument& condition, const syntax::Expr&
 Object Elaborator::select_leaves(const Argument& condition, const Argument& a, const Argument& b, Span span) {
   if (!leaves_match(a.value, b.value, [](const ValueRef& /*a*/, const ValueRef& /*b*/) { return true; })) {
     refuse(ErrorCode::kBadArgument, span,
-           fmt::format("some ranks would have {} here, and others {} that is not like it", a.value.description(),
-                       b.value.description()),
-           "each step is one statement for all ranks, so give them the same structure");
+           fmt::format("some ranks would have {} here, but others would have {}, and the two do not match",
+                       a.value.description(), b.value.description()),
+           "all ranks run the same step, so give the value the same structure on every rank");
   }
   const std::function<Object(const Object&, const Object&)> select = [&](const Object& x, const Object& y) -> Object {
     if (x.kind() == Object::kWord || x.kind() == Object::kHandle) return x;

@@ -275,8 +275,8 @@ std::optional<Object> Elaborator::run_apart(const std::vector<syntax::Step>& ste
       throw ExpansionLimitExceeded{
           {ErrorCode::kTooBig,
            fmt::format("from here the ranks take more than {} different sequences of steps", kMaxClasses), step.span,
-           "check it with fewer ranks along that axis; each stage of a pipeline counts as one, however many ranks it "
-           "has"}};
+           "check it with fewer ranks along that axis; each stage of a pipeline counts as one sequence, however many "
+           "ranks it has"}};
     }
     Divergence::Outcome outcome = Divergence::kConverged;
     size_t end = 0;
@@ -294,11 +294,11 @@ std::optional<Object> Elaborator::run_apart(const std::vector<syntax::Step>& ste
       continue;
     } catch (ExpansionLimitExceeded& exceeded) {
       exceeded.diagnostic.help =
-          "while ranks take different steps, a loop is written out if a call in it involves ranks that are at other "
-          "steps. "
-          "Check it with fewer iterations, which shows a hang just as well";
+          "while ranks take different steps, a loop is unrolled if a call in it involves ranks that are at other "
+          "steps. Check it with fewer iterations, which shows a hang just as well";
       if (partition.unmatched.exists())
-        exceeded.diagnostic.causes.push_back({partition.unmatched, "this call has no match nearby"});
+        exceeded.diagnostic.causes.push_back(
+            {partition.unmatched, "no matching call of another rank was found near this call"});
       throw;
     }
     // The step around these starts again, with the ranks apart.

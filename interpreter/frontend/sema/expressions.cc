@@ -61,7 +61,7 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
       find_operation(name.text) == nullptr && !evaluates_constants()) {
     error.help = fmt::format("{} needs the param {}: define it under `params` in the program",
                              setup_.sources.name(name.span.source), name.text);
-    if (!near.empty()) error.help += fmt::format(". Or is {} meant?", near);
+    if (!near.empty()) error.help += fmt::format(". Or did you mean {}?", near);
   } else if (at_.function != nullptr && globals_.contains(name.text)) {
     error.help = fmt::format("a function sees only its arguments and the params: pass {} to {}", name.text,
                              at_.function->name.text);
@@ -74,11 +74,16 @@ void Elaborator::refuse_name(const syntax::Word& name) const {
     error.help = fmt::format("did you mean {}?", near);
     error.fix = {{name.span, near}};
   } else if (const std::string own = own_name_for(name.text); own == "size" || own == "rank") {
-    error.help = own == "size" ? "the number of ranks is size()" : "in a per_rank block it is rank()";
+    error.help =
+        own == "size" ? "the number of ranks is size()" : "in a per_rank block, the index of this rank is rank()";
   } else if (!builder.active().is_all()) {
-    error.help = "a name that a branch binds exists only on the ranks that take it; give it a value before the `if`";
+    error.help =
+        "a name that is assigned in a branch exists only on the ranks that take that branch; give it a value before "
+        "the `if`";
   } else if (role_ == kReference && setup_.has_own_reference()) {
-    error.help = "`reference` sees the inputs and the params, but not what `steps` binds: compute it there too";
+    error.help =
+        "`reference` sees the inputs and the params, but not the names that `steps` assigns: compute this value in "
+        "`reference` too";
   } else {
     error.help = "define it under `inputs` or `params`, or in an earlier step";
   }
@@ -90,8 +95,8 @@ Object Elaborator::checked_tree(Object tree, Span span) {
   constexpr int kMaxDepth = 64;
   if (tree.weight() > kMaxEntries || tree.depth() > kMaxDepth) {
     refuse(ErrorCode::kTooBig, span,
-           fmt::format("a {} may hold {} entries, nested {} deep", tree.kind() == Object::kList ? "list" : "record",
-                       kMaxEntries, kMaxDepth),
+           fmt::format("a {} may hold at most {} entries, nested at most {} deep",
+                       tree.kind() == Object::kList ? "list" : "record", kMaxEntries, kMaxDepth),
            "keep many values in one tensor");
   }
   charge(static_cast<int64_t>(tree.weight()) / 8, span);

@@ -99,7 +99,7 @@ StoredTensor FilePattern::find(Checkpoints& checkpoints, int rank) const try {
   if (is_missing && (has_index(path_) || std::ranges::any_of(query_.keys, has_index))) {
     error.help = "`{i}` is the index in a list that `count` makes, and `{j}` and `{k}` are those in lists within it";
   } else if (is_missing && rank > 0) {
-    error.help = fmt::format("rank {} needs a piece too; give the mesh of the job that wrote these", rank);
+    error.help = fmt::format("rank {} needs a tensor too; use the mesh of the job that saved these tensors", rank);
   }
   throw;
 }
@@ -115,9 +115,9 @@ StoredPieces FilePattern::find_pieces(Checkpoints& checkpoints, const Mesh& mesh
   // The first pieces of a larger job would pass for the whole tensor.
   if (has_piece(mesh.ranks())) {
     refuse(ErrorCode::kBadInput, span_,
-           fmt::format("{} has a piece for rank {}, and the mesh ends at rank {}", path_for(mesh.ranks()), mesh.ranks(),
-                       mesh.ranks() - 1),
-           "give the mesh of the job that wrote these, or remove what an earlier job has left");
+           fmt::format("{} has a tensor for rank {}, but the last rank of the mesh is {}", path_for(mesh.ranks()),
+                       mesh.ranks(), mesh.ranks() - 1),
+           "use the mesh of the job that saved these tensors, or remove the files that are left from an earlier job");
   }
   return pieces;
 }

@@ -137,7 +137,7 @@ class InputExpander {
     refuse(ErrorCode::kBadInput, input.shape->span,
            fmt::format("{} has the shape {}, but the tensor in {} has {}", leaf.name, plan.values->layout.shape_text(),
                        file.path, source.layout.shape_text()),
-           "give a file of that shape, or change the params that it comes from with --set");
+           "give a file of that shape, or use --set to change the params that determine the shape");
   } catch (Refusal& refusal) {
     Diagnostic& error = refusal.diagnostics.front();
     error.message = fmt::format("with --input {}, {}", file.name, error.message);

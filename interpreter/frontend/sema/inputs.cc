@@ -38,7 +38,7 @@ void require_fit(const Scalar& value, DType dtype, Span span) {
   if (fits(value, dtype)) return;
   if (is_float(dtype)) {
     refuse(ErrorCode::kBadInput, span,
-           fmt::format("{} does not fit in {}, which ends at {:g}", value.to_string(), name_of(dtype),
+           fmt::format("{} does not fit in {}, whose largest value is {:g}", value.to_string(), name_of(dtype),
                        largest_finite(dtype)),
            "change the number, or give the input a wider dtype");
   }
@@ -62,7 +62,8 @@ GeneratedTensor generator_of(const syntax::Input& input, DType dtype, uint64_t s
                        setting(input.high, "high", Scalar::integer(1)),
                        setting(input.deviation, "std", Scalar::integer(1)).as_real()};
   const Span span = input.name.span;
-  if (made.deviation < 0) refuse(ErrorCode::kBadInput, span, "std cannot be negative", "give a deviation of 0 or more");
+  if (made.deviation < 0)
+    refuse(ErrorCode::kBadInput, span, "std cannot be negative", "give a standard deviation of 0 or more");
   if ((made.kind == GeneratedTensor::kNormal || made.kind == GeneratedTensor::kUniform) && !is_float(dtype)) {
     refuse(ErrorCode::kBadInput, span, fmt::format("random floats cannot be of type {}", name_of(dtype)),
            "for integers, add `init: randint, high: N`");
@@ -76,7 +77,7 @@ GeneratedTensor generator_of(const syntax::Input& input, DType dtype, uint64_t s
   }
   if (!(made.low.as_real() < made.high.as_real())) {
     refuse(ErrorCode::kBadInput, span,
-           fmt::format("nothing lies from {} up to {}", made.low.to_string(), made.high.to_string()),
+           fmt::format("the range from {} up to {} is empty", made.low.to_string(), made.high.to_string()),
            "make high greater than low");
   }
   if (is_randint || made.kind == GeneratedTensor::kUniform) {
@@ -105,9 +106,10 @@ Layout layout_of(const syntax::Input& input, const Shape& shape, bool is_generat
     if (placement.kind == Placement::kSharded)
       layout.dims[placement.index] = layout.dims[placement.index].cut_evenly(mesh, axis);
     if (!is_generated && (placement.kind == Placement::kPartial || placement.kind == Placement::kVarying)) {
-      refuse(ErrorCode::kBadInput, input.placement->span,
-             fmt::format("one tensor does not say what each rank holds of a {} value", placement.to_string()),
-             "give `pieces`, one for each rank, a `file` with {rank} in its name, or `shape`");
+      refuse(
+          ErrorCode::kBadInput, input.placement->span,
+          fmt::format("a {} input needs a tensor for each rank, but only one tensor is given", placement.to_string()),
+          "give `pieces` with one tensor for each rank, a `file` with {rank} in its name, or `shape`");
     }
   }
   return layout;
@@ -115,7 +117,7 @@ Layout layout_of(const syntax::Input& input, const Shape& shape, bool is_generat
 
 void require_terms_of_numbers(const InputSource& source, Span span) {
   if (source.dtype != DType::kBool || std::ranges::count(source.layout.placements, Placement::partial()) == 0) return;
-  refuse(ErrorCode::kBadInput, span, "a bool cannot be a term of a sum", "use an integer dtype, or partial(max)");
+  refuse(ErrorCode::kBadInput, span, "a bool tensor cannot be a partial sum", "use an integer dtype, or partial(max)");
 }
 
 }  // namespace
@@ -139,7 +141,8 @@ Claims evaluate_placements(const syntax::Placements& written, int ndim, Elaborat
   if (std::find_first_of(placements.begin(), placements.end(), placements.begin(), placements.end(),
                          is_other_partial) != placements.end()) {
     refuse(ErrorCode::kBadPlacement, written.span,
-           "two kinds of partial leave the whole value open, as it depends on which is reduced first", "use one kind");
+           "an input cannot have two kinds of partial, because its value would depend on which is reduced first",
+           "use the same kind of partial on all axes");
   }
   return placements;
 }
@@ -147,12 +150,12 @@ Claims evaluate_placements(const syntax::Placements& written, int ndim, Elaborat
 Shape evaluate_shape(const syntax::Expr& written, Elaborator& constants) {
   const Object sizes = constants.evaluate(written);
   if (sizes.kind() != Object::kList)
-    refuse(ErrorCode::kBadInput, written.span, fmt::format("a shape is a list, but this is {}", sizes.description()),
-           "write it like [4, 6]");
+    refuse(ErrorCode::kBadInput, written.span,
+           fmt::format("a shape must be a list, but this is {}", sizes.description()), "write it like [4, 6]");
   if (sizes.items().size() > kMaxDims) {
     refuse(ErrorCode::kTooBig, written.span,
-           fmt::format("this shape has {} dimensions, and the most is {}", sizes.items().size(), kMaxDims),
-           "merge some");
+           fmt::format("this shape has {} dimensions, but the limit is {}", sizes.items().size(), kMaxDims),
+           "merge some dimensions");
   }
   Shape shape;
   for (const Object& size : sizes.items()) {

@@ -21,13 +21,13 @@ void refuse_if_partial(Builder& builder, const std::string& function, const Argu
   });
   DiagnosticBuilder error(builder, code,
                           fmt::format("{} needs the whole sum, but {}", function, describe(*partial, axis)));
-  error.because("each rank would go on with only its own term").trace(*partial, axis);
+  error.because("each rank would use only its own partial sum").trace(*partial, axis);
   if (std::ranges::all_of(terms, [&](const ValueRef& term) { return partial_axes_of(term) == axes; })) {
     error.remedy_by_replicating("reduce first", *partial, axes).raise();
   }
   const std::string_view tree = builder.sources.text(argument.span);
   error
-      .remedy("reduce each leaf first, along its own axes",
+      .remedy("reduce each tensor first, along the axes on which it is partial",
               {{argument.span, fmt::format("all_reduce({0}, axis=partial_axes({0}))", tree)}})
       .raise();
 }
@@ -53,7 +53,7 @@ void refuse_library_call(Builder& builder, const std::string& function, const st
                          is_tensor ? ", " + argument.value.term().layout().placement_text(builder.mesh()) : "");
   }
   DiagnosticBuilder(builder, inside.code, fmt::format("inside {}, {}", function, inside.message))
-      .also(inside.span, inside.why.empty() ? "the step that is refused" : inside.why)
+      .also(inside.span, inside.why.empty() ? "this step is refused" : inside.why)
       .help("check its arguments" + given)
       .raise();
 }

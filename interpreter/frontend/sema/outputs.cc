@@ -30,7 +30,7 @@ Object look_up_part(const syntax::Word& name, Elaborator& pass) {
     if (item == count) {
       refuse(ErrorCode::kUnknownName, name.span,
              fmt::format("there is no {}, since {} is {}", name.text, reached, part.description()),
-             "name an entry of a list or a field of a record; bind anything else in a step");
+             "name an entry of a list or a field of a record; for anything else, assign it to a name in a step");
     }
     reached += part.path_of(item);
     part = Object(part.items()[item]);
@@ -92,7 +92,7 @@ void check_placement(const syntax::Placements& written, const NamedTensor& tenso
         ranks, ErrorCode::kUnmetExpectation,
         fmt::format("{} is expected to be {}, but it is {}", tensor.name, wanted.placement_text(ranks.mesh()), actual))
         .trace(term, axis)
-        .help(fmt::format("add the step that moves it, or expect `placement: {}`", actual))
+        .help(fmt::format("add a communication step that gives it this placement, or expect `placement: {}`", actual))
         .raise();
   }
 }
@@ -103,7 +103,7 @@ void check_shape(const syntax::Expr& written, const NamedTensor& tensor, const B
   if (wanted == layout.shape_text()) return;
   refuse(ErrorCode::kUnmetExpectation, written.span,
          fmt::format("{} is expected to have shape {}, but it has {}", tensor.name, wanted, layout.shape_text()),
-         "this is the shape of the whole tensor, not of a piece");
+         "`shape` is the shape of the whole tensor, not of a shard");
 }
 
 double non_negative(const syntax::Expr& written, std::string_view what, Elaborator& constants) {
@@ -125,15 +125,18 @@ void add_expectation(const syntax::Expectation& expected, const NamedTensor& ten
     add_expected_file(expected, *expected.file, ranks.graph, *setup.options.checkpoints, overrides.folder, output);
   if (expected.pieces) output.expected = expected.pieces;
   if ((expected.data || expected.pieces) && tensor.name != expected.name.text) {
-    refuse(ErrorCode::kBadArgument, expected.name.span,
-           fmt::format("{} is a {}, and the expected values are one tensor", expected.name.text,
-                       tensor.name[expected.name.text.size()] == '[' ? "list" : "record"),
-           fmt::format("give them for one leaf, such as `{}`, or use `equals` or a `file`", tensor.name));
+    refuse(
+        ErrorCode::kBadArgument, expected.name.span,
+        fmt::format("{} is a {}, and the expected values are one tensor", expected.name.text,
+                    tensor.name[expected.name.text.size()] == '[' ? "list" : "record"),
+        fmt::format("give the values for one of its tensors, such as `{}`, or use `equals` or a `file`", tensor.name));
   }
   if (expected.pieces && static_cast<int>(expected.pieces->size()) != ranks.mesh().ranks()) {
-    refuse(ErrorCode::kUnmetExpectation, expected.name.span,
-           fmt::format("there are {} expected pieces for {} ranks", expected.pieces->size(), ranks.mesh().ranks()),
-           "give one for each rank, with null where a rank holds nothing; `data` suits any mesh");
+    refuse(
+        ErrorCode::kUnmetExpectation, expected.name.span,
+        fmt::format("the expected `pieces` list has {} entries for {} ranks", expected.pieces->size(),
+                    ranks.mesh().ranks()),
+        "give one entry for each rank, with null where a rank holds nothing; or use `data`, which works with any mesh");
   }
 }
 
@@ -221,7 +224,7 @@ std::vector<NamedTensor> tensors_of(const Compared& compared, Elaborator& pass) 
   if (pass.builder.is_reference && !pass.is_bound(root_name(compared.name.text))) {
     if (!needs_reference(compared)) return {};
     refuse(ErrorCode::kUnknownName, compared.name.span,
-           fmt::format("the reference does not bind {}, so there is nothing to compare it with", compared.name.text),
+           fmt::format("the reference does not assign {}, so there is nothing to compare it with", compared.name.text),
            fmt::format("outputs are compared by name: add a step `- {}: ...` to `reference`, or give its values under "
                        "`expect` and leave it out of `outputs`",
                        root_name(compared.name.text)));
@@ -242,11 +245,12 @@ Output describe_output(const Compared& compared, const NamedTensor& tensor, Buil
     add_expectation(*compared.expectation, tensor, ranks, setup, overrides, constants, output);
   const Span codec = ranks.ancestry[tensor.value].lossy_codec;
   if (!codec.exists() || output.rel_error) return output;
-  Diagnostic error{ErrorCode::kLossyWithoutBound,
-                   fmt::format("a lossy codec reaches {}, so say how much error you accept", tensor.name),
-                   compared.name.span, fmt::format("under `expect`, add `{}: {{rel_error: 0.05}}`", compared.name.text),
-                   "the reference stays exact"};
-  error.causes = {{codec, "this loses more than rounding does"}};
+  Diagnostic error{
+      ErrorCode::kLossyWithoutBound,
+      fmt::format("{} depends on a lossy codec, so you need to say how much error you accept", tensor.name),
+      compared.name.span, fmt::format("under `expect`, add `{}: {{rel_error: 0.05}}`", compared.name.text),
+      "this is compared with a reference that uses no codec"};
+  error.causes = {{codec, "this codec causes more error than rounding does"}};
   throw Refusal(std::move(error));
 }
 
@@ -259,7 +263,7 @@ void require_expected_entries(const Compared& compared, Elaborator& ranks, const
   if (whole.terms().empty()) {
     refuse(ErrorCode::kUnmetExpectation, expected->name.span,
            fmt::format("{} is {}, so it has no tensor to compare with the expected values", tree, whole.description()),
-           "look at the step that binds it last");
+           "check the last step that assigns it");
   }
   if (!expected->file) return;
   const syntax::FileReference& file = *expected->file;
@@ -330,14 +334,14 @@ void refuse_partial_outputs(const std::vector<Compared>& names, const syntax::St
   DiagnosticBuilder error(ranks.builder, ErrorCode::kPartialOutput,
                           fmt::format("the output {} is {}{}, so no rank holds its value", leaf_name,
                                       term.placement(axis).to_string(), over(mesh, partial_axes_of(term))));
-  error.because("each rank has only its own term").trace(term, axis);
+  error.because("each rank has only a partial result").trace(term, axis);
   for (size_t i = 1; i < partial.size(); ++i) error.also(partial[i].span, "this output is partial too");
   if (end.span.exists()) error.fix({{end.span, steps}});
   error.help(fmt::format("reduce it in a last step: {}: {}", root.text, reduced_text(ranks.look_up(root), root.text)));
   // An expected placement holds for every leaf.
   const auto is_alike = [&](const ValueRef& leaf) { return leaf.layout().placements == term.layout().placements; };
   if (std::ranges::all_of(look_up_part(partial[0], ranks).terms(), is_alike)) {
-    error.or_else(fmt::format("if the terms are what you want, add `{}: {{placement: {}}}` under `expect`", name,
+    error.or_else(fmt::format("if you want the partial results, add `{}: {{placement: {}}}` under `expect`", name,
                               term.layout().placement_text(mesh)));
   }
   error.raise();

@@ -19,9 +19,9 @@ ValueRef condition_of(Builder& builder, const Region& branch) {
 
 [[noreturn]] void refuse_unheld(const IssuedCall& call, const RankSet& lacking, const Mesh& mesh) {
   refuse(ErrorCode::kNotOnThisRank, call.location.span,
-         fmt::format("{} would have nothing to give to this {}", lacking.to_string(mesh), call.call.name),
-         "the value is on another rank, or was computed from one that is; an input starts on rank 0 unless it has a "
-         "placement");
+         fmt::format("{} would have no tensor to pass to this {}", lacking.to_string(mesh), call.call.name),
+         "the value is on another rank, or was computed from a value on another rank; an input starts on rank 0 unless "
+         "it has a placement");
 }
 
 }  // namespace
@@ -74,9 +74,9 @@ void PendingCalls::require_session(AxisSet axes) const {
   refuse_unless_unrolled(
       condition_of(builder_, inner),
       {ErrorCode::kWouldHang,
-       "this call is under a condition that only the run decides, and the other ranks are at other steps",
+       "this call is under a condition that is known only at run time, while the other ranks are at other steps",
        builder_.location().span,
-       "test the condition first, in a step that all ranks take together, and the rank inside that"});
+       "put the `if` on this condition outermost, where all ranks run it together, and test the rank inside it"});
 }
 
 int PendingCalls::issue(RankCall call, bool is_async) {
@@ -120,10 +120,10 @@ void PendingCalls::charge_match() {
   constexpr int64_t kMaxEntries = int64_t{1} << 22;
   const int ranks = builder_.mesh().group_size(session->matcher.distinguished());
   if ((entries_ += ranks) <= kMaxEntries) return;
-  refuse(
-      ErrorCode::kTooBig, builder_.location().span,
-      fmt::format("among {} ranks that differ, at most {} calls can be matched one by one", ranks, kMaxEntries / ranks),
-      "check it with fewer ranks along this axis, or use a collective in place of a loop over peers");
+  refuse(ErrorCode::kTooBig, builder_.location().span,
+         fmt::format("when {} ranks take different steps, spmdrun can match at most {} of their calls", ranks,
+                     kMaxEntries / ranks),
+         "check it with fewer ranks along this axis, or use a collective in place of a loop over peers");
 }
 
 std::vector<int> PendingCalls::make_async_from(int first) {
@@ -281,12 +281,13 @@ void PendingCalls::require_values_of(const IssuedCall& call) const {
   for (int at = call.region; !graph.regions[at].is_open(); at = graph.regions[at].parent) {
     const Region& closed = graph.regions[at];
     if (!closed.is_branch) throw MustUnroll{closed.begin};
-    refuse_unless_unrolled(condition_of(builder_, closed),
-                           {.code = ErrorCode::kMissingWait,
-                            .message = "this call was started in a branch that a tensor decides, and has to end there",
-                            .span = builder_.location().span,
-                            .help = "wait for it before that branch ends, or start it outside the branch",
-                            .causes = {{call.location.span, "it starts here"}}});
+    refuse_unless_unrolled(
+        condition_of(builder_, closed),
+        {.code = ErrorCode::kMissingWait,
+         .message = "this call starts in a branch that depends on a tensor, so it must be waited for in that branch",
+         .span = builder_.location().span,
+         .help = "wait for it before that branch ends, or start it outside the branch",
+         .causes = {{call.location.span, "it starts here"}}});
   }
   for (int at = graph.open_region(); at != call.region; at = graph.regions[at].parent) {
     if (!graph.regions[at].is_branch) throw MustUnroll{graph.regions[at].begin};
@@ -321,16 +322,16 @@ void PendingCalls::require_all_waited_for() const {
     if (left.empty()) continue;
     const Span span = call.location.span;
     const bool is_conditional = on_one_side.includes(mesh, left);
-    throw Refusal(Diagnostic{
-        .code = ErrorCode::kMissingWait,
-        .message = left.is_all() && !is_conditional
-                       ? fmt::format("nothing waits for this {}", call.call.name)
-                       : fmt::format("{} {} wait for this {}", left.to_string(mesh),
-                                     is_conditional ? "may never" : "would never", call.call.name),
-        .span = span,
-        .help = "keep the handle, and give it to wait() in a later step; a handle that a loop binds needs its wait in "
-                "each iteration, and the last one after the loop",
-        .why = "its buffers would be freed or used again while it is still running"});
+    throw Refusal(
+        Diagnostic{.code = ErrorCode::kMissingWait,
+                   .message = left.is_all() && !is_conditional
+                                  ? fmt::format("nothing waits for this {}", call.call.name)
+                                  : fmt::format("{} {} wait for this {}", left.to_string(mesh),
+                                                is_conditional ? "may never" : "would never", call.call.name),
+                   .span = span,
+                   .help = "keep the handle, and give it to wait() in a later step; if a loop assigns the handle, wait "
+                           "for it in each iteration, and wait for the last handle after the loop",
+                   .why = "its buffers would be freed or used again while it is still running"});
   }
 }
 

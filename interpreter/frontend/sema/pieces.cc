@@ -18,10 +18,12 @@ void check_holders(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
     const std::optional<WrittenTensor>& piece = pieces[rank];
     if (layout.is_held_by(mesh, rank) == piece.has_value()) continue;
     refuse(ErrorCode::kBadInput, piece ? piece->span : span,
-           fmt::format("rank {} {} of {}, which is {}", rank, piece ? "holds nothing" : "needs a piece", name,
+           fmt::format("rank {} {} of {}, which is {}", rank,
+                       piece ? "should hold no part" : "needs an entry in the `pieces`", name,
                        layout.placement_text(mesh)),
-           piece ? "say how the pieces make the whole, as in `placement: sharded(0)` or `placement: partial`"
-                 : "write [] for an empty piece");
+           piece ? "say how the ranks' local tensors combine into one value, as in `placement: sharded(0)` or "
+                   "`placement: partial`"
+                 : "write [] for an empty local tensor");
   }
 }
 
@@ -36,8 +38,8 @@ void check_replicas(const Mesh& mesh, const WrittenPieces& pieces, AxisSet repli
     };
     if (piece->shape == model->shape && std::ranges::equal(piece->values, model->values, is_same)) continue;
     refuse(ErrorCode::kBadInput, piece->span,
-           fmt::format("ranks {} and {} are replicas of {}, but their pieces differ", first, rank, name),
-           "for pieces that are each rank's own, write `placement: varying`");
+           fmt::format("ranks {} and {} are replicas of {}, but their local tensors differ", first, rank, name),
+           "if each rank is meant to have its own tensor, write `placement: varying`");
   }
 }
 
@@ -57,9 +59,9 @@ Extent sizes_along(const Mesh& mesh, const WrittenPieces& pieces, const Layout& 
 [[noreturn]] void refuse_misfit(const WrittenTensor& piece, int rank, const std::string& name,
                                 const std::string& placement) {
   refuse(ErrorCode::kPiecesDoNotFit, piece.span,
-         fmt::format("rank {}'s piece has shape {}, which does not fit the others in {}, which is {}", rank,
+         fmt::format("rank {}'s local tensor has shape {}, which does not fit the others in {}, which is {}", rank,
                      to_string(piece.shape), name, placement),
-         "pieces may differ only in a dimension that is sharded");
+         "local tensors may differ in size only along a dimension that is sharded");
 }
 
 // An empty tensor's type says little: torch.empty(0) is f32.
@@ -82,8 +84,8 @@ Layout layout_of_pieces(const Mesh& mesh, const WrittenPieces& pieces, const Cla
                         const std::string& name, Span span) {
   const auto ndim = static_cast<size_t>(ndim_of(pieces));
   if (static_cast<int>(pieces.size()) != mesh.ranks()) {
-    refuse(ErrorCode::kBadInput, span, fmt::format("there are {} pieces for {} ranks", pieces.size(), mesh.ranks()),
-           "give one for each rank; an input with `shape` or `data` suits any mesh");
+    refuse(ErrorCode::kBadInput, span, fmt::format("`pieces` has {} entries for {} ranks", pieces.size(), mesh.ranks()),
+           "give one entry for each rank; or use `shape` or `data`, which work with any mesh");
   }
   Layout layout = Layout::replicated(mesh, {});
   for (const auto& [axis, placement] : placements) layout.placements[axis] = placement;
@@ -119,9 +121,9 @@ WrittenPieces shapes_of(const StoredPieces& pieces) {
     shapes.push_back(piece ? std::optional(WrittenTensor{piece->shape, {}, piece->span}) : std::nullopt);
     if (!piece || piece->dtype == model.dtype || element_count(piece->shape) == 0) continue;
     refuse(ErrorCode::kPiecesDoNotFit, piece->span,
-           fmt::format("the piece in {} is {}, but the one in {} is {}", model.path, name_of(model.dtype), piece->path,
+           fmt::format("the tensor in {} is {}, but the one in {} is {}", model.path, name_of(model.dtype), piece->path,
                        name_of(piece->dtype)),
-           "save every rank's piece in one type");
+           "save every rank's tensor in the same type");
   }
   return shapes;
 }

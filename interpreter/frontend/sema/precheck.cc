@@ -136,7 +136,7 @@ class Precheck {
     refuse(ErrorCode::kIndexOutOfRange, graph_.location(instruction).span,
            fmt::format("in some iteration this takes {} from index {} of dimension {}, which has {} entries", length,
                        start < 0 ? start - size : start, dim, size),
-           "shorten the loop, or wrap the index round with %");
+           "shorten the loop, or wrap the index around with %");
   }
 
   void check_assertion(const Instruction& instruction, const op::Assert& assertion) const {

@@ -25,13 +25,15 @@ bool takes_reciprocal(std::string_view operation, const std::vector<Argument>& a
   for (const int axis : axes_in(factor.axes)) axes.push_back(builder.mesh().name(axis));
   const std::string size =
       factor.axes == builder.mesh().all_axes() || axes.size() > 1 ? "size()" : fmt::format("size({})", axes[0]);
-  DiagnosticBuilder(builder, ErrorCode::kConstantSize,
-                    fmt::format("{} scales a tensor here, and it could stand for the ranks or for the data", name))
-      .because(fmt::format("{} has the same value on one device, so a wrong factor would go unnoticed", name))
+  DiagnosticBuilder(
+      builder, ErrorCode::kConstantSize,
+      fmt::format("{} scales a tensor here, but it could mean either the number of ranks or the amount of data", name))
+      .because(fmt::format("{} has the same value in the single-device reference, so a wrong factor would go unnoticed",
+                           name))
       .also(factor.param, "this comes from the number of ranks")
-      .also(input->name.span, "this input depends on that number, so params keep their values on one device")
-      .help(fmt::format("for the number of ranks, write {0} in the step, which is 1 on one device; for the amount of "
-                        "data, write shape(x, 0), or use a param such as `B: 8 * {0}`",
+      .also(input->name.span, "this input depends on that number, so params keep their values in the reference")
+      .help(fmt::format("for the number of ranks, write {0} in the step, which is 1 in the reference; for the amount "
+                        "of data, write shape(x, 0), or use a param such as `B: 8 * {0}`",
                         size))
       .raise();
 }

@@ -52,7 +52,7 @@ Elaborator::PositionGuard::PositionGuard(Elaborator& elaborator, Span span)
   constexpr int kMaxDepth = 1200;
   if (outside.depth >= kMaxDepth)
     refuse(ErrorCode::kTooBig, span, "calls and expressions nest too deeply here",
-           "give some of the values names, in steps of their own");
+           "assign some of the inner values to names in separate steps");
   elaborator.charge(1, span);
   ++elaborator.at_.depth;
 }
@@ -79,11 +79,11 @@ void Elaborator::charge(int64_t work, Span span) {
     return;
   throw ExpansionLimitExceeded{
       {ErrorCode::kTooBig,
-       fmt::format("with its functions and loops written out, the program passes {} instructions", instruction_limit()),
+       fmt::format("with its functions inlined and its loops unrolled, the program exceeds {} instructions",
+                   instruction_limit()),
        span,
-       "a repeat is written out if a shape, a root, a peer, a list index or a test of the rank depends on its counter, "
-       "if its values keep changing "
-       "type, or if a gradient crosses it; shorten that one"}};
+       "a repeat is unrolled if a shape, a root, a peer, a list index or a test of the rank depends on its counter, if "
+       "its values keep changing type, or if a gradient crosses it; give that repeat fewer iterations"}};
 }
 
 bool Elaborator::attempt(const std::function<void()>& work) {
@@ -127,7 +127,7 @@ void Elaborator::refuse_handle_as_output(const Object& handle, const std::string
   throw Refusal(Diagnostic{.code = ErrorCode::kMissingWait,
                            .message = fmt::format("the output {} is the handle of this call, not its value", name),
                            .span = call,
-                           .help = fmt::format("wait for it in a later step, and keep what wait({}) gives", name),
+                           .help = fmt::format("wait for it in a later step, and keep the result of wait({})", name),
                            .why = "a call with async=true may not have finished",
                            .causes = {{span, "it is compared here"}},
                            .fix = {{call, fmt::format("wait({})", setup_.sources.text(call))}}});
@@ -244,7 +244,7 @@ void Elaborator::bind(const syntax::Step& step) {
   if (step.names.size() > 1 && given != step.names.size()) {
     if (value.kind() == Object::kHandle) {
       refuse(ErrorCode::kMissingWait, step.span, fmt::format("there are {} names for one handle", step.names.size()),
-             "keep the handle under one name, and give these names to what wait(handle) gives");
+             "assign the handle to one name, and assign the result of wait(handle) to these names");
     }
     refuse(ErrorCode::kResultCount, step.span,
            fmt::format("there are {} names for {} value{}", step.names.size(), given, given == 1 ? "" : "s"),

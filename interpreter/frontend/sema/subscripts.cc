@@ -55,7 +55,7 @@ std::string operand_text(const Sources& sources, const Expr& operand) {
   const std::string_view x = sources.text(expr.items[0].span);
   const std::string_view text = sources.text(span);
   const std::string message =
-      fmt::format("an index is a number, a slice, None or ..., but this is {}", index.description());
+      fmt::format("an index must be a number, a slice, None or ..., but this is {}", index.description());
   if (!index.is_tensor()) {
     refuse(ErrorCode::kBadArgument, span, message,
            "write x[i, j] for several dimensions, and stack([x[i], x[j]]) for several rows");
@@ -77,7 +77,7 @@ Object slice_of_list(const Object& list, const Object& slice, Span span) {
   };
   const int64_t step = part(2).value_or(1);
   if (step == 0)
-    refuse(ErrorCode::kBadArgument, span, "a slice cannot have the step 0", "give another, or leave it out");
+    refuse(ErrorCode::kBadArgument, span, "a slice cannot have the step 0", "give a different step, or leave it out");
   const SliceRange range = clamp_slice(part(0), part(1), step, std::ssize(list.items()));
   std::vector<Object> items;
   items.reserve(range.count);
@@ -161,7 +161,7 @@ Object Elaborator::evaluate_index(const Expr& expr) {
     const Expr& index = expr.items[1];
     if (expr.items.size() > 2)
       refuse(ErrorCode::kBadArgument, expr.items[2].span, "a list takes one index",
-             "index its entry in turn: xs[i][j]");
+             "index one level at a time: xs[i][j]");
     if (index.kind != Expr::kSlice) return entry_of_list(object, evaluate_subscript(index), expr);
     const Object slice = evaluate_subscript(index);
     diverge_on(slice);

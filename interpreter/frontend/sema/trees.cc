@@ -22,9 +22,9 @@ namespace {
 
 [[noreturn]] void refuse_other_structure(const Subtree& first, const Subtree& other) {
   refuse(ErrorCode::kBadArgument, other.span,
-         fmt::format("map needs trees of one structure, but {} is {}, and {} is {}", first.name,
+         fmt::format("map needs lists or records of the same structure, but {} is {}, and {} is {}", first.name,
                      first.value->description(), other.name, other.value->description()),
-         "give them the same entries and fields; a list that each call should get whole goes by keyword");
+         "give them the same entries and fields; to give a whole list to each call, pass it by keyword");
 }
 
 bool has_one_placement(const Argument& tree) {
@@ -50,8 +50,8 @@ class Elaborator::Mapping {
     const auto positional = std::ranges::count_if(call.items, is_positional);
     if (positional < 2 || (call.items[0].kind != Expr::kName && call.items[0].kind != Expr::kText)) {
       refuse(ErrorCode::kBadArgument, positional < 2 ? call.span : call.items[0].span,
-             "map takes the name of a function or an operation, and then at least one tree",
-             "it is map(f, tree, ..., option=value); an operator goes in quotes, as in map(\"+\", a, b)");
+             "map takes the name of a function or an operation, and then at least one list or record",
+             "the signature is map(f, tree, ..., option=value); an operator goes in quotes, as in map(\"+\", a, b)");
     }
     trees_ = positional - 1;
     const Expr& callee = call.items[0];
@@ -144,7 +144,8 @@ class Elaborator::Mapping {
     refuse(ErrorCode::kResultCount, call_.span,
            fmt::format("{} gives {} for {}, but {} for the first leaf", call_.items[0].text,
                        results_.back().description(), name, results_[0].description()),
-           "map makes a tree of each entry of a list that it gets back; to keep a list whole, return it in a record");
+           "when the function returns a list, map collects each entry into a separate result; to keep the list whole, "
+           "return it in a record");
   }
 
   // An operation's remedy edits the text of a whole tree, which is right only if it communicates, and all leaves need
@@ -212,7 +213,8 @@ std::optional<Object> Elaborator::evaluate_tree_call(const Expr& call) {
   std::vector<Object> items;
   if (call.text == "leaves") {
     if (call.items.size() != 1 || !call.items[0].keyword.text.empty())
-      refuse(ErrorCode::kBadArgument, call.span, "leaves takes one tree", "for several, write leaves([a, b])");
+      refuse(ErrorCode::kBadArgument, call.span, "leaves takes one list or record",
+             "for several, write leaves([a, b])");
     evaluate(call.items[0]).for_each_leaf("", [&](const std::string& /*path*/, const Object& leaf) {
       items.push_back(leaf);
     });
@@ -222,7 +224,7 @@ std::optional<Object> Elaborator::evaluate_tree_call(const Expr& call) {
   std::vector<std::string> fields;
   for (const Expr& item : call.items) {
     if (item.keyword.text.empty())
-      refuse(ErrorCode::kBadArgument, item.span, "each field of a record has a name",
+      refuse(ErrorCode::kBadArgument, item.span, "each field of a record needs a name",
              "write it as in record(up=a, down=b)");
     fields.push_back(item.keyword.text);
     items.push_back(evaluate_argument(item));

@@ -11,9 +11,8 @@ namespace spmdrun {
 namespace {
 
 constexpr const char* kSameOrder =
-    "in each group, calls pair up in the order of issue, whatever their lines. Give all its ranks the same calls in "
-    "the "
-    "same order, also where an `if` or a `repeat` depends on the rank";
+    "the ranks of a group match their calls in the order in which they make them, whichever lines the calls are on. "
+    "Give all these ranks the same calls in the same order, even where an `if` or a `repeat` depends on the rank";
 
 // Whether equal steps made them from one value. Ranks that are at different steps each test a condition themselves.
 bool is_same_computation(const Graph& graph, ValueId a, ValueId b, int depth) {
@@ -40,12 +39,14 @@ bool is_same_computation(const Graph& graph, ValueId a, ValueId b, int depth) {
       .code = ErrorCode::kWouldHang,
       .message = fmt::format("the ranks may disagree on whether to call this {}", call.call.name),
       .span = call.location.span,
-      .help = fmt::format("let them agree first: all_reduce({}, op=max{}) is true if the condition is on any rank, and "
-                          "op=min if it is on all. Or make the call outside the condition",
-                          builder.sources.text(condition), axis_option(builder.mesh(), axes)),
-      .why = "those that call it would wait for ever for the others, even if today's inputs make them agree",
+      .help =
+          fmt::format("make the ranks agree first: all_reduce({}, op=max{}) is true if the condition is true on any "
+                      "rank, and with op=min only if it is true on all ranks. Or make the call outside the condition",
+                      builder.sources.text(condition), axis_option(builder.mesh(), axes)),
+      .why = "the ranks that call it would wait for ever for the others; this is refused even if the ranks agree for "
+             "these inputs",
       .causes = {{condition, is_assumed ? "the ranks agree on this only if an `assume` is right"
-                                        : "each rank decides this by its own data"}}});
+                                        : "each rank decides this from its own data"}}});
 }
 
 void require_same_predicate(const Builder& builder, const IssuedCall& a, const IssuedCall& b) {
@@ -103,13 +104,15 @@ AxisSet uneven_axes_of(const RankCall& call) {
   const bool is_claim = a.issued->call.kind == Matcher::kClaim;
   throw Refusal(Diagnostic{
       .code = is_claim ? ErrorCode::kDiffersByRank : ErrorCode::kWouldHang,
-      .message = fmt::format("calls that differ pair up: {} on {}, and {} on {}", of_a, a.ranks.to_string(mesh), of_b,
-                             b.ranks.to_string(mesh)),
+      .message = fmt::format("the ranks make calls that do not match: {} on {}, and {} on {}", of_a,
+                             a.ranks.to_string(mesh), of_b, b.ranks.to_string(mesh)),
       .span = a.issued->location.span,
-      .help = is_claim ? "take this step after the ranks' own, where they all take it together" : kSameOrder,
-      .why = is_claim ? "the ranks of a group make one claim together"
-                      : fmt::format("{} would be stuck here, or get garbage", a.ranks.to_string(mesh)),
-      .causes = {{b.issued->location.span, fmt::format("it pairs with this call of {}", b.ranks.to_string(mesh))}}});
+      .help = is_claim ? "move this step after the steps that differ by rank, so that all ranks run it together"
+                       : kSameOrder,
+      .why = is_claim ? "all ranks of a group must declare the same placement together"
+                      : fmt::format("{} would hang here, or receive wrong data", a.ranks.to_string(mesh)),
+      .causes = {
+          {b.issued->location.span, fmt::format("it is matched with this call of {}", b.ranks.to_string(mesh))}}});
 }
 
 }  // namespace
@@ -170,10 +173,10 @@ void require_alike_message(const Builder& builder, const IssuedCall& send, const
         .message =
             fmt::format("rank {} expects {}, but rank {} sends it {}", rank, unlike->second, sender, unlike->first),
         .span = recv.location.span,
-        .help = "give `like` the shape and type of what is sent. Messages between two ranks pair up in the order of "
-                "issue, so also look at whether this is the one that was meant",
-        .why = fmt::format("rank {} would be stuck here, or get garbage", rank),
-        .causes = {{send.location.span, fmt::format("it pairs with this send of rank {}", sender)}}});
+        .help = "give `like` the shape and type of what is sent. Sends and recvs between two ranks are matched in the "
+                "order in which they are called, so also check that this is the send you meant",
+        .why = fmt::format("rank {} would hang here, or receive wrong data", rank),
+        .causes = {{send.location.span, fmt::format("it is matched with this send of rank {}", sender)}}});
   }
 }
 

@@ -56,8 +56,8 @@ class Parser {
   Expr one() {
     Operand only = expression();
     if (token_.is(",")) {
-      refuse(ErrorCode::kBadExpression, span_of(token_), "one value belongs here, but a comma starts another",
-             "for a list, write [a, b]");
+      refuse(ErrorCode::kBadExpression, span_of(token_),
+             "only one value is allowed here, but this comma starts a second one", "for a list, write [a, b]");
     }
     if (token_.kind != Token::kEnd) refuse_token("an operator");
     return std::move(only.expr);
@@ -167,7 +167,7 @@ class Parser {
   [[noreturn]] void refuse_chain(const Expr& middle) const {
     if (middle.kind == Expr::kBinary && (middle.text == "&" || middle.text == "|")) {
       refuse(ErrorCode::kBadExpression, span_of(token_),
-             fmt::format("`{}` binds more tightly than a comparison, so these comparisons are chained", middle.text),
+             fmt::format("`{}` has higher precedence than a comparison, so these comparisons are chained", middle.text),
              fmt::format("put each comparison in brackets, as in (a > 1) {} (b < 2)", middle.text));
     }
     refuse(ErrorCode::kBadExpression, span_of(token_), "comparisons cannot be chained",
@@ -313,7 +313,7 @@ class Parser {
   Operand named() {
     const Token first = token_;
     if (is_negation()) {
-      refuse(ErrorCode::kBadExpression, span_of(first), "`not` binds less tightly than the operator before it",
+      refuse(ErrorCode::kBadExpression, span_of(first), "`not` has lower precedence than the operator before it",
              "put it in brackets with its operand: (not a)");
     }
     advance();
@@ -347,7 +347,7 @@ class Parser {
       if (has_keyword) {
         if (!keywords.insert(first.text).second) {
           refuse(ErrorCode::kDuplicateName, span_of(first), fmt::format("`{}` is given twice", excerpt(first.text)),
-                 "keep one");
+                 "remove one of them");
         }
         advance();
         advance();
@@ -371,8 +371,9 @@ class Parser {
     if (take(closing)) return;
     if (token_.kind != Token::kEnd) refuse_token(fmt::format("an operator, a comma or `{}`", closing));
     refuse(ErrorCode::kBadExpression, span_of(opening), fmt::format("this `{}` is never closed", opening.text),
-           fmt::format("add `{}`; an expression goes on to the next line only if that is indented further than its key",
-                       closing));
+           fmt::format(
+               "add `{}`; an expression continues on the next line only if that line is indented further than its key",
+               closing));
   }
 
   [[noreturn]] void refuse_token(std::string_view expected) const {
@@ -384,8 +385,9 @@ class Parser {
     const Token& culprit = follows_prefix ? previous_ : token_;
     refuse_if_python_token(culprit.text, span_of(culprit));
     if (token_.kind == Token::kEnd) {
-      refuse(ErrorCode::kBadExpression, span_of(previous_), "the expression ends where a value should come",
-             "complete it; it goes on to the next line only if that is indented further than its key");
+      refuse(
+          ErrorCode::kBadExpression, span_of(previous_), "the expression ends where a value should come",
+          "complete the expression; it continues on the next line only if that line is indented further than its key");
     }
     const char32_t code = character_at(token_.text, 0).code;
     const bool is_odd = token_.kind == Token::kSymbol && (code < ' ' || code > '~');

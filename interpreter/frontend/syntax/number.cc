@@ -33,7 +33,7 @@ std::optional<Scalar> read_integer(const std::string& digits, int base, bool neg
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), magnitude, base);
   if (end != digits.data() + digits.size() || digits.empty()) return std::nullopt;
   if (error != std::errc() || magnitude > uint64_t{INT64_MAX} + (negative ? 1 : 0)) {
-    refuse(ErrorCode::kBadNumber, span, "this integer does not fit in 64 bits", "write it as a fraction, such as 1e20");
+    refuse(ErrorCode::kBadNumber, span, "this integer does not fit in 64 bits", "write it as a float, such as 1e20");
   }
   if (base == 10 && digits[0] == '0' && magnitude != 0) {
     const std::string plain = fmt::format("{}{}", negative ? "-" : "", magnitude);

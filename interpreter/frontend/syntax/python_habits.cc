@@ -27,7 +27,7 @@ constexpr auto kHabits = std::to_array<Habit>({
     {"&&", "expressions have no `{}`", "write `a and b`, or for bool tensors `a & b`"},
     {"||", "expressions have no `{}`", "write `a or b`, or for bool tensors `a | b`"},
     {"!", "expressions have no `{}`", "write `not a`, or for a bool tensor `~a`"},
-    {"not", "`{}` is no operator here",
+    {"not", "`{}` is not an operator here",
      "it goes before its operand, and only in a program that has nothing of its own named `not`"},
     {"else ?", "this `{}` has no `if` before it", "a choice is written `a if c else b`"},
     {"for", "expressions have no `{}`", "for [f(x) for x in xs], write map(f, xs)"},
@@ -37,11 +37,12 @@ constexpr auto kHabits = std::to_array<Habit>({
     {"<< >>", "expressions have no `{}`", "multiply or divide by a power of two: a * 2 ** n, a // 2 ** n"},
     {":", "a `{}` belongs only in a slice", "a slice is x[start:stop] or x[start:stop:step]"},
     {"=", "`{}` only gives a call's argument its keyword",
-     "to compare, write ==; to bind a name, write `- name: value`"},
+     "to compare, write ==; to assign a name, write `- name: value`"},
     {";", "a step has one expression, and no `{}`", "put each step on a line of its own"},
     {"#", "this `{}` is inside the expression, so it starts no comment",
      "put the comment after the expression and a space, outside any quotes"},
-    {"\\", "an expression needs no `{}` to go on", "remove it, and indent the next line further than the step's name"},
+    {"\\", "an expression needs no `{}` to continue on the next line",
+     "remove it, and indent the next line further than the step's name"},
     {"{ }", "expressions have no maps",
      "make a record with record(up=a, down=b), and give options by keyword: assume(x, dp=sharded(0))"},
     {"− – —", "`{}` is not the minus sign of ASCII", "write -"},
@@ -94,22 +95,22 @@ struct Statement {
 
 constexpr auto kStatements = std::to_array<Statement>({
     {"print pprint breakpoint", Statement::kCall,
-     "a step prints nothing. On the command line, `--show` prints each rank's piece of the names under `outputs`, and "
-     "`--watch NAME` prints a value each time that a step binds it"},
+     "a step prints nothing. On the command line, `--show` prints each rank's local tensor for the names under "
+     "`outputs`, and `--watch NAME` prints a value each time that a step assigns it"},
     {"backward", Statement::kMethod,
      "ask for the gradient of each weight, and give it a name: `- dw: grad({0}, w)`, or `- dw, db: grad({0}, w, b)`",
      "loss"},
     {"zero_grad", Statement::kCall, "leave it out: each `grad(loss, w)` gives a new value, and nothing accumulates"},
     {"step", Statement::kMethod,
-     "an update binds the weight again, as in `- w: w - lr * grad(loss, w)`; the functions `sgd`, `adam` and `adamw` "
+     "an update assigns the weight again, as in `- w: w - lr * grad(loss, w)`; the functions `sgd`, `adam` and `adamw` "
      "are PyTorch's optimizers"},
     {"grad", Statement::kAttribute, "a gradient is a value with a name of its own: `- d{0}: grad(loss, {0})`", "w"},
     {"requires_grad requires_grad_ retain_grad", Statement::kWord,
      "leave it out: `grad(loss, w)` works for any float value"},
     {"no_grad", Statement::kCall, "leave it out; where no gradient may pass, write detach(x)"},
-    {"barrier", Statement::kCall, "every step binds a name, so write `- _: barrier()`"},
+    {"barrier", Statement::kCall, "every step assigns a name, so write `- _: barrier()`"},
     {"wait", Statement::kCall, "it gives the call's value, as in `- total: wait(handle)`"},
-    {"synchronize", Statement::kCall, "it is written as no step at all: a rank waits when it needs a result"},
+    {"synchronize", Statement::kCall, "leave it out: a rank waits automatically when it needs a result"},
 });
 
 bool has_form(Statement::Form form, const Token& before, const Token& after) {

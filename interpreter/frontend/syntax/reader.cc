@@ -54,7 +54,7 @@ Diagnostic unknown_key(const Entry& entry, std::string_view owner, const std::ve
   } else if (entry.value.kind == YamlNode::kNull && !is_name(entry.name())) {
     error.help = "within {...}, a comma starts a new key; put a list in [...], and other text with commas in quotes";
   } else {
-    error.help = "its keys are " + join_words(known, "and");
+    error.help = "the allowed keys are " + join_words(known, "and");
   }
   return error;
 }
@@ -82,7 +82,8 @@ void check_name_of_part(const Word& name) {
     const bool is_index = part.size() > 1 && part.back() == ']' && std::all_of(part.begin(), part.end() - 1, is_digit);
     if (text[at] == '.' ? !is_name(part) : !is_index) {
       refuse(ErrorCode::kBadName, name.span, fmt::format("`{}` is not a name", excerpt(text)),
-             "a part is named by fields and by indices from 0, as in `layers[3].up`; bind anything else in a step");
+             "a part is named by fields and by indices from 0, as in `layers[3].up`; for anything else, assign it to a "
+             "name in a step");
     }
     at = next;
   }
@@ -256,7 +257,7 @@ void Reader::charge_default(const Entry& entry) {
   if (defaulted_bytes_ <= kMaxDefaultedBytes) defaulted_bytes_ += text_in(entry.value);
   if (defaulted_bytes_ <= kMaxDefaultedBytes) return;
   refuse(ErrorCode::kOverLimit, entry.key.span,
-         fmt::format("with all the fields that take them, the defaults stand for more than {} MiB of text",
+         fmt::format("with all the fields that take them, the defaults expand to more than {} MiB of text",
                      kMaxDefaultedBytes >> 20),
          "use `count` for fields that are alike, and keep large tensors in a file");
 }
@@ -272,7 +273,7 @@ void check_name(const Word& name) {
             ? "only a whole value has a name; to change a field, make the record again, as in `t: record(a=new, b=t.b)`"
         : text.find_first_of("[(") == kNowhere
             ? "a name has letters, digits and `_`, and does not start with a digit"
-            : "only a whole value has a name; bind a part in a step of its own, as in `w0: ws[0]`");
+            : "only a whole value has a name; assign a part to a name in a separate step, as in `w0: ws[0]`");
   }
   const bool is_null = text == "null" || text == "Null" || text == "NULL";
   if (text == "repeat" || text == "per_rank" || text == "return" || is_null || constant_named(text)) {
@@ -299,9 +300,9 @@ size_t choice_of(const Entry& entry, const std::vector<std::string>& choices) {
   const auto found = std::ranges::find(choices, entry.value.text());
   if (found != choices.end()) return static_cast<size_t>(found - choices.begin());
   Diagnostic error{ErrorCode::kBadValue, fmt::format("`{}` cannot be {}", entry.name(), describe(entry.value)),
-                   entry.value_span(), "it is one of " + join_words(choices, "or")};
+                   entry.value_span(), "it must be one of " + join_words(choices, "or")};
   if (const std::string near = near_word(entry.value.text(), choices); !near.empty()) {
-    error.help = fmt::format("did you mean `{}`? It is one of {}", near, join_words(choices, "or"));
+    error.help = fmt::format("did you mean `{}`? It must be one of {}", near, join_words(choices, "or"));
     error.fix.push_back({entry.value.span, near});
   }
   throw Refusal(std::move(error));

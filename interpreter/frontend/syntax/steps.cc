@@ -94,8 +94,8 @@ PipelineSchedule read_schedule(const Entry& entry) {
   const std::string_view name = entry.value.text();
   if (name == "1f1b" || name == "1F1B") return PipelineSchedule::kOneForwardOneBackward;
   if (name == "gpipe" || name == "GPipe") return PipelineSchedule::kGPipe;
-  refuse(ErrorCode::kBadSchedule, entry.value.span, "a `schedule` is 1f1b or gpipe",
-         "write `schedule: 1f1b`; it is interleaved if a micro-batch goes round the stages more than once");
+  refuse(ErrorCode::kBadSchedule, entry.value.span, "a `schedule` must be 1f1b or gpipe",
+         "write `schedule: 1f1b`; it is interleaved if a micro-batch passes through the stages more than once");
 }
 
 Step read_repeat(Reader& reader, const Entry& count, const YamlNode& node) {
@@ -260,7 +260,7 @@ bool check_returns(Reader& reader, const std::vector<Step>& steps, bool may_retu
       reader.note(
           {ErrorCode::kBadStep,
            in_function ? "`return` can only be a function's last step" : "`return` is outside any function", step.span,
-           in_function ? "bind the value to a name, in each branch if there is an `if`, and return that at the end"
+           in_function ? "assign the value to a name, in each branch if there is an `if`, and return that at the end"
                        : "name the program's results under `outputs`"});
     }
     returns |= step.kind == Step::kReturn;
@@ -273,7 +273,7 @@ bool check_returns(Reader& reader, const std::vector<Step>& steps, bool may_retu
 void read_signature(Reader& reader, const YamlNode& key, Function& function) {
   Expr call = reader.expression({key, key});
   if (call.kind != Expr::kCall) {
-    refuse(ErrorCode::kBadName, key.span, "a function's key is its name and its parameters",
+    refuse(ErrorCode::kBadName, key.span, "a function's key must be its name and its parameters",
            fmt::format("write it as in `{}(x, y):`", is_name(key.text()) ? excerpt(key.text()) : "f"));
   }
   const size_t start = token_at(key.text(), 0).begin;
@@ -283,7 +283,7 @@ void read_signature(Reader& reader, const YamlNode& key, Function& function) {
   for (Expr& item : call.items) {
     const bool has_default = !item.keyword.text.empty();
     if (!has_default && item.kind != Expr::kName) {
-      refuse(ErrorCode::kBadName, item.span, "a parameter is a name", "write it as in `f(x, eps=1e-8):`");
+      refuse(ErrorCode::kBadName, item.span, "a parameter must be a name", "write it as in `f(x, eps=1e-8):`");
     }
     const Word& name = function.parameters.emplace_back(has_default ? item.keyword : Word{item.text, item.span});
     check_name(name);

@@ -20,7 +20,7 @@ Scalar number_of(const YamlNode& node) {
   if (const auto number = read_number(node.text(), node.span)) return *number;
   const std::string text = excerpt(node.text());
   refuse(ErrorCode::kBadNumber, node.span,
-         node.kind == YamlNode::kMap ? "a map stands where a number belongs"
+         node.kind == YamlNode::kMap ? "a number belongs here, but this is a map"
          : text.empty()              ? "a number is missing here"
                                      : fmt::format("`{}` is not a number", text),
          "write out numbers, with commas between them: [1, -0.5, 1e-3, inf, true]; compute other values in a step");
@@ -211,7 +211,7 @@ class InputReader {
       reader_.note({ErrorCode::kConflictingKeys,
                     fmt::format("no field of `{}` takes the default `{}`", excerpt(input.name.text), entry.name()),
                     entry.key.span, fmt::format("remove `{}`, or change a field that should take it", entry.name()),
-                    "each field has its own, or has a source that this does not go with"});
+                    "every field either sets this key itself, or gets its values in a way that does not use this key"});
     }
   }
 

@@ -133,7 +133,7 @@ class Builder : public YAML::EventHandler {
     aliased_bytes_ += found->second.bytes;
     if (aliased_bytes_ > max_aliased_bytes(source_.text.size())) {
       refuse(ErrorCode::kOverLimit, span,
-             "written out, the aliases would add more than 1 MiB plus the program's own size",
+             "when expanded, the aliases would add more than 1 MiB plus the program's own size",
              "repeat steps with `repeat` or `functions`, and keep large tensors in files");
     }
     if (static_cast<int>(open_.size()) + found->second.height > kMaxNesting) refuse_nesting(span);

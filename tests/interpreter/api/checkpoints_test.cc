@@ -146,9 +146,9 @@ TEST_CASE_FIXTURE(Dumps, "dumps that do not make one value are refused") {
   dump({{1, 2}, {1, 3}});
   rejected(placed("replicated"), "bad-input", "ranks 0 and 1 are replicas of x");
   rejected(placed("replicated"), "bad-input", "r1.safetensors differ", {.verify = false});
-  rejected(placed("sharded(0)", "3"), "unreadable-file", "rank 2 needs a piece");
-  rejected(placed("sharded(0)", "1"), "bad-input", "has a piece for rank 1");
-  rejected(reading("{file: 'r{rank}.safetensors'}"), "bad-input", "say how the pieces make the whole");
+  rejected(placed("sharded(0)", "3"), "unreadable-file", "rank 2 needs a tensor");
+  rejected(placed("sharded(0)", "1"), "bad-input", "has a tensor for rank 1");
+  rejected(reading("{file: 'r{rank}.safetensors'}"), "bad-input", "say how the ranks' local tensors combine");
   dump({{1, 2}, {3}});
   rejected(placed("partial"), "pieces-do-not-fit", "does not fit the others in x");
   write("r1.safetensors", encode_safetensors({{"x", HostTensor::zeros(DType::kI64, {2})}}));

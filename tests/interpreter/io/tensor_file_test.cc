@@ -221,7 +221,7 @@ TEST_CASE("a file that lies, or is something else, is refused") {
       {"\x93NUMPY\x02\0\xff\xff\xff\xff"s, "1 MiB"},
       {little_endian(100'000'001, 8) + "{}", "allows 100000000"},
       {little_endian(UINT64_MAX, 8) + "{}", "allows 100000000"},
-      {little_endian(100'000'000, 8) + "{}", "cut off"},
+      {little_endian(100'000'000, 8) + "{}", "truncated"},
       {little_endian(2, 8) + "[]", "not a JSON object"},
       {safetensors(one + ",", "ab"), "not valid JSON"},
       {safetensors(one, "abc"), "1 bytes more"},
@@ -247,7 +247,7 @@ TEST_CASE("a file cut off anywhere is refused") {
   for (const std::string& bytes :
        {npy("<i2", "(2,)", "abcd"), safetensors(entry("w", "I16", "[2]", "[0,4]"), "abcd")}) {
     for (size_t size = 1; size < bytes.size(); ++size) {
-      check_refused(TemporaryFile(bytes.substr(0, size)).path, "bad-tensor-file", "cut off");
+      check_refused(TemporaryFile(bytes.substr(0, size)).path, "bad-tensor-file", "truncated");
     }
   }
 }

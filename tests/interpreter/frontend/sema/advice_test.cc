@@ -66,7 +66,7 @@ TEST_CASE("PyTorch's habits are answered") {
         {"y: whole / world_size", "size()"},
         {"y: all_reduce(terms_ab, async_op=true)", "wait(handle)"},
         {"y: gather(whole, 0, ids)", "take_along_dim"},
-        {"y: whole - grad(sum(rows * whole), whole)", "a gradient that has not been reduced"}}) {
+        {"y: whole - grad(sum(rows * whole), whole)", "a gradient that has not been synchronized"}}) {
     const std::string text = text_of(run_text(sample(steps)));
     INFO(text);
     CHECK(has(text, advice));

@@ -108,10 +108,10 @@ TEST_CASE("what two branches cannot share is written out on an index, and refuse
             "stack(list)",
             "list is a list of 1 if this"},
            {{"- if: I % 4 == 0", "  steps:", "    - w: concat([w, v])"}, "w", "w is a tensor of shape [6]"},
-           {{"- if: I % 4 == 0", "  steps: [n: n + 1]"}, "narrow(t, 0, 0, n)", "a tensor decides that number"},
+           {{"- if: I % 4 == 0", "  steps: [n: n + 1]"}, "narrow(t, 0, 0, n)", "this number depends on a tensor"},
            {{"- z: sum(w)", "- if: I % 2", "  steps:", "    - w: sin(w)", "    - z: sum(w * w)", "- y: y + grad(z, w)"},
             "y",
-            "an `if` bound this gradient's value again"},
+            "an `if` reassigns the name whose gradient is taken"},
        }) {
     run_like_written_out(each.body, each.after, Decider::kIndex);
     const Report report = check_text(branching_program(each.body, each.after, Decider::kTensor));
@@ -284,7 +284,7 @@ TEST_CASE("conditions and assertions that cannot hold are refused with their cau
            {"  - if: sum(x)\n    steps: [y: x]\n", "wrong-placement", "all_reduce(sum(x))"},
            {"  - if: all_gather(x) > 0\n    steps: [y: x]\n", "bad-argument", "any(c)"},
            {"  - if: all_reduce(sum(x)) > 0\n    steps: [y: x]\n", "unknown-name",
-            "the branch that binds it has not run"},
+            "the branch that assigns it has not run"},
            {"  - if: L > 1\n  - y: x\n", "missing-key", "`if` has no `steps`"},
            {"  - if: L > 1\n    steps: [y: x]\n  - else: [y: -x]\n", "bad-step", "remove its dash"},
            {"  - if: L > 1\n    steps: [y: x]\n    elif: L > 0\n", "bad-step", "there is no `elif`"},

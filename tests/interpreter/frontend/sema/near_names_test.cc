@@ -123,7 +123,7 @@ TEST_CASE("a statement of a PyTorch script is answered wherever and however it i
         "w -= 0.1 * w.grad", "optimizer.step()", "_: optimizer.step()", "optimizer.zero_grad()", "_: zero_grad()",
         "w.requires_grad_()"}},
       {"grad(total, w)", {"total.backward()"}},
-      {"no step at all", {"torch.cuda.synchronize()"}},
+      {"a rank waits automatically", {"torch.cuda.synchronize()"}},
       {"_: barrier()", {"dist.barrier()"}},
       {"wait(handle)", {"handle.wait()"}},
       {"detach(x)", {"with torch.no_grad():"}},

@@ -56,7 +56,7 @@ TEST_CASE("a fault in the reference is an ordinary error, at its own line") {
   for (const Case& expected : std::initializer_list<Case>{
            {"reference:\n  - y: reshape(x, [3])", "shape-mismatch", 13, "[3]"},
            {"reference:\n  - y: 2 * y", "unknown-name", 13, "nothing is named y"},
-           {"reference:\n  - z: max(x)", "unknown-name", 14, "the reference does not bind y"},
+           {"reference:\n  - z: max(x)", "unknown-name", 14, "the reference does not assign y"},
            {"reference:\n  - y: [max(x), 1]", "shape-mismatch", 14, "entry by entry"},
            {"reference:\n  - repeat: 9\n    as: i\n    steps:\n      - y: select(x, 0, i)", "index-out-of-range", 16,
             "index 8"},

@@ -123,7 +123,7 @@ TEST_CASE("what PyTorch would refuse, or the language lacks, has a remedy") {
       {"(whole > 0) & whole < 1", "wrong-type", "(a > 1) & (b < 2)"},
       {"whole[ids]", "bad-argument", "embedding(ids, whole)"},
       {"whole[whole > 0]", "bad-argument", "where(whole > 0, whole, 0)"},
-      {"whole[true]", "bad-argument", "an index is a number"},
+      {"whole[true]", "bad-argument", "an index must be a number"},
       {"whole[::-1]", "bad-argument", "flip"},
       {"whole[0, 0, 0]", "index-out-of-range", "too many"},
       {"whole[None, 0, 6]", "index-out-of-range", "dimension 1"},

@@ -80,7 +80,7 @@ TEST_CASE("a refusal names the leaf") {
       {"y: map(rleu, w)", "did you mean relu?"},
       {"y: map(relu)", "map(f, tree"},
       {"y: record(whole)", "record(up=a"},
-      {"y: all_reduce(w, axis=partial_axes(w[0]))", "the same tree"},
+      {"y: all_reduce(w, axis=partial_axes(w[0]))", "the same list or record"},
   };
   for (const auto& each : cases) {
     const Report report = run_trees("w: \"[record(up=terms_ab), record(up=terms_ab, down=whole)]\"; " + each.first);
@@ -93,7 +93,7 @@ TEST_CASE("a refusal names the leaf") {
 }
 
 TEST_CASE("a partial output is told to expect its placement only if all its leaves have it") {
-  const std::string advice = "if the terms are what you want";
+  const std::string advice = "if you want the partial results";
   CHECK(text_of(run_trees("y: record(p=terms_ab, q=2 * terms_ab)")).find(advice) != std::string::npos);
   const Report mixed = run_trees("y: record(p=terms_ab, q=whole)");
   CHECK(mixed.diagnostics.at(0).code == ErrorCode::kPartialOutput);

@@ -117,7 +117,7 @@ TEST_CASE("the settings are checked") {
   check_mistakes("mesh: 2\n", {
                                   {"version: 2", "bad-value", "2", "version 1"},
                                   {"ouputs: [y]", "unknown-key", "ouputs", "`outputs`"},
-                                  {"zzz: 1", "unknown-key", "zzz", "its keys are version, "},
+                                  {"zzz: 1", "unknown-key", "zzz", "the allowed keys are version, "},
                                   {"description: [a]", "bad-value", "[a]", "text"},
                                   {"dtype: i64", "bad-value", "i64", "not a float"},
                                   {"dtype: bf61", "bad-value", "bf61", "`bf16`"},
