@@ -145,7 +145,7 @@ TEST_CASE("a hang, a missing wait or a missing name is refused with its cause") 
            {"- h: all_reduce(x, async=true)\n- {if: x > 0, steps: [z: wait(h)]}", "missing-wait", "may never wait"},
            {"- p, q: all_reduce(x, x, async=true)", "missing-wait", "2 names for one handle"},
            {"- z: wait(x)", "bad-argument", "wait needs a handle"},
-           {"- _: send(x, dst=rank() + 1)", "no-such-rank", "dst for rank 3"},
+           {"- _: send(x, dst=rank() + 1)", "no-such-rank", "the dst that rank 3 gives"},
            {"- {if: rank() == 0, steps: [z: x]}\n- z: z + 1", "not-on-this-rank", "does not exist on ranks 1-3"},
            {"- if: rank() == 0\n  steps:\n  - z: assume(x, replicated)", "differs-by-rank", "do not reach it together"},
            {"- z, _: all_to_all(x, counts=cast(ones([4]), i64), capacity=4)", "index-out-of-range", "add up to 4 rows"},
@@ -234,7 +234,7 @@ TEST_CASE("too many classes of ranks, or too many matches among them, are refuse
     steps:
     - {repeat: size() - 1, as: j, steps: [_: 'recv(like=x, src=j + 1)']}
     else: [_: 'send(x, dst=0)'])"),
-            "at most 256 calls"));
+            "at most 256 of their calls"));
 }
 
 TEST_CASE("one device that cannot run the program asks for a reference") {
