@@ -65,6 +65,8 @@
   X(kIllConditioned, "ill-conditioned")                 \
   X(kLostPrecision, "lost-precision")                   \
   X(kOverBudget, "over-budget")                         \
+  X(kNotAllowed, "not-allowed")                         \
+  X(kWeakExercise, "weak-exercise")                     \
   X(kScriptError, "script-error")                       \
   X(kNotContiguous, "not-contiguous")                   \
   X(kUnknownData, "unknown-data")                       \

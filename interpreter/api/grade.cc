@@ -15,8 +15,6 @@
 namespace spmdrun {
 namespace {
 
-constexpr ErrorCode kWeakExercise = ErrorCode::kUpperBound;  // TEMPORARY
-
 BudgetUse budget_use(const Report& report) {
   return {.bytes = report.total_bytes(),
           .collectives = report.total_calls(),
@@ -26,7 +24,7 @@ BudgetUse budget_use(const Report& report) {
 }
 
 Diagnostic warning_of_fixed_output(const Output& output) {
-  return {.code = kWeakExercise,
+  return {.code = ErrorCode::kWeakExercise,
           .message = fmt::format("no change of the inputs changes {}, so a submission could type it in", output.name),
           .span = output.span,
           .help = "compute it under `reference`, from a random input",
@@ -95,7 +93,7 @@ ProgramFile Exercise::reference_as_submission() const {
 }
 
 Diagnostic Exercise::warning_that_reference_passes() const {
-  return {.code = kWeakExercise,
+  return {.code = ErrorCode::kWeakExercise,
           .message = "the reference's own steps pass as a submission, so a student need only copy them",
           .span = reference_key_,
           .help = "require the distribution: give each output a `placement` under `expect`, or add a `budget` with "

@@ -45,8 +45,9 @@ std::vector<ProgramFile> find_submissions(const Invocation& invocation, Console&
     for (const std::string& other : listing.others)
       console.write(Console::kError, fmt::format("note: {} is not graded: its name does not end in .yaml\n", visible(other)));
     for (const std::string& file : listing.programs) {
+      const std::string name = *path == "." ? file.substr(2) : file;
       const bool is_new = seen.insert(std::filesystem::path(file).lexically_normal()).second;
-      if (is_new && !is_same_file(file, exercise)) submissions.push_back({file});
+      if (is_new && !is_same_file(file, exercise)) submissions.push_back({name});
     }
   }
   if (!submissions.empty()) return submissions;

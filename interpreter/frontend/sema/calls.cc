@@ -24,7 +24,7 @@ std::string usage(const syntax::Function& function, const Sources& sources) {
     text += fmt::format("{}{}{}{}", i > 0 ? ", " : "", function.parameters[i].text, otherwise ? "=" : "",
                         otherwise ? sources.text(otherwise->span) : "");
   }
-  return fmt::format("it is {}({})", function.name.text, text);
+  return fmt::format("the signature is {}({})", function.name.text, text);
 }
 
 // Two runs of a step are its iterations if the same calls led to both.

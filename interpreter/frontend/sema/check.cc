@@ -67,7 +67,7 @@ std::string one_device_help(const Setup& setup, std::string_view remedy) {
           : fmt::format(". There size() is 1 in {} too, since no input depends on it", join_words(changed, "and"));
   return fmt::format(
       "{}{}. For a count that must stay the same, such as that of a pipeline's stages, write a literal; or say under "
-      "`reference:` what one device computes",
+      "`reference:` what a single device computes",
       remedy, in_params);
 }
 
@@ -82,14 +82,14 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
     if (setup.has_own_reference() || std::ranges::any_of(names, is_in_equals)) continue;
     const bool needs_others = error.code == ErrorCode::kWouldHang || error.code == ErrorCode::kNoSuchRank;
     error.code = ErrorCode::kNotOnOneDevice;
-    error.message = "on one device, " + error.message;
+    error.message = "on a single device, " + error.message;
     error.cycle.clear();
     error.cycle_length = 0;
-    error.help = needs_others ? "one device is rank 0 of 1, and this program needs other ranks. Say under `reference:` "
-                                "what one device computes"
+    error.help = needs_others ? "the single-device reference is rank 0 of 1, and this program needs other ranks. Say under `reference:` "
+                                "what a single device computes"
                               : one_device_help(setup,
-                                                "take sizes from shape(x, dim) and size(), and bind names before a "
-                                                "repeat that may not run: one device runs "
+                                                "take sizes from shape(x, dim) and size(), and assign names before a "
+                                                "repeat that may not run: the single-device reference runs "
                                                 "this program with rank() = 0, size() = 1 and whole tensors");
     error.fix.clear();
   }
@@ -130,7 +130,7 @@ void link_to_reference(const Setup& setup, const std::vector<Compared>& names, c
         refuse(is_written ? ErrorCode::kShapeMismatch : ErrorCode::kNotOnOneDevice, names[i].name.span,
                fmt::format("the tensors of {} do not pair up with those that it is compared with ({} against {}){}",
                            names[i].name.text, own.size(), others.size(),
-                           first_unpaired(own, others, is_equals ? "`equals` has" : "one device has")),
+                           first_unpaired(own, others, is_equals ? "`equals` has" : "the reference has")),
                is_written ? fmt::format("{}, so give it the same entries in `steps` and in `{}`", remedy,
                                         is_equals ? "equals" : "reference")
                           : one_device_help(setup, remedy + ", so give it a length that does not depend on the ranks"));
@@ -231,7 +231,7 @@ CheckedProgram check_with_steps(Setup& setup, const Overrides& overrides) {
   if (checked.outputs.empty() && !names.empty()) {
     refuse(ErrorCode::kNothingToCompare, names[0].name.span,
            fmt::format("{} holds no tensors, so no run could show a fault", names[0].name.text),
-           "look at the step that binds it last, or name another output");
+           "check the last step that assigns it, or name another output");
   }
   if (checked.outputs.empty()) {
     const std::vector<syntax::Step>& steps = setup.program.steps;

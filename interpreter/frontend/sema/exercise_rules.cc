@@ -9,8 +9,6 @@
 namespace spmdrun {
 namespace {
 
-constexpr ErrorCode kNotAllowed = ErrorCode::kBadStep;  // TEMPORARY
-
 // Every step that can send, forward or backward, has one of these options.
 bool can_send(const Operation& operation) {
   return std::ranges::any_of(operation.parameters,
@@ -89,7 +87,7 @@ void require_allowed(const syntax::Program& program, const Operation& operation,
     return canonical_step(name.text) == canonical_step(operation.name);
   };
   if (std::ranges::any_of(allowed, names_it)) return;
-  Diagnostic error = {kNotAllowed,
+  Diagnostic error = {ErrorCode::kNotAllowed,
                       fmt::format("{} is not among the allowed communication steps", operation.name), call,
                       allowed.empty() ? "compute the outputs without communication"
                                       : "use only " + join_words(texts_of(allowed), "and")};
@@ -130,7 +128,7 @@ void require_precision_of_exercise(const std::vector<Output>& outputs, const Gra
   for (const Value& value : graph.values) {
     const DType dtype = value.type->dtype;
     if (!is_float(dtype) || info_of(dtype).digits >= digits) continue;
-    refuse(kNotAllowed, graph.location(graph.instructions[value.definer]).span,
+    refuse(ErrorCode::kNotAllowed, graph.location(graph.instructions[value.definer]).span,
            fmt::format("{} is less precise than every float type of the exercise", name_of(dtype)), "leave out the cast");
   }
 }

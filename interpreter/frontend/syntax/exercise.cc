@@ -25,7 +25,7 @@ Program load_exercise(Sources& sources, int source, const std::string& folder) {
   }
   if (exercise.reference.empty()) {
     refuse(ErrorCode::kMissingKey, exercise.mesh_span, "the exercise has no `reference`",
-           "under `reference:`, list the steps that compute the outputs on one device");
+           "under `reference:`, list the steps that compute the outputs on a single device");
   }
   load_imports(exercise, folder, sources);
   return exercise;

@@ -144,7 +144,7 @@ Diagnostic missing_mesh(const Fields& fields, const YamlNode& root) {
 std::vector<Step> read_reference(Reader& reader, const Entry& entry) {
   if (entry.value.kind != YamlNode::kScalar && entry.value.items().empty()) {
     refuse(ErrorCode::kBadStep, entry.key.span, "`reference` has no steps",
-           "list the steps that one device runs in place of `steps`, or remove the key");
+           "list the steps that a single device runs in place of `steps`, or remove the key");
   }
   return read_steps(reader, entry);
 }

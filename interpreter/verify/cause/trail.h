@@ -1,5 +1,5 @@
 // Walks back from a wrong value to the step at which its relation to one device was lost for good.
-// docs/verification.md describes the rules.
+// docs/verification-internals.md describes the rules.
 #pragma once
 
 #include <cstdint>
