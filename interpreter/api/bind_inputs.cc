@@ -41,7 +41,7 @@ void bind_input(InputSource& input, const std::string& name, const std::variant<
   };
   require((input.layout.axes_where(Placement::kPartial) | input.layout.axes_where(Placement::kVarying)) == 0,
           "is partial or varying, so one tensor does not say what each rank holds",
-          "give it a leading dimension for the ranks, and shard that");
+          "give it a leading dimension with one entry for each rank, and shard that dimension");
   // The checker takes a sum of such an input and a gradient to be that gradient.
   const auto* generated = std::get_if<GeneratedTensor>(&input.values);
   require(generated == nullptr || generated->kind != GeneratedTensor::kZeros,
@@ -55,7 +55,7 @@ void bind_input(InputSource& input, const std::string& name, const std::variant<
   }
   const auto& tensor = std::get<HostTensor>(given);
   require(input.name == name, fmt::format("is one leaf of {}, which was given one tensor", name),
-          "bind each leaf by its own name, or give a TensorFile");
+          "give each leaf under its own name, or give a TensorFile");
   require_shape(tensor.shape);
   require(tensor.dtype == input.dtype,
           fmt::format("is of type {}, but was given {}", name_of(input.dtype), name_of(tensor.dtype)),

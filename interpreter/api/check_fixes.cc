@@ -134,13 +134,13 @@ void check_fix(const Compiled& compiled, Diagnostic& error, const CompileText& c
   if (!passes) return;
   if (*passes) {
     error.fix_check = FixCheck::kCompiles;
-    if (next != nullptr) error.causes.push_back({{}, "after the fix, another error shows: " + message});
+    if (next != nullptr) error.causes.push_back({{}, "after the fix, the program has another error: " + message});
     return;
   }
   error.causes.push_back({{},
-                          fmt::format("with `{}` written, the program is still refused: {}",
+                          fmt::format("after the edit `{}`, the program is still refused: {}",
                                       syntax::excerpt(error.fix[0].text), message)});
-  error.help.insert(0, "this does not compile as it stands, so it is only something to look at: ");
+  error.help.insert(0, "this edit does not compile as written, so treat it only as a hint: ");
   error.fix.clear();
 }
 

@@ -32,7 +32,7 @@ void check_on(size_t index, int ranks, const ScriptOptions& options, std::option
   report.backend = "gloo";
   report.backend_description = fmt::format("PyTorch {} in f64", on_ranks[0].torch_version);
   std::vector<script::ProcessRecording> alone = session->start(index, script::Session::kOneDevice, ranks);
-  const std::optional<Error> error = attempt([&] { follow(alone, "running one device", 0.5); });
+  const std::optional<Error> error = attempt([&] { follow(alone, "running on one device", 0.5); });
   if (error && error->verdict == Verdict::kFailed) return report.stop(error->verdict, error->diagnostics);
   const script::Runs runs{std::move(on_ranks), std::move(matches), std::move(alone[0]), !options.reference.empty()};
   if (error) return script::judge_refusal_on_one_device(runs, error->diagnostics.front(), sources, report);

@@ -78,7 +78,7 @@ std::unique_ptr<Backend> DistributedExecutor::open(const Mesh& mesh) {
   if (group_.size() == 1) return open_cpu_backend(mesh);
   if (!mpi_) {
     refuse(ErrorCode::kWrongLaunch, {},
-           "CPU ranks in several processes need MPI, and --rendezvous serves only GPU ranks",
+           "CPU ranks in several processes need MPI, and --rendezvous works only for GPU ranks",
            "start them with mpirun or `srun --mpi=pmix`, and leave out --rendezvous");
   }
   return mpi::open_backend(*mpi_, group_, mesh);

@@ -67,8 +67,8 @@ std::string edit_file(std::string_view bytes, std::vector<Edit> edits) {
     std::string edited = apply_edits(bytes, std::move(edits));
     if (syntax::normalize_text(edited) == wanted) return edited;
   }
-  refuse(ErrorCode::kUnwritableFile, {}, "the program's encoding does not let one part of it be changed alone",
-         "save it as UTF-8");
+  refuse(ErrorCode::kUnwritableFile, {},
+         "the program's encoding does not allow one part of the file to be edited on its own", "save it as UTF-8");
 }
 
 }  // namespace spmdrun

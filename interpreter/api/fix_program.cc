@@ -21,9 +21,8 @@ void take_back_last_fix(FixedProgram& fixed, std::string text, Report report) {
   fixed.fixes.pop_back();
   fixed.report = std::move(report);
   Diagnostic& error = *std::ranges::find_if(fixed.report.diagnostics, has_checked_fix);
-  error.help =
-      "this edit verifies with smaller params and not with the real ones, so it is only something to look at: " +
-      error.help;
+  error.help = "this edit verifies with smaller params but not with the original ones, so treat it only as a hint: " +
+               error.help;
   error.fix.clear();
   error.fix_check = FixCheck::kNone;
   std::erase_if(error.causes, [](const Label& label) { return !label.span.exists(); });

@@ -62,7 +62,7 @@ Profile make_profile(const Graph& graph, const std::vector<TrafficRow>& traffic,
   if (items.is_cut) {
     profile.warnings.push_back(
         make_warning(ErrorCode::kRecordCut,
-                     "the rows of iterations and calls stop before the program ends; the other rows are whole",
+                     "the rows of iterations and calls stop before the program ends; the other rows are complete",
                      options.timeline || options.page ? "leave out --trace and --html, or use fewer iterations"
                                                       : "use fewer iterations"));
   }
@@ -93,13 +93,14 @@ void add_prediction(const Graph& graph, const Plan& plan, const Hardware& hardwa
   profile.warnings.insert(
       profile.warnings.begin(),
       make_warning(ErrorCode::kDoesNotFit,
-                   fmt::format("rank {} needs {} of memory{}, and has {} on {}", prediction.fullest_rank,
+                   fmt::format("rank {} needs {} of memory{}, but has only {} on {}", prediction.fullest_rank,
                                bytes_text(static_cast<double>(memory.needed_bytes())),
                                memory.prefetch_bytes > 0 ? " with its prefetched gathers" : "",
                                bytes_text(prediction.memory_bytes), hardware.name),
                    static_cast<double>(memory.needed_bytes() - memory.activation_bytes) > prediction.memory_bytes
-                       ? "shard more; it would not fit even without the activations that the backward pass keeps"
-                       : "shard more, or `recompute` what the backward pass keeps"));
+                       ? "shard more tensors; the program would not fit even without the activations that the backward "
+                         "pass keeps"
+                       : "shard more tensors, or `recompute` the activations that the backward pass keeps"));
 }
 
 }  // namespace spmdrun

@@ -45,7 +45,7 @@ void validate_watched_names(const Graph& graph, const std::vector<std::string>& 
   for (const std::string& name : wanted) {
     if (bound.contains(name)) continue;
     const std::string near = nearest_name(name, {bound.begin(), bound.end()});
-    refuse(ErrorCode::kUnknownName, {}, fmt::format("cannot watch `{}`: no step binds that name to a tensor", name),
+    refuse(ErrorCode::kUnknownName, {}, fmt::format("cannot watch `{}`: no step assigns a tensor to that name", name),
            near.empty() ? "`spmdrun check` lists the steps" : fmt::format("did you mean `--watch {}`?", near));
   }
 }
@@ -131,9 +131,10 @@ void validate_options(const CheckedProgram& program, std::vector<FileUse> files,
     refuse(ErrorCode::kBadOption, {}, "`repeat` cannot be negative, and `timeout_seconds` must be above 0");
   }
   if (const int ranks = program.graph.mesh.ranks(); ranks > kMaxRunRanks) {
-    refuse(ErrorCode::kTooBig, {},
-           fmt::format("the mesh has {} ranks, and a run may have at most {}", ranks, kMaxRunRanks),
-           "run it on a smaller mesh, with --ranks or --mesh; `spmdrun check` gives this one's traffic and memory");
+    refuse(
+        ErrorCode::kTooBig, {},
+        fmt::format("the mesh has {} ranks, and a run may have at most {}", ranks, kMaxRunRanks),
+        "run it on a smaller mesh, with --ranks or --mesh; `spmdrun check` gives the traffic and memory for this mesh");
   }
   validate_watched_names(program.graph, options.watch);
   if (options.save_path.empty()) return;
@@ -165,7 +166,7 @@ void MemoryClaim::renew(const char* phase, const VerificationBytes& bytes) {
     fail(ErrorCode::kOutOfMemory, {},
          fmt::format("{} needs {} more of memory, but {} is free {}", phase, bytes_text(total), bytes_text(free->bytes),
                      free->limit),
-         "free some, or use smaller shapes");
+         "free some memory, or use smaller shapes");
   }
 }
 

@@ -63,7 +63,7 @@ std::vector<Overrides> meshes_of_size(const Mesh& written, const Overrides& over
   if (!meshes.empty()) return meshes;
   refuse(ErrorCode::kBadOption, {},
          fmt::format("no mesh of {} ranks has the sizes that were given, whose product is {}", ranks, fixed),
-         "beside --search, give --mesh only the axes that should stay fixed, with sizes that divide the ranks");
+         "with --search, give --mesh only the axes that should stay fixed, with sizes that divide the number of ranks");
 }
 
 std::vector<Candidate> with_each_value(const std::vector<Overrides>& meshes, const PlanSweep& sweep) {

@@ -31,12 +31,10 @@ void search_in_time(const Subject& subject, Timer& timer, Findings& findings) {
   const std::optional<Smaller> smaller = make_smaller(subject, findings.diagnostics.front(), timer);
   const double cost = smaller ? smaller->cost : verification::evaluation_cost(subject.program.graph);
   if (is_too_large(cost, subject.seconds)) {
-    return add_note(
-        findings,
-        fmt::format(
-            "no fix was looked for, since the program is too large to try edits on in {:.3g} s. The search can use "
-            "smaller sizes or counts if they are under `params`, and if the mismatch stays the same with them",
-            subject.seconds));
+    return add_note(findings, fmt::format("spmdrun did not search for a fix, because the program is too large to try "
+                                          "edits within {:.3g} s. The search can use smaller sizes or counts if they "
+                                          "are under `params`, and if the mismatch stays the same with them",
+                                          subject.seconds));
   }
   const std::optional<ProvenFix> found =
       search(subject, smaller ? smaller->overrides : subject.overrides, findings.diagnostics.front(), timer);
@@ -55,7 +53,7 @@ void add_proven_fix(const Subject& subject, Findings& findings) {
     add_note(findings, timer.has_run_out()
                            ? fmt::format("the search for a fix ran out of time after {:.3g} s{}", subject.seconds,
                                          subject.max_edits == 1 ? "; `spmdrun fix` searches for longer" : "")
-                           : fmt::format("the search for a fix was given up: {}", error.what()));
+                           : fmt::format("the search for a fix was abandoned: {}", error.what()));
   }
   timer.rethrow_if_cancelled();
 }

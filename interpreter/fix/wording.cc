@@ -31,12 +31,12 @@ std::string note_on(const Subject& subject, const Proof& proof, const std::strin
   std::string note = fmt::format("this fix was checked: the edited program verifies on {}", where);
   if (proof.seeds.size() > 1) note += ", and with another seed";
   if (!smaller_params.empty()) {
-    note += fmt::format(". That was with the smaller params {}. With the real ones it {}", smaller_params,
-                        can_run_real_shapes(subject) ? "verifies too" : "was only compiled");
+    note += fmt::format(". That check used the smaller params {}. With the original params, the edited program {}",
+                        smaller_params, can_run_real_shapes(subject) ? "verifies too" : "was only compiled");
   }
   if (proof.fails_on) {
-    note += fmt::format(". It does not on {}{}, {}", mesh_text(*proof.fails_on), unit,
-                        proof.fails_for_uneven_blocks ? "where the blocks are uneven"
+    note += fmt::format(". The edited program does not verify on {}{}, {}", mesh_text(*proof.fails_on), unit,
+                        proof.fails_for_uneven_blocks ? "where the shards differ in size"
                                                       : "perhaps because a size is written as a literal");
   }
   return note;
@@ -47,7 +47,7 @@ std::string note_on_traffic(const Subject& subject, const ProvenFix& fix) {
   const auto before = static_cast<double>(subject.check(text, subject.overrides).total_bytes());
   const auto after = static_cast<double>(subject.check(apply_edits(text, fix.edits), subject.overrides).total_bytes());
   if (after <= 2 * before) return "";
-  return fmt::format(". It raises the traffic from {} to {}", bytes_text(before), bytes_text(after));
+  return fmt::format(". The fix raises the traffic from {} to {}", bytes_text(before), bytes_text(after));
 }
 
 bool are_on_one_line(const Sources& sources, Span a, Span b) {
@@ -95,7 +95,7 @@ void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& 
   if (is_imported) {
     error.causes.push_back(
         {{},
-         fmt::format("no fix edits an imported file. If the mistake is in {}, mend it there instead{}",
+         fmt::format("spmdrun never edits an imported file. If the mistake is in {}, fix it there instead{}",
                      subject.sources.name(error.span.source), error.help.empty() ? "" : ": " + error.help)});
   }
   const bool stays = is_imported || std::ranges::any_of(subject.program.inputs, is_blamed_as_varying) ||
@@ -111,16 +111,16 @@ void state_fix(const Subject& subject, const ProvenFix& fix, const std::string& 
   if (!fix.if_literal_stays.empty()) {
     error.causes.push_back(
         {{},
-         "that fix keeps the ranks' result, and changes one device's. If the number has nothing to do with "
-         "the ranks, this edit is proven too, and keeps one device's result: " +
+         "that fix keeps the ranks' result and changes the single-device result. If the number is unrelated to the "
+         "number of ranks, use this edit instead, which was also checked and keeps the single-device result: " +
              fix.if_literal_stays});
   }
   // Another step may be in other loops.
   const bool keeps_iterations = findings.cause && are_on_one_line(subject.sources, blamed, error.span);
   findings.cause = {error.span, error.message, keeps_iterations ? findings.cause->iterations : std::vector<int64_t>()};
-  // The edit mends the other errors too, so their own advice could only mislead.
+  // The edit fixes the other errors too, so their own advice could only mislead.
   for (size_t i = 1; i < findings.diagnostics.size(); ++i)
-    findings.diagnostics[i].help = "the fix for the first error mends this one too";
+    findings.diagnostics[i].help = "the fix for the first error fixes this one too";
 }
 
 }  // namespace spmdrun::fix

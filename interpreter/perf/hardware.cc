@@ -108,7 +108,7 @@ double read_field(const Field& field, const YamlNode& node) {
   }
   if (field.range == Field::kShare) {
     if (value >= 1e-6 && value <= 1) return value;
-    refuse_hardware(node.span, field.key + " must be a share, above 0 and at most 1", "write 0.5 for 50%");
+    refuse_hardware(node.span, field.key + " must be a fraction, above 0 and at most 1", "write 0.5 for 50%");
   }
   if (value >= 1) return value;
   refuse_hardware(node.span, field.key + " must be a plain number, 1 or more",
@@ -138,13 +138,14 @@ class HardwareReader {
 
  private:
   void read_entry(const std::string& key, Span span, const YamlNode& value) {
-    if (!seen_.insert(key).second) refuse_hardware(span, key + " is given twice", "keep one");
+    if (!seen_.insert(key).second) refuse_hardware(span, key + " is given twice", "remove one of the two");
     if (key == "like") return;
     if (key == "description") {
       hardware_.description = value.text();
     } else if (const auto* member = entry_named(kSwitches, key)) {
       const std::optional<Scalar> truth = syntax::constant_named(value.text());
-      if (!truth || truth->dtype() != DType::kBool) refuse_hardware(value.span, key + " is true or false", "write one");
+      if (!truth || truth->dtype() != DType::kBool)
+        refuse_hardware(value.span, key + " must be true or false", "write `true` or `false`");
       hardware_.** member = truth->as_integer() != 0;
     } else if (const auto* example = entry_named(kMaps, key)) {
       if (value.kind != YamlNode::kMap)
@@ -192,7 +193,8 @@ Hardware parse_hardware(Sources& sources, int source) {
   const syntax::YamlDocument document = syntax::read_yaml(sources, source);
   const Span start = {source, 0, 0};
   if (document.root.kind != YamlNode::kMap) {
-    refuse_hardware(start, "a hardware file is a map of figures", "`spmdrun calibrate` prints one");
+    refuse_hardware(start, "a hardware file must be a map from keys to figures",
+                    "`spmdrun calibrate` prints a valid hardware file");
   }
   Hardware hardware = starting_point(document.root, sources);
   hardware.name = sources.name(source);

@@ -23,7 +23,7 @@ Plan plan_within_limits(const Job& job, const Backend& backend, const std::vecto
   const int ranks = job.graph.mesh.ranks();
   if (ranks > kMaxRunRanks) {
     refuse(ErrorCode::kTooBig, {}, fmt::format("a run has at most {} ranks, and this mesh has {}", kMaxRunRanks, ranks),
-           "run it on a smaller mesh; `spmdrun check` and `spmdrun plan` take this one");
+           "run it on a smaller mesh; `spmdrun check` and `spmdrun plan` accept this mesh");
   }
   std::optional<Plan> unprobed;
   if (!probed.empty() && !backend.is_deterministic()) unprobed = make_plan(job.graph, job.outputs, {});
@@ -150,7 +150,7 @@ void Execution::restart() {
   for_each_rank(work, [&](int rank) {
     if (Clock::now() > job_.deadline) {
       fail(ErrorCode::kTimeout, {}, fmt::format("time ran out before rank {} had its inputs", first_rank_ + rank),
-           "allow more with --timeout");
+           "allow more time with --timeout");
     }
     ranks_[rank].runner.restart(runs_ * plan_.length);
   });
@@ -227,7 +227,7 @@ void Execution::fail_with_timeout() const {
   fail(ErrorCode::kTimeout, span,
        fmt::format("time ran out with rank {} at {}", first_rank_ + (last - ranks_.begin()),
                    span.exists() ? "this step" : "its end"),
-       "allow more with --timeout, or make the program smaller");
+       "allow more time with --timeout, or make the program smaller");
 }
 
 void Execution::refuse_earliest_fault() {

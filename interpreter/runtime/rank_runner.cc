@@ -130,7 +130,8 @@ void RankRunner::restart(uint64_t position) {
     with_error_context(input.instruction, [&] {
       HostTensor& piece = kept_inputs_[i];
       if (piece.bytes.empty()) piece = job.input_piece(input.index, rank_);
-      if (piece.bytes.size() != bytes) throw std::logic_error("an input's piece is not the size that its type says");
+      if (piece.bytes.size() != bytes)
+        throw std::logic_error("an input's local tensor is not the size that its type says");
       device_.upload(address(input.view.place), piece.bytes.data(), bytes, job.deadline);
       if (job.repeat == 0) piece = {};
     });

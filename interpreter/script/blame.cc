@@ -23,19 +23,19 @@ class ScriptBlamer {
 
   Diagnostic run() {
     error_.code = ErrorCode::kDiffersFromOneDevice;
-    error_.message = fmt::format("{} differs from one device's", subject_of(compared_));
+    error_.message = fmt::format("{} differs from the single-device result", subject_of(compared_));
     if (cause_ == kNone) {
       const ProcessRecording& one_device = dataflow_.runs().one_device;
       error_.span = sources_.span(one_device, one_device.values[compared_.on_one_device].site);
       error_.message += ": no rank has a gradient for it";
-      error_.help = "look for a detach(), or for a collective that autograd does not go back through";
+      error_.help = "look for a detach(), or for a collective that autograd does not differentiate through";
       return error_;
     }
     ancestors_ = dataflow_.ancestors(mismatch_.node, [](int) { return true; });
     if (compared_.role == Value::kInitial && compared_.replicas_differ) return unequal_start();
     stand_at(cause_);
     if (cause_ != mismatch_.node)
-      error_.message += fmt::format(", starting from `{}`{}", values_[cause_].name, values_[cause_].when);
+      error_.message += fmt::format(" (the difference starts at `{}`{})", values_[cause_].name, values_[cause_].when);
     error_.message += ": " + compared_.comparison.detail;
     if (mismatch_.trail) error_.trail = cause::explain(mismatch_.recording, *mismatch_.trail).trail;
     error_.help = help();
@@ -80,8 +80,9 @@ class ScriptBlamer {
   std::string help_for_factor() {
     if (last_relation().factor > 1) {
       return dataflow_.call(cause_) != nullptr && last_relation().terms == 0 && was_copy_before()
-                 ? "this collective sums copies of a value that is already whole, so look at whether it belongs here"
-                 : "look for a sum where an average belongs: gradients of a mean loss have to be divided by the world "
+                 ? "this collective sums copies of a value that is already complete on every rank, so check whether it "
+                   "is needed here"
+                 : "look for a sum that should be an average: gradients of a mean loss have to be divided by the world "
                    "size once they are summed";
     }
     const auto gathers = [&](int node) {
@@ -93,12 +94,12 @@ class ScriptBlamer {
     const auto is_related = [&](int node) { return values_[node].relation.kind >= Relation::kInterleaved; };
     const bool is_first_to_show = std::ranges::none_of(values_[cause_].operands, is_related);
     if (!averages(cause_) && !(is_first_to_show && std::ranges::any_of(ancestors_, averages)))
-      return "look for an average where a sum belongs, or for a second division by the world size";
-    const std::string start = "DDP and FSDP average the ranks' gradients, but here their sum is the right one. ";
+      return "look for an average that should be a sum, or for a second division by the world size";
+    const std::string start = "DDP and FSDP average the ranks' gradients, but here the correct gradient is their sum. ";
     if (point_at_first(gathers, "the loss depends on this collective")) {
       return start +
-             "Look at the backward pass of that collective: if every rank computes the whole loss, it has to sum the "
-             "gradient over the ranks, as torch.distributed.nn.functional does";
+             "Check the backward pass of that collective: if every rank computes the whole loss, the backward pass has "
+             "to sum the gradient over the ranks, as torch.distributed.nn.functional does";
     }
     point_at_first([&](int node) { return value(node).is_backward; }, "the backward pass starts from this loss");
     return start + "Look for a loss that is a sum over a rank's rows, or that is already divided by the world size";
@@ -120,14 +121,14 @@ class ScriptBlamer {
     };
     if (compared_.role == Value::kGradient) point_at_first(starts_terms, "the gradient is a partial sum from here on");
     if (values_[cause_].effects.reduces) {
-      return "after this collective, the value is still a partial sum over other ranks. Look at its process group, or "
-             "for a missing all_reduce over the other group, perhaps in a backward pass";
+      return "after this collective, the value is still a partial sum over other ranks. Check its process group, or "
+             "look for a missing all_reduce over the other group, perhaps in a backward pass";
     }
     return cause::is_average(relation, dataflow_.mesh())
                ? "nothing averages this over the ranks. Look for a missing all_reduce, a call of model.module that "
-                 "goes round DDP, or a no_sync() around the last backward pass"
+                 "bypasses DDP, or a no_sync() around the last backward pass"
                : "nothing sums this over the ranks. Look for a missing all_reduce. A replicated tensor that each rank "
-                 "uses with its own shard needs one in the backward pass";
+                 "uses with its own shard needs an all_reduce in the backward pass";
   }
 
   std::string help_for_loss() {
@@ -138,60 +139,62 @@ class ScriptBlamer {
     };
     if (const Join* join = dataflow_.join(cause_)) {
       if (join->kind == Join::kMarked)
-        return "the ranks' tensors are not what this mark says, so look at how each rank gets its own";
-      return join->initializes ? "the ranks draw different values here. Set the same seed on all of them, or broadcast"
+        return "the ranks' tensors are not what this mark says, so check how each rank gets its tensor";
+      return join->initializes ? "the ranks draw different values here. Set the same seed on all of them, or broadcast "
+                                 "the values from one rank"
                                : "the ranks draw different numbers here, for a tensor that should be the same on all "
-                                 "of them. Look at whether they should share a seed at this point";
+                                 "of them. Check whether they should share a seed at this point";
     }
     const auto is_only_on_ranks = [&](int at) { return values_[at].is_only_on_ranks; };
     if (mismatch_.trail && std::ranges::any_of(mismatch_.trail->path, is_only_on_ranks) && !is_only_on_ranks(cause_) &&
         dataflow_.call(cause_) == nullptr &&
         point_at_first([&](int at) { return is_only_on_ranks(at) && dataflow_.call(at) != nullptr; },
-                       "the ranks pass blocks on here")) {
-      return "one device has its result after fewer iterations than the ranks, so this value may rightly be "
-             "unfinished. Look also at what each further iteration sends, receives and uses";
+                       "the ranks pass shards to each other here")) {
+      return "the single-device run needs fewer iterations than the ranks, so this value may be incomplete without "
+             "being wrong. Also check what each further iteration sends, receives and uses";
     }
     if (is_named("batch_norm")) {
-      return "batch normalization takes its mean and variance from each rank's own rows. Look at whether "
+      return "batch normalization takes its mean and variance from each rank's own rows. Check whether "
              "nn.SyncBatchNorm.convert_sync_batchnorm(model) is what you want";
     }
     if (values_[cause_].effects.communicates)
-      return "look at this collective: its process group and its op, and what each rank computes before it";
+      return "check the process group and the op of this collective, and what each rank computes before it";
     const bool has_shards =
         has_operand([](const Relation& relation) { return relation.parts != 0; }) ||
         std::ranges::any_of(values_[cause_].operands, [&](int at) { return value(at).is_plumbing; });
     const bool has_terms = has_operand([](const Relation& relation) { return relation.terms != 0; });
     const bool is_uneven = values_[cause_].relation.is_uneven;
     if (own.is_backward && (is_named("loss") || is_named("div")) && (has_terms || is_uneven)) {
-      return "the ranks divide by different counts, so this is a mean of means. Look at whether each rank should "
-             "divide its sum by the count of all ranks";
+      return "the ranks divide by different counts, so this is a mean of means. Check whether each rank should divide "
+             "its sum by the total count over all ranks";
     }
     if (has_terms) {
-      return fmt::format("an operand is still a partial sum here, so look at whether it needs an all_reduce first{}",
-                         is_named("add") ? ". A bias that is added to it counts once for each rank" : "");
+      return fmt::format(
+          "an operand is still a partial sum here, so check whether it needs an all_reduce first{}",
+          is_named("add") ? ". A bias that is added to a partial sum is counted once for each rank" : "");
     }
     if (values_[cause_].relation.kind == Relation::kRearranged || own.role == Value::kData)
-      return "look at which elements each rank takes here, and in what order";
+      return "check which elements each rank takes here, and in what order";
     if (has_shards) {
-      return "each rank has only its own shard or its own rows here. Look at what this operation needs from the "
-             "others: a sum, a norm, a maximum, a count or an offset";
+      return "each rank has only its own shard or its own rows here. Check what this operation needs from the other "
+             "ranks: a sum, a norm, a maximum, a count or an offset";
     }
-    return "look at what each rank computes here, and at each number that depends on the rank or the world size";
+    return "check what each rank computes here, and each number that depends on the rank or the world size";
   }
 
   std::string help() {
-    if (compared_.role == Value::kInitial) return "look at which part of this parameter each rank takes";
-    if (compared_.shapes_differ) return "look at the placement that the mark gives, and at whether a gather is missing";
-    if (!mismatch_.trail) return "look at what each rank computes for it, and at what it sends to the others";
+    if (compared_.role == Value::kInitial) return "check which shard of this parameter each rank takes";
+    if (compared_.shapes_differ) return "check the placement that the mark gives, and whether a gather is missing";
+    if (!mismatch_.trail) return "check what each rank computes for this value, and what it sends to the other ranks";
     if (mismatch_.trail->kind == Trail::kScaled) return help_for_factor();
     if (mismatch_.trail->kind == Trail::kMisplaced) {
       if (last_relation().terms != 0) return help_for_terms();
-      return "look at the order of the elements, and at the placement: which block each rank takes, and the dimension "
-             "of each cat, chunk and reshape";
+      return "check the order of the elements and the placement: which shard each rank takes, and the dimension of "
+             "each cat, chunk and reshape";
     }
     if (compared_.role == Value::kWeights && (cause_ == mismatch_.node || !value(cause_).tensor)) {
-      return "the gradients agree, so look at the optimizer: its settings and its state on each rank, and any norm "
-             "that it takes of a shard";
+      return "the gradients agree, so check the optimizer: its settings and its state on each rank, and any norm that "
+             "it takes of a shard";
     }
     return help_for_loss();
   }

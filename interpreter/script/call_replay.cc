@@ -11,16 +11,17 @@ namespace {
 
 std::string hang_remedy(const Hang& hang, const Call& call) {
   if (call.name == "new_group")
-    return "every rank of the job has to call new_group for every group, in the same order, even if it is no member";
+    return "every rank of the job has to call new_group for every group, in the same order, even if it is not a member";
   switch (hang.kind) {
     case Hang::kNeverCalled:
       return call.is_backward ? "every rank has to take the same number of backward passes through the same "
                                 "parameters. Give the ranks equally many batches, or use DDP's join()"
-                              : "every rank of a group has to make each of its calls. Make the call outside the `if`, "
-                                "and run a loop that has a call in it equally often on all ranks";
+                              : "every rank of a group has to make each of the group's calls. Make the call outside "
+                                "the `if`, and run any loop that contains a call the same number of times on all ranks";
     case Hang::kNeverReceived:
     case Hang::kNeverSent:
-      return "each message needs one send and one recv, with the same group and tag, and with each other's ranks";
+      return "each message needs one send and one recv, with the same group and tag, and each has to name the other's "
+             "rank";
     case Hang::kOwnPeer:
       return "this rank is its own peer, so check dst and src";
     case Hang::kAllSend:
@@ -28,12 +29,13 @@ std::string hang_remedy(const Hang& hang, const Call& call) {
     case Hang::kAllReceive:
       return "some rank has to send first. Use irecv and wait for it after the send, or batch_isend_irecv";
     case Hang::kSomeMessages:
-      return "check that each send has a recv with the same group and tag, and make the calls in one order on all "
+      return "check that each send has a recv with the same group and tag, and make the calls in the same order on all "
              "ranks";
     case Hang::kOnlyCollectives:
       break;
   }
-  return "make the calls in one order on all ranks: a rank that waits in one group makes no call in another";
+  return "make the calls in the same order on all ranks: a rank that is waiting in one group cannot make a call in "
+         "another group";
 }
 
 }  // namespace
@@ -58,11 +60,11 @@ void CallReplay::post(RankCall at) {
   if (call.name == "new_group" && call.members.size() > 1) {
     const std::vector<int>& known = members_.try_emplace(call.group, call.members).first->second;
     if (known != call.members) {
-      refuse(
-          ErrorCode::kWouldHang, sources_.span(ranks_[at.rank], call.site),
-          fmt::format("calls of new_group that differ pair up: one for ranks {}, and one for ranks {}",
-                      fmt::join(std::min(known, call.members), ", "), fmt::join(std::max(known, call.members), ", ")),
-          hang_remedy({}, call));
+      refuse(ErrorCode::kWouldHang, sources_.span(ranks_[at.rank], call.site),
+             fmt::format(
+                 "two different calls of new_group are matched with each other: one for ranks {}, and one for ranks {}",
+                 fmt::join(std::min(known, call.members), ", "), fmt::join(std::max(known, call.members), ", ")),
+             hang_remedy({}, call));
     }
   }
   const auto communicator = communicators_.try_emplace({call.group, call.members, call.tag}, communicators_.size());

@@ -136,7 +136,7 @@ class Comparer {
         verification::disagreement(sides.got, sides.want, tolerance);
     if (!verification::all_elements(sides.want, [](double value) { return !std::isnan(value); })) {
       comparison.is_inconclusive = true;
-      comparison.detail = "it has a NaN on one device";
+      comparison.detail = "it has a NaN in the single-device run";
       result.doubt = ErrorCode::kNotFinite;
     } else if (found) {
       const verification::Description description =

@@ -31,9 +31,10 @@ std::optional<Diagnostic> output_on_one_side(const Runs& runs, SourceMap& source
   const auto lone = [&](const ProcessRecording& process, int value, std::string_view sides) {
     return runs_differ(
         process, value,
-        fmt::format("{} the output {} more often than {}", sides == "ranks" ? "the ranks reach" : "one device reaches",
-                    process.values[value].name, sides == "ranks" ? "one device does" : "the ranks do"),
-        "mark the output where both runs come equally often, such as after the loop", sources);
+        fmt::format("{} the output {} more often than {}",
+                    sides == "ranks" ? "the ranks reach" : "the single-device run reaches", process.values[value].name,
+                    sides == "ranks" ? "the single-device run does" : "the ranks do"),
+        "mark the output at a line that both runs reach equally often, such as after the loop", sources);
   };
   for (const ProcessRecording& process : runs.ranks) {
     for (const MarkedOutput& output : process.outputs) {
@@ -64,7 +65,7 @@ std::optional<Diagnostic> stopped_too_soon(const Runs& runs, SourceMap& sources)
       return Diagnostic{
           ErrorCode::kNothingToCompare,
           fmt::format("the script was stopped after {} steps, before this {}", process.ending.value_or(Ending()).step,
-                      each.what == "output" ? "output was reached" : "optimizer took its first"),
+                      each.what == "output" ? "output was reached" : "optimizer took its first step"),
           sources.span(process, each.site), "let the script take fewer steps, or raise --steps"};
     }
   }
@@ -107,7 +108,7 @@ Diagnostic equal_data(const Dataflow& dataflow, AxisSet axes, SourceMap& sources
     return {ErrorCode::kEqualData,
             "the ranks have the same data, and their shards of this weight are equal too, so they all do the same work",
             sources.span(dataflow.process(node), dataflow.value(node).site),
-            "give each rank its own seed while it initializes its shards, or cut them from one whole weight"};
+            "give each rank its own seed while it initializes its shards, or slice the shards from one whole weight"};
   }
   // The place to look is where the data comes from.
   Span span;
@@ -132,10 +133,11 @@ std::optional<Diagnostic> doubt_about_pairing(const Runs& runs, const Pairing& p
   if (const std::optional<Shard>& stray = pairing.stray) {
     const ProcessRecording& process = runs.ranks[stray->rank];
     const int value = process.parameters[stray->parameter].initial;
-    return runs_differ(process, value,
-                       fmt::format("rank {} trains {}, and no parameter of one device starts from the same values",
-                                   stray->rank, process.values[value].name),
-                       kSameModel, sources);
+    return runs_differ(
+        process, value,
+        fmt::format("rank {} trains {}, and no parameter of the single-device run starts from the same values",
+                    stray->rank, process.values[value].name),
+        kSameModel, sources);
   }
   for (size_t at = 0; at < pairing.parameters.size(); ++at) {
     const Parameter& whole = one_device.parameters[at];
@@ -145,19 +147,21 @@ std::optional<Diagnostic> doubt_about_pairing(const Runs& runs, const Pairing& p
                          std::move(help), sources);
     };
     if (paired.shards.empty()) continue;
-    if (!paired.fits) return doubt(" has a shape on one device that the ranks' tensors do not add up to", kSameModel);
+    if (!paired.fits)
+      return doubt(" has a shape in the single-device run that the ranks' shards do not add up to", kSameModel);
     for (const Shard& shard : paired.shards) {
       const size_t steps = runs.ranks[shard.rank].parameters[shard.parameter].updates.size();
       if (steps == whole.updates.size()) continue;
-      return doubt(fmt::format(" takes {} on rank {}, and {} on one device",
+      return doubt(fmt::format(" takes {} on rank {}, but {} in the single-device run",
                                counted(static_cast<int64_t>(steps), "step"), shard.rank, whole.updates.size()),
-                   "give every rank as many steps as one device takes, or compare fewer with --steps");
+                   "give every rank as many steps as the single-device run takes, or compare fewer with --steps");
     }
     // Only the next step's gradients can show that the others were sent the new weights.
     const auto idle =
         std::ranges::find_if(runs.ranks, [](const ProcessRecording& rank) { return rank.parameters.empty(); });
     if (idle != runs.ranks.end() && whole.updates.size() < 2) {
-      return doubt(fmt::format(" is never stepped on rank {}, and one step cannot show that it gets the new weights",
+      return doubt(fmt::format(" is never updated by an optimizer on rank {}, and one step cannot show that this rank "
+                               "receives the new weights",
                                idle - runs.ranks.begin()),
                    "take at least two steps");
     }
@@ -197,9 +201,9 @@ std::optional<Diagnostic> doubt_about_agreement(const Dataflow& dataflow, const 
                     "and once in a real run on one device",
                     *join->repeated_row),
         sources.span(dataflow.process(node), dataflow.value(node).site),
-        "a DistributedSampler pads the data set to a multiple of the number of ranks. Give it "
-        "drop_last=True, or a data set whose size they divide. If the repeats are meant, mark the batch "
-        "with x = spmd.input(x, \"sharded(0)\"), and likewise its labels"};
+        "a DistributedSampler pads the data set to a multiple of the number of ranks. Give it drop_last=True, or a "
+        "data set whose size is such a multiple. If the repeats are intended, mark the batch with x = spmd.input(x, "
+        "\"sharded(0)\"), and likewise its labels"};
   }
   if (std::optional<Diagnostic> doubt = stopped_too_soon(dataflow.runs(), sources)) return doubt;
   const AxisSet equal = axes_with_equal_work(dataflow);
@@ -221,7 +225,8 @@ std::vector<Diagnostic> warnings_of_agreement(const Runs& runs, const std::vecto
                         fmt::format("the gradient of {} is exactly zero in every compared step, so a missing reduction "
                                     "would not show in it",
                                     value.name),
-                        sources.span(one_device, value.site), "if it is not zero later, raise --steps"});
+                        sources.span(one_device, value.site),
+                        "if the gradient becomes nonzero in later steps, raise --steps"});
   }
   const int steps =
       std::ranges::max(compared, {}, [](const Compared& each) { return each.comparison.step; }).comparison.step;
@@ -235,12 +240,13 @@ std::vector<Diagnostic> warnings_of_agreement(const Runs& runs, const std::vecto
       return std::ssize(each.updates) <= step || each.updates[step - 1].learns;
     });
     if (!both_learn || !(std::fabs(ratio_at(step) / ratio_at(step - 1) - 1) > 1e-9)) continue;
-    warnings.push_back({ErrorCode::kRunsDiffer,
-                        fmt::format("the ranks' learning rate is {:g} times one device's at step {}, and {:g} times at "
-                                    "step {}. One device took theirs",
-                                    ratio_at(step - 1), step, ratio_at(step), step + 1),
-                        sources.span(one_device, one_device.hyperparameters[0].site),
-                        "if the schedule is not meant to depend on the world size, look at how often it is stepped"});
+    warnings.push_back(
+        {ErrorCode::kRunsDiffer,
+         fmt::format("the ranks' learning rate is {:g} times that of the single-device run at step {}, and {:g} times "
+                     "at step {}. The single-device run used the ranks' learning rate",
+                     ratio_at(step - 1), step, ratio_at(step), step + 1),
+         sources.span(one_device, one_device.hyperparameters[0].site),
+         "if the schedule is not meant to depend on the world size, check how often the scheduler's step() is called"});
     break;
   }
   for (Diagnostic& warning : warnings) warning.severity = Diagnostic::kWarning;

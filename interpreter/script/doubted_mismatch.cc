@@ -84,8 +84,9 @@ class MismatchDoubter {
 
   Diagnostic doubt(ErrorCode code, Span span, const std::string& reason, std::string help) const {
     const Comparison& comparison = mismatch_.compared.comparison;
-    return {code, fmt::format("{}, so it is not known why {} differs from one device's", reason, comparison.name), span,
-            std::move(help)};
+    return {code,
+            fmt::format("{}, so it is not known why {} differs from the single-device result", reason, comparison.name),
+            span, std::move(help)};
   }
 
   // An input was joined rightly if it matches one device's, or if real numbers that are made from it do.
@@ -106,7 +107,7 @@ class MismatchDoubter {
     const auto& fixed = one_device_.fixed_world_size;
     if (!fixed) return std::nullopt;
     return doubt(ErrorCode::kRunsDiffer, sources_.span(one_device_, fixed->site),
-                 fmt::format("the script takes the world size to be {} even on one device", fixed->size),
+                 fmt::format("the script assumes a world size of {} even on one device", fixed->size),
                  "take the number of ranks from dist.get_world_size() or from the variable WORLD_SIZE");
   }
 
@@ -122,11 +123,10 @@ class MismatchDoubter {
       if (!own.join || own.join->initializes || own.step > value(mismatch_.node).step) continue;
       const auto theirs = steps.find(own.key);
       if (theirs == steps.end() || theirs->second == own.step) continue;
-      return doubt(
-          ErrorCode::kRunsDiffer, sources_.span(one_device_, own.site),
-          "one device comes here more or less often in a step than a rank does",
-          "one device gets the ranks' tensors joined. For the check, keep the number of micro-batches the same "
-          "at every world size. In a pipeline, turn dropout off");
+      return doubt(ErrorCode::kRunsDiffer, sources_.span(one_device_, own.site),
+                   "in each step, the single-device run reaches this line a different number of times than a rank does",
+                   "the single-device run gets the ranks' tensors joined into one. For the check, keep the number of "
+                   "micro-batches the same at every world size. In a pipeline, turn dropout off");
     }
     return std::nullopt;
   }
@@ -173,11 +173,10 @@ class MismatchDoubter {
     });
     if (!node) return std::nullopt;
     const Value::Origin origin = value(*node).origin;
-    const char* reason =
-        origin == Value::kExternal
-            ? "this data comes from outside PyTorch, and nothing says how the ranks' parts make up one "
-              "device's"
-            : "one device has nothing here that the ranks' tensors could be joined into";
+    const char* reason = origin == Value::kExternal
+                             ? "this data comes from outside PyTorch, and nothing says how to join the ranks' tensors "
+                               "into one for the single-device run"
+                             : "the single-device run has no tensor here that corresponds to the ranks' tensors";
     return unknown_data(values_[*node].span, reason, mismatch_.compared.role == Value::kInitial);
   }
 
@@ -191,8 +190,8 @@ class MismatchDoubter {
       if (!own.join || own.join->kind != Join::kOwn || node_of[at] != kNone) continue;
       if (std::ranges::any_of(ancestors_, [&](int node) { return have_same_values(node, at); })) continue;
       if (own.join->initializes && mismatch_.compared.role != Value::kInitial) continue;
-      return unknown_data(sources_.span(one_device_, own.site), "one device gets a tensor here that no rank has",
-                          own.join->initializes);
+      return unknown_data(sources_.span(one_device_, own.site),
+                          "the single-device run gets a tensor here that no rank has", own.join->initializes);
     }
     return std::nullopt;
   }
@@ -201,8 +200,8 @@ class MismatchDoubter {
     if (mismatch_.compared.role != Value::kInitial) return std::nullopt;
     if (mismatch_.compared.replicas_differ && dataflow_.exchanges_activations()) {
       return doubt(ErrorCode::kRunsDiffer, values_[ancestors_[0]].span,
-                   "each rank has weights of its own here, as a pipeline's stage or an expert does, and one device has "
-                   "only one rank's",
+                   "each rank has weights of its own here, as a pipeline's stage or an expert does, and the "
+                   "single-device run has only one rank's weights",
                    "give the model the same layers at every world size, or give a reference. If the ranks should start "
                    "from the same weights, broadcast them");
     }
@@ -217,8 +216,8 @@ class MismatchDoubter {
   Diagnostic joined_wrongly(int node, std::string help) const {
     const Join* join = dataflow_.join(node);
     Diagnostic error = doubt(ErrorCode::kGuessedJoin, values_[node].span,
-                             "nothing confirms how the ranks' tensors were joined here", std::move(help));
-    if (join != nullptr) error.why = "one device got " + join_text(*join, dataflow_.mesh().ranks());
+                             "spmdrun had to guess how to join the ranks' tensors here", std::move(help));
+    if (join != nullptr) error.why = "the single-device run got " + join_text(*join, dataflow_.mesh().ranks());
     if (cause() != mismatch_.node) error.causes.push_back({values_[cause()].span, "the two runs first differ here"});
     return error;
   }
@@ -234,9 +233,10 @@ class MismatchDoubter {
     if (!mismatch_.compared.shapes_differ && value(cause()).is_trained && !may_mix_rows(cause()) &&
         !first_of(ancestors_, is_cut_wrongly))
       return std::nullopt;
-    return joined_wrongly(*node, fmt::format("say how the ranks' tensors make up one device's, as in x = spmd.input(x, "
-                                             "\"sharded(1)\") or \"partial\", where the batch is cut from them. {}",
-                                             kImportMarks));
+    return joined_wrongly(
+        *node, fmt::format("say how to join the ranks' tensors for the single-device run, as in x = spmd.input(x, "
+                           "\"sharded(1)\") or \"partial\", at the line where the batch is sliced from them. {}",
+                           kImportMarks));
   }
 
   // As an operation along time does, if dimension 0 is not the batch. Of a matrix, no other dimension can be.
@@ -293,7 +293,7 @@ class MismatchDoubter {
       node = cause();
     if (!node) return std::nullopt;
     return unknown_data(values_[*node].span,
-                        "each rank has data of its own here, and one device has only one rank's share",
+                        "each rank has data of its own here, and the single-device run has only one rank's data",
                         /*is_weight=*/false);
   }
 
@@ -321,7 +321,7 @@ class MismatchDoubter {
       return false;
     });
     if (!node) return std::nullopt;
-    return unknown_data(values_[*node].span, "each rank changes its data in a way of its own here",
+    return unknown_data(values_[*node].span, "each rank changes its data in a different way here",
                         /*is_weight=*/false);
   }
 
@@ -339,7 +339,9 @@ class MismatchDoubter {
       if (!is_of_loss || rows == 1 || std::fabs(own.factor * rows - 1) > 1e-12) continue;
       return doubt(
           ErrorCode::kGuessedJoin, sources_.span(one_device_, own.site),
-          fmt::format("one device divides by a rank's {:g} rows here, although it was given those of all ranks", rows),
+          fmt::format(
+              "the single-device run divides by one rank's {:g} rows here, although it was given the rows of all ranks",
+              rows),
           "if this number is the batch size, take it from the tensor, as in len(x)");
     }
     return std::nullopt;
@@ -368,7 +370,7 @@ class MismatchDoubter {
     if (is_weight ? !splits_shards : !splits_shards && std::ranges::none_of(operands, is_reordered))
       return std::nullopt;
     return joined_wrongly(*node, is_weight ? mark_weights()
-                                           : "give each rank one block of consecutive rows, or turn dropout off for "
+                                           : "give each rank one slice of consecutive rows, or turn dropout off for "
                                              "the check. If this is data, mark it with spmd.input(x, join=f)");
   }
 

@@ -30,8 +30,9 @@ int64_t elements_for(const Call& call, const Shape& counts, int rank) {
       .span = sources.span(process, call.site),
       .help = "call .contiguous() on each tensor that is sent, and receive into a contiguous tensor. If the call works "
               "in place, copy the result back afterwards",
-      .why = fmt::format("it takes the memory as it lies, but the tensor has shape {} and strides {}",
-                         to_string(layout.shape), to_string(layout.strides)),
+      .why = fmt::format(
+          "this call ignores strides and uses the memory in storage order, but the tensor has shape {} and strides {}",
+          to_string(layout.shape), to_string(layout.strides)),
       .causes = sources.callers(process, call.site)});
 }
 
@@ -68,16 +69,16 @@ class MatchCheck {
     }
     Diagnostic error{
         .code = ErrorCode::kWouldHang,
-        .message =
-            fmt::format("calls that differ pair up: {} on rank {}, and {} on rank {}", of_a, a.rank, of_b, b.rank),
+        .message = fmt::format("two different calls are matched with each other: {} on rank {}, and {} on rank {}",
+                               of_a, a.rank, of_b, b.rank),
         .span = sources_.span(ranks_[a.rank], call_of(a).site),
         .help =
-            "calls pair up in the order in which each rank makes them. Give all ranks of a group the same calls, "
+            "calls are matched in the order in which each rank makes them. Give all ranks of a group the same calls, "
             "with tensors of the same sizes and types, also where an `if` or a loop depends on the rank",
         .why = fmt::format("rank {} would be stuck here, or get garbage", a.rank),
         .causes = sources_.callers(ranks_[a.rank], call_of(a).site)};
     error.causes.push_back({sources_.span(ranks_[b.rank], call_of(b).site),
-                            fmt::format("it pairs with this {}, where rank {} waits", call_of(b).name, b.rank)});
+                            fmt::format("it is matched with this {}, where rank {} waits", call_of(b).name, b.rank)});
     throw Refusal(std::move(error));
   }
 

@@ -53,7 +53,8 @@ std::optional<Clipped> before_clipping(const Dataflow& dataflow, const Compared&
       comparison.ok = false;
       comparison.passed_by = Criterion::kNone;
       comparison.ratio = relation.factor;
-      comparison.detail = fmt::format("it is {:g} times what it should be, until clipping hides that", relation.factor);
+      comparison.detail =
+          fmt::format("it is {:g} times what it should be, but clipping then hides the factor", relation.factor);
       return clipped;
     }
   }
@@ -87,9 +88,9 @@ void judge(const Runs& runs, int steps, SourceMap& sources, Report& report) {
         runs.one_device.values[runs.one_device.parameters[untrained - pairing.parameters.begin()].initial];
     return conclude(
         report, Verdict::kMismatch,
-        {ErrorCode::kDiffersFromOneDevice, fmt::format("one device trains {}, and no rank does", value.name),
+        {ErrorCode::kDiffersFromOneDevice, fmt::format("the single-device run trains {}, but no rank does", value.name),
          sources.span(runs.one_device, value.site),
-         "look at whether some rank's optimizer has this parameter, and at whether that rank takes its steps"});
+         "check whether some rank's optimizer has this parameter, and whether that rank calls step()"});
   }
   if (first != compared.end() && first->comparison.is_inconclusive) {
     doubt = unclear_comparison(runs, *first, sources);
@@ -123,8 +124,8 @@ void judge_refusal_on_one_device(const Runs& runs, Diagnostic error, SourceMap& 
       fmt::format("the script ran on {}, but not on one device: {}", runs.ranks.size() == 1 ? "its rank" : "the ranks",
                   ending.message.empty() ? error.message : ending.message);
   error.help =
-      "one device runs the same script at world size 1. Make it work there too, or give a script that computes the "
-      "same on one device with --reference";
+      "the single-device run is the same script at world size 1. Make the script work at that size too, or use "
+      "--reference to give a script that computes the same result on one device";
   const auto resized = std::ranges::find_if(
       one_device.values.rbegin(), one_device.values.rend(),
       [](const Value& value) { return value.join && value.join->is_resized && value.join->kind != Join::kMarked; });
@@ -133,12 +134,12 @@ void judge_refusal_on_one_device(const Runs& runs, Diagnostic error, SourceMap& 
       ending.message.find("size") != std::string::npos || ending.message.find("shape") != std::string::npos;
   if (resized == one_device.values.rend() || !may_be_shapes) return report.stop(Verdict::kRefused, {error});
   error.code = ErrorCode::kGuessedJoin;
-  error.causes.push_back(
-      {sources.span(one_device, resized->site),
-       "here one device got " + join_text(resized->join.value_or(Join()), static_cast<int>(runs.ranks.size()))});
+  error.causes.push_back({sources.span(one_device, resized->site),
+                          "here the single-device run got " +
+                              join_text(resized->join.value_or(Join()), static_cast<int>(runs.ranks.size()))});
   error.help =
-      "one device's batch has the rows of all ranks, so take the batch size from the tensor, as in x.view(len(x), -1). "
-      "If the join is wrong, mark the tensor with spmd.input";
+      "the batch of the single-device run has the rows of all ranks, so take the batch size from the tensor, as in "
+      "x.view(len(x), -1). If the join is wrong, mark the tensor with spmd.input";
   report.script.emplace();
   conclude(report, Verdict::kInconclusive, std::move(error));
 }

@@ -25,7 +25,7 @@ Diagnostic early_use(const ProcessRecording& process, const Ending& ending, Sour
                                ? "keep the handle that this call returns, and call its wait() before that use"
                                : "keep the handle that this call returns and call its wait() before that use, or "
                                  "leave out async_op=True",
-                   .why = "it may still be reading and writing its tensors"};
+                   .why = "this call may still be reading and writing its tensors"};
   error.causes.push_back({sources.span(process, ending.site), "the tensor is used here"});
   return error;
 }
@@ -51,7 +51,7 @@ Diagnostic early_use(const ProcessRecording& process, const Ending& ending, Sour
     case Ending::kDied:
       if (ending.status == EX_IOERR) {
         fail(ErrorCode::kUnwritableFile, {}, "the recording could not be written to the temporary folder",
-             "make room there, or set TMPDIR to another folder");
+             "free some space there, or set TMPDIR to another folder");
       }
       if (ending.status < 0) {
         throw Failure(Diagnostic{

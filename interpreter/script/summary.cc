@@ -101,7 +101,7 @@ std::string join_text(const Join& join, int ranks) {
                  ? fmt::format("rank {}'s tensor, the only one that is used", join.ranks[0])
                  : "the tensor that the ranks share";
     case Join::kFirst:
-      return fmt::format("rank {}'s tensor, although the ranks' differ", join.ranks.at(0));
+      return fmt::format("rank {}'s tensor, although the ranks' tensors differ", join.ranks.at(0));
     case Join::kConcatenated:
     case Join::kGuessed:
       return fmt::format("{}, concatenated along dimension{} {}{}", whose, join.dims.size() > 1 ? "s" : "",

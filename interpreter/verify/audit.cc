@@ -37,9 +37,9 @@ std::string name_of_step(const Instruction& instruction, size_t result) {
   if (std::holds_alternative<op::Input>(instruction.op)) return "this input";
   if (const auto* attention = std::get_if<op::Attention>(&instruction.op);
       attention != nullptr && attention->is_spelt_out)
-    return "the attention that this is a step of";
+    return "the attention that contains this step";
   if (is_attention(instruction.op)) return "attention";
-  return std::holds_alternative<op::DotGeneral>(instruction.op) ? "this product" : "this step";
+  return std::holds_alternative<op::DotGeneral>(instruction.op) ? "this matrix product" : "this step";
 }
 
 struct ElementIndex {
@@ -107,9 +107,9 @@ class Auditor : public ReplayObserver {
       const ValueId value = output.value;
       // The audit sees only the replay, so the run's outputs must be the same as the replay's.
       if (const std::optional<int> rank = miscomputed_.of(value) ? std::nullopt : find_differing_rank(i)) {
-        report_miscomputed(value,
-                           fmt::format("a second run gave rank {} another {} than the first", *rank, output.name),
-                           output.span, reordered_.of(value) ? kOrderOrMachineHelp : kMachineHelp);
+        report_miscomputed(
+            value, fmt::format("on rank {}, a second run gave a different {} than the first run", *rank, output.name),
+            output.span, reordered_.of(value) ? kOrderOrMachineHelp : kMachineHelp);
       }
       audit_.outputs.push_back({miscomputed_.of(value), overflowed_.of(value), made_infinite_.of(value),
                                 made_nan_.of(value), integers_ ? integers_->changed(value) : nullptr,
@@ -154,7 +154,7 @@ class Auditor : public ReplayObserver {
     if (const std::optional<BoundViolation> violation = find_violation(graph_, instruction, operands, results)) {
       report_miscomputed(
           instruction.results[violation->result],
-          fmt::format("the machine got {} wrong{} is {} where its operands give {}",
+          fmt::format("the machine computed {} incorrectly{} is {}, but its operands give {}",
                       name_of_step(instruction, violation->result),
                       place_text(instruction, violation->result, {violation->rank, violation->element}),
                       number_text(violation->got, violation->exact), number_text(violation->exact, violation->got)),
@@ -184,7 +184,7 @@ class Auditor : public ReplayObserver {
       } else if (!piece || piece->dtype != type.dtype ||
                  std::ssize(piece->bytes) != element_count(type.layout.local_shape(rank)) * byte_size(type.dtype)) {
         fail(ErrorCode::kInternalError, span_in_program(graph_, graph_.location(instruction)),
-             fmt::format("the replay gave rank {} a piece of the wrong size", rank));
+             fmt::format("the replay gave rank {} a local tensor of the wrong size", rank));
       }
     }
     return eval::to_per_rank(pieces, type.layout, graph_.mesh);
@@ -251,21 +251,25 @@ class Auditor : public ReplayObserver {
     if (!nan) made_nan_.clear(value);
     if (!infinite) made_infinite_.clear(value);
     if (nan && !made_nan_.of(value)) {
-      Diagnostic first = {ErrorCode::kNotFinite, says("makes the first NaN", *nan), span,
-                          "NaN never passes: look for 0 / 0, inf - inf, the mean of an empty piece, or the root or "
-                          "logarithm of a negative number"};
+      Diagnostic first = {ErrorCode::kNotFinite, says("produces the first NaN", *nan), span,
+                          "a NaN never passes verification: look for 0 / 0, inf - inf, the mean of an empty shard, or "
+                          "the square root or logarithm of a negative number"};
       if (is_attention(instruction.op))
-        first.help = "NaN never passes: look for an operand that is infinite, or a row of scores that are all -inf";
-      if (infinity) first.causes.push_back({infinity->diagnostic.span, "it uses an infinity from here"});
+        first.help =
+            "a NaN never passes verification: look for an operand that is infinite, or a row of scores that are all "
+            "-inf";
+      if (infinity)
+        first.causes.push_back({infinity->diagnostic.span, "that step uses an infinity that is produced here"});
       made_nan_.start(value, {std::move(first), iterations_at(instruction)});
     }
     const auto* map = std::get_if<op::Elementwise>(&instruction.op);
     if (infinite && !made_infinite_.of(value) && map != nullptr && info_of(map->formula).has(ElementwiseInfo::kPole)) {
-      made_infinite_.start(
-          value, {{ErrorCode::kNotFinite, says("makes an infinity that exact arithmetic does not", *infinite), span,
-                   "look for an operand that rounding has made zero; a wider type, or a small constant added to it, "
-                   "may keep it from zero"},
-                  iterations_at(instruction)});
+      made_infinite_.start(value,
+                           {{ErrorCode::kNotFinite,
+                             says("produces an infinity that exact arithmetic would not produce", *infinite), span,
+                             "look for an operand that rounding has made zero; a wider type, or a small constant added "
+                             "to it, may keep it from becoming zero"},
+                            iterations_at(instruction)});
     }
     if ((!nan && !infinite) || overflowed_.of(value)) return;
     const PerRankTensor exact = eval::compute(graph_, instruction, operands)[result];
@@ -298,10 +302,10 @@ class Auditor : public ReplayObserver {
       if (!i) continue;
       const std::string help =
           is_sum(instruction.op)
-              ? "scale the terms down, or cast them to a wider type first"
+              ? "scale the summed values down, or cast them to a wider type first"
               : fmt::format(
-                    "scale the values down first, by the largest magnitude on any rank that shares the "
-                    "scale; if they are meant to be cut off, write clamp(x, -{0:g}, {0:g}) before the cast",
+                    "scale the values down first, by the largest magnitude on any rank that shares the scale; if they "
+                    "are meant to saturate, write clamp(x, -{0:g}, {0:g}) before the cast",
                     largest_finite(dtype));
       return saturated_.start(
           value, {{ErrorCode::kOverflow,

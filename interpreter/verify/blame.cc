@@ -79,24 +79,25 @@ class Blamer {
     Diagnostic& error = fault.diagnostic;
     if (error.code != ErrorCode::kFalseClaim && is_at(fault, at)) {
       // The comparison knows a gradient only by its call, which may give a whole list.
-      if (error.span != value(at).span) error.message += fmt::format("; it is bound to `{}`", value(at).name);
+      if (error.span != value(at).span)
+        error.message += fmt::format("; this value is assigned to `{}`", value(at).name);
       return fault;
     }
     const bool is_input = value(at).role == cause::RecordedValue::kInput;
     const std::string origin =
-        fmt::format("{} `{}`{}", is_input ? "the input" : "the step that makes", value(at).name, value(at).when);
+        fmt::format("{} `{}`{}", is_input ? "the input" : "the step that computes", value(at).name, value(at).when);
     error.why.clear();
     if (error.code == ErrorCode::kFalseClaim) error.code = ErrorCode::kDiffersFromOneDevice;
     if (error.code == ErrorCode::kDiffersFromOneDevice && mismatch_.output) {
       const Output& output = program_.outputs[*mismatch_.output];
-      const char* other = program_.has_own_reference ? "what `reference` gives" : "one device's";
+      const char* other = program_.has_own_reference ? "the result of `reference`" : "the single-device result";
       const bool is_the_output =
           !is_input && value(at).name == output.name && value(at).when == value(trail.path.back()).when;
       error.message = fmt::format("{} differs from {}{}: {}", output.name, other,
-                                  is_the_output ? "" : ", starting from " + origin, mismatch_.detail);
+                                  is_the_output ? "" : " (the difference starts at " + origin + ")", mismatch_.detail);
     } else {
       if (!mismatch_.output && !false_claims_.empty()) error.message = false_claims_[0].diagnostic.message;
-      error.message += "; the difference starts from " + origin;
+      error.message += "; the difference starts at " + origin;
     }
     return fault;
   }
@@ -133,20 +134,22 @@ class Blamer {
                                program_.outputs[*mismatch_.output].equals != kNoValue;
     const bool involves_one_device = compares || trail || misses_equals || error.code == ErrorCode::kHiddenFault;
     if (involves_one_device && !program_.has_own_reference && !program_.rank_and_size_uses.empty())
-      error.message += ". One device ran the program with rank() = 0 and size() = 1";
+      error.message += ". The single-device run used rank() = 0 and size() = 1";
     if (!compares) return;
     const bool has_pattern = trail ? is_claim || !may_be_meant(*trail) : !error.help.empty();
     if (error.help.empty()) {
-      error.help = is_claim ? "look at the steps that make the value, and at the placement that is claimed"
-                            : "look at what each rank computes here";
+      error.help = is_claim ? "check the steps that compute the value, and the placement that `assume` claims"
+                            : "check what each rank computes here";
     }
     if (has_pattern || program_.has_own_reference) return;
     const auto is_only_on_ranks = [&](int at) { return value(at).is_only_on_ranks; };
     if (program_.uses_mesh_size && (!trail || std::ranges::any_of(trail->path, is_only_on_ranks)))
-      error.help += ". If a count belongs to the model, such as that of a pipeline's stages, it needs a literal";
+      error.help +=
+          ". If a count is part of the model, such as the number of pipeline stages, write it as a literal and not "
+          "with size()";
     error.help +=
-        ". If the algorithm is meant to depend on the number of ranks, as local SGD does, say what one device should "
-        "compute under a top-level `reference:`";
+        ". If the algorithm is meant to depend on the number of ranks, as local SGD does, state the single-device "
+        "computation under a top-level `reference:`";
   }
 
   const CheckedProgram& program_;

@@ -54,9 +54,9 @@ std::vector<Diagnostic> warnings_of_branches_not_run(const Graph& graph) {
   const auto first = std::ranges::find_if(not_run, [&](Span span) { return !run.contains(span); });
   if (first == not_run.end()) return {};
   return {{.code = ErrorCode::kBranchNotRun,
-           .message = "the run never took the branch that this is in, so its steps were not verified",
+           .message = "the run never took the branch that contains this step, so its steps were not verified",
            .span = *first,
-           .help = "choose params or inputs for which it runs, such as more iterations",
+           .help = "choose params or inputs for which the branch runs, such as more iterations",
            .severity = Diagnostic::kWarning}};
 }
 

@@ -155,7 +155,7 @@ const Instruction& Context::step(Evaluator& evaluator, const char* phase, const 
     if (&evaluator.graph() == &program().reference && !program().has_own_reference) {
       Diagnostic& diagnostic = refusal.diagnostics.front();
       diagnostic.code = ErrorCode::kNotOnOneDevice;
-      diagnostic.message = "the program cannot run on one device: there, " + diagnostic.message;
+      diagnostic.message = "the program cannot run on one device: in the single-device run, " + diagnostic.message;
       diagnostic.help =
           "on one device rank() is 0 and size() is 1; take sizes and offsets from shape(), rank() and size()";
     }

@@ -174,7 +174,8 @@ BoundedComparison compare_within_rel_error(const Output& output, const Comparand
   std::vector<BoundedComparison> comparisons = {{error_of(got, expected), expected, "", is_held}};
   if (!got.by_piece)
     comparisons.push_back({error_of(got, first_replica(got)), first_replica(got), " from its first replica", is_held});
-  if (is_held) comparisons.push_back({error_of(got, one_device), one_device, " from one device's", is_held});
+  if (is_held)
+    comparisons.push_back({error_of(got, one_device), one_device, " from the single-device result", is_held});
   for (const BoundedComparison& comparison : comparisons) {
     if (!(comparison.error <= bound)) return comparison;
   }

@@ -179,12 +179,13 @@ std::vector<HiddenFactor> OperandMagnitudes::factors_against(const OperandMagnit
     if (!is_mesh_factor(ratios[k], graph_.mesh)) continue;
     const Instruction& instruction = *sample.instruction;
     const Description factor = describe_factor(ratios[k], graph_.mesh);
-    Fault fault{{ErrorCode::kHiddenFault,
-                 fmt::format("what this step gets from a gradient differs from one device's{}; {}",
-                             iteration_text(sample.iterations), factor.text),
-                 graph_.location(instruction).span,
-                 factor.help + ", and check the grad= of each collective that the gradient crosses"},
-                sample.iterations};
+    Fault fault{
+        {ErrorCode::kHiddenFault,
+         fmt::format("the value that this step computes from a gradient differs from the single-device result{}; {}",
+                     iteration_text(sample.iterations), factor.text),
+         graph_.location(instruction).span,
+         factor.help + ", and check the grad= rule of each collective that the gradient passes back through"},
+        sample.iterations};
     if (const FaultPtr& cause = sample.causes[k]) {
       fault = *cause;
       fault.diagnostic.code = ErrorCode::kHiddenFault;

@@ -91,9 +91,11 @@ Response response_to_scaling(Context& context, const F64Result& f64, const std::
 }
 
 Fault explained(Fault fault) {
-  fault.diagnostic.why = "the outputs do not show it; a later step, such as a clip, can undo a gradient's scale";
+  fault.diagnostic.why =
+      "the outputs do not show this difference, since a later step such as clipping can cancel a wrong scale";
   if (fault.diagnostic.help.empty())
-    fault.diagnostic.help = "check how the gradient is reduced, and the grad= of each collective that it crosses";
+    fault.diagnostic.help =
+        "check how the gradient is reduced, and the grad= rule of each collective that it passes back through";
   return fault;
 }
 

@@ -104,8 +104,8 @@ void IntegerAudit::find_changed(const Instruction& instruction, const Operands& 
       const auto report = [&](double got, double wanted) {
         changed_.start(result,
                        {{ErrorCode::kChangedInteger,
-                         fmt::format("rounding has changed a whole number that this step depends on{}: on rank {}, it "
-                                     "gets {:.12g} in {} where it should get {:.12g}",
+                         fmt::format("rounding has changed a whole number that this step depends on{}: on rank {}, the "
+                                     "step gets {:.12g} in {} where it should get {:.12g}",
                                      iteration_text(iterations), rank, got, name_of(dtype), wanted),
                          span_in_program(graph_, graph_.location(instruction)),
                          "keep ids, positions and counts in an integer type: bf16 holds whole numbers only up to 256, "
@@ -142,15 +142,14 @@ void IntegerAudit::find_too_coarse(const Instruction& instruction, const PerRank
       const Cell wanted = (*exact[rank])[i];
       if (!(gap_between(got, is_real, wanted, is_real) > 1)) continue;
       return too_coarse_.start(
-          result,
-          {{ErrorCode::kLostPrecision,
-            fmt::format("{} is too coarse to settle the whole numbers that this step makes{}: on rank {}, it gives "
-                        "{:.12g} where exact arithmetic gives {:.12g}",
-                        name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,
-                        eval::real_of(got, is_real), eval::real_of(wanted, is_real)),
-            span_in_program(graph_, graph_.location(instruction)),
-            "compute the value in a wider type before it is rounded, or state a `rel_error` under `expect`"},
-           iterations});
+          result, {{ErrorCode::kLostPrecision,
+                    fmt::format("{} is too coarse to determine the whole numbers that this step computes{}: on rank "
+                                "{}, the step gives {:.12g} where exact arithmetic gives {:.12g}",
+                                name_of(graph_.type(instruction.operands[0]).dtype), iteration_text(iterations), rank,
+                                eval::real_of(got, is_real), eval::real_of(wanted, is_real)),
+                    span_in_program(graph_, graph_.location(instruction)),
+                    "compute the value in a wider type before it is rounded, or state a `rel_error` under `expect`"},
+                   iterations});
     }
   }
 }

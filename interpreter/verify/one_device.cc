@@ -34,7 +34,8 @@ BothObserved reserve_pass(const Context& context, int copies) {
     if (context.try_to_reserve(estimate)) return observed;
     observed = all_bindings(program, /*with_elided=*/false);
   }
-  context.reserve(copies > 0 ? "telling whether a difference from one device is a fault" : kComparing, estimate);
+  context.reserve(copies > 0 ? "checking whether a difference from the single-device result is a fault" : kComparing,
+                  estimate);
   return observed;
 }
 
@@ -213,8 +214,8 @@ class OneDeviceComparator {
   void note_difference(const Instruction& instruction, const op::Probe& probe, const Match& matched) {
     const ValueId value = instruction.operands[0];
     const auto difference = [&] {
-      return fault_at(instruction, ErrorCode::kDiffersFromOneDevice, probe.name + " differs from one device's",
-                      describe_match(instruction, matched));
+      return fault_at(instruction, ErrorCode::kDiffersFromOneDevice,
+                      probe.name + " differs from the single-device result", describe_match(instruction, matched));
     };
     if (!is_varying(value) && !differs_.of(value) && !is_meant_to_be_local(value, matched.elements))
       differs_.start(value, difference());
@@ -257,7 +258,7 @@ class OneDeviceComparator {
     }
     if (matched.outcome == Match::kUnresolved) return;
     const auto difference = [&](ErrorCode code) {
-      return fault_at(instruction, code, "the gradient differs from one device's",
+      return fault_at(instruction, code, "the gradient differs from the single-device result",
                       describe_match(instruction, matched));
     };
     gradients_.record_different(value, [&] {
@@ -280,7 +281,7 @@ class OneDeviceComparator {
       return GradientDifference{
           .value = value,
           .fault = fault_at(instruction, ErrorCode::kHiddenFault,
-                            "the gradient differs from one device's by far more than its codec loses",
+                            "the gradient differs from the single-device result by far more than its codec can explain",
                             describe_factor(*factor, graph_.mesh)),
           .is_mesh_factor = true};
     });
@@ -308,10 +309,11 @@ class OneDeviceComparator {
       return;
     }
     claim.is_false = true;
-    if (!reference) found.help = "look for a collective that is missing, and at the placement that is claimed";
-    const std::string lead = fmt::format("taken as {}, `{}` {}", graph_.layout(value).placement_text(graph_.mesh),
-                                         std::get<op::Probe>(instruction.op).name,
-                                         reference ? "is not one device's value" : "has replicas that differ");
+    if (!reference) found.help = "look for a collective that is missing, and check the placement that `assume` claims";
+    const std::string lead =
+        fmt::format("taken as {}, `{}` {}", graph_.layout(value).placement_text(graph_.mesh),
+                    std::get<op::Probe>(instruction.op).name,
+                    reference ? "does not equal the single-device result" : "has replicas that differ");
     const Fault fault = fault_at(instruction, ErrorCode::kFalseClaim, lead, found);
     // Without a counterpart, an earlier difference from one device does not explain why replicas differ.
     if (!differs_.of(value) || !reference) differs_.start(value, fault);
@@ -372,8 +374,9 @@ class OneDeviceComparator {
       if (claim.unresolved) f64_.unchecked_claims.push_back(*claim.unresolved);
       if (claim.is_checked) continue;
       f64_.unchecked_claims.push_back(
-          {{ErrorCode::kUncheckedClaim, "one device never reaches this claim, so there is nothing to check it against",
-            claim.span, "make the claim after the loop, where one device arrives too"}});
+          {{ErrorCode::kUncheckedClaim,
+            "the single-device run never reaches this claim, so there is nothing to check it against", claim.span,
+            "move the `assume` after the loop, so that the single-device run reaches it too"}});
     }
     f64_.suspect_gradients = gradients_.suspects(context_.output_values());
     if (!program_.has_own_reference) f64_.hidden_factors = on_ranks_.factors_against(on_one_device_);
@@ -427,12 +430,11 @@ F64Result compare_with_one_device(Context& context, Pass pass, const GradientSca
 }
 
 Diagnostic ill_conditioned(const std::string& name, Span span, const std::string& detail) {
-  return {
-      ErrorCode::kIllConditioned,
-      fmt::format("even in f64, rounding moves {} so far that a fault of 0.1% could hide behind it: {}", name, detail),
-      span,
-      "compare an earlier value, run fewer iterations, or avoid what magnifies rounding here, such as a difference "
-      "of huge numbers, a row that is wholly masked, or the sign or order of values that are equal but for rounding"};
+  return {ErrorCode::kIllConditioned,
+          fmt::format("even in f64, rounding changes {} so much that it could hide a fault of 0.1%: {}", name, detail),
+          span,
+          "compare an earlier value, run fewer iterations, or avoid what magnifies rounding here, such as a difference "
+          "of huge numbers, a row that is wholly masked, or the sign or order of values that differ only by rounding"};
 }
 
 }  // namespace spmdrun::verification

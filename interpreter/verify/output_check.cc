@@ -36,7 +36,7 @@ Accuracy worst(const std::vector<Accuracy>& accuracies, bool (*is_bad)(const Acc
 }
 
 std::string error_text(double error) {
-  if (std::isinf(error)) return "misses an exact zero";
+  if (std::isinf(error)) return "is not exactly zero";
   return error < 10 ? fmt::format("is off by {:.3g}%", 100 * error)
                     : fmt::format("is off by {:.3g} times its size", error);
 }
@@ -252,13 +252,15 @@ class OutputChecker {
     const bool differs = match.outcome == Match::kDifferent || (match.outcome == Match::kUnresolved && f64.divergence);
     if (target.must_equal_one_device && differs) {
       const Description found = report_difference(target, match, comparison);
-      const char* other = context_.program().has_own_reference ? "what `reference` gives" : "one device's";
+      const char* other =
+          context_.program().has_own_reference ? "the result of `reference`" : "the single-device result";
       Fault fault{{ErrorCode::kDiffersFromOneDevice,
                    fmt::format("{} differs from {}: {}", output.name, other, found.text), step_of(output), found.help}};
       if (f64.cause || f64.divergence) fault = f64.cause ? *f64.cause : *f64.divergence;
       if (has_expectation(output) && output.is_listed) {
-        fault.diagnostic.causes.push_back(
-            {output.span, "its expectation is met, but a name under `outputs` is compared with one device too"});
+        fault.diagnostic.causes.push_back({output.span,
+                                           "this output satisfies its expectation, but a name under `outputs` is also "
+                                           "compared with the single-device result"});
       }
       return share_fault(std::move(fault));
     }
@@ -289,7 +291,8 @@ class OutputChecker {
                             : 0;
       comparison.rel_error = relative_error(distance(match.got, match.want), size);
       if (comparison.rel_error <= std::min(comparison.tolerance, kMaxError))
-        comparison.detail += "; found element by element in f64, where rounding cannot hide it";
+        comparison.detail +=
+            "; this was found by comparing each element in f64, where rounding cannot hide a difference";
       comparison.tolerance = std::min({comparison.tolerance, in_f64, kMaxError});
     }
     return description;
@@ -310,8 +313,8 @@ class OutputChecker {
     if (const auto found = disagreement(target.got, target.expected, {.relative = comparison.tolerance}))
       comparison.detail = describe(*found, target.got, target.expected, context_.graph(), output.value).text;
     return imprecise(target, ErrorCode::kUnmetExpectation,
-                     fmt::format("{} meets its expectation in exact arithmetic, but in the run it {}{}", output.name,
-                                 error_text(accuracy.error), after_colon(comparison.detail)));
+                     fmt::format("{} satisfies its expectation in exact arithmetic, but in the run it {}{}",
+                                 output.name, error_text(accuracy.error), after_colon(comparison.detail)));
   }
 
   FaultPtr lack_of_evidence(const Target& target, Comparison& comparison) {
@@ -334,8 +337,8 @@ class OutputChecker {
       if (is_too_far(accuracy)) {
         report(accuracy, comparison);
         return imprecise(target, ErrorCode::kLostPrecision,
-                         fmt::format("the ranks equal one device in f64, but through rounding the run's {} {}, and "
-                                     "only an output within 10% is verified",
+                         fmt::format("the ranks match the single-device result in f64, but because of rounding, {} {} "
+                                     "in the run, and an output must be within 10% to be verified",
                                      output.name, error_text(accuracy.error)));
       }
     }
@@ -380,26 +383,28 @@ class OutputChecker {
     const std::optional<Disagreement> found = disagreement(exact, bounded.want, tight_in_f64());
     const std::string pattern =
         found ? describe(*found, exact, bounded.want, context_.graph(), target.output.value).help : "";
-    return fmt::format("with every step in f64{} it is still off by {:.3g}, so more precision there would not help; {}",
-                       has_codec ? " and no codec" : "", bounded.error,
-                       !pattern.empty()           ? pattern
-                       : target.expected.exists() ? "check the steps, and the expectation itself"
-                                                  : "check what each rank computes");
+    return fmt::format(
+        "with every step in f64{} it is still off by {:.3g}, so more precision in the steps would not help; {}",
+        has_codec ? " and no codec" : "", bounded.error,
+        !pattern.empty()           ? pattern
+        : target.expected.exists() ? "check the steps, and the expectation itself"
+                                   : "check what each rank computes");
   }
 
   std::string help_for_loss(const Target& target, const std::optional<LossyStep>& step) {
-    if (step && step->is_codec) return "try a finer codec";
+    if (step && step->is_codec) return "try a more precise codec";
     if (step && is_float8(step->dtype)) {
       return fmt::format(
-          "if the values are small, scale them towards {:g} before the cast, and back after it; "
-          "otherwise try a wider type",
+          "if the values are small, scale them towards {:g} before the cast, and scale them back after it; otherwise "
+          "try a wider type",
           largest_finite(step->dtype));
     }
     const bool is_f64 = context_.graph().type(target.output.value).dtype == DType::kF64;
     if (accuracy_.comes_from_a_loop(target.index) && (is_f64 || accuracy_.is_chaotic(target.index))) {
-      return "each iteration may magnify the rounding of the one before: try fewer of them, or a smaller learning rate";
+      return "each iteration may magnify the rounding of the previous one: try fewer iterations, or a smaller learning "
+             "rate";
     }
-    return fmt::format("try {} in a wider type (with `cast`, or --dtype), or a formula that cancels less",
+    return fmt::format("try {} in a wider type (with `cast`, or --dtype), or a formula with less cancellation",
                        step ? "this step, and those that use its result," : "the steps that lead here");
   }
 

@@ -311,11 +311,12 @@ class LossSearch {
       loss += " at each addition";
     }
     const double share = 100 * range.movement / movement_of(context_.run_output(output_));
-    const std::string amount = share < 99.5 ? fmt::format("{:.2g}% of the run's", share) : "as large as the run's";
+    const std::string amount =
+        share < 99.5 ? fmt::format("{:.2g}% of the total error", share) : "as large as the total error";
     return {
         is_whole_step ? site.step : site.span,
-        fmt::format("{} loses most: {} is enough for an error {}{}", site.is_backward ? "the gradient of this" : "this",
-                    loss, share < 99.5 ? "that is " : "", amount),
+        fmt::format("{} loses the most precision: {} is enough to cause an error {}{}",
+                    site.is_backward ? "the gradient of this" : "this", loss, share < 99.5 ? "that is " : "", amount),
         codec != nullptr, dtype};
   }
 

@@ -33,7 +33,7 @@ LocalTensor one_device_tensor(const eval::Evaluator& evaluator, ValueId value) {
   return as_reals({{}, type.layout.whole_shape(), evaluator.value(value)[0]}, is_float(type.dtype));
 }
 
-// "0, 6 and 12 on the ranks, and 0 on one device", or "" if all are the same.
+// "0, 6 and 12 on the ranks, but 0 in the single-device run", or "" if all are the same.
 std::string numbers_text(const std::vector<LocalTensor>& ranks, const LocalTensor& one_device) {
   constexpr size_t kMaxNumbersShown = 4;
   std::vector<std::string> words;
@@ -45,7 +45,7 @@ std::string numbers_text(const std::vector<LocalTensor>& ranks, const LocalTenso
   }
   const std::string on_one_device = fmt::format("{:g}", one_device.cells->front().real);
   if (words == std::vector{on_one_device}) return "";
-  return fmt::format("{} on the ranks, and {} on one device", join_words(words, "and"), on_one_device);
+  return fmt::format("{} on the ranks, but {} in the single-device run", join_words(words, "and"), on_one_device);
 }
 
 // A flag, such as whether any gradient has overflowed, is a maximum too.

@@ -121,7 +121,7 @@ class Verifier {
       exact.is_inconclusive = true;
     } else if (is_mismatch(followed) || (followed.cause && !exact.cause)) {
       followed.diagnostics[0].causes.push_back(
-          {rounded.first, turn + ", and this shows only on the path that the run took"});
+          {rounded.first, turn + ", and the error shows only on the path that the run took"});
       exact = std::move(followed);
       exact.needs_rounding = true;
     }
@@ -204,8 +204,10 @@ class Verifier {
       if (!location.paired.exists() || !std::holds_alternative<op::Collective>(instruction.op) ||
           std::ranges::none_of(instruction.results, [&](ValueId result) { return reaches_output[result]; }))
         continue;
-      error.causes.push_back({location.span, "calls pair up in the order of issue, so this call of some ranks ..."});
-      error.causes.push_back({location.paired, "... pairs with this call of others"});
+      error.causes.push_back(
+          {location.span,
+           "calls are matched in the order in which each rank makes them, so this call on some ranks ..."});
+      error.causes.push_back({location.paired, "... is matched with this call on other ranks"});
       return;
     }
   }
@@ -227,8 +229,8 @@ class Verifier {
                          "this gradient is exactly zero on every rank each time that it is computed, so the outputs "
                          "would be the same however it was reduced",
                          graph_.location(graph_.instructions[probes[0]]).span,
-                         "start from inputs for which it is not zero, such as random ones in place of `init: zeros`, "
-                         "or run one more iteration of training"}});
+                         "start from inputs for which the gradient is not zero, such as random ones in place of `init: "
+                         "zeros`, or run one more iteration of training"}});
     }
     return faults;
   }
@@ -241,16 +243,15 @@ class Verifier {
     const auto is_per_rank = [&](ValueId value) { return graph_.location(graph_.definer(value)).per_rank; };
     if (from_per_rank_.empty()) from_per_rank_ = descendants(graph_, is_per_rank);
     if (!from_per_rank_[output.value]) return std::nullopt;
-    return Fault{
-        {ErrorCode::kEmptyComparison,
-         fmt::format("{} is {} on the ranks and on one device, so comparing the two says nothing about the per_rank "
-                     "code that made it",
-                     output.name, has_elements ? "exactly zero" : "empty"),
-         step_that_binds(graph_, output.value, output.span),
-         has_elements ? "use inputs for which it is not zero, such as random ones in place of `init: zeros`; if zero "
-                        "is what it should be, say so with `data` or `equals` under `expect`"
-                      : "use shapes for which it has elements; if it should be empty, say so with `data: []` under "
-                        "`expect`"}};
+    return Fault{{ErrorCode::kEmptyComparison,
+                  fmt::format("{} is {} on the ranks and on one device, so comparing the two says nothing about the "
+                              "per_rank code that computed it",
+                              output.name, has_elements ? "exactly zero" : "empty"),
+                  step_that_binds(graph_, output.value, output.span),
+                  has_elements ? "use inputs for which the output is not zero, such as random ones in place of `init: "
+                                 "zeros`; if it should be zero, say so with `data` or `equals` under `expect`"
+                               : "use shapes for which the output has elements; if it should be empty, say so with "
+                                 "`data: []` under `expect`"}};
   }
 
   void report_lack_of_evidence() {

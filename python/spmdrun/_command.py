@@ -13,7 +13,7 @@ from spmdrun._result import Result
 
 
 def executable() -> Path:
-    """The one in the wheel, or the one that Bazel built if this module is in a checkout."""
+    """Returns the executable in the wheel, or the one that Bazel built if this module is in a checkout."""
     package = Path(__file__).resolve().parent
     places = (package / "bin/spmdrun", package.parent.parent / "bazel-bin/spmdrun")
     for place in places:

@@ -26,5 +26,5 @@ def spmdrun(line: str, cell: str) -> Result:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """What `%load_ext spmdrun` calls."""
+    """Registers the `%%spmdrun` magic. `%load_ext spmdrun` calls this."""
     shell.register_magic_function(spmdrun, magic_kind="cell")

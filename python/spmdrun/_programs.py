@@ -40,7 +40,7 @@ def run(
     trace: StrPath | None = None,
     page: bool | None = None,
 ) -> Result:
-    """Runs a program on its ranks, and verifies it against one device. A bad verdict is returned, not raised.
+    """Runs a program on its ranks, and verifies it against one device. A bad verdict raises no exception.
 
     Args:
         program: A path, or the program's text: a string that has a line break or starts with `{`.
@@ -51,17 +51,17 @@ def run(
         params: New values for the program's params: numbers, or expressions in strings.
         dtype: The default float type, such as `"bf16"`, `numpy.float64` or `torch.float16`.
         seed: The seed of random inputs.
-        backend: Where the ranks run. Unless it is given, that is on CUDA if there is a GPU.
-        timeout: How many seconds the run may take, and then its verification.
+        backend: Where the ranks run. By default they run on CUDA if there is a GPU, and otherwise on the CPU.
+        timeout: How many seconds the run may take. Verification may then take as long again.
         fix_time: How many seconds to search for the fix of a mismatch.
         verify: If it is false, nothing is compared, and the verdict is `unverified`.
         repeat: How many runs to time, after a warm-up.
-        watch: Names whose values the report follows, beside those of one device.
-        show: Whether the text and the report have each rank's piece of the outputs.
+        watch: Names whose values the report shows at each assignment, beside the single-device values.
+        show: Whether the text and the report have each rank's local tensor for each output.
         accounts: Whether the text has the bytes and seconds of each step, tensor, axis and iteration.
         csv: A file to write those accounts to.
         trace: A file to write a Chrome trace to.
-        page: Whether to make the HTML page, which takes a second run. Unless it is given, only a notebook does.
+        page: Whether to make the HTML page, which takes a second run. By default it is made only in a notebook.
     """
     options = _program_options(ranks, mesh, params, dtype, seed) + _options(
         backend=backend,
@@ -94,7 +94,7 @@ def check(
 ) -> Result:
     """Gives every step's shape, type and placement, the traffic and the planned memory, and runs nothing.
 
-    With `ir`, the text lists every instruction in place of the steps. The other arguments are those of `run`.
+    With `ir`, the text lists every instruction in place of the steps. The other arguments are as for `run`.
     """
     options = _program_options(ranks, mesh, params, dtype, seed) + _options(ir=ir, accounts=accounts, csv=csv)
     return invoke("check", program, options, inputs, page)
@@ -119,9 +119,9 @@ def plan(
 ) -> Result:
     """Predicts traffic, memory and time on a cluster, in `report["prediction"]`, and runs nothing.
 
-    `hardware` is a name such as `"h100"`, or a file from `spmdrun calibrate`. `tokens` counts those of the whole step.
-    `search=512` tries every mesh of so many ranks, and `vary={"MICRO": [1, 2]}` each value of a param; either gives
-    `report["plans"]`. The other arguments are those of `run`.
+    `hardware` is a name such as `"h100"`, or a file from `spmdrun calibrate`. `tokens` is the number of tokens in the
+    whole training step. `search=512` tries every mesh of 512 ranks, and `vary={"MICRO": [1, 2]}` tries each value of a
+    param. With either, the results are in `report["plans"]`. The other arguments are the same as for `run`.
     """
     options = _program_options(ranks, mesh, params, dtype, seed)
     options += _options(hardware=hardware, tokens=tokens, search=search, accounts=accounts, csv=csv)

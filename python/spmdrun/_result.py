@@ -1,4 +1,4 @@
-"""What a call of the executable gave, and how a terminal and a notebook show it."""
+"""The result of a call of the executable, and how a terminal and a notebook show it."""
 
 from __future__ import annotations
 

@@ -59,7 +59,7 @@ def write_inputs(inputs: Mapping[str, Any], folder: Path) -> list[str]:
             else:
                 raise TypeError(
                     f"the input {name} is of type {type(leaf).__name__}. Give a NumPy array or a torch tensor: "
-                    "numpy.array makes one of a number, or of nested lists of numbers."
+                    "numpy.array converts a number, or nested lists of numbers, to an array."
                 )
         # Each leaf's own option is refused if the program lacks the leaf, and this one if the caller has left one out.
         sources.setdefault(root, f"{tensors_file if tensors else arrays_file}:{root}")
@@ -91,14 +91,14 @@ def _leaves(name: str, value: object) -> Iterator[tuple[str, object]]:
 def _require_type(name: str, type_name: str) -> None:
     if type_name not in INPUT_TYPES:
         raise TypeError(
-            f"the input {name} has elements of type {type_name}, which programs lack. "
+            f"the input {name} has elements of type {type_name}, which spmdrun does not support. "
             "Convert it to a float of at most 64 bits, an integer or a bool."
         )
 
 
 def _plain_array(name: str, array: NDArray[Any] | np.generic) -> NDArray[Any]:
     _require_type(name, array.dtype.name)
-    # safetensors writes an array's memory as it lies, whatever its strides are.
+    # safetensors writes an array's memory in storage order, whatever its strides are.
     return np.asarray(array, dtype=array.dtype.newbyteorder("="), order="C")
 
 
@@ -109,7 +109,7 @@ def _plain_tensor(name: str, tensor: Any) -> Any:
     if type(tensor) is not torch.Tensor or tensor.layout != torch.strided or tensor.is_meta:
         raise TypeError(
             f"the input {name} is not a plain dense tensor with values. "
-            "Give the whole of it, as a DTensor's full_tensor() or a sparse tensor's to_dense() does."
+            "Give the whole tensor, for example from a DTensor's full_tensor() or a sparse tensor's to_dense()."
         )
     # A copy, because safetensors refuses tensors that share memory.
     return tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)

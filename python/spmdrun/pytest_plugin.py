@@ -1,4 +1,4 @@
-"""Makes a pytest test of each `*.spmd.yaml` file, which passes if `spmdrun test` passes it."""
+"""Turns each `*.spmd.yaml` file into a pytest test, which passes if `spmdrun test` passes on that file."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -83,10 +83,11 @@ void CommStream::fail_if_exchanging() {
   if (origin == nullptr) return;
   stream_.select();
   if (cudaEventQuery(unfinished_.front()->start.get()) != cudaSuccess) return;
-  fail_at(*origin, {ErrorCode::kTimeout,
-                    fmt::format("GPU {} was still exchanging with the others when the time ran out", stream_.gpu()),
-                    {},
-                    "allow more with --timeout, or run with NCCL_DEBUG=WARN for NCCL's account"});
+  fail_at(*origin,
+          {ErrorCode::kTimeout,
+           fmt::format("GPU {} was still exchanging data with the other GPUs when the time ran out", stream_.gpu()),
+           {},
+           "allow more time with --timeout, or run with NCCL_DEBUG=WARN to see NCCL's own messages"});
 }
 
 }  // namespace spmdrun::cuda

@@ -30,7 +30,7 @@ void switch_off(std::string_view name, Features& features) {
   }
   names.emplace_back("all");
   if (std::ranges::find(names, name) != names.end()) return;
-  refuse(ErrorCode::kCommandLine, {}, fmt::format("SPMDRUN_GPU_OFF lists `{}`, which is no feature", name),
+  refuse(ErrorCode::kCommandLine, {}, fmt::format("SPMDRUN_GPU_OFF lists `{}`, which is not a feature", name),
          fmt::format("list any of {}, with commas between them", join_words(names, "and")));
 }
 

@@ -32,7 +32,7 @@ std::byte* Memory::allocate(size_t bytes) {
     size_t total = 0;
     stream_.check(cudaMemGetInfo(&free, &total), "counting its memory");
     fail(ErrorCode::kOutOfMemory, {},
-         fmt::format("GPU {} has no room for {} more bytes: {} of its {} MiB are free", stream_.gpu(), bytes,
+         fmt::format("GPU {} has no space for {} more bytes: {} of its {} MiB are free", stream_.gpu(), bytes,
                      free >> 20, total >> 20),
          "use smaller tensors, more GPUs or --backend cpu; nvidia-smi shows what else holds its memory");
   }

@@ -9,7 +9,7 @@
 namespace spmdrun::cuda {
 
 constexpr const char* kNcclHelp =
-    "run with NCCL_DEBUG=WARN for NCCL's account, or on one GPU with CUDA_VISIBLE_DEVICES=0";
+    "run with NCCL_DEBUG=WARN to see NCCL's own messages, or run on one GPU with CUDA_VISIBLE_DEVICES=0";
 
 struct Nccl {
   NvidiaLibrary library;

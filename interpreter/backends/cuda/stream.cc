@@ -205,7 +205,7 @@ void Stream::wait_until(Deadline deadline, const std::function<bool()>& is_done)
   if (poll_until(deadline, poll, kPolling)) return;
   observe(WaitState::kLate);
   const std::string message = fmt::format("GPU {} had not finished its work when the time ran out", gpu_);
-  fail_at_unfinished_step({ErrorCode::kTimeout, message, {}, "allow more with --timeout"});
+  fail_at_unfinished_step({ErrorCode::kTimeout, message, {}, "allow more time with --timeout"});
 }
 
 void Stream::wait(Deadline deadline) {

@@ -154,7 +154,7 @@ class Adapter : public Library {
     SPMDRUN_MPI_SYMBOL(decltype(&MPI_Error_string), "MPI_Error_string")(error, text.data(), &length);
     text.resize(length);
     fail(ErrorCode::kLostRank, {}, fmt::format("{} failed: {}", name, text),
-         "see whether another process has died, or a host has lost its network");
+         "check whether another process has died, or a host has lost its network");
   }
 
   // Only the width matters to a user function.

@@ -47,16 +47,15 @@ std::unique_ptr<Library> start_library(const Launcher& launcher) {
     auto library = shared.find<void>("ompi_mpi_comm_world") != nullptr ? start_open_mpi(shared) : start_mpich(shared);
     const auto [rank, size] = library->rank_and_size();
     if (size == launcher.size && rank == launcher.rank) return library;
-    refuse(
-        ErrorCode::kWrongLaunch, {},
-        fmt::format("{}, of which this is rank {}, but to {} ({}) it is rank {} of {}", launcher.account(),
-                    launcher.rank, library->version(), file, rank, size),
-        "the launcher probably belongs to another MPI, so each process is a world of its own: use this library's own "
-        "mpirun, or `srun --mpi=pmix`, or set SPMDRUN_MPI to the launcher's library");
+    refuse(ErrorCode::kWrongLaunch, {},
+           fmt::format("{}, of which this is rank {}, but to {} ({}) it is rank {} of {}", launcher.account(),
+                       launcher.rank, library->version(), file, rank, size),
+           "the launcher probably belongs to another MPI, so each process runs as a separate job: use this library's "
+           "own mpirun, or `srun --mpi=pmix`, or set SPMDRUN_MPI to the launcher's library");
   }
   fail(ErrorCode::kBackendUnavailable, {}, "ranks in several processes need MPI, which did not load: " + problem,
-       "install Open MPI or MPICH on every host, or set SPMDRUN_MPI to the library's file. GPU ranks can do without, "
-       "with --rendezvous FILE");
+       "install Open MPI or MPICH on every host, or set SPMDRUN_MPI to the library's file. GPU ranks do not need MPI "
+       "if you give --rendezvous FILE");
 }
 
 UserFunction user_function_for(DType dtype, ReduceOp op) {

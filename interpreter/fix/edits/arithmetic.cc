@@ -13,11 +13,12 @@ namespace {
 
 using syntax::Expr;
 
-constexpr EditKind kTypedSize = {.cost = 0, .fault = "one device uses this number too", .replaces_literal = true};
+constexpr EditKind kTypedSize = {
+    .cost = 0, .fault = "the single-device run uses this fixed number too", .replaces_literal = true};
 constexpr EditKind kWrongFactor = {1, "this factor does not belong here"};
 constexpr EditKind kWrongCount = {1, "this count is off by one"};
 constexpr EditKind kMissingFactor = {3, "a factor is missing here"};
-constexpr EditKind kLocalLength = {0, "this is the length of one rank's piece"};
+constexpr EditKind kLocalLength = {0, "this is the length of one rank's local tensor"};
 constexpr EditKind kWrongOffset = {1, "this offset does not belong here"};
 constexpr EditKind kMissingOffset = {3, "this lacks the rank's offset"};
 
@@ -98,7 +99,7 @@ void change_count(Proposer& proposer, const Node& count) {
     if (!node->calls("size")) continue;
     const Code size = proposer.rewriter.code(*node);
     for (const Code& other : {size, binary(size, "-", {"1"})})
-      proposer.add_replacement(kWrongCount, count, other, "repeat it another number of times");
+      proposer.add_replacement(kWrongCount, count, other, "change the number of iterations");
   }
 }
 
@@ -189,8 +190,8 @@ void replace_literals(Proposer& proposer, const Statement& statement) {
       const Code size = proposer.call_on_axes("size", axes);
       const auto add = [&](const Code& code, int cost) {
         proposer.add(costing_more(kTypedSize, cost), node->expr.span, {proposer.rewriter.replace(*node, code)},
-                     fmt::format("write {} in place of {}, so that it follows the number of ranks", as_code(code.text),
-                                 proposer.rewriter.text(node->expr.span)));
+                     fmt::format("write {} in place of {}, so that the value changes with the number of ranks",
+                                 as_code(code.text), proposer.rewriter.text(node->expr.span)));
       };
       if (value == ranks) add(size, 0);
       if (value == ranks - 1 && (ranks > 2 || may_count_ranks(*node))) add(binary(size, "-", {"1"}), 1);

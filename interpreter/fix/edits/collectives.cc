@@ -17,12 +17,13 @@ namespace {
 
 using syntax::Expr;
 
-constexpr EditKind kMissingReduction = {3, "each rank has only its own value of this"};
-constexpr EditKind kMissingSync = {3, "its gradient is not summed over the ranks"};
+constexpr EditKind kMissingReduction = {3, "each rank computes this from its own data only"};
+constexpr EditKind kMissingSync = {3, "the gradient of this value is not summed over the ranks"};
 constexpr EditKind kMissingTransfer = {
     .cost = 6, .fault = "the other ranks' data is needed here", .only_beside_the_cause = true};
 constexpr EditKind kMissingStep = {5, "a collective is missing after this"};
-constexpr EditKind kMissingBroadcast = {.cost = 0, .fault = "each rank has its own", .acts_at_a_distance = true};
+constexpr EditKind kMissingBroadcast = {
+    .cost = 0, .fault = "each rank has its own value of this input", .acts_at_a_distance = true};
 constexpr EditKind kWrongCollective = {2, "this is the wrong collective"};
 
 // A collective, without its operand and its axes.
@@ -67,18 +68,19 @@ std::vector<Wrapper> transfers(const Proposer& proposer, const Node& node, AxisS
     if ((node.parent != nullptr && !node.is_variable()) || shape[d] < proposer.outline.mesh().group_size(axes))
       continue;
     wrappers.push_back({kMissingTransfer, "reduce_scatter", dim, "sum it and scatter the sum over"});
-    wrappers.push_back({kMissingTransfer, "reduce_scatter", dim + ", op=avg", "average it and scatter that over"});
+    wrappers.push_back(
+        {kMissingTransfer, "reduce_scatter", dim + ", op=avg", "average it and scatter the average over"});
     for (size_t joined = 0; joined < shape.size(); ++joined) {
       wrappers.push_back({costing_more(kMissingTransfer, 2), "all_to_all",
-                          fmt::format("{}, concat_dim={}", dim, joined), "exchange its blocks among"});
+                          fmt::format("{}, concat_dim={}", dim, joined), "exchange its shards among"});
     }
   }
   if (node.parent != nullptr && !node.is_variable()) return wrappers;
   const std::string last = proposer.call_on_axes("size", axes).text + " - 1";
-  wrappers.push_back({kMissingTransfer, "broadcast", ", root=0", "take the first rank's value on"});
-  wrappers.push_back({kMissingTransfer, "broadcast", ", root=" + last, "take the last rank's value on"});
-  wrappers.push_back({kMissingTransfer, "shift", "", "pass it round the ring of"});
-  wrappers.push_back({kMissingTransfer, "shift", ", by=-1", "pass it back round the ring of"});
+  wrappers.push_back({kMissingTransfer, "broadcast", ", root=0", "broadcast the first rank's value to"});
+  wrappers.push_back({kMissingTransfer, "broadcast", ", root=" + last, "broadcast the last rank's value to"});
+  wrappers.push_back({kMissingTransfer, "shift", "", "pass it to the next rank in the ring of"});
+  wrappers.push_back({kMissingTransfer, "shift", ", by=-1", "pass it to the previous rank in the ring of"});
   return wrappers;
 }
 

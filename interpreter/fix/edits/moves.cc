@@ -110,8 +110,9 @@ void move_into_ratio(Proposer& proposer, const Node& call, const Node& ratio) {
       return applied_to(rewriter, call, rewriter.text(part->expr.span), rule, "op");
     };
     const Code code = binary(summed(ratio.children[0]), "/", summed(ratio.children[1]));
-    return proposer.make(kMisplaced, call.expr.span, {rewriter.replace(call, code)},
-                         "sum both parts of the ratio before dividing: write " + as_code(code.text));
+    return proposer.make(
+        kMisplaced, call.expr.span, {rewriter.replace(call, code)},
+        "sum the numerator and the denominator over the ranks before dividing: write " + as_code(code.text));
   });
 }
 

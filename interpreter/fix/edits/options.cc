@@ -18,7 +18,7 @@ constexpr EditKind kWrongAxis = {0, "this has the wrong axes"};
 constexpr EditKind kWrongRule = {.cost = 0, .fault = "this has the wrong gradient rule", .acts_at_a_distance = true};
 constexpr EditKind kWrongRank = {0, "this has the wrong rank"};
 constexpr EditKind kWrongDim = {1, "this has the wrong dimension"};
-constexpr EditKind kWrongClaim = {0, "the value is sharded along another dimension"};
+constexpr EditKind kWrongClaim = {0, "the value is sharded along a different dimension"};
 constexpr EditKind kWrongWord = {1, "this is the wrong option"};
 
 std::vector<std::string> reductions() { return {"sum", "avg", "max", "min"}; }
@@ -137,7 +137,8 @@ void change_claims(Proposer& proposer, const Statement& statement) {
   for (const Node* node : statement.nodes) {
     if (!node->calls("sharded") || node->parent == nullptr || !node->parent->calls("assume")) continue;
     for (size_t d = 0; d < node->parent->children[0]->facts.shape.size(); ++d)
-      proposer.add_replacement(kWrongClaim, *node, {fmt::format("sharded({})", d)}, "claim the dimension that is cut");
+      proposer.add_replacement(kWrongClaim, *node, {fmt::format("sharded({})", d)},
+                               "name the dimension that is sharded");
   }
 }
 

@@ -37,7 +37,7 @@ std::string likely_cause(const Launcher& launcher, const Mesh& mesh) {
                                 : fmt::format("if the job has {} nodes, each has been", worlds);
   const char* fix = launcher.name == "torchrun" ? "give every torchrun the same --nnodes and --rdzv-endpoint"
                                                 : "run the launcher once, for all the nodes";
-  return fmt::format("{} started as a world of its own: {}. Otherwise {}", nodes, fix, remedy);
+  return fmt::format("{} started as a separate job: {}. Otherwise {}", nodes, fix, remedy);
 }
 
 // Equal only for one file, seen from one host.

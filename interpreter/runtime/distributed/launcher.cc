@@ -32,8 +32,8 @@ struct Variables {
                     const std::string& job = "") const {
     if (!count(rank) || !count(size) || count(rank) >= count(size)) {
       refuse(ErrorCode::kWrongLaunch, {},
-             fmt::format("the environment has {}=`{}` and {}=`{}`, which is no rank of a job", rank, text(rank), size,
-                         text(size)),
+             fmt::format("the environment has {}=`{}` and {}=`{}`, which are not a valid rank and world size", rank,
+                         text(rank), size, text(size)),
              kHowToIgnore);
     }
     return {

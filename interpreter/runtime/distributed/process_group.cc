@@ -23,7 +23,7 @@ constexpr Seconds kExitTimeoutAfterFailure(0.5);
 constexpr Seconds kLeaderGrace(2.5);
 constexpr Seconds kFollowerGrace(5);
 constexpr size_t kMaxLostRanksNamed = 4;
-constexpr const char* kAllowMoreTime = "allow more with --timeout";
+constexpr const char* kAllowMoreTime = "allow more time with --timeout";
 
 std::string own_host() {
   std::array<char, 256> name{};
@@ -109,9 +109,10 @@ Diagnostic ProcessGroup::describe_loss(const std::vector<ControlChannel::Silence
   const ControlChannel::Silence& first = silences.front();
   Diagnostic loss = {
       ErrorCode::kLostRank,
-      fmt::format("{} fell silent {}, {:.1f} s ago", join_words(names, "and"), phase_.load(), first.length.count()),
+      fmt::format("{} stopped responding {}, {:.1f} s ago", join_words(names, "and"), phase_.load(),
+                  first.length.count()),
       step_of(own_progress()),
-      "a process was killed or stopped, or its host was cut off: see that host, and the launcher's log"};
+      "a process was killed or stopped, or its host lost its network: check that host, and the launcher's log"};
   if (loss.span.exists()) loss.why = fmt::format("rank {} was at this step", rank());
   if (const Span last = step_of(first.last); last.exists() && last != loss.span) {
     loss.causes = {{last, fmt::format("rank {} was last heard from here", first.rank)}};
@@ -124,7 +125,7 @@ void ProcessGroup::give_up(const std::optional<Diagnostic>& alarm) {
       Diagnostic{ErrorCode::kTimeout,
                  fmt::format("time ran out {}, with {} in a call that had not returned", phase_.load(), name(rank())),
                  {},
-                 "see that every process has started and can reach the others, or allow more with --timeout"});
+                 "check that every process has started and can reach the others, or allow more time with --timeout"});
   if (!why.span.exists()) why.span = step_of(own_progress());
   last_resort_(why, *sources());
 }
@@ -150,7 +151,7 @@ void ProcessGroup::check() {
     if (!notice) continue;
     if (!is_leader()) fail(ErrorCode::kLostRank, {}, "rank 0 has ended the run");
     Status status = status_of(peer, *notice);
-    if (status.errors.empty()) fail(ErrorCode::kInternalError, {}, name(peer) + " left off early");
+    if (status.errors.empty()) fail(ErrorCode::kInternalError, {}, name(peer) + " stopped early");
     if (status.is_refusal) throw Refusal(std::move(status.errors));
     throw Failure(std::move(status.errors));
   }
@@ -249,8 +250,11 @@ std::optional<Status> ProcessGroup::end_program(const std::optional<Status>& own
   if (has_failed && peer_failure) better = with_root_cause(*own, *peer_failure);
   ++programs_;
   if (!is_in_step || watchdog_.has_alarm()) {
-    const Diagnostic error = watchdog_.alarm().value_or(Diagnostic{
-        ErrorCode::kTimeout, "a process is still busy with a program that the others have left", {}, kAllowMoreTime});
+    const Diagnostic error =
+        watchdog_.alarm().value_or(Diagnostic{ErrorCode::kTimeout,
+                                              "a process is still busy with a program that the others have finished",
+                                              {},
+                                              kAllowMoreTime});
     if (watchdog_.has_alarm() || !own) better = Status{.errors = {error}};
     fatal_error_ = {error.code, error.message, {}, error.help};  // later programs have other steps
   }

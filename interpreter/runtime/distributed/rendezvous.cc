@@ -26,8 +26,8 @@ constexpr size_t kMaxRanksNamed = 8;
 constexpr const char* kSharedFileHelp =
     "every process needs the same --rendezvous FILE, on a file system that all hosts share";
 constexpr const char* kOwnFileHelp =
-    "give each job a file of its own. If this is one job, its nodes were started as worlds of their own: give every "
-    "torchrun the same --nnodes and --rdzv-endpoint";
+    "give each job a file of its own. If this is one job, its nodes were started as separate jobs: give every torchrun "
+    "the same --nnodes and --rdzv-endpoint";
 
 std::string random_nonce() {
   uint64_t bits = 0;
@@ -94,7 +94,7 @@ class SharedFolder {
   [[noreturn]] static void fail_to(const char* verb, const std::string& path, int error) {
     fail(ErrorCode::kSystemError, {},
          fmt::format("cannot {} {} for the rendezvous: {}", verb, path, std::strerror(error)),
-         "put --rendezvous on a shared file system that has room for the outputs");
+         "put --rendezvous on a shared file system that has space for the outputs");
   }
 
   std::string path_of(const std::string& name) const { return std::filesystem::path(path_) / name; }
@@ -232,7 +232,8 @@ class Rendezvous {
       const std::string nonce = name.substr(name.rfind('-') + 1);
       if (size != launcher_.size || rank < 1 || rank >= size) {
         refuse(ErrorCode::kWrongLaunch, {},
-               fmt::format("{}, but rank {} of {} came to {}", launcher_.account(), rank, size, path_), kOwnFileHelp);
+               fmt::format("{}, but rank {} of {} connected to {}", launcher_.account(), rank, size, path_),
+               kOwnFileHelp);
       }
       if (joined_.try_emplace(rank, nonce).first->second != nonce) refuse_second_process(rank);
     }
@@ -243,7 +244,7 @@ class Rendezvous {
 
   [[noreturn]] void refuse_second_process(int rank) const {
     refuse(ErrorCode::kWrongLaunch, {},
-           fmt::format("two processes came to {} as rank {} of {}", path_, rank, launcher_.size), kOwnFileHelp);
+           fmt::format("two processes connected to {} as rank {} of {}", path_, rank, launcher_.size), kOwnFileHelp);
   }
 
   void require_all_joined() const {
@@ -257,7 +258,7 @@ class Rendezvous {
       missing.push_back(fmt::format("{} more", count - kMaxRanksNamed));
     }
     fail(ErrorCode::kLostRank, {},
-         fmt::format("rank{} {} of {} had not come to {} when the time ran out", missing.size() == 1 ? "" : "s",
+         fmt::format("rank{} {} of {} had not connected to {} when the time ran out", missing.size() == 1 ? "" : "s",
                      join_words(missing, "and"), launcher_.size, path_),
          kSharedFileHelp);
   }

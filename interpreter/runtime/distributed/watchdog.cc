@@ -48,9 +48,9 @@ bool Watchdog::tick() {
   const std::lock_guard lock(mutex_);
   if ((until_next_feed_ -= kTick).count() < 0 && !alarm_) {
     alarm_ = {ErrorCode::kLostRank,
-              "the other ranks are out of reach: a call to MPI or to the rendezvous folder has not returned",
+              "the other ranks cannot be reached: a call to MPI or to the rendezvous folder has not returned",
               {},
-              "see whether a process was stopped, or a host has lost its network"};
+              "check whether a process was stopped, or a host has lost its network"};
     has_alarm_ = true;
   }
   if (!deadline_) return true;

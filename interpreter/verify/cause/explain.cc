@@ -1,4 +1,4 @@
-// A trail in words. The trail states what was measured, and the help only says what to look at.
+// A trail in words. The trail states what was measured, and the help only says what to check.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -38,7 +38,9 @@ class Explainer {
     Explanation explanation{.suspects = suspects(), .help = help()};
     std::vector<Label>& lines = explanation.trail;
     for (const int operand : operands_) lines.push_back(line(values_[operand], ""));
-    const char* from = operands_.empty() ? "" : operands_.size() == 1 ? ", made from it," : ", made from them,";
+    const char* from = operands_.empty()       ? ""
+                       : operands_.size() == 1 ? ", computed from the value above,"
+                                               : ", computed from the values above,";
     const bool is_compared = cause_.relation.kind != Relation::kUnknown;
     if (is_compared && (!cause_.effects.is_alias() || operands_.empty())) lines.push_back(line(cause_, from));
 
@@ -51,15 +53,18 @@ class Explainer {
     const RecordedValue* lost =
         first([](const RecordedValue& value) { return value.relation.kind == Relation::kNone; });
     if (lost != nullptr && (claim == nullptr || lost <= claim)) {
-      lines.push_back(line(*lost, ", which depends on that,"));
+      lines.push_back(line(*lost, ", which depends on the value above,"));
     } else if (claim != nullptr && trail_.kind == Trail::kMisplaced) {
       lines.push_back({claim->span, fmt::format("{} is claimed to be {}", subject(*claim), claim->placement)});
     } else if (!is_compared) {
       lines.push_back(line(wrong, from));
     } else if (subject(wrong) != subject(cause_) || wrong.span != cause_.span) {
-      lines.push_back({wrong.span, fmt::format("{} depends on that, and is not one device's value", subject(wrong))});
+      lines.push_back(
+          {wrong.span,
+           fmt::format("{} depends on the value above, and differs from the single-device result", subject(wrong))});
     } else if (wrong.role == RecordedValue::kOutput && trail_.kind == Trail::kMisplaced) {
-      lines.push_back({wrong.span, "it is an output, so it has to be one device's value as it stands"});
+      lines.push_back(
+          {wrong.span, "this value is an output, so it must equal the single-device result without any further step"});
     }
     return explanation;
   }
@@ -83,9 +88,9 @@ class Explainer {
   }
 
   static std::string one_device_times(double factor) {
-    if (factor == 1) return "one device's value";
-    return factor > 1 ? fmt::format("{:g} times one device's value", factor)
-                      : fmt::format("1/{:g} of one device's value", 1 / factor);
+    if (factor == 1) return "the single-device result";
+    return factor > 1 ? fmt::format("{:g} times the single-device result", factor)
+                      : fmt::format("1/{:g} of the single-device result", 1 / factor);
   }
 
   std::string parts_text(const Relation& relation) const {
@@ -103,45 +108,58 @@ class Explainer {
     return join_words(shardings, "and");
   }
 
+  static const char* padding_text(const Relation& relation) { return relation.is_padded ? " with padding" : ""; }
+
+  // Finishes "the ranks' values".
+  std::string combination_text(const Relation& relation) const {
+    const bool averages = is_average(relation, mesh_);
+    const std::string whole = one_device_times(averages ? 1 : relation.factor) + padding_text(relation);
+    const std::string axes = over(relation.terms);
+    if (averages) return fmt::format("average{} to {}", axes, whole);
+    if (relation.op == ReduceOp::kSum) return fmt::format("are partial sums{} that add up to {}", axes, whole);
+    return fmt::format("have {} as their {}{}", whole, relation.op == ReduceOp::kMax ? "maximum" : "minimum", axes);
+  }
+
   std::string predicate(const RecordedValue& value) const {
     const Relation& relation = value.relation;
     if (!value.numbers.empty()) return "is " + value.numbers;
     if (value.is_only_on_ranks && relation.kind == Relation::kNone)
-      return fmt::format("is not a copy, shards or terms of one device's last `{}`", value.name);
+      return fmt::format(
+          "does not match the last `{}` of the single-device run as a copy, as shards or as partial sums", value.name);
     switch (relation.kind) {
       case Relation::kUnknown:
       case Relation::kNone:
-        if (value.role == RecordedValue::kInput) return "differs between the ranks, and one device takes rank 0's";
-        return relation.is_replicated ? "has one device's shape, but not its value"
-                                      : "is not a copy, shards or terms of one device's value";
+        if (value.role == RecordedValue::kInput)
+          return "differs between the ranks, and the single-device run uses rank 0's value";
+        return relation.is_replicated
+                   ? "has the shape of the single-device result, but a different value"
+                   : "does not match the single-device result as a copy, as shards or as partial sums";
       case Relation::kZero:
-        return "is zero, as on one device";
+        return "is zero, as it is in the single-device run";
       case Relation::kSomeBlocks:
-        return "is one block of one device's value on each rank, and no rank has the other blocks";
+        return "is one slice of the single-device result on each rank, and no rank has the remaining slices";
       case Relation::kOffset:
-        return "is one device's value less an offset of each rank's own";
+        return "is the single-device result minus an offset that depends on the rank";
       case Relation::kAllBlocks:
-        return "is blocks of one device's value, in another order than the ranks'";
+        return "is the single-device result split into shards, but the shards are not in rank order";
       default:
         break;
     }
-    const std::string padding = relation.is_padded ? ", with padding" : "";
-    const std::string parts = relation.parts == 0 ? "" : parts_text(relation);
-    if (relation.terms != 0) {
-      const bool averages = is_average(relation, mesh_);
-      const char* total = relation.op == ReduceOp::kSum ? "sum" : relation.op == ReduceOp::kMax ? "maximum" : "minimum";
-      return fmt::format("is {}terms{} whose {} is {}{}", parts.empty() ? "" : parts + ", and ", over(relation.terms),
-                         averages ? "average" : total, one_device_times(averages ? 1 : relation.factor), padding);
-    }
-    const std::string whole = one_device_times(relation.factor) + padding;
-    if (!parts.empty() && relation.factor != 1) return fmt::format("is {}, as {}", whole, parts);
-    if (!parts.empty()) return fmt::format("is {} of {}", parts, whole);
-    if (relation.kind == Relation::kRearranged) return fmt::format("has the elements of {}, in another order", whole);
-    if (relation.kind == Relation::kInterleaved) return fmt::format("is {}, in another shape", whole);
+    if (relation.terms != 0)
+      return fmt::format("is split as {}, and the ranks' values {}", parts_text(relation), combination_text(relation));
+    const std::string whole = one_device_times(relation.factor) + padding_text(relation);
+    if (relation.parts != 0) return fmt::format("is {}, split as {}", whole, parts_text(relation));
+    if (relation.kind == Relation::kRearranged)
+      return fmt::format("has the elements of {}, in a different order", whole);
+    if (relation.kind == Relation::kInterleaved) return fmt::format("is {}, in a different shape", whole);
     return (relation.factor == 1 ? "is a copy of " : "is ") + whole;
   }
 
   Label line(const RecordedValue& value, std::string_view aside) const {
+    const Relation& relation = value.relation;
+    if (value.numbers.empty() && relation.terms != 0 && relation.parts == 0)
+      return {value.span,
+              fmt::format("the ranks' values of {}{} {}", subject(value), aside, combination_text(relation))};
     return {value.span, fmt::format("{}{} {}", subject(value), aside, predicate(value))};
   }
 
@@ -199,8 +217,9 @@ class Explainer {
     for (const Span span : may_be_unfinished() ? steps_before({trail_.path.begin(), trail_.path.end()},
                                                               is_only_on_ranks, is_only_on_ranks)
                                                : std::set<Span>())
-      labels.push_back({span, "the ranks run this step more often than one device does"});
-    for (const Span span : uncompared_steps()) labels.push_back({span, "one device has no value to compare this with"});
+      labels.push_back({span, "the ranks run this step more often than the single-device run does"});
+    for (const Span span : uncompared_steps())
+      labels.push_back({span, "the single-device run has no value to compare this with"});
     labels.resize(std::min(labels.size(), kMaxSuspects));
     return labels;
   }
@@ -239,8 +258,7 @@ class Explainer {
                                : names.size() == 1         ? ", axis=" + axes
                                                            : ", axis=[" + axes + "]";
     return fmt::format(
-        "look at whether the ranks should start from the same {0}, as they would after `{0}: broadcast({0}, "
-        "root=0{1})` "
+        "check whether the ranks should start from the same {0}, as they would after `{0}: broadcast({0}, root=0{1})` "
         "in a per_rank block",
         root_name(cause_.name), option);
   }
@@ -250,39 +268,41 @@ class Explainer {
     if (relation.terms != 0) {
       const bool is_gradient = cause_.role == RecordedValue::kGradient;
       if (cause_.effects.reduces && !is_gradient)
-        return fmt::format("nothing combines the terms{}, so look at the axes of this step's collective",
+        return fmt::format("nothing combines the ranks' partial results{}, so check the axes of this step's collective",
                            over(relation.terms));
-      return fmt::format("nothing combines the terms, so look at where {} belongs{}", all_reduce_for(relation),
-                         is_gradient ? ", or a sync_grad in the forward pass" : "");
+      return fmt::format("nothing combines the ranks' partial results, so check where the program needs {}{}",
+                         all_reduce_for(relation), is_gradient ? ", or a sync_grad in the forward pass" : "");
     }
     if (relation.kind == Relation::kOffset)
-      return "look at the offset that each rank adds to this index, or takes from it";
+      return "check the offset that each rank adds to this index, or subtracts from it";
     if (relation.kind < Relation::kPlaced) return help_for_order();
-    if (cause_.role == RecordedValue::kClaim) return "look at the claim, since the trail shows another placement";
-    if (relation.is_padded) return "look at where the padding should be cut off";
-    return "look at whether the shards should be gathered, or their placement claimed with `assume`";
+    if (cause_.role == RecordedValue::kClaim)
+      return "check the placement that `assume` claims, since the trail shows a different one";
+    if (relation.is_padded) return "check where the padding should be removed";
+    return "check whether the shards should be gathered, or their placement stated with `assume`";
   }
 
   static std::string help_for_order() {
-    return "look at the order of the elements: the dimensions of each reshape, permute and collective, the order of "
-           "the axes in a gather, and the direction of each shift";
+    return "check the order of the elements: the dimensions of each reshape, permute and collective, the order of the "
+           "axes in a gather, and the direction of each shift";
   }
 
   std::string help_for_loss() const {
     if (cause_.role == RecordedValue::kInput && cause_.varying != 0) return help_for_input();
     if (cause_.role == RecordedValue::kNumber)
-      return "a size in per_rank code is the rank's own, so look at whether this number needs the whole one";
+      return "in per_rank code a size is that of the rank's local tensor, so check whether this number should use the "
+             "size of the whole tensor";
     if (cause_.is_only_on_ranks && trail_.was_related) {
-      return "this step matched one device earlier, so look at what has changed since: which rank's data each name "
-             "holds by now, and the offsets that go with it";
+      return "this step matched the single-device result earlier, so check what has changed since then: which rank's "
+             "data each name holds now, and the offsets that belong to that data";
     }
     if (!uncompared_steps().empty()) {
-      return "look at this step, and at those before it that could not be compared. Each name that one device binds "
-             "too narrows the search";
+      return "check this step, and the earlier steps that could not be compared. A value can be compared only if the "
+             "single-device run assigns the same name, so using the same names in both narrows the search";
     }
     if (may_be_unfinished()) {
-      return "one device has its result after fewer steps than the ranks, so a value may rightly be unfinished here. "
-             "Look at this step, and at what each further iteration sends and uses";
+      return "the single-device run needs fewer steps than the ranks, so a value may be incomplete here without being "
+             "wrong. Check this step, and what each further iteration sends and uses";
     }
     if (cause_.relation.kind == Relation::kRearranged) return help_for_order();
     const auto terms = operands_where([](const Relation& operand) { return operand.terms != 0; });
@@ -290,55 +310,59 @@ class Explainer {
     const bool meets_a_copy = !operands_where(is_copy).empty() && cause_.role != RecordedValue::kGradient;
     if (!terms.empty() && meets_a_copy && std::ranges::any_of(trail_.path, reduces)) {
       return fmt::format(
-          "look at whether this step belongs after the terms of `{}` are combined: a copy that is added to them is "
-          "counted once for each rank, and a nonlinear function of them does not add up",
+          "check whether this step should come after the partial sums of `{}` are combined: a replicated value that is "
+          "added to them is counted once for each rank, and a nonlinear function cannot be applied to each of them "
+          "separately",
           terms.back()->name);
     }
     if (!terms.empty() && !cause_.effects.reduces) {
-      return fmt::format("look at whether `{}` needs {} before this step uses it", terms.back()->name,
+      return fmt::format("check whether `{}` needs {} before this step uses it", terms.back()->name,
                          all_reduce_for(terms.back()->relation));
     }
     if (cause_.role == RecordedValue::kGradient) {
-      return "look at the grad= rule of each collective that the gradient passes back through, and at whether a "
-             "replicated value that each rank uses in its own way needs sync_grad";
+      return "check the grad= rule of each collective that the gradient passes back through, and whether a replicated "
+             "value that each rank uses differently needs sync_grad";
     }
     if (const auto padded = operands_where([](const Relation& operand) { return operand.is_padded; }); !padded.empty())
-      return fmt::format("look at whether the padding of {} takes part in this step", listed(padded));
+      return fmt::format("check whether the padding of {} affects the result of this step", listed(padded));
     const auto parts = operands_where([](const Relation& operand) { return operand.parts != 0; });
     const auto is_uneven = [](const RecordedValue* part) { return part->relation.is_uneven; };
     if (std::ranges::any_of(parts, is_uneven)) {
       return fmt::format(
-          "the ranks' parts of {} differ in size, so look at whether this step takes a local mean, size or offset "
-          "for the whole one",
+          "the shards of {} differ in size, so check whether this step uses a local mean, size or offset where it "
+          "needs that of the whole tensor",
           listed(parts));
     }
     const auto is_reordered = [](const RecordedValue* part) { return part->relation.kind < Relation::kPlaced; };
     if (parts.size() > 1 && std::ranges::any_of(parts, is_reordered) && !std::ranges::all_of(parts, is_reordered))
-      return fmt::format("look at whether each rank has the matching parts of {}", listed(parts));
+      return fmt::format("check whether each rank has matching shards of {}", listed(parts));
     if (cause_.effects.communicates) {
-      return fmt::format("look at this step's collective: its {}, and what each rank computes on its own before it",
-                         mesh_.axis_count() == 1 ? "options" : "axes and other options");
+      return fmt::format(
+          "check the {} of this step's collective, and what each rank computes locally before the collective",
+          mesh_.axis_count() == 1 ? "options" : "axes and other options");
     }
     if (cause_.uses_rank_or_size)
-      return "look at how this step uses rank() or size(), and at the sizes that go with it";
+      return "check how this step uses rank() or size(), and the sizes that it combines them with";
     if (!parts.empty()) {
       return fmt::format(
-          "each rank has only its own part of {}, so look at what this step needs from the other parts: a sum, a "
+          "each rank has only its own shard of {}, so check what this step needs from the other shards: a sum, a "
           "maximum, a size, an offset or a neighbour's entries",
           listed(parts));
     }
-    return "look at what each rank computes here: a size in per_rank code is the rank's own, and an index or a "
-           "position may need the rank's offset";
+    return "check what each rank computes here: in per_rank code a size is that of the rank's local tensor, and an "
+           "index or a position may need the rank's offset";
   }
 
   std::string help() const {
     if (trail_.kind == Trail::kMisplaced) return help_for_misplacement();
     if (trail_.kind == Trail::kLost) return help_for_loss();
     const std::string rules =
-        forward_collectives().empty() ? "" : ", and at the grad= rule of each collective on its way";
+        forward_collectives().empty()
+            ? ""
+            : ", and check the grad= rule of each collective that the gradient passes back through";
     return (cause_.relation.factor > 1
-                ? "look for a sum where an average belongs, or for a value that is summed twice"
-                : "look for an average where a sum belongs, or for a second division by the group's size") +
+                ? "look for a sum that should be an average, or for a value that is summed twice"
+                : "look for an average that should be a sum, or for a second division by the group's size") +
            rules;
   }
 

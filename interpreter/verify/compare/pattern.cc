@@ -134,7 +134,7 @@ std::string reordering_text(const Comparand& got, const Comparand& want, size_t 
     for (size_t dim = 0; dim < shape.size() && count <= kMaxBlocks; ++dim) {
       if (shape[dim] % count != 0) continue;
       if (const std::optional<Shape> order = block_order(got, want, replica, dim, count)) {
-        return fmt::format("its blocks along dimension {} are in the wrong order, {}", dim, to_string(*order));
+        return fmt::format("its shards along dimension {} are in the wrong order, {}", dim, to_string(*order));
       }
     }
   }
@@ -168,14 +168,14 @@ bool has_two_magnitudes(const Comparand& side) {
   });
 }
 
-// A varying value that is short along one dimension is most often a block with no `assume`.
+// A varying value that is short along one dimension is most often a shard with no `assume`.
 std::string help_for_shapes(const Replica& got, const Replica& want, const Layout& layout) {
   if (layout.axes_where(Placement::kVarying) == 0 || !got.cells || got.shape.size() != want.shape.size()) return "";
   const auto [own, whole] = std::mismatch(got.shape.begin(), got.shape.end(), want.shape.begin());
   if (own == got.shape.end() || *own > *whole || !std::equal(own + 1, got.shape.end(), whole + 1)) return "";
   return fmt::format(
-      "a varying value is compared as if every rank held all of it; if each holds a block, gather them, or claim "
-      "sharded({}) with `assume`",
+      "a varying value is compared as if every rank held all of it; if each rank holds a shard, gather the shards, or "
+      "state sharded({}) with `assume`",
       own - got.shape.begin());
 }
 
@@ -202,8 +202,8 @@ Description describe_factor(double ratio, const Mesh& mesh) {
   if (name.empty()) return description;
   description.text += " = " + name;
   description.help = ratio > 1
-                         ? "look for a sum where an average belongs, or for a value that is summed twice"
-                         : "look for an average where a sum belongs, or for a second division by the group's size";
+                         ? "look for a sum that should be an average, or for a value that is summed twice"
+                         : "look for an average that should be a sum, or for a second division by the group's size";
   return description;
 }
 
@@ -283,7 +283,7 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
   }
   std::vector<std::string> counts;
   if (off.size() > 1)
-    counts.push_back(fmt::format("elements off: {} of {}", std::ranges::count(off, true), off.size()));
+    counts.push_back(fmt::format("wrong elements: {} of {}", std::ranges::count(off, true), off.size()));
   if (std::ssize(wrong) == mesh.ranks() && wrong.size() > holders.size()) {
     counts.emplace_back("no rank is right");
   } else if (wrong.size() > holders.size()) {
@@ -298,7 +298,7 @@ Description describe(const Disagreement& found, const Comparand& got, const Comp
     description.text += "; " + factor.text;
     description.help = factor.help;
   } else if (off.size() > 1 && is_zero(got)) {
-    description.text += "; all of it is zero";
+    description.text += "; every element is zero";
   } else if (const std::string order = reordering_text(got, want, found.replica, mesh); !order.empty()) {
     description.text += "; " + order;
     description.help = "check the direction of each shift, and the order of the axes in each gather";

@@ -1,4 +1,4 @@
-"""Checks an unmodified torch.distributed script against itself on one device. See docs/scripts.md."""
+"""Checks an unmodified torch.distributed script against its own single-device run. See docs/scripts.md."""
 
 from spmdrun.torch._check import check
 from spmdrun.torch._marks import input, output

@@ -27,10 +27,11 @@ def check(
     python: str | os.PathLike[str] | None = None,
     timeout: float | None = None,
 ) -> Result:
-    """Runs a script or a function on `ranks` gloo ranks and then on one, and compares the two runs.
+    """Runs a script or a function on `ranks` gloo ranks and then on one rank, and compares the two runs.
 
     A function takes no arguments, or the rank, or the rank and the world size. The default process group is ready when
-    it is called. `reference` runs on the one device in its place. `args` become the script's `sys.argv[1:]`.
+    it is called. If `reference` is given, the single-device run uses it in place of `function_or_path`. `args` become
+    the script's `sys.argv[1:]`.
     """
     from spmdrun._command import call
 

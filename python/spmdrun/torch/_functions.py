@@ -77,7 +77,7 @@ def save(function: Callable[..., object], stem: Path) -> str:
     source = getattr(home, "__file__", None)
     if home is None or source is None or not os.path.isfile(source):
         raise ValueError(
-            "Each rank imports the function from its file, and this one has none. In a notebook, save the code with "
+            "Each rank imports the function from its file, and this function has no file. In a notebook, save the code with "
             "%%writefile, and pass that file's path."
         )
     data = io.BytesIO()

@@ -1,4 +1,4 @@
-"""Marks, with which a script says what a check cannot infer. Outside a check they do nothing."""
+"""Marks: calls with which a script states what spmdrun cannot infer. They do nothing outside a check."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ listener: Listener | None = None  # the recorder sets it
 
 
 def input(tensor: Tensor, placement: Placement | None = None, *, join: Join | None = None) -> Tensor:
-    """Says how the ranks' tensors at this line make up the one that a single device gets, and returns `tensor`.
+    """Says how to join the ranks' tensors at this line for the single-device run, and returns `tensor`.
 
     Give either a placement, such as "sharded(0)", or a function that joins a list of the ranks' tensors.
     """
@@ -32,7 +32,7 @@ def input(tensor: Tensor, placement: Placement | None = None, *, join: Join | No
 
 
 def output(name: str, tensor: Tensor, placement: Placement = "replicated") -> Tensor:
-    """Has the check compare `tensor`, put together as `placement` says, with one device's. Returns `tensor`."""
+    """Compares `tensor`, assembled as `placement` says, with the single-device result. Returns `tensor`."""
     if listener is not None:
         listener.output(name, tensor, placement)
     return tensor

@@ -61,7 +61,7 @@ TEST_CASE("a refusal's fix is checked, beside errors that have nothing to do wit
 
 TEST_CASE("a fix that uncovers another error is kept, and tells of it") {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {with_terms("  - h: relu(p)\n  - y: h @ ones([3])\n"), "shows: "},
+      {with_terms("  - h: relu(p)\n  - y: h @ ones([3])\n"), "another error: "},
       {with_terms("  - y: relu(p) + nothing\n"), "nothing is named nothing"},
       {with_terms("  - y: minimum(p, q)\n"), "q is partial"},
       {with_terms("  - y: minimum(p, p)\n"), "p is partial"},
@@ -71,7 +71,7 @@ TEST_CASE("a fix that uncovers another error is kept, and tells of it") {
     const Diagnostic error = first_refusal(program);
     INFO(error.message, " / ", notes_of(error));
     CHECK(error.fix_check == FixCheck::kCompiles);
-    CHECK(notes_of(error).starts_with("after the fix, another error shows: "));
+    CHECK(notes_of(error).starts_with("after the fix, the program has another error: "));
     CHECK(has(notes_of(error), next));
   }
 }
@@ -88,7 +88,7 @@ TEST_CASE("a fix that brings an error of its own is dropped, and its help is onl
     INFO(error.message, " / ", notes_of(error));
     CHECK(error.fix.empty());
     CHECK(error.fix_check == FixCheck::kNone);
-    CHECK(has(error.help, "only something to look at"));
+    CHECK(has(error.help, "treat it only as a hint"));
     CHECK(has(notes_of(error), "still refused: "));
   }
 }

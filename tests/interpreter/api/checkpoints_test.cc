@@ -227,7 +227,7 @@ TEST_CASE_FIXTURE(Sharded, "a compiled program's tree can be bound to one file")
   CHECK(piece_of(report, "x[1].up", 0) == Numbers{5, 6});
   CHECK(piece_of(report, "x[0].up", 0) == Numbers{0, 0});
   options.inputs["x"] = HostTensor::zeros(DType::kF32, {2});
-  CHECK(prints(program.verify(options), "bind each leaf"));
+  CHECK(prints(program.verify(options), "give each leaf under its own name"));
 }
 
 TEST_CASE_FIXTURE(Sharded, "no shard of a checkpoint is saved over, even one that is not read") {

@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(Folder, "a mismatch is traced into a library's steps") {
   const Report searched = run(importing("lib.yaml", "average(x)"), {.fix_search = {.seconds = 600}});
   REQUIRE(searched.diagnostics.at(0).fix_check == FixCheck::kVerifies);
   CHECK(searched.cause.value().span == report.cause.value().span);
-  CHECK(prints(searched, "lib.yaml, mend it there instead"));
+  CHECK(prints(searched, "lib.yaml, fix it there instead"));
 }
 
 TEST_CASE_FIXTURE(Folder, "the search for a fix compiles its edits with the imports and the replaced inputs") {

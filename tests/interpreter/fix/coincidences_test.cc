@@ -222,7 +222,8 @@ TEST_CASE("a mesh that would by itself break the program is not asked for") {
         "this fix was checked: the edited program verifies on 2 ranks\n");
   CHECK(note_for(per_rank_program(kVector, {"- y: all_reduce(max(x))"},
                                   "reference:\n  - y: mean(max(reshape(x, [2, -1]), dim=1))\noutputs: [y]")) ==
-        "this fix was checked: the edited program verifies on 2 ranks, and with another seed. It does not on 3 ranks, "
+        "this fix was checked: the edited program verifies on 2 ranks, and with another seed. The edited program does "
+        "not verify on 3 ranks, "
         "perhaps because a size is written as a literal\n");
   // Three ranks would leave a remainder.
   CHECK(note_for(per_rank_program("mesh: 2\ninputs:\n  w: {shape: [8], placement: replicated}",

@@ -26,7 +26,8 @@ TEST_CASE("a large program is searched with smaller params") {
   const std::string program = large_program("B: 256 * size(), D: 512, unused: 4096", "[B, D]");
   const Report report = run_text(program, searching());
   CHECK(with_fix(report, error_of_mismatch(report)) == replaced(program, "x * x))", "x * x), op=avg)"));
-  CHECK(notes_of(report).find("That was with the smaller params D=252. With the real ones it verifies too") !=
+  CHECK(notes_of(report).find(
+            "That check used the smaller params D=252. With the original params, the edited program verifies too") !=
         std::string::npos);
 }
 
@@ -48,7 +49,7 @@ TEST_CASE("where that is too slow to find out in the search, `fix` takes the edi
   CHECK(fixed.text == program);
   CHECK(fixed.fixes.empty());
   CHECK(error_of_mismatch(fixed.report)
-            .help.starts_with("this edit verifies with smaller params and not with the real ones"));
+            .help.starts_with("this edit verifies with smaller params but not with the original ones"));
 }
 
 TEST_CASE("smaller params start from the caller's, and keep uneven blocks uneven") {
@@ -66,7 +67,7 @@ TEST_CASE("smaller params start from the caller's, and keep uneven blocks uneven
 TEST_CASE("a large program with no such params is skipped, and says so") {
   const Report report = run_text(large_program("", "[512, 512]"), {.fix_search = {.seconds = 0.01}});
   CHECK(error_of_mismatch(report).fix.empty());
-  CHECK(notes_of(report).starts_with("no fix was looked for, since the program is too large"));
+  CHECK(notes_of(report).starts_with("spmdrun did not search for a fix, because the program is too large"));
 }
 
 TEST_CASE("a search that runs out of time says so, and changes nothing else") {

@@ -33,8 +33,8 @@ TEST_CASE("the note says so if the fix needs even blocks") {
   const std::string program =
       per_rank_program("mesh: 2\ninputs:\n  x: {shape: [8], placement: sharded(0)}", {"- y: all_reduce(mean(x))"});
   CHECK(notes_of(run_text(program, searching())) ==
-        "this fix was checked: the edited program verifies on 2 and 4 ranks, and with another seed. It does not on 3 "
-        "ranks, where the blocks are uneven\n");
+        "this fix was checked: the edited program verifies on 2 and 4 ranks, and with another seed. The edited program "
+        "does not verify on 3 ranks, where the shards differ in size\n");
 }
 
 TEST_CASE("an error at a varying input stays there") {

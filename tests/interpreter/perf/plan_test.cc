@@ -185,7 +185,7 @@ overlap: false
 
 TEST_CASE("a wrong hardware file is refused with its cause") {
   const std::vector<std::pair<std::string, std::string>> files = {
-      {"", "a map of figures"},
+      {"", "a map from keys to figures"},
       {"memory_bytes: 1e9", "no memory_bandwidth"},
       {"like: h1000", "no preset"},
       {"like: h100\nmemory_bandwith: 1e9", "did you mean `memory_bandwidth`"},
@@ -197,7 +197,7 @@ TEST_CASE("a wrong hardware file is refused with its cause") {
       {"like: h100\nflops: {f32: 1e12, float32: 2e12}", "flops.f32 is given twice"},
       {"like: h100\nattention_efficiency: {forward: 46}", "write 0.5 for 50%"},
       {"like: h100\nattention_efficiency: 0.5", "must be a map"},
-      {"like: h100\nfused_attention: off_", "fused_attention is true or false"},
+      {"like: h100\nfused_attention: off_", "fused_attention must be true or false"},
       {"like: h100\nmultiprocessors: 0", "whole number"},
       {"like: h100\noverlap: inf", "true or false"},
       {"like: h100\noverlap: maybe", "true or false"},

@@ -83,7 +83,7 @@ const std::vector<CauseCase> kCauseCases = {
       - b: sqrt(a)
       - y: b * 2)",
      2,
-     {"`sqrt` makes the first NaN", "] is NaN"}},
+     {"`sqrt` produces the first NaN", "] is NaN"}},
     {R"(
       - y: all_gather(x, axis=dp, dim=1))",
      1,
@@ -125,10 +125,10 @@ TEST_CASE("the help for a varying output names the step that may be missing") {
   const auto help_for = [](const std::string& expression) {
     return run_steps("\n      - y: " + expression).diagnostics.at(0).help;
   };
-  CHECK(help_for("sum(x, dim=0)").ends_with("look at where an all_reduce over dp belongs"));
-  CHECK(help_for("mean(x * x)").ends_with("an all_reduce over dp with op=avg belongs"));
-  CHECK(help_for("max(x, dim=0)").ends_with("an all_reduce over dp with op=max belongs"));
-  CHECK(help_for("tanh(x)").ends_with("claimed with `assume`"));
+  CHECK(help_for("sum(x, dim=0)").ends_with("check where the program needs an all_reduce over dp"));
+  CHECK(help_for("mean(x * x)").ends_with("needs an all_reduce over dp with op=avg"));
+  CHECK(help_for("max(x, dim=0)").ends_with("needs an all_reduce over dp with op=max"));
+  CHECK(help_for("tanh(x)").ends_with("stated with `assume`"));
 }
 
 TEST_CASE("a difference without a pattern mentions `reference`, and a plain factor does not") {

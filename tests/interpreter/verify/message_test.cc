@@ -54,12 +54,12 @@ TEST_CASE("a ratio that is bound to be constant is no factor, in the message or 
     CHECK(includes_text(text, "constant factor"));
     CHECK(includes_text(text, "times what it should be"));
   }
-  CHECK(run_per_rank("all_gather(x, axis=dp) * (size() == 1)").outputs.at(0).detail.ends_with("all of it is zero"));
+  CHECK(run_per_rank("all_gather(x, axis=dp) * (size() == 1)").outputs.at(0).detail.ends_with("every element is zero"));
 }
 
 TEST_CASE("a NaN or an infinity is reported in a whole sentence, with the entry of a list") {
   CHECK(run_per_rank("sqrt(-sum(x * x))").diagnostics.at(0).message ==
-        "`sqrt` makes the first NaN: on rank 0, the value is NaN");
+        "`sqrt` produces the first NaN: on rank 0, the value is NaN");
   const Report report = run_text(R"(mesh: 2
 dtype: f16
 inputs:

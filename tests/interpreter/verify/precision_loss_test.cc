@@ -39,7 +39,7 @@ TEST_CASE("a step that magnifies an earlier error, or is exact in the run, is no
   - angle: cast(300 * x, bf16)
   - y: cos(cast(angle, f32))
 outputs: [y])",
-               "lost-precision", "cast(300 * x, bf16)", "rounding to bf16 is enough for an error as large as"});
+               "lost-precision", "cast(300 * x, bf16)", "rounding to bf16 is enough to cause an error as large as"});
   // The harmless cast comes first, and the doubling would round as much as the second cast if that did not.
   check_blame({R"(steps:
   - small: cast(cast(x, bf16), f32) / 8
@@ -82,7 +82,7 @@ TEST_CASE("one large rounding is found beside a chain of small ones that is larg
     for (int i = 0; i < 200; ++i)
       steps += "  - a: a + " + std::to_string((i % 2 == 0 ? 9.3 : -9.3) + i * i % 101 * 1e-5) + "\n";
     steps += (is_first ? "" : large) + "  - y: cast(a, f64) + 3 * cast(b, f64) - 60\nexpect: {y: {rel_error: 1e-9}}";
-    check_blame({steps, "beyond-rel-error", "x + 20", "% of the run's"});
+    check_blame({steps, "beyond-rel-error", "x + 20", "% of the total error"});
   }
 }
 
@@ -117,7 +117,7 @@ TEST_CASE("more precision is not advised where it would not help") {
     INFO(text_of(report));
     REQUIRE(codes_of(report).at(0) == "beyond-rel-error");
     const std::string& help = report.diagnostics[0].help;
-    for (const char* advice : {"finer", "wider", "raise"}) CHECK(help.find(advice) == std::string::npos);
+    for (const char* advice : {"more precise", "wider", "raise"}) CHECK(help.find(advice) == std::string::npos);
     return help;
   };
   help_for("all_reduce(p, op=avg)", "");

@@ -110,10 +110,10 @@ TEST_CASE("a trail needs only a recording") {
   REQUIRE(trail.path == std::deque{3, 4});
   std::vector<std::string> lines;
   for (const Label& line : explain(recording, trail).trail) lines.push_back(line.text);
-  CHECK(lines ==
-        std::vector<std::string>{"`h` is sharded(1) of one device's value",
-                                 "`normed`, made from it, is not a copy, shards or terms of one device's value",
-                                 "`y` depends on that, and is not one device's value"});
+  CHECK(lines == std::vector<std::string>{"`h` is the single-device result, split as sharded(1)",
+                                          "`normed`, computed from the value above, does not match the single-device "
+                                          "result as a copy, as shards or as partial sums",
+                                          "`y` depends on the value above, and differs from the single-device result"});
 }
 
 }  // namespace

@@ -154,7 +154,7 @@ steps:
                                              scale + "\noutputs: [y]\n");
     bool asks = false;
     const auto reserve = [&](const char* phase, const VerificationBytes& /*bytes*/) {
-      asks |= std::string(phase).starts_with("telling whether");
+      asks |= std::string(phase).starts_with("checking whether");
     };
     CHECK(verified_with(program, kSliceBytes, nullptr, reserve).diagnostics.empty());
     return asks;

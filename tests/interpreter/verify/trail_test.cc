@@ -44,7 +44,7 @@ TEST_CASE("the error stands at the line that each wrong program marks") {
       CHECK(report.sources.line(0, report.sources.line_number(error.span)).ends_with("# the cause"));
       CHECK(report.cause.value_or(Cause()).span == error.span);
       CHECK((!error.trail.empty() && error.trail.size() <= 5));
-      CHECK(mentions(error.help, "look "));
+      CHECK((mentions(error.help, "check ") || mentions(error.help, "look for ")));
     }
     ++programs;
   }
@@ -56,17 +56,19 @@ TEST_CASE("the trail says how each value relates, axis by axis") {
       - top: max(x, dim=1, keepdim=true)
       - e: exp(x - top)
       - y: all_reduce(sum(e)))")) ==
-        "3: `x` is sharded(0) over dp and sharded(1) over tp of one device's value\n"
-        "7: `top` is sharded(0) over dp, and terms over tp whose maximum is one device's value\n"
-        "8: `e`, made from them, is not a copy, shards or terms of one device's value\n"
-        "9: `y` depends on that, and is not one device's value\n");
+        "3: `x` is the single-device result, split as sharded(0) over dp and sharded(1) over tp\n"
+        "7: `top` is split as sharded(0) over dp, and the ranks' values have the single-device result as their maximum "
+        "over tp\n"
+        "8: `e`, computed from the values above, does not match the single-device result as a copy, as shards or as "
+        "partial sums\n"
+        "9: `y` depends on the value above, and differs from the single-device result\n");
   CHECK(trail_of(run_per_rank(R"(
       - m: mean(x)
       - total: all_reduce(m)
       - y: tanh(total))")) ==
-        "7: `m` is terms over dp and tp whose average is one device's value\n"
-        "8: `total`, made from it, is 6 times one device's value\n"
-        "9: `y`, which depends on that, has one device's shape, but not its value\n");
+        "7: the ranks' values of `m` average over dp and tp to the single-device result\n"
+        "8: `total`, computed from the value above, is 6 times the single-device result\n"
+        "9: `y`, which depends on the value above, has the shape of the single-device result, but a different value\n");
 }
 
 TEST_CASE("the trail names the entry of a list, and gives a number's values") {
@@ -75,7 +77,7 @@ TEST_CASE("the trail names the entry of a list, and gives a number's values") {
       - parts: [tanh(x), x / n ** 0.5]
       - y: all_reduce(sum(parts[0] * parts[1])))");
   CHECK(mentions(error_of(report).message, "`parts[1]`"));
-  CHECK(mentions(trail_of(report), "7: `n` is 2 on the ranks, and 6 on one device\n"));
+  CHECK(mentions(trail_of(report), "7: `n` is 2 on the ranks, but 6 in the single-device run\n"));
 }
 
 TEST_CASE("of a list of gradients, the message names the one that is wrong") {
@@ -173,7 +175,7 @@ steps:
       - y: tanh(r)
 outputs: [y])");
   CHECK(report.sources.line_number(error_of(report).span) == 6);
-  CHECK(mentions(trail_of(report), "7: `b` depends on that"));
+  CHECK(mentions(trail_of(report), "7: `b` depends on the value above"));
 }
 
 }  // namespace

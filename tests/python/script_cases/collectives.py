@@ -183,7 +183,7 @@ CASES = [
             )
         },
         HANGS,
-        "one order",
+        "the same order",
     ),
     Case(
         "reduces_a_column",

@@ -79,7 +79,7 @@ CASES = [
             "for p in net.parameters():\n    p.grad.div_(norm)\noptimizer.step()",
         },
         "mismatch hidden-fault",
-        "until clipping hides",
+        "clipping then hides",
     ),
     Case("no_sampler", "data_parallel", {"sampler=DistributedSampler(rows), ": ""}, EQUAL, "DistributedSampler"),
     Case(

@@ -48,9 +48,9 @@ def _parse_one(text: object, size: int, ndim: int) -> AxisPlacement:
     kind = found[1] or found[2] or found[4] or found[6]
     index = int(found[3] or found[7] or 0)
     if kind == "sharded" and not -ndim <= index < ndim:
-        raise ValueError(f"{text} names a dimension that a tensor with {ndim} of them does not have")
+        raise ValueError(f"{text} names a dimension that a tensor with {ndim} dimensions does not have")
     if kind == "on" and index >= size:
-        raise ValueError(f"{text} names a rank that a group of {size} does not have")
+        raise ValueError(f"{text} names a rank that a group of {size} ranks does not have")
     return AxisPlacement(size, kind, index % ndim if kind == "sharded" else index, found[5] or "sum")
 
 

@@ -238,7 +238,7 @@ TEST_CASE("a lack of memory is a failure that leaves the GPU usable, and release
   constexpr size_t kBytes = size_t{40} << 20;
   std::byte* first = device.allocate(kBytes);
   CHECK(failure_of([&] { device.allocate(kBytes); }) ==
-        "out-of-memory: GPU 0 has no room for 41943040 more bytes: 11 of its 212 MiB are free");
+        "out-of-memory: GPU 0 has no space for 41943040 more bytes: 11 of its 212 MiB are free");
   device.release(first);
   CHECK(device.allocate(kBytes) != nullptr);
 }

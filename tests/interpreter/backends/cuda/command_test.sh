@@ -36,8 +36,8 @@ expect 0 'verified.*4 ranks on 2 x test stand-in, not a GPU' 'DEVICES=2'
 expect 0 'verified.*7 ranks on 4 x test stand-in, not a GPU' 'DEVICES=4' --ranks 7 --repeat 2
 expect 0 'verified.*cpu' 'DEVICES=0'
 expect 3 'backend-unavailable.*shows no GPU' 'DEVICES=0' --backend cuda
-expect 3 'backend-unavailable.*GPU 0 has no room' 'DEVICES=1 MEMORY_MIB=20' --backend cuda
-expect 3 'out-of-memory.*on rank [0-3], GPU 0 has no room.*program.yaml:[0-9]' 'DEVICES=1 MEMORY_MIB=176' --set n=1000000
+expect 3 'backend-unavailable.*GPU 0 has no space' 'DEVICES=1 MEMORY_MIB=20' --backend cuda
+expect 3 'out-of-memory.*on rank [0-3], GPU 0 has no space.*program.yaml:[0-9]' 'DEVICES=1 MEMORY_MIB=176' --set n=1000000
 expect 3 'device-error.*on rank 0, GPU 0 failed.*program.yaml:8:' 'DEVICES=1 FAULTY_KERNEL=3'
 expect 3 'device-error.*on rank 1, GPU 0 failed.*program.yaml:7:' 'DEVICES=1 FAULTY_KERNEL=5'
 expect 3 'device-error.*on rank [0-3], NCCL failed.*program.yaml:8:' 'DEVICES=2 FAILED_COLLECTIVE=1'
@@ -57,7 +57,7 @@ SPMDRUN_CUBLAS=/missing expect 0 '"backend_note":"the back end is the CPU' DEVIC
 SPMDRUN_CUBLAS=/missing expect 3 'backend-unavailable.*libcublas' DEVICES=1 --backend cuda
 expect 0 'is the CPU, because cuBLAS failed while starting.*verified.*cpu back end' 'DEVICES=1 CUBLAS_FAILS=1'
 expect 3 'backend-unavailable.*cuBLAS failed while starting' 'DEVICES=1 CUBLAS_FAILS=1' --backend cuda
-expect 0 'is the CPU, because GPU 0 has no room.*verified' 'DEVICES=1 MEMORY_MIB=20'
+expect 0 'is the CPU, because GPU 0 has no space.*verified' 'DEVICES=1 MEMORY_MIB=20'
 SPMDRUN_NCCL=/missing expect 0 'share one of the 2 GPUs, because .*libnccl.*verified.*4 ranks on 1 x' DEVICES=2
 SPMDRUN_NCCL=/missing expect 3 'backend-unavailable.*libnccl' DEVICES=2 --backend cuda
 expect 0 'needs NCCL 2.22.0 or later, and the one that loaded is 2.21.5.*4 ranks on 1 x' 'DEVICES=2 NCCL_VERSION=22105'

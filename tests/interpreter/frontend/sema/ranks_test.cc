@@ -184,7 +184,7 @@ outputs: [p, q]
 )");
   INFO(text_of(report));
   CHECK(verdict_of(report) == "mismatch");
-  CHECK(has(text_of(report), "pairs with this call of others"));
+  CHECK(has(text_of(report), "is matched with this call on other ranks"));
 }
 
 TEST_CASE("what a stage assumes still holds after the block") {

@@ -70,7 +70,7 @@ TEST_CASE("a world of one node is named as the likely cause") {
     }
   };
   CHECK(help_for(8).empty());
-  CHECK(help_for(16).starts_with("the job has 2 nodes, so each has probably been started as a world of its own"));
+  CHECK(help_for(16).starts_with("the job has 2 nodes, so each has probably been started as a separate job"));
   CHECK(help_for(3) == "start 3 processes, or change the mesh with --ranks 8");
 }
 
@@ -175,7 +175,7 @@ TEST_CASE_FIXTURE(Place, "a file of the user's is not replaced") {
 }
 
 TEST_CASE_FIXTURE(Place, "a wrong rendezvous says who came") {
-  CHECK(says(meet(file, {{0, 4}, {2, 4}}, list_ranks, 1)[0], "ranks 1 and 3 of 4 had not come"));
+  CHECK(says(meet(file, {{0, 4}, {2, 4}}, list_ranks, 1)[0], "ranks 1 and 3 of 4 had not connected"));
   CHECK(says(meet(file, {{1, 2}}, list_ranks, 0.1)[0], "rank 0 had not answered"));
   CHECK(says(meet(file, {{0, 2}, {1, 3}}, list_ranks, 1)[0], "but rank 1 of 3 came"));
   CHECK(says(meet(file, {{0, 3}, {1, 3}, {1, 3}}, list_ranks, 1)[0], "as rank 1 of 3"));

@@ -152,7 +152,7 @@ TEST_CASE_FIXTURE(Leader, "a killed peer is lost after half the timeout, and bot
   const Diagnostic error = error_of_gather();
   CHECK(clock.seconds() == doctest::Approx(4.8).epsilon(0.05));
   CHECK(error.code == ErrorCode::kLostRank);
-  CHECK(error.message == "rank 2 (on c) fell silent during the run, 4.0 s ago");
+  CHECK(error.message == "rank 2 (on c) stopped responding during the run, 4.0 s ago");
   CHECK(error.span == step(9));
   CHECK(error.causes.at(0).span == step(7));
 
@@ -177,14 +177,14 @@ TEST_CASE_FIXTURE(Leader, "peers that are lost within a few heartbeats of each o
   peers.erase(1);
   clock.advance(1);
   peers.erase(3);
-  CHECK(error_of_gather().message.starts_with("rank 1 (on b) and rank 3 (on d) fell silent"));
+  CHECK(error_of_gather().message.starts_with("rank 1 (on b) and rank 3 (on d) stopped responding"));
 }
 
 TEST_CASE_FIXTURE(Follower, "a survivor of rank 0 ends by itself") {
   peers.erase(0);
   const ProcessGroup::Ending ending = group.finish(0, std::nullopt);
   CHECK(ending.status == 3);
-  CHECK(ending.loss.value().message == "rank 0 (on a) fell silent at the end, 4.0 s ago");
+  CHECK(ending.loss.value().message == "rank 0 (on a) stopped responding at the end, 4.0 s ago");
 }
 
 TEST_CASE_FIXTURE(Follower, "a follower exits with rank 0's status, which a last resort can read") {
@@ -222,7 +222,7 @@ TEST_CASE_FIXTURE(Leader, "after a failure, a ping finds a killed peer early") {
   peers.erase(3);
   for (auto& entry : peers) entry.second.end_program();
   const Status better = group.end_program(failure(ErrorCode::kDeviceError, "NCCL failed", 0)).value();
-  CHECK(better.errors.at(0).message.starts_with("rank 3 (on d) fell silent"));
+  CHECK(better.errors.at(0).message.starts_with("rank 3 (on d) stopped responding"));
   CHECK(clock.seconds() < 2);
 }
 

@@ -40,7 +40,7 @@ expect 0 'inconclusive' "${mpirun[@]}" -n 2 sh -c './recorded "$@"; true' sh "$s
 expect_statuses 4 0 1
 
 # Wrong launches.
-expect 2 'wrong-launch.*started 2 processes.*mesh has 4 ranks.*world of its own' "${mpirun[@]}" -n 2 "$spmdrun" training.yaml
+expect 2 'wrong-launch.*started 2 processes.*mesh has 4 ranks.*separate job' "${mpirun[@]}" -n 2 "$spmdrun" training.yaml
 expect 1 'wrong-launch.*0 passed, 1 failed' "${mpirun[@]}" -n 2 "$spmdrun" test bad_index.yaml
 expect 2 'wrong-launch.*started 2 processes.*MPICH.*rank 0 of 1' \
   env SPMDRUN_MPI=libmpich.so.12 "${mpirun[@]}" -n 2 "$spmdrun" from_file.yaml

@@ -69,8 +69,8 @@ lose() {
 signal() { kill "-$1" "$(<"pid.$2")"; }
 
 lose '' signal KILL 3
-lose 'lost-rank.*rank 2 \(on far\) fell silent during the run.*endless.yaml:[68]' signal STOP 2
+lose 'lost-rank.*rank 2 \(on far\) stopped responding during the run.*endless.yaml:[68]' signal STOP 2
 expect_statuses 3 0
-lose 'lost-rank.*rank 2 \(on far\) and rank 3 \(on far\) fell silent.*endless.yaml:[68]' ip link set near0 down
+lose 'lost-rank.*rank 2 \(on far\) and rank 3 \(on far\) stopped responding.*endless.yaml:[68]' ip link set near0 down
 expect_statuses 3 0 2 3
 ((failures == 0))
