@@ -9,6 +9,7 @@ config_setting(
         srcs = [name + ".py"],
         data = [
             "//:spmdrun",
+            "//exercises",
             "//programs",
         ],
         # The sanitizers' builds are many times slower, and get a shorter sweep.
@@ -19,6 +20,7 @@ config_setting(
     )
     for name in [
         "examples_test",
+        "grade_test",
         "lessons_test",
     ]
 ]

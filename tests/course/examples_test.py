@@ -9,6 +9,7 @@ from pathlib import Path
 
 SPMDRUN = os.path.abspath("spmdrun")
 PROGRAMS = Path("programs").absolute()
+EXERCISES = Path("exercises").absolute()
 ALL_GATHER = (PROGRAMS / "basics/03_all_gather.yaml").read_text()
 
 
@@ -65,6 +66,27 @@ class Examples(unittest.TestCase):
         self.examples("basics")
         self.assertEqual(programs_under(self.folder / "programs"), programs_under(PROGRAMS))
         self.assertEqual(programs_under(self.folder / "basics"), programs_under(PROGRAMS / "basics"))
+
+    def test_copies_solutions_only_on_request(self):
+        shipped = {name: text for name, text in programs_under(EXERCISES).items() if name.endswith(".yaml")}
+        questions = {name: text for name, text in shipped.items() if not name.startswith("solutions/")}
+        self.examples("all", "everything")
+        self.examples("exercises")
+        self.assertEqual(programs_under(self.folder / "everything/exercises"), questions)
+        self.assertEqual(programs_under(self.folder / "exercises"), questions)
+        for name in ["ex1", "ex01", "ex01_scatter", "exercises/ex01_scatter.yaml"]:
+            self.examples(name, "one")
+        self.assertEqual(set(programs_under(self.folder / "one")), {"ex01_scatter.yaml", "ex01_scatter_starter.yaml"})
+        self.assertFalse([name for name in programs_under(self.folder) if "solution" in name])
+        self.assertRegex(self.examples(), r"\nexercises\n  ex01_scatter +\S.*\n  ex02_")
+
+        self.assertEqual(self.examples("ex01_solution", "-"), shipped["solutions/ex01_scatter_solution.yaml"])
+        self.examples("solutions", "exercises")
+        self.assertEqual(programs_under(self.folder / "exercises"), shipped)
+
+    def test_a_bare_command_points_to_the_examples(self):
+        result = subprocess.run([SPMDRUN], capture_output=True, text=True)
+        self.assertIn("spmdrun examples", result.stderr)
 
     def test_overwrites_nothing(self):
         edited = self.folder / "mean_of_means_mended.yaml"

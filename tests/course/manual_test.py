@@ -82,6 +82,8 @@ class Manual(unittest.TestCase):
         )
         context = f"$ {command}\n{result.stdout}"
         verdicts = [line.partition(":")[0] for line in shown]
+        if any(re.fullmatch(r"\d+ passed, [1-9]\d* failed", line) for line in shown):
+            verdicts.append("mismatch")
         self.assertEqual(result.returncode, max((EXIT_STATUS.get(word, 0) for word in verdicts), default=0), context)
         printed = iter(map(plain, result.stdout.splitlines()))
         for line in map(plain, shown):

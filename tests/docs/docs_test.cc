@@ -56,6 +56,8 @@ TEST_CASE("each whole program in the manual does what it says") {
     for (size_t at = page.find("```yaml\n"); at != std::string::npos; at = page.find("```yaml\n", at + 1)) {
       const std::string block = page.substr(at + 7, page.find("```", at + 7) - at - 7);
       if (block.find("\nmesh:") == std::string::npos || block.find("file:") != std::string::npos) continue;
+      if (block.find("\nsteps:") == std::string::npos && block.find("\nreference:") != std::string::npos)
+        continue;  // an exercise, which manual_test.py grades
       const Report report = run_text(block);
       INFO(path.string(), block, text_of(report));
       const bool expects_otherwise = block.find("\nexpect_verdict: ") != std::string::npos;
