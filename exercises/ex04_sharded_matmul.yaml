@@ -17,9 +17,9 @@
 mesh: 3
 params: {ROWS: 6, IN: 12, OUT: 4}
 inputs:
-  x: {shape: [ROWS, IN], init: randint, low: -3, high: 4, dtype: f32,
+  x: {shape: [ROWS, IN], init: randint, low: -9, high: 10, dtype: f32,
       placement: sharded(1)}
-  w: {shape: [IN, OUT], init: randint, low: -3, high: 4, dtype: f32,
+  w: {shape: [IN, OUT], init: randint, low: -9, high: 10, dtype: f32,
       placement: sharded(0)}
   bias: {shape: [OUT], init: randint, low: 1, high: 10, dtype: f32,
          placement: replicated}

@@ -1,13 +1,14 @@
 # Make a gated MLP tensor parallel.
 #
-# Start: each of four ranks holds a copy of everything: the input `x`, three
-# weights, a `bias`, and `dy`, the gradient that arrives from the next layer.
-# There is only one token, so you cannot split the batch.
+# Start: each of four ranks holds a quarter of the rows of `w_down`. It holds a
+# copy of everything else: the input `x`, the weights `w_gate` and `w_up`, a
+# `bias`, and `dy`, the gradient that arrives from the next layer. There is only
+# one token, so you cannot split the batch.
 #
 # Goal: split the work of the forward and the backward pass between the ranks.
-# You choose how to shard each weight. `shard` of a replicated tensor only
-# slices it, and sends nothing. The output `y` and the gradient `dx` must both
-# end as replicated.
+# You choose how to shard `w_gate` and `w_up`. `shard` of a replicated tensor
+# only slices it, and sends nothing. The output `y` and the gradient `dx` must
+# both end as replicated.
 #
 # Allowed: scatter (also called shard), all_reduce, sync_grad, all_gather and
 # reduce_scatter.
@@ -23,7 +24,7 @@ inputs:
   x: {shape: [1, D], placement: replicated}
   w_gate: {shape: [D, HIDDEN], std: 0.4, placement: replicated}
   w_up: {shape: [D, HIDDEN], std: 0.4, placement: replicated}
-  w_down: {shape: [HIDDEN, D], std: 0.2, placement: replicated}
+  w_down: {shape: [HIDDEN, D], std: 0.2, placement: sharded(0)}
   bias: {shape: [D], placement: replicated}
   dy: {shape: [1, D], placement: replicated}
 reference:

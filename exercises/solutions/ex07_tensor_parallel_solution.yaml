@@ -7,5 +7,5 @@ steps:
   - gate: gelu(shared @ shard(w_gate, dim=1))
   - hidden: gate * (shared @ shard(w_up, dim=1))
   # x and the bias are added after the sum, so that they count once.
-  - y: x + all_reduce(hidden @ shard(w_down, dim=0)) + bias
+  - y: x + all_reduce(hidden @ w_down) + bias
   - dx: grad(sum(y * dy), x)
