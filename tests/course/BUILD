@@ -20,6 +20,7 @@ config_setting(
     )
     for name in [
         "examples_test",
+        "exercises_test",
         "grade_test",
         "lessons_test",
     ]
