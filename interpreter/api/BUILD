@@ -39,6 +39,8 @@ unity_library(
 unity_library(
     name = "program",
     srcs = [
+        "accepted_steps.cc",
+        "accepted_steps.h",
         "assemble_report.cc",
         "bind_inputs.cc",
         "check_fixes.cc",

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <new>
+#include <numeric>
 #include <system_error>
 
+#include "interpreter/api/accepted_steps.h"
 #include "interpreter/api/check_fixes.h"
 #include "interpreter/api/stages.h"
 #include "interpreter/compiler/schedule_collectives.h"
@@ -224,6 +226,7 @@ class Stages {
     auto model = std::make_shared<page::PageModel>(page_without_values(run.program));
     after_the_run("leave out --html", [&] { page::capture(*model, run, {verifies, options_.watch}); });
     model->simulated = simulate_timeline(run.program.graph, *results_.timeline);
+    model->pipeline = draw_pipeline(run.program.graph);
     return model;
   }
 
@@ -244,6 +247,7 @@ void compile_into(Compiled& compiled, const ProgramFile& file, Checkpoints& chec
   syntax::Program tree = syntax::parse_program(sources, source);
   syntax::load_imports(tree, overrides.folder, sources);
   compiled.mesh = mesh_of(tree, overrides);
+  compiled.tree = std::make_shared<const syntax::Program>(tree);
   CheckedProgram program =
       check_program(tree, overrides, sources, {.checkpoints = &checkpoints, .attention = attention});
   for (const Output& output : program.outputs) compiled.outputs.push_back(output.value);
@@ -256,6 +260,29 @@ void compile_into(Compiled& compiled, const ProgramFile& file, Checkpoints& chec
   schedule_collectives(program.graph);
   if (after_pass) after_pass(program.graph);
   compiled.program = std::move(program);
+  compiled.tree = nullptr;
+}
+
+// Gives a refused program a page of the steps before its error. Only the page changes, whatever happens to those steps.
+Report with_accepted_steps(Report report, const Compiled& compiled, const Options& options, bool runs) {
+  // A refusal should come at once, so only a small program runs, and on the CPU in this process.
+  constexpr double kMaxSeconds = 10;
+  constexpr double kMaxBytes = 1 << 28;
+  if (!options.page || report.verdict != Verdict::kRefused || !report.mesh) return report;
+  const std::optional<AcceptedSteps> accepted = compile_accepted_steps(compiled);
+  if (!accepted) return report;
+  const Options own = {
+      .inputs = options.inputs, .timeout_seconds = std::min(options.timeout_seconds, kMaxSeconds), .page = true};
+  Report part = Stages(accepted->compiled, own).check(nullptr);
+  if (runs && part.model && std::accumulate(part.peak_bytes.begin(), part.peak_bytes.end(), 0.0) <= kMaxBytes) {
+    if (Report ran = Stages(accepted->compiled, own).run(Verdict::kUnverified); ran.model) part = std::move(ran);
+  }
+  if (!part.model) return report;
+  const auto model = std::make_shared<page::PageModel>(*part.model);
+  page::end_at_refusal(*model, accepted->refusal);
+  report.model = model;
+  report.sources = std::move(part.sources);
+  return report;
 }
 
 }  // namespace
@@ -297,15 +324,21 @@ Program Program::compile(const ProgramFile& file, const Overrides& overrides, co
 }
 
 bool Program::ok() const { return !compiled_->error; }
-Report Program::check(const Options& options) const { return Stages(*compiled_, options).check(nullptr); }
-Report Program::run(const Options& options) const { return Stages(*compiled_, options).run(Verdict::kUnverified); }
-Report Program::verify(const Options& options) const { return Stages(*compiled_, options).run(Verdict::kVerified); }
+Report Program::check(const Options& options) const {
+  return with_accepted_steps(Stages(*compiled_, options).check(nullptr), *compiled_, options, false);
+}
+Report Program::run(const Options& options) const {
+  return with_accepted_steps(Stages(*compiled_, options).run(Verdict::kUnverified), *compiled_, options, true);
+}
+Report Program::verify(const Options& options) const {
+  return with_accepted_steps(Stages(*compiled_, options).run(Verdict::kVerified), *compiled_, options, true);
+}
 
 Report Program::predict(const Hardware& hardware, const Options& options) const {
   const std::optional<CheckedProgram>& program = compiled_->program;
   if (!program ||
       !(hardware.fused_attention ? program->has_unfused_f16_attention : has_fused_attention(program->graph)))
-    return Stages(*compiled_, options).check(&hardware);
+    return with_accepted_steps(Stages(*compiled_, options).check(&hardware), *compiled_, options, false);
   // The hardware's attention is not a run's.
   Compiled again = {.path = compiled_->path, .overrides = compiled_->overrides, .files = compiled_->files};
   Checkpoints checkpoints;

@@ -11,6 +11,10 @@
 
 namespace spmdrun {
 
+namespace syntax {
+struct Program;
+}
+
 struct Error {
   Verdict verdict = Verdict::kFailed;  // or kRefused
   std::vector<Diagnostic> diagnostics;
@@ -28,7 +32,8 @@ struct Compiled {
   std::optional<CheckedProgram> program;  // or else there is an error
   std::optional<Error> error;
   std::vector<ValueId> outputs;
-  std::vector<FileUse> files;  // that it imports or reads tensors from, as far as it has got
+  std::vector<FileUse> files;                   // that it imports or reads tensors from, as far as it has got
+  std::shared_ptr<const syntax::Program> tree;  // if it is refused after it was parsed, for the page
 };
 
 // A copy of the program whose inputs come from `options`, and point into it.

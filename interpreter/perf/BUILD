@@ -25,6 +25,7 @@ unity_library(
     srcs = ["presets.cc"] + [
         "calibrate.cc",
         "exchange_costs.cc",
+        "gradient_flow.cc",
         "hardware.cc",
         "kernel_costs.cc",
         "memory.cc",
@@ -37,6 +38,7 @@ unity_library(
     ],
     hdrs = [
         "costs.h",
+        "gradient_flow.h",
         "hardware.h",
         "memory.h",
         "overlap.h",
@@ -61,10 +63,14 @@ unity_library(
     srcs = [
         "accounts.cc",
         "codec_accounts.cc",
+        "pipeline_diagram.cc",
+        "pipeline_passes.cc",
+        "pipeline_passes.h",
         "timeline.cc",
     ],
     hdrs = [
         "accounts.h",
+        "pipeline_diagram.h",
         "timeline.h",
     ],
     visibility = ["//tools/build/layers:perf"],

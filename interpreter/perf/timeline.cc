@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "interpreter/perf/pipeline_passes.h"
 #include "interpreter/perf/simulator.h"
 
 namespace spmdrun {
@@ -57,7 +58,6 @@ SimilarityKey similarity_key(const Graph& graph, int rank, const LoggedStep& ste
 // Makes a task of each event. Where every member needs every other's data, a group has one rendezvous. Otherwise each
 // rank has its own, and so waits only for the data that it receives.
 Schedule schedule_events(const Graph& graph, const std::vector<RankLog>& logs) {
-  using enum CollectiveKind;
   Schedule schedule;
   std::map<std::tuple<int, uint64_t, int64_t>, int> ids;  // by rank, exchange and execution
   for (int rank = 0; rank < std::ssize(logs); ++rank) {
@@ -67,8 +67,7 @@ Schedule schedule_events(const Graph& graph, const std::vector<RankLog>& logs) {
       Task& task = stream.tasks.emplace_back();
       if (step.kind == LoggedStep::kCompute) continue;
       const auto& collective = std::get<op::Collective>(graph.instructions[step.instruction].op);
-      const bool joins_all = collective.kind == kAllReduce || collective.kind == kAllGather ||
-                             collective.kind == kReduceScatter || collective.kind == kBarrier;
+      const bool joins_all = joins_all_members(collective.kind);
       const bool posts = step.kind == LoggedStep::kPost;
       const std::vector<int> own = {joins_all ? graph.mesh.member(rank, collective.axes, 0) : rank};
       task = {.kind = posts ? Task::kPost : Task::kFinish, .begin = static_cast<int>(stream.rendezvous.size())};

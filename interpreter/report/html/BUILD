@@ -7,10 +7,13 @@ unity_library(
     srcs = [
         "capture.cc",
         "chart.cc",
+        "curve_log.cc",
+        "curve_log.h",
         "frame_builder.cc",
         "frame_templates.cc",
         "pictures.cc",
         "pictures.h",
+        "refusal.cc",
     ],
     hdrs = ["page_model.h"],
     visibility = ["//tools/build/layers:report"],

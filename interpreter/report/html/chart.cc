@@ -47,6 +47,23 @@ class ChartWriter {
     return write(std::move(tracks), ranks, cut);
   }
 
+  Json write(const PipelineDiagram& diagram, const std::vector<Timeline::Label>& labels) {
+    std::vector<Track> tracks;
+    iterations_.clear();
+    for (const std::vector<PipelineDiagram::Pass>& passes : diagram.passes) {
+      Track& track = tracks.emplace_back();
+      for (const auto& [backward, micro_batch, chunk, instruction, begin, end] : passes) {
+        const Span step = instruction < 0 ? Span() : labels[instruction].step;
+        track.push_back({begin, end, activity(backward ? "backward" : "forward", step, backward, micro_batch, chunk)});
+      }
+    }
+    Json json = write(std::move(tracks), diagram.ranks, kForever);
+    json["microBatches"] = diagram.micro_batches;
+    json["chunks"] = diagram.chunks;
+    json["followsScheduleKey"] = diagram.follows_schedule_key;
+    return json;
+  }
+
   Json activities = Json::array();
 
  private:
@@ -120,12 +137,13 @@ class ChartWriter {
   }
 
   // An index into `activities`. `number` is that of an Interval.
-  int activity(std::string_view kind, Span span, bool backward, int64_t number = -1) {
-    if (indices_.size() >= kMaxActivities && !indices_.contains({kind, span, backward, number})) span = {};
-    const auto [entry, is_new] = indices_.try_emplace({kind, span, backward, number}, activities.size());
+  int activity(std::string_view kind, Span span, bool backward, int64_t number = -1, int chunk = 0) {
+    if (indices_.size() >= kMaxActivities && !indices_.contains({kind, span, backward, number, chunk})) span = {};
+    const auto [entry, is_new] = indices_.try_emplace({kind, span, backward, number, chunk}, activities.size());
     if (!is_new) return entry->second;
     activities.push_back({{"kind", kind}, {"place", place_of_(span)}, {"backward", backward}});
     if (number >= 0) activities.back()["number"] = number;
+    if (chunk > 0) activities.back()["chunk"] = chunk;
     return entry->second;
   }
 
@@ -153,7 +171,7 @@ class ChartWriter {
   }
 
   const std::function<int(Span)>& place_of_;
-  std::map<std::tuple<std::string_view, Span, bool, int64_t>, int> indices_;
+  std::map<std::tuple<std::string_view, Span, bool, int64_t, int>, int> indices_;
   std::map<int64_t, Slice> iterations_;
   int repeat_ = -1;  // its site
 };
@@ -168,6 +186,7 @@ void add_charts(const Report& report, const std::function<int(Span)>& place_of, 
   } else if (report.timeline && !report.model->simulated.ranks.empty()) {
     data["measured"] = writer.write(*report.timeline, report.model->ranks);
     data["simulated"] = writer.write(report.model->simulated, report.model->ranks);
+    if (report.model->pipeline) data["pipeline"] = writer.write(*report.model->pipeline, report.model->labels);
   }
   data["activities"] = std::move(writer.activities);
 }

@@ -260,7 +260,7 @@ class FrameBuilder {
     }
     if (skips_iterations_) omissions.emplace_back("Some iterations are left out.");
     if (skips_templates_) {
-      omissions.push_back(fmt::format("Backward steps {}are shown only where they send.",
+      omissions.push_back(fmt::format("Backward steps {}are shown only if they communicate.",
                                       level_.steps == DetailLevel::kForward ? "" : "and the steps of functions "));
     }
     if (is_full_) omissions.emplace_back("The later steps did not fit on the page.");

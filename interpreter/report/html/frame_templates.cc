@@ -142,9 +142,9 @@ class FrameTemplateFinder {
     if (is_gradient_[value]) return text_of(location(at).backward ? location(at).grad : location(at).span);
     const auto* collective = as<op::Collective>(at);
     if (collective == nullptr) return "";
-    if (collective->is_message) return "what arrived";
-    return "what " + std::string(collective->kind == CollectiveKind::kShift ? "shift" : name_of(collective->kind)) +
-           " gave";
+    if (collective->is_message) return "the received tensor";
+    return "the result of " +
+           std::string(collective->kind == CollectiveKind::kShift ? "shift" : name_of(collective->kind));
   }
 
   // The nearest tensors that `values` were made from, and that an earlier template has shown.

@@ -246,8 +246,8 @@ class PageWriter {
   static Json of(double value) { return number(value); }
 
   Json of(const Frame& frame) {
-    constexpr std::array<const char*, 6> kKinds = {"input",     "compute",    "collective",
-                                                   "recompute", "comparison", "output"};
+    constexpr std::array<const char*, 7> kKinds = {"input",      "compute", "collective", "recompute",
+                                                   "comparison", "output",  "refusal"};
     Json json = {{"kind", kKinds.at(frame.kind)},
                  {"place", of(frame.location.span)},
                  {"step", of(frame.location.step)},
@@ -329,6 +329,7 @@ class PageWriter {
   Json of(const Curve& curve) {
     return {{"name", name(curve.name)},
             {"byIteration", curve.by_iteration},
+            {"isRunningTotal", curve.is_running_total},
             {"ranks", curve.ranks},
             {"points", json_array(*this, curve.points)}};
   }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "interpreter/frontend/sema/checked_program.h"
+#include "interpreter/perf/pipeline_diagram.h"
 #include "interpreter/perf/timeline.h"
 #include "interpreter/report/report.h"
 
@@ -66,7 +67,7 @@ struct NamedValue {
 
 // A place in the program whose executions become frames.
 struct FrameTemplate {
-  enum Kind : uint8_t { kInput, kCompute, kCollective, kRecompute, kComparison, kOutput };
+  enum Kind : uint8_t { kInput, kCompute, kCollective, kRecompute, kComparison, kOutput, kRefusal };
 
   Kind kind = kCompute;
   int at = 0;  // its last instruction
@@ -102,7 +103,8 @@ struct Curve {
 
   std::string name;
   bool by_iteration = true;  // otherwise x counts the bindings
-  std::vector<int> ranks;    // of a varying scalar
+  bool is_running_total = false;
+  std::vector<int> ranks;  // of a varying scalar
   std::vector<Point> points;
 };
 
@@ -114,8 +116,9 @@ struct PageModel {
   std::vector<Check> checks;
   std::vector<std::string> pictures;  // see pictures.h
   std::vector<Curve> curves;
-  Timeline simulated;                   // of a run, as if each rank had a device to itself
-  std::vector<Timeline::Label> labels;  // of each instruction, for the timeline of a plan
+  Timeline simulated;                       // of a run, as if each rank had a device to itself
+  std::vector<Timeline::Label> labels;      // of each instruction, for the timeline of a plan
+  std::optional<PipelineDiagram> pipeline;  // of a run that has one
 };
 
 // The inputs, steps, collectives and backward steps, in the order of their instructions. A claim or a per_rank gradient
@@ -134,8 +137,21 @@ struct CaptureOptions {
 // Fills in the pictures, checks and curves of `model` from a replay. It holds one value at a time.
 void capture(PageModel& model, const FinishedRun& run, const CaptureOptions& options);
 
-// Writes a run's measured and simulated timelines, or a plan's predicted one, into the page's data, as `Chart`s of
-// web/data.js.
+// Where a program was refused.
+struct RefusalPoint {
+  Span error;
+  Span step;                        // the innermost that has the error, if any does
+  Span operands;                    // of an added step that assigns the operands of the refused operation
+  std::vector<int64_t> iterations;  // of the repeats around it, outermost first
+  bool skips_steps = false;         // some steps before it could not be compiled without it
+};
+
+// `model` is that of the steps before a refusal. This removes the frames of the steps that were added to them, which
+// have no place in the source, and adds a last frame for the refusal.
+void end_at_refusal(PageModel& model, const RefusalPoint& point);
+
+// Writes a run's measured and simulated timelines and its pipeline diagram, or a plan's predicted one, into the page's
+// data, as `Chart`s of web/data.js.
 void add_charts(const Report& report, const std::function<int(Span)>& place_of, nlohmann::ordered_json& data);
 
 }  // namespace spmdrun::page

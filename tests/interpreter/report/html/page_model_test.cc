@@ -46,7 +46,7 @@ steps:
     steps:
       - repeat: 100
         steps:
-          - n: n + 1
+          - n: abs(n + 1)  # a plain running total would get no curve
 outputs: [n])");
   const PageModel& model = *report.model;
   std::set<int64_t> outer;
