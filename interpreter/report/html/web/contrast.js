@@ -2,6 +2,7 @@
 import { checkOf, data, errorOf, outputOf, pictureAt, real, typeOf } from "./data.js";
 import { button, element, themeColour } from "./dom.js";
 import { openCloseup } from "./pieces.js";
+import { isPresenting } from "./presentation.js";
 import { drawTensor, heatWords, scaleFor } from "./tensor.js";
 import { numberText, shapeText } from "./words.js";
 
@@ -37,16 +38,22 @@ export function errorWords(named, wrong) {
   if (output) {
     const figures = `relative error ${numberText(real(output.error), 2)}, tolerance ${numberText(real(output.tolerance), 2)}`;
     const pass = output.reason ? "✓ Passed" : "✓ Within tolerance";
-    const failure = output.inconclusive ? "? Inconclusive" : "✗ Off";
+    const failure = output.inconclusive ? "? Inconclusive" : "✗ Out of tolerance";
     return `${output.ok ? pass : failure}: ${[figures, output.reason, output.detail].filter(Boolean).join("; ")}.`;
   }
   if (error === null) return "";
-  if (error === 0) return "✓ One device has exactly the same here.";
-  if (error === "nan") return "This has a NaN, or not the shape that it has on one device.";
-  if (error === "inf") return "This and one device's differ in an infinity.";
+  if (error === 0) return "✓ This equals the single-device result exactly.";
+  if (error === "nan") {
+    const hasNan = data.snapshots[named.snapshot].pieces.some((piece) => pictureAt(piece)?.values.some(Number.isNaN));
+    if (hasNan) return "This contains a NaN.";
+    return "On a single device this value has another shape or contains a NaN, so the two cannot be compared.";
+  }
+  if (error === "inf") return "This differs from the single-device result where one of the two is infinite.";
   const figure = `a relative error of ${numberText(real(error), 2)}`;
   const isClose = !wrong && real(error) < (CLOSE[typeOf(named).dtype] ?? 0);
-  return isClose ? `✓ One device has the same here, to ${figure}.` : `This differs from one device's by ${figure}.`;
+  return isClose
+    ? `✓ This matches the single-device result, with ${figure}.`
+    : `This differs from the single-device result by ${figure}.`;
 }
 
 /**
@@ -58,15 +65,15 @@ export function drawContrast(contrast, wrong, room) {
   const holder = contrast.rankCount > 1 ? `the group of rank ${contrast.rank}` : `rank ${contrast.rank}`;
   const panels = [
     {
-      title: contrast.rank < 0 ? "got" : `got, on ${holder}`,
+      title: contrast.rank < 0 ? "computed" : `computed on ${holder}`,
       picture: pictureAt(contrast.got),
       sizes: contrast.gotShape,
     },
-    { title: "wanted", picture: pictureAt(contrast.wanted), sizes: contrast.wantedShape },
-    { title: "got − wanted", picture: pictureAt(contrast.difference), sizes: contrast.gotShape },
+    { title: "expected", picture: pictureAt(contrast.wanted), sizes: contrast.wantedShape },
+    { title: "computed − expected", picture: pictureAt(contrast.difference), sizes: contrast.gotShape },
   ];
   const sides = panels.slice(0, 2).flatMap(({ picture }) => (picture ? [picture] : []));
-  const each = { width: Math.min(room.width / 3 - 36, 320), height: room.height };
+  const each = { width: Math.min(room.width / 3 - 20, isPresenting() ? Infinity : 320), height: room.height };
   const figures = panels.map(({ title, picture, sizes }, i) => {
     if (!picture) return element("figure", "", element("figcaption", "", title), "The shapes differ.");
     const isDifference = i === 2;
@@ -79,9 +86,9 @@ export function drawContrast(contrast, wrong, room) {
     return element(
       "figure",
       "",
-      element("figcaption", "", title, " ", element("code", "quiet", shapeText(sizes))),
+      element("figcaption", "", title, " ", sizes.length > 0 && element("code", "quiet", shapeText(sizes))),
       button("opener", () => openCloseup(title, sizes, parts), drawTensor(sizes, parts, scale)),
-      element("small", "", isDifference ? words.replace("sampled", "the worst in each cell") : words),
+      element("small", "", isDifference ? words.replace("a sample", "the worst element of each cell") : words),
     );
   });
   return element("div", wrong ? "contrast wrong" : "contrast", ...figures);

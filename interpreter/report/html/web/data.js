@@ -24,20 +24,23 @@
  * @typedef {{kind: string, axes: number[], op: string, source: Extent, bytes: number, encoded: boolean,
  *   averages: boolean, message: boolean, async: boolean, ragged: boolean, sendsCounts: boolean,
  *   isBound: boolean}} Collective  A ragged one's frame reads the rows, and then the counts that each rank sends.
- * @typedef {{kind: "input" | "compute" | "collective" | "recompute" | "comparison" | "output", place: number,
- *   step: number, caller: number, backward: boolean, perRank: boolean, reason: string, iterations: number[],
+ * @typedef {{kind: "input" | "compute" | "collective" | "recompute" | "comparison" | "output" | "refusal",
+ *   place: number, step: number, caller: number, backward: boolean, perRank: boolean, reason: string, iterations: number[],
  *   reads: NamedValue[], gives: NamedValue[], leftOut: number, followsGap: boolean, suspect: boolean,
- *   takesGradient: boolean, waits: boolean, collective?: Collective}} Frame
+ *   takesGradient: boolean, waits: boolean, collective?: Collective}} Frame  Only a refusal gives nothing.
  * @typedef {{name: string, ok: boolean, inconclusive: boolean, reason: string, error: Real, tolerance: Real,
  *   detail: string, check: number}} Output
  * @typedef {{tensor: string, bytes: number, place: number, collective: string, axes: string,
  *   backward: boolean}} Traffic
- * @typedef {{name: string, byIteration: boolean, ranks: number[],
+ * @typedef {{name: string, byIteration: boolean, isRunningTotal: boolean, ranks: number[],
  *   points: {x: number, values: Real[], reference: Real | null}[]}} Curve
  * @typedef {{kind: "forward" | "backward" | "communication" | "waiting" | "extrapolated", place: number,
- *   backward: boolean, number?: number}} Activity  `number` is a pass's micro-batch, or the iterations extrapolated.
+ *   backward: boolean, number?: number, chunk?: number}} Activity  `number` is a pass's micro-batch, or the iterations
+ *   extrapolated.
  * @typedef {{ranks: number[], tick: number, isCut: boolean, tracks: number[][],
  *   iterations: {number: number, begin: number, end: number}[]}} Chart
+ * @typedef {Chart & {microBatches: number, chunks: number, followsScheduleKey: boolean}} PipelineChart
+ *   Its times are in forward passes, and those of the other charts in seconds.
  * @typedef {{hardware: string, seconds: number, mfu: number, bubble: number, tokensPerSecond?: number,
  *   capacity: number, ranks: {rank: number, idleSeconds: number, parts: number[]}[]}} Prediction
  *   The parts are the bytes of inputs, activations, the rest, and prefetching.
@@ -71,6 +74,7 @@
  * @property {Chart | null} [measured]
  * @property {Chart | null} [simulated]
  * @property {Chart | null} [predicted]
+ * @property {PipelineChart} [pipeline]
  *
  * @typedef {{rows: number, columns: number, values: number[], largest: number, texts?: string[]}} Picture
  *   Only a picture of every element has texts. In a sample, the values are magnitudes.

@@ -2,6 +2,7 @@
 import { data, placeInProgram } from "./data.js";
 import { button, element, shape, styled } from "./dom.js";
 import { FEW_RANKS } from "./mesh.js";
+import { isPresenting } from "./presentation.js";
 import { counted } from "./words.js";
 
 const NODE_RADIUS = 19;
@@ -10,11 +11,11 @@ const SMALLEST_RING = 56;
 
 /**
  * @param {number} place
- * @param {(place: number) => void} visit
+ * @param {((place: number) => void) | undefined} visit
  */
 function lineLink(place, visit) {
   const line = placeInProgram(place)?.from[0];
-  return line
+  return line && visit
     ? button("link", () => visit(place), `line ${line}`)
     : element("span", "quiet", data.places[place]?.label);
 }
@@ -75,7 +76,7 @@ function waitingRing(ranks) {
 
 /**
  * @param {import("./data.js").Diagnostic} diagnostic
- * @param {(place: number) => void} visit
+ * @param {((place: number) => void) | undefined} visit
  */
 function cycleFigure({ cycle, cycleLength }, visit) {
   const leftOut = cycleLength - cycle.length;
@@ -120,11 +121,26 @@ export function diagnosticBox(diagnostic, visit) {
       element("p", "", `in ${elsewhere.file}, line ${elsewhere.from[0]}: `, element("code", "", elsewhere.text)),
     why && element("p", "", why),
     diagnostic.cycle.length > 0 && cycleFigure(diagnostic, visit),
-    trail.length > 0 && headed("trail"),
+    trail.length > 0 && headed("How the error arose"),
     trail.length > 0 && element("div", "trail", ...trail.flatMap((entry) => trailEntry(entry, visit))),
     help && headed("help", help),
     fix.length > 0 && headed(fixHeading),
     fix.length > 0 && element("div", "diff", ...fix.map(diffRow)),
     ...causes.filter((cause) => cause.place < 0).map((cause) => headed("note", cause.text)),
+  );
+}
+
+/**
+ * The error in short, for the frame of a refusal. The source, which a presentation hides, has all of it.
+ * @param {import("./data.js").Diagnostic} diagnostic
+ */
+export function refusalBox(diagnostic) {
+  const { message, why, help, cycle } = diagnostic;
+  return element(
+    "div",
+    "diagnostic error refused-here",
+    element("p", "", element("strong", "", message), why && ` (${why})`),
+    isPresenting() && cycle.length > 0 && cycleFigure(diagnostic, undefined),
+    help && element("p", "", element("strong", "", "help: "), help),
   );
 }

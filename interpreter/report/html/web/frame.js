@@ -1,10 +1,14 @@
 // One frame: what the step reads, what it sends, and what it gives.
-import { ARROWS_HEIGHT, drawArrows } from "./arrows.js";
+import { arrowsHeight, drawArrows } from "./arrows.js";
 import { drawContrast, errorWords, isWrong } from "./contrast.js";
 import { checkOf, data, errorOf, typeOf } from "./data.js";
+import { refusalBox } from "./diagnostic.js";
 import { button, byId, element, fill } from "./dom.js";
-import { rowTransfersOf, transfersOf } from "./mesh.js";
+import { arrangePanels, meshGrid } from "./grid.js";
+import { rowTransfersOf, transfersOf, wholeShape } from "./mesh.js";
 import { drawValue, hasFewRanks, rankHeads } from "./pieces.js";
+import { fontSize, isPresenting, magnification } from "./presentation.js";
+import { matrixOf } from "./tensor.js";
 import { bytesText, frameWords } from "./words.js";
 
 /** @typedef {import("./data.js").Frame} Frame */
@@ -12,7 +16,8 @@ import { bytesText, frameWords } from "./words.js";
 const TALLEST_ROW = 260;
 const LOWEST_ROW = 72;
 const CAPTION_HEIGHT = 38;
-const AROUND_ROWS = 90;
+const AROUND_ROWS = 70;
+const MAX_REDRAWS = 4;
 const JOINING = ["gather", "all_gather", "all_to_all"];
 
 /**
@@ -21,6 +26,7 @@ const JOINING = ["gather", "all_gather", "all_to_all"];
  */
 export function phaseOf(frame) {
   if (frame.collective) return "communication";
+  if (frame.kind === "refusal") return "refusal";
   if (frame.kind === "input" || frame.kind === "output" || frame.kind === "comparison") return "still";
   return frame.backward ? "backward" : "forward";
 }
@@ -35,7 +41,7 @@ function contextOf(frame) {
     caller && `${frame.backward ? "for the grad" : "called"} on line ${caller.from[0]}`,
     iterations && `iteration ${iterations}`,
     frame.perRank && "per_rank",
-    frame.followsGap && "after steps that are left out",
+    frame.followsGap && "some earlier steps are not shown",
   ]
     .filter(Boolean)
     .join(" · ");
@@ -45,7 +51,8 @@ function contextOf(frame) {
 function titleOf(frame) {
   if (frame.kind === "input" || frame.kind === "output")
     return frame.gives[0].name.replace(frame.gives[1] ? /[[.].*/ : /$/, "");
-  const isWholeStep = !frame.backward && frame.kind !== "comparison" && frame.gives[0].check >= 0;
+  const isWholeStep =
+    frame.kind === "refusal" || (!frame.backward && frame.kind !== "comparison" && frame.gives[0].check >= 0);
   return data.places[isWholeStep ? frame.step : frame.place]?.text ?? "";
 }
 
@@ -65,19 +72,21 @@ function drawHeading(frame, chosen, choose) {
     choice.classList.toggle("wrong", isWrong(named, false));
     return choice;
   });
-  const bucket = frame.collective ? `One bucket of ${bytesText(frame.collective.bytes)}:` : "It gives:";
+  const bucket = frame.collective
+    ? `These tensors are sent as one bucket of ${bytesText(frame.collective.bytes)}:`
+    : "Choose a result:";
   fill(
     byId("heading"),
     element(
       "div",
       "bar",
       (label || frame.backward || !frame.takesGradient) &&
-        element("span", `tag ${label ? "still" : direction}`, label ?? direction),
+        element("span", `tag ${label && frame.kind !== "recompute" ? phaseOf(frame) : direction}`, label ?? direction),
       frame.collective && element("span", "tag communication", frame.collective.kind),
       element("h2", "", element("code", "", titleOf(frame))),
       element("span", "quiet context", contextOf(frame)),
     ),
-    element("p", "", frameWords(frame, typeOf(frame.gives[chosen]))),
+    element("p", "", frameWords(frame, frame.gives[chosen])),
     choices.length > 1 &&
       element(
         "div",
@@ -99,33 +108,62 @@ function hasContrast(frame, wrong) {
 }
 
 /**
+ * The tensors that a frame reads and gives, with a collective's arrows between them.
+ * @param {Frame} frame
+ * @param {number} index  of the value that it gives
+ * @param {import("./grid.js").GridRoom} room  for each
+ */
+function valuesOf(frame, index, room) {
+  const named = frame.gives[index];
+  if (!frame.collective) {
+    const reads = frame.reads.map((read) => drawValue(read, "operand", room));
+    if (!named) return reads;
+    const result = drawValue(named, reads.length > 0 ? "result" : "", room);
+    result.classList.toggle("result", reads.length > 0);
+    return [...reads, result];
+  }
+  const transfers = frame.collective.ragged
+    ? rowTransfersOf(frame.collective, typeOf(named), frame.reads[1])
+    : transfersOf(frame.collective, typeOf(frame.reads[index]), typeOf(named));
+  const showsOrigins = hasFewRanks() && JOINING.includes(frame.collective.kind);
+  const after = drawValue(named, "after", room, showsOrigins ? transfers : undefined);
+  after.classList.add("after");
+  const arrows = drawArrows(frame.collective, transfers, named.bytes, room, meshGrid());
+  return [drawValue(frame.reads[index], "before", room), arrows, after];
+}
+
+/**
  * @param {Frame} frame
  * @param {number} index  of the value that it gives
  * @param {boolean} wrong
- * @param {import("./pieces.js").Room} room  for each row
+ * @param {import("./pieces.js").Room} space  for the tensors, without their captions
  */
-function drawRows(frame, index, wrong, room) {
+function drawValues(frame, index, wrong, space) {
   const named = frame.gives[index];
-  const contrast = hasContrast(frame, wrong) ? checkOf(named)?.drawn : undefined;
-  const words = errorWords(named, wrong);
+  const shown = [...(frame.collective ? [frame.reads[index]] : frame.reads), ...(named ? [named] : [])];
+  const contrast = named && hasContrast(frame, wrong) ? checkOf(named)?.drawn : undefined;
+  const grid = meshGrid();
+  const rows = (grid ? 2.5 : shown.length) + (contrast ? 1 : 0);
+  const refusal = frame.kind === "refusal" && refusalBox(data.diagnostics[0]);
+  const message = refusal ? fill(byId("values"), refusal).offsetHeight : 0;
+  const free = space.height - message - (frame.collective && !grid ? arrowsHeight() : 0);
+  const tallest = isPresenting() ? Infinity : TALLEST_ROW;
+  const height = Math.max(LOWEST_ROW, Math.min(free / rows - (CAPTION_HEIGHT * fontSize(12)) / 12, tallest));
+  const row = { width: space.width, height };
+  const words = named && errorWords(named, wrong);
   const remark = words && element("p", wrong ? "remark wrong" : "remark", words);
-  const comparison = [remark, contrast && drawContrast(contrast, wrong, room)];
-  const reads = frame.collective ? [frame.reads[index]] : frame.reads;
-  const values = reads.map((read) => drawValue(read, frame.collective ? "before" : "reads", room));
-  if (frame.collective) {
-    const transfers = frame.collective.ragged
-      ? rowTransfersOf(frame.collective, typeOf(named), frame.reads[1])
-      : transfersOf(frame.collective, typeOf(reads[0]), typeOf(named));
-    const showsOrigins = hasFewRanks() && JOINING.includes(frame.collective.kind);
-    const after = drawValue(named, "after", room, showsOrigins ? transfers : undefined);
-    after.classList.add("after");
-    values.push(drawArrows(frame.collective, transfers, named.bytes, room.width), after);
-  } else {
-    values.push(drawValue(named, reads.length > 0 ? "gives" : "", room));
-    values[reads.length].classList.toggle("result", reads.length > 0);
+  const comparison = [remark, contrast && drawContrast(contrast, wrong, row)];
+  /** @type {import("./dom.js").Child[]} */
+  let ranks = [];
+  if (grid && shown.length > 0) {
+    const matrices = shown.map((each) => matrixOf(wholeShape(typeOf(each), 0)));
+    const all = { width: space.width, height: (free * 2.5) / rows };
+    const room = arrangePanels(grid, shown.length + (frame.collective ? 1 : 0), matrices, all);
+    ranks = [element("div", "panels", ...valuesOf(frame, index, room))];
+  } else if (shown.length > 0) {
+    ranks = [hasFewRanks() && rankHeads(space.width), ...valuesOf(frame, index, row)];
   }
-  const ranks = [hasFewRanks() && rankHeads(room.width), ...values];
-  fill(byId("values"), ...(wrong ? [...comparison, ...ranks] : [...ranks, ...comparison]));
+  fill(byId("values"), refusal, ...(wrong ? [...comparison, ...ranks] : [...ranks, ...comparison]));
 }
 
 /**
@@ -138,20 +176,23 @@ export function drawFrame(frame, isCause, chosen) {
   const worst = errors.indexOf(Math.max(...errors));
   const index = chosen ?? worst;
   drawHeading(frame, index, (other) => drawFrame(frame, isCause, other));
+  document.body.classList.toggle("at-refusal", frame.kind === "refusal");
   if (frame.collective?.kind === "barrier") {
     fill(byId("values"));
     return;
   }
 
-  // Rows give up height until the whole step is in view, or would no longer be legible.
-  const [panel, wrong] = [byId("panel"), isWrong(frame.gives[index], isCause && index === worst)];
-  const rows = 1 + (frame.collective ? 1 : frame.reads.length) + (hasContrast(frame, wrong) ? 1 : 0);
-  const spare =
-    panel.clientHeight - byId("heading").offsetHeight - AROUND_ROWS - (frame.collective ? ARROWS_HEIGHT : 0);
-  const height = Math.max(LOWEST_ROW, Math.min(spare / rows - CAPTION_HEIGHT, TALLEST_ROW));
+  // The tensors give up height until the whole step is in view, or they would no longer be legible.
+  const panel = byId("panel");
+  const wrong = index >= 0 && isWrong(frame.gives[index], isCause && index === worst);
   const width = byId("values").clientWidth;
-  drawRows(frame, index, wrong, { width, height });
-  const excess = panel.scrollHeight - panel.clientHeight;
-  if (excess <= 0 || height === LOWEST_ROW) return;
-  drawRows(frame, index, wrong, { width, height: Math.max(LOWEST_ROW, height - excess / rows - 2) });
+  let height = panel.clientHeight - byId("heading").offsetHeight - AROUND_ROWS * magnification();
+  // On a phone the panel is as high as its content, and the page scrolls.
+  if (getComputedStyle(panel).overflowY === "visible") height = 2 * width;
+  for (let redraws = 0; redraws <= MAX_REDRAWS; ++redraws) {
+    drawValues(frame, index, wrong, { width, height });
+    const excess = panel.scrollHeight - panel.clientHeight;
+    if (excess <= 0 || height < LOWEST_ROW) break;
+    height -= excess + 8 * 2 ** redraws;
+  }
 }

@@ -2,8 +2,9 @@
 import { addCurves } from "./curves.js";
 import { data, placeInProgram } from "./data.js";
 import { diagnosticBox } from "./diagnostic.js";
-import { button, byId, element, fill } from "./dom.js";
+import { button, byId, element, fill, keepDrawn } from "./dom.js";
 import { rankCount } from "./mesh.js";
+import { followPresentation, isPresenting } from "./presentation.js";
 import { drawSource, rowOfDiagnostic } from "./source.js";
 import { causeFrame, startStepper, visitFrame, visitLine, visitTrail } from "./stepper.js";
 import { addMemory, addOutputs, addTraffic } from "./tables.js";
@@ -29,10 +30,11 @@ function drawHeader() {
   document.title = `${data.program}: ${data.verdict}`;
   if (data.mesh.length === 0) return;
   const axes = data.mesh.map(({ name, size }) => `${name}=${size}`).join(", ");
+  const isRefusedBeforeRun = data.frames.some(({ kind }) => kind === "refusal");
   const facts = [
     counted(rankCount(), "rank") + (data.mesh.length > 1 ? ` (${axes})` : ""),
     data.seconds !== null && rankCount() === 1 && "nothing was distributed",
-    data.frames.length > 0 && `${bytesText(data.bytes)} in ${counted(data.calls, "call")}`,
+    data.frames.length > 0 && !isRefusedBeforeRun && `${bytesText(data.bytes)} sent in ${counted(data.calls, "call")}`,
     data.seconds !== null && secondsText(data.seconds),
     data.prediction && `${secondsText(data.prediction.seconds)} predicted on ${data.prediction.hardware}`,
     ...(data.prediction ? predictedFacts(data.prediction) : []),
@@ -50,13 +52,16 @@ function drawNotices() {
     const lead = element("strong", "", where && where !== "library" ? `${where}: ` : "");
     const link = causeFrame() >= 0 && button("link", () => visitFrame(causeFrame()), "Show the step");
     const meaning = data.verdict === "inconclusive" && element("p", "", INCONCLUSIVE);
-    notices.append(element("div", "diagnostic error", element("p", "", lead, fault.text, " ", link), meaning));
+    notices.append(element("div", "diagnostic error summary", element("p", "", lead, fault.text, " ", link), meaning));
   }
   for (const diagnostic of data.diagnostics) {
     if (!rowOfDiagnostic(diagnostic)) notices.append(diagnosticBox(diagnostic, visitTrail));
   }
   const hasValues = data.pictures.length > 0;
-  if (!hasValues) fill(byId("hint"), "There are no values: this shows where the pieces would be.");
+  if (!hasValues) {
+    const words = "This page has no values. It shows only which part of each tensor a rank would hold.";
+    fill(byId("hint"), words).className = "important";
+  }
   if (data.omissions.length > 0) byId("legend").append(element("span", "omissions", data.omissions.join(" ")));
 }
 
@@ -73,12 +78,13 @@ function followTheme() {
 
 export function start() {
   followTheme();
+  followPresentation();
   drawHeader();
   document.body.classList.toggle("without-steps", data.frames.length === 0);
   drawSource(visitLine, visitTrail);
   drawNotices();
   // What a plan has to say is its prediction, so that comes before the steps.
-  if (data.prediction) byId("notices").after(byId("sections"));
+  if (data.prediction) keepDrawn(() => byId(isPresenting() ? "stage" : "notices").after(byId("sections")));
   addTimeline();
   for (const add of data.prediction ? [addMemory, addTraffic] : [addTraffic, addMemory]) add();
   addCurves();

@@ -6,7 +6,7 @@ import { themeColour } from "./dom.js";
  * @typedef {import("./data.js").Type} Type
  * @typedef {import("./data.js").Collective} Collective
  * @typedef {{offset: number[], size: number[]}} Box
- * @typedef {{from: number, to: number, bytes: number, box?: Box}} Transfer  between slots
+ * @typedef {{from: number, to: number, elements: number, bytes: number, box?: Box}} Transfer  between slots
  */
 
 export const FEW_RANKS = 8;
@@ -138,8 +138,8 @@ export function rowTransfersOf(collective, after, counts) {
       if (!picture?.texts) return;
       const rows = picture.values[memberOf(collective, reader)];
       const box = { offset: [filled, ...gets.offset.slice(1)], size: [rows, ...gets.size.slice(1)] };
-      const bytes = product(box.size) * after.elementBytes;
-      if (bytes > 0) transfers.push({ from, to, bytes, box });
+      const elements = product(box.size);
+      if (elements > 0) transfers.push({ from, to, elements, bytes: elements * after.elementBytes, box });
       filled += rows;
     }
   }
@@ -169,10 +169,12 @@ export function transfersOf(collective, before, after) {
       if (!has || !gets || sender.some((index, axis) => index !== reader[axis] && !crossed.includes(axis))) return;
       if (isShift && memberOf(collective, sender) !== extentAt(collective.source, to)) return;
       const box = isShift ? gets : overlap(has, gets);
-      // An all_reduce is a reduce_scatter and an all_gather, so two blocks go each way between any two members.
-      const share = collective.kind === "all_reduce" ? 2 / members : 1;
-      const bytes = product(box.size) * before.elementBytes * share;
-      if (bytes > 0) transfers.push({ from, to, bytes, box });
+      const count = product(box.size);
+      const shardOf = (/** @type {number[]} */ member) =>
+        Math.floor(count / members) + (memberOf(collective, member) < count % members ? 1 : 0);
+      // An all_reduce is a reduce_scatter, which sends the reader's shard, and an all_gather, which sends the sender's.
+      const elements = collective.kind === "all_reduce" ? shardOf(reader) + shardOf(sender) : count;
+      if (elements > 0) transfers.push({ from, to, elements, bytes: elements * before.elementBytes, box });
     });
   });
   return transfers;

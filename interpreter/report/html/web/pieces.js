@@ -1,7 +1,9 @@
 // One value across the ranks: each rank's piece, and the whole that they make.
 import { data, pictureAt, typeOf } from "./data.js";
 import { button, byId, element, fill, styled, themeColour } from "./dom.js";
+import { gridCell, labelledGrid, meshGrid } from "./grid.js";
 import { boxOf, colourOf, coordinatesOf, FEW_RANKS, indicesOf, isPlaced, product, wholeShape } from "./mesh.js";
+import { fontSize, isPresenting, magnification } from "./presentation.js";
 import { drawTensor, heatWords, scaleFor } from "./tensor.js";
 import { placementWords, shapeText, sliceText } from "./words.js";
 
@@ -10,10 +12,19 @@ import { placementWords, shapeText, sliceText } from "./words.js";
  * @typedef {import("./data.js").Type} Type
  * @typedef {import("./tensor.js").Part} Part
  * @typedef {{width: number, height: number}} Room
+ * @typedef {{named: NamedValue, type: Type, parts: (Part | undefined)[], whole: Part[],
+ *   pictures: import("./data.js").Picture[], sizes: number[]}} DrawnValue  It has a part for each slot.
  */
 
-const SIGN_WIDTH = 22;
 const MAX_COLUMNS = 16;
+
+/**
+ * The space between two ranks' tensors, in which a + or an = may stand. A partial needs more, for its hatched frame.
+ * @param {Type} type
+ */
+function signWidth(type) {
+  return (lookOf(type) === "partial" ? 30 : Math.min(24, innerWidth / 22)) * magnification();
+}
 
 export function hasFewRanks() {
   return data.ranks.length <= FEW_RANKS;
@@ -24,7 +35,7 @@ export function hasFewRanks() {
  * @param {number} width
  */
 export function columnWidth(width) {
-  return Math.min(width / (data.ranks.length + 1), 340);
+  return Math.min(width / (data.ranks.length + 1), isPresenting() ? Infinity : 340);
 }
 
 /**
@@ -55,8 +66,13 @@ function signBefore(type, slot) {
   // Between two groups, a sign would seem to speak of the two pieces beside it.
   const inner = type.axes.filter((_, axis) => axis > axisBefore(slot) && data.mesh[axis].size > 1);
   if (inner.some(({ kind }) => kind !== placement.kind)) return "";
-  if (placement.kind === "partial") return placement.op === "sum" ? "+" : placement.op;
-  return placement.kind === "replicated" ? "=" : "";
+  return signOf(placement);
+}
+
+/** @param {import("./data.js").Placement} placement */
+function signOf({ kind, op }) {
+  if (kind === "partial") return op === "sum" ? "+" : op;
+  return kind === "replicated" ? "=" : "";
 }
 
 /** @param {Part[]} parts */
@@ -73,7 +89,11 @@ function picturesIn(parts) {
  */
 export function openCloseup(title, sizes, parts, look = "") {
   const dialog = /** @type {HTMLDialogElement} */ (byId("closeup"));
-  const room = { width: Math.min(innerWidth - 120, 1200), height: innerHeight - 220, inFull: true };
+  const room = {
+    width: Math.min(innerWidth - 80, 1200 * magnification()),
+    height: innerHeight - 220 * magnification(),
+    inFull: true,
+  };
   const scale = scaleFor(sizes, picturesIn(parts), room);
   const close = button("", () => dialog.close(), "Close");
   fill(
@@ -98,8 +118,12 @@ function rankPiece(named, slot, part, scale) {
   const rank = `rank ${data.ranks[slot]} ${coordinatesOf(slot)}`.trim();
   if (!part || product(part.box.size) === 0) {
     tensor.classList.add("absent");
-    tensor.title = `${rank} has ${part ? "an empty piece" : "nothing"}`;
-    if (Number.parseFloat(tensor.style.width) >= 50) tensor.append(part ? "empty" : "nothing");
+    tensor.title = `${rank} has ${part ? "an empty shard" : "no part of this tensor"}`;
+    if (
+      Number.parseFloat(tensor.style.width) >= 4.6 * fontSize(11) &&
+      Number.parseFloat(tensor.style.height) >= fontSize(11)
+    )
+      tensor.append(part ? "empty" : "nothing");
     return tensor;
   }
   const title = `${named.name}${isPlaced(type, "sharded") ? sliceText(part.box) : ""} on ${rank}`;
@@ -144,17 +168,21 @@ function partsOfWhole(named, parts) {
  * @param {import("./tensor.js").Scale} scale
  */
 function wholePiece(named, parts, scale) {
-  if (isPlaced(typeOf(named), "varying")) return element("span", "quiet", "has none");
+  if (isPlaced(typeOf(named), "varying")) return element("span", "quiet", "none: it varies");
   const sizes = wholeShape(typeOf(named), 0);
-  const title = `${named.name} ${shapeText(sizes)}, whole`;
+  const title = `${named.name} ${shapeText(sizes)}, the whole tensor`;
   const opener = button("opener", () => openCloseup(title, sizes, parts), drawTensor(sizes, parts, scale));
   opener.title = title;
   return opener;
 }
 
-/** @param {number} slot */
-export function rankChip(slot) {
-  return styled(element("span", "rank", `rank ${data.ranks[slot]}`), { "--colour": colourOf(slot) });
+/**
+ * @param {number} slot
+ * @param {number} width  that it may take
+ */
+export function rankChip(slot, width = Infinity) {
+  const text = `${width >= 4.6 * fontSize(14) ? "rank " : ""}${data.ranks[slot]}`;
+  return styled(element("span", "rank", text), { "--colour": colourOf(slot) });
 }
 
 /**
@@ -163,9 +191,13 @@ export function rankChip(slot) {
  */
 export function rankHeads(width) {
   const heads = data.ranks.map((_, slot) =>
-    element("div", "cell", rankChip(slot), element("small", "", coordinatesOf(slot))),
+    element("div", "cell", rankChip(slot, columnWidth(width)), element("small", "", coordinatesOf(slot))),
   );
-  const whole = element("div", "cell whole", element("span", "quiet", "the whole"));
+  const whole = element(
+    "div",
+    "cell whole",
+    columnWidth(width) < 4 * fontSize(14) ? element("small", "", "whole") : element("span", "quiet", "whole tensor"),
+  );
   return styled(element("div", "row heads", ...heads, whole), { "--column": columnWidth(width) });
 }
 
@@ -176,7 +208,7 @@ export function rankHeads(width) {
  */
 function captionOf(named, lead, heat) {
   const type = typeOf(named);
-  const folded = type.dims.length > 2 ? `rows are dimensions 0–${type.dims.length - 2}` : "";
+  const folded = type.dims.length > 2 ? `the rows run through dimensions 0–${type.dims.length - 2}` : "";
   return element(
     "div",
     "caption",
@@ -184,7 +216,7 @@ function captionOf(named, lead, heat) {
     element("code", "name", named.name),
     element("code", "quiet", `${type.shape} ${type.dtype}`),
     element("code", `placement ${lookOf(type)}`, type.placement),
-    element("span", "", placementWords(type), named.used >= 0 && "; each rank uses only its own block"),
+    element("span", "", placementWords(type), named.used >= 0 && "; each rank uses only its own slice"),
     element("span", "quiet", [folded, heat].filter(Boolean).join("; ")),
   );
 }
@@ -192,7 +224,7 @@ function captionOf(named, lead, heat) {
 /**
  * @param {NamedValue} named
  * @param {string} lead  its part in the step
- * @param {Room} room
+ * @param {import("./grid.js").GridRoom} room
  * @param {import("./mesh.js").Transfer[]} [arrivals]  to colour its elements by the rank that they came from
  */
 export function drawValue(named, lead, room, arrivals) {
@@ -216,59 +248,121 @@ export function drawValue(named, lead, room, arrivals) {
   const whole = partsOfWhole(named, parts);
   const pictures = picturesIn([...parts.flatMap((part) => (part ? [part] : [])), ...whole]);
   const sizes = type.dims.map(({ whole }) => Math.max(...[whole].flat()));
-  const figure = element("div", "value");
-  let scale;
-  if (hasFewRanks()) {
-    const column = columnWidth(room.width);
-    scale = scaleFor(sizes, pictures, { width: column - SIGN_WIDTH, height: room.height });
-    const row = styled(element("div", "row"), { "--column": column });
-    for (const [slot, part] of parts.entries()) {
-      const cell = element(
-        "div",
-        "cell",
-        element("span", "sign", signBefore(type, slot)),
-        rankPiece(named, slot, part, scale),
-      );
-      cell.classList.toggle("parted", slot > 0 && axisBefore(slot) < data.mesh.length - 1);
-      row.append(cell);
-    }
-    const sums = isPlaced(type, "partial") && !isPlaced(type, "varying");
-    row.append(element("div", "cell whole", sums && element("span", "sign", "→"), wholePiece(named, whole, scale)));
-    figure.append(row);
-  } else {
-    const wholeWidth = Math.min(room.width * 0.27, 300);
-    scale = scaleFor(sizes, picturesIn(whole), {
-      width: wholeWidth - SIGN_WIDTH,
-      height: Math.max(room.height - 16, 112),
-    });
-    const { grid, columns } = meshGrid();
-    const tile = {
-      width: (room.width - wholeWidth) / columns - 9,
-      height: room.height / (parts.length / columns) - 16,
-    };
-    const small = scaleFor(sizes, pictures, { width: tile.width, height: Math.max(tile.height, 16) });
-    for (const [slot, part] of parts.entries()) {
-      const cell = element(
-        "div",
-        "tile",
-        element("small", "", String(data.ranks[slot])),
-        rankPiece(named, slot, part, small),
-      );
-      cell.classList.toggle("parted", slot % columns > 0 && axisBefore(slot) < data.mesh.length - 1);
-      grid.append(cell);
-    }
-    const beside = element("div", "cell whole", element("small", "", "the whole"), wholePiece(named, whole, scale));
-    figure.append(styled(element("div", "row", grid, beside), { "--column": wholeWidth }));
-    if (isPlaced(type, "varying") || picturesIn(whole).length === 0) scale = small;
-  }
-  figure.prepend(captionOf(named, lead, heatWords(pictures, scale)));
-  return figure;
+  const grid = meshGrid();
+  const value = { named, type, parts, whole, pictures, sizes };
+  const { body, scale } = grid
+    ? valueInGrid(value, room, grid)
+    : (hasFewRanks() ? valueInRow : valueInTiles)(value, room);
+  const figure = element(
+    "div",
+    grid ? "value panel" : "value",
+    captionOf(named, lead, heatWords(pictures, scale)),
+    body,
+  );
+  return grid ? styled(figure, { width: room.width }) : figure;
 }
 
-// Each line has whole groups along the last axis, where they fit.
-function meshGrid() {
+/**
+ * @param {DrawnValue} value
+ * @param {Room} room
+ */
+function valueInRow({ named, type, parts, whole, pictures, sizes }, room) {
+  const column = columnWidth(room.width);
+  const scale = scaleFor(sizes, pictures, {
+    width: Math.max(column - signWidth(type), 0.6 * column),
+    height: room.height,
+  });
+  const cells = parts.map((part, slot) => {
+    const sign = element("span", "sign", signBefore(type, slot));
+    const cell = element("div", "cell", sign, rankPiece(named, slot, part, scale));
+    cell.classList.toggle("parted", slot > 0 && axisBefore(slot) < data.mesh.length - 1);
+    return cell;
+  });
+  const sums = isPlaced(type, "partial") && !isPlaced(type, "varying");
+  const last = element("div", "cell whole", sums && element("span", "sign", "→"), wholePiece(named, whole, scale));
+  return { body: styled(element("div", "row", ...cells, last), { "--column": column }), scale };
+}
+
+/**
+ * @param {DrawnValue} value
+ * @param {import("./grid.js").GridRoom} room
+ * @param {import("./grid.js").MeshGrid} grid
+ */
+function valueInGrid({ named, type, parts, whole, pictures, sizes }, room, grid) {
+  const { cell, whole: wholeRoom } = gridCell(grid, room);
+  const isLabelled = hasFewRanks() || (cell.width >= 5 * fontSize(11) && cell.height >= 4 * fontSize(11));
+  const label = 1.3 * fontSize(11) + 16 * magnification();
+  const scale = scaleFor(sizes, pictures, {
+    width: cell.width - (isLabelled ? Math.min(signWidth(type), 0.45 * cell.width) : Math.min(9, cell.width / 3)),
+    height: isLabelled ? Math.max(cell.height - label, 30) : cell.height - 8,
+  });
+  const columns = grid.columns.indices.length;
+  const cells = parts.map((part, slot) => {
+    /** @type {(axis: number, neighbour: number | false, classes: string) => HTMLElement | false} */
+    const sign = (axis, neighbour, classes) =>
+      isLabelled &&
+      neighbour !== false &&
+      Boolean(part && parts[neighbour]) &&
+      element("span", classes, signOf(type.axes[axis]));
+    return element(
+      "div",
+      isLabelled ? "cell" : "cell bare",
+      sign(grid.columns.axis, slot % columns > 0 && slot - 1, "sign"),
+      sign(grid.rows.axis, slot >= columns && slot - columns, "sign above"),
+      isLabelled && rankChip(slot, cell.width),
+      rankPiece(named, slot, part, scale),
+    );
+  });
+  const large = hasFewRanks()
+    ? scale
+    : scaleFor(sizes, picturesIn(whole), {
+        width: wholeRoom.width - 20,
+        height: Math.max(wholeRoom.height - label, 40),
+      });
+  const last = element("div", "cell whole", element("small", "", "whole tensor"), wholePiece(named, whole, large));
+  const body = element("div", room.isWholeBeside ? "row" : "pile", labelledGrid(grid, cells, cell.width), last);
+  return { body: styled(body, { "--column": wholeRoom.width }), scale };
+}
+
+/**
+ * @param {DrawnValue} value
+ * @param {Room} room
+ */
+function valueInTiles({ named, type, parts, whole, pictures, sizes }, room) {
+  const wholeWidth = Math.min(room.width * 0.27, 300 * magnification());
+  const label = fontSize(9) + 7;
+  const large = scaleFor(sizes, picturesIn(whole), {
+    width: wholeWidth - signWidth(type),
+    height: Math.max(room.height - label, 112),
+  });
+  const columns = tilesInLine(room.width - wholeWidth);
+  const small = scaleFor(sizes, pictures, {
+    width: (room.width - wholeWidth) / columns - 12,
+    height: Math.max(room.height / (parts.length / columns) - label, 16),
+  });
+  const tiles = parts.map((part, slot) => {
+    const tile = element(
+      "div",
+      "tile",
+      element("small", "", String(data.ranks[slot])),
+      rankPiece(named, slot, part, small),
+    );
+    tile.classList.toggle("parted", slot % columns > 0 && axisBefore(slot) < data.mesh.length - 1);
+    return tile;
+  });
+  const all = styled(element("div", "tiles", ...tiles), { "--columns": String(columns) });
+  const beside = element("div", "cell whole", element("small", "", "whole tensor"), wholePiece(named, whole, large));
+  const body = styled(element("div", "row", all, beside), { "--column": wholeWidth });
+  return { body, scale: isPlaced(type, "varying") || picturesIn(whole).length === 0 ? small : large };
+}
+
+/**
+ * Each line has whole groups along the last axis, where they fit.
+ * @param {number} width
+ */
+function tilesInLine(width) {
+  const most = width < MAX_COLUMNS * 3 * fontSize(9) ? MAX_COLUMNS / 2 : MAX_COLUMNS;
   const starts = data.ranks.filter((_, slot) => axisBefore(slot) < data.mesh.length - 1).length;
   const group = data.ranks.length / (data.mesh.length === 1 ? 1 : starts);
-  const columns = Math.min(data.ranks.length, group > MAX_COLUMNS ? MAX_COLUMNS : MAX_COLUMNS - (MAX_COLUMNS % group));
-  return { grid: styled(element("div", "tiles"), { "--columns": String(columns) }), columns };
+  return Math.min(data.ranks.length, group > most ? most : most - (most % group));
 }

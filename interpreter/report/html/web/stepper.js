@@ -2,6 +2,7 @@
 import { data, errorOf, outputOf, placeInProgram } from "./data.js";
 import { byId, element, fill, keepDrawn } from "./dom.js";
 import { drawFrame, phaseOf } from "./frame.js";
+import { isPresenting, readAddress, writeAddress } from "./presentation.js";
 import { markFrame, markLine } from "./source.js";
 
 /** @typedef {import("./data.js").Frame} Frame */
@@ -11,8 +12,18 @@ const PLAY_MILLISECONDS = 1400;
 let presentFrame = 0;
 let playTimer = 0;
 
+/** A program that is refused only while it runs has all its frames, and none of its own for the refusal. */
+function refusedFrame() {
+  const own = data.frames.findIndex(({ kind }) => kind === "refusal");
+  const line = placeInProgram(data.diagnostics[0]?.place)?.from[0];
+  if (own >= 0 || line === undefined) return own;
+  const lines = data.frames.map((frame) => placeInProgram(frame.place)?.from[0] ?? Infinity);
+  return lines.indexOf(Math.max(...lines.filter((other) => other <= line)));
+}
+
 /** The frame of the cause, or -1. A function's step may stand at the cause several times, and be right at first. */
 export function causeFrame() {
+  if (data.verdict === "refused") return refusedFrame();
   const errors = data.frames.map((frame) => (frame.suspect ? Math.max(...frame.gives.map(errorOf)) : -1));
   const most = Math.max(-1, ...errors);
   if (most >= 0) return errors.findIndex((error) => error >= Math.min(most, 1) / 100);
@@ -32,8 +43,7 @@ function moveTo(index) {
   presentFrame = Math.max(0, Math.min(index, data.frames.length - 1));
   byId("panel").scrollTop = 0;
   drawPresent();
-  // In a notebook the page is an iframe's srcdoc, whose address cannot be changed.
-  if (location.protocol !== "about:") history.replaceState(null, "", `#step-${presentFrame + 1}`);
+  writeAddress(presentFrame);
 }
 
 /** @param {boolean} plays */
@@ -103,15 +113,14 @@ export function visitFrame(index) {
   window.scrollTo(0, 0);
 }
 
-function frameInAddress() {
-  return Number(/^#step-(\d+)$/.exec(location.hash)?.[1] ?? 0) - 1;
-}
-
 export function startStepper() {
   /** @type {Record<string, () => void>} */
   const actions = {
     ArrowLeft: () => goTo(presentFrame - 1),
     ArrowRight: () => goTo(presentFrame + 1),
+    // A presenter's remote control sends these two.
+    PageUp: () => goTo(presentFrame - 1),
+    PageDown: () => goTo(presentFrame + 1),
     Home: () => goTo(0),
     End: () => goTo(data.frames.length - 1),
     " ": () => setPlaying(playTimer === 0),
@@ -125,6 +134,7 @@ export function startStepper() {
       event.target instanceof Element &&
       event.target.closest(event.key === " " ? "button, select, dialog" : "select, dialog");
     if (isTaken || event.ctrlKey || event.metaKey || event.altKey || !(event.key in actions)) return;
+    if (event.key.startsWith("Page") && !isPresenting()) return;
     event.preventDefault();
     actions[event.key]();
   });
@@ -137,7 +147,8 @@ export function startStepper() {
   fill(byId("strip"), ...ticks).classList.toggle("spaced", ticks.length <= 80);
   byId("slider-box").style.setProperty("--frames", String(ticks.length));
 
-  window.addEventListener("hashchange", () => goTo(frameInAddress()));
-  presentFrame = Math.min(frameInAddress() >= 0 ? frameInAddress() : Math.max(cause, 0), data.frames.length - 1);
+  window.addEventListener("hashchange", () => goTo(readAddress().frame));
+  const asked = readAddress().frame;
+  presentFrame = Math.min(asked >= 0 ? asked : Math.max(cause, 0), data.frames.length - 1);
   keepDrawn(drawPresent);
 }

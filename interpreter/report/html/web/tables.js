@@ -31,7 +31,7 @@ function gauge(bytes, most, colour) {
 /** @param {import("./data.js").Output} output */
 function resultOf({ ok, inconclusive, reason }) {
   if (inconclusive) return element("strong", "inconclusive", "? inconclusive");
-  if (!ok) return element("strong", "wrong", "✗ off");
+  if (!ok) return element("strong", "wrong", "✗ out of tolerance");
   return element("span", "", element("strong", "right", "✓ ok"), reason && `: ${reason}`);
 }
 
@@ -47,7 +47,7 @@ export function addOutputs() {
     numberText(real(output.tolerance), 2),
     resultOf(output),
   ]);
-  addSection("outputs", "Outputs", table(["output", "relative error", "tolerance", ""], rows));
+  addSection("outputs", "Outputs", table(["output", "relative error", "tolerance", "result"], rows));
 }
 
 export function addTraffic() {
@@ -59,7 +59,7 @@ export function addTraffic() {
     gauge(bytes, data.traffic[0].bytes, backward ? "var(--backward)" : "var(--forward)"),
   ]);
   const rest = data.bytes - data.traffic.reduce((sum, row) => sum + row.bytes, 0);
-  const total = `${bytesText(data.bytes)} in ${counted(data.calls, "call")}, over all ranks and iterations.`;
+  const total = `The ranks send ${bytesText(data.bytes)} in ${counted(data.calls, "call")}, counting all iterations.`;
   addSection(
     "traffic",
     "Traffic by tensor",
@@ -67,7 +67,7 @@ export function addTraffic() {
       "p",
       "quiet",
       total,
-      rest > data.bytes * 1e-9 && ` Smaller tensors, not listed, make ${bytesText(rest)} of that.`,
+      rest > data.bytes * 1e-9 && ` Smaller tensors that are not listed account for ${bytesText(rest)} of that.`,
     ),
     table(["tensor", "line", "collective", "bytes"], rows),
   );
@@ -96,7 +96,7 @@ function addPredictedMemory({ hardware, capacity, ranks: memory }) {
   const kinds = [
     ["inputs", "inputs"],
     ["activations", "activations kept for the backward pass"],
-    ["rest", "the rest"],
+    ["rest", "all other tensors"],
     ["prefetch", "prefetched gathers"],
   ].slice(0, memory.some(({ parts }) => parts[3] > 0) ? 4 : 3);
   const sum = (/** @type {number[]} */ parts) => parts.reduce((a, b) => a + b, 0);
@@ -132,8 +132,10 @@ export function addMemory() {
   const bars = element("div");
   const least = data.ranks.length === rankCount() ? Math.min(...data.memory) : undefined;
   const range =
-    least === peak ? "on every rank" : `at most${least === undefined ? "" : `, and ${bytesText(least)} at least`}`;
-  const kind = data.seconds === null ? "Planned peak" : "Peak";
-  addSection("memory", "Memory by rank", element("p", "quiet", `${kind}: ${bytesText(peak)} ${range}.`), bars);
+    least === peak
+      ? "on every rank"
+      : `on the fullest rank${least === undefined ? "" : `, and ${bytesText(least)} on the emptiest`}`;
+  const kind = data.seconds === null ? "The planned peak is" : "The peak is";
+  addSection("memory", "Memory by rank", element("p", "quiet", `${kind} ${bytesText(peak)} ${range}.`), bars);
   keepDrawn(() => fill(bars, memoryBars(peak)));
 }

@@ -2,6 +2,7 @@
 import { largestOf } from "./data.js";
 import { element, styled } from "./dom.js";
 import { product } from "./mesh.js";
+import { fontSize, isPresenting, magnification } from "./presentation.js";
 import { numberText } from "./words.js";
 
 /**
@@ -15,12 +16,23 @@ import { numberText } from "./words.js";
  */
 
 const GLYPH_WIDTH = 0.61; // of a monospaced font's size
-const FONT_SIZES = [17, 13, 12, 11, 10, 9];
+// Each size, the height of a row in that size, and how many of the shortest notations it must not use. Digits are given
+// up before the letters get small, but the last of them only in the smallest fonts.
+const FONTS = [
+  { font: 17, line: 2, spared: Infinity },
+  ...[13, 12, 11].map((font) => ({ font, line: 1.1, spared: 1 })),
+  ...[10, 9].map((font) => ({ font, line: 1.1, spared: 0 })),
+];
+const PRESENTED_FONTS = [
+  ...[48, 40, 34].map((font) => ({ font, line: 1.6, spared: Infinity })),
+  ...[30, 27, 24, 22, 20, 18, 16].map((font) => ({ font, line: 1.2, spared: 1 })),
+  ...[15, 14].map((font) => ({ font, line: 1.1, spared: 0 })),
+];
 const MAX_BANDS = 24;
 const NAN_COLOUR = "#ff00aa";
 
 /** @param {number[]} sizes */
-function matrixOf(sizes) {
+export function matrixOf(sizes) {
   return { rows: product(sizes.slice(0, -1)), columns: sizes[sizes.length - 1] ?? 1 };
 }
 
@@ -59,24 +71,25 @@ export function scaleFor(sizes, pictures, { width, height, inFull = false }) {
   const rows = Math.max(1, matrixOf(sizes).rows);
   const columns = Math.max(1, matrixOf(sizes).columns);
   const largest = largestOf(pictures.map((picture) => picture.largest));
-  const cellHeight = Math.min(height / rows, 26);
+  const longest = isPresenting() ? 44 * magnification() : 26;
+  const cellHeight = Math.min(height / rows, longest);
   if (pictures.length > 0 && pictures.every((picture) => picture.texts)) {
     const ways = notations(pictures, inFull || sizes.length === 0);
-    for (const font of FONT_SIZES.filter((size) => size * (size > 13 ? 2 : 1.1) <= height / rows)) {
-      // Digits are given up before the letters get small, but the last of them only in the smallest fonts.
-      for (const write of ways.slice(0, font > 13 ? 1 : Math.max(1, ways.length - (font > 10 ? 1 : 0)))) {
+    for (const { font, line, spared } of isPresenting() ? PRESENTED_FONTS : FONTS) {
+      if (font * line > height / rows) continue;
+      for (const write of ways.slice(0, Math.max(1, ways.length - spared))) {
         const lengths = pictures.flatMap(({ texts = [], values }) => texts.map((t, i) => write(t, values[i]).length));
-        const needed = largestOf(lengths) * font * GLYPH_WIDTH + (font > 10 ? font / 2 : 2);
+        const needed = largestOf(lengths) * font * GLYPH_WIDTH + (spared > 0 ? font / 2 : font / 3);
         if (needed * columns > width) continue;
         const cellWidth = Math.min(width / columns, Math.max(needed + 8, 2.4 * font));
-        return { cellWidth, cellHeight: Math.max(cellHeight, font > 13 ? 2 * font : 0), largest, font, write };
+        return { cellWidth, cellHeight: Math.max(Math.min(cellHeight, 2.4 * font), line * font), largest, font, write };
       }
     }
   }
-  const cellWidth = Math.min(width / columns, 26);
+  const cellWidth = Math.min(width / columns, longest);
   // Cells may be oblong, but not so much that the tensor loses its proportions.
   const fair = (/** @type {number} */ side, /** @type {number} */ other, /** @type {number} */ count) =>
-    Math.min(side, Math.max(2 * other, Math.min(64 / count, 26)));
+    Math.min(side, Math.max(2 * other, Math.min((2.5 * longest) / count, longest)));
   return {
     cellWidth: fair(cellWidth, cellHeight, columns),
     cellHeight: fair(cellHeight, cellWidth, rows),
@@ -229,7 +242,12 @@ export function drawTensor(sizes, parts, scale, look = "") {
         piece.append(heatMap(part, picture, cells, scale));
         if (scale.write) piece.append(numberGrid(part, picture, cells, scale));
       }
-      if (part.label && !scale.write && across.width >= 18 && band.height * height >= 14) {
+      if (
+        part.label &&
+        !scale.write &&
+        across.width >= 1.8 * fontSize(10) &&
+        band.height * height >= 1.4 * fontSize(10)
+      ) {
         piece.append(element("span", "owner", part.label));
       }
       tensor.append(piece);
@@ -245,9 +263,9 @@ export function drawTensor(sizes, parts, scale, look = "") {
  */
 export function heatWords(pictures, scale) {
   if (scale.write || pictures.length === 0) return "";
-  const sampled = pictures.some((picture) => !picture.texts) ? "sampled, " : "";
+  const sampled = pictures.some((picture) => !picture.texts) ? "a sample, with " : "";
   const has = (/** @type {(value: number) => boolean} */ test) => pictures.some(({ values }) => values.some(test));
   const odd =
-    (has(Number.isNaN) ? ", has NaN" : "") + (has((value) => Math.abs(value) === Infinity) ? ", has inf" : "");
-  return `${sampled}up to ±${numberText(scale.largest, 2)}${odd}`;
+    (has(Number.isNaN) ? ", and NaN" : "") + (has((value) => Math.abs(value) === Infinity) ? ", and inf" : "");
+  return `${sampled}values up to ±${numberText(scale.largest, 2)}${odd}`;
 }

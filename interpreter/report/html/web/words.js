@@ -1,5 +1,5 @@
 // Numbers and sentences.
-import { data } from "./data.js";
+import { data, typeOf } from "./data.js";
 import { isPlaced, product } from "./mesh.js";
 
 /** @typedef {import("./data.js").Frame} Frame */
@@ -72,25 +72,28 @@ function ranksDo(ranks, singular, plural) {
 export function placementWords(type) {
   const last = type.dims.length - 1;
   if (type.holders && (data.mesh.length === 1 || isOneRank(type.holders)))
-    return `only ${ranksDo(type.holders, "has", "have")} it`;
+    return `only ${ranksDo(type.holders, "holds", "hold")} it`;
   const parts = type.axes.map(({ kind, op, index }, axis) => {
     const cut = [["entries"], ["rows", "columns"]][last]?.[index] ?? `dimension ${index}`;
     if (data.mesh.length === 1) {
       return {
-        replicated: "every rank has all of it",
-        sharded: `each rank has a block of ${last < 2 ? "the " : ""}${cut}`,
-        partial: `the value is the ${op} of the ranks' pieces`,
-        on: `only rank ${index} has it`,
-        varying: "each rank has something of its own",
+        replicated: "every rank holds a full copy",
+        sharded: `each rank holds a shard of ${last < 2 ? "the " : ""}${cut}`,
+        partial:
+          op === "sum"
+            ? "each rank holds a partial sum, and the value is their total"
+            : `each rank holds a partial result, and the value is their ${op}`,
+        on: `only rank ${index} holds it`,
+        varying: "each rank may hold a different tensor",
       }[kind];
     }
     const name = data.mesh[axis].name;
     return {
-      replicated: type.holders ? "" : `copied along ${name}`,
-      sharded: `${cut} cut along ${name}`,
-      partial: `awaits a ${op} along ${name}`,
-      on: `only where ${name}=${index}`,
-      varying: `differs along ${name}`,
+      replicated: type.holders ? "" : `replicated along ${name}`,
+      sharded: `${cut} sharded along ${name}`,
+      partial: `partial ${op === "sum" ? "sums" : `results of a ${op}`} along ${name}`,
+      on: `only on the ranks with ${name}=${index}`,
+      varying: `may differ along ${name}`,
     }[kind];
   });
   return [type.holders && `only on ${type.holders}`, ...parts].filter(Boolean).join(", ");
@@ -101,66 +104,74 @@ export function placementWords(type) {
  * @param {string} holders  of its result, if those are not all the ranks
  */
 function collectiveWords({ kind, op, axes, message, ragged, sendsCounts }, holders) {
-  if (message) return `A message, which ${holders ? ranksDo(holders, "receives", "receive") : "each rank receives"}.`;
-  const total = `${op} of all the pieces`;
+  if (message)
+    return `One rank sends a message, and ${holders ? ranksDo(holders, "receives", "receive") : "another receives"} it.`;
+  const total = `${op} of all the ranks' local tensors`;
   const meaning = {
-    scatter: "One rank cuts the tensor into blocks, and sends each rank its own.",
+    scatter: "One rank splits the tensor into shards, and sends one shard to each rank.",
     broadcast: "One rank sends the whole tensor to all the others.",
-    gather: "Each rank sends its block to one rank, which puts them together.",
-    reduce: `Each rank sends its piece to one rank, which takes the ${total}.`,
-    all_gather: "Each rank sends its block to all the others, so that all have the whole.",
-    all_reduce: `Every rank gets the ${total}: each works out one block of it, and hands that round.`,
-    reduce_scatter: `Each rank gets one block of the ${total}.`,
-    all_to_all: "Each rank sends a different part of its block to each of the others.",
-    send: "One rank hands its tensor to another.",
-    shift: "Each rank gets the piece of another, round the ring.",
-    barrier: "No rank goes on until all have come this far. No tensor is sent.",
-    counts: "First each rank tells each of the others how many rows it has for it.",
-    rows: "Each rank sends each of the others as many rows as its counts say. Zeros follow the rows that arrive.",
+    gather: "Each rank sends its shard to one rank, which joins the shards.",
+    reduce: `One rank receives the ${total}.`,
+    all_gather: "Each rank sends its shard to all the others, so every rank ends up with the whole tensor.",
+    all_reduce: `Every rank receives the ${total}. Each rank computes one shard of the result, and sends that shard to the others.`,
+    reduce_scatter: `Each rank receives one shard of the ${total}.`,
+    all_to_all: "Each rank sends a different slice of its shard to each of the other ranks.",
+    send: "One rank sends its tensor to another rank.",
+    shift: "The ranks form a ring, and each rank sends its local tensor to a rank further round the ring.",
+    barrier: "Every rank waits until all the ranks have reached this step. No tensor is sent.",
+    counts: "First, each rank tells each of the other ranks how many rows it will send to that rank.",
+    rows: "Each rank sends each of the other ranks as many rows as its counts say. The result is padded with zeros.",
   }[(ragged && "rows") || (sendsCounts && "counts") || kind];
   if (axes.length === data.mesh.length) return meaning;
-  const members = product(axes.map((axis) => data.mesh[axis].size));
+  const members = counted(product(axes.map((axis) => data.mesh[axis].size)), "rank");
   const names = axes.map((axis) => data.mesh[axis].name).join(" and ");
   if (holders)
-    return `${meaning} Only ${ranksDo(holders, "does", "do")} so here, in groups of ${members} along ${names}.`;
-  return `${meaning} Each group of ${members} along ${names} does so on its own.`;
+    return `${meaning} Only ${ranksDo(holders, "takes", "take")} part, in groups of ${members} along ${names}.`;
+  return `${meaning} This happens separately in each group of ${members} along ${names}.`;
 }
 
 /** @param {string} reason  for what a backward step sends, as the table of steps has it */
 function reasonWords(reason) {
   if (reason.startsWith("each ")) return `E${reason.slice(1)}`;
-  return `${reason.startsWith("gradient") ? "The" : "It is"} ${reason}`;
+  return `${reason.startsWith("gradient") ? "The" : "This is"} ${reason}`;
 }
 
 /**
  * What happens at a frame.
  * @param {Frame} frame
- * @param {import("./data.js").Type} type  of the value that is shown
+ * @param {import("./data.js").NamedValue | undefined} shown  the value that it gives; a refusal has none
  */
-export function frameWords(frame, type) {
+export function frameWords(frame, shown) {
+  if (!shown) {
+    const operands = frame.reads.length > 0 ? " The tensors below are the operands of the refused operation." : "";
+    return `The program is refused here. Press Back to see the steps before this one.${operands}`;
+  }
+  const type = typeOf(shown);
   const previous = data.frames[data.frames.indexOf(frame) - 1];
   const reason = frame.reason ? `${reasonWords(frame.reason)}. ` : "";
   if (frame.collective) {
     const { encoded, averages, async } = frame.collective;
     const meaning = collectiveWords(frame.collective, type.holders);
-    if (encoded) return `What the codec made of the tensor is sent. ${meaning}`;
-    const average = averages ? "  An average is that sum divided by N." : "";
-    return reason + meaning + average + (async ? " It starts here, and ends at its wait." : "");
+    if (encoded) return `The codec has compressed the tensor, and the compressed form is sent. ${meaning}`;
+    const average = averages ? " To get the average, the sum is divided by the number of ranks, N." : "";
+    return reason + meaning + average + (async ? " The call starts here, and finishes at its wait()." : "");
   }
-  if (frame.kind === "input") return "Where this input is when the program starts.";
-  if (frame.kind === "output") return "An output, after the last step.";
-  if (frame.kind === "comparison") return "Here the ranks should agree with one device.";
-  if (frame.kind === "recompute") return "The forward pass did not keep this value, so it is computed again.";
-  if (frame.backward) return reason || "The gradient goes back through this step, on each rank alone.";
+  const silent = "No data is sent.";
+  if (frame.kind === "input") return "This is an input, as the ranks hold it when the program starts.";
+  if (frame.kind === "output") return "This is an output, as the ranks hold it after the last step.";
+  if (frame.kind === "comparison") return "At this point the ranks should agree with the single-device result.";
+  if (frame.kind === "recompute")
+    return "The forward pass did not keep this value, so the backward pass computes it again.";
+  if (frame.backward) return reason || `Each rank computes the gradient of this step from its local tensors. ${silent}`;
   const isSameStep = previous?.step === frame.step && String(previous.iterations) === String(frame.iterations);
-  if (isSameStep && previous.backward && frame.reads.length === 0) return "This is what the backward pass has given.";
-  if (frame.waits) return "This step waits for data, whose bytes are shown at the call that sends it.";
-  if (type.holders) return `Only ${ranksDo(type.holders, "takes", "take")} this step here. Nothing is sent.`;
-  if (isSameStep) return "The rest of this step, which each rank does alone.";
-  if (frame.reads.length === 0) return "Nothing is sent.";
-  if (frame.perRank) return "Each rank treats its own piece as the whole tensor. Nothing is sent.";
+  if (isSameStep && previous.backward && frame.reads.length === 0) return "This is the result of the backward pass.";
+  if (frame.waits) return "This step waits for data to arrive. The bytes are shown at the call that sends them.";
+  if (type.holders) return `Only ${ranksDo(type.holders, "runs", "run")} this step here. ${silent}`;
+  if (isSameStep) return `Each rank computes the rest of this step from its local tensors. ${silent}`;
+  if (frame.reads.length === 0) return silent;
+  if (frame.perRank) return `Each rank treats its local tensor as if it were the whole tensor. ${silent}`;
   const who = isPlaced(type, "on")
-    ? "Only the ranks that hold the result compute"
-    : "Each rank works on its own pieces";
-  return `${who}. Nothing is sent.`;
+    ? "Only the ranks that hold the result compute it"
+    : "Each rank computes with its local tensors";
+  return `${who}. ${silent}`;
 }

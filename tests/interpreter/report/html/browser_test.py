@@ -218,7 +218,7 @@ class PageTest(unittest.TestCase):
         self.assertEqual(title(), "columns: shard(x, dim=1)")
         self.assertEqual("".join(page.texts("#source .present")), "shard(x, dim=1)")
         self.assertEqual(pieces()[:2], [list("0145"), list("2367")])
-        self.assertEqual(page.texts(".arrow title"), ["rank 0 sends 16 B to rank 1"])
+        self.assertEqual(page.texts(".arrow title"), ["rank 0 sends 4 elements (16 B) to rank 1"])
         whole, piece = (page.one(f".after .cell:nth-child(2) .{part}").rect for part in ("tensor", "piece"))
         self.assertAlmostEqual(piece["x"], whole["x"] + whole["width"] / 2, delta=1)
 
@@ -263,7 +263,7 @@ class PageTest(unittest.TestCase):
         collectives = [frame for frame in page.run(TOUR, 1) if frame["kind"]]
         self.assertEqual(len({frame["kind"] for frame in collectives}), 10)
         for frame in collectives:
-            self.assertEqual(f"{round(frame['arrows'])} B", frame["amount"], frame["kind"])
+            self.assertEqual(f"{frame['arrows']} B", frame["amount"], frame["kind"])
 
     def test_a_mismatch_opens_where_and_when_it_begins(self):
         page.open(WRONG_IN_ITERATION_20, status=1)
@@ -301,7 +301,7 @@ class PageTest(unittest.TestCase):
         self.assertEqual("".join(page.texts("[data-line='8'] .at-error")), "relu(term)")
         self.assertIn("partial-not-linear", page.one("[data-line='8'] ~ .diagnostic.error").text)
         self.assertIn("partial from here", page.one("[data-line='7'] ~ .diagnostic").text)
-        self.assertFalse(page.one("#stepper").is_displayed())
+        self.assertEqual(title(), "y: relu(term)")
 
         page.open(page.folder / "missing.yaml", status=2)
         self.assertIn("missing.yaml", page.one("#notices").text)
@@ -331,11 +331,11 @@ class PageTest(unittest.TestCase):
     def test_only_the_ranks_that_have_a_part_in_a_step_show_anything(self):
         page.open(BY_RANK)
         page.one("[data-line='8']").click()
-        self.assertIn("Only ranks 1-2 take this step", page.one("#heading").text)
+        self.assertIn("Only ranks 1-2 run this step", page.one("#heading").text)
         self.assertEqual(pieces(), [[], ["2", "4"], ["2", "4"], ["2", "4"]])
         page.one("#next-collective").click()
         self.assertEqual(page.texts("#heading .tag"), ["forward", "send"])
-        self.assertEqual(page.texts(".arrow title"), ["rank 2 sends 8 B to rank 0"])
+        self.assertEqual(page.texts(".arrow title"), ["rank 2 sends 2 elements (8 B) to rank 0"])
         self.assertEqual(pieces()[:3], [["2", "4"], [], []])
         self.assertEqual(len(page.all("#values .absent")), 4)
         page.one("#next-collective").click()
@@ -376,7 +376,7 @@ class PageTest(unittest.TestCase):
     def test_a_step_with_the_wrong_gradient_rule_is_not_said_to_give_a_wrong_value(self):
         page.open(WRONG_RULE, "--fix-time", "3600", status=1)
         self.assertEqual(title(), "total: all_reduce(sum(x * w, dim=0), grad=local)")
-        self.assertIn("One device has", page.one("#values .remark").text)
+        self.assertRegex(page.one("#values .remark").text, "^✓ This (equals|matches) the single-device result")
         self.assertEqual(page.texts("#values .wrong"), [])
 
     def test_a_users_text_stays_text(self):
@@ -391,6 +391,7 @@ class PageTest(unittest.TestCase):
 
     def test_a_pipeline_has_its_bubble(self):
         page.open(PIPELINE)
+        Select(page.one("#timeline select")).select_by_visible_text("If each rank had its own device")
         idle_pixels = """
             const canvas = document.querySelector("#timeline canvas");
             const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -417,7 +418,7 @@ class PageTest(unittest.TestCase):
         counter = "mesh: 2\nsteps:\n  - n: zeros([])\n  - repeat: 1000\n    steps:\n      - n: n + 1\n      - m: -n\n"
         page.open(counter + "outputs: [m]\n", "--watch", "m")
         self.assertEqual(page.texts(".curve .name"), ["m"])
-        self.assertEqual(page.texts(".curve .key"), ["the ranks: ends at -1000", "one device: ends at -1000"])
+        self.assertEqual(page.texts(".curve .key"), ["the ranks: ends at -1000", "single device: ends at -1000"])
 
     def test_64_ranks_and_a_million_elements(self):
         for options in ([], ["--set", "N=1024", "--set", "STEPS=1", "--mesh", "dp=2,tp=2", "--no-verify"]):
