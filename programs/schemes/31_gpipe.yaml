@@ -1,6 +1,14 @@
-# GPipe: a layer on each rank, and micro-batches to keep the ranks busy.
-# Stage 0 starts on the next micro-batch as soon as it has sent one on. Still, each stage stands idle while the
-# pipeline fills and drains: for (STAGES - 1) / (MICRO + STAGES - 1) of the time. That is the bubble.
+# GPipe: pipeline parallelism with micro-batches.
+#
+# Each rank holds one layer of the model, and is called a stage. The batch is
+# split into MICRO micro-batches, so that a stage can start on the next
+# micro-batch as soon as it has sent the previous one to the next stage. GPipe
+# runs all the forward passes first, and then all the backward passes.
+#
+# Each stage is still idle while the pipeline fills and while it drains. The
+# idle share of the time is called the bubble:
+#
+#   bubble = (STAGES - 1) / (MICRO + STAGES - 1)
 mesh: {pp: 4}
 params: {STAGES: size(), MICRO: 4, ROWS: 48, D: 16}
 inputs:
@@ -15,11 +23,16 @@ steps:
       - repeat: STAGES
         as: s
         steps:
-          - h: tanh(send(h, to=s) @ select(ws, 0, s))   # both factors are on stage s, so only it computes
+          # Both operands of the matmul are on stage s, so only it computes.
+          - h: tanh(send(h, to=s) @ select(ws, 0, s))
       - loss: loss + mean(h ** 2) / MICRO
-  - dws: grad(loss, ws)       # all the forward passes, then all the backward ones. Weights never travel
+  # Gradients of the activations go back through the stages. No weights are sent.
+  - dws: grad(loss, ws)
 outputs: [loss, dws]
 
-# Try: `spmdrun plan` with `--set D=8192 --set ROWS=49152`, and see for how much of the time a rank is idle. Then set
-#   MICRO to 1, and to 12. The bytes stay the same, in more and smaller messages.
-# Try: `--html page.html`, and look for the bubble in the timelines of the page.
+# Try: `--html page.html`, and look at the timeline on that page. It has a box
+#   for each pass of each micro-batch, and the bubble is 3/7 of the time.
+# Try: `--set MICRO=12 --html page.html`. The bubble falls to 3/15. The ranks
+#   send the same number of bytes as before, in more and smaller messages.
+# Try: `spmdrun plan` with `--set D=8192 --set ROWS=49152`, which predicts how
+#   long each rank would be idle on GPUs. Then set MICRO to 1, and to 12.
