@@ -250,7 +250,7 @@ class CommandLine {
         print(devices_text());
         break;
       case Command::kExplain:
-        print(operands.empty() ? list_of_codes() : explanation_text(operands[0]));
+        print(explain_text(operands, style_));
         break;
       case Command::kExamples:
         print(run_examples(operands));

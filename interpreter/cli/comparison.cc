@@ -20,8 +20,8 @@ std::vector<std::string> meshes_as_given(const Invocation& invocation, const Pla
 
 std::string errors_of_plan(const Report& plan, const std::string& mesh, const TextStyle& style) {
   if (plan.diagnostics.empty()) return "";
-  return fmt::format("on the mesh {}:\n{}", plan_name(plan, mesh),
-                     diagnostics_text(plan.diagnostics, plan.sources, style));
+  return wrapped(fmt::format("on the mesh {}:\n", plan_name(plan, mesh)), style.width, 4) +
+         diagnostics_text(plan.diagnostics, plan.sources, style);
 }
 
 }  // namespace
@@ -55,7 +55,8 @@ std::string comparison_text(const Invocation& invocation, const PlanComparison& 
   std::string text;
   for (size_t i = 0; i < listed.size() && invocation.options.print_accounts; ++i) {
     if (listed[i].accounts)
-      text += fmt::format("mesh {}\n{}", plan_name(listed[i], meshes[i]), accounts_text(listed[i], style));
+      text += wrapped(fmt::format("mesh {}\n", plan_name(listed[i], meshes[i])), style.width, 4) +
+              accounts_text(listed[i], style);
   }
   return text + plans_text(comparison, meshes, style);
 }

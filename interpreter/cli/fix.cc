@@ -36,8 +36,8 @@ std::string what_was_done(const Invocation& invocation, const FixedProgram& fixe
   }
   const std::string errors = counted(std::ssize(fixed.fixes), "error");
   const std::string& path = invocation.operands[0];
-  if (invocation.writes) return fmt::format("mended {} in {}, which now gives:", errors, visible(path));
-  return fmt::format("the patch mends {}{}. With it, the program gives:", errors,
+  if (invocation.writes) return fmt::format("fixed {} in {}, which now gives:", errors, visible(path));
+  return fmt::format("the patch fixes {}{}. With it, the program gives:", errors,
                      is_ordinary_file(path) ? ", and --write applies it" : "");
 }
 
@@ -96,7 +96,7 @@ std::string mended_errors_text(const FixedProgram& fixed, const TextStyle& style
 std::string fix_outcome_text(const Invocation& invocation, const FixedProgram& fixed, const TextStyle& style) {
   const ReportText result = report_text(fixed.report, style);
   const std::string findings = result.diagnostics + result.cause;
-  const std::string done = style.paint(Ink::kBold, what_was_done(invocation, fixed)) + "\n";
+  const std::string done = wrapped(style.paint(Ink::kBold, what_was_done(invocation, fixed)) + "\n", style.width, 0);
   if (fixed.text == fixed.original) return findings + done + result.verdict;
   return "\n" + done + (findings.empty() ? "" : "\n") + findings + result.verdict;
 }
@@ -108,7 +108,7 @@ std::string fix_command_hint(const Invocation& invocation, const Report& report,
                            !invocation.overrides.params.empty() || !invocation.overrides.inputs.empty();
   const std::string hint = fmt::format("to apply checked fixes, run `spmdrun fix --write` on this program{}",
                                        has_options ? ", with the same options" : "");
-  return style.paint(Ink::kFaint, hint) + "\n\n";
+  return wrapped(style.paint(Ink::kFaint, hint) + "\n\n", style.width, 0);
 }
 
 }  // namespace spmdrun

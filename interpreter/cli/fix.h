@@ -18,7 +18,7 @@ std::string patch_of(const std::string& path, const FixedProgram& fixed);
 // For a terminal, which must get none of the program's control characters.
 std::string patch_on_terminal(std::string_view patch, const TextStyle& style);
 
-// The errors that the patch mends.
+// The errors that the patch fixes.
 std::string mended_errors_text(const FixedProgram& fixed, const TextStyle& style);
 // The errors that are left, what was done, and the verdict of the result.
 std::string fix_outcome_text(const Invocation& invocation, const FixedProgram& fixed, const TextStyle& style);

@@ -8,6 +8,7 @@
 
 #include "interpreter/api/free_memory.h"
 #include "interpreter/api/local_executor.h"
+#include "interpreter/cli/console.h"
 #include "interpreter/report/plain_text.h"
 #include "ops/cpu/onednn.h"
 #include "support/thread_pool.h"
@@ -26,15 +27,16 @@ std::string cuda_text() {
 }  // namespace
 
 std::string version_text() {
-  return fmt::format(
+  const std::string text = fmt::format(
       "{}back ends:\n"
       "  cpu:   {}; {}\n"
       "  cuda:  {}\n"
       "  mpi:   Open MPI or MPICH, loaded under a launcher\n"
       "libraries: yaml-cpp, CLI11 {}, fmt {}.{}.{}, nlohmann-json {}.{}.{}\n",
-      kVersion, openblas_get_config(), cpu::has_onednn() ? "oneDNN for large products" : "no oneDNN in use",
+      kVersion, openblas_get_config(), cpu::has_onednn() ? "oneDNN for large matrix products" : "no oneDNN in use",
       cuda_text(), CLI11_VERSION, FMT_VERSION / 10000, FMT_VERSION / 100 % 100, FMT_VERSION % 100,
       NLOHMANN_JSON_VERSION_MAJOR, NLOHMANN_JSON_VERSION_MINOR, NLOHMANN_JSON_VERSION_PATCH);
+  return wrapped(text, Console::style(Console::kOut).width, 9);
 }
 
 std::string devices_text() {
@@ -61,7 +63,8 @@ std::string devices_text() {
   const std::string name = automatic.backend_name();
   const std::string note = name == "cuda" ? note_on_nccl(static_cast<int>(cuda.gpus.size())) : automatic.note();
   text += fmt::format("auto:  {}\n", name);
-  return note.empty() ? text : text + fmt::format("       {}\n", visible(note));
+  if (!note.empty()) text += fmt::format("       {}\n", visible(note));
+  return wrapped(text, Console::style(Console::kOut).width, 7);
 }
 
 }  // namespace spmdrun

@@ -29,6 +29,17 @@ LineExcerpt excerpt_of(const Marker& marker, const Sources& sources) {
                         std::max(marker.span.begin, marker.span.end) - line_start);
 }
 
+// The carets and their label. A label that does not fit beside the carets goes under them.
+std::vector<std::string> underline_lines(const Marker& marker, const LineExcerpt& excerpt, int width) {
+  const std::string carets =
+      std::string(excerpt.mark_start, ' ').append(excerpt.mark_width, marker.primary ? '^' : '-');
+  if (marker.text.empty()) return {carets};
+  const std::string label = clipped(marker.text, kLongestMessage);
+  if (std::ssize(carets) + 1 + display_width(label) <= width) return {carets + " " + label};
+  const int indent = std::min(excerpt.mark_start, std::max(width - display_width(label), width / 4));
+  return lines_of(carets + "\n" + wrapped(std::string(indent, ' ') + label, width, indent));
+}
+
 std::string snippet(std::vector<Marker> markers, Ink ink, const Sources& sources, const TextStyle& style) {
   if (markers.empty()) return "";
   const Span headline = markers.front().span;
@@ -41,6 +52,7 @@ std::string snippet(std::vector<Marker> markers, Ink ink, const Sources& sources
   const auto gutter = [&](std::string_view number) {
     return style.paint(Ink::kBlue, fmt::format("{:>{}} |", number, digits));
   };
+  const int room = style.width - static_cast<int>(digits) - 3;
 
   std::string text;
   std::string printed;
@@ -55,16 +67,17 @@ std::string snippet(std::vector<Marker> markers, Ink ink, const Sources& sources
     } else if (marker.line > previous->line + 1) {
       text += style.paint(Ink::kBlue, "...") + "\n";
     }
-    const LineExcerpt excerpt = excerpt_of(marker, sources);
+    const LineExcerpt excerpt = narrowed(excerpt_of(marker, sources), room);
     if (new_file || marker.line != previous->line || excerpt.text != printed) {
       text +=
           fmt::format("{}{}{}\n", gutter(std::to_string(marker.line)), excerpt.text.empty() ? "" : " ", excerpt.text);
       printed = excerpt.text;
     }
-    std::string underline(excerpt.mark_width, marker.primary ? '^' : '-');
-    if (!marker.text.empty()) underline += " " + clipped(marker.text, kLongestMessage);
-    text += fmt::format("{} {}{}\n", gutter(""), std::string(excerpt.mark_start, ' '),
-                        style.paint(marker.primary ? ink : Ink::kBlue, underline));
+    for (const std::string& line : underline_lines(marker, excerpt, room)) {
+      const size_t indent = std::min(line.find_first_not_of(' '), line.size());
+      text += fmt::format("{} {}{}\n", gutter(""), line.substr(0, indent),
+                          style.paint(marker.primary ? ink : Ink::kBlue, line.substr(indent)));
+    }
     previous = &marker;
   }
   return text;
@@ -81,21 +94,41 @@ std::string trail_text(const std::vector<Label>& trail, const Sources& sources, 
   std::string text = style.paint(Ink::kBold, "trail:") + "\n";
   for (const Label& entry : trail) {
     const std::string place = place_of(entry);
-    text +=
-        fmt::format("  {}{}{}\n", style.paint(Ink::kBlue, place),
-                    std::string(width == 0 ? 0 : width + 1 - place.size(), ' '), clipped(entry.text, kLongestMessage));
+    const size_t indent = width == 0 ? 0 : width + 1;
+    text += wrapped(fmt::format("  {}{}{}\n", style.paint(Ink::kBlue, place), std::string(indent - place.size(), ' '),
+                                clipped(entry.text, kLongestMessage)),
+                    style.width, static_cast<int>(2 + indent));
   }
   return text;
 }
 
-std::string traceback_text(std::string_view lines) {
+std::string traceback_text(std::string_view traceback, const TextStyle& style) {
   std::string text;
-  while (!lines.empty()) {
-    const size_t end = std::min(lines.find('\n'), lines.size());
-    text += "  " + clipped(lines.substr(0, end), kLongestMessage) + "\n";
-    lines.remove_prefix(std::min(end + 1, lines.size()));
+  for (const std::string& line : lines_of(traceback)) {
+    const std::string shown = "  " + clipped(line, kLongestMessage) + "\n";
+    // Editors look for a file and its line number on one line.
+    text += line.starts_with("  File \"") ? shown : wrapped(shown, style.width, 8);
   }
   return text;
+}
+
+// "help: text", with later lines under the start of the text.
+std::string labelled(std::string_view label, Ink ink, std::string_view text, const TextStyle& style) {
+  return wrapped(fmt::format("{} {}\n", style.paint(ink, label), clipped(text, kLongestMessage)), style.width,
+                 static_cast<int>(label.size()) + 1);
+}
+
+// Users copy the code of a changed line, so only its comment may be cut short.
+std::string fitted_diff_line(const DiffLine& line, int width) {
+  if (display_width(line.text) <= width) return line.text;
+  if (line.sign == DiffLine::kKept) return clipped(line.text, width);
+  const size_t comment = line.text.find(" # ");
+  const auto is_quoted = [&](char quote) { return std::ranges::count(line.text.substr(0, comment), quote) % 2 == 1; };
+  if (comment == std::string::npos || is_quoted('"') || is_quoted('\'')) return line.text;
+  constexpr std::string_view kCutComment = " # ...";
+  const std::string code = line.text.substr(0, comment);
+  if (display_width(code) + std::ssize(kCutComment) <= width) return clipped(line.text, width);
+  return code.substr(0, code.find_last_not_of(' ') + 1).append(kCutComment);
 }
 
 std::string fix_text(const Diagnostic& diagnostic, const Sources& sources, const TextStyle& style) {
@@ -103,10 +136,12 @@ std::string fix_text(const Diagnostic& diagnostic, const Sources& sources, const
   if (lines.empty()) return "";
   size_t digits = 2;
   for (const DiffLine& line : lines) digits = std::max(digits, std::to_string(line.number).size());
-  std::string text = style.paint(Ink::kCyan, fmt::format("{}:", fix_heading(diagnostic.fix_check))) + "\n";
+  std::string text =
+      wrapped(style.paint(Ink::kCyan, fmt::format("{}:", fix_heading(diagnostic.fix_check))) + "\n", style.width, 4);
   for (const DiffLine& line : lines) {
     const std::string number = fmt::format("{:>{}} ", line.number, digits);
-    const std::string rest = line.text.empty() ? "" : " " + line.text;
+    const std::string rest =
+        line.text.empty() ? "" : " " + fitted_diff_line(line, style.width - static_cast<int>(digits) - 3);
     if (line.sign == DiffLine::kGap) {
       text += style.paint(Ink::kBlue, "...");
     } else if (line.sign == DiffLine::kKept) {
@@ -128,21 +163,20 @@ std::string headed(std::string_view head, Ink ink, const Diagnostic& diagnostic,
     if (span.exists()) {
       markers.push_back({span, sources.line_number(span), label, primary});
     } else if (!label.empty()) {
-      notes += fmt::format("{} {}\n", style.paint(Ink::kBold, "note:"), clipped(label, kLongestMessage));
+      notes += labelled("note:", Ink::kBold, label, style);
     }
   };
   add(diagnostic.span, diagnostic.why, true);
   for (const Label& cause : diagnostic.causes) add(cause.span, cause.text, false);
 
   std::string text =
-      style.paint(ink, head) + style.paint(Ink::kBold, ": " + clipped(diagnostic.message, kLongestMessage));
+      wrapped(style.paint(ink, head) + style.paint(Ink::kBold, ": " + clipped(diagnostic.message, kLongestMessage)),
+              style.width, 4);
   text += "\n" + snippet(markers, ink, sources, style) + trail_text(diagnostic.trail, sources, style) +
-          traceback_text(diagnostic.traceback);
+          traceback_text(diagnostic.traceback, style);
   // The notes of a checked fix tell of that check, so they follow it.
   if (diagnostic.fix_check == FixCheck::kNone) text += std::exchange(notes, "");
-  if (!diagnostic.help.empty()) {
-    text += fmt::format("{} {}\n", style.paint(Ink::kCyan, "help:"), clipped(diagnostic.help, kLongestMessage));
-  }
+  if (!diagnostic.help.empty()) text += labelled("help:", Ink::kCyan, diagnostic.help, style);
   return text + fix_text(diagnostic, sources, style) + notes;
 }
 
@@ -162,7 +196,8 @@ std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const S
     text += diagnostic_text(diagnostics[i], sources, style);
     if (style.has_example != nullptr && seen.insert(diagnostics[i].code).second &&
         style.has_example(diagnostics[i].code)) {
-      text += style.paint(Ink::kFaint, "more: spmdrun explain " + name_of(diagnostics[i].code)) + "\n";
+      text += wrapped(style.paint(Ink::kFaint, "more: spmdrun explain " + name_of(diagnostics[i].code)) + "\n",
+                      style.width, 6);
     }
     text += "\n";
   }

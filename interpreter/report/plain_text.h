@@ -73,7 +73,7 @@ struct TableLayout {
   std::vector<std::vector<size_t>> foldable;
   // If that is not enough, the table is printed in parts, and each part repeats this many of the first columns.
   size_t key_columns = 1;
-  // The column that says what a row is about. It keeps more of its width, and folded cells stand under it.
+  // The column that says what a row is about. A long cell of it gets a line to itself, and folded cells stand under it.
   size_t main_column = 0;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMaxSearchRows = 10;
 constexpr size_t kMaxReasons = 3;
-constexpr int kWidestSetting = 56;
+constexpr int kWidestSetting = 160;
 
 std::string percent_text(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
@@ -55,7 +55,7 @@ std::string exposed_line(const Prediction& prediction) {
     parts.push_back(fmt::format("{} over {}", seconds_text(seconds),
                                 clipped(fmt::format("{}", fmt::join(axes, "+")), kWidestSetting)));
   }
-  return fmt::format("exposed: communication that no computing hides takes {}\n", join_words(parts, "and"));
+  return fmt::format("exposed: communication that does not overlap computation takes {}\n", join_words(parts, "and"));
 }
 
 std::string varied_text(const Report& plan) {
@@ -95,7 +95,7 @@ std::string plans_table(std::span<const Report> plans, const std::vector<std::st
                                           {"ranks"},
                                           {"traffic"},
                                           {"peak memory"},
-                                          {"products"},
+                                          {"matmul work"},
                                           {"predicted time"},
                                           {"MFU"},
                                           {"tokens/s/GPU"},
@@ -108,7 +108,7 @@ std::string plans_table(std::span<const Report> plans, const std::vector<std::st
     // A search's rows have the same ranks, and a column with nothing in it is left out.
     if (is_search) row[2] = row[5] = row[11] = {};
   }
-  return table_text(rows, "llrrrrrrrrrll", style);
+  return table_text(rows, "llrrrrrrrrrll", style, {.foldable = {{12}}, .key_columns = 2});
 }
 
 // The first error of each refused plan, counted by its place, with the most frequent first.
@@ -134,14 +134,15 @@ std::string refusals_text(const std::vector<Report>& refused) {
 std::string search_summary(const PlanComparison& search) {
   const size_t tried = search.plans.size() + search.too_large.size() + search.refused.size();
   std::string text =
-      fmt::format("tried {} on {}: {} fit, {} over the memory or the budget, and {} refused\n",
+      fmt::format("tried {} on {}: {} fit, {} over memory or budget, and {} refused\n",
                   counted(static_cast<int64_t>(tried), "plan"), counted(search.searched_ranks.value_or(0), "rank"),
                   search.plans.size(), search.too_large.size(), search.refused.size());
   text += refusals_text(search.refused);
   if (search.plans.empty()) {
     if (search.too_large.empty()) return text;
     return text +
-           "none fits, so the table has those that need the least memory; use more ranks, shard more, or `recompute`\n";
+           "none fits, so the table lists the plans that need the least memory; use more ranks, shard more, or use "
+           "`recompute`\n";
   }
   const auto work = [](const Report& plan) { return plan.prediction->model_operations; };
   const double least = work(*std::ranges::min_element(search.plans, {}, work));
@@ -165,7 +166,7 @@ std::string prediction_text(const Report& report) {
   if (!report.prediction) return "";
   const Prediction& p = *report.prediction;
   std::string text = memory_lines(report, p);
-  text += fmt::format("work:    {} in products, and {} through other kernels, over all ranks\n",
+  text += fmt::format("work:    {} in matrix products, and {} in other kernels, summed over all ranks\n",
                       decimal_text(p.product_operations, "FLOP"),
                       decimal_text(p.other_operations, p.other_operations < 999.5 ? "elements" : " elements"));
   text += fmt::format(
@@ -177,12 +178,13 @@ std::string prediction_text(const Report& report) {
   text += fmt::format("bubble:  {} of the time\n", percent_text(p.bubble()));
   if (p.product_operations > 0) {
     text += fmt::format(
-        "MFU:     {} of the peak rate, counting {} of the model's own products{}\n", percent_text(p.mfu),
+        "MFU:     {} of the peak rate, counting {} of the model's own matrix products{}\n", percent_text(p.mfu),
         decimal_text(p.model_operations, "FLOP"),
         p.model_operations > 1.01 * p.product_operations ? ", with the masked scores that causal attention skips" : "");
   }
-  if (p.tokens_per_second) text += fmt::format("tokens:  {} a second on each GPU\n", tokens_text(*p.tokens_per_second));
-  return text + fmt::format("on:      {},\n         {}\n", hardware_line(p), stack_line(p));
+  if (p.tokens_per_second)
+    text += fmt::format("tokens:  {} per second on each GPU\n", tokens_text(*p.tokens_per_second));
+  return text + fmt::format("on:      {}, {}\n", hardware_line(p), stack_line(p));
 }
 
 std::span<const Report> listed_plans(const PlanComparison& comparison) {
@@ -197,13 +199,15 @@ std::string plans_text(const PlanComparison& comparison, const std::vector<std::
   const std::span<const Report> listed = listed_plans(comparison);
   std::string text = listed.empty() ? "" : plans_table(listed, meshes, is_search, style);
   if (is_search) {
-    text += and_more(comparison.plans.size(), kMaxSearchRows, " that fit, which --json has\n");
-    text += (text.empty() ? "" : "\n") + search_summary(comparison);
+    text +=
+        wrapped(and_more(comparison.plans.size(), kMaxSearchRows, " that fit, which --json lists\n"), style.width, 4);
+    text += (text.empty() ? "" : "\n") + wrapped(search_summary(comparison), style.width, 4);
   }
   const auto predicted = std::ranges::find_if(listed, [](const Report& plan) { return plan.prediction != nullptr; });
   if (predicted == listed.end()) return text;
-  return text + fmt::format("\npredicted for {},\n{}\n", hardware_line(*predicted->prediction),
-                            stack_line(*predicted->prediction));
+  return text + wrapped(fmt::format("\npredicted for {}, {}\n", hardware_line(*predicted->prediction),
+                                    stack_line(*predicted->prediction)),
+                        style.width, 0);
 }
 
 }  // namespace spmdrun

@@ -79,11 +79,13 @@ std::string TestResult::shortfall() const {
 }
 
 std::string test_text(const TestResult& result, const TextStyle& style) {
+  constexpr int kIndent = 8;
   const std::string name = visible(result.name());
   const Report& report = result.report;
   if (!result.passed()) {
-    return fmt::format("{}  {}: {}\n\n{}", style.paint(Ink::kRed, "FAIL"), name, visible(result.shortfall()),
-                       findings(report, style));
+    const std::string line =
+        fmt::format("{}  {}: {}\n\n", style.paint(Ink::kRed, "FAIL"), name, visible(result.shortfall()));
+    return wrapped(line, style.width, kIndent) + findings(report, style);
   }
   std::string note;
   if (result.needs_a_run()) {
@@ -93,7 +95,7 @@ std::string test_text(const TestResult& result, const TextStyle& style) {
   } else if (!report.diagnostics.empty()) {
     note = fmt::format(" ({})", counted(static_cast<int64_t>(report.diagnostics.size()), "warning"));
   }
-  return fmt::format("{}    {}{}\n", style.paint(Ink::kGreen, "ok"), name, note);
+  return wrapped(fmt::format("{}    {}{}\n", style.paint(Ink::kGreen, "ok"), name, note), style.width, kIndent);
 }
 
 std::string github_annotations(const TestResult& result) {

@@ -12,7 +12,7 @@
 namespace spmdrun {
 namespace {
 
-constexpr int kWidestAccountName = 56;
+constexpr int kWidestAccountName = 160;
 constexpr size_t kMaxRows = 40;
 
 using Line = std::vector<Cell>;
@@ -23,11 +23,11 @@ Cell line_cell(const Report& report, Span span) {
   return span.exists() ? Cell{line_label(span, report.sources), Ink::kFaint} : Cell();
 }
 
-std::string cut_table(std::vector<Line> lines, std::string_view alignment, const TextStyle& style) {
+std::string cut_table(std::vector<Line> lines, std::string_view alignment, size_t key_columns, const TextStyle& style) {
   if (lines.size() == 1) return "";
-  const std::string rest = and_more(lines.size() - 1, kMaxRows, ", which --json has\n");
+  const std::string rest = and_more(lines.size() - 1, kMaxRows, ", which --json lists\n");
   lines.resize(std::min(lines.size(), kMaxRows + 1));
-  return table_text(lines, alignment, style) + rest + "\n";
+  return table_text(lines, alignment, style, {.key_columns = key_columns, .main_column = 1}) + rest + "\n";
 }
 
 std::string subject_of(const Report& report, const TrafficRow& row) {
@@ -68,7 +68,7 @@ std::string level_text(const Report& report, TrafficRow::Level level, const Text
                      {sends ? maybe_seconds(row->waiting_seconds) : ""},
                      {bandwidth ? decimal_text(*bandwidth, "B/s") : ""}});
   }
-  return cut_table(std::move(lines), "rlllrrrrr", style);
+  return cut_table(std::move(lines), "rlllrrrrr", 3, style);
 }
 
 std::string codecs_text(const Report& report, const TextStyle& style) {
@@ -93,11 +93,11 @@ std::string codecs_text(const Report& report, const TextStyle& style) {
                      {maybe_seconds(row.encode_seconds)},
                      {maybe_seconds(row.decode_seconds)}});
   }
-  return cut_table(std::move(lines), "rlrrrrrrr", style);
+  return cut_table(std::move(lines), "rlrrrrrrr", 2, style);
 }
 
-constexpr int kWidestStep = 56;
-constexpr int kWidestField = 72;
+constexpr int kWidestStep = 160;
+constexpr int kWidestField = 200;
 constexpr int kDeepestIndent = 4;
 constexpr size_t kMaxResults = 6;
 constexpr size_t kMaxLinesInRun = 300;
@@ -153,7 +153,13 @@ class StepTable {
   StepTable(const Report& report, bool complete) : report_(report), complete_(complete) {}
 
   size_t size() const { return lines_.size(); }
-  std::string text(const TextStyle& style) const { return table_text(lines_, "rllrllllrl", style); }
+  std::string text(const TextStyle& style) const {
+    const TableLayout layout = {
+        .foldable = {{kWhy}, {kRanks}, {kCollective, kBytes}, {kTimes}, {kType}, {kPlacement}, {kShape}},
+        .key_columns = 2,
+        .main_column = kStep};
+    return table_text(lines_, "rllrllllrl", style, layout);
+  }
 
   void add(const StepRow& row) {
     const std::string indent(2 * static_cast<size_t>(std::min(row.call_depth, kDeepestIndent)), ' ');
@@ -268,8 +274,9 @@ std::string steps_text(const Report& report, const TextStyle& style) {
     }
   }
   std::string text = table.text(style);
-  if (left_out > 0) text += fmt::format("... and {}, which `spmdrun check` prints\n", counted(left_out, "more step"));
-  return text;
+  if (left_out == 0) return text;
+  return text + wrapped(fmt::format("... and {}, which `spmdrun check` prints\n", counted(left_out, "more step")),
+                        style.width, 4);
 }
 
 std::string accounts_text(const Report& report, const TextStyle& style) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/ir/element.h"
 
@@ -52,12 +53,7 @@ std::vector<std::string> tensor_lines(const HostTensor& tensor) {
       rows.back().push_back({row == kGap || column == kGap ? "..." : element_text(tensor, row * columns + column)});
     }
   }
-  const std::string text = table_text(rows, "l" + std::string(kMaxColumns, 'r'), {});
-  std::vector<std::string> lines;
-  for (size_t at = 1; at < text.size(); at += lines.back().size() + 1) {
-    lines.push_back(text.substr(at, text.find('\n', at) - at));
-  }
-  return lines;
+  return lines_of(table_text(rows, "l" + std::string(kMaxColumns, 'r'), {}).substr(1));
 }
 
 bool same_piece(const std::optional<HostTensor>& a, const std::optional<HostTensor>& b) {
@@ -69,6 +65,42 @@ int panel_width(const Panel& panel) {
   int width = display_width(panel.title);
   for (const std::string& line : panel.lines) width = std::max(width, display_width(line));
   return width;
+}
+
+// Where each column of a panel's lines ends. Two spaces in every line separate one column from the next.
+std::vector<size_t> column_ends(const std::vector<std::string>& lines) {
+  const auto is_blank = [&](size_t at) {
+    return std::ranges::all_of(lines, [&](const std::string& line) { return at >= line.size() || line[at] == ' '; });
+  };
+  std::vector<size_t> ends;
+  for (size_t at = 1; at <= std::ranges::max(lines, {}, &std::string::size).size(); ++at) {
+    if (!is_blank(at - 1) && is_blank(at) && is_blank(at + 1)) ends.push_back(at);
+  }
+  return ends;
+}
+
+// With "..." in place of as many of its middle columns as do not fit.
+Panel fitted_panel(Panel panel, int width) {
+  constexpr std::string_view kDots = "  ...";
+  if (panel_width(panel) <= width) return panel;
+  const std::vector<size_t> ends = column_ends(panel.lines);
+  const size_t labels = panel.lines[0].starts_with('[') ? 1 : 0;
+  if (ends.size() < labels + 2 || std::cmp_less_equal(ends.back(), width)) return panel;
+  // The columns from `first` to `last` are left out.
+  size_t first = (labels + ends.size()) / 2;
+  size_t last = first;
+  while (std::cmp_greater(ends[first - 1] + kDots.size() + ends.back() - ends[last], width)) {
+    const size_t before = first - labels;
+    const size_t after = ends.size() - 1 - last;
+    if (before == 1 && after == 0) break;
+    if (before > after) {
+      --first;
+    } else {
+      ++last;
+    }
+  }
+  for (std::string& line : panel.lines) line.replace(ends[first - 1], ends[last] - ends[first - 1], kDots);
+  return panel;
 }
 
 std::string row_of_panels(const std::vector<Panel>& panels, size_t first, size_t last, const TextStyle& style) {
@@ -116,10 +148,11 @@ std::vector<Panel> panels_of(const Pieces& pieces) {
   return panels;
 }
 
-std::string side_by_side(const std::vector<Panel>& panels, const TextStyle& style) {
+std::string side_by_side(std::vector<Panel> panels, const TextStyle& style) {
   constexpr int kIndent = 2;
   constexpr int kSeparator = 5;
   const int room = style.width == TextStyle::kUnlimited ? kWidthOfPanels : style.width;
+  for (Panel& panel : panels) panel = fitted_panel(std::move(panel), style.width - kIndent);
   std::string text;
   for (size_t first = 0, last = 0; first < panels.size(); first = last) {
     int width = kIndent + panel_width(panels[first]);

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int kWidestName = 40;
 constexpr int kWidestRowOfLeaves = 60;
+constexpr int kLabelWidth = 9;      // of "traffic: " and the lines like it
 constexpr size_t kMaxOutputs = 40;  // each of those that pass, are inconclusive and are wrong
 
 std::string processes_text(const std::vector<Process>& processes) {
@@ -33,7 +34,7 @@ std::string totals_text(const Report& report) {
   std::string text = "traffic: none\n";
   if (!report.communication.empty()) {
     text = fmt::format("traffic: {} in {}{}\n", bytes_text(static_cast<double>(report.total_bytes())),
-                       counted(report.total_calls(), "call"), report.script ? ", at 4 bytes a float" : "");
+                       counted(report.total_calls(), "call"), report.script ? ", counting 4 bytes for each float" : "");
   }
   if (!report.peak_bytes.empty()) {
     const auto least = std::ranges::min_element(report.peak_bytes);
@@ -58,8 +59,9 @@ std::string pieces_text(const Report& report, const TextStyle& style) {
   std::string text;
   for (const OutputValue& value : report.values) {
     if (value.pieces.empty()) continue;
-    text += fmt::format("{} {} {}\n{}\n", style.paint(Ink::kBold, clipped(value.name, kWidestName)),
-                        to_string(value.shape), visible(value.placement), side_by_side(panels_of(value.pieces), style));
+    const std::string title = fmt::format("{} {} {}\n", style.paint(Ink::kBold, clipped(value.name, kWidestName)),
+                                          to_string(value.shape), visible(value.placement));
+    text += wrapped(title, style.width, 4) + side_by_side(panels_of(value.pieces), style) + "\n";
   }
   return text;
 }
@@ -159,10 +161,11 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
     if (!output.ok && !output.detail.empty() && !was_said)
       details += fmt::format("{}: {}\n", name, clipped(output.detail, 1000));
   }
-  const std::string text = table_text(rows, "llrrl", style) + and_more(passed, kMaxOutputs, " that pass\n") +
+  const std::string text = table_text(rows, "llrrl", style, {.foldable = {{4}}}) +
+                           and_more(passed, kMaxOutputs, " that pass\n") +
                            and_more(inconclusive, kMaxOutputs, " that are inconclusive\n") +
                            and_more(failed, kMaxOutputs, " that do not pass\n");
-  return text + (details.empty() ? "" : "\n" + details) + "\n";
+  return text + (details.empty() ? "" : "\n" + wrapped(details, style.width, 2)) + "\n";
 }
 
 std::string summary(const Report& report, int64_t errors) {
@@ -177,28 +180,47 @@ std::string summary(const Report& report, int64_t errors) {
   const auto inconclusive =
       std::ranges::count_if(report.outputs, [](const Comparison& each) { return !each.ok && each.is_inconclusive; });
   if (report.verdict == Verdict::kInconclusive) {
-    return fmt::format("nothing was shown to be wrong, but {} could not be verified",
+    return fmt::format("no fault was found, but {} could not be verified",
                        inconclusive > 0 ? fmt::format("{} of {}", inconclusive, outputs) : "the run");
   }
   const auto wrong = std::ranges::count(report.outputs, false, &Comparison::ok) - inconclusive;
   if (wrong > 0) return fmt::format("{} of {} out of tolerance", wrong, outputs);
-  return errors > 0 ? counted(errors, "error") : "the run leaves the reference";
+  return errors > 0 ? counted(errors, "error") : "the run differs from the reference";
 }
 
+std::string clauses(std::initializer_list<std::string_view> parts) {
+  std::string text;
+  for (const std::string_view part : parts) text.append(text.empty() || part.empty() ? "" : "; ").append(part);
+  return text;
+}
+
+// The last line begins with the verdict's word. What does not fit in that line goes before it.
 std::string verdict_text(const Report& report, const TextStyle& style) {
   Ink ink = exit_status(report.verdict) == 0 ? Ink::kGreen : Ink::kRed;
   if (report.verdict == Verdict::kUnverified || report.verdict == Verdict::kInconclusive) ink = Ink::kYellow;
   const auto warnings = std::ranges::count(report.diagnostics, Diagnostic::kWarning, &Diagnostic::severity);
   const auto errors = std::ssize(report.diagnostics) - warnings;
-  std::string text = style.paint(ink, name_of(report.verdict)) + ": " + summary(report, errors);
-  if (warnings > 0) text += ", " + counted(warnings, "warning");
-  if (report.mesh) text += "; mesh " + clipped(report.mesh->to_string(), 200);
-  if ((report.ran() || report.script) && report.mesh && report.mesh->ranks() == 1)
-    text += "; on one rank, nothing was distributed";
-  if (!report.backend_description.empty()) {
-    text += fmt::format("; {} back end, {}", report.backend, visible(report.backend_description));
-  }
-  return text + "\n";
+  const std::string_view word = name_of(report.verdict);
+  const std::string result = summary(report, errors) + (warnings > 0 ? ", " + counted(warnings, "warning") : "");
+  const std::string mesh = report.mesh ? "mesh " + clipped(report.mesh->to_string(), 200) : "";
+  const bool is_on_one_rank = (report.ran() || report.script) && report.mesh && report.mesh->ranks() == 1;
+  const std::string caveat = is_on_one_rank ? "on one rank, nothing was distributed" : "";
+  const std::string backend = report.backend_description.empty()
+                                  ? ""
+                                  : fmt::format("{} back end, {}", report.backend, visible(report.backend_description));
+  const auto fits = [&](const std::string& rest) { return std::ssize(word) + 2 + display_width(rest) <= style.width; };
+  const auto lines = [&](const std::string& before, const std::string& rest) {
+    return (before.empty() ? "" : wrapped(before + "\n", style.width, 2)) + style.paint(ink, word) + ": " + rest + "\n";
+  };
+  // The back end's description differs between machines. In a usual width, it must not decide what the last line has.
+  constexpr int kLeastWidthForBackEnd = 120;
+  if (const std::string all = clauses({result, mesh, caveat, backend});
+      style.width >= kLeastWidthForBackEnd && fits(all))
+    return lines("", all);
+  if (const std::string rest = clauses({result, mesh, caveat}); fits(rest)) return lines(backend, rest);
+  if (const std::string rest = clauses({result, caveat}); fits(rest)) return lines(clauses({mesh, backend}), rest);
+  if (fits(result)) return lines(clauses({mesh, caveat, backend}), result);
+  return lines(clauses({result, mesh, caveat, backend}), "see above");
 }
 
 }  // namespace
@@ -207,11 +229,12 @@ ReportText report_text(const Report& report, const TextStyle& style, bool show_p
   ReportText text;
   const bool stopped = report.verdict == Verdict::kRefused || report.verdict == Verdict::kFailed;
   if (report.script) {
-    if (!stopped) text.steps = script_text(report, style) + totals_text(report) + "\n";
+    if (!stopped)
+      text.steps = script_text(report, style) + wrapped(totals_text(report), style.width, kLabelWidth) + "\n";
   } else if (report.ran() || !stopped) {
     text.steps = report.listing.empty() ? steps_text(report, style) : report.listing;
-    text.steps += "\n" + accounts_text(report, style) + totals_text(report) + processes_text(report.processes) +
-                  prediction_text(report) + "\n";
+    const std::string totals = totals_text(report) + processes_text(report.processes) + prediction_text(report);
+    text.steps += "\n" + accounts_text(report, style) + wrapped(totals, style.width, kLabelWidth) + "\n";
     if (show_pieces) text.steps += pieces_text(report, style);
     text.steps += watched_text(report.watched, report.sources, style);
   }

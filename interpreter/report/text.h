@@ -12,11 +12,11 @@ namespace spmdrun {
 
 // To be printed in this order.
 struct ReportText {
-  std::string steps;  // with the totals, and any pieces and watched values
+  std::string steps;  // with the totals, and any local tensors and watched values
   std::string outputs;
   std::string diagnostics;  // for standard error
   std::string cause;
-  std::string verdict;
+  std::string verdict;  // its last line begins with the verdict's word
 
   std::string all() const { return steps + outputs + diagnostics + cause + verdict; }
 };
@@ -40,7 +40,7 @@ std::string accounts_text(const Report& report, const TextStyle& style);
 // Lines to follow the totals. Empty unless the report is a plan's.
 std::string prediction_text(const Report& report);
 
-// The claim, the source lines that it rests on, the trail, and the remedy with its diff.
+// The claim, the source lines that it rests on, the trail, and the fix with its diff.
 std::string diagnostic_text(const Diagnostic& diagnostic, const Sources& sources, const TextStyle& style);
 // Each is followed by an empty line. Of very many, only the first are shown.
 std::string diagnostics_text(const std::vector<Diagnostic>& diagnostics, const Sources& sources,

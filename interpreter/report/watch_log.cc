@@ -45,7 +45,7 @@ WatchSample sample_of(const WatchEvent& event) {
   const auto has_dims = [](const std::optional<HostTensor>& tensor) { return tensor && !tensor->shape.empty(); };
   sample.is_scalar = !has_dims(event.reference) && std::ranges::none_of(event.pieces, has_dims);
   sample.panels = panels_of(event.pieces);
-  if (event.reference) sample.panels.push_back(panel_of("one device", *event.reference));
+  if (event.reference) sample.panels.push_back(panel_of("reference", *event.reference));
   if (event.whole) return sample;
   for (const std::optional<HostTensor>& piece : event.pieces) {
     const std::optional<double> error = relative_error(piece, event.reference);
@@ -71,12 +71,12 @@ std::string value_text(const WatchSample& sample) {
   for (size_t i = 0; i + (sample.reference ? 1 : 0) < sample.panels.size(); ++i) {
     text += (i > 0 ? " | " : "") + sample.panels[i].lines[0];
   }
-  return clipped(text, 90);
+  return text;
 }
 
 std::string scalars_text(const std::vector<const WatchSample*>& samples, const Sources& sources,
                          const TextStyle& style) {
-  std::vector<std::vector<Cell>> rows = {{{"line"}, {"iteration"}, {"value"}, {"one device"}, {"rel. error"}}};
+  std::vector<std::vector<Cell>> rows = {{{"line"}, {"iteration"}, {"value"}, {"reference"}, {"rel. error"}}};
   for (const WatchSample* sample : samples) {
     rows.push_back({{line_label(sample->span, sources), Ink::kFaint},
                     {iteration_text(*sample)},
@@ -84,18 +84,21 @@ std::string scalars_text(const std::vector<const WatchSample*>& samples, const S
                     {sample->reference ? fmt::format("{:.7g}", *sample->reference) : ""},
                     {sample->rel_error ? fmt::format("{:.1e}", *sample->rel_error) : ""}});
   }
-  return table_text(rows, "rrrrr", style);
+  // The values of many ranks are wrapped, which only a left-aligned column allows.
+  const bool is_by_rank = std::ranges::any_of(samples, [](const WatchSample* each) { return each->panels.size() > 3; });
+  return table_text(rows, is_by_rank ? "rrlrr" : "rrrrr", style, {.key_columns = 2, .main_column = 2});
 }
 
 std::string tensors_text(const std::vector<const WatchSample*>& samples, const Sources& sources,
                          const TextStyle& style) {
   std::string text;
   for (const WatchSample* sample : samples) {
-    text += line_name(sample->span, sources);
-    if (!sample->iterations.empty()) text += ", iteration " + iteration_text(*sample);
-    text += ": " + visible(sample->placement);
-    if (sample->rel_error) text += fmt::format(", rel. error {:.1e}", *sample->rel_error);
-    text += "\n" + (sample->value ? "  " + value_text(*sample) + "\n" : side_by_side(sample->panels, style));
+    std::string title = line_name(sample->span, sources);
+    if (!sample->iterations.empty()) title += ", iteration " + iteration_text(*sample);
+    title += ": " + visible(sample->placement);
+    if (sample->rel_error) title += fmt::format(", rel. error {:.1e}", *sample->rel_error);
+    text += wrapped(title + "\n", style.width, 4);
+    text += sample->value ? "  " + value_text(*sample) + "\n" : side_by_side(sample->panels, style);
   }
   return text;
 }
@@ -123,12 +126,14 @@ std::string watched_text(const std::vector<Watched>& watched, const Sources& sou
     const std::vector<WatchSample>& all = watched[i].samples;
     const bool scalars = std::ranges::all_of(all, [](const WatchSample& sample) { return sample.is_scalar; });
     const std::vector<const WatchSample*> shown = rows_to_print(all, scalars ? kScalarsPrinted : kTensorsPrinted);
-    text += style.paint(Ink::kBold, "watch " + clipped(watched[i].name, 60));
-    text += ": bound " + counted(watched[i].bindings, "time");
-    if (static_cast<int64_t>(shown.size()) < watched[i].bindings) text += fmt::format(", {} shown", shown.size());
-    text += "\n" + (scalars ? scalars_text : tensors_text)(shown, sources, style) + "\n";
+    std::string title = style.paint(Ink::kBold, "watch " + clipped(watched[i].name, 60));
+    title += ": assigned " + counted(watched[i].bindings, "time");
+    if (static_cast<int64_t>(shown.size()) < watched[i].bindings) title += fmt::format(", {} shown", shown.size());
+    text +=
+        wrapped(title + "\n", style.width, 4) + (scalars ? scalars_text : tensors_text)(shown, sources, style) + "\n";
   }
-  return text + and_more(watched.size(), kNamesPrinted, " watched values, which --json lists\n\n");
+  return text +
+         wrapped(and_more(watched.size(), kNamesPrinted, " watched values, which --json lists\n\n"), style.width, 4);
 }
 
 }  // namespace spmdrun

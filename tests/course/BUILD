@@ -20,8 +20,18 @@ config_setting(
     for name in [
         "examples_test",
         "lessons_test",
+        "width_test",
     ]
 ]
+
+sh_test(
+    name = "explain_test",
+    srcs = ["explain_test.py"],
+    data = [
+        "//:spmdrun",
+        "//docs",
+    ],
+)
 
 sh_test(
     name = "manual_test",

@@ -2,9 +2,9 @@
 """Follows each page of the manual as a reader would, in a folder that has only programs/.
 
 A block that starts with "# NAME.yaml" or "# NAME.py" is saved, and a later `diff` block edits that file. In a `console`
-block each "$ command" is run, and must print the lines under it, in order. It may print others too. "..." stands for
-any text. Rounding differs between machines, so fractions need only be near, and any two with an exponent count as
-equal. The commands that need PyTorch are run by tests/python/test_manual.py, and all the others here.
+block each "$ command" is run at 80 columns, and must print the lines under it, in order. It may print others too.
+"..." stands for any text. Rounding differs between machines, so fractions need only be near, and any two with an
+exponent count as equal. The commands that need PyTorch are run by tests/python/test_manual.py, and all the others here.
 """
 
 import math
@@ -76,7 +76,7 @@ class Manual(unittest.TestCase):
 
     def run_command(self, command, shown, folder):
         path = f"{self.spmdrun.absolute().parent}:{os.environ['PATH']}"
-        environment = {**os.environ, "PATH": path, "CUDA_VISIBLE_DEVICES": ""}
+        environment = {**os.environ, "PATH": path, "CUDA_VISIBLE_DEVICES": "", "COLUMNS": "80"}
         result = subprocess.run(
             ["bash", "-c", f"exec 2>&1; {command}"], stdout=subprocess.PIPE, text=True, cwd=folder, env=environment
         )

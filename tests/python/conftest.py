@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+# Tests look for whole messages, so the command must not wrap them.
+os.environ["COLUMNS"] = "10000"
 
 
 @pytest.fixture(scope="session")

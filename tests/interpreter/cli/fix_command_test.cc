@@ -21,7 +21,7 @@ TEST_CASE("fix prints only the patch on standard output, and changes nothing") {
         "--- a/p.yaml\n+++ b/p.yaml\n@@ -2,5 +2,5 @@\n inputs:\n   weight: {shape: [2]}\n steps:\n"
         "-  - y: wieght + 1\n+  - y: weight + 1\n outputs: [y]\n");
   CHECK(has(ended.error, "error[unknown-name]"));
-  CHECK(has(ended.error, "the patch mends 1 error, and --write applies it. With it, the program gives:\nverified: "));
+  CHECK(has(ended.error, "the patch fixes 1 error, and --write applies it. With it, the program gives:\nverified: "));
   CHECK(scratch.read("p.yaml") == kMisspelt);
   CHECK(has(shell(scratch, "spmdrun fix - < p.yaml").out, "+  - y: weight + 1\n"));
   CHECK(has(shell(scratch, "spmdrun p.yaml").error, "`spmdrun fix --write`"));
@@ -51,7 +51,7 @@ TEST_CASE("--write keeps the mode and the link, and refuses what is not a file")
       shell(scratch, "chmod 750 real/p.yaml; ln -s real/p.yaml link.yaml; spmdrun fix --write link.yaml");
   CHECK(ended.status == 0);
   CHECK(ended.out.starts_with("--- a/real/p.yaml\n"));
-  CHECK(has(ended.error, "mended 2 errors in link.yaml"));
+  CHECK(has(ended.error, "fixed 2 errors in link.yaml"));
   CHECK(scratch.read("real/p.yaml") == kBothMended);
   CHECK(shell(scratch, "stat -c %a real/p.yaml; readlink link.yaml; ls -A real").out == "750\nreal/p.yaml\np.yaml\n");
 
@@ -108,7 +108,7 @@ TEST_CASE("fix goes on from a refusal to the mismatch behind it") {
   const Ended ended = shell(scratch, "spmdrun fix p.yaml --write --fix-time 3600");
   INFO(ended.error);
   CHECK(ended.status == 0);
-  CHECK(has(ended.error, "mended 2 errors"));
+  CHECK(has(ended.error, "fixed 2 errors"));
   CHECK(has(scratch.read("p.yaml"), "y: all_reduce(sum(x)"));
   CHECK(shell(scratch, "spmdrun p.yaml --ranks 3").status == 0);
 

@@ -185,7 +185,7 @@ TEST_CASE("an inconclusive run gives its reason once, and is not worded as a mis
   CHECK(has(text.diagnostics, "error[lost-precision]: rounding decides this result"));
   CHECK(text.cause.empty());
   CHECK(text.verdict.starts_with(
-      "inconclusive: nothing was shown to be wrong, but 1 of 1 output could not be verified; mesh 2; cpu"));
+      "inconclusive: no fault was found, but 1 of 1 output could not be verified; mesh 2; cpu"));
   CHECK(report_text(report, {.colour = true}).verdict.starts_with("\x1b[1;33minconclusive"));
   CHECK(exit_status(report.verdict) == 4);
 

@@ -49,17 +49,17 @@ std::vector<Watched> watch_count_to(int64_t count, const Shape& shape) {
 TEST_CASE("a watched scalar is a table beside the reference") {
   Sources sources;
   sources.add("p", "x");
-  CHECK(watched_text(watch_count_to(2, {}), sources, {}) == R"(watch loss: bound 2 times
-line  iteration  value  one device  rel. error
-   1          0      0           0     0.0e+00
-   1          1      1           2     5.0e-01
+  CHECK(watched_text(watch_count_to(2, {}), sources, {}) == R"(watch loss: assigned 2 times
+line  iteration  value  reference  rel. error
+   1          0      0          0     0.0e+00
+   1          1      1          2     5.0e-01
 
 )");
-  CHECK(has(watched_text(watch_count_to(1, {2}), sources, {}), "rank 0 [2]  |  one device [2]"));
+  CHECK(has(watched_text(watch_count_to(1, {2}), sources, {}), "rank 0 [2]  |  reference [2]"));
 
   WatchLog log;
   log.add({"own", {0, 0, 1}, {}, "varying", {counting({}, 4), counting({}, 6)}, std::nullopt, counting({}, 4)});
-  CHECK(has(watched_text(log.finish(), sources, {}), "4 | 6           4     5.0e-01"));
+  CHECK(has(watched_text(log.finish(), sources, {}), "4 | 6          4     5.0e-01"));
 }
 
 TEST_CASE("a long watch keeps evenly spaced bindings, with the first and the last") {

@@ -142,7 +142,7 @@ TEST_CASE("elided weights can be watched, in a loop and after it") {
     const std::string text = text_of(report);
     INFO(text);
     CHECK(verdict_of(report) == "verified");
-    CHECK(text.find(name == "p" ? "bound 7 times" : "bound 1 time") != std::string::npos);
+    CHECK(text.find(name == "p" ? "assigned 7 times" : "assigned 1 time") != std::string::npos);
     // Only a value that one device has too gets an error.
     CHECK(text.find("rel. error", text.find("watch " + name)) != std::string::npos);
   }

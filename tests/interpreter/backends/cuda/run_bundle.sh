@@ -9,6 +9,8 @@
 # gpu_check.log or gpu_bench.log. It exits 0 if every row that this host can run passed, 1 if one failed, 4 if none failed
 # but some were not finished, and 3 if there is no GPU to use.
 set -uo pipefail
+# The rows look for whole lines, so spmdrun must not wrap them.
+export COLUMNS=10000
 
 # Each row's name, and its own limit in seconds.
 ROWS=(first:60 kernels:150 exchanges:90 cases:90 programs:120 gpt2:30 sanitizer:90 processes-2:120 processes-3:120 reports:300)
