@@ -96,8 +96,9 @@ Diagnostic Exercise::warning_that_reference_passes() const {
   return {.code = ErrorCode::kWeakExercise,
           .message = "the reference's own steps pass as a submission, so a student need only copy them",
           .span = reference_key_,
-          .help = "require the distribution: give each output a `placement` under `expect`, or add a `budget` with "
-                  "`rank_flops` or `memory`",
+          .help =
+              "require the distribution: give each output a `placement` under `expect`, or add a `budget` with "
+              "`rank_flops` or `memory`",
           .severity = Diagnostic::kWarning};
 }
 
@@ -109,7 +110,8 @@ Grade Exercise::grade(const ProgramFile& submission, const std::vector<uint64_t>
     if (seeds.empty()) refuse(ErrorCode::kBadOption, {}, "grading needs at least one seed");
     if (!file.text) file.text = syntax::read_bytes(file.path);
   });
-  if (error) return grade_of({.verdict = error->verdict, .program = file.path, .diagnostics = error->diagnostics}, style);
+  if (error)
+    return grade_of({.verdict = error->verdict, .program = file.path, .diagnostics = error->diagnostics}, style);
 
   Grade as_written = grade_on_seeds(file, overrides_, seeds, options, style);
   if (!as_written.passed() || !has_inputs_to_redraw_) return as_written;

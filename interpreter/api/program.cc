@@ -185,7 +185,8 @@ class Stages {
     }
     if (!options_.watch.empty()) results_.watched = watch_values(run);
     // The fix of a submission would be the answer.
-    if (results_.findings.cause && options_.fix_search.seconds > 0 && !compiled_.overrides.exercise) find_fix(claim, again.deadline);
+    if (results_.findings.cause && options_.fix_search.seconds > 0 && !compiled_.overrides.exercise)
+      find_fix(claim, again.deadline);
     results_.if_faultless = if_faultless;
     if (options_.page) results_.page = page_with_values(run, verifies);
     for (size_t i = 0; i < result.outputs.size() && options_.whole_outputs; ++i) {
@@ -247,9 +248,9 @@ void compile_into(Compiled& compiled, const ProgramFile& file, Checkpoints& chec
   Sources& sources = compiled.sources;
   file.text ? sources.add(file.path, syntax::normalize_text(*file.text)) : syntax::read_source(file.path, sources);
   compiled.was_read = true;
-  const syntax::Program tree = load_program(sources, overrides);
+  compiled.tree = std::make_shared<const syntax::Program>(load_program(sources, overrides));
+  const syntax::Program& tree = *compiled.tree;
   compiled.mesh = mesh_of(tree, overrides);
-  compiled.tree = std::make_shared<const syntax::Program>(tree);
   CheckedProgram program =
       check_program(tree, overrides, sources, {.checkpoints = &checkpoints, .attention = attention});
   if (overrides.redraws_inputs) redraw_inputs(program, overrides.seed.value_or(tree.seed));

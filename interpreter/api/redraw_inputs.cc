@@ -34,7 +34,8 @@ std::vector<InputKind> kinds_of_values(const CheckedProgram& program) {
 }
 
 // The inputs of that kind on which the `needed` values depend.
-void add_inputs_behind(const CheckedProgram& program, std::vector<bool> needed, InputKind kind, std::vector<int>& inputs) {
+void add_inputs_behind(const CheckedProgram& program, std::vector<bool> needed, InputKind kind,
+                       std::vector<int>& inputs) {
   const std::vector<Instruction>& instructions = program.reference.instructions;
   for (auto instruction = instructions.rbegin(); instruction != instructions.rend(); ++instruction) {
     if (std::ranges::none_of(instruction->results, [&](ValueId result) { return needed[result]; })) continue;
@@ -57,7 +58,8 @@ void redraw_input(InputSource& input, const Mesh& mesh, uint64_t seed) {
       if (is_float(old.dtype)) {
         piece.values.push_back(Scalar::real(load_element<double>(old.dtype, old.bytes.data(), i)));
       } else {
-        piece.values.push_back(Scalar::integer(integers.emplace_back(load_element<int64_t>(old.dtype, old.bytes.data(), i))));
+        piece.values.push_back(
+            Scalar::integer(integers.emplace_back(load_element<int64_t>(old.dtype, old.bytes.data(), i))));
       }
     }
   }
@@ -80,7 +82,9 @@ void redraw_input(InputSource& input, const Mesh& mesh, uint64_t seed) {
 
 FixedOutputs find_fixed_outputs(const CheckedProgram& program) {
   const std::vector<InputKind> kinds = kinds_of_values(program);
-  const auto value_of = [](const Output& output) { return output.reference != kNoValue ? output.reference : output.equals; };
+  const auto value_of = [](const Output& output) {
+    return output.reference != kNoValue ? output.reference : output.equals;
+  };
   FixedOutputs fixed;
   for (const InputKind kind : {InputKind::kFixedFloats, InputKind::kFixedIntegers}) {
     std::vector<bool> needed(kinds.size());
@@ -98,7 +102,8 @@ FixedOutputs find_fixed_outputs(const CheckedProgram& program) {
 
 void redraw_inputs(CheckedProgram& program, uint64_t seed) {
   for (const int index : find_fixed_outputs(program).inputs)
-    redraw_input(program.inputs[index], program.graph.mesh, splitmix64(splitmix64(seed) + static_cast<uint64_t>(index)));
+    redraw_input(program.inputs[index], program.graph.mesh,
+                 splitmix64(splitmix64(seed) + static_cast<uint64_t>(index)));
   program.budget = {};
   std::erase_if(program.outputs, [&](const Output& output) {
     if (output.reference == kNoValue) return output.equals == kNoValue;

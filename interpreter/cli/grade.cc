@@ -41,9 +41,11 @@ std::vector<ProgramFile> find_submissions(const Invocation& invocation, Console&
   std::set<std::string> seen;
   for (auto path = invocation.operands.begin() + 1; path != invocation.operands.end(); ++path) {
     std::error_code ignored;
-    const FolderListing listing = std::filesystem::is_directory(*path, ignored) ? list_folder(*path) : FolderListing{{*path}};
+    const FolderListing listing =
+        std::filesystem::is_directory(*path, ignored) ? list_folder(*path) : FolderListing{{*path}};
     for (const std::string& other : listing.others)
-      console.write(Console::kError, fmt::format("note: {} is not graded: its name does not end in .yaml\n", visible(other)));
+      console.write(Console::kError,
+                    fmt::format("note: {} is not graded: its name does not end in .yaml\n", visible(other)));
     for (const std::string& file : listing.programs) {
       const std::string name = *path == "." ? file.substr(2) : file;
       const bool is_new = seen.insert(std::filesystem::path(file).lexically_normal()).second;
@@ -57,22 +59,32 @@ std::vector<ProgramFile> find_submissions(const Invocation& invocation, Console&
 
 Diagnostic why_it_did_not_finish(const ProcessResult& result, const ProcessLimits& limits) {
   if (result.ending == ProcessResult::kOutOfTime) {
-    return {ErrorCode::kTimeout, fmt::format("it took longer than the limit of {:g} s", limits.time.count()), {},
+    return {ErrorCode::kTimeout,
+            fmt::format("it took longer than the limit of {:g} s", limits.time.count()),
+            {},
             "look for a loop with too many iterations; --timeout sets the limit"};
   }
   if (result.ending == ProcessResult::kOutOfMemory) {
-    return {ErrorCode::kOutOfMemory, fmt::format("it took more than the limit of {} of memory", bytes_text(limits.resident_bytes)), {},
+    return {ErrorCode::kOutOfMemory,
+            fmt::format("it took more than the limit of {} of memory", bytes_text(limits.resident_bytes)),
+            {},
             "look for a tensor that is too large; --memory sets the limit"};
   }
   const std::string how = WIFSIGNALED(result.status) ? strsignal(WTERMSIG(result.status)) : "it gave no result";
-  return {ErrorCode::kSystemError, fmt::format("the process that graded it ended early ({})", how), {},
+  return {ErrorCode::kSystemError,
+          fmt::format("the process that graded it ended early ({})", how),
+          {},
           "grade it again, and report it as a bug of spmdrun if that happens again"};
 }
 
 class Grader {
  public:
-  Grader(const Invocation& invocation, const Exercise& exercise, const std::vector<uint64_t>& seeds, const TextStyle& style)
-      : invocation_(invocation), exercise_(exercise), seeds_(seeds), style_{.width = style.width, .has_example = style.has_example} {}
+  Grader(const Invocation& invocation, const Exercise& exercise, const std::vector<uint64_t>& seeds,
+         const TextStyle& style)
+      : invocation_(invocation),
+        exercise_(exercise),
+        seeds_(seeds),
+        style_{.width = style.width, .has_example = style.has_example} {}
 
   // Calls `done` in the order of the submissions.
   void grade(const std::vector<ProgramFile>& submissions, int jobs, const std::function<void(Grade)>& done) const {
@@ -80,7 +92,8 @@ class Grader {
     std::map<size_t, Grade> ready;
     for (size_t started = 0, delivered = 0; delivered < submissions.size();) {
       for (; started < submissions.size() && std::ssize(running) < jobs; ++started)
-        running.try_emplace(started, [&] { return grade_in_child(submissions[started], jobs); }, limits_);
+        running.try_emplace(
+            started, [&] { return grade_in_child(submissions[started], jobs); }, limits_);
       std::this_thread::sleep_for(kPollTime);
       for (auto process = running.begin(); process != running.end();) {
         std::optional<ProcessResult> result = process->second.poll();
@@ -101,9 +114,10 @@ class Grader {
   }
 
   Grade grade_from(ProcessResult result, const std::string& path) const {
-    Grade grade = result.ending == ProcessResult::kFinished
-                      ? distributed::decode<Grade>(std::move(result.output))
-                      : grade_of({.verdict = Verdict::kFailed, .diagnostics = {why_it_did_not_finish(result, limits_)}}, style_);
+    Grade grade =
+        result.ending == ProcessResult::kFinished
+            ? distributed::decode<Grade>(std::move(result.output))
+            : grade_of({.verdict = Verdict::kFailed, .diagnostics = {why_it_did_not_finish(result, limits_)}}, style_);
     grade.submission = path;
     grade.seconds = result.taken.count();
     return grade;
@@ -129,7 +143,8 @@ Grades grade_submissions(const Invocation& invocation, const Exercise& exercise,
   grader.grade({exercise.reference_as_submission()}, 1, [&](const Grade& grade) {
     if (grade.passed()) warnings.push_back(exercise.warning_that_reference_passes());
   });
-  console.write(Console::kError, diagnostics_text(warnings, exercise.report().sources, Console::style(Console::kError)));
+  console.write(Console::kError,
+                diagnostics_text(warnings, exercise.report().sources, Console::style(Console::kError)));
 
   int longest_name = 0;
   for (const ProgramFile& file : submissions) longest_name = std::max(longest_name, display_width(visible(file.path)));

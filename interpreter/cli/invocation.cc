@@ -98,7 +98,8 @@ void add_options(CLI::App& app, Invocation& to) {
   add("--trace", "FILE", "run", "write a Chrome trace, which Perfetto opens", path(to.trace_path));
   add("--save", "FILE.safetensors", "run", "write the outputs, whole", path(options.save_path));
   add("--timeout", "SECONDS", "run fix test torch grade",
-      "how long a run may take, and then its verification (3600; or inf); for grade, how long a submission may take (30)",
+      "how long a run may take, and then its verification (3600; or inf); for grade, how long a submission may take "
+      "(30)",
       [&](Text text) { options.timeout_seconds = seconds(text); });
   add("--memory", "SIZE", "grade", "grade: the most memory that a submission may take (1GiB)",
       [&](Text text) { to.memory_bytes = memory_size(text); });
@@ -223,7 +224,8 @@ void require_operands(const CommandSpec& spec, const std::vector<std::string>& o
     refuse_line(fmt::format("{} is a Python script, and not a program", operands[0]),
                 "write `spmdrun torch " + operands[0] + "`");
   if (takes_program && operands.empty()) {
-    refuse_line("no program was given", "write `spmdrun PROGRAM.yaml`. To begin, `spmdrun examples` lists the lessons, and "
+    refuse_line("no program was given",
+                "write `spmdrun PROGRAM.yaml`. To begin, `spmdrun examples` lists the lessons, and "
                 "`spmdrun examples first` copies the first one here. `spmdrun --help` lists the commands");
   }
   if (operands.size() > spec.max_operands) {

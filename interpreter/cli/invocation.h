@@ -55,10 +55,10 @@ struct Invocation {
   std::string backend = "auto";
   bool verify = true;
   bool show = false;
-  bool writes = false;   // `fix --write`
-  bool plans = false;    // `plan`, or `test --plan`
-  std::string hardware;  // a preset or a file; "" if it was not given
-  int jobs = 0;          // 0 if it was not given
+  bool writes = false;            // `fix --write`
+  bool plans = false;             // `plan`, or `test --plan`
+  std::string hardware;           // a preset or a file; "" if it was not given
+  int jobs = 0;                   // 0 if it was not given
   double memory_bytes = 1 << 30;  // that `grade` allows each submission
   std::string exercise_path;
   std::string rendezvous_path;

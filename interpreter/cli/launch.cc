@@ -41,9 +41,11 @@ bool Launch::join_if_launched(Invocation& invocation) {
   if (!launcher) return false;
   // Open MPI gives each process a terminal, even if its own output goes to a file.
   if (launcher->size_variable.starts_with("OMPI")) setenv("NO_COLOR", "1", 0);
-  const auto executor = std::make_shared<DistributedExecutor>(
-      *launcher, Seconds(invocation.options.timeout_seconds),
-      [this, &invocation](const Diagnostic& why, const Sources& sources) { exit_while_stuck(invocation, why, sources); });
+  const auto executor =
+      std::make_shared<DistributedExecutor>(*launcher, Seconds(invocation.options.timeout_seconds),
+                                            [this, &invocation](const Diagnostic& why, const Sources& sources) {
+                                              exit_while_stuck(invocation, why, sources);
+                                            });
   invocation.options.executor = executor;
   executor_ = executor.get();
   constexpr const char* kRemedy = "give every process the same command line";

@@ -80,7 +80,8 @@ std::optional<ProcessResult> LimitedProcess::poll() {
   child_ = -1;
   if (result_.ending == ProcessResult::kFinished && result_.status != 0) result_.ending = ProcessResult::kCrashed;
   // A peak between two polls counts too, so that the result does not depend on when they fall.
-  if (static_cast<double>(usage.ru_maxrss) * 1024 > limits_.resident_bytes) result_.ending = ProcessResult::kOutOfMemory;
+  if (static_cast<double>(usage.ru_maxrss) * 1024 > limits_.resident_bytes)
+    result_.ending = ProcessResult::kOutOfMemory;
   return std::move(result_);
 }
 

@@ -60,7 +60,8 @@ std::string grade_row_text(const Grade& grade, int longest_name, const TextStyle
 }
 
 std::string grade_totals_text(const Grades& grades, const TextStyle& style) {
-  const std::string seeds = fmt::format("To grade again on the same inputs, add --seed {}", fmt::join(grades.seeds, ","));
+  const std::string seeds =
+      fmt::format("To grade again on the same inputs, add --seed {}", fmt::join(grades.seeds, ","));
   return fmt::format("\n{}\n{} passed, {} failed\n", wrapped(seeds, style.width, 0), grades.passed(),
                      std::ssize(grades.rows) - grades.passed());
 }

@@ -166,6 +166,8 @@ class StepTable {
     const size_t first = lines_.size();
     begin(row.span, indent + (row.is_input ? input_name(row) : source_text(row.span, indent)));
     if (row.is_input) lines_[first][kStep].ink = Ink::kFaint;
+    // The inputs of a submission are in its exercise, whose name would make this column wide.
+    if (row.is_input && row.span.source != 0) lines_[first][kLine] = {};
     lines_[first][kRanks].text = row.ranks;
     if (row.count != 1 && !row.is_input && !row.results.empty()) lines_[first][kTimes].text = std::to_string(row.count);
     if (all_alike(row.results)) {

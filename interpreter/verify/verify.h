@@ -1,4 +1,4 @@
-// The verdict on a finished run. docs/verification-internals.md describes the method. Its three questions are answered in
+// The verdict on a finished run. docs/verification.md describes the method. Its three questions are answered in
 // one_device.h (is the program right?), audit.h (did the machine run it right?) and accuracy.h (is the result usable?),
 // and output_check.h combines the answers for each output.
 #pragma once

@@ -19,8 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // Other folders follow these.
-constexpr std::array<std::string_view, 10> kCourseOrder = {"",         "basics", "gradients",   "schemes", "pitfalls", "exercises",
-                                                          "training", "models", "compression", "planning"};
+constexpr std::array<std::string_view, 10> kCourseOrder = {
+    "", "basics", "gradients", "schemes", "pitfalls", "exercises", "training", "models", "compression", "planning"};
 constexpr std::string_view kExercises = "exercises";
 constexpr std::string_view kSolutions = "solutions";
 // The files that are copied along with a pitfall and with an exercise.
@@ -66,10 +66,13 @@ std::string summary_of(std::string_view text) {
 }
 
 bool is_companion_of(const Example& example, const std::string& name) {
-  return std::ranges::any_of(kCompanionSuffixes, [&](std::string_view suffix) { return example.name == name + std::string(suffix); });
+  return std::ranges::any_of(kCompanionSuffixes,
+                             [&](std::string_view suffix) { return example.name == name + std::string(suffix); });
 }
 
-bool is_companion(const Example& example) { return is_companion_of(example, example.name.substr(0, example.name.rfind('_'))); }
+bool is_companion(const Example& example) {
+  return is_companion_of(example, example.name.substr(0, example.name.rfind('_')));
+}
 
 std::string listing(int width) {
   std::string text;
@@ -81,7 +84,8 @@ std::string listing(int width) {
   }
   return wrapped(text, width, kNameColumns) +
          wrapped(
-             "\n`spmdrun examples NAME` copies one example into this folder. A pitfall comes with its fixed version, and "
+             "\n`spmdrun examples NAME` copies one example into this folder. A pitfall comes with its fixed version, "
+             "and "
              "an exercise with its starter file. NAME may also be a lesson's number, an exercise's such as ex01, a "
              "heading, or `all`. A folder after it says where the copy goes, and `-` prints the example. Only "
              "`spmdrun examples ex01_solution` and `spmdrun examples solutions` copy solutions.\n",

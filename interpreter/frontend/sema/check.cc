@@ -85,12 +85,14 @@ void refuse_reference_errors(const Setup& setup, const Pass& reference, const st
     error.message = "on a single device, " + error.message;
     error.cycle.clear();
     error.cycle_length = 0;
-    error.help = needs_others ? "the single-device reference is rank 0 of 1, and this program needs other ranks. Say under `reference:` "
-                                "what a single device computes"
-                              : one_device_help(setup,
-                                                "take sizes from shape(x, dim) and size(), and assign names before a "
-                                                "repeat that may not run: the single-device reference runs "
-                                                "this program with rank() = 0, size() = 1 and whole tensors");
+    error.help =
+        needs_others
+            ? "the single-device reference is rank 0 of 1, and this program needs other ranks. Say under `reference:` "
+              "what a single device computes"
+            : one_device_help(setup,
+                              "take sizes from shape(x, dim) and size(), and assign names before a "
+                              "repeat that may not run: the single-device reference runs "
+                              "this program with rank() = 0, size() = 1 and whole tensors");
     error.fix.clear();
   }
   refuse_if_any(std::move(errors));
@@ -253,7 +255,8 @@ CheckedProgram check_with_steps(Setup& setup, const Overrides& overrides) {
   link_to_reference(setup, names, ranks, reference, checked.outputs);
   if (setup.program.submission) {
     require_sharded_outputs(names, checked.outputs, builder.graph);
-    require_precision_of_exercise(checked.outputs, builder.graph, reference.elaborator->builder.graph, setup.default_float);
+    require_precision_of_exercise(checked.outputs, builder.graph, reference.elaborator->builder.graph,
+                                  setup.default_float);
   }
   if (checked.has_own_reference) {
     precheck_numbers(reference.elaborator->builder.graph);

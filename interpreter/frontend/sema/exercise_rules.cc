@@ -11,8 +11,9 @@ namespace {
 
 // Every step that can send, forward or backward, has one of these options.
 bool can_send(const Operation& operation) {
-  return std::ranges::any_of(operation.parameters,
-                             [](const Parameter& each) { return is_among(each.name, {"async", "bucket_mb"}); });
+  return std::ranges::any_of(operation.parameters, [](const Parameter& each) {
+    return is_among(each.name, {"async", "bucket_mb"});
+  });
 }
 
 std::string_view canonical_step(std::string_view name) {
@@ -74,7 +75,8 @@ void validate_allow_list(const syntax::Program& program) {
     if (std::ranges::count(steps, name.text) > 0 || is_among(name.text, {"wait", "assume", "as_partial"})) continue;
     const std::string own = own_name_for(name.text);
     const std::string near = nearest_name(own.empty() ? name.text : own, steps);
-    refuse(ErrorCode::kBadValue, name.span, fmt::format("`allow` lists {}, which is not a communication step", name.text),
+    refuse(ErrorCode::kBadValue, name.span,
+           fmt::format("`allow` lists {}, which is not a communication step", name.text),
            near.empty() ? "the communication steps are " + join_words(steps, "and")
                         : fmt::format("did you mean {}?", near));
   }
@@ -122,14 +124,16 @@ void require_sharded_outputs(const std::vector<Compared>& names, const std::vect
   }
 }
 
-void require_precision_of_exercise(const std::vector<Output>& outputs, const Graph& graph, const Graph& reference, DType default_float) {
+void require_precision_of_exercise(const std::vector<Output>& outputs, const Graph& graph, const Graph& reference,
+                                   DType default_float) {
   if (std::ranges::all_of(outputs, [](const Output& output) { return output.rel_error.has_value(); })) return;
   const int digits = fewest_float_digits(reference, default_float);
   for (const Value& value : graph.values) {
     const DType dtype = value.type->dtype;
     if (!is_float(dtype) || info_of(dtype).digits >= digits) continue;
     refuse(ErrorCode::kNotAllowed, graph.location(graph.instructions[value.definer]).span,
-           fmt::format("{} is less precise than every float type of the exercise", name_of(dtype)), "leave out the cast");
+           fmt::format("{} is less precise than every float type of the exercise", name_of(dtype)),
+           "leave out the cast");
   }
 }
 
@@ -137,9 +141,10 @@ void adapt_errors_to_exercise(const syntax::Program& program, const Sources& sou
   if (program.submission) {
     for (Diagnostic& error : errors) adapt_error(program, sources, error);
   } else if (program.steps.empty() && !program.reference.empty()) {
-    errors = {{ErrorCode::kMissingKey, "this file is an exercise: it has a `reference`, and no `steps` to run",
-               program.reference_key,
-               fmt::format("write the steps in a file of their own, and run `spmdrun grade {} FILE`", sources.name(0))}};
+    errors = {
+        {ErrorCode::kMissingKey, "this file is an exercise: it has a `reference`, and no `steps` to run",
+         program.reference_key,
+         fmt::format("write the steps in a file of their own, and run `spmdrun grade {} FILE`", sources.name(0))}};
   }
 }
 

@@ -18,7 +18,8 @@ void require_allowed(const syntax::Program& program, const Operation& operation,
 void require_sharded_outputs(const std::vector<Compared>& names, const std::vector<Output>& outputs,
                              const Graph& graph);
 // The tolerance is derived from the types in the steps. A submission could widen it, and send fewer bytes, by a cast.
-void require_precision_of_exercise(const std::vector<Output>& outputs, const Graph& graph, const Graph& reference, DType default_float);
+void require_precision_of_exercise(const std::vector<Output>& outputs, const Graph& graph, const Graph& reference,
+                                   DType default_float);
 
 // Rewords the errors whose usual remedy is an edit of the exercise, or a key that a submission cannot have.
 void adapt_errors_to_exercise(const syntax::Program& program, const Sources& sources, std::vector<Diagnostic>& errors);

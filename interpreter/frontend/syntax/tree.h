@@ -160,7 +160,7 @@ struct Program {
   StepsEnd steps_end;
   std::vector<Step> reference;  // what one device runs in place of `steps`, unless it is empty
   Span reference_key;
-  std::vector<Word> outputs;    // here and in `expect`, a name may be that of a part: `layers[3].up`
+  std::vector<Word> outputs;  // here and in `expect`, a name may be that of a part: `layers[3].up`
   std::vector<Expectation> expect;
   std::vector<Definition> budget;
   std::optional<AllowList> allow;
