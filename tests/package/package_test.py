@@ -85,7 +85,7 @@ class Tarball(unittest.TestCase):
             self.assertEqual(self.shell(script).strip(), wanted)
 
     def test_schema_accepts_the_programs(self):
-        for path in self.own.glob("programs/**/*.yaml"):
+        for path in [*self.own.glob("programs/**/*.yaml"), *self.own.glob("exercises/*.yaml")]:
             program = yaml.safe_load(path.read_text())
             with self.subTest(path.name):
                 jsonschema.Draft7Validator(self.schema).validate(program)
