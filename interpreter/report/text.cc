@@ -139,6 +139,20 @@ std::vector<Comparison> with_groups_joined(const std::vector<Comparison>& output
   return joined;
 }
 
+// If the table is too wide, each result keeps its word in the row, and the reason after it may go under the row.
+std::string outputs_table(std::vector<std::vector<Cell>> rows, const TextStyle& style) {
+  const auto fits = [&](const std::string& line) { return display_width(line) <= style.width; };
+  if (std::ranges::all_of(lines_of(table_text(rows, "llrrl", {})), fits)) return table_text(rows, "llrrl", style);
+  for (std::vector<Cell>& row : rows) {
+    const Cell result = row.back();
+    const size_t colon = result.text.find(": ");
+    if (colon == std::string::npos) continue;
+    row.back().text.resize(colon);
+    row.push_back({result.text.substr(colon + 2), result.ink});
+  }
+  return table_text(rows, "llrrll", style, {.foldable = {{5}}});
+}
+
 std::string outputs_text(const Report& report, const TextStyle& style) {
   if (report.outputs.empty()) return "";
   std::vector<std::vector<Cell>> rows = {{{"output"}, {"shape"}, {"rel. error"}, {"tolerance"}, {""}}};
@@ -161,8 +175,7 @@ std::string outputs_text(const Report& report, const TextStyle& style) {
     if (!output.ok && !output.detail.empty() && !was_said)
       details += fmt::format("{}: {}\n", name, clipped(output.detail, 1000));
   }
-  const std::string text = table_text(rows, "llrrl", style, {.foldable = {{4}}}) +
-                           and_more(passed, kMaxOutputs, " that pass\n") +
+  const std::string text = outputs_table(std::move(rows), style) + and_more(passed, kMaxOutputs, " that pass\n") +
                            and_more(inconclusive, kMaxOutputs, " that are inconclusive\n") +
                            and_more(failed, kMaxOutputs, " that do not pass\n");
   return text + (details.empty() ? "" : "\n" + wrapped(details, style.width, 2)) + "\n";

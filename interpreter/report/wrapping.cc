@@ -12,6 +12,7 @@ namespace {
 
 // Brackets or backquotes around at most this many bytes stay on one line, if they can.
 constexpr size_t kLongestKeptGroup = 32;
+constexpr size_t kLongestKeptCall = 24;
 
 // Without the escapes that TextStyle::paint() adds.
 std::string unpainted(std::string_view text) {
@@ -24,7 +25,7 @@ std::string unpainted(std::string_view text) {
 }
 
 // How well a line reads if it ends before a word.
-enum class Break : uint8_t { kNever, kPoor, kFair, kGood };
+enum class Break : uint8_t { kNever, kWithinCall, kPoor, kFair, kGood };
 
 struct Word {
   size_t spaces = 0;  // before it
@@ -41,6 +42,7 @@ bool starts_with_digit(std::string_view word) {
 bool belong_together(std::string_view first, std::string_view second) {
   constexpr std::array<std::string_view, 4> kLabels = {"line", "lines", "rank", "ranks"};
   constexpr std::array<std::string_view, 5> kTimesAndBytes = {"s", "ms", "us", "B", "GB"};
+  if (first == "..") return true;
   if (starts_with_digit(second)) return std::ranges::count(kLabels, first) > 0;
   const std::string_view unit = second.substr(0, second.find_first_of(",.;:)"));
   return starts_with_digit(first) && (std::ranges::count(kTimesAndBytes, unit) > 0 || unit.ends_with("iB") ||
@@ -79,13 +81,22 @@ void mark_groups(std::vector<Word>& words) {
   }
 }
 
+// Nested calls with no space between them may be broken after a parenthesis. A file's name may not.
+std::string_view first_part_of(std::string_view word) {
+  const size_t call = word.find('(');
+  const bool names_a_file = word.find_first_of("/.") != std::string_view::npos;
+  const bool is_split = word.size() > kLongestKeptCall && !names_a_file && call != 0 && call != std::string_view::npos;
+  return is_split ? word.substr(0, call + 1) : word;
+}
+
 std::vector<Word> words_in(std::string_view line) {
   std::vector<Word> words;
   for (size_t start = 0; (start = line.find_first_not_of(' ')) != std::string_view::npos;) {
-    const std::string_view text = line.substr(start, line.find(' ', start) - start);
+    const std::string_view text = first_part_of(line.substr(start, line.find(' ', start) - start));
     line.remove_prefix(start + text.size());
     Word word = {start, text, unpainted(text)};
     if (!words.empty() && belong_together(words.back().plain, word.plain)) word.before = Break::kPoor;
+    if (!words.empty() && start == 0) word.before = Break::kWithinCall;
     words.push_back(std::move(word));
   }
   mark_groups(words);
@@ -101,7 +112,7 @@ size_t end_of_line(const std::vector<Word>& words, size_t first, int room) {
   std::optional<size_t> best;
   room -= display_width(words[first].plain);
   for (size_t next = first + 1; next < words.size(); ++next) {
-    if (words[next].before >= (best ? words[*best].before : Break::kPoor)) best = next;
+    if (words[next].before >= (best ? words[*best].before : Break::kWithinCall)) best = next;
     room -= static_cast<int>(words[next].spaces) + display_width(words[next].plain);
     if (room < 0 && best) return *best;
   }
@@ -153,7 +164,7 @@ std::string wrapped(std::string_view text, int width, int hanging_indent) {
 LineExcerpt narrowed(const LineExcerpt& excerpt, int width) {
   constexpr int kDots = 3;
   constexpr int kLeastContext = 8;
-  const int whole = display_width(excerpt.text);
+  const int whole = std::max(display_width(excerpt.text), excerpt.mark_start + excerpt.mark_width);
   if (whole <= width) return excerpt;
   LineExcerpt part = excerpt;
   const int overhang = std::min(whole, excerpt.mark_start + excerpt.mark_width + kDots) - width;

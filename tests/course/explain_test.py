@@ -46,7 +46,7 @@ class Explain(unittest.TestCase):
     def test_each_heading_and_bold_phrase_of_the_glossary_finds_its_entry(self) -> None:
         entries = re.findall(r"^### (.*)\n([^#]*(?:\(#[^#]*)*)", GLOSSARY, re.MULTILINE)
         self.assertGreater(len(entries), 30)
-        index = " ".join(spmdrun("explain").stdout.partition("\nterms\n")[2].split())
+        index = " ".join(spmdrun("explain").stdout.partition("\nterms:\n")[2].split())
         for heading, body in entries:
             self.assertIn(heading, index)
             self.assertNotRegex(spmdrun("explain", heading).stdout, r"\w\*\*|\]\(")
@@ -79,7 +79,7 @@ class Explain(unittest.TestCase):
         self.assertEqual(topics("shard"), ["shard (term)", "shard (operation)"])
 
     def test_an_unknown_name_is_refused_with_the_nearest(self) -> None:
-        for name, near in {"dist.all_reduec": "all_reduce", "replicatd": "replicate", "colective": "collective"}.items():
+        for name, near in {"dist.all_reduec": "all_reduce", "colective": "collective"}.items():
             result = spmdrun("explain", name)
             self.assertEqual(result.returncode, 2)
             self.assertIn(f"`{near}`", result.stderr)

@@ -75,7 +75,8 @@ class Width(unittest.TestCase):
 
     def test_the_table_of_steps_loses_no_word(self) -> None:
         for program in LESSONS[::STRIDE]:
-            wide = Counter(re.findall(r"\w+", piped(["check", program], 10000).partition("\n")[2]))
+            wide = Counter(re.findall(r"\w+", piped(["check", program], 10000).partition("\ntraffic:")[0]))
+            wide -= Counter(["bytes"])  # A folded column of bytes is named by its unit.
             for width in (50, 80, 100):
                 with self.subTest(program=program, width=width):
                     text = piped(["check", program], width)
@@ -114,7 +115,8 @@ class Width(unittest.TestCase):
 
     def test_machine_formats_are_not_wrapped(self) -> None:
         for arguments in (["--json", "-"], ["--csv", "-"]):
-            command = ["check", LESSONS[-1], *arguments]
+            command = ["check", LESSONS[1], *arguments]
+            self.assertGreater(widest(piped(command, 40)), 40)
             self.assertEqual(piped(command, 40), piped(command, 10000))
 
 

@@ -47,7 +47,7 @@ std::string index_text(const TextStyle& style) {
     codes.push_back({{name_of(code)}, {first_sentence(explanation_of(code).text)}});
   std::vector<std::string> terms;
   for (const GlossaryEntry& entry : glossary()) terms.push_back(entry.names[0]);
-  return table_text(codes, "ll", style) + "\n" + style.paint(Ink::kBold, "terms") + "\n" +
+  return table_text(codes, "ll", style) + "\n" + style.paint(Ink::kBold, "terms:") + "\n" +
          wrapped(fmt::format("  {}\n\n", fmt::join(terms, ", ")), style.width, 2) +
          wrapped(
              "Run `spmdrun explain NAME` for an error code, a term, or an operation such as all_reduce. "

@@ -22,6 +22,12 @@ TEST_CASE("a path, a shape, a quantity and short code stay whole") {
   CHECK(wrapped("[10, 20, 30]", 8, 0) == "[10, 20,\n30]");
 }
 
+TEST_CASE("nested calls are broken only if nothing else fits") {
+  CHECK(wrapped("y: logsumexp(all_gather(softmax(x)))", 34, 1) == "y:\n logsumexp(all_gather(softmax(x)))");
+  CHECK(wrapped("logsumexp(all_gather(softmax(x)))", 30, 1) == "logsumexp(\n all_gather(softmax(x)))");
+  CHECK(wrapped("a_program_of_mine(copy).yaml:12", 20, 1) == "a_program_of_mine(copy).yaml:12");
+}
+
 TEST_CASE("wrapping starts no line with a command for a CI runner") {
   for (int width = 1; width < 30; ++width) {
     CHECK_FALSE(has(wrapped("the name ::error::x or ::: is odd", width, 0), "\n::"));
@@ -82,8 +88,14 @@ TEST_CASE("a tensor that is too wide keeps its first and last columns") {
         "  t [1, 1, 100]\n  [0, 0]  1000  ...  1099\n");
 }
 
+TEST_CASE("a narrow table of outputs keeps each result in its row, with the reason under it") {
+  CHECK(has(report_text(mismatch_with("y"), {.width = 60}).outputs,
+            "2.0e-06  MISMATCH\n    -> 0.25 times what it should be\n"));
+}
+
 TEST_CASE("in any width the last line begins with the verdict, and no detail is lost") {
-  const Report report = mismatch_with("y");
+  Report report = mismatch_with("y");
+  report.diagnostics.clear();
   CHECK(report_text(report, {.width = 80}).verdict ==
         "cpu back end, 2 ranks on 1 thread\nmismatch: 1 of 1 output out of tolerance; mesh 2\n");
   CHECK(report_text(report, {.width = 45}).verdict ==
