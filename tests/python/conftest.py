@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -8,8 +7,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-# Tests look for whole messages, so the command must not wrap them.
-os.environ["COLUMNS"] = "10000"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unwrapped_messages():
+    """Tests look for whole messages, so the command must not wrap them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLUMNS", "10000")
+        yield
 
 
 @pytest.fixture(scope="session")
