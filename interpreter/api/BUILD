@@ -54,6 +54,7 @@ unity_library(
         "redraw_inputs.h",
         "resource_check.cc",
         "search_plans.cc",
+        "trials.cc",
     ],
     hdrs = [
         "check_fixes.h",
@@ -62,6 +63,7 @@ unity_library(
         "grade.h",
         "spmdrun.h",
         "stages.h",
+        "trials.h",
     ],
     visibility = ["//tools/build/layers:api"],
     deps = [

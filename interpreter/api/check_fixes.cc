@@ -130,6 +130,11 @@ void check_fix(const Compiled& compiled, Diagnostic& error, const CompileText& c
   const Diagnostic* own = trial.own_error();
   const Diagnostic* next = own != nullptr ? own : trial.any_new_error();
   const std::string message = next != nullptr ? next->message : "";
+  if (own != nullptr && own->code == ErrorCode::kNotAllowed) {
+    error.help = fmt::format("the usual fix cannot be used, because {}: {}", own->message, own->help);
+    error.fix.clear();
+    return;
+  }
   const std::optional<bool> passes = fixes_come_to_an_end(std::move(edited), own, compile, deadline);
   if (!passes) return;
   if (*passes) {

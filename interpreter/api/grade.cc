@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "interpreter/api/redraw_inputs.h"
 #include "interpreter/api/stages.h"
 #include "interpreter/frontend/sema/check.h"
 #include "interpreter/frontend/syntax/parse.h"
@@ -23,32 +22,26 @@ BudgetUse budget_use(const Report& report) {
           .rank_flops = std::ranges::max(report.loads, {}, &RankLoad::flops).flops};
 }
 
-Diagnostic warning_of_fixed_output(const Output& output) {
-  return {.code = ErrorCode::kWeakExercise,
-          .message = fmt::format("no change of the inputs changes {}, so a submission could type it in", output.name),
-          .span = output.span,
-          .help = "compute it under `reference`, from a random input",
-          .severity = Diagnostic::kWarning};
+// In a test of a program, an output of zeros is too little evidence. Here other trials give that output other values.
+bool only_compares_zeros(const Report& report) {
+  return report.verdict == Verdict::kInconclusive &&
+         std::ranges::all_of(report.diagnostics, [](const Diagnostic& each) {
+           return each.severity == Diagnostic::kWarning || each.code == ErrorCode::kEmptyComparison;
+         });
 }
 
-// A right program is inconclusive on rare inputs, so most seeds must verify, and none may show a fault.
-Grade grade_on_seeds(const ProgramFile& submission, Overrides overrides, const std::vector<uint64_t>& seeds,
-                     const Options& options, const TextStyle& style) {
-  Grade passed;
-  std::vector<Grade> inconclusive;
-  for (const uint64_t seed : seeds) {
-    overrides.seed = seed;
-    const Program program = Program::compile(submission, overrides);
-    Grade grade = grade_of(program.verify(options), style);
-    if (grade.passed()) {
-      passed = std::move(grade);
-      continue;
-    }
-    if (program.ok()) grade.seed = seed;
-    if (grade.verdict != Verdict::kInconclusive) return grade;
-    inconclusive.push_back(std::move(grade));
-  }
-  return 2 * inconclusive.size() < seeds.size() ? passed : inconclusive.at(0);
+Grade grade_trial(const ProgramFile& submission, Overrides overrides, const Trial& trial, const Options& options,
+                  const TextStyle& style) {
+  overrides.seed = trial.seed;
+  overrides.redraw = trial.redraw;
+  const Program program = Program::compile(submission, overrides);
+  Report report = program.verify(options);
+  if (only_compares_zeros(report)) report.verdict = Verdict::kVerified;
+  Grade grade = grade_of(report, style);
+  if (!grade.passed() && program.ok()) grade.seed = trial.seed;
+  if (!grade.passed() && trial.redraw.kind != Redraw::kNone)
+    grade.reason = "it is right for the values in the exercise, but not when they are changed: " + grade.reason;
+  return grade;
 }
 
 }  // namespace
@@ -77,15 +70,21 @@ Exercise::Exercise(const std::string& path, Overrides overrides)
     const int source = sources.add(path, syntax::normalize_text(overrides_.exercise->text));
     const syntax::Program tree = syntax::load_exercise(sources, source, overrides_.folder);
     reference_key_ = tree.reference_key;
-    const CheckedProgram program = check_exercise(tree, overrides_, sources, {.checkpoints = &checkpoints});
-    const FixedOutputs fixed = find_fixed_outputs(program);
-    has_inputs_to_redraw_ = !fixed.inputs.empty();
-    if (!fixed.unchanged.empty())
-      report_.diagnostics.push_back(warning_of_fixed_output(program.outputs[fixed.unchanged[0]]));
+    check_exercise(tree, overrides_, sources, {.checkpoints = &checkpoints});
   });
   for (const FileUse& file : checkpoints.files()) report_.files_read.push_back(file.path);
   for (int source = 1; source <= sources.last_import(); ++source) report_.files_read.push_back(sources.name(source));
   if (error) report_.stop(error->verdict, error->diagnostics);
+}
+
+Trials Exercise::choose_trials(const std::vector<uint64_t>& seeds) const {
+  Trials trials;
+  const std::optional<Error> error = attempt([&] {
+    if (report_.verdict != Verdict::kChecked) throw Refusal(report_.diagnostics);
+    trials = trials_of_exercise(overrides_, seeds);
+  });
+  if (error) trials.diagnostics = error->diagnostics;
+  return trials;
 }
 
 ProgramFile Exercise::reference_as_submission() const {
@@ -102,26 +101,29 @@ Diagnostic Exercise::warning_that_reference_passes() const {
           .severity = Diagnostic::kWarning};
 }
 
-Grade Exercise::grade(const ProgramFile& submission, const std::vector<uint64_t>& seeds, const Options& options,
+Grade Exercise::grade(const ProgramFile& submission, const Trials& trials, const Options& options,
                       const TextStyle& style) const {
-  if (report_.verdict != Verdict::kChecked) return grade_of(report_, style);
   ProgramFile file = submission;
   const std::optional<Error> error = attempt([&] {
-    if (seeds.empty()) refuse(ErrorCode::kBadOption, {}, "grading needs at least one seed");
+    if (trials.given.empty()) refuse(ErrorCode::kBadOption, {}, "the exercise has no trials to grade with");
     if (!file.text) file.text = syntax::read_bytes(file.path);
   });
   if (error)
     return grade_of({.verdict = error->verdict, .program = file.path, .diagnostics = error->diagnostics}, style);
 
-  Grade as_written = grade_on_seeds(file, overrides_, seeds, options, style);
-  if (!as_written.passed() || !has_inputs_to_redraw_) return as_written;
-  Overrides redrawn = overrides_;
-  redrawn.redraws_inputs = true;
-  Grade grade = grade_on_seeds(file, redrawn, seeds, options, style);
-  if (grade.passed()) return as_written;
-  grade.reason = "it is right for the values in the exercise, but not when they are changed: " + grade.reason;
-  grade.use = as_written.use;
-  return grade;
+  // A right program is inconclusive on rare inputs, so most seeds must verify, and none may show a fault.
+  Grade passed;
+  std::vector<Grade> inconclusive;
+  for (const Trial& trial : trials.given) {
+    Grade grade = grade_trial(file, overrides_, trial, options, style);
+    if (!grade.passed() && grade.verdict != Verdict::kInconclusive) return grade;
+    (grade.passed() ? passed : inconclusive.emplace_back()) = std::move(grade);
+  }
+  if (2 * inconclusive.size() >= trials.given.size()) return inconclusive[0];
+  for (const Trial& trial : trials.added) {
+    if (Grade grade = grade_trial(file, overrides_, trial, options, style); !grade.passed()) return grade;
+  }
+  return passed;
 }
 
 }  // namespace spmdrun

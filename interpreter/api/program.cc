@@ -114,7 +114,7 @@ class Stages {
     const CheckedProgram& program = program_with_inputs();
     const Graph& graph = program.graph;
     count(program);
-    results_.count_warnings = warnings_of_upper_bounds(graph, hardware != nullptr);
+    results_.count_warnings = warnings_of_upper_bounds(graph, hardware != nullptr || program.budget.rank_flops);
     if (hardware != nullptr) {
       add_prediction(graph, make_plan(graph, compiled_.outputs, {}), *hardware, options_, results_);
     } else {
@@ -174,7 +174,7 @@ class Stages {
           announce(phase, done);
           if (Deadline::clock::now() <= again.deadline) return;
           fail(ErrorCode::kTimeout, {}, "time ran out during verification",
-               "allow more with --timeout, or make the program smaller");
+               "allow more time with --timeout, or make the program smaller");
         },
         [&](const char* phase, const VerificationBytes& bytes) { claim.renew(phase, bytes); }};
     measure(graph, result, verifies || options_.itemize ? run.replay : nullptr);
@@ -253,7 +253,7 @@ void compile_into(Compiled& compiled, const ProgramFile& file, Checkpoints& chec
   compiled.mesh = mesh_of(tree, overrides);
   CheckedProgram program =
       check_program(tree, overrides, sources, {.checkpoints = &checkpoints, .attention = attention});
-  if (overrides.redraws_inputs) redraw_inputs(program, overrides.seed.value_or(tree.seed));
+  redraw_inputs(program, overrides.redraw, overrides.seed.value_or(tree.seed));
   for (const Output& output : program.outputs) compiled.outputs.push_back(output.value);
   if (after_pass) {
     after_pass(program.graph);
@@ -299,8 +299,9 @@ std::optional<Error> attempt(const std::function<void()>& work) try {
 } catch (const Failure& failure) {
   return Error{Verdict::kFailed, failure.diagnostics};
 } catch (const std::bad_alloc&) {
-  return Error{Verdict::kFailed,
-               {{ErrorCode::kOutOfMemory, "the machine ran out of memory", {}, "free some, or use smaller shapes"}}};
+  return Error{
+      Verdict::kFailed,
+      {{ErrorCode::kOutOfMemory, "the machine ran out of memory", {}, "free some memory, or use smaller shapes"}}};
 } catch (const std::system_error& error) {
   return Error{Verdict::kFailed,
                {{ErrorCode::kSystemError, fmt::format("the system refused a request: {}", error.what())}}};

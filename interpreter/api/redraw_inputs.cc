@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include "interpreter/io/inputs.h"
 #include "support/hash.h"
@@ -45,34 +46,50 @@ void add_inputs_behind(const CheckedProgram& program, std::vector<bool> needed, 
   }
 }
 
-// A float is scaled by a factor from 0.5 to 1, so it keeps its sign and stays finite. An integer becomes one of the
-// input's other entries, so it stays a valid index.
-void redraw_input(InputSource& input, const Mesh& mesh, uint64_t seed) {
-  auto pieces = std::make_shared<WrittenPieces>(mesh.ranks());
-  std::vector<int64_t> integers;
-  for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    if (!input.layout.is_held_by(mesh, rank)) continue;
-    const HostTensor old = input_piece(input, mesh, rank);
-    WrittenTensor& piece = (*pieces)[rank].emplace(WrittenTensor{old.shape, {}, input.span});
-    for (int64_t i = 0, count = element_count(old.shape); i < count; ++i) {
-      if (is_float(old.dtype)) {
-        piece.values.push_back(Scalar::real(load_element<double>(old.dtype, old.bytes.data(), i)));
-      } else {
-        piece.values.push_back(
-            Scalar::integer(integers.emplace_back(load_element<int64_t>(old.dtype, old.bytes.data(), i))));
-      }
+std::vector<Scalar> scalars_of(const HostTensor& tensor) {
+  std::vector<Scalar> values(element_count(tensor.shape));
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    values[i] = is_float(tensor.dtype) ? Scalar::real(load_element<double>(tensor.dtype, tensor.bytes.data(), i))
+                                       : Scalar::integer(load_element<int64_t>(tensor.dtype, tensor.bytes.data(), i));
+  }
+  return values;
+}
+
+// The new values stay within the range of the old, so that they are finite, and valid if they are indices.
+std::vector<Scalar> redrawn(const std::vector<Scalar>& old, Redraw::Kind kind, uint64_t state) {
+  const auto draw = [&] { return splitmix64(state += kSplitMix64Gamma); };
+  std::vector<Scalar> values = old;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (kind == Redraw::kResample) values[i] = old[draw() % old.size()];
+    if (values[i].is_real()) {
+      values[i] = Scalar::real(values[i].as_real() * (0.5 + static_cast<double>(draw()) * 0x1p-65));
+    } else if (kind == Redraw::kPerturb) {
+      std::swap(values[i], values[draw() % (i + 1)]);  // Fisher and Yates's shuffle
     }
   }
+  return values;
+}
+
+void redraw_input(InputSource& input, const Mesh& mesh, Redraw::Kind kind, uint64_t seed) {
+  const auto first_replica = [&](int rank) {
+    return mesh.member(rank, input.layout.axes_where(Placement::kReplicated), 0);
+  };
+  std::vector<Scalar> values;
   for (int rank = 0; rank < mesh.ranks(); ++rank) {
-    std::optional<WrittenTensor>& piece = (*pieces)[rank];
-    if (!piece) continue;
-    // Replicas draw alike.
-    const int first_replica = mesh.member(rank, input.layout.axes_where(Placement::kReplicated), 0);
-    uint64_t state = splitmix64(seed + static_cast<uint64_t>(first_replica));
-    for (Scalar& value : piece->values) {
-      const uint64_t bits = splitmix64(state += kSplitMix64Gamma);
-      value = value.is_real() ? Scalar::real(value.as_real() * (0.5 + static_cast<double>(bits) * 0x1p-65))
-                              : Scalar::integer(integers[bits % integers.size()]);
+    if (input.layout.is_held_by(mesh, rank) && first_replica(rank) == rank)
+      std::ranges::copy(scalars_of(input_piece(input, mesh, rank)), std::back_inserter(values));
+  }
+  values = redrawn(values, kind, seed);
+  auto pieces = std::make_shared<WrittenPieces>(mesh.ranks());
+  auto next = values.begin();
+  for (int rank = 0; rank < mesh.ranks(); ++rank) {
+    if (!input.layout.is_held_by(mesh, rank)) continue;
+    const Shape shape = input.layout.local_shape(rank);
+    if (first_replica(rank) != rank) {
+      (*pieces)[rank] = (*pieces)[first_replica(rank)];
+    } else {
+      (*pieces)[rank] = {shape, {next, next + element_count(shape)}, input.span};
+      next += element_count(shape);
     }
   }
   input.values = std::shared_ptr<const WrittenPieces>(std::move(pieces));
@@ -80,39 +97,36 @@ void redraw_input(InputSource& input, const Mesh& mesh, uint64_t seed) {
 
 }  // namespace
 
-FixedOutputs find_fixed_outputs(const CheckedProgram& program) {
+std::vector<bool> depend_on_random_inputs(const CheckedProgram& program) {
   const std::vector<InputKind> kinds = kinds_of_values(program);
-  const auto value_of = [](const Output& output) {
-    return output.reference != kNoValue ? output.reference : output.equals;
-  };
-  FixedOutputs fixed;
-  for (const InputKind kind : {InputKind::kFixedFloats, InputKind::kFixedIntegers}) {
-    std::vector<bool> needed(kinds.size());
-    for (const Output& output : program.outputs) {
-      if (const ValueId value = value_of(output); value != kNoValue && kinds[value] == kind) needed[value] = true;
-    }
-    add_inputs_behind(program, std::move(needed), kind, fixed.inputs);
-  }
-  for (int i = 0; i < std::ssize(program.outputs); ++i) {
-    const ValueId value = value_of(program.outputs[i]);
-    if (value == kNoValue || kinds[value] == InputKind::kConstant) fixed.unchanged.push_back(i);
-  }
-  return fixed;
+  std::vector<bool> is_random(program.outputs.size());
+  std::transform(program.outputs.begin(), program.outputs.end(), is_random.begin(), [&](const Output& output) {
+    return value_in_reference(output) != kNoValue && kinds[value_in_reference(output)] == InputKind::kRandom;
+  });
+  return is_random;
 }
 
-void redraw_inputs(CheckedProgram& program, uint64_t seed) {
-  for (const int index : find_fixed_outputs(program).inputs)
-    redraw_input(program.inputs[index], program.graph.mesh,
-                 splitmix64(splitmix64(seed) + static_cast<uint64_t>(index)));
+bool redraw_inputs(CheckedProgram& program, const Redraw& redraw, uint64_t seed) {
+  if (redraw.kind == Redraw::kNone) return false;
   program.budget = {};
+  const std::set<std::string> dropped(redraw.dropped_outputs.begin(), redraw.dropped_outputs.end());
   std::erase_if(program.outputs, [&](const Output& output) {
-    if (output.reference == kNoValue) return output.equals == kNoValue;
-    // A varying output with values for each rank is meant to differ from the reference, unless it is listed too.
-    const bool is_by_rank = std::holds_alternative<std::shared_ptr<const WrittenPieces>>(output.expected) ||
-                            std::holds_alternative<std::shared_ptr<const StoredPieces>>(output.expected);
-    return is_by_rank && !output.is_listed && program.graph.layout(output.value).axes_where(Placement::kVarying) != 0;
+    return dropped.contains(output.name) || value_in_reference(output) == kNoValue;
   });
   for (Output& output : program.outputs) output.expected = std::monostate();
+
+  const std::vector<InputKind> kinds = kinds_of_values(program);
+  std::vector<int> inputs;
+  for (const InputKind kind : {InputKind::kFixedFloats, InputKind::kFixedIntegers}) {
+    std::vector<bool> needed(kinds.size());
+    for (const Output& output : program.outputs)
+      needed[value_in_reference(output)] = kinds[value_in_reference(output)] == kind;
+    add_inputs_behind(program, std::move(needed), kind, inputs);
+  }
+  for (const int index : inputs)
+    redraw_input(program.inputs[index], program.graph.mesh, redraw.kind,
+                 splitmix64(splitmix64(seed) + static_cast<uint64_t>(index)));
+  return !inputs.empty();
 }
 
 }  // namespace spmdrun

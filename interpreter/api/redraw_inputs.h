@@ -5,18 +5,21 @@
 #include <vector>
 
 #include "interpreter/frontend/sema/checked_program.h"
+#include "interpreter/frontend/sema/overrides.h"
 
 namespace spmdrun {
 
-struct FixedOutputs {
-  std::vector<int> inputs;     // whose redrawing would change such outputs
-  std::vector<int> unchanged;  // the outputs that neither a seed nor that would change
-};
-// It reads only the inputs, the reference and the outputs in it.
-FixedOutputs find_fixed_outputs(const CheckedProgram& program);
+// What an output is compared with, or kNoValue.
+inline ValueId value_in_reference(const Output& output) {
+  return output.reference != kNoValue ? output.reference : output.equals;
+}
 
-// Gives those inputs other values of the same kind. It drops the budget and the expected values, which were written for
-// the old ones, so only the reference and `equals` judge the run.
-void redraw_inputs(CheckedProgram& program, uint64_t seed);
+// For each output.
+std::vector<bool> depend_on_random_inputs(const CheckedProgram& program);
+
+// Gives other values to the inputs behind such outputs, and returns whether there are any. kPerturb scales each float
+// by 0.5 to 1, or shuffles the integers if no float is involved. kResample first draws the entries with replacement. It
+// drops the budget and the expected values, which were written for the old inputs.
+bool redraw_inputs(CheckedProgram& program, const Redraw& redraw, uint64_t seed);
 
 }  // namespace spmdrun

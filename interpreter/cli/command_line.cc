@@ -62,7 +62,7 @@ class CommandLine {
       if (invocation_.plans) read_hardware(refused.sources);
       if (const std::string& path = invocation_.exercise_path; !path.empty())
         invocation_.overrides.exercise = {path, syntax::read_bytes(path)};
-      status = dispatch();
+      status = dispatch(refused.sources);
       require_output_written();
     });
     if (error) {
@@ -110,9 +110,14 @@ class CommandLine {
     if (prints_for_people()) console_.write(Console::kOut, text);
   }
 
+  void print_note(std::string_view note) {
+    console_.write(Console::kError,
+                   wrapped(fmt::format("note: {}\n\n", note), Console::style(Console::kError).width, 2));
+  }
+
   void print_backend_note() {
     if (const std::string note = options_.executor->note(); !note.empty() && !is_quiet()) {
-      console_.write(Console::kError, fmt::format("note: {}\n\n", visible(note)));
+      print_note(visible(note));
     }
   }
 
@@ -158,7 +163,8 @@ class CommandLine {
     return exit_status(report.verdict);
   }
 
-  int dispatch() {
+  // `sources` gets the texts that an error which is thrown may point into.
+  int dispatch(Sources& sources) {
     style_ = Console::style(Console::kOut);
     const std::vector<std::string>& operands = invocation_.operands;
     switch (invocation_.command) {
@@ -171,7 +177,7 @@ class CommandLine {
       case Command::kTest:
         return run_suite();
       case Command::kGrade:
-        return grade();
+        return grade(sources);
       case Command::kTorch:
         return run_script();
       case Command::kCalibrate:
@@ -256,9 +262,9 @@ class CommandLine {
     auto start = std::chrono::steady_clock::now();
     script.progress = [this](const char* phase, double done) { show_progress(phase, done); };
     script.on_start = [&](const std::string& path, int ranks) {
-      console_.write(Console::kError,
-                     fmt::format("{}note: {} runs {} times, on {} and then on one device, with its output hidden\n\n",
-                                 results.empty() ? "" : "\n", visible(path), ranks + 1, counted(ranks, "rank")));
+      if (!results.empty()) console_.write(Console::kError, "\n");
+      print_note(fmt::format("{} runs {} times, on {} and then on one device, with its output hidden", visible(path),
+                             ranks + 1, counted(ranks, "rank")));
     };
     script.on_report = [&](const Report& report) {
       const Seconds taken = std::chrono::steady_clock::now() - start;
@@ -332,10 +338,11 @@ class CommandLine {
     return static_cast<int>(std::min<size_t>(jobs, programs));
   }
 
-  int grade() {
+  int grade(Sources& sources) {
     const Exercise exercise(invocation_.operands[0], invocation_.overrides);
     protect_inputs(exercise.report());
-    if (exercise.report().verdict != Verdict::kChecked) return report_error(exercise.report(), invocation_.json_path);
+    sources = exercise.report().sources;
+    if (exercise.report().verdict != Verdict::kChecked) throw Refusal(exercise.report().diagnostics);
     const Grades grades = grade_submissions(invocation_, exercise, jobs_for(SIZE_MAX), console_,
                                             [this](std::string_view text) { print(text); });
     if (!invocation_.csv_path.empty()) deliver(invocation_.csv_path, grades_csv(grades));

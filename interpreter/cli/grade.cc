@@ -21,6 +21,9 @@
 namespace spmdrun {
 
 SPMDRUN_SERIALIZE(Grade, submission, verdict, code, line, reason, details, seed, use, seconds)
+SPMDRUN_SERIALIZE(Redraw, kind, dropped_outputs)
+SPMDRUN_SERIALIZE(Trial, seed, redraw)
+SPMDRUN_SERIALIZE(Trials, given, added, diagnostics)
 
 namespace {
 
@@ -43,9 +46,10 @@ std::vector<ProgramFile> find_submissions(const Invocation& invocation, Console&
     std::error_code ignored;
     const FolderListing listing =
         std::filesystem::is_directory(*path, ignored) ? list_folder(*path) : FolderListing{{*path}};
-    for (const std::string& other : listing.others)
-      console.write(Console::kError,
-                    fmt::format("note: {} is not graded: its name does not end in .yaml\n", visible(other)));
+    for (const auto& [other, why] : listing.others) {
+      const std::string note = fmt::format("note: {} is not graded, because {}\n", visible(other), why);
+      console.write(Console::kError, wrapped(note, Console::style(Console::kError).width, 2));
+    }
     for (const std::string& file : listing.programs) {
       const std::string name = *path == "." ? file.substr(2) : file;
       const bool is_new = seen.insert(std::filesystem::path(file).lexically_normal()).second;
@@ -72,19 +76,27 @@ Diagnostic why_it_did_not_finish(const ProcessResult& result, const ProcessLimit
   }
   const std::string how = WIFSIGNALED(result.status) ? strsignal(WTERMSIG(result.status)) : "it gave no result";
   return {ErrorCode::kSystemError,
-          fmt::format("the process that graded it ended early ({})", how),
+          fmt::format("its process ended early ({})", how),
           {},
           "grade it again, and report it as a bug of spmdrun if that happens again"};
 }
 
 class Grader {
  public:
-  Grader(const Invocation& invocation, const Exercise& exercise, const std::vector<uint64_t>& seeds,
-         const TextStyle& style)
-      : invocation_(invocation),
-        exercise_(exercise),
-        seeds_(seeds),
-        style_{.width = style.width, .has_example = style.has_example} {}
+  Grader(const Invocation& invocation, const Exercise& exercise, const TextStyle& style)
+      : invocation_(invocation), exercise_(exercise), style_{.width = style.width, .has_example = style.has_example} {}
+
+  // In a child too, since evaluating the reference starts threads, and must keep to the limits.
+  const Trials& choose_trials(const std::vector<uint64_t>& seeds) {
+    LimitedProcess process([&] { return distributed::encode(exercise_.choose_trials(seeds)); }, limits_);
+    std::optional<ProcessResult> result;
+    while (!(result = process.poll())) std::this_thread::sleep_for(kPollTime);
+    if (result->ending == ProcessResult::kFinished)
+      return trials_ = distributed::decode<Trials>(std::move(result->output));
+    trials_.diagnostics = {why_it_did_not_finish(*result, limits_)};
+    trials_.diagnostics[0].message.insert(0, "the exercise's reference could not be evaluated: ");
+    return trials_;
+  }
 
   // Calls `done` in the order of the submissions.
   void grade(const std::vector<ProgramFile>& submissions, int jobs, const std::function<void(Grade)>& done) const {
@@ -110,7 +122,7 @@ class Grader {
     const auto executor = std::make_shared<LocalExecutor>(invocation_.backend == "auto" ? "cpu" : invocation_.backend);
     executor->set_concurrent_runs(jobs);
     const Options options = {.executor = executor, .timeout_seconds = std::numeric_limits<double>::infinity()};
-    return distributed::encode(exercise_.grade(submission, seeds_, options, style_));
+    return distributed::encode(exercise_.grade(submission, trials_, options, style_));
   }
 
   Grade grade_from(ProcessResult result, const std::string& path) const {
@@ -125,7 +137,7 @@ class Grader {
 
   const Invocation& invocation_;
   const Exercise& exercise_;
-  const std::vector<uint64_t>& seeds_;
+  Trials trials_;
   const TextStyle style_;  // without colour, since the details also go to files
   const ProcessLimits limits_ = {Seconds(invocation_.options.timeout_seconds), invocation_.memory_bytes};
 };
@@ -137,9 +149,11 @@ Grades grade_submissions(const Invocation& invocation, const Exercise& exercise,
   const TextStyle style = Console::style(Console::kOut);
   const std::vector<ProgramFile> submissions = find_submissions(invocation, console);
   Grades grades = {invocation.operands[0], invocation.seeds.empty() ? fresh_seeds() : invocation.seeds};
-  const Grader grader(invocation, exercise, grades.seeds, style);
+  Grader grader(invocation, exercise, style);
+  const Trials& trials = grader.choose_trials(grades.seeds);
+  if (trials.given.empty()) throw Refusal(trials.diagnostics);
 
-  std::vector<Diagnostic> warnings = exercise.report().diagnostics;
+  std::vector<Diagnostic> warnings = trials.diagnostics;
   grader.grade({exercise.reference_as_submission()}, 1, [&](const Grade& grade) {
     if (grade.passed()) warnings.push_back(exercise.warning_that_reference_passes());
   });

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "interpreter/api/distributed_executor.h"
+#include "interpreter/cli/console.h"
 #include "interpreter/cli/version.h"
 #include "interpreter/report/formats.h"
 #include "interpreter/report/log_commands.h"
@@ -94,7 +95,8 @@ void Launch::exit_while_stuck(const Invocation& invocation, const Diagnostic& wh
   }
   Report report = {.program = invocation.operands[0], .sources = sources};
   report.stop(Verdict::kFailed, {why});
-  write_all(STDERR_FILENO, text_for_logs(diagnostic_text(why, sources, TextStyle())));
+  write_all(STDERR_FILENO,
+            text_for_logs(diagnostic_text(why, sources, {.width = Console::style(Console::kError).width})));
   attempt([&] {
     if (invocation.json_path == "-") {
       write_all(STDOUT_FILENO, report_json(report));

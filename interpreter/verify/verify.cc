@@ -88,7 +88,8 @@ class Verifier {
 
   void check_in_full() {
     audit_ = audit(context_);
-    context_.set_overflow_tests(std::move(audit_.overflow_tests));
+    // A submission could overflow on purpose, and so choose the branch that the exercise's reference takes.
+    if (!context_.program().is_submission) context_.set_overflow_tests(std::move(audit_.overflow_tests));
     findings_ = compare();
     if (audit_.conditions.empty() || is_mismatch(findings_)) return;
     if (findings_.is_inconclusive || can_be_wrong(program_)) check_path_of_the_run();

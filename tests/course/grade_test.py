@@ -193,7 +193,8 @@ class Grading(unittest.TestCase):
         honest = self.write("honest.yaml", steps("y: all_reduce(sum(scatter(x)))"))
         report = json.loads(self.spmdrun(honest, "--exercise", exercise, "--show", "--json", "-", status=0).stdout)
         typed = self.write("typed.yaml", steps(f"y: zeros([]) + {report['outputs'][0]['pieces'][0]['values'][0]!r}"))
-        self.spmdrun("grade", exercise, typed, "--seed", "0", status=0)
+        self.spmdrun(typed, "--exercise", exercise, status=0)
+        self.spmdrun("grade", exercise, typed, "--seed", "0", status=1)
         seeds = [json.loads(self.spmdrun("grade", exercise, typed, "--json", "-", status=1).stdout)["seeds"] for _ in "ab"]
         self.assertEqual(len(set(seeds[0] + seeds[1])), 6)
 
@@ -212,6 +213,55 @@ class Grading(unittest.TestCase):
         replicas = FIXED.replace("sharded(0)", "replicated")
         self.grade(replicas, (steps("total: sum(x)"), None), typed[0])
 
+    def test_inputs_are_found_that_change_each_output(self):
+        for source, formula, typed in [
+            ("data: [1, -2, 3, 4]", "sum(x > 0)", 3),
+            ("data: [1, 9, 3, 4]", "argmax(x)", 1),
+            ("data: [1, 9, 3, 4], dtype: i64", "max(x)", 9),
+            ("shape: [4]", "sum(x > 1.5)", 0),
+        ]:
+            exercise = f"mesh: 2\ninputs: {{x: {{{source}}}}}\nreference: [n: {formula}]\noutputs: [n]\n"
+            for seed in "123":
+                with self.subTest(formula=formula, seed=seed):
+                    by_rank = steps("x: broadcast(x)", f"per_rank: [n: {formula}]")  # it is often zero
+                    answers = [(by_rank, None), (steps(f"n: sum(x != x) + {typed}"), "differs-from-one-device")]
+                    self.grade(exercise, *answers, options=["--seed", seed])
+
+    def test_a_permutation_stays_one(self):
+        exercise = "mesh: 2\ninputs: {p: {data: [2, 0, 3, 1], dtype: i64}}\nreference: [q: argsort(p)]\noutputs: [q]\n"
+        self.grade(exercise, (steps("q: sum((unsqueeze(p, 1) == arange(4)) * unsqueeze(arange(4), 1), 0)"), None))
+
+    def test_an_output_that_the_reference_cannot_judge_gets_a_warning(self):
+        inputs = "mesh: 2\ninputs: {x: {pieces: [[1, 2], [3, 4]], placement: varying}}\nreference: [y: x]\n"
+        for expected, step in [("data: [4, 6]", "all_reduce(x)"), ("pieces: [[3, 4], [1, 2]]", "shift(x)")]:
+            self.grade(inputs + f"expect: {{y: {{{expected}}}}}\n", (steps(f"per_rank: [y: {step}]"), None))
+            self.assertIn("y is compared only with the values under `expect`", self.warnings)
+
+    def test_an_overflow_does_not_choose_the_branch_of_the_reference(self):
+        exercise = "mesh: 2\ninputs: {g: {shape: [8]}}\nreference: [y: g / 2 if all(isfinite(g)) else g]\noutputs: [y]\n"
+        self.grade(
+            exercise,
+            (steps("y: where(all(isfinite(g)), g / 2, g)"), None),
+            (steps("t: ones([8]) * 1e30 * 1e30", "y: g + 1 if all(isfinite(t)) else g"), "differs-from-one-device"),
+        )
+
+    def test_a_gradient_does_not_stand_in_for_a_collective(self):
+        by_gradient = steps("z: assume(zeros([6]), on(0))", "total: broadcast(grad(sum(broadcast(z) * g), z))")
+        rows = self.grade(RING + "allow: [broadcast]\n", (by_gradient, "not-allowed"))
+        self.assertIn("the gradient of this step needs reduce", rows[0]["reason"])
+        inputs = "inputs: {x: {shape: [4, 2], placement: sharded(0)}, w: {shape: [2], placement: sharded(0)}}\n"
+        exercise = f"mesh: 2\n{inputs}reference: [dw: 'grad(sum(x @ w), w)']\noutputs: [dw]\nallow: [all_gather]\n"
+        self.grade(exercise, (steps("dw: grad(sum(x @ all_gather(w)), w)"), None))
+
+    def test_the_help_is_something_that_a_student_may_do(self):
+        rows = self.grade(
+            RING + "allow: [shift]\n",
+            (steps("total: relu(g)"), "partial-not-linear"),
+            (RING_SOLUTION.replace("assume(", "(").replace(", replicated", ""), "unmet-expectation"),
+        )
+        self.assertRegex(rows[0]["details"], "help: the usual fix cannot be used, .*: use only shift")
+        self.assertRegex(rows[1]["details"], "help: .*`assume`[^`]*\n")
+
     def test_fixed_inputs_stay_if_a_random_one_reaches_the_output(self):
         exercise = "mesh: 2\ninputs: {x: {shape: [4]}, lr: {data: 0.5}}\nreference: [y: lr * x]\noutputs: [y]\n"
         self.grade(exercise, (steps("y: 0.5 * x"), None))
@@ -220,7 +270,7 @@ class Grading(unittest.TestCase):
         self.grade(MLP.partition("budget")[0], (MLP_SOLUTION, None))
         self.assertRegex(self.warnings, r"warning\[weak-exercise\]: the reference's own steps pass")
         self.grade(FIXED.replace("data: [1, 2, 3]", "shape: [6], init: ones"), (steps("total: zeros([]) + 6"), None))
-        self.assertRegex(self.warnings, r"warning\[weak-exercise\]: no change of the inputs changes total")
+        self.assertRegex(self.warnings, r"warning\[weak-exercise\]: total has the same value on all the inputs")
 
     def test_a_bad_submission_does_not_stop_the_rest(self):
         endless = steps("{repeat: 10 ** 12, steps: [x: tanh(x)]}", "y: x")
@@ -245,12 +295,16 @@ class Grading(unittest.TestCase):
         self.write("class/ada.yaml", MLP_SOLUTION)
         self.write("class/<b>&.yml", steps("y: nothing"))
         self.write("class/cy.yaml.txt", MLP_SOLUTION)
+        self.write("class/.dan.yaml", MLP_SOLUTION)
+        (self.folder / "class/eve").mkdir()
+        (self.folder / "class/link").symlink_to("eve")
         self.write("=1+1.yaml", steps("y: gelu(x @ w)"))
         files = ["--csv", "g.csv", "--json", "g.json", "--junit", "g.xml"]
         result = self.spmdrun("grade", "exercise.yaml", "class", "=1+1.yaml", "exercise.yaml", *files, status=1)
         self.assertRegex(result.stdout, r"\nclass/<b>&.yml +FAIL +line 2: .*nothing.*\nclass/ada.yaml +pass\n=1")
         self.assertTrue(result.stdout.endswith("\n1 passed, 2 failed\n"))
-        self.assertIn("class/cy.yaml.txt is not graded", result.stderr)
+        for name in (".dan.yaml", "cy.yaml.txt", "eve", "link"):
+            self.assertIn(f"class/{name} is not graded", result.stderr)
 
         with (self.folder / "g.csv").open() as file:
             table = list(csv.DictReader(file))
@@ -275,6 +329,10 @@ class Grading(unittest.TestCase):
             (MLP.replace("reference:\n  - y: layer(x, w)\n", ""), "has no `reference`"),
             (MLP.replace("y: layer(x, w)", "y: layer(x, v)"), "unknown-name"),
             (MLP.replace("on(0)", "sharded(5)"), "sharded(5)"),
+            (MLP.replace("y: layer(x, w)", "y: sqrt(x)"), "the reference gives NaN in y"),
+            (MLP.replace("y: layer(x, w)", "y: embedding(cast(x[0], i64) + 99, w)"), "index-out-of-range"),
+            (MLP.replace("placement: on(0)", "shape: [3]"), "the reference gives y the shape [8, 4]"),
+            (MLP.replace("placement: on(0)", "data: 1"), "does not give y the values under `expect`"),
             (MLP + "allow: [allreduce]\n", "did you mean all_reduce?"),
             ("mesh: 2\ninputs: {x: {shape: [4]}}\nreference: [y: x]\n", "nothing-to-compare"),
         ]:

@@ -185,19 +185,10 @@ CheckedProgram check_without_steps(Setup& setup, const Overrides& overrides) {
   refuse_if_any(constants.errors, reference.elaborator->errors);
   checked.reference = std::move(reference.elaborator->builder.graph);
   precheck_numbers(checked.reference);
+  checked.graph.mesh = setup.mesh;
   for (size_t i = 0; i < names.size(); ++i) {
-    for (const NamedTensor& tensor : reference.tensors[i])
-      checked.outputs.push_back({.name = tensor.name, .span = names[i].name.span, .reference = tensor.value});
-    for (const NamedTensor& tensor : reference.equals[i]) {
-      if (reference.tensors[i].empty())
-        checked.outputs.push_back({.name = tensor.name, .span = names[i].name.span, .equals = tensor.value});
-    }
-    if (reference.tensors[i].empty() && reference.equals[i].empty() && !needs_reference(names[i]))
-      checked.outputs.push_back({.name = names[i].name.text, .span = names[i].name.span});
-    const syntax::Expectation* expected = names[i].expectation;
-    if (expected == nullptr || !expected->placement || reference.tensors[i].empty()) continue;
-    const int ndim = checked.reference.layout(reference.tensors[i][0].value).ndim();
-    constants.attempt([&] { evaluate_placements(*expected->placement, ndim, constants); });
+    constants.attempt(
+        [&] { add_outputs_of_exercise(names[i], reference.tensors[i], reference.equals[i], constants, checked); });
   }
   refuse_if_any(constants.errors);
   if (checked.outputs.empty()) {
@@ -253,7 +244,9 @@ CheckedProgram check_with_steps(Setup& setup, const Overrides& overrides) {
   const Pass reference = run_pass(setup, Elaborator::kReference, names, unrolling);
   refuse_reference_errors(setup, reference, names);
   link_to_reference(setup, names, ranks, reference, checked.outputs);
-  if (setup.program.submission) {
+  checked.is_submission = setup.program.submission.has_value();
+  if (checked.is_submission) {
+    require_allowed_gradients(setup.program, builder.graph, reference.elaborator->builder.graph);
     require_sharded_outputs(names, checked.outputs, builder.graph);
     require_precision_of_exercise(checked.outputs, builder.graph, reference.elaborator->builder.graph,
                                   setup.default_float);

@@ -53,6 +53,7 @@ struct CheckedProgram {
   Graph reference;
   // Whether that is made from the program's `reference` steps, whose probes do not correspond to the ranks'.
   bool has_own_reference = false;
+  bool is_submission = false;
   bool has_unfused_f16_attention = false;
   // Whether a step uses size(), or a param that has another value on one device.
   bool uses_mesh_size = false;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "interpreter/frontend/sema/file_pattern.h"
 #include "ops/ir/leaf_name.h"
 
 namespace spmdrun {
@@ -28,6 +29,19 @@ std::vector<std::string> texts_of(const std::vector<syntax::Word>& words) {
   return texts;
 }
 
+bool is_allowed(const syntax::AllowList& allow, std::string_view step) {
+  return std::ranges::any_of(
+      allow.names, [&](const syntax::Word& name) { return canonical_step(name.text) == canonical_step(step); });
+}
+
+[[noreturn]] void refuse_step(const syntax::AllowList& allow, std::string message, Span call) {
+  Diagnostic error = {ErrorCode::kNotAllowed, std::move(message), call,
+                      allow.names.empty() ? "compute the outputs without communication"
+                                          : "use only " + join_words(texts_of(allow.names), "and")};
+  error.causes = {{allow.span, "these are allowed"}};
+  throw Refusal(std::move(error));
+}
+
 int fewest_float_digits(const Graph& graph, DType default_float) {
   int fewest = info_of(default_float).digits;
   for (const Value& value : graph.values) {
@@ -44,8 +58,6 @@ void adapt_error(const syntax::Program& program, const Sources& sources, Diagnos
   if (error.code == ErrorCode::kUnknownName && is_output) {
     error.message = fmt::format("the exercise asks for {}, but no step assigns it", sources.text(error.span));
     error.help = fmt::format("add a step `- {}: ...`", root_name(sources.text(error.span)));
-  } else if (error.code == ErrorCode::kUnmetExpectation && is_in_exercise) {
-    error.help = "change the steps so that the output ends as the exercise expects";
   } else if (error.code == ErrorCode::kLossyWithoutBound) {
     error.message = "a lossy codec changes an output for which the exercise accepts only rounding errors";
     error.help = "leave out the codec";
@@ -83,18 +95,24 @@ void validate_allow_list(const syntax::Program& program) {
 }
 
 void require_allowed(const syntax::Program& program, const Operation& operation, Span call) {
-  if (!program.allow || !can_send(operation)) return;
-  const std::vector<syntax::Word>& allowed = program.allow->names;
-  const auto names_it = [&](const syntax::Word& name) {
-    return canonical_step(name.text) == canonical_step(operation.name);
-  };
-  if (std::ranges::any_of(allowed, names_it)) return;
-  Diagnostic error = {ErrorCode::kNotAllowed,
-                      fmt::format("{} is not among the allowed communication steps", operation.name), call,
-                      allowed.empty() ? "compute the outputs without communication"
-                                      : "use only " + join_words(texts_of(allowed), "and")};
-  error.causes = {{program.allow->span, "these are allowed"}};
-  throw Refusal(std::move(error));
+  if (!program.allow || !can_send(operation) || is_allowed(*program.allow, operation.name)) return;
+  refuse_step(*program.allow, fmt::format("{} is not among the allowed communication steps", operation.name), call);
+}
+
+void require_allowed_gradients(const syntax::Program& program, const Graph& graph, const Graph& reference) {
+  if (!program.allow || std::ranges::any_of(reference.locations, &Location::backward)) return;
+  for (const Instruction& instruction : graph.instructions) {
+    const auto* collective = std::get_if<op::Collective>(&instruction.op);
+    const Location& location = graph.location(instruction);
+    // The gradient of a message or a shift is another, in the opposite direction.
+    if (collective == nullptr || !location.backward || collective->kind == CollectiveKind::kShift) continue;
+    const std::string_view step = name_of(collective->kind);
+    if (is_allowed(*program.allow, step)) continue;
+    refuse_step(
+        *program.allow,
+        fmt::format("the gradient of this step needs {}, which is not among the allowed communication steps", step),
+        location.span);
+  }
 }
 
 void require_sharded_outputs(const std::vector<Compared>& names, const std::vector<Output>& outputs,
@@ -117,7 +135,8 @@ void require_sharded_outputs(const std::vector<Compared>& names, const std::vect
           if (undivided.at(rank) < 2 || dim.cuts[i].size.at(rank) < undivided.at(rank)) continue;
           refuse(ErrorCode::kUnmetExpectation, placement->second,
                  fmt::format("{} is expected to be sharded, but rank {} holds all of the sharded dimension",
-                             output.name, rank));
+                             output.name, rank),
+                 "divide it among the ranks");
         }
       }
     }
@@ -134,6 +153,38 @@ void require_precision_of_exercise(const std::vector<Output>& outputs, const Gra
     refuse(ErrorCode::kNotAllowed, graph.location(graph.instructions[value.definer]).span,
            fmt::format("{} is less precise than every float type of the exercise", name_of(dtype)),
            "leave out the cast");
+  }
+}
+
+void add_outputs_of_exercise(const Compared& compared, const std::vector<NamedTensor>& in_reference,
+                             const std::vector<NamedTensor>& of_equals, Elaborator& constants,
+                             CheckedProgram& exercise) {
+  const syntax::Expectation none;
+  const syntax::Expectation& expected = compared.expectation != nullptr ? *compared.expectation : none;
+  const Output whole = {.name = compared.name.text, .span = compared.name.span, .is_listed = compared.is_listed};
+  if (in_reference.empty() && of_equals.empty() && !needs_reference(compared)) exercise.outputs.push_back(whole);
+  for (const NamedTensor& tensor : in_reference.empty() ? of_equals : in_reference) {
+    const Layout& layout = exercise.reference.layout(tensor.value);
+    const Claims claims =
+        expected.placement ? evaluate_placements(*expected.placement, layout.ndim(), constants) : Claims();
+    if (expected.shape && needs_reference(compared) &&
+        evaluate_shape(*expected.shape, constants) != layout.whole_shape()) {
+      refuse(ErrorCode::kUnmetExpectation, expected.shape->span,
+             fmt::format("the reference gives {} the shape {}, so no submission could pass", tensor.name,
+                         layout.shape_text()),
+             "give the shape of the whole tensor, or leave `shape` out");
+    }
+    Output& output = exercise.outputs.emplace_back(whole);
+    output.name = tensor.name;
+    if (expected.data) output.expected = expected.data;
+    if (expected.rel_error)
+      output.rel_error =
+          to_scalar(constants.evaluate(*expected.rel_error), expected.rel_error->span, "rel_error").as_real();
+    // Values for each rank may be meant to differ from the reference.
+    const bool is_by_rank = expected.pieces || (expected.file && is_for_each_rank(*expected.file));
+    const auto is_varying = [](const auto& claim) { return claim.second.kind == Placement::kVarying; };
+    if (is_by_rank && !compared.is_listed && (claims.empty() || std::ranges::any_of(claims, is_varying))) continue;
+    (in_reference.empty() ? output.equals : output.reference) = tensor.value;
   }
 }
 

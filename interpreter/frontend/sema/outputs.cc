@@ -88,11 +88,16 @@ void check_placement(const syntax::Placements& written, const NamedTensor& tenso
     if (wanted.placements[axis] == term.placement(axis)) continue;
     ranks.set_location({written.span});
     const std::string actual = term.layout().placement_text(ranks.mesh());
-    DiagnosticBuilder(
-        ranks, ErrorCode::kUnmetExpectation,
-        fmt::format("{} is expected to be {}, but it is {}", tensor.name, wanted.placement_text(ranks.mesh()), actual))
+    const std::string expected = wanted.placement_text(ranks.mesh());
+    std::string help = term.placement(axis).kind == Placement::kVarying
+                           ? "if the ranks already hold the right values, say how they are placed with `assume` at the "
+                             "end of the per_rank block"
+                           : "add a communication step that gives it this placement";
+    if (written.span.source == 0) help += fmt::format(", or expect `placement: {}`", actual);  // not in an exercise
+    DiagnosticBuilder(ranks, ErrorCode::kUnmetExpectation,
+                      fmt::format("{} is expected to be {}, but it is {}", tensor.name, expected, actual))
         .trace(term, axis)
-        .help(fmt::format("add a communication step that gives it this placement, or expect `placement: {}`", actual))
+        .help(help)
         .raise();
   }
 }

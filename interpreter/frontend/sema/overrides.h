@@ -24,6 +24,13 @@ struct ExerciseFile {
   std::string text;  // as the file has it
 };
 
+// Other values, chosen by the seed, for the inputs that are not random: see interpreter/api/redraw_inputs.h.
+struct Redraw {
+  enum Kind : uint8_t { kNone, kPerturb, kResample };
+  Kind kind = kNone;
+  std::vector<std::string> dropped_outputs;  // that only the values under `expect` can judge
+};
+
 // What a caller changes about a program.
 struct Overrides {
   std::optional<int> ranks;
@@ -35,8 +42,7 @@ struct Overrides {
   std::vector<InputFile> inputs;
   // If it is given, the program is a submission: only its steps and functions count, and all else is the exercise's.
   std::optional<ExerciseFile> exercise;
-  // Gives other values, by the seed, to the inputs that are not random: see interpreter/api/redraw_inputs.h.
-  bool redraws_inputs = false;
+  Redraw redraw;
 };
 
 }  // namespace spmdrun
