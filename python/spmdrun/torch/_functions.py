@@ -77,8 +77,8 @@ def save(function: Callable[..., object], stem: Path) -> str:
     source = getattr(home, "__file__", None)
     if home is None or source is None or not os.path.isfile(source):
         raise ValueError(
-            "Each rank imports the function from its file, and this function has no file. In a notebook, save the code with "
-            "%%writefile, and pass that file's path."
+            "Each rank imports the function from its file, and this function has no file. In a notebook, save the "
+            "code with %%writefile, and pass that file's path."
         )
     data = io.BytesIO()
     data.write(os.fsencode(source) + b"\n")
