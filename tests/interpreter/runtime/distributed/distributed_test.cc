@@ -177,7 +177,7 @@ TEST_CASE_FIXTURE(Place, "a file of the user's is not replaced") {
 TEST_CASE_FIXTURE(Place, "a wrong rendezvous says who came") {
   CHECK(says(meet(file, {{0, 4}, {2, 4}}, list_ranks, 1)[0], "ranks 1 and 3 of 4 had not connected"));
   CHECK(says(meet(file, {{1, 2}}, list_ranks, 0.1)[0], "rank 0 had not answered"));
-  CHECK(says(meet(file, {{0, 2}, {1, 3}}, list_ranks, 1)[0], "but rank 1 of 3 came"));
+  CHECK(says(meet(file, {{0, 2}, {1, 3}}, list_ranks, 1)[0], "but rank 1 of 3 connected"));
   CHECK(says(meet(file, {{0, 3}, {1, 3}, {1, 3}}, list_ranks, 1)[0], "as rank 1 of 3"));
   const auto leaders = meet(file, {{0, 2}, {0, 2, 0.1}}, list_ranks, 1);
   CHECK(says(leaders[0] + leaders[1], "as rank 0 of 2"));
