@@ -365,7 +365,8 @@ class PageTest(unittest.TestCase):
 
     def test_a_mismatch_has_a_trail_that_leads_to_its_steps_and_a_fix(self):
         page.open(WRONG_OP, "--fix-time", "3600", status=1)
-        self.assertIn("`squares` is sharded(0)", page.one("[data-line='7'] ~ .diagnostic.error .trail").text)
+        trail_text = page.one("[data-line='7'] ~ .diagnostic.error .trail").text
+        self.assertIn("`squares` is the single-device result, split as sharded(0)", trail_text)
         self.assertEqual(page.texts(".diff .removed code"), ["      - total: all_reduce(sum(squares), op=max)"])
         self.assertIn("note: ", page.one(".diff ~ p").text)
         links = {link.text: link for link in page.all(".trail .link")}
