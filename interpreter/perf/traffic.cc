@@ -168,7 +168,7 @@ std::vector<Diagnostic> warnings_of_upper_bounds(const Graph& graph, bool counts
     warnings.push_back({.code = ErrorCode::kUpperBound,
                         .message = "only a run shows how many rows this sends, so the counts are upper bounds",
                         .span = graph.location(*ragged).span,
-                        .help = "every row that there is room for is counted as if it crossed; run the program for the "
+                        .help = "every row that fits in the capacity is counted as sent; run the program for the "
                                 "counts on its inputs",
                         .severity = Diagnostic::kWarning});
   }

@@ -1,4 +1,4 @@
-"""Ways to make one device's tensor from the ranks'."""
+"""Ways to make the single-device tensor from those of the ranks."""
 
 from __future__ import annotations
 
