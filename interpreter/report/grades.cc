@@ -24,9 +24,9 @@ constexpr std::array<std::pair<std::string_view, int64_t BudgetUse::*>, 5> kUses
     {"rank_flops", &BudgetUse::rank_flops},
 }};
 
-// A name that would leave the reason too few columns gets a line of its own.
+// If the names would leave the reason too few columns, each long one gets a line of its own.
 int name_columns(int longest_name, const TextStyle& style) {
-  return std::max(static_cast<int>(kNameHeading.size()), std::min(longest_name, style.width / 2)) + 2;
+  return std::max(static_cast<int>(kNameHeading.size()), longest_name <= style.width / 2 ? longest_name : 0) + 2;
 }
 
 std::string padded(std::string_view text, int columns) {

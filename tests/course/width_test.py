@@ -85,6 +85,11 @@ class Width(unittest.TestCase):
 
     def test_other_commands(self) -> None:
         for line in (
+            "",
+            "--help",
+            "examples",
+            "grade exercises/ex03_global_mean.yaml exercises/solutions",
+            "grade exercises/ex01_scatter.yaml exercises/ex01_scatter_starter.yaml",
             "devices",
             "--version",
             "explain",

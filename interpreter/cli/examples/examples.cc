@@ -25,7 +25,7 @@ constexpr std::string_view kExercises = "exercises";
 constexpr std::string_view kSolutions = "solutions";
 // The files that are copied along with a pitfall and with an exercise.
 constexpr std::array<std::string_view, 2> kCompanionSuffixes = {"_mended", "_starter"};
-constexpr int kNameColumns = 30;
+constexpr int kNameColumns = 35;
 
 struct Example {
   fs::path path;
