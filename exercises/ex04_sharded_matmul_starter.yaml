@@ -9,4 +9,5 @@ steps:
   # TODO: these steps give the right values, but send too much. Every rank
   # receives the whole sum, and then keeps only a third of it.
   - total: all_reduce(partial_sum)
+  # TODO: once `total` is sharded, this step has nothing left to shard.
   - y: shard(relu(total + bias), dim=0)

@@ -8,8 +8,8 @@
 # errors of the whole batch. `loss`, `new_w1` and `new_w2` must all end as
 # replicated, so every rank holds a copy.
 #
-# Allowed: all_reduce, and sync_grad, which all-reduces a gradient during the
-# backward pass. You do not need both.
+# Allowed: all_reduce, which is all that you need. If you have read lesson 17,
+# you may also use sync_grad.
 #
 # Budget: `bytes` limits the total traffic. It is enough to all-reduce each
 # gradient once, and a few single numbers. `rank_flops` limits the arithmetic

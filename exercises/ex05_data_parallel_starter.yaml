@@ -6,6 +6,7 @@
 steps:
   # TODO: these are the steps of a single device. Find each value that is only
   # a partial sum on four ranks, and add it up before a step needs the total.
+  # You do not need a per_rank block.
   - errors: (tanh(x @ w1) @ w2 - target) ** 2
   - loss: sum(importance * errors) / sum(importance)
   - dw1, dw2: grad(loss, w1, w2)

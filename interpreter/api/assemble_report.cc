@@ -38,10 +38,18 @@ void add_excesses_of_ranks(const Budget& budget, const std::vector<RankLoad>& lo
   }
 }
 
-Label largest_share(const Report& report, int64_t TrafficRow::*amount, std::string_view unit) {
-  const TrafficRow& row = *std::ranges::max_element(report.communication, {}, amount);
-  return {row.span, fmt::format("the largest share: {} in {}{}", counted(row.*amount, unit),
-                                row.backward ? "its gradient's " : "", row.collective)};
+// The steps that tie for the largest share, or the first few of them.
+std::vector<Label> largest_shares(const Report& report, int64_t TrafficRow::*amount, std::string_view unit) {
+  constexpr size_t kMaxLabels = 3;
+  const int64_t largest = std::ranges::max(report.communication, {}, amount).*amount;
+  std::vector<Label> labels;
+  for (const TrafficRow& row : report.communication) {
+    if (row.*amount < largest || labels.size() == kMaxLabels) continue;
+    labels.push_back(
+        {row.span, fmt::format("{}: {} in {}{}", labels.empty() ? "the largest share" : "an equal share",
+                               counted(largest, unit), row.backward ? "its gradient's " : "", row.collective)});
+  }
+  return labels;
 }
 
 // An error for each bound that the traffic, or a rank's planned memory or load, is over.
@@ -49,14 +57,16 @@ std::vector<Diagnostic> budget_excesses(const Budget& budget, const Report& repo
                                         const std::vector<int64_t>& planned_bytes) {
   std::vector<Diagnostic> errors;
   if (const int64_t bytes = report.total_bytes(); budget.bytes && bytes > budget.bytes->most) {
-    errors.push_back(excess(*budget.bytes, "bytes", bytes, "the ranks send " + counted(bytes, "byte"), "send less"));
-    if (bytes > 0) errors.back().causes = {largest_share(report, &TrafficRow::bytes, "byte")};
+    errors.push_back(excess(*budget.bytes, "bytes", bytes, "the ranks send " + counted(bytes, "byte"),
+                            "compute more before you communicate, so that a smaller tensor is sent, and give each rank "
+                            "only the part that it needs"));
+    if (bytes > 0) errors.back().causes = largest_shares(report, &TrafficRow::bytes, "byte");
   }
   if (const int64_t calls = report.total_calls(); budget.collectives && calls > budget.collectives->most) {
     errors.push_back(excess(*budget.collectives, "collectives", calls,
                             "the program calls " + counted(calls, "collective"),
                             "send several values as one bucket, as in `a, b: all_reduce(a, b)`"));
-    if (calls > 0) errors.back().causes = {largest_share(report, &TrafficRow::calls, "call")};
+    if (calls > 0) errors.back().causes = largest_shares(report, &TrafficRow::calls, "call");
   }
   const auto peak = std::max_element(planned_bytes.begin(), planned_bytes.end());
   if (budget.memory && *peak > budget.memory->most) {

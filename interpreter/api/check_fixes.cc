@@ -123,6 +123,17 @@ std::optional<bool> fixes_come_to_an_end(Compiled compiled, const Diagnostic* er
   return true;
 }
 
+// Reducing p in all_reduce(relu(p)) leaves the outer call nothing to sum. This gives one edit that makes both changes.
+std::optional<Edit> with_collective_dropped(const Diagnostic& error, const Diagnostic& next) {
+  if (next.code != ErrorCode::kSumsReplicas || error.fix.size() != 1 || next.fix.size() != 1) return std::nullopt;
+  const Edit& inner = error.fix[0];
+  Edit outer = next.fix[0];
+  const Span written = {0, inner.span.begin, static_cast<uint32_t>(inner.span.begin + inner.text.size())};
+  if (!outer.span.contains(written) || outer.span == written) return std::nullopt;
+  outer.span.end = outer.span.end - written.end + inner.span.end;
+  return outer;
+}
+
 void check_fix(const Compiled& compiled, Diagnostic& error, const CompileText& compile, Deadline deadline) {
   Compiled edited = compile_with_fix(compiled, error, compile);
   if (has_failed(edited)) return;
@@ -131,9 +142,16 @@ void check_fix(const Compiled& compiled, Diagnostic& error, const CompileText& c
   const Diagnostic* next = own != nullptr ? own : trial.any_new_error();
   const std::string message = next != nullptr ? next->message : "";
   if (own != nullptr && own->code == ErrorCode::kNotAllowed) {
-    error.help = fmt::format("the usual fix cannot be used, because {}: {}", own->message, own->help);
+    error.help = fmt::format(
+        "the usual fix needs a step that is not allowed here, so check whether an earlier step gave a value the wrong "
+        "placement, or write this step in another way; {}",
+        own->help);
     error.fix.clear();
     return;
+  }
+  if (const std::optional<Edit> both = own != nullptr ? with_collective_dropped(error, *own) : std::nullopt) {
+    error.fix = {*both};
+    return check_fix(compiled, error, compile, deadline);
   }
   const std::optional<bool> passes = fixes_come_to_an_end(std::move(edited), own, compile, deadline);
   if (!passes) return;

@@ -103,6 +103,7 @@ std::string fix_outcome_text(const Invocation& invocation, const FixedProgram& f
 
 std::string fix_command_hint(const Invocation& invocation, const Report& report, const TextStyle& style) {
   const auto is_checked = [](const Diagnostic& each) { return each.fix_check != FixCheck::kNone; };
+  if (!invocation.exercise_path.empty()) return "";  // `spmdrun fix` takes only whole programs
   if (std::ranges::none_of(report.diagnostics, is_checked) || !is_ordinary_file(report.program)) return "";
   const bool has_options = !invocation.meshes.empty() || !invocation.dtypes.empty() || !invocation.seeds.empty() ||
                            !invocation.overrides.params.empty() || !invocation.overrides.inputs.empty();

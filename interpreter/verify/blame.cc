@@ -102,6 +102,15 @@ class Blamer {
     return fault;
   }
 
+  // A varying output may be a shard that was not gathered, for which the trail has better advice.
+  bool has_other_dimensions() const {
+    if (!mismatch_.output || !program_.has_own_reference) return false;
+    const Output& output = program_.outputs[*mismatch_.output];
+    const Layout& layout = program_.graph.layout(output.value);
+    return output.reference != kNoValue && layout.axes_where(Placement::kVarying) == 0 &&
+           layout.ndim() != program_.reference.layout(output.reference).ndim();
+  }
+
   Fault at_cause(const cause::Trail& trail) const {
     Fault fault = symptom(trail);
     const RecordedPoint& point = recorded_->points[trail.cause()];
@@ -109,7 +118,9 @@ class Blamer {
     Diagnostic& error = fault.diagnostic;
     if (error.code != ErrorCode::kFalseClaim) error.span = value(trail.cause()).span;
     fault.iterations = point.iterations;
-    error.help = std::move(explanation.help);
+    error.help = has_other_dimensions()
+                     ? "the shape is wrong, so check the dim= of each reduction, and each step that reshapes"
+                     : std::move(explanation.help);
     error.trail = std::move(explanation.trail);
     error.causes.insert(error.causes.end(), explanation.suspects.begin(), explanation.suspects.end());
     const std::vector<CallFrame>& frames = program_.graph.frames;

@@ -278,7 +278,9 @@ class BackwardPass {
                 {{closing, has_adjoint ? ", grad=adjoint)" : ", grad=none)"}})
         .or_else(
             "use grad=local to keep each rank's own gradient, as a plain dist.all_reduce does; or use grad=none to "
-            "stop the gradient, as a plain dist.all_gather does")
+            "stop the gradient, as a plain dist.all_gather does. If all ranks compute the same loss from this result, "
+            "and "
+            "you add up their gradients afterwards, grad=local is the one that you need")
         .raise();
   }
 

@@ -28,6 +28,13 @@ bool shards_its_result(std::string_view step) {
   return is_among(step, {"shard", "scatter", "reduce_scatter", "all_to_all"});
 }
 
+// Whether a step that shards would leave the value as it is.
+bool is_sharded_as_asked(const Call& call, const ValueRef& x) {
+  if (x.ndim() == 0 || call.has("sizes")) return false;
+  const Placement asked = Placement::sharded(call.dim("dim", x.ndim(), 0));
+  return std::ranges::all_of(axes_in(call.axes()), [&](int axis) { return x.placement(axis) == asked; });
+}
+
 // The call that takes a value placed as `have` to where the call as written would have put it.
 std::string suitable_call(const Call& call, const ValueRef& x, int axis) {
   const std::string_view name = call.operation.name;
@@ -44,6 +51,7 @@ std::string suitable_call(const Call& call, const ValueRef& x, int axis) {
     return written(have.kind == Placement::kSharded ? "gather" : "reduce", "", ", root=" + root + op);
   }
   if (shards_its_result(name)) {
+    if (is_sharded_as_asked(call, x)) return "";
     if (have.kind == Placement::kSharded) return written("all_to_all", "dim", call.has("dim") ? "" : ", dim=0");
     return written(have.kind == Placement::kPartial ? "reduce_scatter" : "shard", "dim", op);
   }
@@ -102,9 +110,11 @@ bool has_leaves_placed_otherwise(const Call& call, const ValueRef& x) {
                                 Placement::Kind wanted) {
   const Placement have = x.placement(axis);
   const bool sums_replicas = wanted == Placement::kPartial && have.kind == Placement::kReplicated;
-  const std::string needed = wanted == Placement::kSharded ? "sharded"
-                             : wanted == Placement::kOn    ? "on one rank"
-                                                           : Placement{wanted}.to_string();
+  const std::string needed =
+      wanted == Placement::kSharded ? "sharded"
+      : wanted == Placement::kOn
+          ? (shards_its_result(call.operation.name) ? "on one rank or replicated" : "on one rank")
+          : Placement{wanted}.to_string();
   DiagnosticBuilder error(
       call.builder, sums_replicas ? ErrorCode::kSumsReplicas : ErrorCode::kWrongPlacement,
       fmt::format("{} needs a value that is {}, but {}", call.operation.name, needed, describe(x, axis)));
@@ -135,6 +145,9 @@ bool has_leaves_placed_otherwise(const Call& call, const ValueRef& x) {
     error.remedy_by_replicating("give every rank the whole value first", x, call.axes());
   } else {
     suggest_leaving_out(error, call);
+    if (call.operation.name == "sync_grad")
+      error.or_else(
+          "if this value is a gradient, write all_reduce instead: sync_grad goes around a weight, in the forward pass");
   }
   error.raise();
 }

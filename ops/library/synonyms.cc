@@ -27,6 +27,7 @@ constexpr Synonyms kSynonyms[] = {
     {"all_to_all(x, counts=c, capacity=M)", " alltoallv raggedalltoall "},
     {"broadcast", " bcast ibcast pbroadcast "},
     {"shard", " scatterv distributetensor deviceput "},
+    {"shard(x, dim=0)", " sharded "},
     {"gather", " gatherv "},
     {"send(x, dst=r, async=true)", " isend "},
     {"recv(like=x, src=r, async=true)", " irecv "},

@@ -75,7 +75,7 @@ void meet_on_holder(const Builder& builder, std::vector<Operand>& operands, int 
       .because(std::move(why))
       .trace(a, axis_of_a)
       .trace(b, axis_of_b)
-      .remedy_by_replicating("gather one operand, which is then sliced to match the other", b, to_gather)
+      .remedy_by_replicating("give every rank all of one operand", b, to_gather)
       .raise();
 }
 

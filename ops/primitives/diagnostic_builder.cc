@@ -197,9 +197,11 @@ DiagnosticBuilder& DiagnosticBuilder::trace(const ValueRef& x, int axis) {
   const Graph& graph = builder_.graph;
   const ValueId value = first_placed(graph, x.id(), axis);
   const Location& location = graph.location(graph.definer(value));
-  if (location.span == diagnostic_.span) return *this;
   const std::string placement = graph.layout(value).placements[axis].to_string();
-  diagnostic_.causes.push_back({location.span, placement + " from here" + reason_for(graph, value, axis)});
+  const Label origin = {location.span, placement + " from here" + reason_for(graph, value, axis)};
+  const auto is_same = [&](const Label& other) { return other.span == origin.span && other.text == origin.text; };
+  if (location.span == diagnostic_.span || std::ranges::any_of(diagnostic_.causes, is_same)) return *this;
+  diagnostic_.causes.push_back(origin);
   for (int frame = location.frame; frame != 0; frame = graph.frames[frame].parent) {
     if (!graph.frames[frame].is_repeat)
       diagnostic_.causes.push_back({graph.frames[frame].span, "through this call", Label::kViaCall});

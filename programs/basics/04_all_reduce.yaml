@@ -15,6 +15,7 @@ steps:
   # Each rank sums the rows that it holds.
   - partial_sum: sum(x, dim=0)                   # 1 20 | 2 30 | 3 10
   - total: all_reduce(partial_sum)               # 6 60 on every rank
+  # Unlike torch.max, `max` returns only the values, without their indices.
   - largest: all_reduce(max(x, dim=0), op=max)   # 3 30 on every rank
   # Every rank has the total, so this step needs no communication.
   - fractions: x / total

@@ -8,7 +8,10 @@
 #     mine = torch.empty(2, 2)
 #     dist.scatter(mine, chunks, src=0)
 #
-# It raises no error, but both ranks receive wrong numbers. These are the
+# The source rank, src=0, passes the list of chunks, and each rank receives one
+# of them into the tensor `mine`.
+#
+# The code raises no error, but both ranks receive wrong numbers. These are the
 # results from PyTorch 2.13.0 on two CPU processes, with gloo as the back end
 # (the library that moves the data):
 #

@@ -34,7 +34,8 @@ steps:
       - own_dw: grad(own_loss, w)         # 4 8 | 20 24
       - averaged: all_reduce(own_dw, op=avg)   # 12 16 on every rank
 # The batch grows with the number of ranks, so the expected gradient is given as
-# a formula, with `equals`.
+# a formula, with `equals`. It is the mean of 2 * (row @ w) * row over the rows,
+# and row @ w is 2 for every row.
 expect:
   partial_sum: {placement: partial}
   by_hand: {equals: "4 * mean(x, dim=0)", placement: replicated}

@@ -4,8 +4,8 @@
 # (lesson 9): seven ranks have 32 rows, and the last has 27.
 #
 # Each rank takes the mean of its own rows, and the gradients are averaged, as
-# DDP does. That gives every rank the same weight, so each row of the last rank
-# counts for more than the other rows. spmdrun reports a mismatch in dw.
+# DDP does. Every rank then counts equally, so each row of the last rank counts
+# for more than the other rows. spmdrun reports a mismatch in dw.
 expect_verdict: mismatch
 mesh: 8
 inputs:

@@ -5,6 +5,7 @@
 #
 # Each rank divides the sum of its losses by the size of the whole batch. Its
 # gradient is then a partial sum, so the all_reduce adds instead of averaging.
+# Here shape(x, 0) is the rank's own row count, and its all_reduce is the total.
 expect_verdict: verified
 mesh: 8
 inputs:

@@ -490,13 +490,14 @@ class Exercises(unittest.TestCase):
                 with self.subTest(exercise=number, answer=what):
                     self.assertEqual((row["passed"], row["code"]), (False, code), row["details"])
 
-    def test_typed_in_answers_pass_only_on_their_own_seed(self) -> None:
+    def test_typed_in_answers_fail_even_on_their_own_seed(self) -> None:
         command = [SPMDRUN, solution(1), "--exercise", EXERCISES[1], "--seed", "7", "--show", "--json", "-"]
         report = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
         numbers = [f"{value} * ones([1])" for local in report["outputs"][0]["pieces"] for value in local["values"]]
         typed = steps(f"y: shard(reshape(concat([{', '.join(numbers)}]), [ROWS, OUT]))")
-        self.assertTrue(self.grade(1, [typed], seeds=[7])[0]["passed"])
-        self.assertEqual(self.grade(1, [typed], seeds=[7, 8])[0]["code"], WRONG_VALUES)
+        row = self.grade(1, [typed], seeds=[7])[0]
+        self.assertEqual(row["code"], WRONG_VALUES)
+        self.assertNotEqual(row["seed"], 7)  # the numbers are right for that one
 
     def test_files_fit_a_terminal(self) -> None:
         for path in Path("exercises").rglob("*.yaml"):

@@ -259,7 +259,7 @@ class Grading(unittest.TestCase):
             (steps("total: relu(g)"), "partial-not-linear"),
             (RING_SOLUTION.replace("assume(", "(").replace(", replicated", ""), "unmet-expectation"),
         )
-        self.assertRegex(rows[0]["details"], "help: the usual fix cannot be used, .*: use only shift")
+        self.assertRegex(rows[0]["details"], "help: the usual fix needs a step that is not allowed.*; use only shift")
         self.assertRegex(rows[1]["details"], "help: .*`assume`[^`]*\n")
 
     def test_fixed_inputs_stay_if_a_random_one_reaches_the_output(self):
@@ -356,6 +356,10 @@ class Grading(unittest.TestCase):
         wrong = self.write("wrong.yaml", MLP_SOLUTION.replace("gelu(", "2 * gelu("))
         report = json.loads(self.spmdrun(wrong, "--exercise", exercise, "--json", "-", status=1).stdout)
         self.assertEqual(report["diagnostics"][0]["fix"], [])
+        fixable = self.write("fixable.yaml", steps("y: gelu(scatter(x, dim=1) @ broadcast(w))"))
+        self.assertNotIn("spmdrun fix", self.spmdrun(fixable, "--exercise", exercise, status=2).stderr)
+        summed = self.write("summed.yaml", steps("y: reduce(sum(gelu(scatter(x) @ broadcast(w))))"))
+        self.assertIn("check the dim=", self.spmdrun(summed, "--exercise", exercise, status=1).stderr)
         self.assertIn("this file is an exercise", self.spmdrun(exercise, status=2).stderr)
         self.assertIn("spmdrun grade", self.spmdrun(answer, status=2).stderr)
 

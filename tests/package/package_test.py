@@ -38,7 +38,7 @@ class Tarball(unittest.TestCase):
         cls.folder.mkdir()
 
     def shell(self, script, status=0, text=""):
-        environment = {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "PREFIX": str(self.prefix)}
+        environment = {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "PREFIX": str(self.prefix), "COLUMNS": "10000"}
         result = subprocess.run(
             ["bash", "-c", script], input=text, capture_output=True, text=True, cwd=self.folder, env=environment
         )

@@ -297,8 +297,10 @@ class Explainer {
              "data each name holds now, and the offsets that belong to that data";
     }
     if (!uncompared_steps().empty()) {
-      return "check this step, and the earlier steps that could not be compared. A value can be compared only if the "
-             "single-device run assigns the same name, so using the same names in both narrows the search";
+      return "check this step, and the earlier steps that could not be compared, for a sum, a mean or a size that "
+             "covers "
+             "only one rank's shard where it should cover the whole tensor. A value is compared only with the "
+             "single-device value of the same name";
     }
     if (may_be_unfinished()) {
       return "the single-device run needs fewer steps than the ranks, so a value may be incomplete here without being "

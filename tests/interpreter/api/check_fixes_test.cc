@@ -65,7 +65,6 @@ TEST_CASE("a fix that uncovers another error is kept, and tells of it") {
       {with_terms("  - y: relu(p) + nothing\n"), "nothing is named nothing"},
       {with_terms("  - y: minimum(p, q)\n"), "q is partial"},
       {with_terms("  - y: minimum(p, p)\n"), "p is partial"},
-      {with_terms("  - y: all_reduce(relu(p))\n"), "is replicated"},
       {with_terms("  - y: whole\n") + "expect:\n  y: {equals: sum(nothing, dim=0)}\n", "nothing is named nothing"}};
   for (const auto& [program, next] : cases) {
     const Diagnostic error = first_refusal(program);
@@ -73,6 +72,18 @@ TEST_CASE("a fix that uncovers another error is kept, and tells of it") {
     CHECK(error.fix_check == FixCheck::kCompiles);
     CHECK(notes_of(error).starts_with("after the fix, the program has another error: "));
     CHECK(has(notes_of(error), next));
+  }
+}
+
+TEST_CASE("one fix moves a reduction inside the step that needs it, or drops a step that changes nothing") {
+  for (const auto& [step, fixed] : std::vector<std::pair<std::string, std::string>>{
+           {"all_reduce(relu(p))", "relu(all_reduce(p))"},
+           {"2 * all_reduce(p + whole)", "2 * (all_reduce(p) + whole)"},
+           {"reduce_scatter(p + whole, dim=0)", "shard(all_reduce(p) + whole, dim=0)"},
+           {"shard(reduce_scatter(p), dim=-1)", "reduce_scatter(p)"}}) {
+    const Report report = check_text(with_terms("  - y: " + step + "\n"));
+    CHECK(notes_of(report.diagnostics.at(0)).empty());
+    CHECK(with_fix(report, report.diagnostics[0]) == with_terms("  - y: " + fixed + "\n"));
   }
 }
 

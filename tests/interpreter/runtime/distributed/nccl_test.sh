@@ -21,7 +21,7 @@ expect 2 'wrong-launch.*CPU ranks in several processes need MPI' "$on_one_gpu" 4
 # shellcheck disable=SC2016
 on_rank=(bash -c 'if ((RANK == $0)); then export "SPMDRUN_STAND_IN_$1"; fi; exec "${@:2}"')
 expect 2 'processes-differ.*has cuda.*rank 1.*has cpu' "$on_one_gpu" 4 "${on_rank[@]}" 1 DEVICES=0 "$spmdrun" training.yaml --rendezvous job
-expect 3 'backend-unavailable.*on rank 2 .*has no room' "$on_one_gpu" 4 "${on_rank[@]}" 2 MEMORY_MIB=20 "${alone[@]}" training.yaml
+expect 3 'backend-unavailable.*on rank 2 .*has no space' "$on_one_gpu" 4 "${on_rank[@]}" 2 MEMORY_MIB=20 "${alone[@]}" training.yaml
 expect 0 'note: the back end is the CPU, because .*libnccl' \
   env SPMDRUN_STAND_IN_DEVICES=4 SPMDRUN_NCCL=/missing mpirun.openmpi -n 4 "$spmdrun" training.yaml
 expect 3 'timeout.*rank [0-3].*training.yaml:[0-9]' \
