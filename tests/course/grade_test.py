@@ -117,9 +117,7 @@ class Grading(unittest.TestCase):
 
     def test_a_ring_must_be_a_ring(self):
         by_root = steps("total: broadcast(reduce(g))")
-        whole_tensors = steps(
-            "per_rank: [a: shift(g), b: shift(a), total: 'assume(g + a + b, replicated)']"
-        )
+        whole_tensors = steps("per_rank: [a: shift(g), b: shift(a), total: 'assume(g + a + b, replicated)']")
         self.grade(
             RING + "allow: [shift]\n",
             (RING_SOLUTION, None),
@@ -166,7 +164,9 @@ class Grading(unittest.TestCase):
         )
 
     def test_other_keys_are_ignored(self):
-        self.write("answer.yaml", "functions:\n  answer(x, w):\n    - return: gather(gelu(scatter(x) @ broadcast(w)))\n")
+        self.write(
+            "answer.yaml", "functions:\n  answer(x, w):\n    - return: gather(gelu(scatter(x) @ broadcast(w)))\n"
+        )
         lazy = steps("y: gelu(x @ w)")
         rows = self.grade(
             MLP,
@@ -195,7 +195,9 @@ class Grading(unittest.TestCase):
         typed = self.write("typed.yaml", steps(f"y: zeros([]) + {report['outputs'][0]['pieces'][0]['values'][0]!r}"))
         self.spmdrun(typed, "--exercise", exercise, status=0)
         self.spmdrun("grade", exercise, typed, "--seed", "0", status=1)
-        seeds = [json.loads(self.spmdrun("grade", exercise, typed, "--json", "-", status=1).stdout)["seeds"] for _ in "ab"]
+        seeds = [
+            json.loads(self.spmdrun("grade", exercise, typed, "--json", "-", status=1).stdout)["seeds"] for _ in "ab"
+        ]
         self.assertEqual(len(set(seeds[0] + seeds[1])), 6)
 
     def test_typed_in_answers_fail_on_fixed_inputs(self):
@@ -238,7 +240,8 @@ class Grading(unittest.TestCase):
             self.assertIn("y is compared only with the values under `expect`", self.warnings)
 
     def test_an_overflow_does_not_choose_the_branch_of_the_reference(self):
-        exercise = "mesh: 2\ninputs: {g: {shape: [8]}}\nreference: [y: g / 2 if all(isfinite(g)) else g]\noutputs: [y]\n"
+        exercise = "mesh: 2\ninputs: {g: {shape: [8]}}\noutputs: [y]\n"
+        exercise += "reference: [y: g / 2 if all(isfinite(g)) else g]\n"
         self.grade(
             exercise,
             (steps("y: where(all(isfinite(g)), g / 2, g)"), None),
