@@ -37,11 +37,11 @@ std::vector<InputKind> kinds_of_values(const CheckedProgram& program) {
 // The inputs of that kind on which the `needed` values depend.
 void add_inputs_behind(const CheckedProgram& program, std::vector<bool> needed, InputKind kind,
                        std::vector<int>& inputs) {
-  const std::vector<Instruction>& instructions = program.reference.instructions;
-  for (auto instruction = instructions.rbegin(); instruction != instructions.rend(); ++instruction) {
-    if (std::ranges::none_of(instruction->results, [&](ValueId result) { return needed[result]; })) continue;
-    for (const ValueId operand : instruction->operands) needed[operand] = true;
-    const auto* input = std::get_if<op::Input>(&instruction->op);
+  for (int at = program.reference.size(); at-- > 0;) {
+    const Instruction& instruction = program.reference.instructions[at];
+    if (std::ranges::none_of(instruction.results, [&](ValueId result) { return needed[result]; })) continue;
+    for (const ValueId operand : instruction.operands) needed[operand] = true;
+    const auto* input = std::get_if<op::Input>(&instruction.op);
     if (input != nullptr && kind_of_input(program.inputs[input->index]) == kind) inputs.push_back(input->index);
   }
 }

@@ -28,14 +28,14 @@ std::string listing(std::string_view program, const std::string& other, char mar
 
 std::string first_sentence(std::string_view markdown) {
   constexpr std::string_view kLead = "A warning. ";
-  const std::string text = paragraphs_of(markdown).at(0);
+  std::string text = paragraphs_of(markdown).at(0);
   const size_t end = text.find(". ", text.starts_with(kLead) ? kLead.size() : 0);
   return end == std::string::npos ? text : text.substr(0, end + 1);
 }
 
 std::string code_text(ErrorCode code, const TextStyle& style) {
   const Explanation entry = explanation_of(code);
-  const std::string text = prose_text(entry.text, style.width);
+  std::string text = prose_text(entry.text, style.width);
   if (entry.wrong.empty()) return text;
   return fmt::format("{}\nWrong:\n\n{}\nRight:\n\n{}", text, listing(entry.wrong, entry.right, '-'),
                      listing(entry.right, entry.wrong, '+'));
